@@ -1,0 +1,10 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+add_library(fanfold_fmt_headers INTERFACE)
+target_include_directories(fanfold_fmt_headers SYSTEM INTERFACE
+                           $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+add_library(fanfold_xxhash INTERFACE)
+add_library(fanfold_random123 INTERFACE)

@@ -1,0 +1,18 @@
+# fanfold_layer(NAME SOURCES ... USES ... PRIVATE ...) makes the static library fanfold_NAME.
+# USES names the layers below it, and PRIVATE the outside libraries that its headers do not show.
+function(fanfold_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "SOURCES;USES;PRIVATE")
+  list(TRANSFORM layer_USES PREPEND fanfold_)
+  add_library(fanfold_${name} STATIC ${layer_SOURCES})
+  target_include_directories(fanfold_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(fanfold_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATE})
+endfunction()
+
+# fanfold_test(LAYER SOURCES...) makes LAYER_test, which links that layer and those below it alone.
+function(fanfold_test layer)
+  add_executable(${layer}_test ${ARGN})
+  target_include_directories(${layer}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${layer}_test PRIVATE fanfold_${layer} GTest::gmock GTest::gtest_main rapidcheck)
+  target_compile_options(${layer}_test PRIVATE -O0)
+  gtest_discover_tests(${layer}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+endfunction()

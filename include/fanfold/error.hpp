@@ -1,0 +1,61 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace fanfold {
+
+/// The base of every error that Fanfold throws.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// An argument, a setting or a file that cannot be used as given.
+class InvalidInput : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The run folder holds another run.
+class RunMismatch : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The run folder is damaged, in use or cannot be written.
+class JournalError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Two results could not be merged, or a NaN met an error target.
+class FoldFailed : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A task threw. The text holds the original type and message.
+class TaskError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A task ended its runner on every attempt.
+class TaskCrashed : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The pool cannot run tasks any more.
+class PoolBroken : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A wait outlasted its limit.
+class Timeout : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace fanfold

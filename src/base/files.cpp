@@ -1,0 +1,79 @@
+#include "base/files.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/hash.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+std::string folder_of(const std::string& path) {
+  const std::size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "./" : path.substr(0, slash + 1);
+}
+
+}  // namespace
+
+std::string read_file(const std::string& path) {
+  const std::string action = "read " + path;
+  const Fd file = checked_fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC), action);
+  std::string content;
+  std::array<char, 16384> piece{};
+  while (true) {
+    const ssize_t count = ::read(file.get(), piece.data(), piece.size());
+    if (count == 0) return content;
+    if (count < 0 && errno != EINTR) throw_errno(action);
+    if (count > 0) content.append(piece.data(), static_cast<std::size_t>(count));
+  }
+}
+
+void replace_file(const std::string& path, ByteView content, bool durable) {
+  const std::string action = "write " + path;
+  const std::string draft = text("{}.fanfold-{:016x}.tmp", folder_of(path), random_bits());
+  const Fd file = checked_fd(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), action);
+  try {
+    struct stat previous {};
+    if (::stat(path.c_str(), &previous) == 0) ::fchmod(file.get(), previous.st_mode & 0777U);
+    write_all(file.get(), content, action);
+    if (durable && ::fsync(file.get()) != 0) throw_errno(action);
+    if (::rename(draft.c_str(), path.c_str()) != 0) throw_errno(action);
+  } catch (const Error&) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+  if (durable) sync_folder(folder_of(path));
+}
+
+void sync_folder(const std::string& path) {
+  const Fd folder(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (folder) ::fsync(folder.get());
+}
+
+Fd temporary_file() {
+  const std::string folder = setting("TMPDIR").value_or("/tmp");
+  std::string path = folder + "/fanfold-XXXXXX";
+  Fd file = checked_fd(::mkostemp(path.data(), O_CLOEXEC), text("make a file in {} (TMPDIR)", folder));
+  ::unlink(path.c_str());
+  return file;
+}
+
+void for_each_piece(const Blob& blob, const std::function<void(ByteView)>& take) {
+  if (blob.descriptor() < 0) return take(blob.view());
+  Bytes buffer(std::min<std::size_t>(blob.size(), 256U << 10U));
+  for (std::size_t offset = 0; offset < blob.size(); offset += buffer.size()) {
+    const std::span piece(buffer.data(), std::min(buffer.size(), blob.size() - offset));
+    blob.read(offset, piece);
+    take(piece);
+  }
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/fd.hpp"
+
+namespace fanfold::detail {
+
+/// The whole content of a file, a pipe or an entry of /proc.
+std::string read_file(const std::string& path);
+
+/// Readers see the old file or the new one, whole. `durable` makes that hold after a power cut too.
+void replace_file(const std::string& path, ByteView content, bool durable = true);
+
+/// Makes the folder's entries survive a power cut, where the file system can.
+void sync_folder(const std::string& path);
+
+/// An empty file with no name, in `TMPDIR`.
+Fd temporary_file();
+
+/// Passes a blob on in pieces, so that a file of any size takes little memory.
+void for_each_piece(const Blob& blob, const std::function<void(ByteView)>& take);
+
+}  // namespace fanfold::detail

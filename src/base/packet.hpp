@@ -1,0 +1,97 @@
+#pragma once
+
+#include <bit>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "fanfold/bytes.hpp"
+
+namespace fanfold::detail {
+
+static_assert(std::endian::native == std::endian::little, "the stored formats are little-endian");
+
+/// Encoded fields. Large blobs ride beside the body, so that nothing on the way has to copy them.
+struct Packet {
+  Blob body;
+  std::vector<Blob> attachments;
+
+  std::size_t size() const;
+};
+
+inline constexpr std::size_t smallest_attachment = 64U << 10U;
+
+/// Turns a large borrowed blob into one that outlives its lender.
+class BlobKeeper {
+ public:
+  virtual ~BlobKeeper() = default;
+  virtual Blob keep(const Blob& borrowed) = 0;
+};
+
+class PacketWriter {
+ public:
+  /// Without a keeper, borrowed blobs are copied.
+  explicit PacketWriter(BlobKeeper* keeper = nullptr) : keeper_(keeper) {}
+
+  template <class T>
+  requires std::is_trivially_copyable_v<T>
+  void put(const T& field) { std::memcpy(body_.extend(sizeof field), &field, sizeof field); }
+  void put_size(std::uint64_t size);
+  void put_text(std::string_view content);
+  void put_blob(const Blob& blob);
+  /// Nests a packet, for `PacketReader::packet`.
+  void put_packet(const Packet& packet);
+  void put_raw(ByteView content) { body_.append(content); }
+
+  ByteView body() const { return body_.view(); }
+  bool has_attachments() const { return !attachments_.empty(); }
+  std::vector<Blob> take_attachments() { return std::exchange(attachments_, {}); }
+  /// Drops what follows `size` bytes, and every attachment.
+  void rewind(std::size_t size = 0) {
+    body_.truncate(size);
+    attachments_.clear();
+  }
+  Packet finish() { return {Blob::own(std::move(body_)), take_attachments()}; }
+
+ private:
+  BlobKeeper* keeper_;
+  Bytes body_;
+  std::vector<Blob> attachments_;
+};
+
+/// Reads what a `PacketWriter` wrote, in the same order. Throws `Error` on a packet that ends too soon.
+class PacketReader {
+ public:
+  explicit PacketReader(Packet packet) : packet_(std::move(packet)), rest_(packet_.body.view()) {}
+
+  template <class T>
+  requires std::is_trivially_copyable_v<T> T get() {
+    T field;
+    std::memcpy(&field, raw(sizeof field).data(), sizeof field);
+    return field;
+  }
+  std::uint64_t size();
+  std::string string() { return std::string(chars_of(raw(size()))); }
+  Blob blob();
+  Packet packet();
+  ByteView raw(std::size_t count) {
+    if (count > rest_.size()) throw_cut_short();
+    const ByteView field = rest_.first(count);
+    rest_ = rest_.subspan(count);
+    return field;
+  }
+  /// All that is unread, as a packet of its own.
+  Packet rest();
+  std::size_t bytes_left() const { return rest_.size(); }
+
+ private:
+  [[noreturn]] static void throw_cut_short();
+  Blob slice(std::size_t count);
+  Blob attachment();
+
+  Packet packet_;
+  ByteView rest_;
+  std::size_t next_attachment_ = 0;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace fanfold::detail {
+
+/// The cores that this process may use, given its affinity and its cgroup's quota.
+unsigned usable_cores();
+
+/// "exited with status 3" or "was killed by signal 11 (SIGSEGV)", from a status of `waitpid`.
+std::string describe_exit(int wait_status);
+
+std::vector<pid_t> children_of(pid_t parent);
+
+/// Kills a process and every descendant, whatever their process groups.
+void kill_tree(pid_t root);
+
+/// Changes in a forked child, so that an object can tell cheaply that it was inherited.
+unsigned fork_generation();
+
+/// Starts a thread that takes no signals, so that they reach the program's own threads.
+std::thread start_thread(const char* name, std::function<void()> body);
+
+/// The type and text of the exception that is being handled, such as "std::range_error: too far".
+std::string describe_current_exception();
+
+}  // namespace fanfold::detail

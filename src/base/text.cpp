@@ -1,0 +1,39 @@
+#define FMT_HEADER_ONLY
+#include "base/text.hpp"
+
+#include <fmt/format.h>
+
+namespace fanfold::detail {
+
+std::string format_erased(fmt::string_view pattern, fmt::format_args arguments) {
+  return fmt::vformat(pattern, arguments);
+}
+
+std::string excerpt(std::string_view content, std::size_t most) {
+  std::size_t shown = std::min(most, content.size());
+  const auto continues_character = [&](std::size_t at) {
+    return (static_cast<unsigned char>(content[at]) & 0xC0U) == 0x80U;
+  };
+  while (shown > 0 && shown < content.size() && continues_character(shown)) --shown;
+
+  std::string result = "'";
+  for (const char character : content.substr(0, shown)) {
+    const auto code = static_cast<unsigned char>(character);
+    if (character == '\n') {
+      result += "\\n";
+    } else if (character == '\t') {
+      result += "\\t";
+    } else if (code < 0x20 || code == 0x7F) {
+      result += text("\\x{:02x}", code);
+    } else {
+      result += character;
+    }
+  }
+  return result + (shown < content.size() ? "...'" : "'");
+}
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return text("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
+namespace fanfold::detail {
+
+std::string format_erased(fmt::string_view pattern, fmt::format_args arguments);
+
+/// `fmt::format` for numbers and strings. Only text.cpp compiles fmt's body, so nothing links libfmt.
+template <class... Arguments>
+std::string text(fmt::format_string<const Arguments&...> pattern, const Arguments&... arguments) {
+  return format_erased(pattern, fmt::make_format_args(arguments...));
+}
+
+/// Users' text as a message shows it: in quotes, with control characters escaped, and cut if long.
+std::string excerpt(std::string_view content, std::size_t most = 60);
+
+/// "1 task", "2 tasks".
+std::string counted(std::size_t count, std::string_view noun);
+
+}  // namespace fanfold::detail

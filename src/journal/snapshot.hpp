@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fanfold/outcome.hpp"
+
+namespace fanfold::detail {
+
+/// What a viewer may know of a run without opening its database.
+struct Snapshot {
+  /// The command or the function's name.
+  std::string title;
+  /// `FoldSpec::name`.
+  std::string fold;
+  std::uint64_t seed = 0;
+  Progress progress;
+  /// The first few.
+  std::vector<Failure> failures;
+  /// Set once the run has ended in order.
+  std::optional<StopReason> stop_reason;
+  /// What ended it otherwise.
+  std::string error;
+};
+
+struct RunStatus {
+  Snapshot snapshot;
+  /// When the snapshot was written, in seconds since 1970.
+  double updated = 0;
+  /// "process 123 on node7" while a run holds the folder.
+  std::optional<std::string> holder;
+};
+
+/// Replaces the folder's snapshot atomically.
+void write_snapshot(const std::string& folder, const Snapshot& snapshot);
+
+/// Throws `JournalError` if the folder holds no run. Changes nothing, so a read-only folder will do.
+RunStatus read_status(const std::string& folder);
+
+}  // namespace fanfold::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/packet.hpp"
+#include "fanfold/outcome.hpp"
+#include "fanfold/value.hpp"
+
+namespace fanfold::detail {
+
+/// Consecutive items, encoded. Only the last one can have attachments: it fills the block.
+class ItemBlock {
+ public:
+  explicit ItemBlock(BlobKeeper* keeper = nullptr) : writer_(keeper) {}
+
+  /// Copies the item. A journal knows it by `digest`, or else by its canonical hash.
+  void add(const Value& item, std::optional<std::uint64_t> digest = std::nullopt);
+  bool full() const {
+    return ends_.size() >= most_items_ || writer_.body().size() >= most_bytes || writer_.has_attachments();
+  }
+  /// Whether a journal will ask for digests.
+  bool wants_digests() const { return wants_digests_; }
+
+  /// Empties the block for up to `most_items` more.
+  void reset(std::size_t most_items, bool wants_digests = false);
+  std::size_t size() const { return ends_.size(); }
+  const std::vector<std::uint64_t>& digests() const { return digests_; }
+
+  static constexpr std::size_t most_bytes = 128U << 10U;
+
+ private:
+  friend class ItemStore;
+
+  PacketWriter writer_;
+  std::vector<std::size_t> ends_;
+  std::vector<std::uint64_t> digests_;
+  std::size_t most_items_ = 1;
+  bool wants_digests_ = false;
+};
+
+/// A run's input, drawn once and in order on the thread that called `execute`.
+class ItemSource {
+ public:
+  virtual ~ItemSource() = default;
+  /// The number of items, if it is known before they are drawn.
+  virtual std::optional<Index> size() const = 0;
+  /// Adds items until the block is full, or until the next might take a while, and returns false once
+  /// there are no more. A source that can should return within 0.1 s, even with nothing added.
+  virtual bool fill(ItemBlock& block) = 0;
+  /// What keeps the large blobs that items borrow, if plain copies will not do.
+  virtual BlobKeeper* blob_keeper() { return nullptr; }
+};
+
+}  // namespace fanfold::detail

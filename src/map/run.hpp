@@ -1,0 +1,96 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "base/packet.hpp"
+#include "base/range.hpp"
+#include "fold/spec.hpp"
+#include "journal/identity.hpp"
+#include "map/item_block.hpp"
+
+namespace fanfold::detail {
+
+class Coordinator;
+
+/// When failures end a run early.
+struct HaltRule {
+  /// No task starts after this many have failed.
+  std::optional<Index> after_failures;
+  /// Whether the running ones are then killed.
+  bool kill_running = false;
+  /// Whether to stop if the first 100 tasks all fail.
+  bool if_hopeless = false;
+};
+
+struct RunSpec {
+  /// For `Workload::load`.
+  Value program;
+  /// For `fanfold status`.
+  std::string title;
+  FoldSpec fold;
+  /// A number, or a value shaped like the result.
+  std::optional<Value> until_stderr;
+  std::int64_t min_tasks = 100;
+  std::int64_t tries = 1;
+  std::optional<double> timeout_seconds;
+  /// The least time between the starts of two tasks.
+  Duration delay{};
+  HaltRule halt;
+  /// Empty for a run with no journal.
+  std::string run_dir;
+  /// `execute` adds the fold to the ingredients. The seed counts without a journal too.
+  RunIdentity identity;
+};
+
+/// The results of consecutive tasks: one `decode` each.
+struct Results {
+  Range range;
+  Packet values;
+};
+
+/// Hears of a run as it goes. An exception from any call ends the run: it is saved, and `execute` rethrows.
+class RunObserver {
+ public:
+  virtual ~RunObserver() = default;
+
+  // On a thread of the run's own, one call at a time, in the order that tasks end. Tasks wait if these lag.
+  /// Only for a run with no fold. `resumed` results come from the journal.
+  virtual void on_results(Results /*results*/, bool /*resumed*/) {}
+  /// After a task's last try. `detail` is `TaskFailure::detail`, or none. A task whose result had another
+  /// shape comes here after its note.
+  virtual void on_failure(const Failure& /*failure*/, const Value& /*detail*/) {}
+  /// May replace `annotation`, a text that the journal keeps for the front end.
+  virtual void on_note(Index /*index*/, const Value& /*note*/, std::string& /*annotation*/) {}
+
+  // On the thread that called `execute`.
+  /// About ten times a second. Return false to interrupt the run.
+  virtual bool on_progress(const Progress& /*progress*/) { return true; }
+  virtual void on_warning(const std::string& /*message*/) {}
+};
+
+struct RunReport {
+  /// As `FoldSpec` describes it.
+  Value value;
+  Index done = 0;
+  /// By index.
+  std::vector<Failure> failures;
+  StopReason stop_reason = StopReason::complete;
+  std::uint64_t seed = 0;
+  std::string annotation;
+  /// The last state, for a bar to end on.
+  Progress progress;
+};
+
+/// Throws `InvalidInput` for options that cannot be met. `execute` calls it too.
+void check_run(const RunSpec& spec);
+
+/// Runs every item on the pool and folds the results. Failed tasks are reported, not thrown.
+RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, RunObserver& observer);
+
+/// "3 of 100 tasks failed; the first, task 7: ...".
+std::string summarise_failures(const std::vector<Failure>& failures, Index done);
+
+}  // namespace fanfold::detail

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "fanfold/outcome.hpp"
+#include "fanfold/value.hpp"
+
+namespace fanfold::detail {
+
+/// The attempt that a runner is on.
+struct Attempt {
+  Index index = 0;
+  unsigned number = 0;
+  std::uint64_t run_seed = 0;
+  /// Which of the pool's runners this is, from 0.
+  unsigned slot = 0;
+  /// If the runner dies, the keeper kills the process group that is stored here.
+  std::atomic<pid_t>* process_group = nullptr;
+  /// A program may leave a value here. If the task succeeds, it goes to `RunObserver::on_note` at once,
+  /// and is neither folded nor kept.
+  std::optional<Value> note;
+
+  /// In 1..2^31-1, and shared with no other task of the run.
+  std::uint32_t seed() const;
+};
+
+/// Thrown by a program to fail its task in its own words. Any other exception fails it with its text.
+struct TaskFailure {
+  FailureKind kind = FailureKind::error;
+  std::string message;
+  std::string traceback;
+  /// For the front end: a pickled exception, a command's output.
+  Value detail;
+};
+
+/// Users' code, as a runner calls it. A returned value may borrow memory until the next call.
+class Program {
+ public:
+  virtual ~Program() = default;
+  virtual Value run(const Value& item, Attempt& attempt) = 0;
+  /// Called only for a custom fold.
+  virtual Value merge(const Value& /*left*/, const Value& /*right*/) {
+    throw Error("this task has no merge function");
+  }
+  /// Whether each result should leave the runner at once, as when a task must not run twice for nothing.
+  virtual bool reports_each_task() const { return false; }
+};
+
+/// What a front end runs inside each runner.
+class Workload {
+ public:
+  virtual ~Workload() = default;
+  /// Once per runner, before any task. An exception breaks the pool.
+  virtual void start(const Value& /*setup*/) {}
+  /// Once per runner and job. An exception fails the task that needed the program.
+  virtual std::unique_ptr<Program> load(const Value& definition) = 0;
+  /// Around each wait for work, so that an interpreter can let its other threads run.
+  virtual void pause() {}
+  virtual void resume() {}
+  /// Forks the keeper into a runner.
+  virtual pid_t fork();
+};
+
+/// The attempt that this process is running, or null outside a task.
+const Attempt* current_attempt();
+
+}  // namespace fanfold::detail

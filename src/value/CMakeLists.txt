@@ -1,0 +1,1 @@
+fanfold_layer(value SOURCES encoding.cpp value.cpp USES base)

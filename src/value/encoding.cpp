@@ -1,0 +1,195 @@
+#include "value/encoding.hpp"
+
+#include "base/hash.hpp"
+#include "base/text.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+// Part of the stored format: add tags, never renumber them.
+enum class Tag : std::uint8_t {
+  none = 0,
+  boolean = 1,
+  integer = 2,
+  real = 3,
+  complex = 4,
+  string = 5,
+  blob = 6,
+  array = 7,
+  list = 8,
+  tuple = 9,
+  dict = 10,
+  opaque = 11,
+};
+
+constexpr int deepest_nesting = 200;
+
+void check_depth(int depth) {
+  if (depth > deepest_nesting) throw InvalidInput(text("a value is nested more than {} deep", deepest_nesting));
+}
+
+void check_shape(const Array& array) {
+  std::size_t bytes = size_of(array.dtype);
+  bool overflow = false;
+  for (const std::size_t extent : array.shape) overflow |= __builtin_mul_overflow(bytes, extent, &bytes);
+  if (overflow || bytes != array.data.size()) {
+    throw InvalidInput(text("an array's shape does not match its {}", counted(array.size(), "element")));
+  }
+}
+
+struct Encoder {
+  PacketWriter& out;
+  int depth = 0;
+
+  void nested(const Value& value) const {
+    check_depth(depth + 1);
+    std::visit(Encoder{out, depth + 1}, value.variant());
+  }
+  template <class T>
+  void scalar(Tag tag, T content) const {
+    out.put(tag);
+    out.put(content);
+  }
+
+  void operator()(std::monostate /*none*/) const { out.put(Tag::none); }
+  void operator()(bool content) const { scalar(Tag::boolean, content); }
+  void operator()(std::int64_t content) const { scalar(Tag::integer, content); }
+  void operator()(double content) const { scalar(Tag::real, content); }
+  void operator()(std::complex<double> content) const { scalar(Tag::complex, content); }
+  void operator()(const std::string& content) const {
+    out.put(Tag::string);
+    out.put_text(content);
+  }
+  void operator()(const Blob& content) const {
+    out.put(Tag::blob);
+    out.put_blob(content);
+  }
+  void operator()(const Array& array) const {
+    check_shape(array);
+    scalar(Tag::array, array.dtype);
+    out.put_size(array.shape.size());
+    for (const std::size_t extent : array.shape) out.put_size(extent);
+    out.put_blob(array.data);
+  }
+  void operator()(const List& list) const {
+    out.put(list.is_tuple ? Tag::tuple : Tag::list);
+    out.put_size(list.items.size());
+    for (const Value& item : list.items) nested(item);
+  }
+  void operator()(const Dict& dict) const {
+    out.put(Tag::dict);
+    out.put_size(dict.keys.size());
+    for (std::size_t entry = 0; entry < dict.keys.size(); ++entry) {
+      nested(dict.keys[entry]);
+      nested(dict.values.at(entry));
+    }
+  }
+  void operator()(const Opaque& opaque) const {
+    out.put(Tag::opaque);
+    out.put_size(opaque.parts.size());
+    for (const Blob& part : opaque.parts) out.put_blob(part);
+  }
+};
+
+Array decode_array(PacketReader& in) {
+  Array array;
+  array.dtype = in.get<DType>();
+  if (array.dtype > DType::complex128) throw Error("an encoded array has an unknown element type");
+  for (std::uint64_t left = in.size(); left > 0; --left) array.shape.push_back(in.size());
+  array.data = in.blob();
+  check_shape(array);
+  return array;
+}
+
+Value decode_nested(PacketReader& in, int depth);
+
+List decode_list(PacketReader& in, bool is_tuple, int depth) {
+  List list{{}, is_tuple};
+  std::uint64_t left = in.size();
+  list.items.reserve(std::min(left, in.bytes_left()));
+  for (; left > 0; --left) list.items.push_back(decode_nested(in, depth + 1));
+  return list;
+}
+
+Dict decode_dict(PacketReader& in, int depth) {
+  Dict dict;
+  for (std::uint64_t left = in.size(); left > 0; --left) {
+    Value key = decode_nested(in, depth + 1);
+    dict.add(std::move(key), decode_nested(in, depth + 1));
+  }
+  return dict;
+}
+
+Opaque decode_opaque(PacketReader& in) {
+  Opaque opaque;
+  for (std::uint64_t left = in.size(); left > 0; --left) opaque.parts.push_back(in.blob());
+  return opaque;
+}
+
+Value decode_nested(PacketReader& in, int depth) {
+  check_depth(depth);
+  const Tag tag = in.get<Tag>();
+  switch (tag) {
+    case Tag::none:
+      return {};
+    case Tag::boolean:
+      return in.get<std::uint8_t>() != 0;
+    case Tag::integer:
+      return in.get<std::int64_t>();
+    case Tag::real:
+      return in.get<double>();
+    case Tag::complex:
+      return in.get<std::complex<double>>();
+    case Tag::string:
+      return in.string();
+    case Tag::blob:
+      return in.blob();
+    case Tag::array:
+      return decode_array(in);
+    case Tag::list:
+    case Tag::tuple:
+      return decode_list(in, tag == Tag::tuple, depth);
+    case Tag::dict:
+      return decode_dict(in, depth);
+    case Tag::opaque:
+      return decode_opaque(in);
+  }
+  throw Error(text("an encoded value has the unknown tag {}", static_cast<int>(tag)));
+}
+
+// Hashing is over before the lender moves on, so nothing needs a copy.
+class NoCopy final : public BlobKeeper {
+  Blob keep(const Blob& borrowed) override { return borrowed; }
+};
+
+}  // namespace
+
+void encode(PacketWriter& out, const Value& value) { std::visit(Encoder{out}, value.variant()); }
+
+Packet encode(const Value& value) {
+  PacketWriter out;
+  encode(out, value);
+  return out.finish();
+}
+
+Value decode(PacketReader& in) { return decode_nested(in, 0); }
+
+Value decode(Packet packet) {
+  PacketReader in(std::move(packet));
+  return decode(in);
+}
+
+std::uint64_t canonical_hash(const Value& value) {
+  NoCopy keeper;
+  PacketWriter out(&keeper);
+  encode(out, value);
+  std::uint64_t digest = hash_bytes(out.body());
+  for (const Blob& attachment : out.take_attachments()) {
+    Hasher hasher(digest);
+    hasher.add(attachment);
+    digest = hasher.digest();
+  }
+  return digest;
+}
+
+}  // namespace fanfold::detail

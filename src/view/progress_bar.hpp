@@ -1,0 +1,33 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+
+#include "base/clock.hpp"
+#include "fanfold/outcome.hpp"
+
+namespace fanfold::detail {
+
+/// A line on standard error with counts, rate, time left, failures and the live estimate.
+class ProgressBar {
+ public:
+  enum class Show { on_terminal, always, never };
+
+  explicit ProgressBar(Show show);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  /// Erases an unfinished bar.
+  ~ProgressBar();
+
+  void update(const Progress& progress);
+  /// Leaves the last state on a line of its own, if the bar was ever drawn or was asked for.
+  void finish(const Progress& progress);
+  /// Takes the bar off the screen while the lock is held, so that any thread can print.
+  [[nodiscard]] std::unique_lock<std::mutex> make_way();
+
+ private:
+  std::mutex mutex_;
+  Show show_;
+};
+
+}  // namespace fanfold::detail
