@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "table/encoding.hpp"
+
+namespace fanfold::detail {
+
+/// Cuts a stream into items, the same ones however the stream is cut into pieces.
+///
+/// As in GNU parallel, an empty line is an item, blanks are kept, the last delimiter is optional, and bytes
+/// that are not UTF-8 pass unchanged. Lines may also end in CRLF, start with a byte-order mark, or be UTF-16
+/// or UTF-32. NUL-delimited items are taken byte for byte.
+class ItemSplitter {
+ public:
+  enum class Delimiter : char { newline = '\n', nul = '\0' };
+
+  /// `name` is the place in messages: a path, or "standard input".
+  explicit ItemSplitter(std::string name, Delimiter delimiter = Delimiter::newline);
+
+  void feed(std::string_view piece);
+  /// The stream has ended, so what follows the last delimiter is an item too.
+  void finish();
+
+  /// The next whole item, valid until the next `feed` or `finish`; none if more input is needed or all is
+  /// read. Throws `InvalidInput` as "NAME:LINE: cause; what to do" on a line that cannot be an argument.
+  std::optional<std::string_view> next();
+
+ private:
+  std::size_t find_delimiter();
+  std::string_view checked_line(std::string_view line) const;
+
+  std::string name_;
+  Delimiter delimiter_;
+  StreamDecoder decoder_;
+  std::string text_;
+  std::size_t item_start_ = 0;
+  std::size_t searched_ = 0;
+  std::size_t items_given_ = 0;
+  bool finished_ = false;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "table/task_table.hpp"
+
+namespace fanfold::detail {
+
+/// Reads and checks a whole file of tasks: CSV, TSV, JSON or JSON Lines. Throws `InvalidInput` as
+/// "FILE:LINE: cause; what to do". A header with no rows, or `[]`, gives a table with no rows.
+///
+/// `mentioned` holds whatever the command has in braces that could name a column. It helps to find the
+/// header below titles, and a column that differs from such a name only in case, blanks, `_` or `-` takes
+/// that spelling. Names that match nothing are harmless.
+TaskTable read_task_file(const std::string& path, std::span<const std::string> mentioned = {});
+
+/// The same for content that is already read. `name` gives the extension and the place in messages.
+TaskTable parse_task_file(std::string content, const std::string& name,
+                          std::span<const std::string> mentioned = {});
+
+}  // namespace fanfold::detail

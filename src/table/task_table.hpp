@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fanfold::detail {
+
+/// Rows of equal width, a task each. A value costs its own bytes and four more.
+class TaskTable {
+ public:
+  TaskTable() = default;
+  explicit TaskTable(std::vector<std::string> columns)
+      : columns_(std::move(columns)), width_(columns_.size()) {}
+  /// Columns that have no names.
+  explicit TaskTable(std::size_t width) : width_(width) {}
+
+  /// Distinct names, or none for JSON whose tasks are scalars or arrays. A column of row labels, as
+  /// pandas and R write it, has the empty name.
+  const std::vector<std::string>& columns() const { return columns_; }
+  std::size_t width() const { return width_; }
+  std::size_t row_count() const { return width_ == 0 ? 0 : ends_.size() / width_; }
+
+  /// Holds no NUL. Valid until the table changes or moves.
+  std::string_view at(std::size_t row, std::size_t column) const {
+    const std::size_t cell = row * width_ + column;
+    const std::size_t start = cell == 0 ? 0 : ends_[cell - 1];
+    return std::string_view(values_).substr(start, ends_[cell] - start);
+  }
+
+  /// Fills the table row by row. The values must stay below 4 GiB in all.
+  void append(std::string_view value) {
+    values_ += value;
+    ends_.push_back(static_cast<std::uint32_t>(values_.size()));
+  }
+  void rename(std::size_t column, std::string name) { columns_[column] = std::move(name); }
+
+ private:
+  std::vector<std::string> columns_;
+  std::size_t width_ = 0;
+  std::string values_;
+  std::vector<std::uint32_t> ends_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fanfold/value.hpp"
+
+namespace fanfold::detail {
+
+/// The shortest text that reads back as the same float: "0.1", "3.0", "1e+300", "nan", "inf", "-inf".
+std::string float_text(double number);
+
+/// Strict JSON that ends in a newline, with a line per dict entry and per row. Arrays are nested lists,
+/// non-finite floats the strings "nan", "inf" and "-inf", a complex number is {"real": ..., "imag": ...},
+/// and a byte that is not UTF-8 becomes U+FFFD. Throws `InvalidInput` on an `Opaque`.
+std::string json_text(const Value& value);
+
+/// A NumPy .npy file. Throws `InvalidInput` unless the value is a number or an `Array`.
+std::string npy_bytes(const Value& value);
+
+/// A report that is filled cell by cell. A header is a row of text like any other.
+class Sheet {
+ public:
+  void add_text(std::string_view content);
+  void add_integer(std::int64_t number);
+  void add_float(double number);
+  void end_row();
+
+  /// Quoted as in RFC 4180, with lines that end in LF. Text that a spreadsheet would run as a formula gets
+  /// a leading apostrophe.
+  std::string csv() const;
+  /// For a terminal: columns that hold numbers are aligned right, and control characters are escaped.
+  std::string aligned() const;
+
+ private:
+  struct Cell {
+    std::string content;
+    bool is_number = false;
+  };
+
+  std::vector<std::vector<Cell>> rows_;
+  std::vector<Cell> open_row_;
+};
+
+}  // namespace fanfold::detail
