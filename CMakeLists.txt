@@ -1,21 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
 project(fanfold VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Crash-proof, repeatable map and fold")
 
+option(FANFOLD_PYTHON "Build the Python module" OFF)
+option(FANFOLD_EXAMPLES "Build the examples" OFF)
+option(FANFOLD_BENCH "Build the benchmarks' programs" OFF)
 option(FANFOLD_TESTS "Build the C++ tests" OFF)
 
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
-endif()
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
-# Contraction would make a fold's bits depend on the processor.
-add_compile_options(-ffp-contract=off -fno-semantic-interposition -Wall -Wextra -Wshadow -Wconversion
-                    -Wno-sign-conversion -Wno-missing-field-initializers)
-
+include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
@@ -24,6 +15,22 @@ foreach(layer base value engine fold table journal map view command api cli)
     add_subdirectory(src/${layer})
   endif()
 endforeach()
+
+if(FANFOLD_PYTHON)
+  add_subdirectory(python)
+endif()
+
+block()
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  if(FANFOLD_EXAMPLES AND EXISTS ${PROJECT_SOURCE_DIR}/examples/trajectories/CMakeLists.txt)
+    add_subdirectory(examples/trajectories)
+  endif()
+  if(FANFOLD_BENCH AND EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+    add_subdirectory(bench)
+  endif()
+endblock()
+
+fanfold_target_for_folders(product)
 
 if(FANFOLD_TESTS)
   enable_testing()

@@ -1,5 +1,5 @@
-find_package(GTest REQUIRED)
-find_package(rapidcheck REQUIRED)
+fanfold_find(GTest "libgtest-dev libgmock-dev" "gtest gmock" CONFIG)
+fanfold_find(rapidcheck librapidcheck-dev rapidcheck)
 include(GoogleTest)
 
 foreach(layer base value engine fold table journal map view command api)

@@ -1,0 +1,55 @@
+# Each target first installs what it needs and is missing. docs/install.md describes them.
+SHELL := bash
+.NOTPARALLEL:
+.PHONY: build deps demo test test-cpp test-python sanitize bench lint format wheel clean
+
+export JOBS ?= $(shell nproc)
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.conda/bin:$(PATH)
+export CMAKE_PREFIX_PATH := $(CURDIR)/.conda$(addprefix :,$(CMAKE_PREFIX_PATH))
+# Left to themselves, CMake and pip call one compiler by two names, which ccache tells apart.
+export CXX
+
+RELEASE := build/release
+RELEASE_OPTIONS := -DFANFOLD_PYTHON=ON -DFANFOLD_EXAMPLES=ON -DFANFOLD_BENCH=ON -DFANFOLD_TESTS=ON \
+                   -DPython_EXECUTABLE='$(CURDIR)/.venv/bin/python'
+CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --output-junit report.xml
+
+build:
+	@scripts/deps.sh core build
+	@scripts/build.sh $(RELEASE) product $(RELEASE_OPTIONS)
+	@scripts/link_venv.sh $(RELEASE)
+
+deps:
+	@scripts/deps.sh core build test bench lint
+
+demo:
+	@scripts/deps.sh core
+	@scripts/build.sh build/demo 'fanfold_cli trajectory master_equation' -DFANFOLD_EXAMPLES=ON
+	@PATH="$$PWD/build/demo/bin:$$PATH" examples/trajectories/demo.sh
+
+test: test-cpp test-python
+
+test-cpp: build
+	@scripts/deps.sh test
+	@scripts/build.sh $(RELEASE) all $(RELEASE_OPTIONS)
+	$(CTEST) --test-dir $(RELEASE) $(CTEST_ARGS)
+
+test-python: build
+	@scripts/deps.sh test
+	pytest --junit-xml=$(RELEASE)/pytest-report.xml $(PYTEST_ARGS)
+
+sanitize:
+	@scripts/deps.sh core build test
+	@scripts/build.sh build/sanitize tests/all -DCMAKE_BUILD_TYPE=Sanitize -DFANFOLD_TESTS=ON
+	$(CTEST) --test-dir build/sanitize $(CTEST_ARGS)
+
+bench: build
+	@scripts/deps.sh bench
+	python bench/run.py $(BENCH_ARGS)
+
+wheel:
+	@scripts/deps.sh core build
+	python -m pip wheel --no-deps --wheel-dir dist .
+
+clean:
+	rm -rf build dist python/fanfold/_core.*.so

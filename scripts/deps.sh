@@ -1,0 +1,120 @@
+#!/usr/bin/env bash
+# Usage: scripts/deps.sh GROUP...
+# Installs what is missing from these groups of scripts/packages.txt and of pyproject.toml.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+groups=("$@")
+
+fail() {
+  printf 'deps: %s\n' "$@" >&2
+  exit 1
+}
+
+# Prints the groups' packages from one column of the table.
+packages() {
+  awk -v column="$1" -v wanted=" ${groups[*]} " \
+    'index(wanted, " " $1 " ") { gsub(",", "\n", $column); print $column }' scripts/packages.txt | sort -u
+}
+
+missing_from_debian() {
+  comm -23 <(packages 2) <(dpkg-query -W -f '${db:Status-Status} ${Package}\n' |
+    awk '$1 == "installed" { print $2 }' | sort -u)
+}
+
+# Only a likely administrator is asked for a password: sudo reports everybody else's attempts.
+can_sudo() {
+  command -v sudo >/dev/null || return 1
+  if [[ -t 0 && " $(id -Gn) " =~ \ (sudo|admin|wheel)\  ]]; then sudo -v; else sudo -n true 2>/dev/null; fi
+}
+
+choose_source() {
+  if [[ -n ${FANFOLD_DEPS:-} ]]; then
+    echo "$FANFOLD_DEPS"
+  elif [[ -d .conda/conda-meta ]] || ! command -v apt-get >/dev/null; then
+    echo conda
+  elif [[ -z $(missing_from_debian) || $EUID == 0 ]] || can_sudo; then
+    echo apt
+  else
+    echo conda
+  fi
+}
+
+install_from_debian() {
+  local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+  mapfile -t missing < <(missing_from_debian)
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || apt=(sudo "${apt[@]}")
+  echo "deps: installing ${missing[*]}"
+  # One unreachable source fails the update, though the others may have all that is needed.
+  "${apt[@]}" update || true
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" ||
+    fail "apt-get could not install: ${missing[*]}" "To use conda-forge instead, set FANFOLD_DEPS=conda."
+}
+
+find_conda() {
+  type -P micromamba mamba conda "${MAMBA_EXE:-}" "${CONDA_EXE:-}" .cache/micromamba/bin/micromamba | head -n 1
+}
+
+fetch_micromamba() {
+  local pip=(python3 -m pip)
+  if ! "${pip[@]}" --version &>/dev/null; then
+    python3 -m venv .cache/pip &>/dev/null || return 1
+    pip=(.cache/pip/bin/python -m pip)
+  fi
+  echo "deps: fetching micromamba"
+  "${pip[@]}" install -q --upgrade --target .cache/rattler py-rattler &&
+    PYTHONPATH=.cache/rattler python3 scripts/fetch_micromamba.py .cache/micromamba
+}
+
+explain_no_conda() {
+  local advice=("Packages are missing. Install micromamba, mamba or conda, which need no root, and try again.")
+  if command -v apt-get >/dev/null; then
+    advice+=("Or have an administrator run: apt-get install $(missing_from_debian | xargs)")
+  fi
+  fail "${advice[@]}" "If they are installed in some other way, set FANFOLD_DEPS=none."
+}
+
+install_from_conda() {
+  local wanted verb=install record=.conda/fanfold-packages
+  mapfile -t wanted < <(packages 3 | sort -u - <(cat $record 2>/dev/null))
+  [[ $(printf '%s\n' "${wanted[@]}") != "$(cat $record 2>/dev/null)" ]] || return 0
+  [[ -n $(find_conda) ]] || fetch_micromamba || explain_no_conda
+  [[ -d .conda/conda-meta ]] || verb=create
+  echo "deps: installing ${wanted[*]} in .conda"
+  "$(find_conda)" $verb -y -q -p "$PWD/.conda" --override-channels -c conda-forge "${wanted[@]}"
+  # What was made with the system's compiler and Python does not mix with the environment's.
+  [[ $verb == install ]] || rm -rf .venv build/{demo,release,sanitize}
+  printf '%s\n' "${wanted[@]}" >$record
+}
+
+create_venv() {
+  rm -rf .venv
+  "${PYTHON:-$1}" -m venv .venv
+  .venv/bin/python -m pip install -q 'pip>=25.1' # The first to read dependency groups.
+  touch .venv/created
+}
+
+# A group's stamp is its line of pyproject.toml, so only a change to that line installs it again.
+install_from_pip() {
+  local group line
+  for group in "${groups[@]}"; do
+    line=$(grep "^$group = " pyproject.toml) || continue
+    [[ -e .venv/created && -x .venv/bin/python ]] || create_venv "$1"
+    [[ $line != "$(cat ".venv/group-$group" 2>/dev/null)" ]] || continue
+    echo "deps: installing $line in .venv"
+    .venv/bin/python -m pip install -q --group "$group"
+    echo "$line" >".venv/group-$group"
+  done
+}
+
+mkdir -p .cache
+exec 9>.cache/deps.lock
+flock 9 || true # Some cluster file systems have no locks.
+
+case $(choose_source) in
+  apt) install_from_debian; install_from_pip /usr/bin/python3 ;;
+  conda) install_from_conda; install_from_pip .conda/bin/python ;;
+  none) install_from_pip python3 ;;
+  *) fail "FANFOLD_DEPS is '$FANFOLD_DEPS', but must be apt, conda or none." ;;
+esac
