@@ -13,6 +13,8 @@ RELEASE := build/release
 RELEASE_OPTIONS := -DFANFOLD_PYTHON=ON -DFANFOLD_EXAMPLES=ON -DFANFOLD_BENCH=ON -DFANFOLD_TESTS=ON \
                    -DPython_EXECUTABLE='$(CURDIR)/.venv/bin/python'
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --output-junit report.xml
+CPP_FILES = $(shell find bench examples include python src tests -name '*.[ch]pp')
+CLANG_FORMAT = $$(type -P clang-format-14 || echo clang-format)
 
 build:
 	@scripts/deps.sh core build
@@ -46,6 +48,21 @@ sanitize:
 bench: build
 	@scripts/deps.sh bench
 	python bench/run.py $(BENCH_ARGS)
+
+lint:
+	@scripts/deps.sh core build lint
+	@$(CLANG_FORMAT) --dry-run --Werror $(CPP_FILES)
+	ruff format --check --quiet
+	ruff check --quiet
+	mypy
+	@scripts/build.sh $(RELEASE) build.ninja $(RELEASE_OPTIONS)
+	python scripts/tidy.py $(RELEASE) $(TIDY_PATHS)
+
+format:
+	@scripts/deps.sh lint
+	@$(CLANG_FORMAT) -i $(CPP_FILES)
+	ruff check --quiet --fix-only --select I
+	ruff format --quiet
 
 wheel:
 	@scripts/deps.sh core build

@@ -1,0 +1,24 @@
+if(NOT TARGET fanfold_cli OR NOT TARGET fanfold_api)
+  return()
+endif()
+
+# The command holds its own copy of the layers, so it runs wherever it is put.
+set_target_properties(fanfold_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+if(SKBUILD)
+  install(TARGETS fanfold_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  return()
+endif()
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/fanfold)
+install(TARGETS fanfold_cli)
+install(TARGETS fanfold EXPORT fanfold INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/fanfold TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+
+install(EXPORT fanfold NAMESPACE fanfold:: FILE fanfoldTargets.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(fanfoldConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/fanfoldConfig.cmake ${PROJECT_BINARY_DIR}/fanfoldConfigVersion.cmake
+        DESTINATION ${package_folder})
