@@ -77,15 +77,15 @@ explain_no_conda() {
 
 install_from_conda() {
   local wanted verb=install record=.conda/fanfold-packages
-  mapfile -t wanted < <(packages 3 | sort -u - <(cat $record 2>/dev/null))
-  [[ $(printf '%s\n' "${wanted[@]}") != "$(cat $record 2>/dev/null)" ]] || return 0
+  mapfile -t wanted < <(comm -23 <(packages 3) <(sort -u $record 2>/dev/null))
+  ((${#wanted[@]})) || return 0
   [[ -n $(find_conda) ]] || fetch_micromamba || explain_no_conda
   [[ -d .conda/conda-meta ]] || verb=create
   echo "deps: installing ${wanted[*]} in .conda"
-  "$(find_conda)" $verb -y -q -p "$PWD/.conda" --override-channels -c conda-forge "${wanted[@]}"
+  "$(find_conda)" $verb -y -p "$PWD/.conda" --override-channels -c conda-forge "${wanted[@]}"
   # What was made with the system's compiler and Python does not mix with the environment's.
   [[ $verb == install ]] || rm -rf .venv build/{demo,release,sanitize}
-  printf '%s\n' "${wanted[@]}" >$record
+  printf '%s\n' "${wanted[@]}" >>$record
 }
 
 create_venv() {
