@@ -38,4 +38,10 @@ void write_snapshot(const std::string& folder, const Snapshot& snapshot);
 /// Throws `JournalError` if the folder holds no run. Changes nothing, so a read-only folder will do.
 RunStatus read_status(const std::string& folder);
 
+/// "running", a `StopReason`'s name, "failed", or "killed" for an unfinished run that nobody holds.
+std::string_view state_of(const RunStatus& status);
+
+/// The snapshot's fields, with `state` and `holder`, as one JSON object in ASCII.
+std::string json_of(const RunStatus& status);
+
 }  // namespace fanfold::detail

@@ -5,6 +5,7 @@
 
 #include "base/clock.hpp"
 #include "fanfold/outcome.hpp"
+#include "view/figures.hpp"
 
 namespace fanfold::detail {
 
@@ -26,8 +27,22 @@ class ProgressBar {
   [[nodiscard]] std::unique_lock<std::mutex> make_way();
 
  private:
+  enum class Mode { silent, in_place, whole_lines };
+
+  static Mode mode_for(Show show);
+  /// Returns false if the terminal is not this process's to draw on.
+  bool draw(const Progress& progress, bool ended);
+  void erase();
+
   std::mutex mutex_;
   Show show_;
+  Mode mode_;
+  Charset charset_;
+  unsigned generation_;
+  TimePoint started_;
+  TimePoint next_drawing_;
+  bool ever_drawn_ = false;
+  bool on_screen_ = false;
 };
 
 }  // namespace fanfold::detail

@@ -1,0 +1,117 @@
+#include "journal/database.hpp"
+
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+#include "journal/fenced_vfs.hpp"
+#include "journal/lease.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+// SQLite's unix VFS takes 512 bytes, its own suffixes included.
+constexpr std::size_t longest_path = 500;
+
+// The exclusive mode takes no lock on this VFS. It keeps the cache and the rollback file between commits,
+// which saves round trips on a network file system.
+constexpr const char* connection_settings =
+    "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = EXTRA; PRAGMA journal_mode = DELETE;"
+    "PRAGMA journal_size_limit = 4194304; PRAGMA mmap_size = 0; PRAGMA temp_store = MEMORY;"
+    "PRAGMA secure_delete = OFF; PRAGMA cell_size_check = ON; PRAGMA trusted_schema = OFF";
+
+bool means_damage(int result) {
+  // Every statement is a constant, so one that does not fit means that the file has changed.
+  return result == SQLITE_CORRUPT || result == SQLITE_NOTADB || result == SQLITE_ERROR ||
+         result == SQLITE_CONSTRAINT;
+}
+
+}  // namespace
+
+void throw_damaged(const std::string& path, std::string_view cause) {
+  throw JournalError(
+      text("the journal {} is damaged: {}. Restore it from a copy, or remove it to start the run over", path,
+           cause));
+}
+
+void Database::Close::operator()(sqlite3* connection) const { sqlite3_close(connection); }
+
+Database::Database(std::string path, Lease& lease)
+    : path_(std::move(path)), lease_(lease), vfs_(std::make_unique<FencedVfs>(lease)) {
+  if (path_.size() > longest_path) {
+    throw JournalError(
+        text("the path {} is longer than the {} bytes that SQLite takes: choose another run folder", path_,
+             longest_path));
+  }
+  sqlite3* opened = nullptr;
+  const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+  const int result = sqlite3_open_v2(path_.c_str(), &opened, flags, vfs_->name());
+  connection_.reset(opened);
+  check(result);
+  if (sqlite3_db_readonly(opened, "main") == 1) {
+    throw JournalError(text("the journal {} is read-only: make it writable, or resume in a copy", path_));
+  }
+  execute(connection_settings);
+}
+
+Database::~Database() = default;
+
+void Database::check(int result) {
+  if (result == SQLITE_OK || result == SQLITE_ROW || result == SQLITE_DONE) return;
+  const int code = vfs_->take_errno();
+  const std::string words = sqlite3_errmsg(connection_.get());
+  lease_.confirm();
+  if (means_damage(result)) throw_damaged(path_, "SQLite reports " + excerpt(words, 200));
+  throw JournalError(
+      text("cannot use the journal {}: {}. Earlier commits are kept: mend that, and run again to resume",
+           path_, code != 0 ? describe_errno(code) : words));
+}
+
+void Database::execute(const char* sql) {
+  check(sqlite3_exec(connection_.get(), sql, nullptr, nullptr, nullptr));
+}
+
+void Database::transact(const std::function<void()>& change) {
+  execute("BEGIN IMMEDIATE");
+  try {
+    change();
+    execute("COMMIT");
+  } catch (...) {
+    // SQLite may have rolled back already. If it cannot, the next opening does.
+    sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+    throw;
+  }
+}
+
+Statement::Statement(Database& database, const char* sql) : database_(database) {
+  database_.check(sqlite3_prepare_v2(database_.connection_.get(), sql, -1, &statement_, nullptr));
+}
+
+Statement::~Statement() { sqlite3_finalize(statement_); }
+
+bool Statement::next() {
+  const int result = sqlite3_step(statement_);
+  database_.check(result);
+  return result == SQLITE_ROW;
+}
+
+void Statement::stop() { sqlite3_reset(statement_); }
+
+std::uint64_t Statement::number(int column) const {
+  return static_cast<std::uint64_t>(sqlite3_column_int64(statement_, column));
+}
+
+std::string_view Statement::bytes(int column) const {
+  const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  if (data == nullptr) return {};
+  return {data, static_cast<std::size_t>(sqlite3_column_bytes(statement_, column))};
+}
+
+void Statement::bind(int position, std::uint64_t number) {
+  database_.check(sqlite3_bind_int64(statement_, position, static_cast<sqlite3_int64>(number)));
+}
+
+void Statement::bind(int position, std::string_view bytes) {
+  const char* data = bytes.empty() ? "" : bytes.data();  // a null pointer would store NULL
+  database_.check(sqlite3_bind_blob64(statement_, position, data, bytes.size(), SQLITE_STATIC));
+}
+
+}  // namespace fanfold::detail

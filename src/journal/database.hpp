@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "fanfold/bytes.hpp"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace fanfold::detail {
+
+class FencedVfs;
+class Lease;
+
+/// Throws `JournalError` with the path, the cause and what to do.
+[[noreturn]] void throw_damaged(const std::string& path, std::string_view cause);
+
+/// A SQLite file that a lease guards in place of locks. Errors are `JournalError`.
+class Database {
+ public:
+  Database(std::string path, Lease& lease);
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
+  ~Database();
+
+  const std::string& path() const { return path_; }
+  void execute(const char* sql);
+  /// What `change` does is synced to the disk whole, or not at all.
+  void transact(const std::function<void()>& change);
+
+ private:
+  friend class Statement;
+  struct Close {
+    void operator()(sqlite3* connection) const;
+  };
+
+  void check(int result);
+
+  std::string path_;
+  Lease& lease_;
+  std::unique_ptr<FencedVfs> vfs_;
+  std::unique_ptr<sqlite3, Close> connection_;
+};
+
+/// A prepared statement. Its parameters are 64-bit numbers and byte strings.
+class Statement {
+ public:
+  Statement(Database& database, const char* sql);
+  Statement(const Statement&) = delete;
+  Statement& operator=(const Statement&) = delete;
+  ~Statement();
+
+  /// Begins anew. Byte strings are not copied, and must outlast the calls of `next`.
+  template <class... Parameters>
+  void start(const Parameters&... parameters) {
+    stop();
+    [[maybe_unused]] int position = 0;
+    (bind(++position, parameters), ...);
+  }
+  /// For a statement that yields no rows.
+  template <class... Parameters>
+  void run(const Parameters&... parameters) {
+    start(parameters...);
+    next();
+  }
+  /// Moves to the next row, if there is one.
+  bool next();
+  void stop();
+
+  std::uint64_t number(int column) const;
+  /// Valid until the statement moves on.
+  std::string_view bytes(int column) const;
+
+ private:
+  void bind(int position, std::uint64_t number);
+  void bind(int position, std::string_view bytes);
+
+  Database& database_;
+  sqlite3_stmt* statement_ = nullptr;
+};
+
+}  // namespace fanfold::detail

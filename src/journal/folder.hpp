@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fanfold/error.hpp"
+
+namespace fanfold::detail {
+
+// A run touches these entries of its folder and no others.
+inline std::string database_path(const std::string& folder) { return folder + "/fanfold-journal.sqlite"; }
+inline std::string snapshot_path(const std::string& folder) { return folder + "/fanfold-status.json"; }
+inline std::string values_path(const std::string& folder) { return folder + "/fanfold-values"; }
+inline std::string leases_path(const std::string& folder) { return folder + "/fanfold-lease"; }
+
+/// Makes the folder and its parents where they are missing, and returns its absolute path.
+std::string make_run_folder(const std::string& path);
+
+/// Does nothing if the folder exists.
+void make_folder(const std::string& path);
+
+/// Throws if that cannot be told, so that a passing fault is never taken for absence.
+bool path_exists(const std::string& path);
+
+/// The entries of a folder, or none if it does not exist.
+std::vector<std::string> names_in(const std::string& folder);
+
+/// Calls `action`, and turns the base layer's plain `Error` into `JournalError`.
+template <class Action>
+auto with_journal_errors(Action action) {
+  try {
+    return action();
+  } catch (const RunMismatch&) {
+    throw;
+  } catch (const InvalidInput&) {
+    throw;
+  } catch (const Error& error) {
+    throw JournalError(error.what());
+  }
+}
+
+}  // namespace fanfold::detail

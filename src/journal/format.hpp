@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/hash.hpp"
+
+namespace fanfold::detail {
+
+class Database;
+
+/// The numbers are part of the stored format.
+enum class Table : std::uint8_t { run = 1, ingredients = 2, marks = 3, pieces = 4, failures = 5 };
+
+inline std::uint64_t chain(std::uint64_t sum, std::string_view field) {
+  return hash_bytes(bytes_of(field), sum);
+}
+inline std::uint64_t chain(std::uint64_t sum, std::uint64_t field) {
+  return hash_bytes(std::as_bytes(std::span(&field, 1)), sum);
+}
+
+/// Each field's hash seeds the next, so a row holds only in its own run, table and place.
+template <class... Fields>
+std::uint64_t row_checksum(std::uint64_t salt, Table table, const Fields&... fields) {
+  std::uint64_t sum = chain(salt, static_cast<std::uint64_t>(table));
+  ((sum = chain(sum, fields)), ...);
+  return sum;
+}
+
+void create_tables(Database& database);
+
+/// Refuses what is not a journal of a known version, before SQLite can change it.
+void check_header(const std::string& path);
+
+/// Refuses a file whose tables, pages or order of keys are damaged.
+void check_structure(Database& database);
+
+}  // namespace fanfold::detail

@@ -1,0 +1,217 @@
+#include "journal/journal.hpp"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/files.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "journal/folder.hpp"
+#include "journal/format.hpp"
+#include "journal/lease.hpp"
+#include "journal/mismatch.hpp"
+#include "journal/piece_table.hpp"
+#include "journal/task_tables.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::size_t most_warnings_per_table = 10;
+
+/// A journal gets its name only when it is whole, so a short or empty one is always damage.
+void create_journal(const std::string& folder, const RunIdentity& identity, Lease& lease) {
+  const std::string path = database_path(folder);
+  const std::string draft = path + "-draft";
+  // The rollback file of a journal that was removed must not be played into the new one.
+  for (const std::string& stale : {draft, draft + "-journal", path + "-journal", snapshot_path(folder)}) {
+    ::unlink(stale.c_str());
+  }
+  {
+    Database database(draft, lease);
+    database.transact([&] {
+      create_tables(database);
+      write_run_record(database,
+                       {random_bits(), identity.seed.value_or(fresh_seed()), identity.ingredients, {}});
+    });
+  }
+  const std::string action = "make the journal " + path;
+  lease.confirm();
+  if (::rename(draft.c_str(), path.c_str()) != 0) throw_errno(action);
+  sync_folder(folder);
+}
+
+std::string find_or_create_journal(const std::string& folder, const RunIdentity& identity, Lease& lease) {
+  std::string path = database_path(folder);
+  if (!path_exists(path)) create_journal(folder, identity, lease);
+  check_header(path);
+  return path;
+}
+
+RunRecord checked_record(Database& database) {
+  check_structure(database);
+  return read_run_record(database);
+}
+
+}  // namespace
+
+struct Journal::State {
+  State(const std::string& path, const RunIdentity& identity)
+      : folder(make_run_folder(path)),
+        lease(folder),
+        database(find_or_create_journal(folder, identity, lease), lease),
+        record(checked_record(database)),
+        record_is_stale(check_same_run(folder, record, identity)),
+        files(folder),
+        mark_table(database, record.salt),
+        piece_table(database, files, record.salt),
+        failure_table(database, record.salt) {
+    record.ingredients = identity.ingredients;
+    opening_annotation = record.annotation;
+    verify_and_repair();
+  }
+
+  void verify_and_repair();
+  template <class Rows>
+  void discard(Rows& table, const Damage& damage);
+
+  void require_owner() const;
+  std::optional<Index> check(const JournalUpdate& update) const;
+  void commit(const JournalUpdate& update);
+  void apply(const JournalUpdate& update, FileChanges& changes);
+
+  unsigned generation = fork_generation();
+  std::string folder;
+  Lease lease;
+  Database database;
+  RunRecord record;
+  bool record_is_stale;
+  ValueFiles files;
+  MarkTable mark_table;
+  PieceTable piece_table;
+  FailureTable failure_table;
+  /// The count of the last stored mark.
+  std::optional<Index> covered;
+
+  std::vector<InputMark> marks;
+  std::vector<Range> finished;
+  std::string opening_annotation;
+  std::vector<std::string> warnings;
+};
+
+void Journal::State::verify_and_repair() {
+  Damage bad_marks;
+  Damage bad_pieces;
+  Damage bad_failures;
+  marks = mark_table.verify(bad_marks);
+  if (!marks.empty()) covered = marks.back().count;
+  PieceTable::Sound sound = piece_table.verify(covered.value_or(0), bad_pieces);
+  finished = std::move(sound.ranges);
+  failure_table.verify(bad_failures);
+
+  lease.confirm();
+  // They must go now: a later mark would vouch for pieces that came from unknown items.
+  if (!bad_marks.empty() || !bad_pieces.empty() || !bad_failures.empty()) {
+    database.transact([&] {
+      discard(mark_table, bad_marks);
+      discard(piece_table, bad_pieces);
+      discard(failure_table, bad_failures);
+    });
+  }
+  files.remove_all_but(std::move(sound.files));
+}
+
+template <class Rows>
+void Journal::State::discard(Rows& table, const Damage& damage) {
+  for (const DamagedRow& row : damage) table.erase(row.key);
+  const std::size_t shown = std::min(damage.size(), most_warnings_per_table);
+  for (const DamagedRow& row : std::span(damage).first(shown)) {
+    warnings.push_back(text("damage in the journal {}: {}", database.path(), row.warning));
+  }
+  if (shown < damage.size()) warnings.back() += text(" (and {} more like it)", damage.size() - shown);
+}
+
+void Journal::State::require_owner() const {
+  if (generation == fork_generation()) return;
+  throw JournalError(text("the journal in {} belongs to the process that opened it, not to a fork", folder));
+}
+
+/// Refuses an update that the next opening would take for damage. Returns the count of its last mark.
+std::optional<Index> Journal::State::check(const JournalUpdate& update) const {
+  std::optional<Index> last = covered;
+  for (const InputMark& mark : update.marks) {
+    if (mark.count > most_tasks || (last && mark.count <= *last)) {
+      throw JournalError(text("the journal in {} cannot take a mark at {} after the one at {}", folder,
+                              mark.count, last.value_or(0)));
+    }
+    last = mark.count;
+  }
+  for (const Piece& piece : update.pieces) {
+    if (piece.range.lo >= piece.range.hi || piece.range.hi > last.value_or(0)) {
+      throw JournalError(text("the journal in {} cannot take the piece [{}, {}) with marks up to {}", folder,
+                              piece.range.lo, piece.range.hi, last.value_or(0)));
+    }
+  }
+  return last;
+}
+
+void Journal::State::commit(const JournalUpdate& update) {
+  require_owner();
+  const std::optional<Index> newly_covered = check(update);
+  lease.confirm();
+  FileChanges changes;
+  // If the COMMIT itself fails it may still have landed, so its files stay for the next opening to judge.
+  database.transact([&] {
+    try {
+      apply(update, changes);
+    } catch (...) {
+      files.remove(changes.made);
+      throw;
+    }
+  });
+  covered = newly_covered;
+  record_is_stale = false;
+  if (update.annotation) record.annotation = *update.annotation;
+  files.remove(changes.obsolete);
+}
+
+void Journal::State::apply(const JournalUpdate& update, FileChanges& changes) {
+  if (record_is_stale || (update.annotation && *update.annotation != record.annotation)) {
+    write_run_record(database, {record.salt, record.seed, record.ingredients,
+                                update.annotation.value_or(record.annotation)});
+  }
+  for (const InputMark& mark : update.marks) mark_table.add(mark);
+  for (const Range& range : update.dropped) piece_table.erase_within(range, changes);
+  for (const Piece& piece : update.pieces) {
+    piece_table.put(piece, changes);
+    failure_table.erase_within(piece.range);
+  }
+  for (const Failure& failure : update.failures) failure_table.put(failure);
+  if (!changes.made.empty()) files.sync_names();
+}
+
+Journal::Journal(const std::string& folder, const RunIdentity& identity)
+    : state_(with_journal_errors([&] { return std::make_unique<State>(folder, identity); })) {}
+
+Journal::~Journal() {
+  // In a forked child the lease, its thread and any open transaction are still the parent's.
+  if (state_->generation != fork_generation()) std::ignore = state_.release();
+}
+
+const std::string& Journal::folder() const { return state_->folder; }
+std::uint64_t Journal::seed() const { return state_->record.seed; }
+const std::vector<InputMark>& Journal::marks() const { return state_->marks; }
+const std::vector<Range>& Journal::finished() const { return state_->finished; }
+const std::string& Journal::annotation() const { return state_->opening_annotation; }
+const std::vector<std::string>& Journal::warnings() const { return state_->warnings; }
+
+Packet Journal::load(Range range) {
+  state_->require_owner();
+  return with_journal_errors([&] { return state_->piece_table.load(range); });
+}
+
+void Journal::commit(const JournalUpdate& update) {
+  with_journal_errors([&] { state_->commit(update); });
+}
+
+}  // namespace fanfold::detail

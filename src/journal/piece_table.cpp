@@ -1,0 +1,167 @@
+#include "journal/piece_table.hpp"
+
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+#include "journal/format.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::size_t largest_inline = 1U << 20U;
+
+std::string describe(Range range) {
+  return range.size() == 1 ? text("task {}", range.lo) : text("tasks {} to {}", range.lo, range.hi - 1);
+}
+
+std::string sizes_of(const std::vector<Blob>& attachments) {
+  std::string sizes;
+  for (const Blob& attachment : attachments) {
+    const std::uint64_t size = attachment.size();
+    sizes += chars_of(std::as_bytes(std::span(&size, 1)));
+  }
+  return sizes;
+}
+
+/// Cuts the attachments off the end of `whole`; the body is what remains.
+Packet split(const Blob& whole, std::string_view sizes) {
+  Packet packet{{}, std::vector<Blob>(sizes.size() / sizeof(std::uint64_t))};
+  std::size_t end = whole.size();
+  for (std::size_t position = packet.attachments.size(); position-- > 0;) {
+    std::uint64_t size = 0;
+    std::memcpy(&size, sizes.data() + position * sizeof size, sizeof size);
+    if (size > end) throw JournalError("a stored piece is smaller than its attachments");
+    end -= size;
+    packet.attachments[position] = whole.slice(end, size);
+  }
+  packet.body = whole.slice(0, end);
+  return packet;
+}
+
+std::string_view join(const Packet& packet, Bytes& buffer) {
+  const auto append = [&buffer](const Blob& blob) {
+    blob.read(0, {buffer.extend(blob.size()), blob.size()});
+  };
+  buffer.truncate(0);
+  append(packet.body);
+  for (const Blob& attachment : packet.attachments) append(attachment);
+  return chars_of(buffer.view());
+}
+
+}  // namespace
+
+struct PieceTable::Row {
+  /// The first task. The upper 32 bits are the number of a tree, which is 0 in this version.
+  std::uint64_t place = 0;
+  std::uint64_t tasks = 0;
+  /// 0 if the content is in the row.
+  std::uint64_t file = 0;
+  std::uint64_t bytes = 0;
+  std::string_view attachments;
+  std::uint64_t checksum = 0;
+  std::string_view content;
+
+  static Row at(const Statement& row) {
+    return {row.number(0), row.number(1), row.number(2), row.number(3),
+            row.bytes(4),  row.number(5), row.bytes(6)};
+  }
+  Range range() const { return {place, place + tasks}; }
+  /// The checksum is the content's hash, started from this.
+  std::uint64_t seed(std::uint64_t salt) const {
+    return row_checksum(salt, Table::pieces, place, tasks, file, bytes, attachments);
+  }
+};
+
+PieceTable::PieceTable(Database& database, const ValueFiles& files, std::uint64_t salt)
+    : database_(database),
+      files_(files),
+      salt_(salt),
+      one_(database, "SELECT * FROM pieces WHERE place = ? AND tasks = ?"),
+      before_(database, "SELECT place, tasks, file FROM pieces WHERE place < ? ORDER BY place DESC"),
+      erase_(database, "DELETE FROM pieces WHERE place BETWEEN ? AND ?"),
+      insert_(database, "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?)") {}
+
+std::string PieceTable::fault_of(const Row& row) const {
+  if (row.file != 0) return fault_of_file(row);
+  return chain(row.seed(salt_), row.content) == row.checksum ? "" : "the row fails its checksum";
+}
+
+std::string PieceTable::fault_of_file(const Row& row) const {
+  const std::string path = files_.path_of(row.file);
+  const std::optional<Blob> content = files_.open(row.file);
+  if (!content) return text("the file {} is missing", path);
+  if (content->size() != row.bytes) {
+    return text("the file {} has {} in place of {}", path, counted(content->size(), "byte"), row.bytes);
+  }
+  Hasher hasher(row.seed(salt_));
+  hasher.add(*content);
+  return hasher.digest() == row.checksum ? "" : text("the file {} fails its checksum", path);
+}
+
+PieceTable::Sound PieceTable::verify(Index covered, Damage& damage) {
+  Sound sound;
+  Statement all(database_, "SELECT * FROM pieces ORDER BY place");
+  while (all.next()) {
+    const Row row = Row::at(all);
+    std::string fault = fault_of(row);
+    if (fault.empty() && row.range().hi > covered) fault = "the digest of their items is lost";
+    if (fault.empty() && !sound.ranges.empty() && row.place < sound.ranges.back().hi) {
+      fault = "they overlap other results";
+    }
+    if (fault.empty()) {
+      sound.ranges.push_back(row.range());
+      if (row.file != 0) sound.files.push_back(row.file);
+    } else {
+      damage.push_back(
+          {row.place, text("the results of {} are computed again: {}", describe(row.range()), fault)});
+    }
+  }
+  return sound;
+}
+
+Packet PieceTable::load(Range range) {
+  one_.start(range.lo, range.size());
+  if (!one_.next())
+    throw JournalError(text("the journal {} holds no piece of {}", database_.path(), describe(range)));
+  const Row row = Row::at(one_);
+  // Opening has read each file once, which is enough for what may be gigabytes.
+  const std::optional<Blob> whole = row.file != 0 ? files_.open(row.file) : Blob::copy(bytes_of(row.content));
+  if (!whole || whole->size() != row.bytes || (row.file == 0 && !fault_of(row).empty())) {
+    throw JournalError(
+        text("the results of {} in the journal {} were damaged while in use: run again to redo them",
+             describe(range), database_.path()));
+  }
+  Packet packet = split(*whole, row.attachments);
+  one_.stop();
+  return packet;
+}
+
+void PieceTable::erase_from(Range range, bool straddlers_too, FileChanges& changes) {
+  std::optional<Index> first;
+  std::optional<Index> last;
+  for (before_.start(std::min(range.hi, most_tasks)); before_.next();) {
+    const Range stored{before_.number(0), before_.number(0) + before_.number(1)};
+    if (stored.hi <= range.lo) break;
+    if (!straddlers_too && (stored.lo < range.lo || stored.hi > range.hi)) continue;
+    first = stored.lo;
+    if (!last) last = stored.lo;
+    if (before_.number(2) != 0) changes.obsolete.push_back(before_.number(2));
+  }
+  before_.stop();
+  if (first && last) erase_.run(*first, *last);
+}
+
+void PieceTable::put(const Piece& piece, FileChanges& changes) {
+  erase_from(piece.range, true, changes);
+  const std::string attachments = sizes_of(piece.content.attachments);
+  Row row{piece.range.lo, piece.range.size(), 0, piece.content.size(), attachments};
+  if (row.bytes > largest_inline) {
+    row.file = changes.made.emplace_back(ValueFiles::fresh_name());
+    row.checksum = files_.write(row.file, piece.content, row.seed(salt_));
+  } else {
+    row.content = join(piece.content, joined_);
+    row.checksum = chain(row.seed(salt_), row.content);
+  }
+  insert_.run(row.place, row.tasks, row.file, row.bytes, row.attachments, row.checksum, row.content);
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,60 @@
+#include "journal/run_record.hpp"
+
+#include "base/text.hpp"
+#include "journal/database.hpp"
+#include "journal/format.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::uint64_t only_row = 1;
+
+std::vector<Ingredient> read_ingredients(Database& database, std::uint64_t salt) {
+  std::vector<Ingredient> ingredients;
+  Statement row(database, "SELECT position, name, value, forceable, readable, checksum FROM ingredients");
+  while (row.next()) {
+    if (row.number(5) != row_checksum(salt, Table::ingredients, row.number(0), row.bytes(1), row.bytes(2),
+                                      row.number(3), row.number(4))) {
+      throw_damaged(database.path(),
+                    text("row {} of the run's fingerprint fails its checksum", row.number(0)));
+    }
+    ingredients.push_back(
+        {std::string(row.bytes(1)), std::string(row.bytes(2)), row.number(3) != 0, row.number(4) != 0});
+  }
+  return ingredients;
+}
+
+}  // namespace
+
+RunRecord read_run_record(Database& database) {
+  Statement row(database, "SELECT id, salt, seed, ingredients, annotation, checksum FROM run");
+  if (!row.next()) throw_damaged(database.path(), "the row that describes the run is missing");
+  const std::uint64_t salt = row.number(1);
+  if (row.number(5) !=
+      row_checksum(salt, Table::run, row.number(0), row.number(2), row.number(3), row.bytes(4))) {
+    throw_damaged(database.path(), "the row that describes the run fails its checksum");
+  }
+  RunRecord record{salt, row.number(2), read_ingredients(database, salt), std::string(row.bytes(4))};
+  if (record.ingredients.size() != row.number(3)) {
+    throw_damaged(database.path(), text("the run's fingerprint has {} in place of {}",
+                                        counted(record.ingredients.size(), "row"), row.number(3)));
+  }
+  return record;
+}
+
+void write_run_record(Database& database, const RunRecord& record) {
+  database.execute("DELETE FROM run; DELETE FROM ingredients");
+  const std::uint64_t count = record.ingredients.size();
+  Statement(database, "INSERT INTO run VALUES (?, ?, ?, ?, ?, ?)")
+      .run(only_row, record.salt, record.seed, count, record.annotation,
+           row_checksum(record.salt, Table::run, only_row, record.seed, count, record.annotation));
+
+  Statement insert(database, "INSERT INTO ingredients VALUES (?, ?, ?, ?, ?, ?)");
+  for (std::uint64_t position = 0; position < count; ++position) {
+    const auto& [name, value, forceable, readable] = record.ingredients[position];
+    insert.run(position, name, value, forceable, readable,
+               row_checksum(record.salt, Table::ingredients, position, name, value, forceable, readable));
+  }
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "journal/identity.hpp"
+
+namespace fanfold::detail {
+
+class Database;
+
+/// Whose journal it is: the tables `run` and `ingredients`.
+struct RunRecord {
+  std::uint64_t salt = 0;
+  std::uint64_t seed = 0;
+  std::vector<Ingredient> ingredients;
+  std::string annotation;
+};
+
+/// Throws `JournalError` if any of it is damaged or missing.
+RunRecord read_run_record(Database& database);
+
+/// Replaces the stored one, within a transaction.
+void write_run_record(Database& database, const RunRecord& record);
+
+}  // namespace fanfold::detail

@@ -1,0 +1,184 @@
+#include "journal/snapshot.hpp"
+
+#include <chrono>
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "journal/folder.hpp"
+#include "journal/lease.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::uint64_t snapshot_version = 1;
+/// The file is rewritten often, so it stays small whatever a task says.
+constexpr std::size_t longest_text = 16U << 10U;
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+/// JSON has no numbers that are not finite, so those are strings.
+Json real(std::optional<double> number) {
+  if (!number || std::isfinite(*number)) return or_null(number);
+  if (std::isnan(*number)) return "nan";
+  return *number > 0 ? "inf" : "-inf";
+}
+
+double real_from(const Json& json) {
+  if (json == "nan") return std::numeric_limits<double>::quiet_NaN();
+  if (json == "inf") return std::numeric_limits<double>::infinity();
+  if (json == "-inf") return -std::numeric_limits<double>::infinity();
+  return json.get<double>();
+}
+
+std::optional<double> optional_real_from(const Json& json) {
+  if (json.is_null()) return std::nullopt;
+  return real_from(json);
+}
+
+template <class Enum>
+Enum named(const Json& json, Enum last) {
+  const auto name = json.get<std::string>();
+  for (int number = 0; number <= static_cast<int>(last); ++number) {
+    if (name_of(static_cast<Enum>(number)) == name) return static_cast<Enum>(number);
+  }
+  throw Error(text("{} is not a known name", excerpt(name)));
+}
+
+void put_progress(Json& json, const Progress& progress) {
+  json["done"] = progress.done;
+  json["failed"] = progress.failed;
+  json["resumed"] = progress.resumed;
+  json["total"] = or_null(progress.total);
+  json["elapsed_seconds"] = real(progress.elapsed_seconds);
+  json["tasks_per_second"] = real(progress.tasks_per_second);
+  json["seconds_left"] = real(progress.seconds_left);
+  Json& estimate = json["estimate"];
+  if (!progress.estimate) return;
+  estimate["value"] = real(progress.estimate->value);
+  estimate["stderr"] = real(progress.estimate->standard_error);
+}
+
+Progress progress_from(const Json& json) {
+  Progress progress;
+  json.at("done").get_to(progress.done);
+  json.at("failed").get_to(progress.failed);
+  json.at("resumed").get_to(progress.resumed);
+  if (!json.at("total").is_null()) progress.total = json.at("total").get<Index>();
+  progress.elapsed_seconds = real_from(json.at("elapsed_seconds"));
+  progress.tasks_per_second = real_from(json.at("tasks_per_second"));
+  progress.seconds_left = optional_real_from(json.at("seconds_left"));
+  if (const Json& estimate = json.at("estimate"); !estimate.is_null()) {
+    progress.estimate = Estimate{real_from(estimate.at("value")), optional_real_from(estimate.at("stderr"))};
+  }
+  return progress;
+}
+
+Json failure_json(const Failure& failure) {
+  Json json;
+  json["index"] = failure.index;
+  json["kind"] = std::string(name_of(failure.kind));
+  json["message"] = failure.message.substr(0, longest_text);
+  json["traceback"] = failure.traceback.substr(0, longest_text);
+  return json;
+}
+
+Failure failure_from(const Json& json) {
+  return {json.at("index").get<Index>(), named(json.at("kind"), FailureKind::timeout),
+          json.at("message").get<std::string>(), json.at("traceback").get<std::string>()};
+}
+
+/// Adds the snapshot's fields to `json`, and prints it.
+std::string print(Json json, const Snapshot& snapshot, double updated) {
+  json["version"] = snapshot_version;
+  json["updated"] = updated;
+  json["title"] = snapshot.title.substr(0, longest_text);
+  json["fold"] = snapshot.fold;
+  json["seed"] = snapshot.seed;
+  put_progress(json, snapshot.progress);
+  json["stop_reason"] = snapshot.stop_reason ? Json(std::string(name_of(*snapshot.stop_reason))) : Json();
+  json["error"] = snapshot.error.empty() ? Json() : Json(snapshot.error.substr(0, longest_text));
+  Json& failures = json["failures"] = Json::array();
+  for (const Failure& failure : snapshot.failures) failures.push_back(failure_json(failure));
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+Snapshot snapshot_from(const Json& json) {
+  Snapshot snapshot;
+  json.at("title").get_to(snapshot.title);
+  json.at("fold").get_to(snapshot.fold);
+  json.at("seed").get_to(snapshot.seed);
+  snapshot.progress = progress_from(json);
+  for (const Json& failure : json.at("failures")) snapshot.failures.push_back(failure_from(failure));
+  if (!json.at("stop_reason").is_null())
+    snapshot.stop_reason = named(json.at("stop_reason"), StopReason::interrupted);
+  if (!json.at("error").is_null()) json.at("error").get_to(snapshot.error);
+  return snapshot;
+}
+
+void read_snapshot(const std::string& path, RunStatus& status) {
+  const std::string content = read_file(path);
+  std::uint64_t version = 0;
+  try {
+    const Json json = Json::parse(content);
+    json.at("version").get_to(version);
+    if (version <= snapshot_version) {
+      status.snapshot = snapshot_from(json);
+      json.at("updated").get_to(status.updated);
+      return;
+    }
+  } catch (const std::exception& error) {
+    throw JournalError(
+        text("the status file {} is damaged: {}. It holds no results, and resuming the run rewrites it", path,
+             excerpt(error.what(), 200)));
+  }
+  throw JournalError(
+      text("the status file {} has version {}, and this release reads up to version {}: upgrade Fanfold",
+           path, version, snapshot_version));
+}
+
+}  // namespace
+
+void write_snapshot(const std::string& folder, const Snapshot& snapshot) {
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+  const std::string content = print(Json::object(), snapshot, now.count());
+  with_journal_errors([&] { replace_file(snapshot_path(folder), bytes_of(content), false); });
+}
+
+RunStatus read_status(const std::string& folder) {
+  return with_journal_errors([&] {
+    if (!path_exists(folder)) throw JournalError(text("there is no run folder {}: check the path", folder));
+    const bool has_snapshot = path_exists(snapshot_path(folder));
+    if (!has_snapshot && !path_exists(database_path(folder))) {
+      throw JournalError(
+          text("{} holds no run: give the folder that was passed as --run-dir or run_dir", folder));
+    }
+    // The lease comes first, or a run that ends between the two readings would seem killed.
+    RunStatus status;
+    status.holder = lease_holder(folder);
+    if (has_snapshot) read_snapshot(snapshot_path(folder), status);
+    return status;
+  });
+}
+
+std::string_view state_of(const RunStatus& status) {
+  if (status.holder) return "running";
+  if (!status.snapshot.error.empty()) return "failed";
+  return status.snapshot.stop_reason ? name_of(*status.snapshot.stop_reason) : "killed";
+}
+
+std::string json_of(const RunStatus& status) {
+  Json json;
+  json["state"] = std::string(state_of(status));
+  json["holder"] = or_null(status.holder);
+  return print(std::move(json), status.snapshot, status.updated);
+}
+
+}  // namespace fanfold::detail

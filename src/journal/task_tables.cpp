@@ -1,0 +1,59 @@
+#include "journal/task_tables.hpp"
+
+#include "base/text.hpp"
+#include "journal/format.hpp"
+
+namespace fanfold::detail {
+
+MarkTable::MarkTable(Database& database, std::uint64_t salt)
+    : salt_(salt),
+      all_(database, "SELECT items, digest, checksum FROM marks ORDER BY items"),
+      erase_(database, "DELETE FROM marks WHERE items = ?"),
+      insert_(database, "INSERT INTO marks VALUES (?, ?, ?)") {}
+
+std::vector<InputMark> MarkTable::verify(Damage& damage) {
+  std::vector<InputMark> marks;
+  for (all_.start(); all_.next();) {
+    const InputMark mark{all_.number(0), all_.number(1)};
+    if (all_.number(2) == row_checksum(salt_, Table::marks, mark.count, mark.digest)) {
+      marks.push_back(mark);
+    } else {
+      damage.push_back({mark.count, text("the digest of the first {} fails its checksum, and is set aside",
+                                         counted(mark.count, "item"))});
+    }
+  }
+  return marks;
+}
+
+void MarkTable::add(const InputMark& mark) {
+  insert_.run(mark.count, mark.digest, row_checksum(salt_, Table::marks, mark.count, mark.digest));
+}
+
+FailureTable::FailureTable(Database& database, std::uint64_t salt)
+    : salt_(salt),
+      all_(database, "SELECT task, kind, message, traceback, checksum FROM failures"),
+      erase_(database, "DELETE FROM failures WHERE task BETWEEN ? AND ?"),
+      insert_(database, "INSERT OR REPLACE INTO failures VALUES (?, ?, ?, ?, ?)") {}
+
+void FailureTable::verify(Damage& damage) {
+  for (all_.start(); all_.next();) {
+    const std::uint64_t task = all_.number(0);
+    if (all_.number(4) !=
+        row_checksum(salt_, Table::failures, task, all_.number(1), all_.bytes(2), all_.bytes(3))) {
+      damage.push_back(
+          {task, text("the record of how task {} failed fails its checksum, and is set aside", task)});
+    }
+  }
+}
+
+void FailureTable::put(const Failure& failure) {
+  // However much a task says, its row stays within SQLite's limits.
+  constexpr std::size_t longest_text = 512U << 10U;
+  const auto kind = static_cast<std::uint64_t>(failure.kind);
+  const auto message = std::string_view(failure.message).substr(0, longest_text);
+  const auto traceback = std::string_view(failure.traceback).substr(0, longest_text);
+  insert_.run(failure.index, kind, message, traceback,
+              row_checksum(salt_, Table::failures, failure.index, kind, message, traceback));
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "journal/damage.hpp"
+#include "journal/database.hpp"
+#include "journal/journal.hpp"
+
+namespace fanfold::detail {
+
+/// The table `marks`.
+class MarkTable {
+ public:
+  MarkTable(Database& database, std::uint64_t salt);
+
+  /// The sound marks, in order.
+  std::vector<InputMark> verify(Damage& damage);
+  void erase(std::uint64_t key) { erase_.run(key); }
+  void add(const InputMark& mark);
+
+ private:
+  std::uint64_t salt_;
+  Statement all_;
+  Statement erase_;
+  Statement insert_;
+};
+
+/// The table `failures`. It is a record for people: a resumed run tries those tasks anew.
+class FailureTable {
+ public:
+  FailureTable(Database& database, std::uint64_t salt);
+
+  void verify(Damage& damage);
+  void erase(std::uint64_t key) { erase_.run(key, key); }
+  void erase_within(Range range) { erase_.run(range.lo, range.hi - 1); }
+  void put(const Failure& failure);
+
+ private:
+  std::uint64_t salt_;
+  Statement all_;
+  Statement erase_;
+  Statement insert_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/packet.hpp"
+
+namespace fanfold::detail {
+
+/// The immutable files that hold large pieces. Each is named by a random number other than 0.
+class ValueFiles {
+ public:
+  explicit ValueFiles(const std::string& run_folder);
+
+  static std::uint64_t fresh_name();
+  std::string path_of(std::uint64_t name) const;
+
+  /// Writes and syncs the body and then the attachments. Returns their hash, started from `seed`.
+  std::uint64_t write(std::uint64_t name, const Packet& content, std::uint64_t seed) const;
+  /// Makes the names of new files survive a power cut.
+  void sync_names() const;
+  /// None if the file is missing. Any other fault may pass, and so is thrown.
+  std::optional<Blob> open(std::uint64_t name) const;
+  void remove(const std::vector<std::uint64_t>& names) const;
+  void remove_all_but(std::vector<std::uint64_t> kept) const;
+
+ private:
+  std::string folder_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,3 @@
+fanfold_layer(view
+  SOURCES figures.cpp progress_bar.cpp progress_line.cpp status_report.cpp
+  USES journal)

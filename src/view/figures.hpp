@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "fanfold/outcome.hpp"
+
+namespace fanfold::detail {
+
+enum class Charset { ascii, utf8 };
+
+/// What the environment's locale says, whether or not the program has called `setlocale`.
+Charset locale_charset();
+
+/// "1,234,567".
+std::string format_count(Index count);
+
+/// "250/1,000 (25%)", or "250" with no total. Failed tasks count as ended.
+std::string format_position(const Progress& progress);
+
+/// "42s", "3m05s", "2h07m", "3d04h".
+std::string format_duration(double seconds);
+
+/// "12.3k/s", "4.50/s", or "2.0/min" for slow tasks.
+std::string format_rate(double per_second);
+
+/// "0.3312 ± 0.0021": the error to two digits, and the value to the same place.
+std::string format_estimate(const Estimate& estimate, Charset charset);
+
+}  // namespace fanfold::detail
