@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "table/encoding.hpp"
+#include "table/charset.hpp"
 
 namespace fanfold::detail {
 
@@ -29,8 +29,7 @@ class ItemSplitter {
   std::optional<std::string_view> next();
 
  private:
-  std::size_t find_delimiter();
-  std::string_view checked_line(std::string_view line) const;
+  std::string_view checked_line(std::string_view line, bool terminated) const;
 
   std::string name_;
   Delimiter delimiter_;

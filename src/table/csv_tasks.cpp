@@ -1,0 +1,148 @@
+#include "table/csv_tasks.hpp"
+
+#include "base/text.hpp"
+#include "table/csv_layout.hpp"
+#include "table/decimal_comma.hpp"
+#include "table/number_text.hpp"
+#include "table/stray_rows.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// Quotes mark a value as text, unless the writer quoted everything.
+bool quotes_everything(const Record& record) {
+  return std::all_of(record.fields.begin(), record.fields.end(),
+                     [](const Field& field) { return field.quoted || field.raw.empty(); });
+}
+
+/// The rows below a header.
+class CsvBody {
+ public:
+  CsvBody(std::string_view content, std::string name, CsvLayout layout)
+      : content_(content), name_(std::move(name)), layout_(std::move(layout)) {
+    for (std::size_t field = 0; field < layout_.names.size(); ++field) {
+      if (is_column(field)) columns_.push_back(field);
+    }
+    if (columns_.empty()) refuse(name_, layout_.header.line, "no column has a name; name them in the header");
+  }
+
+  TaskTable read() {
+    const std::vector<bool> converts = survey_decimals();
+    std::vector<std::string> names;
+    for (const std::size_t field : columns_) names.push_back(layout_.names[field]);
+    TaskTable table(std::move(names));
+    for_each_value([&](std::size_t column, const Field& field, bool may_be_number) {
+      if (const auto number =
+              converts[column] && may_be_number ? with_decimal_point(field.raw) : std::nullopt) {
+        table.append(*number);
+      } else if (field.quoted) {
+        table.append(field.value());
+      } else {
+        table.append(field.raw);
+      }
+    });
+    if (starts_with_units(table)) {
+      refuse(name_, first_line_,
+             "this row looks like units, not a task; delete it, or move it down if it is one");
+    }
+    if (ends_with_totals(table)) {
+      refuse(name_, line_, "this row looks like totals, not a task; delete it, or move it up if it is one");
+    }
+    return table;
+  }
+
+ private:
+  bool is_column(std::size_t field) const {
+    return (field == 0 && layout_.has_row_labels) ||
+           (field < layout_.names.size() && !layout_.names[field].empty());
+  }
+
+  std::vector<bool> survey_decimals() {
+    DecimalSurvey survey(columns_.size());
+    if (layout_.separator != ',' && content_.find(',') != std::string_view::npos) {
+      for_each_value([&](std::size_t column, const Field& field, bool may_be_number) {
+        if (may_be_number) survey.see(column, field.raw, line_);
+      });
+    }
+    return survey.columns_to_convert(name_, layout_.separator);
+  }
+
+  template <class Visit>
+  void for_each_value(Visit visit) {
+    RecordReader reader(content_, layout_.separator);
+    const bool quotes_header = layout_.separator == ';' && quotes_everything(layout_.header);
+    for (Record record; reader.read(record);) {
+      if (record.line <= layout_.header.line || is_comment(record)) continue;
+      check(record);
+      line_ = record.line;
+      if (first_line_ == 0) {
+        first_line_ = line_;
+        starts_with_numbers_ = is_number(record.fields[0].raw);
+      }
+      const bool quotes_mean_nothing = quotes_header && quotes_everything(record);
+      for (std::size_t column = 0; column < columns_.size(); ++column) {
+        const Field& field = record.fields[columns_[column]];
+        visit(column, field, !field.quoted || quotes_mean_nothing);
+      }
+    }
+  }
+
+  /// "#ff0000,3" is a task, so only a line that cannot be one is a comment.
+  bool is_comment(const Record& record) const {
+    return record.starts_with_hash() && record.fields.size() == 1 && columns_.size() > 1;
+  }
+
+  void check(const Record& record) const {
+    if (!record.fault.empty()) refuse(name_, record.line, record.fault);
+    if (record.starts_with_hash() && (starts_with_numbers_ || record.fields[0].raw.starts_with("# "))) {
+      refuse(name_, record.line,
+             "this row could be a task or a comment; delete it, or quote its first value");
+    }
+    const std::size_t width = columns_.back() + 1;
+    if (record.fields.size() < width || record.extent() > layout_.names.size()) refuse_ragged(record);
+    for (std::size_t field = 0; field < record.fields.size(); ++field) {
+      if (record.fields[field].raw.empty() || is_column(field)) continue;
+      refuse(name_, record.line,
+             text("{} is in column {}, which has no name on line {}; name the column, or remove the value",
+                  excerpt(record.fields[field].raw), field + 1, layout_.header.line));
+    }
+    const auto repeats_name = [&](std::size_t field) {
+      return record.fields[field].raw == layout_.header.fields[field].raw;
+    };
+    if (columns_.size() > 1 && std::all_of(columns_.begin(), columns_.end(), repeats_name)) {
+      refuse(name_, record.line, "the header is repeated here; delete this line");
+    }
+  }
+
+  [[noreturn]] void refuse_ragged(const Record& record) const {
+    const std::size_t width = columns_.back() + 1;
+    std::string advice = "give every column a value, or an empty field";
+    if (record.fields.size() > width) {
+      advice = text("put a value that holds {} in double quotes",
+                    excerpt(std::string_view(&layout_.separator, 1)));
+      if (width == 1 && layout_.separator == ',') advice += ", or add a first line sep=; for decimal commas";
+    }
+    if (first_line_ == 0) advice += text(", or delete line {} if it is a title", layout_.header.line);
+    refuse(name_, record.line,
+           text("the row has {}, but the header on line {} has {}; {}",
+                counted(record.fields.size(), "field"), layout_.header.line, width, advice));
+  }
+
+  std::string_view content_;
+  std::string name_;
+  CsvLayout layout_;
+  /// The fields that become columns.
+  std::vector<std::size_t> columns_;
+  std::size_t first_line_ = 0;
+  std::size_t line_ = 0;
+  bool starts_with_numbers_ = false;
+};
+
+}  // namespace
+
+TaskTable parse_csv_tasks(std::string_view content, const std::string& name, char usual_separator,
+                          Names mentioned) {
+  return CsvBody(content, name, find_layout(content, name, usual_separator, mentioned)).read();
+}
+
+}  // namespace fanfold::detail

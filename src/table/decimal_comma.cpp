@@ -1,0 +1,69 @@
+#include "table/decimal_comma.hpp"
+
+#include "base/text.hpp"
+#include "table/number_text.hpp"
+#include "table/scan.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+std::string_view take_digits(std::string_view& rest) {
+  const std::string_view digits(rest.begin(), std::find_if_not(rest.begin(), rest.end(), is_digit));
+  rest.remove_prefix(digits.size());
+  return digits;
+}
+
+}  // namespace
+
+std::optional<std::string> with_decimal_point(std::string_view value) {
+  std::string_view rest = value;
+  std::string result = consume(rest, "-") || consume(rest, "+") ? std::string(1, value[0]) : std::string();
+  const std::string_view leading = take_digits(rest);
+  if (leading.empty()) return std::nullopt;
+  result += leading;
+  while (consume(rest, ".") || consume(rest, "\u00A0") || consume(rest, "\u202F")) {
+    const std::string_view thousands = take_digits(rest);
+    if (leading.size() > 3 || leading[0] == '0' || thousands.size() != 3) return std::nullopt;
+    result += thousands;
+  }
+  if (!consume(rest, ",") || rest.empty() || !is_digit(rest[0])) return std::nullopt;
+  result.append(".").append(rest);
+  return is_number(result) ? std::optional(std::move(result)) : std::nullopt;
+}
+
+void DecimalSurvey::see(std::size_t column, std::string_view value, std::size_t line) {
+  if (value.find(',') != std::string_view::npos) {
+    Column& seen = columns_[column];
+    if (!with_decimal_point(value)) {
+      seen.has_other_comma = seen.has_other_comma || std::count(value.begin(), value.end(), ',') > 1;
+    } else if (seen.decimal_comma.line == 0) {
+      seen.decimal_comma = {value, line};
+    }
+  } else if (decimal_point_.line == 0 && value.find('.') != std::string_view::npos && is_number(value)) {
+    decimal_point_ = {value, line};
+  }
+}
+
+std::vector<bool> DecimalSurvey::columns_to_convert(const std::string& name, char separator) const {
+  std::vector<bool> converts;
+  for (const Column& column : columns_) {
+    const Sighting& comma = column.decimal_comma;
+    converts.push_back(comma.line != 0 && !column.has_other_comma);
+    if (!converts.back()) continue;
+    if (separator != ';') {
+      refuse(name, comma.line,
+             text("{} could be a list or a number with a comma; put text in double quotes, and write numbers "
+                  "as 1234.5 or separate the columns with semicolons",
+                  excerpt(comma.value)));
+    }
+    if (decimal_point_.line != 0) {
+      refuse(name, decimal_point_.line,
+             text("{} has a point, but {} on line {} has a decimal comma; use one decimal mark and no "
+                  "thousands marks, and put text in double quotes",
+                  excerpt(decimal_point_.value), excerpt(comma.value), comma.line));
+    }
+  }
+  return converts;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace fanfold::detail {
+
+/// "1234.5" for "1234,5", "1.234,5" or "1 234,5" with a no-break space. None for any other text.
+std::optional<std::string> with_decimal_point(std::string_view value);
+
+/// Sees a file's values, and decides in which columns a comma is a decimal mark.
+class DecimalSurvey {
+ public:
+  explicit DecimalSurvey(std::size_t width) : columns_(width) {}
+
+  void see(std::size_t column, std::string_view value, std::size_t line);
+
+  /// A flag per column. Throws `InvalidInput` where the commas could mean something else.
+  std::vector<bool> columns_to_convert(const std::string& name, char separator) const;
+
+ private:
+  struct Sighting {
+    std::string_view value;
+    std::size_t line = 0;
+  };
+  struct Column {
+    Sighting decimal_comma;
+    /// Whether some value, such as "1,2,3", shows that the column's commas are text.
+    bool has_other_comma = false;
+  };
+
+  std::vector<Column> columns_;
+  Sighting decimal_point_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,63 @@
+#include "table/item_splitter.hpp"
+
+#include "table/scan.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// Far above what a command line holds. It bounds the memory that a stream with no delimiter takes.
+constexpr std::size_t longest_item = 16U << 20U;
+
+}  // namespace
+
+ItemSplitter::ItemSplitter(std::string name, Delimiter delimiter)
+    : name_(std::move(name)), delimiter_(delimiter) {}
+
+void ItemSplitter::feed(std::string_view piece) {
+  if (item_start_ > text_.size() / 2) {
+    text_.erase(0, item_start_);
+    searched_ -= item_start_;
+    item_start_ = 0;
+  }
+  if (delimiter_ == Delimiter::nul) {
+    text_ += piece;
+  } else {
+    decoder_.feed(piece, text_);
+  }
+}
+
+void ItemSplitter::finish() {
+  decoder_.finish(text_);
+  finished_ = true;
+}
+
+std::optional<std::string_view> ItemSplitter::next() {
+  searched_ = std::min(text_.find(static_cast<char>(delimiter_), searched_), text_.size());
+  const bool terminated = searched_ < text_.size();
+  std::string_view item = std::string_view(text_).substr(item_start_, searched_ - item_start_);
+  if (item.size() > longest_item) {
+    refuse(name_, items_given_ + 1,
+           "an item is longer than 16 MiB; check the delimiter (-0 splits at NUL), or pass a file's name");
+  }
+  if (!terminated && !finished_) return std::nullopt;
+  if (delimiter_ == Delimiter::newline) item = checked_line(item, terminated);
+  if (!terminated && item.empty()) return std::nullopt;
+  if (terminated) ++searched_;
+  item_start_ = searched_;
+  ++items_given_;
+  return item;
+}
+
+std::string_view ItemSplitter::checked_line(std::string_view line, bool terminated) const {
+  // "1\0" "2\0" is also UTF-16 for "12". With no mark and no line end, a forgotten -0 is more likely.
+  const bool is_nul_delimited = decoder_.guessed() && items_given_ == 0 && !terminated;
+  if (is_nul_delimited || line.find('\0') != std::string_view::npos) {
+    refuse(name_, items_given_ + 1,
+           "a NUL byte or a broken character cannot be passed to a task; use -0 if NUL separates the items");
+  }
+  consume(line, byte_order_mark);  // On any line, since `cat` joins files that each have one.
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  return line;
+}
+
+}  // namespace fanfold::detail

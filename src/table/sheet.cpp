@@ -1,0 +1,100 @@
+#include "base/text.hpp"
+#include "table/charset.hpp"
+#include "table/number_text.hpp"
+#include "table/scan.hpp"
+#include "table/writers.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::size_t npos = std::string_view::npos;
+
+bool could_run_as_formula(std::string_view content) {
+  const std::size_t start = content.find_first_not_of(" \t\r\n");
+  return start != npos && std::string_view("=+-@").find(content[start]) != npos && !is_number(content);
+}
+
+std::string csv_field(std::string_view content) {
+  std::string field = could_run_as_formula(content) ? "'" : "";
+  for (const char character : content) field.append(character == '"' ? 2 : 1, character);
+  // Semicolons and tabs too, since spreadsheets in many countries split at them.
+  const bool needs_quotes = content.find_first_of(",;\t\"\r\n") != npos || trimmed(content) != content;
+  return needs_quotes ? text("\"{}\"", field) : field;
+}
+
+std::string printable(std::string_view content) {
+  std::string result;
+  while (!content.empty()) {
+    const std::string_view character = content.substr(0, std::max<std::size_t>(utf8_length(content), 1));
+    const auto code = static_cast<unsigned char>(character.back());
+    const bool is_control = character.size() == 1 ? code < 0x20 || code >= 0x7F : character < "\u00A0";
+    result += is_control ? text("\\x{:02x}", code) : std::string(character);
+    content.remove_prefix(character.size());
+  }
+  return result;
+}
+
+/// The cells that a terminal gives to well-formed UTF-8. UTF-8 sorts as its code points do.
+std::size_t display_width(std::string_view content) {
+  std::size_t width = 0;
+  while (!content.empty()) {
+    const std::string_view character = content.substr(0, utf8_length(content));
+    const auto lies_in = [&](std::string_view first, std::string_view last) {
+      return first <= character && character <= last;
+    };
+    const bool is_wide =
+        lies_in("\u2E80", "\uD7A3") || lies_in("\uFF01", "\uFF60") || lies_in("\U0001F300", "\U0003FFFD");
+    if (!lies_in("\u0300", "\u036F")) width += is_wide ? 2 : 1;
+    content.remove_prefix(character.size());
+  }
+  return width;
+}
+
+}  // namespace
+
+void Sheet::add_text(std::string_view content) { open_row_.push_back({std::string(content), false}); }
+void Sheet::add_integer(std::int64_t number) { open_row_.push_back({std::to_string(number), true}); }
+void Sheet::add_float(double number) { open_row_.push_back({float_text(number), true}); }
+void Sheet::end_row() { rows_.push_back(std::exchange(open_row_, {})); }
+
+std::string Sheet::csv() const {
+  std::string result;
+  for (const std::vector<Cell>& row : rows_) {
+    std::string_view separator;
+    for (const Cell& cell : row) {
+      result += std::exchange(separator, ",");
+      result += cell.is_number ? cell.content : csv_field(cell.content);
+    }
+    if (row.size() == 1 && row[0].content.empty()) result += "\"\"";  // Readers skip a blank line.
+    result += '\n';
+  }
+  return result;
+}
+
+std::string Sheet::aligned() const {
+  struct Column {
+    std::size_t width = 0;
+    bool has_numbers = false;
+  };
+  std::vector<Column> columns;
+  for (const std::vector<Cell>& row : rows_) {
+    columns.resize(std::max(columns.size(), row.size()));
+    for (std::size_t index = 0; index < row.size(); ++index) {
+      columns[index].width = std::max(columns[index].width, display_width(printable(row[index].content)));
+      columns[index].has_numbers |= row[index].is_number;
+    }
+  }
+  std::string result;
+  for (const std::vector<Cell>& row : rows_) {
+    for (std::size_t index = 0; index < row.size(); ++index) {
+      const std::string shown = printable(row[index].content);
+      const std::string padding(columns[index].width - display_width(shown), ' ');
+      result.append(columns[index].has_numbers ? padding + shown : shown + padding).append("  ");
+    }
+    while (result.ends_with(' ')) result.pop_back();
+    result += '\n';
+  }
+  return result;
+}
+
+}  // namespace fanfold::detail
