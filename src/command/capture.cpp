@@ -1,0 +1,48 @@
+#include "command/capture.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/files.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::size_t most_in_memory = 1U << 20U;
+
+}  // namespace
+
+Capture::Capture() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("make a pipe");
+  read_end_ = checked_fd(ends[0], "make a pipe");
+  write_end_ = checked_fd(ends[1], "make a pipe");
+}
+
+void Capture::collect() {
+  int waiting = 0;
+  if (::ioctl(read_end(), FIONREAD, &waiting) != 0) throw_errno("read a command's output");
+  if (memory_.size() + waiting > most_in_memory) spill();
+  const std::size_t before = memory_.size();
+  const ssize_t count = ::read(read_end(), memory_.extend(waiting), waiting);
+  if (count < 0) throw_errno("read a command's output");
+  memory_.truncate(before + count);
+}
+
+void Capture::spill() {
+  if (!file_) file_ = temporary_file();
+  write_all(file_.get(), memory_.view(), "keep a command's output in TMPDIR");
+  spilled_size_ += memory_.size();
+  memory_.truncate(0);
+}
+
+Blob Capture::finish() {
+  if (!file_) return memory_.empty() ? Blob() : Blob::own(std::move(memory_));
+  spill();
+  return Blob::file(file_.release(), spilled_size_);
+}
+
+}  // namespace fanfold::detail

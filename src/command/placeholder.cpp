@@ -1,0 +1,126 @@
+#include "command/placeholder.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "base/text.hpp"
+#include "command/words.hpp"
+#include "fanfold/error.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+using Part = Placeholder::Part;
+using Source = Placeholder::Source;
+constexpr std::size_t nowhere = std::string_view::npos;
+
+std::string_view without_extension(std::string_view path) {
+  const std::size_t last = path.find_last_of("./");
+  return last != nowhere && path[last] == '.' ? path.substr(0, last) : path;
+}
+
+std::string_view basename_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::string_view folder_of(std::string_view path) {
+  const std::size_t slash = path.rfind('/', path.find_last_not_of('/'));
+  if (slash == nowhere) return ".";
+  const std::size_t last = path.find_last_not_of('/', slash);
+  return last == nowhere ? "/" : path.substr(0, last + 1);
+}
+
+std::string_view part_of(std::string_view path, Part part) {
+  if (part == Part::no_extension) return without_extension(path);
+  if (part == Part::basename) return basename_of(path);
+  if (part == Part::folder) return folder_of(path);
+  return part == Part::stem ? without_extension(basename_of(path)) : path;
+}
+
+std::pair<std::string_view, Part> split_part(std::string_view name) {
+  static constexpr std::array<std::pair<std::string_view, Part>, 4> suffixes{
+      {{"//", Part::folder}, {"/.", Part::stem}, {"/", Part::basename}, {".", Part::no_extension}}};
+  for (const auto& [suffix, part] : suffixes) {
+    if (name.ends_with(suffix)) return {name.substr(0, name.size() - suffix.size()), part};
+  }
+  return {name, Part::whole};
+}
+
+std::optional<int> column_called(std::string_view name, std::span<const std::string> columns) {
+  if (name.empty()) return 0;
+  if (const auto position = parse_number<int>(name)) return position;
+  const auto found = std::find(columns.begin(), columns.end(), name);
+  if (found == columns.end()) return std::nullopt;
+  return static_cast<int>(found - columns.begin()) + 1;
+}
+
+// Whether one letter added, dropped, changed or swapped with the next turns one name into the other.
+bool differ_by_a_slip(std::string_view left, std::string_view right) {
+  const auto same = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
+  const bool is_short = std::max(left.size(), right.size()) < 3;
+  while (!left.empty() && !right.empty() && same(left.front(), right.front())) {
+    left.remove_prefix(1);
+    right.remove_prefix(1);
+  }
+  while (!left.empty() && !right.empty() && same(left.back(), right.back())) {
+    left.remove_suffix(1);
+    right.remove_suffix(1);
+  }
+  if (is_short) return left.empty() && right.empty();
+  if (left.size() <= 1 && right.size() <= 1) return true;
+  return left.size() == 2 && right.size() == 2 && same(left[0], right[1]) && same(left[1], right[0]);
+}
+
+void refuse_if_misspelt(std::string_view name, std::span<const std::string> columns) {
+  if (!is_name_with(name, "-") || is_listed(name, "print next exit getline")) return;  // awk's statements
+  for (const std::string& column : columns) {
+    if (!differ_by_a_slip(name, column)) continue;
+    throw InvalidInput(
+        text("the command has {{{}}}, but the task file's columns are {}: write {{{}}}, or put "
+             "a space inside the braces to keep them as typed",
+             name, joined(columns, ", "), column));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> Placeholder::values(const TaskValues& task) const {
+  if (source == Source::number) return {std::to_string(task.index + 1)};
+  if (source == Source::slot) return {std::to_string(task.slot + 1)};
+  if (source == Source::seed) return {std::to_string(task.seed)};
+  std::vector<std::string> parts;
+  const int width = static_cast<int>(task.columns.size());
+  for (int position = 1; position <= width; ++position) {
+    if (column == 0 || column == position || column == position - width - 1) {
+      parts.emplace_back(part_of(task.columns[position - 1], part));
+    }
+  }
+  return parts;
+}
+
+std::optional<Placeholder> parse_placeholder(std::string_view name, std::span<const std::string> columns) {
+  if (name.starts_with("ff.")) {
+    throw InvalidInput(text("the command has {{{}}}, but names that start with ff. are reserved", name));
+  }
+  if (name == "#") return Placeholder{Source::number};
+  if (name == "%") return Placeholder{Source::slot};
+  if (const auto column = column_called(name, columns)) return Placeholder{Source::columns, *column};
+  if (name == "seed") return Placeholder{Source::seed};
+  const auto [base, part] = split_part(name);
+  if (const auto column = column_called(base, columns)) return Placeholder{Source::columns, *column, part};
+  refuse_if_misspelt(base, columns);
+  return std::nullopt;
+}
+
+std::vector<std::string> names_in_braces(std::string_view command) {
+  std::vector<std::string> names;
+  for (std::size_t open = command.find('{'); open != nowhere; open = command.find('{', open + 1)) {
+    const std::size_t close = command.find_first_of("{}", open + 1);
+    if (close == nowhere || command[close] != '}' || (open > 0 && command[open - 1] == '$')) continue;
+    const std::string_view name = split_part(command.substr(open + 1, close - open - 1)).first;
+    const bool is_spaced = name.starts_with(' ') || name.ends_with(' ');
+    if (!is_spaced && name != "#" && name != "%" && !column_called(name, {})) names.emplace_back(name);
+  }
+  return names;
+}
+
+}  // namespace fanfold::detail

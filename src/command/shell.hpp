@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "command/script.hpp"
+
+namespace fanfold::detail {
+
+/// What `execve` takes.
+struct Invocation {
+  std::string path;
+  std::vector<std::string> arguments;
+};
+
+/// The words of a line that has no shell syntax beyond blanks and plain quotes.
+std::optional<std::vector<std::string>> plain_words(std::string_view line);
+
+/// The executable file that a command name means, on PATH unless the name has a slash.
+std::optional<std::string> find_program(const std::string& name);
+
+/// The bash functions in the environment, by name.
+std::map<std::string, std::string> exported_functions();
+
+/// Knows how the shell would run a line, and when it can be left out.
+class Shell {
+ public:
+  /// Bash, or sh if there is none.
+  Shell();
+  Shell(std::string path, Dialect dialect);
+
+  Dialect dialect() const { return dialect_; }
+  /// Whether the name means a keyword, a builtin or an exported function.
+  bool defines(const std::string& name) const;
+  /// Whether a start-up file may give any name a meaning.
+  bool reads_startup_file() const { return reads_startup_file_; }
+
+  Invocation through_shell(const std::string& line) const;
+  /// None if the line needs the shell.
+  std::optional<Invocation> direct(std::string_view line);
+
+ private:
+  std::string path_;
+  Dialect dialect_;
+  std::map<std::string, std::string> functions_;
+  bool reads_startup_file_;
+  /// The last name that was looked up, since most runs have only one.
+  std::string last_name_;
+  std::optional<std::string> last_program_;
+};
+
+}  // namespace fanfold::detail

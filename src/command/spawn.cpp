@@ -1,0 +1,143 @@
+#include "command/spawn.hpp"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/process.hpp"
+#include "command/capture.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr Duration time_to_clean_up = 500ms;
+
+struct Launch {
+  const char* path;
+  char* const* arguments;
+  int output;
+  int errors;
+  pid_t parent;
+  int error = 0;
+};
+
+// Runs in the parent's memory while the parent waits, on a stack that the sanitizer does not know.
+__attribute__((no_sanitize("address", "undefined"))) int become_command(void* argument) {
+  auto* launch = static_cast<Launch*>(argument);
+  ::setpgid(0, 0);
+  ::syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
+  if (::getppid() != launch->parent) return 127;
+  ::dup2(launch->output, STDOUT_FILENO);
+  ::dup2(launch->errors, STDERR_FILENO);
+  ::execve(launch->path, launch->arguments, environ);
+  launch->error = errno;
+  return 127;
+}
+
+class Child {
+ public:
+  explicit Child(std::atomic<pid_t>& process_group) : process_group_(process_group) {}
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child() {
+    if (pid_ <= 0) return;
+    kill_tree(pid_);
+    ::kill(-pid_, SIGKILL);
+    reap();
+  }
+
+  /// Returns the errno of `execve`, or 0.
+  int start(const Invocation& invocation) {
+    std::vector<char*> arguments;
+    arguments.reserve(invocation.arguments.size() + 1);
+    for (const std::string& argument : invocation.arguments) {
+      arguments.push_back(const_cast<char*>(argument.c_str()));
+    }
+    arguments.push_back(nullptr);
+    Launch launch{invocation.path.c_str(), arguments.data(), output_.write_end(), errors_.write_end(),
+                  ::getpid()};
+    alignas(16) std::array<std::byte, 32U << 10U> stack;
+    int exit_notice = -1;
+    pid_ = ::clone(become_command, stack.data() + stack.size(),
+                   CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &launch, &exit_notice);
+    if (pid_ < 0) throw_errno("start a command");
+    process_group_ = pid_;
+    exit_notice_.reset(exit_notice);
+    if (launch.error != 0) reap();
+    return launch.error;
+  }
+
+  /// False if the deadline came first.
+  bool collect_until_exit(std::optional<TimePoint> deadline) {
+    while (true) {
+      // The exit is polled first, so that the pipes are seen as the command left them.
+      std::array<pollfd, 3> watched{{{exit_notice_.get(), POLLIN, 0},
+                                     {output_.read_end(), POLLIN, 0},
+                                     {errors_.read_end(), POLLIN, 0}}};
+      const int ready = ::poll(watched.data(), watched.size(), deadline ? milliseconds_until(*deadline) : -1);
+      if (ready < 0 && errno != EINTR) throw_errno("wait for a command");
+      if (watched[1].revents != 0) output_.collect();
+      if (watched[2].revents != 0) errors_.collect();
+      if (watched[0].revents != 0) return true;
+      if (deadline && Clock::now() >= *deadline) return false;
+    }
+  }
+
+  void end_tree() {
+    // Listed first, since those that left the group cannot be found once their parents are gone.
+    std::vector<pid_t> tree{pid_};
+    for (std::size_t next = 0; next < tree.size(); ++next) {
+      for (const pid_t child : children_of(tree[next])) tree.push_back(child);
+    }
+    ::kill(-pid_, SIGTERM);
+    for (const pid_t process : tree) {
+      if (::getpgid(process) != pid_) ::kill(process, SIGTERM);
+    }
+    collect_until_exit(Clock::now() + time_to_clean_up);
+    for (const pid_t process : tree) kill_tree(process);
+    ::kill(-pid_, SIGKILL);
+    collect_until_exit(std::nullopt);
+  }
+
+  Finished finish(bool timed_out) {
+    return {.wait_status = reap(),
+            .timed_out = timed_out,
+            .output = output_.finish(),
+            .errors = errors_.finish()};
+  }
+
+ private:
+  int reap() {
+    process_group_ = 0;  // while the id cannot yet be another's
+    int status = 0;
+    while (::waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
+    }
+    pid_ = 0;
+    return status;
+  }
+
+  std::atomic<pid_t>& process_group_;
+  Capture output_;
+  Capture errors_;
+  pid_t pid_ = 0;
+  Fd exit_notice_;
+};
+
+}  // namespace
+
+Finished spawn_and_wait(const Invocation& invocation, std::optional<Duration> limit,
+                        std::atomic<pid_t>& process_group) {
+  Child child(process_group);
+  if (const int error = child.start(invocation)) return {.start_error = error};
+  const bool in_time = child.collect_until_exit(limit ? std::optional(Clock::now() + *limit) : std::nullopt);
+  if (!in_time) child.end_tree();
+  return child.finish(!in_time);
+}
+
+}  // namespace fanfold::detail

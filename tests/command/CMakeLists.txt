@@ -1,0 +1,1 @@
+fanfold_test(command command_test.cpp)
