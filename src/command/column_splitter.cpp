@@ -1,0 +1,69 @@
+#include "command/column_splitter.hpp"
+
+#include <array>
+
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+std::string posix_escape(char letter, bool in_brackets) {
+  if (letter == 't') return "\t";
+  if (letter == 'n') return "\n";
+  if (letter == 'r') return "\r";
+  if (letter == 's') return in_brackets ? "[:space:]" : "[[:space:]]";
+  if (letter == 'd') return in_brackets ? "0-9" : "[0-9]";
+  return in_brackets ? std::string{letter} : std::string{'\\', letter};
+}
+
+std::string posix_pattern(std::string_view pattern) {
+  std::string posix;
+  bool in_brackets = false;
+  for (std::size_t at = 0; at < pattern.size(); ++at) {
+    if (pattern[at] == '\\' && at + 1 < pattern.size()) {
+      posix += posix_escape(pattern[++at], in_brackets);
+      continue;
+    }
+    if (pattern[at] == '[' || pattern[at] == ']') in_brackets = pattern[at] == '[';
+    posix += pattern[at];
+  }
+  return posix;
+}
+
+std::string trimmed(std::string_view column) {
+  constexpr std::string_view blanks = " \t\n\r\f\v";
+  const std::size_t first = column.find_first_not_of(blanks);
+  if (first == std::string_view::npos) return {};
+  return std::string(column.substr(first, column.find_last_not_of(blanks) + 1 - first));
+}
+
+}  // namespace
+
+ColumnSplitter::ColumnSplitter(const std::string& pattern) {
+  if (const int error = ::regcomp(&separator_, posix_pattern(pattern).c_str(), REG_EXTENDED)) {
+    std::array<char, 128> cause{};
+    ::regerror(error, &separator_, cause.data(), cause.size());
+    throw InvalidInput(text("--colsep {} is not a regular expression: {}", excerpt(pattern), cause.data()));
+  }
+  if (::regexec(&separator_, "", 0, nullptr, 0) == 0) {
+    ::regfree(&separator_);
+    throw InvalidInput(
+        text("--colsep {} is a regular expression that matches empty text: for a bar, write '\\|'",
+             excerpt(pattern)));
+  }
+}
+
+std::vector<std::string> ColumnSplitter::split(const std::string& line) const {
+  std::vector<std::string> columns;
+  const char* rest = line.c_str();
+  regmatch_t match{};
+  while (::regexec(&separator_, rest, 1, &match, columns.empty() ? 0 : REG_NOTBOL) == 0 && match.rm_eo > 0) {
+    columns.push_back(trimmed({rest, static_cast<std::size_t>(match.rm_so)}));
+    rest += match.rm_eo;
+  }
+  columns.push_back(trimmed(rest));
+  return columns;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,141 @@
+#include "command/command_workload.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "base/fd.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "command/spawn.hpp"
+#include "command/task_record.hpp"
+#include "command/words.hpp"
+#include "table/number_table.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::int64_t cannot_execute = 126;
+
+std::string last_words(const Blob& errors) {
+  std::string tail(std::min<std::size_t>(errors.size(), 2000), '\0');
+  errors.read(errors.size() - tail.size(), std::as_writable_bytes(std::span(tail)));
+  return tail;
+}
+
+// A shell reports its child's death as 128 plus the signal.
+bool has_crashed(const TaskRecord& record) {
+  constexpr std::array fatal{SIGKILL, SIGTERM, SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE};
+  if (record.signal != 0) return record.signal != SIGPIPE;
+  return std::find(fatal.begin(), fatal.end(), record.exit_value - 128) != fatal.end();
+}
+
+TaskValues values_of(const Value& item, const Attempt& attempt) {
+  TaskValues task{.index = attempt.index, .slot = attempt.slot, .seed = attempt.seed()};
+  for (const Value& column : item.get<List>().items) task.columns.push_back(column.get<std::string>());
+  return task;
+}
+
+class CommandProgram : public Program {
+ public:
+  explicit CommandProgram(CommandSpec spec) : spec_(std::move(spec)) {}
+
+  bool reports_each_task() const override { return !spec_.dry_run; }
+
+  Value run(const Value& item, Attempt& attempt) override {
+    const TaskValues task = values_of(item, attempt);
+    TaskRecord record{.tag = joined(task.columns)};
+    record.start = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+    const Finished finished = start(task, *attempt.process_group, record);
+    check(finished, record);
+    if (spec_.fold == FoldKind::none) return record.to_value();
+    Value numbers = read_numbers(record);
+    record.output = {};
+    attempt.note = record.to_value();
+    return numbers;
+  }
+
+ private:
+  Finished start(const TaskValues& task, std::atomic<pid_t>& process_group, TaskRecord& record) {
+    try {
+      record.command = spec_.command.render(task);
+      if (spec_.dry_run) return {.output = Blob::copy(bytes_of(record.command + '\n'))};
+      const TimePoint started = Clock::now();
+      Finished finished = spawn(record.command, process_group);
+      record.seconds = to_seconds(Clock::now() - started);
+      return finished;
+    } catch (const Error& error) {
+      record.exit_value = cannot_execute;
+      throw TaskFailure{FailureKind::error, error.what(), {}, record.to_value()};
+    }
+  }
+
+  Finished spawn(const std::string& line, std::atomic<pid_t>& process_group) {
+    if (const std::optional<Invocation> direct = spec_.shell.direct(line)) {
+      Finished finished = spawn_and_wait(*direct, spec_.timeout, process_group);
+      // Otherwise the shell has its go: it runs scripts with no #! line, and words the other errors.
+      if (finished.start_error == 0) return finished;
+    }
+    Finished finished = spawn_and_wait(spec_.shell.through_shell(line), spec_.timeout, process_group);
+    if (finished.start_error != 0) throw_errno("run " + excerpt(line), finished.start_error);
+    return finished;
+  }
+
+  void check(const Finished& finished, TaskRecord& record) const {
+    const int status = finished.wait_status;
+    record.output = finished.output;
+    record.errors = finished.errors;
+    record.output_size = static_cast<std::int64_t>(finished.output.size());
+    record.exit_value = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+    record.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    if (finished.timed_out && spec_.timeout) {
+      record.exit_value = -1;
+      fail(FailureKind::timeout, text("timed out after {:g} s", to_seconds(*spec_.timeout)), record);
+    }
+    if (status == 0) return;
+    const bool is_crash = spec_.reruns_crashes && has_crashed(record);
+    fail(is_crash ? FailureKind::crash : FailureKind::error, describe_exit(status), record);
+  }
+
+  Value read_numbers(TaskRecord& record) const {
+    try {
+      const std::string_view output = chars_of(record.output.view());
+      if (spec_.fold == FoldKind::histogram) return read_samples(output);
+      NumberTable table = read_number_table(output);
+      record.header = joined(table.columns, "\n");
+      return std::move(table.value);
+    } catch (const InvalidInput& error) {
+      fail(FailureKind::error, text("did not print a table of numbers: {}", error.what()), record);
+    }
+  }
+
+  [[noreturn]] void fail(FailureKind kind, std::string_view cause, TaskRecord record) const {
+    if (spec_.fold != FoldKind::none) record.output = {};
+    throw TaskFailure{kind, text("{} {}", excerpt(record.command, 200), cause), last_words(record.errors),
+                      record.to_value()};
+  }
+
+  CommandSpec spec_;
+};
+
+class CommandWorkload : public Workload {
+ public:
+  explicit CommandWorkload(CommandSpec spec) : spec_(std::move(spec)) {}
+
+  std::unique_ptr<Program> load(const Value& /*definition*/) override {
+    return std::make_unique<CommandProgram>(spec_);
+  }
+
+ private:
+  CommandSpec spec_;
+};
+
+}  // namespace
+
+std::shared_ptr<Workload> command_workload(CommandSpec spec) {
+  return std::make_shared<CommandWorkload>(std::move(spec));
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,34 @@
+#include "command/interrupt.hpp"
+
+#include <atomic>
+#include <csignal>
+
+namespace fanfold::detail {
+namespace {
+
+constinit std::atomic<int> first_signal{0};
+
+void note_signal(int signal) {
+  int none = 0;
+  first_signal.compare_exchange_strong(none, signal);
+}
+
+}  // namespace
+
+void catch_interrupts() {
+  struct sigaction action {};
+  ::sigaction(SIGHUP, nullptr, &action);
+  const bool under_nohup = action.sa_handler == SIG_IGN;
+  action = {};
+  action.sa_handler = note_signal;
+  ::sigaction(SIGINT, &action, nullptr);
+  ::sigaction(SIGTERM, &action, nullptr);
+  if (!under_nohup) ::sigaction(SIGHUP, &action, nullptr);
+  action.sa_handler = SIG_IGN;
+  ::sigaction(SIGPIPE, &action, nullptr);
+  ::sigaction(SIGXFSZ, &action, nullptr);
+}
+
+int interrupting_signal() { return first_signal; }
+
+}  // namespace fanfold::detail

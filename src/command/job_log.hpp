@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "command/console.hpp"
+#include "command/task_record.hpp"
+
+namespace fanfold::detail {
+
+/// `--joblog`: GNU parallel's nine columns, a line per task as it ends.
+class JobLog {
+ public:
+  /// "-" is standard output, and "+FILE" appends. So does `resumable`, to keep the lines of earlier runs.
+  JobLog(const std::string& name, bool resumable, Console& console);
+
+  static std::string path_of(const std::string& name) { return name.substr(name.starts_with('+') ? 1 : 0); }
+
+  void add(Index index, const TaskRecord& record);
+
+ private:
+  void write(std::string_view line);
+
+  Console& console_;
+  Fd file_;
+  std::optional<Stream> stream_;
+};
+
+}  // namespace fanfold::detail

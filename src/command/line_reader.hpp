@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/clock.hpp"
+#include "base/fd.hpp"
+#include "fanfold/outcome.hpp"
+#include "table/item_splitter.hpp"
+
+namespace fanfold::detail {
+
+/// The lines of a file or a pipe, as they come.
+class LineReader {
+ public:
+  /// "-" is standard input. A regular file is read through once, to count and check its lines.
+  LineReader(const std::string& path, ItemSplitter::Delimiter delimiter);
+
+  std::optional<Index> count() const { return count_; }
+  bool ended() const { return ended_; }
+
+  /// None at the end, and if no whole line has come by the deadline.
+  std::optional<std::string> next(TimePoint deadline);
+
+ private:
+  bool feed(ItemSplitter& splitter) const;
+  Index count_lines() const;
+
+  std::string name_;
+  Fd file_;
+  ItemSplitter splitter_;
+  std::optional<Index> count_;
+  Index given_ = 0;
+  bool drained_ = false;
+  bool ended_ = false;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,97 @@
+#include "command/map_observer.hpp"
+
+#include "base/text.hpp"
+#include "command/interrupt.hpp"
+#include "command/words.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr Index most_failures_reported = 20;
+
+int shell_status(const TaskRecord& record) {
+  if (record.exit_value < 0) return 255;
+  if (record.signal != 0) return 128 + static_cast<int>(record.signal);
+  return std::max(1, static_cast<int>(record.exit_value));
+}
+
+}  // namespace
+
+MapObserver::MapObserver(const MapRequest& request, Console& console)
+    : request_(request), console_(console), in_order_(console) {
+  if (request.job_log) job_log_.emplace(*request.job_log, !request.run.run_dir.empty(), console);
+}
+
+void MapObserver::on_results(Results results, bool resumed) {
+  PacketReader values(std::move(results.values));
+  for (Index index = results.range.lo; index < results.range.hi; ++index) {
+    const TaskRecord record = TaskRecord::from(decode(values));
+    if (job_log_ && !resumed) job_log_->add(index, record);
+    show(index, record);
+    if (!request_.result_files.empty()) keep_output(index, std::string(chars_of(record.output.view())));
+  }
+}
+
+void MapObserver::on_failure(const Failure& failure, const Value& detail) {
+  const TaskRecord record = detail.is_none() ? TaskRecord{} : TaskRecord::from(detail);
+  if (first_failure_status_ == 0) first_failure_status_ = shell_status(record);
+  if (job_log_ && !detail.is_none()) job_log_->add(failure.index, record);
+  show(failure.index, record);
+  if (!request_.result_files.empty() && !request_.folds()) keep_output(failure.index, {});
+  report(failure, record);
+}
+
+// The annotation is a task's index and then its column names, a line each.
+void MapObserver::on_note(Index index, const Value& note, std::string& annotation) {
+  const TaskRecord record = TaskRecord::from(note);
+  if (job_log_) job_log_->add(index, record);
+  show(index, record);
+  if (record.header.empty()) return;
+  const auto named_by = parse_number<Index>(std::string_view(annotation).substr(0, annotation.find('\n')));
+  if (!named_by || index < *named_by) annotation = text("{}\n{}", index, record.header);
+}
+
+std::vector<std::string> MapObserver::header_in(std::string_view annotation) {
+  std::vector<std::string> names;
+  for (std::size_t end = annotation.find('\n'); end != std::string_view::npos;) {
+    annotation.remove_prefix(end + 1);
+    end = annotation.find('\n');
+    names.emplace_back(annotation.substr(0, end));
+  }
+  return names;
+}
+
+bool MapObserver::on_progress(const Progress& progress) {
+  if (interrupting_signal() != 0) return false;
+  console_.bar().update(progress);
+  return true;
+}
+
+void MapObserver::on_warning(const std::string& message) { console_.say("warning: " + message); }
+
+void MapObserver::show(Index index, const TaskRecord& record) {
+  const Printed printed{record.output, record.errors,
+                        request_.tag ? std::optional(record.tag) : std::nullopt};
+  // A resumed fold hears nothing of its finished tasks, so it has no order to keep.
+  if (request_.keep_order && !request_.folds()) return in_order_.add(index, printed);
+  console_.print(printed);
+}
+
+void MapObserver::keep_output(Index index, Value output) {
+  if (index >= outputs_.items.size()) outputs_.items.resize(index + 1);
+  outputs_.items[index] = std::move(output);
+}
+
+void MapObserver::report(const Failure& failure, const TaskRecord& record) {
+  // As in GNU parallel, a plain map leaves it to a command that exits to say why.
+  const bool has_exited = failure.kind == FailureKind::error && record.seconds > 0 && record.signal == 0;
+  if (has_exited && !request_.folds() && !request_.run.halt.after_failures) return;
+  if (++failures_reported_ <= most_failures_reported) {
+    console_.say(text("task {} failed: {}", failure.index, failure.message));
+  } else if (failures_reported_ == most_failures_reported + 1) {
+    console_.say("more tasks failed; -o FILE.json lists them all");
+  }
+}
+
+}  // namespace fanfold::detail

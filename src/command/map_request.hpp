@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "map/run.hpp"
+
+namespace fanfold::detail {
+
+/// One factor of the product of tasks: the words after `:::`, or the lines of a file.
+struct Input {
+  std::vector<std::string> words;
+  /// "-" is standard input.
+  std::optional<std::string> path;
+};
+
+struct TaskOptions {
+  std::vector<Input> inputs;
+  bool nul_delimited = false;
+  std::optional<std::string> column_separator;
+  std::optional<Index> count;
+  std::optional<std::string> task_file;
+};
+
+/// All that `fanfold map` was asked for.
+struct MapRequest {
+  std::string command;
+  TaskOptions tasks;
+  /// Without its program, title and ingredients.
+  RunSpec run;
+  std::optional<Duration> timeout;
+  std::optional<std::int64_t> workers;
+  std::optional<std::int64_t> threads;
+  std::optional<std::string> engine;
+  std::optional<std::string> job;
+  bool keep_order = false;
+  bool tag = false;
+  bool dry_run = false;
+  bool progress = false;
+  std::optional<std::string> job_log;
+  std::vector<std::string> result_files;
+
+  bool folds() const { return run.fold.kind != FoldKind::none; }
+};
+
+}  // namespace fanfold::detail

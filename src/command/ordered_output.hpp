@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+
+#include "command/console.hpp"
+
+namespace fanfold::detail {
+
+/// `-k`: holds each task's output back until all earlier tasks' is printed.
+class OrderedOutput {
+ public:
+  explicit OrderedOutput(Console& console) : console_(console) {}
+
+  void add(Index index, const Printed& printed);
+  /// Prints what is still held, for a run that ended with gaps.
+  void flush();
+
+ private:
+  /// Bytes in memory, or a stretch of the spool.
+  struct Kept {
+    std::string in_memory;
+    std::size_t offset = 0;
+    std::size_t spooled_size = 0;
+  };
+  struct Held {
+    Kept output;
+    Kept errors;
+    std::optional<std::string> tag;
+  };
+
+  Kept keep(const Blob& content);
+  Blob recall(const Kept& kept) const;
+  void discard(const Kept& kept);
+  void print_first();
+
+  Console& console_;
+  Index next_ = 0;
+  std::map<Index, Held> held_;
+  std::size_t bytes_in_memory_ = 0;
+  Fd spool_;
+  std::size_t spool_size_ = 0;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,111 @@
+#include "command/result_files.hpp"
+
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "command/job_log.hpp"
+#include "command/value_sheet.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path resolved(const fs::path& path) {
+  std::error_code ignored;
+  const fs::path canonical = fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  return canonical.has_filename() ? canonical : canonical.parent_path();
+}
+
+void check_format(const std::string& path, bool folds) {
+  if (path.ends_with(".json")) return;
+  if (!path.ends_with(".csv") && !path.ends_with(".npy")) {
+    throw InvalidInput(text("-o {}: the name must end in .json, .csv or .npy", path));
+  }
+  if (!folds) throw InvalidInput(text("-o {} needs --fold: without one, only .json can be written", path));
+}
+
+void check_replaceable(const std::string& path) {
+  const fs::path folder = fs::path(path).parent_path() / ".";
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) throw_errno("write " + path, EISDIR);
+  if (::access(folder.c_str(), W_OK | X_OK) != 0) throw_errno("write " + path);
+  // Permissions do not tell all: root may write anywhere, but not on every file system.
+  std::string probe = folder / ".fanfold-XXXXXX";
+  checked_fd(::mkstemp(probe.data()), "write " + path);
+  ::unlink(probe.c_str());
+}
+
+std::vector<fs::path> input_paths(const TaskOptions& tasks) {
+  std::vector<fs::path> paths;
+  if (tasks.task_file) paths.push_back(resolved(*tasks.task_file));
+  for (const Input& input : tasks.inputs) {
+    if (input.path) paths.push_back(resolved(*input.path));
+  }
+  return paths;
+}
+
+Value failure_list(const std::vector<Failure>& failures) {
+  List list;
+  for (const Failure& failure : failures) {
+    Dict entry;
+    entry.add("index", static_cast<std::int64_t>(failure.index));
+    entry.add("kind", std::string(name_of(failure.kind)));
+    entry.add("message", failure.message);
+    entry.add("traceback", failure.traceback);
+    list.items.emplace_back(std::move(entry));
+  }
+  return list;
+}
+
+std::string report_json(const RunReport& report) {
+  Dict fields;
+  fields.add("done", static_cast<std::int64_t>(report.done));
+  fields.add("stop_reason", std::string(name_of(report.stop_reason)));
+  fields.add("seed", static_cast<std::int64_t>(report.seed));
+  fields.add("failures", failure_list(report.failures));
+  fields.add("value", report.value);
+  return json_text(fields);
+}
+
+std::string content_for(const std::string& path, const RunReport& report, FoldKind fold,
+                        std::span<const std::string> header) {
+  if (path.ends_with(".json")) return report_json(report);
+  if (path.ends_with(".csv")) return value_sheet(report.value, fold, header).csv();
+  if (fold == FoldKind::mean) return npy_bytes(report.value.get<Dict>().at("mean"));
+  return npy_bytes(fold == FoldKind::histogram ? report.value.get<Dict>().at("counts") : report.value);
+}
+
+}  // namespace
+
+void check_output_paths(const MapRequest& request) {
+  for (const std::string& path : request.result_files) check_format(path, request.folds());
+  std::vector<std::string> outputs = request.result_files;
+  if (request.job_log && *request.job_log != "-") outputs.push_back(JobLog::path_of(*request.job_log));
+  std::vector<fs::path> taken = input_paths(request.tasks);
+  for (const std::string& output : outputs) {
+    const fs::path path = resolved(output);
+    if (!path.empty() && std::find(taken.begin(), taken.end(), path) != taken.end()) {
+      throw InvalidInput(
+          text("{} is already an input or an output of this run: choose another name", output));
+    }
+    taken.push_back(path);
+    std::error_code shows_as_unwritable;
+    if (!request.run.run_dir.empty() && !request.dry_run &&
+        path.parent_path() == resolved(request.run.run_dir)) {
+      fs::create_directories(request.run.run_dir, shows_as_unwritable);
+    }
+  }
+  if (request.dry_run) return;
+  for (const std::string& path : request.result_files) check_replaceable(path);
+}
+
+void write_result_file(const std::string& path, const RunReport& report, FoldKind fold,
+                       std::span<const std::string> header) {
+  replace_file(path, bytes_of(content_for(path, report, fold, header)));
+}
+
+}  // namespace fanfold::detail

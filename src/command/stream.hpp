@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "base/fd.hpp"
+#include "fanfold/error.hpp"
+
+namespace fanfold::detail {
+
+/// The reader of a pipe has gone, as `head` does once it has enough.
+class ReaderLeft : public Error {
+ public:
+  using Error::Error;
+};
+
+/// An output whose reader cannot keep an interrupted run from ending.
+class Stream {
+ public:
+  /// Borrows the descriptor. `name` is for messages.
+  Stream(int descriptor, const std::string& name);
+
+  /// After an interrupt, drops this and all later content once the reader makes it wait.
+  void write(std::string_view content);
+
+ private:
+  bool wait_for_room();
+
+  int descriptor_;
+  std::string action_;
+  Fd nonblocking_;
+  /// Whether a large write could block, and so must go in pieces that fit.
+  bool may_block_ = false;
+  int patience_ = 5;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fanfold/value.hpp"
+
+namespace fanfold::detail {
+
+/// What a runner tells of one command: as a map's result, a fold's note, or a failure's detail.
+struct TaskRecord {
+  std::string command;
+  /// The task's values, for `--tag`.
+  std::string tag;
+  /// Empty in a fold, where `output_size` still counts it.
+  Blob output;
+  Blob errors;
+  std::int64_t output_size = 0;
+  /// In seconds since 1970.
+  double start = 0;
+  double seconds = 0;
+  /// As in GNU parallel's job log: -1 after a time-out.
+  std::int64_t exit_value = 0;
+  std::int64_t signal = 0;
+  /// The header of a folded output, a name per line.
+  std::string header;
+
+  /// Journals store this form.
+  Value to_value() const;
+  static TaskRecord from(const Value& value);
+};
+
+}  // namespace fanfold::detail

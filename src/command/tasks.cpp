@@ -1,0 +1,166 @@
+#include "command/tasks.hpp"
+
+#include <algorithm>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "command/column_splitter.hpp"
+#include "command/line_reader.hpp"
+#include "command/placeholder.hpp"
+#include "table/task_file.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// Tasks that can be made from their index.
+class Rows : public ItemSource {
+ public:
+  Rows(Index count, std::function<List(Index)> row) : count_(count), row_(std::move(row)) {}
+
+  std::optional<Index> size() const override { return count_; }
+  bool fill(ItemBlock& block) override {
+    while (next_ < count_ && !block.full()) block.add(row_(next_++));
+    return next_ < count_;
+  }
+
+ private:
+  Index count_;
+  std::function<List(Index)> row_;
+  Index next_ = 0;
+};
+
+/// Steps through one input. All but the first factor of a product go round again, and so keep their values.
+class Factor {
+ public:
+  Factor(const Input& input, ItemSplitter::Delimiter delimiter, bool repeats)
+      : values_(input.words), repeats_(repeats) {
+    if (input.path) lines_.emplace(*input.path, delimiter);
+  }
+
+  std::optional<Index> size() const { return lines_ ? lines_->count() : values_.size(); }
+  bool ended() const { return position_ == values_.size() && (!lines_ || lines_->ended()); }
+  bool is_empty() const { return ended() && values_.empty(); }
+  const std::string& value() const { return values_[position_]; }
+
+  /// Whether there is a current value.
+  bool load(TimePoint deadline) {
+    if (position_ == values_.size() && lines_) {
+      if (!repeats_) values_.resize(position_ = 0);
+      if (std::optional<std::string> line = lines_->next(deadline)) values_.push_back(std::move(*line));
+    }
+    return position_ < values_.size();
+  }
+  void advance() { ++position_; }
+  void rewind() { position_ = 0; }
+
+ private:
+  std::vector<std::string> values_;
+  std::optional<LineReader> lines_;
+  std::size_t position_ = 0;
+  bool repeats_;
+};
+
+/// Every combination of the inputs' values, with the last input changing fastest.
+class Product : public ItemSource {
+ public:
+  explicit Product(const TaskOptions& options) {
+    using Delimiter = ItemSplitter::Delimiter;
+    if (options.column_separator) splitter_.emplace(*options.column_separator);
+    for (const Input& input : options.inputs) {
+      factors_.emplace_back(input, options.nul_delimited ? Delimiter::nul : Delimiter::newline,
+                            !factors_.empty());
+    }
+  }
+
+  std::optional<Index> size() const override {
+    Index product = 1;
+    for (const Factor& factor : factors_) {
+      const std::optional<Index> count = factor.size();
+      if (!count) return std::nullopt;
+      product = std::min(product * std::min(*count, most_tasks + 1), most_tasks + 1);
+    }
+    return product;
+  }
+
+  bool fill(ItemBlock& block) override {
+    // Only the first item is waited for, so that a slow producer's lines start at once.
+    for (TimePoint deadline = Clock::now() + 20ms; !block.full(); deadline = {}) {
+      if (!load(deadline)) return !ended_;
+      block.add(current());
+      factors_.back().advance();
+    }
+    return true;
+  }
+
+ private:
+  bool load(TimePoint deadline) {
+    for (std::size_t place = 0; place < factors_.size();) {
+      Factor& factor = factors_[place];
+      if (factor.load(deadline)) {
+        ++place;
+        continue;
+      }
+      ended_ = factor.ended() && (place == 0 || factor.is_empty());
+      if (ended_ || !factor.ended()) return false;
+      factor.rewind();
+      factors_[--place].advance();
+    }
+    return true;
+  }
+
+  List current() const {
+    List columns;
+    for (const Factor& factor : factors_) {
+      if (splitter_) {
+        for (std::string& column : splitter_->split(factor.value()))
+          columns.items.emplace_back(std::move(column));
+      } else {
+        columns.items.emplace_back(factor.value());
+      }
+    }
+    return columns;
+  }
+
+  std::vector<Factor> factors_;
+  std::optional<ColumnSplitter> splitter_;
+  bool ended_ = false;
+};
+
+Tasks tasks_from_file(const std::string& path, std::string_view command) {
+  const std::vector<std::string> mentioned = names_in_braces(command);
+  const auto table = std::make_shared<TaskTable>(
+      path == "-" ? parse_task_file(read_file("/dev/stdin"), "standard input", mentioned)
+                  : read_task_file(path, mentioned));
+  const auto row = [table](Index index) {
+    List columns;
+    for (std::size_t column = 0; column < table->width(); ++column) {
+      columns.items.emplace_back(std::string(table->at(index, column)));
+    }
+    return columns;
+  };
+  return {std::make_unique<Rows>(table->row_count(), row), table->columns(), table->width()};
+}
+
+Tasks tasks_from(const TaskOptions& options, std::string_view command) {
+  if (options.task_file) return tasks_from_file(*options.task_file, command);
+  if (options.count) {
+    return {std::make_unique<Rows>(*options.count, [](Index index) { return List{{std::to_string(index)}}; }),
+            {},
+            1};
+  }
+  return {std::make_unique<Product>(options),
+          {},
+          options.column_separator ? std::nullopt : std::optional(options.inputs.size())};
+}
+
+}  // namespace
+
+Tasks open_tasks(const TaskOptions& options, std::string_view command) {
+  Tasks tasks = tasks_from(options, command);
+  if (tasks.items->size() > most_tasks) {
+    throw InvalidInput(text("the input makes more than {} tasks, the most that one run holds", most_tasks));
+  }
+  return tasks;
+}
+
+}  // namespace fanfold::detail
