@@ -29,6 +29,11 @@ void ItemSplitter::feed(std::string_view piece) {
 void ItemSplitter::finish() {
   decoder_.finish(text_);
   finished_ = true;
+  // A CR is a line end only where there is no LF at all, as Excel for Mac saves text.
+  if (delimiter_ == Delimiter::newline && items_given_ == 0 && text_.find('\n') == std::string::npos) {
+    std::replace(text_.begin(), text_.end(), '\r', '\n');
+    searched_ = 0;
+  }
 }
 
 std::optional<std::string_view> ItemSplitter::next() {

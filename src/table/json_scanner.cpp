@@ -144,7 +144,6 @@ char32_t JsonScanner::take_code_point(std::string_view& rest) const {
   return 0x10000 + ((code - 0xD800) << 10U) + (low - 0xDC00);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): bounded by deepest_nesting
 void JsonScanner::copy_value(std::string& out, std::size_t depth) {
   const char opener = peek();
   if (opener != '[' && opener != '{') {

@@ -15,7 +15,6 @@ bool is_container(const Value& value) {
          value.get_if<Array>() != nullptr;
 }
 
-// NOLINTBEGIN(misc-no-recursion): as deep as the value
 class JsonWriter {
  public:
   void write(const Value& value) {
@@ -132,7 +131,6 @@ class JsonWriter {
   std::string out_;
   std::size_t depth_ = 0;
 };
-// NOLINTEND(misc-no-recursion)
 
 }  // namespace
 

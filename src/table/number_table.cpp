@@ -51,6 +51,7 @@ class Numbers {
   explicit Numbers(bool exact) : exact_(exact) {}
 
   bool add(std::string_view word) {
+    if (word.size() > 2 && word.front() == '"' && word.back() == '"') word = word.substr(1, word.size() - 2);
     if (const auto integer = exact_ ? parse_integer(word) : std::nullopt) {
       integers_.push_back(*integer);
       return true;
@@ -172,12 +173,14 @@ class OutputReader {
 
   std::size_t take_header(std::string_view start, std::string_view word) {
     if (numbers_.size() > 0 || word.starts_with("***")) refuse_word(line_, word);
-    if (!header_.empty()) refuse_word(header_line_, header_);
     rest_ = start;
-    header_ = take_until([](char character) { return ends_line(character) || character == '#'; });
-    header_line_ = line_;
-    const std::vector<std::string> words = split_names(header_, " \t,;");
+    const std::string_view row =
+        take_until([](char character) { return ends_line(character) || character == '#'; });
+    const std::vector<std::string> words = split_names(row, " \t,;");
     if (std::any_of(words.begin(), words.end(), is_number)) refuse_word(line_, word);
+    if (!header_.empty()) refuse_word(header_line_, header_);
+    header_ = row;
+    header_line_ = line_;
     return 0;
   }
 

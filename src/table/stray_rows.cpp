@@ -28,7 +28,8 @@ bool is_bracketed(std::string_view value) {
 /// Words that stand in for a number in a real task.
 bool is_placeholder(std::string_view value) {
   constexpr std::array<std::string_view, 7> words = {"", "auto", "default", "none", "null", "na", "n/a"};
-  return std::find(words.begin(), words.end(), loose_name(value)) != words.end();
+  const bool is_dash = value.starts_with('-');  // Marks a quantity that has no unit.
+  return !is_dash && std::find(words.begin(), words.end(), loose_name(value)) != words.end();
 }
 
 bool is_total_label(std::string_view value) {
