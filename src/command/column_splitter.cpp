@@ -31,7 +31,7 @@ std::string posix_pattern(std::string_view pattern) {
   return posix;
 }
 
-std::string trimmed(std::string_view column) {
+std::string without_blanks(std::string_view column) {
   constexpr std::string_view blanks = " \t\n\r\f\v";
   const std::size_t first = column.find_first_not_of(blanks);
   if (first == std::string_view::npos) return {};
@@ -59,10 +59,10 @@ std::vector<std::string> ColumnSplitter::split(const std::string& line) const {
   const char* rest = line.c_str();
   regmatch_t match{};
   while (::regexec(&separator_, rest, 1, &match, columns.empty() ? 0 : REG_NOTBOL) == 0 && match.rm_eo > 0) {
-    columns.push_back(trimmed({rest, static_cast<std::size_t>(match.rm_so)}));
+    columns.push_back(without_blanks({rest, static_cast<std::size_t>(match.rm_so)}));
     rest += match.rm_eo;
   }
-  columns.push_back(trimmed(rest));
+  columns.push_back(without_blanks(rest));
   return columns;
 }
 

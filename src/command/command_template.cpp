@@ -12,7 +12,7 @@ namespace {
 
 bool is_plain(std::string_view value) { return is_name_with(value, "+-./"); }
 
-bool is_number(std::string_view value) {
+bool is_numeral(std::string_view value) {
   if (value.starts_with('-') || value.starts_with('+')) value.remove_prefix(1);
   return is_name_with(value, ".") && is_one_of(value.front(), "0123456789");
 }
@@ -21,7 +21,7 @@ void check_accepted(const std::string& value, Hole::Accepts accepts) {
   if (value.find('\0') != std::string::npos) {
     throw InvalidInput(text("the value {} holds a NUL, which no command can take", excerpt(value)));
   }
-  if (accepts == Hole::Accepts::numbers && !is_number(value)) {
+  if (accepts == Hole::Accepts::numbers && !is_numeral(value)) {
     throw InvalidInput(
         text("the value {} is not a number, and the shell would evaluate it as arithmetic", excerpt(value)));
   }
@@ -44,7 +44,7 @@ std::string set_within(Quotes quotes, const std::string& word) {
 
 class Line {
  public:
-  void add(const Piece& piece, const TaskValues& task) {
+  void add(const ScriptPiece& piece, const TaskValues& task) {
     body_ += piece.shell_text;
     if (!piece.hole) return;
     std::vector<std::string> words = piece.hole->placeholder.values(task);
@@ -97,13 +97,13 @@ std::string CommandTemplate::render(const TaskValues& task) const {
     return joined(task.columns);
   }
   Line line;
-  for (const Piece& piece : script_.pieces) line.add(piece, task);
+  for (const ScriptPiece& piece : script_.pieces) line.add(piece, task);
   return line.finish();
 }
 
 std::size_t CommandTemplate::columns_needed() const {
   std::size_t needed = 0;
-  for (const Piece& piece : script_.pieces) {
+  for (const ScriptPiece& piece : script_.pieces) {
     if (piece.hole) needed = std::max<std::size_t>(needed, std::llabs(piece.hole->placeholder.column));
   }
   return needed;

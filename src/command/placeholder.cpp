@@ -13,20 +13,19 @@ namespace {
 
 using Part = Placeholder::Part;
 using Source = Placeholder::Source;
-constexpr std::size_t nowhere = std::string_view::npos;
 
 std::string_view without_extension(std::string_view path) {
   const std::size_t last = path.find_last_of("./");
-  return last != nowhere && path[last] == '.' ? path.substr(0, last) : path;
+  return last != std::string_view::npos && path[last] == '.' ? path.substr(0, last) : path;
 }
 
 std::string_view basename_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 std::string_view folder_of(std::string_view path) {
   const std::size_t slash = path.rfind('/', path.find_last_not_of('/'));
-  if (slash == nowhere) return ".";
+  if (slash == std::string_view::npos) return ".";
   const std::size_t last = path.find_last_not_of('/', slash);
-  return last == nowhere ? "/" : path.substr(0, last + 1);
+  return last == std::string_view::npos ? "/" : path.substr(0, last + 1);
 }
 
 std::string_view part_of(std::string_view path, Part part) {
@@ -113,9 +112,11 @@ std::optional<Placeholder> parse_placeholder(std::string_view name, std::span<co
 
 std::vector<std::string> names_in_braces(std::string_view command) {
   std::vector<std::string> names;
-  for (std::size_t open = command.find('{'); open != nowhere; open = command.find('{', open + 1)) {
+  for (std::size_t open = command.find('{'); open != std::string_view::npos;
+       open = command.find('{', open + 1)) {
     const std::size_t close = command.find_first_of("{}", open + 1);
-    if (close == nowhere || command[close] != '}' || (open > 0 && command[open - 1] == '$')) continue;
+    if (close == std::string_view::npos || command[close] != '}' || (open > 0 && command[open - 1] == '$'))
+      continue;
     const std::string_view name = split_part(command.substr(open + 1, close - open - 1)).first;
     const bool is_spaced = name.starts_with(' ') || name.ends_with(' ');
     if (!is_spaced && name != "#" && name != "%" && !column_called(name, {})) names.emplace_back(name);

@@ -7,10 +7,8 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t nowhere = std::string_view::npos;
-
 void refuse_perl(std::string_view from_brace) {
-  if (from_brace.starts_with("{=") && from_brace.find("=}", 2) != nowhere) {
+  if (from_brace.starts_with("{=") && from_brace.find("=}", 2) != std::string_view::npos) {
     throw InvalidInput(
         "GNU parallel's {= perl =} is not supported: use {.} {/} {//} {/.}, or the shell, as in "
         "'x={}; echo ${x%.tar.gz}'");
@@ -23,7 +21,7 @@ std::optional<Placeholder> Scanner::placeholder_at(std::size_t open) const {
   if (context_.in_parameter || open >= source_.size() || source_[open] != '{') return std::nullopt;
   refuse_perl(source_.substr(open));
   const std::size_t close = source_.find_first_of("{}", open + 1);
-  if (close == nowhere || source_[close] != '}') return std::nullopt;
+  if (close == std::string_view::npos || source_[close] != '}') return std::nullopt;
   return parse_placeholder(source_.substr(open + 1, close - open - 1), context_.columns);
 }
 
@@ -59,7 +57,7 @@ bool Scanner::hole(Quotes quotes) {
 }
 
 void Scanner::splice(Script inner) {
-  for (Piece& piece : inner.pieces) {
+  for (ScriptPiece& piece : inner.pieces) {
     if (piece.hole && unsure_)
       piece.hole->accepts = std::max(piece.hole->accepts, Hole::Accepts::plain_words);
     script_.pieces.push_back(std::move(piece));

@@ -29,14 +29,14 @@ struct Hole {
 };
 
 /// Shell text, and the hole that follows it.
-struct Piece {
+struct ScriptPiece {
   std::string shell_text;
   std::optional<Hole> hole;
 };
 
 /// A command, cut at its placeholders.
 struct Script {
-  std::vector<Piece> pieces{1};
+  std::vector<ScriptPiece> pieces{1};
   /// The words of each simple command as they were typed, without assignments and redirections.
   std::vector<std::vector<std::string>> commands;
   /// Those in comments count too.
