@@ -57,6 +57,18 @@ std::string link_target(const char* path) {
   return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
 }
 
+/// The process-wide signal stays pending to the end, while a thread's own is cleared before it starts to
+/// exit.
+bool was_killed(pid_t pid) {
+  constexpr std::string_view label = "\nShdPnd:\t";
+  const std::string status = read_if_possible(text("/proc/{}/status", pid));
+  const std::size_t at = status.find(label);
+  if (at == std::string::npos) return status.empty();
+  std::uint64_t pending = 0;
+  std::from_chars(status.data() + at + label.size(), status.data() + status.size(), pending, 16);
+  return (pending & (1U << (SIGKILL - 1U))) != 0;
+}
+
 struct ProcessState {
   std::uint64_t started = 0;
   Holder::Life life = Holder::Life::unknown;
@@ -65,15 +77,14 @@ struct ProcessState {
 ProcessState state_of(pid_t pid) {
   const std::string stat = read_if_possible(text("/proc/{}/stat", pid));
   const auto words = words_of(std::string_view(stat).substr(stat.rfind(')') + 1));
-  if (words.size() < 29) return {};
+  if (words.size() < 20) return {};
   // Fields are numbered as in proc(5), where the third follows the command's name.
   const auto field = [&](std::size_t number) { return number_or_zero<std::uint64_t>(words[number - 3]); };
   const bool zombie = words[0] == "Z" || words[0] == "X";
   const bool exiting = (field(9) & 4U) != 0;
-  const bool kill_pending = (field(31) & (1U << (SIGKILL - 1U))) != 0;
   // The other threads of a zombie may still be writing.
   if (zombie && field(20) <= 1) return {field(22), Holder::Life::dead};
-  return {field(22), zombie || exiting || kill_pending ? Holder::Life::dying : Holder::Life::alive};
+  return {field(22), zombie || exiting || was_killed(pid) ? Holder::Life::dying : Holder::Life::alive};
 }
 
 std::string this_host() {

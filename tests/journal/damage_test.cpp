@@ -221,6 +221,19 @@ TEST_F(Interrupting, AKillInMidCommitLeavesTheCommitBefore) {
   }
 }
 
+TEST_F(Interrupting, ARunStartedRightAfterAKillTakesOver) {
+  for (int round = 0; round < 20; ++round) {
+    const pid_t child = start_child([&]() -> int {
+      Journal journal(folder, identity);
+      while (true) journal.commit({{}, {}, {stored_piece({10, 12})}});
+    });
+    EXPECT_TRUE(eventually([&] { return path_exists(path + "-journal") && lease_holder(folder); }));
+    ::kill(child, SIGKILL);
+    expect_the_state_before();
+    EXPECT_EQ(wait_for(child), -SIGKILL);
+  }
+}
+
 TEST_F(Interrupting, AFullDiskIsNamedAndLeavesTheCommitBefore) {
   for (const rlim_t limit : limits) {
     SCOPED_TRACE(limit);

@@ -25,10 +25,18 @@ using testing::Not;
 
 inline constexpr std::size_t mebibyte = 1U << 20U;
 
+/// Thousands of syncs are slow on a busy disk, so the tests work in memory where there is room.
+inline std::string scratch_space() {
+  std::error_code error;
+  const auto space = std::filesystem::space("/dev/shm", error);
+  const bool usable = !error && space.available > 512 * mebibyte && ::access("/dev/shm", W_OK) == 0;
+  return usable ? "/dev/shm/" : testing::TempDir();
+}
+
 /// A test with a run folder of its own, which does not exist yet.
 class RunFolderTest : public testing::Test {
  protected:
-  RunFolderTest() : root(testing::TempDir() + "fanfold-test-XXXXXX") {
+  RunFolderTest() : root(scratch_space() + "fanfold-test-XXXXXX") {
     root = std::filesystem::canonical(::mkdtemp(root.data()));
     folder = root + "/run";
   }
