@@ -14,7 +14,8 @@ RELEASE_OPTIONS := -DFANFOLD_PYTHON=ON -DFANFOLD_EXAMPLES=ON -DFANFOLD_BENCH=ON 
                    -DPython_EXECUTABLE='$(CURDIR)/.venv/bin/python'
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --output-junit report.xml
 CPP_FILES = $(shell find bench examples include python src tests -name '*.[ch]pp')
-CLANG_FORMAT = $$(type -P clang-format-14 || echo clang-format)
+# Debian's LLVM tools carry their version in their names.
+llvm = $$(type -P $(1)-14 || echo $(1))
 
 build:
 	@scripts/deps.sh core build
@@ -22,7 +23,7 @@ build:
 	@scripts/link_venv.sh $(RELEASE)
 
 deps:
-	@scripts/deps.sh core build test bench lint
+	@scripts/deps.sh core build test sanitize bench lint
 
 demo:
 	@scripts/deps.sh core
@@ -40,9 +41,10 @@ test-python: build
 	@scripts/deps.sh test
 	pytest --junit-xml=$(RELEASE)/pytest-report.xml $(PYTEST_ARGS)
 
+# Clang instruments code in little more than half of GCC's time, and shows that it too builds Fanfold.
 sanitize:
-	@scripts/deps.sh core build test
-	@scripts/build.sh build/sanitize tests/all -DCMAKE_BUILD_TYPE=Sanitize -DFANFOLD_TESTS=ON
+	@scripts/deps.sh core build sanitize
+	@CXX=$(call llvm,clang++) scripts/build.sh build/sanitize tests/all -DFANFOLD_SANITIZE=ON -DFANFOLD_TESTS=ON
 	$(CTEST) --test-dir build/sanitize $(CTEST_ARGS)
 
 bench: build
@@ -51,7 +53,7 @@ bench: build
 
 lint:
 	@scripts/deps.sh core build lint
-	@$(CLANG_FORMAT) --dry-run --Werror $(CPP_FILES)
+	@$(call llvm,clang-format) --dry-run --Werror $(CPP_FILES)
 	ruff format --check --quiet
 	ruff check --quiet
 	mypy
@@ -60,7 +62,7 @@ lint:
 
 format:
 	@scripts/deps.sh lint
-	@$(CLANG_FORMAT) -i $(CPP_FILES)
+	@$(call llvm,clang-format) -i $(CPP_FILES)
 	ruff check --quiet --fix-only --select I
 	ruff format --quiet
 

@@ -13,11 +13,6 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-ffp-contract=off -fno-semantic-interposition -Wall -Wextra -Wshadow -Wconversion
                     -Wno-sign-conversion -Wno-missing-field-initializers)
 
-if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
-  add_compile_options(-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
-endif()
-
 # With paths made relative, pip's builds and other clones find the objects that this one compiled.
 find_program(FANFOLD_CCACHE ccache)
 if(FANFOLD_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)

@@ -1,3 +1,10 @@
+# Only the sanitized build has a precompiled header: ccache does not share what was compiled with one.
+function(fanfold_precompiled target)
+  if(TARGET fanfold_common_headers)
+    target_precompile_headers(${target} REUSE_FROM fanfold_common_headers)
+  endif()
+endfunction()
+
 # fanfold_layer(NAME SOURCES ... USES ... PRIVATE ...) makes the static library fanfold_NAME.
 # USES names the layers below it, and PRIVATE the outside libraries that its headers do not show.
 function(fanfold_layer name)
@@ -6,6 +13,7 @@ function(fanfold_layer name)
   add_library(fanfold_${name} STATIC ${layer_SOURCES})
   target_include_directories(fanfold_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(fanfold_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATE})
+  fanfold_precompiled(fanfold_${name})
 endfunction()
 
 # fanfold_test(LAYER SOURCES...) makes LAYER_test, which links that layer and those below it alone.
@@ -14,6 +22,7 @@ function(fanfold_test layer)
   target_include_directories(${layer}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${layer}_test PRIVATE fanfold_${layer} GTest::gmock GTest::gtest_main rapidcheck)
   target_compile_options(${layer}_test PRIVATE -O0)
+  fanfold_precompiled(${layer}_test)
   gtest_discover_tests(${layer}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 endfunction()
 

@@ -2,6 +2,11 @@ fanfold_find(GTest "libgtest-dev libgmock-dev" "gtest gmock" CONFIG)
 fanfold_find(rapidcheck librapidcheck-dev rapidcheck)
 include(GoogleTest)
 
+if(TARGET fanfold_common_headers)
+  target_link_libraries(fanfold_common_headers PRIVATE GTest::gmock)
+  target_precompile_headers(fanfold_common_headers PRIVATE <gmock/gmock.h>)
+endif()
+
 foreach(layer base value engine fold table journal map view command api)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${layer}/CMakeLists.txt)
     add_subdirectory(${layer})

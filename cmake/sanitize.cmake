@@ -1,0 +1,16 @@
+# Unoptimised, with line tables only: compiling takes far longer than the tests run.
+set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
+add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+add_link_options(-fsanitize=address,undefined)
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+
+# Libraries and programs can share a precompiled header only if both are compiled the same way.
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+add_compile_options(-fPIC)
+
+file(CONFIGURE OUTPUT common_headers.cpp CONTENT "")
+add_library(fanfold_common_headers OBJECT ${PROJECT_BINARY_DIR}/common_headers.cpp)
+target_link_libraries(fanfold_common_headers PRIVATE Threads::Threads)
+target_precompile_headers(fanfold_common_headers PRIVATE
+  <algorithm> <chrono> <complex> <filesystem> <functional> <map> <memory> <mutex> <optional> <span> <string>
+  <thread> <variant> <vector>)
