@@ -4,3 +4,7 @@ fanfold_layer(command
           placeholder.cpp programs.cpp result_files.cpp scanner.cpp scanner_here_documents.cpp
           scanner_holes.cpp shell.cpp spawn.cpp stream.cpp task_record.cpp tasks.cpp value_sheet.cpp words.cpp
   USES table view)
+if(TARGET fanfold_map)
+  target_sources(fanfold_command PRIVATE map_command.cpp)
+  target_link_libraries(fanfold_command PUBLIC fanfold_map)
+endif()

@@ -85,7 +85,8 @@ void MapObserver::keep_output(Index index, Value output) {
 
 void MapObserver::report(const Failure& failure, const TaskRecord& record) {
   // As in GNU parallel, a plain map leaves it to a command that exits to say why.
-  const bool has_exited = failure.kind == FailureKind::error && record.seconds > 0 && record.signal == 0;
+  const bool has_run = record.seconds > 0;
+  const bool has_exited = has_run && failure.kind == FailureKind::error && record.signal == 0;
   if (has_exited && !request_.folds() && !request_.run.halt.after_failures) return;
   if (++failures_reported_ <= most_failures_reported) {
     console_.say(text("task {} failed: {}", failure.index, failure.message));

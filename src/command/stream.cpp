@@ -28,7 +28,7 @@ Stream::Stream(int descriptor, const std::string& name) : descriptor_(descriptor
 
 void Stream::write(std::string_view content) {
   bool is_full = false;
-  while (!content.empty() && patience_ > 0) {
+  while (!content.empty() && !abandoned_) {
     if ((is_full || may_block_) && !wait_for_room()) continue;
     const std::size_t size = may_block_ ? std::min<std::size_t>(content.size(), PIPE_BUF) : content.size();
     const ssize_t written = ::write(descriptor_, content.data(), size);
@@ -45,9 +45,12 @@ void Stream::write(std::string_view content) {
 
 bool Stream::wait_for_room() {
   pollfd writable{descriptor_, POLLOUT, 0};
-  if (::poll(&writable, 1, 100) > 0) return true;
-  if (interrupting_signal() != 0) --patience_;
-  return false;
+  if (give_up_at_ && Clock::now() > *give_up_at_) {
+    abandoned_ = ::poll(&writable, 1, 0) <= 0;
+    return !abandoned_;
+  }
+  if (!give_up_at_ && interrupting_signal() != 0) give_up_at_ = Clock::now() + 500ms;
+  return ::poll(&writable, 1, 100) > 0;
 }
 
 }  // namespace fanfold::detail

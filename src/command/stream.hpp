@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
+#include "base/clock.hpp"
 #include "base/fd.hpp"
 #include "fanfold/error.hpp"
 
@@ -19,7 +21,7 @@ class Stream {
   /// Borrows the descriptor. `name` is for messages.
   Stream(int descriptor, const std::string& name);
 
-  /// After an interrupt, drops this and all later content once the reader makes it wait.
+  /// After an interrupt, drops this and all later content if the reader still lags half a second later.
   void write(std::string_view content);
 
  private:
@@ -30,7 +32,8 @@ class Stream {
   Fd nonblocking_;
   /// Whether a large write could block, and so must go in pieces that fit.
   bool may_block_ = false;
-  int patience_ = 5;
+  std::optional<TimePoint> give_up_at_;
+  bool abandoned_ = false;
 };
 
 }  // namespace fanfold::detail

@@ -1,0 +1,104 @@
+#include "cli/flag_values.hpp"
+
+#include <cmath>
+
+#include "base/fd.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "command/words.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// Takes what comes before the next separator off the front.
+std::string_view take_field(std::string_view& rest, char separator) {
+  const std::string_view field = rest.substr(0, rest.find(separator));
+  rest.remove_prefix(std::min(rest.size(), field.size() + 1));
+  return field;
+}
+
+std::optional<double> parse_amount(std::string_view value) {
+  const std::optional<double> amount = parse_number<double>(value);
+  return amount && std::isfinite(*amount) && *amount >= 0 ? amount : std::nullopt;
+}
+
+double seconds_in(char unit) {
+  if (unit == 'd') return 86400;
+  if (unit == 'h') return 3600;
+  return unit == 'm' ? 60 : 1;
+}
+
+}  // namespace
+
+std::int64_t parse_integer(std::string_view value, std::int64_t least, std::int64_t most) {
+  const auto number = parse_number<std::int64_t>(value);
+  if (!number || *number < least || *number > most) {
+    throw InvalidInput(text("give a whole number from {} to {}", least, most));
+  }
+  return *number;
+}
+
+double parse_target(std::string_view value) {
+  const double target = parse_amount(value).value_or(0);
+  if (target == 0) throw InvalidInput("give a number above 0");
+  return target;
+}
+
+Duration parse_duration(std::string_view value) {
+  double seconds = 0;
+  do {
+    const std::size_t unit = std::min(value.find_first_of("dhms"), value.size());
+    const std::optional<double> amount = parse_amount(value.substr(0, unit));
+    if (!amount || value.substr(unit) == "ms") throw InvalidInput("give seconds, or a time such as 1h30m");
+    seconds += *amount * seconds_in(unit < value.size() ? value[unit] : 's');
+    value.remove_prefix(std::min(unit + 1, value.size()));
+  } while (!value.empty());
+  return from_seconds(seconds);
+}
+
+std::int64_t parse_jobs(std::string_view value) {
+  const std::int64_t cores = usable_cores();
+  if (value.ends_with('%')) {
+    if (const auto percent = parse_amount(value.substr(0, value.size() - 1))) {
+      return static_cast<std::int64_t>(std::clamp(static_cast<double>(cores) * *percent / 100, 1.0, 1e9));
+    }
+  }
+  const bool is_relative = value.starts_with('+') || value.starts_with('-');
+  const auto number = parse_number<std::uint32_t>(value.substr(is_relative ? 1 : 0));
+  if (!number) throw InvalidInput("give a number, 0 for as many as possible, a share such as 50%, +N or -N");
+  if (is_relative) return value.front() == '+' ? cores + *number : std::max<std::int64_t>(1, cores - *number);
+  if (*number > 0) return *number;
+  constexpr std::size_t descriptors_per_runner = 8;
+  return static_cast<std::int64_t>(
+      std::clamp<std::size_t>(open_file_limit() / descriptors_per_runner, 1, 256));
+}
+
+HaltRule parse_halt(std::string_view value) {
+  if (value == "never" || value == "0") return {};
+  if (value == "1" || value == "2") return {.after_failures = 1, .kill_running = value == "2"};
+  const std::string_view when = take_field(value, ',');
+  const std::string_view what = take_field(value, '=');
+  const Index count = parse_number<Index>(value).value_or(0);
+  if (!is_listed(when, "now soon") || what != "fail" || count == 0) {
+    throw InvalidInput(
+        "give never, soon,fail=N or now,fail=N (GNU parallel's success=, done= and percentages are not "
+        "supported)");
+  }
+  return {.after_failures = count, .kill_running = when == "now"};
+}
+
+FoldSpec parse_fold(std::string_view value) {
+  if (value == "sum") return {FoldKind::sum};
+  if (value == "mean") return {FoldKind::mean};
+  if (value == "min") return {FoldKind::min};
+  if (value == "max") return {FoldKind::max};
+  const std::string_view name = take_field(value, ':');
+  const auto bins = parse_number<std::int64_t>(take_field(value, ':'));
+  const auto lo = parse_number<double>(take_field(value, ':'));
+  const auto hi = parse_number<double>(value);
+  if (name != "hist" || !bins || !lo || !hi)
+    throw InvalidInput("give sum, mean, min, max or hist:BINS:LO:HI");
+  return FoldSpec::histogram(*bins, *lo, *hi);
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,84 @@
+#include "cli/gnu_flags.hpp"
+
+#include <array>
+
+#include "base/text.hpp"
+#include "command/words.hpp"
+#include "fanfold/error.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+struct Advice {
+  std::string_view flags;
+  std::string_view instead;
+};
+
+constexpr std::array advice{
+    Advice{"--resume --resume-failed --retry-failed",
+           "use --run-dir DIR, which resumes and reruns failed tasks"},
+    Advice{"--bar --eta", "use --progress"},
+    Advice{"-P", "use -j"},
+    Advice{"-C", "use --colsep"},
+    Advice{"-V --version", "use `fanfold --version`"},
+    Advice{"--header --csv --skip-first-line", "use --tasks FILE, and {COLUMN} in the command"},
+    Advice{"--link --xapply :::+ ::::+",
+           "put the values side by side in a file, and use --tasks or --colsep"},
+    Advice{"--results --res --files --output-as-files --outputasfiles",
+           "use --run-dir DIR or -o FILE.json, or redirect in the command"},
+    Advice{"--tagstring --tag-string --ctag --ctagstring", "use --tag"},
+    Advice{"-d --delimiter", "use -0, or one value a line"},
+    Advice{"-I -i --replace", "write {} in the command"},
+    Advice{"--plus --rpl", "use {.} {/} {//} {/.}, or the shell's ${x%...}"},
+    Advice{"-q --quote", "put the whole command in quotes; values are quoted for you"},
+    Advice{"-n -N -L -l -m -X --xargs --max-args --max-replace-args --max-lines",
+           "a task takes one value from each source; to ignore it, end the command with '# {}'"},
+    Advice{"-u --ungroup --line-buffer --line-buffered --linebuffer --lb --latest-line --ll",
+           "each task's output comes whole, when the task ends"},
+    Advice{"-t -v --verbose", "use --dry-run or --joblog to see the commands"},
+    Advice{"--wd --workdir --work-dir", "start the command with 'cd DIR &&'"},
+    Advice{"--env", "tasks inherit the environment, with exported functions"},
+    Advice{"--nice", "run `nice fanfold map ...`"},
+    Advice{"--tmpdir --tempdir", "set TMPDIR"},
+    Advice{"--shuf", "pipe the input through shuf"},
+    Advice{"-r --no-run-if-empty", "pipe the input through `grep .`"},
+    Advice{"--process-slot-var", "use {%}"},
+    Advice{"--pipe --spreadstdin --pipe-part --pipepart",
+           "cut the input into files with split, and map over those"},
+    Advice{"-S --sshlogin --sshloginfile --slf", "tasks run on this machine"},
+    Advice{"--will-cite --no-notice --gnu --group --plain --no-keep-order --silent", "leave it out"},
+};
+
+constexpr std::string_view other_gnu_flags =
+    "--arg-file-sep --arg-sep --basefile --basenameextensionreplace --basenamereplace --bf --bg --bin "
+    "--block "
+    "--block-size --block-timeout --bner --bnr --bt --cat --cf --citation --cleanup --color --color-failed "
+    "--compress --compress-program --controlmaster --decompress-program --dirnamereplace --dnr --embed --eof "
+    "--er --exit --extensionreplace --fg --fifo --filter --filter-hosts --group-by --hashbang --hgrp "
+    "--hostgroups --id --interactive --limit --load --max-chars --max-line-length-allowed --memfree "
+    "--memsuspend --minversion --nonall --noswap --number-of-cores --number-of-cpus --number-of-sockets "
+    "--number-of-threads --onall --open-tty --parens --profile --recend --record-env --recstart --regexp "
+    "--remove-rec-sep --removerecsep --return --round --round-robin --rrs --rsync-opts --semaphore "
+    "--semaphore-name --semaphore-timeout --seqreplace --session --shard --shebang --shebang-wrap "
+    "--shell-completion --shell-quote --shellquote --show-limits --slotreplace --sql --sql-and-worker "
+    "--sql-master --sql-worker --sqlandworker --sqlmaster --sqlworker --ssh --ssh-delay --sshdelay --st "
+    "--tee "
+    "--template --term-seq --tf --tmpl --tmux --tmuxpane --total --total-jobs --transfer --transferfile "
+    "--trc "
+    "--trim --tty --use-cores-instead-of-threads --use-cpus-instead-of-cores "
+    "--use-sockets-instead-of-threads --wait -E -J -M -e -p -s -x";
+
+}  // namespace
+
+void refuse_flag(std::string_view flag) {
+  for (const auto& [flags, instead] : advice) {
+    if (is_listed(flag, flags))
+      throw InvalidInput(text("GNU parallel's {} is not supported: {}", flag, instead));
+  }
+  if (is_listed(flag, other_gnu_flags)) {
+    throw InvalidInput(text("GNU parallel's {} is not supported: see `fanfold map --help`", flag));
+  }
+  throw InvalidInput(text("there is no flag {}: see `fanfold map --help`", excerpt(flag)));
+}
+
+}  // namespace fanfold::detail

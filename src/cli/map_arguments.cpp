@@ -1,0 +1,91 @@
+#include "cli/map_arguments.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "cli/gnu_flags.hpp"
+#include "command/words.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+std::string take_first(std::span<const std::string>& arguments) {
+  std::string first = arguments.front();
+  arguments = arguments.subspan(1);
+  return first;
+}
+
+/// Splits "--jobs=2" or "-kj2". Returns whether the last flag still lacks its value.
+bool split_flags(const std::string& word, const FlagLookup& takes_value, std::vector<std::string>& flags) {
+  const auto add = [&](const std::string& flag) {
+    const std::optional<bool> has_value = takes_value(flag);
+    if (!has_value) refuse_flag(flag);
+    flags.push_back(flag);
+    return *has_value;
+  };
+  if (word.starts_with("--")) {
+    const std::size_t equals = word.find('=');
+    const bool has_value = add(word.substr(0, equals));
+    if (equals == std::string::npos) return has_value;
+    if (!has_value) throw InvalidInput(flags.back() + " takes no value");
+    flags.push_back(word.substr(equals + 1));
+    return false;
+  }
+  for (std::size_t at = 1; at < word.size(); ++at) {
+    if (!add({'-', word[at]})) continue;
+    if (at + 1 == word.size()) return true;
+    flags.push_back(word.substr(at + 1));
+    break;
+  }
+  return false;
+}
+
+void check_sources(const MapRequest& request) {
+  const TaskOptions& tasks = request.tasks;
+  const auto is_standard_input = [](const Input& input) { return input.path == "-"; };
+  if (std::count_if(tasks.inputs.begin(), tasks.inputs.end(), is_standard_input) > 1) {
+    throw InvalidInput("standard input can be only one of the sources");
+  }
+  if (!tasks.count && !tasks.task_file) return;
+  const std::string_view flag = tasks.count ? "--count" : "--tasks";
+  if (!tasks.inputs.empty()) throw InvalidInput(text("{} excludes :::, :::: and -a", flag));
+  if (request.command.empty()) throw InvalidInput(text("{} needs a command to run", flag));
+}
+
+}  // namespace
+
+std::vector<std::string> take_flags(std::span<const std::string>& arguments, const FlagLookup& takes_value) {
+  std::vector<std::string> flags;
+  while (!arguments.empty() && arguments.front().starts_with('-') && arguments.front() != "-") {
+    const std::string word = take_first(arguments);
+    if (word == "--") break;
+    if (!split_flags(word, takes_value, flags)) continue;
+    if (arguments.empty()) throw InvalidInput(flags.back() + " needs a value");
+    flags.push_back(take_first(arguments));
+  }
+  return flags;
+}
+
+void read_operands(std::span<const std::string> operands, MapRequest& request) {
+  std::vector<std::string> command;
+  std::vector<Input>& inputs = request.tasks.inputs;
+  std::string_view marker;
+  for (const std::string& word : operands) {
+    if (word == ":::+" || word == "::::+") refuse_flag(word);
+    if (word == ":::" || word == "::::") {
+      marker = word;
+      if (marker == ":::") inputs.emplace_back();
+    } else if (marker == ":::") {
+      inputs.back().words.push_back(word);
+    } else if (marker == "::::") {
+      inputs.push_back({.path = word});
+    } else {
+      command.push_back(word);
+    }
+  }
+  if (!operands.empty() && operands.back() == "::::") throw InvalidInput(":::: needs a file");
+  request.command = joined(command);
+  check_sources(request);
+}
+
+}  // namespace fanfold::detail

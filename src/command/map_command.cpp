@@ -1,0 +1,182 @@
+#include "command/map_command.hpp"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "command/command_workload.hpp"
+#include "command/interrupt.hpp"
+#include "command/map_observer.hpp"
+#include "command/programs.hpp"
+#include "command/result_files.hpp"
+#include "command/tasks.hpp"
+#include "command/value_sheet.hpp"
+#include "command/words.hpp"
+#include "map/coordinator.hpp"
+#include "map/pool_spec.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr int signal_status(int signal) { return 128 + signal; }
+
+void use_standard_input(MapRequest& request, Console& console) {
+  TaskOptions& tasks = request.tasks;
+  if (tasks.count || tasks.task_file || !tasks.inputs.empty()) return;
+  tasks.inputs.push_back({.path = "-"});
+  if (::isatty(STDIN_FILENO) == 0) return;
+  if (request.command.empty())
+    throw InvalidInput("there is no command and no input: see `fanfold map --help`");
+  console.say("reading tasks from the terminal, one a line; Ctrl-D ends them");
+}
+
+void leave_no_trace(MapRequest& request) {
+  RunSpec dry;
+  dry.identity.seed = request.run.identity.seed;
+  request.run = std::move(dry);
+  request.job_log.reset();
+  request.result_files.clear();
+  request.keep_order = true;
+}
+
+CommandSpec command_spec(const MapRequest& request, const Tasks& tasks, Console& console) {
+  Shell shell;
+  CommandTemplate command(request.command, tasks.columns, shell.dialect());
+  if (!request.dry_run) check_first_program(request.command, command, shell);
+  if (tasks.width && *tasks.width > 0 && command.columns_needed() > *tasks.width) {
+    console.say(text("warning: {{{}}} stands for nothing, since each task has {}", command.columns_needed(),
+                     counted(*tasks.width, "value")));
+  }
+  return {.command = std::move(command),
+          .shell = std::move(shell),
+          .fold = request.run.fold.kind,
+          .timeout = request.timeout,
+          .reruns_crashes = request.folds() || !request.run.run_dir.empty(),
+          .dry_run = request.dry_run};
+}
+
+RunSpec run_spec(const MapRequest& request, const Tasks& tasks, const CommandSpec& spec) {
+  RunSpec run = request.run;
+  run.title = request.command.empty() ? "commands from the input" : request.command;
+  run.halt.if_hopeless = request.folds();
+  if (run.run_dir.empty()) return run;
+  std::vector<Ingredient>& ingredients = run.identity.ingredients;
+  ingredients = {{"the command", request.command, true, true},
+                 {"the task file's header", joined(tasks.columns, ","), false, true}};
+  for (Ingredient& code : code_ingredients(request.command, spec.command, spec.shell)) {
+    ingredients.push_back(std::move(code));
+  }
+  return run;
+}
+
+PoolSpec pool_spec(const MapRequest& request, const Tasks& tasks, CommandSpec command) {
+  PoolSpec pool{.keeper = ForkedKeeper{command_workload(std::move(command))},
+                .workers = request.workers,
+                .threads = request.threads,
+                .engine = request.engine,
+                .job = request.job};
+  if (const std::optional<Index> count = tasks.items->size()) {
+    const std::int64_t wanted = pool.workers ? *pool.workers : check_pool(pool).workers;
+    pool.workers = std::clamp<std::int64_t>(static_cast<std::int64_t>(*count), 1, wanted);
+  }
+  check_pool(pool);
+  return pool;
+}
+
+RunReport run_on_pool(const PoolSpec& spec, const RunSpec& run, ItemSource& items, RunObserver& observer) {
+  Coordinator pool(spec);
+  catch_interrupts();
+  return execute(pool, run, items, observer);
+}
+
+std::string summary(const MapRequest& request, const RunReport& report) {
+  std::string line = counted(report.done, "task") + " done";
+  if (report.progress.resumed > 0) line += text(" ({} resumed)", report.progress.resumed);
+  if (!report.failures.empty()) line += text(", {} failed", report.failures.size());
+  line += text(", {}, seed {}", replaced(name_of(report.stop_reason), '_', " "), report.seed);
+  if (request.run.fold.kind == FoldKind::histogram && !report.value.is_none()) {
+    for (const char* name : {"underflow", "overflow", "nan"}) {
+      line += text(", {} {}", name, report.value.get<Dict>().at(name).get<std::int64_t>());
+    }
+  }
+  if (report.stop_reason == StopReason::interrupted && !request.run.run_dir.empty()) {
+    line += "; the same command resumes it";
+  }
+  return line;
+}
+
+/// Returns what went wrong, so that one file's fault costs neither the others nor the printed value.
+std::vector<std::string> write_result_files(const MapRequest& request, const RunReport& report,
+                                            std::span<const std::string> header) {
+  std::vector<std::string> faults;
+  for (const std::string& path : request.result_files) {
+    try {
+      if (report.value.is_none() && !path.ends_with(".json")) throw Error("no value to write to " + path);
+      write_result_file(path, report, request.run.fold.kind, header);
+    } catch (const Error& error) {
+      faults.emplace_back(error.what());
+    }
+  }
+  return faults;
+}
+
+/// False if a file could not be written.
+bool deliver(const MapRequest& request, const RunReport& report, Console& console) {
+  const std::vector<std::string> header = MapObserver::header_in(report.annotation);
+  const std::vector<std::string> faults = write_result_files(request, report, header);
+  for (const std::string& fault : faults) console.say(fault);
+  if (request.folds() && !report.value.is_none()) {
+    console.print(value_sheet(report.value, request.run.fold.kind, header).aligned());
+  }
+  if (request.folds() || !request.run.run_dir.empty() || report.stop_reason != StopReason::complete) {
+    console.say(summary(request, report));
+  }
+  return faults.empty() || report.value.is_none();
+}
+
+int failure_status(const MapRequest& request, const RunReport& report, const MapObserver& observer) {
+  constexpr Index more_than_100 = 101;
+  const Index limit = request.run.halt.after_failures.value_or(more_than_100);
+  if (limit == 1 && !report.failures.empty()) return std::max(1, observer.first_failure_status());
+  return static_cast<int>(std::min<Index>({report.failures.size(), limit, more_than_100}));
+}
+
+int run_to_the_end(MapRequest& request, Console& console) {
+  check_run(request.run);
+  use_standard_input(request, console);
+  check_output_paths(request);
+  if (request.dry_run) leave_no_trace(request);
+  const Tasks tasks = open_tasks(request.tasks, request.command);
+  CommandSpec command = command_spec(request, tasks, console);
+  const RunSpec run = run_spec(request, tasks, command);
+  const PoolSpec pool = pool_spec(request, tasks, std::move(command));
+  MapObserver observer(request, console);
+
+  RunReport report = run_on_pool(pool, run, *tasks.items, observer);
+  observer.flush();
+  if (interrupting_signal() == 0) console.bar().finish(report.progress);  // its reader may be stuck
+  if (!request.folds()) report.value = observer.take_outputs();
+  const bool is_delivered = deliver(request, report, console);
+  if (interrupting_signal() != 0) return signal_status(interrupting_signal());
+  return is_delivered ? failure_status(request, report, observer) : error_status;
+}
+
+}  // namespace
+
+int run_map(MapRequest request) {
+  using Show = ProgressBar::Show;
+  const Show unless_asked = request.dry_run ? Show::never : Show::on_terminal;
+  Console console(request.progress ? Show::always : unless_asked);
+  try {
+    return run_to_the_end(request, console);
+  } catch (const ReaderLeft&) {
+    return signal_status(SIGPIPE);
+  } catch (const std::exception&) {
+    console.say(describe_current_exception());
+    return error_status;
+  }
+}
+
+}  // namespace fanfold::detail

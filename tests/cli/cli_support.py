@@ -1,0 +1,74 @@
+"""Runs the real `fanfold` on PATH, always with a deadline."""
+
+import contextlib
+import subprocess
+import time
+from pathlib import Path
+
+DEADLINE = 60
+
+
+def run(command, stdin="", **options):
+    """Output is decoded without translating line ends, and with every byte kept."""
+    done = subprocess.run(
+        command,
+        input=stdin if isinstance(stdin, bytes) else stdin.encode(),
+        capture_output=True,
+        timeout=DEADLINE,
+        **options,
+    )
+    done.stdout = done.stdout.decode(errors="surrogateescape")
+    done.stderr = done.stderr.decode(errors="surrogateescape")
+    return done
+
+
+def fanfold(*arguments, **options):
+    return run(["fanfold", *arguments], **options)
+
+
+def fanfold_map(*arguments, **options):
+    return fanfold("map", *arguments, **options)
+
+
+def output_of(*arguments, **options):
+    done = fanfold_map(*arguments, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@contextlib.contextmanager
+def started(*arguments, **options):
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(["fanfold", "map", *arguments], **{**streams, **options}) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + DEADLINE
+    while not condition():
+        assert time.monotonic() < deadline, "the awaited state never came"
+        time.sleep(0.01)
+
+
+def until_exists(path):
+    """Shell text that waits for a file."""
+    return f"until [ -e {path} ]; do sleep 0.01; done"
+
+
+def lines_of(path):
+    return Path(path).read_text().splitlines() if Path(path).exists() else []
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def write_program(name, content):
+    Path(name).write_text(content)
+    Path(name).chmod(0o755)

@@ -1,0 +1,82 @@
+"""What can be known to be wrong is refused before any task starts."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from cli_support import fanfold, fanfold_map
+
+# Arguments, and a part of the message.
+CASES = [
+    ("--resume touch ::: ran", "--resume is not supported: use --run-dir"),
+    ("-kX touch ::: ran", "GNU parallel's -X"),
+    ("--memfree=1G touch ::: ran", "GNU parallel's --memfree"),
+    ("touch ::: ran :::+ b", "GNU parallel's :::+"),
+    ("touch ::: ran ::::+ b", "GNU parallel's ::::+"),
+    ("touch {=s/a/b/=} ::: ran", "{= perl =}"),
+    ("--colour touch ::: ran", "no flag '--colour'"),
+    ("--tag=1 touch ::: ran", "--tag takes no value"),
+    ("-j", "-j needs a value"),
+    ("-j many touch ::: ran", "-j 'many'"),
+    ("--timeout 200% touch ::: ran", "--timeout '200%'"),
+    ("--halt now,success=1 touch ::: ran", "success="),
+    ("--fold median touch ::: ran", "--fold 'median'"),
+    ("--fold hist:4:1:0 touch ::: ran", "--fold 'hist:4:1:0'"),
+    ("--count -1 touch ran", "--count '-1'"),
+    ("--run-dir '' touch ::: ran", "--run-dir '': the value is empty"),
+    ("--colsep '|' touch ::: ran", "matches empty text"),
+    ("--colsep '(' touch ::: ran", "not a regular expression"),
+    ("--engine carrier-pigeon touch ::: ran", "carrier-pigeon"),
+    ("--count 2", "--count needs a command"),
+    ("no-such-program {} '; touch ran' ::: a", "'no-such-program': there is no such command"),
+    ("./t.csv ::: a", "not an executable file"),
+    ("touch :::: absent", "cannot read absent"),
+    ("touch ran :::: binary", "binary:2"),
+    ("--tasks absent.csv touch ran", "absent.csv"),
+    ("--tasks t.csv touch ran {omgea}", "write {omega}"),
+    ("touch ran {ff.host} ::: a", "reserved"),
+    ("--fold sum -o x.txt touch ::: ran", "must end in .json, .csv or .npy"),
+    ("-o x.npy touch ::: ran", "needs --fold"),
+    ("-o absent/x.json touch ::: ran", "cannot write absent/x.json"),
+    ("--joblog absent/log touch ::: ran", "cannot write the job log absent/log"),
+    ("--fold sum --tasks t.csv -o t.csv touch ran", "already an input"),
+    ("--count 2 touch ::: ran", "--count excludes"),
+    ("--count 2 --tasks t.csv touch ran", "excludes"),
+    ("touch ran :::: - -", "standard input can be only one"),
+    ("--force touch ::: ran", "--force requires --run-dir"),
+    ("--fold sum --until-stderr 0.1 touch ::: ran", "mean"),
+]
+
+
+@pytest.mark.parametrize(("arguments", "message"), CASES)
+def test_refused_before_any_work(arguments, message):
+    Path("t.csv").write_text("omega,rate\n1,2\n")
+    Path("binary").write_bytes(b"first line\nsecond\0line\n")
+    done = fanfold_map(*shlex.split(arguments))
+    assert (done.returncode, done.stdout) == (255, "")
+    assert done.stderr.startswith("fanfold: ") and message in done.stderr
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("arguments", [[], ["mop"], ["status"], ["status", "absent"]])
+def test_other_mistakes(arguments):
+    done = fanfold(*arguments)
+    assert done.returncode == 255 and done.stderr.startswith("fanfold: ")
+
+
+@pytest.mark.parametrize("subcommand", [[], ["map"], ["status"]])
+def test_help_has_an_example(subcommand):
+    done = fanfold(*subcommand, "--help")
+    assert done.returncode == 0
+    assert re.search(rf"Examples?:\n  fanfold {''.join(subcommand)}", done.stdout)
+
+
+def test_the_manual_names_every_flag():
+    manual = (Path(__file__).parents[2] / "docs" / "command.md").read_text()
+    flags = set(re.findall(r"--[a-z-]+", fanfold("map", "--help").stdout))
+    assert {flag for flag in flags if flag not in manual} == set()
+
+
+def test_version():
+    assert re.fullmatch(r"fanfold \d+\.\d+\.\d+\n", fanfold("--version").stdout)
