@@ -7,6 +7,7 @@ with the same flags are checked as one.
 import argparse
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -51,24 +52,35 @@ def read_groups(build: Path, paths: list[Path]) -> list[Group]:
     return [Group(flags, sorted(members)) for flags, members in files.items()]
 
 
-def run_clang_tidy(group: Group) -> subprocess.CompletedProcess[str]:
+def run_clang_tidy(group: Group) -> list[str]:
+    """The diagnostics, each with its notes."""
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
         joined.writelines(f'#include "{file}"\n' for file in group.files)
         joined.flush()
         options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
-        command = [CLANG_TIDY, *options, joined.name, "--", "-w", *group.flags]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
+        command = [CLANG_TIDY, *options, joined.name, "--", "-w", "-ferror-limit=0", *group.flags]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0 and not result.stdout:
+        return [f"clang-tidy ended with status {result.returncode}\n{result.stderr}"]
+    return [text for text in re.split(r"^(?=\S.*: error: )", result.stdout, flags=re.MULTILINE) if text]
 
 
-def findings(group: Group) -> str:
-    result = run_clang_tidy(group)
-    if "[clang-diagnostic-error]" in result.stdout and len(group.files) > 1:
-        # Two files may each have a private thing of the same name.
-        halves = group.files[::2], group.files[1::2]
-        return "".join(findings(Group(group.flags, half)) for half in halves)
-    if result.returncode == 0:
-        return ""
-    return result.stdout or result.stderr or f"clang-tidy ended with status {result.returncode}\n"
+def place_of(diagnostic: str) -> Path:
+    return Path(diagnostic.partition(":")[0])
+
+
+def findings(group: Group) -> list[str]:
+    """Files that clash with others, as when two have a private thing of one name, are checked again."""
+    diagnostics = run_clang_tidy(group)
+    clashing = {place_of(text) for text in diagnostics if "[clang-diagnostic-error]" in text}
+    if not clashing or len(group.files) == 1:
+        return diagnostics
+    if clashing < set(group.files):
+        sound = [text for text in diagnostics if place_of(text) not in clashing]
+        return sound + findings(Group(group.flags, sorted(clashing)))
+    middle = len(group.files) // 2
+    halves = group.files[:middle], group.files[middle:]
+    return [text for half in halves for text in findings(Group(group.flags, half))]
 
 
 def main() -> int:
@@ -80,12 +92,10 @@ def main() -> int:
     groups = sorted(read_groups(arguments.build.resolve(), arguments.paths), key=Group.size, reverse=True)
     if not groups:
         parser.error("the build compiles no file under these paths")
-    failed = False
     with ThreadPoolExecutor(int(os.environ.get("JOBS", len(os.sched_getaffinity(0))))) as pool:
-        for report in pool.map(findings, groups):
-            print(report, end="", flush=True)
-            failed = failed or bool(report)
-    return int(failed)
+        found = {text for texts in pool.map(findings, groups) for text in texts}
+    print("".join(sorted(found)), end="")
+    return 1 if found else 0
 
 
 if __name__ == "__main__":
