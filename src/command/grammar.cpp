@@ -10,14 +10,11 @@ namespace fanfold::detail {
 void Grammar::word(std::string_view typed, std::vector<std::size_t> holes) {
   if (const auto accepts = std::exchange(redirecting_, std::nullopt)) return restrict(holes, *accepts);
   if (in_test_) {
-    const bool compares = is_listed(typed, "-eq -ne -lt -le -gt -ge");
-    if (compares) restrict(previous_holes_, Hole::Accepts::numbers);
-    if (std::exchange(after_comparison_, compares)) restrict(holes, Hole::Accepts::numbers);
-    in_test_ = typed != "]]";
-    previous_holes_ = std::move(holes);
+    test_word(typed, std::move(holes));
   } else if (command_) {
     std::vector<std::string>& words = script_.commands[*command_];
     if (words.front() == "let") restrict(holes, Hole::Accepts::numbers);
+    if (words.front() == "case") always_quote(holes);  // a value could be `esac`
     words.emplace_back(typed);
     if (words.front() == "function") separator();
   } else {
@@ -32,6 +29,18 @@ void Grammar::first_word(std::string_view typed) {
   in_test_ = typed == "[[";
   command_ = script_.commands.size();
   script_.commands.push_back({std::string(typed)});
+}
+
+void Grammar::test_word(std::string_view typed, std::vector<std::size_t> holes) {
+  always_quote(holes);  // a value such as -n would be an operator
+  restrict(holes, std::exchange(operand_, Hole::Accepts::anything));
+  if (typed == "-v") operand_ = Hole::Accepts::plain_words;  // it evaluates subscripts
+  if (is_listed(typed, "-eq -ne -lt -le -gt -ge")) {
+    operand_ = Hole::Accepts::numbers;
+    restrict(previous_holes_, operand_);
+  }
+  in_test_ = typed != "]]";
+  previous_holes_ = std::move(holes);
 }
 
 void Grammar::separator() {
@@ -54,6 +63,12 @@ bool Grammar::close_parenthesis() {
   if (open_.empty()) return false;
   if (open_.back() == '(') open_.pop_back();
   return true;
+}
+
+void Grammar::always_quote(const std::vector<std::size_t>& holes) {
+  for (const std::size_t piece : holes) {
+    if (auto& hole = script_.pieces[piece].hole) hole->needs_quotes = true;
+  }
 }
 
 void Grammar::restrict(const std::vector<std::size_t>& holes, Hole::Accepts accepts) {

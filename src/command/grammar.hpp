@@ -25,6 +25,8 @@ class Grammar {
 
  private:
   void first_word(std::string_view typed);
+  void test_word(std::string_view typed, std::vector<std::size_t> holes);
+  void always_quote(const std::vector<std::size_t>& holes);
   void restrict(const std::vector<std::size_t>& holes, Hole::Accepts accepts);
 
   Script& script_;
@@ -35,7 +37,8 @@ class Grammar {
   /// What the target of the pending redirection accepts.
   std::optional<Hole::Accepts> redirecting_;
   bool in_test_ = false;
-  bool after_comparison_ = false;
+  /// What the operator just before, within [[ ]], accepts.
+  Hole::Accepts operand_ = Hole::Accepts::anything;
   std::vector<std::size_t> previous_holes_;
 };
 

@@ -72,8 +72,13 @@ TEST(Template, TakesOnlyNumbersWhereTheShellEvaluates) {
   EXPECT_EQ(render("[[ -f {} && $(x {}) -gt 1 ]]", {"a b"}), "[[ -f 'a b' && $(x 'a b') -gt 1 ]]");
 }
 
+TEST(Template, QuotesPlainWordsThatCouldBeSyntax) {
+  EXPECT_EQ(render("[[ {} == x ]]", {"-n"}), "[[ '-n' == x ]]");
+  EXPECT_EQ(render("case x in {}) {} ;; esac", {"esac"}), "case x in 'esac') 'esac' ;; esac");
+}
+
 TEST(Template, TakesOnlyPlainWordsWhereQuotingCannotBeTrusted) {
-  for (const char* command : {"echo x >&{}", "echo \"${x:-'}\" {}"}) {
+  for (const char* command : {"echo x >&{}", "[[ -v {} ]]", "echo \"${x:-'}\" {}"}) {
     EXPECT_THAT(render(command, {"a.txt"}), HasSubstr("a.txt"));
     EXPECT_THAT([&] { render(command, {"$(id)"}); }, ThrowsMessage<InvalidInput>(HasSubstr("safely")));
   }
