@@ -176,7 +176,8 @@ void Blob::read(std::size_t offset, std::span<std::byte> into) const {
     return;
   }
   while (!into.empty()) {
-    const ssize_t count = ::pread(descriptor(), into.data(), into.size(), static_cast<off_t>(offset_ + offset));
+    const ssize_t count =
+        ::pread(descriptor(), into.data(), into.size(), static_cast<off_t>(offset_ + offset));
     if (count == 0) throw Error("a file that holds a value was cut short while in use");
     if (count < 0 && errno != EINTR) detail::throw_errno("read a value from its file");
     if (count < 0) continue;

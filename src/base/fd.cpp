@@ -24,7 +24,8 @@ std::string describe_errno(int code) {
     cause += text(" (the limit is {}: raise `ulimit -n` or use fewer workers)", open_file_limit());
   }
   if (code == ENOMEM) cause += " (check free memory and `ulimit -v`)";
-  if (code == EAGAIN) cause += " (too many processes or too little memory: check `ulimit -u` and `ulimit -v`)";
+  if (code == EAGAIN)
+    cause += " (too many processes or too little memory: check `ulimit -u` and `ulimit -v`)";
   if (code == EFBIG) cause += " (check `ulimit -f`)";
   return cause;
 }

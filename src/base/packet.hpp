@@ -45,13 +45,13 @@ class PacketWriter {
 
   ByteView body() const { return body_.view(); }
   bool has_attachments() const { return !attachments_.empty(); }
-  std::vector<Blob> take_attachments() { return std::exchange(attachments_, {}); }
+  const std::vector<Blob>& attachments() const { return attachments_; }
   /// Drops what follows `size` bytes, and every attachment.
   void rewind(std::size_t size = 0) {
     body_.truncate(size);
     attachments_.clear();
   }
-  Packet finish() { return {Blob::own(std::move(body_)), take_attachments()}; }
+  Packet finish() { return {Blob::own(std::move(body_)), std::exchange(attachments_, {})}; }
 
  private:
   BlobKeeper* keeper_;
@@ -80,13 +80,14 @@ class PacketReader {
     rest_ = rest_.subspan(count);
     return field;
   }
+  /// Like `raw`, but shares the packet's memory.
+  Blob slice(std::size_t count);
   /// All that is unread, as a packet of its own.
   Packet rest();
   std::size_t bytes_left() const { return rest_.size(); }
 
  private:
   [[noreturn]] static void throw_cut_short();
-  Blob slice(std::size_t count);
   Blob attachment();
 
   Packet packet_;

@@ -82,7 +82,8 @@ unsigned usable_cores() {
 std::string describe_exit(int wait_status) {
   if (WIFEXITED(wait_status)) return text("exited with status {}", WEXITSTATUS(wait_status));
   const int signal = WTERMSIG(wait_status);
-  static constexpr std::pair<int, std::string_view> names[] = {  // NOLINT(*-avoid-c-arrays)
+  static constexpr std::pair<int, std::string_view> names[] = {
+      // NOLINT(*-avoid-c-arrays)
       {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
       {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGKILL, "SIGKILL"},
       {SIGSEGV, "SIGSEGV"}, {SIGPIPE, "SIGPIPE"}, {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"},

@@ -1,6 +1,3 @@
-if(NOT TARGET fanfold_map)
-  return()
-endif()
 add_executable(fanfold_cli flag_values.cpp gnu_flags.cpp main.cpp map_arguments.cpp)
 target_link_libraries(fanfold_cli PRIVATE fanfold_command CLI11::CLI11)
 target_compile_definitions(fanfold_cli PRIVATE FANFOLD_VERSION="${PROJECT_VERSION}")

@@ -1,10 +1,6 @@
 fanfold_layer(command
   SOURCES capture.cpp column_splitter.cpp command_template.cpp command_workload.cpp console.cpp grammar.cpp
-          interrupt.cpp job_log.cpp line_reader.cpp map_observer.cpp ordered_output.cpp
+          interrupt.cpp job_log.cpp line_reader.cpp map_command.cpp map_observer.cpp ordered_output.cpp
           placeholder.cpp programs.cpp result_files.cpp scanner.cpp scanner_here_documents.cpp
           scanner_holes.cpp shell.cpp spawn.cpp stream.cpp task_record.cpp tasks.cpp value_sheet.cpp words.cpp
-  USES table view)
-if(TARGET fanfold_map)
-  target_sources(fanfold_command PRIVATE map_command.cpp)
-  target_link_libraries(fanfold_command PUBLIC fanfold_map)
-endif()
+  USES map table view)

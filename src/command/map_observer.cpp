@@ -23,8 +23,8 @@ MapObserver::MapObserver(const MapRequest& request, Console& console)
   if (request.job_log) job_log_.emplace(*request.job_log, !request.run.run_dir.empty(), console);
 }
 
-void MapObserver::on_results(Results results, bool resumed) {
-  PacketReader values(std::move(results.values));
+void MapObserver::on_results(const Results& results, bool resumed) {
+  PacketReader values(results.values);
   for (Index index = results.range.lo; index < results.range.hi; ++index) {
     const TaskRecord record = TaskRecord::from(decode(values));
     if (job_log_ && !resumed) job_log_->add(index, record);

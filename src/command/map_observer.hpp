@@ -16,7 +16,7 @@ class MapObserver : public RunObserver {
   /// Opens the job log.
   MapObserver(const MapRequest& request, Console& console);
 
-  void on_results(Results results, bool resumed) override;
+  void on_results(const Results& results, bool resumed) override;
   void on_failure(const Failure& failure, const Value& detail) override;
   void on_note(Index index, const Value& note, std::string& annotation) override;
   bool on_progress(const Progress& progress) override;

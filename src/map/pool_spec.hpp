@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,7 +15,7 @@ struct ForkedKeeper {
   std::shared_ptr<Workload> workload;
 };
 
-/// The keeper is a fresh program, which calls `serve_if_keeper`.
+/// The keeper is a fresh program, which calls `serve_as_keeper`.
 struct ExecutedKeeper {
   std::string executable;
   std::vector<std::string> arguments;

@@ -5,11 +5,10 @@
 #include <vector>
 
 #include "base/clock.hpp"
-#include "base/packet.hpp"
-#include "base/range.hpp"
 #include "fold/spec.hpp"
 #include "journal/identity.hpp"
 #include "map/item_block.hpp"
+#include "map/results.hpp"
 
 namespace fanfold::detail {
 
@@ -45,12 +44,6 @@ struct RunSpec {
   RunIdentity identity;
 };
 
-/// The results of consecutive tasks: one `decode` each.
-struct Results {
-  Range range;
-  Packet values;
-};
-
 /// Hears of a run as it goes. An exception from any call ends the run: it is saved, and `execute` rethrows.
 class RunObserver {
  public:
@@ -58,7 +51,7 @@ class RunObserver {
 
   // On a thread of the run's own, one call at a time, in the order that tasks end. Tasks wait if these lag.
   /// Only for a run with no fold. `resumed` results come from the journal.
-  virtual void on_results(Results /*results*/, bool /*resumed*/) {}
+  virtual void on_results(const Results& /*results*/, bool /*resumed*/) {}
   /// After a task's last try. `detail` is `TaskFailure::detail`, or none. A task whose result had another
   /// shape comes here after its note.
   virtual void on_failure(const Failure& /*failure*/, const Value& /*detail*/) {}

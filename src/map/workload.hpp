@@ -46,6 +46,8 @@ class Program {
   virtual Value merge(const Value& /*left*/, const Value& /*right*/) {
     throw Error("this task has no merge function");
   }
+  /// After the last task of each batch, before its results are sent.
+  virtual void end_batch() {}
   /// Whether each result should leave the runner at once, as when a task must not run twice for nothing.
   virtual bool reports_each_task() const { return false; }
 };

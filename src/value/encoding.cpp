@@ -25,16 +25,8 @@ enum class Tag : std::uint8_t {
 constexpr int deepest_nesting = 200;
 
 void check_depth(int depth) {
-  if (depth > deepest_nesting) throw InvalidInput(text("a value is nested more than {} deep", deepest_nesting));
-}
-
-void check_shape(const Array& array) {
-  std::size_t bytes = size_of(array.dtype);
-  bool overflow = false;
-  for (const std::size_t extent : array.shape) overflow |= __builtin_mul_overflow(bytes, extent, &bytes);
-  if (overflow || bytes != array.data.size()) {
-    throw InvalidInput(text("an array's shape does not match its {}", counted(array.size(), "element")));
-  }
+  if (depth > deepest_nesting)
+    throw InvalidInput(text("a value is nested more than {} deep", deepest_nesting));
 }
 
 struct Encoder {
@@ -157,17 +149,32 @@ Value decode_nested(PacketReader& in, int depth) {
   throw Error(text("an encoded value has the unknown tag {}", static_cast<int>(tag)));
 }
 
-// Hashing is over before the lender moves on, so nothing needs a copy.
 class NoCopy final : public BlobKeeper {
   Blob keep(const Blob& borrowed) override { return borrowed; }
 };
 
 }  // namespace
 
+void check_shape(const Array& array) {
+  std::size_t bytes = size_of(array.dtype);
+  bool overflow = false;
+  for (const std::size_t extent : array.shape) overflow |= __builtin_mul_overflow(bytes, extent, &bytes);
+  if (overflow || bytes != array.data.size()) {
+    throw InvalidInput(text("an array's shape does not match its {}", counted(array.size(), "element")));
+  }
+}
+
 void encode(PacketWriter& out, const Value& value) { std::visit(Encoder{out}, value.variant()); }
 
 Packet encode(const Value& value) {
   PacketWriter out;
+  encode(out, value);
+  return out.finish();
+}
+
+Packet encode_borrowing(const Value& value) {
+  NoCopy keeper;
+  PacketWriter out(&keeper);
   encode(out, value);
   return out.finish();
 }
@@ -180,11 +187,13 @@ Value decode(Packet packet) {
 }
 
 std::uint64_t canonical_hash(const Value& value) {
-  NoCopy keeper;
-  PacketWriter out(&keeper);
-  encode(out, value);
-  std::uint64_t digest = hash_bytes(out.body());
-  for (const Blob& attachment : out.take_attachments()) {
+  const Packet packet = encode_borrowing(value);
+  return canonical_hash(packet.body.view(), packet.attachments);
+}
+
+std::uint64_t canonical_hash(ByteView body, const std::vector<Blob>& attachments) {
+  std::uint64_t digest = hash_bytes(body);
+  for (const Blob& attachment : attachments) {
     Hasher hasher(digest);
     hasher.add(attachment);
     digest = hasher.digest();

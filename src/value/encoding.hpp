@@ -5,9 +5,14 @@
 
 namespace fanfold::detail {
 
+/// Throws `InvalidInput` unless the array has as many elements as its shape says.
+void check_shape(const Array& array);
+
 /// The one encoding of values, for messages and journals alike. Journals carry its version.
 void encode(PacketWriter& out, const Value& value);
 Packet encode(const Value& value);
+/// For a packet that is done with before the value is: large borrowed blobs stay borrowed.
+Packet encode_borrowing(const Value& value);
 
 /// Blobs in the value share the packet's memory.
 Value decode(PacketReader& in);
@@ -15,5 +20,7 @@ Value decode(Packet packet);
 
 /// Equal for values of equal content, wherever their blobs live.
 std::uint64_t canonical_hash(const Value& value);
+/// The same, of a value that is encoded already.
+std::uint64_t canonical_hash(ByteView body, const std::vector<Blob>& attachments);
 
 }  // namespace fanfold::detail

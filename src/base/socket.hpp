@@ -1,0 +1,23 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "base/fd.hpp"
+
+namespace fanfold::detail {
+
+/// Two connected local sockets that keep the bounds of messages.
+std::pair<Fd, Fd> socket_pair();
+
+enum class Waiting : bool { no, yes };
+
+/// Sends one message with up to two descriptors. False, with `errno` set, if it was not taken.
+bool send_datagram(int socket, ByteView content, std::span<const int> descriptors, Waiting waiting);
+
+/// Reads one message and appends its descriptors. Returns its size, 0 once the peer has closed, or nothing
+/// if no message is waiting.
+std::optional<std::size_t> receive_datagram(int socket, std::span<std::byte> into,
+                                            std::deque<Fd>& descriptors, Waiting waiting);
+
+}  // namespace fanfold::detail

@@ -1,0 +1,158 @@
+#include "fold/builtin.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "fold/flatten.hpp"
+#include "fold/histogram.hpp"
+#include "fold/kernels.hpp"
+#include "fold/mean.hpp"
+#include "fold/shape.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+template <class T>
+T* as(std::byte* numbers) {
+  return reinterpret_cast<T*>(numbers);
+}
+
+template <class T>
+const T* as(const std::byte* numbers) {
+  return reinterpret_cast<const T*>(numbers);
+}
+
+// The bytes that follow a leaf's own numbers.
+std::size_t squares_size(FoldKind kind, StateView state, const Leaf& leaf) {
+  return kind == FoldKind::mean && state.header().count > 1 ? 8 * leaf.elements : 0;
+}
+
+bool is_narrower(StateView state, StateView other) {
+  return !std::equal(state.leaves().begin(), state.leaves().end(), other.leaves().begin(),
+                     [](const Leaf& a, const Leaf& b) { return a.kind >= b.kind; });
+}
+
+// A copy whose numbers are of at least the kinds that `other` has.
+Bytes widened(FoldKind kind, ByteView state, StateView other) {
+  const StateView view(state.data());
+  Bytes result(state.first(view.prefix_size()));
+  const std::byte* in = view.numbers();
+  for (std::size_t index = 0; index < view.leaves().size(); ++index) {
+    const Leaf& leaf = view.leaves()[index];
+    const NumberKind wider = std::max(leaf.kind, other.leaves()[index].kind);
+    MutableStateView(result.data()).leaves()[index].kind = wider;
+    if (wider == leaf.kind) result.append({in, 8 * leaf.words()});
+    for (std::size_t element = 0; wider != leaf.kind && element < leaf.elements; ++element) {
+      double* out = as<double>(result.extend(wider == NumberKind::complex ? 16 : 8));
+      out[0] = leaf.kind == NumberKind::real ? as<double>(in)[element]
+                                             : static_cast<double>(as<std::int64_t>(in)[element]);
+      if (wider == NumberKind::complex) out[1] = 0;
+    }
+    in += 8 * leaf.words();
+    result.append({in, squares_size(kind, view, leaf)});
+    in += squares_size(kind, view, leaf);
+  }
+  return result;
+}
+
+void add_leaf(const Leaf& leaf, std::byte* left, const std::byte* right) {
+  if (leaf.kind != NumberKind::integer)
+    return kernels::add(as<double>(left), as<double>(right), leaf.words());
+  kernels::add(as<std::int64_t>(left), as<std::int64_t>(right), leaf.elements);
+}
+
+void check_sums_fit(StateView left, StateView right) {
+  std::size_t offset = 0;
+  for (const Leaf& leaf : left.leaves()) {
+    if (leaf.kind == NumberKind::integer &&
+        !kernels::sums_fit(as<std::int64_t>(left.numbers() + offset),
+                           as<std::int64_t>(right.numbers() + offset), leaf.elements)) {
+      throw FoldFailed("an integer sum does not fit 64 bits; have the tasks return floats");
+    }
+    offset += 8 * leaf.words();
+  }
+}
+
+void keep_extreme(kernels::Extreme extreme, const Leaf& leaf, std::byte* left, const std::byte* right) {
+  using Complex = std::complex<double>;
+  switch (leaf.kind) {
+    case NumberKind::integer:
+      return kernels::keep(extreme, as<std::int64_t>(left), as<std::int64_t>(right), leaf.elements);
+    case NumberKind::real:
+      return kernels::keep(extreme, as<double>(left), as<double>(right), leaf.elements);
+    case NumberKind::complex:
+      return kernels::keep(extreme, as<Complex>(left), as<Complex>(right), leaf.elements);
+  }
+}
+
+void merge_alike(FoldKind kind, Bytes& left, ByteView right) {
+  if (kind == FoldKind::mean) return merge_means(left, right);
+  const MutableStateView into(left.data());
+  const StateView from(right.data());
+  if (kind == FoldKind::sum) check_sums_fit(StateView(left.data()), from);
+  std::size_t offset = 0;
+  for (const Leaf& leaf : from.leaves()) {
+    if (kind == FoldKind::min || kind == FoldKind::max) {
+      const auto extreme = kind == FoldKind::min ? kernels::Extreme::least : kernels::Extreme::greatest;
+      keep_extreme(extreme, leaf, into.numbers() + offset, from.numbers() + offset);
+    } else {
+      add_leaf(leaf, into.numbers() + offset, from.numbers() + offset);
+    }
+    offset += 8 * leaf.words();
+  }
+  into.header().count += from.header().count;
+}
+
+// Which NaN an operation gives depends on the processor and on the order of its operands.
+void unify_nans(FoldKind kind, Bytes& state) {
+  const StateView view(state.data());
+  std::byte* numbers = MutableStateView(state.data()).numbers();
+  for (const Leaf& leaf : view.leaves()) {
+    if (leaf.kind != NumberKind::integer) {
+      std::replace_if(
+          as<double>(numbers), as<double>(numbers) + leaf.words(),
+          [](double number) { return std::isnan(number); }, std::numeric_limits<double>::quiet_NaN());
+    }
+    numbers += 8 * leaf.words() + squares_size(kind, view, leaf);
+  }
+}
+
+}  // namespace
+
+Bytes BuiltinFold::lift(const Value& result) const {
+  if (spec_.kind == FoldKind::histogram) return flatten(count_samples(spec_, result), NumberKind::integer);
+  return flatten(result, spec_.kind == FoldKind::mean ? NumberKind::real : NumberKind::integer);
+}
+
+void BuiltinFold::merge(Bytes& left, ByteView right) const {
+  if (is_narrower(StateView(left.data()), StateView(right.data()))) {
+    left = widened(spec_.kind, left.view(), StateView(right.data()));
+  }
+  if (is_narrower(StateView(right.data()), StateView(left.data()))) {
+    return merge_alike(spec_.kind, left, widened(spec_.kind, right, StateView(left.data())).view());
+  }
+  merge_alike(spec_.kind, left, right);
+}
+
+Value BuiltinFold::finish(Bytes state) const {
+  unify_nans(spec_.kind, state);
+  const Blob whole = Blob::own(std::move(state));
+  if (spec_.kind == FoldKind::mean) return mean_value(whole);
+
+  const StateView view(whole.view().data());
+  std::vector<LeafNumbers> leaves;
+  std::size_t offset = view.prefix_size();
+  for (const Leaf& leaf : view.leaves()) {
+    leaves.push_back({leaf.kind, whole.slice(offset, 8 * leaf.words())});
+    offset += 8 * leaf.words();
+  }
+  Value value = unflatten(view, leaves);
+  return spec_.kind == FoldKind::histogram ? histogram_value(spec_, value.get<Array>()) : std::move(value);
+}
+
+bool BuiltinFold::same_shape(ByteView a, ByteView b) {
+  return chars_of(StateView(a.data()).shape()) == chars_of(StateView(b.data()).shape());
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "fanfold/value.hpp"
+#include "fold/spec.hpp"
+
+namespace fanfold::detail {
+
+/// Sum, min, max, mean and histogram, on the states that `fold/state.hpp` describes.
+class BuiltinFold {
+ public:
+  explicit BuiltinFold(const FoldSpec& spec) : spec_(spec) {}
+
+  /// The state of one result. Throws `InvalidInput` for a result that this fold cannot take.
+  Bytes lift(const Value& result) const;
+  /// Adds the tasks that follow `left`'s. The shapes must be equal. Throws `FoldFailed` if an integer sum
+  /// overflows, and `left` then still holds its own tasks.
+  void merge(Bytes& left, ByteView right) const;
+  /// As `FoldSpec` describes it.
+  Value finish(Bytes state) const;
+
+  static bool same_shape(ByteView a, ByteView b);
+
+ private:
+  FoldSpec spec_;
+};
+
+}  // namespace fanfold::detail

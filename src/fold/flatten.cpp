@@ -1,0 +1,163 @@
+#include "fold/flatten.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+
+#include "base/text.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr int deepest_dict = 32;
+
+NumberKind kind_of(DType dtype) {
+  if (dtype >= DType::complex64) return NumberKind::complex;
+  return dtype >= DType::float32 ? NumberKind::real : NumberKind::integer;
+}
+
+std::optional<NumberKind> kind_of_number(const Value& value) {
+  if (value.get_if<double>() != nullptr) return NumberKind::real;
+  if (value.get_if<std::int64_t>() != nullptr || value.get_if<bool>() != nullptr) return NumberKind::integer;
+  if (value.get_if<std::complex<double>>() != nullptr) return NumberKind::complex;
+  return std::nullopt;
+}
+
+template <class Target, class Source>
+void store(std::byte*& out, Source number) {
+  if constexpr (std::is_same_v<Target, std::int64_t> && std::is_same_v<Source, std::uint64_t>) {
+    if (number > std::uint64_t{std::numeric_limits<std::int64_t>::max()}) {
+      throw InvalidInput(text("the integer {} is too large to fold; return a float", number));
+    }
+  }
+  if constexpr (std::is_constructible_v<Target, Source>) {
+    const auto converted = static_cast<Target>(number);
+    std::memcpy(out, &converted, sizeof converted);
+    out += sizeof converted;
+  }
+}
+
+template <class Target>
+void store_as(std::byte* out, const Value& value) {
+  if (const auto* array = value.get_if<Array>()) {
+    if (array->dtype == dtype_of<Target>()) return array->data.read(0, {out, array->data.size()});
+    return array->for_each([&out](auto number) {
+      if constexpr (std::is_integral_v<decltype(number)> && !std::is_integral_v<Target>) {
+        store<Target>(out, static_cast<double>(number));
+      } else {
+        store<Target>(out, number);
+      }
+    });
+  }
+  if (const auto* real = value.get_if<double>()) return store<Target>(out, *real);
+  if (const auto* complex = value.get_if<std::complex<double>>()) return store<Target>(out, *complex);
+  const auto* flag = value.get_if<bool>();
+  const std::int64_t integer = flag != nullptr ? std::int64_t{*flag} : value.get<std::int64_t>();
+  if constexpr (std::is_integral_v<Target>) {
+    store<Target>(out, integer);
+  } else {
+    store<Target>(out, static_cast<double>(integer));
+  }
+}
+
+Bytes assemble(std::span<const Leaf> leaves, std::span<const Value* const> sources, ByteView shape) {
+  const StateHeader header{1, static_cast<std::uint32_t>(leaves.size()),
+                           static_cast<std::uint32_t>((shape.size() + 7) / 8 * 8)};
+  std::size_t words = 0;
+  for (const Leaf& leaf : leaves) words += leaf.words();
+  Bytes state(sizeof header + leaves.size_bytes() + header.shape_bytes + 8 * words);
+  const MutableStateView view(state.data());
+  view.header() = header;
+  std::copy(leaves.begin(), leaves.end(), view.leaves().begin());
+  std::byte* out = view.numbers();
+  std::fill(std::copy(shape.begin(), shape.end(), out - header.shape_bytes), out, std::byte{0});
+  for (std::size_t index = 0; index < leaves.size(); out += 8 * leaves[index++].words()) {
+    if (leaves[index].kind == NumberKind::integer) store_as<std::int64_t>(out, *sources[index]);
+    if (leaves[index].kind == NumberKind::real) store_as<double>(out, *sources[index]);
+    if (leaves[index].kind == NumberKind::complex) store_as<std::complex<double>>(out, *sources[index]);
+  }
+  return state;
+}
+
+std::size_t count_leaves(const Value& value, int depth) {
+  const auto* dict = value.get_if<Dict>();
+  if (dict == nullptr) return 1;
+  if (depth == deepest_dict)
+    throw InvalidInput(text("a fold takes dicts nested up to {} deep", deepest_dict));
+  std::size_t count = 0;
+  for (const Value& entry : dict->values) count += count_leaves(entry, depth + 1);
+  return count;
+}
+
+class Flattener {
+ public:
+  explicit Flattener(NumberKind least) : least_(least) {}
+
+  void add(const Value& value, std::size_t position) {
+    if (const auto* dict = value.get_if<Dict>()) return add_dict(*dict, position);
+    const auto* array = value.get_if<Array>();
+    const auto kind = array != nullptr ? kind_of(array->dtype) : kind_of_number(value);
+    if (!kind) {
+      throw InvalidInput(text("the fold takes numbers, arrays and dicts of them, not {}", value.kind_name()));
+    }
+    const bool is_number = array == nullptr || array->shape.empty();
+    shape_.put(is_number ? ShapeTag::number : ShapeTag::array);
+    if (array != nullptr) check_shape(*array);
+    if (!is_number) {
+      shape_.put_size(array->shape.size());
+      for (const std::size_t extent : array->shape) shape_.put_size(extent);
+    }
+    leaves_.push_back(
+        {is_number ? 1 : array->size(), std::max(*kind, least_), static_cast<std::uint32_t>(position)});
+    sources_.push_back(&value);
+  }
+
+  Bytes finish() const { return assemble(leaves_, sources_, shape_.body()); }
+
+ private:
+  void add_dict(const Dict& dict, std::size_t position) {
+    struct Entry {
+      std::string key;
+      const Value* value;
+      std::size_t position;
+    };
+    std::vector<Entry> entries;
+    for (std::size_t index = 0; index < dict.keys.size(); ++index) {
+      PacketWriter key;
+      encode(key, dict.keys[index]);
+      if (key.has_attachments()) throw InvalidInput("a key of the result is too large");
+      entries.push_back({std::string(chars_of(key.body())), &dict.values.at(index), position});
+      position += count_leaves(dict.values[index], 1);
+    }
+    std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.key < b.key; });
+    shape_.put(ShapeTag::dict);
+    shape_.put_size(entries.size());
+    for (const Entry& entry : entries) {
+      shape_.put_raw(bytes_of(entry.key));
+      add(*entry.value, entry.position);
+    }
+  }
+
+  NumberKind least_;
+  PacketWriter shape_;
+  std::vector<Leaf> leaves_;
+  std::vector<const Value*> sources_;
+};
+
+}  // namespace
+
+Bytes flatten(const Value& result, NumberKind least) {
+  // A bare number is the usual result of the fastest tasks, and needs none of the walk's allocations.
+  if (const auto kind = kind_of_number(result)) {
+    const Leaf leaf{1, std::max(*kind, least), 0};
+    const Value* source = &result;
+    const ShapeTag tag = ShapeTag::number;
+    return assemble({&leaf, 1}, {&source, 1}, std::as_bytes(std::span(&tag, 1)));
+  }
+  Flattener flattener(least);
+  flattener.add(result, 0);
+  return flattener.finish();
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "fanfold/value.hpp"
+#include "fold/spec.hpp"
+
+namespace fanfold::detail {
+
+/// The counts of a result's samples: each bin's, then those below, above and NaN.
+Array count_samples(const FoldSpec& spec, const Value& samples);
+
+/// A histogram's value, from the sum of such counts.
+Value histogram_value(const FoldSpec& spec, const Array& counts);
+
+}  // namespace fanfold::detail

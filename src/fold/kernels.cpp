@@ -1,0 +1,108 @@
+#include "fold/kernels.hpp"
+
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define FANFOLD_VECTORISED __attribute__((target_clones("avx2", "default")))
+#else
+#define FANFOLD_VECTORISED
+#endif
+
+namespace fanfold::detail::kernels {
+namespace {
+
+bool is_nan(std::complex<double> number) { return std::isnan(number.real()) || std::isnan(number.imag()); }
+
+struct Weights {
+  Weights(double left_count, double right_count)
+      : left(left_count / (left_count + right_count)),
+        right(right_count / (left_count + right_count)),
+        squares(left_count * right) {}
+
+  // The first form keeps equal means exactly. The second keeps an infinite mean from turning into NaN.
+  double mean(double a, double b) const {
+    const double step = b - a;
+    const double near = a + step * right;
+    const double far = a * left + b * right;
+    return std::abs(step) <= std::numeric_limits<double>::max() ? near : far;
+  }
+
+  double left;
+  double right;
+  double squares;
+};
+
+// One result deviates by zero from its mean, or by NaN if it is not finite.
+template <std::size_t Parts>
+[[gnu::always_inline]] inline void merge_elements(Moments left, Moments right, std::size_t count,
+                                                  double* means, double* squares) {
+  const Weights weights(static_cast<double>(left.results), static_cast<double>(right.results));
+  for (std::size_t element = 0; element < count; ++element) {
+    double distance = 0;
+    double poison = 0;
+    for (std::size_t at = element * Parts; at < (element + 1) * Parts; ++at) {
+      const double a = left.means[at];
+      const double b = right.means[at];
+      distance += (b - a) * (b - a);
+      poison += 0 * a + 0 * b;
+      means[at] = weights.mean(a, b);
+    }
+    const double own = (left.squares != nullptr ? left.squares[element] : 0) +
+                       (right.squares != nullptr ? right.squares[element] : 0);
+    squares[element] = own + distance * weights.squares + poison;
+  }
+}
+
+}  // namespace
+
+FANFOLD_VECTORISED void add(double* left, const double* right, std::size_t count) {
+  for (std::size_t at = 0; at < count; ++at) left[at] += right[at];
+}
+
+FANFOLD_VECTORISED void add(std::int64_t* left, const std::int64_t* right, std::size_t count) {
+  for (std::size_t at = 0; at < count; ++at) left[at] += right[at];
+}
+
+FANFOLD_VECTORISED bool sums_fit(const std::int64_t* left, const std::int64_t* right, std::size_t count) {
+  std::uint64_t wrapped = 0;
+  for (std::size_t at = 0; at < count; ++at) {
+    const auto a = static_cast<std::uint64_t>(left[at]);
+    const auto b = static_cast<std::uint64_t>(right[at]);
+    wrapped |= (a ^ (a + b)) & (b ^ (a + b));
+  }
+  return wrapped >> 63U == 0;
+}
+
+FANFOLD_VECTORISED void keep(Extreme extreme, double* left, const double* right, std::size_t count) {
+  for (std::size_t at = 0; at < count; ++at) {
+    const bool better = extreme == Extreme::least ? right[at] < left[at] : right[at] > left[at];
+    left[at] = better || std::isnan(right[at]) ? right[at] : left[at];
+  }
+}
+
+FANFOLD_VECTORISED void keep(Extreme extreme, std::int64_t* left, const std::int64_t* right,
+                             std::size_t count) {
+  for (std::size_t at = 0; at < count; ++at) {
+    const bool better = extreme == Extreme::least ? right[at] < left[at] : right[at] > left[at];
+    left[at] = better ? right[at] : left[at];
+  }
+}
+
+void keep(Extreme extreme, std::complex<double>* left, const std::complex<double>* right, std::size_t count) {
+  for (std::size_t at = 0; at < count; ++at) {
+    if (is_nan(left[at])) continue;
+    const std::pair a(left[at].real(), left[at].imag());
+    const std::pair b(right[at].real(), right[at].imag());
+    if (is_nan(right[at]) || (extreme == Extreme::least ? b < a : b > a)) left[at] = right[at];
+  }
+}
+
+FANFOLD_VECTORISED void merge_moments(Moments left, Moments right, std::size_t count, std::size_t parts,
+                                      double* means, double* squares) {
+  if (parts == 1) return merge_elements<1>(left, right, count, means, squares);
+  merge_elements<2>(left, right, count, means, squares);
+}
+
+}  // namespace fanfold::detail::kernels

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <complex>
+#include <cstddef>
+#include <cstdint>
+
+// Each merges `right` into `left`, element by element. The formulas are part of the stored format. Vector
+// code is chosen at run time, and gives the bits that scalar code does.
+namespace fanfold::detail::kernels {
+
+void add(double* left, const double* right, std::size_t count);
+void add(std::int64_t* left, const std::int64_t* right, std::size_t count);
+bool sums_fit(const std::int64_t* left, const std::int64_t* right, std::size_t count);
+
+enum class Extreme : bool { least, greatest };
+
+/// NaN wins, and of equals the left one stays. Complex numbers compare by real part, then imaginary.
+void keep(Extreme extreme, double* left, const double* right, std::size_t count);
+void keep(Extreme extreme, std::int64_t* left, const std::int64_t* right, std::size_t count);
+void keep(Extreme extreme, std::complex<double>* left, const std::complex<double>* right, std::size_t count);
+
+struct Moments {
+  std::uint64_t results;
+  const double* means;
+  /// Sums of squared deviations: one per element, and null for a single result.
+  const double* squares;
+};
+
+/// Chan, Golub and LeVeque's pairwise update. An element has `parts` means: 1, or 2 if it is complex.
+/// The outputs may be `left`'s own arrays.
+void merge_moments(Moments left, Moments right, std::size_t count, std::size_t parts, double* means,
+                   double* squares);
+
+}  // namespace fanfold::detail::kernels

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "fold/state.hpp"
+
+namespace fanfold::detail {
+
+/// The kinds of the two states' leaves must be equal.
+void merge_means(Bytes& left, ByteView right);
+
+Value mean_value(const Blob& state);
+
+/// One element of a mean. Of a complex one, `mean` is the real part.
+struct ElementError {
+  double mean = 0;
+  double standard_error = 0;
+};
+
+/// Every element of every leaf, in order.
+std::vector<ElementError> element_errors(ByteView state);
+
+}  // namespace fanfold::detail

@@ -1,0 +1,41 @@
+#include "fold/spec.hpp"
+
+#include <cmath>
+
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+
+namespace fanfold::detail {
+
+FoldSpec FoldSpec::histogram(std::int64_t bins, double lo, double hi) {
+  constexpr std::int64_t most_bins = std::int64_t{1} << 28U;
+  if (bins < 1 || bins > most_bins) {
+    throw InvalidInput(text("a histogram needs 1 to {} bins, not {}", most_bins, bins));
+  }
+  if (!(lo < hi) || !std::isfinite(hi - lo)) {
+    throw InvalidInput(text("a histogram needs finite bounds with lo below hi, not {} and {}", lo, hi));
+  }
+  return {FoldKind::histogram, static_cast<std::uint64_t>(bins), lo, hi};
+}
+
+std::string FoldSpec::name() const {
+  switch (kind) {
+    case FoldKind::sum:
+      return "sum";
+    case FoldKind::min:
+      return "min";
+    case FoldKind::max:
+      return "max";
+    case FoldKind::mean:
+      return "mean";
+    case FoldKind::histogram:
+      return text("hist:{}:{}:{}", bins, lo, hi);
+    case FoldKind::custom:
+      return "custom";
+    case FoldKind::none:
+      break;
+  }
+  return "none";
+}
+
+}  // namespace fanfold::detail

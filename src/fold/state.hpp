@@ -1,0 +1,61 @@
+#pragma once
+
+#include "fanfold/value.hpp"
+
+namespace fanfold::detail {
+
+enum class NumberKind : std::uint32_t { integer = 0, real = 1, complex = 2 };
+
+/// A shape is a sequence of these, in the order of a walk. An array's is followed by its rank and extents,
+/// a dict's by its size and then each encoded key with the shape of its value.
+enum class ShapeTag : std::uint8_t { number = 0, array = 1, dict = 2 };
+
+/// A number or an array within a result.
+struct Leaf {
+  std::uint64_t elements;
+  NumberKind kind;
+  /// Leaves are stored in the order of their keys. This is the place that the result gave it.
+  std::uint32_t position;
+
+  /// Of 8 bytes each.
+  std::size_t words() const { return kind == NumberKind::complex ? 2 * elements : elements; }
+};
+
+/// The state of a built-in fold over some tasks is one buffer, the same in memory, in messages and in
+/// journals: this header, the leaves, the shape, and each leaf's numbers. In a mean of several results,
+/// each leaf's numbers are followed by its sums of squared deviations.
+struct StateHeader {
+  std::uint64_t count;
+  std::uint32_t leaves;
+  /// A multiple of 8.
+  std::uint32_t shape_bytes;
+};
+
+/// The parts of a state. Its buffer must be aligned to 8 bytes.
+template <class Byte>
+class BasicStateView {
+  template <class T>
+  using Like = std::conditional_t<std::is_const_v<Byte>, const T, T>;
+
+ public:
+  explicit BasicStateView(Byte* start) : start_(start) {}
+
+  auto& header() const { return *reinterpret_cast<Like<StateHeader>*>(start_); }
+  auto leaves() const {
+    return std::span(reinterpret_cast<Like<Leaf>*>(start_ + sizeof(StateHeader)), header().leaves);
+  }
+  /// The keys and extents, without the kinds of number. Equal bytes mean that two states can merge.
+  ByteView shape() const { return {numbers() - header().shape_bytes, header().shape_bytes}; }
+  Byte* numbers() const { return start_ + prefix_size(); }
+  std::size_t prefix_size() const {
+    return sizeof(StateHeader) + header().leaves * sizeof(Leaf) + header().shape_bytes;
+  }
+
+ private:
+  Byte* start_;
+};
+
+using StateView = BasicStateView<const std::byte>;
+using MutableStateView = BasicStateView<std::byte>;
+
+}  // namespace fanfold::detail

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+
+#include "map/inbox.hpp"
+#include "map/item_block.hpp"
+#include "map/pool_spec.hpp"
+
+namespace fanfold::detail {
+
+struct JobSpec {
+  /// For `Workload::load`.
+  Value program;
+  /// Its `job` is filled in by `open`.
+  protocol::JobHeader header;
+  JobPolicy policy;
+  /// Gets every outcome, and `Ended` last.
+  std::shared_ptr<Inbox> inbox;
+  /// Whether the job pauses while its inbox is full, until `resume`.
+  bool bounded = false;
+  bool starts_paused = false;
+};
+
+/// When a job wants more items.
+enum class Appetite : std::uint8_t { now, later, never };
+
+/// A pool: runs the tasks of any number of jobs on its runners, from a thread of its own. Any thread may
+/// call it. A call about a job that has ended does nothing.
+class Coordinator {
+ public:
+  explicit Coordinator(const PoolSpec& spec);
+  Coordinator(const Coordinator&) = delete;
+  Coordinator& operator=(const Coordinator&) = delete;
+  ~Coordinator();
+
+  unsigned workers() const;
+  /// Whether this is a fork of the process that made the pool. The pool is then of no use.
+  bool is_inherited() const;
+
+  /// Throws `PoolBroken` if the pool is broken or closed.
+  JobId open(JobSpec spec);
+  /// Adds the tasks of `range`, whose items are in a block that starts at task `first`. False if the job
+  /// takes no more.
+  bool push(JobId job, Range range, const ItemBlock& block, Index first);
+  /// Waits until the job could use more items: soon, or at all if `ahead_bytes` of them may wait.
+  Appetite wait_for_appetite(JobId job, std::size_t ahead_bytes, TimePoint deadline);
+  /// The job ends once the tasks pushed so far are settled.
+  void complete(JobId job);
+  void resume(JobId job);
+
+  enum class Running : bool { finish, kill };
+  /// Starts no more of the job's tasks.
+  void stop(JobId job, Running running);
+  /// Removes a task that has not started. It then has no outcome.
+  bool withdraw(JobId job, Index index);
+  bool has_started(JobId job, Index index);
+  /// Serves the pool on this thread for up to `patience`, and returns the task's outcome if it comes
+  /// meanwhile and alone. That spares two wake-ups.
+  std::optional<Outcome> await(JobId job, Index index, Duration patience);
+
+  /// Waits until every job has ended.
+  bool wait_until_idle(TimePoint deadline);
+  /// Ends every job and process. Repeatable.
+  void close();
+
+ private:
+  class Service;
+  Service& service() const;
+
+  std::unique_ptr<Service> service_;
+  unsigned generation_;
+};
+
+}  // namespace fanfold::detail

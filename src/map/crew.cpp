@@ -1,0 +1,136 @@
+#include "map/crew.hpp"
+
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "map/keeper.hpp"
+#include "map/protocol.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr unsigned most_keepers_lost = 5;
+// Imports from a crowded network file system can take minutes.
+constexpr Duration keeper_start_limit = 600s;
+// Tearing down a runner with much memory takes a while.
+constexpr Duration keeper_answer_limit = 10s;
+
+}  // namespace
+
+Crew::Crew(PoolSpec spec, PoolSize size, Duration liveness, ShmEngine& engine)
+    : spec_(std::move(spec)), size_(size), liveness_(liveness), engine_(engine), setup_(encode(spec_.setup)) {
+  spec_.setup = {};
+  for (unsigned slot = size.workers; slot-- > 0;) empty_slots_.push_back(slot);
+  start_keeper();
+}
+
+void Crew::start_keeper() {
+  keeper_ = std::make_unique<KeeperProcess>(spec_, size_.threads);
+  keeper_ready_ = false;
+  keeper_silence_ = {};
+  engine_.watch(keeper_->socket());
+}
+
+void Crew::mark_ready(RunnerId id) {
+  if (const auto found = members_.find(id); found != members_.end()) found->second.ready = true;
+  failed_starts_ = 0;
+}
+
+void Crew::kill(RunnerId id, bool fell_silent) {
+  const auto found = members_.find(id);
+  if (found == members_.end() || found->second.doomed) return;
+  Member& member = found->second;
+  member.doomed = true;
+  member.fell_silent = fell_silent;
+  member.kill_sent = keeper_->ask({KeeperRequest::Kind::kill, id});
+  ++doomed_;
+}
+
+void Crew::tend(TimePoint now, std::vector<Event>& events, std::vector<Loss>& losses) {
+  while (const auto news = keeper_->next_news()) {
+    keeper_ready_ = true;
+    keeper_silence_ = {};
+    if (news->kind != KeeperNews::Kind::ready) losses.push_back(bury(*news, events));
+  }
+  if (keeper_->is_gone() || keeper_is_stuck(now)) return replace_keeper(events, losses);
+
+  if (doomed_ > 0) {
+    for (auto& [id, member] : members_) {
+      if (member.doomed && !member.kill_sent)
+        member.kill_sent = keeper_->ask({KeeperRequest::Kind::kill, id});
+    }
+  }
+  while (keeper_ready_ && !empty_slots_.empty() && start_runner()) empty_slots_.pop_back();
+}
+
+bool Crew::keeper_is_stuck(TimePoint now) {
+  const Duration observed = std::min<Duration>(now - std::exchange(last_tended_, now), 500ms);
+  keeper_silence_ = !keeper_ready_ || doomed_ > 0 ? keeper_silence_ + observed : Duration{};
+  return keeper_silence_ > std::max(liveness_, keeper_ready_ ? keeper_answer_limit : keeper_start_limit);
+}
+
+void Crew::replace_keeper(std::vector<Event>& events, std::vector<Loss>& losses) {
+  engine_.unwatch(keeper_->socket());
+  const std::string how = keeper_->kill();
+  while (!members_.empty()) {
+    kill_groups_of(members_.begin()->second.slate());
+    losses.push_back(remove(members_.begin()->first, std::nullopt, events));
+  }
+  if (++keepers_lost_ == most_keepers_lost) {
+    throw PoolBroken(
+        text("the process that starts runners {}, {} times in a row; see standard error for a cause", how,
+             most_keepers_lost));
+  }
+  start_keeper();
+}
+
+bool Crew::start_runner() {
+  const Fd slate = memory_file(sizeof(Slate));
+  Member member{Mapping::shared(slate.get(), sizeof(Slate)), empty_slots_.back()};
+  const auto [id, invitation] = engine_.invite();
+  if (!keeper_->ask({KeeperRequest::Kind::start, id, member.slot, liveness_},
+                    std::array{invitation.get(), slate.get()})) {
+    std::vector<Event> none;
+    engine_.expel(id, none);
+    return false;
+  }
+  members_.emplace(id, std::move(member));
+  engine_.send(id, protocol::setup, setup_);
+  return true;
+}
+
+Crew::Loss Crew::bury(const KeeperNews& news, std::vector<Event>& events) {
+  const Member& member = members_.at(news.runner);
+  std::string how = describe_exit(news.code);
+  if (news.kind == KeeperNews::Kind::not_started) how = "could not be forked: " + describe_errno(news.code);
+  if (member.fell_silent)
+    how = text("gave no sign of life for {} s (FANFOLD_LIVENESS)", to_seconds(liveness_));
+  if (!member.ready && ++failed_starts_ >= size_.workers + 2 * JobQueue::most_crashes) {
+    throw PoolBroken(text("runners keep dying before their first task; the last one {}", how));
+  }
+  return remove(news.runner, how, events);
+}
+
+Crew::Loss Crew::remove(RunnerId id, std::optional<std::string> how, std::vector<Event>& events) {
+  engine_.expel(id, events);
+  const auto entry = members_.extract(id);
+  const Member& member = entry.mapped();
+  if (member.doomed) --doomed_;
+  empty_slots_.push_back(member.slot);
+  return {id, member.slate().whereabouts(), std::move(how)};
+}
+
+void Crew::disband() {
+  if (!keeper_) return;
+  engine_.unwatch(keeper_->socket());
+  std::vector<Event> last_words;
+  for (const auto& [id, member] : members_) {
+    if (member.slate().whereabouts().phase == Whereabouts::Phase::in_task) kill(id);
+    engine_.expel(id, last_words);
+  }
+  if (!keeper_ready_ && !keeper_->is_gone()) keeper_->kill();
+  keeper_.reset();
+  members_.clear();
+}
+
+}  // namespace fanfold::detail

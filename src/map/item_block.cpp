@@ -1,0 +1,29 @@
+#include "map/item_block.hpp"
+
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+
+void ItemBlock::add(const Value& item, std::optional<std::uint64_t> digest) {
+  const std::size_t start = writer_.body().size();
+  try {
+    encode(writer_, item);
+  } catch (...) {
+    writer_.rewind(start);
+    throw;
+  }
+  ends_.push_back(writer_.body().size());
+  if (!wants_digests_) return;
+  if (!digest) digest = canonical_hash(writer_.body().subspan(start), writer_.attachments());
+  digests_.push_back(*digest);
+}
+
+void ItemBlock::reset(std::size_t most_items, bool wants_digests) {
+  writer_.rewind();
+  ends_.clear();
+  digests_.clear();
+  most_items_ = most_items;
+  wants_digests_ = wants_digests;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "base/range.hpp"
+#include "map/item_block.hpp"
+
+namespace fanfold::detail {
+
+/// A job's encoded items, each kept until its task is settled, since it may have to run again.
+class ItemStore {
+ public:
+  /// Copies the items of `range` from a block that starts at task `first`. True if they join the
+  /// ones before, so that one batch may hold both.
+  bool add(Range range, const ItemBlock& block, Index first);
+  /// Appends the items of one batch.
+  Packet finish_batch(PacketWriter& header, Range range) const;
+  void settle(Range range);
+  std::size_t bytes() const { return bytes_; }
+
+ private:
+  struct Shelf {
+    Bytes body;
+    std::vector<std::size_t> ends;
+    /// The last item's.
+    std::vector<Blob> attachments;
+    std::size_t unsettled = 0;
+
+    std::size_t bytes() const;
+  };
+
+  std::map<Index, Shelf> shelves_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,101 @@
+#include "map/job_queue.hpp"
+
+#include <bit>
+#include <utility>
+
+namespace fanfold::detail {
+namespace {
+
+// Long enough to hide the cost of a message. Longer would do no harm but delay results, since the tail of a
+// batch can always be taken back.
+constexpr Duration batch_time = 10ms;
+constexpr Duration longest_batch_time = 60ms;
+constexpr Index largest_batch = Index{1} << 16U;
+constexpr Index fastest_growth = 32;
+
+}  // namespace
+
+void JobQueue::add(Range range, bool continues) {
+  if (stopped || range.empty()) return;
+  waiting_count_ += range.size();
+  if (continues && !waiting_.empty() && waiting_.rbegin()->second == range.lo) {
+    waiting_.rbegin()->second = range.hi;
+  } else {
+    waiting_.emplace(range.lo, range.hi);
+  }
+}
+
+void JobQueue::put_back(Range range) {
+  in_flight -= range.size();
+  add(range, false);
+}
+
+bool JobQueue::is_waiting(Index index) const {
+  const auto after = waiting_.upper_bound(index);
+  return after != waiting_.begin() && index < std::prev(after)->second;
+}
+
+bool JobQueue::withdraw(Index index) {
+  if (!is_waiting(index)) return false;
+  const auto holder = std::prev(waiting_.upper_bound(index));
+  const Index hi = std::exchange(holder->second, index);
+  if (holder->first == index) waiting_.erase(holder);
+  if (index + 1 < hi) waiting_.emplace(index + 1, hi);
+  --waiting_count_;
+  return true;
+}
+
+void JobQueue::clear() {
+  waiting_.clear();
+  waiting_count_ = 0;
+}
+
+JobQueue::Handout JobQueue::take(std::size_t runners) {
+  auto first = waiting_.extract(waiting_.begin());
+  const Index lo = first.key();
+  const Index share = (waiting_count_ + runners - 1) / runners;
+  // A batch ends on a multiple of its size, so that it folds into one node of the tree.
+  const Index size = policy.delay > Duration{} ? 1 : std::bit_floor(std::min(batch_size_, share));
+  Handout handout{{lo, std::min(first.mapped(), (lo + size) / size * size)}, 0};
+  if (const auto used = used_.lower_bound(lo); used != used_.end() && used->first < handout.range.hi) {
+    // A task with a past goes alone.
+    handout.range.hi = std::max(used->first, lo + 1);
+    if (used->first == lo) handout.attempt = used->second.tries + used->second.crashes;
+  }
+  first.key() = handout.range.hi;
+  if (first.key() < first.mapped()) waiting_.insert(std::move(first));
+  waiting_count_ -= handout.range.size();
+  in_flight += handout.range.size();
+  return handout;
+}
+
+bool JobQueue::is_brief() const { return task_time_ && *task_time_ < batch_time; }
+
+void JobQueue::learn(const BatchCost& cost) {
+  if (cost.tasks == 0) return;
+  const Duration measured = std::max(cost.time / static_cast<Duration::rep>(cost.tasks), Duration{1});
+  // Quick to believe that tasks have become slow, and slower to believe the opposite.
+  task_time_ = task_time_ && measured < *task_time_ ? (3 * measured + *task_time_) / 4 : measured;
+  // Each batch ships a state, so a large one needs more tasks to pay for it.
+  const Duration aim = std::min(batch_time + Duration(cost.state_bytes * 10), longest_batch_time);
+  const auto fitting = static_cast<Index>(aim / *task_time_);
+  batch_size_ = std::clamp<Index>(fitting, 1, std::min(largest_batch, batch_size_ * fastest_growth));
+}
+
+bool JobQueue::retry(Index index, FailureKind kind) {
+  Used& used = used_[index];
+  const bool again = kind == FailureKind::crash ? ++used.crashes < most_crashes : ++used.tries < policy.tries;
+  if (again && !stopped) {
+    put_back({index, index + 1});
+    return true;
+  }
+  used_.erase(index);
+  --in_flight;
+  return false;
+}
+
+bool JobQueue::excuse(Index index, std::size_t runners) {
+  return ++used_[index].excuses <= runners + most_crashes;
+}
+
+}  // namespace fanfold::detail

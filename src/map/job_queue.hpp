@@ -1,0 +1,88 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "base/clock.hpp"
+#include "base/range.hpp"
+
+namespace fanfold::detail {
+
+struct JobPolicy {
+  std::uint64_t tries = 1;
+  std::optional<Duration> timeout;
+  /// The least time between two starts.
+  Duration delay{};
+  /// No task starts after this many have failed for good.
+  std::optional<Index> halt_after;
+};
+
+/// What a runner measured of a batch.
+struct BatchCost {
+  Index tasks = 0;
+  Duration time{};
+  /// Of its largest fold state.
+  std::uint64_t state_bytes = 0;
+};
+
+/// The tasks of one job that wait for a runner, what each has used up, and how many make a batch.
+class JobQueue {
+ public:
+  static constexpr unsigned most_crashes = 3;
+
+  explicit JobQueue(const JobPolicy& job_policy) : policy(job_policy) {}
+
+  /// No batch spans two ranges, unless the second `continues` the first.
+  void add(Range range, bool continues);
+  /// Takes back tasks that were handed out. They go first again.
+  void put_back(Range range);
+  /// Removes a task if it is waiting.
+  bool withdraw(Index index);
+  bool is_waiting(Index index) const;
+  void clear();
+  Index waiting() const { return waiting_count_; }
+
+  struct Handout {
+    Range range;
+    unsigned attempt;
+  };
+  /// The next batch, of a size that leaves the other runners their share.
+  Handout take(std::size_t runners);
+  Index batch_size() const { return batch_size_; }
+  /// Whether a batch of this job is over in a moment.
+  bool is_brief() const;
+  void learn(const BatchCost& cost);
+
+  /// Counts a failed attempt. True, with the task put back, if it may have another.
+  bool retry(Index index, FailureKind kind);
+  /// Counts a runner that died holding this task before it could start. True while that may be chance.
+  bool excuse(Index index, std::size_t runners);
+
+  JobPolicy policy;
+  /// Handed out and not yet settled.
+  Index in_flight = 0;
+  Index failures = 0;
+  bool complete = false;
+  bool paused = false;
+  bool stopped = false;
+  bool halted = false;
+  bool has_turn = false;
+  std::optional<TimePoint> kill_at;
+  TimePoint next_start;
+
+ private:
+  struct Used {
+    unsigned tries = 0;
+    unsigned crashes = 0;
+    unsigned excuses = 0;
+  };
+
+  /// From `lo` to `hi`.
+  std::map<Index, Index> waiting_;
+  Index waiting_count_ = 0;
+  std::map<Index, Used> used_;
+  std::optional<Duration> task_time_;
+  Index batch_size_ = 1;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,218 @@
+#include "map/keeper.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+
+#include "base/process.hpp"
+#include "base/settings.hpp"
+#include "base/shared_memory.hpp"
+#include "base/socket.hpp"
+#include "map/keeper_protocol.hpp"
+#include "map/runner.hpp"
+#include "map/slate.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr Duration time_to_exit = 2s;
+// A fork of the coordinator may hold the socket open after its death, so the keeper also looks at its parent.
+constexpr int parent_check_ms = 500;
+
+// The terminal's signals then reach the coordinator alone, and a task that asks it for input fails at once
+// instead of being stopped.
+void leave_terminal() {
+  ::setpgid(0, 0);
+  const Fd terminal(::open("/dev/tty", O_RDWR | O_NOCTTY | O_CLOEXEC));
+  if (terminal) ::ioctl(terminal.get(), TIOCNOTTY);
+  int null = -1;
+  while ((null = ::open("/dev/null", O_RDWR)) >= 0 && null <= STDERR_FILENO) {
+  }
+  ::dup2(null, STDIN_FILENO);
+  ::close(null);
+}
+
+void set_blocked_signals(bool all) {
+  sigset_t signals;
+  all ? ::sigfillset(&signals) : ::sigemptyset(&signals);
+  ::sigprocmask(SIG_SETMASK, &signals, nullptr);
+}
+
+Fd child_signals() {
+  std::signal(SIGCHLD, SIG_DFL);
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::sigaddset(&signals, SIGCHLD);
+  return checked_fd(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch child processes");
+}
+
+[[noreturn]] void die_of_exception(const char* who) {
+  std::fprintf(stderr, "fanfold: %s failed: %s\n", who, describe_current_exception().c_str());
+  ::_exit(EXIT_FAILURE);
+}
+
+struct NewRunner {
+  KeeperRequest request;
+  Fd invitation;
+  Mapping slate;
+};
+
+class Keeper {
+ public:
+  Keeper(Workload& workload, int socket, pid_t coordinator)
+      : workload_(workload), socket_(socket), signals_(child_signals()), coordinator_(coordinator) {}
+
+  /// Returns a value in each forked runner, and none when the keeper is done.
+  std::optional<NewRunner> serve() {
+    tell({KeeperNews::Kind::ready});
+    while (::getppid() == coordinator_) {
+      std::array<pollfd, 2> watched{{{socket_, POLLIN, 0}, {signals_.get(), POLLIN, 0}}};
+      ::poll(watched.data(), watched.size(), parent_check_ms);
+      reap();
+      KeeperRequest request;
+      std::deque<Fd> files;
+      const auto size =
+          receive_datagram(socket_, std::as_writable_bytes(std::span(&request, 1)), files, Waiting::no);
+      if (!size) continue;
+      if (*size == 0) break;
+      if (request.kind == KeeperRequest::Kind::finish) {
+        await_runners();
+        break;
+      }
+      if (request.kind == KeeperRequest::Kind::kill) {
+        kill(request.runner);
+      } else if (auto runner = start(request, files)) {
+        return runner;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // The orphans of the killed become this process's children in turn.
+  static void end_descendants() {
+    do {
+      for (const pid_t child : children_of(::getpid())) kill_tree(child);
+      while (::waitpid(-1, nullptr, WNOHANG) > 0) {
+      }
+    } while (!children_of(::getpid()).empty() && ::poll(nullptr, 0, 1) <= 0);
+  }
+
+ private:
+  struct Child {
+    std::uint32_t runner;
+    Mapping slate;
+  };
+
+  std::optional<NewRunner> start(const KeeperRequest& request, std::deque<Fd>& files) {
+    Mapping slate = Mapping::shared(files.at(1).get(), sizeof(Slate));
+    const pid_t child = workload_.fork();
+    if (child == 0) return NewRunner{request, std::move(files.at(0)), std::move(slate)};
+    if (child < 0) {
+      tell({KeeperNews::Kind::not_started, request.runner, errno});
+    } else {
+      children_.emplace(child, Child{request.runner, std::move(slate)});
+    }
+    return std::nullopt;
+  }
+
+  void kill(std::uint32_t runner) const {
+    for (const auto& [process, child] : children_) {
+      if (child.runner == runner) kill_tree(process);
+    }
+  }
+
+  void reap() {
+    signalfd_siginfo signal{};
+    while (::read(signals_.get(), &signal, sizeof signal) > 0) {
+    }
+    int status = 0;
+    for (pid_t process = 0; (process = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+      const auto child = children_.extract(process);
+      if (!child) continue;
+      kill_groups_of(child.mapped().slate.as<Slate>());
+      tell({KeeperNews::Kind::ended, child.mapped().runner, status});
+    }
+  }
+
+  void await_runners() {
+    const TimePoint deadline = Clock::now() + time_to_exit;
+    while (!children_.empty() && Clock::now() < deadline) {
+      pollfd watched{signals_.get(), POLLIN, 0};
+      ::poll(&watched, 1, milliseconds_until(deadline));
+      reap();
+    }
+  }
+
+  void tell(const KeeperNews& news) const {
+    send_datagram(socket_, std::as_bytes(std::span(&news, 1)), {}, Waiting::yes);
+  }
+
+  Workload& workload_;
+  int socket_;
+  Fd signals_;
+  pid_t coordinator_;
+  std::map<pid_t, Child> children_;
+};
+
+void become_runner(Workload& workload, NewRunner runner, pid_t keeper) {
+  ::setpgid(0, 0);
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (::getppid() != keeper) ::_exit(EXIT_FAILURE);
+  set_blocked_signals(false);
+  auto& slate = runner.slate.as<Slate>();
+  slate.process = ::getpid();
+  try {
+    serve_batches(workload, std::move(runner.invitation), slate, static_cast<unsigned>(runner.request.slot),
+                  runner.request.liveness);
+  } catch (...) {
+    die_of_exception("a runner");
+  }
+}
+
+}  // namespace
+
+void keep_runners(Workload& workload, Fd socket, pid_t coordinator) {
+  set_blocked_signals(true);
+  leave_terminal();
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const pid_t keeper = ::getpid();
+  std::optional<NewRunner> runner;
+  try {
+    runner = Keeper(workload, socket.get(), coordinator).serve();
+  } catch (...) {
+    Keeper::end_descendants();
+    die_of_exception("the keeper");
+  }
+  if (!runner) {
+    // The socket closes last: that tells the coordinator that nothing is left.
+    Keeper::end_descendants();
+    ::_exit(EXIT_SUCCESS);
+  }
+  socket.reset();
+  become_runner(workload, std::move(*runner), keeper);
+}
+
+bool started_as_keeper() { return setting(keeper_variable).has_value(); }
+
+void serve_as_keeper(Workload& workload) {
+  const pid_t coordinator = std::stoi(setting(keeper_variable).value_or("0"));
+  ::unsetenv(keeper_variable);
+  keep_runners(workload, Fd(keeper_descriptor), coordinator);
+}
+
+void kill_groups_of(const Slate& slate) {
+  for (const pid_t group : {slate.process.load(), slate.task_group.load()}) {
+    if (group > 1) ::kill(-group, SIGKILL);
+  }
+}
+
+}  // namespace fanfold::detail

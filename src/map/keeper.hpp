@@ -1,0 +1,23 @@
+#pragma once
+
+#include "base/fd.hpp"
+#include "map/workload.hpp"
+
+namespace fanfold::detail {
+
+class Slate;
+
+/// Makes this process the keeper: the single-threaded parent of a pool's runners, which outlives its
+/// coordinator just long enough to end every descendant. Returns only in a runner whose work is done.
+void keep_runners(Workload& workload, Fd socket, pid_t coordinator);
+
+/// Whether this program was started by an `ExecutedKeeper`.
+bool started_as_keeper();
+
+/// `keep_runners` in such a program.
+void serve_as_keeper(Workload& workload);
+
+/// Kills what a dead runner's tasks left running.
+void kill_groups_of(const Slate& slate);
+
+}  // namespace fanfold::detail

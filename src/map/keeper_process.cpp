@@ -1,0 +1,138 @@
+#include "map/keeper_process.hpp"
+
+#include <dlfcn.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/process.hpp"
+#include "base/socket.hpp"
+#include "base/text.hpp"
+#include "map/keeper.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::array thread_variables = {
+    "OMP_NUM_THREADS",   "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",       "BLIS_NUM_THREADS",
+    "NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS",  "VECLIB_MAXIMUM_THREADS"};
+constexpr Duration time_to_end = 10s;
+
+// A fork's libraries have read their variables already.
+void cap_threads_of_fork(unsigned threads) {
+  for (const char* variable : thread_variables) ::setenv(variable, std::to_string(threads).c_str(), 1);
+  for (const char* setter : {"omp_set_num_threads", "openblas_set_num_threads", "MKL_Set_Num_Threads"}) {
+    if (void* symbol = ::dlsym(RTLD_DEFAULT, setter))
+      reinterpret_cast<void (*)(int)>(symbol)(static_cast<int>(threads));
+  }
+}
+
+pid_t start(const ForkedKeeper& keeper, Fd& ours, Fd theirs, unsigned threads) {
+  const pid_t coordinator = ::getpid();
+  std::fflush(nullptr);  // or each runner would print the caller's buffered output again
+  const pid_t child = ::fork();
+  if (child < 0) throw_errno("start a process");
+  if (child > 0) return child;
+  ours.reset();
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGXFSZ}) std::signal(signal, SIG_DFL);
+  cap_threads_of_fork(threads);
+  keep_runners(*keeper.workload, std::move(theirs), coordinator);
+  std::fflush(nullptr);
+  ::_exit(EXIT_SUCCESS);
+}
+
+std::vector<std::string> keeper_environment(unsigned threads) {
+  std::vector<std::string> entries{text("{}={}", keeper_variable, ::getpid())};
+  for (const char* variable : thread_variables) entries.push_back(text("{}={}", variable, threads));
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view whole = *entry;
+    const std::string_view name = whole.substr(0, whole.find('='));
+    if (std::find(thread_variables.begin(), thread_variables.end(), name) == thread_variables.end()) {
+      entries.emplace_back(whole);
+    }
+  }
+  return entries;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& string : strings) pointers.push_back(string.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+pid_t start(const ExecutedKeeper& keeper, Fd& /*ours*/, Fd theirs, unsigned threads) {
+  std::vector<std::string> arguments = keeper.arguments;
+  std::vector<std::string> environment = keeper_environment(threads);
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_adddup2(&actions, theirs.get(), keeper_descriptor);
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  pid_t child = 0;
+  const int failure = ::posix_spawn(&child, keeper.executable.c_str(), &actions, &attributes,
+                                    pointers_to(arguments).data(), pointers_to(environment).data());
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (failure != 0) throw_errno("start " + keeper.executable, failure);
+  return child;
+}
+
+}  // namespace
+
+KeeperProcess::KeeperProcess(const PoolSpec& spec, unsigned threads) {
+  std::pair<Fd, Fd> ends = socket_pair();
+  process_ = std::visit(
+      [&](const auto& keeper) { return start(keeper, ends.first, std::move(ends.second), threads); },
+      spec.keeper);
+  socket_ = std::move(ends.first);
+}
+
+KeeperProcess::~KeeperProcess() {
+  if (process_ == 0) return;
+  ask({KeeperRequest::Kind::finish});
+  ::kill(process_, SIGCONT);
+  const TimePoint deadline = Clock::now() + time_to_end;
+  while (!gone_ && Clock::now() < deadline) {
+    pollfd watched{socket(), POLLIN, 0};
+    ::poll(&watched, 1, milliseconds_until(deadline));
+    next_news();
+  }
+  kill();
+}
+
+bool KeeperProcess::ask(const KeeperRequest& request, std::span<const int> files) {
+  return send_datagram(socket(), std::as_bytes(std::span(&request, 1)), files, Waiting::no);
+}
+
+std::optional<KeeperNews> KeeperProcess::next_news() {
+  KeeperNews news;
+  std::deque<Fd> no_files;
+  const auto size =
+      receive_datagram(socket(), std::as_writable_bytes(std::span(&news, 1)), no_files, Waiting::no);
+  if (size == 0U) gone_ = true;
+  if (size != sizeof news) return std::nullopt;
+  return news;
+}
+
+std::string KeeperProcess::kill() {
+  const pid_t process = std::exchange(process_, 0);
+  int status = 0;
+  // A program that reaps all its children may have taken the keeper, whose id could then be another's.
+  if (process != 0 && ::waitpid(process, &status, WNOHANG) == 0) {
+    kill_tree(process);
+    while (::waitpid(process, &status, 0) < 0 && errno == EINTR) {
+    }
+  }
+  return describe_exit(status);
+}
+
+}  // namespace fanfold::detail

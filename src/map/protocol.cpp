@@ -1,0 +1,61 @@
+#include "map/protocol.hpp"
+
+#include "base/overloaded.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail::protocol {
+namespace {
+
+enum class Kind : std::uint8_t { results, node, failed, note, cost };
+
+}  // namespace
+
+void write_record(PacketWriter& out, const Record& record) {
+  std::visit(Overloaded{[&](const Results& results) {
+                          out.put(Kind::results);
+                          out.put(results.range);
+                          out.put_packet(results.values);
+                        },
+                        [&](const FoldNode& node) {
+                          out.put(Kind::node);
+                          out.put(node.range);
+                          out.put_blob(node.state);
+                        },
+                        [&](const Failed& failed) {
+                          out.put(Kind::failed);
+                          out.put(failed.failure.index);
+                          out.put(failed.failure.kind);
+                          out.put_text(failed.failure.message);
+                          out.put_text(failed.failure.traceback);
+                          encode(out, failed.detail);
+                        },
+                        [&](const Note& note) {
+                          out.put(Kind::note);
+                          out.put(note.index);
+                          encode(out, note.content);
+                        },
+                        [&](const BatchCost& cost) {
+                          out.put(Kind::cost);
+                          out.put(cost);
+                        }},
+             record);
+}
+
+// Braced lists are evaluated in order.
+Record read_record(PacketReader& in) {
+  switch (in.get<Kind>()) {
+    case Kind::results:
+      return Results{in.get<Range>(), in.packet()};
+    case Kind::node:
+      return FoldNode{in.get<Range>(), in.blob()};
+    case Kind::failed:
+      return Failed{{in.get<Index>(), in.get<FailureKind>(), in.string(), in.string()}, decode(in)};
+    case Kind::note:
+      return Note{in.get<Index>(), decode(in)};
+    case Kind::cost:
+      return in.get<BatchCost>();
+  }
+  throw Error("a runner sent an unknown record");
+}
+
+}  // namespace fanfold::detail::protocol

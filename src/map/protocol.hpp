@@ -1,0 +1,57 @@
+#pragma once
+
+#include <variant>
+
+#include "engine/engine.hpp"
+#include "fold/spec.hpp"
+#include "fold/tree.hpp"
+#include "map/dispatcher.hpp"
+#include "map/results.hpp"
+
+// What a coordinator and its runners say to each other.
+namespace fanfold::detail::protocol {
+
+enum Tag : MessageTag {
+  /// To a runner: the value for `Workload::start`. It answers `ready` or, with a text, `broken`.
+  setup,
+  /// To a runner, before its first batch of a job: a `JobHeader`, then the value for `Workload::load`.
+  open_job,
+  /// To a runner: a `JobId`.
+  close_job,
+  /// To a runner: a `Dispatcher::Assign`, then the items.
+  batch,
+  ready,
+  broken,
+  /// From a runner: records about its oldest batch.
+  report,
+};
+
+struct JobHeader {
+  JobId job = 0;
+  FoldSpec fold;
+  Checkpoints checkpoints;
+  std::uint64_t seed = 0;
+  /// Each item is two states of a custom fold, and its result is their merged state.
+  bool merges = false;
+  /// After a failure, the runner starts nothing that was assigned before the coordinator knew of it.
+  bool halts = false;
+};
+
+/// A failed attempt, with `TaskFailure::detail`.
+struct Failed {
+  Failure failure;
+  Value detail;
+};
+
+struct Note {
+  Index index = 0;
+  Value content;
+};
+
+/// A `BatchCost` is the last record of its batch.
+using Record = std::variant<Results, FoldNode, Failed, Note, BatchCost>;
+
+void write_record(PacketWriter& out, const Record& record);
+Record read_record(PacketReader& in);
+
+}  // namespace fanfold::detail::protocol

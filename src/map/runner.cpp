@@ -1,0 +1,222 @@
+#include "map/runner.hpp"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/text.hpp"
+#include "fold/custom.hpp"
+#include "map/slate.hpp"
+#include "map/uplink.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+using Phase = Whereabouts::Phase;
+using Send = Uplink::Send;
+
+constinit std::atomic<const Attempt*> running_attempt{nullptr};
+
+TaskFailure current_failure() {
+  try {
+    throw;
+  } catch (TaskFailure& failure) {
+    return std::move(failure);
+  } catch (...) {
+    return {FailureKind::error, describe_current_exception(), {}, {}};
+  }
+}
+
+class Runner {
+ public:
+  Runner(Workload& workload, Fd invitation, Slate& slate, unsigned slot, Duration liveness)
+      : workload_(workload), uplink_(std::move(invitation), liveness), slate_(slate) {
+    attempt_.slot = slot;
+    attempt_.process_group = &slate.task_group;
+  }
+
+  void serve() {
+    while (std::optional<Message> message = next_message()) {
+      PacketReader in(std::move(message->packet));
+      if (message->tag == protocol::setup) start(decode(in));
+      if (message->tag == protocol::close_job) jobs_.erase(in.get<JobId>());
+      if (message->tag == protocol::batch) run_batch(in);
+      if (message->tag == protocol::open_job) {
+        const auto header = in.get<protocol::JobHeader>();
+        jobs_.emplace(header.job, Job{header, BuiltinFold(header.fold), decode(in), nullptr});
+      }
+    }
+  }
+
+ private:
+  struct Job {
+    protocol::JobHeader header;
+    BuiltinFold fold;
+    Value definition;
+    std::unique_ptr<Program> program;
+  };
+
+  std::optional<Message> next_message() {
+    if (auto message = uplink_.try_receive()) return message;
+    workload_.pause();
+    auto message = uplink_.receive();
+    workload_.resume();
+    return message;
+  }
+
+  void start(const Value& setup) {
+    try {
+      workload_.start(setup);
+    } catch (...) {
+      const TaskFailure failure = current_failure();
+      PacketWriter out;
+      out.put_text(failure.message + (failure.traceback.empty() ? "" : "\n" + failure.traceback));
+      return uplink_.send(protocol::broken, out.finish());
+    }
+    uplink_.send(protocol::ready, {});
+  }
+
+  void run_batch(PacketReader& in) {
+    const auto order = in.get<Dispatcher::Assign>();
+    Job& job = jobs_.at(order.job);
+    attempt_.number = order.attempt;
+    attempt_.run_seed = job.header.seed;
+    cost_ = {};
+    began_ = Clock::now();
+    where_ = {Phase::idle, order.batch, 0};
+    while (!(job.header.halts && failures_ != order.failures_seen) && slate_.claim(order.batch)) {
+      attempt_.index = order.range.lo + where_.offset;
+      run_task(job, in);
+      ++where_.offset;
+    }
+    cost_.tasks = where_.offset;
+    cost_.time = Clock::now() - began_;
+    if (job.program) job.program->end_batch();
+    uplink_.update_outbox(Send::now, [this](Outbox& outbox) { outbox.add_record(cost_); });
+    mark(Phase::idle);
+  }
+
+  void mark(Phase phase) {
+    where_.phase = phase;
+    slate_.mark(where_);
+  }
+
+  void run_task(Job& job, PacketReader& items) {
+    mark(Phase::around_task);
+    const Value item = decode(items);
+    attempt_.note.reset();
+    try {
+      if (!job.program) {
+        job.program = workload_.load(job.definition);
+        began_ = Clock::now();
+      }
+      keep(job, job.header.merges ? merge_pair(job, item.get<List>()) : call(job, item));
+    } catch (...) {
+      leave_task();
+      TaskFailure failure = current_failure();
+      const protocol::Failed failed{
+          {attempt_.index, failure.kind, std::move(failure.message), std::move(failure.traceback)},
+          std::move(failure.detail)};
+      ++failures_;
+      uplink_.update_outbox(job.header.halts ? Send::now : urgency(job),
+                            [&](Outbox& outbox) { outbox.add_record(failed); });
+    }
+  }
+
+  Value call(Job& job, const Value& item) {
+    running_attempt.store(&attempt_, std::memory_order_release);
+    mark(Phase::in_task);
+    Value result = job.program->run(item, attempt_);
+    leave_task();
+    return result;
+  }
+
+  void leave_task() {
+    if (fork_generation() != generation_) ::_exit(0);  // a task forked, and its child came back too
+    running_attempt.store(nullptr, std::memory_order_release);
+    mark(Phase::around_task);
+  }
+
+  static Bytes merge_custom(Job& job, const Blob& left, const Blob& right) {
+    return custom_state(job.program->merge(custom_value(left), custom_value(right)));
+  }
+
+  static Value merge_pair(Job& job, const List& states) {
+    return Blob::own(merge_custom(job, states.items.at(0).get<Blob>(), states.items.at(1).get<Blob>()));
+  }
+
+  static Send urgency(const Job& job) {
+    return job.program && job.program->reports_each_task() ? Send::now : Send::later;
+  }
+
+  void keep(Job& job, const Value& result) {
+    const FoldKind kind = job.header.fold.kind;
+    Outbox::Subtree subtree{{attempt_.index, attempt_.index + 1}, {}};
+    if (kind != FoldKind::none)
+      subtree.state = kind == FoldKind::custom ? custom_state(result) : job.fold.lift(result);
+    if (attempt_.note) {
+      const protocol::Note note{attempt_.index, std::move(*attempt_.note)};
+      uplink_.update_outbox(Send::later, [&](Outbox& outbox) { outbox.add_record(note); });
+    }
+    if (kind == FoldKind::none) {
+      return uplink_.update_outbox(urgency(job),
+                                   [&](Outbox& outbox) { outbox.add_result(attempt_.index, result); });
+    }
+    cost_.state_bytes = std::max<std::uint64_t>(cost_.state_bytes, subtree.state.size());
+    uplink_.update_outbox(urgency(job), [&](Outbox& outbox) { climb(job, outbox, std::move(subtree)); });
+  }
+
+  static void climb(Job& job, Outbox& outbox, Outbox::Subtree subtree) {
+    while (std::optional<Outbox::Subtree> left = outbox.take_sibling_of(subtree.range)) {
+      if (!try_merge(job, *left, subtree)) {
+        outbox.add_subtree(std::move(*left));
+        break;
+      }
+      subtree = std::move(*left);
+    }
+    outbox.add_subtree(std::move(subtree));
+  }
+
+  // A merge that fails is left to the coordinator, which meets the same fault and ends the run.
+  static bool try_merge(Job& job, Outbox::Subtree& left, const Outbox::Subtree& right) {
+    if (job.header.checkpoints.split({left.range.lo, right.range.hi})) return false;
+    const bool custom = job.header.fold.kind == FoldKind::custom;
+    if (!custom && !BuiltinFold::same_shape(left.state.view(), right.state.view())) return false;
+    try {
+      if (custom) {
+        left.state = merge_custom(job, Blob::borrow(left.state.view()), Blob::borrow(right.state.view()));
+      } else {
+        job.fold.merge(left.state, right.state.view());
+      }
+    } catch (...) {
+      return false;
+    }
+    left.range.hi = right.range.hi;
+    return true;
+  }
+
+  Workload& workload_;
+  Uplink uplink_;
+  Slate& slate_;
+  unsigned generation_ = fork_generation();
+  std::unordered_map<JobId, Job> jobs_;
+  Attempt attempt_;
+  Whereabouts where_;
+  BatchCost cost_;
+  TimePoint began_;
+  std::uint32_t failures_ = 0;
+};
+
+}  // namespace
+
+const Attempt* current_attempt() { return running_attempt.load(std::memory_order_acquire); }
+
+pid_t Workload::fork() { return ::fork(); }
+
+void serve_batches(Workload& workload, Fd invitation, Slate& slate, unsigned slot, Duration liveness) {
+  running_attempt = nullptr;  // this may be a fork of another pool's runner
+  Runner(workload, std::move(invitation), slate, slot, liveness).serve();
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,224 @@
+#include "map/switchboard.hpp"
+
+#include "base/overloaded.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+// How often busy runners are looked at, which is also the precision of time-outs.
+constexpr Duration look_period = 25ms;
+// A stopped job's runners get this long to finish and report before they are killed.
+constexpr Duration grace_period = 100ms;
+
+}  // namespace
+
+Switchboard::Switchboard(const PoolSpec& spec, PoolSize size, Duration liveness, ShmEngine& engine)
+    : engine_(engine), crew_(spec, size, liveness, engine), workers_(size.workers) {}
+
+JobId Switchboard::open(JobSpec spec) {
+  const JobId job = spec.header.job = ++last_job_;
+  spec.header.halts = spec.policy.halt_after.has_value();
+  PacketWriter definition;
+  definition.put(spec.header);
+  encode(definition, spec.program);
+  jobs_.emplace(job, Job{definition.finish(), {}, std::move(spec.inbox), spec.bounded});
+  dispatcher_.open_job(job, spec.policy);
+  dispatcher_.find_job(job)->paused = spec.starts_paused;
+  return job;
+}
+
+bool Switchboard::push(JobId job, Range range, const ItemBlock& block, Index first) {
+  JobQueue* queue = dispatcher_.find_job(job);
+  if (queue == nullptr || queue->stopped) return false;
+  queue->add(range, jobs_.at(job).items.add(range, block, first));
+  dispatcher_.update_job(job);
+  obey();
+  return true;
+}
+
+Appetite Switchboard::appetite(JobId job, std::size_t ahead_bytes) {
+  const JobQueue* queue = dispatcher_.find_job(job);
+  if (queue == nullptr || queue->stopped) return Appetite::never;
+  constexpr std::size_t most_bytes = 24U << 20U;
+  const std::size_t bytes = jobs_.at(job).items.bytes();
+  const Index wanted = Index{workers_} * (bytes < most_bytes ? 2 * queue->batch_size() : 1);
+  return queue->waiting() < wanted || bytes < ahead_bytes ? Appetite::now : Appetite::later;
+}
+
+void Switchboard::complete(JobId job) {
+  if (JobQueue* queue = dispatcher_.find_job(job)) queue->complete = true;
+  dispatcher_.update_job(job);
+  obey();
+}
+
+void Switchboard::resume(JobId job) {
+  if (JobQueue* queue = dispatcher_.find_job(job)) queue->paused = false;
+  dispatcher_.update_job(job);
+  obey();
+}
+
+void Switchboard::stop(JobId job, Coordinator::Running running) {
+  const bool kill = running == Coordinator::Running::kill;
+  dispatcher_.stop_job(job, kill ? std::optional(Clock::now() + grace_period) : std::nullopt);
+  obey();
+}
+
+bool Switchboard::withdraw(JobId job, Index index) {
+  if (const auto place = dispatcher_.locate(job, index); place && !has_started(job, index)) {
+    obey(Dispatcher::Recall{place->runner, place->batch, place->offset, false});
+  }
+  JobQueue* queue = dispatcher_.find_job(job);
+  const bool withdrawn = queue != nullptr && queue->withdraw(index);
+  if (withdrawn) jobs_.at(job).items.settle({index, index + 1});
+  dispatcher_.update_job(job);
+  obey();
+  return withdrawn;
+}
+
+bool Switchboard::has_started(JobId job, Index index) {
+  if (const auto place = dispatcher_.locate(job, index)) {
+    return place->offset < crew_.members().at(place->runner).slate().extent(place->batch).started;
+  }
+  const JobQueue* queue = dispatcher_.find_job(job);
+  return queue == nullptr || !queue->is_waiting(index);
+}
+
+void Switchboard::poll() {
+  engine_.poll(events_);
+  if (events_.empty()) return;
+  handle_events();
+  obey();
+}
+
+TimePoint Switchboard::tend() {
+  poll();
+  const TimePoint now = Clock::now();
+  std::vector<Crew::Loss> losses;
+  crew_.tend(now, events_, losses);
+  handle_events();
+  for (const Crew::Loss& loss : losses) dispatcher_.lose_runner(loss.runner, loss.last, loss.how);
+  if (now >= next_look_) {
+    next_look_ = now + look_period;
+    for (const auto& [id, member] : crew_.members()) {
+      if (dispatcher_.is_busy(id)) dispatcher_.observe(id, member.slate().whereabouts(), now);
+    }
+  }
+  obey();
+  return std::min(next_look_, dispatcher_.next_start().value_or(next_look_));
+}
+
+void Switchboard::handle_events() {
+  for (Event& event : events_) {
+    if (auto* message = std::get_if<Message>(&event)) handle(*message);
+    if (const auto* departed = std::get_if<Departed>(&event)) {
+      // Its tasks wait for the keeper's word, which says how it died and that it runs no more.
+      dispatcher_.retire_runner(departed->member);
+      crew_.kill(departed->member, departed->cause == Departed::Cause::fell_silent);
+    }
+  }
+  events_.clear();
+}
+
+void Switchboard::handle(Message& message) {
+  if (message.tag == protocol::report) return handle_report(message.from, std::move(message.packet));
+  if (message.tag == protocol::broken) {
+    throw PoolBroken("a runner's initializer failed: " + PacketReader(std::move(message.packet)).string());
+  }
+  crew_.mark_ready(message.from);
+  dispatcher_.add_runner(message.from);
+}
+
+void Switchboard::handle_report(RunnerId runner, Packet report) {
+  crew_.note_progress();
+  std::size_t bytes = report.size();
+  auto files =
+      static_cast<std::size_t>(std::count_if(report.attachments.begin(), report.attachments.end(),
+                                             [](const Blob& blob) { return blob.descriptor() >= 0; }));
+  const JobId job = dispatcher_.job_of(runner);
+  const auto pass_on = [&](auto content, Range settled) {
+    deliver({job, std::move(content)}, settled, std::exchange(bytes, 0), std::exchange(files, 0));
+  };
+  const auto succeed = [&](auto content) {
+    const Range range = content.range;
+    dispatcher_.succeeded(runner, range.size());
+    pass_on(std::move(content), range);
+  };
+  for (PacketReader in(std::move(report)); in.bytes_left() > 0;) {
+    std::visit(Overloaded{[&](Results&& results) { succeed(std::move(results)); },
+                          [&](FoldNode&& node) { succeed(std::move(node)); },
+                          [&](protocol::Failed&& failed) {
+                            const Range task{failed.failure.index, failed.failure.index + 1};
+                            if (dispatcher_.failed(runner, failed.failure.kind))
+                              pass_on(std::move(failed), task);
+                          },
+                          [&](protocol::Note&& note) { pass_on(std::move(note), {}); },
+                          [&](BatchCost&& cost) { dispatcher_.finished(runner, cost); }},
+               protocol::read_record(in));
+  }
+}
+
+void Switchboard::deliver(Outcome outcome, Range settled, std::size_t bytes, std::size_t files) {
+  const JobId id = outcome.job;
+  Job& job = jobs_.at(id);
+  if (!settled.empty()) job.items.settle(settled);
+  if (interception != nullptr && interception->job == id &&
+      settled == Range{interception->index, interception->index + 1}) {
+    interception->outcome = std::move(outcome);
+    return;
+  }
+  // Decided before the outcome is put, so that whoever takes it resumes the job afterwards.
+  JobQueue* queue = job.bounded ? dispatcher_.find_job(id) : nullptr;
+  if (queue != nullptr && job.inbox->is_full()) queue->paused = true;
+  job.inbox->put(std::move(outcome), bytes, files);
+}
+
+void Switchboard::obey() {
+  const TimePoint now = Clock::now();
+  while (std::optional<Dispatcher::Order> order = dispatcher_.next_order(now)) {
+    std::visit([this](auto& given) { obey(given); }, *order);
+  }
+}
+
+void Switchboard::obey(const Dispatcher::Assign& order) {
+  Crew::Member& member = crew_.members().at(order.runner);
+  const Job& job = jobs_.at(order.job);
+  if (member.jobs.insert(order.job).second) engine_.send(order.runner, protocol::open_job, job.definition);
+  member.slate().begin(order.batch, order.range.size());
+  PacketWriter header;
+  header.put(order);
+  engine_.send(order.runner, protocol::batch, job.items.finish_batch(header, order.range));
+}
+
+void Switchboard::obey(const Dispatcher::Recall& order) {
+  const auto member = crew_.members().find(order.runner);
+  if (member == crew_.members().end()) return;
+  const auto [started, size] = member->second.slate().cut(order.batch, order.keep, order.half);
+  dispatcher_.recalled(order.runner, order.batch, started, size);
+}
+
+void Switchboard::obey(const Dispatcher::Kill& order) { crew_.kill(order.runner); }
+
+void Switchboard::obey(Dispatcher::GiveUp& order) {
+  const Range task{order.failure.index, order.failure.index + 1};
+  deliver({order.job, protocol::Failed{std::move(order.failure), {}}}, task);
+}
+
+void Switchboard::obey(const Dispatcher::End& order) {
+  for (auto& [id, member] : crew_.members()) {
+    if (member.jobs.erase(order.job) == 0) continue;
+    PacketWriter message;
+    message.put(order.job);
+    engine_.send(id, protocol::close_job, message.finish());
+  }
+  jobs_.extract(order.job).mapped().inbox->put({order.job, Ended{order.halted, std::nullopt}});
+}
+
+void Switchboard::abandon_jobs(const std::string& reason) {
+  for (auto& [id, job] : jobs_) job.inbox->put({id, Ended{false, reason}});
+  jobs_.clear();
+  dispatcher_ = {};
+  events_.clear();
+}
+
+}  // namespace fanfold::detail

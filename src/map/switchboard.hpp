@@ -1,0 +1,72 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "map/coordinator.hpp"
+#include "map/crew.hpp"
+#include "map/item_store.hpp"
+
+namespace fanfold::detail {
+
+/// Joins the dispatcher to the world: turns messages into its events, and carries out its orders. It is not
+/// thread-safe and never waits.
+class Switchboard {
+ public:
+  Switchboard(const PoolSpec& spec, PoolSize size, Duration liveness, ShmEngine& engine);
+
+  JobId open(JobSpec spec);
+  bool push(JobId job, Range range, const ItemBlock& block, Index first);
+  Appetite appetite(JobId job, std::size_t ahead_bytes);
+  void complete(JobId job);
+  void resume(JobId job);
+  void stop(JobId job, Coordinator::Running running);
+  bool withdraw(JobId job, Index index);
+  bool has_started(JobId job, Index index);
+  bool has_jobs() const { return !jobs_.empty(); }
+
+  /// Diverts one task's outcome from its job's inbox.
+  struct Interception {
+    JobId job = 0;
+    Index index = 0;
+    std::optional<Outcome> outcome;
+  };
+  Interception* interception = nullptr;
+
+  /// Handles the messages that have come.
+  void poll();
+  /// Also looks after runners and time limits. Returns when it is next needed.
+  TimePoint tend();
+  /// Ends every job with this breakage.
+  void abandon_jobs(const std::string& reason);
+  void disband() { crew_.disband(); }
+
+ private:
+  struct Job {
+    Packet definition;
+    ItemStore items;
+    std::shared_ptr<Inbox> inbox;
+    bool bounded = false;
+  };
+
+  void handle_events();
+  void handle(Message& message);
+  void handle_report(RunnerId runner, Packet report);
+  void deliver(Outcome outcome, Range settled, std::size_t bytes = 0, std::size_t files = 0);
+  void obey();
+  void obey(const Dispatcher::Assign& order);
+  void obey(const Dispatcher::Recall& order);
+  void obey(const Dispatcher::Kill& order);
+  void obey(Dispatcher::GiveUp& order);
+  void obey(const Dispatcher::End& order);
+
+  ShmEngine& engine_;
+  Crew crew_;
+  unsigned workers_;
+  Dispatcher dispatcher_;
+  std::unordered_map<JobId, Job> jobs_;
+  JobId last_job_ = 0;
+  std::vector<Event> events_;
+  TimePoint next_look_;
+};
+
+}  // namespace fanfold::detail
