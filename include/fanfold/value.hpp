@@ -184,6 +184,13 @@ void Array::for_each(Visit visit) const {
 template <Number T>
 std::vector<T> Array::to_vector() const {
   std::vector<T> numbers;
+  if constexpr (!std::is_same_v<T, bool>) {
+    if (dtype == dtype_of<T>()) {
+      numbers.resize(size());
+      data.read(0, std::as_writable_bytes(std::span(numbers)));
+      return numbers;
+    }
+  }
   numbers.reserve(size());
   for_each([&numbers]<class Element>(Element element) {
     if constexpr (std::is_constructible_v<T, Element>) {

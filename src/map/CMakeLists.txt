@@ -2,5 +2,6 @@ fanfold_layer(map
   SOURCES collector.cpp coordinator.cpp crew.cpp dispatcher.cpp inbox.cpp input_record.cpp item_block.cpp
           item_store.cpp job_queue.cpp keeper.cpp keeper_process.cpp ledger.cpp outbox.cpp pool_spec.cpp
           protocol.cpp run.cpp runner.cpp seeds.cpp shared_arguments.cpp switchboard.cpp uplink.cpp
+          working_directory.cpp
   USES engine fold journal
-  PRIVATE fanfold_random123 ${CMAKE_DL_LIBS})
+  PRIVATE ${CMAKE_DL_LIBS})

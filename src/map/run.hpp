@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/clock.hpp"
+#include "fanfold/options.hpp"
 #include "fold/spec.hpp"
 #include "journal/identity.hpp"
 #include "map/item_block.hpp"
@@ -22,6 +23,11 @@ struct HaltRule {
   bool kill_running = false;
   /// Whether to stop if the first 100 tasks all fail.
   bool if_hopeless = false;
+
+  static HaltRule of(OnError on_error) {
+    return {on_error == OnError::halt ? std::optional<Index>(1) : std::nullopt, false,
+            on_error == OnError::raise};
+  }
 };
 
 struct RunSpec {

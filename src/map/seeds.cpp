@@ -1,5 +1,4 @@
-#include <Random123/philox.h>
-
+#include "base/hash.hpp"
 #include "base/range.hpp"
 #include "map/workload.hpp"
 
@@ -8,13 +7,12 @@ namespace {
 
 // A Feistel network is a permutation whatever its round function. Part of the stored format.
 std::uint32_t permute(std::uint32_t number, std::uint64_t run_seed) {
-  const philox4x32_key_t key{
-      {static_cast<std::uint32_t>(run_seed), static_cast<std::uint32_t>(run_seed >> 32U)}};
   std::uint32_t left = number >> 16U;
   std::uint32_t right = number & 0xFFFFU;
   for (std::uint32_t round = 0; round < 4; ++round) {
-    const philox4x32_ctr_t counter{{right, round, 0, 0}};
-    left = std::exchange(right, left ^ (philox4x32(counter, key).v[0] & 0xFFFFU));
+    const std::uint32_t input = round << 16U | right;
+    const auto mixed = static_cast<std::uint16_t>(hash_bytes(std::as_bytes(std::span(&input, 1)), run_seed));
+    left = std::exchange(right, left ^ mixed);
   }
   return left << 16U | right;
 }

@@ -15,6 +15,9 @@ class ProgressBar {
   enum class Show { on_terminal, always, never };
 
   explicit ProgressBar(Show show);
+  /// Without a wish, it shows on a terminal.
+  explicit ProgressBar(std::optional<bool> wish)
+      : ProgressBar(!wish ? Show::on_terminal : (*wish ? Show::always : Show::never)) {}
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   /// Erases an unfinished bar.

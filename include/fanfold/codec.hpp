@@ -1,0 +1,164 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <map>
+#include <tuple>
+
+#include "fanfold/value.hpp"
+
+namespace fanfold {
+
+/// How an item or a result travels. Specialise it for a type of your own, with
+///   static Value encode(const T&);
+///   static T decode(const Value&);
+/// This version takes any trivially copyable type.
+template <class T>
+struct codec {
+  static_assert(std::is_trivially_copyable_v<T>, "specialise fanfold::codec for this type");
+
+  static Value encode(T object) {
+#if __has_builtin(__builtin_clear_padding)
+    __builtin_clear_padding(&object);  // a journal compares items by their bytes
+#endif
+    return Blob::copy(std::as_bytes(std::span(&object, 1)));
+  }
+  static T decode(const Value& value) {
+    const Blob& blob = value.get<Blob>();
+    if (blob.size() != sizeof(T))
+      throw InvalidInput("a stored object has another size than its type has now");
+    std::array<std::byte, sizeof(T)> bytes{};
+    blob.read(0, bytes);
+    return std::bit_cast<T>(bytes);
+  }
+};
+
+template <class T>
+Value to_value(const T& object) {
+  return codec<T>::encode(object);
+}
+
+template <class T>
+T from_value(const Value& value) {
+  return codec<T>::decode(value);
+}
+
+template <>
+struct codec<Value> {
+  static Value encode(const Value& value) { return value; }
+  static Value decode(const Value& value) { return value; }
+};
+
+template <class T>
+requires std::is_same_v<T, std::string> || std::is_same_v<T, Array> || std::is_same_v<T, std::monostate>
+struct codec<T> {
+  static Value encode(const T& object) { return object; }
+  static T decode(const Value& value) { return value.get<T>(); }
+};
+
+template <Number T>
+struct codec<T> {
+  static Value encode(T number) {
+    if constexpr (std::is_same_v<T, bool>) {
+      return number;
+    } else if constexpr (std::is_integral_v<T>) {
+      const auto wide = static_cast<std::int64_t>(number);
+      if (std::is_signed_v<T> || wide >= 0) return wide;
+      return Array{DType::uint64, {}, Blob::copy(std::as_bytes(std::span(&number, 1)))};
+    } else if constexpr (std::is_floating_point_v<T>) {
+      return static_cast<double>(number);
+    } else {
+      return std::complex<double>(number);
+    }
+  }
+  static T decode(const Value& value) {
+    if (const auto* array = value.get_if<Array>()) return array->to_vector<T>().at(0);
+    if constexpr (std::is_same_v<T, bool>) {
+      return value.get<bool>();
+    } else if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(value.get<std::int64_t>());
+    } else if constexpr (std::is_floating_point_v<T>) {
+      return static_cast<T>(value.get<double>());
+    } else {
+      return T(value.get<std::complex<double>>());
+    }
+  }
+};
+
+template <class T>
+struct codec<std::vector<T>> {
+  static Value encode(const std::vector<T>& elements) {
+    if constexpr (std::is_same_v<T, bool>) {
+      return to_value(std::vector<std::uint8_t>(elements.begin(), elements.end()));
+    } else if constexpr (Number<T>) {
+      return Array::of<T>(elements);
+    } else {
+      List list;
+      for (const T& element : elements) list.items.push_back(to_value(element));
+      return list;
+    }
+  }
+  static std::vector<T> decode(const Value& value) {
+    if constexpr (Number<T>) {
+      return value.get<Array>().to_vector<T>();
+    } else {
+      std::vector<T> elements;
+      for (const Value& item : value.get<List>().items) elements.push_back(from_value<T>(item));
+      return elements;
+    }
+  }
+};
+
+template <Number T, std::size_t Size>
+struct codec<std::array<T, Size>> {
+  static Value encode(const std::array<T, Size>& numbers) { return Array::of<T>(numbers); }
+  static std::array<T, Size> decode(const Value& value) {
+    const std::vector<T> numbers = value.get<Array>().to_vector<T>();
+    if (numbers.size() != Size) throw InvalidInput("a stored array has another size than its type has now");
+    std::array<T, Size> array{};
+    std::copy(numbers.begin(), numbers.end(), array.begin());
+    return array;
+  }
+};
+
+template <class Key, class T>
+struct codec<std::map<Key, T>> {
+  static Value encode(const std::map<Key, T>& entries) {
+    Dict dict;
+    for (const auto& [key, entry] : entries) dict.add(to_value(key), to_value(entry));
+    return dict;
+  }
+  static std::map<Key, T> decode(const Value& value) {
+    const Dict& dict = value.get<Dict>();
+    std::map<Key, T> entries;
+    for (std::size_t at = 0; at < dict.keys.size(); ++at) {
+      entries.emplace(from_value<Key>(dict.keys[at]), from_value<T>(dict.values.at(at)));
+    }
+    return entries;
+  }
+};
+
+template <class... Parts>
+struct codec<std::tuple<Parts...>> {
+  static Value encode(const std::tuple<Parts...>& parts) {
+    return std::apply([](const Parts&... part) { return List{{to_value(part)...}, true}; }, parts);
+  }
+  static std::tuple<Parts...> decode(const Value& value) {
+    return [&value]<std::size_t... At>(std::index_sequence<At...>) {
+      return std::tuple<Parts...>{from_value<Parts>(value.get<List>().items.at(At))...};
+    }(std::index_sequence_for<Parts...>{});
+  }
+};
+
+template <class First, class Second>
+struct codec<std::pair<First, Second>> {
+  static Value encode(const std::pair<First, Second>& pair) {
+    return to_value(std::tuple<First, Second>(pair));
+  }
+  static std::pair<First, Second> decode(const Value& value) {
+    return std::make_from_tuple<std::pair<First, Second>>(from_value<std::tuple<First, Second>>(value));
+  }
+};
+
+}  // namespace fanfold

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "fanfold/outcome.hpp"
+#include "fanfold/value.hpp"
+
+namespace fanfold {
+
+enum class OnError : std::uint8_t {
+  /// Finish the rest, then throw `TasksFailed`. Stop early if the first 100 tasks all fail.
+  raise,
+  /// Return the run, with its failures.
+  skip,
+  /// Start no more tasks, and throw `TasksFailed`.
+  halt,
+};
+
+struct RunOptions {
+  // For a run with a pool of its own.
+  /// By default, as many as fit the cores that this process may use.
+  std::optional<std::int64_t> workers;
+  /// Per task. By default `OMP_NUM_THREADS`, else 1.
+  std::optional<std::int64_t> threads;
+
+  /// Without one, a resumed run keeps its seed and a new one draws it.
+  std::optional<std::uint64_t> seed;
+  /// With `Mean`: a number, or `to_value` of a target shaped like the result.
+  std::optional<Value> until_stderr;
+  std::int64_t min_tasks = 100;
+  std::int64_t tries = 1;
+  /// Seconds per attempt.
+  std::optional<double> timeout;
+  OnError on_error = OnError::raise;
+
+  /// Keeps the journal. The same call again resumes.
+  std::string run_dir;
+  /// What a journal knows a lambda by. Change it when the results would change.
+  std::string version;
+  /// Resume although the version has changed.
+  bool force = false;
+
+  /// Whether to draw a bar. By default, only on a terminal.
+  std::optional<bool> progress;
+  /// Called about ten times a second on the caller's thread. Return false to interrupt the run, which then
+  /// saves and returns.
+  std::function<bool(const Progress&)> on_progress;
+};
+
+}  // namespace fanfold

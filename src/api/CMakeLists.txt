@@ -1,0 +1,1 @@
+fanfold_layer(api SOURCES functions.cpp pool.cpp rng.cpp run.cpp USES map view)

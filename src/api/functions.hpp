@@ -1,0 +1,18 @@
+#pragma once
+
+#include "fanfold/run.hpp"
+#include "map/pool_spec.hpp"
+
+// The two ways in which a runner comes by C++ functions.
+namespace fanfold::detail {
+
+/// Runners are forks, and call the caller's own functions.
+ForkedKeeper forked_keeper(const ErasedRun& run);
+
+/// Runners are fresh copies of this program, and look functions up by name.
+ExecutedKeeper executed_keeper();
+
+/// For `Workload::load`. Throws `InvalidInput` if a fresh copy of the program would not know a name.
+Value named_program(const std::string& task, const std::string& merge = {});
+
+}  // namespace fanfold::detail

@@ -1,0 +1,121 @@
+#include "map/run.hpp"
+
+#include <cstdio>
+
+#include "api/functions.hpp"
+#include "base/overloaded.hpp"
+#include "base/text.hpp"
+#include "map/coordinator.hpp"
+#include "value/encoding.hpp"
+#include "view/progress_bar.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+class RangeItems final : public ItemSource {
+ public:
+  explicit RangeItems(const ErasedRun& run) : run_(run) {}
+
+  std::optional<Index> size() const override { return run_.size; }
+
+  // A range that does not know its size may be one that waits for its items.
+  bool fill(ItemBlock& block) override {
+    do {
+      const std::optional<Value> item = run_.next_item();
+      if (!item) return false;
+      block.add(*item);
+    } while (run_.size && !block.full());
+    return true;
+  }
+
+ private:
+  const ErasedRun& run_;
+};
+
+class CallerObserver final : public RunObserver {
+ public:
+  CallerObserver(const ErasedRun& run, const RunOptions& options)
+      : bar(options.progress), run_(run), options_(options) {}
+
+  void on_results(const Results& results, bool /*resumed*/) override {
+    PacketReader in(results.values);
+    for (Index index = results.range.lo; index < results.range.hi; ++index)
+      run_.keep_result(index, decode(in));
+  }
+
+  bool on_progress(const Progress& progress) override {
+    bar.update(progress);
+    return !options_.on_progress || options_.on_progress(progress);
+  }
+
+  void on_warning(const std::string& message) override {
+    const auto cleared = bar.make_way();
+    std::fprintf(stderr, "fanfold: warning: %s\n", message.c_str());
+    warnings.push_back(message);
+  }
+
+  ProgressBar bar;
+  std::vector<std::string> warnings;
+
+ private:
+  const ErasedRun& run_;
+  const RunOptions& options_;
+};
+
+FoldSpec spec_of(const FoldChoice& fold) {
+  return std::visit(
+      Overloaded{[](std::monostate) { return FoldSpec{}; }, [](Sum) { return FoldSpec{FoldKind::sum}; },
+                 [](Min) { return FoldSpec{FoldKind::min}; }, [](Max) { return FoldSpec{FoldKind::max}; },
+                 [](Mean) { return FoldSpec{FoldKind::mean}; },
+                 [](CustomFold) { return FoldSpec{FoldKind::custom}; },
+                 [](Histogram given) { return FoldSpec::histogram(given.bins, given.lo, given.hi); }},
+      fold);
+}
+
+RunSpec spec_of(const ErasedRun& run, const RunOptions& options) {
+  RunSpec spec;
+  spec.title = run.task.name.empty() ? "a C++ function" : run.task.name;
+  spec.fold = spec_of(run.fold);
+  spec.until_stderr = options.until_stderr;
+  spec.min_tasks = options.min_tasks;
+  spec.tries = options.tries;
+  spec.timeout_seconds = options.timeout;
+  spec.halt = HaltRule::of(options.on_error);
+  spec.run_dir = options.run_dir;
+  spec.identity = {{{"the language", "C++", false, true},
+                    {"the task", run.task.name, true, true},
+                    {"the task's version", run.task.version, true, true},
+                    {"the merge", run.merge.name, true, true},
+                    {"the merge's version", run.merge.version, true, true},
+                    {"the version", options.version, true, true}},
+                   options.seed,
+                   options.force};
+  return spec;
+}
+
+}  // namespace
+
+Run<Value> run_erased(Coordinator* pool, const ErasedRun& run, const RunOptions& options) {
+  RunSpec spec = spec_of(run, options);
+  check_run(spec);
+  std::optional<Coordinator> own_pool;
+  if (pool == nullptr) {
+    pool = &own_pool.emplace(
+        PoolSpec{forked_keeper(run), {}, options.workers, options.threads, "shm", std::nullopt});
+  } else if (options.workers || options.threads) {
+    throw InvalidInput("workers and threads belong to the pool: give them in PoolOptions");
+  } else {
+    spec.program = named_program(run.task.name, run.merge.name);
+  }
+  RangeItems items(run);
+  CallerObserver observer(run, options);
+  RunReport report = execute(*pool, spec, items, observer);
+  observer.bar.finish(report.progress);
+  return {{report.done, std::move(report.failures), report.stop_reason, report.seed,
+           std::move(observer.warnings)},
+          std::move(report.value)};
+}
+
+std::string describe_failures(const RunSummary& run) { return summarise_failures(run.failures, run.done); }
+
+}  // namespace fanfold::detail

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+// Tasks start in their caller's directory. A system call per task would double the cost of the fastest ones,
+// so a runner remembers where it is.
+namespace fanfold::detail {
+
+/// Empty if it has been removed.
+std::string current_directory();
+
+/// Does nothing for an empty path, or for the one that was entered last.
+void enter_directory(const std::string& path);
+
+/// Says that the directory may have been changed by other means.
+void forget_directory();
+
+}  // namespace fanfold::detail
