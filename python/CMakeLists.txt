@@ -12,9 +12,6 @@ endif()
 file(COPY ${installed_nanobind}/ DESTINATION nanobind PATTERN __pycache__ EXCLUDE)
 find_package(nanobind CONFIG REQUIRED PATHS ${CMAKE_CURRENT_BINARY_DIR}/nanobind/cmake NO_DEFAULT_PATH)
 
-if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/src/CMakeLists.txt)
-  return()
-endif()
 add_subdirectory(src)
 
 # nanobind's own code is not held to this project's warnings.

@@ -116,6 +116,8 @@ Run<Value> run_erased(Coordinator* pool, const ErasedRun& run, const RunOptions&
           std::move(report.value)};
 }
 
-std::string describe_failures(const RunSummary& run) { return summarise_failures(run.failures, run.done); }
+std::string describe_failures(const RunSummary& run) {
+  return summarise_failures(run.failures.at(0), run.failures.size(), run.done);
+}
 
 }  // namespace fanfold::detail

@@ -98,9 +98,13 @@ Coordinator::~Coordinator() {
 
 bool Coordinator::is_inherited() const { return fork_generation() != generation_; }
 
-Coordinator::Service& Coordinator::service() const {
+void Coordinator::check_not_inherited() const {
   if (is_inherited())
     throw PoolBroken("this pool belongs to the parent process; make a new one after a fork");
+}
+
+Coordinator::Service& Coordinator::service() const {
+  check_not_inherited();
   return *service_;
 }
 

@@ -36,6 +36,8 @@ class Coordinator {
   unsigned workers() const;
   /// Whether this is a fork of the process that made the pool. The pool is then of no use.
   bool is_inherited() const;
+  /// Throws `PoolBroken` if it is.
+  void check_not_inherited() const;
 
   /// Throws `PoolBroken` if the pool is broken or closed.
   JobId open(JobSpec spec);

@@ -158,11 +158,9 @@ RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, Run
   return feed_and_collect(run, feeder, total);
 }
 
-std::string summarise_failures(const std::vector<Failure>& failures, Index done) {
-  if (failures.empty()) return {};
-  const Failure& first = failures.front();
-  return text("{} of {} failed{} task {}: {}", failures.size(), counted(done + failures.size(), "task"),
-              failures.size() == 1 ? ";" : "; the first is", first.index, first.message);
+std::string summarise_failures(const Failure& first, Index failed, Index done) {
+  return text("{} of {} failed{} task {}: {}", failed, counted(done + failed, "task"),
+              failed == 1 ? ";" : "; the first is", first.index, first.message);
 }
 
 }  // namespace fanfold::detail

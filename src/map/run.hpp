@@ -90,6 +90,6 @@ void check_run(const RunSpec& spec);
 RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, RunObserver& observer);
 
 /// "3 of 100 tasks failed; the first, task 7: ...".
-std::string summarise_failures(const std::vector<Failure>& failures, Index done);
+std::string summarise_failures(const Failure& first, Index failed, Index done);
 
 }  // namespace fanfold::detail

@@ -1,0 +1,33 @@
+"""Checks of arguments' types. The core checks their values."""
+
+import numbers
+import operator
+from typing import Any
+
+from fanfold._errors import InvalidInput
+
+
+def integer(name: str, value: Any, lo: int = -(2**63), hi: int = 2**63 - 1) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise InvalidInput(f"{name} must be an integer, not {value!r}") from None
+    if not lo <= number <= hi:
+        raise InvalidInput(f"{name} must be {lo} to {hi}, not {number}")
+    return number
+
+
+def optional_integer(name: str, value: Any, lo: int = -(2**63), hi: int = 2**63 - 1) -> int | None:
+    return None if value is None else integer(name, value, lo, hi)
+
+
+def real(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real):
+        raise InvalidInput(f"{name} must be a number, not {value!r}")
+    return float(value)
+
+
+def optional_text(name: str, value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    raise InvalidInput(f"{name} must be a string, not {type(value).__name__}")

@@ -1,0 +1,51 @@
+"""The errors that Fanfold raises."""
+
+from __future__ import annotations
+
+import concurrent.futures
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fanfold._outcomes import Run
+
+
+class Error(Exception):
+    """The base of every error that Fanfold raises."""
+
+
+class InvalidInput(Error, ValueError):
+    """An argument or a setting that cannot be used as given."""
+
+
+class RunMismatch(Error):
+    """The run folder holds another run."""
+
+
+class JournalError(Error):
+    """The run folder is damaged, in use or cannot be written."""
+
+
+class FoldFailed(Error):
+    """Two results could not be merged, or a NaN met an error target."""
+
+
+class TasksFailed(Error):
+    """Some tasks of a run failed. `run` holds all that succeeded."""
+
+    run: Run[Any]
+
+
+class TaskError(Error):
+    """Stands in for a task's exception that cannot be rebuilt here, with its type name and text."""
+
+
+class TaskCrashed(Error):
+    """A task ended its runner on every attempt."""
+
+
+class PoolBroken(Error, concurrent.futures.BrokenExecutor):
+    """The pool cannot run tasks any more."""
+
+
+class Timeout(Error, concurrent.futures.TimeoutError):
+    """A wait outlasted its limit."""

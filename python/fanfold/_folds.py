@@ -1,0 +1,115 @@
+"""The built-in folds, and their values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from fanfold import _arguments, _core
+from fanfold._errors import InvalidInput
+
+
+@dataclass(frozen=True)
+class Sum:
+    """Adds numbers, arrays and dicts of them."""
+
+
+@dataclass(frozen=True)
+class Min:
+    """The least of numbers, arrays and dicts of them, element by element."""
+
+
+@dataclass(frozen=True)
+class Max:
+    """The greatest of numbers, arrays and dicts of them, element by element."""
+
+
+@dataclass(frozen=True)
+class Mean:
+    """Averages numbers, arrays and dicts of them into a `MeanValue`."""
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Counts any number of samples per result into a `HistogramValue`. The last bin includes `hi`."""
+
+    bins: int
+    lo: float
+    hi: float
+
+    def __post_init__(self) -> None:
+        _core.check_fold(fields_of(self))
+
+
+@dataclass(frozen=True)
+class MeanValue:
+    """Each field but `count` is shaped like a task's result. `variance` is over n - 1."""
+
+    count: int
+    mean: Any
+    variance: Any
+    stderr: Any
+
+
+@dataclass(frozen=True)
+class HistogramValue:
+    """The samples in each bin, and those below `lo`, above `hi` and NaN."""
+
+    counts: npt.NDArray[np.int64]
+    edges: npt.NDArray[np.float64]
+    underflow: int
+    overflow: int
+    nan: int
+
+
+Fold: TypeAlias = Sum | Min | Max | Mean | Histogram | Callable[[Any, Any], Any]
+FoldFields: TypeAlias = tuple[str] | tuple[str, int, float, float]
+
+_NAMES = {Sum: "sum", Min: "min", Max: "max", Mean: "mean"}
+
+
+def fields_of(fold: Fold | None) -> FoldFields:
+    """Describe a fold to the core."""
+    if fold is None:
+        return ("none",)
+    if isinstance(fold, Histogram):
+        bins = _arguments.integer("bins", fold.bins)
+        return ("hist", bins, _arguments.real("lo", fold.lo), _arguments.real("hi", fold.hi))
+    if type(fold) in _NAMES:
+        return (_NAMES[type(fold)],)
+    if isinstance(fold, type) and fold in (*_NAMES, Histogram):
+        raise InvalidInput(f"fold must be an instance: write {fold.__name__}(...), with the parentheses")
+    if not callable(fold):
+        raise InvalidInput(
+            f"fold must be Sum(), Min(), Max(), Mean(), a Histogram or a function, not {fold!r}"
+        )
+    return ("custom",)
+
+
+def value_of(fold: Fold | None, folded: Any) -> Any:
+    """Dress the core's value of a fold."""
+    if folded is not None and isinstance(fold, Mean):
+        return MeanValue(**folded)
+    if folded is not None and isinstance(fold, Histogram):
+        return HistogramValue(**folded)
+    return folded
+
+
+def as_numbers(result: Any) -> dict[Any, Any] | npt.NDArray[Any]:
+    """Turn a result into something that the core folds: a dict, or a row-major array of plain numbers."""
+    if isinstance(result, Mapping):
+        return dict(result)
+    if isinstance(result, int) and not -(2**63) <= result < 2**63:
+        raise InvalidInput(f"an integer of {result.bit_length()} bits is too large to fold; return a float")
+    if hasattr(result, "mask") and np.ma.is_masked(result):
+        raise InvalidInput("the fold would ignore the array's mask; return its filled() values")
+    array = np.asarray(result)
+    plain = {"b": np.bool_, "i": np.int64, "u": np.uint64, "f": np.float64, "c": np.complex128}
+    if array.dtype.kind not in plain:
+        what = f"an array of {array.dtype}" if isinstance(result, np.ndarray) else type(result).__name__
+        raise InvalidInput(f"the fold takes numbers, arrays and dicts of them, not {what}")
+    return np.array(array, dtype=plain[array.dtype.kind], order="C")

@@ -1,0 +1,124 @@
+"""`Executor.submit`: futures for the tasks of one endless job."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from fanfold import _core
+from fanfold._errors import PoolBroken
+from fanfold._outcomes import Arrivals, exception_of
+
+T = TypeVar("T")
+
+
+class Future(concurrent.futures.Future[T]):
+    """Tasks leave in batches, so only the core knows whether one has started. This future asks it."""
+
+    _has_callbacks = False
+    _withdrawn = False
+
+    def __init__(self, calls: Calls, index: int) -> None:
+        super().__init__()
+        self._calls = calls
+        self._index = index
+
+    def cancel(self) -> bool:
+        with self._condition:  # two threads that cancel at once must get the same answer
+            withdrawn = self._calls.withdraw(self._index)
+            self._withdrawn |= withdrawn
+        if not self._withdrawn:
+            return False
+        super().cancel()
+        if withdrawn:
+            self.set_running_or_notify_cancel()
+        return True
+
+    def running(self) -> bool:
+        return self._calls.has_started(self._index) and not self.done()
+
+    def add_done_callback(self, fn: Callable[[concurrent.futures.Future[T]], object]) -> None:
+        self._has_callbacks = True
+        super().add_done_callback(fn)
+
+    def result(self, timeout: float | None = None) -> T:
+        if not self._has_callbacks:  # they must not run on a thread that may hold their locks
+            self._calls.hurry(self._index)
+        try:
+            return super().result(timeout)
+        finally:
+            del self  # the exception would hold this frame, and so its own future
+
+
+class Calls:
+    """Pushes calls to the core, and completes their futures from a thread."""
+
+    def __init__(self, pool: _core.Coordinator) -> None:
+        self._job = _core.Job(pool, None)
+        self._open: dict[int, Future[Any]] = {}
+        self._breakage: str | None = None
+        self._lock = threading.RLock()
+        self._thread = threading.Thread(target=self._deliver_all, name="fanfold-futures", daemon=True)
+        self._thread.start()
+
+    def submit(self, call: tuple[Any, ...]) -> Future[Any]:
+        with self._lock:
+            if self._breakage is not None:
+                raise PoolBroken(self._breakage)
+            index = self._job.count
+            future: Future[Any] = Future(self, index)
+            self._open[index] = future
+            self._job.push(call)
+        return future
+
+    def withdraw(self, index: int) -> bool:
+        return index in self._open and self._job.withdraw(index) and self._open.pop(index, None) is not None
+
+    def has_started(self, index: int) -> bool:
+        return index in self._open and self._job.has_started(index)
+
+    def hurry(self, index: int) -> None:
+        """Fetch a lone task's outcome on the waiting thread, which spares it two wake-ups."""
+        if len(self._open) == 1 and index in self._open and (arrivals := self._job.intercept(index)):
+            self._deliver(arrivals)
+
+    def cancel_unstarted(self) -> None:
+        for future in reversed(list(self._open.values())):
+            future.cancel()
+
+    def complete(self) -> None:
+        self._job.complete()
+
+    def is_delivering_here(self) -> bool:
+        return self._thread is threading.current_thread()
+
+    def join(self) -> None:
+        self._thread.join()
+
+    def _deliver_all(self) -> None:
+        ended = False
+        while not ended:
+            ended, breakage = self._deliver(self._job.take(None))
+        with self._lock:
+            self._breakage = breakage or "the pool has been shut down"
+        if breakage is not None:
+            for index in list(self._open):
+                self._fail(index, PoolBroken(breakage))
+
+    def _deliver(self, arrivals: Arrivals) -> tuple[bool, str | None]:
+        stretches, failures, ended, breakage = arrivals
+        for failure in failures:
+            self._fail(failure[0], exception_of(failure))
+        for first, values in stretches:
+            for index, value in enumerate(values, first):
+                future = self._open.pop(index, None)
+                if future is not None:
+                    future.set_result(value)
+        return ended, breakage
+
+    def _fail(self, index: int, error: BaseException) -> None:
+        future = self._open.pop(index, None)
+        if future is not None:
+            future.set_exception(error)

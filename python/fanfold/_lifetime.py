@@ -1,0 +1,104 @@
+"""Starts and ends the processes and threads behind a pool."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import subprocess
+import sys
+import threading
+import weakref
+from typing import Any
+
+from fanfold import _core
+from fanfold._errors import PoolBroken
+from fanfold._futures import Calls, Future
+from fanfold._ordered import OrderedResults
+
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from fanfold._runner import main; main()"
+
+_unfinished: set[Lifetime] = set()
+
+
+def keeper_command() -> list[bytes]:
+    """A fresh interpreter inherits none of the caller's threads or locks, and does not run its script."""
+    flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    words = [sys.executable, *flags, "-c", _BOOTSTRAP, *map(str, sys.path)]
+    return [os.fsencode(word) for word in words]
+
+
+class Lifetime:
+    """Kept apart from the `Pool`, so that a dropped pool can be collected while its tasks finish."""
+
+    def __init__(self, core: _core.Coordinator) -> None:
+        self.core = core
+        self._calls: Calls | None = None
+        self._maps: weakref.WeakSet[OrderedResults] = weakref.WeakSet()
+        self._closing = False
+        self._lock = threading.RLock()
+        _unfinished.add(self)
+
+    def submit(self, call: tuple[Any, ...]) -> Future[Any]:
+        with self._lock:
+            self.check_open()
+            if self._calls is None:
+                self._calls = Calls(self.core)
+            return self._calls.submit(call)
+
+    def open_job(self, program: object) -> _core.Job:
+        with self._lock:
+            self.check_open()
+            return _core.Job(self.core, program)
+
+    def adopt(self, results: OrderedResults) -> None:
+        with self._lock:
+            self._maps.add(results)
+            if self._closing:
+                results.stop_drawing()
+
+    def check_open(self) -> None:
+        if self._closing:
+            raise PoolBroken("cannot schedule new tasks after shutdown")
+
+    def shut_down(self, wait: bool, cancel: bool = False) -> None:
+        if self.core.is_inherited or self not in _unfinished:
+            return
+        with self._lock:
+            self._closing = True
+            maps = list(self._maps)
+        for results in maps:
+            results.cancel() if cancel else results.stop_drawing()
+        if self._calls is not None:
+            if cancel:
+                self._calls.cancel_unstarted()
+            self._calls.complete()
+        if wait and not (self._calls and self._calls.is_delivering_here()):
+            self._finish()
+        else:
+            threading.Thread(target=self._finish, name="fanfold-shutdown", daemon=True).start()
+
+    def terminate(self) -> None:
+        """End at once. Ctrl-C does not reach the runners, so their tasks would go on."""
+        if self.core.is_inherited:
+            return
+        self._closing = True
+        if self._calls is not None:
+            self._calls.cancel_unstarted()
+        self.core.close()
+        self.shut_down(wait=True)
+
+    def _finish(self) -> None:
+        try:
+            self.core.wait_until_idle()
+        finally:
+            self.core.close()
+        if self._calls is not None:
+            self._calls.join()
+        _unfinished.discard(self)
+
+
+@atexit.register
+def _finish_all() -> None:
+    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    for lifetime in list(_unfinished):
+        lifetime.terminate() if interrupted else lifetime.shut_down(wait=True)

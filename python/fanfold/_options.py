@@ -1,0 +1,32 @@
+"""The keyword arguments of `run`, for type checkers."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any, TypedDict
+
+from fanfold._outcomes import Progress
+from fanfold._run import OnError
+
+
+class RunOptions(TypedDict, total=False):
+    seed: int | None
+    reseed: bool
+    until_stderr: Any
+    min_tasks: int
+    tries: int
+    timeout: float | None
+    on_error: OnError
+    run_dir: str | os.PathLike[str] | None
+    force: bool
+    progress: bool | Callable[[Progress], object] | None
+
+
+class PoolAndRunOptions(RunOptions, total=False):
+    workers: int | None
+    threads: int | None
+    engine: str | None
+    job: str | None
+    initializer: Callable[..., object] | None
+    initargs: tuple[Any, ...]

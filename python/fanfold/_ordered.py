@@ -1,0 +1,95 @@
+"""`Executor.map`: the results of a job in the order of its items."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fanfold import _core
+from fanfold._errors import PoolBroken, Timeout
+from fanfold._outcomes import RemoteFailure, exception_of
+
+
+def is_at_hand(items: Iterable[Any]) -> bool:
+    """Tell whether the items exist already, so that drawing many at once cannot keep any waiting."""
+    return type(items) in (list, tuple, range, np.ndarray)
+
+
+class OrderedResults:
+    """Draws all items at once, or with `buffersize` that many ahead of the results."""
+
+    def __init__(
+        self, job: _core.Job, items: Iterator[Any], eager: bool, timeout: float | None, buffersize: int | None
+    ) -> None:
+        self._job = job
+        self._items: Iterator[Any] | None = items
+        self._timeout = timeout
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._stretches: dict[int, list[Any]] = {}
+        # The results end at the first failure, so no later one matters.
+        self._failure: RemoteFailure | None = None
+        self._ending: str | None = None
+        try:
+            self._draw(eager, buffersize)
+        except BaseException:
+            job.cancel()
+            raise
+
+    def __del__(self) -> None:
+        self.stop_drawing()
+
+    def stop_drawing(self) -> None:
+        """Let the job end with the tasks that it has."""
+        if self._items is not None:
+            self._items = None
+            self._job.complete()
+
+    def cancel(self) -> None:
+        self._items = None
+        self._job.cancel()
+
+    def results(self) -> Iterator[Any]:
+        index = 0
+        try:
+            while index < self._job.count:
+                values = self._take(index)
+                index += len(values)
+                if self._items is None:
+                    yield from values
+                else:
+                    for value in values:
+                        self._draw(False, 1)
+                        yield value
+        finally:
+            self.cancel()
+
+    def _draw(self, eager: bool, most: int | None) -> None:
+        if self._items is not None and not self._job.feed(self._items, eager, most):
+            self.stop_drawing()
+
+    def _take(self, index: int) -> list[Any]:
+        """Wait for the results from `index` on, and give those before the next failure."""
+        while self._failure is None or self._failure[0] != index:
+            if index in self._stretches:
+                values = self._stretches.pop(index)
+                return values[: self._failure[0] - index] if self._failure else values
+            self._receive()
+        raise exception_of(self._failure)
+
+    def _receive(self) -> None:
+        if self._ending is not None:
+            raise PoolBroken(self._ending) if self._ending else concurrent.futures.CancelledError()
+        left = None if self._deadline is None else self._deadline - time.monotonic()
+        stretches, failures, ended, breakage = self._job.take(left)
+        if not (stretches or failures or ended):
+            raise Timeout(f"the map has not finished in {self._timeout} s")
+        self._stretches.update(stretches)
+        for failure in failures:
+            if self._failure is None or failure[0] < self._failure[0]:
+                self._failure = failure
+        if ended:
+            self._ending = breakage or ""

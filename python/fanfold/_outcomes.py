@@ -1,0 +1,85 @@
+"""What comes back from tasks."""
+
+from __future__ import annotations
+
+import pickle
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
+
+from fanfold import _pickling
+from fanfold._errors import TaskCrashed, TaskError
+
+V_co = TypeVar("V_co", covariant=True)
+
+FailureKind: TypeAlias = Literal["error", "crash", "timeout"]
+StopReason: TypeAlias = Literal["complete", "target_reached", "halted", "interrupted"]
+
+# The fields of a Failure, and the task's pickled exception.
+RemoteFailure: TypeAlias = tuple[int, FailureKind, str, str, bytes | None]
+# Stretches of results by their first index, failures, whether the job has ended, and why the pool broke.
+Arrivals: TypeAlias = tuple[list[tuple[int, list[Any]]], list[RemoteFailure], bool, str | None]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A task that failed on its last try."""
+
+    index: int
+    kind: FailureKind
+    message: str
+    traceback: str
+
+
+@dataclass(frozen=True)
+class Run(Generic[V_co]):
+    """The outcome of a run.
+
+    `value` is the fold's result, or without a fold the results in input order, with None for a failed task.
+    `done` is how many tasks it holds.
+    """
+
+    value: V_co
+    done: int
+    failures: list[Failure]
+    stop_reason: StopReason
+    seed: int
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A run's state. Of a value with many elements, `estimate` is the one with the largest `stderr`."""
+
+    done: int
+    failed: int
+    total: int | None
+    elapsed_seconds: float
+    tasks_per_second: float
+    seconds_left: float | None
+    estimate: float | None
+    stderr: float | None
+
+
+class RemoteTraceback(Exception):
+    """The cause of a task's exception: shows where in the runner it was raised."""
+
+
+def exception_of(failure: RemoteFailure) -> BaseException:
+    """Rebuild the exception that a task raised."""
+    index, kind, message, traceback, pickled = failure
+    if kind == "crash":
+        return TaskCrashed(f"task {index}: {message}")
+    try:
+        error = pickle.loads(pickled) if pickled else None
+    except Exception:
+        error = None
+    if not isinstance(error, BaseException):
+        error = TaskError(message)
+    if traceback:
+        error.__cause__ = RemoteTraceback(f"\n{traceback}")
+    return error
+
+
+def unreadable_result(index: int, error: BaseException) -> RemoteFailure:
+    """Describe a result that arrived but could not be unpickled."""
+    message, traceback, pickled = _pickling.describe(error)
+    return (index, "error", f"its result could not be unpickled: {message}", traceback, pickled)

@@ -1,0 +1,232 @@
+"""`Pool` and `run`."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import os
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
+
+from fanfold import _arguments, _core, _run, _shipping
+from fanfold._errors import InvalidInput
+from fanfold._folds import Fold, Histogram, HistogramValue, Max, Mean, MeanValue, Min, Sum
+from fanfold._lifetime import Lifetime, keeper_command
+from fanfold._ordered import OrderedResults, is_at_hand
+from fanfold._outcomes import Progress, Run
+from fanfold._run import OnError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from fanfold._options import PoolAndRunOptions, RunOptions
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Pool(concurrent.futures.Executor):
+    """Runner processes that outlive crashes: an `Executor` that batches by itself, and `run`.
+
+    `workers` defaults to as many as fit the cores that this process may use. `threads` is per task: it defaults
+    to OMP_NUM_THREADS, else 1, and caps BLAS and OpenMP. Each runner calls `initializer(*initargs)` first.
+    """
+
+    def __init__(
+        self,
+        workers: int | None = None,
+        *,
+        threads: int | None = None,
+        engine: str | None = None,
+        job: str | None = None,
+        initializer: Callable[..., object] | None = None,
+        initargs: Iterable[Any] = (),
+    ) -> None:
+        if initializer is not None and not callable(initializer):
+            raise TypeError("initializer must be a callable")
+        self._setup = None if initializer is None else (initializer, tuple(initargs))
+        package = None if self._setup is None else _shipping.pack_or_fail_later(self._setup)
+        core = _core.Coordinator(
+            keeper_command(),
+            (list(sys.argv), _core.current_directory(), package),
+            _arguments.optional_integer("workers", workers),
+            _arguments.optional_integer("threads", threads),
+            _arguments.optional_text("engine", engine),
+            _arguments.optional_text("job", job),
+        )
+        self._max_workers = core.workers  # the name that Dask reads
+        self._packages = _shipping.Packages()
+        self._lifetime = Lifetime(core)
+        weakref.finalize(self, self._lifetime.shut_down, wait=False).atexit = False
+
+    @property
+    def workers(self) -> int:
+        """How many tasks run at once."""
+        return self._max_workers
+
+    def submit(
+        self, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> concurrent.futures.Future[R]:
+        """Run `fn(*args, **kwargs)`. The future raises the task's own exception, or `TaskCrashed`."""
+        package = self._packages.get(fn)
+        return self._lifetime.submit(
+            (package, _core.current_directory(), args, {**kwargs} if kwargs else None)
+        )
+
+    def map(
+        self,
+        fn: Callable[..., R],
+        *iterables: Iterable[Any],
+        timeout: float | None = None,
+        chunksize: int = 1,
+        buffersize: int | None = None,
+    ) -> Iterator[R]:
+        """Give `fn`'s results in input order. Batches size themselves, so `chunksize` has no effect.
+
+        With `buffersize`, only that many items are drawn ahead of the results, so the input may be endless.
+        """
+        if buffersize is not None and not isinstance(buffersize, int):
+            raise TypeError("buffersize must be an integer or None")
+        if buffersize is not None and buffersize < 1:
+            raise InvalidInput("buffersize must be None or > 0")
+        if chunksize < 1:
+            raise InvalidInput("chunksize must be >= 1")
+        spreads = len(iterables) != 1
+        items = zip(*iterables, strict=False) if spreads else iter(iterables[0])
+        job = self._lifetime.open_job(
+            (self._packages.get(fn), _core.current_directory(), spreads, False, False)
+        )
+        ordered = OrderedResults(job, items, all(map(is_at_hand, iterables)), timeout, buffersize)
+        self._lifetime.adopt(ordered)
+        return ordered.results()
+
+    @overload
+    def run(
+        self, f: Callable[[T], R], items: Iterable[T], *, fold: None = None, **options: Unpack[RunOptions]
+    ) -> Run[list[R | None]]: ...
+    @overload
+    def run(
+        self, f: Callable[[T], R], items: Iterable[T], *, fold: Mean, **options: Unpack[RunOptions]
+    ) -> Run[MeanValue]: ...
+    @overload
+    def run(
+        self, f: Callable[[T], R], items: Iterable[T], *, fold: Histogram, **options: Unpack[RunOptions]
+    ) -> Run[HistogramValue]: ...
+    @overload
+    def run(
+        self, f: Callable[[T], R], items: Iterable[T], *, fold: Sum | Min | Max, **options: Unpack[RunOptions]
+    ) -> Run[Any]: ...
+    @overload
+    def run(
+        self,
+        f: Callable[[T], R],
+        items: Iterable[T],
+        *,
+        fold: Callable[[R, R], R],
+        **options: Unpack[RunOptions],
+    ) -> Run[R]: ...
+    def run(
+        self,
+        f: Callable[[Any], Any],
+        items: Iterable[Any],
+        *,
+        fold: Fold | None = None,
+        seed: int | None = None,
+        reseed: bool = True,
+        until_stderr: Any = None,
+        min_tasks: int = 100,
+        tries: int = 1,
+        timeout: float | None = None,
+        on_error: OnError = "raise",
+        run_dir: str | os.PathLike[str] | None = None,
+        force: bool = False,
+        progress: bool | Callable[[Progress], object] | None = None,
+    ) -> Run[Any]:
+        """Call `f` on each item and fold the results, to the same bits whatever the workers or crashes.
+
+        fold: `Sum()`, `Min()`, `Max()`, `Mean()`, a `Histogram` or `merge(a, b)`. None collects the results.
+        seed: decides each task's `task().seed` and `task().rng`. None draws one, kept in `Run.seed`.
+        reseed: seed `random` and `numpy.random` before each task.
+        until_stderr: with `Mean()`, stop once every standard error is this low, from `min_tasks` tasks on.
+        tries, timeout: how often a task that raises or outlasts `timeout` seconds is tried in all.
+        on_error: "raise" finishes the rest and raises `TasksFailed`, "skip" returns, "halt" raises at once.
+        run_dir: keeps a journal, so that the same call resumes. `force` accepts changed code.
+        progress: whether to draw a bar (None: on a terminal), or a function that is given each `Progress`.
+        """
+        self._lifetime.check_open()
+        request = _run.make_request(
+            f,
+            items,
+            self._setup,
+            fold=fold,
+            seed=seed,
+            reseed=reseed,
+            until_stderr=until_stderr,
+            min_tasks=min_tasks,
+            tries=tries,
+            timeout=timeout,
+            on_error=on_error,
+            run_dir=run_dir,
+            force=force,
+            progress=progress,
+        )
+        return _run.conclude(_core.run(self._lifetime.core, request), fold, on_error)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Take no more tasks, and end the runners once theirs are done."""
+        self._lifetime.shut_down(wait, cancel_futures)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            self._lifetime.terminate()
+        else:
+            self.shutdown()
+
+
+@overload
+def run(
+    f: Callable[[T], R], items: Iterable[T], *, fold: None = None, **options: Unpack[PoolAndRunOptions]
+) -> Run[list[R | None]]: ...
+@overload
+def run(
+    f: Callable[[T], R], items: Iterable[T], *, fold: Mean, **options: Unpack[PoolAndRunOptions]
+) -> Run[MeanValue]: ...
+@overload
+def run(
+    f: Callable[[T], R], items: Iterable[T], *, fold: Histogram, **options: Unpack[PoolAndRunOptions]
+) -> Run[HistogramValue]: ...
+@overload
+def run(
+    f: Callable[[T], R], items: Iterable[T], *, fold: Sum | Min | Max, **options: Unpack[PoolAndRunOptions]
+) -> Run[Any]: ...
+@overload
+def run(
+    f: Callable[[T], R],
+    items: Iterable[T],
+    *,
+    fold: Callable[[R, R], R],
+    **options: Unpack[PoolAndRunOptions],
+) -> Run[R]: ...
+def run(
+    f: Callable[[Any], Any],
+    items: Iterable[Any],
+    *,
+    workers: int | None = None,
+    threads: int | None = None,
+    engine: str | None = None,
+    job: str | None = None,
+    initializer: Callable[..., object] | None = None,
+    initargs: Iterable[Any] = (),
+    **options: Any,
+) -> Run[Any]:
+    """`Pool.run` on a pool of its own. It takes the arguments of both."""
+    with Pool(
+        workers, threads=threads, engine=engine, job=job, initializer=initializer, initargs=initargs
+    ) as pool:
+        result: Run[Any] = pool.run(f, items, **options)
+    return result

@@ -1,0 +1,121 @@
+"""Turns the arguments of `run` into a request to the core, and its report into a `Run`."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sized
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from fanfold import _arguments, _core, _folds, _shipping
+from fanfold._errors import InvalidInput, TasksFailed
+from fanfold._fingerprint import Ingredient, ingredients
+from fanfold._ordered import is_at_hand
+from fanfold._outcomes import Failure, Progress, RemoteFailure, Run, RemoteTraceback, StopReason
+
+OnError: TypeAlias = Literal["raise", "skip", "halt"]
+# The value, how many tasks it holds, the failures, why it stopped, the seed, and what interrupted it.
+Report: TypeAlias = tuple[Any, int, list[RemoteFailure], StopReason, int, BaseException | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    program: tuple[Any, ...]
+    title: bytes
+    iterator: Iterator[Any]
+    size: int | None
+    eager: bool
+    fold: _folds.FoldFields
+    seed: int | None
+    until_stderr: Any
+    min_tasks: int
+    tries: int
+    timeout: float | None
+    on_error: str
+    run_dir: bytes
+    force: bool
+    ingredients: list[Ingredient]
+    bar: bool | None
+    on_progress: Callable[..., object] | None
+
+
+def make_request(
+    function: Callable[[Any], Any],
+    items: Iterable[Any],
+    setup: object,
+    *,
+    fold: _folds.Fold | None,
+    seed: int | None,
+    reseed: bool,
+    until_stderr: Any,
+    min_tasks: int,
+    tries: int,
+    timeout: float | None,
+    on_error: OnError,
+    run_dir: str | os.PathLike[str] | None,
+    force: bool,
+    progress: bool | Callable[[Progress], object] | None,
+) -> Request:
+    """`setup` is the pool's initializer with its arguments, which a journal must know too."""
+    if not callable(function):
+        raise InvalidInput(f"the task must be a function, not {function!r}")
+    if run_dir is not None and not os.fspath(run_dir):
+        raise InvalidInput("run_dir is empty")
+    fields = _folds.fields_of(fold)
+    merge = fold if fields == ("custom",) else None
+    try:
+        package = _shipping.pack((function, merge))
+    except Exception as error:
+        raise InvalidInput(f"the function cannot be sent to the runners: {error}") from error
+    known: list[Ingredient] = [
+        ("the language", "Python", False, True),
+        ("reseed", str(bool(reseed)), False, True),
+    ]
+    if run_dir is not None:
+        known += ingredients({"the function": function, "the merge": merge, "the initializer": setup})
+    folds_numbers = fold is not None and merge is None
+    return Request(
+        program=(package, _core.current_directory(), False, folds_numbers, bool(reseed)),
+        title=getattr(function, "__qualname__", type(function).__name__).encode(errors="replace"),
+        iterator=iter(items),
+        size=len(items) if isinstance(items, Sized) else None,
+        eager=is_at_hand(items),
+        fold=fields,
+        seed=_arguments.optional_integer("seed", seed, 0, 2**64 - 1),
+        until_stderr=until_stderr,
+        min_tasks=_arguments.integer("min_tasks", min_tasks),
+        tries=_arguments.integer("tries", tries),
+        timeout=None if timeout is None else _arguments.real("timeout", timeout),
+        on_error=str(on_error),
+        run_dir=b"" if run_dir is None else os.fsencode(run_dir),
+        force=bool(force),
+        ingredients=known,
+        bar=None if progress is None else not callable(progress) and bool(progress),
+        on_progress=(lambda *state: progress(Progress(*state))) if callable(progress) else None,
+    )
+
+
+def conclude(report: Report, fold: _folds.Fold | None, on_error: OnError) -> Run[Any]:
+    value, done, remote_failures, stop_reason, seed, interruption = report
+    failures = sorted((Failure(*fields[:4]) for fields in remote_failures), key=lambda failure: failure.index)
+    run = Run(_folds.value_of(fold, value), done, failures, stop_reason, seed)
+    if interruption is not None:
+        if isinstance(interruption, KeyboardInterrupt):
+            interruption.run = run  # type: ignore[attr-defined]
+        raise interruption
+    if not failures or on_error == "skip":
+        return run
+    first = failures[0]
+    error = TasksFailed(_core.summarise_failures(first.index, first.message, len(failures), done))
+    error.run = run
+    raise error from RemoteTraceback(f"\n{first.traceback}") if first.traceback else None
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line."""
+    level = 1
+    while sys._getframe(level - 1).f_globals.get("__name__", "").startswith("fanfold."):
+        level += 1
+    warnings.warn(message, RuntimeWarning, stacklevel=level)

@@ -1,0 +1,47 @@
+"""What a task can know of itself."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from fanfold import _core
+from fanfold._errors import Error
+
+
+class Task:
+    """The running task.
+
+    `index` and `attempt` count from 0. `seed` lies in 1..2**31-1 and is shared with no other task of the run.
+    `seed` and `rng` depend only on the run's seed and the index, so a retry gets the same.
+    """
+
+    def __init__(self, serial: int, index: int, attempt: int, seed: int, run_seed: int) -> None:
+        self.index = index
+        self.attempt = attempt
+        self.seed = seed
+        self._serial = serial
+        self._run_seed = run_seed
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """A random stream of this task's own."""
+        return np.random.Generator(np.random.Philox(key=self._run_seed | self.index << 64))
+
+    def __repr__(self) -> str:
+        return f"Task(index={self.index}, attempt={self.attempt}, seed={self.seed})"
+
+
+_latest: Task | None = None
+
+
+def task() -> Task:
+    """Give the task that this process is running."""
+    global _latest
+    fields = _core.current_task()
+    if fields is None:
+        raise Error("fanfold.task() was called outside a task")
+    if _latest is None or _latest._serial != fields[0]:
+        _latest = Task(*fields)
+    return _latest

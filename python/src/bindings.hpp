@@ -1,0 +1,11 @@
+#pragma once
+
+#include "python.hpp"
+
+namespace fanfold::python {
+
+void bind_runner(nb::module_& module);
+void bind_jobs(nb::module_& module);
+void bind_run(nb::module_& module);
+
+}  // namespace fanfold::python

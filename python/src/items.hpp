@@ -1,0 +1,24 @@
+#pragma once
+
+#include "map/item_block.hpp"
+#include "map/protocol.hpp"
+#include "python.hpp"
+
+// Items on their way from Python to a pool, and outcomes on their way back.
+namespace fanfold::python {
+
+/// An item that cannot be pickled is replaced by one that fails its task with the same error.
+void add_item(detail::ItemBlock& block, nb::handle item);
+
+/// Adds up to a block's worth, or just one item unless the iterator is `eager`: known never to wait. False
+/// once it is exhausted.
+bool draw_items(detail::ItemBlock& block, nb::handle iterator, bool eager);
+
+/// Stores each result in `values`, which has a place for task `first` at 0. A result that cannot be rebuilt
+/// is described in `failures` instead.
+void store_results(const detail::Results& results, nb::list& values, Index first, nb::list& failures);
+
+/// The fields of a `_outcomes.RemoteFailure`.
+nb::tuple failure_fields(const Failure& failure, const Value& detail = {});
+
+}  // namespace fanfold::python

@@ -1,0 +1,159 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "bindings.hpp"
+#include "items.hpp"
+#include "journal/identity.hpp"
+#include "map/coordinator.hpp"
+#include "map/shared_arguments.hpp"
+#include "value/encoding.hpp"
+#include "values.hpp"
+
+namespace fanfold::python {
+namespace {
+
+using namespace detail;
+using Release = nb::gil_scoped_release;
+
+// Python runs its signal handlers only between waits.
+constexpr Duration signal_check_period = 50ms;
+// A little more than a trivial task takes to come back.
+constexpr Duration spin_time = 100us;
+constexpr std::size_t most_items_per_block = 8192;
+
+/// A stream of tasks and their outcomes: an executor's `map`, or all its `submit` calls.
+class Job {
+ public:
+  Job(Coordinator& pool, nb::handle program)
+      : pool_(pool), id_(pool.open({to_value(program), {.seed = fresh_seed()}, {}, inbox_})) {}
+
+  Index count() const { return count_; }
+
+  void push(nb::handle item) {
+    ItemBlock block(&arguments_);
+    add_item(block, item);
+    push_block(block);
+  }
+
+  /// False once the iterator is exhausted.
+  bool feed(nb::handle iterator, bool eager, std::optional<Index> most) {
+    SharedArguments constant_arguments(true);
+    ItemBlock block(eager ? &constant_arguments : &arguments_);
+    const Index end = most ? count_ + *most : ~Index{0};
+    for (bool more = true; count_ < end; check_signals()) {
+      block.reset(std::min<Index>(most_items_per_block, end - count_));
+      more = draw_items(block, iterator, eager);
+      push_block(block);
+      if (!more) return false;
+    }
+    return true;
+  }
+
+  void complete() { pool_.complete(id_); }
+  void cancel() {
+    if (!pool_.is_inherited()) pool_.stop(id_, Coordinator::Running::finish);
+  }
+  bool withdraw(Index index) { return pool_.withdraw(id_, index); }
+  bool has_started(Index index) { return pool_.has_started(id_, index); }
+
+  /// The fields of an `_outcomes.Arrivals`, which is empty after the time-out.
+  nb::tuple take(std::optional<double> timeout) {
+    pool_.check_not_inherited();
+    const TimePoint deadline = Clock::now() + from_seconds(timeout.value_or(1e9));
+    std::deque<Outcome> outcomes;
+    do {
+      check_signals();
+      const Release unlocked;
+      outcomes = inbox_->take(std::min(deadline, Clock::now() + signal_check_period));
+    } while (outcomes.empty() && Clock::now() < deadline);
+    return unpack(outcomes);
+  }
+
+  /// Like `take` for one task, if its outcome comes at once. None otherwise.
+  nb::object intercept(Index index) {
+    std::optional<Outcome> outcome;
+    {
+      const Release unlocked;
+      outcome = pool_.await(id_, index, spin_time);
+    }
+    return outcome ? nb::object(unpack(std::span(&*outcome, 1))) : nb::none();
+  }
+
+ private:
+  void push_block(const ItemBlock& block) {
+    const Range range{count_, count_ + block.size()};
+    if (!range.empty()) pool_.push(id_, range, block, range.lo);
+    count_ = range.hi;
+  }
+
+  template <class Outcomes>
+  static nb::tuple unpack(const Outcomes& outcomes) {
+    nb::list stretches;
+    nb::list failures;
+    const Ended* ended = nullptr;
+    for (const Outcome& outcome : outcomes) {
+      if (const auto* results = std::get_if<Results>(&outcome.content)) {
+        nb::list values = list_of_none(results->range.size());
+        store_results(*results, values, results->range.lo, failures);
+        stretches.append(nb::make_tuple(results->range.lo, values));
+      } else if (const auto* failed = std::get_if<protocol::Failed>(&outcome.content)) {
+        failures.append(failure_fields(failed->failure, failed->detail));
+      } else {
+        ended = std::get_if<Ended>(&outcome.content);
+      }
+    }
+    return nb::make_tuple(stretches, failures, ended != nullptr,
+                          ended != nullptr && ended->breakage ? lenient_str(*ended->breakage) : nb::none());
+  }
+
+  Coordinator& pool_;
+  std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
+  JobId id_;
+  Index count_ = 0;
+  SharedArguments arguments_{false};
+};
+
+void make_pool(Coordinator* place, const nb::list& command, nb::handle setup,
+               std::optional<std::int64_t> workers, std::optional<std::int64_t> threads,
+               std::optional<std::string> engine, std::optional<std::string> job) {
+  ExecutedKeeper keeper{string_of(command[0]), {}};
+  for (const nb::handle word : command) keeper.arguments.push_back(string_of(word));
+  // The pool outlives this call, so it gets a copy that borrows nothing from Python.
+  const Value own_setup = decode(encode(to_value(setup)));
+  new (place) Coordinator(
+      PoolSpec{std::move(keeper), own_setup, workers, threads, std::move(engine), std::move(job)});
+}
+
+void wait_until_idle(Coordinator& pool) {
+  for (bool idle = false; !idle; check_signals()) {
+    const Release unlocked;
+    idle = pool.wait_until_idle(Clock::now() + signal_check_period);
+  }
+}
+
+}  // namespace
+
+void bind_jobs(nb::module_& module) {
+  const auto maybe = nb::arg().none();
+  nb::class_<Coordinator>(module, "Coordinator")
+      .def("__init__", make_pool, nb::arg(), nb::arg(), maybe, maybe, maybe, maybe)
+      .def_prop_ro("workers", &Coordinator::workers)
+      .def_prop_ro("is_inherited", &Coordinator::is_inherited)
+      .def("wait_until_idle", wait_until_idle)
+      .def("close", &Coordinator::close, nb::call_guard<Release>());
+
+  nb::class_<Job>(module, "Job")
+      .def(nb::init<Coordinator&, nb::handle>(), nb::arg(), maybe, nb::keep_alive<1, 2>())
+      .def_prop_ro("count", &Job::count)
+      .def("push", &Job::push)
+      .def("feed", &Job::feed, nb::arg(), nb::arg(), maybe)
+      .def("complete", &Job::complete)
+      .def("cancel", &Job::cancel)
+      .def("withdraw", &Job::withdraw)
+      .def("has_started", &Job::has_started)
+      .def("take", &Job::take, maybe)
+      .def("intercept", &Job::intercept);
+  module.def("digest", [](nb::handle object) { return canonical_hash(to_value(object)); });
+}
+
+}  // namespace fanfold::python

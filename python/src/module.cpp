@@ -1,0 +1,41 @@
+#include "bindings.hpp"
+#include "values.hpp"
+
+namespace fanfold::python {
+namespace {
+
+template <class Kind>
+bool is(const Error& error) {
+  return dynamic_cast<const Kind*>(&error) != nullptr;
+}
+
+const char* class_name(const Error& error) {
+  if (is<InvalidInput>(error)) return "InvalidInput";
+  if (is<RunMismatch>(error)) return "RunMismatch";
+  if (is<JournalError>(error)) return "JournalError";
+  if (is<FoldFailed>(error)) return "FoldFailed";
+  if (is<PoolBroken>(error)) return "PoolBroken";
+  return "Error";
+}
+
+void translate(const std::exception_ptr& thrown, void* /*context*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    PyErr_SetObject(package_name("_errors", class_name(error)).ptr(), lenient_str(error.what()).ptr());
+  }
+}
+
+}  // namespace
+}  // namespace fanfold::python
+
+NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's signature
+  using namespace fanfold::python;
+  nb::set_leak_warnings(false);  // a pool may well be alive at exit
+  nb::register_exception_translator(translate);
+  module.attr("version") = FANFOLD_VERSION;
+  module.def("prepare", prepare_conversions);
+  bind_runner(module);
+  bind_jobs(module);
+  bind_run(module);
+}

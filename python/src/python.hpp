@@ -1,0 +1,44 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+#include <string_view>
+
+namespace fanfold::python {
+
+namespace nb = nanobind;
+
+/// Takes over a new reference from the C API, or throws the error that it stands for.
+inline nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+/// A name in one of the package's own modules. It is never released, so that a static may keep it.
+inline nb::handle package_name(const char* module, const char* name) {
+  return nb::object(nb::module_::import_((std::string("fanfold.") + module).c_str()).attr(name)).release();
+}
+
+/// Messages may quote bytes that are not UTF-8.
+inline nb::object lenient_str(std::string_view content) {
+  return checked(PyUnicode_DecodeUTF8(content.data(), static_cast<Py_ssize_t>(content.size()), "replace"));
+}
+
+inline std::string string_of(nb::handle bytes) {
+  const auto content = nb::cast<nb::bytes>(bytes);
+  return {content.c_str(), content.size()};
+}
+
+inline nb::list list_of_none(std::size_t size) {
+  auto list = nb::steal<nb::list>(checked(PyList_New(static_cast<Py_ssize_t>(size))).release());
+  for (std::size_t at = 0; at < size; ++at)
+    PyList_SET_ITEM(list.ptr(), static_cast<Py_ssize_t>(at), Py_NewRef(Py_None));
+  return list;
+}
+
+inline void check_signals() {
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+}  // namespace fanfold::python

@@ -1,0 +1,180 @@
+#include "map/run.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "base/text.hpp"
+#include "bindings.hpp"
+#include "items.hpp"
+#include "map/coordinator.hpp"
+#include "map/shared_arguments.hpp"
+#include "values.hpp"
+#include "view/progress_bar.hpp"
+
+namespace fanfold::python {
+namespace {
+
+using namespace detail;
+using Acquire = nb::gil_scoped_acquire;
+
+/// The caller's side of a run. An exception in its code, Ctrl-C included, interrupts the run, and is raised
+/// once the run is saved.
+class Caller final : public ItemSource, public RunObserver {
+ public:
+  /// From a `_run.Request`.
+  explicit Caller(nb::handle request)
+      : iterator_(request.attr("iterator")),
+        size_(nb::cast<std::optional<Index>>(request.attr("size"))),
+        callback_(request.attr("on_progress")),
+        bar_(nb::cast<std::optional<bool>>(request.attr("bar"))),
+        eager_(nb::cast<bool>(request.attr("eager"))),
+        arguments_(eager_) {}
+
+  std::optional<Index> size() const override { return size_; }
+  BlobKeeper* blob_keeper() override { return &arguments_; }
+
+  bool fill(ItemBlock& block) override {
+    bool more = true;
+    call_python([&] { more = draw_items(block, iterator_, eager_); });
+    return more;
+  }
+
+  void on_results(const Results& results, bool /*resumed*/) override {
+    Results& kept = results_.emplace_back(results);
+    // A piece of the journal would hold its file open.
+    const auto load = [](Blob& blob) {
+      if (blob.descriptor() >= 0) blob = Blob::own(std::move(blob).release());
+    };
+    load(kept.values.body);
+    for (Blob& attachment : kept.values.attachments) load(attachment);
+  }
+
+  bool on_progress(const Progress& progress) override {
+    bar_.update(progress);
+    call_python([&] {
+      check_signals();
+      report(progress);
+    });
+    return !interruption_.is_valid();
+  }
+
+  void on_warning(const std::string& message) override {
+    const auto cleared = bar_.make_way();
+    call_python([&] { package_name("_run", "warn")(lenient_str(message)); });
+  }
+
+  /// The fields of a `_run.Report`.
+  nb::tuple conclude(const RunReport& run, bool folded) {
+    bar_.finish(run.progress);
+    call_python([&] { report(run.progress); });
+    nb::list failures;
+    for (const Failure& failure : run.failures) failures.append(failure_fields(failure));
+    const nb::object value = folded ? from_value(run.value, Files::copy) : collect(run, failures);
+    const Index unreadable = failures.size() - run.failures.size();
+    return nb::make_tuple(value, run.done - unreadable, failures, lenient_str(name_of(run.stop_reason)),
+                          run.seed, interruption_.is_valid() ? interruption_ : nb::none());
+  }
+
+ private:
+  template <class Step>
+  void call_python(Step step) {
+    if (interruption_.is_valid()) return;
+    const Acquire gil;
+    try {
+      step();
+    } catch (const nb::python_error& error) {
+      interruption_ = nb::borrow(error.value());
+    }
+  }
+
+  void report(const Progress& progress) const {
+    if (callback_.is_none()) return;
+    const auto& estimate = progress.estimate;
+    callback_(progress.done, progress.failed, progress.total, progress.elapsed_seconds,
+              progress.tasks_per_second, progress.seconds_left,
+              estimate ? std::optional(estimate->value) : std::nullopt,
+              estimate ? estimate->standard_error : std::nullopt);
+  }
+
+  nb::object collect(const RunReport& run, nb::list& failures) {
+    Index count =
+        std::max(run.progress.total.value_or(0), run.failures.empty() ? 0 : run.failures.back().index + 1);
+    for (const Results& results : results_) count = std::max(count, results.range.hi);
+    nb::list values = list_of_none(count);
+    for (Results& results : results_) store_results(std::exchange(results, {}), values, 0, failures);
+    return values;
+  }
+
+  nb::object iterator_;
+  std::optional<Index> size_;
+  nb::object callback_;
+  ProgressBar bar_;
+  bool eager_;
+  SharedArguments arguments_;
+  std::vector<Results> results_;
+  nb::object interruption_;
+};
+
+FoldSpec fold_of(nb::handle fields) {
+  const auto name = nb::cast<std::string>(fields[0]);
+  if (name == "hist") {
+    return FoldSpec::histogram(nb::cast<std::int64_t>(fields[1]), nb::cast<double>(fields[2]),
+                               nb::cast<double>(fields[3]));
+  }
+  for (const FoldKind kind :
+       {FoldKind::sum, FoldKind::min, FoldKind::max, FoldKind::mean, FoldKind::custom}) {
+    if (FoldSpec{kind}.name() == name) return {kind};
+  }
+  return {};
+}
+
+OnError on_error_of(const std::string& name) {
+  if (name == "raise") return OnError::raise;
+  if (name == "skip") return OnError::skip;
+  if (name == "halt") return OnError::halt;
+  throw InvalidInput(text("on_error must be 'raise', 'skip' or 'halt', not {}", excerpt(name)));
+}
+
+RunSpec spec_of(nb::handle request) {
+  RunSpec spec;
+  spec.program = to_value(request.attr("program"));
+  spec.title = string_of(request.attr("title"));
+  spec.fold = fold_of(request.attr("fold"));
+  if (const nb::object target = request.attr("until_stderr"); !target.is_none())
+    spec.until_stderr = to_numbers(target);
+  spec.min_tasks = nb::cast<std::int64_t>(request.attr("min_tasks"));
+  spec.tries = nb::cast<std::int64_t>(request.attr("tries"));
+  spec.timeout_seconds = nb::cast<std::optional<double>>(request.attr("timeout"));
+  spec.halt = HaltRule::of(on_error_of(nb::cast<std::string>(request.attr("on_error"))));
+  spec.run_dir = string_of(request.attr("run_dir"));
+  spec.identity.seed = nb::cast<std::optional<std::uint64_t>>(request.attr("seed"));
+  spec.identity.force = nb::cast<bool>(request.attr("force"));
+  for (const nb::handle fields : request.attr("ingredients")) {
+    spec.identity.ingredients.push_back({nb::cast<std::string>(fields[0]), nb::cast<std::string>(fields[1]),
+                                         nb::cast<bool>(fields[2]), nb::cast<bool>(fields[3])});
+  }
+  return spec;
+}
+
+nb::tuple run(Coordinator& pool, nb::handle request) {
+  const RunSpec spec = spec_of(request);
+  Caller caller(request);
+  RunReport report;
+  {
+    const nb::gil_scoped_release unlocked;
+    report = execute(pool, spec, caller, caller);
+  }
+  return caller.conclude(report, spec.fold.kind != FoldKind::none);
+}
+
+}  // namespace
+
+void bind_run(nb::module_& module) {
+  module.def("run", run);
+  module.def("check_fold", [](nb::handle fields) { fold_of(fields); });
+  module.def("summarise_failures", [](Index index, const std::string& message, Index failed, Index done) {
+    return summarise_failures({index, FailureKind::error, message, {}}, failed, done);
+  });
+}
+
+}  // namespace fanfold::python

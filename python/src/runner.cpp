@@ -1,0 +1,136 @@
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "bindings.hpp"
+#include "map/keeper.hpp"
+#include "map/working_directory.hpp"
+#include "values.hpp"
+
+namespace fanfold::python {
+namespace {
+
+using namespace detail;
+
+// Tells one task's `task()` from the next one's.
+std::uint64_t tasks_begun = 0;
+
+nb::handle runner_name(const char* name) { return package_name("_runner", name); }
+
+template <class Step>
+auto reporting_errors(Step step) {
+  try {
+    return step();
+  } catch (const nb::python_error& error) {
+    static const nb::handle describe = runner_name("describe");
+    const nb::object parts = describe(error.value());
+    throw TaskFailure{FailureKind::error, string_of(parts[0]), string_of(parts[1]),
+                      Blob::copy(bytes_of(string_of(parts[2])))};
+  }
+}
+
+class PythonProgram final : public Program {
+ public:
+  /// From a `_runner.Program`.
+  explicit PythonProgram(const nb::object& program)
+      : function_(program.attr("function")),
+        merge_(program.attr("merge")),
+        reseed_(program.attr("reseed")),
+        directory_(string_of(program.attr("directory"))),
+        spreads_(nb::cast<bool>(program.attr("spreads"))),
+        folds_numbers_(nb::cast<bool>(program.attr("folds_numbers"))) {}
+
+  Value run(const Value& item, Attempt& attempt) override {
+    return reporting_errors([&] {
+      ++tasks_begun;
+      enter_directory(directory_);
+      const nb::object argument = from_value(item, Files::map);
+      if (!reseed_.is_none()) reseed_(attempt.seed());
+      const nb::object result = checked(spreads_ ? PyObject_Call(function_.ptr(), argument.ptr(), nullptr)
+                                                 : PyObject_CallOneArg(function_.ptr(), argument.ptr()));
+      return folds_numbers_ ? to_numbers(result) : to_value(result);
+    });
+  }
+
+  Value merge(const Value& left, const Value& right) override {
+    return reporting_errors([&] {
+      enter_directory(directory_);
+      const nb::object merged = merge_(from_value(left, Files::copy), from_value(right, Files::copy));
+      if (merged.is_none()) throw Error("the merge function returned None instead of the merged value");
+      return to_value(merged);
+    });
+  }
+
+  void end_batch() override {
+    static const nb::handle flush_streams = runner_name("flush_streams");
+    flush_streams();
+    forget_directory();
+  }
+
+ private:
+  nb::object function_;
+  nb::object merge_;
+  nb::object reseed_;
+  std::string directory_;
+  bool spreads_;
+  bool folds_numbers_;
+};
+
+class PythonWorkload final : public Workload {
+ public:
+  void start(const Value& setup) override {
+    reporting_errors([&] { runner_name("start")(from_value(setup, Files::map)); });
+  }
+
+  std::unique_ptr<Program> load(const Value& definition) override {
+    static const nb::handle load_program = runner_name("load");
+    return reporting_errors(
+        [&] { return std::make_unique<PythonProgram>(load_program(from_value(definition, Files::map))); });
+  }
+
+  void pause() override { thread_state_ = PyEval_SaveThread(); }
+  void resume() override { PyEval_RestoreThread(thread_state_); }
+
+  pid_t fork() override {
+    PyOS_BeforeFork();
+    const pid_t child = ::fork();
+    const int failure = errno;
+    child == 0 ? PyOS_AfterFork_Child() : PyOS_AfterFork_Parent();
+    errno = failure;
+    return child;
+  }
+
+ private:
+  PyThreadState* thread_state_ = nullptr;
+};
+
+int notice_chdir(const char* event, PyObject* /*arguments*/, void* /*context*/) {
+  if (std::string_view(event) == "os.chdir") forget_directory();
+  return 0;
+}
+
+void serve() {
+  if (PySys_AddAuditHook(notice_chdir, nullptr) != 0) throw nb::python_error();
+  PythonWorkload workload;
+  serve_as_keeper(workload);
+}
+
+nb::object current_task() {
+  const Attempt* attempt = current_attempt();
+  if (attempt == nullptr) return nb::none();
+  return nb::make_tuple(tasks_begun, attempt->index, attempt->number, attempt->seed(), attempt->run_seed);
+}
+
+}  // namespace
+
+void bind_runner(nb::module_& module) {
+  module.def("serve", serve);
+  module.def("current_task", current_task);
+  module.def("current_directory", [] {
+    const std::string path = current_directory();
+    return nb::bytes(path.data(), path.size());
+  });
+  module.def("enter_directory", [](const nb::bytes& path) { enter_directory(string_of(path)); });
+}
+
+}  // namespace fanfold::python

@@ -1,0 +1,176 @@
+#include "values.hpp"
+
+#include "base/overloaded.hpp"
+
+namespace fanfold::python {
+namespace {
+
+// Past these, pickle is the faster, and it also copes with cycles.
+constexpr int deepest_container = 4;
+constexpr Py_ssize_t longest_container = 64;
+constexpr int deepest_folded_dict = 64;
+
+nb::handle dumps;
+nb::handle loads;
+nb::handle as_numbers;
+
+std::optional<Value> to_integer(PyObject* object) {
+  int overflow = 0;
+  const std::int64_t integer = PyLong_AsLongLongAndOverflow(object, &overflow);
+  if (overflow != 0) return std::nullopt;
+  return integer;
+}
+
+std::optional<Value> to_text(PyObject* object) {
+  Py_ssize_t size = 0;
+  if (const char* utf8 = PyUnicode_AsUTF8AndSize(object, &size))
+    return std::string(utf8, static_cast<std::size_t>(size));
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+std::optional<Value> to_plain(nb::handle object, int depth);
+
+std::optional<Value> to_list(PyObject* sequence, int depth) {
+  const Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence);
+  if (size > longest_container) return std::nullopt;
+  List list{{}, PyTuple_CheckExact(sequence)};
+  list.items.reserve(static_cast<std::size_t>(size));
+  for (Py_ssize_t index = 0; index < size; ++index) {
+    std::optional<Value> item = to_plain(PySequence_Fast_GET_ITEM(sequence, index), depth + 1);
+    if (!item) return std::nullopt;
+    list.items.push_back(std::move(*item));
+  }
+  return list;
+}
+
+std::optional<Value> to_dict(PyObject* object, int depth) {
+  if (PyDict_GET_SIZE(object) > longest_container) return std::nullopt;
+  Dict dict;
+  PyObject* key = nullptr;
+  PyObject* entry = nullptr;
+  for (Py_ssize_t position = 0; PyDict_Next(object, &position, &key, &entry) != 0;) {
+    std::optional<Value> plain_key = to_plain(key, depth + 1);
+    std::optional<Value> plain_entry = to_plain(entry, depth + 1);
+    if (!plain_key || !plain_entry) return std::nullopt;
+    dict.add(std::move(*plain_key), std::move(*plain_entry));
+  }
+  return dict;
+}
+
+std::optional<Value> to_plain(nb::handle object, int depth) {
+  if (std::optional<Value> scalar = to_scalar(object)) return scalar;
+  if (is_ndarray(object)) return borrow_array(object);
+  PyObject* container = object.ptr();
+  if (depth == deepest_container) return std::nullopt;
+  if (PyTuple_CheckExact(container)) return to_list(container, depth);
+  // A mutable container with a second reference may appear twice, and only pickle keeps it one object.
+  if (depth > 0 && Py_REFCNT(container) > 1) return std::nullopt;
+  if (PyList_CheckExact(container)) return to_list(container, depth);
+  if (PyDict_CheckExact(container)) return to_dict(container, depth);
+  return std::nullopt;
+}
+
+Value to_numbers(nb::handle object, int depth) {
+  if (std::optional<Value> scalar = to_scalar(object)) return std::move(*scalar);
+  if (PyFloat_Check(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
+  if (PyDict_Check(object.ptr())) {
+    if (depth == deepest_folded_dict) throw InvalidInput("the result's dicts are nested too deeply to fold");
+    Dict dict;
+    for (const auto [key, entry] : nb::borrow<nb::dict>(object)) {
+      dict.add(to_value(PyIndex_Check(key.ptr()) != 0 && !PyBool_Check(key.ptr())
+                            ? checked(PyNumber_Index(key.ptr()))
+                            : nb::borrow(key)),
+               to_numbers(entry, depth + 1));
+    }
+    return dict;
+  }
+  if (is_ndarray(object)) {
+    if (std::optional<Array> array = borrow_array(object)) return std::move(*array);
+  }
+  const nb::object numbers = as_numbers(object);
+  return to_numbers(numbers, depth);
+}
+
+nb::object make_bytes(const Blob& blob) {
+  nb::object bytes = checked(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(blob.size())));
+  blob.read(0, {reinterpret_cast<std::byte*>(PyBytes_AS_STRING(bytes.ptr())), blob.size()});
+  return bytes;
+}
+
+nb::object make_sequence(const List& list, Files files) {
+  const auto size = static_cast<Py_ssize_t>(list.items.size());
+  nb::object sequence = checked(list.is_tuple ? PyTuple_New(size) : PyList_New(size));
+  PyObject** slot = PySequence_Fast_ITEMS(sequence.ptr());
+  for (const Value& item : list.items) *slot++ = from_value(item, files).release().ptr();
+  return sequence;
+}
+
+nb::object make_dict(const Dict& dict, Files files) {
+  nb::dict result;
+  for (std::size_t entry = 0; entry < dict.keys.size(); ++entry) {
+    result[from_value(dict.keys[entry], files)] = from_value(dict.values[entry], files);
+  }
+  return result;
+}
+
+nb::object unpickle(const Opaque& opaque, Files files) {
+  nb::list parts;
+  for (const Blob& part : opaque.parts) {
+    parts.append(parts.size() == 0 ? make_bytes(part)
+                                   : make_array({DType::uint8, {part.size()}, part}, files));
+  }
+  return loads(parts);
+}
+
+}  // namespace
+
+void prepare_conversions() {
+  dumps = package_name("_pickling", "dumps");
+  loads = package_name("_pickling", "loads");
+  as_numbers = package_name("_folds", "as_numbers");
+  is_ndarray(make_array({DType::uint8, {0}, {}}, Files::copy));
+}
+
+std::optional<Value> to_scalar(nb::handle object) {
+  PyObject* scalar = object.ptr();
+  if (PyFloat_CheckExact(scalar)) return PyFloat_AS_DOUBLE(scalar);
+  if (PyLong_CheckExact(scalar)) return to_integer(scalar);
+  if (scalar == Py_None) return Value();
+  if (PyBool_Check(scalar)) return scalar == Py_True;
+  if (PyUnicode_CheckExact(scalar)) return to_text(scalar);
+  if (PyBytes_CheckExact(scalar)) return borrow_bytes(object);
+  if (PyComplex_CheckExact(scalar))
+    return std::complex(PyComplex_RealAsDouble(scalar), PyComplex_ImagAsDouble(scalar));
+  return std::nullopt;
+}
+
+Value to_value(nb::handle object) {
+  if (PyFloat_CheckExact(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
+  if (std::optional<Value> plain = to_plain(object, 0)) return std::move(*plain);
+  Opaque opaque;
+  for (const nb::handle part : dumps(object)) opaque.parts.push_back(borrow_bytes(part));
+  return opaque;
+}
+
+Value to_numbers(nb::handle object) { return to_numbers(object, 0); }
+
+nb::object from_value(const Value& value, Files files) {
+  return std::visit(
+      detail::Overloaded{[](std::monostate) -> nb::object { return nb::none(); },
+                         [](bool flag) -> nb::object { return nb::bool_(flag); },
+                         [](std::int64_t integer) { return checked(PyLong_FromLongLong(integer)); },
+                         [](double real) { return checked(PyFloat_FromDouble(real)); },
+                         [](std::complex<double> number) {
+                           return checked(PyComplex_FromDoubles(number.real(), number.imag()));
+                         },
+                         [](const std::string& content) { return lenient_str(content); },
+                         [](const Blob& blob) { return make_bytes(blob); },
+                         [files](const Array& array) { return make_array(array, files); },
+                         [files](const List& list) { return make_sequence(list, files); },
+                         [files](const Dict& dict) { return make_dict(dict, files); },
+                         [files](const Opaque& opaque) { return unpickle(opaque, files); }},
+      value.variant());
+}
+
+}  // namespace fanfold::python

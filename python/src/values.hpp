@@ -1,0 +1,22 @@
+#pragma once
+
+#include "arrays.hpp"
+
+namespace fanfold::python {
+
+/// Looks up what the conversions need, while the module's import holds off other threads.
+void prepare_conversions();
+
+/// None, a bool, a float, a complex, a 64-bit int, valid text or bytes, of exactly those types.
+std::optional<Value> to_scalar(nb::handle object);
+
+/// Any object, so that `from_value` gives an equal one. Simple ones skip pickling. The value borrows the
+/// object's memory.
+Value to_value(nb::handle object);
+
+/// What a built-in fold should make of a result: lists and NumPy scalars count as numbers too.
+Value to_numbers(nb::handle object);
+
+nb::object from_value(const Value& value, Files files);
+
+}  // namespace fanfold::python
