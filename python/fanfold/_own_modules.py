@@ -18,7 +18,7 @@ from pathlib import Path
 def _library_folders() -> list[Path]:
     paths = sysconfig.get_paths()
     folders = [paths["stdlib"], paths["platstdlib"], *site.getsitepackages(), site.getusersitepackages()]
-    return [Path(folder).resolve() for folder in (*folders, Path(__file__).parent)]
+    return [Path(folder).resolve() for folder in (*folders, str(Path(__file__).parent))]
 
 
 def _find(name: str) -> ModuleSpec | None:

@@ -31,8 +31,8 @@ R = TypeVar("R")
 class Pool(concurrent.futures.Executor):
     """Runner processes that outlive crashes: an `Executor` that batches by itself, and `run`.
 
-    `workers` defaults to as many as fit the cores that this process may use. `threads` is per task: it defaults
-    to OMP_NUM_THREADS, else 1, and caps BLAS and OpenMP. Each runner calls `initializer(*initargs)` first.
+    `workers` defaults to as many as fit the cores that this process may use. `threads` caps BLAS and OpenMP
+    in each task; it defaults to OMP_NUM_THREADS, else 1. Each runner calls `initializer(*initargs)` first.
     """
 
     def __init__(

@@ -13,7 +13,7 @@ from fanfold import _arguments, _core, _folds, _shipping
 from fanfold._errors import InvalidInput, TasksFailed
 from fanfold._fingerprint import Ingredient, ingredients
 from fanfold._ordered import is_at_hand
-from fanfold._outcomes import Failure, Progress, RemoteFailure, Run, RemoteTraceback, StopReason
+from fanfold._outcomes import Failure, Progress, RemoteFailure, RemoteTraceback, Run, StopReason
 
 OnError: TypeAlias = Literal["raise", "skip", "halt"]
 # The value, how many tasks it holds, the failures, why it stopped, the seed, and what interrupted it.

@@ -9,9 +9,9 @@ namespace {
 Value value_of_item(nb::handle item) {
   try {
     return to_value(item);
-  } catch (const nb::python_error& error) {
+  } catch (nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
-    return to_value(package_name("_pickling", "Unsendable")(error.value()));
+    return to_value(package_name("_pickling", "Unsendable")(exception_in(error)));
   }
 }
 
@@ -45,9 +45,9 @@ void store_results(const detail::Results& results, nb::list& values, Index first
     try {
       nb::object result = from_value(detail::decode(in), Files::copy);
       PyList_SetItem(values.ptr(), static_cast<Py_ssize_t>(index - first), result.release().ptr());
-    } catch (const nb::python_error& error) {
+    } catch (nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw;
-      failures.append(package_name("_outcomes", "unreadable_result")(index, error.value()));
+      failures.append(package_name("_outcomes", "unreadable_result")(index, exception_in(error)));
     }
   }
 }

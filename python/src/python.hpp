@@ -15,6 +15,20 @@ inline nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
+/// The exception itself, with its traceback. Before Python 3.12, `value()` may be only its argument.
+inline nb::object exception_in(nb::python_error& error) {
+  error.restore();
+  PyObject* type = nullptr;
+  PyObject* value = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_NormalizeException(&type, &value, &traceback);
+  if (traceback != nullptr) PyException_SetTraceback(value, traceback);
+  Py_XDECREF(type);
+  Py_XDECREF(traceback);
+  return nb::steal(value);
+}
+
 /// A name in one of the package's own modules. It is never released, so that a static may keep it.
 inline nb::handle package_name(const char* module, const char* name) {
   return nb::object(nb::module_::import_((std::string("fanfold.") + module).c_str()).attr(name)).release();

@@ -82,8 +82,8 @@ class Caller final : public ItemSource, public RunObserver {
     const Acquire gil;
     try {
       step();
-    } catch (const nb::python_error& error) {
-      interruption_ = nb::borrow(error.value());
+    } catch (nb::python_error& error) {
+      interruption_ = exception_in(error);
     }
   }
 

@@ -21,9 +21,9 @@ template <class Step>
 auto reporting_errors(Step step) {
   try {
     return step();
-  } catch (const nb::python_error& error) {
+  } catch (nb::python_error& error) {
     static const nb::handle describe = runner_name("describe");
-    const nb::object parts = describe(error.value());
+    const nb::object parts = describe(exception_in(error));
     throw TaskFailure{FailureKind::error, string_of(parts[0]), string_of(parts[1]),
                       Blob::copy(bytes_of(string_of(parts[2])))};
   }
