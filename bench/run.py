@@ -1,0 +1,70 @@
+"""Measures Fanfold against its peers, and prints the figures as Markdown.
+
+It fails if a row cannot run or gives a wrong result, but not if a row is slow.
+"""
+
+import argparse
+import importlib
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import report
+from measure import Finding, Scale, timed
+
+# By name, so that a row's process imports no other row's peer.
+ROWS = {
+    "M1": "pool_rows.trivial_map",
+    "M2": "pool_rows.separate_submits",
+    "M3": "pool_rows.round_trip",
+    "M4": "shared_array_row.shared_array",
+    "M5": "pool_rows.sum_of_large_results",
+    "M6": "program_rows.short_commands",
+    "M7": "recovery_row.killed_worker",
+    "M8": "program_rows.native_mean",
+    "M9": "pool_rows.slow_tail",
+    "M10": "program_rows.journaled_mean",
+    "memory": "scaling_rows.folded_runs",
+    "files": "scaling_rows.task_files",
+}
+
+
+def measure_here(row: str, quick: bool) -> list[Finding]:
+    module, function = ROWS[row].split(".")
+    findings: list[Finding] = getattr(importlib.import_module(module), function)(Scale(quick))
+    return findings
+
+
+def measure_apart(row: str, quick: bool) -> list[Finding]:
+    """Measures in a fresh process, which no other row's threads or heap disturb. A failure finds nothing."""
+    with tempfile.NamedTemporaryFile() as file:
+        command = [sys.executable, __file__, row, "--into", file.name, *(["--quick"] if quick else [])]
+        status, seconds = timed(lambda: subprocess.run(command, stdout=sys.stderr).returncode)
+        print(f"{row}: {'failed after ' if status else ''}{seconds:.1f} s", file=sys.stderr)
+        return [] if status else list(pickle.load(file))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; by default all")
+    parser.add_argument("--quick", action="store_true", help="shrink the work, only to see that it runs")
+    parser.add_argument("--into", type=Path, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if unknown := [row for row in arguments.rows if row not in ROWS]:
+        parser.error(f"there is no row {unknown[0]}; the rows are {', '.join(ROWS)}")
+    if arguments.into:
+        arguments.into.write_bytes(pickle.dumps(measure_here(arguments.rows[0], arguments.quick)))
+        return 0
+
+    findings = {row: measure_apart(row, arguments.quick) for row in arguments.rows or ROWS}
+    print(report.render(((row, found) for row in findings for found in findings[row]), arguments.quick))
+    failed = [row for row in findings if not findings[row]]
+    if failed:
+        print(f"These rows failed: {', '.join(failed)}", file=sys.stderr)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
