@@ -16,9 +16,7 @@ endif()
 
 set(fanfold_library_layers base value engine fold table journal map view api)
 foreach(layer IN LISTS fanfold_library_layers ITEMS command cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+  add_subdirectory(src/${layer})
 endforeach()
 
 if(NOT SKBUILD)

@@ -1,7 +1,3 @@
-if(NOT TARGET fanfold_cli OR NOT TARGET fanfold_api)
-  return()
-endif()
-
 # The command holds its own copy of the layers, so it runs wherever it is put.
 set_target_properties(fanfold_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 if(SKBUILD)

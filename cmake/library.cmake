@@ -1,7 +1,3 @@
-if(NOT TARGET fanfold_api)
-  return()
-endif()
-
 # libfanfold, what C++ programs link: the api layer and all the layers below it, as one shared library.
 add_library(fanfold SHARED)
 add_library(fanfold::fanfold ALIAS fanfold)
