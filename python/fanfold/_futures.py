@@ -56,7 +56,7 @@ class Calls:
     """Pushes calls to the core, and completes their futures from a thread."""
 
     def __init__(self, pool: _core.Coordinator) -> None:
-        self._job = _core.Job(pool, None)
+        self._job = _core.Job(pool, ("calls",))
         self._open: dict[int, Future[Any]] = {}
         self._breakage: str | None = None
         self._lock = threading.RLock()

@@ -35,7 +35,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(obj) is np.ndarray and not obj.flags.writeable:
             return obj.copy(order="K").__reduce_ex__(5)  # what a process receives is its own to change
         if type(obj) is CodeType and not _in_runner:
-            return marshal.loads, (marshal.dumps(obj, 2),)  # unlike cloudpickle, keeps the file for tracebacks
+            return marshal.loads, (
+                marshal.dumps(obj, 2),
+            )  # unlike cloudpickle, keeps the file for tracebacks
         if _in_runner and isinstance(obj, type) and obj.__module__ == "__main__":
             if obj not in _class_pickles:
                 _class_pickles[obj] = cloudpickle.dumps(obj)

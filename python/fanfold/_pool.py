@@ -96,9 +96,7 @@ class Pool(concurrent.futures.Executor):
             raise InvalidInput("chunksize must be >= 1")
         spreads = len(iterables) != 1
         items = zip(*iterables, strict=False) if spreads else iter(iterables[0])
-        job = self._lifetime.open_job(
-            (self._packages.get(fn), _core.current_directory(), spreads, False, False)
-        )
+        job = self._lifetime.open_job(("map", self._packages.get(fn), _core.current_directory(), spreads))
         ordered = OrderedResults(job, items, all(map(is_at_hand, iterables)), timeout, buffersize)
         self._lifetime.adopt(ordered)
         return ordered.results()

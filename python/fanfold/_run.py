@@ -77,7 +77,7 @@ def make_request(
         known += ingredients({"the function": function, "the merge": merge, "the initializer": setup})
     folds_numbers = fold is not None and merge is None
     return Request(
-        program=(package, _core.current_directory(), False, folds_numbers, bool(reseed)),
+        program=("run", package, _core.current_directory(), folds_numbers, bool(reseed)),
         title=getattr(function, "__qualname__", type(function).__name__).encode(errors="replace"),
         iterator=iter(items),
         size=len(items) if isinstance(items, Sized) else None,

@@ -6,6 +6,7 @@ import contextlib
 import gc
 import importlib
 import io
+import os
 import pickle
 import random
 import sys
@@ -19,8 +20,10 @@ from fanfold import _core, _pickling
 from fanfold._shipping import Package
 
 _MOST_LOADED = 16
+_MOST_LOADED_BYTES = 256 * 2**20
 
-_loaded: dict[int, Any] = {}
+# Each package's content and size, by its digest.
+_loaded: dict[int, tuple[Any, int]] = {}
 # What the initializer has set, by the caller's id of the globals that it set them in.
 _initialized: dict[int, dict[str, Any]] = {}
 
@@ -44,6 +47,7 @@ def main() -> None:
 
 def start(setup: tuple[list[str], bytes, Package | None]) -> None:
     sys.argv, directory, package = setup
+    os.environ.pop("FANFOLD_KEEPER_OF", None)  # the core has unset it, but this copy is older
     np.random.seed()  # a fork would share the keeper's stream
     if package is None:
         return
@@ -75,34 +79,53 @@ def _snapshot(value: object) -> int | None:
         return None
 
 
-def load(definition: tuple[Package, bytes, bool, bool, bool] | None) -> Program:
-    """Make the program of a map or a run, or without a definition the one for submitted calls."""
-    if definition is None:
-        return Program(_call, spreads=True)
-    package, directory, spreads, folds_numbers, reseeds = definition
+def load(definition: tuple[Any, ...]) -> Program:
+    """Make a job's program, from its kind and what that kind needs."""
+    kind, *fields = definition
+    program: Program = _LOADERS[kind](*fields)
+    return program
+
+
+def _load_calls() -> Program:
+    return Program(_call, spreads=True)
+
+
+def _load_map(package: Package, directory: bytes, spreads: bool) -> Program:
     _core.enter_directory(directory)
-    content = _content_of(package)
-    function, merge = content if type(content) is tuple else (content, None)
-    return Program(function, directory, spreads, folds_numbers, merge, _reseed if reseeds else None)
+    return Program(_cached_content(package), directory, spreads)
+
+
+def _load_run(package: Package, directory: bytes, folds_numbers: bool, reseeds: bool) -> Program:
+    _core.enter_directory(directory)
+    function, merge = _content(package)  # never cached: an earlier run's tasks may have changed its data
+    return Program(function, directory, False, folds_numbers, merge, _reseed if reseeds else None)
+
+
+_LOADERS: dict[str, Callable[..., Program]] = {"calls": _load_calls, "map": _load_map, "run": _load_run}
 
 
 def _call(
     package: Package, directory: bytes, arguments: tuple[Any, ...], keywords: dict[str, Any] | None
 ) -> Any:
     _core.enter_directory(directory)
-    function = _content_of(package)
+    function = _cached_content(package)
     return function(*arguments, **keywords) if keywords else function(*arguments)
 
 
-def _content_of(package: Package) -> Any:
-    if package[0] not in _loaded:
-        content, scopes = _unpack(package)
-        for key, scope in scopes.items():
-            scope.update(_initialized.get(key, ()))
-        if len(_loaded) == _MOST_LOADED:
+def _cached_content(package: Package) -> Any:
+    digest = package[0]
+    if digest not in _loaded:
+        while len(_loaded) >= _MOST_LOADED or sum(size for _, size in _loaded.values()) > _MOST_LOADED_BYTES:
             del _loaded[next(iter(_loaded))]
-        _loaded[package[0]] = content
-    return _loaded[package[0]]
+        _loaded[digest] = (_content(package), sum(map(len, package[1:])))
+    return _loaded[digest][0]
+
+
+def _content(package: Package) -> Any:
+    content, scopes = _unpack(package)
+    for key, scope in scopes.items():
+        scope.update(_initialized.get(key, ()))
+    return content
 
 
 def _unpack(package: Package) -> tuple[Any, dict[int, dict[str, Any]]]:
