@@ -12,6 +12,7 @@
 
 #include "base/process.hpp"
 #include "command/capture.hpp"
+#include "fanfold/error.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -69,6 +70,7 @@ class Child {
     if (pid_ < 0) throw_errno("start a command");
     process_group_ = pid_;
     exit_notice_.reset(exit_notice);
+    if (!exit_notice_) throw Error("running commands needs Linux 5.3 or later, for pidfd");
     if (launch.error != 0) reap();
     return launch.error;
   }

@@ -135,6 +135,19 @@ void BuiltinFold::merge(Bytes& left, ByteView right) const {
   merge_alike(spec_.kind, left, right);
 }
 
+bool BuiltinFold::add_in_place(Bytes& left, const Array& result) const {
+  const MutableStateView into(left.data());
+  if (spec_.kind != FoldKind::sum || result.dtype != DType::float64 ||
+      !has_shape_of(StateView(left.data()), result) || into.leaves().front().kind != NumberKind::real) {
+    return false;
+  }
+  const std::byte* numbers = result.data.view().data();
+  if (reinterpret_cast<std::uintptr_t>(numbers) % alignof(double) != 0) return false;
+  kernels::add(as<double>(into.numbers()), as<double>(numbers), result.size());
+  ++into.header().count;
+  return true;
+}
+
 Value BuiltinFold::finish(Bytes state) const {
   unify_nans(spec_.kind, state);
   const Blob whole = Blob::own(std::move(state));

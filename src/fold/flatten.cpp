@@ -90,6 +90,12 @@ std::size_t count_leaves(const Value& value, int depth) {
   return count;
 }
 
+void put_shape(PacketWriter& shape, const Array& array) {
+  shape.put(ShapeTag::array);
+  shape.put_size(array.shape.size());
+  for (const std::size_t extent : array.shape) shape.put_size(extent);
+}
+
 class Flattener {
  public:
   explicit Flattener(NumberKind least) : least_(least) {}
@@ -102,12 +108,8 @@ class Flattener {
       throw InvalidInput(text("the fold takes numbers, arrays and dicts of them, not {}", value.kind_name()));
     }
     const bool is_number = array == nullptr || array->shape.empty();
-    shape_.put(is_number ? ShapeTag::number : ShapeTag::array);
     if (array != nullptr) check_shape(*array);
-    if (!is_number) {
-      shape_.put_size(array->shape.size());
-      for (const std::size_t extent : array->shape) shape_.put_size(extent);
-    }
+    is_number ? shape_.put(ShapeTag::number) : put_shape(shape_, *array);
     leaves_.push_back(
         {is_number ? 1 : array->size(), std::max(*kind, least_), static_cast<std::uint32_t>(position)});
     sources_.push_back(&value);
@@ -146,6 +148,14 @@ class Flattener {
 };
 
 }  // namespace
+
+// No shape is the start of another, so what follows can only be padding.
+bool has_shape_of(StateView state, const Array& array) {
+  check_shape(array);
+  PacketWriter shape;
+  put_shape(shape, array);
+  return chars_of(state.shape()).starts_with(chars_of(shape.body()));
+}
 
 Bytes flatten(const Value& result, NumberKind least) {
   // A bare number is the usual result of the fastest tasks, and needs none of the walk's allocations.

@@ -8,4 +8,7 @@ namespace fanfold::detail {
 /// result is a number, an array or a dict of such.
 Bytes flatten(const Value& result, NumberKind least);
 
+/// Whether the state is of one array with these extents.
+bool has_shape_of(StateView state, const Array& array);
+
 }  // namespace fanfold::detail

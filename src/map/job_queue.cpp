@@ -53,7 +53,7 @@ void JobQueue::clear() {
 JobQueue::Handout JobQueue::take(std::size_t runners) {
   auto first = waiting_.extract(waiting_.begin());
   const Index lo = first.key();
-  const Index share = (waiting_count_ + runners - 1) / runners;
+  const Index share = (waiting_count_ + in_flight + runners - 1) / runners;
   // A batch ends on a multiple of its size, so that it folds into one node of the tree.
   const Index size = policy.delay > Duration{} ? 1 : std::bit_floor(std::min(batch_size_, share));
   Handout handout{{lo, std::min(first.mapped(), (lo + size) / size * size)}, 0};

@@ -152,6 +152,7 @@ class Runner {
 
   void keep(Job& job, const Value& result) {
     const FoldKind kind = job.header.fold.kind;
+    if (kind == FoldKind::sum && !attempt_.note && add_to_sibling(job, result)) return;
     Outbox::Subtree subtree{{attempt_.index, attempt_.index + 1}, {}};
     if (kind != FoldKind::none)
       subtree.state = kind == FoldKind::custom ? custom_state(result) : job.fold.lift(result);
@@ -165,6 +166,22 @@ class Runner {
     }
     cost_.state_bytes = std::max<std::uint64_t>(cost_.state_bytes, subtree.state.size());
     uplink_.update_outbox(urgency(job), [&](Outbox& outbox) { climb(job, outbox, std::move(subtree)); });
+  }
+
+  // Spares every second large array its copy.
+  bool add_to_sibling(Job& job, const Value& result) {
+    const auto* array = result.get_if<Array>();
+    if (array == nullptr || array->data.size() < smallest_attachment) return false;
+    check_shape(*array);  // so that nothing throws while the sibling is out of the outbox
+    bool added = false;
+    uplink_.update_outbox(urgency(job), [&](Outbox& outbox) {
+      std::optional<Outbox::Subtree> left = outbox.take_sibling_of({attempt_.index, attempt_.index + 1});
+      if (!left) return;
+      added = job.fold.add_in_place(left->state, *array);
+      if (added) ++left->range.hi;
+      climb(job, outbox, std::move(*left));
+    });
+    return added;
   }
 
   static void climb(Job& job, Outbox& outbox, Outbox::Subtree subtree) {
