@@ -3,4 +3,4 @@ fanfold_layer(fold
   USES value)
 # Without traps to preserve, the compiler may compute both arms of a choice, and so vectorise it.
 set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS
-                            "$<$<CONFIG:Release>:-O3>;-fno-trapping-math")
+                            "$<$<CONFIG:Release>:-O3>;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
