@@ -1,0 +1,1 @@
+fanfold_test(value value_test.cpp)
