@@ -132,7 +132,7 @@ void FoldTree::join(Position left, Position right, Blob state) {
 }
 
 std::optional<Index> FoldTree::due_checkpoint() {
-  for (Index count = 0; (count = checkpoints_.after(last_passed_)) <= settled_; last_passed_ = count) {
+  for (Index count = 0; (count = checkpoints_.after(last_passed_)) <= settled_; pass_checkpoint()) {
     // A run that had no such checkpoint may have stored a node across it.
     if (std::prev(nodes_.lower_bound(count))->second.hi == count) return count;
   }
@@ -153,7 +153,7 @@ Bytes FoldTree::fold_to_checkpoint() const {
 
 void FoldTree::pass_checkpoint() {
   last_passed_ = checkpoints_.after(last_passed_);
-  if (const auto at = nodes_.find(last_passed_); at != nodes_.end()) climb(at);
+  climb(std::prev(nodes_.upper_bound(last_passed_)));
 }
 
 std::vector<FoldNode> FoldTree::take_unsaved() {

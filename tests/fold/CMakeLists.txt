@@ -1,0 +1,1 @@
+fanfold_test(fold fold_test.cpp)
