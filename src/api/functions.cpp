@@ -16,7 +16,7 @@ namespace {
 
 struct Registry {
   std::mutex mutex;
-  /// The tasks that were defined before `init`. A name that was defined twice has no function.
+  /// The tasks that were defined before `init`. A name that was ever defined again has no function.
   std::map<std::string, ErasedFunction> tasks;
   /// Set by `init`.
   std::optional<std::vector<std::string>> arguments;
@@ -100,7 +100,7 @@ class NamedFunctions final : public Workload {
 
 void register_task(const std::string& name, ErasedFunction function) {
   const std::lock_guard lock(registry().mutex);
-  if (registry().arguments) return;
+  if (registry().arguments && !registry().tasks.contains(name)) return;
   const auto [entry, is_new] = registry().tasks.emplace(name, std::move(function));
   if (!is_new) entry->second = nullptr;
 }

@@ -1,0 +1,1 @@
+fanfold_test(api api_test.cpp)
