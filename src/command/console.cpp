@@ -6,9 +6,53 @@
 #include "base/text.hpp"
 
 namespace fanfold::detail {
-namespace {
 
-void write_tagged(Stream& stream, const Blob& content, const std::string& tag) {
+Console::Console(ProgressBar::Show show)
+    : bar_(show), output_(STDOUT_FILENO, "standard output"), errors_(STDERR_FILENO, "standard error") {}
+
+void Console::show_progress(const Progress& progress) {
+  // A thread that prints may be stuck on a full pipe.
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (lock && !line_is_open_) bar_.update(progress);
+}
+
+void Console::finish_progress(const Progress& progress) {
+  const std::lock_guard lock(mutex_);
+  if (!line_is_open_) bar_.finish(progress);
+}
+
+void Console::print(const Printed& printed) {
+  if (printed.output.empty() && printed.errors.empty()) return;
+  const std::lock_guard lock(mutex_);
+  const auto cleared = bar_.make_way();
+  write(output_, printed.output, printed.tag);
+  write(errors_, printed.errors, printed.tag);
+}
+
+void Console::print(std::string_view content) {
+  const std::lock_guard lock(mutex_);
+  const auto cleared = bar_.make_way();
+  write(output_, content);
+}
+
+void Console::say(std::string_view message) {
+  const std::lock_guard lock(mutex_);
+  const auto cleared = bar_.make_way();
+  write(errors_, text("{}fanfold: {}\n", line_is_open_ ? "\n" : "", message));
+}
+
+void Console::write(Stream& stream, std::string_view content) {
+  if (content.empty()) return;
+  stream.write(content);
+  if (stream.is_terminal() && errors_.is_terminal()) line_is_open_ = !content.ends_with('\n');
+}
+
+void Console::write(Stream& stream, const Blob& content, const std::optional<std::string>& tag) {
+  if (tag) return write_tagged(stream, content, *tag);
+  for_each_piece(content, [&](ByteView piece) { write(stream, chars_of(piece)); });
+}
+
+void Console::write_tagged(Stream& stream, const Blob& content, const std::string& tag) {
   constexpr std::size_t most_buffered = 64U << 10U;
   std::string buffer;
   bool at_line_start = true;
@@ -21,38 +65,11 @@ void write_tagged(Stream& stream, const Blob& content, const std::string& tag) {
       buffer += rest.substr(0, size);
       rest.remove_prefix(size);
       if (buffer.size() < most_buffered) continue;
-      stream.write(buffer);
+      write(stream, buffer);
       buffer.clear();
     }
   });
-  stream.write(buffer);
-}
-
-void write_blob(Stream& stream, const Blob& content, const std::optional<std::string>& tag) {
-  if (tag) return write_tagged(stream, content, *tag);
-  for_each_piece(content, [&stream](ByteView piece) { stream.write(chars_of(piece)); });
-}
-
-}  // namespace
-
-Console::Console(ProgressBar::Show show)
-    : bar_(show), output_(STDOUT_FILENO, "standard output"), errors_(STDERR_FILENO, "standard error") {}
-
-void Console::print(const Printed& printed) {
-  if (printed.output.empty() && printed.errors.empty()) return;
-  const auto lock = bar_.make_way();
-  write_blob(output_, printed.output, printed.tag);
-  write_blob(errors_, printed.errors, printed.tag);
-}
-
-void Console::print(std::string_view content) {
-  const auto lock = bar_.make_way();
-  output_.write(content);
-}
-
-void Console::say(std::string_view message) {
-  const auto lock = bar_.make_way();
-  errors_.write(text("fanfold: {}\n", message));
+  write(stream, buffer);
 }
 
 }  // namespace fanfold::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -21,16 +22,24 @@ class Console {
  public:
   explicit Console(ProgressBar::Show show);
 
-  ProgressBar& bar() { return bar_; }
+  /// The bar stays away while output has left a line open on the terminal, since it would erase that line.
+  void show_progress(const Progress& progress);
+  void finish_progress(const Progress& progress);
   void print(const Printed& printed);
   void print(std::string_view content);
   /// A line of Fanfold's own, on standard error.
   void say(std::string_view message);
 
  private:
+  void write(Stream& stream, std::string_view content);
+  void write(Stream& stream, const Blob& content, const std::optional<std::string>& tag);
+  void write_tagged(Stream& stream, const Blob& content, const std::string& tag);
+
+  std::mutex mutex_;
   ProgressBar bar_;
   Stream output_;
   Stream errors_;
+  bool line_is_open_ = false;
 };
 
 }  // namespace fanfold::detail

@@ -49,6 +49,9 @@ CommandSpec command_spec(const MapRequest& request, const Tasks& tasks, Console&
     console.say(text("warning: {{{}}} stands for nothing, since each task has {}", command.columns_needed(),
                      counted(*tasks.width, "value")));
   }
+  for (const std::string& warning : doubtful_braces(request.command, tasks.columns)) {
+    console.say("warning: " + warning);
+  }
   return {.command = std::move(command),
           .shell = std::move(shell),
           .fold = request.run.fold.kind,
@@ -156,7 +159,7 @@ int run_to_the_end(MapRequest& request, Console& console) {
 
   RunReport report = run_on_pool(pool, run, *tasks.items, observer);
   observer.flush();
-  if (interrupting_signal() == 0) console.bar().finish(report.progress);  // its reader may be stuck
+  if (interrupting_signal() == 0) console.finish_progress(report.progress);  // its reader may be stuck
   if (!request.folds()) report.value = observer.take_outputs();
   const bool is_delivered = deliver(request, report, console);
   if (interrupting_signal() != 0) return signal_status(interrupting_signal());

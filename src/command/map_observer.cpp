@@ -1,5 +1,7 @@
 #include "command/map_observer.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "command/interrupt.hpp"
 #include "command/words.hpp"
@@ -14,6 +16,10 @@ int shell_status(const TaskRecord& record) {
   if (record.exit_value < 0) return 255;
   if (record.signal != 0) return 128 + static_cast<int>(record.signal);
   return std::max(1, static_cast<int>(record.exit_value));
+}
+
+bool is_reordered(const std::vector<std::string>& before, const std::vector<std::string>& after) {
+  return before != after && std::is_permutation(before.begin(), before.end(), after.begin(), after.end());
 }
 
 }  // namespace
@@ -49,7 +55,13 @@ void MapObserver::on_note(Index index, const Value& note, std::string& annotatio
   show(index, record);
   if (record.header.empty()) return;
   const auto named_by = parse_number<Index>(std::string_view(annotation).substr(0, annotation.find('\n')));
-  if (!named_by || index < *named_by) annotation = text("{}\n{}", index, record.header);
+  std::string own = text("{}\n{}", index, record.header);
+  if (named_by && !has_warned_of_order_ && is_reordered(header_in(annotation), header_in(own))) {
+    has_warned_of_order_ = true;
+    on_warning(text("tasks {} and {} print their columns in different orders, but are folded by position",
+                    std::min(index, *named_by), std::max(index, *named_by)));
+  }
+  if (!named_by || index < *named_by) annotation = std::move(own);
 }
 
 std::vector<std::string> MapObserver::header_in(std::string_view annotation) {
@@ -64,7 +76,7 @@ std::vector<std::string> MapObserver::header_in(std::string_view annotation) {
 
 bool MapObserver::on_progress(const Progress& progress) {
   if (interrupting_signal() != 0) return false;
-  console_.bar().update(progress);
+  console_.show_progress(progress);
   return true;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <set>
 
 #include "base/text.hpp"
 #include "command/words.hpp"
@@ -69,8 +70,19 @@ bool differ_by_a_slip(std::string_view left, std::string_view right) {
   return left.size() == 2 && right.size() == 2 && same(left[0], right[1]) && same(left[1], right[0]);
 }
 
+// Braces also hold the shell's lists and groups, and awk's statements.
+bool looks_like_a_name(std::string_view name) {
+  const auto is_letter = [](char character) {
+    return is_name_character(character) || is_one_of(character, "- ") ||
+           static_cast<unsigned char>(character) > 127;
+  };
+  if (name.empty() || name.starts_with(' ') || name.ends_with(' ')) return false;
+  return std::all_of(name.begin(), name.end(), is_letter) &&
+         !is_listed(name.substr(0, name.find(' ')), "print printf next exit getline");
+}
+
 void refuse_if_misspelt(std::string_view name, std::span<const std::string> columns) {
-  if (!is_name_with(name, "-") || is_listed(name, "print next exit getline")) return;  // awk's statements
+  if (!looks_like_a_name(name)) return;
   for (const std::string& column : columns) {
     if (!differ_by_a_slip(name, column)) continue;
     throw InvalidInput(
@@ -122,6 +134,22 @@ std::vector<std::string> names_in_braces(std::string_view command) {
     if (!is_spaced && name != "#" && name != "%" && !column_called(name, {})) names.emplace_back(name);
   }
   return names;
+}
+
+std::vector<std::string> doubtful_braces(std::string_view command, std::span<const std::string> columns) {
+  std::vector<std::string> warnings;
+  std::set<std::string> passed{"seed"};
+  for (const std::string& column : columns) passed.insert({column, std::string(split_part(column).first)});
+  for (const std::string& name : names_in_braces(command)) {
+    if (!looks_like_a_name(name) || !passed.insert(name).second) continue;
+    if (differ_by_a_slip(name, "seed")) {
+      warnings.push_back(text("{{{}}} stays as typed: a task's seed is {{seed}}", name));
+    } else if (!columns.empty()) {
+      warnings.push_back(
+          text("{{{}}} stays as typed, since the task file's columns are {}", name, joined(columns, ", ")));
+    }
+  }
+  return warnings;
 }
 
 }  // namespace fanfold::detail

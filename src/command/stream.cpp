@@ -13,17 +13,17 @@
 
 namespace fanfold::detail {
 
-Stream::Stream(int descriptor, const std::string& name) : descriptor_(descriptor), action_("write " + name) {
+Stream::Stream(int descriptor, const std::string& name)
+    : descriptor_(descriptor), action_("write " + name), is_terminal_(::isatty(descriptor) != 0) {
   struct stat status {};
   if (::fstat(descriptor, &status) != 0) return;
-  const bool is_terminal = ::isatty(descriptor) != 0;
-  if (S_ISFIFO(status.st_mode) || (is_terminal && ::ptsname(descriptor) == nullptr)) {
+  if (S_ISFIFO(status.st_mode) || (is_terminal_ && ::ptsname(descriptor) == nullptr)) {
     // Opened anew, since O_NONBLOCK on the inherited one would change it for every process that shares it.
     const std::string path = text("/proc/self/fd/{}", descriptor);
     nonblocking_.reset(::open(path.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   }
   if (nonblocking_) descriptor_ = nonblocking_.get();
-  may_block_ = !nonblocking_ && (is_terminal || S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
+  may_block_ = !nonblocking_ && (is_terminal_ || S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
 }
 
 void Stream::write(std::string_view content) {

@@ -23,12 +23,14 @@ class Stream {
 
   /// After an interrupt, drops this and all later content if the reader still lags half a second later.
   void write(std::string_view content);
+  bool is_terminal() const { return is_terminal_; }
 
  private:
   bool wait_for_room();
 
   int descriptor_;
   std::string action_;
+  bool is_terminal_;
   Fd nonblocking_;
   /// Whether a large write could block, and so must go in pieces that fit.
   bool may_block_ = false;

@@ -35,6 +35,7 @@ CASES = [
     ("touch ran :::: binary", "binary:2"),
     ("--tasks absent.csv touch ran", "absent.csv"),
     ("--tasks t.csv touch ran {omgea}", "write {omega}"),
+    ("--tasks t.csv touch ran '{decay rte}'", "write {decay rate}"),
     ("touch ran {ff.host} ::: a", "reserved"),
     ("--fold sum -o x.txt touch ::: ran", "must end in .json, .csv or .npy"),
     ("-o x.npy touch ::: ran", "needs --fold"),
@@ -51,12 +52,26 @@ CASES = [
 
 @pytest.mark.parametrize(("arguments", "message"), CASES)
 def test_refused_before_any_work(arguments, message):
-    Path("t.csv").write_text("omega,rate\n1,2\n")
+    Path("t.csv").write_text("omega,decay rate\n1,2\n")
     Path("binary").write_bytes(b"first line\nsecond\0line\n")
     done = fanfold_map(*shlex.split(arguments))
     assert (done.returncode, done.stdout) == (255, "")
     assert done.stderr.startswith("fanfold: ") and message in done.stderr
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("braces", "warning"),
+    [
+        ("{rate} {rate/.}", "{rate} stays as typed, since the task file's columns are decay rate, no."),
+        ("{Seed}", "{Seed} stays as typed: a task's seed is {seed}"),
+        ("{decay rate} {no.} {seed} ${HOME} {a,b} {1..3} {print x} { rate }", None),
+    ],
+)
+def test_a_name_that_is_no_placeholder_draws_a_warning(braces, warning):
+    Path("t.csv").write_text("decay rate,no.\n1,2\n")
+    done = fanfold_map("--tasks", "t.csv", f"echo '{braces}'")
+    assert (done.returncode, done.stderr) == (0, f"fanfold: warning: {warning}\n" if warning else "")
 
 
 @pytest.mark.parametrize("arguments", [[], ["mop"], ["status"], ["status", "absent"]])

@@ -55,7 +55,7 @@ def test_t6_an_ended_run_resumes_to_the_same_bits(ending):
 def test_t6_changed_input_is_refused_even_with_force():
     output_of(*KEPT, "echo", ":::", "a", "b")
     done = fanfold_map(*KEPT, "--force", "touch", ":::", "a", "c", "d")
-    assert done.returncode == 255 and "holds another run" in done.stderr
+    assert done.returncode == 255 and "other input: item 1 has changed" in done.stderr
     assert os.listdir() == ["run"]
 
 
@@ -153,6 +153,19 @@ def test_the_bar_shows_on_a_terminal():
         assert process.communicate(timeout=DEADLINE)[0].decode() == output_of(*MEAN)
     os.close(screen)
     os.close(terminal)
+
+
+def test_the_bar_erases_no_output_that_lacks_a_newline():
+    screen, terminal = pty.openpty()
+    streams = {"stdout": terminal, "stderr": terminal, "env": {**os.environ, "TERM": "xterm"}}
+    with started("-j1", ":::", "printf first", "sleep 0.8; echo second", **streams) as process:
+        assert process.wait(DEADLINE) == 0
+    os.close(terminal)
+    shown = b""
+    with contextlib.suppress(OSError), open(screen, "rb", buffering=0) as reader:
+        while piece := reader.read(4096):
+            shown += piece
+    assert b"firstsecond\r\n" in shown
 
 
 def test_progress_elsewhere_only_if_asked_for():
