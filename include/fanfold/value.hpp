@@ -194,7 +194,8 @@ std::vector<T> Array::to_vector() const {
   numbers.reserve(size());
   for_each([&numbers]<class Element>(Element element) {
     if constexpr (std::is_arithmetic_v<Element> && !std::is_arithmetic_v<T>) {
-      numbers.emplace_back(static_cast<typename T::value_type>(element));
+      using Part = std::conditional_t<sizeof(T) == sizeof(std::complex<float>), float, double>;
+      numbers.emplace_back(static_cast<Part>(element));
     } else if constexpr (std::is_constructible_v<T, Element>) {
       numbers.push_back(static_cast<T>(element));
     } else {
