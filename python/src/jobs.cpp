@@ -13,7 +13,6 @@ namespace fanfold::python {
 namespace {
 
 using namespace detail;
-using Release = nb::gil_scoped_release;
 
 // Python runs its signal handlers only between waits.
 constexpr Duration signal_check_period = 50ms;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <unistd.h>
 
 #include <string>
 #include <string_view>
@@ -8,6 +9,27 @@
 namespace fanfold::python {
 
 namespace nb = nanobind;
+
+/// Lets go of the GIL for a scope.
+class Release {
+ public:
+  Release() : state_(PyEval_SaveThread()) {}
+  Release(const Release&) = delete;
+  Release& operator=(const Release&) = delete;
+
+  // At exit, Python before 3.14 ends a daemon thread that asks for the GIL by unwinding it, which in a
+  // destructor would abort the process. The thread sleeps through the exit instead.
+  ~Release() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      for (;;) ::pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_;
+};
 
 /// Takes over a new reference from the C API, or throws the error that it stands for.
 inline nb::object checked(PyObject* result) {

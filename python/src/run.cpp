@@ -161,7 +161,7 @@ nb::tuple run(Coordinator& pool, nb::handle request) {
   Caller caller(request);
   RunReport report;
   {
-    const nb::gil_scoped_release unlocked;
+    const Release unlocked;
     report = execute(pool, spec, caller, caller);
   }
   return caller.conclude(report, spec.fold.kind != FoldKind::none);
