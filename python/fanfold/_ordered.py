@@ -58,12 +58,11 @@ class OrderedResults:
             while index < self._job.count:
                 values = self._take(index)
                 index += len(values)
-                if self._items is None:
-                    yield from values
-                else:
-                    for value in values:
+                values.reverse()
+                while values:
+                    if self._items is not None:
                         self._draw(False, 1)
-                        yield value
+                    yield values.pop()  # so that no result is held once it is yielded
         finally:
             self.cancel()
 
