@@ -2,6 +2,7 @@
 
 import numbers
 import operator
+import os
 from typing import Any
 
 from fanfold._errors import InvalidInput
@@ -25,6 +26,13 @@ def real(name: str, value: Any) -> float:
     if not isinstance(value, numbers.Real):
         raise InvalidInput(f"{name} must be a number, not {value!r}")
     return float(value)
+
+
+def path(name: str, value: Any) -> bytes:
+    encoded = os.fsencode(value) if isinstance(value, (str, bytes, os.PathLike)) else b""
+    if not encoded or b"\0" in encoded:
+        raise InvalidInput(f"{name} must be a path, not {value!r}")
+    return encoded
 
 
 def optional_text(name: str, value: Any) -> str | None:

@@ -61,8 +61,9 @@ def make_request(
     """`setup` is the pool's initializer with its arguments, which a journal must know too."""
     if not callable(function):
         raise InvalidInput(f"the task must be a function, not {function!r}")
-    if run_dir is not None and not os.fspath(run_dir):
-        raise InvalidInput("run_dir is empty")
+    if not (progress is None or isinstance(progress, int) or callable(progress)):
+        raise InvalidInput(f"progress must be None, a bool or a function, not {progress!r}")
+    folder = b"" if run_dir is None else _arguments.path("run_dir", run_dir)
     fields = _folds.fields_of(fold)
     merge = fold if fields == ("custom",) else None
     try:
@@ -80,7 +81,7 @@ def make_request(
         program=("run", package, _core.current_directory(), folds_numbers, bool(reseed)),
         title=getattr(function, "__qualname__", type(function).__name__).encode(errors="replace"),
         iterator=iter(items),
-        size=len(items) if isinstance(items, Sized) else None,
+        size=_size_of(items),
         eager=is_at_hand(items),
         fold=fields,
         seed=_arguments.optional_integer("seed", seed, 0, 2**64 - 1),
@@ -89,12 +90,19 @@ def make_request(
         tries=_arguments.integer("tries", tries),
         timeout=None if timeout is None else _arguments.real("timeout", timeout),
         on_error=str(on_error),
-        run_dir=b"" if run_dir is None else os.fsencode(run_dir),
+        run_dir=folder,
         force=bool(force),
         ingredients=known,
         bar=None if progress is None else not callable(progress) and bool(progress),
         on_progress=(lambda *state: progress(Progress(*state))) if callable(progress) else None,
     )
+
+
+def _size_of(items: Iterable[Any]) -> int | None:
+    try:
+        return len(items) if isinstance(items, Sized) else None
+    except OverflowError:
+        return sys.maxsize  # which the core refuses, naming its limit
 
 
 def conclude(report: Report, fold: _folds.Fold | None, on_error: OnError) -> Run[Any]:
