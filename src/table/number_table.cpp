@@ -106,6 +106,7 @@ class OutputReader {
   /// From the header, or else from the last comment above the numbers, as NumPy and gnuplot write it.
   std::vector<std::string> column_names(std::size_t width) const {
     if (header_.empty()) return comment_.empty() ? std::vector<std::string>() : names_in(comment_, width);
+    if (ends_in_mark_ && split_names(header_, ",;").size() == width + 1) refuse_empty(width + 1);
     std::vector<std::string> names = names_in(header_, width);
     if (names.empty()) {
       refuse_line(header_line_, text("{} is neither numbers nor a header for {}; {}", excerpt(header_),
@@ -154,12 +155,12 @@ class OutputReader {
     bool has_other_separator = false;
     for (std::size_t count = 1;; ++count) {
       const std::string_view word = take_until([](char character) { return ends_word(character); });
-      if (word.empty()) refuse_line(line_, text("field {} is empty; print nan for a missing number", count));
+      if (word.empty()) refuse_empty(count);
       if (!numbers_.add(word)) return take_header(start, word);
       const bool is_tight = rest_.size() > 1 && rest_[0] == ',' && is_digit(rest_[1]);
       skip_blanks();
       const bool is_comma = consume(rest_, ",");
-      if (!is_comma) consume(rest_, ";");
+      ends_in_mark_ = is_comma || consume(rest_, ";");
       skip_blanks();
       if (!at_content()) {
         if (has_tight_comma && has_other_separator)
@@ -184,6 +185,10 @@ class OutputReader {
     return 0;
   }
 
+  [[noreturn]] void refuse_empty(std::size_t field) const {
+    refuse_line(line_, text("field {} is empty; print nan for a missing number", field));
+  }
+
   [[noreturn]] void refuse_commas(std::string_view row) const {
     refuse_line(line_, text("the commas in {} could be decimal commas or separators; print decimal points "
                             "(LC_ALL=C) and one kind of separator",
@@ -197,6 +202,7 @@ class OutputReader {
   std::string_view header_;
   std::size_t header_line_ = 0;
   std::string_view comment_;
+  bool ends_in_mark_ = false;
 };
 
 }  // namespace

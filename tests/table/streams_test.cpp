@@ -93,6 +93,7 @@ TEST(NumberTable, RefusesOtherOutputWithLineAndCause) {
       {"t x\nn/a 1\n", "line 2 of the output: 'n/a' is not a number"},
       {"not converged\n1.5\n", "line 1 of the output: 'not converged' is neither numbers nor a header"},
       {"1 2\r\n\r\n3\r\n", "line 3 of the output: the row has 1 number, but line 1 has 2"},
+      {"t,y\n0,\n1,\n", "line 2 of the output: field 2 is empty"},
       {"1,,2\n", "line 1 of the output: field 2 is empty"},
       {"1,5 2,5\n", "line 1 of the output: the commas in '1,5 2,5' could be decimal commas"},
       {"******\n1\n", "line 1 of the output: '******' is a number too wide"},
