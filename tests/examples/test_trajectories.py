@@ -64,6 +64,15 @@ def test_mean_is_right_even_at_twenty_times_the_step(tmp_path):
     assert np.all(np.abs(value["mean"] - lindblad_solution()) < measured_bias + 4 * np.array(value["stderr"]))
 
 
+def test_library_and_command_give_the_same_bits(tmp_path):
+    run = ["--count", 5000, "--until-stderr", 0.02, "--seed", 9]
+    task = ["trajectory", "--seed", "{seed}"]
+    output("fanfold", "map", *run, "--fold", "mean", "-j", 3, "-o", tmp_path / "mean.json", *task)
+    by_command = json.loads((tmp_path / "mean.json").read_text())
+    assert by_command["stop_reason"] == "target_reached"
+    assert table("ensemble", *run).tolist() == by_command["value"]["mean"]
+
+
 def test_demo_reaches_its_target_and_matches_the_master_equation():
     printed = output(DEMO)
     rows = np.array(re.findall(r"^ *\S+ +(\S+) \+- (\S+) +(\S+)", printed, re.MULTILINE), dtype=float)

@@ -130,7 +130,7 @@ def test_cmake_installs_a_package_that_can_be_moved(tmp_path):
     check_command(prefix, tmp_path)
 
     cmake_build(HERE / "consumer", tmp_path / "consumer", f"-DCMAKE_PREFIX_PATH={prefix}")
-    assert run_as_user(tmp_path / "consumer/consumer", cwd=tmp_path) == "100\nrefused\n"
+    assert run_as_user(tmp_path / "consumer/consumer", cwd=tmp_path) == "49.5\n81\nrefused\n"
 
     # Each is the standard library's or Fanfold's own, so a consumer needs no other package's headers.
     headers = "".join(header.read_text() for header in prefix.glob("include/fanfold/*"))

@@ -1,13 +1,18 @@
 #include <cstdio>
-#include <fanfold/error.hpp>
-#include <fanfold/value.hpp>
+#include <fanfold/fanfold.hpp>
 
-int main() {
-  fanfold::Dict fields;
-  fields.add(std::string("mean"), 100.0);
-  std::printf("%g\n", fields.at("mean").get<double>());
+const fanfold::Task square("square", [](int number) { return number * number; });
+
+int main(int argc, char** argv) {
+  fanfold::init(argc, argv);
+  const auto run =
+      fanfold::run([](fanfold::Index index) { return index; }, fanfold::Indices(100), fanfold::Mean{});
+  std::printf("%g\n", run.value.value().mean);
+
+  fanfold::Pool pool({.workers = 2});
+  std::printf("%d\n", pool.submit(square, 9).get());
   try {
-    fields.at("median");
+    pool.run(square, fanfold::Indices(1), {.tries = 0});
   } catch (const fanfold::InvalidInput&) {
     std::puts("refused");  // An error that the library throws keeps its type in the program.
   }
