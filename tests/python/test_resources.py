@@ -1,5 +1,6 @@
 """Very large values, threads, and machines that are short of something."""
 
+import mmap
 import os
 import zlib
 
@@ -28,11 +29,13 @@ def test_t8_argument_and_result_of_over_2_gib(monkeypatch):
     def task(data):
         note("runs")
         received = zlib.crc32(data)
-        data[::4099] += 1
+        data[:: 2**24] += 1
         return received, zlib.crc32(data), data
 
     monkeypatch.setenv("FANFOLD_LIVENESS", "1")
-    argument = np.resize(np.random.default_rng(1).integers(0, 256, 1_000_003, np.uint8), 2**31 + 1)
+    # Most pages stay untouched, and so cost no memory here.
+    argument = np.frombuffer(mmap.mmap(-1, 2**31 + 1, flags=mmap.MAP_PRIVATE), np.uint8)
+    argument[:: 2**18] = np.random.default_rng(1).integers(1, 255, 2**13 + 1)
     with ff.Pool(1) as pool:
         received, sent, result = pool.submit(task, argument).result(100)
     assert result.size == 2**31 + 1
