@@ -2,6 +2,7 @@
 
 import concurrent.futures as cf
 import itertools
+import time
 
 import numpy as np
 import pytest
@@ -44,6 +45,11 @@ def test_timeout_ends_the_wait_and_cancels_the_rest(serial_pool):
             next(results)
     serial_pool.submit(abs, 1).result(DEADLINE)
     assert lines_of("runs") == []
+
+
+def test_timeout_counts_from_the_call_and_not_from_the_last_result(serial_pool):
+    with pytest.raises(cf.TimeoutError):
+        list(serial_pool.map(time.sleep, [0.02] * 100, timeout=0.3))
 
 
 def test_closing_cancels_the_rest(serial_pool):

@@ -35,6 +35,11 @@ def test_draws_depend_only_on_the_seed_and_the_index(pool, serial_pool, draws):
     assert len(set(every_draw)) == len(every_draw)
 
 
+def test_seed_mapping_is_the_one_that_stored_runs_used(pool):
+    run = pool.run(lambda _: (ff.task().seed, ff.task().rng.bit_generator.random_raw()), range(2), seed=2026)
+    assert run.value == [(1293153029, 7785156515201790007), (2050383118, 13010874140161597633)]
+
+
 def test_fresh_seed_is_kept_and_repeats_the_run(pool, draws):
     first, second = pool.run(draws, range(5)), pool.run(draws, range(5))
     assert first.seed != second.seed
