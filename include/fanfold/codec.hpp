@@ -63,7 +63,7 @@ struct codec<T> {
     if constexpr (std::is_same_v<T, bool>) {
       return number;
     } else if constexpr (std::is_integral_v<T>) {
-      const auto wide = static_cast<std::int64_t>(number);
+      const auto wide = static_cast<std::int64_t>(number);  // NOLINT(bugprone-signed-char-misuse): a number
       if (std::is_signed_v<T> || wide >= 0) return wide;
       return Array{DType::uint64, {}, Blob::copy(std::as_bytes(std::span(&number, 1)))};
     } else if constexpr (std::is_floating_point_v<T>) {
@@ -147,7 +147,8 @@ struct codec<std::tuple<Parts...>> {
   static std::tuple<Parts...> decode(const Value& value) {
     return [&value]<std::size_t... At>(std::index_sequence<At...>) {
       return std::tuple<Parts...>{from_value<Parts>(value.get<List>().items.at(At))...};
-    }(std::index_sequence_for<Parts...>{});
+    }
+    (std::index_sequence_for<Parts...>{});
   }
 };
 

@@ -12,6 +12,9 @@
 #include "value/support.hpp"
 
 namespace fanfold::detail {
+
+static void PrintTo(const FoldSpec& spec, std::ostream* out) { *out << spec.name(); }
+
 namespace {
 
 using testing::ElementsAre;
@@ -163,10 +166,10 @@ class RandomRun {
   std::map<Index, FoldNode>* journal_ = nullptr;
 };
 
-class AnySchedule : public testing::TestWithParam<FoldKind> {};
+class AnySchedule : public testing::TestWithParam<FoldSpec> {};
 
 TEST_P(AnySchedule, GivesTheBitsOfTheFormula) {
-  const FoldSpec spec{GetParam()};
+  const FoldSpec spec = GetParam();
   EXPECT_TRUE(rc::check([&spec] {
     std::mt19937_64 random(*rc::gen::noShrink(rc::gen::resize(100, rc::gen::arbitrary<std::uint64_t>())));
     TaskResults results(*rc::gen::inRange<std::size_t>(0, 130));
@@ -195,8 +198,8 @@ TEST_P(AnySchedule, GivesTheBitsOfTheFormula) {
 }
 
 INSTANTIATE_TEST_SUITE_P(FoldTree, AnySchedule,
-                         testing::Values(FoldKind::sum, FoldKind::mean, FoldKind::custom),
-                         [](const auto& given) { return std::to_string(static_cast<int>(given.param)); });
+                         testing::Values(FoldSpec{FoldKind::sum}, FoldSpec{FoldKind::mean},
+                                         FoldSpec{FoldKind::custom}));
 
 FoldNode leaf(Index index, const Value& result) {
   return {{index, index + 1}, Blob::own(state_of(FoldKind::sum, {result}))};
