@@ -90,8 +90,7 @@ bool Crew::start_runner() {
   const auto [id, invitation] = engine_.invite();
   if (!keeper_->ask({KeeperRequest::Kind::start, id, member.slot, liveness_},
                     std::array{invitation.get(), slate.get()})) {
-    std::vector<Event> none;
-    engine_.expel(id, none);
+    engine_.drop(id);
     return false;
   }
   members_.emplace(id, std::move(member));
@@ -123,10 +122,9 @@ Crew::Loss Crew::remove(RunnerId id, std::optional<std::string> how, std::vector
 void Crew::disband() {
   if (!keeper_) return;
   engine_.unwatch(keeper_->socket());
-  std::vector<Event> last_words;
   for (const auto& [id, member] : members_) {
     if (member.slate().whereabouts().phase == Whereabouts::Phase::in_task) kill(id);
-    engine_.expel(id, last_words);
+    engine_.drop(id);
   }
   if (!keeper_ready_ && !keeper_->is_gone()) keeper_->kill();
   keeper_.reset();

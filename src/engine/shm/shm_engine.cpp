@@ -103,10 +103,14 @@ void ShmEngine::poll(std::vector<Event>& events) {
 }
 
 void ShmEngine::expel(MemberId member, std::vector<Event>& events) {
+  if (Peer* peer = find(member)) peer->link.pump(events);
+  drop(member);
+}
+
+void ShmEngine::drop(MemberId member) {
   Peer* peer = find(member);
   if (peer == nullptr) return;
   if (member == host) heartbeat_.reset();
-  peer->link.pump(events);
   peer->link.leave();
   unwatch(peer->link.socket());
   std::erase_if(peers_, [peer](const auto& other) { return other.get() == peer; });

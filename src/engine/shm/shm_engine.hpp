@@ -41,6 +41,8 @@ class ShmEngine final : public Engine {
   void wake() override;
   void set_polling(bool polling) override;
   void expel(MemberId member, std::vector<Event>& events) override;
+  /// Like `expel`, but reads nothing more, so it serves after a read has failed half way.
+  void drop(MemberId member);
 
  private:
   struct Peer;
