@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import _thread
 import concurrent.futures
 import threading
 from collections.abc import Callable
+from concurrent.futures._base import FINISHED, PENDING
 from typing import Any, TypeVar
 
 from fanfold import _core
@@ -14,14 +16,33 @@ from fanfold._outcomes import Arrivals, exception_of
 T = TypeVar("T")
 
 
+class _LazyCondition(_thread.RLock):  # type: ignore[misc]
+    """A `threading.Condition` costs more than a small task, and most futures are never waited on."""
+
+    _real: threading.Condition | None = None
+
+    def wait(self, timeout: float | None = None) -> bool:
+        if self._real is None:
+            self._real = threading.Condition(self)
+        return self._real.wait(timeout)
+
+    def notify_all(self) -> None:
+        if self._real is not None:
+            self._real.notify_all()
+
+
 class Future(concurrent.futures.Future[T]):
     """Tasks leave in batches, so only the core knows whether one has started. This future asks it."""
 
-    _has_callbacks = False
     _withdrawn = False
+    _state = PENDING
+    _result = None
+    _exception = None
 
     def __init__(self, calls: Calls, index: int) -> None:
-        super().__init__()
+        self._condition = _LazyCondition()  # type: ignore[assignment]
+        self._waiters = []
+        self._done_callbacks: list[Callable[..., object]] = []
         self._calls = calls
         self._index = index
 
@@ -39,12 +60,10 @@ class Future(concurrent.futures.Future[T]):
     def running(self) -> bool:
         return self._calls.has_started(self._index) and not self.done()
 
-    def add_done_callback(self, fn: Callable[[concurrent.futures.Future[T]], object]) -> None:
-        self._has_callbacks = True
-        super().add_done_callback(fn)
-
     def result(self, timeout: float | None = None) -> T:
-        if not self._has_callbacks:  # they must not run on a thread that may hold their locks
+        if self._state == FINISHED and self._exception is None:
+            return self._result  # type: ignore[return-value]
+        if not self._done_callbacks:  # they must not run on a thread that may hold their locks
             self._calls.hurry(self._index)
         try:
             return super().result(timeout)
@@ -70,7 +89,7 @@ class Calls:
             index = self._job.count
             future: Future[Any] = Future(self, index)
             self._open[index] = future
-            self._job.push(call)
+            self._job.push(call, len(self._open))
         return future
 
     def withdraw(self, index: int) -> bool:

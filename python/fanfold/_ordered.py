@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import concurrent.futures
 import time
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import chain, starmap
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,6 +18,12 @@ from fanfold._outcomes import RemoteFailure, exception_of
 def is_at_hand(items: Iterable[Any]) -> bool:
     """Tell whether the items exist already, so that drawing many at once cannot keep any waiting."""
     return type(items) in (list, tuple, range, np.ndarray)
+
+
+class _Results(chain[Any]):
+    """Closes like a generator, but runs no Python code per result."""
+
+    close: Callable[[], None]
 
 
 class OrderedResults:
@@ -53,17 +60,25 @@ class OrderedResults:
         self._job.cancel()
 
     def results(self) -> Iterator[Any]:
+        stretches = self._stretches_in_order()
+        results = cast(_Results, _Results.from_iterable(stretches))
+        results.close = stretches.close
+        return results
+
+    def _stretches_in_order(self) -> Generator[Iterator[Any], None, None]:
         index = 0
+        pops: list[tuple[()]] = []
         try:
             while index < self._job.count:
                 values = self._take(index)
                 index += len(values)
                 values.reverse()
                 while values:
-                    if self._items is not None:
-                        self._draw(False, 1)
-                    yield values.pop()  # so that no result is held once it is yielded
+                    self._draw(False, 1)
+                    pops = [()] * (len(values) if self._items is None else 1)
+                    yield starmap(values.pop, pops)  # so that no result is held once it is yielded
         finally:
+            pops.clear()
             self.cancel()
 
     def _draw(self, eager: bool, most: int | None) -> None:

@@ -18,6 +18,8 @@ using namespace detail;
 constexpr Duration signal_check_period = 50ms;
 // A little more than a trivial task takes to come back.
 constexpr Duration spin_time = 100us;
+// Among this many unfinished tasks, one more can wait a moment for company.
+constexpr Index crowd = 64;
 constexpr std::size_t most_items_per_block = 8192;
 
 /// A stream of tasks and their outcomes: an executor's `map`, or all its `submit` calls.
@@ -28,10 +30,10 @@ class Job {
 
   Index count() const { return count_; }
 
-  void push(nb::handle item) {
+  void push(nb::handle item, Index unfinished) {
     ItemBlock block(&arguments_);
     add_item(block, item);
-    push_block(block);
+    push_block(block, unfinished < crowd ? Haste::at_once : Haste::gather);
   }
 
   /// False once the iterator is exhausted.
@@ -42,7 +44,7 @@ class Job {
     for (bool more = true; count_ < end; check_signals()) {
       block.reset(std::min<Index>(most_items_per_block, end - count_));
       more = draw_items(block, iterator, eager);
-      push_block(block);
+      push_block(block, most || eager || count_ < crowd ? Haste::at_once : Haste::gather);
       if (!more) return false;
     }
     return true;
@@ -79,9 +81,9 @@ class Job {
   }
 
  private:
-  void push_block(const ItemBlock& block) {
+  void push_block(const ItemBlock& block, Haste haste) {
     const Range range{count_, count_ + block.size()};
-    if (!range.empty()) pool_.push(id_, range, block, range.lo);
+    if (!range.empty()) pool_.push(id_, range, block, range.lo, haste);
     count_ = range.hi;
   }
 

@@ -156,6 +156,7 @@ Value to_value(nb::handle object) {
 Value to_numbers(nb::handle object) { return to_numbers(object, 0); }
 
 nb::object from_value(const Value& value, Files files) {
+  if (const auto* real = value.get_if<double>()) return checked(PyFloat_FromDouble(*real));
   return std::visit(
       detail::Overloaded{[](std::monostate) -> nb::object { return nb::none(); },
                          [](bool flag) -> nb::object { return nb::bool_(flag); },

@@ -41,6 +41,7 @@ class PacketWriter {
   void put_blob(const Blob& blob);
   /// Nests a packet, for `PacketReader::packet`.
   void put_packet(const Packet& packet);
+  std::byte* extend(std::size_t count) { return body_.extend(count); }
   void put_raw(ByteView content) { body_.append(content); }
 
   ByteView body() const { return body_.view(); }

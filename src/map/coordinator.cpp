@@ -118,10 +118,8 @@ JobId Coordinator::open(JobSpec spec) {
   return pool.board.open(std::move(spec));
 }
 
-bool Coordinator::push(JobId job, Range range, const ItemBlock& block, Index first) {
-  bool taken = false;
-  service().apply([&] { taken = service_->board.push(job, range, block, first); });
-  return taken;
+void Coordinator::push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) {
+  service().apply([&] { service_->board.push(job, range, block, first, haste); });
 }
 
 Appetite Coordinator::wait_for_appetite(JobId job, std::size_t ahead_bytes, TimePoint deadline) {

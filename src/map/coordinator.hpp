@@ -24,6 +24,9 @@ struct JobSpec {
 /// When a job wants more items.
 enum class Appetite : std::uint8_t { now, later, never };
 
+/// `gather` lets a task wait a millisecond for others to share its batch.
+enum class Haste : bool { gather, at_once };
+
 /// A pool: runs the tasks of any number of jobs on its runners, from a thread of its own. Any thread may
 /// call it. A call about a job that has ended does nothing.
 class Coordinator {
@@ -41,9 +44,8 @@ class Coordinator {
 
   /// Throws `PoolBroken` if the pool is broken or closed.
   JobId open(JobSpec spec);
-  /// Adds the tasks of `range`, whose items are in a block that starts at task `first`. False if the job
-  /// takes no more.
-  bool push(JobId job, Range range, const ItemBlock& block, Index first);
+  /// Adds the tasks of `range`, whose items are in a block that starts at task `first`.
+  void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste = Haste::at_once);
   /// Waits until the job could use more items: soon, or at all if `ahead_bytes` of them may wait.
   Appetite wait_for_appetite(JobId job, std::size_t ahead_bytes, TimePoint deadline);
   /// The job ends once the tasks pushed so far are settled.

@@ -10,6 +10,7 @@ namespace {
 constexpr Duration look_period = 25ms;
 // A stopped job's runners get this long to finish and report before they are killed.
 constexpr Duration grace_period = 100ms;
+constexpr Duration gathering_time = 1ms;
 
 }  // namespace
 
@@ -28,13 +29,13 @@ JobId Switchboard::open(JobSpec spec) {
   return job;
 }
 
-bool Switchboard::push(JobId job, Range range, const ItemBlock& block, Index first) {
+void Switchboard::push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) {
   JobQueue* queue = dispatcher_.find_job(job);
-  if (queue == nullptr || queue->stopped) return false;
+  if (queue == nullptr || queue->stopped) return;
+  if (haste == Haste::gather && queue->waiting() == 0) queue->next_start = Clock::now() + gathering_time;
   queue->add(range, jobs_.at(job).items.add(range, block, first));
   dispatcher_.update_job(job);
   obey();
-  return true;
 }
 
 Appetite Switchboard::appetite(JobId job, std::size_t ahead_bytes) {
@@ -92,6 +93,7 @@ void Switchboard::poll() {
 }
 
 TimePoint Switchboard::tend() {
+  next_tending_ = {};
   poll();
   const TimePoint now = Clock::now();
   std::vector<Crew::Loss> losses;
@@ -105,7 +107,7 @@ TimePoint Switchboard::tend() {
     }
   }
   obey();
-  return std::min(next_look_, dispatcher_.next_start().value_or(next_look_));
+  return next_tending_ = std::min(next_look_, dispatcher_.next_start().value_or(next_look_));
 }
 
 void Switchboard::handle_events() {
@@ -177,6 +179,10 @@ void Switchboard::obey() {
   const TimePoint now = Clock::now();
   while (std::optional<Dispatcher::Order> order = dispatcher_.next_order(now)) {
     std::visit([this](auto& given) { obey(given); }, *order);
+  }
+  if (const auto start = dispatcher_.next_start(); start && *start < next_tending_) {
+    next_tending_ = *start;
+    engine_.wake();
   }
 }
 

@@ -15,7 +15,7 @@ class Switchboard {
   Switchboard(const PoolSpec& spec, PoolSize size, Duration liveness, ShmEngine& engine);
 
   JobId open(JobSpec spec);
-  bool push(JobId job, Range range, const ItemBlock& block, Index first);
+  void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste);
   Appetite appetite(JobId job, std::size_t ahead_bytes);
   void complete(JobId job);
   void resume(JobId job);
@@ -67,6 +67,8 @@ class Switchboard {
   JobId last_job_ = 0;
   std::vector<Event> events_;
   TimePoint next_look_;
+  /// When `tend` is due. It is in the past while `tend` runs.
+  TimePoint next_tending_;
 };
 
 }  // namespace fanfold::detail

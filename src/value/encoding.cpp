@@ -39,8 +39,9 @@ struct Encoder {
   }
   template <class T>
   void scalar(Tag tag, T content) const {
-    out.put(tag);
-    out.put(content);
+    std::byte* field = out.extend(sizeof tag + sizeof content);
+    std::memcpy(field, &tag, sizeof tag);
+    std::memcpy(field + sizeof tag, &content, sizeof content);
   }
 
   void operator()(std::monostate /*none*/) const { out.put(Tag::none); }
@@ -93,7 +94,12 @@ Array decode_array(PacketReader& in) {
   return array;
 }
 
-Value decode_nested(PacketReader& in, int depth);
+Value decode_tagged(PacketReader& in, Tag tag, int depth);
+
+Value decode_nested(PacketReader& in, int depth) {
+  check_depth(depth);
+  return decode_tagged(in, in.get<Tag>(), depth);
+}
 
 List decode_list(PacketReader& in, bool is_tuple, int depth) {
   List list{{}, is_tuple};
@@ -118,9 +124,7 @@ Opaque decode_opaque(PacketReader& in) {
   return opaque;
 }
 
-Value decode_nested(PacketReader& in, int depth) {
-  check_depth(depth);
-  const Tag tag = in.get<Tag>();
+Value decode_tagged(PacketReader& in, Tag tag, int depth) {
   switch (tag) {
     case Tag::none:
       return {};
@@ -164,7 +168,12 @@ void check_shape(const Array& array) {
   }
 }
 
-void encode(PacketWriter& out, const Value& value) { std::visit(Encoder{out}, value.variant()); }
+// The fastest tasks take and give bare numbers, so these skip the general case, here and in `decode`.
+void encode(PacketWriter& out, const Value& value) {
+  if (const auto* real = value.get_if<double>()) return Encoder{out}(*real);
+  if (const auto* integer = value.get_if<std::int64_t>()) return Encoder{out}(*integer);
+  std::visit(Encoder{out}, value.variant());
+}
 
 Packet encode(const Value& value) {
   PacketWriter out;
@@ -179,7 +188,12 @@ Packet encode_borrowing(const Value& value) {
   return out.finish();
 }
 
-Value decode(PacketReader& in) { return decode_nested(in, 0); }
+Value decode(PacketReader& in) {
+  const Tag tag = in.get<Tag>();
+  if (tag == Tag::real) return in.get<double>();
+  if (tag == Tag::integer) return in.get<std::int64_t>();
+  return decode_tagged(in, tag, 0);
+}
 
 Value decode(Packet packet) {
   PacketReader in(std::move(packet));
