@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "base/fd.hpp"
+
+// A job's names are abstract sockets: they belong to no file system, and go with their last holder.
+namespace fanfold::detail {
+
+/// Makes this process the one that answers for a job of this user. Empty if another already does.
+Fd listen_for_job(const std::string& job);
+
+/// A connection that does not block. Empty if nobody answers for the job, or if they are busy.
+Fd connect_to_job(const std::string& job);
+
+/// Whether the other end of a connection runs as this user.
+bool is_own_user(int connection);
+
+/// A launcher holds a rank's place while its process runs, so that the others know when to stop waiting for
+/// it. Throws `InvalidInput` if another launcher holds it.
+Fd hold_place(const std::string& job, unsigned rank);
+bool place_is_held(const std::string& job, unsigned rank);
+
+}  // namespace fanfold::detail
