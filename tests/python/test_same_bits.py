@@ -1,6 +1,7 @@
 """The fold's bits depend on the tasks alone."""
 
 import contextlib
+import math
 import operator
 import random
 import tempfile
@@ -22,8 +23,9 @@ def pools(serial_pool, pool, wide_pool):
 
 
 def spread_values(seed, count):
-    rng = np.random.default_rng(seed)
-    return (rng.choice([-1, 1], count) * 10 ** rng.uniform(-16, 16, count)).tolist()
+    """From 1e-16 to 1e16. Unlike a power of ten, `ldexp` gives the same bits on every processor."""
+    rng = random.Random(seed)
+    return [math.ldexp(2 * rng.random() - 1, int(107 * rng.random()) - 53) for _ in range(count)]
 
 
 @pytest.mark.parametrize("workers", [1, 2, 7])
