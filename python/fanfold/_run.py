@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 import sys
 import warnings
@@ -80,7 +81,7 @@ def make_request(
     return Request(
         program=("run", package, _core.current_directory(), folds_numbers, bool(reseed)),
         title=getattr(function, "__qualname__", type(function).__name__).encode(errors="replace"),
-        iterator=iter(items),
+        iterator=_iterator_of(items),
         size=_size_of(items),
         eager=is_at_hand(items),
         fold=fields,
@@ -98,6 +99,15 @@ def make_request(
     )
 
 
+def _iterator_of(items: Iterable[Any]) -> Iterator[Any]:
+    if isinstance(items, numbers.Integral):
+        raise InvalidInput(f"items must be iterable: for {items} tasks, give range({items})")
+    try:
+        return iter(items)
+    except TypeError as error:
+        raise InvalidInput(f"items must be iterable, with one item for each task: {error}") from error
+
+
 def _size_of(items: Iterable[Any]) -> int | None:
     try:
         return len(items) if isinstance(items, Sized) else None
@@ -110,8 +120,9 @@ def conclude(report: Report, fold: _folds.Fold | None, on_error: OnError) -> Run
     failures = sorted((Failure(*fields[:4]) for fields in remote_failures), key=lambda failure: failure.index)
     run = Run(_folds.value_of(fold, value), done, failures, stop_reason, seed)
     if interruption is not None:
-        if isinstance(interruption, KeyboardInterrupt):
-            interruption.run = run  # type: ignore[attr-defined]
+        # A `TasksFailed` from a run inside `items` keeps its own.
+        if isinstance(interruption, KeyboardInterrupt) or not hasattr(interruption, "run"):
+            vars(interruption)["run"] = run
         raise interruption
     if not failures or on_error == "skip":
         return run

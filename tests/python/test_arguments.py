@@ -84,6 +84,12 @@ def test_function_and_items_in_the_wrong_order(pool):
         pool.run([1, 2], abs)
 
 
+@pytest.mark.parametrize(("items", "advice"), [(100, r"range\(100\)"), (None, "iterable.*NoneType")])
+def test_items_that_are_not_iterable(pool, items, advice):
+    with pytest.raises(ff.InvalidInput, match=advice):
+        pool.run(abs, items)
+
+
 @pytest.mark.parametrize("count", [2**31, 2**70])
 def test_too_many_items(pool, count):
     with pytest.raises(ff.InvalidInput, match=r"2147483647|2,147,483,647|2\^31"):

@@ -186,3 +186,14 @@ def test_error_from_lazy_items_reaches_the_caller(pool):
     with pytest.raises(EOFError, match="ran dry"):
         pool.run(abs, items())
     assert pool.run(abs, [-1]).value == [1]
+
+
+def test_error_of_the_items_carries_the_run(pool):
+    def items():
+        yield from range(10)
+        raise OSError("the disk has gone")
+
+    with pytest.raises(OSError, match="the disk has gone") as caught:
+        pool.run(lambda _: 1, items(), fold=ff.Sum(), seed=5)
+    run = caught.value.run
+    assert (run.value or 0, run.stop_reason, run.seed) == (run.done, "interrupted", 5)
