@@ -1,6 +1,7 @@
 #include "map/ledger.hpp"
 
 #include "base/text.hpp"
+#include "fold/state.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -13,7 +14,10 @@ Checkpoints checkpoints_of(const RunSpec& spec) {
   return spec.until_stderr ? Checkpoints(static_cast<Index>(spec.min_tasks)) : Checkpoints();
 }
 
-Ledger::Ledger(const RunSpec& spec) : kind_(spec.fold.kind), journaled_(!spec.run_dir.empty()) {
+Ledger::Ledger(const RunSpec& spec)
+    : kind_(spec.fold.kind),
+      journaled_(!spec.run_dir.empty()),
+      least_results_(static_cast<Index>(spec.min_tasks)) {
   if (kind_ != FoldKind::none) tree_.emplace(spec.fold, checkpoints_of(spec), journaled_);
   if (spec.until_stderr) target_.emplace(*spec.until_stderr);
 }
@@ -69,8 +73,9 @@ void Ledger::judge() {
     const std::optional<Index> count = tree_->due_checkpoint();
     if (!count) return;
     const Bytes state = tree_->fold_to_checkpoint();
-    const ErrorTarget::Verdict verdict =
-        state.empty() ? ErrorTarget::Verdict{} : target_->judge(state.view());
+    // Failed tasks fill the prefix, but say nothing of the error.
+    const bool has_enough = !state.empty() && StateView(state.data()).header().count >= least_results_;
+    const ErrorTarget::Verdict verdict = has_enough ? target_->judge(state.view()) : ErrorTarget::Verdict{};
     if (verdict.excess) {
       const double needed = static_cast<double>(*count) * *verdict.excess * *verdict.excess;
       expected_count_ = static_cast<Index>(std::min(needed, static_cast<double>(most_tasks)));

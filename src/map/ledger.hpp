@@ -53,6 +53,7 @@ class Ledger {
 
   FoldKind kind_;
   bool journaled_;
+  Index least_results_;
   std::optional<FoldTree> tree_;
   std::optional<ErrorTarget> target_;
 

@@ -52,6 +52,12 @@ def test_failure_beyond_the_stop_is_left_out(averaged):
     assert (run.done, run.failures, run.stop_reason) == (104, [], "target_reached")
 
 
+@pytest.mark.parametrize(("failed", "count"), [(4, 104), (5, 112), (102, 208)])
+def test_failed_tasks_do_not_count_towards_min_tasks(averaged, failed, count):
+    run = averaged([*NOISE[:2], *[None] * failed, *NOISE[2:]], 100, on_error="skip")
+    assert (run.done, len(run.failures), run.stop_reason) == (count - failed, failed, "target_reached")
+
+
 def test_t14_rare_event_does_not_stop_on_early_zeros(averaged):
     events = [float(x % 1000 == 999) for x in range(20_000)]
     run = averaged(events, 5e-4)
@@ -65,6 +71,12 @@ def test_t14_target_out_of_reach_warns_at_the_callers_line(averaged, results):
         run = averaged(results, 1e-6)
     assert (run.done, run.stop_reason) == (500, "complete")
     assert [warning.filename for warning in warned] == [__file__]
+
+
+def test_warning_turned_into_an_error_carries_the_run(averaged):
+    with pytest.raises(RuntimeWarning, match="ran out") as caught:
+        averaged(NOISE[:500], 1e-6)
+    assert (caught.value.run.value.count, caught.value.run.stop_reason) == (500, "complete")
 
 
 def test_every_element_must_be_within_the_target(averaged):
