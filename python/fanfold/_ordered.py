@@ -30,10 +30,20 @@ class OrderedResults:
     """Draws all items at once, or with `buffersize` that many ahead of the results."""
 
     def __init__(
-        self, job: _core.Job, items: Iterator[Any], eager: bool, timeout: float | None, buffersize: int | None
+        self,
+        pool: object,
+        job: _core.Job,
+        items: Iterator[Any],
+        eager: bool,
+        timeout: float | None,
+        buffersize: int | None,
     ) -> None:
         self._job = job
         self._items: Iterator[Any] | None = items
+        # Held while there are items to draw, since a pool that is dropped shuts down.
+        self._pool = pool
+        # The source, if drawing was stopped before its end.
+        self._undrawn: Iterator[Any] = iter(())
         self._timeout = timeout
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._stretches: dict[int, list[Any]] = {}
@@ -51,13 +61,20 @@ class OrderedResults:
 
     def stop_drawing(self) -> None:
         """Let the job end with the tasks that it has."""
-        if self._items is not None:
-            self._items = None
+        if self._set_items_aside():
             self._job.complete()
 
     def cancel(self) -> None:
-        self._items = None
+        self._set_items_aside()
         self._job.cancel()
+
+    def _set_items_aside(self) -> bool:
+        items = self._items
+        if items is None:
+            return False
+        self._undrawn = items
+        self._items = self._pool = None
+        return True
 
     def results(self) -> Iterator[Any]:
         stretches = self._stretches_in_order()
@@ -77,13 +94,21 @@ class OrderedResults:
                     self._draw(False, 1)
                     pops = [()] * (len(values) if self._items is None else 1)
                     yield starmap(values.pop, pops)  # so that no result is held once it is yielded
+            for _ in self._undrawn:
+                raise PoolBroken(
+                    f"the pool was shut down when this map had drawn only {index} items; "
+                    "with buffersize, take all the results before the pool closes"
+                )
         finally:
             pops.clear()
             self.cancel()
+            self._undrawn = iter(())
 
     def _draw(self, eager: bool, most: int | None) -> None:
-        if self._items is not None and not self._job.feed(self._items, eager, most):
+        items = self._items
+        if items is not None and not self._job.feed(items, eager, most):
             self.stop_drawing()
+            self._undrawn = iter(())
 
     def _take(self, index: int) -> list[Any]:
         """Wait for the results from `index` on, and give those before the next failure."""

@@ -97,7 +97,7 @@ class Pool(concurrent.futures.Executor):
         spreads = len(iterables) != 1
         items = zip(*iterables, strict=False) if spreads else iter(iterables[0])
         job = self._lifetime.open_job(("map", self._packages.get(fn), _core.current_directory(), spreads))
-        ordered = OrderedResults(job, items, all(map(is_at_hand, iterables)), timeout, buffersize)
+        ordered = OrderedResults(self, job, items, all(map(is_at_hand, iterables)), timeout, buffersize)
         self._lifetime.adopt(ordered)
         return ordered.results()
 

@@ -2,12 +2,15 @@
 
 import concurrent.futures as cf
 import itertools
+import os
 import time
 
 import numpy as np
 import pytest
-from cli_support import DEADLINE, lines_of, wait_until
+from cli_support import DEADLINE, is_running, lines_of, wait_until
 from python_support import closed_gate, gated, hold_gil_until, note, noted_pid, numbers_in, occupied
+
+import fanfold as ff
 
 
 @pytest.mark.parametrize("chunksize", [1, 7, 1000])
@@ -87,6 +90,30 @@ def test_buffersize_draws_that_many_at_the_call(pool, buffersize):
     results = pool.map(abs, items, buffersize=buffersize, timeout=DEADLINE)
     assert next(items) == buffersize
     assert list(results) == [x for x in range(100) if x != buffersize]
+
+
+@pytest.mark.parametrize("cancel", [False, True])
+def test_shutdown_before_all_items_are_drawn_raises_after_the_drawn_ones(cancel):
+    pool = ff.Pool(1)
+    results = pool.map(lambda x: note("runs") or x, range(100), buffersize=4, timeout=DEADLINE)
+    wait_until(lambda: len(lines_of("runs")) == 4)
+    pool.shutdown(cancel_futures=cancel)
+    assert list(itertools.islice(results, 4)) == [0, 1, 2, 3]
+    with pytest.raises(ff.PoolBroken, match=r"shut down.*4 items"):
+        next(results)
+
+
+def test_shutdown_spares_a_map_whose_buffer_holds_all_its_items():
+    with ff.Pool(1) as pool:
+        results = pool.map(abs, range(4), buffersize=4, timeout=DEADLINE)
+    assert list(results) == [0, 1, 2, 3]
+
+
+def test_map_with_items_to_draw_keeps_its_pool_open():
+    results = ff.Pool(1).map(lambda _: os.getpid(), range(100), buffersize=4, timeout=DEADLINE)
+    runners = list(results)
+    assert len(runners) == 100
+    wait_until(lambda: not is_running(runners[0]))
 
 
 def test_t9_endless_generator_with_buffersize(serial_pool):
