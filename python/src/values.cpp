@@ -1,6 +1,7 @@
 #include "values.hpp"
 
 #include "base/overloaded.hpp"
+#include "keys.hpp"
 
 namespace fanfold::python {
 namespace {
@@ -34,7 +35,7 @@ std::optional<Value> to_plain(nb::handle object, int depth);
 std::optional<Value> to_list(PyObject* sequence, int depth) {
   const Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence);
   if (size > longest_container) return std::nullopt;
-  List list{{}, PyTuple_CheckExact(sequence)};
+  List list{{}, PyTuple_CheckExact(sequence) != 0};
   list.items.reserve(static_cast<std::size_t>(size));
   for (Py_ssize_t index = 0; index < size; ++index) {
     std::optional<Value> item = to_plain(PySequence_Fast_GET_ITEM(sequence, index), depth + 1);
@@ -78,10 +79,7 @@ Value to_numbers(nb::handle object, int depth) {
     if (depth == deepest_folded_dict) throw InvalidInput("the result's dicts are nested too deeply to fold");
     Dict dict;
     for (const auto [key, entry] : nb::borrow<nb::dict>(object)) {
-      dict.add(to_value(PyIndex_Check(key.ptr()) != 0 && !PyBool_Check(key.ptr())
-                            ? checked(PyNumber_Index(key.ptr()))
-                            : nb::borrow(key)),
-               to_numbers(entry, depth + 1));
+      dict.add(to_key(key), to_numbers(entry, depth + 1));
     }
     return dict;
   }
@@ -129,6 +127,7 @@ void prepare_conversions() {
   dumps = package_name("_pickling", "dumps");
   loads = package_name("_pickling", "loads");
   as_numbers = package_name("_folds", "as_numbers");
+  prepare_keys();
   is_ndarray(make_array({DType::uint8, {0}, {}}, Files::copy));
 }
 
@@ -148,6 +147,10 @@ std::optional<Value> to_scalar(nb::handle object) {
 Value to_value(nb::handle object) {
   if (PyFloat_CheckExact(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
   if (std::optional<Value> plain = to_plain(object, 0)) return std::move(*plain);
+  return to_pickle(object);
+}
+
+Opaque to_pickle(nb::handle object) {
   Opaque opaque;
   for (const nb::handle part : dumps(object)) opaque.parts.push_back(borrow_bytes(part));
   return opaque;

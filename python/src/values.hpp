@@ -14,6 +14,8 @@ std::optional<Value> to_scalar(nb::handle object);
 /// object's memory.
 Value to_value(nb::handle object);
 
+Opaque to_pickle(nb::handle object);
+
 /// What a built-in fold should make of a result: lists and NumPy scalars count as numbers too.
 Value to_numbers(nb::handle object);
 

@@ -165,7 +165,7 @@ Value BuiltinFold::finish(Bytes state) const {
 }
 
 bool BuiltinFold::same_shape(ByteView a, ByteView b) {
-  return chars_of(StateView(a.data()).shape()) == chars_of(StateView(b.data()).shape());
+  return have_equal_shapes(StateView(a.data()), StateView(b.data()));
 }
 
 }  // namespace fanfold::detail

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/text.hpp"
+#include "fold/keys.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail {
@@ -32,7 +33,8 @@ void store(std::byte*& out, Source number) {
     }
   }
   if constexpr (std::is_constructible_v<Target, Source>) {
-    const auto converted = static_cast<Target>(number);
+    const auto converted =
+        static_cast<Target>(number);  // NOLINT(bugprone-signed-char-misuse): int8 is a number
     std::memcpy(out, &converted, sizeof converted);
     out += sizeof converted;
   }
@@ -120,23 +122,24 @@ class Flattener {
  private:
   void add_dict(const Dict& dict, std::size_t position) {
     struct Entry {
-      std::string key;
+      std::string identity;
+      const Value* key;
       const Value* value;
       std::size_t position;
     };
     std::vector<Entry> entries;
     for (std::size_t index = 0; index < dict.keys.size(); ++index) {
-      PacketWriter key;
-      encode(key, dict.keys[index]);
-      if (key.has_attachments()) throw InvalidInput("a key of the result is too large");
-      entries.push_back({std::string(chars_of(key.body())), &dict.values.at(index), position});
+      entries.push_back(
+          {key_identity(dict.keys[index]), &dict.keys[index], &dict.values.at(index), position});
       position += count_leaves(dict.values[index], 1);
     }
-    std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.key < b.key; });
+    std::sort(entries.begin(), entries.end(),
+              [](const Entry& a, const Entry& b) { return a.identity < b.identity; });
     shape_.put(ShapeTag::dict);
     shape_.put_size(entries.size());
     for (const Entry& entry : entries) {
-      shape_.put_raw(bytes_of(entry.key));
+      encode(shape_, *entry.key);
+      if (shape_.has_attachments()) throw InvalidInput("a key of the result is too large");
       add(*entry.value, entry.position);
     }
   }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/text.hpp"
+#include "fold/keys.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail {
@@ -47,6 +48,21 @@ Shape read_shape(StateView state) {
   PacketReader in(Packet{Blob::copy(state.shape()), {}});
   std::size_t next_leaf = 0;
   return read_shape(in, state.leaves(), next_leaf);
+}
+
+bool read_alike(PacketReader& a, PacketReader& b) {
+  const auto tag = a.get<ShapeTag>();
+  if (tag != b.get<ShapeTag>()) return false;
+  if (tag == ShapeTag::number) return true;
+  const std::uint64_t count = a.size();
+  if (count != b.size()) return false;
+  for (std::uint64_t left = count; left > 0; --left) {
+    const bool alike = tag == ShapeTag::array
+                           ? a.size() == b.size()
+                           : key_identity(decode(a)) == key_identity(decode(b)) && read_alike(a, b);
+    if (!alike) return false;
+  }
+  return true;
 }
 
 template <class T>
@@ -112,6 +128,13 @@ std::optional<std::string> path_to(const Shape& shape, std::size_t leaf, std::si
 
 Value unflatten(StateView state, const std::vector<LeafNumbers>& leaves) {
   return build(read_shape(state), leaves);
+}
+
+bool have_equal_shapes(StateView a, StateView b) {
+  if (chars_of(a.shape()) == chars_of(b.shape())) return true;
+  PacketReader first(Packet{Blob::copy(a.shape()), {}});
+  PacketReader second(Packet{Blob::copy(b.shape()), {}});
+  return read_alike(first, second);
 }
 
 std::string describe_shape(StateView state) { return describe(read_shape(state)); }

@@ -21,4 +21,7 @@ std::string describe_shape(StateView state);
 /// Such as "value['x'][1, 2]". Elements count through all leaves.
 std::string describe_element(StateView state, std::size_t element);
 
+/// Whether the extents and the keys are equal. Equal keys may differ in type.
+bool have_equal_shapes(StateView a, StateView b);
+
 }  // namespace fanfold::detail

@@ -65,8 +65,7 @@ struct Encoder {
     out.put_blob(array.data);
   }
   void operator()(const List& list) const {
-    out.put(list.is_tuple ? Tag::tuple : Tag::list);
-    out.put_size(list.items.size());
+    encode_list_head(out, list);
     for (const Value& item : list.items) nested(item);
   }
   void operator()(const Dict& dict) const {
@@ -173,6 +172,11 @@ void encode(PacketWriter& out, const Value& value) {
   if (const auto* real = value.get_if<double>()) return Encoder{out}(*real);
   if (const auto* integer = value.get_if<std::int64_t>()) return Encoder{out}(*integer);
   std::visit(Encoder{out}, value.variant());
+}
+
+void encode_list_head(PacketWriter& out, const List& list) {
+  out.put(list.is_tuple ? Tag::tuple : Tag::list);
+  out.put_size(list.items.size());
 }
 
 Packet encode(const Value& value) {

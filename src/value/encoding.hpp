@@ -15,6 +15,9 @@ Packet encode(const Value& value);
 Packet encode_borrowing(const Value& value);
 
 /// Blobs in the value share the packet's memory.
+/// What comes before the items in a list's encoding.
+void encode_list_head(PacketWriter& out, const List& list);
+
 Value decode(PacketReader& in);
 Value decode(Packet packet);
 

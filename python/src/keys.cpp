@@ -1,0 +1,56 @@
+#include "keys.hpp"
+
+#include <algorithm>
+
+#include "fold/keys.hpp"
+#include "values.hpp"
+
+namespace fanfold::python {
+namespace {
+
+using detail::key_identity;
+
+nb::handle plain_twin;
+nb::handle content_digest;
+
+// A first letter sets these identities apart from those of plain keys, which start with a small tag.
+std::string identity_of_set(nb::handle set) {
+  std::vector<std::string> members;
+  for (const nb::handle member : set) members.push_back(key_identity(to_key(member)));
+  std::sort(members.begin(), members.end());
+  std::string identity = "s" + std::to_string(members.size()) + ":";
+  for (const std::string& member : members) identity += member;
+  return identity;
+}
+
+std::string identity_of_object(nb::handle key) {
+  if (PyFrozenSet_Check(key.ptr())) return identity_of_set(key);
+  const nb::object twin = plain_twin(key);
+  if (!twin.is(key)) return key_identity(to_key(twin));
+  return "o" + string_of(content_digest(key));
+}
+
+}  // namespace
+
+void prepare_keys() {
+  plain_twin = package_name("_keys", "plain_twin");
+  content_digest = package_name("_keys", "content_digest");
+}
+
+Value to_key(nb::handle key) {
+  if (std::optional<Value> scalar = to_scalar(key)) return std::move(*scalar);
+  if (PyTuple_CheckExact(key.ptr())) {
+    List tuple{{}, true};
+    for (const nb::handle item : key) tuple.items.push_back(to_key(item));
+    return tuple;
+  }
+  if (std::string_view(Py_TYPE(key.ptr())->tp_name).starts_with("numpy.")) {
+    // NumPy's scalars are common keys, and too dear to pickle for each task.
+    if (std::optional<Value> scalar = to_scalar(plain_twin(key))) return std::move(*scalar);
+  }
+  Opaque opaque = to_pickle(key);
+  opaque.parts.push_back(Blob::copy(detail::bytes_of(identity_of_object(key))));  // unpickling passes it over
+  return opaque;
+}
+
+}  // namespace fanfold::python
