@@ -14,8 +14,8 @@ class Coordinator::Service {
  public:
   Service(const PoolSpec& spec, PoolSize pool_size, Duration liveness)
       : size(pool_size),
-        engine(liveness),
-        board(spec, size, liveness, engine),
+        engine(std::in_place, liveness),
+        board(spec, size, liveness, *engine),
         thread_(start_thread("ff-coordinator", [this] { serve(); })) {}
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
@@ -51,7 +51,8 @@ class Coordinator::Service {
   const PoolSize size;
   std::mutex mutex;
   std::condition_variable changed;
-  ShmEngine engine;
+  /// Given up with its descriptors once the pool is broken. The board then has no job to use it for.
+  std::optional<ShmEngine> engine;
   Switchboard board;
   std::optional<std::string> breakage;
   /// Whether the thread sleeps for long, having found nothing to watch.
@@ -65,18 +66,19 @@ class Coordinator::Service {
         const TimePoint next = board.tend();
         changed.notify_all();
         dormant = !board.has_jobs();
-        engine.wait(lock, dormant ? Clock::now() + 1s : next);
+        engine->wait(lock, dormant ? Clock::now() + 1s : next);
         dormant = false;
       });
     }
     lock.unlock();  // nobody else touches the crew of a broken pool
     board.disband();
+    engine.reset();
   }
 
   void break_down(const std::string& reason) {
     breakage = reason;
     board.abandon_jobs(reason);
-    engine.wake();
+    engine->wake();
     changed.notify_all();
   }
 
@@ -114,7 +116,7 @@ JobId Coordinator::open(JobSpec spec) {
   Service& pool = service();
   const std::lock_guard lock(pool.mutex);
   if (pool.breakage) throw PoolBroken(*pool.breakage);
-  if (std::exchange(pool.dormant, false)) pool.engine.wake();
+  if (std::exchange(pool.dormant, false)) pool.engine->wake();
   return pool.board.open(std::move(spec));
 }
 
@@ -161,7 +163,7 @@ std::optional<Outcome> Coordinator::await(JobId job, Index index, Duration patie
   if (pool.breakage || pool.board.interception != nullptr) return std::nullopt;
   Switchboard::Interception wanted{job, index, std::nullopt};
   pool.board.interception = &wanted;
-  pool.engine.set_polling(true);
+  pool.engine->set_polling(true);
   const TimePoint deadline = Clock::now() + patience;
   const auto poll = [&] { pool.guarded([&] { pool.board.poll(); }); };
   for (poll(); !wanted.outcome && !pool.breakage && Clock::now() < deadline; poll()) {
@@ -169,7 +171,7 @@ std::optional<Outcome> Coordinator::await(JobId job, Index index, Duration patie
     ::sched_yield();
     lock.lock();
   }
-  pool.guarded([&] { pool.engine.set_polling(false); });
+  pool.guarded([&] { pool.engine->set_polling(false); });
   poll();
   pool.board.interception = nullptr;
   return std::move(wanted.outcome);

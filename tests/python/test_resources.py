@@ -120,7 +120,6 @@ def test_a_closed_pool_leaves_no_descriptor_or_thread():
         before = holdings()
         with ff.Pool(2) as pool:
             print(pool.submit(abs, -1).result(), *pool.map(abs, [-2]), *pool.run(abs, [-3]).value)
-        del pool
         wait_until(lambda: holdings() == before)
     """
     assert printed_by(source) == ["1 2 3"]
