@@ -173,15 +173,19 @@ int print(std::string_view content) {
   return 0;
 }
 
+FlagLookup flags_of(const CLI::App& map) {
+  return [&map](Text flag) -> std::optional<bool> {
+    const CLI::Option* option = map.get_option_no_throw(flag);
+    if (option == nullptr) return std::nullopt;
+    return option->get_items_expected_min() > 0;
+  };
+}
+
 /// What CLI11 is to parse. For `map`, that leaves the command and its sources in `arguments`.
 std::vector<std::string> take_own_words(std::span<const std::string>& arguments, const CLI::App& map) {
   if (arguments.empty() || arguments.front() != "map") return {arguments.rbegin(), arguments.rend()};
   arguments = arguments.subspan(1);
-  std::vector<std::string> words = take_flags(arguments, [&map](Text flag) -> std::optional<bool> {
-    const CLI::Option* option = map.get_option_no_throw(flag);
-    if (option == nullptr) return std::nullopt;
-    return option->get_items_expected_min() > 0;
-  });
+  std::vector<std::string> words = take_flags(arguments, flags_of(map));
   std::reverse(words.begin(), words.end());
   words.emplace_back("map");
   return words;
@@ -202,6 +206,7 @@ int run_command_line(std::span<const std::string> arguments) {
   status.footer("Example:\n  fanfold status run --json");
   app.footer(main_footer);
 
+  const std::span<const std::string> all = arguments;
   try {
     app.parse(take_own_words(arguments, map));
   } catch (const CLI::CallForHelp&) {
@@ -214,6 +219,7 @@ int run_command_line(std::span<const std::string> arguments) {
   if (status.parsed()) return print((as_json ? status_json : status_text)(read_status(folder)));
   if (!map.parsed()) throw InvalidInput("give a subcommand, map or status: see `fanfold --help`");
   read_operands(arguments, request);
+  request.warnings = misplaced_flags(all.first(all.size() - arguments.size()), arguments, flags_of(map));
   return run_map(std::move(request));
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "command/code_finder.hpp"
 #include "command/command_workload.hpp"
 #include "command/interrupt.hpp"
 #include "command/map_observer.hpp"
@@ -16,6 +17,7 @@
 #include "command/words.hpp"
 #include "map/coordinator.hpp"
 #include "map/pool_spec.hpp"
+#include "map/working_directory.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -67,7 +69,12 @@ RunSpec run_spec(const MapRequest& request, const Tasks& tasks, const CommandSpe
   if (run.run_dir.empty()) return run;
   std::vector<Ingredient>& ingredients = run.identity.ingredients;
   ingredients = {{"the command", request.command, true, true},
-                 {"the task file's header", joined(tasks.columns, ","), false, true}};
+                 {"the task file's header", joined(tasks.columns, ","), false, true},
+                 {.name = "the working directory",
+                  .value = current_directory(),
+                  .forceable = true,
+                  .readable = true,
+                  .advisory = true}};
   for (Ingredient& code : code_ingredients(request.command, spec.command, spec.shell)) {
     ingredients.push_back(std::move(code));
   }
@@ -147,6 +154,7 @@ int failure_status(const MapRequest& request, const RunReport& report, const Map
 }
 
 int run_to_the_end(MapRequest& request, Console& console) {
+  for (const std::string& warning : request.warnings) console.say("warning: " + warning);
   check_run(request.run);
   use_standard_input(request, console);
   check_output_paths(request);

@@ -40,6 +40,8 @@ struct MapRequest {
   bool progress = false;
   std::optional<std::string> job_log;
   std::vector<std::string> result_files;
+  /// About the command line.
+  std::vector<std::string> warnings;
 
   bool folds() const { return run.fold.kind != FoldKind::none; }
 };

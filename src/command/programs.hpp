@@ -1,19 +1,13 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include <string_view>
 
 #include "command/command_template.hpp"
 #include "command/shell.hpp"
-#include "journal/identity.hpp"
 
 namespace fanfold::detail {
 
 /// Throws `InvalidInput` if the command starts with a name that the shell will not find.
 void check_first_program(std::string_view typed, const CommandTemplate& command, const Shell& shell);
-
-/// The code that a command names: programs, interpreters' scripts, and the exported functions that it calls.
-std::vector<Ingredient> code_ingredients(std::string_view typed, const CommandTemplate& command,
-                                         const Shell& shell);
 
 }  // namespace fanfold::detail

@@ -17,6 +17,8 @@ struct Ingredient {
   bool forceable = false;
   /// Whether a message may show the value: false for a digest.
   bool readable = false;
+  /// Whether a change only draws a warning. This is not stored.
+  bool advisory = false;
 };
 
 struct RunIdentity {

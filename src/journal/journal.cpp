@@ -61,7 +61,7 @@ struct Journal::State {
         lease(folder),
         database(find_or_create_journal(folder, identity, lease), lease),
         record(checked_record(database)),
-        record_is_stale(check_same_run(folder, record, identity)),
+        record_is_stale(check_same_run(folder, record, identity, warnings)),
         files(folder),
         mark_table(database, record.salt),
         piece_table(database, files, record.salt),
@@ -85,6 +85,7 @@ struct Journal::State {
   Lease lease;
   Database database;
   RunRecord record;
+  std::vector<std::string> warnings;
   bool record_is_stale;
   ValueFiles files;
   MarkTable mark_table;
@@ -96,7 +97,6 @@ struct Journal::State {
   std::vector<InputMark> marks;
   std::vector<Range> finished;
   std::string opening_annotation;
-  std::vector<std::string> warnings;
 };
 
 void Journal::State::verify_and_repair() {

@@ -14,6 +14,7 @@ constexpr std::size_t most_shown = 100;
 struct Change {
   std::string description;
   bool forceable = false;
+  bool advisory = false;
 };
 
 /// " from 'a' to 'b'". Of long values it shows the part where they begin to differ.
@@ -30,7 +31,7 @@ std::string from_to(std::string_view before, std::string_view after) {
 
 Change changed(const Ingredient& before, const Ingredient& after) {
   const std::string values = before.readable && after.readable ? from_to(before.value, after.value) : "";
-  return {text("{} changed{}", after.name, values), before.forceable && after.forceable};
+  return {text("{} changed{}", after.name, values), before.forceable && after.forceable, after.advisory};
 }
 
 Change one_sided(const Ingredient& ingredient, std::string_view what) {
@@ -46,7 +47,7 @@ std::vector<Change> changes_between(const RunRecord& stored, const RunIdentity& 
   for (const Ingredient& ingredient : given.ingredients) {
     const auto before = unmatched.extract(ingredient.name);
     if (before.empty()) {
-      changes.push_back(one_sided(ingredient, "is new"));
+      if (!ingredient.advisory) changes.push_back(one_sided(ingredient, "is new"));
     } else if (before.mapped()->value != ingredient.value) {
       changes.push_back(changed(*before.mapped(), ingredient));
     }
@@ -66,9 +67,16 @@ std::string_view what_force_does(std::size_t forceable, std::size_t all) {
 
 }  // namespace
 
-bool check_same_run(const std::string& folder, const RunRecord& stored, const RunIdentity& given) {
-  const std::vector<Change> changes = changes_between(stored, given);
+bool check_same_run(const std::string& folder, const RunRecord& stored, const RunIdentity& given,
+                    std::vector<std::string>& warnings) {
+  std::vector<Change> changes = changes_between(stored, given);
   if (changes.empty()) return false;
+  for (const Change& change : changes) {
+    if (change.advisory)
+      warnings.push_back(text("{} since the run in {} last ran", change.description, folder));
+  }
+  std::erase_if(changes, [](const Change& change) { return change.advisory; });
+  if (changes.empty()) return true;
   const auto forceable = static_cast<std::size_t>(std::ranges::count_if(changes, &Change::forceable));
   if (given.force && forceable == changes.size()) return true;
 

@@ -51,7 +51,7 @@ void write_run_record(Database& database, const RunRecord& record) {
 
   Statement insert(database, "INSERT INTO ingredients VALUES (?, ?, ?, ?, ?, ?)");
   for (std::uint64_t position = 0; position < count; ++position) {
-    const auto& [name, value, forceable, readable] = record.ingredients[position];
+    const auto& [name, value, forceable, readable, advisory] = record.ingredients[position];
     insert.run(position, name, value, forceable, readable,
                row_checksum(record.salt, Table::ingredients, position, name, value, forceable, readable));
   }
