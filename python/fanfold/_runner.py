@@ -48,6 +48,8 @@ def main() -> None:
 def start(setup: tuple[list[str], bytes, Package | None]) -> None:
     sys.argv, directory, package = setup
     os.environ.pop("FANFOLD_KEEPER_OF", None)  # the core has unset it, but this copy is older
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # or a crash would take the task's last lines with it
     np.random.seed()  # a fork would share the keeper's stream
     if package is None:
         return

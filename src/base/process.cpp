@@ -40,13 +40,17 @@ std::vector<pid_t> numbered_entries(const std::string& folder) {
   return numbers;
 }
 
-pid_t parent_of(pid_t process) {
-  const std::string stat = read_if_there(text("/proc/{}/stat", process));
-  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
+struct Standing {
   char state = 0;
   pid_t parent = 0;
-  fields >> state >> parent;
-  return parent;
+};
+
+Standing standing_of(pid_t process) {
+  const std::string stat = read_if_there(text("/proc/{}/stat", process));
+  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
+  Standing standing;
+  fields >> standing.state >> standing.parent;
+  return standing;
 }
 
 unsigned within_quota(unsigned cores, const std::string& quota_and_period) {
@@ -94,12 +98,16 @@ std::string describe_exit(int wait_status) {
   return text("was killed by signal {}", signal);
 }
 
+std::vector<pid_t> all_processes() { return numbered_entries("/proc"); }
+
+bool is_stopped(pid_t process) { return standing_of(process).state == 'T'; }
+
 std::vector<pid_t> children_of(pid_t parent) {
   std::vector<pid_t> children;
   static const bool kernel_lists_children = ::access("/proc/thread-self/children", R_OK) == 0;
   if (!kernel_lists_children) {
-    for (const pid_t process : numbered_entries("/proc")) {
-      if (parent_of(process) == parent) children.push_back(process);
+    for (const pid_t process : all_processes()) {
+      if (standing_of(process).parent == parent) children.push_back(process);
     }
     return children;
   }

@@ -15,6 +15,11 @@ unsigned usable_cores();
 /// "exited with status 3" or "was killed by signal 11 (SIGSEGV)", from a status of `waitpid`.
 std::string describe_exit(int wait_status);
 
+std::vector<pid_t> all_processes();
+
+/// By a signal, such as that of Ctrl-Z.
+bool is_stopped(pid_t process);
+
 std::vector<pid_t> children_of(pid_t parent);
 
 /// Kills a process and every descendant, whatever their process groups.

@@ -18,6 +18,8 @@ namespace fanfold::detail {
 namespace {
 
 constexpr Duration time_to_clean_up = 500ms;
+// A wait that takes longer was suspended, and the command with it.
+constexpr Duration longest_observation = 100ms;
 
 struct Launch {
   const char* path;
@@ -91,6 +93,16 @@ class Child {
     }
   }
 
+  /// False if the limit came first. Time spent suspended does not count.
+  bool collect_within(Duration limit) {
+    for (Duration left = limit; left > Duration{};) {
+      const TimePoint start = Clock::now();
+      if (collect_until_exit(start + std::min(left, longest_observation / 2))) return true;
+      left -= std::min(Clock::now() - start, longest_observation);
+    }
+    return false;
+  }
+
   void end_tree() {
     // Listed first, since those that left the group cannot be found once their parents are gone.
     std::vector<pid_t> tree{pid_};
@@ -101,7 +113,7 @@ class Child {
     for (const pid_t process : tree) {
       if (::getpgid(process) != pid_) ::kill(process, SIGTERM);
     }
-    collect_until_exit(Clock::now() + time_to_clean_up);
+    collect_within(time_to_clean_up);
     for (const pid_t process : tree) kill_tree(process);
     ::kill(-pid_, SIGKILL);
     collect_until_exit(std::nullopt);
@@ -137,7 +149,7 @@ Finished spawn_and_wait(const Invocation& invocation, std::optional<Duration> li
                         std::atomic<pid_t>& process_group) {
   Child child(process_group);
   if (const int error = child.start(invocation)) return {.start_error = error};
-  const bool in_time = child.collect_until_exit(limit ? std::optional(Clock::now() + *limit) : std::nullopt);
+  const bool in_time = limit ? child.collect_within(*limit) : child.collect_until_exit(std::nullopt);
   if (!in_time) child.end_tree();
   return child.finish(!in_time);
 }

@@ -11,7 +11,7 @@ namespace {
 constexpr Duration overdue_task = 20ms;
 constexpr Duration overdue_batch = 150ms;
 // A longer gap between two looks means that this process did not run, and perhaps the task did not either.
-constexpr Duration longest_observation = 500ms;
+constexpr Duration longest_observation = 100ms;
 
 }  // namespace
 

@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio_ext.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -18,15 +21,17 @@
 #include "base/shared_memory.hpp"
 #include "base/socket.hpp"
 #include "map/keeper_protocol.hpp"
+#include "map/lineage.hpp"
 #include "map/runner.hpp"
 #include "map/slate.hpp"
+#include "map/suspension.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 constexpr Duration time_to_exit = 2s;
-// A fork of the coordinator may hold the socket open after its death, so the keeper also looks at its parent.
-constexpr int parent_check_ms = 500;
+// The socket does not show that the coordinator is suspended, nor that it is dead while a fork of it lives.
+constexpr int parent_check_ms = 100;
 
 // The terminal's signals then reach the coordinator alone, and a task that asks it for input fails at once
 // instead of being stopped.
@@ -77,6 +82,7 @@ class Keeper {
     while (::getppid() == coordinator_) {
       std::array<pollfd, 2> watched{{{socket_, POLLIN, 0}, {signals_.get(), POLLIN, 0}}};
       ::poll(watched.data(), watched.size(), parent_check_ms);
+      suspension_.follow(coordinator_);
       reap();
       KeeperRequest request;
       std::deque<Fd> files;
@@ -113,6 +119,7 @@ class Keeper {
   };
 
   std::optional<NewRunner> start(const KeeperRequest& request, std::deque<Fd>& files) {
+    family_ = request.family;
     Mapping slate = Mapping::shared(files.at(1).get(), sizeof(Slate));
     const pid_t child = workload_.fork();
     if (child == 0) return NewRunner{request, std::move(files.at(0)), std::move(slate)};
@@ -135,11 +142,29 @@ class Keeper {
     while (::read(signals_.get(), &signal, sizeof signal) > 0) {
     }
     int status = 0;
+    bool lost_stray = false;
     for (pid_t process = 0; (process = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       const auto child = children_.extract(process);
-      if (!child) continue;
+      if (!child) {
+        lost_stray = true;
+        continue;
+      }
+      has_lost_runner_ = true;
+      kill_strays();
       kill_groups_of(child.mapped().slate.as<Slate>());
       tell({KeeperNews::Kind::ended, child.mapped().runner, status});
+    }
+    if (lost_stray && has_lost_runner_) kill_strays();  // it may have left children of its own
+  }
+
+  // Of the orphans that this process has adopted, those of living runners may still be wanted.
+  void kill_strays() const {
+    for (const pid_t process : children_of(::getpid())) {
+      if (children_.contains(process)) continue;
+      const std::optional<Lineage> lineage = lineage_of(process);
+      if (!lineage || lineage->family != family_) continue;
+      const auto is_ancestor = [&](const auto& entry) { return entry.second.runner == lineage->runner; };
+      if (std::none_of(children_.begin(), children_.end(), is_ancestor)) kill_tree(process);
     }
   }
 
@@ -161,13 +186,24 @@ class Keeper {
   Fd signals_;
   pid_t coordinator_;
   std::map<pid_t, Child> children_;
+  std::uint32_t family_ = 0;
+  bool has_lost_runner_ = false;
+  Suspension suspension_;
 };
+
+// Otherwise a crash would take the task's last lines with it. An unbuffered stream has a buffer of one byte.
+void flush_each_line() {
+  static std::array<char, BUFSIZ> buffer;
+  if (::__fbufsize(stdout) != 1) std::setvbuf(stdout, buffer.data(), _IOLBF, buffer.size());
+}
 
 void become_runner(Workload& workload, NewRunner runner, pid_t keeper) {
   ::setpgid(0, 0);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != keeper) ::_exit(EXIT_FAILURE);
   set_blocked_signals(false);
+  found_lineage({runner.request.family, runner.request.runner});
+  flush_each_line();
   auto& slate = runner.slate.as<Slate>();
   slate.process = ::getpid();
   try {

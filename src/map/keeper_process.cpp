@@ -15,6 +15,7 @@
 #include "base/socket.hpp"
 #include "base/text.hpp"
 #include "map/keeper.hpp"
+#include "map/lineage.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -88,7 +89,7 @@ pid_t start(const ExecutedKeeper& keeper, Fd& /*ours*/, Fd theirs, unsigned thre
 
 }  // namespace
 
-KeeperProcess::KeeperProcess(const PoolSpec& spec, unsigned threads) {
+KeeperProcess::KeeperProcess(const PoolSpec& spec, unsigned threads) : family_(fresh_family()) {
   std::pair<Fd, Fd> ends = socket_pair();
   process_ = std::visit(
       [&](const auto& keeper) { return start(keeper, ends.first, std::move(ends.second), threads); },
@@ -109,7 +110,8 @@ KeeperProcess::~KeeperProcess() {
   kill();
 }
 
-bool KeeperProcess::ask(const KeeperRequest& request, std::span<const int> files) {
+bool KeeperProcess::ask(KeeperRequest request, std::span<const int> files) {
+  request.family = family_;
   return send_datagram(socket(), std::as_bytes(std::span(&request, 1)), files, Waiting::no);
 }
 
@@ -132,6 +134,7 @@ std::string KeeperProcess::kill() {
     while (::waitpid(process, &status, 0) < 0 && errno == EINTR) {
     }
   }
+  if (status != 0) kill_family(family_);  // it had no time to, and its orphans have gone to init
   return describe_exit(status);
 }
 

@@ -20,7 +20,7 @@ class KeeperProcess {
   /// Readable when there is news.
   int socket() const { return socket_.get(); }
   /// Never blocks. False if the keeper cannot take the request now.
-  bool ask(const KeeperRequest& request, std::span<const int> files = {});
+  bool ask(KeeperRequest request, std::span<const int> files = {});
   std::optional<KeeperNews> next_news();
   /// Whether `next_news` has found the keeper gone.
   bool is_gone() const { return gone_; }
@@ -28,6 +28,7 @@ class KeeperProcess {
   std::string kill();
 
  private:
+  std::uint32_t family_;
   Fd socket_;
   pid_t process_ = 0;
   bool gone_ = false;

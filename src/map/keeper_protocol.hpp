@@ -23,6 +23,8 @@ struct KeeperRequest {
   std::uint32_t runner = 0;
   std::uint64_t slot = 0;
   Duration liveness{};
+  /// Of the runner's `Lineage`.
+  std::uint32_t family = 0;
 };
 
 struct KeeperNews {

@@ -300,6 +300,19 @@ TEST(Run, RetriesWithTheSameSeedAndTimesOut) {
   EXPECT_EQ(done.failures.at(0).kind, FailureKind::timeout);
 }
 
+TEST(Run, KeepsTheLinesThatATaskPrintedBeforeItsCrash) {
+  const Function doomed = [](Index) -> double {
+    std::printf("last words\n");
+    ::raise(SIGKILL);
+    hang();
+  };
+  RunOptions options = on(1);
+  options.on_error = OnError::skip;
+  testing::internal::CaptureStdout();
+  run(doomed, Indices(1), options);
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "last words\nlast words\nlast words\n");
+}
+
 TEST(Run, AFailedMergeKeepsTheJournal) {
   const Folder folder;
   RunOptions options = on(2);

@@ -1,6 +1,7 @@
 """Runs the real `fanfold` on PATH, always with a deadline."""
 
 import contextlib
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -62,11 +63,30 @@ def lines_of(path):
     return Path(path).read_text().splitlines() if Path(path).exists() else []
 
 
-def is_running(pid):
+def state_of(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
     except (FileNotFoundError, ProcessLookupError):
-        return False
+        return "Z"
+
+
+def is_running(pid):
+    return state_of(pid) != "Z"
+
+
+def is_stopped(pid):
+    return state_of(pid) == "T"
+
+
+def suspend_and_continue(process, tasks, limit):
+    """Ctrl-Z, and `fg` once the tasks have stood still for longer than their time limit."""
+    process.send_signal(signal.SIGTSTP)
+    wait_until(lambda: all(map(is_stopped, tasks)))
+    end = time.monotonic() + limit
+    wait_until(lambda: time.monotonic() > end)
+    assert all(map(is_stopped, tasks))
+    process.send_signal(signal.SIGCONT)
+    wait_until(lambda: not any(map(is_stopped, tasks)))
 
 
 def write_program(name, content):

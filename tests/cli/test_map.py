@@ -11,10 +11,12 @@ from cli_support import (
     DEADLINE,
     fanfold_map,
     is_running,
+    is_stopped,
     lines_of,
     output_of,
     run,
     started,
+    suspend_and_continue,
     until_exists,
     wait_until,
     write_program,
@@ -164,6 +166,56 @@ def test_t11_no_descendant_or_shared_memory_outlives_the_map(ending):
         process.send_signal(ending)
         assert process.wait(DEADLINE) == (-ending if ending == signal.SIGKILL else 128 + ending)
         wait_until(lambda: not any(map(is_running, lines_of("pids"))))
+
+
+def test_ctrl_z_suspends_the_tasks_and_their_time_limit():
+    command = "mkfifo gate; setsid sleep 600 & printf '%s\\n' $! $$ >pids; read word <gate; echo $word"
+    with started("--timeout", "3", ":::", command, preexec_fn=os.setpgrp) as process:
+        wait_until(lambda: len(lines_of("pids")) == 2)
+        suspend_and_continue(process, lines_of("pids"), limit=3)
+        with open("gate", "r+b", buffering=0) as gate:
+            gate.write(b"through\n")
+            assert process.communicate(timeout=DEADLINE) == (b"through\n", b"")
+
+
+def test_tasks_end_with_a_map_that_is_killed_while_suspended():
+    with started(":::", "echo $$ >pid; exec sleep 600", preexec_fn=os.setpgrp) as process:
+        wait_until(lambda: lines_of("pid"))
+        (task,) = lines_of("pid")
+        process.send_signal(signal.SIGTSTP)
+        wait_until(lambda: is_stopped(task))
+    wait_until(lambda: not is_running(task))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "flag"),
+    [
+        ("echo {} --fold sum ::: 1", "--fold"),
+        ("echo --run-dir=run ::: 1", "--run-dir"),
+        ("echo ::: 1 --seed 5", "--seed"),
+        ("echo ::: 1 --fold=sum", "--fold"),
+    ],
+)
+def test_a_flag_after_the_command_draws_a_warning_and_is_passed_on(arguments, flag):
+    done = fanfold_map(*arguments.split())
+    assert done.returncode == 0 and flag in done.stdout
+    assert f"warning: {flag} " in done.stderr and "before the command" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["echo", "--seed", "5", "--threads", "2", "-k", ":::", "-j", "--help", "--other"],
+        ["echo", "--fold", "{}", ":::", "1"],
+        ["echo --fold sum", ":::", "1"],
+        ["--", "echo", "--fold", "sum", ":::", "1"],
+        ["--joblog", "log", "echo", "--joblog", "own", ":::", "1"],
+    ],
+    ids=" ".join,
+)
+def test_a_flag_that_is_plainly_the_commands_draws_no_warning(arguments):
+    done = fanfold_map(*arguments)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def hear_hangups():

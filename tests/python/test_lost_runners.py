@@ -8,7 +8,17 @@ import subprocess
 import numpy as np
 import pytest
 from cli_support import DEADLINE, is_running, lines_of, wait_until
-from python_support import closed_gate, die, first_time, gated, note, noted_pid, numbers_in, wait_for
+from python_support import (
+    closed_gate,
+    die,
+    first_time,
+    gated,
+    note,
+    noted_pid,
+    numbers_in,
+    printed_by,
+    wait_for,
+)
 
 import fanfold as ff
 
@@ -123,3 +133,51 @@ def test_future_of_a_task_that_always_crashes(pool):
         pool.submit(task).result(DEADLINE)
     assert len(lines_of("runs")) == 3
     assert pool.submit(abs, -1).result(DEADLINE) == 1
+
+
+def test_lines_that_a_task_printed_outlive_its_crash(monkeypatch):
+    source = """
+        import ctypes
+        from python_support import die
+
+        def task(_):
+            print("from Python")
+            ctypes.CDLL(None).puts(b"from C")
+            die()
+
+        ff.run(task, [0], workers=1, on_error="skip")
+    """
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    assert printed_by(source) == ["from Python", "from C"] * 3
+
+
+def start_strays(path):
+    """One in a session of its own, and one that has also lost its parent and its environment."""
+    note(path, subprocess.Popen(["sleep", "600"], start_new_session=True).pid)
+    subprocess.run(["env", "-i", "sh", "-c", f"sleep 600 & echo $! >> {path}"], start_new_session=True)
+
+
+@pytest.mark.parametrize("ending", ["crash", "timeout", "keeper"])
+def test_strays_end_with_their_runner_while_the_pool_lives(ending):
+    def task(_):
+        if not first_time("once"):
+            return
+        start_strays("strays")
+        if ending != "timeout":
+            os.kill(os.getppid() if ending == "keeper" else os.getpid(), signal.SIGKILL)
+        wait_for("never")
+
+    with ff.Pool(1) as pool:
+        pool.run(task, [0], timeout=2 if ending == "timeout" else None, tries=2)
+        assert len(numbers_in("strays")) == 2
+        wait_until(lambda: not any(map(is_running, numbers_in("strays"))))
+
+
+def test_a_crash_spares_the_strays_of_other_runners():
+    with ff.Pool(2) as pool, closed_gate():
+        pool.submit(lambda: start_strays("spared") or gated())
+        noted_pid("started")
+        with pytest.raises(ff.TaskCrashed):
+            pool.submit(lambda: start_strays("strays") or die()).result(DEADLINE)
+        wait_until(lambda: not any(map(is_running, numbers_in("strays"))))
+        assert [is_running(pid) for pid in numbers_in("spared")] == [True, True]

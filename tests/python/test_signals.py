@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from cli_support import DEADLINE, is_running, lines_of, wait_until
+from cli_support import DEADLINE, is_running, lines_of, suspend_and_continue, wait_until
 from python_support import note, noted_pid, numbers_in, printed_by, started_script
 
 FAMILY = """
@@ -78,3 +78,18 @@ def test_ctrl_c_saves_and_raises_with_the_run():
     note("gate")
     assert printed_by(source) == ["complete 200 19900 1"]
     assert numbers_in("runs") == list(range(100, 200))
+
+
+def test_ctrl_z_suspends_the_tasks_and_their_time_limit():
+    source = """
+        import os
+        from python_support import gated
+
+        os.setpgrp()  # as a shell does for a job
+        print(ff.run(gated, [7], workers=1, timeout=3).value)
+    """
+    with started_script(source) as coordinator:
+        suspend_and_continue(coordinator, [noted_pid("started")], limit=3)
+        note("gate")
+        assert coordinator.communicate(timeout=DEADLINE) == ("[7]\n", "")
+    assert len(lines_of("started")) == 1
