@@ -5,6 +5,7 @@
 #include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "engine/choice.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -21,18 +22,10 @@ std::int64_t default_threads() {
   return std::max(given, 1L);
 }
 
-void check_engine(const std::string& engine) {
-  if (engine == "shm") return;
-  // The rest of a URL may hold a password.
-  const std::string name = engine.substr(0, engine.find(':'));
-  throw InvalidInput(
-      text("the engine {} is not available: this version of Fanfold has only shm", excerpt(name)));
-}
-
 }  // namespace
 
 PoolSize check_pool(const PoolSpec& spec) {
-  check_engine(spec.engine ? *spec.engine : setting("FANFOLD_ENGINE").value_or("shm"));
+  check_engine(spec.engine);
   if (spec.job && spec.job->empty()) throw InvalidInput("the job's name is empty");
   const unsigned threads = checked_count("threads", spec.threads ? *spec.threads : default_threads());
   return {checked_count("workers", spec.workers ? *spec.workers : std::max(1U, usable_cores() / threads)),

@@ -1,0 +1,18 @@
+#include "engine/choice.hpp"
+
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+
+namespace fanfold::detail {
+
+std::string check_engine(const std::optional<std::string>& given) {
+  std::string engine = given ? *given : setting("FANFOLD_ENGINE").value_or("shm");
+  if (engine == "shm") return engine;
+  // The rest of a URL may hold a password.
+  const std::string name = engine.substr(0, engine.find(':'));
+  throw InvalidInput(
+      text("the engine {} is not available: this version of Fanfold has only shm", excerpt(name)));
+}
+
+}  // namespace fanfold::detail
