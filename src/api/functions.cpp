@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <iostream>
 #include <mutex>
 
 #include "base/text.hpp"
@@ -55,6 +56,7 @@ class FunctionProgram final : public Program {
   }
   Value merge(const Value& left, const Value& right) override { return merge_(List{{left, right}, true}); }
   void end_batch() override {
+    std::cout.flush();  // after sync_with_stdio(false) it has a buffer of its own
     std::fflush(stdout);
     forget_directory();
   }

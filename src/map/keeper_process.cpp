@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <iostream>
 
 #include "base/process.hpp"
 #include "base/socket.hpp"
@@ -36,7 +37,9 @@ void cap_threads_of_fork(unsigned threads) {
 
 pid_t start(const ForkedKeeper& keeper, Fd& ours, Fd theirs, unsigned threads) {
   const pid_t coordinator = ::getpid();
-  std::fflush(nullptr);  // or each runner would print the caller's buffered output again
+  // Or each runner would print the caller's buffered output again.
+  std::cout.flush();
+  std::fflush(nullptr);
   const pid_t child = ::fork();
   if (child < 0) throw_errno("start a process");
   if (child > 0) return child;

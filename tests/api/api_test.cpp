@@ -7,6 +7,8 @@
 #include <cmath>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
+#include <iostream>
 #include <random>
 #include <set>
 #include <sstream>
@@ -311,6 +313,20 @@ TEST(Run, KeepsTheLinesThatATaskPrintedBeforeItsCrash) {
   testing::internal::CaptureStdout();
   run(doomed, Indices(1), options);
   EXPECT_EQ(testing::internal::GetCapturedStdout(), "last words\nlast words\nlast words\n");
+}
+
+TEST(Run, PrintsOnceWhatABufferedCoutHolds) {
+  const Folder folder;
+  std::filebuf file;
+  file.open(folder / "printed", std::ios::app);
+  std::streambuf* const usual = std::cout.rdbuf(&file);
+  std::cout << "caller,";
+  run(Function([](Index) { return (std::cout << "task,").good(); }), Indices(2), on(1));
+  std::cout.rdbuf(usual);
+  file.close();
+  std::string printed;
+  std::ifstream(folder / "printed") >> printed;
+  EXPECT_EQ(printed, "caller,task,task,");
 }
 
 TEST(Run, AFailedMergeKeepsTheJournal) {
