@@ -1,8 +1,12 @@
 """What makes two keys of a folded dict the same. It is part of the stored format."""
 
 import cmath
+import hashlib
+import io
 import numbers
+import pickle
 from fractions import Fraction
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -43,5 +47,26 @@ def _plain_number(number: Any) -> Any:
     return exact
 
 
+class _ContentPickler(pickle.Pickler):
+    """Writes the same for equal fields. It names a class, whose content may change as a runner uses it."""
+
+    def persistent_id(self, obj: Any) -> Any:
+        if isinstance(obj, type):
+            return f"class {obj.__module__}.{obj.__qualname__}"
+        if isinstance(obj, FunctionType):
+            return f"function {item_digest(obj)}"
+        if isinstance(obj, (set, frozenset)):
+            return sorted(map(content_digest, obj))
+        twin = plain_twin(obj)
+        return twin if type(twin) in (str, bytes, int, float, complex, tuple, Fraction) else None
+
+
 def content_digest(key: object) -> bytes:
-    return item_digest(key).to_bytes(8, "little")
+    stream = io.BytesIO()
+    pickler = _ContentPickler(stream, protocol=4)
+    pickler.fast = True  # no memo, so that it does not matter which fields are one object
+    try:
+        pickler.dump(key)
+    except Exception:  # it refers to itself, or only cloudpickle can write it
+        return item_digest(key).to_bytes(16, "little")
+    return hashlib.sha256(stream.getvalue()).digest()[:16]

@@ -44,9 +44,11 @@ Value to_key(nb::handle key) {
     for (const nb::handle item : key) tuple.items.push_back(to_key(item));
     return tuple;
   }
-  if (std::string_view(Py_TYPE(key.ptr())->tp_name).starts_with("numpy.")) {
-    // NumPy's scalars are common keys, and too dear to pickle for each task.
-    if (std::optional<Value> scalar = to_scalar(plain_twin(key))) return std::move(*scalar);
+  // NumPy's scalars are common keys, and too dear to pickle for each task.
+  if (const std::string_view type = Py_TYPE(key.ptr())->tp_name; type.starts_with("numpy.")) {
+    const bool is_integer = type.starts_with("numpy.int") || type.starts_with("numpy.uint");
+    const nb::object twin = is_integer ? checked(PyNumber_Index(key.ptr())) : plain_twin(key);
+    if (std::optional<Value> scalar = to_scalar(twin)) return std::move(*scalar);
   }
   Opaque opaque = to_pickle(key);
   opaque.parts.push_back(Blob::copy(detail::bytes_of(identity_of_object(key))));  // unpickling passes it over

@@ -10,6 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from python_support import printed_by
 
 import fanfold as ff
 
@@ -27,8 +28,12 @@ class Colour(enum.Enum):
 
 @dataclasses.dataclass(frozen=True)
 class Pair:
-    first: str
-    second: str
+    first: object
+    second: object
+
+
+class Node:
+    pass
 
 
 WORD = "".join(["ga", "uge"])
@@ -51,6 +56,8 @@ EQUAL = [
     [frozenset([0, 8]), frozenset([8, 0]), frozenset([8.0, np.int64(0)])],
     [("a", frozenset([0, 8])), ("a", frozenset([8, 0]))],
     [Pair(WORD, WORD), Pair(WORD, "gauge")],
+    [Pair("a", 1), Pair(np.str_("a"), 1.0)],
+    [Pair(frozenset([0, 8]), (1, 2)), Pair(frozenset([8, 0]), Site(1, 2))],
     [Colour.RED, Colour.RED],
     ["\udcff", np.str_("\udcff")],
 ]
@@ -66,6 +73,8 @@ UNEQUAL = [
     [(0, 8), frozenset([0, 8])],
     [frozenset([0, 8]), frozenset([0, 9])],
     [Colour.RED, Colour.BLUE],
+    [Pair(1, 2), Pair(2, 1)],
+    [Pair(1j, None), Pair(2j, None)],
     [datetime.date(2000, 1, 1), datetime.date(2000, 1, 2)],
     [np.datetime64(1, "ns"), 1],
 ]
@@ -95,3 +104,30 @@ def test_target_names_a_key_by_an_equal_one(pool):
     results = [{np.str_("x"): x % 2, 2.0: x, 1.5: x % 3} for x in range(200)]
     run = pool.run(dict, results, fold=ff.Mean(), until_stderr={"x": 0.1, 2: math.inf, 1.5: 0.1})
     assert (run.done, run.stop_reason) == (104, "target_reached")
+
+
+def test_key_of_a_scripts_class_matches_across_runners_and_resumes():
+    source = """
+        import enum, sys
+
+        class Mode(enum.Flag):
+            A, B, C, D = 1, 2, 4, 8
+
+        def task(x):
+            Mode(x)  # the class keeps each new combination
+            return {Mode.A: 1, Mode.B: x}
+
+        total = ff.run(task, range(int(sys.argv[1])), workers=2, fold=ff.Sum(), run_dir="run").value
+        print(total[Mode.A], total[Mode.B])
+    """
+    assert printed_by(source, 8) == ["8 28"]
+    assert printed_by(source, 16) == ["16 120"]
+
+
+def test_key_that_refers_to_itself(pool):
+    def task(_):
+        key = Node()
+        key.next = key
+        return {key: 1}
+
+    assert list(pool.run(task, range(3), fold=ff.Sum()).value.values()) == [3]
