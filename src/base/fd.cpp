@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
 #include <system_error>
 
 #include "base/text.hpp"
@@ -40,6 +41,12 @@ Fd checked_fd(int descriptor, std::string_view action) {
   if (descriptor <= STDERR_FILENO) owned.reset(::fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
   if (!owned) throw_errno(action);
   return owned;
+}
+
+std::pair<Fd, Fd> make_pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("make a pipe");
+  return {checked_fd(ends[0], "make a pipe"), checked_fd(ends[1], "make a pipe")};
 }
 
 void write_all(int descriptor, ByteView content, std::string_view action) {

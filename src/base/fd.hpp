@@ -42,6 +42,9 @@ std::string describe_errno(int code);
 /// above 2, where a program with a closed standard stream cannot print into it.
 Fd checked_fd(int descriptor, std::string_view action);
 
+/// The end to read, then the end to write.
+std::pair<Fd, Fd> make_pipe();
+
 /// `action` completes "cannot ..." in the error.
 void write_all(int descriptor, ByteView content, std::string_view action);
 

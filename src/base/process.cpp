@@ -2,8 +2,10 @@
 
 #include <cxxabi.h>
 #include <dirent.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -126,6 +128,44 @@ void kill_tree(pid_t root) {
     for (const pid_t child : children_of(tree[next])) tree.push_back(child);
   }
   for (const pid_t process : tree) ::kill(process, SIGKILL);
+}
+
+std::vector<pid_t> tree_of(pid_t root) {
+  std::vector<pid_t> tree{root};
+  for (std::size_t next = 0; next < tree.size(); ++next) {
+    for (const pid_t child : children_of(tree[next])) tree.push_back(child);
+  }
+  return tree;
+}
+
+void end_descendants(std::span<const pid_t> spared) {
+  // The orphans of the killed become this process's children in turn.
+  while (true) {
+    while (::waitpid(-1, nullptr, WNOHANG) > 0) {
+    }
+    std::vector<pid_t> children = children_of(::getpid());
+    for (const pid_t child : spared) std::erase(children, child);
+    if (children.empty()) return;
+    for (const pid_t child : children) kill_tree(child);
+    ::poll(nullptr, 0, 1);
+  }
+}
+
+void set_blocked_signals(bool all) {
+  sigset_t signals;
+  all ? ::sigfillset(&signals) : ::sigemptyset(&signals);
+  ::sigprocmask(SIG_SETMASK, &signals, nullptr);
+}
+
+Fd child_signals() {
+  struct sigaction action {};
+  action.sa_handler = SIG_DFL;
+  action.sa_flags = SA_NOCLDSTOP;
+  ::sigaction(SIGCHLD, &action, nullptr);
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::sigaddset(&signals, SIGCHLD);
+  return checked_fd(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch child processes");
 }
 
 namespace {

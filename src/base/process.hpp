@@ -3,9 +3,12 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <span>
 #include <string>
 #include <thread>
 #include <vector>
+
+#include "base/fd.hpp"
 
 namespace fanfold::detail {
 
@@ -24,6 +27,18 @@ std::vector<pid_t> children_of(pid_t parent);
 
 /// Kills a process and every descendant, whatever their process groups.
 void kill_tree(pid_t root);
+
+/// A process and its descendants, parents first.
+std::vector<pid_t> tree_of(pid_t root);
+
+/// For a subreaper: kills and reaps all its descendants, but for the children in `spared` and theirs.
+void end_descendants(std::span<const pid_t> spared = {});
+
+/// Blocks all signals, or none.
+void set_blocked_signals(bool all);
+
+/// A descriptor that reads SIGCHLD, which the caller must have blocked. A child that stops raises none.
+Fd child_signals();
 
 /// Changes in a forked child, so that an object can tell cheaply that it was inherited.
 unsigned fork_generation();

@@ -1,11 +1,17 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 
 #include "base/clock.hpp"
 
 namespace fanfold::detail {
+
+/// The variables that cap the threads of OpenMP, BLAS and their kin.
+inline constexpr std::array thread_variables = {
+    "OMP_NUM_THREADS",   "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",       "BLIS_NUM_THREADS",
+    "NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS",  "VECLIB_MAXIMUM_THREADS"};
 
 /// An environment variable. An empty one counts as unset.
 std::optional<std::string> setting(const char* name);

@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <array>
+#include <tuple>
 
 #include "base/files.hpp"
 
@@ -15,12 +15,7 @@ constexpr std::size_t most_in_memory = 1U << 20U;
 
 }  // namespace
 
-Capture::Capture() {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("make a pipe");
-  read_end_ = checked_fd(ends[0], "make a pipe");
-  write_end_ = checked_fd(ends[1], "make a pipe");
-}
+Capture::Capture() { std::tie(read_end_, write_end_) = make_pipe(); }
 
 void Capture::collect() {
   int waiting = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/program.hpp"
 #include "base/text.hpp"
 #include "command/words.hpp"
 #include "fanfold/error.hpp"
@@ -32,8 +33,6 @@ void check_accepted(const std::string& value, Hole::Accepts accepts) {
              excerpt(value)));
   }
 }
-
-std::string in_single_quotes(std::string_view value) { return "'" + replaced(value, '\'', R"('"'"')") + "'"; }
 
 // Closes the open quotes around a quoted word, so that one way of quoting serves everywhere.
 std::string set_within(Quotes quotes, const std::string& word) {

@@ -22,8 +22,6 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr int signal_status(int signal) { return 128 + signal; }
-
 void use_standard_input(MapRequest& request, Console& console) {
   TaskOptions& tasks = request.tasks;
   if (tasks.count || tasks.task_file || !tasks.inputs.empty()) return;

@@ -1,10 +1,7 @@
 #include "command/programs.hpp"
 
-#include <unistd.h>
-
-#include "base/text.hpp"
+#include "base/program.hpp"
 #include "command/words.hpp"
-#include "fanfold/error.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -26,13 +23,7 @@ void check_first_program(std::string_view typed, const CommandTemplate& command,
   const std::size_t next = typed.find_first_not_of(" \t", first.size());
   if (next != std::string_view::npos && is_one_of(typed[next], "(<>")) return;
   const std::optional<std::string> name = fixed_word(first);
-  if (!name || shell.defines(*name) || find_program(*name)) return;
-
-  const bool is_path = name->find('/') != std::string::npos;
-  const bool exists = ::access(name->c_str(), F_OK) == 0;
-  std::string cause = is_path ? "there is no such file" : "there is no such command on PATH";
-  if (exists) cause = is_path ? "it is not an executable file (try chmod +x)" : cause + "; try ./" + *name;
-  throw InvalidInput(text("cannot run {}: {}", excerpt(*name, 200), cause));
+  if (name && !shell.defines(*name) && !find_program(*name)) refuse_program(*name);
 }
 
 }  // namespace fanfold::detail

@@ -1,6 +1,5 @@
 #include "command/shell.hpp"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,11 +16,6 @@ constexpr std::string_view keywords_and_builtins =
     "fg fi for function getopts hash help history if in jobs kill let local logout mapfile popd printf "
     "pushd pwd read readarray readonly return select set shift shopt source suspend test then time times "
     "trap true type typeset ulimit umask unalias unset until wait while";
-
-bool is_executable_file(const std::string& path) {
-  struct stat status {};
-  return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && ::access(path.c_str(), X_OK) == 0;
-}
 
 bool is_ordinary(char character) {
   return is_name_character(character) || is_one_of(character, "+,-./:=@%") ||
@@ -65,20 +59,6 @@ std::optional<std::vector<std::string>> plain_words(std::string_view line) {
     line.remove_prefix(1);
   }
   return words;
-}
-
-std::optional<std::string> find_program(const std::string& name) {
-  if (name.find('/') != std::string::npos) {
-    return is_executable_file(name) ? std::optional(name) : std::nullopt;
-  }
-  const std::string folders = setting("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
-  for (std::size_t start = 0; start <= folders.size();) {
-    const std::size_t end = std::min(folders.find(':', start), folders.size());
-    std::string path = (end == start ? "." : folders.substr(start, end - start)) + "/" + name;
-    if (is_executable_file(path)) return path;
-    start = end + 1;
-  }
-  return std::nullopt;
 }
 
 std::map<std::string, std::string> exported_functions() {

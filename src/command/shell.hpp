@@ -5,21 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "base/program.hpp"
 #include "command/script.hpp"
 
 namespace fanfold::detail {
 
-/// What `execve` takes.
-struct Invocation {
-  std::string path;
-  std::vector<std::string> arguments;
-};
-
 /// The words of a line that has no shell syntax beyond blanks and plain quotes.
 std::optional<std::vector<std::string>> plain_words(std::string_view line);
-
-/// The executable file that a command name means, on PATH unless the name has a slash.
-std::optional<std::string> find_program(const std::string& name);
 
 /// The bash functions in the environment, by name.
 std::map<std::string, std::string> exported_functions();

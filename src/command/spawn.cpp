@@ -1,9 +1,6 @@
 #include "command/spawn.hpp"
 
 #include <poll.h>
-#include <sched.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,28 +18,6 @@ constexpr Duration time_to_clean_up = 500ms;
 // A wait that takes longer was suspended, and the command with it.
 constexpr Duration longest_observation = 100ms;
 
-struct Launch {
-  const char* path;
-  char* const* arguments;
-  int output;
-  int errors;
-  pid_t parent;
-  int error = 0;
-};
-
-// Runs in the parent's memory while the parent waits, on a stack that the sanitizer does not know.
-__attribute__((no_sanitize("address", "undefined"))) int become_command(void* argument) {
-  auto* launch = static_cast<Launch*>(argument);
-  ::setpgid(0, 0);
-  ::syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
-  if (::getppid() != launch->parent) return 127;
-  ::dup2(launch->output, STDOUT_FILENO);
-  ::dup2(launch->errors, STDERR_FILENO);
-  ::execve(launch->path, launch->arguments, environ);
-  launch->error = errno;
-  return 127;
-}
-
 class Child {
  public:
   explicit Child(std::atomic<pid_t>& process_group) : process_group_(process_group) {}
@@ -57,24 +32,13 @@ class Child {
 
   /// Returns the errno of `execve`, or 0.
   int start(const Invocation& invocation) {
-    std::vector<char*> arguments;
-    arguments.reserve(invocation.arguments.size() + 1);
-    for (const std::string& argument : invocation.arguments) {
-      arguments.push_back(const_cast<char*>(argument.c_str()));
-    }
-    arguments.push_back(nullptr);
-    Launch launch{invocation.path.c_str(), arguments.data(), output_.write_end(), errors_.write_end(),
-                  ::getpid()};
-    alignas(16) std::array<std::byte, 32U << 10U> stack;
-    int exit_notice = -1;
-    pid_ = ::clone(become_command, stack.data() + stack.size(),
-                   CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &launch, &exit_notice);
-    if (pid_ < 0) throw_errno("start a command");
-    process_group_ = pid_;
-    exit_notice_.reset(exit_notice);
+    StartedChild started =
+        start_program(invocation, {.output = output_.write_end(), .errors = errors_.write_end()});
+    process_group_ = pid_ = started.pid;
+    exit_notice_ = std::move(started.exit_notice);
     if (!exit_notice_) throw Error("running commands needs Linux 5.3 or later, for pidfd");
-    if (launch.error != 0) reap();
-    return launch.error;
+    if (started.error != 0) reap();
+    return started.error;
   }
 
   /// False if the deadline came first.
@@ -105,10 +69,7 @@ class Child {
 
   void end_tree() {
     // Listed first, since those that left the group cannot be found once their parents are gone.
-    std::vector<pid_t> tree{pid_};
-    for (std::size_t next = 0; next < tree.size(); ++next) {
-      for (const pid_t child : children_of(tree[next])) tree.push_back(child);
-    }
+    const std::vector<pid_t> tree = tree_of(pid_);
     ::kill(-pid_, SIGTERM);
     for (const pid_t process : tree) {
       if (::getpgid(process) != pid_) ::kill(process, SIGTERM);

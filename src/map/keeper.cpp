@@ -20,11 +20,11 @@
 #include "base/settings.hpp"
 #include "base/shared_memory.hpp"
 #include "base/socket.hpp"
+#include "base/suspension.hpp"
 #include "map/keeper_protocol.hpp"
 #include "map/lineage.hpp"
 #include "map/runner.hpp"
 #include "map/slate.hpp"
-#include "map/suspension.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -44,20 +44,6 @@ void leave_terminal() {
   }
   ::dup2(null, STDIN_FILENO);
   ::close(null);
-}
-
-void set_blocked_signals(bool all) {
-  sigset_t signals;
-  all ? ::sigfillset(&signals) : ::sigemptyset(&signals);
-  ::sigprocmask(SIG_SETMASK, &signals, nullptr);
-}
-
-Fd child_signals() {
-  std::signal(SIGCHLD, SIG_DFL);
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::sigaddset(&signals, SIGCHLD);
-  return checked_fd(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch child processes");
 }
 
 [[noreturn]] void die_of_exception(const char* who) {
@@ -101,15 +87,6 @@ class Keeper {
       }
     }
     return std::nullopt;
-  }
-
-  // The orphans of the killed become this process's children in turn.
-  static void end_descendants() {
-    do {
-      for (const pid_t child : children_of(::getpid())) kill_tree(child);
-      while (::waitpid(-1, nullptr, WNOHANG) > 0) {
-      }
-    } while (!children_of(::getpid()).empty() && ::poll(nullptr, 0, 1) <= 0);
   }
 
  private:
@@ -225,12 +202,12 @@ void keep_runners(Workload& workload, Fd socket, pid_t coordinator) {
   try {
     runner = Keeper(workload, socket.get(), coordinator).serve();
   } catch (...) {
-    Keeper::end_descendants();
+    end_descendants();
     die_of_exception("the keeper");
   }
   if (!runner) {
     // The socket closes last: that tells the coordinator that nothing is left.
-    Keeper::end_descendants();
+    end_descendants();
     ::_exit(EXIT_SUCCESS);
   }
   socket.reset();

@@ -13,6 +13,8 @@
 #include <iostream>
 
 #include "base/process.hpp"
+#include "base/program.hpp"
+#include "base/settings.hpp"
 #include "base/socket.hpp"
 #include "base/text.hpp"
 #include "map/keeper.hpp"
@@ -21,9 +23,6 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::array thread_variables = {
-    "OMP_NUM_THREADS",   "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",       "BLIS_NUM_THREADS",
-    "NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS",  "VECLIB_MAXIMUM_THREADS"};
 constexpr Duration time_to_end = 10s;
 
 // A fork's libraries have read their variables already.
@@ -62,14 +61,6 @@ std::vector<std::string> keeper_environment(unsigned threads) {
     }
   }
   return entries;
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& string : strings) pointers.push_back(string.data());
-  pointers.push_back(nullptr);
-  return pointers;
 }
 
 pid_t start(const ExecutedKeeper& keeper, Fd& /*ours*/, Fd theirs, unsigned threads) {

@@ -13,6 +13,7 @@ class Suspension {
  public:
   /// Stops the descendants if `leader` has been stopped, and continues them if it runs again.
   void follow(pid_t leader);
+  bool is_in_force() const { return stopped_.has_value(); }
 
  private:
   /// Parents first. Those that somebody else had stopped are left out, and so stay stopped.

@@ -1,4 +1,4 @@
-#include "map/suspension.hpp"
+#include "base/suspension.hpp"
 
 #include <unistd.h>
 
