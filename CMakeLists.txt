@@ -15,7 +15,7 @@ if(FANFOLD_SANITIZE)
 endif()
 
 set(fanfold_library_layers base value engine fold table journal map view api)
-foreach(layer IN LISTS fanfold_library_layers ITEMS command cli)
+foreach(layer IN LISTS fanfold_library_layers ITEMS command launch cli)
   add_subdirectory(src/${layer})
 endforeach()
 

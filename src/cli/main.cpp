@@ -10,6 +10,7 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "cli/flag_values.hpp"
+#include "cli/launch_arguments.hpp"
 #include "cli/map_arguments.hpp"
 #include "command/map_command.hpp"
 #include "view/status_report.hpp"
@@ -37,6 +38,7 @@ Examples:
 constexpr const char* main_footer = R"(Examples:
   fanfold map --count 1000 --fold mean --run-dir run ./simulate {seed}
   fanfold status run
+  fanfold launch -n 4 -- python train.py
 
 `fanfold map --help` lists the flags and placeholders.)";
 
@@ -192,6 +194,7 @@ std::vector<std::string> take_own_words(std::span<const std::string>& arguments,
 }
 
 int run_command_line(std::span<const std::string> arguments) {
+  if (!arguments.empty() && arguments.front() == "launch") return launch_from_arguments(arguments.subspan(1));
   CLI::App app("Fanfold runs tasks on all cores and folds their results, repeatably and through crashes.",
                "fanfold");
   app.formatter(std::make_shared<HelpFormatter>());
@@ -204,6 +207,7 @@ int run_command_line(std::span<const std::string> arguments) {
   status.add_option("RUN_DIR", folder, "The folder given to --run-dir")->required();
   Section(status, "Options").flag("--json", as_json, "Print JSON");
   status.footer("Example:\n  fanfold status run --json");
+  app.add_subcommand("launch", launch_summary);  // only to be listed
   app.footer(main_footer);
 
   const std::span<const std::string> all = arguments;
@@ -217,7 +221,7 @@ int run_command_line(std::span<const std::string> arguments) {
     throw InvalidInput(text("{}: see `fanfold {}--help`", error.what(), map.parsed() ? "map " : ""));
   }
   if (status.parsed()) return print((as_json ? status_json : status_text)(read_status(folder)));
-  if (!map.parsed()) throw InvalidInput("give a subcommand, map or status: see `fanfold --help`");
+  if (!map.parsed()) throw InvalidInput("give a subcommand, map, launch or status: see `fanfold --help`");
   read_operands(arguments, request);
   request.warnings = misplaced_flags(all.first(all.size() - arguments.size()), arguments, flags_of(map));
   return run_map(std::move(request));

@@ -1,0 +1,109 @@
+// The launcher, which the user starts and signals, forks a supervisor, which runs the job. Both are
+// subreapers, in different process groups, so whichever is killed the other ends all that is left.
+#include "launch/launch.hpp"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <termios.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "base/process.hpp"
+#include "base/socket.hpp"
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+#include "launch/supervisor.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+void print_commands(const Plan& plan) {
+  for (unsigned rank = 0; rank < plan.size(); ++rank) {
+    write_all(STDOUT_FILENO, bytes_of(plan.shell_line({rank})), "write standard output");
+  }
+}
+
+/// Blocks the interrupts and SIGCHLD, and returns them.
+sigset_t take_over_signals() {
+  struct sigaction hang_up {};
+  ::sigaction(SIGHUP, nullptr, &hang_up);
+  std::vector<int> taken{SIGINT, SIGTERM, SIGQUIT, SIGCHLD};
+  if (hang_up.sa_handler != SIG_IGN) taken.push_back(SIGHUP);  // not under nohup
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  for (const int signal : taken) ::sigaddset(&signals, signal);
+  ::sigprocmask(SIG_BLOCK, &signals, nullptr);
+  // A script's background jobs start with SIGINT ignored, and the processes would inherit that.
+  for (const int signal : taken) std::signal(signal, SIG_DFL);
+  return signals;
+}
+
+/// Runs `body` in a child that blocks all signals. Its `name` keeps it from being killed along with the
+/// launcher by name.
+pid_t fork_helper(const char* name, const std::function<int()>& body) {
+  const pid_t child = ::fork();
+  if (child < 0) throw_errno("start a process");
+  if (child > 0) return child;
+  set_blocked_signals(true);
+  ::prctl(PR_SET_NAME, name);
+  try {
+    ::_exit(body());
+  } catch (...) {
+    std::fputs(text("fanfold: {}\n", describe_current_exception()).c_str(), stderr);
+    ::_exit(error_status);
+  }
+}
+
+std::optional<TerminalGroup> share_terminal() {
+  if (::tcgetsid(STDIN_FILENO) != ::getsid(0) || ::getpgrp() == 0) return std::nullopt;
+  const auto wait_for_death = [launcher = ::getpid()] {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    while (::getppid() == launcher) ::pause();
+    return 0;
+  };
+  return TerminalGroup{::getpgrp(), fork_helper("ff-witness", wait_for_death)};
+}
+
+/// Returns the supervisor's status from `waitpid`.
+int forward_signals_until_exit(const sigset_t& signals, pid_t supervisor, int socket) {
+  int status = 0;
+  while (::waitpid(supervisor, &status, WNOHANG) == 0) {
+    siginfo_t received{};
+    const int signal = ::sigwaitinfo(&signals, &received);
+    if (signal < 0 || signal == SIGCHLD) continue;
+    const Interrupt interrupt{signal, received.si_code == SI_KERNEL};
+    send_datagram(socket, std::as_bytes(std::span(&interrupt, 1)), {}, Waiting::no);
+  }
+  return status;
+}
+
+}  // namespace
+
+int run_launch(const LaunchRequest& request) {
+  const Plan plan(request);
+  if (request.dry_run) {
+    print_commands(plan);
+    return 0;
+  }
+  // A shell that has become this process may have left it children, such as the reader of its output.
+  const std::vector<pid_t> strangers = children_of(::getpid());
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const sigset_t signals = take_over_signals();
+  Launcher launcher{.pid = ::getpid(), .terminal_group = share_terminal()};
+  std::pair<Fd, Fd> ends = socket_pair();
+  launcher.socket = ends.second.get();
+  const pid_t supervisor = fork_helper("ff-supervisor", [&] {
+    ends.first.reset();
+    ::setpgid(0, 0);
+    return supervise(request, plan, launcher);
+  });
+  ends.second.reset();
+
+  const int status = forward_signals_until_exit(signals, supervisor, ends.first.get());
+  end_descendants(strangers);
+  if (!WIFEXITED(status)) throw Error(text("the job's supervisor {}", describe_exit(status)));
+  return WEXITSTATUS(status);
+}
+
+}  // namespace fanfold::detail
