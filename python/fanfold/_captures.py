@@ -12,6 +12,8 @@ from typing import Any
 import cloudpickle
 
 MISSING: Any = object()
+# What `functools.lru_cache` and `functools.cache` make.
+CachedFunction: Any = type(functools.cache(abs))
 
 
 def is_importable(thing: Any) -> bool:

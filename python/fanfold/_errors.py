@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import concurrent.futures
+import sys
+import warnings
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -49,3 +51,11 @@ class PoolBroken(Error, concurrent.futures.BrokenExecutor):
 
 class Timeout(Error, concurrent.futures.TimeoutError):
     """A wait outlasted its limit."""
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line."""
+    level = 1
+    while sys._getframe(level - 1).f_globals.get("__name__", "").startswith(("fanfold.", "cloudpickle.")):
+        level += 1
+    warnings.warn(message, RuntimeWarning, stacklevel=level)

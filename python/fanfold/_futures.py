@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures._base import FINISHED, PENDING
 from typing import Any, TypeVar
 
-from fanfold import _core
+from fanfold import _core, _shipping
 from fanfold._errors import PoolBroken
 from fanfold._outcomes import Arrivals, exception_of
 
@@ -75,7 +75,7 @@ class Calls:
     """Pushes calls to the core, and completes their futures from a thread."""
 
     def __init__(self, pool: _core.Coordinator) -> None:
-        self._job = _core.Job(pool, ("calls",))
+        self._job = _core.Job(pool, ("calls",), _shipping.CallPickler())
         self._open: dict[int, Future[Any]] = {}
         self._breakage: str | None = None
         self._lock = threading.RLock()

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from fanfold import _core
@@ -45,10 +46,10 @@ class Lifetime:
                 self._calls = Calls(self.core)
             return self._calls.submit(call)
 
-    def open_job(self, program: object) -> _core.Job:
+    def open_job(self, program: object, dumps: Callable[[Any], object]) -> _core.Job:
         with self._lock:
             self.check_open()
-            return _core.Job(self.core, program)
+            return _core.Job(self.core, program, dumps)
 
     def adopt(self, results: OrderedResults) -> None:
         with self._lock:

@@ -13,12 +13,20 @@ from collections.abc import Iterable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
+# Stands among the names of modules for the script's arguments, which code reads through these names.
+ARGV = "sys.argv"
+ARGV_READERS = frozenset(["argv", "parse_args", "parse_known_args", "parse_intermixed_args"])
+
 
 @functools.cache
-def _library_folders() -> list[Path]:
+def _library_folders() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
     folders = [paths["stdlib"], paths["platstdlib"], *site.getsitepackages(), site.getusersitepackages()]
-    return [Path(folder).resolve() for folder in (*folders, str(Path(__file__).parent))]
+    return tuple(f"{Path(folder).resolve()}/" for folder in (*folders, str(Path(__file__).parent)))
+
+
+def _is_installed(path: str) -> bool:
+    return "/site-packages/" in path or "/dist-packages/" in path or path.startswith(_library_folders())
 
 
 def _find(name: str) -> ModuleSpec | None:
@@ -37,18 +45,27 @@ def _find(name: str) -> ModuleSpec | None:
         return None
 
 
-def _own_file(spec: ModuleSpec | None) -> Path | None:
+def own_file(spec: ModuleSpec | None) -> Path | None:
     if spec is None or spec.origin is None or not spec.has_location:
         return None
+    if _is_installed(spec.origin):  # as most are, which spares a runner's imports the look at the disk
+        return None
     path = Path(spec.origin).resolve()
-    installed = {"site-packages", "dist-packages"} & set(path.parts) or any(
-        path.is_relative_to(folder) for folder in _library_folders()
-    )
-    return path if not installed and path.is_file() else None
+    return path if not _is_installed(str(path)) and path.is_file() else None
 
 
 def is_own(name: str) -> bool:
-    return _own_file(_find(name)) is not None
+    return own_file(_find(name)) is not None
+
+
+def _is_entry_point(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.If):
+        return ast.unparse(statement.test) == "__name__ == '__main__'"
+    return isinstance(statement, ast.FunctionDef) and statement.name == "main"
+
+
+def _reads_argv(statement: ast.stmt) -> bool:
+    return any(isinstance(node, ast.Attribute) and node.attr in ARGV_READERS for node in ast.walk(statement))
 
 
 def _imports(source: bytes, package: str) -> Iterator[str]:
@@ -56,6 +73,8 @@ def _imports(source: bytes, package: str) -> Iterator[str]:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return
+    if any(_reads_argv(statement) for statement in tree.body if not _is_entry_point(statement)):
+        yield ARGV
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -66,7 +85,10 @@ def _imports(source: bytes, package: str) -> Iterator[str]:
 
 
 def source_digests(names: Iterable[str]) -> dict[str, bytes]:
-    """Digest the files of the user's modules among these, their packages, and all that they import."""
+    """Digest the files of the user's modules among these, their packages, and all that they import.
+
+    The script's arguments are included as `ARGV`, if that is among the names or the modules read them.
+    """
     digests: dict[str, bytes] = {}
     seen: set[str] = set()
     waiting = list(names)
@@ -77,10 +99,12 @@ def source_digests(names: Iterable[str]) -> dict[str, bytes]:
         seen.add(name)
         waiting.append(name.rpartition(".")[0])
         spec = _find(name)
-        path = _own_file(spec)
+        path = own_file(spec)
         if spec is not None and path is not None:
             source = path.read_bytes()
             digests[name] = hashlib.sha256(source).digest()
             if path.suffix == ".py":
                 waiting.extend(_imports(source, spec.parent or ""))
+    if ARGV in seen:
+        digests[ARGV] = hashlib.sha256(ascii(sys.argv[1:]).encode()).digest()
     return dict(sorted(digests.items()))

@@ -1,28 +1,30 @@
-"""Pickling of items, results and exceptions."""
+"""Pickling of values and exceptions."""
 
 from __future__ import annotations
 
+import functools
 import io
 import marshal
 import pickle
-import sys
 import traceback
-import weakref
-from collections.abc import Sequence
-from types import CodeType
-from typing import Any, NoReturn, TypeAlias
+from collections.abc import Callable, Sequence
+from types import CodeType, FunctionType
+from typing import Any, NewType, NoReturn, TypeAlias
 
 import cloudpickle
 import numpy as np
 
+from fanfold import _classes, _generators
+from fanfold._captures import CachedFunction, is_importable
 from fanfold._errors import TaskError
 
 # A pickle, then its out-of-band buffers.
 Parts: TypeAlias = Sequence[Any]
+# What `__reduce__` returns.
+Recipe: TypeAlias = tuple[Any, ...]
 
 # True in a runner, whose `__main__` is not the user's.
 _in_runner = False
-_class_pickles: weakref.WeakKeyDictionary[type, bytes] = weakref.WeakKeyDictionary()
 
 
 def become_runner() -> None:
@@ -30,43 +32,112 @@ def become_runner() -> None:
     _in_runner = True
 
 
+def is_by_value(recipe: object) -> bool:
+    """Tell whether cloudpickle rebuilds a function or class: only then does its recipe set the state."""
+    return isinstance(recipe, tuple) and len(recipe) == 6
+
+
+def special_recipe(obj: Any) -> Recipe | None:
+    """Reduce what would otherwise be copied wrongly, or be looked for in a runner's `__main__`."""
+    kind = type(obj)
+    if kind is CachedFunction and not is_importable(obj):
+        attributes = {name: value for name, value in vars(obj).items() if name != "cache_parameters"}
+        return cached_function, (obj.__wrapped__, obj.cache_parameters()), attributes
+    if kind is functools.cached_property:  # before Python 3.12, it holds a lock
+        return kind, (obj.func,), {"attrname": obj.attrname}
+    if kind is NewType and not is_importable(obj):
+        return kind, (obj.__name__, obj.__supertype__), {"__module__": obj.__module__}
+    owner = _generators.global_owner(obj)
+    return None if owner is None else (_generators.global_generator, (owner,))
+
+
+def cached_function(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles one value."""
+
+    def __init__(self, out_of_band: bool = True) -> None:
+        self.stream = io.BytesIO()
+        self.buffers: list[pickle.PickleBuffer] = []
+        super().__init__(self.stream, 5, self.buffers.append if out_of_band else None)
+
+    def parts_of(self, obj: object) -> Parts:
+        self.dump(obj)
+        return [self.stream.getvalue(), *self.buffers]
+
     def reducer_override(self, obj: Any) -> Any:
-        if type(obj) is np.ndarray and not obj.flags.writeable:
-            return obj.copy(order="K").__reduce_ex__(5)  # what a process receives is its own to change
-        if type(obj) is CodeType and not _in_runner:
-            return marshal.loads, (
-                marshal.dumps(obj, 2),
-            )  # unlike cloudpickle, keeps the file for tracebacks
-        if _in_runner and isinstance(obj, type) and obj.__module__ == "__main__":
-            if obj not in _class_pickles:
-                _class_pickles[obj] = cloudpickle.dumps(obj)
-            return script_class, (obj.__qualname__, _class_pickles[obj])
-        return super().reducer_override(obj)
+        kind = type(obj)
+        if kind is np.ndarray:
+            # What a process receives is its own to change.
+            return NotImplemented if obj.flags.writeable else obj.copy(order="K").__reduce_ex__(5)
+        if kind is FunctionType:
+            return self.reduce_function(obj)
+        if issubclass(kind, type):
+            return self.reduce_class(obj)
+        if kind is CodeType and not _in_runner:
+            return marshal.loads, (marshal.dumps(obj, 2),)  # unlike cloudpickle, keeps the file's name
+        return self.reduce_instance(obj)
+
+    def reduce_function(self, function: FunctionType) -> Any:
+        return super().reducer_override(function)
+
+    def reduce_instance(self, obj: object) -> Any:
+        return special_recipe(obj) or NotImplemented
+
+    def reduce_class(self, kind: type) -> Any:
+        if not _in_runner:
+            return self.define_class(kind)
+        return _reference_to(kind) if _classes.is_received(kind) else super().reducer_override(kind)
+
+    def define_class(self, kind: type) -> Any:
+        recipe = super().reducer_override(kind)
+        if not is_by_value(recipe):
+            return recipe
+        make, arguments, state, _, _, set_state = recipe
+        return make, arguments, (_classes.token_of(kind), set_state, state), None, None, _classes.restore
 
 
-def script_class(name: str, pickled: bytes) -> Any:
-    """Find a class of the user's script.
+def _reference_to(kind: type) -> Recipe:
+    """Name a class to the process that it came from, whose own class a copy would overwrite."""
+    token = _classes.token_of(kind)
+    version = _classes.installed_version(kind)
+    if version is None:
+        return _classes.find, ("", token, _StandInPickler(kind).pickled())
+    if version.is_everywhere and _classes.is_script_label(version.label):
+        return _classes.find, (version.label, token, b"")
+    if version.pickled is None:
+        version.pickled = _StandInPickler(kind).pickled()
+    return _classes.find, (version.label, token, version.pickled)
 
-    Unpickling it would overwrite the methods of the script's own class, and a stored result would get a class
-    that is not the script's. Journals name this function.
-    """
-    found: Any = sys.modules["__main__"]
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    return found if isinstance(found, type) else pickle.loads(pickled)
 
+class _StandInPickler(Pickler):
+    """Pickles a received class for a process that may lack it."""
 
-def start_pickle() -> tuple[Pickler, io.BytesIO, list[pickle.PickleBuffer]]:
-    stream = io.BytesIO()
-    buffers: list[pickle.PickleBuffer] = []
-    return Pickler(stream, protocol=5, buffer_callback=buffers.append), stream, buffers
+    def __init__(self, kind: type) -> None:
+        super().__init__(out_of_band=False)
+        self._kind = kind
+        self._labels: dict[type, str] = {}
+
+    def pickled(self) -> bytes:
+        try:
+            self.dump((self._kind, self._labels))  # the second is filled while the first is pickled
+        except Exception:  # the runner has given it something that cannot travel, which seldom matters
+            return b""
+        return self.stream.getvalue()
+
+    def reduce_class(self, kind: type) -> Any:
+        version = _classes.installed_version(kind)
+        if version is not None:
+            if kind is not self._kind and version.is_everywhere and _classes.is_script_label(version.label):
+                return _reference_to(kind)
+            self._labels[kind] = version.label
+        return self.define_class(kind)
 
 
 def dumps(obj: object) -> Parts:
-    pickler, stream, buffers = start_pickle()
-    pickler.dump(obj)
-    return [stream.getvalue(), *buffers]
+    return Pickler().parts_of(obj)
 
 
 def loads(parts: Parts) -> Any:
@@ -81,9 +152,7 @@ def describe(error: BaseException) -> tuple[str, str, bytes]:
         frames = frames.tb_next
     trace = "".join(traceback.format_exception(type(error), error, frames))
     try:
-        stream = io.BytesIO()
-        Pickler(stream, protocol=5).dump(error)
-        pickled = stream.getvalue()
+        (pickled,) = Pickler(out_of_band=False).parts_of(error)
         pickle.loads(pickled)
     except Exception:
         pickled = b""

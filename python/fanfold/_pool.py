@@ -96,7 +96,9 @@ class Pool(concurrent.futures.Executor):
             raise InvalidInput("chunksize must be >= 1")
         spreads = len(iterables) != 1
         items = zip(*iterables, strict=False) if spreads else iter(iterables[0])
-        job = self._lifetime.open_job(("map", self._packages.get(fn), _core.current_directory(), spreads))
+        package = self._packages.get(fn)
+        program = ("map", package, _core.current_directory(), spreads)
+        job = self._lifetime.open_job(program, _shipping.ItemPickler(package))
         ordered = OrderedResults(self, job, items, all(map(is_at_hand, iterables)), timeout, buffersize)
         self._lifetime.adopt(ordered)
         return ordered.results()
@@ -171,7 +173,7 @@ class Pool(concurrent.futures.Executor):
             force=force,
             progress=progress,
         )
-        return _run.conclude(_core.run(self._lifetime.core, request), fold, on_error)
+        return _run.conclude(_run.execute(self._lifetime.core, request), fold, on_error)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more tasks, and end the runners once theirs are done."""

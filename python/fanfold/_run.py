@@ -5,14 +5,13 @@ from __future__ import annotations
 import numbers
 import os
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from fanfold import _arguments, _core, _folds, _shipping
+from fanfold import _arguments, _classes, _core, _folds, _generators, _shipping
 from fanfold._errors import InvalidInput, TasksFailed
-from fanfold._fingerprint import Ingredient, ingredients
+from fanfold._identity import Ingredient, RunIdentity
 from fanfold._ordered import is_at_hand
 from fanfold._outcomes import Failure, Progress, RemoteFailure, RemoteTraceback, Run, StopReason
 
@@ -26,6 +25,9 @@ class Request:
     program: tuple[Any, ...]
     title: bytes
     iterator: Iterator[Any]
+    dumps: Callable[[object], object]
+    identify: Callable[[object], tuple[int, object]]
+    classes: dict[str, type]
     size: int | None
     eager: bool
     fold: _folds.FoldFields
@@ -67,22 +69,33 @@ def make_request(
     folder = b"" if run_dir is None else _arguments.path("run_dir", run_dir)
     fields = _folds.fields_of(fold)
     merge = fold if fields == ("custom",) else None
+    labels = _classes.RunLabels()
     try:
-        package = _shipping.pack((function, merge))
+        package, generators = _shipping.pack_run(function, merge, labels)
     except Exception as error:
         raise InvalidInput(f"the function cannot be sent to the runners: {error}") from error
+    _generators.warn_of_copies(generators, function)
+    iterator, size, identity = _iterator_of(items), _size_of(items), RunIdentity()
     known: list[Ingredient] = [
         ("the language", "Python", False, True),
         ("reseed", str(bool(reseed)), False, True),
     ]
     if run_dir is not None:
-        known += ingredients({"the function": function, "the merge": merge, "the initializer": setup})
+        identity.add_code({"the function": function, "the merge": merge, "the initializer": setup})
+        try:
+            iterator = identity.add_first_item(iterator)
+        except BaseException as error:  # it ends the run, and the folder cannot be compared
+            iterator, folder = _raising(error), b""
+        known += identity.ingredients()
     folds_numbers = fold is not None and merge is None
     return Request(
-        program=("run", package, _core.current_directory(), folds_numbers, bool(reseed)),
+        program=("run", package, identity.sources, _core.current_directory(), folds_numbers, bool(reseed)),
         title=getattr(function, "__qualname__", type(function).__name__).encode(errors="replace"),
-        iterator=_iterator_of(items),
-        size=_size_of(items),
+        iterator=iterator,
+        dumps=_shipping.ItemPickler(package, labels),
+        identify=identity.identify,
+        classes=labels.classes,
+        size=size,
         eager=is_at_hand(items),
         fold=fields,
         seed=_arguments.optional_integer("seed", seed, 0, 2**64 - 1),
@@ -108,11 +121,24 @@ def _iterator_of(items: Iterable[Any]) -> Iterator[Any]:
         raise InvalidInput(f"items must be iterable, with one item for each task: {error}") from error
 
 
+def _raising(error: BaseException) -> Iterator[Any]:
+    yield from ()
+    raise error
+
+
 def _size_of(items: Iterable[Any]) -> int | None:
     try:
         return len(items) if isinstance(items, Sized) else None
     except OverflowError:
         return sys.maxsize  # which the core refuses, naming its limit
+
+
+def execute(pool: _core.Coordinator, request: Request) -> Report:
+    outer = _classes.labelled.set(request.classes)  # by which stored results find their classes
+    try:
+        return _core.run(pool, request)
+    finally:
+        _classes.labelled.reset(outer)
 
 
 def conclude(report: Report, fold: _folds.Fold | None, on_error: OnError) -> Run[Any]:
@@ -130,11 +156,3 @@ def conclude(report: Report, fold: _folds.Fold | None, on_error: OnError) -> Run
     error = TasksFailed(_core.summarise_failures(first.index, first.message, len(failures), done))
     error.run = run
     raise error from RemoteTraceback(f"\n{first.traceback}") if first.traceback else None
-
-
-def warn(message: str) -> None:
-    """Warn at the user's own line."""
-    level = 1
-    while sys._getframe(level - 1).f_globals.get("__name__", "").startswith("fanfold."):
-        level += 1
-    warnings.warn(message, RuntimeWarning, stacklevel=level)

@@ -1,102 +1,191 @@
-"""Packs functions for runners, and knows when the last package is still right."""
+"""Packs functions and items for runners."""
 
 from __future__ import annotations
 
-import operator
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import FunctionType
 from typing import Any, TypeAlias
 
-import cloudpickle
 import numpy as np
 
-from fanfold import _core, _pickling
-from fanfold._captures import MISSING, captured_values, is_importable
+from fanfold import _classes, _core, _generators, _initializer, _pickling, _unpacking
+from fanfold._captures import is_importable
+from fanfold._pickling import Parts, Recipe
+from fanfold._unpacking import Package
+from fanfold._watch import Watch
 
-# A digest, then pickled parts. A runner unpickles each version once.
-Package: TypeAlias = tuple[Any, ...]
+Labeller: TypeAlias = Callable[[type], str]
 
-_CONSTANT_TYPES = (type(None), bool, int, float, complex, str, bytes, range, np.ufunc)
 _MOST_CACHED = 32
-_MOST_CAPTURED = 200
+# From this size, a class's pickle is kept out of its items', so that they share it.
+_LARGE_DEFINITION = 16 * 2**10
 
 
-def pack(content: object) -> Package:
-    """Pickle the import path, then `content` with the stand-ins for its functions' globals."""
-    pickler, stream, buffers = _pickling.start_pickle()
-    pickler.dump([str(entry) for entry in sys.path])
-    pickler.clear_memo()
-    pickler.dump((content, pickler.globals_ref))  # the second is filled while the first is pickled
-    parts = (stream.getvalue(), *(np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers))
-    return (_core.digest(parts), *parts)
+class _Sender(_pickling.Pickler):
+    """Pickles for a runner that already has the classes with these tokens."""
+
+    def __init__(self, tokens: tuple[str, ...]) -> None:
+        super().__init__()
+        self._tokens = tokens
+        self.functions: list[FunctionType] = []
+
+    def reduce_function(self, function: FunctionType) -> Any:
+        recipe = super().reduce_function(function)
+        if not _pickling.is_by_value(recipe):
+            return recipe
+        self.functions.append(function)
+        make, arguments, state, _, _, set_state = recipe
+        sent = (id(function.__globals__), set_state, state)
+        return make, arguments, sent, None, None, _initializer.restore_function
+
+    def reference_to(self, kind: type) -> Recipe | None:
+        token = _classes.token_of(kind)
+        return (_classes.find, ("", token, b"")) if token in self._tokens else None
+
+
+class _Packer(_Sender):
+    """Pickles code, and notes what it holds."""
+
+    def __init__(self, tokens: tuple[str, ...] = (), label: Labeller = _classes.script_label) -> None:
+        super().__init__(tokens)
+        self._label = label
+        self.labels: dict[type, str] = {}
+        self.generators: list[object] = []
+
+    def reduce_class(self, kind: type) -> Any:
+        recipe = self.reference_to(kind) or self.define_class(kind)
+        if _pickling.is_by_value(recipe):
+            self.labels[kind] = self._label(kind)
+        return recipe
+
+    def reduce_instance(self, obj: object) -> Any:
+        recipe = super().reduce_instance(obj)
+        if recipe is NotImplemented and _generators.is_generator(obj):
+            self.generators.append(obj)
+        return recipe
+
+    def pack(self, content: object) -> Package:
+        self.dump(([str(entry) for entry in sys.path], list(sys.argv)))
+        self.clear_memo()
+        self.dump((content, self.labels, self.globals_ref))  # these are filled while the first is pickled
+        parts = (self.stream.getvalue(), *(np.frombuffer(part.raw(), np.uint8) for part in self.buffers))
+        return (_core.digest(parts), tuple(map(_classes.token_of, self.labels)), *parts)
+
+
+def _failing_package(error: Exception) -> Package:
+    return _Packer().pack(_pickling.Unsendable(error))
 
 
 def pack_or_fail_later(content: object) -> Package:
-    """Like `pack`, but an error is raised by each task that needs the package."""
+    """Pack an initializer. An error is raised by each runner."""
     try:
-        return pack(content)
+        return _Packer().pack(content)
     except Exception as error:
-        return pack(_pickling.Unsendable(error))
+        return _failing_package(error)
 
 
-def _state(function: FunctionType) -> list[Any]:
-    state = [function.__code__, function.__defaults__, *captured_values(function)]
-    for extras in (function.__kwdefaults__, function.__dict__):
-        if extras:
-            state += [*extras, *extras.values()]
-    return state
+def pack_run(function: object, merge: object, label: Labeller) -> tuple[Package, list[object]]:
+    """Pack a run's functions, and list the random generators that they capture."""
+    packer = _Packer(label=label)
+    return packer.pack((function, merge)), packer.generators
 
 
 @dataclass
 class _Entry:
-    function: object
+    content: object
     package: Package
     import_path: list[str]
-    states: dict[FunctionType, list[Any]]
-
-    def is_current(self) -> bool:
-        for function, before in self.states.items():
-            now = _state(function)
-            if len(now) != len(before) or not all(map(operator.is_, now, before)):
-                return False
-        return self.import_path == sys.path
-
-
-def _is_watchable(thing: Any, states: dict[FunctionType, list[Any]]) -> bool:
-    """Tell whether its pickle can change only if a name is rebound, and record those bindings."""
-    kind = type(thing)
-    if thing is MISSING or kind in _CONSTANT_TYPES or isinstance(thing, np.number):
-        return True
-    if kind is tuple or kind is frozenset:
-        return len(thing) < _MOST_CAPTURED and all(_is_watchable(part, states) for part in thing)
-    if kind is BuiltinFunctionType:
-        return thing.__self__ is None or isinstance(thing.__self__, ModuleType)
-    if isinstance(thing, ModuleType):
-        return sys.modules.get(thing.__name__) is thing and not cloudpickle.list_registry_pickle_by_value()
-    if kind is not FunctionType:
-        return callable(thing) and is_importable(thing)
-    if thing in states or is_importable(thing):
-        return True
-    states[thing] = _state(thing)
-    return len(states) < _MOST_CAPTURED and all(_is_watchable(part, states) for part in states[thing][1:])
+    argv: list[str]
+    watch: Watch
 
 
 class Packages:
-    """Pickling a function takes longer than a whole task, so one that cannot have changed is packed once."""
+    """Pickling code takes longer than a whole task, so what cannot have changed is packed once."""
 
-    def __init__(self) -> None:
+    def __init__(self, tokens: tuple[str, ...] = (), label: Labeller = _classes.script_label) -> None:
+        self._tokens = tokens
+        self._label = label
         self._entries: dict[int, _Entry] = {}
 
-    def get(self, function: object) -> Package:
-        entry = self._entries.get(id(function))
-        if entry is not None and entry.is_current():
+    def get(self, content: object) -> Package:
+        """Pack a function or a class. An error is raised by each task that needs the package."""
+        entry = self._entries.get(id(content))
+        if entry and entry.watch.is_unchanged() and entry.import_path == sys.path and entry.argv == sys.argv:
             return entry.package
-        states: dict[FunctionType, list[Any]] = {}
-        watchable = _is_watchable(function, states)
-        package = pack_or_fail_later(function)
+        watch = Watch()
+        is_watched = watch.add_all([content])  # first, so that a change by another thread is seen next time
+        packer = _Packer(self._tokens, self._label)
+        try:
+            package = packer.pack(content)
+        except Exception as error:
+            return _failing_package(error)
+        _generators.warn_of_copies(packer.generators, content)
         if len(self._entries) >= _MOST_CACHED:
             self._entries.clear()
-        if watchable:
-            self._entries[id(function)] = _Entry(function, package, list(sys.path), states)
+        # Annotations and base classes bring code along too.
+        if is_watched and watch.add_all([*packer.labels, *packer.functions]):
+            self._entries[id(content)] = _Entry(content, package, list(sys.path), list(sys.argv), watch)
         return package
+
+
+class _ItemSender(_Sender):
+    def __init__(self, tokens: tuple[str, ...], packages: Packages, recipes: dict[type, Any]) -> None:
+        super().__init__(tokens)
+        self._packages = packages
+        self._recipes = recipes
+
+    def reduce_class(self, kind: type) -> Any:
+        if kind not in self._recipes:
+            self._recipes[kind] = self.reference_to(kind) or self._bring(kind)
+        return self._recipes[kind]
+
+    def _bring(self, kind: type) -> Any:
+        if is_importable(kind):
+            return self.define_class(kind)
+        digest, tokens, pickled, *buffers = self._packages.get(kind)
+        if len(pickled) >= _LARGE_DEFINITION:
+            pickled = np.frombuffer(pickled, np.uint8).copy()
+        return _unpacking.bring_class, (digest, tokens, pickled, *(buffer.copy() for buffer in buffers))
+
+
+class ItemPickler:
+    """Pickles the items of one `map` or `run`. A class is pickled once, or never if `package` has it."""
+
+    def __init__(self, package: Package, label: Labeller = _classes.script_label) -> None:
+        self._tokens = package[1]
+        self._packages = Packages(self._tokens, label)
+        self._recipes: dict[type, Any] = {}
+
+    def __call__(self, item: object) -> Parts:
+        return _ItemSender(self._tokens, self._packages, self._recipes).parts_of(item)
+
+
+class Invocation:
+    """Is unpickled as the result of a call."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: object) -> None:
+        self._recipe = (function, arguments)
+
+    def __reduce__(self) -> Recipe:
+        return self._recipe
+
+
+class CallPickler:
+    """Pickles what `submit` sends, if its arguments are not plain."""
+
+    def __init__(self) -> None:
+        self._packages: dict[tuple[str, ...], Packages] = {}
+
+    def __call__(self, call: tuple[Any, ...]) -> Parts:
+        package, directory, arguments, keywords = call
+        tokens = package[1]
+        packages = self._packages.get(tokens)
+        if packages is None:
+            if len(self._packages) >= _MOST_CACHED:
+                self._packages.clear()
+            packages = self._packages[tokens] = Packages(tokens)
+        # The arguments need the call's directory, import path and classes, so these come first.
+        begin = Invocation(_unpacking.begin_call, package, directory)
+        return _ItemSender(tokens, packages, {}).parts_of((begin, directory, arguments, keywords))

@@ -6,35 +6,33 @@
 namespace fanfold::python {
 namespace {
 
-Value value_of_item(nb::handle item) {
+Value value_of_item(nb::handle item, nb::handle dumps) {
   try {
-    return to_value(item);
+    return to_value(item, dumps);
   } catch (nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     return to_value(package_name("_pickling", "Unsendable")(exception_in(error)));
   }
 }
 
-// Whether a container is pickled depends on who else refers to it, so its encoding is no fit identity.
-std::uint64_t digest_of(nb::handle item) {
-  return nb::cast<std::uint64_t>(nb::module_::import_("fanfold._fingerprint").attr("item_digest")(item));
-}
-
 }  // namespace
 
-void add_item(detail::ItemBlock& block, nb::handle item) {
-  if (block.wants_digests() && !to_scalar(item)) return block.add(value_of_item(item), digest_of(item));
-  block.add(value_of_item(item));
+void add_item(detail::ItemBlock& block, nb::handle item, const ItemPacking& packing) {
+  if (!block.wants_digests() || to_scalar(item)) return block.add(value_of_item(item, packing.dumps));
+  // Whether a container is pickled depends on who else refers to it, so its encoding is no fit identity.
+  const nb::object identified = packing.identify(item);
+  const nb::object sent = identified[1];
+  block.add(value_of_item(sent, packing.dumps), nb::cast<std::uint64_t>(identified[0]));
 }
 
-bool draw_items(detail::ItemBlock& block, nb::handle iterator, bool eager) {
+bool draw_items(detail::ItemBlock& block, nb::handle iterator, bool eager, const ItemPacking& packing) {
   do {
     const nb::object item = nb::steal(PyIter_Next(iterator.ptr()));
     if (!item.is_valid()) {
       if (PyErr_Occurred() != nullptr) throw nb::python_error();
       return false;
     }
-    add_item(block, item);
+    add_item(block, item, packing);
   } while (eager && !block.full());
   return true;
 }

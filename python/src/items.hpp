@@ -7,12 +7,20 @@
 // Items on their way from Python to a pool, and outcomes on their way back.
 namespace fanfold::python {
 
+/// The Python functions that prepare a job's items.
+struct ItemPacking {
+  /// Pickles an item that is not plain.
+  nb::object dumps;
+  /// For a journal: gives an item's digest, and what to send for it.
+  nb::object identify;
+};
+
 /// An item that cannot be pickled is replaced by one that fails its task with the same error.
-void add_item(detail::ItemBlock& block, nb::handle item);
+void add_item(detail::ItemBlock& block, nb::handle item, const ItemPacking& packing);
 
 /// Adds up to a block's worth, or just one item unless the iterator is `eager`: known never to wait. False
 /// once it is exhausted.
-bool draw_items(detail::ItemBlock& block, nb::handle iterator, bool eager);
+bool draw_items(detail::ItemBlock& block, nb::handle iterator, bool eager, const ItemPacking& packing);
 
 /// Stores each result in `values`, which has a place for task `first` at 0. A result that cannot be rebuilt
 /// is described in `failures` instead.

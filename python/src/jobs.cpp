@@ -25,14 +25,16 @@ constexpr std::size_t most_items_per_block = 8192;
 /// A stream of tasks and their outcomes: an executor's `map`, or all its `submit` calls.
 class Job {
  public:
-  Job(Coordinator& pool, nb::handle program)
-      : pool_(pool), id_(pool.open({to_value(program), {.seed = fresh_seed()}, {}, inbox_})) {}
+  Job(Coordinator& pool, nb::handle program, const nb::object& dumps)
+      : pool_(pool),
+        id_(pool.open({to_value(program), {.seed = fresh_seed()}, {}, inbox_})),
+        packing_{dumps, {}} {}
 
   Index count() const { return count_; }
 
   void push(nb::handle item, Index unfinished) {
     ItemBlock block(&arguments_);
-    add_item(block, item);
+    add_item(block, item, packing_);
     push_block(block, unfinished < crowd ? Haste::at_once : Haste::gather);
   }
 
@@ -43,7 +45,7 @@ class Job {
     const Index end = most ? count_ + *most : ~Index{0};
     for (bool more = true; count_ < end; check_signals()) {
       block.reset(std::min<Index>(most_items_per_block, end - count_));
-      more = draw_items(block, iterator, eager);
+      more = draw_items(block, iterator, eager, packing_);
       push_block(block, most || eager || count_ < crowd ? Haste::at_once : Haste::gather);
       if (!more) return false;
     }
@@ -110,6 +112,7 @@ class Job {
   Coordinator& pool_;
   std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
   JobId id_;
+  ItemPacking packing_;
   Index count_ = 0;
   SharedArguments arguments_{false};
 };
@@ -144,7 +147,8 @@ void bind_jobs(nb::module_& module) {
       .def("close", &Coordinator::close, nb::call_guard<Release>());
 
   nb::class_<Job>(module, "Job")
-      .def(nb::init<Coordinator&, nb::handle>(), nb::arg(), maybe, nb::keep_alive<1, 2>())
+      .def(nb::init<Coordinator&, nb::handle, const nb::object&>(), nb::arg(), maybe, nb::arg(),
+           nb::keep_alive<1, 2>())
       .def_prop_ro("count", &Job::count)
       .def("push", &Job::push)
       .def("feed", &Job::feed, nb::arg(), nb::arg(), maybe)

@@ -24,6 +24,7 @@ class Caller final : public ItemSource, public RunObserver {
   /// From a `_run.Request`.
   explicit Caller(nb::handle request)
       : iterator_(request.attr("iterator")),
+        packing_{request.attr("dumps"), request.attr("identify")},
         size_(nb::cast<std::optional<Index>>(request.attr("size"))),
         callback_(request.attr("on_progress")),
         bar_(nb::cast<std::optional<bool>>(request.attr("bar"))),
@@ -35,7 +36,7 @@ class Caller final : public ItemSource, public RunObserver {
 
   bool fill(ItemBlock& block) override {
     bool more = true;
-    call_python([&] { more = draw_items(block, iterator_, eager_); });
+    call_python([&] { more = draw_items(block, iterator_, eager_, packing_); });
     return more;
   }
 
@@ -60,7 +61,7 @@ class Caller final : public ItemSource, public RunObserver {
 
   void on_warning(const std::string& message) override {
     const auto cleared = bar_.make_way();
-    call_python([&] { package_name("_run", "warn")(lenient_str(message)); });
+    call_python([&] { package_name("_errors", "warn")(lenient_str(message)); });
   }
 
   /// The fields of a `_run.Report`.
@@ -106,6 +107,7 @@ class Caller final : public ItemSource, public RunObserver {
   }
 
   nb::object iterator_;
+  ItemPacking packing_;
   std::optional<Index> size_;
   nb::object callback_;
   ProgressBar bar_;

@@ -15,6 +15,9 @@ using namespace detail;
 // Tells one task's `task()` from the next one's.
 std::uint64_t tasks_begun = 0;
 
+// The program that the runner is set up for. Loading resets it, so a reused address cannot pass for it.
+const Program* entered = nullptr;
+
 nb::handle runner_name(const char* name) { return package_name("_runner", name); }
 
 template <class Step>
@@ -34,6 +37,7 @@ class PythonProgram final : public Program {
   /// From a `_runner.Program`.
   explicit PythonProgram(const nb::object& program)
       : function_(program.attr("function")),
+        enter_(program.attr("enter")),
         merge_(program.attr("merge")),
         reseed_(program.attr("reseed")),
         directory_(string_of(program.attr("directory"))),
@@ -43,7 +47,7 @@ class PythonProgram final : public Program {
   Value run(const Value& item, Attempt& attempt) override {
     return reporting_errors([&] {
       ++tasks_begun;
-      enter_directory(directory_);
+      enter();
       const nb::object argument = from_value(item, Files::map);
       if (!reseed_.is_none()) reseed_(attempt.seed());
       const nb::object result = checked(spreads_ ? PyObject_Call(function_.ptr(), argument.ptr(), nullptr)
@@ -54,7 +58,7 @@ class PythonProgram final : public Program {
 
   Value merge(const Value& left, const Value& right) override {
     return reporting_errors([&] {
-      enter_directory(directory_);
+      enter();
       const nb::object merged = merge_(from_value(left, Files::copy), from_value(right, Files::copy));
       if (merged.is_none()) throw Error("the merge function returned None instead of the merged value");
       return to_value(merged);
@@ -68,7 +72,16 @@ class PythonProgram final : public Program {
   }
 
  private:
+  void enter() {
+    enter_directory(directory_);
+    if (entered == this) return;
+    entered = nullptr;
+    enter_();
+    entered = this;
+  }
+
   nb::object function_;
+  nb::object enter_;
   nb::object merge_;
   nb::object reseed_;
   std::string directory_;
@@ -84,6 +97,7 @@ class PythonWorkload final : public Workload {
 
   std::unique_ptr<Program> load(const Value& definition) override {
     static const nb::handle load_program = runner_name("load");
+    entered = nullptr;
     return reporting_errors(
         [&] { return std::make_unique<PythonProgram>(load_program(from_value(definition, Files::map))); });
   }

@@ -112,6 +112,12 @@ nb::object make_dict(const Dict& dict, Files files) {
   return result;
 }
 
+Opaque pickle_with(nb::handle pickler, nb::handle object) {
+  Opaque opaque;
+  for (const nb::handle part : pickler(object)) opaque.parts.push_back(borrow_bytes(part));
+  return opaque;
+}
+
 nb::object unpickle(const Opaque& opaque, Files files) {
   nb::list parts;
   for (const Blob& part : opaque.parts) {
@@ -144,17 +150,15 @@ std::optional<Value> to_scalar(nb::handle object) {
   return std::nullopt;
 }
 
-Value to_value(nb::handle object) {
+Value to_value(nb::handle object) { return to_value(object, dumps); }
+
+Value to_value(nb::handle object, nb::handle pickler) {
   if (PyFloat_CheckExact(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
   if (std::optional<Value> plain = to_plain(object, 0)) return std::move(*plain);
-  return to_pickle(object);
+  return pickle_with(pickler, object);
 }
 
-Opaque to_pickle(nb::handle object) {
-  Opaque opaque;
-  for (const nb::handle part : dumps(object)) opaque.parts.push_back(borrow_bytes(part));
-  return opaque;
-}
+Opaque to_pickle(nb::handle object) { return pickle_with(dumps, object); }
 
 Value to_numbers(nb::handle object) { return to_numbers(object, 0); }
 

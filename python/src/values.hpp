@@ -13,6 +13,8 @@ std::optional<Value> to_scalar(nb::handle object);
 /// Any object, so that `from_value` gives an equal one. Simple ones skip pickling. The value borrows the
 /// object's memory.
 Value to_value(nb::handle object);
+/// With `pickler` in place of `_pickling.dumps`.
+Value to_value(nb::handle object, nb::handle pickler);
 
 Opaque to_pickle(nb::handle object);
 

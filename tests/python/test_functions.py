@@ -127,3 +127,50 @@ def test_captured_name_that_is_rebound_between_submits(serial_pool):
 def test_pool_inside_a_task(pool):
     nested = pool.submit(lambda: ff.run(abs, range(10), workers=1, fold=ff.Sum()).value)
     assert nested.result(DEADLINE) == 45
+
+
+def test_argument_from_a_module_that_became_importable_after_the_pool_started(serial_pool, monkeypatch):
+    serial_pool.submit(abs, 1).result(DEADLINE)
+    Path("late_argument.py").write_text("class Box: size = 3\n")
+    monkeypatch.syspath_prepend(os.getcwd())
+    assert serial_pool.submit(getattr, __import__("late_argument").Box(), "size").result(DEADLINE) == 3
+
+
+def test_tasks_see_the_arguments_of_the_script_at_the_call(serial_pool, monkeypatch):
+    def read():
+        return sys.argv[1:]
+
+    for word in ("one", "two", "one"):
+        monkeypatch.setattr(sys, "argv", ["script.py", word])
+        assert serial_pool.submit(read).result(DEADLINE) == [word]
+
+
+def test_cached_helpers_of_a_script():
+    source = """
+        import functools, typing
+
+        Size = typing.NewType("Size", int)
+
+        @functools.cache
+        def fibonacci(n):
+            return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+        class Grid:
+            @functools.cached_property
+            def size(self) -> Size:
+                return self.scaled(2)
+
+            @functools.lru_cache(maxsize=4, typed=True)
+            def scaled(self, x):
+                return SCALE * x
+
+        def task(n):
+            return fibonacci(n), Grid().size, Grid.scaled.cache_info().maxsize
+
+        with ff.Pool(1) as pool:
+            for SCALE in (1, 2):
+                print(pool.submit(task, 80).result(), *pool.map(fibonacci, [10]))
+            print(*pool.run(task, [10], run_dir="run").value)
+    """
+    expected = [f"(23416728348467685, {size}, 4) 55" for size in (2, 4)] + ["(55, 4, 4)"]
+    assert printed_by(source) == printed_by(source) == expected

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,18 @@ def calling(inner):
     return lambda x: inner(x)
 
 
+def with_attribute(factor):
+    def task(x):
+        return x * task.factor
+
+    task.factor = factor
+    return task
+
+
+def first_of(values):
+    return lambda x: x * next(iter(values))
+
+
 @pytest.mark.parametrize(
     ("double", "triple", "named"),
     [
@@ -51,6 +64,13 @@ def calling(inner):
         (scaling(2), scaling(3), "factor"),
         (scaling(np.array([1, 1])), scaling(np.array([1, 2])), "factor"),
         (calling(lambda x: x * 2), calling(lambda x: x * 3), "inner"),
+        (calling(functools.cache(lambda x: x * 2)), calling(functools.cache(lambda x: x * 3)), "inner"),
+        (with_attribute(2), with_attribute(3), "factor"),
+        (calling(with_attribute(2)), calling(with_attribute(3)), "inner"),
+        (first_of({0: 2}.values()), first_of({0: 3}.values()), "values"),
+        (first_of({2: 0}.keys()), first_of({3: 0}.keys()), "values"),
+        (first_of(memoryview(b"\2")), first_of(memoryview(b"\3")), "values"),
+        (first_of({2: 0, 3: 0}), first_of({3: 0, 2: 0}), "values"),
         (functools.partial(operator.mul, 2), functools.partial(operator.mul, 3), "function"),
     ],
 )
@@ -60,6 +80,70 @@ def test_changed_function_needs_force_once(pool, double, triple, named):
         pool.run(triple, [1, 2, 3], run_dir="run")
     assert pool.run(triple, [1, 2, 3], run_dir="run", force=True).value == [2, 4, 9]
     assert pool.run(triple, [1, 2, 3], run_dir="run").value == [2, 4, 9]
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        "import sys\ndef task(_): return sys.argv[1]",
+        "def task(_):\n    from sys import argv\n    return argv[1]",
+        "import argparse\ndef task(_): return argparse.ArgumentParser().parse_known_args()[1][0]",
+        "import settings\ndef task(_): return settings.WORD",
+    ],
+)
+def test_changed_arguments_of_the_script_that_the_function_reads(reading):
+    source = f"""{reading}
+try:
+    print(*ff.run(task, [0], workers=1, run_dir="run").value)
+except ff.RunMismatch as error:
+    print(error)
+"""
+    Path("settings.py").write_text("import sys\nWORD = sys.argv[1]\n")
+    assert printed_by(source, "one") == printed_by(source, "one") == ["one"]
+    assert "sys.argv" in printed_by(source, "two")[0]
+
+
+def test_arguments_of_the_script_that_no_task_reads_may_change(pool, monkeypatch):
+    Path("with_entry_point.py").write_text(
+        "import sys\ndef step(x): return x\nif __name__ == '__main__': print(sys.argv)\n"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    for workers in ("1", "2"):
+        monkeypatch.setattr(sys, "argv", ["script.py", workers])
+        assert pool.run(__import__("with_entry_point").step, [1], run_dir="run").value == [1]
+
+
+def test_changed_method_of_the_items_class_needs_force(pool):
+    def items(factor, count):
+        class Scaler(int):
+            def scale(self):
+                return factor * self
+
+        return map(Scaler, range(1, count + 1))
+
+    def run(factor, count, **options):
+        return pool.run(lambda item: item.scale(), items(factor, count), run_dir="run", **options).value
+
+    assert run(2, 2) == [2, 4]
+    with pytest.raises(ff.RunMismatch, match=r"the items' class .*Scaler"):
+        run(3, 3)
+    assert run(3, 3, force=True) == [2, 4, 9]
+
+
+def test_error_at_the_first_item_is_no_mismatch(pool):
+    class Item:
+        pass
+
+    def items(error=None):
+        if error:
+            raise error
+        yield Item()
+
+    pool.run(bool, items(), run_dir="run")
+    with pytest.raises(OSError, match="no disk") as caught:
+        pool.run(bool, items(OSError("no disk")), run_dir="run")
+    assert (caught.value.run.done, caught.value.run.stop_reason) == (0, "interrupted")
+    assert pool.run(bool, items(), run_dir="run").value == [True]
 
 
 def test_changed_merge_is_named(pool):

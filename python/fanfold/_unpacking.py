@@ -1,0 +1,187 @@
+"""Unpacks code in a runner, and sets the runner up for the call that it is serving."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import pickle
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from fanfold import _classes, _core, _imports
+from fanfold._classes import Version
+
+# A digest, the tokens of the classes within, then pickled parts.
+Package: TypeAlias = tuple[Any, ...]
+# The caller's `sys.path` and `sys.argv`.
+Surroundings: TypeAlias = tuple[list[str], list[str]]
+
+_MOST_LOADED = 64
+_MOST_LOADED_BYTES = 256 * 2**20
+
+
+class Unpacked(NamedTuple):
+    content: Any
+    versions: list[Version]
+    # The stand-ins for its functions' globals, by the caller's id of those.
+    scopes: dict[int, dict[str, Any]]
+    surroundings: Surroundings
+    size: int
+
+
+_surroundings: Surroundings | None = None
+_initializer_versions: list[Version] = []
+
+
+def _surround(surroundings: Surroundings) -> None:
+    global _surroundings
+    if surroundings != _surroundings:  # otherwise, what imported modules have added to the path stays
+        sys.path[:], sys.argv[:] = _surroundings = surroundings
+
+
+def unpack(package: Package, is_everywhere: bool = True) -> Unpacked:
+    stream = io.BytesIO(package[2])
+    surroundings = pickle.load(stream)
+    _surround(surroundings)
+    importlib.invalidate_caches()
+    content, labels, scopes = pickle.load(stream, buffers=package[3:])
+    versions = [_classes.claim(kind, label, is_everywhere) for kind, label in labels.items()]
+    return Unpacked(content, versions, scopes, surroundings, sum(map(len, package[2:])))
+
+
+def unpack_initializer(package: Package) -> Unpacked:
+    unpacked = unpack(package)
+    _initializer_versions[:] = unpacked.versions
+    return unpacked
+
+
+class _Cache:
+    def __init__(self, is_everywhere: bool = True) -> None:
+        self._is_everywhere = is_everywhere
+        self._loaded: dict[int, Unpacked] = {}
+
+    def get(self, package: Package) -> Unpacked:
+        loaded = self._loaded
+        if package[0] not in loaded:
+            while (
+                len(loaded) >= _MOST_LOADED or sum(old.size for old in loaded.values()) > _MOST_LOADED_BYTES
+            ):
+                del loaded[next(iter(loaded))]
+            loaded[package[0]] = unpack(package, self._is_everywhere)
+        return loaded[package[0]]
+
+
+_shared_cache = _Cache()
+
+
+class Call:
+    """A `submit`, `map` or `run`, as a runner knows it."""
+
+    def __init__(self, code: Unpacked, cache: _Cache, sources: Mapping[str, bytes] | None = None) -> None:
+        self.content = code.content
+        self._surroundings = code.surroundings
+        self._cache = cache
+        self._sources = dict(sources or {})
+        self._versions = {version.kind: version for version in (*_initializer_versions, *code.versions)}
+        self._labelled = {version.label: kind for kind, version in self._versions.items() if version.label}
+
+    def enter(self) -> None:
+        """Put away what other calls have brought."""
+        global _serving
+        leave()
+        _surround(self._surroundings)
+        for version in self._versions.values():
+            version.install()
+        _classes.labelled.set(self._labelled)
+        _imports.expect(self._sources)
+        _serving = self
+
+    def bring(self, package: Package) -> Any:
+        unpacked = self._cache.get(package)
+        for version in unpacked.versions:
+            self._adopt(version)
+        return unpacked.content
+
+    def adopt_stand_ins(self, labels: dict[type, str]) -> None:
+        for kind, label in labels.items():
+            own = self._versions.get(kind)
+            if own is not None:
+                own.install()
+            elif label not in self._labelled:
+                self._adopt(_classes.claim(kind, label, is_everywhere=False))
+
+    def expect(self, sources: Mapping[str, bytes]) -> None:
+        _imports.expect({**self._sources, **sources})
+        self._sources.update(sources)
+
+    def _adopt(self, version: Version) -> None:
+        version.install()
+        self._versions[version.kind] = version
+        if version.label:
+            self._labelled[version.label] = version.kind
+
+
+_serving: Call | None = None
+# The digest and the function of the latest `submit`, while nothing else has touched the runner.
+_latest_digest: int | None = None
+_latest_function: Callable[..., Any] = abs
+
+
+def leave() -> None:
+    global _serving, _latest_digest
+    _serving = _latest_digest = None
+    _classes.labelled.set(None)
+    _imports.expect({})
+
+
+def map_call(package: Package) -> Call:
+    leave()
+    return Call(_shared_cache.get(package), _shared_cache)
+
+
+def run_call(package: Package, sources: Mapping[str, bytes]) -> Call:
+    """Nothing of it is cached: an earlier run's tasks may have changed their data."""
+    leave()
+    _imports.expect(sources)
+    code = unpack(package)
+    has_merge = code.content[1] is not None  # which may run where no item has brought a class
+    return Call(code, _Cache(is_everywhere=not has_merge), sources)
+
+
+def begin_call(package: Package, directory: bytes) -> None:
+    """Enter a `submit` whose arguments are about to be unpickled."""
+    global _latest_function
+    _core.enter_directory(directory)
+    call = map_call(package)
+    call.enter()
+    _latest_function = call.content
+
+
+def call_function(
+    package: Package | None, directory: bytes, arguments: tuple[Any, ...], keywords: dict[str, Any] | None
+) -> Any:
+    """Run a `submit`. Its package is None after `begin_call`."""
+    global _latest_digest
+    _core.enter_directory(directory)
+    if package is not None and package[0] != _latest_digest:
+        begin_call(package, directory)
+        _latest_digest = package[0]
+    return _latest_function(*arguments, **keywords) if keywords else _latest_function(*arguments)
+
+
+def bring_class(*package: Any) -> Any:
+    assert _serving is not None
+    return _serving.bring(package)
+
+
+def expect_sources(item: object, sources: Mapping[str, bytes]) -> object:
+    """Give an item, if the modules that it uses are the ones that the journal knows."""
+    assert _serving is not None
+    _serving.expect(sources)
+    return item
+
+
+def adopt_stand_ins(labels: dict[type, str]) -> None:
+    if _serving is not None:
+        _serving.adopt_stand_ins(labels)
