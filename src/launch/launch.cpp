@@ -65,17 +65,24 @@ std::optional<TerminalGroup> share_terminal() {
   return TerminalGroup{::getpgrp(), fork_helper("ff-witness", wait_for_death)};
 }
 
-/// Returns the supervisor's status from `waitpid`.
-int forward_signals_until_exit(const sigset_t& signals, pid_t supervisor, int socket) {
-  int status = 0;
-  while (::waitpid(supervisor, &status, WNOHANG) == 0) {
+struct Outcome {
+  /// The supervisor's, from `waitpid`.
+  int wait_status = 0;
+  int first_interrupt = 0;
+};
+
+Outcome forward_signals_until_exit(const sigset_t& signals, pid_t supervisor, int socket) {
+  Outcome outcome;
+  while (true) {
+    // Of pending signals the lowest comes first, so no interrupt is left behind SIGCHLD.
     siginfo_t received{};
     const int signal = ::sigwaitinfo(&signals, &received);
+    if (signal == SIGCHLD && ::waitpid(supervisor, &outcome.wait_status, WNOHANG) != 0) return outcome;
     if (signal < 0 || signal == SIGCHLD) continue;
+    if (outcome.first_interrupt == 0) outcome.first_interrupt = signal;
     const Interrupt interrupt{signal, received.si_code == SI_KERNEL};
     send_datagram(socket, std::as_bytes(std::span(&interrupt, 1)), {}, Waiting::no);
   }
-  return status;
 }
 
 }  // namespace
@@ -100,10 +107,11 @@ int run_launch(const LaunchRequest& request) {
   });
   ends.second.reset();
 
-  const int status = forward_signals_until_exit(signals, supervisor, ends.first.get());
+  const auto [status, interrupt] = forward_signals_until_exit(signals, supervisor, ends.first.get());
   end_descendants(strangers);
   if (!WIFEXITED(status)) throw Error(text("the job's supervisor {}", describe_exit(status)));
-  return WEXITSTATUS(status);
+  // A process that shares the terminal may end on Ctrl-C before the supervisor has heard of it.
+  return interrupt != 0 ? signal_status(interrupt) : WEXITSTATUS(status);
 }
 
 }  // namespace fanfold::detail

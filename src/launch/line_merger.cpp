@@ -129,12 +129,14 @@ void LineMerger::pass(Writer& writer, std::size_t size) {
 }
 
 void LineMerger::append_tagged(std::string_view content, std::string_view tag) {
-  char previous = last_passed_;
-  for (const char next : content) {
-    // A progress bar would otherwise draw over its tag.
-    const bool is_redrawn = previous == '\r' && next != '\r' && next != '\n';
-    if (previous == '\n' || is_redrawn) merged_ += tag;
-    merged_ += previous = next;
+  const auto is_break = [](char character) { return character == '\n' || character == '\r'; };
+  for (char previous = last_passed_; !content.empty(); previous = merged_.back()) {
+    // After a carriage return too, or a progress bar would draw over its tag.
+    if (previous == '\n' || (previous == '\r' && !is_break(content.front()))) merged_ += tag;
+    const std::size_t until_break = std::find_if(content.begin(), content.end(), is_break) - content.begin();
+    const std::string_view part = content.substr(0, until_break + 1);
+    merged_ += part;
+    content.remove_prefix(part.size());
   }
 }
 

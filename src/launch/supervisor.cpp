@@ -14,6 +14,7 @@ namespace fanfold::detail {
 namespace {
 
 /// How long failures are gathered before one is named as the cause; longer while all of them blame a peer.
+/// It also lets the news of a Ctrl-C catch up with a process that has died of it.
 constexpr Duration time_to_gather = 100ms;
 constexpr Duration time_to_find_cause = 2s;
 /// From the signal that asks processes to end until SIGKILL.
@@ -65,9 +66,8 @@ class Supervisor {
     to_start_.clear();
     for (unsigned rank = 0; rank < plan_.size(); ++rank) to_start_.push_back({rank, attempts_[rank]});
     while (!must_end() && (!cause_ || recovery_.keep_going)) {
-      const bool is_over = to_start_.empty() && !processes_.any_running();
-      if (is_over && failures_.empty()) return;
-      if (is_over || now() >= verdict_due()) {
+      if (to_start_.empty() && !processes_.any_running() && failures_.empty()) return;
+      if (now() >= verdict_due()) {
         judge_failures();
       } else if (!to_start_.empty() && !output_.is_swamped()) {
         processes_.start(to_start_.front());
@@ -81,9 +81,10 @@ class Supervisor {
 
   TimePoint verdict_due() const {
     if (failures_.empty()) return never;
-    const bool lacks_cause =
+    const bool may_yet_find_cause =
+        !cause_ && processes_.any_running() &&
         std::all_of(failures_.begin(), failures_.end(), std::mem_fn(&Ending::blames_peer));
-    return first_failure_at_ + (lacks_cause && !cause_ ? time_to_find_cause : time_to_gather);
+    return first_failure_at_ + (may_yet_find_cause ? time_to_find_cause : time_to_gather);
   }
 
   void judge_failures() {

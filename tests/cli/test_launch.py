@@ -1,14 +1,13 @@
 """What the processes of `fanfold launch` are given, and what is refused."""
 
 import os
-import re
 import sys
 import uuid
 from pathlib import Path
 
 import pytest
 from cli_support import DEADLINE, run, until_exists, wait_until, write_program
-from launch_support import FOREVER, READY, launch, launched, printed_lines, ready_ranks, sh
+from launch_support import FOREVER, READY, launch, launched, printed_lines, python, ready_ranks, sh
 
 AWKWARD = ["a b", "it's", '"x"', "1\n2", "a,b", "$(echo x)", "end\\", ":", "", "-n", "--", "*", "é\udcff"]
 AWKWARD_FLAGS = [f"--env=V{number}={value}" for number, value in enumerate(AWKWARD)]
@@ -104,8 +103,19 @@ def test_too_low_a_limit_on_files_is_named():
     assert not Path("started").exists()
 
 
+# The list of sockets may skip entries while others come and go, so it only supplies the form of the name.
+PRINT_HELD_PLACES = """
+import re, socket
+job, name = os.environ["FANFOLD_JOB"], None
+while not name: name = re.search(rf"@(\\S+)/\\d+/{job}", Path("/proc/net/unix").read_text(errors="replace"))
+probe = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+print(*(place for place in range(8) if probe.connect_ex(f"\\0{name[1]}/{place}/{job}") == 0))
+"""
+
+
 def held_places(job):
-    return sorted(map(int, re.findall(rf"/(\d+)/{job}$", Path("/proc/net/unix").read_text(), re.MULTILINE)))
+    done = run(python(PRINT_HELD_PLACES)[1:], env={**os.environ, "FANFOLD_JOB": job})
+    return [int(place) for place in done.stdout.split()]
 
 
 def test_a_place_is_held_until_its_first_process_ends():
@@ -130,9 +140,8 @@ def test_a_place_is_held_until_its_first_process_ends():
 
 
 def test_all_places_are_held_before_any_process_starts_also_on_a_restart():
-    job = uuid.uuid4().hex
-    script = f"""if [ $FANFOLD_RANK = 0 ]; then grep -c {job} /proc/net/unix; exit 1; fi; {FOREVER}"""
-    assert launch("-n8", "--job", job, "--restarts", "1", *sh(script)).stdout == "8\n8\n"
+    script = python(f"if rank > 0: time.sleep(600){PRINT_HELD_PLACES}sys.exit(1)")
+    assert launch("-n8", "--restarts", "1", *script).stdout == "0 1 2 3 4 5 6 7\n" * 2
 
 
 @pytest.mark.parametrize(

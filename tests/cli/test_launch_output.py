@@ -62,6 +62,10 @@ def test_last_lines_without_a_newline_stay_apart():
     assert printed_lines("-n3", *sh("printf $FANFOLD_RANK")) == ["0", "1", "2"]
 
 
+def test_tags_start_empty_lines_and_leave_crlf_whole():
+    assert launch("-n1", "--tag", "cat", stdin="a\r\n\nb\rc").stdout == "0\ta\r\n0\t\n0\tb\r0\tc"
+
+
 def test_a_prompt_and_a_progress_bar_show_while_their_line_is_open(monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     script = python("print('name? ', end=''); await_file('go'); print('\\r50%', end=''); time.sleep(600)")

@@ -181,6 +181,16 @@ def test_an_interrupt_on_a_terminal_reaches_each_process_once(terminal, sender):
     assert signals_of(2) == [[signal.SIGINT]] * 2
 
 
+@pytest.mark.parametrize("reaction", ["-", "exit 0"])
+def test_ctrl_c_is_no_failure_and_no_success_of_a_process_that_gets_it_first(terminal, reaction):
+    script = f"trap '{reaction}' INT; {READY}; while :; do sleep 0.01; done"
+    terminal.launch("-n1", "--respawn", "1", *sh(script), then="2> errors")
+    ready_ranks(1)
+    terminal.type("\x03")
+    terminal.await_status(130)
+    assert lines_of("errors") == []
+
+
 def test_ctrl_z_and_fg_stop_and_continue_all(terminal):
     terminal.launch("-n2", *sh(f"{START_GRANDCHILDREN}; {READY}; {FOREVER}"))
     family = family_of(2)
@@ -198,10 +208,13 @@ def test_ctrl_z_and_fg_stop_and_continue_all(terminal):
 def test_a_job_in_the_background_waits_for_the_terminal(terminal):
     script = f'[ $FANFOLD_RANK = 1 ] && exit; {READY}; read line; echo "$line" > got'
     terminal.launch("-n2", *sh(script), then="&")
+    terminal.await_status(0)
     (reader,) = ready_ranks(1)
     launcher = parent_of(parent_of(reader))
     wait_until(lambda: is_stopped(launcher))
     terminal.type("jobs\n")
     terminal.await_text("Stopped")
+    terminal.await_status(0)
     terminal.type("fg\nhello\n")
-    wait_until(lambda: lines_of("got") == ["hello"])
+    terminal.await_status(0)
+    assert lines_of("got") == ["hello"]
