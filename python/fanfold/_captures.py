@@ -7,13 +7,19 @@ import functools
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 
 MISSING: Any = object()
 # What `functools.lru_cache` and `functools.cache` make.
 CachedFunction: Any = type(functools.cache(abs))
+_DISPATCHER_CODE = cast(FunctionType, functools.singledispatch(abs)).__code__
+
+
+def is_dispatcher(function: FunctionType) -> bool:
+    """Tell whether `functools.singledispatch` made it."""
+    return function.__code__ is _DISPATCHER_CODE
 
 
 def is_importable(thing: Any) -> bool:

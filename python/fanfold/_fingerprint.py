@@ -14,7 +14,14 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from fanfold._captures import MISSING, captured_names, captured_values, instructions, is_importable
+from fanfold._captures import (
+    MISSING,
+    captured_names,
+    captured_values,
+    instructions,
+    is_dispatcher,
+    is_importable,
+)
 from fanfold._own_modules import ARGV, ARGV_READERS, is_own
 from fanfold._pickling import special_recipe
 
@@ -112,6 +119,8 @@ class Walk:
         pairs = zip(captured_names(function), captured_values(function), strict=True)
         captured = {f"value of {name}": value for name, value in pairs if value is not MISSING}
         if not is_importable(function):
+            if is_dispatcher(function):
+                return {"code": vars(function)["registry"]}
             defaults = (function.__defaults__, function.__kwdefaults__)
             attributes = {f"attribute {name}": value for name, value in vars(function).items()}
             return {"code": function.__code__, "default arguments": defaults, **captured, **attributes}

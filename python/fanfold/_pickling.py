@@ -15,7 +15,7 @@ import cloudpickle
 import numpy as np
 
 from fanfold import _classes, _generators
-from fanfold._captures import CachedFunction, is_importable
+from fanfold._captures import CachedFunction, is_dispatcher, is_importable
 from fanfold._errors import TaskError
 
 # A pickle, then its out-of-band buffers.
@@ -55,6 +55,13 @@ def cached_function(function: Callable[..., Any], parameters: dict[str, Any]) ->
     return functools.lru_cache(**parameters)(function)
 
 
+def dispatcher(registry: list[tuple[type, Callable[..., Any]]]) -> Any:
+    function = functools.singledispatch(dict(registry)[object])
+    for kind, implementation in registry:
+        function.register(kind, implementation)
+    return function
+
+
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Pickles one value."""
 
@@ -73,6 +80,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             # What a process receives is its own to change.
             return NotImplemented if obj.flags.writeable else obj.copy(order="K").__reduce_ex__(5)
         if kind is FunctionType:
+            if is_dispatcher(obj) and not is_importable(obj):  # its cache cannot be pickled
+                return dispatcher, (list(obj.registry.items()),)
             return self.reduce_function(obj)
         if issubclass(kind, type):
             return self.reduce_class(obj)

@@ -122,15 +122,16 @@ class Call:
             self._labelled[version.label] = version.kind
 
 
+# None between jobs, and in a `submit` whose function and initializer have no classes.
 _serving: Call | None = None
 # The digest and the function of the latest `submit`, while nothing else has touched the runner.
-_latest_digest: int | None = None
-_latest_function: Callable[..., Any] = abs
+_submitted_digest: int | None = None
+_submitted_function: Callable[..., Any] = abs
 
 
 def leave() -> None:
-    global _serving, _latest_digest
-    _serving = _latest_digest = None
+    global _serving, _submitted_digest
+    _serving = _submitted_digest = None
     _classes.labelled.set(None)
     _imports.expect({})
 
@@ -150,29 +151,41 @@ def run_call(package: Package, sources: Mapping[str, bytes]) -> Call:
 
 
 def begin_call(package: Package, directory: bytes) -> None:
-    """Enter a `submit` whose arguments are about to be unpickled."""
-    global _latest_function
+    """Enter a `submit`, before its arguments are unpickled."""
+    global _submitted_digest, _submitted_function
     _core.enter_directory(directory)
-    call = map_call(package)
-    call.enter()
-    _latest_function = call.content
+    if package[0] == _submitted_digest:
+        return
+    if _serving is not None:
+        leave()
+    _submitted_digest = None
+    code = _shared_cache.get(package)
+    if code.versions or _initializer_versions:
+        Call(code, _shared_cache).enter()
+    else:
+        _surround(code.surroundings)
+    _submitted_digest, _submitted_function = package[0], code.content
 
 
 def call_function(
     package: Package | None, directory: bytes, arguments: tuple[Any, ...], keywords: dict[str, Any] | None
 ) -> Any:
     """Run a `submit`. Its package is None after `begin_call`."""
-    global _latest_digest
     _core.enter_directory(directory)
-    if package is not None and package[0] != _latest_digest:
+    if package is not None and package[0] != _submitted_digest:
         begin_call(package, directory)
-        _latest_digest = package[0]
-    return _latest_function(*arguments, **keywords) if keywords else _latest_function(*arguments)
+    return _submitted_function(*arguments, **keywords) if keywords else _submitted_function(*arguments)
 
 
 def bring_class(*package: Any) -> Any:
-    assert _serving is not None
-    return _serving.bring(package)
+    global _submitted_digest
+    _submitted_digest = None  # the next `submit` must not see these members
+    if _serving is not None:
+        return _serving.bring(package)
+    unpacked = _shared_cache.get(package)
+    for version in unpacked.versions:
+        version.install()
+    return unpacked.content
 
 
 def expect_sources(item: object, sources: Mapping[str, bytes]) -> object:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import operator
 import sys
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable
 from types import (
     BuiltinFunctionType,
     FunctionType,
@@ -117,7 +117,7 @@ class Watch:
             return self._record(_attributes, thing)
         if isinstance(thing, type):
             return self._record(_class_state, thing)
-        return kind.__module__ in _CLASS_MAKERS and not isinstance(thing, Sized)
+        return kind.__module__ in _CLASS_MAKERS and not isinstance(thing, Iterable)
 
     def _record(self, read: Reader, thing: object, skipped: int = 0) -> bool:
         state = read(thing)

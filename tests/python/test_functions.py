@@ -174,3 +174,21 @@ def test_cached_helpers_of_a_script():
     """
     expected = [f"(23416728348467685, {size}, 4) 55" for size in (2, 4)] + ["(55, 4, 4)"]
     assert printed_by(source) == printed_by(source) == expected
+
+
+def test_single_dispatch_helper_of_a_script():
+    source = """
+        import functools, sys
+
+        @functools.singledispatch
+        def size(value):
+            return 1
+
+        @size.register
+        def _(value: list):
+            return sum(map(size, value))
+
+        size(eval(sys.argv[1]))  # fills its cache, which is not compared
+        print(ff.run(lambda value: size(value), [0, [0, [0, 0]]], workers=1, run_dir="run").value)
+    """
+    assert printed_by(source, "0") == printed_by(source, "[0.5]") == ["[1, 3]"]
