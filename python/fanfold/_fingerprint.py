@@ -31,7 +31,7 @@ _CONTAINERS = (tuple, list, set, frozenset)
 _CLASS_NOISE = frozenset(
     [
         *("__annotations__", "__dict__", "__doc__", "__firstlineno__", "__slotnames__", "__weakref__"),
-        *("_abc_impl", "_value2member_map_"),
+        *("__annotate_func__", "__annotations_cache__", "_abc_impl", "_value2member_map_"),
     ]
 )
 

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from fanfold._errors import Error
-from fanfold._own_modules import own_file
+from fanfold._own_modules import library_folders, own_file
 
 # The digests of modules' files: as they were imported, and as the present call's journal has them.
 _imported: dict[str, bytes] = {}
@@ -71,4 +71,5 @@ def _record(name: str, spec: ModuleSpec) -> None:
 
 
 def start_recording() -> None:
+    library_folders()  # finding them imports modules, which would ask for them again
     sys.meta_path.insert(0, _Recorder())

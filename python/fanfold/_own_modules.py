@@ -19,14 +19,14 @@ ARGV_READERS = frozenset(["argv", "parse_args", "parse_known_args", "parse_inter
 
 
 @functools.cache
-def _library_folders() -> tuple[str, ...]:
+def library_folders() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
     folders = [paths["stdlib"], paths["platstdlib"], *site.getsitepackages(), site.getusersitepackages()]
     return tuple(f"{Path(folder).resolve()}/" for folder in (*folders, str(Path(__file__).parent)))
 
 
 def _is_installed(path: str) -> bool:
-    return "/site-packages/" in path or "/dist-packages/" in path or path.startswith(_library_folders())
+    return "/site-packages/" in path or "/dist-packages/" in path or path.startswith(library_folders())
 
 
 def _find(name: str) -> ModuleSpec | None:

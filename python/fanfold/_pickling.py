@@ -62,6 +62,13 @@ def dispatcher(registry: list[tuple[type, Callable[..., Any]]]) -> Any:
     return function
 
 
+def _marshalled(code: CodeType) -> bytes:
+    try:
+        return marshal.dumps(code, 2)  # the last format whose bytes do not depend on reference counts
+    except ValueError:  # from Python 3.14, a slice can be a constant
+        return marshal.dumps(code)
+
+
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Pickles one value."""
 
@@ -86,7 +93,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if issubclass(kind, type):
             return self.reduce_class(obj)
         if kind is CodeType and not _in_runner:
-            return marshal.loads, (marshal.dumps(obj, 2),)  # unlike cloudpickle, keeps the file's name
+            return marshal.loads, (_marshalled(obj),)  # unlike cloudpickle, keeps the file's name
         return self.reduce_instance(obj)
 
     def reduce_function(self, function: FunctionType) -> Any:

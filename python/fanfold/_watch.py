@@ -39,7 +39,7 @@ _CLASS_MAKERS = ("collections", "dataclasses", "enum", "typing")
 _FIXED_MEMBERS = frozenset(
     [
         *("__annotations__", "__dataclass_fields__", "__dataclass_params__", "__orig_bases__"),
-        *("__parameters__", "__slotnames__", "_abc_impl"),
+        *("__annotate_func__", "__annotations_cache__", "__parameters__", "__slotnames__", "_abc_impl"),
     ]
 )
 
