@@ -16,6 +16,12 @@ function(fanfold_layer name)
   fanfold_precompiled(fanfold_${name})
 endfunction()
 
+# Without traps to preserve, the compiler may compute both arms of a choice, and so vectorise it.
+function(fanfold_vectorise source)
+  set_source_files_properties(${source} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS
+                              "$<$<NOT:$<BOOL:${FANFOLD_SANITIZE}>>:-O3>;-fno-trapping-math")
+endfunction()
+
 # fanfold_test(LAYER SOURCES...) makes LAYER_test, which links that layer and those below it alone.
 function(fanfold_test layer)
   add_executable(${layer}_test ${ARGN})

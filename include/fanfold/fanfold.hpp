@@ -1,4 +1,5 @@
 #pragma once
 
-#include "fanfold/pool.hpp"  // IWYU pragma: export
-#include "fanfold/run.hpp"   // IWYU pragma: export
+#include "fanfold/group.hpp"  // IWYU pragma: export
+#include "fanfold/pool.hpp"   // IWYU pragma: export
+#include "fanfold/run.hpp"    // IWYU pragma: export

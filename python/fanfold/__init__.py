@@ -1,11 +1,15 @@
 """Fan work out to processes and fold the results back: crash-proof, resumable, the same bits every time."""
 
 from fanfold import _core
+from fanfold._board import Board, Counter, Entry
+from fanfold._core import Member
 from fanfold._errors import (
     Error,
     FoldFailed,
     InvalidInput,
     JournalError,
+    Mismatch,
+    PeerLost,
     PoolBroken,
     RunMismatch,
     TaskCrashed,
@@ -14,16 +18,22 @@ from fanfold._errors import (
     Timeout,
 )
 from fanfold._folds import Histogram, HistogramValue, Max, Mean, MeanValue, Min, Sum
+from fanfold._group import Group, join
 from fanfold._outcomes import Failure, Progress, Run
 from fanfold._pool import Pool, run
+from fanfold._tally import Snapshot, Tally
 from fanfold._task import Task, task
 
 __version__: str = _core.version
 
 __all__ = [
+    "Board",
+    "Counter",
+    "Entry",
     "Error",
     "Failure",
     "FoldFailed",
+    "Group",
     "Histogram",
     "HistogramValue",
     "InvalidInput",
@@ -31,18 +41,24 @@ __all__ = [
     "Max",
     "Mean",
     "MeanValue",
+    "Member",
     "Min",
+    "Mismatch",
+    "PeerLost",
     "Pool",
     "PoolBroken",
     "Progress",
     "Run",
     "RunMismatch",
+    "Snapshot",
     "Sum",
+    "Tally",
     "Task",
     "TaskCrashed",
     "TaskError",
     "TasksFailed",
     "Timeout",
+    "join",
     "run",
     "task",
 ]

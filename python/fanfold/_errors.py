@@ -5,9 +5,11 @@ from __future__ import annotations
 import concurrent.futures
 import sys
 import warnings
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fanfold._core import Member
     from fanfold._outcomes import Run
 
 
@@ -59,3 +61,15 @@ def warn(message: str) -> None:
     while sys._getframe(level - 1).f_globals.get("__name__", "").startswith(("fanfold.", "cloudpickle.")):
         level += 1
     warnings.warn(message, RuntimeWarning, stacklevel=level)
+
+
+class PeerLost(Error):
+    """A call needs members that have died or left. They are in `members`."""
+
+    def __init__(self, message: str, members: Iterable[Member] = ()) -> None:
+        super().__init__(message)
+        self.members = list(members)
+
+
+class Mismatch(Error):
+    """Members made calls that do not match: in operation, root, type or shape."""

@@ -2,18 +2,14 @@
 
 #include <nanobind/ndarray.h>
 
-#include <array>
 #include <bit>
 
+#include "base/packet.hpp"
 #include "base/shared_memory.hpp"
+#include "value/describe.hpp"
 
 namespace fanfold::python {
 namespace {
-
-// In the order of `DType`.
-constexpr std::array dtype_names = {"bool",    "int8",      "int16",     "int32",  "int64",
-                                    "uint8",   "uint16",    "uint32",    "uint64", "float32",
-                                    "float64", "complex64", "complex128"};
 
 nb::handle numpy_name(const char* name) {
   return nb::object(nb::module_::import_("numpy").attr(name)).release();
@@ -64,15 +60,20 @@ nb::object mapped_bytes(const Blob& data) {
   return nb::cast(nb::ndarray<nb::numpy, std::uint8_t>(mapping.release()->data(), {data.size()}, owner));
 }
 
-}  // namespace
-
-bool is_ndarray(nb::handle object) {
-  static const nb::handle ndarray = numpy_name("ndarray");
-  return object.type().is(ndarray);
+bool is_adoptable(const Blob& data) {
+  return data.size() >= detail::smallest_attachment && !data.borrowed() && data.descriptor() < 0 &&
+         reinterpret_cast<std::uintptr_t>(data.view().data()) % alignof(double) == 0;
 }
 
-std::optional<Array> borrow_array(nb::handle ndarray) {
-  const auto buffer = std::make_shared<Buffer>(ndarray, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
+nb::object adopted_bytes(const Blob& data) {
+  auto blob = std::make_unique<Blob>(data);
+  const nb::capsule owner(blob.get(), [](void* owned) noexcept { delete static_cast<Blob*>(owned); });
+  return nb::cast(nb::ndarray<nb::numpy, std::uint8_t>(const_cast<std::byte*>(blob.release()->view().data()),
+                                                       {data.size()}, owner));
+}
+
+std::optional<Array> borrow_as(nb::handle ndarray, int access) {
+  const auto buffer = std::make_shared<Buffer>(ndarray, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | access);
   if (!*buffer) {
     PyErr_Clear();
     return std::nullopt;
@@ -82,6 +83,17 @@ std::optional<Array> borrow_array(nb::handle ndarray) {
   if (!dtype) return std::nullopt;
   return Array{*dtype, {view.shape, view.shape + view.ndim}, Blob::borrow(buffer->bytes(), buffer)};
 }
+
+}  // namespace
+
+bool is_ndarray(nb::handle object) {
+  static const nb::handle ndarray = numpy_name("ndarray");
+  return object.type().is(ndarray);
+}
+
+std::optional<Array> borrow_array(nb::handle ndarray) { return borrow_as(ndarray, 0); }
+
+std::optional<Array> borrow_writable_array(nb::handle ndarray) { return borrow_as(ndarray, PyBUF_WRITABLE); }
 
 Blob borrow_bytes(nb::handle object) {
   const auto buffer = std::make_shared<Buffer>(object, PyBUF_ANY_CONTIGUOUS);
@@ -93,7 +105,9 @@ nb::object make_array(const Array& array, Files files) {
   static const nb::handle ndarray = numpy_name("ndarray");
   static const nb::handle dtypes = [] {
     nb::list list;
-    for (const char* name : dtype_names) list.append(numpy_name("dtype")(name));
+    for (auto code = 0; code <= static_cast<int>(DType::complex128); ++code) {
+      list.append(numpy_name("dtype")(lenient_str(detail::name_of(static_cast<DType>(code)))));
+    }
     return list.release();
   }();
   const nb::handle dtype = PyList_GET_ITEM(dtypes.ptr(), static_cast<Py_ssize_t>(array.dtype));
@@ -101,6 +115,8 @@ nb::object make_array(const Array& array, Files files) {
   for (const std::size_t extent : array.shape) shape.append(extent);
   if (files == Files::map && array.data.descriptor() >= 0)
     return ndarray(shape, dtype, mapped_bytes(array.data));
+  if (files == Files::adopt && is_adoptable(array.data))
+    return ndarray(shape, dtype, adopted_bytes(array.data));
 
   nb::object result = ndarray(shape, dtype);
   const Buffer buffer(result, PyBUF_WRITABLE);

@@ -1,4 +1,5 @@
 #include "bindings.hpp"
+#include "messages.hpp"
 #include "values.hpp"
 
 namespace fanfold::python {
@@ -15,12 +16,17 @@ const char* class_name(const Error& error) {
   if (is<JournalError>(error)) return "JournalError";
   if (is<FoldFailed>(error)) return "FoldFailed";
   if (is<PoolBroken>(error)) return "PoolBroken";
+  if (is<Timeout>(error)) return "Timeout";
+  if (is<Mismatch>(error)) return "Mismatch";
   return "Error";
 }
 
 void translate(const std::exception_ptr& thrown, void* /*context*/) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const PeerLost& error) {
+    const nb::handle kind = package_name("_errors", "PeerLost");
+    PyErr_SetObject(kind.ptr(), kind(lenient_str(error.what()), to_list(error.members())).ptr());
   } catch (const Error& error) {
     PyErr_SetObject(package_name("_errors", class_name(error)).ptr(), lenient_str(error.what()).ptr());
   }
@@ -34,8 +40,13 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   nb::set_leak_warnings(false);  // a pool may well be alive at exit
   nb::register_exception_translator(translate);
   module.attr("version") = FANFOLD_VERSION;
-  module.def("prepare", prepare_conversions);
+  module.def("prepare", [] {
+    prepare_conversions();
+    prepare_messages();
+  });
   bind_runner(module);
   bind_jobs(module);
   bind_run(module);
+  bind_group(module);
+  bind_named(module);
 }

@@ -31,6 +31,12 @@ class Release {
   PyThreadState* state_;
 };
 
+template <class Work>
+auto without_gil(Work work) {
+  const Release release;
+  return work();
+}
+
 /// Takes over a new reference from the C API, or throws the error that it stands for.
 inline nb::object checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();

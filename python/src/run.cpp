@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "bindings.hpp"
+#include "folds.hpp"
 #include "items.hpp"
 #include "map/coordinator.hpp"
 #include "map/shared_arguments.hpp"
@@ -116,19 +117,6 @@ class Caller final : public ItemSource, public RunObserver {
   std::vector<Results> results_;
   nb::object interruption_;
 };
-
-FoldSpec fold_of(nb::handle fields) {
-  const auto name = nb::cast<std::string>(fields[0]);
-  if (name == "hist") {
-    return FoldSpec::histogram(nb::cast<std::int64_t>(fields[1]), nb::cast<double>(fields[2]),
-                               nb::cast<double>(fields[3]));
-  }
-  for (const FoldKind kind :
-       {FoldKind::sum, FoldKind::min, FoldKind::max, FoldKind::mean, FoldKind::custom}) {
-    if (FoldSpec{kind}.name() == name) return {kind};
-  }
-  return {};
-}
 
 OnError on_error_of(const std::string& name) {
   if (name == "raise") return OnError::raise;

@@ -2,8 +2,8 @@
 
 #include <cstdio>
 
+#include "api/folds.hpp"
 #include "api/functions.hpp"
-#include "base/overloaded.hpp"
 #include "base/text.hpp"
 #include "map/coordinator.hpp"
 #include "value/encoding.hpp"
@@ -61,16 +61,6 @@ class CallerObserver final : public RunObserver {
   const ErasedRun& run_;
   const RunOptions& options_;
 };
-
-FoldSpec spec_of(const FoldChoice& fold) {
-  return std::visit(
-      Overloaded{[](std::monostate) { return FoldSpec{}; }, [](Sum) { return FoldSpec{FoldKind::sum}; },
-                 [](Min) { return FoldSpec{FoldKind::min}; }, [](Max) { return FoldSpec{FoldKind::max}; },
-                 [](Mean) { return FoldSpec{FoldKind::mean}; },
-                 [](CustomFold) { return FoldSpec{FoldKind::custom}; },
-                 [](Histogram given) { return FoldSpec::histogram(given.bins, given.lo, given.hi); }},
-      fold);
-}
 
 RunSpec spec_of(const ErasedRun& run, const RunOptions& options) {
   RunSpec spec;

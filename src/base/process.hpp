@@ -49,4 +49,6 @@ std::thread start_thread(const char* name, std::function<void()> body);
 /// The type and text of the exception that is being handled, such as "std::range_error: too far".
 std::string describe_current_exception();
 
+std::string host_name();
+
 }  // namespace fanfold::detail

@@ -13,10 +13,14 @@
 namespace fanfold::detail {
 namespace {
 
-Fd empty_memory_file(std::size_t size, const std::string& action) {
-  // Growing past the limit would raise SIGXFSZ.
+// Growing past the limit would raise SIGXFSZ.
+bool exceeds_file_limit(std::size_t size) {
   rlimit limit{};
-  if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) throw_errno(action, EFBIG);
+  return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur;
+}
+
+Fd empty_memory_file(std::size_t size, const std::string& action) {
+  if (exceeds_file_limit(size)) throw_errno(action, EFBIG);
   return checked_fd(::memfd_create("fanfold", MFD_CLOEXEC), action);
 }
 
@@ -76,12 +80,22 @@ void* map_aligned(std::size_t size, int flags, int descriptor, off_t offset) {
 }  // namespace
 
 Fd memory_file(std::size_t size) {
-  const std::string action = making(size);
-  Fd file = empty_memory_file(size, action);
-  while (::fallocate(file.get(), 0, 0, static_cast<off_t>(size)) != 0) {
-    if (errno != EINTR) throw_errno(action);
-  }
+  Fd file = empty_memory_file(size, making(size));
+  reserve_pages(file.get(), 0, size);
   return file;
+}
+
+// A signal undoes the call that it interrupts, so one huge call might never end.
+void reserve_pages(int file, std::size_t offset, std::size_t size) {
+  if (exceeds_file_limit(offset + size)) throw_errno(making(size), EFBIG);
+  for (std::size_t done = 0; done < size;) {
+    const std::size_t piece = std::min(huge_page, size - done);
+    if (::fallocate(file, 0, static_cast<off_t>(offset + done), static_cast<off_t>(piece)) == 0) {
+      done += piece;
+    } else if (errno != EINTR) {
+      throw_errno(making(size));
+    }
+  }
 }
 
 Blob copy_to_memory_file(ByteView content) {
@@ -118,8 +132,8 @@ Mapping::Mapping(int descriptor, std::size_t offset, std::size_t size, int flags
   start_ = static_cast<std::byte*>(start);
 }
 
-Mapping Mapping::shared(int descriptor, std::size_t size) {
-  return {descriptor, 0, size, descriptor < 0 ? MAP_SHARED | MAP_ANONYMOUS : MAP_SHARED};
+Mapping Mapping::shared(int descriptor, std::size_t size, std::size_t offset) {
+  return {descriptor, offset, size, descriptor < 0 ? MAP_SHARED | MAP_ANONYMOUS : MAP_SHARED};
 }
 
 Mapping Mapping::private_copy(const Blob& blob) {

@@ -8,6 +8,9 @@ namespace fanfold::detail {
 /// an error here and never a SIGBUS later.
 Fd memory_file(std::size_t size);
 
+/// Reserves more pages of such a file, which grows to hold them.
+void reserve_pages(int file, std::size_t offset, std::size_t size);
+
 /// A copy that other processes can map without copying it again.
 Blob copy_to_memory_file(ByteView content);
 
@@ -16,7 +19,7 @@ class Mapping {
  public:
   Mapping() = default;
   /// Writes reach every process that maps the file, or without a file, every fork.
-  static Mapping shared(int descriptor, std::size_t size);
+  static Mapping shared(int descriptor, std::size_t size, std::size_t offset = 0);
   /// A file's blob, with its pages copied only when they are written.
   static Mapping private_copy(const Blob& blob);
 

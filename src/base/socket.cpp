@@ -17,7 +17,7 @@ struct Envelope {
     header.msg_controllen = CMSG_SPACE(descriptors * sizeof(int));
   }
 
-  static constexpr std::size_t most_descriptors = 2;
+  static constexpr std::size_t most_descriptors = 3;
   iovec part;
   alignas(cmsghdr) std::array<char, CMSG_SPACE(most_descriptors * sizeof(int))> control{};
   msghdr header{};
@@ -70,6 +70,13 @@ std::optional<std::size_t> receive_datagram(int socket, std::span<std::byte> int
   }
   if ((envelope.header.msg_flags & MSG_CTRUNC) != 0) throw_errno("receive a file", EMFILE);
   return static_cast<std::size_t>(size);
+}
+
+std::optional<SocketPeer> peer_of(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
+  return SocketPeer{peer.pid, peer.uid};
 }
 
 }  // namespace fanfold::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <deque>
 #include <optional>
 
@@ -12,12 +14,20 @@ std::pair<Fd, Fd> socket_pair();
 
 enum class Waiting : bool { no, yes };
 
-/// Sends one message with up to two descriptors. False, with `errno` set, if it was not taken.
+/// Sends one message with up to three descriptors. False, with `errno` set, if it was not taken.
 bool send_datagram(int socket, ByteView content, std::span<const int> descriptors, Waiting waiting);
 
 /// Reads one message and appends its descriptors. Returns its size, 0 once the peer has closed, or nothing
 /// if no message is waiting.
 std::optional<std::size_t> receive_datagram(int socket, std::span<std::byte> into,
                                             std::deque<Fd>& descriptors, Waiting waiting);
+
+struct SocketPeer {
+  pid_t process = 0;
+  uid_t user = 0;
+};
+
+/// Who made the other end of a local socket.
+std::optional<SocketPeer> peer_of(int socket);
 
 }  // namespace fanfold::detail

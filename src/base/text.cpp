@@ -36,4 +36,14 @@ std::string counted(std::size_t count, std::string_view noun) {
   return text("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string listed(const std::vector<std::string>& items) {
+  constexpr std::size_t most = 8;
+  std::string list;
+  for (std::size_t at = 0; at < items.size(); ++at) {
+    if (at == most && items.size() > most + 1) return text("{} and {} more", list, items.size() - most);
+    list += (at == 0 ? "" : at + 1 == items.size() ? " and " : ", ") + items[at];
+  }
+  return list;
+}
+
 }  // namespace fanfold::detail

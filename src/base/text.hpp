@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace fanfold::detail {
 
@@ -20,5 +21,8 @@ std::string excerpt(std::string_view content, std::size_t most = 60);
 
 /// "1 task", "2 tasks".
 std::string counted(std::size_t count, std::string_view noun);
+
+/// "a", "a and b", "a, b and c", and of a long list the first few "and 20 more".
+std::string listed(const std::vector<std::string>& items);
 
 }  // namespace fanfold::detail

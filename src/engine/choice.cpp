@@ -2,7 +2,7 @@
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "fanfold/error.hpp"
+#include "engine/shm/entrance.hpp"
 
 namespace fanfold::detail {
 
@@ -13,6 +13,11 @@ std::string check_engine(const std::optional<std::string>& given) {
   const std::string name = engine.substr(0, engine.find(':'));
   throw InvalidInput(
       text("the engine {} is not available: this version of Fanfold has only shm", excerpt(name)));
+}
+
+Admission enter_job(const std::optional<std::string>& engine, const Place& place, Deadline& deadline) {
+  check_engine(engine);
+  return enter_shm_job(place, deadline);
 }
 
 }  // namespace fanfold::detail

@@ -7,11 +7,10 @@
 
 #include "base/clock.hpp"
 #include "base/packet.hpp"
+#include "engine/member_id.hpp"
 
 namespace fanfold::detail {
 
-/// Never reused, so that news of a lost member cannot be taken for its successor's.
-using MemberId = std::uint32_t;
 using MessageTag = std::uint32_t;
 
 struct Joined {

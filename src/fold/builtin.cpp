@@ -74,6 +74,20 @@ void check_sums_fit(StateView left, StateView right) {
   }
 }
 
+bool try_add(MutableStateView into, const Array& array) {
+  const bool is_real = array.dtype == DType::float64;
+  if ((!is_real && array.dtype != DType::int64) || !has_shape_of(StateView(into.start()), array) ||
+      into.leaves().front().kind != (is_real ? NumberKind::real : NumberKind::integer)) {
+    return false;
+  }
+  const std::byte* numbers = array.data.view().data();
+  if (reinterpret_cast<std::uintptr_t>(numbers) % alignof(double) != 0) return false;
+  if (!is_real)
+    return kernels::try_add(as<std::int64_t>(into.numbers()), as<std::int64_t>(numbers), array.size());
+  kernels::add(as<double>(into.numbers()), as<double>(numbers), array.size());
+  return true;
+}
+
 void keep_extreme(kernels::Extreme extreme, const Leaf& leaf, std::byte* left, const std::byte* right) {
   using Complex = std::complex<double>;
   switch (leaf.kind) {
@@ -135,15 +149,14 @@ void BuiltinFold::merge(Bytes& left, ByteView right) const {
   merge_alike(spec_.kind, left, right);
 }
 
-bool BuiltinFold::add_in_place(Bytes& left, const Array& result) const {
+bool BuiltinFold::add_in_place(Bytes& left, const Value& result) const {
   const MutableStateView into(left.data());
-  if (spec_.kind != FoldKind::sum || result.dtype != DType::float64 ||
-      !has_shape_of(StateView(left.data()), result) || into.leaves().front().kind != NumberKind::real) {
+  if (spec_.kind == FoldKind::histogram) {
+    count_samples_into(spec_, result, as<std::int64_t>(into.numbers()));
+  } else if (const auto* array = result.get_if<Array>();
+             spec_.kind != FoldKind::sum || array == nullptr || !try_add(into, *array)) {
     return false;
   }
-  const std::byte* numbers = result.data.view().data();
-  if (reinterpret_cast<std::uintptr_t>(numbers) % alignof(double) != 0) return false;
-  kernels::add(as<double>(into.numbers()), as<double>(numbers), result.size());
   ++into.header().count;
   return true;
 }

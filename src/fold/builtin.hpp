@@ -17,9 +17,9 @@ class BuiltinFold {
   /// Adds the tasks that follow `left`'s. The shapes must be equal. Throws `FoldFailed` if an integer sum
   /// overflows, and `left` then still holds its own tasks.
   void merge(Bytes& left, ByteView right) const;
-  /// Does `merge(left, lift(result))` without the copy, for a sum of arrays of doubles. False, with nothing
-  /// done, in any other case.
-  bool add_in_place(Bytes& left, const Array& result) const;
+  /// Does `merge(left, lift(result))` without the copy, for a histogram or a sum of arrays of the state's own
+  /// type. False, with nothing done, in any other case, and if an integer sum would overflow.
+  bool add_in_place(Bytes& left, const Value& result) const;
   /// As `FoldSpec` describes it.
   Value finish(Bytes state) const;
 

@@ -31,7 +31,7 @@ std::size_t slot_of(const FoldSpec& spec, double sample) {
 
 }  // namespace
 
-Array count_samples(const FoldSpec& spec, const Value& samples) {
+void count_samples_into(const FoldSpec& spec, const Value& samples, std::int64_t* counts) {
   if (samples.get_if<Dict>() != nullptr)
     throw InvalidInput("a histogram takes numbers and arrays, not a dict");
   const Bytes flat = flatten(samples, NumberKind::real);
@@ -39,14 +39,17 @@ Array count_samples(const FoldSpec& spec, const Value& samples) {
   const Leaf& leaf = view.leaves().front();
   if (leaf.kind == NumberKind::complex)
     throw InvalidInput("a histogram takes real numbers, not complex ones");
+  for (const double sample : std::span(reinterpret_cast<const double*>(view.numbers()), leaf.elements)) {
+    ++counts[slot_of(spec, sample)];
+  }
+}
 
+Array count_samples(const FoldSpec& spec, const Value& samples) {
   const std::size_t slots = spec.bins + outside_counts;
   Bytes data(slots * sizeof(std::int64_t));
   auto* counts = reinterpret_cast<std::int64_t*>(data.data());
   std::fill_n(counts, slots, 0);
-  for (const double sample : std::span(reinterpret_cast<const double*>(view.numbers()), leaf.elements)) {
-    ++counts[slot_of(spec, sample)];
-  }
+  count_samples_into(spec, samples, counts);
   return {DType::int64, {slots}, Blob::own(std::move(data))};
 }
 

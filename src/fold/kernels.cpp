@@ -4,11 +4,7 @@
 #include <limits>
 #include <utility>
 
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
-#define FANFOLD_VECTORISED __attribute__((target_clones("avx2", "default")))
-#else
-#define FANFOLD_VECTORISED
-#endif
+#include "base/vectorised.hpp"
 
 namespace fanfold::detail::kernels {
 namespace {
@@ -73,6 +69,22 @@ FANFOLD_VECTORISED bool sums_fit(const std::int64_t* left, const std::int64_t* r
     wrapped |= (a ^ (a + b)) & (b ^ (a + b));
   }
   return wrapped >> 63U == 0;
+}
+
+FANFOLD_VECTORISED bool try_add(std::int64_t* left, const std::int64_t* right, std::size_t count) {
+  std::uint64_t wrapped = 0;
+  for (std::size_t at = 0; at < count; ++at) {
+    const auto a = static_cast<std::uint64_t>(left[at]);
+    const auto b = static_cast<std::uint64_t>(right[at]);
+    wrapped |= (a ^ (a + b)) & (b ^ (a + b));
+    left[at] = static_cast<std::int64_t>(a + b);
+  }
+  if (wrapped >> 63U == 0) return true;
+  for (std::size_t at = 0; at < count; ++at) {
+    left[at] = static_cast<std::int64_t>(static_cast<std::uint64_t>(left[at]) -
+                                         static_cast<std::uint64_t>(right[at]));
+  }
+  return false;
 }
 
 FANFOLD_VECTORISED void keep(Extreme extreme, double* left, const double* right, std::size_t count) {

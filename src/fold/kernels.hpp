@@ -11,6 +11,8 @@ namespace fanfold::detail::kernels {
 void add(double* left, const double* right, std::size_t count);
 void add(std::int64_t* left, const std::int64_t* right, std::size_t count);
 bool sums_fit(const std::int64_t* left, const std::int64_t* right, std::size_t count);
+/// Adds in one pass if the sums fit, and otherwise leaves `left` as it was.
+bool try_add(std::int64_t* left, const std::int64_t* right, std::size_t count);
 
 enum class Extreme : bool { least, greatest };
 

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "fold/keys.hpp"
+#include "value/describe.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail {
@@ -85,24 +86,9 @@ Value build(const Shape& shape, const std::vector<LeafNumbers>& leaves) {
                                   : leaf_value<std::complex<double>>(shape, data);
 }
 
-std::string describe_key(const Value& key) {
-  if (const auto* name = key.get_if<std::string>()) return excerpt(*name);
-  if (const auto* integer = key.get_if<std::int64_t>()) return std::to_string(*integer);
-  if (const auto* real = key.get_if<double>()) return text("{}", *real);
-  return std::string(key.kind_name());
-}
-
-std::string joined(const std::vector<std::size_t>& numbers) {
-  std::string result;
-  for (const std::size_t number : numbers) result += text("{}{}", result.empty() ? "" : ", ", number);
-  return result;
-}
-
 std::string describe(const Shape& shape) {
   if (shape.tag == ShapeTag::number) return "a number";
-  if (shape.tag == ShapeTag::array) {
-    return text("an array of shape ({}{})", joined(shape.extents), shape.extents.size() == 1 ? "," : "");
-  }
+  if (shape.tag == ShapeTag::array) return "an array of shape " + describe_extents(shape.extents);
   std::string entries;
   for (const Shape& entry : shape.entries) {
     if (entries.size() > 1000) return "{" + entries + ", ...}";
@@ -121,7 +107,7 @@ std::optional<std::string> path_to(const Shape& shape, std::size_t leaf, std::si
   for (std::size_t axis = subscripts.size(); axis-- > 0; element /= shape.extents[axis]) {
     subscripts[axis] = element % shape.extents[axis];
   }
-  return subscripts.empty() ? "" : text("[{}]", joined(subscripts));
+  return subscripts.empty() ? "" : text("[{}]", describe_numbers(subscripts));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/files.hpp"
+#include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
@@ -87,11 +88,7 @@ ProcessState state_of(pid_t pid) {
   return {field(22), zombie || exiting || was_killed(pid) ? Holder::Life::dying : Holder::Life::alive};
 }
 
-std::string this_host() {
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return as_word(name.data());
-}
+std::string this_host() { return as_word(host_name()); }
 
 std::string this_scope() {
   const std::string boot = read_if_possible("/proc/sys/kernel/random/boot_id");

@@ -18,12 +18,6 @@
 namespace fanfold::detail {
 namespace {
 
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
 /// Returns the limit as it was.
 rlimit raise_file_limit_for(unsigned processes) {
   constexpr rlim_t per_process = 3;  // two pipes and a place

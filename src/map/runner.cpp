@@ -171,13 +171,15 @@ class Runner {
   // Spares every second large array its copy.
   bool add_to_sibling(Job& job, const Value& result) {
     const auto* array = result.get_if<Array>();
-    if (array == nullptr || array->data.size() < smallest_attachment) return false;
+    if (array == nullptr || array->dtype != DType::float64 || array->data.size() < smallest_attachment) {
+      return false;
+    }
     check_shape(*array);  // so that nothing throws while the sibling is out of the outbox
     bool added = false;
     uplink_.update_outbox(urgency(job), [&](Outbox& outbox) {
       std::optional<Outbox::Subtree> left = outbox.take_sibling_of({attempt_.index, attempt_.index + 1});
       if (!left) return;
-      added = job.fold.add_in_place(left->state, *array);
+      added = job.fold.add_in_place(left->state, result);
       if (added) ++left->range.hi;
       climb(job, outbox, std::move(*left));
     });

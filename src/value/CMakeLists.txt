@@ -1,1 +1,2 @@
-fanfold_layer(value SOURCES encoding.cpp value.cpp USES base)
+fanfold_layer(value SOURCES combine.cpp describe.cpp encoding.cpp value.cpp USES base)
+fanfold_vectorise(combine.cpp)

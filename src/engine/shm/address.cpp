@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/hash.hpp"
+#include "base/socket.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
 
@@ -56,9 +57,8 @@ Fd listen_for_job(const std::string& job) {
 Fd connect_to_job(const std::string& job) { return Address(job, "door").connected(SOCK_SEQPACKET); }
 
 bool is_own_user(int connection) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return ::getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == ::geteuid();
+  const std::optional<SocketPeer> peer = peer_of(connection);
+  return peer && peer->user == ::geteuid();
 }
 
 Fd hold_place(const std::string& job, unsigned rank) {

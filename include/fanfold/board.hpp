@@ -1,0 +1,110 @@
+#pragma once
+
+#include "fanfold/codec.hpp"
+#include "fanfold/group_options.hpp"
+
+namespace fanfold {
+
+template <class T>
+struct Entry {
+  Member owner;
+  /// 1, 2, ... for each owner.
+  std::uint64_t version = 0;
+  T value;
+};
+
+namespace detail {
+
+class BoardCore;
+class CounterCore;
+
+/// A vector is lent, and not copied, to a call that is done with it on return.
+template <class T>
+Value lend(const T& object) {
+  return to_value(object);
+}
+
+template <Number T>
+requires(!std::is_same_v<T, bool>) Value lend(const std::vector<T>& numbers) {
+  return Array{dtype_of<T>(), {numbers.size()}, Blob::borrow(std::as_bytes(std::span(numbers)))};
+}
+
+class ErasedBoard {
+ public:
+  explicit ErasedBoard(std::shared_ptr<BoardCore> core) : core_(std::move(core)) {}
+
+  std::uint64_t publish(const Value& value) const;
+  std::optional<Entry<Value>> read(Who owner) const;
+  std::vector<Entry<Value>> fresh() const;
+  Entry<Value> wait(Who owner, std::uint64_t newer_than, WaitOptions options) const;
+  void wait_until(const std::function<bool(const Value&)>& satisfies,
+                  const std::optional<std::vector<Who>>& owners, WaitOptions options) const;
+  void remove() const;
+
+ private:
+  std::shared_ptr<BoardCore> core_;
+};
+
+}  // namespace detail
+
+/// Each member's latest value. A read never waits for the owner, and is never torn.
+template <class T>
+class Board {
+ public:
+  explicit Board(detail::ErasedBoard board) : board_(std::move(board)) {}
+
+  /// Returns this member's next version: 1, 2, ...
+  std::uint64_t publish(const T& value) const { return board_.publish(detail::lend(value)); }
+
+  /// The latest whole entry, which outlives its owner.
+  std::optional<Entry<T>> read(Who member) const {
+    std::optional<Entry<Value>> entry = board_.read(member);
+    return entry ? std::optional(typed(std::move(*entry))) : std::nullopt;
+  }
+
+  /// The entries that others have published since this member last asked.
+  std::vector<Entry<T>> fresh() const {
+    std::vector<Entry<T>> entries;
+    for (Entry<Value>& entry : board_.fresh()) entries.push_back(typed(std::move(entry)));
+    return entries;
+  }
+
+  /// Throws `PeerLost` if the member goes first.
+  Entry<T> wait(Who member, std::uint64_t newer_than = 0, WaitOptions options = {}) const {
+    return typed(board_.wait(member, newer_than, options));
+  }
+
+  /// Until each of the members, by default all others, has been seen with this value.
+  void wait_until(const T& value, const std::optional<std::vector<Who>>& members = std::nullopt,
+                  WaitOptions options = {}) const {
+    board_.wait_until([&value](const Value& seen) { return from_value<T>(seen) == value; }, members, options);
+  }
+
+  /// Frees the name and its entries, for every member.
+  void remove() const { board_.remove(); }
+
+ private:
+  static Entry<T> typed(Entry<Value>&& entry) {
+    return {std::move(entry.owner), entry.version, from_value<T>(entry.value)};
+  }
+
+  detail::ErasedBoard board_;
+};
+
+/// An integer that all members share, at first zero. Each call is atomic.
+class Counter {
+ public:
+  explicit Counter(std::shared_ptr<detail::CounterCore> core) : core_(std::move(core)) {}
+
+  /// Returns the new total.
+  std::int64_t add(std::int64_t amount = 1) const;
+  void set(std::int64_t total) const;
+  std::int64_t read() const;
+  /// Frees the name, for every member.
+  void remove() const;
+
+ private:
+  std::shared_ptr<detail::CounterCore> core_;
+};
+
+}  // namespace fanfold

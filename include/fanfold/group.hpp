@@ -1,0 +1,232 @@
+#pragma once
+
+#include <ranges>
+
+#include "fanfold/tally.hpp"
+
+namespace fanfold {
+
+/// Numbers that lie side by side, as in a span, a vector or an array.
+template <class Range>
+concept NumberBuffer = std::ranges::contiguous_range<Range> && Number<std::ranges::range_value_t<Range>>;
+
+/// An `Op`, or a function that merges the values of two adjacent ranges of ranks.
+template <class Merge, class T>
+concept ReductionOf = std::is_same_v<Merge, Op> || std::is_invocable_r_v<T, Merge&, T, T>;
+
+namespace detail {
+
+class GroupCore;
+using ErasedMerge = std::function<Value(const Value&, const Value&)>;
+
+template <NumberBuffer Buffer>
+Target target_of(Buffer&& buffer) {
+  return {dtype_of<std::ranges::range_value_t<Buffer>>(), std::as_writable_bytes(std::span(buffer)),
+          std::nullopt};
+}
+
+template <NumberBuffer Buffer>
+Array array_of(const Buffer& buffer) {
+  return {dtype_of<std::ranges::range_value_t<Buffer>>(),
+          {std::ranges::size(buffer)},
+          Blob::borrow(std::as_bytes(std::span(buffer)))};
+}
+
+}  // namespace detail
+
+/// This process's side of a group. Destroying it leaves.
+///
+/// Values are whatever has a `codec`. The calls that end in `_into` work on the caller's own buffers, and
+/// allocate nothing of their size. Any thread may call, but only one at a time a collective.
+class Group {
+ public:
+  explicit Group(std::shared_ptr<detail::GroupCore> core) : core_(std::move(core)) {}
+  Group(Group&&) noexcept = default;
+  Group& operator=(Group&& other) noexcept {
+    Group(std::move(other)).core_.swap(core_);
+    return *this;
+  }
+  ~Group();
+
+  /// Ranks change only in `regroup`.
+  int rank() const;
+  int size() const;
+  Role role() const { return me().role(); }
+  Member me() const;
+  /// In rank order.
+  std::vector<Member> members() const;
+  std::vector<Member> workers() const;
+  std::vector<Member> servers() const;
+  /// The ranks in the last collective.
+  std::vector<int> contributors() const;
+
+  void barrier(WaitOptions options = {});
+
+  /// The root's value.
+  template <class T>
+  T broadcast(const T& value, RootOptions options = {}) {
+    return from_value<T>(
+        broadcast_value(is_me(options.root) ? detail::lend(value) : Value(), nullptr, options));
+  }
+  template <NumberBuffer Buffer>
+  void broadcast_into(Buffer&& buffer, RootOptions options = {}) {
+    const detail::Target target = detail::target_of(buffer);
+    broadcast_value(detail::array_of(buffer), &target, options);
+  }
+
+  /// This member's entry of the root's list, which has one for each rank.
+  template <class T>
+  T scatter(const std::vector<T>& values, RootOptions options = {}) {
+    std::vector<Value> erased;
+    if (is_me(options.root)) {
+      for (const T& value : values) erased.push_back(detail::lend(value));
+    }
+    return from_value<T>(scatter_values(erased, options));
+  }
+  /// The root's `all` holds as many parts of `own`'s size as there are ranks.
+  template <NumberBuffer In, NumberBuffer Out>
+  void scatter_into(const In& all, Out&& own, RootOptions options = {}) {
+    scatter_array(detail::array_of(all), detail::target_of(own), options);
+  }
+
+  /// At the root, an entry for each rank: its value, unless the collective went on without it.
+  template <class T>
+  std::vector<std::optional<T>> gather(const T& value, RootOptions options = {}) {
+    return typed<T>(gather_values(detail::lend(value), options.root, options.timeout));
+  }
+  template <class T>
+  std::vector<std::optional<T>> allgather(const T& value, WaitOptions options = {}) {
+    return typed<T>(gather_values(detail::lend(value), std::nullopt, options.timeout));
+  }
+  /// The root's `all` has room for as many parts of `own`'s size as there are ranks.
+  template <NumberBuffer In, NumberBuffer Out>
+  void gather_into(const In& own, Out&& all, RootOptions options = {}) {
+    gather_array(detail::array_of(own), detail::target_of(all), options.root, options.timeout);
+  }
+  template <NumberBuffer In, NumberBuffer Out>
+  void allgather_into(const In& own, Out&& all, WaitOptions options = {}) {
+    gather_array(detail::array_of(own), detail::target_of(all), std::nullopt, options.timeout);
+  }
+
+  /// Nothing except at the root. Numbers keep their type, and every member and engine gets the same bits.
+  template <class T, ReductionOf<T> Merge = Op>
+  std::optional<T> reduce(const T& value, Merge merge = Op::sum, RootOptions options = {}) {
+    return reduce_any(value, merge, options.root, options.timeout);
+  }
+  template <class T, ReductionOf<T> Merge = Op>
+  T allreduce(const T& value, Merge merge = Op::sum, WaitOptions options = {}) {
+    return *reduce_any(value, merge, std::nullopt, options.timeout);
+  }
+  /// `in` and `out` may be the same buffer.
+  template <NumberBuffer In, NumberBuffer Out>
+  void reduce_into(const In& in, Out&& out, Op op = Op::sum, RootOptions options = {}) {
+    reduce_buffer(in, detail::target_of(out), op, options.root, options.timeout);
+  }
+  template <NumberBuffer In, NumberBuffer Out>
+  void allreduce_into(const In& in, Out&& out, Op op = Op::sum, WaitOptions options = {}) {
+    reduce_buffer(in, detail::target_of(out), op, std::nullopt, options.timeout);
+  }
+
+  /// Returns once the message is on its way. It waits only while the receiver is far behind.
+  template <class T>
+  void send(const T& value, Who to, MessageOptions options = {}) {
+    if constexpr (NumberBuffer<T> && std::ranges::view<T> && !std::is_same_v<T, std::string_view>) {
+      send_value(detail::array_of(value), to, options);
+    } else {
+      send_value(detail::lend(value), to, options);
+    }
+  }
+  /// From one member, or from any.
+  template <class T>
+  T recv(std::optional<Who> source = std::nullopt, MessageOptions options = {}) {
+    return from_value<T>(receive_value(source, nullptr, options));
+  }
+  template <NumberBuffer Buffer>
+  void recv_into(Buffer&& buffer, std::optional<Who> source = std::nullopt, MessageOptions options = {}) {
+    const detail::Target target = detail::target_of(buffer);
+    receive_value(source, &target, options);
+  }
+
+  /// Members with equal colours form a group, ordered by key and then by rank.
+  Group split(std::int64_t color, std::int64_t key = 0, WaitOptions options = {});
+  /// This member's row and column, with ranks laid out row by row.
+  std::pair<Group, Group> grid(std::int64_t rows, std::int64_t columns, WaitOptions options = {});
+  /// Drops the lost and departed, admits newcomers, and numbers the ranks anew.
+  void regroup(WaitOptions options = {});
+  void leave();
+
+  // Opening one of these is not collective.
+  template <class T>
+  Board<T> board(const std::string& name) {
+    return Board<T>(open_board(name));
+  }
+  Counter counter(const std::string& name);
+  template <class T, detail::BuiltIn Fold = Sum>
+  Tally<T, Fold> tally(const std::string& name, Fold fold = {}) {
+    return Tally<T, Fold>(open_tally(name, fold));
+  }
+
+ private:
+  using Root = std::optional<Who>;
+  using Seconds = std::optional<double>;
+
+  template <class T>
+  static std::vector<std::optional<T>> typed(const std::vector<std::optional<Value>>& values) {
+    std::vector<std::optional<T>> results;
+    results.reserve(values.size());
+    for (const auto& value : values)
+      results.push_back(value ? std::optional(from_value<T>(*value)) : std::nullopt);
+    return results;
+  }
+
+  template <class T, class Merge>
+  std::optional<T> reduce_any(const T& value, Merge& merge, Root root, Seconds timeout) {
+    std::optional<Value> result;
+    if constexpr (!std::is_same_v<Merge, Op>) {
+      const auto erased = [&merge](const Value& a, const Value& b) {
+        return to_value<T>(merge(from_value<T>(a), from_value<T>(b)));
+      };
+      result = reduce_value(detail::lend(value), std::nullopt, erased, root, timeout);
+    } else if constexpr (Number<T>) {
+      T number{};
+      const detail::Numbers in{dtype_of<T>(), {}, std::as_bytes(std::span(&value, 1))};
+      return reduce_numbers(in, detail::target_of(std::span(&number, 1)), merge, root, timeout)
+                 ? std::optional(number)
+                 : std::nullopt;
+    } else {
+      result = reduce_value(detail::lend(value), merge, {}, root, timeout);
+    }
+    return result ? std::optional(from_value<T>(*result)) : std::nullopt;
+  }
+
+  template <NumberBuffer In>
+  void reduce_buffer(const In& in, const detail::Target& out, Op op, Root root, Seconds timeout) {
+    const std::size_t size = std::ranges::size(in);
+    reduce_numbers({dtype_of<std::ranges::range_value_t<In>>(), {&size, 1}, std::as_bytes(std::span(in))},
+                   out, op, root, timeout);
+  }
+
+  detail::GroupCore& core() const;
+  bool is_me(Who who) const;
+  Value broadcast_value(const Value& value, const detail::Target* target, const RootOptions& options);
+  Value scatter_values(const std::vector<Value>& values, const RootOptions& options);
+  void scatter_array(const Array& all, const detail::Target& own, const RootOptions& options);
+  std::vector<std::optional<Value>> gather_values(const Value& value, Root root, Seconds timeout);
+  void gather_array(const Array& own, const detail::Target& all, Root root, Seconds timeout);
+  std::optional<Value> reduce_value(const Value& value, std::optional<Op> op,
+                                    const detail::ErasedMerge& merge, Root root, Seconds timeout);
+  bool reduce_numbers(const detail::Numbers& in, const detail::Target& out, Op op, Root root,
+                      Seconds timeout);
+  void send_value(const Value& value, Who to, const MessageOptions& options);
+  Value receive_value(std::optional<Who> source, const detail::Target* target, const MessageOptions& options);
+  detail::ErasedBoard open_board(const std::string& name);
+  detail::ErasedTally open_tally(const std::string& name, const detail::FoldChoice& fold);
+
+  std::shared_ptr<detail::GroupCore> core_;
+};
+
+/// Joins the job that the options or the launcher name, and returns once all its first members are in. Alone,
+/// it gives a group of one. With a job but no rank or size, it waits until a `regroup` admits this newcomer.
+Group join(const JoinOptions& options = {});
+
+}  // namespace fanfold

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "fanfold/member.hpp"
+#include "fanfold/value.hpp"
+
+namespace fanfold {
+
+enum class OnLoss : std::uint8_t {
+  /// Calls that need a missing member throw `PeerLost`.
+  raise,
+  /// Collectives complete without the missing, the same way on every survivor.
+  shrink,
+};
+
+/// What is not given comes from the launcher.
+struct JoinOptions {
+  std::optional<std::string> engine;
+  std::optional<std::string> job;
+  std::optional<std::int64_t> rank;
+  std::optional<std::int64_t> size;
+  OnLoss on_loss = OnLoss::raise;
+  /// Seconds, for `join` and for each later call that gives none of its own.
+  std::optional<double> timeout;
+};
+
+struct WaitOptions {
+  /// Seconds.
+  std::optional<double> timeout;
+};
+
+struct RootOptions {
+  Who root = 0;
+  std::optional<double> timeout;
+};
+
+struct MessageOptions {
+  std::int64_t tag = 0;
+  std::optional<double> timeout;
+};
+
+enum class Op : std::uint8_t { sum, prod, min, max, concat };
+
+namespace detail {
+
+/// A caller's numbers, in row-major order.
+struct Numbers {
+  DType dtype = DType::float64;
+  std::span<const std::size_t> shape;
+  ByteView bytes;
+};
+
+/// A caller's buffer, in which an array is to land.
+struct Target {
+  DType dtype = DType::float64;
+  std::span<std::byte> bytes;
+  /// Without one, any shape of the right size fits.
+  std::optional<std::span<const std::size_t>> shape;
+};
+
+}  // namespace detail
+}  // namespace fanfold

@@ -1,0 +1,87 @@
+#pragma once
+
+#include "fanfold/board.hpp"
+#include "fanfold/folds.hpp"
+
+namespace fanfold {
+
+/// A tally at one moment. It holds only whole adds, each once.
+template <class T>
+struct Snapshot {
+  /// Nothing before the first add.
+  std::optional<T> value;
+  std::uint64_t adds = 0;
+  /// Those who may still add.
+  std::vector<Member> active;
+  /// Those who died without closing. What they had flushed is in the value.
+  std::vector<Member> lost;
+  /// Whether every member has closed, left or died.
+  bool final = false;
+};
+
+struct WatchOptions {
+  /// Seconds between snapshots.
+  double interval = 0.5;
+  std::optional<double> timeout;
+};
+
+namespace detail {
+
+class TallyCore;
+
+class ErasedTally {
+ public:
+  explicit ErasedTally(std::shared_ptr<TallyCore> core) : core_(std::move(core)) {}
+
+  void add(const Value& value) const;
+  void flush() const;
+  void close() const;
+  Snapshot<Value> read() const;
+  void watch(const std::function<void(Snapshot<Value>)>& show, WatchOptions options) const;
+  void remove() const;
+
+ private:
+  std::shared_ptr<TallyCore> core_;
+};
+
+}  // namespace detail
+
+/// A running total of values of type `T`, to which members add at their own pace.
+template <class T, detail::BuiltIn Fold = Sum>
+class Tally {
+ public:
+  using Total = Snapshot<Folded<T, Fold>>;
+
+  explicit Tally(detail::ErasedTally tally) : tally_(std::move(tally)) {}
+
+  /// Waits for no other member, and is visible to them within 0.1 s.
+  void add(const T& value) const { tally_.add(detail::lend(value)); }
+  /// Makes the adds so far visible, and safe from this member's death.
+  void flush() const { tally_.flush(); }
+  /// Flushes, and says that this member adds no more. Leaving the group does so too.
+  void close() const { tally_.close(); }
+  Total read() const { return typed(tally_.read()); }
+
+  /// Closes this side, and shows a snapshot at each interval. The last is the final one, which it returns.
+  template <std::invocable<const Total&> Show>
+  Total watch(Show show, WatchOptions options = {}) const {
+    Total last;
+    tally_.watch([&](Snapshot<Value> snapshot) { show(std::as_const(last = typed(std::move(snapshot)))); },
+                 options);
+    return last;
+  }
+
+  /// Frees the name and its totals, for every member.
+  void remove() const { tally_.remove(); }
+
+ private:
+  static Total typed(Snapshot<Value> erased) {
+    Total total{std::nullopt, erased.adds, std::move(erased.active), std::move(erased.lost), erased.final};
+    if (erased.value) total.value = detail::read_folded<T, Fold>(*erased.value);
+    return total;
+  }
+
+  detail::ErasedTally tally_;
+};
+
+}  // namespace fanfold

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+
+#include "base/clock.hpp"
+
+namespace fanfold::detail {
+
+/// How long one call may wait in all. The time runs from its first sleep, so a prompt call reads no clock.
+class Deadline {
+ public:
+  /// Throws if the caller should stop waiting, as after Ctrl-C.
+  using InterruptCheck = void (*)();
+  /// The longest sleep between two such checks.
+  static constexpr Duration check_period = 100ms;
+
+  explicit Deadline(double seconds, InterruptCheck check = nullptr) : seconds_(seconds), check_(check) {}
+
+  double seconds() const { return seconds_; }
+
+  /// The time to sleep before the next call of this. Zero once the deadline has passed.
+  Duration next_sleep(bool after_signal = false) {
+    const TimePoint now = Clock::now();
+    if (!end_) {
+      end_ = now + from_seconds(seconds_);
+      next_check_ = now + check_period;
+    }
+    if (after_signal || now >= next_check_) {
+      next_check_ = now + check_period;
+      interrupted_ = true;
+      if (check_ != nullptr) check_();
+      interrupted_ = false;
+    }
+    return std::max(std::min(*end_, next_check_) - now, Duration::zero());
+  }
+
+  /// Whether the exception in flight came from the check.
+  bool interrupted() const { return interrupted_; }
+
+ private:
+  double seconds_;
+  InterruptCheck check_;
+  std::optional<TimePoint> end_;
+  TimePoint next_check_;
+  bool interrupted_ = false;
+};
+
+}  // namespace fanfold::detail

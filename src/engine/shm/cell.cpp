@@ -1,0 +1,128 @@
+#include "engine/shm/cell.hpp"
+
+#include "engine/shm/flat_packet.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::size_t most_inline = 344;
+
+}  // namespace
+
+struct alignas(cache_gap) Cell::Drawer {
+  /// Zero while it is being written.
+  std::atomic<std::uint64_t> version;
+  std::atomic<std::uint64_t> size;
+  std::array<std::byte, most_inline> small;
+  /// Where a larger value is.
+  std::atomic<std::uint64_t> offset;
+  std::atomic<std::uint64_t> capacity;
+  std::atomic<std::uint32_t> readers;
+
+  Extent extent() const {
+    return {offset.load(std::memory_order_acquire), capacity.load(std::memory_order_acquire)};
+  }
+};
+
+struct Cell::Head {
+  /// The version times the count of drawers, plus its drawer.
+  std::atomic<std::uint64_t> latest;
+  std::atomic<bool> sealed;
+  std::array<Drawer, drawers> chest;
+};
+
+Extent Cell::allocate(Arena& arena) { return arena.allocate(sizeof(Head)); }
+
+Cell::Cell(Arena& arena, std::uint64_t offset)
+    : arena_(arena), offset_(offset), head_(arena.map({offset, sizeof(Head)})) {}
+
+std::byte* Cell::View::of(Arena& arena, Extent wanted) {
+  if (wanted != extent) {
+    memory = arena.map(wanted);
+    extent = wanted;
+  }
+  return memory.data();
+}
+
+// The first that is free keeps few drawers in use. A dead reader's mark stays, and only costs a drawer.
+std::size_t Cell::choose_drawer(std::size_t latest) const {
+  const auto& chest = head().chest;
+  std::size_t oldest = (latest + 1) % drawers;
+  for (std::size_t index = 0; index < drawers; ++index) {
+    if (index == latest) continue;
+    if (chest[index].readers == 0) return index;
+    if (chest[index].version < chest[oldest].version) oldest = index;
+  }
+  return oldest;
+}
+
+std::byte* Cell::make_room(std::size_t index, std::uint64_t size) {
+  Drawer& drawer = head().chest[index];
+  if (size <= most_inline) return drawer.small.data();
+  if (const Extent old = drawer.extent(); size > old.size || Arena::rounded(size) < old.size / 4) {
+    const Extent fresh = arena_.allocate(size + size / 8);
+    drawer.offset = fresh.offset;
+    drawer.capacity = fresh.size;
+    arena_.release(old);
+  }
+  return written_[index].of(arena_, drawer.extent());
+}
+
+std::uint64_t Cell::publish(const Packet& packet) {
+  const std::uint64_t latest = head().latest.load(std::memory_order_relaxed);
+  const std::uint64_t version = latest / drawers + 1;
+  const std::size_t index = choose_drawer(latest % drawers);
+  Drawer& drawer = head().chest[index];
+  drawer.version.store(0, std::memory_order_relaxed);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  const std::uint64_t size = flat_size(packet);
+  write_flat(packet, make_room(index, size));
+  drawer.size.store(size, std::memory_order_release);
+  drawer.version.store(version, std::memory_order_release);
+  head().latest = version * drawers + index;
+  return version;
+}
+
+std::optional<Shelf::Entry> Cell::read() {
+  struct Mark {
+    explicit Mark(Drawer* large) : drawer(large) {
+      if (drawer != nullptr) ++drawer->readers;
+    }
+    ~Mark() {
+      if (drawer != nullptr) --drawer->readers;
+    }
+    Drawer* drawer;
+  };
+  for (;;) {
+    const std::uint64_t latest = head().latest;
+    if (latest == 0) return std::nullopt;
+    const std::uint64_t version = latest / drawers;
+    Drawer& drawer = head().chest[latest % drawers];
+    const std::uint64_t size = drawer.size.load(std::memory_order_acquire);
+    const bool is_small = size <= most_inline;
+    const Mark mark(is_small ? nullptr : &drawer);
+    const Extent extent = is_small ? Extent{} : drawer.extent();
+    if (drawer.version != version || size == 0) continue;
+    const std::byte* content = is_small ? drawer.small.data() : read_[latest % drawers].of(arena_, extent);
+    Packet packet = read_flat({content, size});
+    std::atomic_thread_fence(std::memory_order_acquire);
+    if (drawer.version.load(std::memory_order_relaxed) == version)
+      return Shelf::Entry{version, std::move(packet)};
+  }
+}
+
+std::uint64_t Cell::version() const { return head().latest / drawers; }
+
+void Cell::seal() { head().sealed = true; }
+
+bool Cell::is_sealed() const { return head().sealed; }
+
+// The head goes first, so that no reader takes zeros for a value.
+void Cell::release() {
+  std::array<Extent, drawers> extents;
+  for (std::size_t index = 0; index < drawers; ++index) extents[index] = head().chest[index].extent();
+  arena_.release({offset_, sizeof(Head)});
+  for (const Extent extent : extents) arena_.release(extent);
+}
+
+}  // namespace fanfold::detail

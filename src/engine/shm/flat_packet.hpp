@@ -1,0 +1,38 @@
+#pragma once
+
+#include "base/packet.hpp"
+
+namespace fanfold::detail {
+
+/// A packet as one run of bytes: each part's size and then its content, the body first.
+inline std::size_t flat_size(const Packet& packet) {
+  return packet.size() + (1 + packet.attachments.size()) * sizeof(std::uint64_t);
+}
+
+inline void write_flat(const Packet& packet, std::byte* out) {
+  const auto write = [&out](const Blob& part) {
+    const std::uint64_t size = part.size();
+    std::memcpy(out, &size, sizeof size);
+    part.read(0, {out + sizeof size, size});
+    out += sizeof size + size;
+  };
+  write(packet.body);
+  for (const Blob& attachment : packet.attachments) write(attachment);
+}
+
+/// Copies each part. Bytes that change meanwhile give a wrong packet, but are never read out of bounds.
+inline Packet read_flat(ByteView flat) {
+  const auto read = [&flat] {
+    std::uint64_t size = 0;
+    std::memcpy(&size, flat.data(), sizeof size);
+    flat = flat.subspan(sizeof size);
+    const ByteView part = flat.first(std::min(size, flat.size()));
+    flat = flat.subspan(part.size());
+    return Blob::copy(part);
+  };
+  Packet packet{read(), {}};
+  while (flat.size() >= smallest_attachment) packet.attachments.push_back(read());
+  return packet;
+}
+
+}  // namespace fanfold::detail

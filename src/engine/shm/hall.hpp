@@ -1,0 +1,114 @@
+#pragma once
+
+#include <array>
+
+#include "engine/mesh.hpp"
+#include "engine/shm/arena.hpp"
+#include "engine/shm/bell.hpp"
+
+namespace fanfold::detail {
+
+/// Two of these never share a cache line, nor a pair that is fetched together.
+inline constexpr std::size_t cache_gap = 128;
+
+/// What a job knows of one member.
+struct alignas(cache_gap) Slot {
+  Bell bell;
+  /// Zero until the fields below are written.
+  std::atomic<Presence> presence;
+  Role role;
+  /// Set by a sender that must wait for this member to take its mail.
+  std::atomic<bool> clogged;
+  std::atomic<bool> is_newcomer;
+  pid_t process;
+  /// The rank that it claimed in the first team.
+  std::atomic<std::uint32_t> first_rank;
+  std::atomic<std::uint32_t> beats;
+  /// The newest channel to this member.
+  std::atomic<std::uint64_t> inbox;
+  /// The charter of the team that admits a newcomer.
+  std::atomic<std::uint64_t> invitation;
+};
+
+/// The start of a job's arena. Here and in all shared records, zeros are a valid first state.
+struct Lobby {
+  /// Of the records in shared memory. Members of one job must have the same.
+  static constexpr std::uint64_t this_layout = 1;
+
+  std::uint64_t layout;
+  std::uint64_t incarnation;
+  std::uint64_t process_namespace;
+  unsigned size;
+  OnLoss on_loss;
+  bool has_shortcuts;
+
+  std::atomic<std::uint64_t> used;
+  /// The charter of the first team.
+  std::atomic<std::uint64_t> founded;
+  std::atomic<std::uint32_t> slots_taken;
+  /// Counts arrivals and departures.
+  alignas(cache_gap) std::atomic<std::uint32_t> changes;
+  /// The cores that any member may use.
+  std::array<std::atomic<std::uint64_t>, 16> cores;
+  std::array<std::atomic<std::uint64_t>, 1024> directory;
+  /// For each of the first team's ranks, its member's id plus one.
+  std::array<std::atomic<std::uint32_t>, most_members> claims;
+  std::array<Slot, most_members> slots;
+};
+
+/// A process's hold on a job's shared memory: who is here, and how to wait for them.
+class Hall {
+ public:
+  /// `news` is an eventfd that all members hold.
+  Hall(Fd arena, Fd news);
+  /// Makes the memory of a new job.
+  static std::unique_ptr<Hall> build(const Place& place);
+
+  Arena& arena() { return arena_; }
+  Lobby& lobby() const { return memory_.as<Lobby>(); }
+  Slot& slot(MemberId member) const { return lobby().slots[member]; }
+  MemberId slots_taken() const { return std::min<MemberId>(lobby().slots_taken, most_members); }
+  int news() const { return news_.get(); }
+
+  void enter(Role role);
+  MemberId me() const { return me_; }
+  /// A member that stands for a process that ended before it came.
+  MemberId add_absentee(Role role);
+  Presence presence(MemberId member) const { return slot(member).presence; }
+  /// Does nothing to a member that has gone already.
+  void mark_gone(MemberId member, Presence how);
+  void ring_all() const;
+
+  /// Whether the job has more members than cores.
+  bool is_crowded();
+
+  struct Wait {
+    FunctionRef<bool()> ready;
+    /// Before each sleep. It may throw, or return true to end the wait.
+    FunctionRef<bool()> check;
+    /// Whether a process that this one waits for needs its core.
+    FunctionRef<bool()> is_in_the_way;
+  };
+  /// As `Mesh::await`.
+  bool await(const Wait& wait, Deadline& deadline);
+  /// Called before a sleep if a sender is waiting for this member.
+  void on_clog(std::function<void()> drain) { drain_ = std::move(drain); }
+
+ private:
+  MemberId take_slot(Role role, Presence presence);
+  void announce_change();
+  bool spin(const Wait& wait);
+
+  Arena arena_;
+  Fd news_;
+  Mapping memory_;
+  MemberId me_ = 0;
+  std::function<void()> drain_;
+  /// The count of changes at which it was found, times two, plus one if crowded.
+  std::atomic<std::uint64_t> crowding_{0};
+};
+
+/// Process ids mean something only among processes for which this is equal.
+std::uint64_t process_namespace();
+
+}  // namespace fanfold::detail

@@ -1,0 +1,90 @@
+#include "engine/shm/mailbox.hpp"
+
+#include <limits>
+
+namespace fanfold::detail {
+
+Mailbox::Mailbox(Hall& hall) : hall_(hall) {
+  hall.on_clog([this] {
+    const std::lock_guard lock(receiving_);
+    read_all();
+  });
+}
+
+bool Mailbox::try_send(MemberId to, Topic topic, const Packet& packet) {
+  const std::lock_guard lock(sending_);
+  return writers_.try_emplace(to, hall_, to).first->second.try_write(topic, packet);
+}
+
+std::optional<Letter> Mailbox::try_receive(std::optional<MemberId> from, Topic topic) {
+  const std::lock_guard lock(receiving_);
+  if (std::optional<Letter> letter = take_kept(from, topic)) return letter;
+  find_new_channels();
+  if (from) {
+    const auto reader = readers_.find(*from);
+    return reader == readers_.end() ? std::nullopt : read_until(*reader, topic);
+  }
+  auto reader = readers_.upper_bound(last_served_);
+  for (std::size_t left = readers_.size(); left > 0; --left, ++reader) {
+    if (reader == readers_.end()) reader = readers_.begin();
+    if (std::optional<Letter> letter = read_until(*reader, topic)) {
+      last_served_ = reader->first;
+      return letter;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Letter> Mailbox::take_kept(std::optional<MemberId> from, Topic topic) {
+  auto found = kept_.lower_bound({topic, from.value_or(last_served_ + 1)});
+  if (!from && (found == kept_.end() || found->first.first != topic)) found = kept_.lower_bound({topic, 0});
+  if (found == kept_.end() || found->first.first != topic || (from && found->first.second != *from)) {
+    return std::nullopt;
+  }
+  if (!from) last_served_ = found->first.second;
+  return Letter{found->first.second, std::move(kept_.extract(found).mapped())};
+}
+
+std::optional<Letter> Mailbox::read_until(Readers::value_type& reader, std::optional<Topic> wanted) {
+  // A sender that never pauses must not keep this member reading for ever.
+  for (const std::uint64_t end = reader.second.end(); auto message = reader.second.try_read(end);) {
+    if (message->first == wanted) return Letter{reader.first, std::move(message->second)};
+    kept_.emplace(std::pair(message->first, reader.first), std::move(message->second));
+  }
+  return std::nullopt;
+}
+
+void Mailbox::find_new_channels() {
+  const std::uint64_t newest = hall_.slot(hall_.me()).inbox;
+  for (std::uint64_t offset = newest; offset != newest_channel_ && offset != 0;) {
+    ChannelReader reader(hall_, offset);
+    offset = reader.previous();
+    readers_.try_emplace(reader.sender(), std::move(reader));
+  }
+  newest_channel_ = newest;
+}
+
+void Mailbox::read_all() {
+  find_new_channels();
+  for (auto& reader : readers_) read_until(reader, std::nullopt);
+}
+
+void Mailbox::discard(std::uint64_t scope) {
+  const std::lock_guard lock(receiving_);
+  read_all();
+  constexpr std::int64_t least = std::numeric_limits<std::int64_t>::min();
+  kept_.erase(kept_.lower_bound({{scope, least}, 0}), kept_.lower_bound({{scope + 1, least}, 0}));
+}
+
+void Mailbox::forget(MemberId member) {
+  const std::scoped_lock lock(sending_, receiving_);
+  if (auto writer = writers_.extract(member)) writer.mapped().release();
+  find_new_channels();
+  if (const auto reader = readers_.find(member); reader != readers_.end()) {
+    read_until(*reader, std::nullopt);
+    reader->second.release();
+    readers_.erase(reader);
+  }
+}
+
+}  // namespace fanfold::detail

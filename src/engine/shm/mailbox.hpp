@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "engine/shm/channel.hpp"
+
+namespace fanfold::detail {
+
+/// A member's channels, and the messages that it has read but not yet been asked for.
+class Mailbox {
+ public:
+  explicit Mailbox(Hall& hall);
+
+  bool try_send(MemberId to, Topic topic, const Packet& packet);
+  std::optional<Letter> try_receive(std::optional<MemberId> from, Topic topic);
+  /// Drops the messages of a scope in which nothing more is sent.
+  void discard(std::uint64_t scope);
+  void forget(MemberId member);
+
+ private:
+  using Readers = std::map<MemberId, ChannelReader>;
+
+  void find_new_channels();
+  void read_all();
+  std::optional<Letter> take_kept(std::optional<MemberId> from, Topic topic);
+  /// Without a topic, to the end.
+  std::optional<Letter> read_until(Readers::value_type& reader, std::optional<Topic> wanted);
+
+  Hall& hall_;
+
+  std::mutex sending_;
+  std::map<MemberId, ChannelWriter> writers_;
+
+  std::mutex receiving_;
+  Readers readers_;
+  std::uint64_t newest_channel_ = 0;
+  /// Equal keys keep the order of their insertion.
+  std::multimap<std::pair<Topic, MemberId>, Packet> kept_;
+  /// Senders take turns, so that a busy one cannot starve the rest.
+  MemberId last_served_ = 0;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,124 @@
+#include "engine/shm/porter.hpp"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <csignal>
+
+#include "base/process.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr int beats_per_period = 8;
+// Each member watches a few others, so the work does not grow with the job, and a stopped watcher has
+// deputies.
+constexpr std::size_t neighbours = 4;
+constexpr Duration polling_period = 50ms;
+
+constexpr std::uint64_t stop_key = most_members;
+constexpr std::uint64_t door_key = stop_key + 1;
+constexpr std::uint64_t news_key = stop_key + 2;
+
+}  // namespace
+
+Porter::Porter(Hall& hall, const Door* door, Duration liveness)
+    : hall_(hall),
+      door_(door),
+      liveness_(liveness),
+      epoll_(checked_fd(::epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
+      stop_(checked_fd(::eventfd(0, EFD_CLOEXEC), "make an eventfd")) {
+  listen(stop_.get(), stop_key, EPOLLIN);
+  // Nobody reads the eventfd: each write is an edge for every member.
+  listen(hall.news(), news_key, EPOLLIN | EPOLLET);
+  if (door != nullptr) listen(door->descriptor(), door_key, EPOLLIN | EPOLLET);
+  thread_ = start_thread("ff-porter", [this] { run(); });
+}
+
+Porter::~Porter() {
+  ::eventfd_write(stop_.get(), 1);
+  thread_.join();
+}
+
+void Porter::listen(int descriptor, std::uint64_t key, std::uint32_t events) {
+  epoll_event interest{events, {.u64 = key}};
+  if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &interest) != 0) throw_errno("watch a descriptor");
+}
+
+void Porter::run() {
+  while (hall_.presence(hall_.me()) == Presence::here) {
+    ++hall_.slot(hall_.me()).beats;
+    count_silence();
+    watch_neighbours();
+    const Duration beat = liveness_ / beats_per_period;
+    const TimePoint wake = Clock::now() + (poll_unwatchable() ? std::min(beat, polling_period) : beat);
+    std::array<epoll_event, 16> ready;  // NOLINT(*-member-init): filled by the kernel
+    const int count = ::epoll_wait(epoll_.get(), ready.data(), ready.size(), milliseconds_until(wake));
+    for (const epoll_event& event : std::span(ready.data(), static_cast<std::size_t>(std::max(count, 0)))) {
+      const std::uint64_t key = event.data.u64;
+      if (key == stop_key) return;
+      if (key == door_key) door_->answer(hall_);
+      if (key < stop_key) hall_.mark_gone(static_cast<MemberId>(key), Presence::died);
+    }
+  }
+}
+
+void Porter::watch_neighbours() {
+  const MemberId count = hall_.slots_taken();
+  const pid_t own = hall_.slot(hall_.me()).process;
+  std::vector<MemberId> wanted;
+  for (MemberId step = 1; step < count && wanted.size() < neighbours; ++step) {
+    const MemberId member = (hall_.me() + step) % count;
+    if (hall_.presence(member) == Presence::here && hall_.slot(member).process != own)
+      wanted.push_back(member);
+  }
+  std::erase_if(watched_, [&](const auto& entry) {
+    const bool stale = std::ranges::find(wanted, entry.first) == wanted.end();
+    if (stale) unwatch(entry.second);
+    return stale;
+  });
+  for (const MemberId member : wanted) {
+    if (!watched_.contains(member)) watch(member);
+  }
+}
+
+void Porter::watch(MemberId member) {
+  Fd& process = watched_[member];
+  process.reset(static_cast<int>(::syscall(SYS_pidfd_open, hall_.slot(member).process, 0)));
+  epoll_event interest{EPOLLIN, {.u64 = member}};
+  if (process && ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, process.get(), &interest) != 0) process.reset();
+}
+
+// Closing would not be enough: a fork of this process may hold the descriptor too.
+void Porter::unwatch(const Fd& process) {
+  if (process) ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, process.get(), nullptr);
+}
+
+// For a process that is gone already, a kernel before 5.3, or a shortage of descriptors.
+bool Porter::poll_unwatchable() {
+  bool any = false;
+  for (const auto& [member, process] : watched_) {
+    if (process) continue;
+    any = true;
+    if (::kill(hall_.slot(member).process, 0) != 0 && errno == ESRCH) hall_.mark_gone(member, Presence::died);
+  }
+  return any;
+}
+
+// A long gap between two counts means that this process did not run, and is not held against the others.
+void Porter::count_silence() {
+  const TimePoint now = Clock::now();
+  const Duration step = liveness_ / beats_per_period;
+  if (now - last_count_ < step / 2) return;
+  const Duration observed = std::min(now - std::exchange(last_count_, now), 2 * step);
+  pulses_.resize(hall_.slots_taken());
+  for (MemberId member = 0; member < pulses_.size(); ++member) {
+    if (hall_.presence(member) != Presence::here) continue;
+    Pulse& pulse = pulses_[member];
+    const std::uint32_t beats = hall_.slot(member).beats;
+    pulse.silence = std::exchange(pulse.beats, beats) == beats ? pulse.silence + observed : Duration::zero();
+    if (pulse.silence >= liveness_) hall_.mark_gone(member, Presence::fell_silent);
+  }
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "engine/shm/hall.hpp"
+#include "engine/shortcuts.hpp"
+
+namespace fanfold::detail {
+
+class ShmTeam;
+
+/// Collectives in lock step. In each round every member writes into its own buffers, marks its arrival,
+/// and reads the others'. Two sets of buffers alternate: nobody can write for round r + 2 before all have
+/// arrived at r + 1, and so are done reading r.
+class Rounds final : public Shortcuts {
+ public:
+  static std::uint64_t memory_size(std::size_t members);
+
+  Rounds(Hall& hall, ShmTeam& team, Extent memory);
+
+  std::span<std::byte, note_capacity> blank_note() override;
+  std::span<const ByteView> exchange_notes(std::size_t size, Deadline& deadline) override;
+  void stream(std::span<const Outgoing> outgoing, std::span<const Incoming> incoming, std::size_t longest,
+              Deadline& deadline) override;
+  void reduce(const Reduction& reduction, Deadline& deadline) override;
+
+ private:
+  struct Head;
+  struct Note;
+
+  Note& note(std::size_t position, std::uint64_t round) const;
+  std::byte* lane(std::size_t position, std::uint64_t round) const;
+  bool has_arrived(std::size_t position) const;
+  void meet(Deadline& deadline);
+  void open_lanes();
+  void reduce_whole(const Reduction& reduction, Deadline& deadline);
+  void reduce_in_slices(const Reduction& reduction, Deadline& deadline);
+
+  Hall& hall_;
+  ShmTeam& team_;
+  std::size_t size_;
+  std::size_t me_;
+  Extent memory_;
+  Mapping notes_;
+  Mapping lanes_;
+  std::size_t lane_bytes_ = 0;
+  /// The last round at which this member arrived.
+  std::uint64_t round_ = 0;
+  std::vector<ByteView> posted_;
+  std::vector<const std::byte*> sources_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "engine/shm/cell.hpp"
+
+namespace fanfold::detail {
+
+class ShmMesh;
+
+class ShmShelf final : public Shelf {
+ public:
+  ShmShelf(std::shared_ptr<ShmMesh> mesh, std::string name);
+  ShmShelf(const ShmShelf&) = delete;
+  ShmShelf& operator=(const ShmShelf&) = delete;
+  ~ShmShelf() override;
+
+  std::uint64_t publish(const Packet& packet) override;
+  std::optional<Entry> read(MemberId owner) override;
+  std::uint64_t version(MemberId owner) override;
+  std::vector<MemberId> owners() override;
+  void seal() override;
+  bool is_sealed(MemberId owner) override;
+  void expect_change() override;
+  std::string settle(Question question, const std::string& proposal) override;
+  std::int64_t total() override;
+  std::optional<std::int64_t> add(std::int64_t amount) override;
+  void set(std::int64_t total) override;
+  void remove() override;
+  bool is_removed() override;
+
+ private:
+  struct Head;
+
+  Head& head() const { return head_.as<Head>(); }
+  Cell& own_cell();
+  Cell* cell_of(MemberId owner);
+  void announce_change();
+
+  std::shared_ptr<ShmMesh> mesh_;
+  Hall& hall_;
+  std::string name_;
+  Extent extent_;
+  Mapping head_;
+  std::optional<Cell> own_;
+  std::unordered_map<MemberId, Cell> others_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,303 @@
+#include "engine/shm/shm_team.hpp"
+
+#include "engine/shm/shm_mesh.hpp"
+
+namespace fanfold::detail {
+
+struct alignas(cache_gap) ShmTeam::Head {
+  /// How the last even and odd steps ended: see `decide`.
+  std::array<std::atomic<std::uint64_t>, 2> decisions;
+  /// The charter of the next team, which is even, or `unchanged` after a reform that kept this one.
+  std::atomic<std::uint64_t> successor;
+};
+
+struct alignas(cache_gap) ShmTeam::Seat {
+  /// Twice the last step begun, plus one once it has ended.
+  std::atomic<std::uint64_t> progress;
+  /// Twice the last step voted on, plus one if it succeeded.
+  alignas(cache_gap) std::atomic<std::uint64_t> vote;
+  std::atomic<std::uint64_t> abandoned_step;
+  std::atomic<std::uint64_t> reform_step;
+  std::atomic<std::uint64_t> reforms_begun;
+  std::atomic<bool> left;
+  /// Whether the member has let go of the table.
+  std::atomic<bool> done;
+  Fault fault;
+  std::uint16_t reason_size;
+  std::array<char, 850> reason;
+};
+
+namespace {
+
+constexpr unsigned position_shift = 2;
+constexpr unsigned step_shift = 18;
+static_assert(most_members <= 1 << (step_shift - position_shift));
+
+std::uint64_t unchanged(std::uint64_t reforms) { return 2 * reforms + 1; }
+
+}  // namespace
+
+std::uint64_t ShmTeam::table_size(std::size_t members) {
+  return Arena::rounded(sizeof(Head) + members * sizeof(Seat)) +
+         Rounds::memory_size(std::min(members, Rounds::most_members));
+}
+
+std::uint64_t ShmTeam::draft_charter(Hall& hall, const std::vector<MemberId>& members) {
+  PacketWriter out;
+  out.put(hall.arena().reserve(table_size(members.size())).offset);
+  out.put_raw(std::as_bytes(std::span(members)));
+  return hall.arena().store(out.body());
+}
+
+std::shared_ptr<ShmTeam> ShmTeam::from_charter(const std::shared_ptr<ShmMesh>& mesh, std::uint64_t charter) {
+  PacketReader in({Blob::own(mesh->hall().arena().load(charter)), {}});
+  const std::uint64_t token = in.bytes_left() > 0 ? in.get<std::uint64_t>() : 0;
+  std::vector<MemberId> members;
+  while (in.bytes_left() > 0) members.push_back(in.get<MemberId>());
+  if (token == 0 || std::ranges::find(members, mesh->me()) == members.end()) return nullptr;
+  auto team = std::make_shared<ShmTeam>(mesh, token, std::move(members));
+  team->charter_ = charter;
+  return team;
+}
+
+ShmTeam::ShmTeam(std::shared_ptr<ShmMesh> mesh, std::uint64_t token, std::vector<MemberId> members)
+    : mesh_(std::move(mesh)),
+      hall_(mesh_->hall()),
+      token_(token),
+      members_(std::move(members)),
+      me_(static_cast<std::size_t>(std::ranges::find(members_, hall_.me()) - members_.begin())) {
+  const Extent seats{token, sizeof(Head) + members_.size() * sizeof(Seat)};
+  hall_.arena().commit(seats);
+  table_ = hall_.arena().map(seats);
+  if (hall_.lobby().has_shortcuts && members_.size() <= Rounds::most_members) {
+    rounds_.emplace(hall_, *this,
+                    Extent{token + Arena::rounded(seats.size), Rounds::memory_size(members_.size())});
+  }
+}
+
+ShmTeam::~ShmTeam() {
+  mesh_->drop_messages(token_ + 1);
+  seat(me_).done = true;
+  for (std::size_t position = 0; position < members_.size(); ++position) {
+    if (!seat(position).done && hall_.presence(members_[position]) == Presence::here) return;
+  }
+  hall_.arena().release({token_, table_size(members_.size())});
+  if (charter_ != 0) hall_.arena().discard(charter_);
+}
+
+ShmTeam::Seat& ShmTeam::seat(std::size_t position) const {
+  return reinterpret_cast<Seat*>(table_.data() + sizeof(Head))[position];
+}
+
+Presence ShmTeam::presence(std::size_t position) const {
+  const Presence in_job = hall_.presence(members_[position]);
+  return seat(position).left ? Presence::left : in_job;
+}
+
+void ShmTeam::leave() {
+  if (is_here(me_)) seat(me_).left = true;
+  ring_all();
+}
+
+Topic ShmTeam::begin_step() {
+  seat(me_).progress.store(2 * ++step_, std::memory_order_relaxed);
+  return {token_ + 1, static_cast<std::int64_t>(step_)};
+}
+
+// The others do not wait for a fenced member, so what it has read may have been overwritten.
+void ShmTeam::end_step() {
+  if (hall_.presence(hall_.me()) != Presence::here) check_self();
+  seat(me_).progress.store(2 * step_ + 1, std::memory_order_release);
+}
+
+std::vector<MemberId> ShmTeam::members_where(FunctionRef<bool(std::size_t)> holds) const {
+  std::vector<MemberId> found;
+  for (std::size_t position = 0; position < members_.size(); ++position) {
+    if (holds(position)) found.push_back(members_[position]);
+  }
+  return found;
+}
+
+bool ShmTeam::has_abandoned(std::size_t position) const {
+  const std::uint64_t step = seat(position).abandoned_step;
+  return step != 0 && step <= step_;
+}
+
+Setback ShmTeam::abandonment(std::size_t position) const {
+  if (!has_abandoned(position)) {
+    const bool reforms = seat(position).reform_step == step_;
+    return {reforms ? Setback::Kind::reform : Setback::Kind::abandonment, {members_[position]}};
+  }
+  const Seat& theirs = seat(position);
+  return {Setback::Kind::abandonment,
+          {members_[position]},
+          theirs.fault,
+          {theirs.reason.data(), theirs.reason_size}};
+}
+
+void ShmTeam::check_self() const {
+  if (!is_here(me_)) throw Setback{Setback::Kind::departure, {hall_.me()}};
+}
+
+// Members who give up often leave next, so this looks for the first cause.
+void ShmTeam::check_step() const {
+  check_self();
+  const auto went = [this](std::size_t position, bool by_choice) {
+    const Presence how = presence(position);
+    return how != Presence::here && (how == Presence::left) == by_choice &&
+           seat(position).progress < 2 * step_ + 1 && !(by_choice && has_abandoned(position));
+  };
+  std::vector<MemberId> gone = members_where([&](std::size_t position) { return went(position, false); });
+  if (gone.empty()) gone = members_where([&](std::size_t position) { return went(position, true); });
+  std::optional<std::size_t> quitter;
+  for (std::size_t position = 0; position < members_.size(); ++position) {
+    if (has_abandoned(position) && seat(position).fault != Fault::loss) throw abandonment(position);
+    if (has_abandoned(position) || seat(position).reform_step == step_) quitter = position;
+  }
+  if (!gone.empty()) throw Setback{Setback::Kind::departure, std::move(gone)};
+  if (quitter) throw abandonment(*quitter);
+}
+
+void ShmTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) {
+  await(
+      ready, [this] { return hall_.is_crowded(); }, position, deadline);
+}
+
+void ShmTeam::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_in_the_way, const std::size_t& awaited,
+                    Deadline& deadline) {
+  // What a member did just before it went or gave up still counts.
+  const auto check = [&] {
+    try {
+      check_step();
+    } catch (const Setback&) {
+      if (!ready()) throw;
+      return true;
+    }
+    return false;
+  };
+  if (hall_.await({ready, check, is_in_the_way}, deadline)) return;
+  std::vector<MemberId> late =
+      members_where([this](std::size_t position) { return seat(position).progress < 2 * step_; });
+  throw Setback{Setback::Kind::timeout, late.empty() ? std::vector{members_[awaited]} : std::move(late)};
+}
+
+void ShmTeam::abandon(Fault fault, std::string_view reason) {
+  Seat& mine = seat(me_);
+  if (mine.abandoned_step != 0 || !is_here(me_)) return;
+  mine.fault = fault;
+  mine.reason_size = static_cast<std::uint16_t>(reason.copy(mine.reason.data(), mine.reason.size()));
+  mine.abandoned_step = step_;
+  ring_all();
+}
+
+// The first proposal for a step stands. It holds the step, the outcome, and who caused it to be called off.
+std::uint64_t ShmTeam::decide(Outcome outcome, std::size_t position) {
+  auto& word = head().decisions[step_ % 2];
+  const std::uint64_t proposal =
+      step_ << step_shift | position << position_shift | static_cast<std::uint64_t>(outcome);
+  std::uint64_t standing = word;
+  if (standing >> step_shift < step_ && word.compare_exchange_strong(standing, proposal)) standing = proposal;
+  ring_all();
+  return standing;
+}
+
+bool ShmTeam::agree(bool succeeded, Deadline& deadline) {
+  check_self();
+  seat(me_).vote = 2 * step_ + succeeded;
+  Outcome outcome = Outcome::succeeded;
+  std::size_t next = 0;
+  const auto is_settled = [&] {
+    for (; next < members_.size(); ++next) {
+      const bool here = is_here(next);
+      const std::uint64_t vote = seat(next).vote;
+      if (vote == 2 * step_) outcome = Outcome::failed;
+      if (vote >= 2 * step_) continue;
+      if (has_abandoned(next) || seat(next).reform_step == step_) {
+        outcome = Outcome::called_off;
+        return true;
+      }
+      if (here) return head().decisions[step_ % 2] >> step_shift >= step_;
+    }
+    return true;
+  };
+  const auto check = [this] { return check_self(), false; };
+  const bool in_time = hall_.await({is_settled, check, [this] { return hall_.is_crowded(); }}, deadline);
+  check_self();
+  const std::uint64_t decision =
+      in_time ? decide(outcome, next % members_.size()) : decide(Outcome::called_off, me_);
+  check_self();
+
+  outcome = static_cast<Outcome>(decision % (1U << position_shift));
+  if (outcome != Outcome::called_off) return outcome == Outcome::succeeded;
+  const std::size_t cause = decision % (1U << step_shift) >> position_shift;
+  if (cause != me_) throw abandonment(cause);
+  throw Setback{Setback::Kind::timeout, members_where([this](std::size_t position) {
+                  return is_here(position) && seat(position).vote < 2 * step_;
+                })};
+}
+
+std::uint64_t ShmTeam::propose_successor(Newcomers newcomers) const {
+  std::vector<MemberId> next = members_where([this](std::size_t position) { return is_here(position); });
+  const std::size_t survivors = next.size();
+  for (MemberId member = 0; newcomers == Newcomers::admit && member < hall_.slots_taken(); ++member) {
+    const Slot& slot = hall_.slot(member);
+    if (slot.is_newcomer && slot.invitation == 0 && slot.presence == Presence::here) next.push_back(member);
+  }
+  const auto is_out_of_step = [this](std::size_t position) {
+    return seat(position).abandoned_step != 0 || seat(position).reform_step != step_;
+  };
+  if (survivors == members_.size() && next.size() == survivors && members_where(is_out_of_step).empty()) {
+    return unchanged(reforms_ended_ + 1);
+  }
+  if (next.size() > survivors) {
+    std::ranges::stable_partition(
+        next, [this](MemberId member) { return hall_.slot(member).role == Role::worker; });
+  }
+  return draft_charter(hall_, next);
+}
+
+std::shared_ptr<Team> ShmTeam::reform(Newcomers newcomers, Deadline& deadline) {
+  const std::uint64_t reform = reforms_ended_ + 1;
+  if (seat(me_).reforms_begun < reform) {
+    seat(me_).reform_step = ++step_;
+    seat(me_).reforms_begun = reform;
+    ring_all();
+  }
+  const auto is_late = [&](std::size_t position) {
+    return seat(position).reforms_begun < reform && is_here(position);
+  };
+  std::size_t next = 0;
+  const auto all_arrived = [&] {
+    while (next < members_.size() && !is_late(next)) ++next;
+    return next == members_.size();
+  };
+  const auto check = [this] { return check_self(), false; };
+  if (!hall_.await({all_arrived, check, [this] { return hall_.is_crowded(); }}, deadline)) {
+    if (auto late = members_where(is_late); !late.empty())
+      throw Setback{Setback::Kind::timeout, std::move(late)};
+  }
+  check_self();
+
+  std::uint64_t successor = head().successor;
+  if (successor == (reform == 1 ? 0 : unchanged(reform - 1))) {
+    const std::uint64_t proposal = propose_successor(newcomers);
+    if (head().successor.compare_exchange_strong(successor, proposal)) successor = proposal;
+    if (successor != proposal && proposal % 2 == 0) hall_.arena().discard(proposal);
+  }
+  if (successor % 2 != 0) {
+    reforms_ended_ = reform;
+    end_step();
+    return nullptr;
+  }
+  const std::shared_ptr<ShmTeam> team = from_charter(mesh_, successor);
+  check_self();
+  // Every member invites them, because any one may die first.
+  for (const MemberId member : team->members()) {
+    Slot& slot = hall_.slot(member);
+    std::uint64_t none = 0;
+    if (slot.is_newcomer && slot.invitation.compare_exchange_strong(none, successor)) slot.bell.ring();
+  }
+  return team;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "engine/shm/rounds.hpp"
+#include "engine/team.hpp"
+
+namespace fanfold::detail {
+
+class ShmMesh;
+
+/// A team's table in the arena: a seat for each member, written only by that member, and words that settle
+/// each agreement with one compare-and-swap. The token is the table's offset.
+class ShmTeam final : public Team {
+ public:
+  static std::uint64_t table_size(std::size_t members);
+  /// Stores the list of a team that may come to be, for members who do not know it.
+  static std::uint64_t draft_charter(Hall& hall, const std::vector<MemberId>& members);
+  /// Null if this member is not on it.
+  static std::shared_ptr<ShmTeam> from_charter(const std::shared_ptr<ShmMesh>& mesh, std::uint64_t charter);
+
+  ShmTeam(std::shared_ptr<ShmMesh> mesh, std::uint64_t token, std::vector<MemberId> members);
+  ShmTeam(const ShmTeam&) = delete;
+  ShmTeam& operator=(const ShmTeam&) = delete;
+  ~ShmTeam() override;
+
+  std::uint64_t token() const override { return token_; }
+  const std::vector<MemberId>& members() const override { return members_; }
+  Presence presence(std::size_t position) const override;
+  void leave() override;
+  Topic begin_step() override;
+  void end_step() override;
+  void await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) override;
+  void abandon(Fault fault, std::string_view reason) override;
+  bool agree(bool succeeded, Deadline& deadline) override;
+  std::shared_ptr<Team> reform(Newcomers newcomers, Deadline& deadline) override;
+  Shortcuts* shortcuts() override { return rounds_ ? &*rounds_ : nullptr; }
+
+  std::size_t position() const { return me_; }
+  /// `awaited` is read only at the deadline.
+  void await(FunctionRef<bool()> ready, FunctionRef<bool()> is_in_the_way, const std::size_t& awaited,
+             Deadline& deadline);
+  void ring_all() const {
+    for (const MemberId member : members_) hall_.slot(member).bell.ring();
+  }
+
+ private:
+  struct Head;
+  struct Seat;
+  enum class Outcome : std::uint8_t { succeeded, failed, called_off };
+
+  Head& head() const { return table_.as<Head>(); }
+  Seat& seat(std::size_t position) const;
+  bool is_here(std::size_t position) const { return presence(position) == Presence::here; }
+  std::vector<MemberId> members_where(FunctionRef<bool(std::size_t)> holds) const;
+  bool has_abandoned(std::size_t position) const;
+  Setback abandonment(std::size_t position) const;
+  void check_self() const;
+  void check_step() const;
+  std::uint64_t decide(Outcome outcome, std::size_t position);
+  std::uint64_t propose_successor(Newcomers newcomers) const;
+
+  std::shared_ptr<ShmMesh> mesh_;
+  Hall& hall_;
+  std::uint64_t token_;
+  std::vector<MemberId> members_;
+  std::size_t me_;
+  std::uint64_t charter_ = 0;
+  Mapping table_;
+  std::optional<Rounds> rounds_;
+  std::uint64_t step_ = 0;
+  std::uint64_t reforms_ended_ = 0;
+};
+
+}  // namespace fanfold::detail

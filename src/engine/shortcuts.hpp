@@ -1,0 +1,50 @@
+#pragma once
+
+#include "base/deadline.hpp"
+#include "fanfold/group_options.hpp"
+
+namespace fanfold::detail {
+
+/// What a team can do faster than by messages when its members share memory. All make the same calls within
+/// a step. Each throws `Setback` as `Team::await` does.
+class Shortcuts {
+ public:
+  virtual ~Shortcuts() = default;
+
+  /// Each member reads every other's note, so larger teams are left to trees of messages.
+  static constexpr std::size_t most_members = 256;
+  static constexpr std::size_t note_capacity = 4080;
+
+  /// Where to write a note for all to see.
+  virtual std::span<std::byte, note_capacity> blank_note() = 0;
+  /// Posts the first `size` bytes of that, and gives every position's note, valid until the next call.
+  virtual std::span<const ByteView> exchange_notes(std::size_t size, Deadline& deadline) = 0;
+
+  /// Bytes that one member puts on a lane, and any others take off. Each position has a lane.
+  struct Outgoing {
+    std::size_t lane = 0;
+    ByteView bytes;
+  };
+  struct Incoming {
+    std::size_t lane = 0;
+    std::span<std::byte> bytes;
+    /// If set, this member has the bytes itself, and they need no lane.
+    const std::byte* own = nullptr;
+  };
+  /// `longest` is the most bytes that any member puts on one lane.
+  virtual void stream(std::span<const Outgoing> outgoing, std::span<const Incoming> incoming,
+                      std::size_t longest, Deadline& deadline) = 0;
+
+  struct Reduction {
+    Op op = Op::sum;
+    DType dtype = DType::float64;
+    /// Of each position. They shape the tree.
+    std::span<const int> ranks;
+    ByteView input;
+    /// Null if this member wants no result. It may be the input.
+    std::byte* output = nullptr;
+  };
+  virtual void reduce(const Reduction& reduction, Deadline& deadline) = 0;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "fanfold/board.hpp"
+#include "group/named.hpp"
+
+namespace fanfold::detail {
+
+/// Each member's latest value, which any other reads without its help.
+class BoardCore final : public Named {
+ public:
+  BoardCore(std::shared_ptr<Roster> roster, const std::string& name)
+      : Named(std::move(roster), "board", name) {}
+
+  std::uint64_t publish(const Value& value);
+  std::optional<Entry<Value>> read(Who owner);
+  /// In the order of their owners' seniority.
+  std::vector<Entry<Value>> fresh();
+  Entry<Value> wait(Who owner, std::uint64_t newer_than, std::optional<double> timeout);
+  /// Until each owner has been seen with a value that satisfies. By default, they are all other members.
+  void wait_until(const std::function<bool(const Value&)>& satisfies,
+                  const std::optional<std::vector<Who>>& owners, std::optional<double> timeout);
+
+ private:
+  using Versions = std::vector<std::pair<MemberId, std::uint64_t>>;
+
+  std::optional<Entry<Value>> read_entry(MemberId owner);
+  std::uint64_t version(MemberId owner);
+  void await_newer(const Versions& seen, Deadline& deadline);
+
+  std::mutex publishing_;
+  std::mutex reading_;
+  std::mutex asking_;
+  /// The versions that `fresh` has given.
+  std::unordered_map<MemberId, std::uint64_t> given_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,56 @@
+#include "group/call.hpp"
+
+#include "base/text.hpp"
+#include "value/describe.hpp"
+
+namespace fanfold::detail {
+
+std::string_view name_of(Verb verb) {
+  static constexpr std::array names{"barrier", "broadcast", "scatter", "gather", "allgather",
+                                    "reduce",  "allreduce", "split",   "grid"};
+  return names.at(static_cast<std::size_t>(verb));
+}
+
+std::string_view name_of(Op op) {
+  static constexpr std::array names{"sum", "prod", "min", "max", "concat"};
+  return names.at(static_cast<std::size_t>(op));
+}
+
+void Call::set_array(DType dtype, std::span<const std::size_t> shape) {
+  if (shape.size() > extents_.size()) {
+    throw InvalidInput(text("an array may have {} dimensions, not {}", extents_.size(), shape.size()));
+  }
+  head_.dtype = static_cast<std::uint8_t>(dtype);
+  head_.dimensions = static_cast<std::uint8_t>(shape.size());
+  std::ranges::copy(shape, extents_.begin());
+}
+
+std::string Call::describe() const {
+  const std::span shape(extents_.data(), head_.dimensions);
+  if (verb() == Verb::grid) return text("grid{}", describe_extents(shape));
+  std::vector<std::string> arguments;
+  if (head_.dtype != unset) {
+    arguments.push_back(describe_array(static_cast<DType>(head_.dtype), shape));
+  } else if (head_.op != unset && head_.op != function && static_cast<Op>(head_.op) != Op::concat) {
+    arguments.emplace_back("a value that is no array");
+  }
+  if (head_.op != unset) {
+    arguments.push_back(
+        text("op={}", head_.op == function ? "a function" : name_of(static_cast<Op>(head_.op))));
+  }
+  if (head_.root >= 0) arguments.push_back(text("root={}", head_.root));
+  std::string joined;
+  for (const std::string& argument : arguments) joined += (joined.empty() ? "" : ", ") + argument;
+  return text("{}({})", name_of(verb()), joined);
+}
+
+void Call::throw_mismatch(int own_rank, ByteView note, int other_rank) const {
+  Call other(Verb::barrier);
+  std::memcpy(static_cast<void*>(&other), note.data(), std::min(note.size(), sizeof other));
+  const bool own_first = own_rank < other_rank;
+  throw Mismatch(text("the calls do not match: rank {} called {}, but rank {} called {}",
+                      std::min(own_rank, other_rank), (own_first ? *this : other).describe(),
+                      std::max(own_rank, other_rank), (own_first ? other : *this).describe()));
+}
+
+}  // namespace fanfold::detail

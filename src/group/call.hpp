@@ -1,0 +1,81 @@
+#pragma once
+
+#include <array>
+
+#include "engine/team.hpp"
+
+namespace fanfold::detail {
+
+enum class Verb : std::uint8_t {
+  barrier,
+  broadcast,
+  scatter,
+  gather,
+  allgather,
+  reduce,
+  allreduce,
+  split,
+  grid
+};
+
+std::string_view name_of(Verb verb);
+std::string_view name_of(Op op);
+
+/// All of a collective call that must be the same on every member. Equal calls have equal bytes.
+class Call {
+ public:
+  explicit Call(Verb verb) { head_.verb = verb; }  // NOLINT(*-member-init): extents are set with their count
+
+  Verb verb() const { return head_.verb; }
+  void set_root(int rank) { head_.root = rank; }
+  /// Nothing stands for a function.
+  void set_op(std::optional<Op> op) { head_.op = op ? static_cast<std::uint8_t>(*op) : function; }
+  void set_array(DType dtype, std::span<const std::size_t> shape);
+
+  /// A multiple of 8 in size.
+  ByteView bytes() const {
+    return {reinterpret_cast<const std::byte*>(this), sizeof head_ + head_.dimensions * sizeof(std::size_t)};
+  }
+  /// Throws `Mismatch` unless `note` starts with this call.
+  void check_against(int own_rank, ByteView note, int other_rank) const {
+    const ByteView own = bytes();
+    if (note.size() < own.size() || std::memcmp(note.data(), own.data(), own.size()) != 0) {
+      throw_mismatch(own_rank, note, other_rank);
+    }
+  }
+
+ private:
+  static constexpr std::uint8_t unset = 0xFF;
+  static constexpr std::uint8_t function = 0xFE;
+
+  std::string describe() const;
+  [[noreturn]] void throw_mismatch(int own_rank, ByteView note, int other_rank) const;
+
+  struct {
+    Verb verb = Verb::barrier;
+    std::uint8_t op = unset;
+    std::uint8_t dtype = unset;
+    std::uint8_t dimensions = 0;
+    std::int32_t root = -1;
+  } head_;
+  std::array<std::size_t, 64> extents_;
+};
+
+/// One try at a collective, among a team.
+struct Attempt {
+  Mesh& mesh;
+  Team& team;
+  /// Of each position.
+  std::span<const int> ranks;
+  /// Positions, as everywhere in a collective's algorithm.
+  std::size_t me;
+  std::size_t root;
+  Topic topic;
+  const Call& call;
+  Deadline& deadline;
+
+  std::size_t size() const { return ranks.size(); }
+  bool is_root() const { return me == root; }
+};
+
+}  // namespace fanfold::detail

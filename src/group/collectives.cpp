@@ -1,0 +1,174 @@
+// What each collective asks of a route. attempts.cpp has the rest of the class.
+#include "group/collectives.hpp"
+
+#include "base/text.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+Audience audience_of(const Collectives::Root& root) { return root ? Audience::root : Audience::all; }
+
+bool listens(const Collectives::Root& root, const Attempt& attempt) { return !root || attempt.is_root(); }
+
+bool overlap(ByteView a, ByteView b) {
+  return a.data() < b.data() + b.size() && b.data() < a.data() + a.size();
+}
+
+// A result may land exactly on its own input. Any other overlap needs a copy of the input first.
+bool is_in_the_way(ByteView input, const Target& target) {
+  return input.data() != target.bytes.data() && overlap(input, target.bytes);
+}
+
+/// An argument, copied if a result could overwrite it while it is still needed.
+class Guarded {
+ public:
+  explicit Guarded(const Value& value) : value_(value) {}
+
+  /// With `is_own`, the target is for this very value, which may lie there already.
+  void guard_against(const Target* target, bool is_own) {
+    const auto* array = value_.get_if<Array>();
+    if (target == nullptr || array == nullptr || copy_) return;
+    const ByteView bytes = array->data.view();
+    if (is_own ? is_in_the_way(bytes, *target) : overlap(bytes, target->bytes)) {
+      copy_ = Array{array->dtype, array->shape, Blob::copy(bytes)};
+    }
+  }
+  const Value& get() const { return copy_ ? *copy_ : value_; }
+
+ private:
+  const Value& value_;
+  std::optional<Value> copy_;
+};
+
+void check_count(std::string_view what, std::size_t count, const Lineup& lineup) {
+  if (count == lineup.members.size()) return;
+  throw InvalidInput(
+      text("{} must have one entry for each of the {} ranks, not {}", what, lineup.members.size(), count));
+}
+
+}  // namespace
+
+void Collectives::barrier(Seconds timeout) {
+  Call call(Verb::barrier);
+  run(call, std::nullopt, timeout, [](Route& route, const Attempt&) { route.barrier(); });
+}
+
+Value Collectives::broadcast(const Value& value, Who root, const Target* target, Seconds timeout) {
+  Call call(Verb::broadcast);
+  Guarded given(value);
+  Value result;
+  run(call, root, timeout, [&](Route& route, const Attempt& attempt) {
+    if (attempt.is_root()) given.guard_against(target, true);
+    result = route.broadcast(given.get(), target);
+  });
+  return result;
+}
+
+Value Collectives::scatter(std::span<const Value> values, Who root, const Target* target, Seconds timeout) {
+  Call call(Verb::scatter);
+  std::vector<Guarded> given(values.begin(), values.end());
+  Value result;
+  run(call, root, timeout, [&](Route& route, const Attempt& attempt) {
+    std::vector<const Value*> dealt;
+    if (attempt.is_root()) check_count("what the root scatters", given.size(), *lineup_);
+    for (std::size_t position = 0; attempt.is_root() && position < attempt.size(); ++position) {
+      Guarded& each = given[static_cast<std::size_t>(attempt.ranks[position])];
+      each.guard_against(target, position == attempt.me);
+      dealt.push_back(&each.get());
+    }
+    result = route.scatter(dealt, target);
+  });
+  return result;
+}
+
+std::vector<std::optional<Value>> Collectives::gather(const Value& value, Root root,
+                                                      std::span<const Target> targets, Seconds timeout) {
+  Call call(root ? Verb::gather : Verb::allgather);
+  Guarded given(value);
+  std::vector<std::optional<Value>> results;
+  run(call, root, timeout, [&](Route& route, const Attempt& attempt) {
+    std::vector<const Target*> places;
+    if (listens(root, attempt) && !targets.empty()) {
+      check_count("out", targets.size(), *lineup_);
+      for (const int rank : attempt.ranks) {
+        given.guard_against(&targets[static_cast<std::size_t>(rank)], places.size() == attempt.me);
+        places.push_back(&targets[static_cast<std::size_t>(rank)]);
+      }
+    }
+    std::vector<Value> values = route.gather(given.get(), audience_of(root), places);
+    results.assign(values.empty() ? 0 : lineup_->members.size(), std::nullopt);
+    for (std::size_t position = 0; position < values.size(); ++position) {
+      results[static_cast<std::size_t>(attempt.ranks[position])] = std::move(values[position]);
+    }
+  });
+  return results;
+}
+
+std::optional<Value> Collectives::reduce(const Value& value, const Reducer& reducer, Root root,
+                                         const Target* target, Seconds timeout) {
+  const auto* array = value.get_if<Array>();
+  if (array != nullptr && reducer.op && reducer.op != Op::concat) {
+    check_shape(*array);
+    const bool is_listener = !root || roster_.is_me(*root);
+    Bytes memory(target == nullptr && is_listener ? array->data.size() : 0);
+    const Target fresh{array->dtype, {memory.data(), memory.size()}, array->shape};
+    const Numbers numbers{array->dtype, array->shape, array->data.view()};
+    if (!reduce(numbers, *reducer.op, root, target != nullptr ? target : &fresh, timeout))
+      return std::nullopt;
+    return target != nullptr ? Value() : Array{array->dtype, array->shape, Blob::own(std::move(memory))};
+  }
+
+  Call call(root ? Verb::reduce : Verb::allreduce);
+  call.set_op(reducer.op);
+  Guarded given(value);
+  std::optional<Value> result;
+  run(call, root, timeout, [&](Route& route, const Attempt& attempt) {
+    if (shrinks()) given.guard_against(target, false);
+    Value reduced = route.reduce(given.get(), reducer, audience_of(root));
+    if (listens(root, attempt)) result = land(std::move(reduced), target, attempt.ranks[attempt.me]);
+  });
+  return result;
+}
+
+bool Collectives::reduce(const Numbers& numbers, Op op, Root root, const Target* target, Seconds timeout) {
+  Call call(root ? Verb::reduce : Verb::allreduce);
+  call.set_op(op);
+  call.set_array(numbers.dtype, numbers.shape);
+  Bytes copy;
+  bool has_result = false;
+  run(call, root, timeout, [&](Route& route, const Attempt& attempt) {
+    if (op == Op::concat)
+      throw InvalidInput("op=concat gives a result of its own size, so it takes no buffer");
+    if (op == Op::sum && numbers.dtype == DType::boolean) {
+      throw InvalidInput(
+          "booleans cannot be summed in their own type; convert them to integers, or use op=max");
+    }
+    has_result = listens(root, attempt);
+    if (has_result) {
+      check_fit(*target, numbers.dtype, numbers.shape, numbers.bytes.size(), attempt.ranks[attempt.me]);
+      // After a loss, the next attempt needs the input again.
+      if (copy.empty() &&
+          (shrinks() ? overlap(numbers.bytes, target->bytes) : is_in_the_way(numbers.bytes, *target))) {
+        copy.append(numbers.bytes);
+      }
+    }
+    route.reduce(op, numbers.dtype, copy.empty() ? numbers.bytes : copy.view(),
+                 has_result ? target->bytes.data() : nullptr, audience_of(root));
+  });
+  return has_result;
+}
+
+std::vector<std::pair<MemberId, Value>> Collectives::confer(Call call, const Value& value, Seconds timeout) {
+  std::vector<std::pair<MemberId, Value>> results;
+  const auto body = [&](Route& route, const Attempt& attempt) {
+    results.clear();
+    for (Value& each : route.gather(value, Audience::all, {})) {
+      results.emplace_back(attempt.team.members()[results.size()], std::move(each));
+    }
+  };
+  run(call, std::nullopt, timeout, body, Accord::required);
+  return results;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "group/roster.hpp"
+#include "group/route.hpp"
+
+namespace fanfold::detail {
+
+/// A group's collective calls, and what becomes of them when members go or calls fail.
+///
+/// Lists of values and targets are by rank. Results may borrow from the arguments, and a result that has a
+/// target lands there. One thread calls at a time, and a second is refused.
+class Collectives {
+ public:
+  Collectives(Roster& roster, Team::Newcomers newcomers);
+
+  using Seconds = std::optional<double>;
+  /// Nothing stands for all members.
+  using Root = std::optional<Who>;
+
+  void barrier(Seconds timeout);
+  Value broadcast(const Value& value, Who root, const Target* target, Seconds timeout);
+  Value scatter(std::span<const Value> values, Who root, const Target* target, Seconds timeout);
+  /// Empty except at the root. It has nothing for those who did not contribute.
+  std::vector<std::optional<Value>> gather(const Value& value, Root root, std::span<const Target> targets,
+                                           Seconds timeout);
+  /// Nothing except at the root.
+  std::optional<Value> reduce(const Value& value, const Reducer& reducer, Root root, const Target* target,
+                              Seconds timeout);
+  /// Whether this member has the result. Not for `Op::concat`.
+  bool reduce(const Numbers& numbers, Op op, Root root, const Target* target, Seconds timeout);
+
+  /// Gives every member each contributor's value, or fails for all of them.
+  std::vector<std::pair<MemberId, Value>> confer(Call call, const Value& value, Seconds timeout);
+  void regroup(Seconds timeout);
+
+  /// Stands for a call that failed in the front end, so that the others do not wait for it.
+  void give_up(Verb verb, const std::string& reason);
+  /// The ranks in the last collective.
+  std::vector<int> contributors() const;
+
+ private:
+  class Turn;
+  /// Whether the survivors must all succeed or all fail.
+  enum class Accord : bool { optional, required };
+  enum class Pending : std::uint8_t { nothing, shrink, regroup };
+  using Body = FunctionRef<void(Route&, const Attempt&)>;
+
+  void run(Call& call, Root root, Seconds timeout, Body body, Accord accord = Accord::optional);
+  std::optional<PeerLost> attempt_until_agreed(Call& call, Root root, Deadline& deadline, Body body,
+                                               Accord accord);
+  void shrink(Deadline& deadline);
+  void note_contributors();
+  [[noreturn]] void throw_as_error(const Setback& setback, std::string_view call, const Deadline& deadline);
+  void record_failure(Verb verb, const Deadline& deadline);
+  void check_unbroken(Verb verb) const;
+  bool shrinks() const { return roster_.terms().on_loss == OnLoss::shrink; }
+
+  Roster& roster_;
+  Team::Newcomers newcomers_;
+  std::atomic<bool> busy_{false};
+  /// The roster's, which only this class changes.
+  std::shared_ptr<const Lineup> lineup_;
+
+  /// What made collectives fail until `regroup`.
+  struct Breakage {
+    Fault fault = Fault::mismatch;
+    std::string reason;
+    std::vector<Member> lost;
+  };
+  std::optional<Breakage> breakage_;
+  /// An agreement that an exception cut short.
+  Pending pending_ = Pending::nothing;
+
+  mutable std::mutex contributors_mutex_;
+  std::vector<int> contributors_;
+  bool contributors_are_current_ = false;
+};
+
+}  // namespace fanfold::detail

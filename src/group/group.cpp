@@ -1,0 +1,234 @@
+#include "group/group.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdio>
+#include <limits>
+
+#include "base/text.hpp"
+#include "engine/choice.hpp"
+#include "fold/keys.hpp"
+#include "group/place.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+
+std::shared_ptr<GroupCore> GroupCore::join(const JoinOptions& options,
+                                           Deadline::InterruptCheck check_interrupt) {
+  const Terms terms{options.on_loss,
+                    checked_timeout(options.timeout.value_or(std::numeric_limits<double>::infinity())),
+                    check_interrupt};
+  Deadline deadline(terms.timeout, check_interrupt);
+  Admission admission = enter_job(options.engine, find_place(options), deadline);
+  return make_uninheritable<GroupCore>(
+      make_uninheritable<Roster>(std::move(admission.mesh), std::move(admission.team), 0, terms), nullptr);
+}
+
+GroupCore::GroupCore(std::shared_ptr<Roster> roster, std::shared_ptr<GroupCore> whole)
+    : roster_(std::move(roster)),
+      whole_(std::move(whole)),
+      collectives_(*roster_, whole_ ? Team::Newcomers::keep_waiting : Team::Newcomers::admit) {}
+
+GroupCore::~GroupCore() { leave_or_warn(); }
+
+void GroupCore::leave_or_warn() noexcept {
+  try {
+    leave();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "fanfold: warning: %s\n", error.what());
+  }
+}
+
+void GroupCore::leave() {
+  if (roster_->is_inherited()) return;
+  const std::lock_guard only_one(leaving_);
+  std::unique_lock lock(mutex_);
+  std::unique_ptr<Ticker> flusher = std::move(flusher_);
+  const std::vector<std::weak_ptr<GroupCore>> subgroups = std::exchange(subgroups_, {});
+  lock.unlock();
+  flusher.reset();
+
+  // The others must learn that this member has gone, even if there is no memory for its last totals.
+  std::exception_ptr failure;
+  const auto attempt = [&failure](FunctionRef<void()> step) {
+    try {
+      step();
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+  };
+  for (const auto& subgroup : subgroups) {
+    if (const auto alive = subgroup.lock()) attempt([&alive] { alive->leave(); });
+  }
+  for (const auto& tally : tallies()) attempt([&tally] { tally->close_if_possible(); });
+  roster_->leave();
+  if (!whole_) roster_->mesh().leave();
+  if (failure) std::rethrow_exception(failure);
+}
+
+void GroupCore::send(const Value& value, Who to, std::int64_t tag, std::optional<double> timeout) {
+  roster_->check_usable("send");
+  const MemberId receiver = roster_->resolve(to, "to");
+  Deadline deadline = roster_->deadline(timeout);
+  const Packet packet = encode_borrowing(value);
+  const auto is_hopeless = [&] {
+    return !roster_->is_usable() || roster_->presence(receiver) != Presence::here;
+  };
+  bool sent = false;
+  const auto try_to_send = [&] {
+    return sent = roster_->mesh().try_send(receiver, {roster_->scope(), tag}, packet);
+  };
+  const bool in_time = is_hopeless() || roster_->mesh().await(try_to_send, is_hopeless, deadline);
+  if (sent) return;
+  roster_->check_usable("send");
+  if (in_time) throw roster_->loss("send", {receiver});
+  throw Timeout(text("{} to take earlier messages", roster_->timeout("send", deadline, {receiver}).what()));
+}
+
+// Any member may be the one whose message is awaited. So a death ends the wait unless the group is to shrink.
+std::vector<MemberId> GroupCore::hopeless_senders(std::optional<MemberId> source) const {
+  const std::vector<MemberId> senders = source ? std::vector{*source} : roster_->others();
+  std::vector<MemberId> gone;
+  std::vector<MemberId> lost;
+  for (const MemberId sender : senders) {
+    const Presence presence = roster_->presence(sender);
+    if (presence != Presence::here) gone.push_back(sender);
+    if (presence != Presence::here && presence != Presence::left) lost.push_back(sender);
+  }
+  if (!lost.empty() && roster_->terms().on_loss == OnLoss::raise) return lost;
+  return gone.size() == senders.size() ? gone : std::vector<MemberId>();
+}
+
+Value GroupCore::receive(std::optional<Who> source, std::int64_t tag, const Target* target,
+                         std::optional<double> timeout) {
+  roster_->check_usable("recv");
+  const std::optional<MemberId> sender =
+      source ? std::optional(roster_->resolve(*source, "source")) : std::nullopt;
+  Deadline deadline = roster_->deadline(timeout);
+  std::optional<Letter> letter;
+  const auto has_come = [&] {
+    return (letter = roster_->mesh().try_receive(sender, {roster_->scope(), tag})).has_value();
+  };
+  std::vector<MemberId> gone;
+  const auto is_hopeless = [&] {
+    return !roster_->is_usable() || !(gone = hopeless_senders(sender)).empty();
+  };
+  roster_->mesh().await(has_come, is_hopeless, deadline);
+  if (letter || has_come()) {
+    return land(decode(std::move(letter->packet)), target,
+                target != nullptr ? roster_->member(letter->from).rank() : 0);
+  }
+  roster_->check_usable("recv");
+  const std::string call = tag == 0 ? "recv" : text("recv with tag {}", tag);
+  if (!gone.empty()) throw roster_->loss(call, gone);
+  throw roster_->timeout(call, deadline, sender ? std::vector{*sender} : roster_->others());
+}
+
+// Each member proposes a token with each choice, and a new group takes that of its first member.
+std::vector<std::shared_ptr<GroupCore>> GroupCore::divide(const Call& call,
+                                                          const std::vector<Choice>& choices,
+                                                          std::optional<double> timeout) {
+  roster_->check_usable(name_of(call.verb()));
+  List proposals;
+  for (const Choice& choice : choices) {
+    const auto token =
+        static_cast<std::int64_t>(roster_->mesh().propose_token(roster_->lineup()->members.size()));
+    proposals.items.emplace_back(List{{key_identity(choice.color), choice.key, token}});
+  }
+  const auto everyones = collectives_.confer(call, proposals, timeout);
+
+  std::vector<std::shared_ptr<GroupCore>> groups;
+  for (const Choice& choice : choices) {
+    struct Fellow {
+      std::int64_t key;
+      std::uint64_t token;
+      MemberId id;
+    };
+    std::vector<Fellow> fellows;
+    const std::string color = key_identity(choice.color);
+    for (const auto& [id, theirs] : everyones) {
+      const std::vector<Value>& fields = theirs.get<List>().items.at(groups.size()).get<List>().items;
+      if (fields[0].get<std::string>() != color) continue;
+      fellows.push_back(
+          {fields[1].get<std::int64_t>(), static_cast<std::uint64_t>(fields[2].get<std::int64_t>()), id});
+    }
+    std::shared_ptr<GroupCore>& group = groups.emplace_back();
+    if (choice.color.is_none()) continue;
+    std::ranges::stable_sort(fellows, {}, &Fellow::key);
+    std::vector<MemberId> members(fellows.size());
+    std::ranges::transform(fellows, members.begin(), &Fellow::id);
+    const std::uint64_t token = fellows.front().token;
+    const std::shared_ptr<GroupCore> whole = whole_ ? whole_ : shared_from_this();
+    group = make_uninheritable<GroupCore>(
+        make_uninheritable<Roster>(roster_->shared_mesh(),
+                                   roster_->mesh().form_team(token, std::move(members)), token,
+                                   roster_->terms()),
+        whole);
+    const std::lock_guard lock(whole->mutex_);
+    std::erase_if(whole->subgroups_, [](const auto& subgroup) { return subgroup.expired(); });
+    whole->subgroups_.push_back(group);
+  }
+  return groups;
+}
+
+std::shared_ptr<GroupCore> GroupCore::split(const Value& color, std::int64_t key,
+                                            std::optional<double> timeout) {
+  return divide(Call(Verb::split), {{color, key}}, timeout).front();
+}
+
+std::array<std::shared_ptr<GroupCore>, 2> GroupCore::grid(std::int64_t rows, std::int64_t columns,
+                                                          std::optional<double> timeout) {
+  roster_->check_usable("grid");
+  const std::shared_ptr<const Lineup> lineup = roster_->lineup();
+  const auto size = static_cast<std::int64_t>(lineup->members.size());
+  if (rows < 1 || rows > size || columns < 1 || columns > size || rows * columns != size) {
+    const std::string reason =
+        text("{} rows of {} columns do not make the group's {}", rows, columns, counted(size, "member"));
+    collectives_.give_up(Verb::grid, reason);
+    throw InvalidInput(reason);
+  }
+  Call call(Verb::grid);
+  call.set_array(DType::int64, std::array{static_cast<std::size_t>(rows), static_cast<std::size_t>(columns)});
+  const std::int64_t rank = lineup->ranks[lineup->me];
+  const auto groups = divide(call, {{rank / columns, 0}, {rank % columns, 0}}, timeout);
+  return {groups[0], groups[1]};
+}
+
+// Opening a name again gives the same object, which remembers what this member has added or seen.
+template <class Core, class... Arguments>
+std::shared_ptr<Core> GroupCore::open(Opened<Core>& opened, const std::string& name,
+                                      const Arguments&... arguments) {
+  roster_->check_usable(text("opening {}", excerpt(name)));
+  const std::lock_guard lock(mutex_);
+  if (const auto known = opened.find(name); known != opened.end() && !known->second->is_removed())
+    return known->second;
+  // Sweeping at each doubling keeps opening cheap, however many names there are.
+  if (std::has_single_bit(opened.size()))
+    std::erase_if(opened, [](const auto& entry) { return entry.second->is_removed(); });
+  return opened.insert_or_assign(name, std::make_shared<Core>(roster_, name, arguments...)).first->second;
+}
+
+std::shared_ptr<BoardCore> GroupCore::board(const std::string& name) { return open(boards_, name); }
+
+std::shared_ptr<CounterCore> GroupCore::counter(const std::string& name) { return open(counters_, name); }
+
+std::shared_ptr<TallyCore> GroupCore::tally(const std::string& name, const FoldSpec& fold) {
+  std::shared_ptr<TallyCore> tally = open(tallies_, name, fold);
+  tally->check_fold(fold);
+  const std::lock_guard lock(mutex_);
+  if (!flusher_) {
+    flusher_ = std::make_unique<Ticker>("ff-flusher", TallyCore::flush_period, [this] {
+      for (const auto& each : tallies()) each->flush_if_possible();
+    });
+  }
+  return tally;
+}
+
+std::vector<std::shared_ptr<TallyCore>> GroupCore::tallies() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<TallyCore>> tallies;
+  for (const auto& [name, tally] : tallies_) tallies.push_back(tally);
+  return tallies;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+
+#include "base/ticker.hpp"
+#include "group/board.hpp"
+#include "group/collectives.hpp"
+#include "group/tally.hpp"
+
+namespace fanfold::detail {
+
+/// One member's side of a group. Destroying it leaves. Any thread may call.
+class GroupCore : public std::enable_shared_from_this<GroupCore> {
+ public:
+  static std::shared_ptr<GroupCore> join(const JoinOptions& options,
+                                         Deadline::InterruptCheck check_interrupt = nullptr);
+
+  /// `whole` is the group of the whole job, or null for that group itself.
+  GroupCore(std::shared_ptr<Roster> roster, std::shared_ptr<GroupCore> whole);
+  GroupCore(const GroupCore&) = delete;
+  GroupCore& operator=(const GroupCore&) = delete;
+  ~GroupCore();
+
+  Roster& roster() const { return *roster_; }
+  Collectives& collectives() { return collectives_; }
+
+  void send(const Value& value, Who to, std::int64_t tag, std::optional<double> timeout);
+  Value receive(std::optional<Who> source, std::int64_t tag, const Target* target,
+                std::optional<double> timeout);
+
+  /// Members with equal colours form a group, ordered by key and then by rank. Null for the colour none.
+  std::shared_ptr<GroupCore> split(const Value& color, std::int64_t key, std::optional<double> timeout);
+  /// This member's row and column, with ranks laid out row by row.
+  std::array<std::shared_ptr<GroupCore>, 2> grid(std::int64_t rows, std::int64_t columns,
+                                                 std::optional<double> timeout);
+
+  std::shared_ptr<BoardCore> board(const std::string& name);
+  std::shared_ptr<CounterCore> counter(const std::string& name);
+  std::shared_ptr<TallyCore> tally(const std::string& name, const FoldSpec& fold);
+
+  /// Closes the tallies. Leaving the whole job leaves its subgroups too.
+  void leave();
+  void leave_or_warn() noexcept;
+
+ private:
+  template <class Core>
+  using Opened = std::map<std::string, std::shared_ptr<Core>>;
+  template <class Core, class... Arguments>
+  std::shared_ptr<Core> open(Opened<Core>& opened, const std::string& name, const Arguments&... arguments);
+  std::vector<std::shared_ptr<TallyCore>> tallies();
+
+  struct Choice {
+    Value color;
+    std::int64_t key;
+  };
+  std::vector<std::shared_ptr<GroupCore>> divide(const Call& call, const std::vector<Choice>& choices,
+                                                 std::optional<double> timeout);
+  std::vector<MemberId> hopeless_senders(std::optional<MemberId> source) const;
+
+  std::shared_ptr<Roster> roster_;
+  std::shared_ptr<GroupCore> whole_;
+  Collectives collectives_;
+
+  std::mutex leaving_;
+  std::mutex mutex_;
+  Opened<BoardCore> boards_;
+  Opened<CounterCore> counters_;
+  Opened<TallyCore> tallies_;
+  std::unique_ptr<Ticker> flusher_;
+  std::vector<std::weak_ptr<GroupCore>> subgroups_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "engine/shelf.hpp"
+#include "group/roster.hpp"
+
+namespace fanfold::detail {
+
+/// What a board, a counter and a tally share: a name in a group, and its shelf.
+class Named {
+ public:
+  Named(const Named&) = delete;
+  Named& operator=(const Named&) = delete;
+  virtual ~Named() = default;
+
+  /// Frees the name and its contents, for every member.
+  void remove();
+  bool is_removed() const { return shelf_->is_removed(); }
+
+ protected:
+  Named(std::shared_ptr<Roster> roster, std::string_view kind, const std::string& name);
+
+  /// Also after a read, whose result means nothing if the name was removed meanwhile.
+  void check_usable() const {
+    if (!roster_->is_usable() || is_removed()) throw_unusable();
+  }
+
+  std::shared_ptr<Roster> roster_;
+  /// Such as "the board 'weights'".
+  std::string title_;
+  std::unique_ptr<Shelf> shelf_;
+
+ private:
+  [[noreturn]] void throw_unusable() const;
+};
+
+class CounterCore final : public Named {
+ public:
+  CounterCore(std::shared_ptr<Roster> roster, const std::string& name)
+      : Named(std::move(roster), "counter", name) {}
+
+  /// Returns the new total.
+  std::int64_t add(std::int64_t amount);
+  void set(std::int64_t total);
+  std::int64_t read();
+};
+
+}  // namespace fanfold::detail

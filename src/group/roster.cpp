@@ -1,0 +1,194 @@
+#include "group/roster.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+const char* describe(Presence presence) {
+  switch (presence) {
+    case Presence::left:
+      return "has left";
+    case Presence::fell_silent:
+      return "gave no sign of life for FANFOLD_LIVENESS seconds";
+    case Presence::never_came:
+      return "ended before it joined";
+    default:
+      return "has died";
+  }
+}
+
+}  // namespace
+
+double checked_timeout(double seconds) {
+  if (!(seconds >= 0)) throw InvalidInput(text("timeout must be zero or more seconds, not {}", seconds));
+  return seconds;
+}
+
+Roster::Roster(std::shared_ptr<Mesh> mesh, std::shared_ptr<Team> team, std::uint64_t scope, Terms terms)
+    : mesh_(std::move(mesh)), me_(mesh_->me()), scope_(scope), terms_(terms) {
+  adopt(std::move(team), Ranks::renumber);
+}
+
+std::shared_ptr<const Lineup> Roster::lineup() const {
+  if (is_inherited()) return lineup_;  // the fork may have copied the mutex locked
+  const std::lock_guard lock(mutex_);
+  return lineup_;
+}
+
+Roster::Record& Roster::record_of(MemberId id) {
+  Record& record = records_[id];
+  if (record.member) return record;
+  Identity identity = mesh_->identity(id);
+  record.member = std::make_shared<MemberRecord>();
+  record.member->job = mesh_->incarnation();
+  record.member->id = id;
+  record.member->role = identity.role;
+  record.member->host = std::move(identity.host);
+  record.member->rank = -1;
+  record.fate = mesh_->presence(id);
+  record.seniority = identity.seniority;
+  return record;
+}
+
+std::shared_ptr<const Lineup> Roster::adopt(std::shared_ptr<Team> team, Ranks ranks) {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<const Lineup> old = lineup_;
+  const std::vector<MemberId> before = old ? old->team->members() : std::vector<MemberId>();
+  for (std::size_t position = 0; position < before.size(); ++position) {
+    Record& record = record_of(before[position]);
+    record.position.reset();
+    record.fate = old->team->presence(position);
+  }
+
+  auto next = std::make_shared<Lineup>();
+  if (ranks == Ranks::keep) next->members = old->members;
+  for (const MemberId id : team->members()) {
+    Record& record = record_of(id);
+    record.position = next->ranks.size();
+    if (id == me_) next->me = *record.position;
+    if (ranks == Ranks::renumber) {
+      record.member->rank = static_cast<int>(*record.position);
+      next->members.emplace_back(record.member);
+    }
+    next->ranks.push_back(record.member->rank);
+  }
+  if (left_) team->leave();
+  next->team = std::move(team);
+  lineup_ = next;
+  lock.unlock();
+
+  for (const MemberId id : before) {
+    if (mesh_->presence(id) != Presence::here) mesh_->forget(id);
+  }
+  return next;
+}
+
+void Roster::leave() {
+  const std::lock_guard lock(mutex_);
+  left_ = true;
+  lineup_->team->leave();
+}
+
+void Roster::throw_unusable(std::string_view call) const {
+  if (is_inherited()) {
+    throw Error(
+        text("{} was called in a forked child of rank {}, which is no member of the group; use the group "
+             "in the parent, or join from the child",
+             call, lineup_->ranks[lineup_->me]));
+  }
+  const std::shared_ptr<const Lineup> now = lineup();
+  const int rank = now->ranks[now->me];
+  if (left_ || mesh_->presence(me_) == Presence::left) {
+    throw Error(text("{} was called after this member, rank {}, had left the group", call, rank));
+  }
+  throw PeerLost(
+      text("{} failed: the others have given up this member, rank {}, which {}. Join again as a newcomer",
+           call, rank, describe(mesh_->presence(me_))),
+      {now->self()});
+}
+
+MemberId Roster::resolve(Who who, std::string_view argument) const {
+  const std::lock_guard lock(mutex_);
+  if (who.job() != 0) {
+    const auto id = static_cast<MemberId>(who.number());
+    if (who.job() == mesh_->incarnation() && records_.contains(id)) return id;
+    throw InvalidInput(text("{} is a member of another group", argument));
+  }
+  const std::vector<Member>& members = lineup_->members;
+  if (who.number() < 0 || static_cast<std::size_t>(who.number()) >= members.size()) {
+    throw InvalidInput(
+        text("{} must be a rank from 0 to {}, not {}", argument, members.size() - 1, who.number()));
+  }
+  return members[static_cast<std::size_t>(who.number())].record().id;
+}
+
+bool Roster::is_me(Who who) const {
+  if (who.job() != 0) return who.job() == mesh_->incarnation() && who.number() == me_;
+  return who.number() == lineup()->self().rank();
+}
+
+std::vector<MemberId> Roster::others() const {
+  std::vector<MemberId> ids = lineup()->team->members();
+  std::erase(ids, me_);
+  return ids;
+}
+
+std::vector<MemberId> Roster::by_seniority(std::vector<MemberId> ids) {
+  const std::lock_guard lock(mutex_);
+  std::ranges::sort(ids, {}, [this](MemberId id) { return std::pair(record_of(id).seniority, id); });
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+  return ids;
+}
+
+Member Roster::member(MemberId id) {
+  const std::lock_guard lock(mutex_);
+  return Member(record_of(id).member);
+}
+
+std::vector<MemberId> Roster::everyone() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<MemberId> ids;
+  ids.reserve(records_.size());
+  for (const auto& [id, record] : records_) ids.push_back(id);
+  return ids;
+}
+
+Presence Roster::presence(MemberId id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = records_.find(id);
+  if (found == records_.end()) return mesh_->presence(id);
+  const Record& record = found->second;
+  if (record.position) return lineup_->team->presence(*record.position);
+  return record.fate == Presence::here ? mesh_->presence(id) : record.fate;
+}
+
+std::string Roster::name(const std::vector<MemberId>& ids) {
+  std::vector<std::string> ranks;
+  ranks.reserve(ids.size());
+  for (const MemberId id : ids) ranks.push_back(std::to_string(member(id).rank()));
+  return (ranks.size() == 1 ? "rank " : "ranks ") + listed(ranks);
+}
+
+PeerLost Roster::loss(std::string_view call, const std::vector<MemberId>& ids) {
+  std::vector<Member> members;
+  std::vector<std::string> fates;
+  for (const MemberId id : ids) {
+    const Identity identity = mesh_->identity(id);
+    const std::string where =
+        identity.process == 0 ? "" : text(" (process {} on {})", identity.process, identity.host);
+    members.push_back(member(id));
+    fates.push_back(text("{}{} {}", name({id}), where, describe(presence(id))));
+  }
+  return {text("{} failed: {}", call, listed(fates)), std::move(members)};
+}
+
+Timeout Roster::timeout(std::string_view call, const Deadline& deadline,
+                        const std::vector<MemberId>& awaited) {
+  return Timeout{text("{} waited {:g} s for {}", call, deadline.seconds(),
+                      awaited.empty() ? "the other members" : name(awaited))};
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "base/process.hpp"
+#include "engine/team.hpp"
+
+namespace fanfold::detail {
+
+/// A group between two changes.
+struct Lineup {
+  /// By rank.
+  std::vector<Member> members;
+  /// Those of them who take part in collectives: all, until a loss shrinks it.
+  std::shared_ptr<Team> team;
+  /// Of each of the team's positions, ascending.
+  std::vector<int> ranks;
+  /// This member's position.
+  std::size_t me = 0;
+
+  const Member& self() const { return members[static_cast<std::size_t>(ranks[me])]; }
+};
+
+/// What all the groups of one `join` share.
+struct Terms {
+  OnLoss on_loss = OnLoss::raise;
+  /// Seconds, for a call that gives none.
+  double timeout = 0;
+  Deadline::InterruptCheck check_interrupt = nullptr;
+};
+
+/// Throws `InvalidInput` unless the time-out is zero or more.
+double checked_timeout(double seconds);
+
+/// Who is in a group, and how errors speak of them. Any thread may call.
+class Roster {
+ public:
+  /// `scope` keeps the group's messages and names apart from other groups'.
+  Roster(std::shared_ptr<Mesh> mesh, std::shared_ptr<Team> team, std::uint64_t scope, Terms terms);
+
+  Mesh& mesh() const { return *mesh_; }
+  const std::shared_ptr<Mesh>& shared_mesh() const { return mesh_; }
+  MemberId me() const { return me_; }
+  std::uint64_t scope() const { return scope_; }
+  const Terms& terms() const { return terms_; }
+  Deadline deadline(std::optional<double> timeout) const {
+    return Deadline(timeout ? checked_timeout(*timeout) : terms_.timeout, terms_.check_interrupt);
+  }
+
+  std::shared_ptr<const Lineup> lineup() const;
+  enum class Ranks : bool { keep, renumber };
+  std::shared_ptr<const Lineup> adopt(std::shared_ptr<Team> team, Ranks ranks);
+
+  bool is_inherited() const { return fork_generation() != generation_; }
+  /// False after leaving, after a fork, and once the others have given this member up.
+  bool is_usable() const { return !is_inherited() && !left_ && mesh_->presence(me_) == Presence::here; }
+  void check_usable(std::string_view call) const {
+    if (!is_usable()) throw_unusable(call);
+  }
+  void leave();
+
+  /// Throws `InvalidInput`, naming the argument, for one who never was in the group.
+  MemberId resolve(Who who, std::string_view argument) const;
+  bool is_me(Who who) const;
+  Member member(MemberId id);
+  /// The rest of the present team.
+  std::vector<MemberId> others() const;
+  /// Each once, in an order that does not depend on timing.
+  std::vector<MemberId> by_seniority(std::vector<MemberId> ids);
+  /// All whom this member has known in the group.
+  std::vector<MemberId> everyone() const;
+  Presence presence(MemberId id) const;
+
+  /// "rank 2", "ranks 2 and 3".
+  std::string name(const std::vector<MemberId>& ids);
+  PeerLost loss(std::string_view call, const std::vector<MemberId>& ids);
+  Timeout timeout(std::string_view call, const Deadline& deadline, const std::vector<MemberId>& awaited);
+
+ private:
+  struct Record {
+    std::shared_ptr<MemberRecord> member;
+    /// In the present team, or else how it went.
+    std::optional<std::size_t> position;
+    Presence fate = Presence::left;
+    std::uint64_t seniority = 0;
+  };
+
+  Record& record_of(MemberId id);
+  [[noreturn]] void throw_unusable(std::string_view call) const;
+
+  std::shared_ptr<Mesh> mesh_;
+  MemberId me_;
+  std::uint64_t scope_;
+  Terms terms_;
+  unsigned generation_ = fork_generation();
+  std::atomic<bool> left_{false};
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Lineup> lineup_;
+  std::unordered_map<MemberId, Record> records_;
+};
+
+/// Like `make_shared`, for what a forked child must never destroy: it has neither the parent's threads nor
+/// its place in the job.
+template <class T, class... Arguments>
+std::shared_ptr<T> make_uninheritable(Arguments&&... arguments) {
+  return {new T(std::forward<Arguments>(arguments)...), [generation = fork_generation()](T* object) {
+            if (fork_generation() == generation) delete object;
+          }};
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "group/call.hpp"
+#include "group/operands.hpp"
+
+namespace fanfold::detail {
+
+/// Whether the root alone gets a result.
+enum class Audience : bool { root, all };
+
+/// The algorithms of one attempt at a collective. Each first checks that all members make the same call, so
+/// none returns before all have come. They throw `Mismatch` and `Setback`.
+///
+/// A result that has a target lands there. Lists of values and targets are by position.
+class Route {
+ public:
+  virtual ~Route() = default;
+
+  virtual void barrier() = 0;
+  virtual Value broadcast(const Value& value, const Target* target) = 0;
+  virtual Value scatter(std::span<const Value* const> values, const Target* target) = 0;
+  /// `targets` may be empty.
+  virtual std::vector<Value> gather(const Value& value, Audience audience,
+                                    std::span<const Target* const> targets) = 0;
+  virtual Value reduce(const Value& value, const Reducer& reducer, Audience audience) = 0;
+  /// `output` is null for a member outside the audience. It may be the input.
+  virtual void reduce(Op op, DType dtype, ByteView input, std::byte* output, Audience audience) = 0;
+};
+
+/// The general algorithms, for every engine.
+class MessageRoute final : public Route {
+ public:
+  explicit MessageRoute(const Attempt& attempt) : attempt_(attempt) {}
+
+  void barrier() override { call_roll(0); }
+  Value broadcast(const Value& value, const Target* target) override;
+  Value scatter(std::span<const Value* const> values, const Target* target) override;
+  std::vector<Value> gather(const Value& value, Audience audience,
+                            std::span<const Target* const> targets) override;
+  Value reduce(const Value& value, const Reducer& reducer, Audience audience) override;
+  void reduce(Op op, DType dtype, ByteView input, std::byte* output, Audience audience) override;
+
+ private:
+  void send(std::size_t to, const Packet& packet);
+  Packet receive(std::size_t from);
+  bool is_large(std::uint64_t total_bytes) const;
+  std::uint64_t call_roll(std::uint64_t bytes);
+  Packet spread(Packet packet, std::size_t root);
+  Packet deal(std::vector<Packet> packets, bool large);
+  std::vector<Packet> collect(Packet packet, Audience audience, bool large);
+  Packet hand_down(Packet result, Audience audience);
+  void reduce_in_slices(Op op, DType dtype, ByteView input, std::byte* output, Audience audience);
+
+  const Attempt& attempt_;
+};
+
+/// For an engine with shortcuts. A small value goes in a note that all read, and a large array by a lane. The
+/// rest is left to messages.
+class ShortcutRoute final : public Route {
+ public:
+  ShortcutRoute(const Attempt& attempt, Shortcuts& shortcuts) : attempt_(attempt), shortcuts_(shortcuts) {}
+
+  void barrier() override { exchange({}); }
+  Value broadcast(const Value& value, const Target* target) override;
+  Value scatter(std::span<const Value* const> values, const Target* target) override;
+  std::vector<Value> gather(const Value& value, Audience audience,
+                            std::span<const Target* const> targets) override;
+  Value reduce(const Value& value, const Reducer& reducer, Audience audience) override;
+  void reduce(Op op, DType dtype, ByteView input, std::byte* output, Audience audience) override;
+
+ private:
+  std::size_t room() const;
+  void exchange(ByteView content);
+  ByteView content_from(std::size_t position) const {
+    return notes_[position].subspan(attempt_.call.bytes().size());
+  }
+
+  const Attempt& attempt_;
+  Shortcuts& shortcuts_;
+  std::span<const ByteView> notes_;
+};
+
+}  // namespace fanfold::detail

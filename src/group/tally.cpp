@@ -1,0 +1,170 @@
+#include "group/tally.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "fold/shape.hpp"
+
+namespace fanfold::detail {
+
+TallyCore::TallyCore(std::shared_ptr<Roster> roster, const std::string& name, const FoldSpec& spec)
+    : Named(std::move(roster), "tally", name), spec_(spec), fold_(spec) {
+  if (spec.kind == FoldKind::none || spec.kind == FoldKind::custom) {
+    throw InvalidInput(text("{} needs one of the folds Sum, Mean, Min, Max and Histogram", title_));
+  }
+  check_fold(spec);
+}
+
+void TallyCore::check_fold(const FoldSpec& spec) {
+  const std::string me = roster_->name({roster_->me()});
+  const std::string first = shelf_->settle(Shelf::Question::kind, spec.name() + '\n' + me);
+  const std::size_t end = first.find('\n');
+  if (first.substr(0, end) == spec.name()) return;
+  check_usable();
+  throw Mismatch(text("{} opened {} with the fold {}, but {} gives {}", first.substr(end + 1), title_,
+                      first.substr(0, end), me, spec.name()));
+}
+
+void TallyCore::throw_misshapen(ByteView given, ByteView fixed, std::string_view fixer) const {
+  throw Mismatch(text("{} adds {} to {}, but {} began it with {}", roster_->name({roster_->me()}),
+                      describe_shape(StateView(given.data())), title_, fixer,
+                      describe_shape(StateView(fixed.data()))));
+}
+
+// The first add of any member fixes the shape, so that no add can spoil the others' totals.
+void TallyCore::start_total(Bytes first) {
+  const std::string_view shape = chars_of(first.view().first(StateView(first.data()).prefix_size()));
+  const std::string settled =
+      shelf_->settle(Shelf::Question::shape, std::string(shape) + roster_->name({roster_->me()}));
+  check_usable();
+  const Bytes fixed(bytes_of(settled));
+  if (!BuiltinFold::same_shape(fixed.view(), first.view())) {
+    throw_misshapen(first.view(), fixed.view(), settled.substr(StateView(fixed.data()).prefix_size()));
+  }
+  total_ = std::move(first);
+}
+
+void TallyCore::add(const Value& value) {
+  check_usable();
+  const std::lock_guard lock(adding_);
+  if (closed_) throw Error(text("this member has closed {}, and can add no more", title_));
+  if (total_.empty()) {
+    start_total(fold_.lift(value));
+  } else if (!fold_.add_in_place(total_, value)) {
+    const Bytes lifted = fold_.lift(value);
+    if (!BuiltinFold::same_shape(total_.view(), lifted.view()))
+      throw_misshapen(lifted.view(), total_.view(), "it");
+    fold_.merge(total_, lifted.view());
+  }
+  has_unflushed_ = true;
+}
+
+void TallyCore::publish() {
+  if (!has_unflushed_) return;
+  shelf_->publish({Blob::borrow(total_.view()), {}});
+  has_unflushed_ = false;
+}
+
+void TallyCore::flush() {
+  check_usable();
+  const std::lock_guard lock(adding_);
+  publish();
+}
+
+void TallyCore::close() {
+  if (!roster_->is_inherited() && closed_) return;
+  check_usable();
+  const std::lock_guard lock(adding_);
+  publish();
+  shelf_->seal();
+  closed_ = true;
+  total_ = {};
+}
+
+void TallyCore::flush_if_possible() noexcept {
+  try {
+    if (roster_->is_usable() && !is_removed()) flush();
+  } catch (const std::exception&) {
+    // Short of memory. The adds are kept, and the member's own next flush reports it.
+  }
+}
+
+void TallyCore::close_if_possible() {
+  if (roster_->is_usable() && !is_removed()) close();
+}
+
+TallyCore::Standing TallyCore::standing() {
+  std::vector<MemberId> members = roster_->everyone();
+  const std::vector<MemberId> owners = shelf_->owners();
+  members.insert(members.end(), owners.begin(), owners.end());
+  Standing standing;
+  const std::lock_guard lock(reading_);
+  for (const MemberId member : roster_->by_seniority(std::move(members))) {
+    const Presence presence = roster_->presence(member);
+    if (presence == Presence::left || shelf_->is_sealed(member)) continue;
+    (presence == Presence::here ? standing.active : standing.lost).push_back(member);
+  }
+  return standing;
+}
+
+// Who is done is read first, so that a final snapshot has their last totals.
+Snapshot<Value> TallyCore::read() {
+  flush();
+  const Standing now = standing();
+  Bytes total;
+  for (const MemberId owner : roster_->by_seniority(shelf_->owners())) {
+    std::unique_lock lock(reading_);
+    std::optional<Shelf::Entry> entry = shelf_->read(owner);
+    lock.unlock();
+    check_usable();
+    if (!entry) continue;
+    if (total.empty()) {
+      total = std::move(entry->packet.body).release();
+    } else {
+      fold_.merge(total, entry->packet.body.view());
+    }
+  }
+  Snapshot<Value> snapshot;
+  snapshot.final = now.active.empty();
+  for (const MemberId member : now.active) snapshot.active.push_back(roster_->member(member));
+  for (const MemberId member : now.lost) snapshot.lost.push_back(roster_->member(member));
+  if (total.empty()) return snapshot;
+  snapshot.adds = StateView(total.data()).header().count;
+  snapshot.value = fold_.finish(std::move(total));
+  return snapshot;
+}
+
+TallyCore::Watch::Watch(std::shared_ptr<TallyCore> tally, double interval, std::optional<double> timeout)
+    : tally_(std::move(tally)),
+      interval_(from_seconds(interval >= 0 ? interval : 0)),
+      restarts_on_news_(!timeout),
+      limit_(tally_->roster_->deadline(timeout)) {
+  if (!(interval >= 0)) throw InvalidInput(text("interval must be zero or more seconds, not {}", interval));
+  tally_->close();
+}
+
+std::optional<Snapshot<Value>> TallyCore::Watch::next() {
+  if (ended_) return std::nullopt;
+  Roster& roster = *tally_->roster_;
+  const auto is_over = [&] {
+    return !roster.is_usable() || tally_->is_removed() || tally_->standing().active.empty();
+  };
+  while (due_ && !is_over()) {
+    const Duration allowed = limit_.next_sleep();
+    if (allowed == Duration::zero()) {
+      throw roster.timeout(text("watching {}", tally_->title_), limit_, tally_->standing().active);
+    }
+    const Duration left = *due_ - Clock::now();
+    if (left <= Duration::zero()) break;
+    Deadline pause(to_seconds(std::min(left, allowed)));
+    roster.mesh().await([] { return false; }, is_over, pause);
+  }
+  due_ = Clock::now() + interval_;
+  Snapshot<Value> snapshot = tally_->read();
+  ended_ = snapshot.final;
+  const std::pair news(snapshot.adds, snapshot.active.size());
+  if (std::exchange(last_news_, news) != news && restarts_on_news_) limit_ = roster.deadline(std::nullopt);
+  return snapshot;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "fanfold/tally.hpp"
+#include "fold/builtin.hpp"
+#include "group/named.hpp"
+
+namespace fanfold::detail {
+
+/// A board of running totals, which a reader folds. So no add can count twice, however it is delivered.
+class TallyCore final : public Named {
+ public:
+  /// The longest that an add waits for a flush.
+  static constexpr Duration flush_period = 40ms;
+
+  /// Throws `Mismatch` if a member has opened it with another fold.
+  TallyCore(std::shared_ptr<Roster> roster, const std::string& name, const FoldSpec& spec);
+  void check_fold(const FoldSpec& spec);
+
+  void add(const Value& value);
+  void flush();
+  void close();
+  Snapshot<Value> read();
+  /// For the group's own use. They pass over a tally that is removed, or a member that has gone.
+  void flush_if_possible() noexcept;
+  void close_if_possible();
+
+  /// Closes this side, and gives a snapshot at once and then after each interval, until the final one.
+  class Watch {
+   public:
+    Watch(std::shared_ptr<TallyCore> tally, double interval, std::optional<double> timeout);
+    std::optional<Snapshot<Value>> next();
+
+   private:
+    std::shared_ptr<TallyCore> tally_;
+    Duration interval_;
+    /// Without one of its own, the group's time-out limits each stretch with no news.
+    bool restarts_on_news_;
+    Deadline limit_;
+    std::optional<TimePoint> due_;
+    std::pair<std::uint64_t, std::size_t> last_news_;
+    bool ended_ = false;
+  };
+
+ private:
+  struct Standing {
+    std::vector<MemberId> active;
+    std::vector<MemberId> lost;
+  };
+
+  Standing standing();
+  void start_total(Bytes first);
+  [[noreturn]] void throw_misshapen(ByteView given, ByteView fixed, std::string_view fixer) const;
+  void publish();
+
+  FoldSpec spec_;
+  BuiltinFold fold_;
+
+  std::mutex adding_;
+  Bytes total_;
+  bool has_unflushed_ = false;
+  std::atomic<bool> closed_{false};
+
+  std::mutex reading_;
+};
+
+}  // namespace fanfold::detail

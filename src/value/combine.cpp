@@ -1,0 +1,146 @@
+#include "value/combine.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "base/vectorised.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+template <class T>
+struct Complex {
+  T real;
+  T imag;
+};
+
+// Which NaN an operation gives depends on the processor and on the order of its operands.
+template <class T>
+T unified(T number) {
+  return std::isnan(number) ? std::numeric_limits<T>::quiet_NaN() : number;
+}
+
+template <Op Operation, std::integral T>
+T apply(T a, T b) {
+  using Wrapping = std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>;
+  if (Operation == Op::sum) return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
+  if (Operation == Op::prod) return static_cast<T>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));
+  return Operation == Op::min ? std::min(a, b) : std::max(a, b);
+}
+
+// As in the folds, NaN wins and of equals the left one stays.
+template <Op Operation, std::floating_point T>
+T apply(T a, T b) {
+  if (Operation == Op::sum) return unified(a + b);
+  if (Operation == Op::prod) return unified(a * b);
+  const bool better = Operation == Op::min ? b < a : b > a;
+  return unified(better || std::isnan(b) ? b : a);
+}
+
+template <Op Operation, class T>
+Complex<T> apply(Complex<T> a, Complex<T> b) {
+  if (Operation == Op::prod) {
+    return {unified(a.real * b.real - a.imag * b.imag), unified(a.real * b.imag + a.imag * b.real)};
+  }
+  if (std::isnan(a.real) || std::isnan(a.imag)) return a;
+  if (std::isnan(b.real) || std::isnan(b.imag)) return b;
+  const std::pair left(a.real, a.imag);
+  const std::pair right(b.real, b.imag);
+  return (Operation == Op::min ? right < left : right > left) ? b : a;
+}
+
+template <Op Operation, class T>
+FANFOLD_VECTORISED void combine_as(const std::byte* left, const std::byte* right, std::byte* out,
+                                   std::size_t bytes) {
+  const std::size_t count = bytes / sizeof(T);
+  for (std::size_t at = 0; at < count; ++at) {
+    T a;
+    T b;
+    std::memcpy(&a, left + at * sizeof(T), sizeof(T));
+    std::memcpy(&b, right + at * sizeof(T), sizeof(T));
+    const T result = apply<Operation>(a, b);
+    std::memcpy(out + at * sizeof(T), &result, sizeof(T));
+  }
+}
+
+using Kernel = void (*)(const std::byte*, const std::byte*, std::byte*, std::size_t);
+using Kernels = std::array<Kernel, 4>;
+
+// In the order of `Op`. A complex sum is the sum of the parts, and signs do not matter to wrapping.
+template <class T, class Summed = T, class Multiplied = Summed>
+constexpr Kernels kernels_of{combine_as<Op::sum, Summed>, combine_as<Op::prod, Multiplied>,
+                             combine_as<Op::min, T>, combine_as<Op::max, T>};
+
+constexpr Kernel logical_and = combine_as<Op::min, std::uint8_t>;
+constexpr Kernel logical_or = combine_as<Op::max, std::uint8_t>;
+
+// In the order of `DType`.
+constexpr std::array kernels{Kernels{logical_or, logical_and, logical_and, logical_or},
+                             kernels_of<std::int8_t, std::uint8_t>,
+                             kernels_of<std::int16_t, std::uint16_t>,
+                             kernels_of<std::int32_t, std::uint32_t>,
+                             kernels_of<std::int64_t, std::uint64_t>,
+                             kernels_of<std::uint8_t>,
+                             kernels_of<std::uint16_t>,
+                             kernels_of<std::uint32_t>,
+                             kernels_of<std::uint64_t>,
+                             kernels_of<float>,
+                             kernels_of<double>,
+                             kernels_of<Complex<float>, float, Complex<float>>,
+                             kernels_of<Complex<double>, double, Complex<double>>};
+
+Kernel kernel_for(Op op, DType dtype) {
+  return kernels[static_cast<std::size_t>(dtype)][static_cast<std::size_t>(op)];
+}
+
+// The tree is walked for one block at a time, so that partial results stay in the first-level cache.
+constexpr std::size_t block_bytes = 2048;
+
+struct Block {
+  const std::byte* walk(std::size_t first, std::size_t count, std::byte* into) const {
+    if (count == 1) return sources[first] + offset;
+    const std::size_t fork = tree_fork(ranks.subspan(first, count));
+    alignas(64) std::array<std::byte, block_bytes> left;   // NOLINT(*-member-init)
+    alignas(64) std::array<std::byte, block_bytes> right;  // NOLINT(*-member-init)
+    kernel(walk(first, fork, left.data()), walk(first + fork, count - fork, right.data()), into, bytes);
+    return into;
+  }
+
+  Kernel kernel;
+  std::span<const std::byte* const> sources;
+  std::span<const int> ranks;
+  std::size_t offset;
+  std::size_t bytes;
+};
+
+}  // namespace
+
+std::size_t tree_fork(std::span<const int> ranks) {
+  const unsigned bit = std::bit_floor(static_cast<unsigned>(ranks.front() ^ ranks.back()));
+  const auto goes_left = [bit](int rank) { return (static_cast<unsigned>(rank) & bit) == 0; };
+  return static_cast<std::size_t>(std::ranges::partition_point(ranks, goes_left) - ranks.begin());
+}
+
+void combine(Op op, DType dtype, const std::byte* left, const std::byte* right, std::span<std::byte> out) {
+  kernel_for(op, dtype)(left, right, out.data(), out.size());
+}
+
+void combine_tree(Op op, DType dtype, std::span<const std::byte* const> sources, std::span<const int> ranks,
+                  std::span<std::byte> out) {
+  if (out.empty()) return;
+  if (sources.size() == 1) {
+    std::memmove(out.data(), sources[0], out.size());
+    return;
+  }
+  if (sources.size() == 2) return combine(op, dtype, sources[0], sources[1], out);
+  for (std::size_t offset = 0; offset < out.size(); offset += block_bytes) {
+    const Block block{kernel_for(op, dtype), sources, ranks, offset,
+                      std::min(block_bytes, out.size() - offset)};
+    block.walk(0, sources.size(), out.data() + offset);
+  }
+}
+
+}  // namespace fanfold::detail

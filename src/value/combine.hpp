@@ -1,0 +1,18 @@
+#pragma once
+
+#include "fanfold/group_options.hpp"
+
+namespace fanfold::detail {
+
+/// Where the fold's tree over ascending ranks forks: how many of them, of at least two, go left.
+std::size_t tree_fork(std::span<const int> ranks);
+
+/// `out = left op right`, element by element, in the elements' own type. `out` may be either input, and
+/// none need be aligned. Integers wrap, and every NaN comes out as the same NaN. Not for `Op::concat`.
+void combine(Op op, DType dtype, const std::byte* left, const std::byte* right, std::span<std::byte> out);
+
+/// Combines one source for each rank, in the order of the fold's tree. `out` may be one of them.
+void combine_tree(Op op, DType dtype, std::span<const std::byte* const> sources, std::span<const int> ranks,
+                  std::span<std::byte> out);
+
+}  // namespace fanfold::detail

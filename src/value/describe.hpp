@@ -1,0 +1,20 @@
+#pragma once
+
+#include "fanfold/value.hpp"
+
+// How messages speak of values.
+namespace fanfold::detail {
+
+/// As NumPy names it.
+std::string_view name_of(DType dtype);
+/// "2, 3".
+std::string describe_numbers(std::span<const std::size_t> numbers);
+/// "(2, 3)" or "(2,)".
+std::string describe_extents(std::span<const std::size_t> extents);
+/// "an array of float64 with shape (2, 3)".
+std::string describe_array(DType dtype, std::span<const std::size_t> shape);
+std::string describe_key(const Value& key);
+/// Such as "a list of 3 items" or "text".
+std::string describe_value(const Value& value);
+
+}  // namespace fanfold::detail
