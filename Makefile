@@ -23,7 +23,7 @@ build:
 	@scripts/link_venv.sh $(RELEASE)
 
 deps:
-	@scripts/deps.sh core build test sanitize bench lint
+	@scripts/deps.sh core build test sanitize bench lint mpi
 
 demo:
 	@scripts/deps.sh core
@@ -38,7 +38,7 @@ test-cpp: build
 	$(CTEST) --test-dir $(RELEASE) $(CTEST_ARGS)
 
 test-python: build
-	@scripts/deps.sh test
+	@scripts/deps.sh test mpi
 	pytest --junit-xml=$(RELEASE)/pytest-report.xml $(PYTEST_ARGS)
 
 # Clang instruments code in little more than half of GCC's time, and shows that it too builds Fanfold.
@@ -48,7 +48,7 @@ sanitize:
 	$(CTEST) --test-dir build/sanitize $(CTEST_ARGS)
 
 bench: build
-	@scripts/deps.sh bench
+	@scripts/deps.sh bench mpi
 	python bench/run.py $(BENCH_ARGS)
 
 lint:

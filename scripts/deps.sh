@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: scripts/deps.sh GROUP...
 # Installs what is missing from these groups of scripts/packages.txt and of pyproject.toml.
+# The group mpi is apart: Open MPI and MPICH, each in an environment of its own under .cache/mpi.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -75,6 +76,10 @@ explain_no_conda() {
   fail "${advice[@]}" "If they are installed in some other way, set FANFOLD_DEPS=none."
 }
 
+from_conda_forge() {
+  "$(find_conda)" "$1" -y -p "$PWD/$2" --override-channels -c conda-forge "${@:3}"
+}
+
 install_from_conda() {
   local wanted verb=install record=.conda/fanfold-packages
   mapfile -t wanted < <(comm -23 <(packages 3) <(sort -u $record 2>/dev/null))
@@ -82,10 +87,22 @@ install_from_conda() {
   [[ -n $(find_conda) ]] || fetch_micromamba || explain_no_conda
   [[ -d .conda/conda-meta ]] || verb=create
   echo "deps: installing ${wanted[*]} in .conda"
-  "$(find_conda)" $verb -y -p "$PWD/.conda" --override-channels -c conda-forge "${wanted[@]}"
+  from_conda_forge $verb .conda "${wanted[@]}"
   # What was made with the system's compiler and Python does not mix with the environment's.
-  [[ $verb == install ]] || rm -rf .venv build/{demo,release,sanitize}
+  [[ $verb == install ]] || rm -rf .venv build/{demo,release,sanitize,tsan}
   printf '%s\n' "${wanted[@]}" >>$record
+}
+
+# Debian 12's MPIs are a major version behind, and two MPIs cannot share a prefix.
+install_mpi() {
+  local prefix=.cache/mpi/$1 wanted=("$1=5" mpi4py numpy python=3.11)
+  [[ ${wanted[*]} != "$(cat "$prefix/fanfold-packages" 2>/dev/null)" ]] || return 0
+  [[ -n $(find_conda) ]] || fetch_micromamba || fail "MPI needs micromamba, mamba or conda. Install one, and try again."
+  echo "deps: installing ${wanted[*]} in $prefix"
+  rm -rf "$prefix"
+  from_conda_forge create "$prefix" --quiet "${wanted[@]}"
+  [[ -x $prefix/bin/mpirun ]] || fail "conda-forge's $1 came without mpirun."
+  echo "${wanted[*]}" >"$prefix/fanfold-packages"
 }
 
 create_venv() {
@@ -118,3 +135,8 @@ case $(choose_source) in
   none) install_from_pip python3 ;;
   *) fail "FANFOLD_DEPS is '$FANFOLD_DEPS', but must be apt, conda or none." ;;
 esac
+
+if [[ " ${groups[*]} " == *" mpi "* ]]; then
+  install_mpi openmpi
+  install_mpi mpich
+fi
