@@ -22,6 +22,8 @@ Trial = Callable[[], float]
 @dataclass(frozen=True)
 class Scale:
     quick: bool
+    # Whether the group rows leave out their peers.
+    alone: bool = False
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
@@ -57,6 +59,15 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Figure:
+    """A measurement with nothing to compare it to."""
+
+    work: str
+    timing: Timing
+    tasks: int | None = None
+
+
+@dataclass(frozen=True)
 class Bound:
     work: str
     values: list[float]
@@ -65,7 +76,7 @@ class Bound:
     unit: str
 
 
-Finding = Comparison | Bound
+Finding = Comparison | Figure | Bound
 
 
 class WrongResult(Exception):

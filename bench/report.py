@@ -7,7 +7,7 @@ import platform
 from collections.abc import Iterable
 from pathlib import Path
 
-from measure import WORKERS, Bound, Comparison, Finding, Timing
+from measure import WORKERS, Bound, Comparison, Figure, Finding, Timing
 
 
 def three_digits(number: float) -> str:
@@ -23,7 +23,7 @@ def with_range(middle: float, values: list[float], unit: str) -> str:
 def figure(timing: Timing, tasks: int | None) -> str:
     if tasks is None:
         middle, values = timing.median, timing.seconds
-        units = [(1.0, " s"), (1e-3, " ms"), (1e-6, " us")]
+        units = [(1.0, " s"), (1e-3, " ms"), (1e-6, " us"), (1e-9, " ns")]
     else:
         middle, values = tasks / timing.median, [tasks / seconds for seconds in timing.seconds]
         units = [(1e6, "M/s"), (1e3, "k/s"), (1.0, "/s")]
@@ -65,20 +65,23 @@ def describe_machine() -> str:
 
 
 def render(findings: Iterable[tuple[str, Finding]], quick: bool) -> str:
-    comparisons, bounds = [], []
+    comparisons, figures, bounds = [], [], []
     for row, found in findings:
         if isinstance(found, Comparison):
             comparisons.append([row, *comparison_cells(found)])
+        elif isinstance(found, Figure):
+            figures.append([row, found.work, found.timing.name, figure(found.timing, found.tasks)])
         else:
             bounds.append([row, *bound_cells(found)])
     parts = [
         describe_machine(),
-        f"{WORKERS} workers. Each figure is a median, with the least and the most in brackets.",
+        f"{WORKERS} workers unless stated. Each figure is a median, with the least and the most in brackets.",
         "This was a quick run: it checks the results, and its figures mean nothing." if quick else "",
         table(
             ["Row", "Work", "Fanfold", "Peer, at its best", "Peer's figure", "Ratio", "Must", "Goal"],
             comparisons,
         ),
+        table(["Row", "Work", "Of", "Measured"], figures),
         table(["Row", "Bound", "Measured", "Must be at most"], bounds),
     ]
     return "\n\n".join(filter(None, parts))

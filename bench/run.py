@@ -9,6 +9,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
 
 import report
@@ -26,21 +27,26 @@ ROWS = {
     "M8": "program_rows.native_mean",
     "M9": "pool_rows.slow_tail",
     "M10": "program_rows.journaled_mean",
+    "G1": "collective_rows.small_collectives",
+    "G2": "collective_rows.allreduce_of_few",
+    "G3": "collective_rows.allreduce_of_many",
+    "G4": "collective_rows.rooted_collectives",
     "memory": "scaling_rows.folded_runs",
     "files": "scaling_rows.task_files",
 }
 
 
-def measure_here(row: str, quick: bool) -> list[Finding]:
+def measure_here(row: str, scale: Scale) -> list[Finding]:
     module, function = ROWS[row].split(".")
-    findings: list[Finding] = getattr(importlib.import_module(module), function)(Scale(quick))
+    findings: list[Finding] = getattr(importlib.import_module(module), function)(scale)
     return findings
 
 
-def measure_apart(row: str, quick: bool) -> list[Finding]:
+def measure_apart(row: str, scale: Scale) -> list[Finding]:
     """Measures in a fresh process, which no other row's threads or heap disturb. A failure finds nothing."""
     with tempfile.NamedTemporaryFile() as file:
-        command = [sys.executable, __file__, row, "--into", file.name, *(["--quick"] if quick else [])]
+        flags = [f"--{name}" for name, is_set in asdict(scale).items() if is_set]
+        command = [sys.executable, __file__, row, "--into", file.name, *flags]
         status, seconds = timed(lambda: subprocess.run(command, stdout=sys.stderr).returncode)
         print(f"{row}: {'failed after ' if status else ''}{seconds:.1f} s", file=sys.stderr)
         return [] if status else list(pickle.load(file))
@@ -50,15 +56,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; by default all")
     parser.add_argument("--quick", action="store_true", help="shrink the work, only to see that it runs")
+    parser.add_argument("--alone", action="store_true", help="in the G rows, measure only Fanfold")
     parser.add_argument("--into", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if unknown := [row for row in arguments.rows if row not in ROWS]:
         parser.error(f"there is no row {unknown[0]}; the rows are {', '.join(ROWS)}")
+    scale = Scale(arguments.quick, arguments.alone)
     if arguments.into:
-        arguments.into.write_bytes(pickle.dumps(measure_here(arguments.rows[0], arguments.quick)))
+        arguments.into.write_bytes(pickle.dumps(measure_here(arguments.rows[0], scale)))
         return 0
 
-    findings = {row: measure_apart(row, arguments.quick) for row in arguments.rows or ROWS}
+    findings = {row: measure_apart(row, scale) for row in arguments.rows or ROWS}
     print(report.render(((row, found) for row in findings for found in findings[row]), arguments.quick))
     failed = [row for row in findings if not findings[row]]
     if failed:

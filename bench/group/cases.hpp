@@ -1,0 +1,53 @@
+// Runs the cases that the command line names, and prints a figure for each.
+
+#pragma once
+
+#include <iostream>
+
+#include "collectives.hpp"
+#include "idling.hpp"
+
+namespace bench {
+
+constexpr const char* usage =
+    "arguments: MEMBERS SECONDS_EACH CASE...\n"
+    "cases: barrier, waiting, read, first_read, {allreduce,broadcast,scatter,gather}:BYTES";
+
+template <class Side>
+double measure(Side& side, double budget, const std::string& name) {
+  if (name == "barrier") return time_barrier(side, budget);
+  if (name == "allreduce:8") return time_scalar_allreduce(side, budget);
+  if (name == "waiting") return processor_use_in_barrier(side, budget);
+  if (name == "read") return time_reads(side, budget, 2'000, 5e-3);
+  if (name == "first_read") return time_reads(side, budget, 1, 200e-6);
+
+  const std::size_t colon = name.find(':');
+  if (colon == std::string::npos) throw std::invalid_argument(usage);
+  const std::string operation = name.substr(0, colon);
+  const std::size_t count = std::stoull(name.substr(colon + 1)) / sizeof(double);
+  if (operation == "allreduce") return time_allreduce(side, budget, count);
+  if (operation == "broadcast") return time_broadcast(side, budget, count);
+  if (operation == "scatter") return time_scatter(side, budget, count);
+  if (operation == "gather") return time_gather(side, budget, count);
+  throw std::invalid_argument(usage);
+}
+
+template <class Side>
+int run_cases(int argc, char** argv) try {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.size() < 3) throw std::invalid_argument(usage);
+  Side side;
+  // Under the wrong launcher, each process is a group of one.
+  check(side.size() == std::stoi(words[0]), "the number of members");
+  for (const std::string& name : std::span(words).subspan(2)) {
+    const double figure = measure(side, std::stod(words[1]), name);
+    if (side.rank() == 0) std::cout << name << ' ' << figure << std::endl;
+  }
+  side.leave();
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
+
+}  // namespace bench
