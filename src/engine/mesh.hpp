@@ -31,7 +31,7 @@ struct Topic {
   std::uint64_t scope = 0;
   std::int64_t tag = 0;
 
-  auto operator<=>(const Topic&) const = default;
+  auto operator<=>(const Topic&) const = default;  // NOLINT(modernize-use-nullptr): a false finding
 };
 
 struct Letter {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 
 #include "group/route.hpp"
@@ -128,7 +129,7 @@ Packet MessageRoute::deal(std::vector<Packet> packets, bool large) {
   if (tree.parent) {
     unbundle(receive(tree.position(*tree.parent)), packets);
   } else {
-    std::ranges::rotate(packets, packets.begin() + static_cast<std::ptrdiff_t>(attempt_.root));
+    std::rotate(packets.begin(), packets.begin() + static_cast<std::ptrdiff_t>(attempt_.root), packets.end());
   }
   for (const Tree::Branch& child : tree.children) {
     const std::size_t kept = packets.size() - (child.end - child.first);
@@ -167,7 +168,7 @@ std::vector<Packet> MessageRoute::collect(Packet packet, Audience audience, bool
   if (tree.parent) {
     send(tree.position(*tree.parent), bundle(std::exchange(packets, {})));
   } else {
-    std::ranges::rotate(packets, packets.end() - static_cast<std::ptrdiff_t>(attempt_.root));
+    std::rotate(packets.begin(), packets.end() - static_cast<std::ptrdiff_t>(attempt_.root), packets.end());
   }
   if (audience == Audience::all) unbundle(spread(bundle(std::exchange(packets, {})), attempt_.root), packets);
   return packets;

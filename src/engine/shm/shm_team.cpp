@@ -250,8 +250,8 @@ std::uint64_t ShmTeam::propose_successor(Newcomers newcomers) const {
     return unchanged(reforms_ended_ + 1);
   }
   if (next.size() > survivors) {
-    std::ranges::stable_partition(
-        next, [this](MemberId member) { return hall_.slot(member).role == Role::worker; });
+    std::stable_partition(next.begin(), next.end(),
+                          [this](MemberId member) { return hall_.slot(member).role == Role::worker; });
   }
   return draft_charter(hall_, next);
 }
