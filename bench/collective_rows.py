@@ -1,4 +1,4 @@
-"""Rows that time collectives against the faster MPI: G1 to G4."""
+"""Rows that time collectives against the faster MPI: G1 to G5."""
 
 from collections.abc import Sequence
 
@@ -63,4 +63,14 @@ def rooted_collectives(scale: Scale) -> list[Finding]:
         found
         for members in (FEW, MANY)
         for found in compare(cases, members, mpi_settings.FOR_ROOTED, scale, must=0.8, goal=1.5)
+    ]
+
+
+def python_collectives(scale: Scale) -> list[Finding]:
+    works = {case: describe(case) for case in ("allreduce:8", f"allreduce:{MIB}")}
+    works["gather:4"] = "gather of dictionaries of 4 numbers"
+    sides = [launchers.fanfold(FEW), *mpi_settings.peers(mpi_settings.FOR_ALLREDUCE, FEW, scale)]
+    return [
+        standing.finding(f"Python {works[case]}, {FEW} members, against mpi4py", must=1, goal=2)
+        for case, standing in contest(sides, list(works), scale, script="member_collectives.py").items()
     ]

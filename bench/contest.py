@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from launchers import Launcher
+from launchers import LONGEST_LAUNCH, Launcher
 from measure import FANFOLD, Comparison, Figure, Finding, Scale, Timing, check, timed
 
 # How many of a case's peers go on after each round. The last two run to the end.
 SURVIVORS = [4, 3, 2]
-LONGEST_LAUNCH = 120.0
 # A peer that takes this many times as long as another for the same cases is stopped.
 HOPELESS = 4
 
@@ -43,7 +42,7 @@ def contest(
     rounds: int = 5,
 ) -> dict[str, Standing]:
     """Each launch measures every case in which it still competes, for about `budget` seconds each."""
-    budget = min(budget, 0.02) if scale.quick else budget
+    budget = scale.seconds(budget)
     timings = {case: {one.name: Timing(one.name, []) for one in launchers} for case in cases}
     limit = LONGEST_LAUNCH
     for round_number in range(scale.rounds(rounds)):

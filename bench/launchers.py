@@ -14,6 +14,7 @@ from programs import run_program
 BENCH = Path(__file__).resolve().parent
 BUILD = BENCH.parent / "build" / "release"
 MPI_PREFIXES = BENCH.parent / ".cache" / "mpi"
+LONGEST_LAUNCH = 120.0
 
 # Left alone, both MPIs would use every network, and the nodes of a batch system.
 OPEN_MPI_ON_THIS_HOST = ["--host", "localhost", "--prtemca", "prte_if_include", "lo"]
@@ -40,10 +41,13 @@ class Launcher:
         """This side's command for a Python script, or else for the C++ cases."""
         if self.prefix is None:
             return [sys.executable, str(BENCH / script), "fanfold"] if script else [native_fanfold()]
-        python = self.prefix / "bin" / "python"
-        return [str(python), str(BENCH / script), "mpi"] if script else [native_mpi(self.prefix.name)]
+        # Run this way, a member that fails ends the job, and MPI takes no locks for threads.
+        python = [str(self.prefix / "bin" / "python"), "-m", "mpi4py", "-rc", "thread_level=single"]
+        return [*python, str(BENCH / script), "mpi"] if script else [native_mpi(self.prefix.name)]
 
-    def run(self, program: list[str], budget: float, cases: Sequence[str], limit: float) -> dict[str, float]:
+    def run(
+        self, program: list[str], budget: float, cases: Sequence[str], limit: float = LONGEST_LAUNCH
+    ) -> dict[str, float]:
         """The figure of each case that ends within `limit` seconds of the start."""
         command = [*self.command, *program, str(self.members), str(budget), *cases]
         pipe = subprocess.PIPE

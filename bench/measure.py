@@ -31,6 +31,9 @@ class Scale:
     def rounds(self, full: int) -> int:
         return self.size(full, 1)
 
+    def seconds(self, full: float) -> float:
+        return 0.01 if self.quick else full
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -74,6 +77,7 @@ class Bound:
     value: float
     limit: float
     unit: str
+    goal: float | None = None
 
 
 Finding = Comparison | Figure | Bound

@@ -61,7 +61,14 @@ OPEN_MPI_LINEAR = Setting(
     ),
 )
 OPEN_MPI_RING = Setting(True, "segmented ring", tuned(allreduce="segmented_ring"))
+OPEN_MPI_UCX = Setting(
+    True, "UCX", mca(pml="ucx", osc="ucx", opal_common_ucx_tls="any", opal_common_ucx_devices="any")
+)
+OPEN_MPI_NAPPING = Setting(
+    True, "`nanosleep`", OPEN_MPI_YIELDING | mca(threads_pthreads_yield_strategy="nanosleep")
+)
 MPICH = Setting(False)
+MPICH_NAPPING = Setting(False, "throttled", MPICH_THROTTLED)
 MPICH_UNBOUND = Setting(False, bound=False)
 MPICH_TWO_COPIES = Setting(False, "no single copy", cvars(CH4_CMA_ENABLE=0))
 MPICH_RELEASE_GATHER = Setting(
@@ -76,6 +83,9 @@ PLAIN = [OPEN_MPI, MPICH, OPEN_MPI_UNBOUND, MPICH_UNBOUND]
 FOR_SMALL = [*PLAIN, OPEN_MPI_COLL_SM, OPEN_MPI_LINEAR, MPICH_RELEASE_GATHER]
 FOR_ALLREDUCE = [*PLAIN, OPEN_MPI_TWO_COPIES, OPEN_MPI_RING, MPICH_TWO_COPIES, MPICH_RELEASE_GATHER]
 FOR_ROOTED = [*PLAIN, OPEN_MPI_TWO_COPIES, OPEN_MPI_LINEAR, OPEN_MPI_COLL_SM, MPICH_TWO_COPIES]
+FOR_TALLIES = [*PLAIN, OPEN_MPI_TWO_COPIES, OPEN_MPI_LINEAR]
+FOR_WINDOWS = [OPEN_MPI, OPEN_MPI_UCX, OPEN_MPI_UNBOUND]
+FOR_WAITING = [OPEN_MPI, MPICH, OPEN_MPI_NAPPING, MPICH_NAPPING]
 
 
 def peers(settings: Sequence[Setting], members: int, scale: Scale) -> list[Launcher]:

@@ -44,8 +44,11 @@ def comparison_cells(found: Comparison) -> list[str]:
 
 
 def bound_cells(found: Bound) -> list[str]:
-    limit = f"{found.limit:g}{found.unit} {verdict(found.value <= found.limit)}"
-    return [found.work, with_range(found.value, found.values, found.unit), limit]
+    targets = [
+        f"{most:g}{found.unit} {verdict(found.value <= most)}" if most else ""
+        for most in (found.limit, found.goal)
+    ]
+    return [found.work, with_range(found.value, found.values, found.unit), *targets]
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
@@ -82,6 +85,6 @@ def render(findings: Iterable[tuple[str, Finding]], quick: bool) -> str:
             comparisons,
         ),
         table(["Row", "Work", "Of", "Measured"], figures),
-        table(["Row", "Bound", "Measured", "Must be at most"], bounds),
+        table(["Row", "Bound", "Measured", "Must be at most", "Goal"], bounds),
     ]
     return "\n\n".join(filter(None, parts))

@@ -31,8 +31,14 @@ ROWS = {
     "G2": "collective_rows.allreduce_of_few",
     "G3": "collective_rows.allreduce_of_many",
     "G4": "collective_rows.rooted_collectives",
+    "G5": "collective_rows.python_collectives",
+    "G6": "idle_rows.waiting",
+    "G7": "idle_rows.board_reads",
+    "G8": "tally_rows.flushed_adds",
+    "G9": "tally_rows.slow_neighbour",
     "memory": "scaling_rows.folded_runs",
     "files": "scaling_rows.task_files",
+    "members": "scaling_rows.group_members",
 }
 
 

@@ -7,8 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from measure import WORKERS, Bound, Finding, Scale, check, find_program, interleave
+import launchers
+from measure import WORKERS, Bound, Finding, Scale, Timing, check, find_program, interleave
 from programs import Cost, fold_mean, fold_mean_with_journal, run_program
+from report import figure
 
 MEMORY_LIMIT_MB = 50
 TENFOLD_TIME_LIMIT = 12
@@ -18,7 +20,8 @@ def tenfold(work: str, trial: Callable[[int], float], count: int, rounds: int) -
     trials = {"small": partial(trial, count // 10), "large": partial(trial, count)}
     small, large = interleave(trials, rounds).values()
     factors = [long / short for short, long in zip(small.seconds, large.seconds, strict=True)]
-    work = f"{work}: time of {count:,} ({large.median:.2f} s) over that of {count // 10:,}"
+    longer = figure(Timing(large.name, [large.median]), None)
+    work = f"{work}: time of {count:,} ({longer}) over that of {count // 10:,}"
     return Bound(work, factors, large.median / small.median, TENFOLD_TIME_LIMIT, "x")
 
 
@@ -81,3 +84,11 @@ def task_files(scale: Scale) -> list[Finding]:
             "`--tasks` with `--dry-run`, rows", time_dry_run, scale.size(1_000_000, 2_000), scale.rounds(3)
         ),
     ]
+
+
+def group_members(scale: Scale) -> list[Finding]:
+    def time_barrier(members: int) -> float:
+        launcher = launchers.fanfold(members)
+        return launcher.run(launcher.program(None), scale.seconds(0.3), ["barrier"])["barrier"]
+
+    return [tenfold("C++ barrier, members", time_barrier, scale.size(80, 20), scale.rounds(5))]

@@ -1,0 +1,48 @@
+"""Rows in which workers add to a live histogram: G8 and G9."""
+
+import launchers
+import mpi_settings
+from contest import contest
+from measure import Comparison, Figure, Finding, Scale, Timing
+from report import three_digits
+
+ADDERS = 4
+SCRIPT = "member_tallies.py"
+
+
+def bin_counts(scale: Scale) -> list[int]:
+    return [1_000, scale.size(1_000_000, 20_000)]
+
+
+def flushed_adds(scale: Scale) -> list[Finding]:
+    members = ADDERS + 1
+    sides = [launchers.fanfold(members), *mpi_settings.peers(mpi_settings.FOR_TALLIES, members, scale)]
+    cases = [f"viewed:{bins}" for bins in bin_counts(scale)]
+    standings = contest(sides, cases, scale, script=SCRIPT, budget=0.4, rounds=3).values()
+    return [
+        standing.finding(
+            f"Python flushed adds of {bins:,} bins, {ADDERS} workers and a viewer", *targets, tasks=1
+        )
+        for bins, standing, targets in zip(bin_counts(scale), standings, [(8, 30), (1.5, 8)], strict=True)
+    ]
+
+
+def slow_neighbour(scale: Scale) -> list[Finding]:
+    members = ADDERS + 2
+    cases = [f"{name}:{bins}" for bins in bin_counts(scale) for name in ("beside_slow", "without_slow")]
+    ours = contest([launchers.fanfold(members)], cases, scale, script=SCRIPT, budget=0.5)
+    # MPI's ratio is only shown, so one launch will do.
+    theirs = [
+        (peer.name, peer.run(peer.program(SCRIPT), scale.seconds(0.5), cases))
+        for peer in mpi_settings.peers([mpi_settings.OPEN_MPI], members, scale)
+    ]
+    findings: list[Finding] = []
+    for bins in bin_counts(scale):
+        beside, without = f"beside_slow:{bins}", f"without_slow:{bins}"
+        work = f"adds of {bins:,} bins by {ADDERS} workers, beside one that takes 100 ms a round"
+        unhindered = Timing("themselves without it", ours[without].fanfold.seconds)
+        findings.append(Comparison(work, ours[beside].fanfold, unhindered, must=0.95, goal=1, tasks=1))
+        for name, figures in theirs:
+            ratio = f"{three_digits(figures[without] / figures[beside])}x their rate without it"
+            findings.append(Figure(f"{work}: {ratio}", Timing(name, [figures[beside]]), tasks=1))
+    return findings
