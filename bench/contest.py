@@ -12,7 +12,7 @@ from measure import FANFOLD, Comparison, Figure, Finding, Scale, Timing, check, 
 # How many of a case's peers go on after each round. The last two run to the end.
 SURVIVORS = [4, 3, 2]
 # A peer that takes this many times as long as another for the same cases is stopped.
-HOPELESS = 4
+HOPELESS = 3
 
 
 @dataclass(frozen=True)
