@@ -25,9 +25,11 @@ def compare(
     cases: list[str], members: int, settings: Sequence[Setting], scale: Scale, must: float, goal: float
 ) -> list[Finding]:
     sides = [launchers.fanfold(members), *mpi_settings.peers(settings, members, scale)]
+    # Launches of many members are the long ones.
+    rounds = 5 if members == FEW else 3
     return [
         standing.finding(f"C++ {describe(case)}, {members} members", must, goal)
-        for case, standing in contest(sides, cases, scale).items()
+        for case, standing in contest(sides, cases, scale, rounds=rounds).items()
     ]
 
 

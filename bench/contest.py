@@ -10,7 +10,7 @@ from launchers import LONGEST_LAUNCH, Launcher
 from measure import FANFOLD, Comparison, Figure, Finding, Scale, Timing, check, timed
 
 # How many of a case's peers go on after each round. The last two run to the end.
-SURVIVORS = [4, 3, 2]
+SURVIVORS = [4, 2]
 # A peer that takes this many times as long as another for the same cases is stopped.
 HOPELESS = 3
 

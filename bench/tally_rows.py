@@ -11,14 +11,14 @@ SCRIPT = "member_tallies.py"
 
 
 def bin_counts(scale: Scale) -> list[int]:
-    return [1_000, scale.size(1_000_000, 20_000)]
+    return [1_000, scale.size(1_000_000, 10_000)]
 
 
 def flushed_adds(scale: Scale) -> list[Finding]:
     members = ADDERS + 1
     sides = [launchers.fanfold(members), *mpi_settings.peers(mpi_settings.FOR_TALLIES, members, scale)]
     cases = [f"viewed:{bins}" for bins in bin_counts(scale)]
-    standings = contest(sides, cases, scale, script=SCRIPT, budget=0.4, rounds=3).values()
+    standings = contest(sides, cases, scale, script=SCRIPT, budget=0.3, rounds=3).values()
     return [
         standing.finding(
             f"Python flushed adds of {bins:,} bins, {ADDERS} workers and a viewer", *targets, tasks=1
