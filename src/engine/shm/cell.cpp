@@ -1,11 +1,24 @@
 #include "engine/shm/cell.hpp"
 
+#include "base/text.hpp"
 #include "engine/shm/flat_packet.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 constexpr std::size_t most_inline = 344;
+
+// An extent fits one word. Half of one, mixed with zeros or an earlier one, would name others' memory.
+constexpr std::uint64_t capacity_unit = 4096;
+constexpr unsigned capacity_bits = 26;
+
+std::uint64_t packed(Extent extent) {
+  return extent.offset / Arena::grain << capacity_bits | extent.size / capacity_unit;
+}
+
+Extent unpacked(std::uint64_t word) {
+  return {(word >> capacity_bits) * Arena::grain, word % (1U << capacity_bits) * capacity_unit};
+}
 
 }  // namespace
 
@@ -15,13 +28,10 @@ struct alignas(cache_gap) Cell::Drawer {
   std::atomic<std::uint64_t> size;
   std::array<std::byte, most_inline> small;
   /// Where a larger value is.
-  std::atomic<std::uint64_t> offset;
-  std::atomic<std::uint64_t> capacity;
+  std::atomic<std::uint64_t> place;
   std::atomic<std::uint32_t> readers;
 
-  Extent extent() const {
-    return {offset.load(std::memory_order_acquire), capacity.load(std::memory_order_acquire)};
-  }
+  Extent extent() const { return unpacked(place.load(std::memory_order_acquire)); }
 };
 
 struct Cell::Head {
@@ -59,13 +69,16 @@ std::size_t Cell::choose_drawer(std::size_t latest) const {
 std::byte* Cell::make_room(std::size_t index, std::uint64_t size) {
   Drawer& drawer = head().chest[index];
   if (size <= most_inline) return drawer.small.data();
-  if (const Extent old = drawer.extent(); size > old.size || Arena::rounded(size) < old.size / 4) {
-    const Extent fresh = arena_.allocate(size + size / 8);
-    drawer.offset = fresh.offset;
-    drawer.capacity = fresh.size;
+  // Read once, because a removal may zero the drawer at any moment.
+  Extent extent = drawer.extent();
+  if (size > extent.size || Arena::rounded(size) < extent.size / 4) {
+    const std::uint64_t units = (size + size / 8) / capacity_unit + 1;
+    if (units >> capacity_bits != 0) throw InvalidInput(text("{} bytes are too many to publish", size));
+    const Extent old = std::exchange(extent, arena_.allocate(units * capacity_unit));
+    drawer.place = packed(extent);
     arena_.release(old);
   }
-  return written_[index].of(arena_, drawer.extent());
+  return written_[index].of(arena_, extent);
 }
 
 std::uint64_t Cell::publish(const Packet& packet) {
@@ -73,7 +86,7 @@ std::uint64_t Cell::publish(const Packet& packet) {
   const std::uint64_t version = latest / drawers + 1;
   const std::size_t index = choose_drawer(latest % drawers);
   Drawer& drawer = head().chest[index];
-  drawer.version.store(0, std::memory_order_relaxed);
+  drawer.version.store(0, std::memory_order_release);
   std::atomic_thread_fence(std::memory_order_seq_cst);
   const std::uint64_t size = flat_size(packet);
   write_flat(packet, make_room(index, size));
@@ -102,7 +115,11 @@ std::optional<Shelf::Entry> Cell::read() {
     const bool is_small = size <= most_inline;
     const Mark mark(is_small ? nullptr : &drawer);
     const Extent extent = is_small ? Extent{} : drawer.extent();
-    if (drawer.version != version || size == 0) continue;
+    if (drawer.version != version || size == 0 || (!is_small && size > extent.size)) {
+      // The owner never writes to the latest drawer, so a removal has.
+      if (head().latest == latest) return std::nullopt;
+      continue;
+    }
     const std::byte* content = is_small ? drawer.small.data() : read_[latest % drawers].of(arena_, extent);
     Packet packet = read_flat({content, size});
     std::atomic_thread_fence(std::memory_order_acquire);
@@ -123,6 +140,8 @@ void Cell::release() {
   for (std::size_t index = 0; index < drawers; ++index) extents[index] = head().chest[index].extent();
   arena_.release({offset_, sizeof(Head)});
   for (const Extent extent : extents) arena_.release(extent);
+  for (const View& view : written_) arena_.release(view.extent);
+  for (const View& view : read_) arena_.release(view.extent);
 }
 
 }  // namespace fanfold::detail

@@ -33,6 +33,7 @@ ShmShelf::ShmShelf(std::shared_ptr<ShmMesh> mesh, std::string name)
 ShmShelf::~ShmShelf() {
   if (head().in_use) return;
   if (own_) own_->release();
+  for (auto& [owner, cell] : others_) cell.release();
   hall_.arena().release(extent_);
 }
 
