@@ -97,6 +97,10 @@ Presence ShmTeam::presence(std::size_t position) const {
 void ShmTeam::leave() {
   if (is_here(me_)) seat(me_).left = true;
   ring_all();
+  // After a reform that this member gave up on, the others may have taken it into their next team.
+  const std::uint64_t successor = head().successor;
+  if (successor == 0 || successor % 2 != 0) return;
+  if (const std::shared_ptr<ShmTeam> next = from_charter(mesh_, successor)) next->leave();
 }
 
 Topic ShmTeam::begin_step() {
@@ -291,6 +295,12 @@ std::shared_ptr<Team> ShmTeam::reform(Newcomers newcomers, Deadline& deadline) {
   }
   const std::shared_ptr<ShmTeam> team = from_charter(mesh_, successor);
   check_self();
+  // One who left while the list was drawn up may not have seen that it is on it.
+  for (const MemberId member : members_where([this](std::size_t at) { return seat(at).left.load(); })) {
+    const auto found = std::ranges::find(team->members_, member);
+    if (found == team->members_.end()) continue;
+    team->seat(static_cast<std::size_t>(found - team->members_.begin())).left = true;
+  }
   // Every member invites them, because any one may die first.
   for (const MemberId member : team->members()) {
     Slot& slot = hall_.slot(member);

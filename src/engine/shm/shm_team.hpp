@@ -7,7 +7,7 @@ namespace fanfold::detail {
 
 class ShmMesh;
 
-/// A team's table in the arena: a seat for each member, written only by that member, and words that settle
+/// A team's table in the arena: a seat for each member, written by that member, and words that settle
 /// each agreement with one compare-and-swap. The token is the table's offset.
 class ShmTeam final : public Team {
  public:
