@@ -62,6 +62,8 @@ class Mesh {
   virtual bool try_send(MemberId to, Topic topic, const Packet& packet) = 0;
   /// From one member, or from any.
   virtual std::optional<Letter> try_receive(std::optional<MemberId> from, Topic topic) = 0;
+  /// Frees the messages of a scope in which this member will receive no more.
+  virtual void drop_messages(std::uint64_t scope) noexcept = 0;
 
   /// Waits until `ready` holds, and returns false at the deadline. It looks again after each message,
   /// departure or change that a shelf expects. Before each sleep it also asks `is_hopeless`, which may be

@@ -61,9 +61,23 @@ void GroupCore::leave() {
     if (const auto alive = subgroup.lock()) attempt([&alive] { alive->leave(); });
   }
   for (const auto& tally : tallies()) attempt([&tally] { tally->close_if_possible(); });
-  roster_->leave();
+  const bool was_in = roster_->is_usable();
+  attempt([this] { roster_->leave(); });
   if (!whole_) roster_->mesh().leave();
+  if (whole_ && was_in) attempt([this] { free_remains(); });
   if (failure) std::rethrow_exception(failure);
+}
+
+// The job outlives a subgroup, and would keep its unread messages and its names to the end.
+void GroupCore::free_remains() {
+  roster_->mesh().drop_messages(roster_->scope());
+  for (const MemberId other : roster_->others()) {
+    if (roster_->presence(other) == Presence::here) return;
+  }
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, board] : boards_) board->discard();
+  for (const auto& [name, counter] : counters_) counter->discard();
+  for (const auto& [name, tally] : tallies_) tally->discard();
 }
 
 void GroupCore::send(const Value& value, Who to, std::int64_t tag, std::optional<double> timeout) {

@@ -48,6 +48,7 @@ class GroupCore : public std::enable_shared_from_this<GroupCore> {
   template <class Core, class... Arguments>
   std::shared_ptr<Core> open(Opened<Core>& opened, const std::string& name, const Arguments&... arguments);
   std::vector<std::shared_ptr<TallyCore>> tallies();
+  void free_remains();
 
   struct Choice {
     Value color;

@@ -14,6 +14,8 @@ class Named {
 
   /// Frees the name and its contents, for every member.
   void remove();
+  /// The same, by the last member to leave the group.
+  void discard() { shelf_->remove(); }
   bool is_removed() const { return shelf_->is_removed(); }
 
  protected:

@@ -26,13 +26,13 @@ class ShmMesh final : public Mesh, public std::enable_shared_from_this<ShmMesh> 
   std::optional<Letter> try_receive(std::optional<MemberId> from, Topic topic) override {
     return mailbox_.try_receive(from, topic);
   }
+  void drop_messages(std::uint64_t scope) noexcept override;
   bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) override;
   std::unique_ptr<Shelf> open_shelf(const std::string& name) override;
   std::uint64_t propose_token(std::size_t size) override;
   std::shared_ptr<Team> form_team(std::uint64_t token, std::vector<MemberId> members) override;
 
   Hall& hall() const { return *hall_; }
-  void drop_messages(std::uint64_t scope) noexcept;
 
  private:
   std::string host_ = host_name();
