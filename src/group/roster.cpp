@@ -114,7 +114,11 @@ MemberId Roster::resolve(Who who, std::string_view argument) const {
   const std::lock_guard lock(mutex_);
   if (who.job() != 0) {
     const auto id = static_cast<MemberId>(who.number());
-    if (who.job() == mesh_->incarnation() && records_.contains(id)) return id;
+    // A newcomer has no record of those who went before it came.
+    if (who.job() == mesh_->incarnation() &&
+        (records_.contains(id) || (scope_ == 0 && mesh_->presence(id) != Presence::here))) {
+      return id;
+    }
     throw InvalidInput(text("{} is a member of another group", argument));
   }
   const std::vector<Member>& members = lineup_->members;
