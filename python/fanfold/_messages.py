@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import pickle
 import sys
@@ -143,12 +144,26 @@ def merged(op: str | Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
             raise TypeError("it returned None; one that changes its first argument must return it")
         return result
     if not isinstance(a, np.ndarray) and not isinstance(b, np.ndarray):
+        if op in ("min", "max") and isinstance(b, float) and math.isnan(b):
+            return b  # Python's own keep a NaN only if it comes first
         return _OPERATORS[op](a, b)
     if op == "concat":
-        return np.concatenate([a, b])
+        return _concatenated(a, b)
     if not _are_alike(a, b):
         raise Mismatch(f"op={op} cannot merge {_described(a)} with {_described(b)}")
-    return _ARRAY_OPERATORS[op](a, b)
+    result = _ARRAY_OPERATORS[op](a, b)
+    return np.array(result, a.dtype) if a.ndim == 0 else result
+
+
+def _concatenated(a: Any, b: Any) -> Any:
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.ndim > 0 and b.ndim > 0:
+        # A member with nothing to give cannot always know the type of the others' rows.
+        if len(a) == 0 or len(b) == 0:
+            return a if len(b) == 0 else b
+        is_text = a.dtype.kind == b.dtype.kind and a.dtype.kind in "SU"
+        if a.shape[1:] == b.shape[1:] and (a.dtype == b.dtype or is_text):
+            return np.concatenate([a, b])
+    raise Mismatch(f"op=concat cannot merge {_described(a)} with {_described(b)}")
 
 
 def are_equal(a: Any, b: Any) -> bool:

@@ -73,7 +73,11 @@ struct Merger {
   Value hand_over(const Value& left, const Value& right) const {
     if (!reducer.function)
       throw InvalidInput(text("op={} cannot take {}", name_of(op), describe_value(left)));
-    return reducer.function(left, right);
+    try {
+      return reducer.function(left, right);
+    } catch (const Mismatch& mismatch) {
+      throw Mismatch(text("{}, from ranks {} and {}", mismatch.what(), left_rank, right_rank));
+    }
   }
 
   [[noreturn]] void throw_mismatch(const Value& left, const Value& right) const {
