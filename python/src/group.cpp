@@ -28,7 +28,7 @@ std::string summary_of(const nb::python_error& error) {
   return text("{}: {}", nb::str(error.type().attr("__name__")).c_str(), nb::str(error.value()).c_str());
 }
 
-/// Converts the arguments of a collective. If that fails, the other members must hear of it.
+/// Converts the arguments or the result of a collective. If that fails, the other members must hear of it.
 template <class Convert>
 auto converted(GroupCore& group, Verb verb, Convert convert) {
   try {
@@ -65,8 +65,9 @@ nb::object broadcast(GroupCore& group, nb::handle x, nb::handle root, nb::handle
   const Value value =
       converted(group, Verb::broadcast, [&] { return common.is_root ? to_message(x) : Value(); });
   const Out place = converted(group, Verb::broadcast, [&] { return Out(out); });
-  return place.finish(without_gil(
-      [&] { return group.collectives().broadcast(value, *common.root, place.target(), common.timeout); }));
+  const Value result = without_gil(
+      [&] { return group.collectives().broadcast(value, *common.root, place.target(), common.timeout); });
+  return converted(group, Verb::broadcast, [&] { return place.finish(result); });
 }
 
 nb::object scatter(GroupCore& group, nb::handle xs, nb::handle root, nb::handle out, nb::handle timeout) {
@@ -76,8 +77,9 @@ nb::object scatter(GroupCore& group, nb::handle xs, nb::handle root, nb::handle 
     if (common.is_root) values = to_shares(xs);
     return Out(out);
   });
-  return place.finish(without_gil(
-      [&] { return group.collectives().scatter(values, *common.root, place.target(), common.timeout); }));
+  const Value result = without_gil(
+      [&] { return group.collectives().scatter(values, *common.root, place.target(), common.timeout); });
+  return converted(group, Verb::scatter, [&] { return place.finish(result); });
 }
 
 nb::object gather(GroupCore& group, nb::handle x, nb::handle root, nb::handle out, nb::handle timeout) {
@@ -90,7 +92,7 @@ nb::object gather(GroupCore& group, nb::handle x, nb::handle root, nb::handle ou
   });
   const auto results = without_gil(
       [&] { return group.collectives().gather(value, common.root, places.targets(), common.timeout); });
-  return common.is_root ? places.finish(results) : nb::none();
+  return common.is_root ? converted(group, verb, [&] { return places.finish(results); }) : nb::none();
 }
 
 /// A reduction's `op=`, and the Python code behind the merges that the core cannot do.
@@ -150,7 +152,7 @@ nb::object reduce(GroupCore& group, nb::handle x, nb::handle op, nb::handle root
       return group.collectives().reduce(value, operation.reducer, common.root, place.target(),
                                         common.timeout);
     });
-    return result ? place.finish(*result) : nb::none();
+    return result ? converted(group, verb, [&] { return place.finish(*result); }) : nb::none();
   } catch (const FoldFailed& failure) {
     operation.raise_failure(failure);
   }
