@@ -98,12 +98,18 @@ class Entrance {
     return false;
   }
 
+  // One that was refused or gave up waiting has left too, which says nothing about the job.
+  static bool was_admitted(const Hall& hall, MemberId member) {
+    const Slot& slot = hall.slot(member);
+    return slot.invitation != 0 || holder(hall, slot.first_rank) == member;
+  }
+
   // A program may join, leave and join again before its peers have left.
   bool is_ending(const Hall& hall) const {
     if (hall.lobby().founded == 0) return false;
     if (!has_active_members(hall)) return true;
     for (MemberId member = 0; member < hall.slots_taken(); ++member) {
-      if (hall.presence(member) != Presence::left) continue;
+      if (hall.presence(member) != Presence::left || !was_admitted(hall, member)) continue;
       if (place_.rank ? *place_.rank >= hall.lobby().size || holder(hall, *place_.rank) == member
                       : hall.slot(member).process == ::getpid()) {
         return true;
