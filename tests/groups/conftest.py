@@ -1,0 +1,48 @@
+"""Every test here runs once on each engine that has the capabilities in its `needs` mark."""
+
+import os
+import random
+
+import cloudpickle
+import pytest
+from group_support import Engine, Job, MemberServer
+
+# kills: survivors go on after a death. joins: members find a job by its name, and may come late.
+# stops: a silent member is given up. shared_memory: what only an engine without a transport promises.
+SHM = frozenset({"kills", "joins", "stops", "shared_memory"})
+
+ENGINES = [
+    Engine("shm", {"FANFOLD_ENGINE": "shm"}, SHM),
+    Engine("shm-messages", {"FANFOLD_ENGINE": "shm", "FANFOLD_TEST_MESSAGES_ONLY": "1"}, SHM),
+]
+
+
+def pytest_generate_tests(metafunc):
+    needs = {name for mark in metafunc.definition.iter_markers("needs") for name in mark.args}
+    able = [engine for engine in ENGINES if needs <= engine.capabilities]
+    assert able, f"no engine has {needs}"
+    metafunc.parametrize("engine", able, ids=lambda engine: engine.name)
+
+
+@pytest.fixture(scope="session")
+def member_server():
+    server = MemberServer()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def job(member_server, engine, request):
+    # By value, a test's functions keep their rewritten asserts, and members need not import its module.
+    cloudpickle.register_pickle_by_value(request.module)
+    job = Job(member_server, engine)
+    yield job
+    job.close()
+    cloudpickle.unregister_pickle_by_value(request.module)
+
+
+@pytest.fixture
+def rng():
+    seed = int(os.environ.get("FANFOLD_TEST_SEED", random.getrandbits(32)))
+    print(f"FANFOLD_TEST_SEED={seed} repeats this test's choices")
+    return random.Random(seed)

@@ -1,0 +1,111 @@
+"""Whole scripts under `fanfold launch`."""
+
+import os
+import sys
+import textwrap
+
+import pytest
+from cli_support import fanfold
+
+PRELUDE = "import os, signal, sys\nimport fanfold as ff\n"
+
+
+@pytest.fixture
+def launch(engine, tmp_path):
+    def run(flags, script, status=0):
+        (tmp_path / "member.py").write_text(PRELUDE + textwrap.dedent(script))
+        environment = {**os.environ, **engine.environment, "OPENBLAS_NUM_THREADS": "1"}
+        done = fanfold(
+            "launch", *flags.split(), "--", sys.executable, "member.py", cwd=tmp_path, env=environment
+        )
+        assert done.returncode == status, done.stderr
+        return sorted(done.stdout.splitlines())
+
+    return run
+
+
+def test_roles_script_classes_and_leaving_at_exit(launch):
+    script = """
+        import dataclasses, enum
+
+        class Color(enum.Enum):
+            RED = 1
+
+        @dataclasses.dataclass
+        class Point:
+            x: int
+            color: Color = Color.RED
+
+            def __add__(self, other):
+                return Point(self.x + other.x)
+
+        g = ff.join()
+        assert g.allgather(Point(g.rank)) == [Point(0), Point(1), Point(2)]
+        assert g.allreduce(Point(g.rank)) == Point(3)
+        if g.rank == 0:
+            class OnlyHere:
+                def answer(self):
+                    return 42
+        assert g.broadcast(OnlyHere() if g.rank == 0 else None).answer() == 42
+        assert (g.workers, g.servers) == (g.members[:2], g.members[2:])
+        assert g.split(0, -g.rank).members[0].role == "server"
+        g.tally("t").add(1)
+        if g.role == "server":
+            *_, final = g.tally("t").watch()
+            assert (final.value, final.lost) == (3, [])
+        print(g.rank, g.role)
+    """
+    assert launch("-n 2 -s 1", script) == ["0 worker", "1 worker", "2 server"]
+
+
+@pytest.mark.needs("kills", "joins")
+def test_a_respawned_worker_joins_ahead_of_the_servers(launch):
+    script = """
+        g = ff.join(on_loss="shrink")
+        if g.rank == 0 and g.counter("deaths").add() == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if "FANFOLD_RANK" in os.environ:
+            victim = g.members[0]
+            while victim in g.members or g.size < 3:
+                g.regroup()
+        print(g.rank, g.role, os.environ.get("FANFOLD_RANK"), g.allreduce(1))
+    """
+    assert launch("-n 2 -s 1 --respawn 1", script) == ["0 worker 1 3", "1 worker None 3", "2 server 2 3"]
+
+
+@pytest.mark.needs("kills")
+def test_a_process_that_ends_before_it_joins_is_lost(launch):
+    script = """
+        if os.environ["FANFOLD_RANK"] == "1":
+            sys.exit()
+        with ff.join() as g:
+            try:
+                g.barrier()
+            except ff.PeerLost as error:
+                assert "ended before it joined" in str(error)
+                print([member.rank for member in error.members], end=" ")
+            g.regroup()
+            print(g.allreduce(1))
+    """
+    assert launch("-n 3", script) == ["[1] 2"] * 2
+
+
+def test_a_script_may_join_again_and_again(launch):
+    script = """
+        for _ in range(10):
+            with ff.join() as g:
+                assert g.allreduce(g.counter("c").add(), "max") == 3
+        print(g.rank)
+    """
+    assert launch("-n 3", script) == ["0", "1", "2"]
+
+
+def test_an_exception_in_one_member_ends_the_job(launch):
+    script = """
+        with ff.join() as g:
+            if g.rank == 1:
+                raise RuntimeError
+            g.barrier()
+            print("passed")
+    """
+    assert launch("-n 2", script, status=1) == []

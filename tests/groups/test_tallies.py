@@ -1,0 +1,141 @@
+"""Live totals."""
+
+import itertools
+
+import numpy as np
+import pytest
+from group_support import BRIEF, assert_same, die_in, error_of, ranks_of
+
+import fanfold as ff
+
+
+def final_of(tally):
+    *earlier, last = tally.watch(0.01)
+    assert [snapshot.final for snapshot in [*earlier, last]] == [False] * len(earlier) + [True]
+    return last
+
+
+def test_every_fold(job):
+    def member(g):
+        folds = [ff.Sum(), ff.Min(), ff.Max(), ff.Mean(), ff.Histogram(2, 0, 4)]
+        tallies = [g.tally(str(number), fold) for number, fold in enumerate(folds)]
+        empty = tallies[0].read()
+        assert (empty.value, empty.adds, empty.active, empty.lost, empty.final) == (
+            None,
+            0,
+            g.members,
+            [],
+            False,
+        )
+        g.barrier()
+        for tally in tallies:
+            for x in [[1, 2, 3], [], [4, 5]][g.rank]:
+                tally.add({"x": np.array([x, -x])} if tally is tallies[0] else x)
+        finals = [final_of(tally) for tally in tallies]
+        assert [(each.adds, each.active, each.lost) for each in finals] == [(5, [], [])] * 5
+        total, least, most, mean, histogram = (each.value for each in finals)
+        assert_same(total, {"x": np.array([15, -15])})
+        assert (least, most, mean.count, mean.mean, mean.variance) == (1, 5, 5, 3, 2.5)
+        assert (histogram.counts.tolist(), histogram.overflow) == ([1, 3], 1)
+
+    job.crew(3).run(member)
+
+
+def test_snapshots_hold_only_whole_adds_each_once(job):
+    def member(g):
+        tally = g.tally("t")
+        for number in range(1000 * g.rank):
+            tally.add(np.ones(2000, np.int64))
+            if number % 10 == 0:
+                tally.flush()
+        if g.rank != 0:
+            return g.leave()
+        adds = 0
+        for snapshot in tally.watch(0):
+            assert snapshot.adds >= adds
+            adds = snapshot.adds
+            assert_same(snapshot.value, np.full(2000, adds) if adds else None)
+        assert adds == 3000
+
+    job.crew(3).run(member)
+
+
+@pytest.mark.needs("kills")
+def test_a_tally_is_final_once_all_have_closed_left_or_died(job):
+    viewer, closer, leaver, victim, bystander, closed_victim = job.crew(6)
+
+    def standing():
+        snapshot = viewer.run(lambda g: g.tally("t").read())
+        return snapshot.value, ranks_of(snapshot.active), ranks_of(snapshot.lost), snapshot.final
+
+    closer.run(lambda g: (g.tally("t").add(1), g.tally("t").close(), g.tally("t").close()))
+    assert "closed" in str(closer.run(lambda g: error_of(g.tally("t").add, 1)))
+    leaver.run(lambda g: (g.tally("t").add(10), g.leave()))
+    victim.run(lambda g: (g.tally("t").add(100), g.tally("t").flush()))
+    closed_victim.run(lambda g: g.tally("t").close())
+    assert standing() == (111, [0, 3, 4], [], False)
+    victim.kill()
+    closed_victim.kill()
+    viewer.run(lambda g: next(each for each in g.tally("t").watch(0.01) if each.lost))
+    assert standing() == (111, [4], [3], False)
+    error = viewer.run(lambda g: error_of(list, g.tally("t").watch(timeout=BRIEF)))
+    assert isinstance(error, ff.Timeout)
+    assert str(error).endswith("for rank 4")
+    viewer.block_in(lambda g: list(g.tally("t").watch(interval=1000))[-1].final)
+    bystander.run(lambda g: g.leave())
+    assert viewer.result()
+    assert standing() == (111, [], [3], True)
+
+
+@pytest.mark.needs("kills")
+def test_what_was_flushed_survives_a_death_at_any_moment(job, rng):
+    delays = [rng.uniform(0, 0.02) for _ in range(4)]
+
+    def member(g):
+        tally, flushed = g.tally("t"), g.counter("flushed")
+        if g.rank == 4:
+            final = final_of(tally)
+            assert ranks_of(final.lost) == [0, 1, 2, 3]
+            assert 0 <= final.adds - flushed.read() <= 4
+            assert_same(final.value, np.full(50_000, float(final.adds)) if final.adds else None)
+            g.regroup()
+            return assert_same(tally.read().lost, final.lost)
+        die_in(delays[g.rank])
+        for _ in itertools.count():
+            tally.add(np.ones(50_000))
+            tally.flush()
+            flushed.add()
+
+    job.crew(5).start(member)[4].result()
+
+
+def test_leaving_closes_the_tallies_of_subgroups(job):
+    def member(g):
+        sub = g.split(g.rank // 2)
+        sub.tally("t").add(g.rank)
+        return g.leave() if g.rank % 2 else final_of(sub.tally("t")).value
+
+    assert job.crew(4).run(member) == [1, None, 5, None]
+
+
+def test_a_wrong_fold_or_shape_fails_only_its_member(job):
+    first, second = job.crew(2)
+    first.run(lambda g: (g.tally("t").add(np.ones(3)), g.tally("h", ff.Histogram(2, 0, 1)), g.leave())[0])
+
+    def member(g):
+        for name, fold in [("t", ff.Mean()), ("h", ff.Histogram(2, 0, 2))]:
+            with pytest.raises(ff.Mismatch, match=r"rank 0 .* rank 1"):
+                g.tally(name, fold)
+        with pytest.raises(ff.InvalidInput, match="Sum"):
+            g.tally("other", max)
+        tally = g.tally("t")
+        for _ in range(2):
+            with pytest.raises(ff.Mismatch, match=r"\(4,\).*\(3,\)"):
+                tally.add(np.ones(4))
+            with pytest.raises(ff.Error):
+                tally.add("text")
+            tally.add(np.ones(3, np.int8))
+        final = final_of(tally)
+        assert_same((final.adds, final.value), (3, np.full(3, 3.0)))
+
+    second.run(member)
