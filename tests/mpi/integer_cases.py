@@ -1,0 +1,93 @@
+"""Usage: integer_cases.py (mpi | fanfold) SEED FOLDER
+
+One rank's part in random collectives on integers. It writes a line for each result to FOLDER/RANK.
+"""
+
+import hashlib
+import itertools
+import random
+import sys
+from pathlib import Path
+
+import numpy as np
+
+DTYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+CALLS = [
+    *((verb, None) for verb in ("broadcast", "scatter", "gather", "allgather")),
+    *itertools.product(("reduce", "allreduce"), ("sum", "prod", "min", "max")),
+]
+# Each kind of call gets a length from each: where latency counts, and where the algorithms change.
+LENGTHS = [(0, 70), (70, 5000), (5000, 150_000)]
+CASES = list(itertools.product(DTYPES, CALLS, LENGTHS))
+
+
+class Mpi:
+    def __init__(self):
+        from mpi4py import MPI
+
+        self.comm = MPI.COMM_WORLD
+        self.rank, self.size = self.comm.rank, self.comm.size
+        self.ops = {"sum": MPI.SUM, "prod": MPI.PROD, "min": MPI.MIN, "max": MPI.MAX}
+
+    def broadcast(self, x, root):
+        self.comm.Bcast(x, root)
+        return x
+
+    def scatter(self, xs, root):
+        self.comm.Scatter(xs, out := np.empty_like(xs[0]), root)
+        return out
+
+    def gather(self, x, root):
+        self.comm.Gather(x, out := np.empty((self.size, x.size), x.dtype), root)
+        return out if self.rank == root else None
+
+    def allgather(self, x):
+        self.comm.Allgather(x, out := np.empty((self.size, x.size), x.dtype))
+        return out
+
+    def reduce(self, x, op, root):
+        self.comm.Reduce(x, out := np.empty_like(x), self.ops[op], root)
+        return out if self.rank == root else None
+
+    def allreduce(self, x, op):
+        self.comm.Allreduce(x, out := np.empty_like(x), self.ops[op])
+        return out
+
+
+def join(library):
+    if library == "mpi":
+        return Mpi()
+    import fanfold
+
+    return fanfold.join()
+
+
+def random_array(seed, dtype, shape):
+    """Any bit pattern, so sums and products overflow. The raw stream is the same in every numpy."""
+    count = int(np.prod(shape))
+    words = np.random.PCG64(seed).random_raw(count * np.dtype(dtype).itemsize // 8 + 1)
+    return words.view(dtype)[:count].reshape(shape)
+
+
+def describe(result):
+    if result is None:
+        return "nothing"
+    array = np.asarray(result)
+    digest = hashlib.sha1(array.tobytes()).hexdigest()
+    return f"{array.dtype} {array.shape} {array.ravel()[:3].tolist()} {digest}"
+
+
+def results(group, seed):
+    shared = random.Random(seed)
+    for number, (dtype, (verb, op), lengths) in enumerate(CASES):
+        length, root = shared.randrange(*lengths), shared.randrange(group.size)
+        shape = (group.size, length) if verb == "scatter" else (length,)
+        own = random_array([seed, number, group.rank], dtype, shape)
+        options = ({"op": op} if op else {}) | ({} if verb.startswith("all") else {"root": root})
+        yield f"{verb} of {length} {dtype} with {options}: {describe(getattr(group, verb)(own, **options))}\n"
+
+
+if __name__ == "__main__":
+    library, seed, folder = sys.argv[1:]
+    group = join(library)
+    Path(folder, str(group.rank)).write_text("".join(results(group, int(seed))))
