@@ -227,6 +227,9 @@ std::shared_ptr<BoardCore> GroupCore::board(const std::string& name) { return op
 std::shared_ptr<CounterCore> GroupCore::counter(const std::string& name) { return open(counters_, name); }
 
 std::shared_ptr<TallyCore> GroupCore::tally(const std::string& name, const FoldSpec& fold) {
+  // A tally that opened while another thread leaves would take adds that nobody flushes.
+  std::unique_lock staying(leaving_, std::defer_lock);
+  if (!roster_->is_inherited()) staying.lock();
   std::shared_ptr<TallyCore> tally = open(tallies_, name, fold);
   tally->check_fold(fold);
   const std::lock_guard lock(mutex_);
