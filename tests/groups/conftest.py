@@ -9,10 +9,11 @@ from group_support import Engine, Job, MemberServer
 
 # kills: survivors go on after a death. joins: members find a job by its name, and may come late.
 # stops: a silent member is given up. shared_memory: what only an engine without a transport promises.
+# own_transport: its messages and boards are not those of another engine in the list.
 SHM = frozenset({"kills", "joins", "stops", "shared_memory"})
 
 ENGINES = [
-    Engine("shm", {"FANFOLD_ENGINE": "shm"}, SHM),
+    Engine("shm", {"FANFOLD_ENGINE": "shm"}, SHM | {"own_transport"}),
     Engine("shm-messages", {"FANFOLD_ENGINE": "shm", "FANFOLD_TEST_MESSAGES_ONLY": "1"}, SHM),
 ]
 

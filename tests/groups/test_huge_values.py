@@ -60,6 +60,12 @@ def by_board(g):
         assert_sum_of_marked(g.board("b").wait(0).value, 1)
 
 
-@pytest.mark.parametrize("member", [by_broadcast, by_gather, by_allreduce, by_send, by_board])
-def test_a_huge_array_arrives_whole(job, member):
+@pytest.mark.parametrize("member", [by_broadcast, by_gather, by_allreduce])
+def test_a_huge_array_goes_through_a_collective(job, member):
+    job.crew(2).run(member)
+
+
+@pytest.mark.needs("own_transport")
+@pytest.mark.parametrize("member", [by_send, by_board])
+def test_a_huge_array_goes_from_one_member_to_another(job, member):
     job.crew(2).run(member)
