@@ -134,11 +134,11 @@ class Crew(list):
             process.start(function)
         return self
 
-    def results(self):
+    def results(self, deadline=DEADLINE):
         """In order. A failure is raised as it comes, since the others may be waiting for that member."""
         results = {}
         while waiting := [process for process in self if process not in results]:
-            ready = select.select([process._connection for process in waiting], [], [], DEADLINE)[0]
+            ready = select.select([process._connection for process in waiting], [], [], deadline)[0]
             assert ready, f"members {[self.index(process) for process in waiting]} hang"
             results.update({process: process.result() for process in waiting if process.has_result()})
         return [results[process] for process in self]

@@ -3,6 +3,10 @@
 import numpy as np
 import pytest
 
+# Gigabytes of fresh pages can take a busy machine a minute.
+PATIENCE = 300
+pytestmark = pytest.mark.timeout(PATIENCE + 30)
+
 LENGTH = 2**31 + 1
 # A prime, so that a piece which lands in the wrong place shows.
 STRIDE = 1_000_003
@@ -62,10 +66,10 @@ def by_board(g):
 
 @pytest.mark.parametrize("member", [by_broadcast, by_gather, by_allreduce])
 def test_a_huge_array_goes_through_a_collective(job, member):
-    job.crew(2).run(member)
+    job.crew(2).start(member).results(PATIENCE)
 
 
 @pytest.mark.needs("own_transport")
 @pytest.mark.parametrize("member", [by_send, by_board])
 def test_a_huge_array_goes_from_one_member_to_another(job, member):
-    job.crew(2).run(member)
+    job.crew(2).start(member).results(PATIENCE)
