@@ -1,7 +1,6 @@
 #pragma once
 
-#include "fanfold/codec.hpp"
-#include "fanfold/group_options.hpp"
+#include "fanfold/exchange.hpp"
 
 namespace fanfold {
 
@@ -18,16 +17,17 @@ namespace detail {
 class BoardCore;
 class CounterCore;
 
-/// A vector is lent, and not copied, to a call that is done with it on return.
-template <class T>
-Value lend(const T& object) {
-  return to_value(object);
-}
+/// A parameter that names members, in braces or in a container. Empty braces stand for all others.
+struct Whom {
+  Whom() = default;
+  Whom(std::initializer_list<Who> members) : listed(members) {}  // NOLINT(*-explicit-*)
+  template <std::ranges::common_range Members>
+  requires std::is_convertible_v<std::ranges::range_value_t<Members>, Who> Whom(
+      const Members& members)  // NOLINT(*-explicit-*)
+      : listed(std::in_place, members.begin(), members.end()) {}
 
-template <Number T>
-requires(!std::is_same_v<T, bool>) Value lend(const std::vector<T>& numbers) {
-  return Array{dtype_of<T>(), {numbers.size()}, Blob::borrow(std::as_bytes(std::span(numbers)))};
-}
+  std::optional<std::vector<Who>> listed;
+};
 
 class ErasedBoard {
  public:
@@ -75,9 +75,9 @@ class Board {
   }
 
   /// Until each of the members, by default all others, has been seen with this value.
-  void wait_until(const T& value, const std::optional<std::vector<Who>>& members = std::nullopt,
-                  WaitOptions options = {}) const {
-    board_.wait_until([&value](const Value& seen) { return from_value<T>(seen) == value; }, members, options);
+  void wait_until(const T& value, const detail::Whom& members = {}, WaitOptions options = {}) const {
+    const auto satisfies = [&value](const Value& seen) { return detail::received<T>(seen) == value; };
+    board_.wait_until(satisfies, members.listed, options);
   }
 
   /// Frees the name and its entries, for every member.
@@ -85,7 +85,7 @@ class Board {
 
  private:
   static Entry<T> typed(Entry<Value>&& entry) {
-    return {std::move(entry.owner), entry.version, from_value<T>(entry.value)};
+    return {std::move(entry.owner), entry.version, detail::received<T>(entry.value)};
   }
 
   detail::ErasedBoard board_;

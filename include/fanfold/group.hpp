@@ -1,14 +1,8 @@
 #pragma once
 
-#include <ranges>
-
 #include "fanfold/tally.hpp"
 
 namespace fanfold {
-
-/// Numbers that lie side by side, as in a span, a vector or an array.
-template <class Range>
-concept NumberBuffer = std::ranges::contiguous_range<Range> && Number<std::ranges::range_value_t<Range>>;
 
 /// An `Op`, or a function that merges the values of two adjacent ranges of ranks.
 template <class Merge, class T>
@@ -18,19 +12,6 @@ namespace detail {
 
 class GroupCore;
 using ErasedMerge = std::function<Value(const Value&, const Value&)>;
-
-template <NumberBuffer Buffer>
-Target target_of(Buffer&& buffer) {
-  return {dtype_of<std::ranges::range_value_t<Buffer>>(), std::as_writable_bytes(std::span(buffer)),
-          std::nullopt};
-}
-
-template <NumberBuffer Buffer>
-Array array_of(const Buffer& buffer) {
-  return {dtype_of<std::ranges::range_value_t<Buffer>>(),
-          {std::ranges::size(buffer)},
-          Blob::borrow(std::as_bytes(std::span(buffer)))};
-}
 
 }  // namespace detail
 
@@ -65,7 +46,7 @@ class Group {
   /// The root's value.
   template <class T>
   T broadcast(const T& value, RootOptions options = {}) {
-    return from_value<T>(
+    return detail::received<T>(
         broadcast_value(is_me(options.root) ? detail::lend(value) : Value(), nullptr, options));
   }
   template <NumberBuffer Buffer>
@@ -81,7 +62,7 @@ class Group {
     if (is_me(options.root)) {
       for (const T& value : values) erased.push_back(detail::lend(value));
     }
-    return from_value<T>(scatter_values(erased, options));
+    return detail::received<T>(scatter_values(erased, options));
   }
   /// The root's `all` holds as many parts of `own`'s size as there are ranks.
   template <NumberBuffer In, NumberBuffer Out>
@@ -130,16 +111,12 @@ class Group {
   /// Returns once the message is on its way. It waits only while the receiver is far behind.
   template <class T>
   void send(const T& value, Who to, MessageOptions options = {}) {
-    if constexpr (NumberBuffer<T> && std::ranges::view<T> && !std::is_same_v<T, std::string_view>) {
-      send_value(detail::array_of(value), to, options);
-    } else {
-      send_value(detail::lend(value), to, options);
-    }
+    send_value(detail::lend(value), to, options);
   }
   /// From one member, or from any.
   template <class T>
   T recv(std::optional<Who> source = std::nullopt, MessageOptions options = {}) {
-    return from_value<T>(receive_value(source, nullptr, options));
+    return detail::received<T>(receive_value(source, nullptr, options));
   }
   template <NumberBuffer Buffer>
   void recv_into(Buffer&& buffer, std::optional<Who> source = std::nullopt, MessageOptions options = {}) {
@@ -171,11 +148,15 @@ class Group {
   using Seconds = std::optional<double>;
 
   template <class T>
+  static std::optional<T> typed(const std::optional<Value>& value) {
+    if (!value) return std::nullopt;
+    return std::optional<T>(std::in_place, detail::received<T>(*value));
+  }
+  template <class T>
   static std::vector<std::optional<T>> typed(const std::vector<std::optional<Value>>& values) {
     std::vector<std::optional<T>> results;
     results.reserve(values.size());
-    for (const auto& value : values)
-      results.push_back(value ? std::optional(from_value<T>(*value)) : std::nullopt);
+    for (const auto& value : values) results.push_back(typed<T>(value));
     return results;
   }
 
@@ -184,7 +165,7 @@ class Group {
     std::optional<Value> result;
     if constexpr (!std::is_same_v<Merge, Op>) {
       const auto erased = [&merge](const Value& a, const Value& b) {
-        return to_value<T>(merge(from_value<T>(a), from_value<T>(b)));
+        return to_value<T>(merge(detail::received<T>(a), detail::received<T>(b)));
       };
       result = reduce_value(detail::lend(value), std::nullopt, erased, root, timeout);
     } else if constexpr (Number<T>) {
@@ -196,7 +177,7 @@ class Group {
     } else {
       result = reduce_value(detail::lend(value), merge, {}, root, timeout);
     }
-    return result ? std::optional(from_value<T>(*result)) : std::nullopt;
+    return typed<T>(result);
   }
 
   template <NumberBuffer In>

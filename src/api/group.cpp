@@ -1,6 +1,7 @@
 #include "fanfold/group.hpp"
 
 #include "api/folds.hpp"
+#include "base/process.hpp"
 #include "base/text.hpp"
 #include "group/group.hpp"
 
@@ -95,7 +96,19 @@ void Group::gather_array(const Array& own, const Target& all, Root root, Seconds
 
 std::optional<Value> Group::reduce_value(const Value& value, std::optional<Op> op,
                                          const detail::ErasedMerge& merge, Root root, Seconds timeout) {
-  return core().collectives().reduce(value, {op, merge}, root, nullptr, timeout);
+  if (op) return core().collectives().reduce(value, {op, {}}, root, nullptr, timeout);
+  // Every member throws the same kind of error, whichever of them ran the merge.
+  const auto guarded = [&merge](const Value& left, const Value& right) {
+    try {
+      return merge(left, right);
+    } catch (const Mismatch&) {
+      throw;
+    } catch (...) {
+      std::throw_with_nested(
+          FoldFailed("the reduction's merge failed with " + detail::describe_current_exception()));
+    }
+  };
+  return core().collectives().reduce(value, {std::nullopt, guarded}, root, nullptr, timeout);
 }
 
 bool Group::reduce_numbers(const detail::Numbers& in, const Target& out, Op op, Root root, Seconds timeout) {
