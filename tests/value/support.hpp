@@ -22,7 +22,8 @@ inline std::string bits(const Value& value) { return hex(encode(value).body.view
 /// Text with a period that divides no buffer's size, so that a misplaced piece shows.
 inline std::string patterned_text(std::size_t size) {
   std::string result = "abcdefghijklmnopqrstuvw";
-  while (result.size() < size) result += result;
+  result.reserve(size);
+  while (result.size() < size) result.append(result, 0, size - result.size());
   result.resize(size);
   return result;
 }

@@ -1,0 +1,71 @@
+#include "group/support.hpp"
+
+namespace fanfold {
+namespace {
+
+using testing::ElementsAre;
+
+TEST(Messages, TheyMatchBySourceAndTagAndKeepTheirOrder) {
+  run_members(3, [](Group& group) {
+    if (group.rank() != 0) {
+      for (int count = 0; count < 100; ++count)
+        group.send(std::pair(group.rank(), count), 0, {.tag = count % 2});
+      return;
+    }
+    using Note = std::pair<int, int>;
+    for (int count = 1; count < 100; count += 2) EXPECT_EQ(group.recv<Note>(2, {.tag = 1}), Note(2, count));
+    for (int count = 0; count < 100; count += 2)
+      EXPECT_EQ(group.recv<Note>(group.members()[1]), Note(1, count));
+    for (int count = 1; count < 100; count += 2) EXPECT_EQ(group.recv<Note>({}, {.tag = 1}), Note(1, count));
+    for (int count = 0; count < 100; count += 2) EXPECT_EQ(group.recv<Note>(), Note(2, count));
+  });
+}
+
+TEST(Messages, ViewsAndLiteralsSendTheirContent) {
+  Group group = join();
+  const char* pointer = "pointer";
+  group.send("literal", 0);
+  group.send(pointer, 0);
+  group.send(std::string_view("a view").substr(2), 0);
+  for (const char* words : {"literal", "pointer", "view"}) EXPECT_EQ(group.recv<std::string>(), words);
+
+  short numbers[] = {1, 2, 3};
+  group.send(numbers, 0);
+  group.send(std::span(numbers).first(2), 0);
+  numbers[1] = 0;
+  EXPECT_THAT(group.recv<std::vector<short>>(), ElementsAre(1, 2, 3));
+  group.recv_into(std::span(numbers).last(2));
+  EXPECT_THAT(numbers, ElementsAre(1, 1, 2));
+}
+
+TEST(Messages, AnotherTypeThanExpectedIsAMismatch) {
+  Group group = join();
+  for (int count = 0; count < 3; ++count) group.send(std::vector{1, 2}, 0);
+  std::array<int, 3> longer{};
+  std::array<float, 2> real{};
+  EXPECT_THAT([&] { group.recv_into(longer); }, throws<Mismatch>("room for 3"));
+  EXPECT_THAT([&] { group.recv_into(real); }, throws<Mismatch>("float32"));
+  EXPECT_THAT([&] { group.recv<std::string>(); }, throws<Mismatch>("another type"));
+  group.send(std::tuple(1), 0);
+  EXPECT_THAT(([&] { group.recv<std::pair<int, int>>(); }), throws<Mismatch>("too few"));
+}
+
+TEST(Messages, MembersThatFloodEachOtherDoNotDeadlock) {
+  run_members(2, [](Group& group) {
+    constexpr std::size_t length = 3U << 20U;
+    for (char letter = 'a'; letter < 'g'; ++letter) group.send(std::string(length, letter), 1 - group.rank());
+    for (char letter = 'a'; letter < 'g'; ++letter)
+      EXPECT_TRUE(group.recv<std::string>() == std::string(length, letter));
+  });
+}
+
+TEST(Messages, ASubgroupHasItsOwn) {
+  Group group = join();
+  Group part = group.split(0);
+  part.send(1, 0);
+  EXPECT_THAT([&] { group.recv<int>(0, {.timeout = briefly}); }, throws<Timeout>("rank 0"));
+  EXPECT_EQ(part.recv<int>(0), 1);
+}
+
+}  // namespace
+}  // namespace fanfold

@@ -1,0 +1,109 @@
+#include <sys/resource.h>
+
+#include <bit>
+
+#include "engine/choice.hpp"
+#include "engine/shelf.hpp"
+#include "engine/shortcuts.hpp"
+#include "group/group.hpp"
+#include "group/support.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// Counts the messages that a member sends and receives.
+class CountingMesh final : public Mesh {
+ public:
+  explicit CountingMesh(std::shared_ptr<Mesh> mesh) : mesh_(std::move(mesh)) {}
+
+  bool try_send(MemberId to, Topic topic, const Packet& packet) override {
+    const bool is_sent = mesh_->try_send(to, topic, packet);
+    messages += is_sent ? 1 : 0;
+    return is_sent;
+  }
+  std::optional<Letter> try_receive(std::optional<MemberId> from, Topic topic) override {
+    std::optional<Letter> letter = mesh_->try_receive(from, topic);
+    messages += letter ? 1 : 0;
+    return letter;
+  }
+
+  std::uint64_t incarnation() const override { return mesh_->incarnation(); }
+  MemberId me() const override { return mesh_->me(); }
+  Identity identity(MemberId member) const override { return mesh_->identity(member); }
+  Presence presence(MemberId member) const override { return mesh_->presence(member); }
+  void leave() override { mesh_->leave(); }
+  void forget(MemberId member) override { mesh_->forget(member); }
+  bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) override {
+    return mesh_->await(ready, is_hopeless, deadline);
+  }
+  std::unique_ptr<Shelf> open_shelf(const std::string& name) override { return mesh_->open_shelf(name); }
+  std::uint64_t propose_token(std::size_t size) override { return mesh_->propose_token(size); }
+  std::shared_ptr<Team> form_team(std::uint64_t token, std::vector<MemberId> members) override {
+    return mesh_->form_team(token, std::move(members));
+  }
+
+  int messages = 0;
+
+ private:
+  std::shared_ptr<Mesh> mesh_;
+};
+
+void run_counted(int size, const std::function<void(Group&, int& messages)>& member) {
+  const JoinOptions job = new_job(size);
+  for_each_at_once(size, [&](int rank) {
+    Deadline deadline(patience);
+    Admission admission = enter_job("shm", {.job = *job.job, .rank = rank, .size = size}, deadline);
+    const auto mesh = std::make_shared<CountingMesh>(std::move(admission.mesh));
+    Group group(std::make_shared<GroupCore>(
+        std::make_shared<Roster>(mesh, std::move(admission.team), 0, Terms{.timeout = patience}), nullptr));
+    member(group, mesh->messages);
+  });
+}
+
+/// The busiest member has at least one message for each level of a binary tree, and at most a few.
+void expect_logarithmic_traffic(Group& group, int& messages) {
+  const int levels = static_cast<int>(std::bit_width(static_cast<unsigned>(group.size() - 1)));
+  const auto expect_at_most = [&](int per_level, const char* call) {
+    const int busiest = group.allreduce(std::exchange(messages, 0), Op::max);
+    EXPECT_GE(busiest, levels) << call << " among " << group.size();
+    EXPECT_LE(busiest, per_level * levels) << call << " among " << group.size();
+    messages = 0;
+  };
+  group.barrier();
+  expect_at_most(2, "barrier");
+  EXPECT_EQ(group.broadcast(group.rank(), {.root = 1}), 1);
+  expect_at_most(3, "broadcast");
+  EXPECT_EQ(group.allreduce(group.rank()), group.size() * (group.size() - 1) / 2);
+  expect_at_most(4, "allreduce");
+}
+
+TEST(Scale, TheBusiestMembersMessagesGrowWithTheLogarithm) {
+  take_route(fanfold::Route::messages);
+  for (const int size : {2, 7, 16, 48}) run_counted(size, expect_logarithmic_traffic);
+}
+
+TEST(Scale, OnlyAGroupTooLargeForShortcutsSendsMessages) {
+  take_route(fanfold::Route::shortcuts);
+  // Here one process holds every member's descriptors.
+  rlimit limit{};
+  ASSERT_EQ(::getrlimit(RLIMIT_NOFILE, &limit), 0);
+  limit.rlim_cur = limit.rlim_max;
+  ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &limit), 0);
+
+  constexpr int size = Shortcuts::most_members + 3;
+  run_counted(size, [](Group& group, int& messages) {
+    expect_logarithmic_traffic(group, messages);
+    EXPECT_EQ(group.scatter(counting(size, 5), {.root = size - 1}), 5 + group.rank());
+    std::vector<int> ranks(size);
+    group.allgather_into(std::array{group.rank()}, ranks);
+    EXPECT_TRUE(ranks == counting(size, 0));
+
+    Group part = group.split(group.rank() < 3 ? 0 : 1);
+    messages = 0;
+    EXPECT_EQ(part.allreduce(1), group.rank() < 3 ? 3 : size - 3);
+    EXPECT_EQ(messages, 0);
+  });
+}
+
+}  // namespace
+}  // namespace fanfold::detail
