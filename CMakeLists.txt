@@ -5,7 +5,7 @@ option(FANFOLD_PYTHON "Build the Python module" OFF)
 option(FANFOLD_EXAMPLES "Build the examples" OFF)
 option(FANFOLD_BENCH "Build the benchmarks' programs" OFF)
 option(FANFOLD_TESTS "Build the C++ tests" OFF)
-option(FANFOLD_SANITIZE "Build with ASan and UBSan" OFF)
+set(FANFOLD_SANITIZE "" CACHE STRING "The sanitizers to build with, as -fsanitize= names them")
 
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)

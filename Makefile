@@ -1,7 +1,7 @@
 # Each target first installs what it needs and is missing. docs/install.md describes them.
 SHELL := bash
 .NOTPARALLEL:
-.PHONY: build deps demo test test-cpp test-python sanitize bench lint format wheel clean
+.PHONY: build deps demo test test-cpp test-python sanitize tsan bench lint format wheel clean
 
 export JOBS ?= $(shell nproc)
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.conda/bin:$(PATH)
@@ -13,6 +13,7 @@ RELEASE := build/release
 RELEASE_OPTIONS := -DFANFOLD_PYTHON=ON -DFANFOLD_EXAMPLES=ON -DFANFOLD_BENCH=ON -DFANFOLD_TESTS=ON \
                    -DPython_EXECUTABLE='$(CURDIR)/.venv/bin/python'
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --output-junit report.xml
+THREADED_LAYERS := engine group map
 CPP_FILES = $(shell find bench examples include python src tests -name '*.[ch]pp')
 # Debian's LLVM tools carry their version in their names.
 llvm = $$(type -P $(1)-14 || echo $(1))
@@ -44,8 +45,16 @@ test-python: build
 # Clang instruments code in little more than half of GCC's time, and shows that it too builds Fanfold.
 sanitize:
 	@scripts/deps.sh core build sanitize
-	@CXX=$(call llvm,clang++) scripts/build.sh build/sanitize tests/all -DFANFOLD_SANITIZE=ON -DFANFOLD_TESTS=ON
+	@CXX=$(call llvm,clang++) scripts/build.sh build/sanitize tests/all \
+	  -DFANFOLD_SANITIZE=address,undefined -DFANFOLD_TESTS=ON
 	$(CTEST) --test-dir build/sanitize $(CTEST_ARGS)
+
+tsan:
+	@scripts/deps.sh core build sanitize
+	@CXX=$(call llvm,clang++) scripts/build.sh build/tsan '$(THREADED_LAYERS:=_test)' \
+	  -DFANFOLD_SANITIZE=thread -DFANFOLD_TESTS=ON
+	TSAN_OPTIONS=halt_on_error=1 $(CTEST) --test-dir build/tsan \
+	  --label-regex '^($(subst $() ,|,$(THREADED_LAYERS)))$$' $(CTEST_ARGS)
 
 bench: build
 	@scripts/deps.sh bench mpi

@@ -1,4 +1,4 @@
-# Only the sanitized build has a precompiled header: ccache does not share what was compiled with one.
+# Only the sanitized builds have a precompiled header: ccache does not share what was compiled with one.
 function(fanfold_precompiled target)
   if(TARGET fanfold_common_headers)
     target_precompile_headers(${target} REUSE_FROM fanfold_common_headers)
@@ -18,8 +18,11 @@ endfunction()
 
 # Without traps to preserve, the compiler may compute both arms of a choice, and so vectorise it.
 function(fanfold_vectorise source)
-  set_source_files_properties(${source} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS
-                              "$<$<NOT:$<BOOL:${FANFOLD_SANITIZE}>>:-O3>;-fno-trapping-math")
+  set(options -fno-trapping-math)
+  if(NOT FANFOLD_SANITIZE)
+    list(PREPEND options -O3)
+  endif()
+  set_source_files_properties(${source} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "${options}")
 endfunction()
 
 # fanfold_test(LAYER SOURCES...) makes LAYER_test, which links that layer and those below it alone.
@@ -29,7 +32,7 @@ function(fanfold_test layer)
   target_link_libraries(${layer}_test PRIVATE fanfold_${layer} GTest::gmock GTest::gtest_main rapidcheck)
   target_compile_options(${layer}_test PRIVATE -O0)
   fanfold_precompiled(${layer}_test)
-  gtest_discover_tests(${layer}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+  gtest_discover_tests(${layer}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120 LABELS ${layer})
 endfunction()
 
 # Makes a target that builds everything in the folders added so far.

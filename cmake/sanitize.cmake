@@ -1,7 +1,7 @@
 # Unoptimised, with line tables only: compiling takes far longer than the tests run.
 set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
-add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
-add_link_options(-fsanitize=address,undefined)
+add_compile_options(-fsanitize=${FANFOLD_SANITIZE} -fno-sanitize-recover=all)
+add_link_options(-fsanitize=${FANFOLD_SANITIZE})
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 
 # Libraries and programs can share a precompiled header only if both are compiled the same way.
