@@ -33,6 +33,7 @@ class CountingMesh final : public Mesh {
   Presence presence(MemberId member) const override { return mesh_->presence(member); }
   void leave() override { mesh_->leave(); }
   void forget(MemberId member) override { mesh_->forget(member); }
+  void drop_messages(std::uint64_t scope) noexcept override { mesh_->drop_messages(scope); }
   bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) override {
     return mesh_->await(ready, is_hopeless, deadline);
   }
