@@ -3,6 +3,14 @@
 #include "base/text.hpp"
 #include "engine/shm/flat_packet.hpp"
 
+#if defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define FANFOLD_HAS_THREAD_SANITIZER
+extern "C" void AnnotateIgnoreReadsBegin(const char* file, int line);
+extern "C" void AnnotateIgnoreReadsEnd(const char* file, int line);
+#endif
+#endif
+
 namespace fanfold::detail {
 namespace {
 
@@ -18,6 +26,17 @@ std::uint64_t packed(Extent extent) {
 
 Extent unpacked(std::uint64_t word) {
   return {(word >> capacity_bits) * Arena::grain, word % (1U << capacity_bits) * capacity_unit};
+}
+
+// This copy races with the owner by design: a cell is a sequence lock, whose reader discards a torn copy.
+Packet read_unguarded(ByteView flat) {
+#ifdef FANFOLD_HAS_THREAD_SANITIZER
+  struct Unwatched {
+    Unwatched() { AnnotateIgnoreReadsBegin(__FILE__, __LINE__); }
+    ~Unwatched() { AnnotateIgnoreReadsEnd(__FILE__, __LINE__); }
+  } const unwatched;
+#endif
+  return read_flat(flat);
 }
 
 }  // namespace
@@ -121,7 +140,7 @@ std::optional<Shelf::Entry> Cell::read() {
       continue;
     }
     const std::byte* content = is_small ? drawer.small.data() : read_[latest % drawers].of(arena_, extent);
-    Packet packet = read_flat({content, size});
+    Packet packet = read_unguarded({content, size});
     std::atomic_thread_fence(std::memory_order_acquire);
     if (drawer.version.load(std::memory_order_relaxed) == version)
       return Shelf::Entry{version, std::move(packet)};
