@@ -163,7 +163,7 @@ void send(GroupCore& group, nb::handle x, nb::handle to, nb::handle tag, nb::han
   const std::int64_t number = to_integer(tag, "tag");
   const std::optional<double> seconds = to_seconds(timeout);
   const Value value = to_message(x);
-  without_gil([&] { group.send(value, receiver, number, seconds); });
+  without_gil([&] { group.messenger().send(value, receiver, number, seconds); });
 }
 
 nb::object receive(GroupCore& group, nb::handle source, nb::handle tag, nb::handle out, nb::handle timeout) {
@@ -171,7 +171,8 @@ nb::object receive(GroupCore& group, nb::handle source, nb::handle tag, nb::hand
   const std::int64_t number = to_integer(tag, "tag");
   const std::optional<double> seconds = to_seconds(timeout);
   const Out place(out);
-  return place.finish(without_gil([&] { return group.receive(sender, number, place.target(), seconds); }));
+  return place.finish(
+      without_gil([&] { return group.messenger().receive(sender, number, place.target(), seconds); }));
 }
 
 std::shared_ptr<GroupCore> split(GroupCore& group, nb::handle color, nb::handle key, nb::handle timeout) {

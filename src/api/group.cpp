@@ -116,11 +116,11 @@ bool Group::reduce_numbers(const detail::Numbers& in, const Target& out, Op op, 
 }
 
 void Group::send_value(const Value& value, Who to, const MessageOptions& options) {
-  core().send(value, to, options.tag, options.timeout);
+  core().messenger().send(value, to, options.tag, options.timeout);
 }
 
 Value Group::receive_value(std::optional<Who> source, const Target* target, const MessageOptions& options) {
-  return core().receive(source, options.tag, target, options.timeout);
+  return core().messenger().receive(source, options.tag, target, options.timeout);
 }
 
 Group Group::split(std::int64_t color, std::int64_t key, WaitOptions options) {

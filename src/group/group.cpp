@@ -9,7 +9,6 @@
 #include "engine/choice.hpp"
 #include "fold/keys.hpp"
 #include "group/place.hpp"
-#include "value/encoding.hpp"
 
 namespace fanfold::detail {
 
@@ -27,7 +26,8 @@ std::shared_ptr<GroupCore> GroupCore::join(const JoinOptions& options,
 GroupCore::GroupCore(std::shared_ptr<Roster> roster, std::shared_ptr<GroupCore> whole)
     : roster_(std::move(roster)),
       whole_(std::move(whole)),
-      collectives_(*roster_, whole_ ? Team::Newcomers::keep_waiting : Team::Newcomers::admit) {}
+      collectives_(*roster_, whole_ ? Team::Newcomers::keep_waiting : Team::Newcomers::admit),
+      messenger_(*roster_) {}
 
 GroupCore::~GroupCore() { leave_or_warn(); }
 
@@ -78,64 +78,6 @@ void GroupCore::free_remains() {
   for (const auto& [name, board] : boards_) board->discard();
   for (const auto& [name, counter] : counters_) counter->discard();
   for (const auto& [name, tally] : tallies_) tally->discard();
-}
-
-void GroupCore::send(const Value& value, Who to, std::int64_t tag, std::optional<double> timeout) {
-  roster_->check_usable("send");
-  const MemberId receiver = roster_->resolve(to, "to");
-  Deadline deadline = roster_->deadline(timeout);
-  const Packet packet = encode_borrowing(value);
-  const auto is_hopeless = [&] {
-    return !roster_->is_usable() || roster_->presence(receiver) != Presence::here;
-  };
-  bool sent = false;
-  const auto try_to_send = [&] {
-    return sent = roster_->mesh().try_send(receiver, {roster_->scope(), tag}, packet);
-  };
-  const bool in_time = is_hopeless() || roster_->mesh().await(try_to_send, is_hopeless, deadline);
-  if (sent) return;
-  roster_->check_usable("send");
-  if (in_time) throw roster_->loss("send", {receiver});
-  throw Timeout(text("{} to take earlier messages", roster_->timeout("send", deadline, {receiver}).what()));
-}
-
-// Any member may be the one whose message is awaited. So a death ends the wait unless the group is to shrink.
-std::vector<MemberId> GroupCore::hopeless_senders(std::optional<MemberId> source) const {
-  const std::vector<MemberId> senders = source ? std::vector{*source} : roster_->others();
-  std::vector<MemberId> gone;
-  std::vector<MemberId> lost;
-  for (const MemberId sender : senders) {
-    const Presence presence = roster_->presence(sender);
-    if (presence != Presence::here) gone.push_back(sender);
-    if (presence != Presence::here && presence != Presence::left) lost.push_back(sender);
-  }
-  if (!lost.empty() && roster_->terms().on_loss == OnLoss::raise) return lost;
-  return gone.size() == senders.size() ? gone : std::vector<MemberId>();
-}
-
-Value GroupCore::receive(std::optional<Who> source, std::int64_t tag, const Target* target,
-                         std::optional<double> timeout) {
-  roster_->check_usable("recv");
-  const std::optional<MemberId> sender =
-      source ? std::optional(roster_->resolve(*source, "source")) : std::nullopt;
-  Deadline deadline = roster_->deadline(timeout);
-  std::optional<Letter> letter;
-  const auto has_come = [&] {
-    return (letter = roster_->mesh().try_receive(sender, {roster_->scope(), tag})).has_value();
-  };
-  std::vector<MemberId> gone;
-  const auto is_hopeless = [&] {
-    return !roster_->is_usable() || !(gone = hopeless_senders(sender)).empty();
-  };
-  roster_->mesh().await(has_come, is_hopeless, deadline);
-  if (letter || has_come()) {
-    return land(decode(std::move(letter->packet)), target,
-                target != nullptr ? roster_->member(letter->from).rank() : 0);
-  }
-  roster_->check_usable("recv");
-  const std::string call = tag == 0 ? "recv" : text("recv with tag {}", tag);
-  if (!gone.empty()) throw roster_->loss(call, gone);
-  throw roster_->timeout(call, deadline, sender ? std::vector{*sender} : roster_->others());
 }
 
 // Each member proposes a token with each choice, and a new group takes that of its first member.

@@ -5,6 +5,7 @@
 #include "base/ticker.hpp"
 #include "group/board.hpp"
 #include "group/collectives.hpp"
+#include "group/messenger.hpp"
 #include "group/tally.hpp"
 
 namespace fanfold::detail {
@@ -23,10 +24,7 @@ class GroupCore : public std::enable_shared_from_this<GroupCore> {
 
   Roster& roster() const { return *roster_; }
   Collectives& collectives() { return collectives_; }
-
-  void send(const Value& value, Who to, std::int64_t tag, std::optional<double> timeout);
-  Value receive(std::optional<Who> source, std::int64_t tag, const Target* target,
-                std::optional<double> timeout);
+  Messenger& messenger() { return messenger_; }
 
   /// Members with equal colours form a group, ordered by key and then by rank. Null for the colour none.
   std::shared_ptr<GroupCore> split(const Value& color, std::int64_t key, std::optional<double> timeout);
@@ -56,11 +54,11 @@ class GroupCore : public std::enable_shared_from_this<GroupCore> {
   };
   std::vector<std::shared_ptr<GroupCore>> divide(const Call& call, const std::vector<Choice>& choices,
                                                  std::optional<double> timeout);
-  std::vector<MemberId> hopeless_senders(std::optional<MemberId> source) const;
 
   std::shared_ptr<Roster> roster_;
   std::shared_ptr<GroupCore> whole_;
   Collectives collectives_;
+  Messenger messenger_;
 
   std::mutex leaving_;
   std::mutex mutex_;

@@ -141,3 +141,11 @@ def test_under_shrink_recv_from_any_waits_while_a_sender_is_left(job):
     sender.run(lambda g: (g.send("last", 0), g.leave()))
     message, error = receiver.result()
     assert (message, ranks_of(error.members)) == ("last", [1, 2])
+
+
+def test_a_message_that_does_not_fit_out_is_not_lost(job):
+    sender, receiver = job.crew(2)
+    sender.run(lambda g: (g.send(np.arange(3), 1), g.send(np.arange(4), 1)))
+    error = receiver.run(lambda g: error_of(g.recv, out=np.empty(4, int)))
+    assert isinstance(error, ff.Mismatch) and "(3,)" in str(error) and "(4,)" in str(error)
+    assert receiver.run(lambda g: [g.recv(0).size, g.recv(0).size]) == [3, 4]

@@ -18,6 +18,10 @@ constexpr Duration longest_spin = 100us;
 constexpr unsigned spins_per_look = 32;
 constexpr unsigned looks_per_courtesy = 8;
 constexpr unsigned most_yields = 32;
+constexpr Duration slow_yield = 1ms;
+constexpr int strikes_per_slow_yield = 4;
+constexpr int most_strikes = 12;
+constexpr Duration yield_ban = 100ms;
 
 void relax() {
 #if defined(__x86_64__)
@@ -108,12 +112,25 @@ bool Hall::is_crowded() {
   return known % 2 != 0;
 }
 
-// A yield that the job does not need would hand a whole time slice to any busy stranger.
+// Beside a busy stranger, a yield costs a whole time slice, while a sleeper is woken ahead of it. So after a
+// run of slow yields, this member sleeps instead for a while.
+bool Hall::try_to_yield() {
+  const TimePoint start = Clock::now();
+  if (start < yields_resume_.load(std::memory_order_relaxed)) return false;
+  ::sched_yield();
+  const TimePoint end = Clock::now();
+  const int strikes = yield_strikes_.load(std::memory_order_relaxed) +
+                      (end - start > slow_yield ? strikes_per_slow_yield : -1);
+  yield_strikes_.store(std::clamp(strikes, 0, most_strikes), std::memory_order_relaxed);
+  if (strikes >= most_strikes) yields_resume_.store(end + yield_ban, std::memory_order_relaxed);
+  return true;
+}
+
 bool Hall::spin(const Wait& wait) {
   std::optional<TimePoint> end;
   for (unsigned looks = 1, yields = 0; yields < most_yields; ++looks) {
     if (wait.is_in_the_way()) {
-      ::sched_yield();
+      if (!try_to_yield()) break;
       if (wait.ready()) return true;
       ++yields;
       continue;
@@ -126,7 +143,7 @@ bool Hall::spin(const Wait& wait) {
     const TimePoint now = Clock::now();
     if (!end) end = now + longest_spin;
     if (now >= *end) break;
-    if (is_crowded()) ::sched_yield();
+    if (is_crowded() && !try_to_yield()) break;
   }
   return false;
 }

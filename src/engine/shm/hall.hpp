@@ -97,6 +97,7 @@ class Hall {
  private:
   MemberId take_slot(Role role, Presence presence);
   void announce_change();
+  bool try_to_yield();
   bool spin(const Wait& wait);
 
   Arena arena_;
@@ -106,6 +107,8 @@ class Hall {
   std::function<void()> drain_;
   /// The count of changes at which it was found, times two, plus one if crowded.
   std::atomic<std::uint64_t> crowding_{0};
+  std::atomic<int> yield_strikes_{0};
+  std::atomic<TimePoint> yields_resume_{};
 };
 
 /// Process ids mean something only among processes for which this is equal.

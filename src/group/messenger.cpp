@@ -1,0 +1,86 @@
+#include "group/messenger.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "group/operands.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+
+void Messenger::send(const Value& value, Who to, std::int64_t tag, std::optional<double> timeout) {
+  roster_.check_usable("send");
+  const MemberId receiver = roster_.resolve(to, "to");
+  Deadline deadline = roster_.deadline(timeout);
+  const Packet packet = encode_borrowing(value);
+  const auto is_hopeless = [&] {
+    return !roster_.is_usable() || roster_.presence(receiver) != Presence::here;
+  };
+  bool sent = false;
+  const auto try_to_send = [&] {
+    return sent = roster_.mesh().try_send(receiver, {roster_.scope(), tag}, packet);
+  };
+  const bool in_time = is_hopeless() || roster_.mesh().await(try_to_send, is_hopeless, deadline);
+  if (sent) return;
+  roster_.check_usable("send");
+  if (in_time) throw roster_.loss("send", {receiver});
+  throw Timeout(text("{} to take earlier messages", roster_.timeout("send", deadline, {receiver}).what()));
+}
+
+// Any member may be the one whose message is awaited. So a death ends the wait unless the group is to shrink.
+std::vector<MemberId> Messenger::hopeless_senders(std::optional<MemberId> source) const {
+  const std::vector<MemberId> senders = source ? std::vector{*source} : roster_.others();
+  std::vector<MemberId> gone;
+  std::vector<MemberId> lost;
+  for (const MemberId sender : senders) {
+    const Presence presence = roster_.presence(sender);
+    if (presence != Presence::here) gone.push_back(sender);
+    if (presence != Presence::here && presence != Presence::left) lost.push_back(sender);
+  }
+  if (!lost.empty() && roster_.terms().on_loss == OnLoss::raise) return lost;
+  return gone.size() == senders.size() ? gone : std::vector<MemberId>();
+}
+
+Value Messenger::receive(std::optional<Who> source, std::int64_t tag, const Target* target,
+                         std::optional<double> timeout) {
+  roster_.check_usable("recv");
+  const std::optional<MemberId> sender =
+      source ? std::optional(roster_.resolve(*source, "source")) : std::nullopt;
+  Deadline deadline = roster_.deadline(timeout);
+  std::optional<Letter> letter = take_put_back(sender, tag);
+  const auto has_come = [&] {
+    return (letter = roster_.mesh().try_receive(sender, {roster_.scope(), tag})).has_value();
+  };
+  std::vector<MemberId> gone;
+  const auto is_hopeless = [&] { return !roster_.is_usable() || !(gone = hopeless_senders(sender)).empty(); };
+  if (!letter) roster_.mesh().await(has_come, is_hopeless, deadline);
+  if (letter || has_come()) return open(std::move(*letter), tag, target);
+  roster_.check_usable("recv");
+  const std::string call = tag == 0 ? "recv" : text("recv with tag {}", tag);
+  if (!gone.empty()) throw roster_.loss(call, gone);
+  throw roster_.timeout(call, deadline, sender ? std::vector{*sender} : roster_.others());
+}
+
+Value Messenger::open(Letter letter, std::int64_t tag, const Target* target) {
+  if (target == nullptr) return decode(std::move(letter.packet));
+  try {
+    return land(decode(letter.packet), target, roster_.member(letter.from).rank());
+  } catch (const Mismatch& misfit) {
+    const std::lock_guard lock(mutex_);
+    put_back_.emplace_front(tag, std::move(letter));
+    throw Mismatch(text("{}. The message waits for the next recv", misfit.what()));
+  }
+}
+
+std::optional<Letter> Messenger::take_put_back(std::optional<MemberId> sender, std::int64_t tag) {
+  const std::lock_guard lock(mutex_);
+  const auto found = std::ranges::find_if(put_back_, [&](const auto& kept) {
+    return kept.first == tag && (!sender || kept.second.from == *sender);
+  });
+  if (found == put_back_.end()) return std::nullopt;
+  Letter letter = std::move(found->second);
+  put_back_.erase(found);
+  return letter;
+}
+
+}  // namespace fanfold::detail

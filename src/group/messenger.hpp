@@ -1,0 +1,29 @@
+#pragma once
+
+#include <list>
+
+#include "group/roster.hpp"
+
+namespace fanfold::detail {
+
+/// A group's messages from one member to another. Any thread may call.
+class Messenger {
+ public:
+  explicit Messenger(Roster& roster) : roster_(roster) {}
+
+  void send(const Value& value, Who to, std::int64_t tag, std::optional<double> timeout);
+  Value receive(std::optional<Who> source, std::int64_t tag, const Target* target,
+                std::optional<double> timeout);
+
+ private:
+  std::vector<MemberId> hopeless_senders(std::optional<MemberId> source) const;
+  Value open(Letter letter, std::int64_t tag, const Target* target);
+  std::optional<Letter> take_put_back(std::optional<MemberId> sender, std::int64_t tag);
+
+  Roster& roster_;
+  std::mutex mutex_;
+  /// Messages that did not fit their target, with their tags.
+  std::list<std::pair<std::int64_t, Letter>> put_back_;
+};
+
+}  // namespace fanfold::detail
