@@ -13,12 +13,10 @@ class Shortcuts {
 
   /// Each member reads every other's note, so larger teams are left to trees of messages.
   static constexpr std::size_t most_members = 256;
-  static constexpr std::size_t note_capacity = 4080;
+  static constexpr std::size_t note_capacity = 4096;
 
-  /// Where to write a note for all to see.
-  virtual std::span<std::byte, note_capacity> blank_note() = 0;
-  /// Posts the first `size` bytes of that, and gives every position's note, valid until the next call.
-  virtual std::span<const ByteView> exchange_notes(std::size_t size, Deadline& deadline) = 0;
+  /// Posts a note of two parts, and gives every other position's, valid until the next call.
+  virtual std::span<const ByteView> exchange_notes(ByteView head, ByteView content, Deadline& deadline) = 0;
 
   /// Bytes that one member puts on a lane, and any others take off. Each position has a lane.
   struct Outgoing {

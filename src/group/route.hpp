@@ -70,14 +70,16 @@ class ShortcutRoute final : public Route {
 
  private:
   std::size_t room() const;
+  /// The content must last as long as the notes are read.
   void exchange(ByteView content);
   ByteView content_from(std::size_t position) const {
-    return notes_[position].subspan(attempt_.call.bytes().size());
+    return position == attempt_.me ? own_content_ : notes_[position].subspan(attempt_.call.bytes().size());
   }
 
   const Attempt& attempt_;
   Shortcuts& shortcuts_;
   std::span<const ByteView> notes_;
+  ByteView own_content_;
 };
 
 }  // namespace fanfold::detail

@@ -100,9 +100,8 @@ Value fold_range(std::span<const Value> values, std::span<const int> ranks, cons
 std::size_t ShortcutRoute::room() const { return Shortcuts::note_capacity - attempt_.call.bytes().size(); }
 
 void ShortcutRoute::exchange(ByteView content) {
-  const ByteView call = attempt_.call.bytes();
-  std::ranges::copy(content, std::ranges::copy(call, shortcuts_.blank_note().begin()).out);
-  notes_ = shortcuts_.exchange_notes(call.size() + content.size(), attempt_.deadline);
+  own_content_ = content;
+  notes_ = shortcuts_.exchange_notes(attempt_.call.bytes(), content, attempt_.deadline);
   for (std::size_t position = 0; position < notes_.size(); ++position) {
     if (position == attempt_.me) continue;
     attempt_.call.check_against(attempt_.ranks[attempt_.me], notes_[position], attempt_.ranks[position]);
@@ -113,7 +112,8 @@ Value ShortcutRoute::broadcast(const Value& value, const Target* target) {
   const bool is_root = attempt_.is_root();
   const int root_rank = attempt_.ranks[attempt_.root];
   const Value* const given = &value;
-  exchange(is_root ? Offer({&given, 1}, room()).bytes() : ByteView());
+  const Offer own({&given, is_root ? 1U : 0U}, room());
+  exchange(own.bytes());
   const ByteView offer = content_from(attempt_.root);
   if (way_of(offer) == Way::by_message) return MessageRoute(attempt_).broadcast(value, target);
   PacketReader in = reader_of(offer);
@@ -130,7 +130,8 @@ Value ShortcutRoute::broadcast(const Value& value, const Target* target) {
 
 Value ShortcutRoute::scatter(std::span<const Value* const> values, const Target* target) {
   const int root_rank = attempt_.ranks[attempt_.root];
-  exchange(attempt_.is_root() ? Offer(values, room()).bytes() : ByteView());
+  const Offer own(values, room());
+  exchange(own.bytes());
   const ByteView offer = content_from(attempt_.root);
   if (way_of(offer) == Way::by_message) return MessageRoute(attempt_).scatter(values, target);
   PacketReader in = reader_of(offer);
@@ -160,7 +161,8 @@ Value ShortcutRoute::scatter(std::span<const Value* const> values, const Target*
 std::vector<Value> ShortcutRoute::gather(const Value& value, Audience audience,
                                          std::span<const Target* const> targets) {
   const Value* const given = &value;
-  exchange(Offer({&given, 1}, room()).bytes());
+  const Offer own({&given, 1}, room());
+  exchange(own.bytes());
   for (std::size_t position = 0; position < attempt_.size(); ++position) {
     if (way_of(content_from(position)) == Way::by_message)
       return MessageRoute(attempt_).gather(value, audience, targets);
@@ -196,7 +198,8 @@ std::vector<Value> ShortcutRoute::gather(const Value& value, Audience audience,
 // the same result, so it runs once for each merge, on the tree.
 Value ShortcutRoute::reduce(const Value& value, const Reducer& reducer, Audience audience) {
   const Value* const given = &value;
-  exchange(Offer({&given, 1}, reducer.op ? room() : 0).bytes());
+  const Offer own({&given, 1}, reducer.op ? room() : 0);
+  exchange(own.bytes());
   std::vector<Value> values;
   values.reserve(attempt_.size());
   for (std::size_t position = 0; position < attempt_.size(); ++position) {
@@ -218,7 +221,6 @@ void ShortcutRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output
       sources;  // NOLINT(*-member-init): only the first are used
   for (std::size_t position = 0; position < attempt_.size(); ++position)
     sources[position] = content_from(position).data();
-  sources[attempt_.me] = input.data();
   combine_tree(op, dtype, std::span(sources).first(attempt_.size()), attempt_.ranks, {output, input.size()});
 }
 

@@ -196,7 +196,7 @@ class Entrance {
       if (place_.launched) stand_in_for_the_ended(hall);
       return try_to_found_team(hall);
     };
-    if (try_to_found_team(hall) || hall.await({is_founded, check, [] { return true; }}, deadline_)) return;
+    if (try_to_found_team(hall) || hall.await(is_founded, check, deadline_)) return;
     std::vector<std::string> missing;
     for (unsigned rank = 0; rank < hall.lobby().size; ++rank) {
       if (is_missing(hall, rank)) missing.push_back(std::to_string(rank));

@@ -13,23 +13,10 @@
 namespace fanfold::detail {
 namespace {
 
-// A sleep and its wake-up cost some 10 to 50 microseconds, so shorter waits are best spent awake.
-constexpr Duration longest_spin = 100us;
-constexpr unsigned spins_per_look = 32;
-constexpr unsigned looks_per_courtesy = 8;
-constexpr unsigned most_yields = 32;
 constexpr Duration slow_yield = 1ms;
 constexpr int strikes_per_slow_yield = 4;
 constexpr int most_strikes = 12;
 constexpr Duration yield_ban = 100ms;
-
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 }  // namespace
 
@@ -114,7 +101,7 @@ bool Hall::is_crowded() {
 
 // Beside a busy stranger, a yield costs a whole time slice, while a sleeper is woken ahead of it. So after a
 // run of slow yields, this member sleeps instead for a while.
-bool Hall::try_to_yield() {
+bool Hall::try_timed_yield() {
   const TimePoint start = Clock::now();
   if (start < yields_resume_.load(std::memory_order_relaxed)) return false;
   ::sched_yield();
@@ -126,39 +113,20 @@ bool Hall::try_to_yield() {
   return true;
 }
 
-bool Hall::spin(const Wait& wait) {
-  std::optional<TimePoint> end;
-  for (unsigned looks = 1, yields = 0; yields < most_yields; ++looks) {
-    if (wait.is_in_the_way()) {
-      if (!try_to_yield()) break;
-      if (wait.ready()) return true;
-      ++yields;
-      continue;
-    }
-    for (unsigned spins = 0; spins < spins_per_look; ++spins) {
-      if (wait.ready()) return true;
-      relax();
-    }
-    if (looks % looks_per_courtesy != 0) continue;
-    const TimePoint now = Clock::now();
-    if (!end) end = now + longest_spin;
-    if (now >= *end) break;
-    if (is_crowded() && !try_to_yield()) break;
-  }
-  return false;
+bool Hall::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
+  return ready() || spin(ready, [this] { return is_crowded(); }) || sleep(ready, is_hopeless, deadline);
 }
 
-bool Hall::await(const Wait& wait, Deadline& deadline) {
-  if (wait.ready() || spin(wait)) return true;
+bool Hall::sleep(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
   Slot& mine = slot(me_);
   for (bool signalled = false;;) {
     const Duration limit = deadline.next_sleep(signalled);
     const std::uint32_t armed = mine.bell.arm();
     if (mine.clogged.load() && mine.clogged.exchange(false) && drain_) drain_();
-    if (wait.ready() || wait.check()) return true;
+    if (ready() || is_hopeless()) return true;
     if (limit == Duration::zero()) return false;
     signalled = mine.bell.sleep(armed, limit);
-    if (wait.ready()) return true;
+    if (ready()) return true;
   }
 }
 

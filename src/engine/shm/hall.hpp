@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sched.h>
+
 #include <array>
 
 #include "engine/mesh.hpp"
@@ -82,15 +84,14 @@ class Hall {
   /// Whether the job has more members than cores.
   bool is_crowded();
 
-  struct Wait {
-    FunctionRef<bool()> ready;
-    /// Before each sleep. It may throw, or return true to end the wait.
-    FunctionRef<bool()> check;
-    /// Whether a process that this one waits for needs its core.
-    FunctionRef<bool()> is_in_the_way;
-  };
   /// As `Mesh::await`.
-  bool await(const Wait& wait, Deadline& deadline);
+  bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline);
+  /// The first part of that, which stays awake. `is_in_the_way` tells whether a process that this one waits for
+  /// needs its core. It is inline because, after a switch of processes, each return is mispredicted.
+  template <class Ready, class InTheWay>
+  bool spin(const Ready& ready, const InTheWay& is_in_the_way);
+  /// The second part.
+  bool sleep(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline);
   /// Called before a sleep if a sender is waiting for this member.
   void on_clog(std::function<void()> drain) { drain_ = std::move(drain); }
 
@@ -98,7 +99,7 @@ class Hall {
   MemberId take_slot(Role role, Presence presence);
   void announce_change();
   bool try_to_yield();
-  bool spin(const Wait& wait);
+  bool try_timed_yield();
 
   Arena arena_;
   Fd news_;
@@ -107,9 +108,54 @@ class Hall {
   std::function<void()> drain_;
   /// The count of changes at which it was found, times two, plus one if crowded.
   std::atomic<std::uint64_t> crowding_{0};
+  std::atomic<unsigned> yields_{0};
   std::atomic<int> yield_strikes_{0};
   std::atomic<TimePoint> yields_resume_{};
 };
+
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+inline bool Hall::try_to_yield() {
+  constexpr unsigned yields_per_timing = 16;
+  const unsigned count = yields_.load(std::memory_order_relaxed) + 1;
+  yields_.store(count, std::memory_order_relaxed);
+  if (count % yields_per_timing == 0 || yield_strikes_.load(std::memory_order_relaxed) > 0) return try_timed_yield();
+  ::sched_yield();
+  return true;
+}
+
+template <class Ready, class InTheWay>
+bool Hall::spin(const Ready& ready, const InTheWay& is_in_the_way) {
+  // A sleep and its wake-up cost some 10 to 50 microseconds, so shorter waits are best spent awake.
+  constexpr Duration longest_spin = 100us;
+  constexpr unsigned spins_per_look = 32;
+  constexpr unsigned looks_per_courtesy = 8;
+  constexpr unsigned most_yields = 32;
+  std::optional<TimePoint> end;
+  for (unsigned looks = 1, yields = 0; yields < most_yields; ++looks) {
+    if (is_in_the_way()) {
+      if (!try_to_yield()) return false;
+      if (ready()) return true;
+      ++yields;
+      continue;
+    }
+    for (unsigned spins = 0; spins < spins_per_look; ++spins) {
+      if (ready()) return true;
+      relax();
+    }
+    if (looks % looks_per_courtesy != 0) continue;
+    const TimePoint now = Clock::now();
+    if (!end) end = now + longest_spin;
+    if (now >= *end || (is_crowded() && !try_to_yield())) return false;
+  }
+  return false;
+}
 
 /// Process ids mean something only among processes for which this is equal.
 std::uint64_t process_namespace();

@@ -10,16 +10,16 @@ namespace fanfold::detail {
 struct alignas(cache_gap) Rounds::Head {
   /// Chosen by the first member that needs lanes.
   std::atomic<std::size_t> lane_bytes;
+  /// Where each member last ran.
+  std::array<std::atomic<std::int16_t>, most_members> cores;
 };
 
-// A short note shares the mark's cache line, so one transfer between cores brings both.
-struct alignas(cache_gap) Rounds::Note {
+// A short note shares the mark's cache line, so one transfer between cores brings both. The marks lie together,
+// because each page that a member touches is dear after a switch of processes.
+struct alignas(cache_gap) Rounds::Mark {
   std::atomic<std::uint64_t> round;
-  std::uint32_t size;
-  std::atomic<int> core;
-  std::array<std::byte, note_capacity> bytes;
-  /// Keeps the marks out of each other's cache sets.
-  std::array<std::byte, cache_gap> stagger;
+  std::uint64_t note_size;
+  std::array<std::byte, cache_gap - 16> short_note;
 };
 
 namespace {
@@ -44,9 +44,9 @@ void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
 
 }  // namespace
 
-std::uint64_t Rounds::memory_size(std::size_t members) {
-  return Arena::rounded(sizeof(Head) + 2 * members * sizeof(Note)) + 2 * members * long_lane;
-}
+std::uint64_t Rounds::notes_size(std::size_t members) { return sizeof(Head) + 2 * members * (sizeof(Mark) + note_capacity); }
+
+std::uint64_t Rounds::memory_size(std::size_t members) { return Arena::rounded(notes_size(members)) + 2 * members * long_lane; }
 
 Rounds::Rounds(Hall& hall, ShmTeam& team, Extent memory)
     : hall_(hall),
@@ -56,17 +56,22 @@ Rounds::Rounds(Hall& hall, ShmTeam& team, Extent memory)
       memory_(memory),
       posted_(size_),
       sources_(size_) {
-  const Extent notes{memory.offset, sizeof(Head) + 2 * size_ * sizeof(Note)};
+  const Extent notes{memory.offset, notes_size(size_)};
   hall.arena().commit(notes);
   notes_ = hall.arena().map(notes);
 }
 
-Rounds::Note& Rounds::note(std::size_t position, std::uint64_t round) const {
-  return reinterpret_cast<Note*>(notes_.data() + sizeof(Head))[2 * position + round % 2];
+Rounds::Mark& Rounds::mark(std::size_t position, std::uint64_t round) const {
+  return reinterpret_cast<Mark*>(notes_.data() + sizeof(Head))[buffer_of(position, round)];
+}
+
+std::byte* Rounds::note(std::size_t position, std::uint64_t round, std::size_t size) const {
+  if (size <= sizeof(Mark::short_note)) return mark(position, round).short_note.data();
+  return notes_.data() + sizeof(Head) + 2 * size_ * sizeof(Mark) + buffer_of(position, round) * note_capacity;
 }
 
 std::byte* Rounds::lane(std::size_t position, std::uint64_t round) const {
-  return lanes_.data() + (2 * position + round % 2) * lane_bytes_;
+  return lanes_.data() + buffer_of(position, round) * lane_bytes_;
 }
 
 void Rounds::open_lanes() {
@@ -81,43 +86,47 @@ void Rounds::open_lanes() {
 }
 
 bool Rounds::has_arrived(std::size_t position) const {
-  return position == me_ || note(position, round_).round.load(std::memory_order_acquire) >= round_;
+  return position == me_ || mark(position, round_).round.load(std::memory_order_acquire) >= round_;
 }
 
 void Rounds::meet(Deadline& deadline) {
-  const int core = ::sched_getcpu();
-  Note& mine = note(me_, ++round_);
-  mine.core.store(core, std::memory_order_relaxed);
-  mine.round.store(round_, std::memory_order_release);
-
-  std::size_t next = 0;
-  const auto all_arrived = [this, &next] {
-    while (next < size_ && has_arrived(next)) ++next;
-    return next == size_;
-  };
-  const auto is_in_the_way = [this, &next] {
-    const int here = ::sched_getcpu();
-    for (std::size_t position = next; position < size_; ++position) {
-      if (note(position, round_ - 1).core.load(std::memory_order_relaxed) == here && !has_arrived(position)) {
-        return true;
-      }
-    }
-    return false;
-  };
-  if (!all_arrived()) team_.await(all_arrived, is_in_the_way, next, deadline);
+  ++round_;
+  mark(me_, round_).round.store(round_, std::memory_order_release);
+  for (awaited_ = 0; awaited_ < size_ && has_arrived(awaited_);) ++awaited_;
+  if (awaited_ < size_) await_arrivals(deadline);
   // The last to arrive does not sleep, so it is enough that each member rings on its way out.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   team_.ring_all();
 }
 
-std::span<std::byte, Shortcuts::note_capacity> Rounds::blank_note() { return note(me_, round_ + 1).bytes; }
+void Rounds::await_arrivals(Deadline& deadline) {
+  const auto all_arrived = [this] {
+    while (awaited_ < size_ && has_arrived(awaited_)) ++awaited_;
+    return awaited_ == size_;
+  };
+  const auto is_in_the_way = [this] {
+    auto& cores = notes_.as<Head>().cores;
+    const auto here = static_cast<std::int16_t>(::sched_getcpu());
+    if (cores[me_].load(std::memory_order_relaxed) != here) cores[me_].store(here, std::memory_order_relaxed);
+    for (std::size_t position = awaited_; position < size_; ++position) {
+      if (cores[position].load(std::memory_order_relaxed) == here && !has_arrived(position)) return true;
+    }
+    return false;
+  };
+  if (!hall_.spin(all_arrived, is_in_the_way)) team_.sleep(all_arrived, awaited_, deadline);
+}
 
-std::span<const ByteView> Rounds::exchange_notes(std::size_t size, Deadline& deadline) {
-  note(me_, round_ + 1).size = static_cast<std::uint32_t>(size);
+std::span<const ByteView> Rounds::exchange_notes(ByteView head, ByteView content, Deadline& deadline) {
+  const std::size_t size = head.size() + content.size();
+  std::byte* own = note(me_, round_ + 1, size);
+  copy_bytes(own, head.data(), head.size());
+  copy_bytes(own + head.size(), content.data(), content.size());
+  mark(me_, round_ + 1).note_size = size;
   meet(deadline);
   for (std::size_t position = 0; position < size_; ++position) {
-    const Note& posted = note(position, round_);
-    posted_[position] = {posted.bytes.data(), position == me_ ? size : posted.size};
+    if (position == me_) continue;
+    const std::size_t theirs = mark(position, round_).note_size;
+    posted_[position] = {note(position, round_, theirs), theirs};
   }
   return posted_;
 }
@@ -160,8 +169,7 @@ void Rounds::reduce_whole(const Reduction& reduction, Deadline& deadline) {
 }
 
 // Each member reduces one slice of every chunk. In one round it posts its input of chunk c, reduces its slice
-// of c - 1, and collects the results of c - 2. A lane holds a slice for each other member, and its own
-// result.
+// of c - 1, and collects the results of c - 2.
 void Rounds::reduce_in_slices(const Reduction& reduction, Deadline& deadline) {
   const ByteView input = reduction.input;
   const std::size_t slice =
@@ -171,25 +179,30 @@ void Rounds::reduce_in_slices(const Reduction& reduction, Deadline& deadline) {
     return (chunk * size_ + position) * slice;
   };
 
+  const auto share = [&](std::size_t from, std::size_t to, std::uint64_t round) {
+    return round % 2 == 0 ? lane(from, 0) + to * slice : lane(to, 0) + from * slice;
+  };
+  const auto result = [&](std::size_t position, std::uint64_t round) { return lane(position, 1) + round % 2 * slice; };
+
   const auto post = [&](std::size_t chunk) {
     for (std::size_t position = 0; position < size_; ++position) {
       const ByteView part = piece(input, start(chunk, position), slice);
-      if (position != me_) copy_bytes(lane(me_, round_ + 1) + position * slice, part.data(), part.size());
+      if (position != me_) copy_bytes(share(me_, position, round_ + 1), part.data(), part.size());
     }
   };
   const auto reduce_own = [&](std::size_t chunk) {
     const ByteView mine = piece(input, start(chunk, me_), slice);
     for (std::size_t position = 0; position < size_; ++position) {
-      sources_[position] = position == me_ ? mine.data() : lane(position, round_) + me_ * slice;
+      sources_[position] = position == me_ ? mine.data() : share(position, me_, round_);
     }
     combine_tree(reduction.op, reduction.dtype, sources_, reduction.ranks,
-                 {lane(me_, round_ + 1) + me_ * slice, mine.size()});
+                 {result(me_, round_ + 1), mine.size()});
   };
   const auto collect = [&](std::size_t chunk) {
     if (reduction.output == nullptr) return;
     for (std::size_t position = 0; position < size_; ++position) {
       const auto part = piece(std::span(reduction.output, input.size()), start(chunk, position), slice);
-      copy_bytes(part.data(), lane(position, round_) + position * slice, part.size());
+      copy_bytes(part.data(), result(position, round_), part.size());
     }
   };
 

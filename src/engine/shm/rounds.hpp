@@ -10,26 +10,34 @@ class ShmTeam;
 /// Collectives in lock step. In each round every member writes into its own buffers, marks its arrival,
 /// and reads the others'. Two sets of buffers alternate: nobody can write for round r + 2 before all have
 /// arrived at r + 1, and so are done reading r.
+///
+/// Where a buffer has one reader, the two trade buffers instead: each writes next into the one that it has just
+/// read, whose cache lines its core holds already. That halves the traffic between cores.
 class Rounds final : public Shortcuts {
  public:
   static std::uint64_t memory_size(std::size_t members);
 
   Rounds(Hall& hall, ShmTeam& team, Extent memory);
 
-  std::span<std::byte, note_capacity> blank_note() override;
-  std::span<const ByteView> exchange_notes(std::size_t size, Deadline& deadline) override;
+  std::span<const ByteView> exchange_notes(ByteView head, ByteView content, Deadline& deadline) override;
   void stream(std::span<const Outgoing> outgoing, std::span<const Incoming> incoming, std::size_t longest,
               Deadline& deadline) override;
   void reduce(const Reduction& reduction, Deadline& deadline) override;
 
  private:
   struct Head;
-  struct Note;
+  struct Mark;
 
-  Note& note(std::size_t position, std::uint64_t round) const;
+  static std::uint64_t notes_size(std::size_t members);
+  std::size_t buffer_of(std::size_t position, std::uint64_t round) const {
+    return size_ == 2 ? (position + round) % 2 : 2 * position + round % 2;
+  }
+  Mark& mark(std::size_t position, std::uint64_t round) const;
+  std::byte* note(std::size_t position, std::uint64_t round, std::size_t size) const;
   std::byte* lane(std::size_t position, std::uint64_t round) const;
   bool has_arrived(std::size_t position) const;
   void meet(Deadline& deadline);
+  void await_arrivals(Deadline& deadline);
   void open_lanes();
   void reduce_whole(const Reduction& reduction, Deadline& deadline);
   void reduce_in_slices(const Reduction& reduction, Deadline& deadline);
@@ -44,6 +52,8 @@ class Rounds final : public Shortcuts {
   std::size_t lane_bytes_ = 0;
   /// The last round at which this member arrived.
   std::uint64_t round_ = 0;
+  /// The first position that has not been seen to arrive at it.
+  std::size_t awaited_ = 0;
   std::vector<ByteView> posted_;
   std::vector<const std::byte*> sources_;
 };

@@ -34,7 +34,7 @@ void ShmMesh::leave() {
 }
 
 bool ShmMesh::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
-  return hall_->await({ready, is_hopeless, [this] { return hall_->is_crowded(); }}, deadline);
+  return hall_->await(ready, is_hopeless, deadline);
 }
 
 std::unique_ptr<Shelf> ShmMesh::open_shelf(const std::string& name) {

@@ -163,12 +163,10 @@ void ShmTeam::check_step() const {
 }
 
 void ShmTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) {
-  await(
-      ready, [this] { return hall_.is_crowded(); }, position, deadline);
+  if (!ready() && !hall_.spin(ready, [this] { return hall_.is_crowded(); })) sleep(ready, position, deadline);
 }
 
-void ShmTeam::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_in_the_way, const std::size_t& awaited,
-                    Deadline& deadline) {
+void ShmTeam::sleep(FunctionRef<bool()> ready, const std::size_t& awaited, Deadline& deadline) {
   // What a member did just before it went or gave up still counts.
   const auto check = [&] {
     try {
@@ -179,7 +177,7 @@ void ShmTeam::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_in_the_way
     }
     return false;
   };
-  if (hall_.await({ready, check, is_in_the_way}, deadline)) return;
+  if (hall_.sleep(ready, check, deadline)) return;
   std::vector<MemberId> late =
       members_where([this](std::size_t position) { return seat(position).progress < 2 * step_; });
   throw Setback{Setback::Kind::timeout, late.empty() ? std::vector{members_[awaited]} : std::move(late)};
@@ -225,7 +223,7 @@ bool ShmTeam::agree(bool succeeded, Deadline& deadline) {
     return true;
   };
   const auto check = [this] { return check_self(), false; };
-  const bool in_time = hall_.await({is_settled, check, [this] { return hall_.is_crowded(); }}, deadline);
+  const bool in_time = hall_.await(is_settled, check, deadline);
   check_self();
   const std::uint64_t decision =
       in_time ? decide(outcome, next % members_.size()) : decide(Outcome::called_off, me_);
@@ -276,7 +274,7 @@ std::shared_ptr<Team> ShmTeam::reform(Newcomers newcomers, Deadline& deadline) {
     return next == members_.size();
   };
   const auto check = [this] { return check_self(), false; };
-  if (!hall_.await({all_arrived, check, [this] { return hall_.is_crowded(); }}, deadline)) {
+  if (!hall_.await(all_arrived, check, deadline)) {
     if (auto late = members_where(is_late); !late.empty())
       throw Setback{Setback::Kind::timeout, std::move(late)};
   }

@@ -35,9 +35,8 @@ class ShmTeam final : public Team {
   Shortcuts* shortcuts() override { return rounds_ ? &*rounds_ : nullptr; }
 
   std::size_t position() const { return me_; }
-  /// `awaited` is read only at the deadline.
-  void await(FunctionRef<bool()> ready, FunctionRef<bool()> is_in_the_way, const std::size_t& awaited,
-             Deadline& deadline);
+  /// The part of `await` that follows the spin. `awaited` is read only at the deadline.
+  void sleep(FunctionRef<bool()> ready, const std::size_t& awaited, Deadline& deadline);
   void ring_all() const {
     for (const MemberId member : members_) hall_.slot(member).bell.ring();
   }
