@@ -2,6 +2,9 @@
 
 #include <sched.h>
 
+#include <algorithm>
+
+#include "engine/shm/copy.hpp"
 #include "engine/shm/shm_team.hpp"
 #include "value/combine.hpp"
 
@@ -26,7 +29,7 @@ namespace {
 
 // With a core each, short rounds keep the data in cache and both sides busy. Without, each round costs
 // every member a switch of processes.
-constexpr std::size_t short_lane = 64U << 10U;
+constexpr std::size_t short_lane = 128U << 10U;
 constexpr std::size_t long_lane = 256U << 10U;
 constexpr std::size_t line = 64;
 // Up to here, reading everybody's whole input beats a second round.
@@ -36,10 +39,6 @@ template <class Byte>
 std::span<Byte> piece(std::span<Byte> whole, std::size_t offset, std::size_t size) {
   offset = std::min(offset, whole.size());
   return whole.subspan(offset, std::min(size, whole.size() - offset));
-}
-
-void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
-  if (size != 0 && to != from) std::memcpy(to, from, size);
 }
 
 }  // namespace
@@ -119,8 +118,7 @@ void Rounds::await_arrivals(Deadline& deadline) {
 std::span<const ByteView> Rounds::exchange_notes(ByteView head, ByteView content, Deadline& deadline) {
   const std::size_t size = head.size() + content.size();
   std::byte* own = note(me_, round_ + 1, size);
-  copy_bytes(own, head.data(), head.size());
-  copy_bytes(own + head.size(), content.data(), content.size());
+  std::ranges::copy(content, std::ranges::copy(head, own).out);
   mark(me_, round_ + 1).note_size = size;
   meet(deadline);
   for (std::size_t position = 0; position < size_; ++position) {
@@ -137,13 +135,13 @@ void Rounds::stream(std::span<const Outgoing> outgoing, std::span<const Incoming
   for (std::size_t offset = 0; offset < longest; offset += lane_bytes_) {
     for (const Outgoing& each : outgoing) {
       const ByteView part = piece(each.bytes, offset, lane_bytes_);
-      copy_bytes(lane(each.lane, round_ + 1), part.data(), part.size());
+      copy_between_cores(lane(each.lane, round_ + 1), part.data(), part.size());
     }
     meet(deadline);
     for (const Incoming& each : incoming) {
       const std::span<std::byte> part = piece(each.bytes, offset, lane_bytes_);
       if (part.empty()) continue;
-      copy_bytes(part.data(), each.own != nullptr ? each.own + offset : lane(each.lane, round_), part.size());
+      copy_between_cores(part.data(), each.own != nullptr ? each.own + offset : lane(each.lane, round_), part.size());
     }
   }
 }
@@ -158,7 +156,7 @@ void Rounds::reduce(const Reduction& reduction, Deadline& deadline) {
 void Rounds::reduce_whole(const Reduction& reduction, Deadline& deadline) {
   for (std::size_t offset = 0; offset < reduction.input.size(); offset += lane_bytes_) {
     const ByteView mine = piece(reduction.input, offset, lane_bytes_);
-    copy_bytes(lane(me_, round_ + 1), mine.data(), mine.size());
+    copy_between_cores(lane(me_, round_ + 1), mine.data(), mine.size());
     meet(deadline);
     if (reduction.output == nullptr) continue;
     for (std::size_t position = 0; position < size_; ++position) sources_[position] = lane(position, round_);
@@ -187,7 +185,7 @@ void Rounds::reduce_in_slices(const Reduction& reduction, Deadline& deadline) {
   const auto post = [&](std::size_t chunk) {
     for (std::size_t position = 0; position < size_; ++position) {
       const ByteView part = piece(input, start(chunk, position), slice);
-      if (position != me_) copy_bytes(share(me_, position, round_ + 1), part.data(), part.size());
+      if (position != me_) copy_between_cores(share(me_, position, round_ + 1), part.data(), part.size());
     }
   };
   const auto reduce_own = [&](std::size_t chunk) {
@@ -202,7 +200,7 @@ void Rounds::reduce_in_slices(const Reduction& reduction, Deadline& deadline) {
     if (reduction.output == nullptr) return;
     for (std::size_t position = 0; position < size_; ++position) {
       const auto part = piece(std::span(reduction.output, input.size()), start(chunk, position), slice);
-      copy_bytes(part.data(), result(position, round_), part.size());
+      copy_between_cores(part.data(), result(position, round_), part.size());
     }
   };
 
