@@ -2,7 +2,7 @@
 
 #include <nanobind/ndarray.h>
 
-#include <bit>
+#include <array>
 
 #include "base/packet.hpp"
 #include "base/shared_memory.hpp"
@@ -36,21 +36,52 @@ class Buffer {
   bool held_;
 };
 
-std::optional<DType> dtype_of(const Py_buffer& view) {
-  const std::string_view format = view.format;
-  const auto sized = [&view](DType narrowest) {
-    return static_cast<DType>(static_cast<int>(narrowest) +
-                              std::countr_zero(static_cast<std::size_t>(view.itemsize)));
-  };
-  if (format == "d") return DType::float64;
-  if (format == "f") return DType::float32;
-  if (format == "Zd") return DType::complex128;
-  if (format == "Zf") return DType::complex64;
-  if (format == "?") return DType::boolean;
-  if (format.size() != 1) return std::nullopt;
-  if (format.find_first_of("bhilq") == 0) return sized(DType::int8);
-  if (format.find_first_of("BHILQ") == 0) return sized(DType::uint8);
-  return std::nullopt;
+// The start of NumPy's own structures, which its binary interface fixes. Asking through the buffer protocol
+// costs more than a small collective does.
+struct NumpyDType {
+  PyObject head;
+  PyTypeObject* scalar;
+  char kind;
+  char letter;
+  char byte_order;
+  char flags;
+  int number;
+};
+
+struct NumpyArray {
+  static constexpr int row_major = 0x1;
+  static constexpr int writable = 0x400;
+
+  PyObject head;
+  std::byte* data;
+  int dimensions;
+  const std::size_t* extents;
+  const Py_ssize_t* strides;
+  PyObject* base;
+  const NumpyDType* dtype;
+  int flags;
+};
+
+std::optional<DType> dtype_of(const NumpyDType& dtype) {
+  // By NumPy's number. The one that is missing is long double.
+  static constexpr std::array<std::optional<DType>, 16> plain{DType::boolean,
+                                                              DType::int8,
+                                                              DType::uint8,
+                                                              DType::int16,
+                                                              DType::uint16,
+                                                              DType::int32,
+                                                              DType::uint32,
+                                                              fanfold::dtype_of<long>(),
+                                                              fanfold::dtype_of<unsigned long>(),
+                                                              DType::int64,
+                                                              DType::uint64,
+                                                              DType::float32,
+                                                              DType::float64,
+                                                              std::nullopt,
+                                                              DType::complex64,
+                                                              DType::complex128};
+  const auto number = static_cast<std::size_t>(dtype.number);
+  return number < plain.size() && dtype.byte_order != '>' ? plain[number] : std::nullopt;
 }
 
 nb::object mapped_bytes(const Blob& data) {
@@ -72,16 +103,15 @@ nb::object adopted_bytes(const Blob& data) {
                                                        {data.size()}, owner));
 }
 
-std::optional<Array> borrow_as(nb::handle ndarray, int access) {
-  const auto buffer = std::make_shared<Buffer>(ndarray, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | access);
-  if (!*buffer) {
-    PyErr_Clear();
-    return std::nullopt;
-  }
-  const Py_buffer& view = buffer->view;
-  const std::optional<DType> dtype = dtype_of(view);
-  if (!dtype) return std::nullopt;
-  return Array{*dtype, {view.shape, view.shape + view.ndim}, Blob::borrow(buffer->bytes(), buffer)};
+std::optional<Array> borrow_as(nb::handle ndarray, Access access) {
+  const std::optional<detail::Numbers> numbers = numbers_in(ndarray, access);
+  if (!numbers) return std::nullopt;
+  const std::shared_ptr<PyObject> pin(ndarray.inc_ref().ptr(), [](PyObject* held) {
+    const nb::gil_scoped_acquire gil;
+    Py_DECREF(held);
+  });
+  return Array{
+      numbers->dtype, {numbers->shape.begin(), numbers->shape.end()}, Blob::borrow(numbers->bytes, pin)};
 }
 
 }  // namespace
@@ -91,9 +121,23 @@ bool is_ndarray(nb::handle object) {
   return object.type().is(ndarray);
 }
 
-std::optional<Array> borrow_array(nb::handle ndarray) { return borrow_as(ndarray, 0); }
+std::optional<detail::Numbers> numbers_in(nb::handle ndarray, Access access) {
+  static const nb::handle type = numpy_name("ndarray");
+  if (PyObject_TypeCheck(ndarray.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) == 0)
+    return std::nullopt;
+  const auto& array = *reinterpret_cast<const NumpyArray*>(ndarray.ptr());
+  const int needed = NumpyArray::row_major | (access == Access::write ? NumpyArray::writable : 0);
+  const std::optional<DType> dtype = dtype_of(*array.dtype);
+  if (!dtype || (array.flags & needed) != needed) return std::nullopt;
+  const std::span shape(array.extents, static_cast<std::size_t>(array.dimensions));
+  std::size_t bytes = size_of(*dtype);
+  for (const std::size_t extent : shape) bytes *= extent;
+  return detail::Numbers{*dtype, shape, {array.data, bytes}};
+}
 
-std::optional<Array> borrow_writable_array(nb::handle ndarray) { return borrow_as(ndarray, PyBUF_WRITABLE); }
+std::optional<Array> borrow_array(nb::handle ndarray) { return borrow_as(ndarray, Access::read); }
+
+std::optional<Array> borrow_writable_array(nb::handle ndarray) { return borrow_as(ndarray, Access::write); }
 
 Blob borrow_bytes(nb::handle object) {
   const auto buffer = std::make_shared<Buffer>(object, PyBUF_ANY_CONTIGUOUS);
@@ -119,9 +163,7 @@ nb::object make_array(const Array& array, Files files) {
     return ndarray(shape, dtype, adopted_bytes(array.data));
 
   nb::object result = ndarray(shape, dtype);
-  const Buffer buffer(result, PyBUF_WRITABLE);
-  if (!buffer) throw nb::python_error();
-  array.data.read(0, buffer.bytes());
+  array.data.read(0, {reinterpret_cast<NumpyArray*>(result.ptr())->data, array.data.size()});
   return result;
 }
 

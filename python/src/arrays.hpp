@@ -2,12 +2,16 @@
 
 #include <optional>
 
-#include "fanfold/value.hpp"
+#include "fanfold/group_options.hpp"
 #include "python.hpp"
 
 namespace fanfold::python {
 
 bool is_ndarray(nb::handle object);
+
+enum class Access : bool { read, write };
+/// The numbers of a row-major NumPy array of plain numbers, valid while the caller holds it unchanged.
+std::optional<detail::Numbers> numbers_in(nb::handle ndarray, Access access);
 
 /// A view of a row-major NumPy array of plain numbers. Nothing for any other array.
 std::optional<Array> borrow_array(nb::handle ndarray);

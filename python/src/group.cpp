@@ -85,13 +85,14 @@ nb::object scatter(GroupCore& group, nb::handle xs, nb::handle root, nb::handle 
 nb::object gather(GroupCore& group, nb::handle x, nb::handle root, nb::handle out, nb::handle timeout) {
   const Verb verb = root.is_valid() ? Verb::gather : Verb::allgather;
   const Common common = converted(group, verb, [&] { return Common(group, root, timeout); });
-  const Value value = converted(group, verb, [&] { return to_message(x); });
+  Value value = converted(group, verb, [&] { return to_message(x); });
   const Out places = converted(group, verb, [&] {
     return common.is_root && !out.is_none() ? Out(out, group.roster().lineup()->members.size())
                                             : Out(nb::none());
   });
-  const auto results = without_gil(
-      [&] { return group.collectives().gather(value, common.root, places.targets(), common.timeout); });
+  const auto results = without_gil([&] {
+    return group.collectives().gather(std::move(value), common.root, places.targets(), common.timeout);
+  });
   return common.is_root ? converted(group, verb, [&] { return places.finish(results); }) : nb::none();
 }
 
@@ -140,11 +141,26 @@ class Operation {
   std::optional<nb::python_error> cause_;
 };
 
+// The usual call of an inner loop, which needs no allocation.
+bool try_to_reduce_into(GroupCore& group, nb::handle x, std::optional<Op> op, const Common& common,
+                        nb::handle out) {
+  if (!op || op == Op::concat || !is_ndarray(x) || !is_ndarray(out)) return false;
+  const std::optional<detail::Numbers> in = numbers_in(x, Access::read);
+  const std::optional<detail::Numbers> room = numbers_in(out, Access::write);
+  if (!in || !room || in->dtype == DType::boolean) return false;
+  const detail::Target target{
+      room->dtype, {const_cast<std::byte*>(room->bytes.data()), room->bytes.size()}, room->shape};
+  return without_gil(
+      [&] { return group.collectives().reduce(*in, *op, common.root, &target, common.timeout); });
+}
+
 nb::object reduce(GroupCore& group, nb::handle x, nb::handle op, nb::handle root, nb::handle out,
                   nb::handle timeout) {
   const Verb verb = root.is_valid() ? Verb::reduce : Verb::allreduce;
   const Common common = converted(group, verb, [&] { return Common(group, root, timeout); });
   Operation operation = converted(group, verb, [&] { return Operation(op); });
+  if (common.is_root && try_to_reduce_into(group, x, operation.reducer.op, common, out))
+    return nb::borrow(out);
   const Value value = converted(group, verb, [&] { return operation.operand(x); });
   const Out place = converted(group, verb, [&] { return Out(common.is_root ? out : nb::none()); });
   try {

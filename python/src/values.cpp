@@ -48,6 +48,8 @@ std::optional<Value> to_list(PyObject* sequence, int depth) {
 std::optional<Value> to_dict(PyObject* object, int depth) {
   if (PyDict_GET_SIZE(object) > longest_container) return std::nullopt;
   Dict dict;
+  dict.keys.reserve(static_cast<std::size_t>(PyDict_GET_SIZE(object)));
+  dict.values.reserve(dict.keys.capacity());
   PyObject* key = nullptr;
   PyObject* entry = nullptr;
   for (Py_ssize_t position = 0; PyDict_Next(object, &position, &key, &entry) != 0;) {
@@ -134,7 +136,9 @@ void prepare_conversions() {
   loads = package_name("_pickling", "loads");
   as_numbers = package_name("_folds", "as_numbers");
   prepare_keys();
-  is_ndarray(make_array({DType::uint8, {0}, {}}, Files::copy));
+  const nb::object empty = make_array({DType::uint8, {0}, {}}, Files::copy);
+  is_ndarray(empty);
+  numbers_in(empty, Access::read);
 }
 
 std::optional<Value> to_scalar(nb::handle object) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/function_ref.hpp"
 #include "base/packet.hpp"
 #include "engine/member_id.hpp"
 
@@ -23,6 +24,12 @@ class Shelf {
   virtual std::uint64_t publish(const Packet& packet) = 0;
   /// The latest whole entry, which outlives its owner.
   virtual std::optional<Entry> read(MemberId owner) = 0;
+  // Where entries lie in shared memory, a large one that is all body can be used without a copy.
+  /// Publishes a body of the same size as the last, if `write` makes one from it.
+  virtual bool try_amend(FunctionRef<bool(ByteView last, std::byte* next)> /*write*/) { return false; }
+  /// Shows the latest body, which may change meanwhile. True if it did not, and `look` returned true.
+  virtual bool try_peek(MemberId /*owner*/, FunctionRef<bool(ByteView)> /*look*/) { return false; }
+
   /// Zero before the first.
   virtual std::uint64_t version(MemberId owner) = 0;
   /// Those who have published or sealed, ascending.

@@ -1,9 +1,12 @@
 #include "fold/builtin.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <optional>
 
+#include "base/copy.hpp"
 #include "fold/flatten.hpp"
 #include "fold/histogram.hpp"
 #include "fold/kernels.hpp"
@@ -74,17 +77,22 @@ void check_sums_fit(StateView left, StateView right) {
   }
 }
 
-bool try_add(MutableStateView into, const Array& array) {
+// The array's numbers, if they can be added to the state's as they are.
+std::optional<ByteView> numbers_like(StateView state, const Array& array) {
   const bool is_real = array.dtype == DType::float64;
-  if ((!is_real && array.dtype != DType::int64) || !has_shape_of(StateView(into.start()), array) ||
-      into.leaves().front().kind != (is_real ? NumberKind::real : NumberKind::integer)) {
-    return false;
+  if ((!is_real && array.dtype != DType::int64) || !has_shape_of(state, array) ||
+      state.leaves().front().kind != (is_real ? NumberKind::real : NumberKind::integer)) {
+    return std::nullopt;
   }
-  const std::byte* numbers = array.data.view().data();
-  if (reinterpret_cast<std::uintptr_t>(numbers) % alignof(double) != 0) return false;
-  if (!is_real)
-    return kernels::try_add(as<std::int64_t>(into.numbers()), as<std::int64_t>(numbers), array.size());
-  kernels::add(as<double>(into.numbers()), as<double>(numbers), array.size());
+  const ByteView numbers = array.data.view();
+  return reinterpret_cast<std::uintptr_t>(numbers.data()) % alignof(double) == 0 ? std::optional(numbers)
+                                                                                 : std::nullopt;
+}
+
+bool try_add(NumberKind kind, std::byte* left, ByteView right) {
+  if (kind == NumberKind::integer)
+    return kernels::try_add(as<std::int64_t>(left), as<std::int64_t>(right.data()), right.size() / 8);
+  kernels::add(as<double>(left), as<double>(right.data()), right.size() / 8);
   return true;
 }
 
@@ -153,12 +161,51 @@ bool BuiltinFold::add_in_place(Bytes& left, const Value& result) const {
   const MutableStateView into(left.data());
   if (spec_.kind == FoldKind::histogram) {
     count_samples_into(spec_, result, as<std::int64_t>(into.numbers()));
-  } else if (const auto* array = result.get_if<Array>();
-             spec_.kind != FoldKind::sum || array == nullptr || !try_add(into, *array)) {
-    return false;
+  } else {
+    const auto* array = spec_.kind == FoldKind::sum ? result.get_if<Array>() : nullptr;
+    const std::optional<ByteView> numbers =
+        array != nullptr ? numbers_like(StateView(left.data()), *array) : std::nullopt;
+    if (!numbers || !try_add(into.leaves().front().kind, into.numbers(), *numbers)) return false;
   }
   ++into.header().count;
   return true;
+}
+
+bool BuiltinFold::add_into(ByteView left, const Array& result, std::byte* out) const {
+  const StateView state(left.data());
+  const std::optional<ByteView> numbers =
+      spec_.kind == FoldKind::sum ? numbers_like(state, result) : std::nullopt;
+  if (!numbers) return false;
+  const std::size_t prefix = left.size() - numbers->size();
+  const NumberKind kind = result.dtype == DType::float64 ? NumberKind::real : NumberKind::integer;
+  std::memcpy(out, left.data(), prefix);
+  ++MutableStateView(out).header().count;
+  alignas(64) std::array<std::byte, 1024> block;  // NOLINT(*-member-init)
+  bool fits = true;
+  // The first block is short, so that the others fill whole cache lines.
+  std::size_t size = block.size() - reinterpret_cast<std::uintptr_t>(out + prefix) % 64;
+  for (std::size_t offset = 0; fits && offset < numbers->size();
+       offset += std::exchange(size, block.size())) {
+    size = std::min(size, numbers->size() - offset);
+    copy_between_cores(block.data(), left.data() + prefix + offset, size);
+    fits = try_add(kind, block.data(), numbers->subspan(offset, size));
+    copy_past_cache(out + prefix + offset, block.data(), size);
+  }
+  finish_copies_past_cache();
+  return fits;
+}
+
+bool BuiltinFold::try_merge_unsteady(Bytes& left, ByteView right) const {
+  const MutableStateView into(left.data());
+  const auto layout = [&into](ByteView state) {
+    return chars_of(state.first(into.prefix_size()).subspan(sizeof(StateHeader::count)));
+  };
+  if ((spec_.kind != FoldKind::sum && spec_.kind != FoldKind::histogram) || into.leaves().size() != 1 ||
+      left.size() != right.size() || layout(left.view()) != layout(right)) {
+    return false;
+  }
+  into.header().count += StateView(right.data()).header().count;
+  return try_add(into.leaves().front().kind, into.numbers(), right.subspan(into.prefix_size()));
 }
 
 Value BuiltinFold::finish(Bytes state) const {

@@ -20,6 +20,11 @@ class BuiltinFold {
   /// Does `merge(left, lift(result))` without the copy, for a histogram or a sum of arrays of the state's own
   /// type. False, with nothing done, in any other case, and if an integer sum would overflow.
   bool add_in_place(Bytes& left, const Value& result) const;
+  /// Does the same for a sum, but into `out`, which has the size of `left` and is not read.
+  bool add_into(ByteView left, const Array& result, std::byte* out) const;
+  /// Does `merge` for sums and histograms with one leaf of the same type. It trusts nothing in `right`, which
+  /// may be changing. False if it could not, after which `left` holds nothing of use.
+  bool try_merge_unsteady(Bytes& left, ByteView right) const;
   /// As `FoldSpec` describes it.
   Value finish(Bytes state) const;
 

@@ -40,7 +40,6 @@ class BasicStateView {
  public:
   explicit BasicStateView(Byte* start) : start_(start) {}
 
-  Byte* start() const { return start_; }
   auto& header() const { return *reinterpret_cast<Like<StateHeader>*>(start_); }
   auto leaves() const {
     return std::span(reinterpret_cast<Like<Leaf>*>(start_ + sizeof(StateHeader)), header().leaves);

@@ -82,11 +82,12 @@ Value Collectives::scatter(std::span<const Value> values, Who root, const Target
   return result;
 }
 
-std::vector<std::optional<Value>> Collectives::gather(const Value& value, Root root,
-                                                      std::span<const Target> targets, Seconds timeout) {
+std::vector<std::optional<Value>> Collectives::gather(Value value, Root root, std::span<const Target> targets,
+                                                      Seconds timeout) {
   Call call(root ? Verb::gather : Verb::allgather);
   Guarded given(value);
   std::vector<std::optional<Value>> results;
+  std::size_t own_rank = 0;
   run(call, root, timeout, [&](Route& route, const Attempt& attempt) {
     std::vector<const Target*> places;
     if (listens(root, attempt) && !targets.empty()) {
@@ -101,7 +102,9 @@ std::vector<std::optional<Value>> Collectives::gather(const Value& value, Root r
     for (std::size_t position = 0; position < values.size(); ++position) {
       results[static_cast<std::size_t>(attempt.ranks[position])] = std::move(values[position]);
     }
+    own_rank = static_cast<std::size_t>(attempt.ranks[attempt.me]);
   });
+  if (!results.empty() && targets.empty()) results[own_rank] = std::move(value);
   return results;
 }
 
@@ -166,6 +169,7 @@ std::vector<std::pair<MemberId, Value>> Collectives::confer(Call call, const Val
     for (Value& each : route.gather(value, Audience::all, {})) {
       results.emplace_back(attempt.team.members()[results.size()], std::move(each));
     }
+    results[attempt.me].second = value;
   };
   run(call, std::nullopt, timeout, body, Accord::required);
   return results;

@@ -21,7 +21,7 @@ class Collectives {
   Value broadcast(const Value& value, Who root, const Target* target, Seconds timeout);
   Value scatter(std::span<const Value> values, Who root, const Target* target, Seconds timeout);
   /// Empty except at the root. It has nothing for those who did not contribute.
-  std::vector<std::optional<Value>> gather(const Value& value, Root root, std::span<const Target> targets,
+  std::vector<std::optional<Value>> gather(Value value, Root root, std::span<const Target> targets,
                                            Seconds timeout);
   /// Nothing except at the root.
   std::optional<Value> reduce(const Value& value, const Reducer& reducer, Root root, const Target* target,

@@ -19,7 +19,7 @@ class Route {
   virtual void barrier() = 0;
   virtual Value broadcast(const Value& value, const Target* target) = 0;
   virtual Value scatter(std::span<const Value* const> values, const Target* target) = 0;
-  /// `targets` may be empty.
+  /// `targets` may be empty, and then this member's own entry may be too.
   virtual std::vector<Value> gather(const Value& value, Audience audience,
                                     std::span<const Target* const> targets) = 0;
   virtual Value reduce(const Value& value, const Reducer& reducer, Audience audience) = 0;

@@ -31,6 +31,8 @@ class Offer final : private BlobKeeper {
       array_bytes += array != nullptr ? array->data.size() : 0;
     }
     if (array_bytes < room) {
+      out_.extend(usual_size);
+      out_.rewind();
       out_.put(Way::in_note);
       for (const Value* value : values) encode(out_, *value);
       if (!out_.has_attachments() && bytes().size() <= room) return;
@@ -49,6 +51,8 @@ class Offer final : private BlobKeeper {
 
  private:
   Blob keep(const Blob& borrowed) override { return borrowed; }
+
+  static constexpr std::size_t usual_size = 256;
 
   void announce(const Array& array) {
     check_shape(array);
@@ -161,7 +165,8 @@ Value ShortcutRoute::scatter(std::span<const Value* const> values, const Target*
 std::vector<Value> ShortcutRoute::gather(const Value& value, Audience audience,
                                          std::span<const Target* const> targets) {
   const Value* const given = &value;
-  const Offer own({&given, 1}, room());
+  const bool stays_here = audience == Audience::root && attempt_.is_root() && targets.empty();
+  const Offer own({&given, stays_here ? 0U : 1U}, room());
   exchange(own.bytes());
   for (std::size_t position = 0; position < attempt_.size(); ++position) {
     if (way_of(content_from(position)) == Way::by_message)
@@ -175,7 +180,9 @@ std::vector<Value> ShortcutRoute::gather(const Value& value, Audience audience,
   std::size_t longest = 0;
   for (std::size_t position = 0; position < attempt_.size(); ++position) {
     const ByteView offer = content_from(position);
-    if (way_of(offer) == Way::in_note && !listens) continue;
+    const bool is_own = position == attempt_.me;
+    const bool is_wanted = listens && !(is_own && targets.empty());
+    if (way_of(offer) == Way::in_note && !is_wanted) continue;
     const Target* target = targets.empty() ? nullptr : targets[position];
     PacketReader in = reader_of(offer);
     if (way_of(offer) == Way::in_note) {
@@ -184,9 +191,8 @@ std::vector<Value> ShortcutRoute::gather(const Value& value, Audience audience,
     }
     const Arrival arrival(in);
     longest = std::max(longest, arrival.size);
-    const bool is_own = position == attempt_.me;
     if (is_own && (audience == Audience::all || !listens)) outgoing.push_back({position, bytes_in(value)});
-    if (!listens) continue;
+    if (!is_wanted) continue;
     incoming.push_back({position, arrival.make_room(target, attempt_.ranks[position], results[position]),
                         is_own ? bytes_in(value).data() : nullptr});
   }

@@ -6,6 +6,12 @@
 #include "fold/shape.hpp"
 
 namespace fanfold::detail {
+namespace {
+
+// From here on a total does not stay in cache, and each pass over it that is saved counts.
+constexpr std::size_t large_total = 2U << 20U;
+
+}  // namespace
 
 TallyCore::TallyCore(std::shared_ptr<Roster> roster, const std::string& name, const FoldSpec& spec)
     : Named(std::move(roster), "tally", name), spec_(spec), fold_(spec) {
@@ -42,13 +48,36 @@ void TallyCore::start_total(Bytes first) {
     throw_misshapen(first.view(), fixed.view(), settled.substr(StateView(fixed.data()).prefix_size()));
   }
   total_ = std::move(first);
+  has_begun_ = true;
+}
+
+// One pass adds and flushes.
+bool TallyCore::try_to_add_on_shelf(const Value& value) {
+  const auto* array = value.get_if<Array>();
+  if (!has_begun_ || array == nullptr || array->data.size() < large_total || spec_.kind != FoldKind::sum)
+    return false;
+  if (has_unflushed_) return false;
+  const auto add_array = [&](ByteView last, std::byte* next) { return fold_.add_into(last, *array, next); };
+  if (!shelf_->try_amend(add_array)) return false;
+  total_ = {};
+  return true;
+}
+
+std::optional<Bytes> TallyCore::total_of(MemberId owner) {
+  std::unique_lock lock(reading_);
+  std::optional<Shelf::Entry> entry = shelf_->read(owner);
+  lock.unlock();
+  check_usable();
+  return entry ? std::optional(std::move(entry->packet.body).release()) : std::nullopt;
 }
 
 void TallyCore::add(const Value& value) {
   check_usable();
   const std::lock_guard lock(adding_);
   if (closed_) throw Error(text("this member has closed {}, and can add no more", title_));
-  if (total_.empty()) {
+  if (try_to_add_on_shelf(value)) return;
+  if (has_begun_ && total_.empty()) total_ = total_of(roster_->me()).value();
+  if (!has_begun_) {
     start_total(fold_.lift(value));
   } else if (!fold_.add_in_place(total_, value)) {
     const Bytes lifted = fold_.lift(value);
@@ -107,23 +136,33 @@ TallyCore::Standing TallyCore::standing() {
   return standing;
 }
 
+Bytes TallyCore::fold_totals(Peeking peeking) {
+  Bytes total;
+  for (const MemberId owner : roster_->by_seniority(shelf_->owners())) {
+    if (peeking == Peeking::yes && total.size() >= large_total) {
+      bool has_looked = false;
+      const auto merge = [&](ByteView theirs) {
+        return (has_looked = true) && fold_.try_merge_unsteady(total, theirs);
+      };
+      std::unique_lock lock(reading_);
+      if (shelf_->try_peek(owner, merge)) continue;
+      lock.unlock();
+      if (has_looked) return fold_totals(Peeking::no);  // the total is spoiled
+    }
+    std::optional<Bytes> theirs = total_of(owner);
+    if (theirs && !total.empty()) fold_.merge(total, theirs->view());
+    if (theirs && total.empty()) total = std::move(*theirs);
+  }
+  check_usable();
+  return total;
+}
+
 // Who is done is read first, so that a final snapshot has their last totals.
 Snapshot<Value> TallyCore::read() {
   flush();
   const Standing now = standing();
-  Bytes total;
-  for (const MemberId owner : roster_->by_seniority(shelf_->owners())) {
-    std::unique_lock lock(reading_);
-    std::optional<Shelf::Entry> entry = shelf_->read(owner);
-    lock.unlock();
-    check_usable();
-    if (!entry) continue;
-    if (total.empty()) {
-      total = std::move(entry->packet.body).release();
-    } else {
-      fold_.merge(total, entry->packet.body.view());
-    }
-  }
+  Bytes total = fold_totals(spec_.kind == FoldKind::sum || spec_.kind == FoldKind::histogram ? Peeking::yes
+                                                                                             : Peeking::no);
   Snapshot<Value> snapshot;
   snapshot.final = now.active.empty();
   for (const MemberId member : now.active) snapshot.active.push_back(roster_->member(member));

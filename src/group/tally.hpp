@@ -51,12 +51,18 @@ class TallyCore final : public Named {
   void start_total(Bytes first);
   [[noreturn]] void throw_misshapen(ByteView given, ByteView fixed, std::string_view fixer) const;
   void publish();
+  bool try_to_add_on_shelf(const Value& value);
+  std::optional<Bytes> total_of(MemberId owner);
+  enum class Peeking : bool { no, yes };
+  Bytes fold_totals(Peeking peeking);
 
   FoldSpec spec_;
   BuiltinFold fold_;
 
   std::mutex adding_;
+  /// Empty before the first add, and while only the shelf has the latest.
   Bytes total_;
+  bool has_begun_ = false;
   bool has_unflushed_ = false;
   std::atomic<bool> closed_{false};
 

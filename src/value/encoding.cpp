@@ -110,9 +110,12 @@ List decode_list(PacketReader& in, bool is_tuple, int depth) {
 
 Dict decode_dict(PacketReader& in, int depth) {
   Dict dict;
-  for (std::uint64_t left = in.size(); left > 0; --left) {
-    Value key = decode_nested(in, depth + 1);
-    dict.add(std::move(key), decode_nested(in, depth + 1));
+  std::uint64_t left = in.size();
+  dict.keys.reserve(std::min(left, in.bytes_left()));
+  dict.values.reserve(dict.keys.capacity());
+  for (; left > 0; --left) {
+    dict.keys.push_back(decode_nested(in, depth + 1));
+    dict.values.push_back(decode_nested(in, depth + 1));
   }
   return dict;
 }

@@ -29,14 +29,14 @@ Extent unpacked(std::uint64_t word) {
 }
 
 // This copy races with the owner by design: a cell is a sequence lock, whose reader discards a torn copy.
-Packet read_unguarded(ByteView flat) {
+void read_unguarded(ByteView flat, FunctionRef<void(ByteView)> take) {
 #ifdef FANFOLD_HAS_THREAD_SANITIZER
   struct Unwatched {
     Unwatched() { AnnotateIgnoreReadsBegin(__FILE__, __LINE__); }
     ~Unwatched() { AnnotateIgnoreReadsEnd(__FILE__, __LINE__); }
   } const unwatched;
 #endif
-  return read_flat(flat);
+  take(flat);
 }
 
 }  // namespace
@@ -100,22 +100,21 @@ std::byte* Cell::make_room(std::size_t index, std::uint64_t size) {
   return written_[index].of(arena_, extent);
 }
 
-std::uint64_t Cell::publish(const Packet& packet) {
+std::uint64_t Cell::write(std::uint64_t size, FunctionRef<bool(std::byte*)> fill) {
   const std::uint64_t latest = head().latest.load(std::memory_order_relaxed);
   const std::uint64_t version = latest / drawers + 1;
   const std::size_t index = choose_drawer(latest % drawers);
   Drawer& drawer = head().chest[index];
   drawer.version.store(0, std::memory_order_release);
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  const std::uint64_t size = flat_size(packet);
-  write_flat(packet, make_room(index, size));
+  if (!fill(make_room(index, size))) return 0;
   drawer.size.store(size, std::memory_order_release);
   drawer.version.store(version, std::memory_order_release);
   head().latest = version * drawers + index;
   return version;
 }
 
-std::optional<Shelf::Entry> Cell::read() {
+std::uint64_t Cell::read(FunctionRef<void(ByteView)> take) {
   struct Mark {
     explicit Mark(Drawer* large) : drawer(large) {
       if (drawer != nullptr) ++drawer->readers;
@@ -127,7 +126,7 @@ std::optional<Shelf::Entry> Cell::read() {
   };
   for (;;) {
     const std::uint64_t latest = head().latest;
-    if (latest == 0) return std::nullopt;
+    if (latest == 0) return 0;
     const std::uint64_t version = latest / drawers;
     Drawer& drawer = head().chest[latest % drawers];
     const std::uint64_t size = drawer.size.load(std::memory_order_acquire);
@@ -136,15 +135,45 @@ std::optional<Shelf::Entry> Cell::read() {
     const Extent extent = is_small ? Extent{} : drawer.extent();
     if (drawer.version != version || size == 0 || (!is_small && size > extent.size)) {
       // The owner never writes to the latest drawer, so a removal has.
-      if (head().latest == latest) return std::nullopt;
+      if (head().latest == latest) return 0;
       continue;
     }
     const std::byte* content = is_small ? drawer.small.data() : read_[latest % drawers].of(arena_, extent);
-    Packet packet = read_unguarded({content, size});
+    read_unguarded({content, size}, take);
     std::atomic_thread_fence(std::memory_order_acquire);
-    if (drawer.version.load(std::memory_order_relaxed) == version)
-      return Shelf::Entry{version, std::move(packet)};
+    if (drawer.version.load(std::memory_order_relaxed) == version) return version;
   }
+}
+
+std::uint64_t Cell::publish(const Packet& packet) {
+  return write(flat_size(packet), [&packet](std::byte* flat) { return write_flat(packet, flat), true; });
+}
+
+std::optional<Shelf::Entry> Cell::read() {
+  Packet packet;
+  const std::uint64_t version = read([&packet](ByteView flat) { packet = read_flat(flat); });
+  return version == 0 ? std::nullopt : std::optional(Shelf::Entry{version, std::move(packet)});
+}
+
+// Only a removal can change the owner's latest drawer, and it leaves zeros.
+bool Cell::try_amend(FunctionRef<bool(ByteView, std::byte*)> write_body) {
+  const std::size_t index = head().latest % drawers;
+  const std::uint64_t size = head().chest[index].size;
+  if (size <= most_inline || size > written_[index].extent.size) return false;
+  const std::byte* last = written_[index].memory.data();
+  return 0 != write(size, [&](std::byte* next) {
+           std::memcpy(next, last, flat_body_offset);
+           return write_body({last + flat_body_offset, size - flat_body_offset}, next + flat_body_offset);
+         });
+}
+
+bool Cell::try_peek(FunctionRef<bool(ByteView)> look) {
+  int looks = 0;
+  bool is_content = false;
+  const auto look_once = [&](ByteView flat) {
+    is_content = ++looks == 1 && look(flat.subspan(flat_body_offset));
+  };
+  return read(look_once) != 0 && is_content;
 }
 
 std::uint64_t Cell::version() const { return head().latest / drawers; }

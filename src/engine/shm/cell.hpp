@@ -18,6 +18,8 @@ class Cell {
 
   std::uint64_t publish(const Packet& packet);
   std::optional<Shelf::Entry> read();
+  bool try_amend(FunctionRef<bool(ByteView, std::byte*)> write_body);
+  bool try_peek(FunctionRef<bool(ByteView)> look);
   std::uint64_t version() const;
   void seal();
   bool is_sealed() const;
@@ -35,6 +37,10 @@ class Cell {
   static constexpr std::size_t drawers = 8;
 
   Head& head() const { return head_.as<Head>(); }
+  /// These give the version, or zero if `fill` declined or there is no entry. `take` gets the flat packet,
+  /// and is called again if that has changed meanwhile.
+  std::uint64_t write(std::uint64_t size, FunctionRef<bool(std::byte*)> fill);
+  std::uint64_t read(FunctionRef<void(ByteView)> take);
   std::size_t choose_drawer(std::size_t latest) const;
   std::byte* make_room(std::size_t index, std::uint64_t size);
 

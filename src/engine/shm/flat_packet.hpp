@@ -9,6 +9,8 @@ inline std::size_t flat_size(const Packet& packet) {
   return packet.size() + (1 + packet.attachments.size()) * sizeof(std::uint64_t);
 }
 
+inline constexpr std::size_t flat_body_offset = sizeof(std::uint64_t);
+
 inline void write_flat(const Packet& packet, std::byte* out) {
   const auto write = [&out](const Blob& part) {
     const std::uint64_t size = part.size();

@@ -86,8 +86,8 @@ class Hall {
 
   /// As `Mesh::await`.
   bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline);
-  /// The first part of that, which stays awake. `is_in_the_way` tells whether a process that this one waits for
-  /// needs its core. It is inline because, after a switch of processes, each return is mispredicted.
+  /// The first part of that, which stays awake. `is_in_the_way` tells whether a process that this one waits
+  /// for needs its core. It is inline because, after a switch of processes, each return is mispredicted.
   template <class Ready, class InTheWay>
   bool spin(const Ready& ready, const InTheWay& is_in_the_way);
   /// The second part.
@@ -125,7 +125,8 @@ inline bool Hall::try_to_yield() {
   constexpr unsigned yields_per_timing = 16;
   const unsigned count = yields_.load(std::memory_order_relaxed) + 1;
   yields_.store(count, std::memory_order_relaxed);
-  if (count % yields_per_timing == 0 || yield_strikes_.load(std::memory_order_relaxed) > 0) return try_timed_yield();
+  if (count % yields_per_timing == 0 || yield_strikes_.load(std::memory_order_relaxed) > 0)
+    return try_timed_yield();
   ::sched_yield();
   return true;
 }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/shm/copy.hpp"
+#include "base/copy.hpp"
 #include "engine/shm/shm_team.hpp"
 #include "value/combine.hpp"
 
@@ -17,8 +17,8 @@ struct alignas(cache_gap) Rounds::Head {
   std::array<std::atomic<std::int16_t>, most_members> cores;
 };
 
-// A short note shares the mark's cache line, so one transfer between cores brings both. The marks lie together,
-// because each page that a member touches is dear after a switch of processes.
+// A short note shares the mark's cache line, so one transfer between cores brings both. The marks lie
+// together, because each page that a member touches is dear after a switch of processes.
 struct alignas(cache_gap) Rounds::Mark {
   std::atomic<std::uint64_t> round;
   std::uint64_t note_size;
@@ -35,6 +35,15 @@ constexpr std::size_t line = 64;
 // Up to here, reading everybody's whole input beats a second round.
 constexpr std::size_t most_read_whole = 64U << 10U;
 
+// Results that together are this large cannot stay in cache.
+constexpr std::size_t least_past_cache = 32U << 20U;
+
+void deliver(std::span<std::byte> to, const std::byte* from, std::size_t all_results) {
+  if (all_results < least_past_cache) return copy_between_cores(to.data(), from, to.size());
+  copy_past_cache(to.data(), from, to.size());
+  finish_copies_past_cache();
+}
+
 template <class Byte>
 std::span<Byte> piece(std::span<Byte> whole, std::size_t offset, std::size_t size) {
   offset = std::min(offset, whole.size());
@@ -43,9 +52,13 @@ std::span<Byte> piece(std::span<Byte> whole, std::size_t offset, std::size_t siz
 
 }  // namespace
 
-std::uint64_t Rounds::notes_size(std::size_t members) { return sizeof(Head) + 2 * members * (sizeof(Mark) + note_capacity); }
+std::uint64_t Rounds::notes_size(std::size_t members) {
+  return sizeof(Head) + 2 * members * (sizeof(Mark) + note_capacity);
+}
 
-std::uint64_t Rounds::memory_size(std::size_t members) { return Arena::rounded(notes_size(members)) + 2 * members * long_lane; }
+std::uint64_t Rounds::memory_size(std::size_t members) {
+  return Arena::rounded(notes_size(members)) + 2 * members * long_lane;
+}
 
 Rounds::Rounds(Hall& hall, ShmTeam& team, Extent memory)
     : hall_(hall),
@@ -141,7 +154,7 @@ void Rounds::stream(std::span<const Outgoing> outgoing, std::span<const Incoming
     for (const Incoming& each : incoming) {
       const std::span<std::byte> part = piece(each.bytes, offset, lane_bytes_);
       if (part.empty()) continue;
-      copy_between_cores(part.data(), each.own != nullptr ? each.own + offset : lane(each.lane, round_), part.size());
+      deliver(part, each.own != nullptr ? each.own + offset : lane(each.lane, round_), size_ * longest);
     }
   }
 }
@@ -180,7 +193,9 @@ void Rounds::reduce_in_slices(const Reduction& reduction, Deadline& deadline) {
   const auto share = [&](std::size_t from, std::size_t to, std::uint64_t round) {
     return round % 2 == 0 ? lane(from, 0) + to * slice : lane(to, 0) + from * slice;
   };
-  const auto result = [&](std::size_t position, std::uint64_t round) { return lane(position, 1) + round % 2 * slice; };
+  const auto result = [&](std::size_t position, std::uint64_t round) {
+    return lane(position, 1) + round % 2 * slice;
+  };
 
   const auto post = [&](std::size_t chunk) {
     for (std::size_t position = 0; position < size_; ++position) {
@@ -200,7 +215,7 @@ void Rounds::reduce_in_slices(const Reduction& reduction, Deadline& deadline) {
     if (reduction.output == nullptr) return;
     for (std::size_t position = 0; position < size_; ++position) {
       const auto part = piece(std::span(reduction.output, input.size()), start(chunk, position), slice);
-      copy_between_cores(part.data(), result(position, round_), part.size());
+      deliver(part, result(position, round_), size_ * input.size());
     }
   };
 

@@ -11,8 +11,8 @@ class ShmTeam;
 /// and reads the others'. Two sets of buffers alternate: nobody can write for round r + 2 before all have
 /// arrived at r + 1, and so are done reading r.
 ///
-/// Where a buffer has one reader, the two trade buffers instead: each writes next into the one that it has just
-/// read, whose cache lines its core holds already. That halves the traffic between cores.
+/// Where a buffer has one reader, the two trade buffers instead: each writes next into the one that it has
+/// just read, whose cache lines its core holds already. That halves the traffic between cores.
 class Rounds final : public Shortcuts {
  public:
   static std::uint64_t memory_size(std::size_t members);

@@ -71,6 +71,17 @@ std::optional<Shelf::Entry> ShmShelf::read(MemberId owner) {
   return cell != nullptr ? cell->read() : std::nullopt;
 }
 
+bool ShmShelf::try_amend(FunctionRef<bool(ByteView, std::byte*)> write) {
+  if (!own_cell().try_amend(write)) return false;
+  announce_change();
+  return true;
+}
+
+bool ShmShelf::try_peek(MemberId owner, FunctionRef<bool(ByteView)> look) {
+  Cell* cell = cell_of(owner);
+  return cell != nullptr && cell->try_peek(look);
+}
+
 std::uint64_t ShmShelf::version(MemberId owner) {
   const Cell* cell = cell_of(owner);
   return cell != nullptr ? cell->version() : 0;

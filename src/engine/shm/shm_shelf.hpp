@@ -18,6 +18,8 @@ class ShmShelf final : public Shelf {
 
   std::uint64_t publish(const Packet& packet) override;
   std::optional<Entry> read(MemberId owner) override;
+  bool try_amend(FunctionRef<bool(ByteView, std::byte*)> write) override;
+  bool try_peek(MemberId owner, FunctionRef<bool(ByteView)> look) override;
   std::uint64_t version(MemberId owner) override;
   std::vector<MemberId> owners() override;
   void seal() override;

@@ -8,4 +8,9 @@ namespace fanfold::detail {
 /// measured three times slower there than plain vector moves.
 void copy_between_cores(std::byte* to, const std::byte* from, std::size_t size);
 
+/// `memcpy` for a target too large to stay in cache. Its old content is not fetched first, which saves a
+/// third of the traffic to memory. Other threads may see the bytes only after `finish_copies_past_cache`.
+void copy_past_cache(std::byte* to, const std::byte* from, std::size_t size);
+void finish_copies_past_cache();
+
 }  // namespace fanfold::detail

@@ -1,5 +1,11 @@
-#include "engine/shm/copy.hpp"
+#include "base/copy.hpp"
 
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#endif
+
+#include <algorithm>
+#include <cstdint>
 #include <cstring>
 
 #include "base/vectorised.hpp"
@@ -31,6 +37,30 @@ FANFOLD_VECTORISED void copy_between_cores(std::byte* to, const std::byte* from,
     reinterpret_cast<Vector*>(to + at)[1] = reinterpret_cast<const Vector*>(from + at)[1];
   }
   std::memcpy(to + at, from + at, size - at);
+}
+
+void copy_past_cache(std::byte* to, const std::byte* from, std::size_t size) {
+  if (size == 0 || to == from) return;
+  std::size_t at = std::min(size, -reinterpret_cast<std::uintptr_t>(to) % line);
+  std::memcpy(to, from, at);
+#if defined(__x86_64__)
+  for (; at + line <= size; at += line) {
+    __builtin_prefetch(from + std::min(at + ahead, size - 1));
+    const auto* source = reinterpret_cast<const __m128i*>(from + at);
+    auto* target = reinterpret_cast<__m128i*>(to + at);
+    _mm_stream_si128(target, _mm_loadu_si128(source));
+    _mm_stream_si128(target + 1, _mm_loadu_si128(source + 1));
+    _mm_stream_si128(target + 2, _mm_loadu_si128(source + 2));
+    _mm_stream_si128(target + 3, _mm_loadu_si128(source + 3));
+  }
+#endif
+  std::memcpy(to + at, from + at, size - at);
+}
+
+void finish_copies_past_cache() {
+#if defined(__x86_64__)
+  _mm_sfence();
+#endif
 }
 
 }  // namespace fanfold::detail
