@@ -25,8 +25,8 @@ def compare(
     cases: list[str], members: int, settings: Sequence[Setting], scale: Scale, must: float, goal: float
 ) -> list[Finding]:
     sides = [launchers.fanfold(members), *mpi_settings.peers(settings, members, scale)]
-    # Launches of many members are the long ones.
-    rounds = 5 if members == FEW else 3
+    # A shared machine changes pace within seconds, which only many rounds even out.
+    rounds = 15 if "barrier" in cases else 7 if members == FEW else 5
     return [
         standing.finding(f"C++ {describe(case)}, {members} members", must, goal)
         for case, standing in contest(sides, cases, scale, rounds=rounds).items()
@@ -74,5 +74,7 @@ def python_collectives(scale: Scale) -> list[Finding]:
     sides = [launchers.fanfold(FEW), *mpi_settings.peers(mpi_settings.FOR_ALLREDUCE, FEW, scale)]
     return [
         standing.finding(f"Python {works[case]}, {FEW} members, against mpi4py", must=1, goal=2)
-        for case, standing in contest(sides, list(works), scale, script="member_collectives.py").items()
+        for case, standing in contest(
+            sides, list(works), scale, script="member_collectives.py", rounds=9
+        ).items()
     ]

@@ -5,7 +5,7 @@
 namespace fanfold::detail {
 
 /// `memcpy` into or out of memory that another core has just used. The C library's string instructions were
-/// measured three times slower there than plain vector moves.
+/// measured up to ten times slower there than plain vector moves.
 void copy_between_cores(std::byte* to, const std::byte* from, std::size_t size);
 
 /// `memcpy` for a target too large to stay in cache. Its old content is not fetched first, which saves a

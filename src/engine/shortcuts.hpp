@@ -32,6 +32,10 @@ class Shortcuts {
   /// `longest` is the most bytes that any member puts on one lane.
   virtual void stream(std::span<const Outgoing> outgoing, std::span<const Incoming> incoming,
                       std::size_t longest, Deadline& deadline) = 0;
+  /// The same, where the root alone fills the lanes of all others, and each takes from its own. `origin` is
+  /// where the root has those bytes.
+  virtual void deal(std::size_t root, std::span<const Outgoing> outgoing, const Incoming& incoming,
+                    std::uintptr_t origin, std::size_t longest, Deadline& deadline) = 0;
 
   struct Reduction {
     Op op = Op::sum;

@@ -10,7 +10,7 @@ namespace {
 enum class Way : std::uint8_t {
   /// The encoded values follow.
   in_note,
-  /// They are arrays, and each one's type, shape and size follow.
+  /// They are arrays, and each one's type, shape, size and address follow.
   by_lane,
   by_message,
 };
@@ -60,6 +60,7 @@ class Offer final : private BlobKeeper {
     out_.put_size(array.shape.size());
     for (const std::size_t extent : array.shape) out_.put_size(extent);
     out_.put_size(array.data.size());
+    out_.put(reinterpret_cast<std::uintptr_t>(array.data.view().data()));
   }
 
   PacketWriter out_{this};
@@ -70,6 +71,7 @@ struct Arrival {
   explicit Arrival(PacketReader& offer) : dtype(offer.get<DType>()), shape(offer.size()) {
     for (std::size_t& extent : shape) extent = offer.size();
     size = offer.size();
+    origin = offer.get<std::uintptr_t>();
   }
 
   /// Where its bytes go: to the target, or to new memory that becomes `result`.
@@ -87,6 +89,7 @@ struct Arrival {
   DType dtype;
   std::vector<std::size_t> shape;
   std::size_t size = 0;
+  std::uintptr_t origin = 0;
 };
 
 ByteView bytes_in(const Value& array) { return array.get<Array>().data.view(); }
@@ -148,17 +151,19 @@ Value ShortcutRoute::scatter(std::span<const Value* const> values, const Target*
   std::vector<Shortcuts::Outgoing> outgoing;
   Shortcuts::Incoming incoming{
       attempt_.me, {}, attempt_.is_root() ? bytes_in(*values[attempt_.me]).data() : nullptr};
+  std::uintptr_t origin = 0;
   std::size_t longest = 0;
   for (std::size_t position = 0; position < attempt_.size(); ++position) {
     const Arrival arrival(in);
     longest = std::max(longest, arrival.size);
     if (position == attempt_.me) {
+      origin = arrival.origin;
       incoming.bytes = arrival.make_room(target, root_rank, result);
     } else if (attempt_.is_root()) {
       outgoing.push_back({position, bytes_in(*values[position])});
     }
   }
-  shortcuts_.stream(outgoing, {&incoming, 1}, longest, attempt_.deadline);
+  shortcuts_.deal(attempt_.root, outgoing, incoming, origin, longest, attempt_.deadline);
   return result;
 }
 

@@ -1,7 +1,9 @@
 """What each collective returns, for every size of group, root and kind of value."""
 
+import ctypes
 import fractions
 import operator
+import os
 
 import numpy as np
 import pytest
@@ -244,3 +246,23 @@ def test_more_members_than_items_and_one_wrong_shape(job, on_loss):
             g.regroup()
 
     job.crew(5, on_loss=on_loss).run(member)
+
+
+@pytest.mark.parametrize("root_is_readable", [True, False])
+def test_large_parts_are_scattered_whether_or_not_members_may_read_each_other(job, root_is_readable):
+    def hide(_):
+        set_dumpable = 4
+        assert ctypes.CDLL(None).prctl(set_dumpable, 0, 0, 0, 0) == 0
+        if os.geteuid() == 0:  # root may read any process, until it gives up its capabilities
+            header, nothing = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+            assert ctypes.CDLL(None).capset(header, nothing) == 0
+
+    def scatter(g):
+        for root in range(g.size):
+            parts = [pattern((1 << 20) * rank + 5, root) for rank in range(g.size)]
+            assert_same(g.scatter(parts, root), parts[g.rank])
+
+    crew = job.crew(4)
+    if not root_is_readable:
+        crew.run(hide)
+    crew.run(scatter)

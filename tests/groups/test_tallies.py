@@ -139,3 +139,37 @@ def test_a_wrong_fold_or_shape_fails_only_its_member(job):
         assert_same((final.adds, final.value), (3, np.full(3, 3.0)))
 
     second.run(member)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float64])
+def test_large_totals_are_whole_while_they_change(job, dtype):
+    bins = 300_001
+
+    def take_part(g):
+        tally = g.tally("t")
+        for _ in range(40):
+            tally.add(np.arange(bins, dtype=dtype))
+            tally.flush()
+            snapshot = tally.read()
+            assert_same(snapshot.value, snapshot.adds * np.arange(bins, dtype=dtype))
+        tally.add(np.arange(bins, dtype=np.int32))
+        if g.rank == 1:
+            tally.add(np.full(bins, 0.5))
+        *_, last = tally.watch(0.01)
+        assert_same(last.value, 123 * np.arange(bins) + 0.5)
+        return last.adds
+
+    assert job.crew(3).run(take_part) == [124] * 3
+
+
+def test_an_add_that_overflows_leaves_a_large_total_as_it_was(job):
+    def overflow(g):
+        tally, counts = g.tally("t"), np.ones(300_000, np.int64)
+        counts[-1] = 2**61
+        for _ in range(3):
+            tally.add(counts)
+            tally.flush()
+        assert isinstance(error_of(tally.add, counts), ff.FoldFailed)
+        assert_same(tally.read().value, 3 * counts)
+
+    job.crew(1).run(overflow)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/copy.hpp"
 #include "base/packet.hpp"
 
 namespace fanfold::detail {
@@ -30,7 +31,9 @@ inline Packet read_flat(ByteView flat) {
     flat = flat.subspan(sizeof size);
     const ByteView part = flat.first(std::min(size, flat.size()));
     flat = flat.subspan(part.size());
-    return Blob::copy(part);
+    Bytes copy(part.size());
+    copy_between_cores(copy.data(), part.data(), part.size());
+    return Blob::own(std::move(copy));
   };
   Packet packet{read(), {}};
   while (flat.size() >= smallest_attachment) packet.attachments.push_back(read());

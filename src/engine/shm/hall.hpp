@@ -83,6 +83,8 @@ class Hall {
 
   /// Whether the job has more members than cores.
   bool is_crowded();
+  /// False when something else keeps the cores busy.
+  bool yields_are_quick() const { return yield_strikes_.load(std::memory_order_relaxed) == 0; }
 
   /// As `Mesh::await`.
   bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline);

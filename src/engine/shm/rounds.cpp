@@ -1,6 +1,7 @@
 #include "engine/shm/rounds.hpp"
 
 #include <sched.h>
+#include <sys/uio.h>
 
 #include <algorithm>
 
@@ -13,6 +14,8 @@ namespace fanfold::detail {
 struct alignas(cache_gap) Rounds::Head {
   /// Chosen by the first member that needs lanes.
   std::atomic<std::size_t> lane_bytes;
+  /// Set by a member that gives up while others may be reading its memory, which it may then change.
+  std::atomic<bool> is_withdrawn;
   /// Where each member last ran.
   std::array<std::atomic<std::int16_t>, most_members> cores;
 };
@@ -32,16 +35,30 @@ namespace {
 constexpr std::size_t short_lane = 128U << 10U;
 constexpr std::size_t long_lane = 256U << 10U;
 constexpr std::size_t line = 64;
+constexpr std::uint64_t rounds_per_balance = 128;
 // Up to here, reading everybody's whole input beats a second round.
 constexpr std::size_t most_read_whole = 64U << 10U;
 
+constexpr std::size_t least_fetched = 64U << 10U;
 // Results that together are this large cannot stay in cache.
 constexpr std::size_t least_past_cache = 32U << 20U;
 
-void deliver(std::span<std::byte> to, const std::byte* from, std::size_t all_results) {
-  if (all_results < least_past_cache) return copy_between_cores(to.data(), from, to.size());
-  copy_past_cache(to.data(), from, to.size());
+void transfer(std::byte* to, const std::byte* from, std::size_t size, bool past_cache) {
+  if (!past_cache) return copy_between_cores(to, from, size);
+  copy_past_cache(to, from, size);
   finish_copies_past_cache();
+}
+
+// False where the system keeps processes from reading each other.
+bool fetch(pid_t process, std::uintptr_t address, std::span<std::byte> into) {
+  for (std::size_t done = 0; done < into.size();) {
+    const iovec here{into.data() + done, into.size() - done};
+    const iovec there{reinterpret_cast<void*>(address + done), here.iov_len};
+    const ssize_t count = ::process_vm_readv(process, &here, 1, &there, 1, 0);
+    if (count <= 0) return false;
+    done += static_cast<std::size_t>(count);
+  }
+  return true;
 }
 
 template <class Byte>
@@ -105,10 +122,34 @@ void Rounds::meet(Deadline& deadline) {
   ++round_;
   mark(me_, round_).round.store(round_, std::memory_order_release);
   for (awaited_ = 0; awaited_ < size_ && has_arrived(awaited_);) ++awaited_;
+  if (round_ % rounds_per_balance == 0 && hall_.is_crowded() && hall_.yields_are_quick()) balance();
   if (awaited_ < size_) await_arrivals(deadline);
   // The last to arrive does not sleep, so it is enough that each member rings on its way out.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   team_.ring_all();
+}
+
+// A round takes as long as the fullest core needs, and the kernel is slow to move a process whose cache is
+// warm. So the last member on a core that has two too many moves over. It stays free to run anywhere.
+void Rounds::balance() {
+  const auto& cores = notes_.as<Head>().cores;
+  const int here = ::sched_getcpu();
+  const auto members_on = [&](int core, std::size_t first) {
+    return std::count_if(cores.begin() + first, cores.begin() + size_,
+                         [core](const auto& other) { return other.load(std::memory_order_relaxed) == core; });
+  };
+  const auto crowd = members_on(here, 0);
+  cpu_set_t allowed;
+  if (crowd < 2 || members_on(here, me_ + 1) > 0 || ::sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (!CPU_ISSET(core, &allowed) || members_on(core, 0) > crowd - 2) continue;
+    cpu_set_t target;
+    CPU_ZERO(&target);
+    CPU_SET(core, &target);
+    if (::sched_setaffinity(0, sizeof target, &target) == 0) ::sched_setaffinity(0, sizeof allowed, &allowed);
+    return;
+  }
 }
 
 void Rounds::await_arrivals(Deadline& deadline) {
@@ -145,18 +186,48 @@ std::span<const ByteView> Rounds::exchange_notes(ByteView head, ByteView content
 void Rounds::stream(std::span<const Outgoing> outgoing, std::span<const Incoming> incoming,
                     std::size_t longest, Deadline& deadline) {
   open_lanes();
+  const bool is_huge = size_ * longest >= least_past_cache;
   for (std::size_t offset = 0; offset < longest; offset += lane_bytes_) {
     for (const Outgoing& each : outgoing) {
       const ByteView part = piece(each.bytes, offset, lane_bytes_);
-      copy_between_cores(lane(each.lane, round_ + 1), part.data(), part.size());
+      transfer(lane(each.lane, round_ + 1), part.data(), part.size(), is_huge && size_ == 2);
     }
     meet(deadline);
     for (const Incoming& each : incoming) {
       const std::span<std::byte> part = piece(each.bytes, offset, lane_bytes_);
       if (part.empty()) continue;
-      deliver(part, each.own != nullptr ? each.own + offset : lane(each.lane, round_), size_ * longest);
+      transfer(part.data(), each.own != nullptr ? each.own + offset : lane(each.lane, round_), part.size(),
+               is_huge);
     }
   }
+}
+
+// By lanes, the root would copy every part itself. Instead each member reads its own from the root's memory.
+void Rounds::deal(std::size_t root, std::span<const Outgoing> outgoing, const Incoming& incoming,
+                  std::uintptr_t origin, std::size_t longest, Deadline& deadline) {
+  if (size_ > 2 && longest >= least_fetched && may_fetch_) {
+    std::atomic<bool>& is_withdrawn = notes_.as<Head>().is_withdrawn;
+    bool has_fetched = true;
+    if (me_ == root) {
+      transfer(incoming.bytes.data(), incoming.own, incoming.bytes.size(),
+               size_ * longest >= least_past_cache);
+    } else {
+      has_fetched = fetch(hall_.slot(team_.members()[root]).process, origin, incoming.bytes);
+      std::atomic_thread_fence(std::memory_order_seq_cst);
+      has_fetched = has_fetched && !is_withdrawn;
+    }
+    try {
+      constexpr std::array<std::byte, 1> refusal{};
+      const auto refusals = exchange_notes({}, has_fetched ? ByteView() : refusal, deadline);
+      may_fetch_ = has_fetched &&
+                   std::all_of(refusals.begin(), refusals.end(), [](ByteView note) { return note.empty(); });
+    } catch (...) {
+      is_withdrawn = true;
+      throw;
+    }
+    if (may_fetch_) return;
+  }
+  stream(outgoing, {&incoming, 1}, longest, deadline);
 }
 
 void Rounds::reduce(const Reduction& reduction, Deadline& deadline) {
@@ -215,7 +286,7 @@ void Rounds::reduce_in_slices(const Reduction& reduction, Deadline& deadline) {
     if (reduction.output == nullptr) return;
     for (std::size_t position = 0; position < size_; ++position) {
       const auto part = piece(std::span(reduction.output, input.size()), start(chunk, position), slice);
-      deliver(part, result(position, round_), size_ * input.size());
+      transfer(part.data(), result(position, round_), part.size(), size_ * input.size() >= least_past_cache);
     }
   };
 

@@ -22,6 +22,8 @@ class Rounds final : public Shortcuts {
   std::span<const ByteView> exchange_notes(ByteView head, ByteView content, Deadline& deadline) override;
   void stream(std::span<const Outgoing> outgoing, std::span<const Incoming> incoming, std::size_t longest,
               Deadline& deadline) override;
+  void deal(std::size_t root, std::span<const Outgoing> outgoing, const Incoming& incoming,
+            std::uintptr_t origin, std::size_t longest, Deadline& deadline) override;
   void reduce(const Reduction& reduction, Deadline& deadline) override;
 
  private:
@@ -37,6 +39,7 @@ class Rounds final : public Shortcuts {
   std::byte* lane(std::size_t position, std::uint64_t round) const;
   bool has_arrived(std::size_t position) const;
   void meet(Deadline& deadline);
+  void balance();
   void await_arrivals(Deadline& deadline);
   void open_lanes();
   void reduce_whole(const Reduction& reduction, Deadline& deadline);
@@ -50,6 +53,7 @@ class Rounds final : public Shortcuts {
   Mapping notes_;
   Mapping lanes_;
   std::size_t lane_bytes_ = 0;
+  bool may_fetch_ = true;
   /// The last round at which this member arrived.
   std::uint64_t round_ = 0;
   /// The first position that has not been seen to arrive at it.
