@@ -152,6 +152,7 @@ def test_large_totals_are_whole_while_they_change(job, dtype):
             tally.flush()
             snapshot = tally.read()
             assert_same(snapshot.value, snapshot.adds * np.arange(bins, dtype=dtype))
+        g.barrier()
         tally.add(np.arange(bins, dtype=np.int32))
         if g.rank == 1:
             tally.add(np.full(bins, 0.5))
