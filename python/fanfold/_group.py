@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import weakref
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Literal, NoReturn, TypeAlias, overload
 
@@ -12,17 +10,10 @@ from fanfold._board import Board, Counter
 from fanfold._core import Member
 from fanfold._errors import InvalidInput
 from fanfold._folds import Histogram, Max, Mean, Min, Sum
+from fanfold._leaving import leave_at_exit
 from fanfold._tally import Tally
 
 Op: TypeAlias = Literal["sum", "prod", "min", "max", "concat"] | Callable[[Any, Any], Any]
-
-_joined: weakref.WeakSet[_core.Group] = weakref.WeakSet()
-
-
-@atexit.register
-def _leave_all() -> None:
-    for group in list(_joined):
-        group.leave()
 
 
 class Group:
@@ -200,5 +191,5 @@ def join(
         on_loss == "shrink",
         timeout,
     )
-    _joined.add(core)
+    leave_at_exit(core)
     return Group(core)

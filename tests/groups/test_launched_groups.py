@@ -109,3 +109,28 @@ def test_an_exception_in_one_member_ends_the_job(launch):
             print("passed")
     """
     assert launch("-n 2", script, status=1) == []
+
+
+@pytest.mark.needs("joins")
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_a_child_of_multiprocessing_leaves_at_exit_after_its_threads(launch, method):
+    script = f"""
+        import multiprocessing, threading
+
+        def add_after_the_main_thread():
+            threading.main_thread().join()
+            tally.add(10)
+
+        def work(job):
+            global tally
+            tally = ff.join(job=job, size=2).tally("t")
+            tally.add(1)
+            threading.Thread(target=add_after_the_main_thread).start()
+
+        if __name__ == "__main__":
+            job = os.environ["FANFOLD_JOB"] + "-own"
+            multiprocessing.get_context("{method}").Process(target=work, args=[job]).start()
+            *_, final = ff.join(job=job, size=2).tally("t").watch()
+            print(final.value, final.lost)
+    """
+    assert launch("-n 1", script) == ["11 []"]
