@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 import operator
@@ -135,6 +136,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "concat": operator.concat,
 }
 _ARRAY_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {**_OPERATORS, "min": np.minimum, "max": np.maximum}
+_METHODS = {"sum": "__add__", "prod": "__mul__", "min": "__lt__", "max": "__lt__", "concat": "__add__"}
 
 
 def merged(op: str | Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
@@ -143,6 +145,11 @@ def merged(op: str | Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
         if result is None and a is not None and b is not None:
             raise TypeError("it returned None; one that changes its first argument must return it")
         return result
+    if _goes_as(dict, op, a) and _goes_as(dict, op, b):
+        return _merged_by_key(op, a, b)
+    if op != "concat" and all(_goes_as(list, op, x) or _goes_as(tuple, op, x) for x in (a, b)):
+        return _merged_by_item(op, a, b)
+    a, b = _operand(op, a), _operand(op, b)
     if not isinstance(a, np.ndarray) and not isinstance(b, np.ndarray):
         if op in ("min", "max") and isinstance(b, float) and math.isnan(b):
             return b  # Python's own keep a NaN only if it comes first
@@ -155,6 +162,37 @@ def merged(op: str | Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     return np.array(result, a.dtype) if a.ndim == 0 else result
 
 
+def _goes_as(base: type, op: str, obj: Any) -> bool:
+    """A subclass, such as a named tuple, merges as its base does unless it has an operator of its own."""
+    method = _METHODS[op]
+    return isinstance(obj, base) and getattr(type(obj), method, None) is getattr(base, method, None)
+
+
+def _merged_by_key(op: str, a: dict[Any, Any], b: dict[Any, Any]) -> Any:
+    if odd := [key for key in (*a, *b) if (key in a) != (key in b)]:
+        raise Mismatch(f"op={op} cannot merge two dicts of which only one has the key {odd[0]!r}")
+    result = copy.copy(a)
+    for key in a:
+        result[key] = merged(op, a[key], b[key])
+    return result
+
+
+def _merged_by_item(op: str, a: Any, b: Any) -> Any:
+    if len(a) != len(b):
+        raise Mismatch(f"op={op} cannot merge a {type(a).__name__} of {len(a)} items with one of {len(b)}")
+    items = [merged(op, x, y) for x, y in zip(a, b, strict=True)]
+    if isinstance(a, tuple):
+        return getattr(a, "_make", type(a))(items)
+    result = copy.copy(a)
+    result[:] = items
+    return result
+
+
+def _operand(op: str, obj: Any) -> Any:
+    is_mask = isinstance(obj, np.ndarray) and obj.dtype.kind == "b"
+    return as_counts(obj) if is_mask and op == "sum" else simplified(obj)
+
+
 def _concatenated(a: Any, b: Any) -> Any:
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.ndim > 0 and b.ndim > 0:
         # A member with nothing to give cannot always know the type of the others' rows.
@@ -162,7 +200,8 @@ def _concatenated(a: Any, b: Any) -> Any:
             return a if len(b) == 0 else b
         is_text = a.dtype.kind == b.dtype.kind and a.dtype.kind in "SU"
         if a.shape[1:] == b.shape[1:] and (a.dtype == b.dtype or is_text):
-            return np.concatenate([a, b])
+            is_masked = np.ma.isMaskedArray(a) or np.ma.isMaskedArray(b)
+            return (np.ma if is_masked else np).concatenate([a, b])
     raise Mismatch(f"op=concat cannot merge {_described(a)} with {_described(b)}")
 
 

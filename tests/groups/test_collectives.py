@@ -1,5 +1,6 @@
 """What each collective returns, for every size of group, root and kind of value."""
 
+import collections
 import ctypes
 import fractions
 import operator
@@ -226,6 +227,32 @@ def test_how_numbers_and_containers_reduce(job):
                 assert_same(reduced([other, np.nan, other], op), np.nan)
         for op in ("sum", "min"):
             assert_same(reduced([np.array(0, np.float16)] * 3, op), np.array(0, np.float16))
+
+    job.crew(3).run(member)
+
+
+def test_subclasses_reduce_as_their_bases_unless_they_have_the_operator(job):
+    Stats = collections.namedtuple("Stats", "count hits")
+
+    class Row(list):
+        pass
+
+    def member(g):
+        hits = np.array([True, g.rank == 0])
+        assert_same(g.allreduce(Stats(np.int8(100), hits)), Stats(300, np.array([3, 1])))
+        assert_same(g.allreduce(Stats(-g.rank, [g.rank]), "max"), Stats(0, [2]))
+        assert_same(g.allreduce(Row([2, g.rank + 1]), "prod"), Row([8, 6]))
+        assert g.allreduce(Row([g.rank]), "concat") == [0, 1, 2]
+        assert_same(g.allreduce(collections.OrderedDict(w=1.5)), collections.OrderedDict(w=4.5))
+        seen = g.allreduce(collections.defaultdict(list, ranks=[g.rank]), "concat")
+        assert (seen["ranks"], seen["other"]) == ([0, 1, 2], [])
+        assert g.allreduce(collections.Counter([g.rank, 0])) == {0: 4, 1: 1, 2: 1}
+        masked = np.ma.array([g.rank], mask=[g.rank == 1])
+        assert g.allreduce(masked, "concat").tolist() == [0, None, 2]
+        for odd in (Row([0] * g.rank), collections.OrderedDict({g.rank: 1})):
+            with pytest.raises(ff.Mismatch, match="ranks 0 and 1"):
+                g.allreduce(odd)
+            g.regroup()
 
     job.crew(3).run(member)
 
