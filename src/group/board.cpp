@@ -83,7 +83,10 @@ void BoardCore::wait_until(const std::function<bool(const Value&)>& satisfies,
   if (owners) {
     for (const Who owner : *owners) waiting.emplace_back(roster_->resolve(owner, "members"), 0);
   } else {
-    for (const MemberId owner : roster_->others()) waiting.emplace_back(owner, 0);
+    const std::shared_ptr<const Lineup> lineup = roster_->lineup();
+    for (const Member& owner : lineup->members) {
+      if (owner != lineup->self()) waiting.emplace_back(owner.record().id, 0);
+    }
   }
   while (!waiting.empty()) {
     await_newer(waiting, deadline);

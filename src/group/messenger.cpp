@@ -27,9 +27,18 @@ void Messenger::send(const Value& value, Who to, std::int64_t tag, std::optional
   throw Timeout(text("{} to take earlier messages", roster_.timeout("send", deadline, {receiver}).what()));
 }
 
+// One who is left alone must learn so even once the others have been dropped.
+std::vector<MemberId> Messenger::possible_senders(std::optional<MemberId> source) const {
+  if (source) return {*source};
+  std::vector<MemberId> senders = roster_.others();
+  if (senders.empty()) senders = roster_.by_seniority(roster_.everyone());
+  std::erase(senders, roster_.me());
+  return senders;
+}
+
 // Any member may be the one whose message is awaited. So a death ends the wait unless the group is to shrink.
 std::vector<MemberId> Messenger::hopeless_senders(std::optional<MemberId> source) const {
-  const std::vector<MemberId> senders = source ? std::vector{*source} : roster_.others();
+  const std::vector<MemberId> senders = possible_senders(source);
   std::vector<MemberId> gone;
   std::vector<MemberId> lost;
   for (const MemberId sender : senders) {
@@ -58,7 +67,7 @@ Value Messenger::receive(std::optional<Who> source, std::int64_t tag, const Targ
   roster_.check_usable("recv");
   const std::string call = tag == 0 ? "recv" : text("recv with tag {}", tag);
   if (!gone.empty()) throw roster_.loss(call, gone);
-  throw roster_.timeout(call, deadline, sender ? std::vector{*sender} : roster_.others());
+  throw roster_.timeout(call, deadline, possible_senders(sender));
 }
 
 Value Messenger::open(Letter letter, std::int64_t tag, const Target* target) {

@@ -16,6 +16,7 @@ class Messenger {
                 std::optional<double> timeout);
 
  private:
+  std::vector<MemberId> possible_senders(std::optional<MemberId> source) const;
   std::vector<MemberId> hopeless_senders(std::optional<MemberId> source) const;
   Value open(Letter letter, std::int64_t tag, const Target* target);
   std::optional<Letter> take_put_back(std::optional<MemberId> sender, std::int64_t tag);

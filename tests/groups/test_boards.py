@@ -224,3 +224,17 @@ def test_removing_a_board_that_is_in_use_harms_nothing_else(job):
         assert_same(kept.read(g.me).value, pattern(50_000))
 
     job.crew(3).run(member)
+
+
+def test_a_wait_for_all_others_covers_those_that_a_collective_went_on_without(job):
+    def member(g):
+        board = g.board("phase")
+        if g.rank == 1:
+            return g.leave()
+        g.barrier()
+        with pytest.raises(ff.PeerLost, match="rank 1"):
+            board.wait_until("done")
+        g.regroup()
+        board.wait_until("done")
+
+    job.crew(2, on_loss="shrink").run(member)

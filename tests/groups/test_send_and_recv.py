@@ -149,3 +149,15 @@ def test_a_message_that_does_not_fit_out_is_not_lost(job):
     error = receiver.run(lambda g: error_of(g.recv, out=np.empty(4, int)))
     assert isinstance(error, ff.Mismatch) and "(3,)" in str(error) and "(4,)" in str(error)
     assert receiver.run(lambda g: [g.recv(0).size, g.recv(0).size]) == [3, 4]
+
+
+def test_recv_from_any_raises_after_all_others_have_been_dropped(job):
+    def member(g):
+        if g.rank != 0:
+            return g.leave()
+        others = g.members[1:]
+        for drop in (g.barrier, g.regroup):
+            drop()
+            assert error_of(g.recv).members == others
+
+    job.crew(3, on_loss="shrink").run(member)
