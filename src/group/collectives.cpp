@@ -162,17 +162,16 @@ bool Collectives::reduce(const Numbers& numbers, Op op, Root root, const Target*
   return has_result;
 }
 
-std::vector<std::pair<MemberId, Value>> Collectives::confer(Call call, const Value& value, Seconds timeout) {
-  std::vector<std::pair<MemberId, Value>> results;
+void Collectives::confer(Call call, FunctionRef<Value()> propose, Proposals& heard, Seconds timeout) {
   const auto body = [&](Route& route, const Attempt& attempt) {
-    results.clear();
-    for (Value& each : route.gather(value, Audience::all, {})) {
-      results.emplace_back(attempt.team.members()[results.size()], std::move(each));
+    heard.clear();
+    const Value own = propose();
+    for (Value& each : route.gather(own, Audience::all, {})) {
+      heard.emplace_back(attempt.team.members()[heard.size()], std::move(each));
     }
-    results[attempt.me].second = value;
+    heard[attempt.me].second = own;
   };
   run(call, std::nullopt, timeout, body, Accord::required);
-  return results;
 }
 
 }  // namespace fanfold::detail

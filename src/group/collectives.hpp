@@ -29,8 +29,10 @@ class Collectives {
   /// Whether this member has the result. Not for `Op::concat`.
   bool reduce(const Numbers& numbers, Op op, Root root, const Target* target, Seconds timeout);
 
-  /// Gives every member each contributor's value, or fails for all of them.
-  std::vector<std::pair<MemberId, Value>> confer(Call call, const Value& value, Seconds timeout);
+  using Proposals = std::vector<std::pair<MemberId, Value>>;
+  /// Gives every member each contributor's proposal, or throws an `Error` for all of them. Each attempt
+  /// proposes anew. After an interrupt, the others may have settled on what `heard` holds.
+  void confer(Call call, FunctionRef<Value()> propose, Proposals& heard, Seconds timeout);
   void regroup(Seconds timeout);
 
   /// Stands for a call that failed in the front end, so that the others do not wait for it.

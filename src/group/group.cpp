@@ -84,15 +84,30 @@ void GroupCore::free_remains() {
 std::vector<std::shared_ptr<GroupCore>> GroupCore::divide(const Call& call,
                                                           const std::vector<Choice>& choices,
                                                           std::optional<double> timeout) {
-  roster_->check_usable(name_of(call.verb()));
-  List proposals;
-  for (const Choice& choice : choices) {
-    const auto token =
-        static_cast<std::int64_t>(roster_->mesh().propose_token(roster_->lineup()->members.size()));
-    proposals.items.emplace_back(List{{key_identity(choice.color), choice.key, token}});
+  const auto propose = [&] {
+    List proposals;
+    for (const Choice& choice : choices) {
+      const auto token =
+          static_cast<std::int64_t>(roster_->mesh().propose_token(roster_->lineup()->members.size()));
+      proposals.items.emplace_back(List{{key_identity(choice.color), choice.key, token}});
+    }
+    return Value(std::move(proposals));
+  };
+  Collectives::Proposals everyones;
+  try {
+    collectives_.confer(call, propose, everyones, timeout);
+  } catch (const Error&) {
+    throw;
+  } catch (...) {
+    // This member's vote may yet count. It enters the groups and leaves them, so that nobody waits there.
+    if (!everyones.empty()) form_groups(choices, everyones);
+    throw;
   }
-  const auto everyones = collectives_.confer(call, proposals, timeout);
+  return form_groups(choices, everyones);
+}
 
+std::vector<std::shared_ptr<GroupCore>> GroupCore::form_groups(const std::vector<Choice>& choices,
+                                                               const Collectives::Proposals& everyones) {
   std::vector<std::shared_ptr<GroupCore>> groups;
   for (const Choice& choice : choices) {
     struct Fellow {

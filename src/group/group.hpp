@@ -54,6 +54,8 @@ class GroupCore : public std::enable_shared_from_this<GroupCore> {
   };
   std::vector<std::shared_ptr<GroupCore>> divide(const Call& call, const std::vector<Choice>& choices,
                                                  std::optional<double> timeout);
+  std::vector<std::shared_ptr<GroupCore>> form_groups(const std::vector<Choice>& choices,
+                                                      const Collectives::Proposals& everyones);
 
   std::shared_ptr<Roster> roster_;
   std::shared_ptr<GroupCore> whole_;

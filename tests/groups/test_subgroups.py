@@ -1,11 +1,12 @@
 """`split`, `grid`, and who a `Member` is."""
 
 import pickle
+import signal
 import socket
 
 import numpy as np
 import pytest
-from group_support import BRIEF, assert_works, both_loss_modes, error_of, ranks_of
+from group_support import BRIEF, assert_recovers, assert_works, both_loss_modes, error_of, ranks_of
 
 import fanfold as ff
 
@@ -134,6 +135,25 @@ def test_one_who_gives_up_on_a_regroup_and_leaves_is_not_waited_for(job):
             assert sub.size == 1
 
     job.crew(3).run(member)
+
+
+@pytest.mark.needs("stops", "own_transport")
+@both_loss_modes
+def test_one_who_is_interrupted_after_its_vote_has_left_the_subgroup(job, on_loss):
+    def split_and_regroup(g):
+        sub = g.split(0)
+        sizes = [sub.size]
+        sub.regroup()
+        return [*sizes, sub.size]
+
+    slow, interrupted = crew = job.crew(2, on_loss=on_loss)
+    slow.block_in(split_and_regroup).stop()
+    interrupted.block_in(lambda g: g.split(0)).signal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        interrupted.result()
+    slow.resume()
+    assert slow.result() == [2, 1]
+    crew.run(assert_recovers)
 
 
 def test_a_member_is_hashable_and_lasts(job):
