@@ -52,7 +52,10 @@ Collectives::Collectives(Roster& roster, Team::Newcomers newcomers)
 
 void Collectives::run(Call& call, Root root, Seconds timeout, Body body, Accord accord) {
   const Turn turn(*this, name_of(call.verb()));
-  if (breakage_) check_unbroken(call.verb());
+  if (breakage_) {
+    announce_breakage();
+    throw_broken(call.verb());
+  }
   Deadline deadline(timeout.value_or(roster_.terms().timeout), roster_.terms().check_interrupt);
   std::optional<PeerLost> lost_root;
   try {
@@ -119,8 +122,7 @@ void Collectives::shrink(Deadline& deadline) {
 void Collectives::regroup(Seconds timeout) {
   const Turn turn(*this, "regroup");
   Deadline deadline = roster_.deadline(timeout);
-  const bool was_broken = breakage_ && pending_ == Pending::nothing;
-  if (was_broken) lineup_->team->abandon(breakage_->fault, breakage_->reason);
+  announce_breakage();
   breakage_ = {Fault::timeout, "regroup did not end", {}};
   try {
     if (pending_ == Pending::shrink) shrink(deadline);
@@ -168,8 +170,8 @@ void Collectives::throw_as_error(const Setback& setback, std::string_view call, 
   throw with_advice(roster_.loss(call, missing_from(*lineup_->team)));
 }
 
-// After Ctrl-C a member mostly leaves, which tells the others more than a failure would. If it regroups
-// instead, they hear of this then.
+// After Ctrl-C a member mostly leaves, which tells the others more than a failure would. If it regroups or
+// tries another collective instead, they hear of this then.
 void Collectives::record_failure(Verb verb, const Deadline& deadline) {
   try {
     throw;
@@ -190,7 +192,11 @@ void Collectives::record_failure(Verb verb, const Deadline& deadline) {
   if (!deadline.interrupted()) lineup_->team->abandon(breakage_->fault, breakage_->reason);
 }
 
-void Collectives::check_unbroken(Verb verb) const {
+void Collectives::announce_breakage() {
+  if (breakage_ && pending_ == Pending::nothing) lineup_->team->abandon(breakage_->fault, breakage_->reason);
+}
+
+void Collectives::throw_broken(Verb verb) const {
   const std::string message =
       text("{} cannot follow a failed collective ({}){}", name_of(verb), breakage_->reason, advice);
   if (breakage_->fault == Fault::loss) throw PeerLost(message, breakage_->lost);

@@ -54,7 +54,8 @@ class Collectives {
   void note_contributors();
   [[noreturn]] void throw_as_error(const Setback& setback, std::string_view call, const Deadline& deadline);
   void record_failure(Verb verb, const Deadline& deadline);
-  void check_unbroken(Verb verb) const;
+  void announce_breakage();
+  [[noreturn]] void throw_broken(Verb verb) const;
   bool shrinks() const { return roster_.terms().on_loss == OnLoss::shrink; }
 
   Roster& roster_;

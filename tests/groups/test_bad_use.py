@@ -197,6 +197,18 @@ def test_every_wait_yields_to_ctrl_c(job, on_loss):
         crew.run(assert_recovers if name in COLLECTIVES or name == "regroup" else assert_works)
 
 
+@both_loss_modes
+def test_nobody_waits_for_one_whose_collectives_are_refused_after_ctrl_c(job, on_loss):
+    interrupted, other = crew = job.crew(2, on_loss=on_loss)
+    interrupted.block_in(lambda g: g.barrier()).signal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        interrupted.result()
+    assert "regroup" in str(interrupted.run(lambda g: error_of(g.barrier)))
+    error = other.run(lambda g: error_of(g.barrier) or error_of(g.barrier))
+    assert "on rank 0, barrier was interrupted" in str(error)
+    crew.run(assert_recovers)
+
+
 def uses_of(g):
     board, counter, tally, sub = g.board("b"), g.counter("c"), g.tally("t"), g.split(0)
     return [
