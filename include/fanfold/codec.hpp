@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <limits>
 #include <map>
 #include <tuple>
 
@@ -57,6 +58,36 @@ struct codec<T> {
   static T decode(const Value& value) { return value.get<T>(); }
 };
 
+namespace detail {
+
+template <class T>
+inline constexpr bool is_integer = std::is_integral_v<T> && !std::is_same_v<T, bool>;
+
+template <class Integer, class Source>
+Integer exactly(Source number) {
+  using Limits = std::numeric_limits<Integer>;
+  const auto wide = static_cast<long double>(number);
+  if (wide >= Limits::min() && wide <= Limits::max() && static_cast<Integer>(wide) == wide)
+    return static_cast<Integer>(wide);
+  throw InvalidInput(std::to_string(number) + " does not fit " + (Limits::is_signed ? "int" : "uint") +
+                     std::to_string(8 * sizeof(Integer)));
+}
+
+/// Real numbers may be rounded, but an integer never differs from what was given.
+template <Number T>
+std::vector<T> numbers_in(const Array& array) {
+  if constexpr (is_integer<T>) {
+    if (array.dtype != dtype_of<T>()) {
+      array.for_each([]<class Element>([[maybe_unused]] Element element) {
+        if constexpr (std::is_arithmetic_v<Element>) exactly<T>(element);
+      });
+    }
+  }
+  return array.to_vector<T>();
+}
+
+}  // namespace detail
+
 template <Number T>
 struct codec<T> {
   static Value encode(T number) {
@@ -73,11 +104,12 @@ struct codec<T> {
     }
   }
   static T decode(const Value& value) {
-    if (const auto* array = value.get_if<Array>()) return array->to_vector<T>().at(0);
+    if (const auto* array = value.get_if<Array>(); array != nullptr && array->size() == 1)
+      return detail::numbers_in<T>(*array).front();
     if constexpr (std::is_same_v<T, bool>) {
       return value.get<bool>();
     } else if constexpr (std::is_integral_v<T>) {
-      return static_cast<T>(value.get<std::int64_t>());
+      return detail::exactly<T>(value.get<std::int64_t>());
     } else if constexpr (std::is_floating_point_v<T>) {
       return static_cast<T>(value.get<double>());
     } else {
@@ -101,7 +133,7 @@ struct codec<std::vector<T>> {
   }
   static std::vector<T> decode(const Value& value) {
     if constexpr (Number<T>) {
-      return value.get<Array>().to_vector<T>();
+      return detail::numbers_in<T>(value.get<Array>());
     } else {
       std::vector<T> elements;
       for (const Value& item : value.get<List>().items) elements.push_back(from_value<T>(item));
@@ -114,7 +146,7 @@ template <Number T, std::size_t Size>
 struct codec<std::array<T, Size>> {
   static Value encode(const std::array<T, Size>& numbers) { return Array::of<T>(numbers); }
   static std::array<T, Size> decode(const Value& value) {
-    const std::vector<T> numbers = value.get<Array>().to_vector<T>();
+    const std::vector<T> numbers = detail::numbers_in<T>(value.get<Array>());
     if (numbers.size() != Size) throw InvalidInput("a stored array has another size than its type has now");
     std::array<T, Size> array{};
     std::copy(numbers.begin(), numbers.end(), array.begin());
@@ -145,6 +177,7 @@ struct codec<std::tuple<Parts...>> {
     return std::apply([](const Parts&... part) { return List{{to_value(part)...}, true}; }, parts);
   }
   static std::tuple<Parts...> decode(const Value& value) {
+    if (value.get<List>().items.size() > sizeof...(Parts)) throw InvalidInput("a tuple has too many parts");
     return [&value]<std::size_t... At>(std::index_sequence<At...>) {
       return std::tuple<Parts...>{from_value<Parts>(value.get<List>().items.at(At))...};
     }

@@ -50,6 +50,23 @@ TEST(Messages, AnotherTypeThanExpectedIsAMismatch) {
   EXPECT_THAT(([&] { group.recv<std::pair<int, int>>(); }), throws<Mismatch>("too few"));
 }
 
+TEST(Messages, AValueIsNeverCutToFitTheExpectedType) {
+  Group group = join();
+  const auto passed = [&group]<class T>(const auto& value, const T& /*expected*/) {
+    group.send(value, 0);
+    return group.recv<T>();
+  };
+  EXPECT_EQ(passed(std::int64_t{-7}, 0), -7);
+  EXPECT_EQ(passed(UINT64_MAX, UINT64_MAX), UINT64_MAX);
+  EXPECT_THAT(passed(std::vector{1.0, 2.0}, std::vector<int>()), ElementsAre(1, 2));
+  EXPECT_THAT([&] { passed(1LL << 40, 0); }, throws<Mismatch>("1099511627776 does not fit int32"));
+  EXPECT_THAT([&] { passed(-1, 0U); }, throws<Mismatch>("-1 does not fit uint32"));
+  EXPECT_THAT([&] { passed(UINT64_MAX, 0LL); }, throws<Mismatch>("does not fit int64"));
+  EXPECT_THAT([&] { passed(std::vector{1.5}, std::vector<int>()); }, throws<Mismatch>("does not fit"));
+  EXPECT_THAT([&] { passed(std::vector(2, 1.5), 0.0); }, throws<Mismatch>("array"));
+  EXPECT_THAT([&] { passed(std::tuple(1, 2, 3), std::pair(0, 0)); }, throws<Mismatch>("too many"));
+}
+
 TEST(Messages, MembersThatFloodEachOtherDoNotDeadlock) {
   run_members(2, [](Group& group) {
     constexpr std::size_t length = 3U << 20U;
