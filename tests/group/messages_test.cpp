@@ -40,7 +40,7 @@ TEST(Messages, ViewsAndLiteralsSendTheirContent) {
 
 TEST(Messages, AnotherTypeThanExpectedIsAMismatch) {
   Group group = join();
-  for (int count = 0; count < 3; ++count) group.send(std::vector{1, 2}, 0);
+  group.send(std::vector{1, 2}, 0);
   std::array<int, 3> longer{};
   std::array<float, 2> real{};
   EXPECT_THAT([&] { group.recv_into(longer); }, throws<Mismatch>("room for 3"));
