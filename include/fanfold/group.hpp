@@ -47,7 +47,7 @@ class Group {
   template <class T>
   T broadcast(const T& value, RootOptions options = {}) {
     return detail::received<T>(
-        broadcast_value(is_me(options.root) ? detail::lend(value) : Value(), nullptr, options));
+        broadcast_value(is_me(options.root) ? contribution(value, "broadcast") : Value(), nullptr, options));
   }
   template <NumberBuffer Buffer>
   void broadcast_into(Buffer&& buffer, RootOptions options = {}) {
@@ -60,7 +60,7 @@ class Group {
   T scatter(const std::vector<T>& values, RootOptions options = {}) {
     std::vector<Value> erased;
     if (is_me(options.root)) {
-      for (const T& value : values) erased.push_back(detail::lend(value));
+      for (const T& value : values) erased.push_back(contribution(value, "scatter"));
     }
     return detail::received<T>(scatter_values(erased, options));
   }
@@ -73,11 +73,11 @@ class Group {
   /// At the root, an entry for each rank: its value, unless the collective went on without it.
   template <class T>
   std::vector<std::optional<T>> gather(const T& value, RootOptions options = {}) {
-    return typed<T>(gather_values(detail::lend(value), options.root, options.timeout));
+    return typed<T>(gather_values(contribution(value, "gather"), options.root, options.timeout));
   }
   template <class T>
   std::vector<std::optional<T>> allgather(const T& value, WaitOptions options = {}) {
-    return typed<T>(gather_values(detail::lend(value), std::nullopt, options.timeout));
+    return typed<T>(gather_values(contribution(value, "allgather"), std::nullopt, options.timeout));
   }
   /// The root's `all` has room for as many parts of `own`'s size as there are ranks.
   template <NumberBuffer In, NumberBuffer Out>
@@ -160,6 +160,17 @@ class Group {
     return results;
   }
 
+  /// If a codec throws, the others must not wait for this call, or take the next one for it.
+  template <class T>
+  Value contribution(const T& value, std::string_view call) {
+    try {
+      return detail::lend(value);
+    } catch (...) {
+      give_up_for_current_exception(call);
+      throw;
+    }
+  }
+
   template <class T, class Merge>
   std::optional<T> reduce_any(const T& value, Merge& merge, Root root, Seconds timeout) {
     std::optional<Value> result;
@@ -167,7 +178,8 @@ class Group {
       const auto erased = [&merge](const Value& a, const Value& b) {
         return to_value<T>(merge(detail::received<T>(a), detail::received<T>(b)));
       };
-      result = reduce_value(detail::lend(value), std::nullopt, erased, root, timeout);
+      result = reduce_value(contribution(value, root ? "reduce" : "allreduce"), std::nullopt, erased, root,
+                            timeout);
     } else if constexpr (Number<T>) {
       T number{};
       const detail::Numbers in{dtype_of<T>(), {}, std::as_bytes(std::span(&value, 1))};
@@ -175,7 +187,7 @@ class Group {
                  ? std::optional(number)
                  : std::nullopt;
     } else {
-      result = reduce_value(detail::lend(value), merge, {}, root, timeout);
+      result = reduce_value(contribution(value, root ? "reduce" : "allreduce"), merge, {}, root, timeout);
     }
     return typed<T>(result);
   }
@@ -189,6 +201,7 @@ class Group {
 
   detail::GroupCore& core() const;
   bool is_me(Who who) const;
+  void give_up_for_current_exception(std::string_view call);
   Value broadcast_value(const Value& value, const detail::Target* target, const RootOptions& options);
   Value scatter_values(const std::vector<Value>& values, const RootOptions& options);
   void scatter_array(const Array& all, const detail::Target& own, const RootOptions& options);

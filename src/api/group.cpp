@@ -54,6 +54,10 @@ std::vector<int> Group::contributors() const { return core().collectives().contr
 
 bool Group::is_me(Who who) const { return core().roster().is_me(who); }
 
+void Group::give_up_for_current_exception(std::string_view call) {
+  core().collectives().give_up(call, detail::describe_current_exception());
+}
+
 void Group::barrier(WaitOptions options) { core().collectives().barrier(options.timeout); }
 
 Value Group::broadcast_value(const Value& value, const Target* target, const RootOptions& options) {

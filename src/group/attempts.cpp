@@ -140,10 +140,10 @@ void Collectives::regroup(Seconds timeout) {
   breakage_.reset();
 }
 
-void Collectives::give_up(Verb verb, const std::string& reason) {
+void Collectives::give_up(std::string_view call, const std::string& reason) {
   if (!roster_.is_usable() || busy_.exchange(true)) return;
   if (!breakage_) {
-    breakage_ = {Fault::mismatch, text("{} failed: {}", name_of(verb), reason), {}};
+    breakage_ = {Fault::mismatch, text("{} failed: {}", call, reason), {}};
     lineup_->team->begin_step();
     lineup_->team->abandon(breakage_->fault, breakage_->reason);
   }

@@ -36,7 +36,8 @@ class Collectives {
   void regroup(Seconds timeout);
 
   /// Stands for a call that failed in the front end, so that the others do not wait for it.
-  void give_up(Verb verb, const std::string& reason);
+  void give_up(std::string_view call, const std::string& reason);
+  void give_up(Verb verb, const std::string& reason) { give_up(name_of(verb), reason); }
   /// The ranks in the last collective.
   std::vector<int> contributors() const;
 

@@ -5,6 +5,20 @@
 #include "group/support.hpp"
 
 namespace fanfold {
+
+struct Fragile {
+  bool breaks = false;
+};
+
+template <>
+struct codec<Fragile> {
+  static Value encode(Fragile fragile) {
+    if (fragile.breaks) throw std::runtime_error("it broke");
+    return {};
+  }
+  static Fragile decode(const Value& /*value*/) { return {}; }
+};
+
 namespace {
 
 using testing::ElementsAre;
@@ -120,6 +134,23 @@ TEST_P(Losses, RegroupAdmitsANewcomerInPlaceOfOneWhoLeft) {
       return group.size() == 2;
     });
     group.broadcast(42);
+  });
+}
+
+TEST_P(Losses, ACodecThatThrowsFailsTheCollectiveForAll) {
+  run_members(2, [](Group& group) {
+    const Fragile mine{group.rank() == 0};
+    const auto expect_failure = [&group](const std::function<void()>& call) {
+      EXPECT_THAT(call, throws<std::exception>("it broke"));
+      EXPECT_THAT([&] { group.barrier(); }, throws<Mismatch>("it broke"));
+      group.regroup();
+    };
+    expect_failure([&] { group.broadcast(mine); });
+    expect_failure([&] { group.scatter(std::vector(2, mine)); });
+    expect_failure([&] { group.gather(mine); });
+    expect_failure([&] { group.allgather(mine); });
+    expect_failure([&] { group.reduce(mine); });
+    expect_failure([&] { group.allreduce(mine, [](Fragile first, Fragile) { return first; }); });
   });
 }
 
