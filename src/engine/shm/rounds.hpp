@@ -27,8 +27,20 @@ class Rounds final : public Shortcuts {
   void reduce(const Reduction& reduction, Deadline& deadline) override;
 
  private:
-  struct Head;
+  struct alignas(cache_gap) Head {
+    /// Chosen by the first member that needs lanes.
+    std::atomic<std::size_t> lane_bytes;
+    /// Set by a member that gives up while others may be reading its memory, which it may then change.
+    std::atomic<bool> is_withdrawn;
+    /// Where each member last ran.
+    std::array<std::atomic<std::int16_t>, most_members> cores;
+  };
   struct Mark;
+
+  // With a core each, short rounds keep the data in cache and both sides busy. Without, each round costs
+  // every member a switch of processes.
+  static constexpr std::size_t short_lane = 128U << 10U;
+  static constexpr std::size_t long_lane = 256U << 10U;
 
   static std::uint64_t notes_size(std::size_t members);
   std::size_t buffer_of(std::size_t position, std::uint64_t round) const {
