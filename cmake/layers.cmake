@@ -5,6 +5,12 @@ function(fanfold_precompiled target)
   endif()
 endfunction()
 
+# Headers take most of the time to compile, so files are compiled several at a time. Private names must therefore
+# differ within a folder.
+function(fanfold_batched target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+endfunction()
+
 # fanfold_layer(NAME SOURCES ... USES ... PRIVATE ...) makes the static library fanfold_NAME.
 # USES names the layers below it, and PRIVATE the outside libraries that its headers do not show.
 function(fanfold_layer name)
@@ -13,6 +19,7 @@ function(fanfold_layer name)
   add_library(fanfold_${name} STATIC ${layer_SOURCES})
   target_include_directories(fanfold_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(fanfold_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATE})
+  fanfold_batched(fanfold_${name})
   fanfold_precompiled(fanfold_${name})
 endfunction()
 
@@ -31,6 +38,7 @@ function(fanfold_test layer)
   target_include_directories(${layer}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${layer}_test PRIVATE fanfold_${layer} GTest::gmock GTest::gtest_main rapidcheck)
   target_compile_options(${layer}_test PRIVATE -O0)
+  fanfold_batched(${layer}_test)
   fanfold_precompiled(${layer}_test)
   gtest_discover_tests(${layer}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120 LABELS ${layer})
 endfunction()

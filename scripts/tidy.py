@@ -43,12 +43,21 @@ def parsing_flags(command: str) -> tuple[str, ...]:
     return tuple(flags)
 
 
+def sources_of(compiled: Path) -> list[Path]:
+    """CMake compiles a batch of files through one that includes them."""
+    if compiled.parent.name != "Unity":
+        return [compiled]
+    return [
+        (compiled.parent / name).resolve() for name in re.findall(r'#include "(.+)"', compiled.read_text())
+    ]
+
+
 def read_groups(build: Path, paths: list[Path]) -> list[Group]:
     files: dict[tuple[str, ...], set[Path]] = defaultdict(set)
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        file = Path(entry["file"]).resolve()
-        if not file.is_relative_to(build) and any(file.is_relative_to(path.resolve()) for path in paths):
-            files[parsing_flags(entry["command"])].add(file)
+        for file in sources_of(Path(entry["file"]).resolve()):
+            if not file.is_relative_to(build) and any(file.is_relative_to(path.resolve()) for path in paths):
+                files[parsing_flags(entry["command"])].add(file)
     return [Group(flags, sorted(members)) for flags, members in files.items()]
 
 

@@ -75,16 +75,16 @@ namespace detail {
 class Coordinator;
 
 /// A function is given either as it is, for a fork to call, or by its name.
-struct FunctionRef {
+struct TaskFunction {
   ErasedFunction function;
   std::string name;
   std::string version;
 };
 
 struct ErasedRun {
-  FunctionRef task;
+  TaskFunction task;
   FoldChoice fold;
-  FunctionRef merge;
+  TaskFunction merge;
   std::optional<Index> size;
   std::function<std::optional<Value>()> next_item;
   std::function<void(Index, const Value&)> keep_result;
@@ -103,8 +103,8 @@ template <class Signature>
 inline constexpr bool is_named<Task<Signature>> = true;
 
 template <class... Arguments, class Function>
-FunctionRef refer_to(Function& function) {
-  FunctionRef reference{erase<Arguments...>(std::ref(function)), {}, {}};
+TaskFunction refer_to(Function& function) {
+  TaskFunction reference{erase<Arguments...>(std::ref(function)), {}, {}};
   if constexpr (is_named<std::remove_const_t<Function>>) {
     reference.name = function.name();
     reference.version = function.version();

@@ -8,6 +8,9 @@ from typing import Any
 
 from fanfold import _arguments, _core, _folds
 from fanfold._core import Member
+from fanfold._errors import InvalidInput
+
+_TALLIED = (_folds.Sum, _folds.Min, _folds.Max, _folds.Mean, _folds.Histogram)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,10 @@ class Tally:
     """A running total of what all members add."""
 
     def __init__(self, group: _core.Group, name: str, fold: _folds.Fold) -> None:
+        if not isinstance(fold, _TALLIED):
+            raise InvalidInput(
+                f"a tally's fold must be Sum(), Min(), Max(), Mean() or a Histogram, not {fold!r}"
+            )
         self._group = group  # dropping it would leave
         self._fold = fold
         self._core = _core.Tally(group, name, _folds.fields_of(fold))

@@ -10,14 +10,14 @@ using detail::text;
 
 constexpr int deepest_operand = 32;
 
-nb::handle dumps;
+nb::handle dump_message;
 nb::handle simplified;
 nb::handle as_counts;
 nb::handle check_out;
 nb::handle places_in;
-nb::handle fill;
+nb::handle fill_out;
 nb::handle shares_of;
-nb::handle merged;
+nb::handle merge_in_python;
 
 detail::Target target_of(const Array& array) {
   const ByteView bytes = array.data.view();
@@ -51,14 +51,14 @@ Value to_operand(nb::handle object, Op op, int depth) {
 }  // namespace
 
 void prepare_messages() {
-  dumps = package_name("_messages", "dumps");
+  dump_message = package_name("_messages", "dumps");
   simplified = package_name("_messages", "simplified");
   as_counts = package_name("_messages", "as_counts");
   check_out = package_name("_messages", "check_out");
   places_in = package_name("_messages", "places_in");
-  fill = package_name("_messages", "fill");
+  fill_out = package_name("_messages", "fill");
   shares_of = package_name("_messages", "shares_of");
-  merged = package_name("_messages", "merged");
+  merge_in_python = package_name("_messages", "merged");
 }
 
 std::optional<double> to_seconds(nb::handle timeout) {
@@ -90,9 +90,9 @@ nb::list to_list(const std::vector<Member>& members) {
 }
 
 Value to_message(nb::handle object) {
-  if (!is_ndarray(object)) return to_value(object, dumps);
+  if (!is_ndarray(object)) return to_value(object, dump_message);
   if (std::optional<Array> array = borrow_array(object)) return std::move(*array);
-  return to_value(simplified(object), dumps);
+  return to_value(simplified(object), dump_message);
 }
 
 Value to_operand(nb::handle object, Op op) { return to_operand(object, op, 0); }
@@ -104,7 +104,7 @@ std::vector<Value> to_shares(nb::handle shares) {
 }
 
 nb::object merge_objects(nb::handle op, const Value& left, const Value& right) {
-  return merged(op, from_value(left, Files::copy), from_value(right, Files::copy));
+  return merge_in_python(op, from_value(left, Files::copy), from_value(right, Files::copy));
 }
 
 Out::Out(nb::handle out) : out_(out) {
@@ -130,7 +130,7 @@ Out::Out(nb::handle out, std::size_t ranks) : out_(out) {
 
 nb::object Out::finish(const Value& result) const {
   if (out_.is_none()) return from_message(result);
-  if (targets_.empty()) fill(out_, from_message(result));
+  if (targets_.empty()) fill_out(out_, from_message(result));
   return nb::borrow(out_);
 }
 
@@ -140,7 +140,7 @@ nb::object Out::finish(const std::vector<std::optional<Value>>& results) const {
   for (std::size_t rank = 0; rank < results.size(); ++rank) {
     if (!results[rank]) continue;
     list[rank] = from_message(*results[rank]);
-    if (!out_.is_none()) fill(places_[rank], list[rank]);
+    if (!out_.is_none()) fill_out(places_[rank], list[rank]);
   }
   return out_.is_none() ? nb::object(list) : nb::borrow(out_);
 }

@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "base/fd.hpp"
+#include "base/shared_memory.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
 
@@ -17,7 +18,6 @@ namespace fanfold {
 namespace detail {
 namespace {
 
-constexpr std::size_t huge_page = 2U << 20U;
 constexpr std::size_t smallest_mapped = 1U << 20U;
 constexpr std::size_t most_spare_bytes = 128U << 20U;
 

@@ -13,8 +13,7 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t line = 64;
-constexpr std::size_t ahead = 1024;
+constexpr std::size_t prefetch_distance = 1024;
 
 [[gnu::always_inline]] inline void prefetch_to_write(const std::byte* place) {
 #if defined(__x86_64__)
@@ -30,9 +29,9 @@ FANFOLD_VECTORISED void copy_between_cores(std::byte* to, const std::byte* from,
   using Vector [[gnu::vector_size(32), gnu::aligned(1), gnu::may_alias]] = char;
   if (size == 0 || to == from) return;
   std::size_t at = 0;
-  for (; at + ahead + line <= size; at += line) {
-    __builtin_prefetch(from + at + ahead);
-    prefetch_to_write(to + at + ahead);
+  for (; at + prefetch_distance + cache_line <= size; at += cache_line) {
+    __builtin_prefetch(from + at + prefetch_distance);
+    prefetch_to_write(to + at + prefetch_distance);
     reinterpret_cast<Vector*>(to + at)[0] = reinterpret_cast<const Vector*>(from + at)[0];
     reinterpret_cast<Vector*>(to + at)[1] = reinterpret_cast<const Vector*>(from + at)[1];
   }
@@ -41,11 +40,11 @@ FANFOLD_VECTORISED void copy_between_cores(std::byte* to, const std::byte* from,
 
 void copy_past_cache(std::byte* to, const std::byte* from, std::size_t size) {
   if (size == 0 || to == from) return;
-  std::size_t at = std::min(size, -reinterpret_cast<std::uintptr_t>(to) % line);
+  std::size_t at = std::min(size, -reinterpret_cast<std::uintptr_t>(to) % cache_line);
   std::memcpy(to, from, at);
 #if defined(__x86_64__)
-  for (; at + line <= size; at += line) {
-    __builtin_prefetch(from + std::min(at + ahead, size - 1));
+  for (; at + cache_line <= size; at += cache_line) {
+    __builtin_prefetch(from + std::min(at + prefetch_distance, size - 1));
     const auto* source = reinterpret_cast<const __m128i*>(from + at);
     auto* target = reinterpret_cast<__m128i*>(to + at);
     _mm_stream_si128(target, _mm_loadu_si128(source));

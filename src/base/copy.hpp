@@ -4,6 +4,8 @@
 
 namespace fanfold::detail {
 
+inline constexpr std::size_t cache_line = 64;
+
 /// `memcpy` into or out of memory that another core has just used. The C library's string instructions were
 /// measured up to ten times slower there than plain vector moves.
 void copy_between_cores(std::byte* to, const std::byte* from, std::size_t size);

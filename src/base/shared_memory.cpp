@@ -26,7 +26,6 @@ Fd empty_memory_file(std::size_t size, const std::string& action) {
 
 std::string making(std::size_t size) { return text("make {} bytes of shared memory", size); }
 
-constexpr std::size_t huge_page = 2U << 20U;
 constexpr std::size_t bytes_per_copier = 16U << 20U;
 constexpr std::size_t most_copiers = 4;
 constexpr int madvise_collapse = 25;  // Linux 6.1, and newer than some C libraries

@@ -4,6 +4,8 @@
 
 namespace fanfold::detail {
 
+inline constexpr std::size_t huge_page = 2U << 20U;
+
 /// An unnamed file in memory, which goes with its last user. Its pages are reserved, so that a shortage is
 /// an error here and never a SIGBUS later.
 Fd memory_file(std::size_t size);

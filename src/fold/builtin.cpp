@@ -71,7 +71,7 @@ void check_sums_fit(StateView left, StateView right) {
     if (leaf.kind == NumberKind::integer &&
         !kernels::sums_fit(as<std::int64_t>(left.numbers() + offset),
                            as<std::int64_t>(right.numbers() + offset), leaf.elements)) {
-      throw FoldFailed("an integer sum does not fit 64 bits; have the tasks return floats");
+      throw FoldFailed("an integer sum does not fit 64 bits; use floats instead");
     }
     offset += 8 * leaf.words();
   }

@@ -9,7 +9,7 @@
 namespace fanfold::detail {
 namespace {
 
-enum Outside : std::size_t { below, above, not_a_number, outside_counts };
+enum Outside : std::size_t { below, above, nan_slot, outside_counts };
 
 // The bits of NumPy's `linspace`.
 double edge(const FoldSpec& spec, std::size_t index) {
@@ -18,7 +18,7 @@ double edge(const FoldSpec& spec, std::size_t index) {
 }
 
 std::size_t slot_of(const FoldSpec& spec, double sample) {
-  if (std::isnan(sample)) return spec.bins + not_a_number;
+  if (std::isnan(sample)) return spec.bins + nan_slot;
   if (sample < spec.lo) return spec.bins + below;
   if (sample > spec.hi) return spec.bins + above;
   const double scaled = (sample - spec.lo) / (spec.hi - spec.lo) * static_cast<double>(spec.bins);
@@ -66,7 +66,7 @@ Value histogram_value(const FoldSpec& spec, const Array& counts) {
   value.add("edges", Array::of<double>(edges));
   value.add("underflow", outside[below]);
   value.add("overflow", outside[above]);
-  value.add("nan", outside[not_a_number]);
+  value.add("nan", outside[nan_slot]);
   return value;
 }
 

@@ -7,7 +7,7 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::string_view advice = ". Call regroup() on every member that goes on";
+constexpr std::string_view advice = ". CallForm regroup() on every member that goes on";
 
 std::string without_advice(std::string_view message) {
   if (message.ends_with(advice)) message.remove_suffix(advice.size());
@@ -50,7 +50,7 @@ Collectives::Collectives(Roster& roster, Team::Newcomers newcomers)
   note_contributors();
 }
 
-void Collectives::run(Call& call, Root root, Seconds timeout, Body body, Accord accord) {
+void Collectives::run(CallForm& call, Root root, Seconds timeout, Body body, Accord accord) {
   const Turn turn(*this, name_of(call.verb()));
   if (breakage_) {
     announce_breakage();
@@ -73,11 +73,12 @@ void Collectives::run(Call& call, Root root, Seconds timeout, Body body, Accord 
   if (!contributors_are_current_) note_contributors();
 }
 
-std::optional<PeerLost> Collectives::attempt_until_agreed(Call& call, Root root, Deadline& deadline,
+std::optional<PeerLost> Collectives::attempt_until_agreed(CallForm& call, Root root, Deadline& deadline,
                                                           Body body, Accord accord) {
   for (;; shrink(deadline)) {
     Team& team = *lineup_->team;
-    Attempt attempt{roster_.mesh(), team, lineup_->ranks, lineup_->me, 0, team.begin_step(), call, deadline};
+    CallAttempt attempt{roster_.mesh(),    team, lineup_->ranks, lineup_->me, 0,
+                        team.begin_step(), call, deadline};
     checked_timeout(deadline.seconds());
     if (root) {
       const MemberId id = roster_.resolve(*root, "root");

@@ -16,7 +16,7 @@ std::string_view name_of(Op op) {
   return names.at(static_cast<std::size_t>(op));
 }
 
-void Call::set_array(DType dtype, std::span<const std::size_t> shape) {
+void CallForm::set_array(DType dtype, std::span<const std::size_t> shape) {
   if (shape.size() > extents_.size()) {
     throw InvalidInput(text("an array may have {} dimensions, not {}", extents_.size(), shape.size()));
   }
@@ -25,7 +25,7 @@ void Call::set_array(DType dtype, std::span<const std::size_t> shape) {
   std::ranges::copy(shape, extents_.begin());
 }
 
-std::string Call::describe() const {
+std::string CallForm::describe() const {
   const std::span shape(extents_.data(), head_.dimensions);
   if (verb() == Verb::grid) return text("grid{}", describe_extents(shape));
   std::vector<std::string> arguments;
@@ -44,8 +44,8 @@ std::string Call::describe() const {
   return text("{}({})", name_of(verb()), joined);
 }
 
-void Call::throw_mismatch(int own_rank, ByteView note, int other_rank) const {
-  Call other(Verb::barrier);
+void CallForm::throw_mismatch(int own_rank, ByteView note, int other_rank) const {
+  CallForm other(Verb::barrier);
   std::memcpy(static_cast<void*>(&other), note.data(), std::min(note.size(), sizeof other));
   const bool own_first = own_rank < other_rank;
   throw Mismatch(text("the calls do not match: rank {} called {}, but rank {} called {}",

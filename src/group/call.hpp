@@ -22,9 +22,11 @@ std::string_view name_of(Verb verb);
 std::string_view name_of(Op op);
 
 /// All of a collective call that must be the same on every member. Equal calls have equal bytes.
-class Call {
+class CallForm {
  public:
-  explicit Call(Verb verb) { head_.verb = verb; }  // NOLINT(*-member-init): extents are set with their count
+  explicit CallForm(Verb verb) {
+    head_.verb = verb;
+  }  // NOLINT(*-member-init): extents are set with their count
 
   Verb verb() const { return head_.verb; }
   void set_root(int rank) { head_.root = rank; }
@@ -62,7 +64,7 @@ class Call {
 };
 
 /// One try at a collective, among a team.
-struct Attempt {
+struct CallAttempt {
   Mesh& mesh;
   Team& team;
   /// Of each position.
@@ -71,7 +73,7 @@ struct Attempt {
   std::size_t me;
   std::size_t root;
   Topic topic;
-  const Call& call;
+  const CallForm& call;
   Deadline& deadline;
 
   std::size_t size() const { return ranks.size(); }

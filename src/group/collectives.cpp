@@ -9,7 +9,7 @@ namespace {
 
 Audience audience_of(const Collectives::Root& root) { return root ? Audience::root : Audience::all; }
 
-bool listens(const Collectives::Root& root, const Attempt& attempt) { return !root || attempt.is_root(); }
+bool listens(const Collectives::Root& root, const CallAttempt& attempt) { return !root || attempt.is_root(); }
 
 bool overlap(ByteView a, ByteView b) {
   return a.data() < b.data() + b.size() && b.data() < a.data() + a.size();
@@ -50,15 +50,15 @@ void check_count(std::string_view what, std::size_t count, const Lineup& lineup)
 }  // namespace
 
 void Collectives::barrier(Seconds timeout) {
-  Call call(Verb::barrier);
-  run(call, std::nullopt, timeout, [](Route& route, const Attempt&) { route.barrier(); });
+  CallForm call(Verb::barrier);
+  run(call, std::nullopt, timeout, [](Route& route, const CallAttempt&) { route.barrier(); });
 }
 
 Value Collectives::broadcast(const Value& value, Who root, const Target* target, Seconds timeout) {
-  Call call(Verb::broadcast);
+  CallForm call(Verb::broadcast);
   Guarded given(value);
   Value result;
-  run(call, root, timeout, [&](Route& route, const Attempt& attempt) {
+  run(call, root, timeout, [&](Route& route, const CallAttempt& attempt) {
     if (attempt.is_root()) given.guard_against(target, true);
     result = route.broadcast(given.get(), target);
   });
@@ -66,10 +66,10 @@ Value Collectives::broadcast(const Value& value, Who root, const Target* target,
 }
 
 Value Collectives::scatter(std::span<const Value> values, Who root, const Target* target, Seconds timeout) {
-  Call call(Verb::scatter);
+  CallForm call(Verb::scatter);
   std::vector<Guarded> given(values.begin(), values.end());
   Value result;
-  run(call, root, timeout, [&](Route& route, const Attempt& attempt) {
+  run(call, root, timeout, [&](Route& route, const CallAttempt& attempt) {
     std::vector<const Value*> dealt;
     if (attempt.is_root()) check_count("what the root scatters", given.size(), *lineup_);
     for (std::size_t position = 0; attempt.is_root() && position < attempt.size(); ++position) {
@@ -84,11 +84,11 @@ Value Collectives::scatter(std::span<const Value> values, Who root, const Target
 
 std::vector<std::optional<Value>> Collectives::gather(Value value, Root root, std::span<const Target> targets,
                                                       Seconds timeout) {
-  Call call(root ? Verb::gather : Verb::allgather);
+  CallForm call(root ? Verb::gather : Verb::allgather);
   Guarded given(value);
   std::vector<std::optional<Value>> results;
   std::size_t own_rank = 0;
-  run(call, root, timeout, [&](Route& route, const Attempt& attempt) {
+  run(call, root, timeout, [&](Route& route, const CallAttempt& attempt) {
     std::vector<const Target*> places;
     if (listens(root, attempt) && !targets.empty()) {
       check_count("out", targets.size(), *lineup_);
@@ -122,11 +122,11 @@ std::optional<Value> Collectives::reduce(const Value& value, const Reducer& redu
     return target != nullptr ? Value() : Array{array->dtype, array->shape, Blob::own(std::move(memory))};
   }
 
-  Call call(root ? Verb::reduce : Verb::allreduce);
+  CallForm call(root ? Verb::reduce : Verb::allreduce);
   call.set_op(reducer.op);
   Guarded given(value);
   std::optional<Value> result;
-  run(call, root, timeout, [&](Route& route, const Attempt& attempt) {
+  run(call, root, timeout, [&](Route& route, const CallAttempt& attempt) {
     if (shrinks()) given.guard_against(target, false);
     Value reduced = route.reduce(given.get(), reducer, audience_of(root));
     if (listens(root, attempt)) result = land(std::move(reduced), target, attempt.ranks[attempt.me]);
@@ -135,12 +135,12 @@ std::optional<Value> Collectives::reduce(const Value& value, const Reducer& redu
 }
 
 bool Collectives::reduce(const Numbers& numbers, Op op, Root root, const Target* target, Seconds timeout) {
-  Call call(root ? Verb::reduce : Verb::allreduce);
+  CallForm call(root ? Verb::reduce : Verb::allreduce);
   call.set_op(op);
   call.set_array(numbers.dtype, numbers.shape);
   Bytes copy;
   bool has_result = false;
-  run(call, root, timeout, [&](Route& route, const Attempt& attempt) {
+  run(call, root, timeout, [&](Route& route, const CallAttempt& attempt) {
     if (op == Op::concat)
       throw InvalidInput("op=concat gives a result of its own size, so it takes no buffer");
     if (op == Op::sum && numbers.dtype == DType::boolean) {
@@ -162,8 +162,8 @@ bool Collectives::reduce(const Numbers& numbers, Op op, Root root, const Target*
   return has_result;
 }
 
-void Collectives::confer(Call call, FunctionRef<Value()> propose, Proposals& heard, Seconds timeout) {
-  const auto body = [&](Route& route, const Attempt& attempt) {
+void Collectives::confer(CallForm call, FunctionRef<Value()> propose, Proposals& heard, Seconds timeout) {
+  const auto body = [&](Route& route, const CallAttempt& attempt) {
     heard.clear();
     const Value own = propose();
     for (Value& each : route.gather(own, Audience::all, {})) {

@@ -32,7 +32,7 @@ class Collectives {
   using Proposals = std::vector<std::pair<MemberId, Value>>;
   /// Gives every member each contributor's proposal, or throws an `Error` for all of them. Each attempt
   /// proposes anew. After an interrupt, the others may have settled on what `heard` holds.
-  void confer(Call call, FunctionRef<Value()> propose, Proposals& heard, Seconds timeout);
+  void confer(CallForm call, FunctionRef<Value()> propose, Proposals& heard, Seconds timeout);
   void regroup(Seconds timeout);
 
   /// Stands for a call that failed in the front end, so that the others do not wait for it.
@@ -46,10 +46,10 @@ class Collectives {
   /// Whether the survivors must all succeed or all fail.
   enum class Accord : bool { optional, required };
   enum class Pending : std::uint8_t { nothing, shrink, regroup };
-  using Body = FunctionRef<void(Route&, const Attempt&)>;
+  using Body = FunctionRef<void(Route&, const CallAttempt&)>;
 
-  void run(Call& call, Root root, Seconds timeout, Body body, Accord accord = Accord::optional);
-  std::optional<PeerLost> attempt_until_agreed(Call& call, Root root, Deadline& deadline, Body body,
+  void run(CallForm& call, Root root, Seconds timeout, Body body, Accord accord = Accord::optional);
+  std::optional<PeerLost> attempt_until_agreed(CallForm& call, Root root, Deadline& deadline, Body body,
                                                Accord accord);
   void shrink(Deadline& deadline);
   void note_contributors();

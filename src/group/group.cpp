@@ -81,7 +81,7 @@ void GroupCore::free_remains() {
 }
 
 // Each member proposes a token with each choice, and a new group takes that of its first member.
-std::vector<std::shared_ptr<GroupCore>> GroupCore::divide(const Call& call,
+std::vector<std::shared_ptr<GroupCore>> GroupCore::divide(const CallForm& call,
                                                           const std::vector<Choice>& choices,
                                                           std::optional<double> timeout) {
   const auto propose = [&] {
@@ -144,7 +144,7 @@ std::vector<std::shared_ptr<GroupCore>> GroupCore::form_groups(const std::vector
 
 std::shared_ptr<GroupCore> GroupCore::split(const Value& color, std::int64_t key,
                                             std::optional<double> timeout) {
-  return divide(Call(Verb::split), {{color, key}}, timeout).front();
+  return divide(CallForm(Verb::split), {{color, key}}, timeout).front();
 }
 
 std::array<std::shared_ptr<GroupCore>, 2> GroupCore::grid(std::int64_t rows, std::int64_t columns,
@@ -158,7 +158,7 @@ std::array<std::shared_ptr<GroupCore>, 2> GroupCore::grid(std::int64_t rows, std
     collectives_.give_up(Verb::grid, reason);
     throw InvalidInput(reason);
   }
-  Call call(Verb::grid);
+  CallForm call(Verb::grid);
   call.set_array(DType::int64, std::array{static_cast<std::size_t>(rows), static_cast<std::size_t>(columns)});
   const std::int64_t rank = lineup->ranks[lineup->me];
   const auto groups = divide(call, {{rank / columns, 0}, {rank % columns, 0}}, timeout);

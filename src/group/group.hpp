@@ -52,7 +52,7 @@ class GroupCore : public std::enable_shared_from_this<GroupCore> {
     Value color;
     std::int64_t key;
   };
-  std::vector<std::shared_ptr<GroupCore>> divide(const Call& call, const std::vector<Choice>& choices,
+  std::vector<std::shared_ptr<GroupCore>> divide(const CallForm& call, const std::vector<Choice>& choices,
                                                  std::optional<double> timeout);
   std::vector<std::shared_ptr<GroupCore>> form_groups(const std::vector<Choice>& choices,
                                                       const Collectives::Proposals& everyones);

@@ -35,7 +35,7 @@ struct Tree {
 };
 
 // The fold's tree over ranks, with the missing ones left out.
-Tree fold_tree(const Attempt& attempt) {
+Tree fold_tree(const CallAttempt& attempt) {
   return {attempt.size(), attempt.me, [&attempt](std::size_t first, std::size_t count) {
             return tree_fork(attempt.ranks.subspan(first, count));
           }};
@@ -43,7 +43,7 @@ Tree fold_tree(const Attempt& attempt) {
 
 /// A tree whose members are counted from the root on.
 struct RootedTree : Tree {
-  RootedTree(const Attempt& attempt, std::size_t top)
+  RootedTree(const CallAttempt& attempt, std::size_t top)
       : Tree(attempt.size(), (attempt.me + attempt.size() - top) % attempt.size(),
              [](std::size_t, std::size_t count) { return std::bit_floor(count - 1); }),
         size(attempt.size()),

@@ -30,7 +30,7 @@ class Route {
 /// The general algorithms, for every engine.
 class MessageRoute final : public Route {
  public:
-  explicit MessageRoute(const Attempt& attempt) : attempt_(attempt) {}
+  explicit MessageRoute(const CallAttempt& attempt) : attempt_(attempt) {}
 
   void barrier() override { call_roll(0); }
   Value broadcast(const Value& value, const Target* target) override;
@@ -51,14 +51,15 @@ class MessageRoute final : public Route {
   Packet hand_down(Packet result, Audience audience);
   void reduce_in_slices(Op op, DType dtype, ByteView input, std::byte* output, Audience audience);
 
-  const Attempt& attempt_;
+  const CallAttempt& attempt_;
 };
 
 /// For an engine with shortcuts. A small value goes in a note that all read, and a large array by a lane. The
 /// rest is left to messages.
 class ShortcutRoute final : public Route {
  public:
-  ShortcutRoute(const Attempt& attempt, Shortcuts& shortcuts) : attempt_(attempt), shortcuts_(shortcuts) {}
+  ShortcutRoute(const CallAttempt& attempt, Shortcuts& shortcuts)
+      : attempt_(attempt), shortcuts_(shortcuts) {}
 
   void barrier() override { exchange({}); }
   Value broadcast(const Value& value, const Target* target) override;
@@ -76,7 +77,7 @@ class ShortcutRoute final : public Route {
     return position == attempt_.me ? own_content_ : notes_[position].subspan(attempt_.call.bytes().size());
   }
 
-  const Attempt& attempt_;
+  const CallAttempt& attempt_;
   Shortcuts& shortcuts_;
   std::span<const ByteView> notes_;
   ByteView own_content_;

@@ -45,9 +45,11 @@ int write_waiting(int descriptor, std::string_view content) {
   return 0;
 }
 
+}  // namespace
+
 /// Text on its way to a thread that writes it. Only a thread can wait for any kind of file without holding up
 /// the rest.
-struct WriteQueue {
+struct OutputQueue {
   std::mutex mutex;
   std::condition_variable changed;
   std::string waiting;
@@ -70,8 +72,6 @@ struct WriteQueue {
     }
   }
 };
-
-}  // namespace
 
 class Output::Outlet {
  public:
@@ -110,7 +110,7 @@ class Output::Outlet {
 
  private:
   std::string_view name_;
-  std::shared_ptr<WriteQueue> queue_ = std::make_shared<WriteQueue>();
+  std::shared_ptr<OutputQueue> queue_ = std::make_shared<OutputQueue>();
 };
 
 Output::Output()

@@ -6,7 +6,6 @@ namespace fanfold::detail {
 namespace {
 
 using Layout = StreamDecoder::Layout;
-constexpr std::size_t npos = std::string_view::npos;
 
 constexpr bool is_ascii(char character) { return static_cast<unsigned char>(character) < 0x80; }
 constexpr bool is_surrogate(char32_t code) { return code >= 0xD800 && code <= 0xDFFF; }

@@ -10,7 +10,6 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
 constexpr std::size_t deepest_nesting = 64;
 
 constexpr bool is_space(char character) { return character == ' ' || character == '\n' || character == '\t'; }

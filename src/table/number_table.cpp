@@ -8,8 +8,6 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
-
 constexpr bool is_blank(char character) { return character == ' ' || character == '\t' || character == '\f'; }
 constexpr bool is_mark(char character) { return character == ',' || character == ';'; }
 constexpr bool ends_line(char character) { return character == '\n' || character == '\r'; }

@@ -7,6 +7,8 @@
 
 namespace fanfold::detail {
 
+inline constexpr std::size_t npos = std::string_view::npos;
+
 using Names = std::span<const std::string>;
 
 constexpr bool is_digit(char character) { return character >= '0' && character <= '9'; }

@@ -7,8 +7,6 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
-
 bool could_run_as_formula(std::string_view content) {
   const std::size_t start = content.find_first_not_of(" \t\r\n");
   return start != npos && std::string_view("=+-@").find(content[start]) != npos && !is_number(content);

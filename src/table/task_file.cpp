@@ -14,8 +14,6 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
-
 /// Decoding at most triples a file, and `TaskTable` counts bytes in 32 bits.
 constexpr std::size_t largest_file = std::size_t{1} << 30U;
 
@@ -38,21 +36,23 @@ constexpr std::array<ForeignFormat, 9> foreign_formats = {{
 
 std::string extension_of(std::string_view name) {
   const std::size_t dot = name.find_last_of("./");
-  return dot == npos || name[dot] == '/' ? std::string() : loose_name(name.substr(dot + 1));
+  return dot == std::string_view::npos || name[dot] == '/' ? std::string() : loose_name(name.substr(dot + 1));
 }
 
 /// Blanks the Markdown fence around a pasted table, and keeps the numbers of the lines.
 void remove_code_fence(std::string& content) {
   if (!content.starts_with("```")) return;
   const std::size_t closing = content.rfind("\n```");
-  if (closing == npos || content.find_first_not_of("` \n", closing) != npos) return;
+  if (closing == std::string_view::npos ||
+      content.find_first_not_of("` \n", closing) != std::string_view::npos)
+    return;
   content.resize(closing + 1);
   content.erase(0, content.find('\n'));
 }
 
 TaskTable parse_by_format(std::string_view content, const std::string& name, Names mentioned) {
   const std::size_t start = content.find_first_not_of(" \t\n");
-  if (start == npos) refuse(name, 1, "the file is empty; check the step that wrote it");
+  if (start == std::string_view::npos) refuse(name, 1, "the file is empty; check the step that wrote it");
   const std::string extension = extension_of(name);
   if (extension == "yaml" || extension == "yml" || extension == "toml") {
     refuse(name, 1, "tasks are read from CSV, TSV, JSON or JSON Lines; convert the file to one of these");

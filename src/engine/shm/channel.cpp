@@ -14,7 +14,6 @@ struct ChannelHead {
   std::atomic<bool> sender_waits;
 };
 
-constexpr std::uint64_t line = 64;
 constexpr std::uint64_t smallest_ring = 16U << 10U;
 /// A sender may be this far ahead, or else by one message.
 constexpr std::uint64_t window = 4U << 20U;
@@ -34,7 +33,7 @@ struct Record {
 };
 
 std::uint64_t record_size(std::uint64_t content) {
-  return (sizeof(Record) + content + line - 1) / line * line;
+  return (sizeof(Record) + content + cache_line - 1) / cache_line * cache_line;
 }
 
 void put(std::byte* place, const Record& record) { std::memcpy(place, &record, sizeof record); }
@@ -67,14 +66,14 @@ std::uint64_t ChannelWriter::room_needed(std::uint64_t size) const {
 
 // One line is always left for a jump.
 bool ChannelWriter::fits(std::uint64_t size) const {
-  return written_ - std::max(known_taken_, ring_start_) + room_needed(size) + line <= ring_extent_.size;
+  return written_ - std::max(known_taken_, ring_start_) + room_needed(size) + cache_line <= ring_extent_.size;
 }
 
 void ChannelWriter::move_to_new_ring(std::uint64_t capacity) {
   const Extent next = hall_.arena().allocate(capacity);
   Mapping ring = hall_.arena().map(next);
   put(cursor(), {Record::Kind::jump, 0, {.next_ring = next}});
-  ring_start_ = written_ += line;
+  ring_start_ = written_ += cache_line;
   while (!old_rings_.empty() && old_rings_.front().second <= known_taken_) old_rings_.pop_front();
   old_rings_.emplace_back(std::exchange(ring_extent_, next), written_);
   ring_ = std::move(ring);
@@ -93,8 +92,9 @@ bool ChannelWriter::try_write(Topic topic, const Packet& packet) {
       return head.taken != known_taken_ && try_write(topic, packet);
     }
     const std::uint64_t grown = std::min(2 * ring_extent_.size, 2 * window);
-    move_to_new_ring(size > largest_kept ? size + line
-                                         : std::max(grown, 2 * size + size / 4 + line) / line * line);
+    move_to_new_ring(size > largest_kept
+                         ? size + cache_line
+                         : std::max(grown, 2 * size + size / 4 + cache_line) / cache_line * cache_line);
   }
   if (const std::uint64_t skipped = room_needed(size) - size) {
     put(cursor(), {Record::Kind::wrap, skipped, {.topic = {}}});
@@ -138,7 +138,7 @@ void ChannelReader::follow_jumps(std::uint64_t written) {
     }
     ring_ = hall_.arena().map(record.next_ring);
     hall_.arena().release(std::exchange(ring_extent_, record.next_ring));
-    ring_start_ = taken_ += line;
+    ring_start_ = taken_ += cache_line;
   }
 }
 

@@ -10,7 +10,6 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t line = 64;
 // Up to here, reading everybody's whole input beats a second round.
 constexpr std::size_t most_read_whole = 64U << 10U;
 
@@ -132,7 +131,7 @@ void Rounds::reduce_whole(const Reduction& reduction, Deadline& deadline) {
 void Rounds::reduce_in_slices(const Reduction& reduction, Deadline& deadline) {
   const ByteView input = reduction.input;
   const std::size_t slice =
-      std::min(lane_bytes_ / size_ / line, (input.size() - 1) / (size_ * line) + 1) * line;
+      std::min(lane_bytes_ / size_ / cache_line, (input.size() - 1) / (size_ * cache_line) + 1) * cache_line;
   const std::size_t chunks = (input.size() - 1) / (slice * size_) + 1;
   const auto start = [&](std::size_t chunk, std::size_t position) {
     return (chunk * size_ + position) * slice;

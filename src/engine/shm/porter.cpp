@@ -6,11 +6,11 @@
 #include <csignal>
 
 #include "base/process.hpp"
+#include "base/settings.hpp"
 
 namespace fanfold::detail {
 namespace {
 
-constexpr int beats_per_period = 8;
 // Each member watches a few others, so the work does not grow with the job, and a stopped watcher has
 // deputies.
 constexpr std::size_t neighbours = 4;

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "base/settings.hpp"
 #include "base/ticker.hpp"
 #include "engine/shm/link.hpp"
 
@@ -13,7 +14,6 @@ namespace {
 
 constexpr std::uint64_t alarm_key = std::uint64_t{1} << 32U;
 constexpr std::uint64_t watched_key = alarm_key + 1;
-constexpr int beats_per_period = 8;
 
 }  // namespace
 
