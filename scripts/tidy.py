@@ -61,12 +61,12 @@ def read_groups(build: Path, paths: list[Path]) -> list[Group]:
     return [Group(flags, sorted(members)) for flags, members in files.items()]
 
 
-def run_clang_tidy(group: Group) -> list[str]:
+def run_clang_tidy(group: Group, *extra_options: str) -> list[str]:
     """The diagnostics, each with its notes."""
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
         joined.writelines(f'#include "{file}"\n' for file in group.files)
         joined.flush()
-        options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+        options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}", *extra_options]
         command = [CLANG_TIDY, *options, joined.name, "--", "-w", "-ferror-limit=0", *group.flags]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0 and not result.stdout:
@@ -78,18 +78,20 @@ def place_of(diagnostic: str) -> Path:
     return Path(diagnostic.partition(":")[0])
 
 
-def findings(group: Group) -> list[str]:
-    """Files that clash with others, as when two have a private thing of one name, are checked again."""
-    diagnostics = run_clang_tidy(group)
-    clashing = {place_of(text) for text in diagnostics if "[clang-diagnostic-error]" in text}
-    if not clashing or len(group.files) == 1:
-        return diagnostics
+def without_clashes(group: Group) -> list[Group]:
+    """Sets apart files that clash with others, as when two have a private thing of one name.
+
+    Parsing alone finds them, at a fraction of the cost of the checks.
+    """
+    errors = run_clang_tidy(group, "--checks=-*,misc-misplaced-const") if len(group.files) > 1 else []
+    clashing = {place_of(text) for text in errors if "[clang-diagnostic-error]" in text}
+    if not clashing:
+        return [group]
     if clashing < set(group.files):
-        sound = [text for text in diagnostics if place_of(text) not in clashing]
-        return sound + findings(Group(group.flags, sorted(clashing)))
-    middle = len(group.files) // 2
-    halves = group.files[:middle], group.files[middle:]
-    return [text for half in halves for text in findings(Group(group.flags, half))]
+        parts = sorted(set(group.files) - clashing), sorted(clashing)
+    else:
+        parts = group.files[: len(group.files) // 2], group.files[len(group.files) // 2 :]
+    return [sound for part in parts for sound in without_clashes(Group(group.flags, part))]
 
 
 def main() -> int:
@@ -98,11 +100,13 @@ def main() -> int:
     parser.add_argument("paths", type=Path, nargs="*", default=[ROOT])
     arguments = parser.parse_args()
 
-    groups = sorted(read_groups(arguments.build.resolve(), arguments.paths), key=Group.size, reverse=True)
+    groups = read_groups(arguments.build.resolve(), arguments.paths)
     if not groups:
         parser.error("the build compiles no file under these paths")
     with ThreadPoolExecutor(int(os.environ.get("JOBS", len(os.sched_getaffinity(0))))) as pool:
-        found = {text for texts in pool.map(findings, groups) for text in texts}
+        groups = [sound for parts in pool.map(without_clashes, groups) for sound in parts]
+        groups.sort(key=Group.size, reverse=True)
+        found = {text for texts in pool.map(run_clang_tidy, groups) for text in texts}
     print("".join(sorted(found)), end="")
     return 1 if found else 0
 

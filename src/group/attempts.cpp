@@ -7,7 +7,7 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::string_view advice = ". CallForm regroup() on every member that goes on";
+constexpr std::string_view advice = ". Call regroup() on every member that goes on";
 
 std::string without_advice(std::string_view message) {
   if (message.ends_with(advice)) message.remove_suffix(advice.size());

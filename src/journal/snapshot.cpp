@@ -96,7 +96,7 @@ Failure failure_from(const Json& json) {
 }
 
 /// Adds the snapshot's fields to `json`, and prints it.
-std::string print(Json json, const Snapshot& snapshot, double updated) {
+std::string print(Json json, const RunSnapshot& snapshot, double updated) {
   json["version"] = snapshot_version;
   json["updated"] = updated;
   json["title"] = snapshot.title.substr(0, longest_text);
@@ -110,8 +110,8 @@ std::string print(Json json, const Snapshot& snapshot, double updated) {
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
-Snapshot snapshot_from(const Json& json) {
-  Snapshot snapshot;
+RunSnapshot snapshot_from(const Json& json) {
+  RunSnapshot snapshot;
   json.at("title").get_to(snapshot.title);
   json.at("fold").get_to(snapshot.fold);
   json.at("seed").get_to(snapshot.seed);
@@ -146,7 +146,7 @@ void read_snapshot(const std::string& path, RunStatus& status) {
 
 }  // namespace
 
-void write_snapshot(const std::string& folder, const Snapshot& snapshot) {
+void write_snapshot(const std::string& folder, const RunSnapshot& snapshot) {
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
   const std::string content = print(Json::object(), snapshot, now.count());
   with_journal_errors([&] { replace_file(snapshot_path(folder), bytes_of(content), false); });

@@ -9,7 +9,7 @@
 namespace fanfold::detail {
 
 /// What a viewer may know of a run without opening its database.
-struct Snapshot {
+struct RunSnapshot {
   /// The command or the function's name.
   std::string title;
   /// `FoldSpec::name`.
@@ -25,7 +25,7 @@ struct Snapshot {
 };
 
 struct RunStatus {
-  Snapshot snapshot;
+  RunSnapshot snapshot;
   /// When the snapshot was written, in seconds since 1970.
   double updated = 0;
   /// "process 123 on node7" while a run holds the folder.
@@ -33,7 +33,7 @@ struct RunStatus {
 };
 
 /// Replaces the folder's snapshot atomically.
-void write_snapshot(const std::string& folder, const Snapshot& snapshot);
+void write_snapshot(const std::string& folder, const RunSnapshot& snapshot);
 
 /// Throws `JournalError` if the folder holds no run. Changes nothing, so a read-only folder will do.
 RunStatus read_status(const std::string& folder);

@@ -48,10 +48,10 @@ void FailureTable::verify(Damage& damage) {
 
 void FailureTable::put(const Failure& failure) {
   // However much a task says, its row stays within SQLite's limits.
-  constexpr std::size_t longest_text = 512U << 10U;
+  constexpr std::size_t longest_stored_text = 512U << 10U;
   const auto kind = static_cast<std::uint64_t>(failure.kind);
-  const auto message = std::string_view(failure.message).substr(0, longest_text);
-  const auto traceback = std::string_view(failure.traceback).substr(0, longest_text);
+  const auto message = std::string_view(failure.message).substr(0, longest_stored_text);
+  const auto traceback = std::string_view(failure.traceback).substr(0, longest_stored_text);
   insert_.run(failure.index, kind, message, traceback,
               row_checksum(salt_, Table::failures, failure.index, kind, message, traceback));
 }

@@ -283,7 +283,7 @@ void Collector::save() {
 
 void Collector::write_status(bool last) {
   if (run_.journal == nullptr) return;
-  Snapshot snapshot{run_.spec.title, run_.spec.fold.name(), run_.seed, progress(), {}, std::nullopt, {}};
+  RunSnapshot snapshot{run_.spec.title, run_.spec.fold.name(), run_.seed, progress(), {}, std::nullopt, {}};
   for (const auto& entry : ledger_.failures()) {
     if (snapshot.failures.size() == failures_in_snapshot) break;
     snapshot.failures.push_back(entry.second);

@@ -80,7 +80,7 @@ std::string local_time(double seconds) {
   return {shown.data(), std::strftime(shown.data(), shown.size(), "%Y-%m-%d %H:%M:%S %Z", &parts)};
 }
 
-std::string failure_rows(const Snapshot& snapshot) {
+std::string failure_rows(const RunSnapshot& snapshot) {
   std::string rows;
   for (const Failure& failure : snapshot.failures) {
     rows += row(rows.empty() ? "failures" : "",
@@ -94,7 +94,7 @@ std::string failure_rows(const Snapshot& snapshot) {
 }  // namespace
 
 std::string status_text(const RunStatus& status) {
-  const Snapshot& snapshot = status.snapshot;
+  const RunSnapshot& snapshot = status.snapshot;
   const Progress& progress = snapshot.progress;
   std::string report = row("run", printable(snapshot.title)) + row("state", describe_state(status));
   const bool reported = status.updated > 0 || !snapshot.title.empty();

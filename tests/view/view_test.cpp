@@ -176,7 +176,7 @@ class Status : public RunFolderTest {
     write_snapshot(make_run_folder(folder), snapshot);
     return read_status(folder);
   }
-  Snapshot snapshot{
+  RunSnapshot snapshot{
       "simulate {}", "mean", ~std::uint64_t{0}, under_way, {{7, FailureKind::timeout, "slow", "here"}}};
 };
 
