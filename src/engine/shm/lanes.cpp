@@ -18,6 +18,11 @@ constexpr std::size_t least_fetched = 64U << 10U;
 // Results that together are this large cannot stay in cache.
 constexpr std::size_t least_past_cache = 32U << 20U;
 
+constexpr std::size_t least_timed = 64U << 10U;
+// In bytes a second. Cores that share a cache reach twice this, and others less than half.
+constexpr double slowest_cached_rate = 4e9;
+constexpr unsigned fills_between_trials = 64;
+
 void transfer(std::byte* to, const std::byte* from, std::size_t size, bool past_cache) {
   if (!past_cache) return copy_between_cores(to, from, size);
   copy_past_cache(to, from, size);
@@ -50,13 +55,31 @@ std::byte* Rounds::lane(std::size_t position, std::uint64_t round) const {
 
 void Rounds::open_lanes() {
   if (lane_bytes_ != 0) return;
-  std::size_t chosen = 0;
-  const std::size_t wanted = hall_.is_crowded() ? long_lane : short_lane;
-  if (notes_.as<Head>().lane_bytes.compare_exchange_strong(chosen, wanted)) chosen = wanted;
-  const Extent lanes{memory_.offset + memory_.size - 2 * size_ * long_lane, 2 * size_ * chosen};
+  const Extent lanes{memory_.offset + memory_.size - 2 * size_ * lane_size(size_),
+                     2 * size_ * lane_size(size_)};
   hall_.arena().commit(lanes);
   lanes_ = hall_.arena().map(lanes);
-  lane_bytes_ = chosen;
+  lane_bytes_ = lane_size(size_);
+  // With a core each, short rounds keep the data in cache. Without, each round costs every member a switch of
+  // processes.
+  const std::size_t wanted = hall_.is_crowded() ? lane_bytes_ : size_ == 2 ? 32U << 10U : 128U << 10U;
+  if (notes_.as<Head>().reduced_at_once.compare_exchange_strong(reduced_at_once_, wanted))
+    reduced_at_once_ = wanted;
+}
+
+// To take a lane's lines back from a reader that shares no cache with this core is several times slower than
+// to go through memory. Cores move, so only timing can tell.
+void Rounds::fill_lane(std::byte* to, ByteView part, bool is_huge) {
+  if (part.size() < least_timed) return transfer(to, part.data(), part.size(), false);
+  if (fills_past_cache_ > 0 || (is_huge && size_ == 2)) {
+    fills_past_cache_ -= fills_past_cache_ > 0 ? 1 : 0;
+    return transfer(to, part.data(), part.size(), true);
+  }
+  const TimePoint start = Clock::now();
+  transfer(to, part.data(), part.size(), false);
+  const bool was_slow =
+      to_seconds(Clock::now() - start) * slowest_cached_rate > static_cast<double>(part.size());
+  if (was_slow && !hall_.is_crowded()) fills_past_cache_ = fills_between_trials;
 }
 
 void Rounds::stream(std::span<const Outgoing> outgoing, std::span<const Incoming> incoming,
@@ -65,8 +88,7 @@ void Rounds::stream(std::span<const Outgoing> outgoing, std::span<const Incoming
   const bool is_huge = size_ * longest >= least_past_cache;
   for (std::size_t offset = 0; offset < longest; offset += lane_bytes_) {
     for (const Outgoing& each : outgoing) {
-      const ByteView part = piece(each.bytes, offset, lane_bytes_);
-      transfer(lane(each.lane, round_ + 1), part.data(), part.size(), is_huge && size_ == 2);
+      fill_lane(lane(each.lane, round_ + 1), piece(each.bytes, offset, lane_bytes_), is_huge);
     }
     meet(deadline);
     for (const Incoming& each : incoming) {
@@ -114,8 +136,8 @@ void Rounds::reduce(const Reduction& reduction, Deadline& deadline) {
 }
 
 void Rounds::reduce_whole(const Reduction& reduction, Deadline& deadline) {
-  for (std::size_t offset = 0; offset < reduction.input.size(); offset += lane_bytes_) {
-    const ByteView mine = piece(reduction.input, offset, lane_bytes_);
+  for (std::size_t offset = 0; offset < reduction.input.size(); offset += reduced_at_once_) {
+    const ByteView mine = piece(reduction.input, offset, reduced_at_once_);
     copy_between_cores(lane(me_, round_ + 1), mine.data(), mine.size());
     meet(deadline);
     if (reduction.output == nullptr) continue;
@@ -131,7 +153,8 @@ void Rounds::reduce_whole(const Reduction& reduction, Deadline& deadline) {
 void Rounds::reduce_in_slices(const Reduction& reduction, Deadline& deadline) {
   const ByteView input = reduction.input;
   const std::size_t slice =
-      std::min(lane_bytes_ / size_ / cache_line, (input.size() - 1) / (size_ * cache_line) + 1) * cache_line;
+      std::min(reduced_at_once_ / size_ / cache_line, (input.size() - 1) / (size_ * cache_line) + 1) *
+      cache_line;
   const std::size_t chunks = (input.size() - 1) / (slice * size_) + 1;
   const auto start = [&](std::size_t chunk, std::size_t position) {
     return (chunk * size_ + position) * slice;

@@ -27,7 +27,7 @@ std::uint64_t Rounds::notes_size(std::size_t members) {
 }
 
 std::uint64_t Rounds::memory_size(std::size_t members) {
-  return Arena::rounded(notes_size(members)) + 2 * members * long_lane;
+  return Arena::rounded(notes_size(members)) + 2 * members * lane_size(members);
 }
 
 Rounds::Rounds(Hall& hall, ShmTeam& team, Extent memory)
@@ -67,24 +67,32 @@ void Rounds::meet(Deadline& deadline) {
   team_.ring_all();
 }
 
+int Rounds::note_core() {
+  std::atomic<std::int16_t>& noted = notes_.as<Head>().cores[me_];
+  const auto here = static_cast<std::int16_t>(::sched_getcpu());
+  if (noted.load(std::memory_order_relaxed) != here) noted.store(here, std::memory_order_relaxed);
+  return here;
+}
+
 // A round takes as long as the fullest core needs, and the kernel is slow to move a process whose cache is
 // warm. So the last member on a core that has two too many moves over. It stays free to run anywhere.
 void Rounds::balance() {
-  const auto& cores = notes_.as<Head>().cores;
-  const int here = ::sched_getcpu();
+  auto& cores = notes_.as<Head>().cores;
+  const int here = note_core();
   const auto members_on = [&](int core, std::size_t first) {
     return std::count_if(cores.begin() + first, cores.begin() + size_,
                          [core](const auto& other) { return other.load(std::memory_order_relaxed) == core; });
   };
   const auto crowd = members_on(here, 0);
   cpu_set_t allowed;
-  if (crowd < 2 || members_on(here, me_ + 1) > 0 || ::sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-    return;
+  const bool is_for_another = hall_.is_crowded() && members_on(here, me_ + 1) > 0;
+  if (crowd < 2 || is_for_another || ::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
   for (int core = 0; core < CPU_SETSIZE; ++core) {
     if (!CPU_ISSET(core, &allowed) || members_on(core, 0) > crowd - 2) continue;
     cpu_set_t target;
     CPU_ZERO(&target);
     CPU_SET(core, &target);
+    cores[me_].store(static_cast<std::int16_t>(core), std::memory_order_relaxed);
     if (::sched_setaffinity(0, sizeof target, &target) == 0) ::sched_setaffinity(0, sizeof allowed, &allowed);
     return;
   }
@@ -95,16 +103,21 @@ void Rounds::await_arrivals(Deadline& deadline) {
     while (awaited_ < size_ && has_arrived(awaited_)) ++awaited_;
     return awaited_ == size_;
   };
-  const auto is_in_the_way = [this] {
-    auto& cores = notes_.as<Head>().cores;
-    const auto here = static_cast<std::int16_t>(::sched_getcpu());
-    if (cores[me_].load(std::memory_order_relaxed) != here) cores[me_].store(here, std::memory_order_relaxed);
+  bool may_share_core = false;
+  const auto is_in_the_way = [&] {
+    const auto& cores = notes_.as<Head>().cores;
+    const int here = note_core();
     for (std::size_t position = awaited_; position < size_; ++position) {
-      if (cores[position].load(std::memory_order_relaxed) == here && !has_arrived(position)) return true;
+      if (cores[position].load(std::memory_order_relaxed) == here && !has_arrived(position))
+        return may_share_core = true;
     }
     return false;
   };
-  if (!hall_.spin(all_arrived, is_in_the_way)) team_.sleep(all_arrived, awaited_, deadline);
+  if (!hall_.spin(all_arrived, is_in_the_way)) {
+    team_.sleep(all_arrived, awaited_, deadline);
+    may_share_core = true;  // in a virtual machine, a sleeper mostly wakes on the core that woke it
+  }
+  if (may_share_core && !hall_.is_crowded() && hall_.yields_are_quick()) balance();
 }
 
 std::span<const ByteView> Rounds::exchange_notes(ByteView head, ByteView content, Deadline& deadline) {

@@ -29,7 +29,7 @@ class Rounds final : public Shortcuts {
  private:
   struct alignas(cache_gap) Head {
     /// Chosen by the first member that needs lanes.
-    std::atomic<std::size_t> lane_bytes;
+    std::atomic<std::size_t> reduced_at_once;
     /// Set by a member that gives up while others may be reading its memory, which it may then change.
     std::atomic<bool> is_withdrawn;
     /// Where each member last ran.
@@ -37,11 +37,8 @@ class Rounds final : public Shortcuts {
   };
   struct Mark;
 
-  // With a core each, short rounds keep the data in cache and both sides busy. Without, each round costs
-  // every member a switch of processes.
-  static constexpr std::size_t short_lane = 128U << 10U;
-  static constexpr std::size_t long_lane = 256U << 10U;
-
+  /// Long enough that what a reader has taken leaves its own cache before the lane is filled again.
+  static std::size_t lane_size(std::size_t members) { return members <= 16 ? 512U << 10U : 256U << 10U; }
   static std::uint64_t notes_size(std::size_t members);
   std::size_t buffer_of(std::size_t position, std::uint64_t round) const {
     return size_ == 2 ? (position + round) % 2 : 2 * position + round % 2;
@@ -51,9 +48,11 @@ class Rounds final : public Shortcuts {
   std::byte* lane(std::size_t position, std::uint64_t round) const;
   bool has_arrived(std::size_t position) const;
   void meet(Deadline& deadline);
+  int note_core();
   void balance();
   void await_arrivals(Deadline& deadline);
   void open_lanes();
+  void fill_lane(std::byte* to, ByteView part, bool is_huge);
   void reduce_whole(const Reduction& reduction, Deadline& deadline);
   void reduce_in_slices(const Reduction& reduction, Deadline& deadline);
 
@@ -65,6 +64,8 @@ class Rounds final : public Shortcuts {
   Mapping notes_;
   Mapping lanes_;
   std::size_t lane_bytes_ = 0;
+  std::size_t reduced_at_once_ = 0;
+  unsigned fills_past_cache_ = 0;
   bool may_fetch_ = true;
   /// The last round at which this member arrived.
   std::uint64_t round_ = 0;
