@@ -26,10 +26,13 @@ def compare(
 ) -> list[Finding]:
     sides = [launchers.fanfold(members), *mpi_settings.peers(settings, members, scale)]
     # A shared machine changes pace within seconds, which only many rounds even out.
-    rounds = 15 if "barrier" in cases else 7 if members == FEW else 5
+    rounds = 11 if "barrier" in cases else 7
     return [
-        standing.finding(f"C++ {describe(case)}, {members} members", must, goal)
-        for case, standing in contest(sides, cases, scale, rounds=rounds).items()
+        found
+        for case, standing in contest(
+            sides, cases, scale, rounds=rounds, minds_distance=members == FEW
+        ).items()
+        for found in standing.findings(f"C++ {describe(case)}, {members} members", must, goal)
     ]
 
 
@@ -72,9 +75,11 @@ def python_collectives(scale: Scale) -> list[Finding]:
     works = {case: describe(case) for case in ("allreduce:8", f"allreduce:{MIB}")}
     works["gather:4"] = "gather of dictionaries of 4 numbers"
     sides = [launchers.fanfold(FEW), *mpi_settings.peers(mpi_settings.FOR_ALLREDUCE, FEW, scale)]
+    standings = contest(
+        sides, list(works), scale, script="member_collectives.py", rounds=9, minds_distance=True
+    )
     return [
-        standing.finding(f"Python {works[case]}, {FEW} members, against mpi4py", must=1, goal=2)
-        for case, standing in contest(
-            sides, list(works), scale, script="member_collectives.py", rounds=9
-        ).items()
+        found
+        for case, standing in standings.items()
+        for found in standing.findings(f"Python {works[case]}, {FEW} members, against mpi4py", must=1, goal=2)
     ]

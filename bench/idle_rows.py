@@ -32,8 +32,8 @@ def board_reads(scale: Scale) -> list[Finding]:
     sides = [launchers.fanfold(MEMBERS), *mpi_settings.peers(mpi_settings.FOR_WINDOWS, MEMBERS, scale)]
     steady, first = contest(sides, ["read", "first_read"], scale).values()
     return [
-        steady.finding(
+        *steady.findings(
             "C++ board read of 8 bytes while the owner sleeps (MPI's idles in MPI)", must=3, goal=10
         ),
-        first.finding("the first such read after a publish"),
+        *first.findings("the first such read after a publish"),
     ]

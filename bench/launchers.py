@@ -4,6 +4,7 @@ import functools
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,13 @@ SHARED_MEMORY_ONLY = {
 
 
 @dataclass(frozen=True)
+class Sample:
+    figure: float
+    # Seconds between the cores of two members, before and after. Zeros if that was not asked for.
+    distances: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
 class Launcher:
     name: str
     members: int
@@ -45,24 +53,31 @@ class Launcher:
         python = [str(self.prefix / "bin" / "python"), "-m", "mpi4py"]
         return [*python, str(BENCH / script), "mpi"] if script else [native_mpi(self.prefix.name)]
 
-    def run(
-        self, program: list[str], budget: float, cases: Sequence[str], limit: float = LONGEST_LAUNCH
-    ) -> dict[str, float]:
-        """The figure of each case that ends within `limit` seconds of the start."""
+    def run(self, program: list[str], budget: float, cases: Sequence[str]) -> dict[str, float]:
+        samples = self.sample(program, budget, cases, LONGEST_LAUNCH, with_distances=False)
+        return {case: sample.figure for case, sample in samples}
+
+    def sample(
+        self, program: list[str], budget: float, cases: Sequence[str], limit: float, *, with_distances: bool
+    ) -> list[tuple[str, Sample]]:
+        """Of each case that ends within `limit` seconds of the start."""
         command = [*self.command, *program, str(self.members), str(budget), *cases]
         pipe = subprocess.PIPE
-        variables = {**os.environ, **self.variables}
-        with subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=variables, text=True
-        ) as process:
-            try:
-                printed, errors = process.communicate(timeout=limit)
-                check(process.returncode == 0, f"{self.name} ended with {process.returncode}: {errors}")
-                check(printed.split()[::2] == list(cases), f"{self.name} printed {printed!r}")
-            except subprocess.TimeoutExpired:
-                printed = stop(process)
-        lines = (line.partition(" ") for line in printed.splitlines())
-        return {case: float(figure) for case, _, figure in lines if case in cases}
+        with tempfile.NamedTemporaryFile() as meeting_place:
+            meeting_place.truncate(1)
+            probing = {"BENCH_DISTANCE_FILE": meeting_place.name} if with_distances else {}
+            variables = {**os.environ, **self.variables, **probing}
+            with subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=variables, text=True
+            ) as process:
+                try:
+                    printed, errors = process.communicate(timeout=limit)
+                    check(process.returncode == 0, f"{self.name} ended with {process.returncode}: {errors}")
+                    check(printed.split()[::4] == list(cases), f"{self.name} printed {printed!r}")
+                except subprocess.TimeoutExpired:
+                    printed = stop(process)
+        rows = [words for words in map(str.split, printed.splitlines()) if words and words[0] in cases]
+        return [(case, Sample(float(figure), tuple(map(float, rest)))) for case, figure, *rest in rows]
 
 
 def stop(process: subprocess.Popen[str]) -> str:

@@ -1,10 +1,12 @@
 """What the Python programs of the group rows share. Each runs as a member under Fanfold or under an MPI."""
 
+import ctypes
 import importlib
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -13,6 +15,8 @@ from numpy.typing import NDArray
 
 Doubles: TypeAlias = NDArray[np.float64]
 Counts: TypeAlias = NDArray[np.int64]
+
+DISTANCE_LIBRARY = Path(__file__).resolve().parents[1] / "build/release/bench/libfanfold_bench_distance.so"
 
 # All processes of a host share this clock.
 now = time.monotonic
@@ -68,8 +72,12 @@ def run_cases(cases: dict[str, Callable[[Side, float, int], float]]) -> None:
     side: Side = importlib.import_module(f"member_of_{library}").Member()
     # Under the wrong launcher, each process is a group of one.
     check(side.size == int(members), f"the group has {side.size} members")
+    distance = ctypes.CDLL(str(DISTANCE_LIBRARY)).distance_between_cores
+    distance.restype = ctypes.c_double
     for case in chosen:
         name, _, size = case.partition(":")
+        before = distance(side.rank)
         figure = cases[name](side, float(budget), int(size))
+        after = distance(side.rank)
         if side.rank == 0:
-            print(case, figure, flush=True)
+            print(case, figure, before, after, flush=True)

@@ -18,19 +18,20 @@ def flushed_adds(scale: Scale) -> list[Finding]:
     members = ADDERS + 1
     sides = [launchers.fanfold(members), *mpi_settings.peers(mpi_settings.FOR_TALLIES, members, scale)]
     cases = [f"viewed:{bins}" for bins in bin_counts(scale)]
-    standings = contest(sides, cases, scale, script=SCRIPT, budget=0.3, rounds=3).values()
+    standings = contest(sides, cases, scale, script=SCRIPT, budget=0.3, rounds=7).values()
     return [
-        standing.finding(
+        found
+        for bins, standing, targets in zip(bin_counts(scale), standings, [(8, 30), (1.5, 8)], strict=True)
+        for found in standing.findings(
             f"Python flushed adds of {bins:,} bins, {ADDERS} workers and a viewer", *targets, tasks=1
         )
-        for bins, standing, targets in zip(bin_counts(scale), standings, [(8, 30), (1.5, 8)], strict=True)
     ]
 
 
 def slow_neighbour(scale: Scale) -> list[Finding]:
     members = ADDERS + 2
     cases = [f"{name}:{bins}" for bins in bin_counts(scale) for name in ("beside_slow", "without_slow")]
-    ours = contest([launchers.fanfold(members)], cases, scale, script=SCRIPT, budget=0.5)
+    ours = contest([launchers.fanfold(members)], cases, scale, script=SCRIPT, budget=0.5, rounds=11)
     # MPI's ratio is only shown, so one launch will do.
     theirs = [
         (peer.name, peer.run(peer.program(SCRIPT), scale.seconds(0.5), cases))
@@ -40,8 +41,8 @@ def slow_neighbour(scale: Scale) -> list[Finding]:
     for bins in bin_counts(scale):
         beside, without = f"beside_slow:{bins}", f"without_slow:{bins}"
         work = f"adds of {bins:,} bins by {ADDERS} workers, beside one that takes 100 ms a round"
-        unhindered = Timing("themselves without it", ours[without].fanfold.seconds)
-        findings.append(Comparison(work, ours[beside].fanfold, unhindered, must=0.95, goal=1, tasks=1))
+        unhindered = Timing("themselves without it", ours[without].timing().seconds)
+        findings.append(Comparison(work, ours[beside].timing(), unhindered, must=0.95, goal=1, tasks=1))
         for name, figures in theirs:
             ratio = f"{three_digits(figures[without] / figures[beside])}x their rate without it"
             findings.append(Figure(f"{work}: {ratio}", Timing(name, [figures[beside]]), tasks=1))

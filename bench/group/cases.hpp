@@ -7,6 +7,8 @@
 #include "collectives.hpp"
 #include "idling.hpp"
 
+extern "C" double distance_between_cores(int rank);
+
 namespace bench {
 
 constexpr const char* usage =
@@ -40,8 +42,10 @@ int run_cases(int argc, char** argv) try {
   // Under the wrong launcher, each process is a group of one.
   check(side.size() == std::stoi(words[0]), "the number of members");
   for (const std::string& name : std::span(words).subspan(2)) {
+    const double before = distance_between_cores(side.rank());
     const double figure = measure(side, std::stod(words[1]), name);
-    if (side.rank() == 0) std::cout << name << ' ' << figure << std::endl;
+    const double after = distance_between_cores(side.rank());
+    if (side.rank() == 0) std::cout << name << ' ' << figure << ' ' << before << ' ' << after << std::endl;
   }
   side.leave();
   return 0;
