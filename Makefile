@@ -24,7 +24,7 @@ build:
 	@scripts/link_venv.sh $(RELEASE)
 
 deps:
-	@scripts/deps.sh core build test sanitize bench lint mpi
+	@scripts/deps.sh core build test sanitize bench lint tidy mpi
 
 demo:
 	@scripts/deps.sh core
@@ -61,7 +61,7 @@ bench: build
 	python bench/run.py $(BENCH_ARGS)
 
 lint:
-	@scripts/deps.sh core build lint
+	@scripts/deps.sh core build lint tidy
 	@$(call llvm,clang-format) --dry-run --Werror $(CPP_FILES)
 	ruff format --check --quiet
 	ruff check --quiet

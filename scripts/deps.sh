@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: scripts/deps.sh GROUP...
 # Installs what is missing from these groups of scripts/packages.txt and of pyproject.toml.
-# The group mpi is apart: Open MPI and MPICH, each in an environment of its own under .cache/mpi.
+# The groups mpi and tidy are apart: Open MPI, MPICH and clang-tidy each get an environment under .cache.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -93,15 +93,15 @@ install_from_conda() {
   printf '%s\n' "${wanted[@]}" >>$record
 }
 
-# Debian 12's MPIs are a major version behind, and two MPIs cannot share a prefix.
-install_mpi() {
-  local prefix=.cache/mpi/$1 wanted=("$1=5" mpi4py numpy python=3.11)
+# Usage: install_apart FOLDER PROGRAM PACKAGE...
+install_apart() {
+  local prefix=.cache/$1 program=$2 wanted=("${@:3}")
   [[ ${wanted[*]} != "$(cat "$prefix/fanfold-packages" 2>/dev/null)" ]] || return 0
-  [[ -n $(find_conda) ]] || fetch_micromamba || fail "MPI needs micromamba, mamba or conda. Install one, and try again."
+  [[ -n $(find_conda) ]] || fetch_micromamba || fail "$3 needs micromamba, mamba or conda. Install one, and try again."
   echo "deps: installing ${wanted[*]} in $prefix"
   rm -rf "$prefix"
   from_conda_forge create "$prefix" --quiet "${wanted[@]}"
-  [[ -x $prefix/bin/mpirun ]] || fail "conda-forge's $1 came without mpirun."
+  [[ -x $prefix/bin/$program ]] || fail "conda-forge's $3 came without $program."
   echo "${wanted[*]}" >"$prefix/fanfold-packages"
 }
 
@@ -136,7 +136,9 @@ case $(choose_source) in
   *) fail "FANFOLD_DEPS is '$FANFOLD_DEPS', but must be apt, conda or none." ;;
 esac
 
+# Debian 12's MPIs are a major version behind, and two MPIs cannot share a prefix.
 if [[ " ${groups[*]} " == *" mpi "* ]]; then
-  install_mpi openmpi
-  install_mpi mpich
+  for mpi in openmpi mpich; do install_apart mpi/$mpi mpirun $mpi=5 mpi4py numpy python=3.11; done
 fi
+# Older versions spend nine tenths of their time in the system's headers.
+if [[ " ${groups[*]} " == *" tidy "* ]]; then install_apart tidy clang-tidy clang-tools=22.1 clang=22.1; fi

@@ -1,15 +1,15 @@
 """Runs clang-tidy on the project's C++ files, or on those under the given paths.
 
-Nearly all of clang-tidy's time goes into the libraries' headers, so the files that are compiled
+Most of clang-tidy's time goes into parsing the libraries' headers, so the files that are compiled
 with the same flags are checked as one.
 """
 
 import argparse
+import functools
 import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-CLANG_TIDY = shutil.which("clang-tidy-14") or "clang-tidy"
+CLANG_TIDY = str(ROOT / ".cache/tidy/bin/clang-tidy")
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,27 @@ class Group:
         return sum(file.stat().st_size for file in self.files)
 
 
+@functools.cache
+def system_headers_of(compiler: str) -> tuple[str, ...]:
+    """Flags for the compiler's own search path, to come after Clang's built-in headers."""
+    command = [compiler, "-E", "-v", "-xc++", os.devnull]
+    said = subprocess.run(
+        command, capture_output=True, text=True, check=True, env=os.environ | {"LC_ALL": "C"}
+    )
+    listed = said.stderr.partition("<...> search starts here:")[2].partition("End of search list")[0]
+    flags = ["--no-default-config", "-nostdlibinc"]
+    # GCC's built-in headers come last, and serve only for omp.h.
+    for folder in sorted(
+        map(str.strip, listed.strip().splitlines()), key=lambda name: Path(name, "omp.h").exists()
+    ):
+        flags += ["-isystem" if "c++" in folder else "-idirafter", folder]
+    return tuple(flags)
+
+
 def parsing_flags(command: str) -> tuple[str, ...]:
     """The flags that decide what a file means. Warnings are the compiler's business."""
     words = iter(shlex.split(command))
-    flags: list[str] = []
+    flags = list(system_headers_of(next(word for word in words if Path(word).name != "ccache")))
     for word in words:
         if word == "-isystem":
             flags += [word, next(words)]
@@ -84,6 +101,8 @@ def without_clashes(group: Group) -> list[Group]:
     Parsing alone finds them, at a fraction of the cost of the checks.
     """
     errors = run_clang_tidy(group, "--checks=-*,misc-misplaced-const") if len(group.files) > 1 else []
+    if missing := [text for text in errors if "file not found" in text]:
+        sys.exit(missing[0])
     clashing = {place_of(text) for text in errors if "[clang-diagnostic-error]" in text}
     if not clashing:
         return [group]
