@@ -58,4 +58,10 @@ class Timeout : public Error {
   using Error::Error;
 };
 
+/// The engine cannot be used, or has failed under a job: Redis is out of reach, say, or has restarted.
+class EngineLost : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace fanfold

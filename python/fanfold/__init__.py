@@ -4,6 +4,7 @@ from fanfold import _core
 from fanfold._board import Board, Counter, Entry
 from fanfold._core import Member
 from fanfold._errors import (
+    EngineLost,
     Error,
     FoldFailed,
     InvalidInput,
@@ -29,6 +30,7 @@ __version__: str = _core.version
 __all__ = [
     "Board",
     "Counter",
+    "EngineLost",
     "Entry",
     "Error",
     "Failure",

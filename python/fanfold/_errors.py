@@ -73,3 +73,7 @@ class PeerLost(Error):
 
 class Mismatch(Error):
     """Members made calls that do not match: in operation, root, type or shape."""
+
+
+class EngineLost(Error):
+    """The engine cannot be used, or has failed under a job: Redis is out of reach, say, or has restarted."""

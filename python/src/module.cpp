@@ -18,6 +18,7 @@ const char* class_name(const Error& error) {
   if (is<PoolBroken>(error)) return "PoolBroken";
   if (is<Timeout>(error)) return "Timeout";
   if (is<Mismatch>(error)) return "Mismatch";
+  if (is<EngineLost>(error)) return "EngineLost";
   return "Error";
 }
 

@@ -10,6 +10,13 @@ std::size_t Packet::size() const {
   return total;
 }
 
+BlobKeeper& lend_blobs() {
+  static struct : BlobKeeper {
+    Blob keep(const Blob& borrowed) override { return borrowed; }
+  } keeper;
+  return keeper;
+}
+
 void PacketWriter::put_size(std::uint64_t size) {
   for (; size >= 0x80; size >>= 7U) put(static_cast<std::uint8_t>(size | 0x80U));
   put(static_cast<std::uint8_t>(size));

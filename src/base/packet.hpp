@@ -28,6 +28,9 @@ class BlobKeeper {
   virtual Blob keep(const Blob& borrowed) = 0;
 };
 
+/// The keeper for a packet that is done with before its lenders are: borrowed blobs stay borrowed.
+BlobKeeper& lend_blobs();
+
 class PacketWriter {
  public:
   /// Without a keeper, borrowed blobs are copied.

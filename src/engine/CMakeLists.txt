@@ -1,5 +1,15 @@
+file(READ redis/job.lua job_script)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS redis/job.lua)
+configure_file(redis/job_script.cpp.in job_script.cpp @ONLY)
+
 fanfold_layer(engine
-  SOURCES choice.cpp shm/address.cpp shm/arena.cpp shm/cell.cpp shm/channel.cpp shm/directory.cpp shm/door.cpp
-          shm/entrance.cpp shm/hall.cpp shm/lanes.cpp shm/link.cpp shm/mailbox.cpp shm/porter.cpp shm/rounds.cpp shm/shm_engine.cpp
+  SOURCES admission.cpp choice.cpp death_watch.cpp standing.cpp
+          shm/address.cpp shm/arena.cpp shm/cell.cpp shm/channel.cpp shm/directory.cpp shm/door.cpp shm/entrance.cpp
+          shm/hall.cpp shm/lanes.cpp shm/link.cpp shm/mailbox.cpp shm/porter.cpp shm/rounds.cpp shm/shm_engine.cpp
           shm/shm_mesh.cpp shm/shm_shelf.cpp shm/shm_team.cpp
-  USES value)
+          remote/agreement.cpp remote/muster.cpp remote/remote_mesh.cpp remote/remote_team.cpp remote/team_record.cpp
+          redis/connection.cpp redis/courier.cpp redis/entrance.cpp redis/job_key.cpp redis/redis_shelf.cpp
+          redis/redis_wire.cpp redis/session.cpp redis/stream.cpp redis/url.cpp
+          ${CMAKE_CURRENT_BINARY_DIR}/job_script.cpp
+  USES value
+  PRIVATE fanfold_hiredis OpenSSL::SSL)

@@ -2,22 +2,25 @@
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "engine/redis/entrance.hpp"
 #include "engine/shm/entrance.hpp"
 
 namespace fanfold::detail {
 
 std::string check_engine(const std::optional<std::string>& given) {
   std::string engine = given ? *given : setting("FANFOLD_ENGINE").value_or("shm");
-  if (engine == "shm") return engine;
+  if (RedisUrl::matches(engine)) RedisUrl::parse(engine);
+  if (engine == "shm" || RedisUrl::matches(engine)) return engine;
   // The rest of a URL may hold a password.
   const std::string name = engine.substr(0, engine.find(':'));
-  throw InvalidInput(
-      text("the engine {} is not available: this version of Fanfold has only shm", excerpt(name)));
+  throw InvalidInput(text("the engine {} is not available: this version of Fanfold has shm and redis://host",
+                          excerpt(name)));
 }
 
 Admission enter_job(const std::optional<std::string>& engine, const Place& place, Deadline& deadline) {
-  check_engine(engine);
-  return enter_shm_job(place, deadline);
+  const std::string chosen = check_engine(engine);
+  return chosen == "shm" ? enter_shm_job(place, deadline)
+                         : enter_redis_job(RedisUrl::parse(chosen), place, deadline);
 }
 
 }  // namespace fanfold::detail

@@ -53,6 +53,8 @@ class Mesh {
   virtual Identity identity(MemberId member) const = 0;
   /// What a member sent or published before it went can be read once this says that it has gone.
   virtual Presence presence(MemberId member) const = 0;
+  /// Throws `EngineLost` if that is why this member is no longer here.
+  virtual void check_engine() const {}
   virtual void leave() = 0;
   /// Frees what was kept for talking to a member that has gone. Its messages can still be received.
   virtual void forget(MemberId member) = 0;
@@ -60,6 +62,8 @@ class Mesh {
   /// Takes a message of any size, which arrives whole and in order even if this member then leaves. False
   /// while the receiver is too far behind. A receiver that waits, for whatever reason, catches up.
   virtual bool try_send(MemberId to, Topic topic, const Packet& packet) = 0;
+  /// Waits until what has been sent would outlive this process, or until the deadline.
+  virtual void await_delivery(Deadline& /*deadline*/) {}
   /// From one member, or from any.
   virtual std::optional<Letter> try_receive(std::optional<MemberId> from, Topic topic) = 0;
   /// Frees the messages of a scope in which this member will receive no more.

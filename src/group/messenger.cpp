@@ -21,7 +21,7 @@ void Messenger::send(const Value& value, Who to, std::int64_t tag, std::optional
     return sent = roster_.mesh().try_send(receiver, {roster_.scope(), tag}, packet);
   };
   const bool in_time = is_hopeless() || roster_.mesh().await(try_to_send, is_hopeless, deadline);
-  if (sent) return;
+  if (sent) return roster_.mesh().await_delivery(deadline);
   roster_.check_usable("send");
   if (in_time) throw roster_.loss("send", {receiver});
   throw Timeout(text("{} to take earlier messages", roster_.timeout("send", deadline, {receiver}).what()));

@@ -104,6 +104,7 @@ void Roster::throw_unusable(std::string_view call) const {
   if (left_ || mesh_->presence(me_) == Presence::left) {
     throw Error(text("{} was called after this member, rank {}, had left the group", call, rank));
   }
+  mesh_->check_engine();
   throw PeerLost(
       text("{} failed: the others have given up this member, rank {}, which {}. Join again as a newcomer",
            call, rank, describe(mesh_->presence(me_))),

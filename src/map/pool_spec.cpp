@@ -25,7 +25,8 @@ std::int64_t default_threads() {
 }  // namespace
 
 PoolSize check_pool(const PoolSpec& spec) {
-  check_engine(spec.engine);
+  if (check_engine(spec.engine) != "shm")
+    throw InvalidInput("in this version of Fanfold, a pool runs only on shm");
   if (spec.job && spec.job->empty()) throw InvalidInput("the job's name is empty");
   const unsigned threads = checked_count("threads", spec.threads ? *spec.threads : default_threads());
   return {checked_count("workers", spec.workers ? *spec.workers : std::max(1U, usable_cores() / threads)),

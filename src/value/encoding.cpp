@@ -155,10 +155,6 @@ Value decode_tagged(PacketReader& in, Tag tag, int depth) {
   throw Error(text("an encoded value has the unknown tag {}", static_cast<int>(tag)));
 }
 
-class NoCopy final : public BlobKeeper {
-  Blob keep(const Blob& borrowed) override { return borrowed; }
-};
-
 }  // namespace
 
 void check_shape(const Array& array) {
@@ -189,8 +185,7 @@ Packet encode(const Value& value) {
 }
 
 Packet encode_borrowing(const Value& value) {
-  NoCopy keeper;
-  PacketWriter out(&keeper);
+  PacketWriter out(&lend_blobs());
   encode(out, value);
   return out.finish();
 }

@@ -6,15 +6,18 @@ import random
 import cloudpickle
 import pytest
 from group_support import Engine, Job, MemberServer
+from redis_support import Redis
 
 # kills: survivors go on after a death. joins: members find a job by its name, and may come late.
 # stops: a silent member is given up. shared_memory: what only an engine without a transport promises.
 # own_transport: its messages and boards are not those of another engine in the list.
+# redis: it is Redis.
 SHM = frozenset({"kills", "joins", "stops", "shared_memory"})
 
 ENGINES = [
     Engine("shm", {"FANFOLD_ENGINE": "shm"}, SHM | {"own_transport"}),
     Engine("shm-messages", {"FANFOLD_ENGINE": "shm", "FANFOLD_TEST_MESSAGES_ONLY": "1"}, SHM),
+    Engine("redis", {}, frozenset({"kills", "joins", "stops", "own_transport", "redis"})),
 ]
 
 
@@ -32,11 +35,19 @@ def member_server():
     server.close()
 
 
+@pytest.fixture(scope="session")
+def shared_redis():
+    with Redis() as server:
+        yield server
+
+
 @pytest.fixture
 def job(member_server, engine, request):
     # By value, a test's functions keep their rewritten asserts, and members need not import its module.
     cloudpickle.register_pickle_by_value(request.module)
     job = Job(member_server, engine)
+    if "redis" in engine.capabilities:
+        job.environment.update(request.getfixturevalue("shared_redis").environment)
     yield job
     job.close()
     cloudpickle.unregister_pickle_by_value(request.module)

@@ -1,7 +1,7 @@
 #include "engine/shm/cell.hpp"
 
+#include "base/flat_packet.hpp"
 #include "base/text.hpp"
-#include "engine/shm/flat_packet.hpp"
 
 #if defined(__has_feature)
 #if __has_feature(thread_sanitizer)

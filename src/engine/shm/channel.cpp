@@ -1,6 +1,6 @@
 #include "engine/shm/channel.hpp"
 
-#include "engine/shm/flat_packet.hpp"
+#include "base/flat_packet.hpp"
 
 namespace fanfold::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "base/text.hpp"
+#include "engine/admission.hpp"
 #include "engine/shm/address.hpp"
 #include "engine/shm/shm_mesh.hpp"
 #include "engine/shm/shm_team.hpp"
@@ -13,12 +13,9 @@ namespace {
 constexpr Duration first_pause = 200us;
 constexpr Duration longest_pause = 50ms;
 
-const char* name_of(OnLoss mode) { return mode == OnLoss::raise ? "raise" : "shrink"; }
-
 class Entrance {
  public:
-  Entrance(const Place& place, Deadline& deadline)
-      : place_(place), deadline_(deadline), job_(excerpt(place.job)) {}
+  Entrance(const Place& place, Deadline& deadline) : place_(place), deadline_(deadline) {}
 
   Admission enter() {
     for (Duration pause = first_pause;; pause = std::min(2 * pause, longest_pause)) {
@@ -27,53 +24,30 @@ class Entrance {
           return std::move(*admission);
       }
       const Duration left = deadline_.next_sleep();
-      if (left == Duration::zero()) time_out(obstacle_);
+      if (left == Duration::zero()) throw_join_timeout(place_, deadline_, awaited_);
       std::this_thread::sleep_for(std::min(pause, left));
     }
   }
 
  private:
-  [[noreturn]] void time_out(const std::string& awaited) const {
-    throw Timeout(text("join waited {:g} s for {}", deadline_.seconds(), awaited));
-  }
-
   std::optional<Access> reach_job() {
     if (place_.size) {
       if (std::optional<Access> access = try_to_found(place_)) return access;
     }
-    const bool launch_has_ended = !place_.size && place_.launched && !any_place_is_held();
+    const bool launch_has_ended = !place_.size && place_.launched && !launch_is_running(place_);
     std::optional<Access> access = knock(place_.job);
-    if (!access && launch_has_ended && !connect_to_job(place_.job)) throw_job_ended();
-    if (!access) {
-      obstacle_ = text(
-          "the job {} to answer. It is not running on this machine under this user, or all its "
-          "members are stopped; the members who start a job give its size",
-          job_);
-    }
+    if (!access && launch_has_ended && !connect_to_job(place_.job)) throw_job_ended(place_);
+    if (!access) awaited_ = Awaited::job;
     return access;
-  }
-
-  bool any_place_is_held() const {
-    for (unsigned rank = 0; rank < place_.launched; ++rank) {
-      if (place_is_held(place_.job, rank)) return true;
-    }
-    return false;
-  }
-
-  [[noreturn]] void throw_job_ended() const {
-    throw PeerLost(text("the job {} ended before it admitted this newcomer", job_), {});
   }
 
   std::optional<Admission> try_to_enter(Access access) {
     Hall& hall = *access.hall;
     if ((place_.size || place_.rank) && is_ending(hall)) {
-      obstacle_ = text(
-          "the members of an earlier job named {} to leave. To join that job as a newcomer, give "
-          "no rank or size",
-          job_);
+      awaited_ = Awaited::end_of_earlier_job;
       return std::nullopt;
     }
-    check_terms(hall.lobby());
+    check_terms(place_, hall.lobby().size, hall.lobby().on_loss);
     const auto mesh = std::make_shared<ShmMesh>(std::move(access), place_.role);
     if (claim_rank(hall)) {
       await_founding(hall);
@@ -118,21 +92,6 @@ class Entrance {
     return false;
   }
 
-  void check_terms(const Lobby& lobby) const {
-    if (place_.size && *place_.size != lobby.size) {
-      throw Mismatch(text("the job {} was started with size {}, but this member gives size {}", job_,
-                          lobby.size, *place_.size));
-    }
-    if (place_.rank && *place_.rank >= lobby.size) {
-      throw InvalidInput(
-          text("rank must be 0 to {} in the job {}, not {}", lobby.size - 1, job_, *place_.rank));
-    }
-    if (place_.on_loss != lobby.on_loss) {
-      throw Mismatch(text("the job {} was started with on_loss=\"{}\", but this member gives \"{}\"", job_,
-                          name_of(lobby.on_loss), name_of(place_.on_loss)));
-    }
-  }
-
   // Until the team is founded, a rank whose holder has gone is free again.
   static bool try_claim(Hall& hall, unsigned rank, MemberId member) {
     std::uint32_t claim = hall.lobby().claims[rank];
@@ -151,11 +110,7 @@ class Entrance {
     if (try_claim(hall, *place_.rank, hall.me())) return true;
     const MemberId other = holder(hall, *place_.rank).value_or(0);
     if (hall.presence(other) == Presence::left) return false;
-    throw InvalidInput(
-        text("rank {} of the job {} {} process {}. Give each member a rank of its own, or none to "
-             "join as a newcomer",
-             *place_.rank, job_, hall.presence(other) == Presence::here ? "is taken by" : "was lost with",
-             hall.slot(other).process));
+    throw_rank_taken(place_, {Role::worker, host_name(), hall.slot(other).process}, hall.presence(other));
   }
 
   static bool is_missing(const Hall& hall, unsigned rank) {
@@ -185,7 +140,7 @@ class Entrance {
       if (!is_missing(hall, rank)) continue;
       if (place_is_held(place_.job, rank)) return;
       if (is_missing(hall, rank)) {
-        try_claim(hall, rank, hall.add_absentee(rank + place_.servers < size ? Role::worker : Role::server));
+        try_claim(hall, rank, hall.add_absentee(role_of_rank(place_, rank, size)));
       }
     }
   }
@@ -197,13 +152,11 @@ class Entrance {
       return try_to_found_team(hall);
     };
     if (try_to_found_team(hall) || hall.await(is_founded, check, deadline_)) return;
-    std::vector<std::string> missing;
+    std::vector<unsigned> missing;
     for (unsigned rank = 0; rank < hall.lobby().size; ++rank) {
-      if (is_missing(hall, rank)) missing.push_back(std::to_string(rank));
+      if (is_missing(hall, rank)) missing.push_back(rank);
     }
-    if (is_founded()) return;
-    time_out(text("rank{} {} of the job {}, which did not come", missing.size() == 1 ? "" : "s",
-                  listed(missing), job_));
+    if (!is_founded()) throw_join_timeout(place_, deadline_, missing);
   }
 
   std::shared_ptr<Team> await_invitation(const std::shared_ptr<ShmMesh>& mesh) const {
@@ -215,18 +168,16 @@ class Entrance {
       return mine.presence != Presence::here || (hall.lobby().founded != 0 && !has_active_members(hall));
     };
     if (!mesh->await(is_invited, is_hopeless, deadline_)) {
-      time_out(text("the members of the job {} to admit this newcomer, which they do in regroup()", job_));
+      throw_join_timeout(place_, deadline_, Awaited::admission);
     }
     std::shared_ptr<Team> team = is_invited() ? ShmTeam::from_charter(mesh, mine.invitation) : nullptr;
-    if (!team) throw_job_ended();
+    if (!team) throw_job_ended(place_);
     return team;
   }
 
   const Place& place_;
   Deadline& deadline_;
-  std::string job_;
-  /// What a time-out would have waited for.
-  std::string obstacle_;
+  Awaited awaited_ = Awaited::job;
 };
 
 }  // namespace

@@ -4,9 +4,9 @@
 
 #include <array>
 
+#include "base/bell.hpp"
 #include "engine/mesh.hpp"
 #include "engine/shm/arena.hpp"
-#include "engine/shm/bell.hpp"
 
 namespace fanfold::detail {
 

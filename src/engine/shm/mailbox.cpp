@@ -1,7 +1,5 @@
 #include "engine/shm/mailbox.hpp"
 
-#include <limits>
-
 namespace fanfold::detail {
 
 Mailbox::Mailbox(Hall& hall) : hall_(hall) {
@@ -18,38 +16,28 @@ bool Mailbox::try_send(MemberId to, Topic topic, const Packet& packet) {
 
 std::optional<Letter> Mailbox::try_receive(std::optional<MemberId> from, Topic topic) {
   const std::lock_guard lock(receiving_);
-  if (std::optional<Letter> letter = take_kept(from, topic)) return letter;
+  if (std::optional<Letter> letter = kept_.take(from, topic)) return letter;
   find_new_channels();
   if (from) {
     const auto reader = readers_.find(*from);
     return reader == readers_.end() ? std::nullopt : read_until(*reader, topic);
   }
-  auto reader = readers_.upper_bound(last_served_);
+  auto reader = readers_.upper_bound(kept_.last_served);
   for (std::size_t left = readers_.size(); left > 0; --left, ++reader) {
     if (reader == readers_.end()) reader = readers_.begin();
     if (std::optional<Letter> letter = read_until(*reader, topic)) {
-      last_served_ = reader->first;
+      kept_.last_served = reader->first;
       return letter;
     }
   }
   return std::nullopt;
 }
 
-std::optional<Letter> Mailbox::take_kept(std::optional<MemberId> from, Topic topic) {
-  auto found = kept_.lower_bound({topic, from.value_or(last_served_ + 1)});
-  if (!from && (found == kept_.end() || found->first.first != topic)) found = kept_.lower_bound({topic, 0});
-  if (found == kept_.end() || found->first.first != topic || (from && found->first.second != *from)) {
-    return std::nullopt;
-  }
-  if (!from) last_served_ = found->first.second;
-  return Letter{found->first.second, std::move(kept_.extract(found).mapped())};
-}
-
 std::optional<Letter> Mailbox::read_until(Readers::value_type& reader, std::optional<Topic> wanted) {
   // A sender that never pauses must not keep this member reading for ever.
   for (const std::uint64_t end = reader.second.end(); auto message = reader.second.try_read(end);) {
     if (message->first == wanted) return Letter{reader.first, std::move(message->second)};
-    kept_.emplace(std::pair(message->first, reader.first), std::move(message->second));
+    kept_.add(message->first, {reader.first, std::move(message->second)});
   }
   return std::nullopt;
 }
@@ -72,8 +60,7 @@ void Mailbox::read_all() {
 void Mailbox::discard(std::uint64_t scope) {
   const std::lock_guard lock(receiving_);
   read_all();
-  constexpr std::int64_t least = std::numeric_limits<std::int64_t>::min();
-  kept_.erase(kept_.lower_bound({{scope, least}, 0}), kept_.lower_bound({{scope + 1, least}, 0}));
+  kept_.discard(scope);
 }
 
 void Mailbox::forget(MemberId member) {

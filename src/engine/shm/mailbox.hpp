@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "engine/letters.hpp"
 #include "engine/shm/channel.hpp"
 
 namespace fanfold::detail {
@@ -23,7 +24,6 @@ class Mailbox {
 
   void find_new_channels();
   void read_all();
-  std::optional<Letter> take_kept(std::optional<MemberId> from, Topic topic);
   /// Without a topic, to the end.
   std::optional<Letter> read_until(Readers::value_type& reader, std::optional<Topic> wanted);
 
@@ -35,10 +35,7 @@ class Mailbox {
   std::mutex receiving_;
   Readers readers_;
   std::uint64_t newest_channel_ = 0;
-  /// Equal keys keep the order of their insertion.
-  std::multimap<std::pair<Topic, MemberId>, Packet> kept_;
-  /// Senders take turns, so that a busy one cannot starve the rest.
-  MemberId last_served_ = 0;
+  Letters kept_;
 };
 
 }  // namespace fanfold::detail

@@ -122,44 +122,19 @@ std::vector<MemberId> ShmTeam::members_where(FunctionRef<bool(std::size_t)> hold
   return found;
 }
 
-bool ShmTeam::has_abandoned(std::size_t position) const {
-  const std::uint64_t step = seat(position).abandoned_step;
-  return step != 0 && step <= step_;
-}
-
-Setback ShmTeam::abandonment(std::size_t position) const {
-  if (!has_abandoned(position)) {
-    const bool reforms = seat(position).reform_step == step_;
-    return {reforms ? Setback::Kind::reform : Setback::Kind::abandonment, {members_[position]}};
-  }
+// Whether it is here is read first: all else that it did before it went is then final.
+Standing ShmTeam::standing(std::size_t position) const {
   const Seat& theirs = seat(position);
-  return {Setback::Kind::abandonment,
-          {members_[position]},
-          theirs.fault,
-          {theirs.reason.data(), theirs.reason_size}};
+  Standing standing{presence(position), theirs.progress, theirs.abandoned_step};
+  standing.reform_step = theirs.reform_step;
+  if (standing.abandoned_step == 0) return standing;
+  standing.fault = theirs.fault;
+  standing.reason.assign(theirs.reason.data(), theirs.reason_size);
+  return standing;
 }
 
 void ShmTeam::check_self() const {
   if (!is_here(me_)) throw Setback{Setback::Kind::departure, {hall_.me()}};
-}
-
-// Members who give up often leave next, so this looks for the first cause.
-void ShmTeam::check_step() const {
-  check_self();
-  const auto went = [this](std::size_t position, bool by_choice) {
-    const Presence how = presence(position);
-    return how != Presence::here && (how == Presence::left) == by_choice &&
-           seat(position).progress < 2 * step_ + 1 && !(by_choice && has_abandoned(position));
-  };
-  std::vector<MemberId> gone = members_where([&](std::size_t position) { return went(position, false); });
-  if (gone.empty()) gone = members_where([&](std::size_t position) { return went(position, true); });
-  std::optional<std::size_t> quitter;
-  for (std::size_t position = 0; position < members_.size(); ++position) {
-    if (has_abandoned(position) && seat(position).fault != Fault::loss) throw abandonment(position);
-    if (has_abandoned(position) || seat(position).reform_step == step_) quitter = position;
-  }
-  if (!gone.empty()) throw Setback{Setback::Kind::departure, std::move(gone)};
-  if (quitter) throw abandonment(*quitter);
 }
 
 void ShmTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) {
@@ -169,13 +144,11 @@ void ShmTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline& d
 void ShmTeam::sleep(FunctionRef<bool()> ready, const std::size_t& awaited, Deadline& deadline) {
   // What a member did just before it went or gave up still counts.
   const auto check = [&] {
-    try {
-      check_step();
-    } catch (const Setback&) {
-      if (!ready()) throw;
-      return true;
-    }
-    return false;
+    check_self();
+    const auto setback =
+        find_setback(members_, step_, [this](std::size_t position) { return standing(position); });
+    if (setback && !ready()) throw Setback(*setback);
+    return setback.has_value();
   };
   if (hall_.sleep(ready, check, deadline)) return;
   std::vector<MemberId> late =
@@ -214,7 +187,8 @@ bool ShmTeam::agree(bool succeeded, Deadline& deadline) {
       const std::uint64_t vote = seat(next).vote;
       if (vote == 2 * step_) outcome = Outcome::failed;
       if (vote >= 2 * step_) continue;
-      if (has_abandoned(next) || seat(next).reform_step == step_) {
+      if (const Standing theirs = standing(next);
+          theirs.has_abandoned(step_) || theirs.reform_step == step_) {
         outcome = Outcome::called_off;
         return true;
       }
@@ -232,7 +206,7 @@ bool ShmTeam::agree(bool succeeded, Deadline& deadline) {
   outcome = static_cast<Outcome>(decision % (1U << position_shift));
   if (outcome != Outcome::called_off) return outcome == Outcome::succeeded;
   const std::size_t cause = decision % (1U << step_shift) >> position_shift;
-  if (cause != me_) throw abandonment(cause);
+  if (cause != me_) throw abandonment_by(members_[cause], standing(cause), step_);
   throw Setback{Setback::Kind::timeout, members_where([this](std::size_t position) {
                   return is_here(position) && seat(position).vote < 2 * step_;
                 })};

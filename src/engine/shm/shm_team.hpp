@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/shm/rounds.hpp"
-#include "engine/team.hpp"
+#include "engine/standing.hpp"
 
 namespace fanfold::detail {
 
@@ -50,10 +50,8 @@ class ShmTeam final : public Team {
   Seat& seat(std::size_t position) const;
   bool is_here(std::size_t position) const { return presence(position) == Presence::here; }
   std::vector<MemberId> members_where(FunctionRef<bool(std::size_t)> holds) const;
-  bool has_abandoned(std::size_t position) const;
-  Setback abandonment(std::size_t position) const;
+  Standing standing(std::size_t position) const;
   void check_self() const;
-  void check_step() const;
   std::uint64_t decide(Outcome outcome, std::size_t position);
   std::uint64_t propose_successor(Newcomers newcomers) const;
 

@@ -12,7 +12,7 @@
 
 namespace fanfold::detail {
 
-/// Wakes a member's sleeping threads, and costs one load while none sleeps.
+/// Wakes sleeping threads, also of another process, and costs one load while none sleeps.
 ///
 /// A sleeper arms the bell and then looks for news; a bringer of news writes it and then rings. With
 /// sequentially consistent order on both sides, one of them sees the other.
@@ -26,6 +26,8 @@ class Bell {
     const timespec span{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
     return ::syscall(SYS_futex, &word_, FUTEX_WAIT, armed, &span) != 0 && errno == EINTR;
   }
+
+  bool has_rung(std::uint32_t armed) const { return word_ != armed; }
 
   void ring() {
     std::uint32_t word = word_.load();

@@ -40,4 +40,12 @@ inline Packet read_flat(ByteView flat) {
   return packet;
 }
 
+/// The parts share the memory of `flat`.
+inline Packet share_flat(Blob flat) {
+  PacketReader in({std::move(flat), {}});
+  Packet packet{in.slice(in.get<std::uint64_t>()), {}};
+  while (in.bytes_left() > 0) packet.attachments.push_back(in.slice(in.get<std::uint64_t>()));
+  return packet;
+}
+
 }  // namespace fanfold::detail

@@ -1,0 +1,182 @@
+#include "engine/redis/connection.hpp"
+
+#include <hiredis/hiredis.h>
+#include <poll.h>
+
+#include <array>
+
+#include "base/text.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::size_t largest_copied = 16U << 10U;
+// Redis answers nobody while it copies a large value.
+constexpr Duration least_patience = 5s;
+constexpr Duration longest_pause = 200ms;
+
+[[noreturn]] void throw_malformed() {
+  throw EngineLost("Redis gave a reply that no Fanfold job would cause");
+}
+
+// Errors that pass, as while Redis loads its data or runs a long script.
+bool is_passing(std::string_view error) {
+  return error.starts_with("LOADING") || error.starts_with("BUSY ") || error.starts_with("TRYAGAIN") ||
+         error.starts_with("NOSCRIPT");
+}
+
+std::string run_id_in(const Reply& info) {
+  const std::string_view lines = info.is_error() ? "" : info.text();
+  const std::size_t start = lines.find("run_id:");
+  return start == std::string_view::npos ? ""
+                                         : std::string(lines.substr(start, lines.find('\r', start) - start));
+}
+
+}  // namespace
+
+std::size_t Command::size() const {
+  std::size_t size = 0;
+  for (const auto& [head, content] : words_) size += head.size() + content.size();
+  return size;
+}
+
+Reply::Reply(redisReply* reply) : reply_(reply, ::freeReplyObject) {}
+
+bool Reply::is_nil() const { return reply_->type == REDIS_REPLY_NIL; }
+
+bool Reply::is_error() const { return reply_->type == REDIS_REPLY_ERROR; }
+
+std::string_view Reply::text() const {
+  if (reply_->str == nullptr) throw_malformed();
+  return {reply_->str, reply_->len};
+}
+
+std::int64_t Reply::integer() const {
+  if (reply_->type == REDIS_REPLY_INTEGER) return reply_->integer;
+  char* end = nullptr;
+  const std::int64_t number = std::strtoll(text().data(), &end, 10);
+  if (end != reply_->str + reply_->len) throw_malformed();
+  return number;
+}
+
+std::size_t Reply::size() const { return reply_->type == REDIS_REPLY_ARRAY ? reply_->elements : 0; }
+
+Reply Reply::operator[](std::size_t index) const {
+  if (index >= size()) throw_malformed();
+  Reply part;
+  part.reply_ = {reply_, reply_->element[index]};
+  return part;
+}
+
+void Connection::write(std::span<const Command> commands) {
+  std::string out;
+  for (const Command& command : commands) {
+    out += text("*{}\r\n", command.words_.size() + (command.is_script_ ? 2 : 0));
+    if (command.is_script_)
+      out += text("$7\r\nEVALSHA\r\n${}\r\n{}\r\n", script_digest_.size(), script_digest_);
+    for (const auto& [head, content] : command.words_) {
+      out.append("$").append(std::to_string(head.size() + content.size())).append("\r\n").append(head);
+      if (content.size() <= largest_copied) {
+        out += chars_of(content.view());
+      } else {
+        stream_->write(bytes_of(std::exchange(out, {})));
+        stream_->write(content.view());
+      }
+      out += "\r\n";
+    }
+  }
+  stream_->write(bytes_of(out));
+}
+
+Reply Connection::read() {
+  for (;;) {
+    void* reply = nullptr;
+    if (::redisReaderGetReply(reader_.get(), &reply) != REDIS_OK) {
+      throw Disconnected(text("it does not answer as Redis does ({})", &reader_->errstr[0]));
+    }
+    if (reply != nullptr) return Reply(static_cast<redisReply*>(reply));
+    const std::size_t count = stream_->read({buffer_.data(), buffer_.size()});
+    ::redisReaderFeed(reader_.get(), reinterpret_cast<const char*>(buffer_.data()), count);
+  }
+}
+
+void Connection::throw_refusal(std::string_view error) const {
+  const std::string server = server_.url.server();
+  if (is_passing(error)) throw Disconnected(std::string(error));
+  if (error.starts_with("FANFOLD "))
+    throw EngineLost(text("{} {}", server, error.substr(8, error.find(" script:") - 8)));
+  if (error.find("OOM ") != std::string_view::npos) {
+    throw EngineLost(
+        text("{} has reached its maxmemory; it must have room for all messages on their way", server));
+  }
+  if (error.starts_with("NOAUTH"))
+    throw EngineLost(text("{} needs a password: redis://[user]:password@host", server));
+  throw EngineLost(text("{} refused a command: {}", server, error.substr(0, 200)));
+}
+
+void Connection::open() {
+  const RedisUrl& url = server_.url;
+  stream_.emplace(url, std::max(server_.liveness / 3, least_patience), stop_);
+  reader_.reset(::redisReaderCreate(), ::redisReaderFree);
+  reader_->maxbuf = 0;  // keep the buffer between replies
+
+  if (url.password) {
+    write(std::array{url.user.empty() ? Command("AUTH", *url.password)
+                                      : Command("AUTH", url.user, *url.password)});
+    // Its own words might quote the password.
+    if (read().is_error()) throw EngineLost(text("{} refused the user name or the password", url.server()));
+  }
+  if (url.database != 0) try_exchange(std::array{Command("SELECT", url.database)});
+  script_digest_ = try_exchange(std::array{Command("SCRIPT", "LOAD", job_script)}).front().text();
+
+  // A restart may bring back the job's keys as they were some time ago.
+  write(std::array{Command("INFO", "server")});
+  const std::string run_id = run_id_in(read());
+  const std::lock_guard lock(server_.mutex);
+  if (!std::exchange(server_.was_reached, true)) server_.run_id = run_id;
+  if (run_id != server_.run_id) throw EngineLost(text("{} has restarted, which ends the job", url.server()));
+}
+
+std::vector<Reply> Connection::try_exchange(std::span<const Command> commands) {
+  write(commands);
+  std::vector<Reply> replies(commands.size());
+  for (Reply& reply : replies) reply = read();
+  for (const Reply& reply : replies) {
+    if (reply.is_error()) throw_refusal(reply.text());
+  }
+  return replies;
+}
+
+std::vector<Reply> Connection::exchange_once(std::span<const Command> commands) {
+  if (!stream_) open();
+  return try_exchange(commands);
+}
+
+std::vector<Reply> Connection::exchange(std::span<const Command> commands) {
+  Duration outage{};
+  for (Duration pause = 1ms;; pause = std::min(2 * pause, longest_pause)) {
+    const TimePoint start = Clock::now();
+    try {
+      return exchange_once(commands);
+    } catch (const Disconnected& error) {
+      stream_.reset();
+      std::unique_lock lock(server_.mutex);
+      if (!server_.was_reached)
+        throw EngineLost(text("cannot reach {}: {}", server_.url.server(), error.what()));
+      lock.unlock();
+      pollfd stop{stop_, POLLIN, 0};
+      // A long gap may mean that this process did not run, so one failure is never the last.
+      if (outage >= server_.liveness || ::poll(&stop, 1, milliseconds_until(Clock::now() + pause)) > 0) {
+        if (outage >= server_.liveness) server_.is_given_up = true;
+        throw EngineLost(text("{} has been out of reach for {:.0f} s: {}", server_.url.server(),
+                              to_seconds(outage), error.what()));
+      }
+      outage += std::min(Clock::now() - start, server_.liveness / 2);
+    } catch (...) {
+      stream_.reset();
+      throw;
+    }
+  }
+}
+
+}  // namespace fanfold::detail

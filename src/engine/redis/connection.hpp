@@ -1,0 +1,102 @@
+#pragma once
+
+#include <atomic>
+#include <concepts>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "engine/redis/stream.hpp"
+
+struct redisReader;
+struct redisReply;
+
+namespace fanfold::detail {
+
+class Command {
+ public:
+  template <class... Words>
+  explicit Command(const Words&... words) {
+    (add(words), ...);
+  }
+  /// A call of the job's script, whose digest the connection puts first.
+  template <class... Words>
+  static Command script(const Words&... words) {
+    Command command(1, words...);
+    command.is_script_ = true;
+    return command;
+  }
+
+  void add(std::string_view word) { add(word, {}); }
+  void add(std::integral auto number) { add(std::to_string(number)); }
+  /// One argument of two parts. The second is not copied.
+  void add(std::string_view head, Blob content) { words_.emplace_back(head, std::move(content)); }
+
+  std::size_t size() const;
+
+ private:
+  friend class Connection;
+
+  std::vector<std::pair<std::string, Blob>> words_;
+  bool is_script_ = false;
+};
+
+class Reply {
+ public:
+  Reply() = default;
+  explicit Reply(redisReply* reply);
+
+  bool is_nil() const;
+  bool is_error() const;
+  /// These throw `EngineLost` for a reply of another form.
+  std::string_view text() const;
+  std::int64_t integer() const;
+  std::size_t size() const;
+  Reply operator[](std::size_t index) const;
+
+ private:
+  std::shared_ptr<redisReply> reply_;
+};
+
+/// What a member's connections share.
+struct Server {
+  RedisUrl url;
+  Duration liveness;
+  std::mutex mutex;
+  bool was_reached = false;
+  std::atomic<bool> is_given_up{false};
+  /// Changes when Redis restarts. Empty if this user may not ask for it.
+  std::string run_id;
+};
+
+/// A connection that is made anew when it breaks. For one thread, which takes no signals.
+class Connection {
+ public:
+  /// `stop` is a descriptor that becomes readable to end a call.
+  Connection(Server& server, int stop) : server_(server), stop_(stop) {}
+
+  /// Sends the commands together. They may reach Redis more than once, always in their order. Throws
+  /// `EngineLost` if Redis refuses one, or is out of reach for a liveness period.
+  std::vector<Reply> exchange(std::span<const Command> commands);
+  /// Throws `Disconnected` instead of trying again.
+  std::vector<Reply> exchange_once(std::span<const Command> commands);
+
+ private:
+  void open();
+  std::vector<Reply> try_exchange(std::span<const Command> commands);
+  void write(std::span<const Command> commands);
+  Reply read();
+  [[noreturn]] void throw_refusal(std::string_view error) const;
+
+  Server& server_;
+  int stop_;
+  std::optional<Stream> stream_;
+  std::shared_ptr<redisReader> reader_;
+  std::string script_digest_;
+  Bytes buffer_{256U << 10U};
+};
+
+/// The text of job.lua.
+extern const std::string_view job_script;
+
+}  // namespace fanfold::detail

@@ -1,0 +1,119 @@
+#include "engine/redis/courier.hpp"
+
+#include <sys/eventfd.h>
+
+#include <limits>
+
+#include "base/process.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+// What may have to be sent again after a broken connection.
+constexpr std::size_t most_batch_bytes = 8U << 20U;
+constexpr std::size_t most_batch_commands = 1024;
+
+}  // namespace
+
+Courier::Courier(Server& server)
+    : server_(server),
+      stop_(checked_fd(::eventfd(0, EFD_CLOEXEC), "make an eventfd")),
+      thread_(start_thread("ff-courier", [this] { run(); })) {}
+
+Courier::~Courier() { stop(); }
+
+void Courier::stop() {
+  fail("this member has left");
+  if (thread_.joinable()) thread_.join();
+}
+
+void Courier::on_failure(std::function<void(const std::string&)> report) {
+  const std::lock_guard lock(mutex_);
+  report_ = std::move(report);
+}
+
+void Courier::fail(const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  if (!failure_) failure_ = reason;
+  queue_.clear();
+  ::eventfd_write(stop_.get(), 1);
+  has_work_.notify_one();
+  has_delivered_.notify_all();
+}
+
+void Courier::post(Command command) {
+  std::unique_lock lock(mutex_);
+  if (failure_) return;
+  queue_.emplace_back(std::move(command), nullptr);
+  ++posted_;
+  lock.unlock();
+  has_work_.notify_one();
+}
+
+bool Courier::await(std::unique_lock<std::mutex>& lock, std::uint64_t count, Deadline& deadline) {
+  while (delivered_ < count) {
+    if (failure_) throw EngineLost(*failure_);
+    lock.unlock();
+    const Duration limit = deadline.next_sleep();
+    lock.lock();
+    if (limit == Duration::zero()) return false;
+    has_delivered_.wait_for(lock, limit, [&] { return delivered_ >= count || failure_; });
+  }
+  return true;
+}
+
+std::optional<Reply> Courier::call(Command command, Deadline& deadline) {
+  const auto reply = std::make_shared<Reply>();
+  std::unique_lock lock(mutex_);
+  if (failure_) throw EngineLost(*failure_);
+  queue_.emplace_back(std::move(command), reply);
+  has_work_.notify_one();
+  return await(lock, ++posted_, deadline) ? std::optional(*reply) : std::nullopt;
+}
+
+Reply Courier::call(Command command) {
+  Deadline none(std::numeric_limits<double>::infinity());
+  return call(std::move(command), none).value();
+}
+
+bool Courier::await_delivery(Deadline& deadline) {
+  std::unique_lock lock(mutex_);
+  return await(lock, posted_, deadline);
+}
+
+void Courier::run() {
+  Connection connection(server_, stop_.get());
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    has_work_.wait(lock, [this] { return !queue_.empty() || failure_; });
+    if (failure_) return;
+    std::vector<Command> batch;
+    std::vector<std::shared_ptr<Reply>> wanted;
+    for (std::size_t bytes = 0;
+         !queue_.empty() && bytes < most_batch_bytes && batch.size() < most_batch_commands;
+         queue_.pop_front()) {
+      bytes += batch.emplace_back(std::move(queue_.front().first)).size();
+      wanted.push_back(std::move(queue_.front().second));
+    }
+    lock.unlock();
+    std::vector<Reply> replies;
+    try {
+      replies = connection.exchange(batch);
+    } catch (const std::exception& error) {
+      lock.lock();
+      const auto report = failure_ ? nullptr : report_;
+      lock.unlock();
+      if (report) report(error.what());
+      return fail(error.what());
+    }
+    batch.clear();
+    lock.lock();
+    for (std::size_t at = 0; at < replies.size(); ++at) {
+      if (wanted[at]) *wanted[at] = std::move(replies[at]);
+    }
+    delivered_ += replies.size();
+    has_delivered_.notify_all();
+  }
+}
+
+}  // namespace fanfold::detail

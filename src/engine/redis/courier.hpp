@@ -1,0 +1,54 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <thread>
+
+#include "base/deadline.hpp"
+#include "engine/redis/connection.hpp"
+
+namespace fanfold::detail {
+
+/// Takes commands to Redis in their order, on a thread of its own, so that posting one never blocks. Each
+/// must be safe to repeat. After the first failure, nothing more is sent. Any thread may call.
+class Courier {
+ public:
+  explicit Courier(Server& server);
+  Courier(const Courier&) = delete;
+  Courier& operator=(const Courier&) = delete;
+  ~Courier();
+
+  /// Called once, on the courier's thread.
+  void on_failure(std::function<void(const std::string&)> report);
+  /// As if a command had failed.
+  void fail(const std::string& reason);
+  /// Ends the thread and the connection. Repeatable.
+  void stop();
+
+  void post(Command command);
+  /// Nothing at the deadline. Throws `EngineLost`.
+  std::optional<Reply> call(Command command, Deadline& deadline);
+  Reply call(Command command);
+  /// Waits for all that was posted before. Throws `EngineLost`.
+  bool await_delivery(Deadline& deadline);
+
+ private:
+  void run();
+  bool await(std::unique_lock<std::mutex>& lock, std::uint64_t count, Deadline& deadline);
+
+  Server& server_;
+  Fd stop_;
+
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::condition_variable has_delivered_;
+  std::deque<std::pair<Command, std::shared_ptr<Reply>>> queue_;
+  std::uint64_t posted_ = 0;
+  std::uint64_t delivered_ = 0;
+  std::optional<std::string> failure_;
+  std::function<void(const std::string&)> report_;
+  std::thread thread_;
+};
+
+}  // namespace fanfold::detail

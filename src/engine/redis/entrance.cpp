@@ -1,0 +1,155 @@
+#include "engine/redis/entrance.hpp"
+
+#include <thread>
+
+#include "base/hash.hpp"
+#include "base/text.hpp"
+#include "engine/admission.hpp"
+#include "engine/redis/redis_wire.hpp"
+#include "engine/remote/remote_mesh.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// Of the keys, the script and the frames. Members of one job must have the same.
+constexpr std::string_view protocol = "1";
+constexpr Duration death_of_job = 3 * longest_beat_period;
+/// How many liveness periods the keys outlast the last beat. A job that is suspended for longer is lost.
+constexpr int periods_of_life = 10;
+constexpr Duration longest_pause = 250ms;
+
+std::vector<JobEvent> events_in(const Session& session, const Reply& history) {
+  std::vector<JobEvent> events;
+  for (std::size_t at = 0; at < history.size(); ++at)
+    events.push_back(JobEvent::read(session, history[at].text()));
+  return events;
+}
+
+class Entrance {
+ public:
+  Entrance(const RedisUrl& url, const RedisEntry& entry, Deadline& deadline)
+      : entry_(entry), deadline_(deadline), session_(std::make_unique<Session>(url, entry.job)) {}
+
+  std::shared_ptr<Wire> enter() {
+    for (Duration pause = 500us;; pause = std::min(2 * pause, longest_pause)) {
+      const std::optional<Reply> job = call(session_->script("look"));
+      if (!job) return nullptr;
+      if (const std::optional<Reply> place = try_to_enter(*job); place && !place->is_nil()) {
+        session_->me = static_cast<MemberId>((*place)[0].integer());
+        std::vector<JobEvent> history = events_in(*session_, (*place)[1]);
+        return std::make_shared<RedisWire>(std::move(session_), std::move(history));
+      }
+      const Duration left = deadline_.next_sleep();
+      if (left == Duration::zero()) return nullptr;
+      std::this_thread::sleep_for(std::min(pause, left));
+    }
+  }
+
+ private:
+  std::optional<Reply> call(Command command) { return session_->courier.call(std::move(command), deadline_); }
+
+  void aim_at(std::string_view incarnation) {
+    session_->incarnation = incarnation;
+    session_->sealer.emplace(key_, entry_.job, incarnation);
+  }
+
+  std::optional<Reply> found(std::string_view stale, std::string_view stale_beats) {
+    if (!entry_.may_found) return entry_.on_no_job(), std::nullopt;
+    aim_at(text("{:016x}", random_bits()));
+    const auto lifetime = std::chrono::ceil<std::chrono::milliseconds>(
+        periods_of_life * std::clamp<Duration>(session_->server.liveness, 1s, 86400s));
+    return session_->courier.call(session_->script("found", JobEvent::sealed_hello(*session_, entry_.hello),
+                                                   protocol, session_->sealer->proof(), lifetime.count(),
+                                                   stale, stale_beats));
+  }
+
+  // A job that has crashed leaves its keys for a while. It is taken for running only once it has been seen to
+  // beat.
+  std::optional<Reply> try_to_enter(const Reply& job) {
+    if (job.is_nil()) return found("", "");
+    const std::string_view incarnation = job[0].text();
+    const std::string_view beats = job[3].text();
+    if (std::chrono::milliseconds(job[4].integer()) >= death_of_job) return found(incarnation, beats);
+    const auto [last_incarnation, last_beats] =
+        std::exchange(last_seen_, {std::string(incarnation), std::string(beats)});
+    if (last_incarnation != incarnation || last_beats == beats) return std::nullopt;
+
+    const std::string name = excerpt(entry_.job);
+    if (job[1].text() != protocol) {
+      throw InvalidInput(
+          text("the job {} speaks Fanfold protocol {}, but this process protocol {}; use the same version of "
+               "Fanfold",
+               name, excerpt(job[1].text()), excerpt(protocol)));
+    }
+    aim_at(incarnation);
+    if (job[2].text() != session_->sealer->proof()) {
+      throw InvalidInput(
+          text("the job {} has another job key than the one in {}; give all its members the same, or choose "
+               "another name",
+               name, key_.source));
+    }
+    const auto replay = [&](Wire::Listener& listener) {
+      for (const JobEvent& event : events_in(*session_, job[5])) event.tell(listener);
+    };
+    if (!entry_.has_room(replay)) return std::nullopt;
+    return session_->courier.call(session_->script("enter", JobEvent::sealed_hello(*session_, entry_.hello)));
+  }
+
+  const RedisEntry& entry_;
+  Deadline& deadline_;
+  JobKey key_ = JobKey::load();
+  std::unique_ptr<Session> session_;
+  std::pair<std::string, std::string> last_seen_;
+};
+
+struct Onlooker final : Wire::Listener {
+  void on_joined(MemberId member, ByteView hello) override { muster.on_joined(member, hello); }
+  void on_announced(MemberId member, ByteView news) override { muster.on_announced(member, news); }
+  void on_departed(MemberId member, Presence how) override { muster.on_departed(member, how); }
+  void on_frame(MemberId /*from*/, Packet /*frame*/) override {}
+  void on_shelf_change() override {}
+  void on_lost(const std::string& /*reason*/) override {}
+
+  Muster muster;
+};
+
+}  // namespace
+
+std::shared_ptr<Wire> open_redis_wire(const RedisUrl& url, const RedisEntry& entry, Deadline& deadline) {
+  return Entrance(url, entry, deadline).enter();
+}
+
+Admission enter_redis_job(const RedisUrl& url, const Place& place, Deadline& deadline) {
+  if (place.job.empty()) throw InvalidInput("a job on Redis needs a name: give job, or set FANFOLD_JOB");
+  const Bytes hello = Muster::hello(place);
+  Awaited awaited = Awaited::job;
+  const auto has_room = [&](FunctionRef<void(Wire::Listener&)> replay) {
+    Onlooker onlooker;
+    replay(onlooker);
+    awaited = Awaited::end_of_earlier_job;
+    return onlooker.muster.has_room_for(place);
+  };
+  const auto on_no_job = [&place] {
+    if (place.launched != 0 && !launch_is_running(place)) throw_job_ended(place);
+  };
+  for (;;) {
+    std::shared_ptr<Wire> wire = open_redis_wire(
+        url, {place.job, hello.view(), place.size.has_value(), has_room, on_no_job}, deadline);
+    if (!wire) throw_join_timeout(place, deadline, awaited);
+    if (std::optional<Admission> admission = RemoteMesh::enter(std::move(wire), place, deadline))
+      return std::move(*admission);
+  }
+}
+
+// A member that was merely cut off must not end the job for the rest.
+void abort_job(Session& session, const std::string& reason) noexcept {
+  if (session.server.is_given_up) return;
+  try {
+    Connection connection(session.server, -1);
+    connection.exchange_once(std::array{session.script("abort", reason), session.script("leave")});
+  } catch (const std::exception&) {
+    // Then the others cannot use Redis either, or will miss this member's beats.
+  }
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "engine/redis/url.hpp"
+#include "engine/remote/wire.hpp"
+
+namespace fanfold::detail {
+
+struct Session;
+
+/// Members beat at least this often, so that a dead job can soon be told from a live one.
+inline constexpr Duration longest_beat_period = 1s;
+
+/// How a process wants to enter a job on Redis.
+struct RedisEntry {
+  std::string job;
+  ByteView hello;
+  /// Whether it starts the job if none is running, or if the one of that name has died.
+  bool may_found = false;
+  /// Asked about a running job, whose history `replay` tells to any listener. False waits and asks again. It
+  /// may throw.
+  FunctionRef<bool(FunctionRef<void(Wire::Listener&)> replay)> has_room;
+  /// Called each time that no job is running and it may not start one. It may throw.
+  FunctionRef<void()> on_no_job;
+};
+
+/// A wire that is not started yet, or null at the deadline. Throws `InvalidInput` for a wrong key or another
+/// protocol, and `EngineLost` if Redis cannot be used.
+std::shared_ptr<Wire> open_redis_wire(const RedisUrl& url, const RedisEntry& entry, Deadline& deadline);
+
+/// As `enter_shm_job`.
+Admission enter_redis_job(const RedisUrl& url, const Place& place, Deadline& deadline);
+
+/// Tells the other members why the job cannot go on, and leaves, if Redis can still be reached.
+void abort_job(Session& session, const std::string& reason) noexcept;
+
+}  // namespace fanfold::detail

@@ -1,0 +1,277 @@
+-- All that must be atomic in a job on Redis. Every operation may be repeated after a broken connection.
+--
+-- KEYS[1] is the job's hash. Its other keys start with that name and the incarnation:
+--   keys          the set of those below, for renewing and deleting them
+--   here          the members who are here, scored by the job's clock at their last beat
+--   history       the list of joins, announcements and departures
+--   in:ID         a member's stream of events, frames and news of shelves
+--   shelf:N       a hash of versions, seals, answers and the total
+--   cell:N:ID     a hash of the chunks of a member's entry; stage:N:ID holds those of its next one
+local job = KEYS[1]
+local operation, incarnation, me = ARGV[1], ARGV[2], ARGV[3]
+local prefix = job .. ':' .. incarnation .. ':'
+local here, history, keys = prefix .. 'here', prefix .. 'history', prefix .. 'keys'
+local call = redis.call
+
+local function fail(reason)
+  error(redis.error_reply('FANFOLD ' .. reason))
+end
+
+local function lost()
+  fail("has lost the job's keys, by a flush, an eviction or their expiry, or another run has taken its name")
+end
+
+local function milliseconds()
+  local now = call('TIME')
+  return now[1] * 1000 + math.floor(now[2] / 1000)
+end
+
+local function keep(key)
+  call('SADD', keys, key)
+  call('PEXPIRE', key, call('HGET', job, 'lifetime'))
+end
+
+local function drop(key)
+  call('UNLINK', key)
+  call('SREM', keys, key)
+end
+
+local function drop_job(its_incarnation)
+  local its_keys = job .. ':' .. its_incarnation .. ':keys'
+  for _, key in ipairs(call('SMEMBERS', its_keys)) do call('UNLINK', key) end
+  call('UNLINK', its_keys)
+  if call('HGET', job, 'incarnation') == its_incarnation then call('UNLINK', job) end
+end
+
+local function tell(member, kind, content)
+  call('XADD', prefix .. 'in:' .. member, 'NOMKSTREAM', '*', kind, content)
+end
+
+local function tell_all(kind, content)
+  for _, member in ipairs(call('ZRANGE', here, 0, -1)) do tell(member, kind, content) end
+end
+
+local function record(kind, member, content)
+  local event = kind .. ' ' .. call('LLEN', history) .. ' ' .. member .. ' ' .. content
+  call('RPUSH', history, event)
+  tell_all('e', event)
+end
+
+local function see_off(member, how)
+  if call('ZREM', here, member) == 0 then return end
+  if call('ZCARD', here) == 0 then return drop_job(incarnation) end
+  drop(prefix .. 'in:' .. member)
+  record('d', member, how)
+end
+
+-- Whether this is the first time that the member makes its call with this number.
+local function is_first(key, number)
+  if tonumber(call('HGET', key, 'call:' .. me) or 0) >= tonumber(number) then return false end
+  call('HSET', key, 'call:' .. me, number)
+  return true
+end
+
+-- Operations of processes that are not members yet.
+local outside = {}
+
+function outside.look()
+  local state = call('HMGET', job, 'incarnation', 'protocol', 'proof', 'beats', 'beaten', 'failure')
+  if not state[1] then return false end
+  prefix = job .. ':' .. state[1] .. ':'
+  -- They answer with a beat, which shows that the job is alive.
+  for _, member in ipairs(call('ZRANGE', prefix .. 'here', -3, -1)) do tell(member, 'b', '') end
+  local idle = state[6] and 1e9 or milliseconds() - state[5]
+  return {state[1], state[2], state[3], state[4], idle, call('LRANGE', prefix .. 'history', 0, -1)}
+end
+
+local function add_member(hello)
+  local ticket = 'ticket:' .. redis.sha1hex(hello)
+  local member = call('HGET', job, ticket)
+  if not member then
+    member = call('HINCRBY', job, 'members', 1) - 1
+    call('HSET', job, ticket, member)
+    call('XADD', prefix .. 'in:' .. member, '*', 'b', '')
+    call('ZADD', here, call('HGET', job, 'clock'), member)
+    record('j', member, hello)
+    for _, key in ipairs({keys, here, history, prefix .. 'in:' .. member}) do keep(key) end
+  end
+  return {member, call('LRANGE', history, 0, -1)}
+end
+
+-- Takes the place of a job that has not beaten since it was seen.
+function outside.found(hello, protocol, proof, lifetime, stale, stale_beats)
+  local old = call('HMGET', job, 'incarnation', 'beats')
+  if old[1] ~= incarnation then
+    if old[1] and (old[1] ~= stale or old[2] ~= stale_beats) then return false end
+    if old[1] then drop_job(old[1]) end
+    local now = milliseconds()
+    call('HSET', job, 'incarnation', incarnation, 'protocol', protocol, 'proof', proof, 'lifetime', lifetime,
+         'clock', 0, 'beats', 0, 'beaten', now, 'renewed', now)
+    call('PEXPIRE', job, lifetime)
+  end
+  return add_member(hello)
+end
+
+function outside.enter(hello)
+  return call('HGET', job, 'incarnation') == incarnation and add_member(hello)
+end
+
+-- The first write frees memory, so Redis lets these run when it is full.
+function outside.leave()
+  if call('HGET', job, 'incarnation') == incarnation and call('EXISTS', here) == 1 then
+    see_off(me, 'left')
+  else
+    drop_job(incarnation)
+  end
+  return 0
+end
+
+function outside.abort(reason)
+  if call('HGET', job, 'incarnation') ~= incarnation or not call('ZSCORE', here, me) then return 0 end
+  call('UNLINK', prefix .. 'in:' .. me)
+  call('HSETNX', job, 'failure', reason)
+  tell_all('!', call('HGET', job, 'failure'))
+  return 0
+end
+
+-- Operations of members. For one that has been given up they do nothing, and return nil.
+local inside = {}
+
+-- The job's clock runs only while some member beats. So neither a pause of all, nor one of Redis, loses anybody.
+function inside.beat(longest_step, liveness)
+  local now = milliseconds()
+  local state = call('HMGET', job, 'clock', 'beaten', 'renewed', 'lifetime')
+  local clock = state[1] + math.max(0, math.min(now - state[2], tonumber(longest_step)))
+  if call('EXISTS', prefix .. 'in:' .. me, history, keys) < 3 then lost() end
+  call('HSET', job, 'clock', clock, 'beaten', now)
+  call('HINCRBY', job, 'beats', 1)
+  call('ZADD', here, clock, me)
+  for _, member in ipairs(call('ZRANGEBYSCORE', here, '-inf', clock - liveness)) do see_off(member, 'silent') end
+  if math.abs(now - state[3]) > state[4] / 8 then
+    call('HSET', job, 'renewed', now)
+    call('PEXPIRE', job, state[4])
+    for _, key in ipairs(call('SMEMBERS', keys)) do call('PEXPIRE', key, state[4]) end
+  end
+  return 0
+end
+
+function inside.bury(member)
+  see_off(member, 'died')
+  return 0
+end
+
+function inside.announce(number, news)
+  if is_first(job, number) then record('a', me, news) end
+  return 0
+end
+
+-- Takes pairs of a member and a frame.
+function inside.post()
+  for at = 4, #ARGV, 2 do tell(ARGV[at], 'f', ARGV[at + 1]) end
+  return 0
+end
+
+function inside.open(name)
+  local number = call('HGET', job, 'name:' .. name)
+  if not number then
+    number = call('HINCRBY', job, 'shelves', 1)
+    call('HSET', job, 'name:' .. name, number, 'shelf:' .. number, name)
+    call('HSET', prefix .. 'shelf:' .. number, 'total', 0)
+    keep(prefix .. 'shelf:' .. number)
+  end
+  local own = call('HMGET', prefix .. 'shelf:' .. number, 'version:' .. me, 'call:' .. me)
+  return {number, own[1] or 0, own[2] or 0}
+end
+
+-- Operations on a shelf, whose key and number come first. On one that is removed they return nil.
+local shelf = {}
+
+function shelf.stage(key, number, version, index, chunk)
+  if tonumber(call('HGET', key, 'version:' .. me) or 0) >= tonumber(version) then return 0 end
+  local stage = prefix .. 'stage:' .. number .. ':' .. me
+  call('HSET', stage, index, chunk)
+  if index == '1' then keep(stage) end
+  return 0
+end
+
+-- The first chunk comes last.
+function shelf.publish(key, number, version, chunks, chunk)
+  if tonumber(call('HGET', key, 'version:' .. me) or 0) >= tonumber(version) then return 0 end
+  local stage, cell = prefix .. 'stage:' .. number .. ':' .. me, prefix .. 'cell:' .. number .. ':' .. me
+  call('HSET', stage, 0, chunk)
+  if call('HLEN', stage) ~= tonumber(chunks) then lost() end
+  call('UNLINK', cell)
+  call('RENAME', stage, cell)
+  keep(cell)
+  call('HSET', key, 'version:' .. me, version)
+  for member in string.gmatch(call('HGET', key, 'expecting') or '', '%d+') do tell(member, 'c', '') end
+  call('HDEL', key, 'expecting')
+  return 0
+end
+
+function shelf.expect(key)
+  local expecting = call('HGET', key, 'expecting') or ' '
+  if not string.find(expecting, ' ' .. me .. ' ', 1, true) then call('HSET', key, 'expecting', expecting .. me .. ' ') end
+  return 0
+end
+
+function shelf.get(key, _, field)
+  return call('HGET', key, field) or 0
+end
+
+function shelf.owners(key)
+  local owners = {}
+  for _, field in ipairs(call('HKEYS', key)) do
+    owners[#owners + 1] = string.match(field, '^version:(%d+)') or string.match(field, '^sealed:(%d+)')
+  end
+  return owners
+end
+
+function shelf.seal(key)
+  call('HSET', key, 'sealed:' .. me, 1)
+  tell_all('c', '')
+  return 0
+end
+
+function shelf.settle(key, _, question, proposal)
+  call('HSETNX', key, 'answer:' .. question, proposal)
+  return call('HGET', key, 'answer:' .. question)
+end
+
+-- The total stays text, because Lua's numbers cannot hold 64 bits. An overflow gives an empty one.
+function shelf.add(key, _, call_number, amount)
+  if is_first(key, call_number) then
+    local overflowed = type(redis.pcall('HINCRBY', key, 'total', amount)) == 'table'
+    call('HSET', key, 'result:' .. me, overflowed and '' or call('HGET', key, 'total'))
+  end
+  return call('HGET', key, 'result:' .. me)
+end
+
+function shelf.set(key, _, call_number, total)
+  if is_first(key, call_number) then call('HSET', key, 'total', total) end
+  return 0
+end
+
+function shelf.remove(key, number)
+  for _, owner in ipairs(shelf.owners(key)) do
+    drop(prefix .. 'cell:' .. number .. ':' .. owner)
+    drop(prefix .. 'stage:' .. number .. ':' .. owner)
+  end
+  drop(key)
+  call('HDEL', job, 'name:' .. call('HGET', job, 'shelf:' .. number), 'shelf:' .. number)
+  tell_all('x', number)
+  return 0
+end
+
+if outside[operation] then return outside[operation](unpack(ARGV, 4)) end
+
+local state = call('HMGET', job, 'incarnation', 'failure')
+if state[1] ~= incarnation or call('EXISTS', here) == 0 then lost() end
+if state[2] then fail('failed for another member: ' .. state[2]) end
+if not call('ZSCORE', here, me) then return false end
+if inside[operation] then return inside[operation](ARGV[4], ARGV[5]) end
+
+local key = prefix .. 'shelf:' .. ARGV[4]
+if call('HEXISTS', job, 'shelf:' .. ARGV[4]) == 0 then return false end
+if call('EXISTS', key) == 0 then lost() end
+return shelf[operation](key, unpack(ARGV, 4))

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+
+#include "engine/redis/session.hpp"
+#include "engine/shelf.hpp"
+
+namespace fanfold::detail {
+
+class RedisWire;
+
+/// A shelf that Redis holds, so that entries outlive their owners. Each call is a round trip.
+class RedisShelf final : public Shelf {
+ public:
+  RedisShelf(std::shared_ptr<RedisWire> wire, const std::string& name);
+
+  std::uint64_t publish(const Packet& packet) override;
+  std::optional<Entry> read(MemberId owner) override;
+  std::uint64_t version(MemberId owner) override;
+  std::vector<MemberId> owners() override;
+  void seal() override { call("seal"); }
+  bool is_sealed(MemberId owner) override;
+  void expect_change() override;
+  std::string settle(Question question, const std::string& proposal) override;
+  std::int64_t total() override { return get("total"); }
+  std::optional<std::int64_t> add(std::int64_t amount) override;
+  void set(std::int64_t total) override;
+  void remove() override;
+  bool is_removed() override { return *removed_; }
+
+ private:
+  /// Nothing if the shelf is removed, or this member given up.
+  std::optional<Reply> call(Command command);
+  template <class... Words>
+  std::optional<Reply> call(std::string_view operation, const Words&... words) {
+    return call(session_.script(operation, number_, words...));
+  }
+  std::int64_t get(const std::string& field);
+  std::string cell_of(MemberId owner) const;
+
+  std::shared_ptr<RedisWire> wire_;
+  Session& session_;
+  std::int64_t number_ = 0;
+  std::shared_ptr<std::atomic<bool>> removed_;
+  std::uint64_t version_ = 0;
+  /// Redis remembers one result for each member, in case the call is repeated.
+  std::mutex counting_;
+  std::uint64_t counter_calls_ = 0;
+};
+
+}  // namespace fanfold::detail

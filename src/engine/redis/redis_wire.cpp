@@ -1,0 +1,269 @@
+#include "engine/redis/redis_wire.hpp"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <charconv>
+
+#include "base/flat_packet.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "engine/death_watch.hpp"
+#include "engine/redis/entrance.hpp"
+#include "engine/redis/redis_shelf.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr int entries_per_read = 32;
+// What has been read is deleted at each beat, and as soon as it is this much.
+constexpr std::size_t most_untrimmed = 256U << 10U;
+
+std::string inbox_of(MemberId member) { return text("in:{}", member); }
+
+template <class Number>
+Number take_number(std::string_view& words) {
+  Number number = 0;
+  const auto read = std::from_chars(words.data(), words.data() + words.size(), number);
+  words.remove_prefix(std::min(words.size(), static_cast<std::size_t>(read.ptr - words.data()) + 1));
+  return number;
+}
+
+// An entry's id is a time and a count.
+std::string id_after(std::string_view id) {
+  const auto time = take_number<std::uint64_t>(id);
+  return text("{}-{}", time, take_number<std::uint64_t>(id) + 1);
+}
+
+std::int64_t in_milliseconds(Duration duration) {
+  return std::chrono::ceil<std::chrono::milliseconds>(duration).count();
+}
+
+Duration beat_period(const Server& server) { return std::min(server.liveness / 8, longest_beat_period); }
+
+}  // namespace
+
+std::string JobEvent::sealed_hello(const Session& session, ByteView hello) {
+  PacketWriter out;
+  out.put(process_scope());
+  out.put(::getpid());
+  out.put_raw(hello);
+  return session.sealer->sealed("hello", out.body());
+}
+
+JobEvent JobEvent::read(const Session& session, std::string_view stored) {
+  JobEvent event{static_cast<Kind>(stored.empty() ? '\0' : stored.front())};
+  stored.remove_prefix(std::min<std::size_t>(2, stored.size()));
+  event.number = take_number<std::uint64_t>(stored);
+  event.member = take_number<MemberId>(stored);
+  if (event.kind == Kind::departed) {
+    event.how = stored == "left"     ? Presence::left
+                : stored == "silent" ? Presence::fell_silent
+                                     : Presence::died;
+  } else if (event.kind == Kind::announced) {
+    event.content = chars_of(session.open(text("news:{}", event.member), stored));
+  } else {
+    PacketReader in({Blob::copy(session.open("hello", stored)), {}});
+    const auto scope = in.get<std::uint64_t>();
+    const auto process = in.get<pid_t>();
+    if (scope != 0 && scope == process_scope()) event.process = process;
+    event.content = chars_of(in.raw(in.bytes_left()));
+  }
+  return event;
+}
+
+void JobEvent::tell(Wire::Listener& listener) const {
+  if (kind == Kind::departed) return listener.on_departed(member, how);
+  if (kind == Kind::announced) return listener.on_announced(member, bytes_of(content));
+  listener.on_joined(member, bytes_of(content));
+}
+
+RedisWire::RedisWire(std::unique_ptr<Session> session, std::vector<JobEvent> history)
+    : session_(std::move(session)),
+      incarnation_(std::strtoull(session_->incarnation.c_str(), nullptr, 16) | 1U),
+      history_(std::move(history)),
+      stop_(checked_fd(::eventfd(0, EFD_CLOEXEC), "make an eventfd")) {}
+
+RedisWire::~RedisWire() { RedisWire::leave(); }
+
+void RedisWire::start(Listener& listener) {
+  listener_ = &listener;
+  session_->courier.on_failure([this](const std::string& reason) { report_loss(reason); });
+  // A lease would take its whole period to tell of a death that this machine sees at once.
+  death_watch_ = std::make_unique<DeathWatch>(
+      me(), [this](MemberId member) { session_->courier.post(session_->script("bury", member)); });
+  for (const JobEvent& event : std::exchange(history_, {})) take_event(event);
+  thread_ = start_thread("ff-listener", [this] { listen(); });
+}
+
+// The lease is renewed until all that was sent has been delivered.
+void RedisWire::leave() {
+  std::call_once(leaving_, [this] {
+    std::unique_lock lock(telling_);
+    listener_ = nullptr;
+    lock.unlock();
+    try {
+      session_->courier.call(session_->script("leave"));
+    } catch (const EngineLost&) {
+      // The others will miss this member's beats.
+    }
+    stop_listening();
+    if (thread_.joinable()) thread_.join();
+    death_watch_.reset();
+    session_->courier.stop();
+  });
+}
+
+void RedisWire::stop_listening() {
+  is_stopping_ = true;
+  ::eventfd_write(stop_.get(), 1);
+}
+
+void RedisWire::tell(FunctionRef<void(Listener&)> news) {
+  const std::lock_guard lock(telling_);
+  if (listener_ != nullptr && !loss_) news(*listener_);
+}
+
+// The listening thread passes it on to the other members.
+void RedisWire::report_loss(const std::string& reason) {
+  std::unique_lock lock(telling_);
+  if (loss_) return;
+  loss_ = reason;
+  if (listener_ != nullptr) listener_->on_lost(reason);
+  lock.unlock();
+  session_->courier.fail(reason);
+  stop_listening();
+}
+
+void RedisWire::lose(const std::string& reason) {
+  report_loss(reason);
+  throw EngineLost(reason);
+}
+
+void RedisWire::send(std::span<const MemberId> to, const Packet& frame) {
+  const Blob flat = Chunk::flatten(frame);
+  const std::lock_guard lock(sending_);
+  for (std::uint32_t index = 0; index < Chunk::count_for(flat.size()); ++index) {
+    Command command = to.size() == 1 ? Command("XADD", session_->key(inbox_of(to[0])), "NOMKSTREAM", "*", "f")
+                                     : session_->script("post");
+    for (const MemberId member : to) {
+      if (to.size() != 1) command.add(member);
+      Chunk{me(), index, chunks_sent_[member]++, flat.size()}.add_to(command, *session_->sealer,
+                                                                     inbox_of(member), flat);
+    }
+    session_->courier.post(std::move(command));
+  }
+}
+
+void RedisWire::announce(ByteView news) {
+  const std::lock_guard lock(sending_);
+  session_->courier.post(
+      session_->script("announce", ++announcements_, session_->sealer->sealed(text("news:{}", me()), news)));
+}
+
+std::unique_ptr<Shelf> RedisWire::open_shelf(const std::string& name) {
+  return std::make_unique<RedisShelf>(shared_from_this(), name);
+}
+
+std::shared_ptr<std::atomic<bool>> RedisWire::removal_flag(std::int64_t shelf) {
+  const std::lock_guard lock(flagging_);
+  std::shared_ptr<std::atomic<bool>> flag = removal_flags_[shelf].lock();
+  if (!flag) removal_flags_[shelf] = flag = std::make_shared<std::atomic<bool>>(false);
+  return flag;
+}
+
+Command RedisWire::beat() const {
+  const Server& server = session_->server;
+  return session_->script("beat", in_milliseconds(2 * beat_period(server)), in_milliseconds(server.liveness));
+}
+
+bool RedisWire::hear_of_beat(const Reply& reply) {
+  if (reply.is_nil()) tell([this](Listener& listener) { listener.on_departed(me(), Presence::fell_silent); });
+  return !reply.is_nil();
+}
+
+void RedisWire::beat_now() { hear_of_beat(session_->courier.call(beat())); }
+
+void RedisWire::listen() {
+  const std::string inbox = session_->key(inbox_of(me()));
+  std::string last_read = "0-0";
+  try {
+    Connection connection(session_->server, stop_.get());
+    std::size_t untrimmed = 0;
+    for (TimePoint next_beat; !is_stopping_;) {
+      if (std::exchange(must_beat_, false) || Clock::now() >= next_beat) {
+        next_beat = Clock::now() + beat_period(session_->server);
+        if (!hear_of_beat(connection.exchange(std::array{beat()}).front())) return;
+        untrimmed += untrimmed > 0 ? most_untrimmed : 0;
+      }
+      std::vector<Command> commands;
+      if (untrimmed >= most_untrimmed) {
+        commands.emplace_back("XTRIM", inbox, "MINID", id_after(last_read));
+        untrimmed = 0;
+      }
+      commands.emplace_back("XREAD", "COUNT", entries_per_read, "BLOCK",
+                            std::max(1, milliseconds_until(next_beat)), "STREAMS", inbox, last_read);
+      const Reply streams = connection.exchange(commands).back();
+      if (streams.is_nil()) continue;
+      const Reply entries = streams[0][1];
+      for (std::size_t at = 0; at < entries.size(); ++at) {
+        const Reply fields = entries[at][1];
+        take(fields[0].text(), fields[1].text());
+        last_read = entries[at][0].text();
+        untrimmed += fields[1].text().size() + 32;
+      }
+    }
+  } catch (const std::exception& error) {
+    if (!is_stopping_) report_loss(error.what());
+  }
+  std::unique_lock lock(telling_);
+  const std::optional<std::string> loss = loss_;
+  lock.unlock();
+  if (loss) abort_job(*session_, *loss);
+}
+
+void RedisWire::take(std::string_view kind, std::string_view content) {
+  if (kind == "f") return take_chunk(content);
+  if (kind == "e") return take_event(JobEvent::read(*session_, content));
+  if (kind == "!")
+    throw EngineLost(text("the job has failed for another member: {}", content.substr(0, 400)));
+  if (kind == "b") {
+    must_beat_ = true;
+    return;
+  }
+  if (kind == "x") {
+    const std::lock_guard lock(flagging_);
+    const auto flag = removal_flags_.extract(take_number<std::int64_t>(content));
+    if (const auto removed = flag ? flag.mapped().lock() : nullptr) *removed = true;
+  }
+  tell([](Listener& listener) { listener.on_shelf_change(); });
+}
+
+void RedisWire::take_event(const JobEvent& event) {
+  if (event.number < events_) return;
+  if (event.number != events_++)
+    throw EngineLost(text("{} has lost news of the job's members", session_->server.url.server()));
+  if (event.process) death_watch_->add(event.member, *event.process);
+  if (event.kind == JobEvent::Kind::departed) {
+    death_watch_->remove(event.member);
+    senders_[event.member] = {.is_gone = true};
+  }
+  tell([&event](Listener& listener) { event.tell(listener); });
+}
+
+void RedisWire::take_chunk(std::string_view sealed) {
+  const auto [chunk, part] = Chunk::read(session_->open(inbox_of(me()), sealed));
+  Sender& sender = senders_[chunk.from];
+  // What a member sends after the others gave it up is dropped, as is what it sends again after a broken
+  // connection.
+  if (sender.is_gone || chunk.number < sender.chunks) return;
+  if (chunk.number != sender.chunks++)
+    throw EngineLost(text("{} has lost a message of the job", session_->server.url.server()));
+  if (chunk.index == 0) sender.frame = Bytes(chunk.total_size);
+  std::ranges::copy(part, sender.frame.data() + std::size_t{chunk.index} * Chunk::capacity);
+  if (chunk.index + 1 < Chunk::count_for(chunk.total_size)) return;
+  Packet frame = share_flat(Blob::own(std::move(sender.frame)));
+  tell([&frame, from = chunk.from](Listener& listener) { listener.on_frame(from, std::move(frame)); });
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+
+#include "base/clock.hpp"
+#include "base/fd.hpp"
+#include "engine/redis/url.hpp"
+#include "fanfold/error.hpp"
+
+struct ssl_st;
+
+namespace fanfold::detail {
+
+/// A connection has broken. Another may do.
+class Disconnected : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A TCP connection, with TLS if the URL asks for it. Each call throws `Disconnected` once nothing has moved
+/// for `patience`, or when `stop` is readable. For threads that take no signals.
+class Stream {
+ public:
+  Stream(const RedisUrl& url, Duration patience, int stop);
+
+  void write(ByteView content);
+  /// At least one byte.
+  std::size_t read(std::span<std::byte> into);
+
+ private:
+  void connect(const RedisUrl& url);
+  void start_tls(const RedisUrl& url);
+  void wait_for(short events) const;
+  /// Given what a call returned, waits until it may be made again.
+  void wait_after(int result, short events) const;
+
+  Duration patience_;
+  int stop_;
+  Fd socket_;
+  std::shared_ptr<ssl_st> tls_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,274 @@
+#include "engine/remote/remote_mesh.hpp"
+
+#include "engine/admission.hpp"
+#include "engine/remote/remote_team.hpp"
+#include "engine/shelf.hpp"
+#include "engine/shm/address.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// A sender may start a letter while fewer bytes than this are unconfirmed.
+constexpr std::uint64_t window = 4U << 20U;
+/// Every team has drawn its token, but the first needs one that all know.
+constexpr std::uint64_t founding_token = 2;
+
+std::uint64_t cost_of(const Packet& packet) { return packet.size() + 256; }
+
+}  // namespace
+
+std::unique_ptr<Shortcuts> Wire::shortcuts_for(RemoteTeam& /*team*/) { return nullptr; }
+
+std::optional<Admission> RemoteMesh::enter(std::shared_ptr<Wire> wire, const Place& place,
+                                           Deadline& deadline) {
+  const auto mesh = std::make_shared<RemoteMesh>(std::move(wire));
+  std::unique_lock lock(mesh->mutex_);
+  const bool is_newcomer = mesh->muster_.is_newcomer(mesh->me_);
+  if (!is_newcomer && !mesh->muster_.has_rank(mesh->me_)) return std::nullopt;
+  lock.unlock();
+  return Admission{
+      mesh, is_newcomer ? mesh->await_invitation(place, deadline) : mesh->await_founding(place, deadline)};
+}
+
+// A process that ends before it joins counts as one that was lost just after. Only a launcher's sockets tell.
+std::shared_ptr<Team> RemoteMesh::await_founding(const Place& place, Deadline& deadline) {
+  std::vector<unsigned> missing;
+  const auto is_over = [&] {
+    const std::lock_guard lock(mutex_);
+    missing = muster_.missing_ranks();
+    return missing.empty() || own_presence_ != Presence::here;
+  };
+  for (std::set<unsigned> announced; !is_over();) {
+    for (const unsigned rank : place.launched ? missing : std::vector<unsigned>()) {
+      if (place_is_held(place.job, rank)) break;
+      if (announced.insert(rank).second)
+        wire_->announce(Muster::absence(rank, role_of_rank(place, rank, place.launched)).view());
+    }
+    const Duration left = deadline.next_sleep();
+    if (left == Duration::zero()) throw_join_timeout(place, deadline, missing);
+    Deadline pause(to_seconds(left));
+    await(
+        is_over, [] { return false; }, pause);
+  }
+  check_engine();
+  if (!missing.empty())
+    throw PeerLost("the others gave this member up while it waited for the rest to join", {});
+  std::unique_lock lock(mutex_);
+  std::vector<MemberId> founders = muster_.founders();
+  lock.unlock();
+  return form_team(founding_token, std::move(founders));
+}
+
+std::shared_ptr<Team> RemoteMesh::await_invitation(const Place& place, Deadline& deadline) {
+  std::optional<Charter> charter;
+  const auto is_over = [&] {
+    const std::lock_guard lock(mutex_);
+    charter = invitation_;
+    return charter || muster_.has_ended() || own_presence_ != Presence::here;
+  };
+  if (!await(
+          is_over, [] { return false; }, deadline))
+    throw_join_timeout(place, deadline, Awaited::admission);
+  check_engine();
+  if (!charter) throw_job_ended(place);
+  wire_->announce(Muster::admission().view());
+  return form_team(charter->token, std::move(charter->members));
+}
+
+RemoteMesh::RemoteMesh(std::shared_ptr<Wire> wire) : wire_(std::move(wire)), me_(wire_->me()) {
+  wire_->start(*this);
+}
+
+RemoteMesh::~RemoteMesh() { RemoteMesh::leave(); }
+
+void RemoteMesh::leave() {
+  wire_->leave();
+  on_departed(me_, Presence::left);
+}
+
+Identity RemoteMesh::identity(MemberId member) const {
+  const std::lock_guard lock(mutex_);
+  return muster_.knows(member) ? muster_.identity(member) : Identity{};
+}
+
+// A shelf may tell of an owner before the news of its joining has come.
+Presence RemoteMesh::presence(MemberId member) const {
+  if (member == me_) return own_presence_;
+  const std::lock_guard lock(mutex_);
+  return muster_.knows(member) ? muster_.presence(member) : Presence::here;
+}
+
+void RemoteMesh::check_engine() const {
+  const std::lock_guard lock(mutex_);
+  if (loss_of_engine_) throw EngineLost(*loss_of_engine_);
+}
+
+void RemoteMesh::update(FunctionRef<void()> edit) {
+  std::unique_lock lock(mutex_);
+  edit();
+  lock.unlock();
+  bell_.ring();
+}
+
+void RemoteMesh::on_joined(MemberId member, ByteView hello) {
+  update([&] { muster_.on_joined(member, hello); });
+}
+
+void RemoteMesh::on_announced(MemberId member, ByteView news) {
+  update([&] { muster_.on_announced(member, news); });
+}
+
+void RemoteMesh::on_departed(MemberId member, Presence how) {
+  update([&] {
+    muster_.on_departed(member, how);
+    if (member == me_) own_presence_ = muster_.presence(me_);
+    std::vector<std::uint64_t> tokens;
+    for (auto& [token, team] : teams_) {
+      team.on_departure();
+      tokens.push_back(token);
+    }
+    for (const std::uint64_t token : tokens) {
+      if (teams_.contains(token)) carry_out(token);
+    }
+  });
+}
+
+void RemoteMesh::on_lost(const std::string& reason) {
+  update([&] {
+    if (own_presence_ != Presence::here) return;
+    loss_of_engine_ = reason;
+    muster_.on_departed(me_, own_presence_ = Presence::fell_silent);
+  });
+}
+
+void RemoteMesh::on_frame(MemberId from, Packet frame) {
+  PacketReader in(std::move(frame));
+  const auto kind = in.get<FrameKind>();
+  update([&] {
+    if (kind == FrameKind::letter) {
+      const auto topic = in.get<Topic>();
+      Packet packet = in.packet();
+      accounts_[from].unread += cost_of(packet);
+      letters_.add(topic, {from, std::move(packet)});
+    } else if (kind == FrameKind::credit) {
+      accounts_[from].unconfirmed -= in.size();
+    } else if (kind == FrameKind::invitation) {
+      if (!invitation_) invitation_ = Charter::decode(in.string());
+    } else {
+      const auto token = in.get<std::uint64_t>();
+      record(token).on_frame(from, kind, in);
+      carry_out(token);
+    }
+  });
+}
+
+bool RemoteMesh::try_send(MemberId to, Topic topic, const Packet& packet) {
+  if (to == me_) {
+    Packet copy{Blob::copy(packet.body.view()), {}};
+    for (const Blob& attachment : packet.attachments)
+      copy.attachments.push_back(Blob::copy(attachment.view()));
+    update([&] { letters_.add(topic, {me_, std::move(copy)}); });
+    return true;
+  }
+  std::unique_lock lock(mutex_);
+  std::uint64_t& unconfirmed = accounts_[to].unconfirmed;
+  if (unconfirmed >= window) return false;
+  unconfirmed += cost_of(packet);
+  lock.unlock();
+  PacketWriter out(&lend_blobs());
+  out.put(FrameKind::letter);
+  out.put(topic);
+  out.put_packet(packet);
+  wire_->send({&to, 1}, out.finish());
+  return true;
+}
+
+std::optional<Letter> RemoteMesh::try_receive(std::optional<MemberId> from, Topic topic) {
+  const std::lock_guard lock(mutex_);
+  std::optional<Letter> letter = letters_.take(from, topic);
+  if (letter && letter->from != me_) settle(letter->from, cost_of(letter->packet));
+  return letter;
+}
+
+void RemoteMesh::settle(MemberId sender, std::uint64_t bytes) {
+  Account& account = accounts_[sender];
+  bytes = std::min(bytes, account.unread);
+  account.unread -= bytes;
+  if ((account.owed += bytes) < window / 4) return;
+  PacketWriter out;
+  out.put(FrameKind::credit);
+  out.put_size(std::exchange(account.owed, 0));
+  wire_->send({&sender, 1}, out.finish());
+}
+
+// The member that this one waits for may itself be waiting to send.
+void RemoteMesh::settle_all() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [sender, account] : accounts_) {
+    if (account.unread > 0) settle(sender, account.unread);
+  }
+}
+
+void RemoteMesh::drop_messages(std::uint64_t scope) noexcept {
+  const std::lock_guard lock(mutex_);
+  letters_.discard(scope);
+}
+
+void RemoteMesh::forget(MemberId member) {
+  const std::lock_guard lock(mutex_);
+  accounts_.erase(member);
+}
+
+// The conditions may cost a round trip, so they are not looked at again until there is news.
+bool RemoteMesh::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
+  if (wire_->spin(ready)) return true;
+  for (;;) {
+    const std::uint32_t armed = bell_.arm();
+    if (ready() || is_hopeless()) return true;
+    settle_all();
+    bool signalled = false;
+    do {
+      const Duration limit = deadline.next_sleep(signalled);
+      if (limit == Duration::zero()) return false;
+      signalled = bell_.sleep(armed, limit);
+    } while (signalled || !bell_.has_rung(armed));
+  }
+}
+
+TeamRecord& RemoteMesh::record(std::uint64_t token) {
+  return teams_.try_emplace(token, token, me_, muster_).first->second;
+}
+
+void RemoteMesh::carry_out(std::uint64_t token) {
+  TeamRecord& team = record(token);
+  for (const TeamRecord::Order& order : team.take_orders()) {
+    if (!order.to.empty() && own_presence_ == Presence::here) wire_->send(order.to, order.frame);
+  }
+  if (const auto next = teams_.find(team.successor); next != teams_.end()) {
+    team.pass_on_leavers(next->second);
+    carry_out(next->first);
+  }
+  if (!team.is_spent()) return;
+  letters_.discard(token + 1);
+  teams_.erase(token);
+}
+
+void RemoteMesh::change(std::uint64_t token, FunctionRef<void(TeamRecord&)> edit) {
+  update([&] {
+    edit(record(token));
+    carry_out(token);
+  });
+}
+
+std::shared_ptr<Team> RemoteMesh::form_team(std::uint64_t token, std::vector<MemberId> members) {
+  return std::make_shared<RemoteTeam>(shared_from_this(), token, std::move(members));
+}
+
+void RemoteMesh::invite(const std::vector<MemberId>& newcomers, const std::string& charter) {
+  PacketWriter out;
+  out.put(FrameKind::invitation);
+  out.put_text(charter);
+  if (!newcomers.empty()) wire_->send(newcomers, out.finish());
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,205 @@
+#include "engine/remote/remote_team.hpp"
+
+#include <algorithm>
+
+namespace fanfold::detail {
+namespace {
+
+using Note = Agreement::Note;
+
+// How long past a deadline it may take to learn who was late, or how the step has ended.
+constexpr double grace_seconds = 0.25;
+
+}  // namespace
+
+RemoteTeam::RemoteTeam(std::shared_ptr<RemoteMesh> mesh, std::uint64_t token, std::vector<MemberId> members)
+    : mesh_(std::move(mesh)),
+      token_(token),
+      members_(std::move(members)),
+      me_(static_cast<std::size_t>(std::ranges::find(members_, mesh_->me()) - members_.begin())) {
+  mesh_->change(token_, [this](TeamRecord& record) { (record_ = &record)->set_members(members_); });
+  shortcuts_ = mesh_->wire().shortcuts_for(*this);
+}
+
+RemoteTeam::~RemoteTeam() {
+  shortcuts_.reset();
+  mesh_->change(token_, [this](TeamRecord& record) {
+    record.mark(mesh_->me()).done = true;
+    record.publish_mark();
+  });
+}
+
+Presence RemoteTeam::presence(std::size_t position) const {
+  return mesh_->look_at(*record_, [&](TeamRecord& record) { return record.presence(members_[position]); });
+}
+
+Standing RemoteTeam::standing(std::size_t position) const {
+  return mesh_->look_at(*record_, [&](TeamRecord& record) {
+    Standing standing = record.mark(members_[position]);
+    standing.presence = record.presence(members_[position]);
+    return standing;
+  });
+}
+
+void RemoteTeam::leave() {
+  mesh_->change(token_, [this](TeamRecord& record) {
+    if (record.presence(mesh_->me()) != Presence::here) return;
+    record.mark(mesh_->me()).left = true;
+    record.publish_mark();
+    record.on_departure();
+  });
+}
+
+Topic RemoteTeam::begin_step() {
+  record_->own_progress.store(2 * ++step_, std::memory_order_relaxed);
+  return {token_ + 1, static_cast<std::int64_t>(step_)};
+}
+
+void RemoteTeam::end_step() { record_->own_progress.store(2 * step_ + 1, std::memory_order_relaxed); }
+
+void RemoteTeam::check_self() const {
+  if (is_gone()) throw Setback{Setback::Kind::departure, {mesh_->me()}};
+}
+
+std::vector<MemberId> RemoteTeam::others_where(Marks holds) const {
+  return mesh_->look_at(*record_, [&](TeamRecord& record) {
+    std::vector<MemberId> found;
+    for (const MemberId member : members_) {
+      if (member != mesh_->me() && record.presence(member) == Presence::here && holds(record.mark(member)))
+        found.push_back(member);
+    }
+    return found;
+  });
+}
+
+// One that does not answer, being stopped or cut off, keeps its old mark and so counts as late.
+std::vector<MemberId> RemoteTeam::find_the_late(std::uint64_t progress) {
+  mesh_->change(token_, [this](TeamRecord& record) {
+    for (const MemberId member : members_) record.mark(member).is_awaited = true;
+    record.probe();
+  });
+  const auto all_answered = [this] {
+    return others_where([](const auto& mark) { return mark.is_awaited; }).empty();
+  };
+  Deadline grace(grace_seconds);
+  mesh_->await(
+      all_answered, [this] { return is_gone(); }, grace);
+  return others_where([progress](const auto& mark) { return mark.progress < progress; });
+}
+
+void RemoteTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) {
+  std::optional<Setback> setback;
+  bool is_ready = false;
+  const auto is_hopeless = [&] {
+    check_self();
+    return (setback = find_setback(members_, step_, [this](std::size_t other) { return standing(other); }))
+        .has_value();
+  };
+  const auto look = [&] { return is_ready = ready(); };
+  mesh_->await(look, is_hopeless, deadline);
+  // What a member did just before it went or gave up still counts.
+  if (is_ready || ready()) return;
+  if (setback) throw std::move(*setback);
+  std::vector<MemberId> late = find_the_late(2 * step_);
+  throw Setback{Setback::Kind::timeout, late.empty() ? std::vector{members_[position]} : std::move(late)};
+}
+
+void RemoteTeam::abandon(Fault fault, std::string_view reason) {
+  mesh_->change(token_, [&](TeamRecord& record) {
+    TeamRecord::Mark& own = record.mark(mesh_->me());
+    if (own.abandoned_step != 0) return;
+    own.abandoned_step = step_;
+    own.fault = fault;
+    own.reason = reason;
+    record.publish_mark();
+  });
+}
+
+std::optional<std::string> RemoteTeam::decision(Agreement TeamRecord::*agreement, std::uint64_t round) const {
+  return mesh_->look_at(*record_, [&](TeamRecord& record) {
+    const std::string* found = (record.*agreement).decision(round);
+    return found != nullptr ? std::optional(*found) : std::nullopt;
+  });
+}
+
+void RemoteTeam::call_off(MemberId cause) {
+  mesh_->change(token_, [&](TeamRecord& record) {
+    record.steps.propose({Note::Kind::urge, step_, std::to_string(cause)});
+  });
+}
+
+bool RemoteTeam::agree(bool succeeded, Deadline& deadline) {
+  mesh_->change(token_, [&](TeamRecord& record) {
+    record.steps.propose(
+        {Note::Kind::vote, step_, std::string(succeeded ? TeamRecord::succeeded : TeamRecord::failed)});
+  });
+  std::optional<std::string> outcome;
+  bool has_urged = false;
+  const auto is_decided = [&] { return (outcome = decision(&TeamRecord::steps, step_)).has_value(); };
+  const auto look_for_quitters = [&] {
+    check_self();
+    if (has_urged) return false;
+    const auto quitters = others_where(
+        [this](const auto& mark) { return mark.has_abandoned(step_) || mark.reform_step == step_; });
+    if ((has_urged = !quitters.empty())) call_off(quitters.front());
+    return false;
+  };
+  if (!mesh_->await(is_decided, look_for_quitters, deadline)) {
+    call_off(mesh_->me());
+    Deadline grace(grace_seconds);
+    mesh_->await(is_decided, look_for_quitters, grace);
+  }
+  if (outcome == TeamRecord::succeeded || outcome == TeamRecord::failed)
+    return outcome == TeamRecord::succeeded;
+  const auto cause = outcome ? static_cast<MemberId>(std::stoul(*outcome)) : mesh_->me();
+  if (cause == mesh_->me()) throw Setback{Setback::Kind::timeout, find_the_late(2 * step_ + 1)};
+  // The member's own word may still be on its way.
+  const auto position = static_cast<std::size_t>(std::ranges::find(members_, cause) - members_.begin());
+  const auto has_explained = [&] {
+    return standing(position).has_abandoned(step_) || standing(position).reform_step == step_;
+  };
+  Deadline grace(2 * grace_seconds);
+  mesh_->await(
+      has_explained, [] { return false; }, grace);
+  throw abandonment_by(cause, standing(position), step_);
+}
+
+std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline) {
+  const std::uint64_t reform = reforms_ended_ + 1;
+  mesh_->change(token_, [&](TeamRecord& record) {
+    TeamRecord::Mark& own = record.mark(mesh_->me());
+    if (own.reforms_begun == reform) return;
+    own.reform_step = ++step_;
+    own.reforms_begun = reform;
+    record.publish_mark();
+    record.reforms.propose(
+        {Note::Kind::vote, reform, TeamRecord::reform_vote(step_, own.abandoned_step != 0, newcomers)});
+  });
+  std::optional<std::string> successor;
+  const auto is_decided = [&] { return (successor = decision(&TeamRecord::reforms, reform)).has_value(); };
+  mesh_->await(
+      is_decided, [this] { return is_gone(); }, deadline);
+  check_self();
+  if (!successor) {
+    throw Setback{Setback::Kind::timeout,
+                  others_where([reform](const auto& mark) { return mark.reforms_begun < reform; })};
+  }
+  if (successor->empty()) {
+    reforms_ended_ = reform;
+    end_step();
+    return nullptr;
+  }
+  Charter charter = Charter::decode(*successor);
+  if (std::ranges::find(charter.members, mesh_->me()) == charter.members.end())
+    throw Setback{Setback::Kind::departure, {mesh_->me()}};
+  // Every member invites them, because any one may die first.
+  std::vector<MemberId> admitted = charter.members;
+  std::erase_if(admitted,
+                [this](MemberId member) { return std::ranges::find(members_, member) != members_.end(); });
+  mesh_->invite(admitted, *successor);
+  std::shared_ptr<Team> next = mesh_->form_team(charter.token, std::move(charter.members));
+  mesh_->change(token_, [&charter](TeamRecord& record) { record.successor = charter.token; });
+  return next;
+}
+
+}  // namespace fanfold::detail

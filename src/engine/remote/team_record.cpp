@@ -1,0 +1,165 @@
+#include "engine/remote/team_record.hpp"
+
+#include <algorithm>
+
+#include "base/hash.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+std::string judge_step(const std::vector<std::pair<MemberId, std::string>>& votes) {
+  const auto has_failed = [](const auto& vote) { return vote.second == TeamRecord::failed; };
+  return std::string(std::ranges::any_of(votes, has_failed) ? TeamRecord::failed : TeamRecord::succeeded);
+}
+
+}  // namespace
+
+std::uint64_t draw_token() { return (random_bits() >> 2U << 1U) + 2; }
+
+std::string Charter::encode() const {
+  PacketWriter out;
+  out.put(token);
+  out.put_raw(std::as_bytes(std::span(members)));
+  return std::string(chars_of(out.body()));
+}
+
+Charter Charter::decode(std::string_view encoded) {
+  PacketReader in({Blob::copy(bytes_of(encoded)), {}});
+  Charter charter{in.get<std::uint64_t>(), {}};
+  while (in.bytes_left() > 0) charter.members.push_back(in.get<MemberId>());
+  return charter;
+}
+
+TeamRecord::TeamRecord(std::uint64_t token, MemberId me, const Muster& muster)
+    : steps(me, judge_step),
+      reforms(me, [this](const auto& votes) { return judge_reform(votes); }),
+      token_(token),
+      me_(me),
+      muster_(muster) {}
+
+void TeamRecord::set_members(std::vector<MemberId> members) {
+  members_ = std::move(members);
+  on_departure();
+}
+
+Presence TeamRecord::presence(MemberId member) const {
+  const auto known = marks_.find(member);
+  return known != marks_.end() && known->second.left ? Presence::left : muster_.presence(member);
+}
+
+void TeamRecord::on_departure() {
+  const auto presence_of = [this](MemberId member) { return presence(member); };
+  steps.update(members_, presence_of);
+  reforms.update(members_, presence_of);
+}
+
+PacketWriter TeamRecord::start_frame(FrameKind kind) const {
+  PacketWriter out;
+  out.put(kind);
+  out.put(token_);
+  return out;
+}
+
+std::vector<MemberId> TeamRecord::others() const {
+  std::vector<MemberId> ids = members_;
+  std::erase_if(ids, [this](MemberId id) { return id == me_ || muster_.presence(id) != Presence::here; });
+  return ids;
+}
+
+void TeamRecord::send_mark(std::vector<MemberId> to) {
+  Mark& own = mark(me_);
+  PacketWriter out = start_frame(FrameKind::mark);
+  for (const std::uint64_t number :
+       {own.progress = own_progress, own.abandoned_step, own.reform_step, own.reforms_begun}) {
+    out.put_size(number);
+  }
+  out.put(own.fault);
+  out.put_text(own.reason);
+  out.put(own.left);
+  out.put(own.done);
+  orders_.push_back({std::move(to), out.finish()});
+}
+
+void TeamRecord::publish_mark() { send_mark(others()); }
+
+void TeamRecord::probe() { orders_.push_back({others(), start_frame(FrameKind::probe).finish()}); }
+
+void TeamRecord::on_frame(MemberId from, FrameKind kind, PacketReader& in) {
+  if (kind == FrameKind::probe) return send_mark({from});
+  if (kind == FrameKind::mark) {
+    Mark& theirs = mark(from);
+    for (std::uint64_t* number :
+         {&theirs.progress, &theirs.abandoned_step, &theirs.reform_step, &theirs.reforms_begun}) {
+      *number = in.size();
+    }
+    theirs.fault = in.get<Fault>();
+    theirs.reason = in.string();
+    const bool had_left = std::exchange(theirs.left, in.get<bool>());
+    theirs.done = in.get<bool>();
+    theirs.is_awaited = false;
+    if (theirs.left && !had_left) on_departure();
+    return;
+  }
+  Agreement::Note note{in.get<Agreement::Note::Kind>(), in.size(), in.string()};
+  (kind == FrameKind::step_note ? steps : reforms).receive(from, std::move(note));
+}
+
+// Votes are equal only if all ask at the same step, so any difference calls for a new team.
+std::string TeamRecord::reform_vote(std::uint64_t step, bool has_abandoned, Team::Newcomers newcomers) {
+  return std::string{newcomers == Team::Newcomers::admit ? '+' : '=', has_abandoned ? '!' : ' '} +
+         std::to_string(step);
+}
+
+std::string TeamRecord::judge_reform(const std::vector<std::pair<MemberId, std::string>>& votes) const {
+  const std::string& first = votes.front().second;
+  Charter next{draw_token(), {}};
+  bool is_in_step = first[1] == ' ';
+  for (const auto& [member, vote] : votes) {
+    next.members.push_back(member);
+    is_in_step = is_in_step && vote == first;
+  }
+  for (const MemberId newcomer : first[0] == '+' ? muster_.newcomers() : std::vector<MemberId>()) {
+    if (std::ranges::find(members_, newcomer) == members_.end()) next.members.push_back(newcomer);
+  }
+  if (is_in_step && next.members == members_) return {};
+  if (next.members.size() > votes.size()) {
+    std::stable_partition(next.members.begin(), next.members.end(),
+                          [this](MemberId member) { return muster_.identity(member).role == Role::worker; });
+  }
+  return next.encode();
+}
+
+void TeamRecord::pass_on_leavers(TeamRecord& next) const {
+  for (const auto& [member, mark] : marks_) {
+    if (!mark.left || member == me_ || next.mark(member).left) continue;
+    next.mark(member).left = next.mark(member).done = true;
+    next.on_departure();
+  }
+}
+
+bool TeamRecord::is_spent() const {
+  return !members_.empty() && std::ranges::all_of(members_, [this](MemberId member) {
+    const auto known = marks_.find(member);
+    return (known != marks_.end() && known->second.done) ||
+           (member != me_ && muster_.presence(member) != Presence::here);
+  });
+}
+
+// Decisions go first: a mark may say that this member has left, after which nothing of it counts.
+std::vector<TeamRecord::Order> TeamRecord::take_orders() {
+  std::vector<Order> orders;
+  for (const auto& [agreement, kind] :
+       {std::pair(&steps, FrameKind::step_note), std::pair(&reforms, FrameKind::reform_note)}) {
+    for (Agreement::Order& order : agreement->take_orders()) {
+      PacketWriter out = start_frame(kind);
+      out.put(order.note.kind);
+      out.put_size(order.note.round);
+      out.put_text(order.note.content);
+      orders.push_back({std::move(order.to), out.finish()});
+    }
+  }
+  std::ranges::move(std::exchange(orders_, {}), std::back_inserter(orders));
+  return orders;
+}
+
+}  // namespace fanfold::detail

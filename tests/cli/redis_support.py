@@ -1,0 +1,70 @@
+"""A real Redis on loopback, for the tests of any folder."""
+
+import socket
+import subprocess
+import tempfile
+
+from cli_support import DEADLINE, wait_until
+
+KEY = "the tests' key"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Redis:
+    """`port_option` names the setting that gets the port, and `client` what redis-cli needs to be let in."""
+
+    def __init__(self, *options, port_option="--port", client=()):
+        self.port = free_port()
+        self._folder = tempfile.TemporaryDirectory()
+        self._options = [port_option, str(self.port), *map(str, options)]
+        self._client = list(map(str, client))
+        self.start()
+
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}"
+
+    @property
+    def environment(self):
+        return {"FANFOLD_ENGINE": self.url, "FANFOLD_KEY": KEY}
+
+    def start(self):
+        command = ["redis-server", "--bind", "127.0.0.1", "--save", "", "--dir", self._folder.name]
+        self.process = subprocess.Popen([*command, *self._options], stdout=subprocess.DEVNULL)
+
+        def answers():
+            assert self.process.poll() is None, "redis-server has ended"
+            return self._run("PING").stdout.strip() == "PONG"
+
+        wait_until(answers)
+
+    def _run(self, *words):
+        command = ["redis-cli", "-h", "127.0.0.1", "-p", str(self.port), *self._client, *map(str, words)]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=DEADLINE)
+
+    def call(self, *words):
+        done = self._run(*words)
+        assert done.returncode == 0 and not done.stdout.startswith("ERR"), done
+        return done.stdout.strip()
+
+    def keys(self, pattern="*"):
+        return self.call("KEYS", pattern).split()
+
+    def figure(self, name):
+        return int(self.call("INFO", "everything").partition(f"\n{name}:")[2].split()[0])
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait(DEADLINE)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self._folder.cleanup()
