@@ -36,6 +36,7 @@ ROWS = {
     "G7": "idle_rows.board_reads",
     "G8": "tally_rows.flushed_adds",
     "G9": "tally_rows.slow_neighbour",
+    "E1": "redis_rows.broadcast_and_gather",
     "memory": "scaling_rows.folded_runs",
     "files": "scaling_rows.task_files",
     "members": "scaling_rows.group_members",
