@@ -26,7 +26,9 @@ def broadcast_and_gather(scale: Scale) -> list[Finding]:
         sizes = [("1 KB", 1000, 100, 400), ("8 MB", 8_000_000, 1.5, 4)]
         for name, size, must, goal in sizes[: scale.size(2, 1)]:
             ours, theirs = race(
-                partial(trial, FANFOLD.lower(), size), {PEER: partial(trial, "triggers", size)}, scale.rounds(3)
+                partial(trial, FANFOLD.lower(), size),
+                {PEER: partial(trial, "triggers", size)},
+                scale.rounds(3),
             )
             work = f"Python broadcast plus gather of {name} on Redis, {SAMPLERS} workers"
             findings.append(Comparison(work, ours, theirs, must, goal))

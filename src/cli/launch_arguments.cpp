@@ -52,7 +52,7 @@ constexpr std::array flags = {
          [](LaunchRequest& request, Text value) { request.via = parse_via(value); }},
     Flag{"--host-file", "FILE", "Not available in this version",
          [](LaunchRequest& request, Text value) { request.host_file = value; }},
-    Flag{"--engine", "NAME", "The engine: shm",
+    Flag{"--engine", "NAME", "The engine: shm or redis://HOST",
          [](LaunchRequest& request, Text value) { request.engine = value; }},
     Flag{"--job", "NAME", "The name that others join by; default: a fresh one",
          [](LaunchRequest& request, Text value) { request.job = value; }},

@@ -9,10 +9,12 @@
 #include "base/fd.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "cli/doctor_report.hpp"
 #include "cli/flag_values.hpp"
 #include "cli/launch_arguments.hpp"
 #include "cli/map_arguments.hpp"
 #include "command/map_command.hpp"
+#include "engine/secrets.hpp"
 #include "view/status_report.hpp"
 
 namespace fanfold::detail {
@@ -207,6 +209,8 @@ int run_command_line(std::span<const std::string> arguments) {
   status.add_option("RUN_DIR", folder, "The folder given to --run-dir")->required();
   Section(status, "Options").flag("--json", as_json, "Print JSON");
   status.footer("Example:\n  fanfold status run --json");
+  CLI::App& doctor = *app.add_subcommand("doctor", "Show which engines, launchers and schedulers work here");
+  Section(doctor, "Options").flag("--json", as_json, "Print JSON");
   app.add_subcommand("launch", launch_summary);  // only to be listed
   app.footer(main_footer);
 
@@ -218,9 +222,11 @@ int run_command_line(std::span<const std::string> arguments) {
   } catch (const CLI::CallForVersion& version) {
     return print(text("{}\n", version.what()));
   } catch (const CLI::ParseError& error) {
-    throw InvalidInput(text("{}: see `fanfold {}--help`", error.what(), map.parsed() ? "map " : ""));
+    throw InvalidInput(
+        text("{}: see `fanfold {}--help`", without_secrets(error.what()), map.parsed() ? "map " : ""));
   }
   if (status.parsed()) return print((as_json ? status_json : status_text)(read_status(folder)));
+  if (doctor.parsed()) return print((as_json ? checkup_json : checkup_text)(examine_machine()));
   if (!map.parsed()) throw InvalidInput("give a subcommand, map, launch or status: see `fanfold --help`");
   read_operands(arguments, request);
   request.warnings = misplaced_flags(all.first(all.size() - arguments.size()), arguments, flags_of(map));
@@ -241,7 +247,9 @@ int main(int argc, char** argv) {
   using namespace fanfold::detail;
   occupy_closed_streams();
   try {
-    return run_command_line(std::vector<std::string>(argv + 1, argv + argc));
+    const std::vector<std::string> arguments(argv + 1, argv + argc);
+    hide_secrets(argc, argv);
+    return run_command_line(arguments);
   } catch (const std::exception&) {
     std::fputs(text("fanfold: {}\n", describe_current_exception()).c_str(), stderr);
     return error_status;

@@ -41,20 +41,6 @@ Tree fold_tree(const CallAttempt& attempt) {
           }};
 }
 
-/// A tree whose members are counted from the root on.
-struct RootedTree : Tree {
-  RootedTree(const CallAttempt& attempt, std::size_t top)
-      : Tree(attempt.size(), (attempt.me + attempt.size() - top) % attempt.size(),
-             [](std::size_t, std::size_t count) { return std::bit_floor(count - 1); }),
-        size(attempt.size()),
-        root(top) {}
-
-  std::size_t position(std::size_t counted) const { return (counted + root) % size; }
-
-  std::size_t size;
-  std::size_t root;
-};
-
 Packet bundle(std::span<const Packet> packets) {
   PacketWriter out;
   for (const Packet& packet : packets) out.put_packet(packet);
@@ -66,6 +52,9 @@ void unbundle(Packet bundled, std::vector<Packet>& packets) {
 }
 
 Packet raw(ByteView bytes) { return {Blob::borrow(bytes), {}}; }
+
+// No encoded value or bundle is empty, so an empty packet can stand for none.
+bool is_none(const Packet& packet) { return packet.body.size() == 0; }
 
 }  // namespace
 
@@ -89,61 +78,68 @@ bool MessageRoute::is_large(std::uint64_t total_bytes) const {
   return total_bytes >= large_share * attempt_.size();
 }
 
-// Every collective starts with these same messages, so calls that differ meet instead of hanging. It returns
-// the sum of all members' bytes, from which each chooses the same algorithm.
-std::uint64_t MessageRoute::call_roll(std::uint64_t bytes) {
+// Every collective starts with one message up each branch of this tree, and then one down. So calls that
+// differ meet instead of hanging, and small values ride along. `take` gets each child's cargo, in rank order.
+// The first member is left with what `give` returns, and the others with none.
+Packet MessageRoute::call_roll(FunctionRef<void(Packet, std::size_t)> take, FunctionRef<Packet()> give) {
   const Tree tree = fold_tree(attempt_);
   for (auto child = tree.children.rbegin(); child != tree.children.rend(); ++child) {
     PacketReader in(receive(child->first));
-    bytes += in.get<std::uint64_t>();
+    Packet cargo = in.packet();
     attempt_.call.check_against(attempt_.ranks[attempt_.me], in.raw(in.bytes_left()),
                                 attempt_.ranks[child->first]);
+    take(std::move(cargo), child->first);
   }
-  if (tree.parent) {
-    PacketWriter out;
-    out.put(bytes);
-    out.put_raw(attempt_.call.bytes());
-    send(*tree.parent, out.finish());
-    bytes = PacketReader(receive(*tree.parent)).get<std::uint64_t>();
-  }
-  for (const Tree::Branch& child : tree.children) send(child.first, raw(std::as_bytes(std::span(&bytes, 1))));
-  return bytes;
+  if (!tree.parent) return give();
+  PacketWriter out(&lend_blobs());
+  out.put_packet(give());
+  out.put_raw(attempt_.call.bytes());
+  send(*tree.parent, out.finish());
+  return {};
 }
 
-Packet MessageRoute::spread(Packet packet, std::size_t root) {
-  const RootedTree tree(attempt_, root);
-  if (tree.parent) packet = receive(tree.position(*tree.parent));
-  for (const Tree::Branch& child : tree.children) send(tree.position(child.first), packet);
+// For a cargo that at most one member has.
+Packet MessageRoute::call_roll(Packet cargo) {
+  const auto take = [&cargo](Packet theirs, std::size_t) {
+    if (!is_none(theirs)) cargo = std::move(theirs);
+  };
+  return call_roll(take, [&cargo] { return std::move(cargo); });
+}
+
+Packet MessageRoute::answer(Packet packet) {
+  const Tree tree = fold_tree(attempt_);
+  if (tree.parent) packet = receive(*tree.parent);
+  for (const Tree::Branch& child : tree.children) send(child.first, packet);
   return packet;
 }
 
-Packet MessageRoute::deal(std::vector<Packet> packets, bool large) {
-  if (large && !attempt_.is_root()) return receive(attempt_.root);
-  if (large) {
-    for (std::size_t position = 0; position < packets.size(); ++position) {
-      if (position != attempt_.me) send(position, packets[position]);
-    }
-    return std::move(packets[attempt_.me]);
-  }
-  const RootedTree tree(attempt_, attempt_.root);
-  if (tree.parent) {
-    unbundle(receive(tree.position(*tree.parent)), packets);
-  } else {
-    std::rotate(packets.begin(), packets.begin() + static_cast<std::ptrdiff_t>(attempt_.root), packets.end());
-  }
-  for (const Tree::Branch& child : tree.children) {
-    const std::size_t kept = packets.size() - (child.end - child.first);
-    send(tree.position(child.first), bundle(std::span(packets).subspan(kept)));
-    packets.resize(kept);
-  }
-  return std::move(packets.front());
+// Those outside the audience wait too, to learn of a mismatch or a failed merge. They get only a sign of
+// whether there is a result.
+Packet MessageRoute::answer(Packet result, Audience audience) {
+  if (audience == Audience::all) return answer(std::move(result));
+  Packet sign = answer(is_none(result) ? Packet() : raw(bytes_of("+")));
+  if (is_none(sign)) return {};
+  if (attempt_.me == 0 && !attempt_.is_root()) send(attempt_.root, result);
+  if (!attempt_.is_root()) return sign;
+  return attempt_.me == 0 ? std::move(result) : receive(0);
 }
 
-std::vector<Packet> MessageRoute::collect(Packet packet, Audience audience, bool large) {
+// A binomial tree, whose members are counted from the root on.
+Packet MessageRoute::spread(Packet packet) {
+  const std::size_t size = attempt_.size();
+  const std::size_t root = attempt_.root;
+  const Tree tree(size, (attempt_.me + size - root) % size,
+                  [](std::size_t, std::size_t count) { return std::bit_floor(count - 1); });
+  if (tree.parent) packet = receive((*tree.parent + root) % size);
+  for (const Tree::Branch& child : tree.children) send((child.first + root) % size, packet);
+  return packet;
+}
+
+std::vector<Packet> MessageRoute::collect(Packet packet, Audience audience) {
   const std::size_t size = attempt_.size();
   const std::size_t me = attempt_.me;
   std::vector<Packet> packets;
-  if (large && audience == Audience::all) {
+  if (audience == Audience::all) {
     packets.resize(size);
     packets[me] = std::move(packet);
     for (std::size_t step = 0; step + 1 < size; ++step) {
@@ -152,48 +148,67 @@ std::vector<Packet> MessageRoute::collect(Packet packet, Audience audience, bool
     }
     return packets;
   }
-  if (large) {
-    if (!attempt_.is_root()) send(attempt_.root, packet);
-    for (std::size_t position = 0; attempt_.is_root() && position < size; ++position) {
-      packets.push_back(position == me ? packet : receive(position));
-    }
-    return packets;
+  if (!attempt_.is_root()) send(attempt_.root, packet);
+  for (std::size_t position = 0; attempt_.is_root() && position < size; ++position) {
+    packets.push_back(position == me ? packet : receive(position));
   }
-
-  const RootedTree tree(attempt_, attempt_.root);
-  packets.push_back(std::move(packet));
-  for (auto child = tree.children.rbegin(); child != tree.children.rend(); ++child) {
-    unbundle(receive(tree.position(child->first)), packets);
-  }
-  if (tree.parent) {
-    send(tree.position(*tree.parent), bundle(std::exchange(packets, {})));
-  } else {
-    std::rotate(packets.begin(), packets.end() - static_cast<std::ptrdiff_t>(attempt_.root), packets.end());
-  }
-  if (audience == Audience::all) unbundle(spread(bundle(std::exchange(packets, {})), attempt_.root), packets);
   return packets;
 }
 
 Value MessageRoute::broadcast(const Value& value, const Target* target) {
-  Packet packet = attempt_.is_root() ? encode_borrowing(value) : Packet();
-  call_roll(0);
-  return land(decode(spread(std::move(packet), attempt_.root)), target, attempt_.ranks[attempt_.root]);
+  Packet own = attempt_.is_root() ? encode_borrowing(value) : Packet();
+  Packet packet = answer(call_roll(attempt_.root == 0 || own.size() < large_share ? own : Packet()));
+  if (is_none(packet)) packet = spread(own);
+  return land(decode(attempt_.is_root() ? std::move(own) : std::move(packet)), target,
+              attempt_.ranks[attempt_.root]);
 }
 
 Value MessageRoute::scatter(std::span<const Value* const> values, const Target* target) {
-  std::vector<Packet> packets;
+  std::vector<Packet> parts;
   std::uint64_t bytes = 0;
-  for (const Value* value : values) bytes += packets.emplace_back(encode_borrowing(*value)).size();
-  const bool large = is_large(call_roll(bytes));
-  return land(decode(deal(std::move(packets), large)), target, attempt_.ranks[attempt_.root]);
+  for (const Value* value : values) bytes += parts.emplace_back(encode_borrowing(*value)).size();
+  Packet bundled = call_roll(is_large(bytes) ? Packet() : bundle(parts));
+
+  const Tree tree = fold_tree(attempt_);
+  std::vector<Packet> dealt;
+  unbundle(tree.parent ? receive(*tree.parent) : std::move(bundled), dealt);
+  for (const Tree::Branch& child : tree.children) {
+    const std::size_t kept = std::min(dealt.size(), child.first - attempt_.me);
+    send(child.first, bundle(std::span(dealt).subspan(kept)));
+    dealt.resize(kept);
+  }
+
+  for (std::size_t position = 0; dealt.empty() && position < parts.size(); ++position) {
+    if (position != attempt_.me) send(position, parts[position]);
+  }
+  Packet part = attempt_.is_root() ? std::move(parts[attempt_.me])
+                : dealt.empty()    ? receive(attempt_.root)
+                                   : std::move(dealt.front());
+  return land(decode(std::move(part)), target, attempt_.ranks[attempt_.root]);
 }
 
 std::vector<Value> MessageRoute::gather(const Value& value, Audience audience,
                                         std::span<const Target* const> targets) {
   Packet own = encode_borrowing(value);
-  const bool large = is_large(call_roll(own.size()));
+  std::vector<Packet> packets{own};
+  std::uint64_t bytes = own.size();
+  bool is_whole = true;
+  const auto take = [&](Packet theirs, std::size_t) {
+    is_whole = is_whole && !is_none(theirs);
+    bytes += theirs.size();
+    unbundle(std::move(theirs), packets);
+  };
+  const auto give = [&] { return is_whole && !is_large(bytes) ? bundle(packets) : Packet(); };
+  Packet bundled = answer(call_roll(take, give), audience);
+  packets.clear();
+  if (is_none(bundled)) {
+    packets = collect(std::move(own), audience);
+  } else if (audience == Audience::all || attempt_.is_root()) {
+    unbundle(std::move(bundled), packets);
+  }
+
   std::vector<Value> values;
-  for (Packet& packet : collect(std::move(own), audience, large)) {
+  for (Packet& packet : packets) {
     const std::size_t position = values.size();
     values.push_back(land(decode(std::move(packet)), targets.empty() ? nullptr : targets[position],
                           attempt_.ranks[position]));
@@ -201,42 +216,27 @@ std::vector<Value> MessageRoute::gather(const Value& value, Audience audience,
   return values;
 }
 
-// The fold's tree ends at the first member. Those outside the audience wait too, to learn of a failed merge.
-Packet MessageRoute::hand_down(Packet result, Audience audience) {
-  if (audience == Audience::all) return spread(std::move(result), 0);
-  spread({}, 0);
-  if (attempt_.root == 0) return result;
-  if (attempt_.me == 0) send(attempt_.root, result);
-  return attempt_.is_root() ? receive(0) : Packet();
-}
-
 Value MessageRoute::reduce(const Value& value, const Reducer& reducer, Audience audience) {
-  call_roll(0);
-  const Tree tree = fold_tree(attempt_);
   Value partial = value;
-  for (auto child = tree.children.rbegin(); child != tree.children.rend(); ++child) {
-    partial = reducer.merge(partial, decode(receive(child->first)), attempt_.ranks[attempt_.me],
-                            attempt_.ranks[child->first]);
-  }
-  Packet packet = encode_borrowing(partial);
-  if (tree.parent) send(*tree.parent, std::exchange(packet, {}));
-  packet = hand_down(std::move(packet), audience);
-  return audience == Audience::all || attempt_.is_root() ? decode(std::move(packet)) : Value();
+  const auto merge = [&](Packet theirs, std::size_t from) {
+    partial =
+        reducer.merge(partial, decode(std::move(theirs)), attempt_.ranks[attempt_.me], attempt_.ranks[from]);
+  };
+  Packet result = answer(call_roll(merge, [&partial] { return encode_borrowing(partial); }), audience);
+  return audience == Audience::all || attempt_.is_root() ? decode(std::move(result)) : Value();
 }
 
 void MessageRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output, Audience audience) {
-  call_roll(0);
-  if (is_large(input.size())) return reduce_in_slices(op, dtype, input, output, audience);
-  const Tree tree = fold_tree(attempt_);
-  Bytes partial(input);
-  for (auto child = tree.children.rbegin(); child != tree.children.rend(); ++child) {
-    combine(op, dtype, partial.data(), receive(child->first).body.view().data(),
-            {partial.data(), partial.size()});
+  if (input.empty() || is_large(input.size())) {
+    barrier();
+    return input.empty() ? void() : reduce_in_slices(op, dtype, input, output, audience);
   }
-  Packet packet{Blob::own(std::move(partial)), {}};
-  if (tree.parent) send(*tree.parent, packet);
-  packet = hand_down(std::move(packet), audience);
-  if (output != nullptr) packet.body.read(0, {output, input.size()});
+  Bytes partial(input);
+  const auto merge = [&](const Packet& theirs, std::size_t) {
+    combine(op, dtype, partial.data(), theirs.body.view().data(), {partial.data(), partial.size()});
+  };
+  const Packet result = answer(call_roll(merge, [&partial] { return raw(partial.view()); }), audience);
+  if (output != nullptr) result.body.read(0, {output, input.size()});
 }
 
 // Each member reduces one slice of all inputs. A ring could not keep the tree's order, but direct sends move
@@ -262,7 +262,7 @@ void MessageRoute::reduce_in_slices(Op op, DType dtype, ByteView input, std::byt
   Bytes reduced(slice(me).size());
   combine_tree(op, dtype, sources, attempt_.ranks, {reduced.data(), reduced.size()});
   parts.clear();
-  parts = collect({Blob::own(std::move(reduced)), {}}, audience, true);
+  parts = collect({Blob::own(std::move(reduced)), {}}, audience);
   for (std::size_t position = 0; position < parts.size(); ++position) {
     parts[position].body.read(0, {output + start(position), slice(position).size()});
   }

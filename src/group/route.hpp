@@ -32,7 +32,7 @@ class MessageRoute final : public Route {
  public:
   explicit MessageRoute(const CallAttempt& attempt) : attempt_(attempt) {}
 
-  void barrier() override { call_roll(0); }
+  void barrier() override { answer(call_roll({})); }
   Value broadcast(const Value& value, const Target* target) override;
   Value scatter(std::span<const Value* const> values, const Target* target) override;
   std::vector<Value> gather(const Value& value, Audience audience,
@@ -44,11 +44,12 @@ class MessageRoute final : public Route {
   void send(std::size_t to, const Packet& packet);
   Packet receive(std::size_t from);
   bool is_large(std::uint64_t total_bytes) const;
-  std::uint64_t call_roll(std::uint64_t bytes);
-  Packet spread(Packet packet, std::size_t root);
-  Packet deal(std::vector<Packet> packets, bool large);
-  std::vector<Packet> collect(Packet packet, Audience audience, bool large);
-  Packet hand_down(Packet result, Audience audience);
+  Packet call_roll(FunctionRef<void(Packet cargo, std::size_t from)> take, FunctionRef<Packet()> give);
+  Packet call_roll(Packet cargo);
+  Packet answer(Packet packet);
+  Packet answer(Packet result, Audience audience);
+  Packet spread(Packet packet);
+  std::vector<Packet> collect(Packet packet, Audience audience);
   void reduce_in_slices(Op op, DType dtype, ByteView input, std::byte* output, Audience audience);
 
   const CallAttempt& attempt_;

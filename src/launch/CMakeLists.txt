@@ -1,3 +1,3 @@
 fanfold_layer(launch
-  SOURCES ending.cpp launch.cpp line_merger.cpp local_processes.cpp output.cpp plan.cpp supervisor.cpp
+  SOURCES doctor.cpp ending.cpp launch.cpp line_merger.cpp local_processes.cpp output.cpp plan.cpp supervisor.cpp
   USES engine)

@@ -9,6 +9,7 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "engine/choice.hpp"
+#include "engine/secrets.hpp"
 #include "fanfold/error.hpp"
 
 namespace fanfold::detail {
@@ -59,6 +60,7 @@ Plan::Plan(const LaunchRequest& request)
     : job_(job_name(request)), workers_(request.workers), size_(request.workers + request.servers) {
   check_is_local(request);
   const std::string engine = check_engine(request.engine);
+  if (engine == "mpi") throw InvalidInput("the engine mpi needs ranks that mpirun or srun has started");
   if (size_ > most_launched) {
     throw InvalidInput(text("a job has at most {} workers and servers, not {}", most_launched, size_));
   }
@@ -127,7 +129,8 @@ std::vector<std::string> Plan::environment(const Start& start) const {
 std::string Plan::shell_line(const Start& start) const {
   // `env` keeps the shell from running a builtin instead, but would take a name with = for a variable.
   std::string line = invocation_.arguments.front().find('=') == std::string::npos ? "env " : "";
-  for (const auto& [name, value] : variables(start)) line += text("{}={} ", name, shell_word(value));
+  for (const auto& [name, value] : variables(start))
+    line += text("{}={} ", name, shell_word(without_secrets(name + "=" + value).substr(name.size() + 1)));
   for (const std::string& argument : invocation_.arguments) line += shell_word(argument) + " ";
   line.back() = '\n';
   return line;

@@ -28,7 +28,7 @@ class Plan {
 
   /// NAME=VALUE for all that the process gets, inherited or not.
   std::vector<std::string> environment(const Start& start) const;
-  /// A line that makes a shell do the same.
+  /// A line that makes a shell do the same, but for the stars that replace secrets.
   std::string shell_line(const Start& start) const;
 
  private:

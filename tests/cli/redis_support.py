@@ -16,9 +16,13 @@ def free_port():
 
 
 class Redis:
-    """`port_option` names the setting that gets the port, and `client` what redis-cli needs to be let in."""
+    """`port_option` names the setting that gets the port, and `client` what redis-cli needs to be let in.
 
-    def __init__(self, *options, port_option="--port", client=()):
+    Another `host` needs a command to run `under`, which leads into the test's own network.
+    """
+
+    def __init__(self, *options, port_option="--port", client=(), host="127.0.0.1", under=()):
+        self._host, self._under = host, under
         self.port = free_port()
         self._folder = tempfile.TemporaryDirectory()
         self._options = [port_option, str(self.port), *map(str, options)]
@@ -27,14 +31,23 @@ class Redis:
 
     @property
     def url(self):
-        return f"redis://127.0.0.1:{self.port}"
+        return f"redis://{self._host}:{self.port}"
 
     @property
     def environment(self):
         return {"FANFOLD_ENGINE": self.url, "FANFOLD_KEY": KEY}
 
     def start(self):
-        command = ["redis-server", "--bind", "127.0.0.1", "--save", "", "--dir", self._folder.name]
+        command = [
+            *self._under,
+            "redis-server",
+            "--bind",
+            self._host,
+            "--save",
+            "",
+            "--dir",
+            self._folder.name,
+        ]
         self.process = subprocess.Popen([*command, *self._options], stdout=subprocess.DEVNULL)
 
         def answers():
@@ -44,7 +57,16 @@ class Redis:
         wait_until(answers)
 
     def _run(self, *words):
-        command = ["redis-cli", "-h", "127.0.0.1", "-p", str(self.port), *self._client, *map(str, words)]
+        command = [
+            *self._under,
+            "redis-cli",
+            "-h",
+            self._host,
+            "-p",
+            str(self.port),
+            *self._client,
+            *map(str, words),
+        ]
         return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=DEADLINE)
 
     def call(self, *words):

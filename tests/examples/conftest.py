@@ -1,6 +1,20 @@
 import pytest
+from redis_support import Redis
 
 
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=["shm", "redis"])
+def launch_engine(request, monkeypatch):
+    """Each engine on which `fanfold launch` starts a group. MPI's are in tests/mpi."""
+    if request.param == "shm":
+        yield
+        return
+    with Redis() as redis:
+        for name, value in redis.environment.items():
+            monkeypatch.setenv(name, value)
+        yield
+        assert redis.keys() == []

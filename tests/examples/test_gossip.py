@@ -17,7 +17,7 @@ def reports_in(printed):
     }
 
 
-def test_others_finish_while_one_agent_sleeps():
+def test_others_finish_while_one_agent_sleeps(launch_engine):
     command = example("gossip", "--members=2", "--sleep")
     with running("-n", "6", "--", *command, stdin=subprocess.PIPE) as job:
         await_line("agent 1: ")

@@ -25,7 +25,7 @@ def feed(name):
         yield pipe
 
 
-def test_reference_case():
+def test_reference_case(launch_engine):
     done = launch("-n", "4", "--", *HISTOGRAM)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.splitlines()[-1] == "3 2 2 1 1 | 9 events, 0 active"
@@ -44,7 +44,7 @@ def test_no_events_give_zeros():
     assert saved() == [0] * 5
 
 
-def test_viewer_outlasts_a_stalled_and_a_killed_worker():
+def test_viewer_outlasts_a_stalled_and_a_killed_worker(launch_engine):
     command = [*sh(f'{READY}; exec "$@"'), "sh", *HISTOGRAM, "--feed=feed-{rank}"]
     with (
         feed("feed-1") as early,
@@ -68,7 +68,7 @@ def test_viewer_outlasts_a_stalled_and_a_killed_worker():
     assert saved() == [2, 1, 0, 0, 1]
 
 
-def test_newcomer_outlasts_the_first_worker():
+def test_newcomer_outlasts_the_first_worker(launch_engine):
     command = [*HISTOGRAM, "--admit"]
     with (
         feed("first") as first,

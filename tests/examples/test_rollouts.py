@@ -41,7 +41,7 @@ def test_policy_improves_on_batches_that_just_reach_the_step_count(alone):
     assert returns[0] < 30 and returns[-1] > 150
 
 
-def test_samplers_deliver_the_same_batches_to_both_learners(alone):
+def test_samplers_deliver_the_same_batches_to_both_learners(alone, launch_engine):
     done = launch("-n", "3", "-s", "2", "--", *ROLLOUTS)
     assert (done.returncode, done.stderr) == (0, "")
     assert outcome_of(done.stdout) == alone
@@ -49,7 +49,7 @@ def test_samplers_deliver_the_same_batches_to_both_learners(alone):
     assert rounds_with_gaps(done.stdout) == []
 
 
-def test_killed_sampler_is_respawned(alone):
+def test_killed_sampler_is_respawned(alone, launch_engine):
     done = launch("-n", "2", "-s", "1", "--respawn", "1", "--", *ROLLOUTS, "--crash-in=1", "--min-samplers=2")
     assert done.returncode == 0
     assert "killed by signal 9" in done.stderr

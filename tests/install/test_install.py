@@ -112,7 +112,8 @@ def test_wheel_needs_only_the_libraries_of_a_plain_system(tmp_path, venv):
 
     (module,) = venv.glob("lib/python*/site-packages/fanfold/_core.*.so")
     needed = needed_libraries(module) | needed_libraries(venv / "bin/fanfold")
-    plain = {"libc", "libm", "libdl", "librt", "libpthread", "libgcc_s", "libstdc++", "libsqlite3"}
+    plain = {"libc", "libm", "libdl", "librt", "libpthread", "libgcc_s", "libstdc++"}
+    plain |= {"libsqlite3", "libssl", "libcrypto"}  # Python itself needs these
     assert "libc" in needed
     assert {name for name in needed if not name.startswith("ld-")} <= plain
 

@@ -16,7 +16,7 @@ constexpr std::string_view protocol = "1";
 constexpr Duration death_of_job = 3 * longest_beat_period;
 /// How many liveness periods the keys outlast the last beat. A job that is suspended for longer is lost.
 constexpr int periods_of_life = 10;
-constexpr Duration longest_pause = 250ms;
+constexpr Duration longest_look_pause = 250ms;
 
 std::vector<JobEvent> events_in(const Session& session, const Reply& history) {
   std::vector<JobEvent> events;
@@ -31,7 +31,7 @@ class Entrance {
       : entry_(entry), deadline_(deadline), session_(std::make_unique<Session>(url, entry.job)) {}
 
   std::shared_ptr<Wire> enter() {
-    for (Duration pause = 500us;; pause = std::min(2 * pause, longest_pause)) {
+    for (Duration pause = 500us;; pause = std::min(2 * pause, longest_look_pause)) {
       const std::optional<Reply> job = call(session_->script("look"));
       if (!job) return nullptr;
       if (const std::optional<Reply> place = try_to_enter(*job); place && !place->is_nil()) {

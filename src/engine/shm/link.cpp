@@ -10,7 +10,7 @@ namespace fanfold::detail {
 namespace {
 
 constexpr std::uint64_t streamed = ~std::uint64_t{0};
-constexpr std::array<std::byte, 1> knock{};
+constexpr std::array<std::byte, 1> wake_up_call{};
 
 template <class T>
 Blob blob_of(const T& frame) {
@@ -39,7 +39,7 @@ Link::Link(MemberId peer, Fd socket, const Fd& memory, int side)
 std::pair<Link, Fd> Link::offer(MemberId peer) {
   auto [here, there] = socket_pair();
   const Fd memory = memory_file(2 * sizeof(End));
-  if (!send_datagram(here.get(), knock, std::array{memory.get()}, Waiting::no)) {
+  if (!send_datagram(here.get(), wake_up_call, std::array{memory.get()}, Waiting::no)) {
     throw_errno("pass on shared memory");
   }
   return {Link(peer, std::move(here), memory, 0), std::move(there)};
@@ -64,8 +64,9 @@ void Link::send(MessageTag tag, Packet packet) {
 
 // A file that the socket will not take now is streamed like any other bytes.
 void Link::queue_attachment(Blob attachment) {
-  const bool by_socket = attachment.descriptor() >= 0 &&
-                         send_datagram(socket(), knock, std::array{attachment.descriptor()}, Waiting::no);
+  const bool by_socket =
+      attachment.descriptor() >= 0 &&
+      send_datagram(socket(), wake_up_call, std::array{attachment.descriptor()}, Waiting::no);
   backlog_.push_back(
       blob_of(AttachmentFrame{attachment.size(), by_socket ? attachment.file_offset() : streamed}));
   if (!by_socket) backlog_.push_back(std::move(attachment));
@@ -184,7 +185,7 @@ Blob Link::take_file() {
 
 void Link::wake_peer() {
   if (theirs_->asleep.load() && theirs_->asleep.exchange(false)) {
-    send_datagram(socket(), knock, {}, Waiting::no);  // a full socket wakes the peer as well
+    send_datagram(socket(), wake_up_call, {}, Waiting::no);  // a full socket wakes the peer as well
   }
 }
 

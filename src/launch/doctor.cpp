@@ -1,0 +1,68 @@
+#include "launch/doctor.hpp"
+
+#include "base/hash.hpp"
+#include "base/process.hpp"
+#include "base/program.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "engine/choice.hpp"
+#include "engine/mpi/entrance.hpp"
+#include "engine/redis/url.hpp"
+#include "engine/team.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr double seconds_for_a_trial = 5;
+
+// Nothing short of a real job shows that the kernel, or the server and its rights, will do.
+void hold_job_of_one(const std::string& engine) {
+  Deadline deadline(seconds_for_a_trial);
+  enter_job(engine, {.job = text("doctor-{:016x}", random_bits()), .rank = 0, .size = 1}, deadline);
+}
+
+Diagnosis diagnose(std::string name, FunctionRef<std::string()> trial) {
+  try {
+    return {name, true, trial()};
+  } catch (const std::exception& error) {
+    return {std::move(name), false, error.what()};
+  }
+}
+
+std::string try_shm() {
+  hold_job_of_one("shm");
+  return counted(usable_cores(), "core");
+}
+
+std::string try_redis() {
+  const std::string url = setting("FANFOLD_ENGINE").value_or("");
+  if (!RedisUrl::matches(url)) {
+    throw Error(
+        text("no server is named: {} redis-server or valkey-server, and set FANFOLD_ENGINE=redis://HOST",
+             find_program("redis-server") || find_program("valkey-server") ? "start" : "install"));
+  }
+  hold_job_of_one(url);
+  return RedisUrl::parse(url).server();
+}
+
+Diagnosis look_for(const std::string& program, std::string_view source) {
+  const std::optional<std::string> path = find_program(program);
+  return {program, path.has_value(), path ? *path : text("not on PATH; it comes with {}", source)};
+}
+
+}  // namespace
+
+Checkup examine_machine() {
+  Checkup checkup;
+  checkup.engines.push_back(diagnose("shm", [] { return try_shm(); }));
+  checkup.engines.push_back(diagnose("redis", [] { return try_redis(); }));
+  checkup.launchers = {{"local", true, "fanfold launch"},
+                       look_for("mpirun", "Open MPI or MPICH; on a cluster, try `module avail mpi`"),
+                       look_for("srun", "Slurm, on a cluster's login nodes"),
+                       look_for("ssh", "OpenSSH's client")};
+  checkup.schedulers = {look_for("sbatch", "Slurm, on a cluster's login nodes"),
+                        look_for("qsub", "PBS or Grid Engine, on a cluster's login nodes")};
+  return checkup;
+}
+
+}  // namespace fanfold::detail
