@@ -22,7 +22,7 @@ class Rounds(Protocol):
 
 
 class Triggers:
-    """The usual hand-written way: store the value, set a flag for the receiver, and poll until it is reset."""
+    """The usual hand-written way: store the value, set the receiver's flag, and poll until it is reset."""
 
     def __init__(self, rank: int, size: int) -> None:
         self.server = redis.Redis.from_url(os.environ["FANFOLD_ENGINE"])

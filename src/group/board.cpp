@@ -11,7 +11,9 @@ std::uint64_t BoardCore::publish(const Value& value) {
   check_usable();
   const Packet packet = encode_borrowing(value);
   const std::lock_guard lock(publishing_);
-  return shelf_->publish(packet);
+  const std::uint64_t version = shelf_->publish(packet);
+  check_usable();
+  return version;
 }
 
 std::optional<Entry<Value>> BoardCore::read_entry(MemberId owner) {

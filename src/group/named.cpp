@@ -30,9 +30,11 @@ std::int64_t CounterCore::add(std::int64_t amount) {
 void CounterCore::set(std::int64_t total) {
   check_usable();
   shelf_->set(total);
+  check_usable();
 }
 
 std::int64_t CounterCore::read() {
+  check_usable();
   const std::int64_t total = shelf_->total();
   check_usable();
   return total;

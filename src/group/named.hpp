@@ -21,7 +21,7 @@ class Named {
  protected:
   Named(std::shared_ptr<Roster> roster, std::string_view kind, const std::string& name);
 
-  /// Also after a read, whose result means nothing if the name was removed meanwhile.
+  /// Also after a call, which means nothing if the name was removed or this member given up meanwhile.
   void check_usable() const {
     if (!roster_->is_usable() || is_removed()) throw_unusable();
   }

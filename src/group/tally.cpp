@@ -98,6 +98,7 @@ void TallyCore::flush() {
   check_usable();
   const std::lock_guard lock(adding_);
   publish();
+  check_usable();
 }
 
 void TallyCore::close() {

@@ -54,7 +54,8 @@ class Hosts:
             f"echo {name} >/proc/sys/kernel/hostname; mount -t tmpfs none /dev/shm",
         )
         self._configure(
-            f"ip link add {name} type veth peer name eth0 netns {holder.pid}; ip link set {name} master br0 up;"
+            f"ip link add {name} type veth peer name eth0 netns {holder.pid};"
+            f"ip link set {name} master br0 up;"
             f"nsenter --target={holder.pid} --net sh -ec "
             f"'ip address add {SUBNET}.{number}/24 dev eth0; ip link set eth0 up'"
         )

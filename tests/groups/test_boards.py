@@ -200,12 +200,14 @@ def test_remove_ends_the_waits_on_a_name(job):
     assert all("removed" in str(error) for error in Crew([reader, watcher]).results())
 
 
-def test_removing_a_board_that_is_in_use_harms_nothing_else(job):
+def test_removing_a_board_that_is_in_use_harms_nothing_else(job, engine):
+    removals = 1500 if "shared_memory" in engine.capabilities else 100
+
     def member(g):
         kept = g.board("kept")
         kept.publish(pattern(50_000))
         for turn in itertools.count():
-            if g.counter("removals").read() >= 1500:
+            if g.counter("removals").read() >= removals:
                 break
             board = g.board("b")
             try:

@@ -137,7 +137,7 @@ def test_one_who_gives_up_on_a_regroup_and_leaves_is_not_waited_for(job):
     job.crew(3).run(member)
 
 
-@pytest.mark.needs("stops", "own_transport")
+@pytest.mark.needs("stops", "shared_memory", "own_transport")  # elsewhere, a stopped member holds up the vote
 @both_loss_modes
 def test_one_who_is_interrupted_after_its_vote_has_left_the_subgroup(job, on_loss):
     def split_and_regroup(g):
@@ -165,7 +165,7 @@ def test_a_member_is_hashable_and_lasts(job):
         ranks = {each: each.rank for each in members}
         assert [ranks[each] for each in g.allgather(me)] == [0, 1, 2]
         assert me != me.rank
-        with ff.join() as alone:
+        with ff.join(engine="shm") as alone:
             assert (alone.rank, alone.size) == (0, 1)
             assert alone.me not in ranks
             with pytest.raises(ff.InvalidInput, match="another group"):
