@@ -40,6 +40,7 @@ test-cpp: build
 
 test-python: build
 	@scripts/deps.sh test mpi
+	@scripts/build.sh $(RELEASE) mpi_plugins $(RELEASE_OPTIONS)
 	pytest --junit-xml=$(RELEASE)/pytest-report.xml $(PYTEST_ARGS)
 
 # Clang instruments code in little more than half of GCC's time, and shows that it too builds Fanfold.
@@ -58,6 +59,7 @@ tsan:
 
 bench: build
 	@scripts/deps.sh bench mpi
+	@scripts/build.sh $(RELEASE) mpi_plugins $(RELEASE_OPTIONS)
 	python bench/run.py $(BENCH_ARGS)
 
 lint:

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: scripts/deps.sh GROUP...
 # Installs what is missing from these groups of scripts/packages.txt and of pyproject.toml.
-# The groups mpi and tidy are apart: Open MPI, MPICH and clang-tidy each get an environment under .cache.
+# Open MPI, MPICH, Valkey and clang-tidy come from conda-forge, each in an environment of its own under .cache.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,7 +15,7 @@ fail() {
 # Prints the groups' packages from one column of the table.
 packages() {
   awk -v column="$1" -v wanted=" ${groups[*]} " \
-    'index(wanted, " " $1 " ") { gsub(",", "\n", $column); print $column }' scripts/packages.txt | sort -u
+    'index(wanted, " " $1 " ") && $column != "-" { gsub(",", "\n", $column); print $column }' scripts/packages.txt | sort -u
 }
 
 missing_from_debian() {

@@ -13,7 +13,7 @@ namespace bench {
 
 constexpr const char* usage =
     "arguments: MEMBERS SECONDS_EACH CASE...\n"
-    "cases: barrier, waiting, read, first_read, {allreduce,broadcast,scatter,gather}:BYTES";
+    "cases: barrier, waiting, read, first_read, sleeper_read, {allreduce,broadcast,scatter,gather}:BYTES";
 
 template <class Side>
 double measure(Side& side, double budget, const std::string& name) {
@@ -22,6 +22,7 @@ double measure(Side& side, double budget, const std::string& name) {
   if (name == "waiting") return processor_use_in_barrier(side, budget);
   if (name == "read") return time_reads(side, budget, 2'000, 5e-3);
   if (name == "first_read") return time_reads(side, budget, 1, 200e-6);
+  if (name == "sleeper_read") return time_reads_of_sleeper(side, budget);
 
   const std::size_t colon = name.find(':');
   if (colon == std::string::npos) throw std::invalid_argument(usage);

@@ -42,4 +42,24 @@ double time_reads(Side& side, double budget, int reads, double rest) {
   });
 }
 
+/// Seconds for a read that comes when the owner has long been asleep.
+template <class Side>
+double time_reads_of_sleeper(Side& side, double budget) {
+  constexpr int reads = 3;
+  auto board = side.board();
+  return median_of_trials(side, budget, [&](std::int64_t value) {
+    if (side.rank() == 0) board.publish(value);
+    side.barrier();
+    double seconds = 0;
+    if (side.rank() == 0) sleep_for(0.1);
+    for (int read = 0; side.rank() != 0 && read < reads; ++read) {
+      sleep_for(0.01);
+      const double start = now();
+      check(board.read() == value, "board");
+      seconds += now() - start;
+    }
+    return side.max(seconds / reads);
+  });
+}
+
 }  // namespace bench

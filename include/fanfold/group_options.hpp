@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,12 +17,29 @@ enum class OnLoss : std::uint8_t {
   shrink,
 };
 
+/// Takes the `MPI_Comm` of any MPI, without its header.
+class Communicator {
+ public:
+  // NOLINTBEGIN(*-explicit-*): so that `.comm = MPI_COMM_WORLD` works
+  Communicator(int comm) : bits_(static_cast<unsigned>(comm)) {}
+  template <class Opaque>
+  Communicator(Opaque* comm) : bits_(reinterpret_cast<std::uintptr_t>(comm)) {}
+  // NOLINTEND(*-explicit-*)
+
+  std::uint64_t bits() const { return bits_; }
+
+ private:
+  std::uint64_t bits_;
+};
+
 /// What is not given comes from the launcher.
 struct JoinOptions {
   std::optional<std::string> engine;
   std::optional<std::string> job;
   std::optional<std::int64_t> rank;
   std::optional<std::int64_t> size;
+  /// Its ranks become the members, on the mpi engine. The caller may go on using it, or free it.
+  std::optional<Communicator> comm;
   OnLoss on_loss = OnLoss::raise;
   /// Seconds, for `join` and for each later call that gives none of its own.
   std::optional<double> timeout;

@@ -111,6 +111,7 @@ def join(
     job: str | None,
     rank: int | None,
     size: int | None,
+    comm: int | None,
     shrink: bool,
     timeout: _Seconds,
     /,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Literal, NoReturn, TypeAlias, overload
 
@@ -164,6 +165,13 @@ def _name(name: Any, what: str = "name") -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
+def _handle_of(comm: Any) -> int:
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is None or not isinstance(comm, mpi.Comm):
+        raise InvalidInput(f"comm must be a communicator of mpi4py, not {type(comm).__name__}")
+    return int(mpi._handleof(comm))
+
+
 def join(
     *,
     engine: str | None = None,
@@ -177,10 +185,9 @@ def join(
     """Join the job that the arguments or the launcher name, and return once all its first members are in.
 
     Alone, it gives a group of one. With a job but no rank or size, it waits until a `regroup` admits this
-    newcomer. `timeout` limits this call, and each later one that gives none of its own.
+    newcomer. With `comm`, the members are the ranks of that mpi4py communicator. `timeout` limits this call,
+    and each later one that gives none of its own.
     """
-    if comm is not None:
-        raise InvalidInput("comm needs the mpi engine, but this version of Fanfold has only shm")
     if on_loss not in ("raise", "shrink"):
         raise InvalidInput(f'on_loss must be "raise" or "shrink", not {on_loss!r}')
     core = _core.join(
@@ -188,6 +195,7 @@ def join(
         None if job is None else _name(job, "job"),
         _arguments.optional_integer("rank", rank),
         _arguments.optional_integer("size", size),
+        None if comm is None else _handle_of(comm),
         on_loss == "shrink",
         timeout,
     )

@@ -209,9 +209,10 @@ nb::tuple grid(GroupCore& group, nb::handle rows, nb::handle columns, nb::handle
 
 std::shared_ptr<GroupCore> join(std::optional<std::string> engine, std::optional<std::string> job,
                                 std::optional<std::int64_t> rank, std::optional<std::int64_t> size,
-                                bool shrink, nb::handle timeout) {
+                                std::optional<std::uintptr_t> comm, bool shrink, nb::handle timeout) {
   const JoinOptions options{
-      std::move(engine),  std::move(job), rank, size, shrink ? OnLoss::shrink : OnLoss::raise,
+      std::move(engine),  std::move(job), rank, size,
+ comm ? std::optional(Communicator(reinterpret_cast<void*>(*comm))) : std::nullopt, shrink ? OnLoss::shrink : OnLoss::raise,
       to_seconds(timeout)};
   return without_gil([&] { return GroupCore::join(options, check_interrupt); });
 }
@@ -254,7 +255,7 @@ void bind_group(nb::module_& module) {
   using Handle = nb::handle;
   const auto any = nb::arg().none();
   bind_member(module);
-  module.def("join", join, any, any, any, any, any, any);
+  module.def("join", join, any, any, any, any, any, any, any);
   nb::class_<GroupCore>(module, "Group", nb::is_weak_referenceable())
       .def_prop_ro("me", [](GroupCore& group) -> Member { return group.roster().lineup()->self(); })
       .def_prop_ro("size", [](GroupCore& group) { return group.roster().lineup()->members.size(); })

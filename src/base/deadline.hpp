@@ -17,6 +17,8 @@ class Deadline {
   explicit Deadline(double seconds, InterruptCheck check = nullptr) : seconds_(seconds), check_(check) {}
 
   double seconds() const { return seconds_; }
+  /// The same limit, from the start.
+  Deadline renewed() const { return Deadline(seconds_, check_); }
 
   /// The time to sleep before the next call of this. Zero once the deadline has passed.
   Duration next_sleep(bool after_signal = false) {

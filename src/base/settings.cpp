@@ -14,6 +14,18 @@ std::optional<std::string> setting(const char* name) {
   return value;
 }
 
+std::optional<std::int64_t> number_setting(const char* name) {
+  const std::optional<std::string> given = setting(name);
+  if (!given) return std::nullopt;
+  std::int64_t number = 0;
+  const char* end = given->data() + given->size();
+  if (const auto read = std::from_chars(given->data(), end, number);
+      read.ec != std::errc() || read.ptr != end) {
+    throw InvalidInput(text("{} must be a whole number, not {}", name, excerpt(*given)));
+  }
+  return number;
+}
+
 Duration liveness_period() {
   const std::string given = setting("FANFOLD_LIVENESS").value_or("30");
   const char* end = given.data() + given.size();

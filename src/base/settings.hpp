@@ -16,6 +16,9 @@ inline constexpr std::array thread_variables = {
 /// An environment variable. An empty one counts as unset.
 std::optional<std::string> setting(const char* name);
 
+/// The same, as a whole number. Throws `InvalidInput`.
+std::optional<std::int64_t> number_setting(const char* name);
+
 /// The silence after which a member or a lease is lost: `FANFOLD_LIVENESS` seconds, or 30.
 Duration liveness_period();
 /// How many signs of life a member gives in that time.

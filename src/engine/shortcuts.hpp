@@ -5,8 +5,10 @@
 
 namespace fanfold::detail {
 
-/// What a team can do faster than by messages when its members share memory. All make the same calls within
-/// a step. Each throws `Setback` as `Team::await` does.
+class LaneShortcuts;
+
+/// What a team can do faster than by messages. All its members make the same calls within a step. Each throws
+/// `Setback` as `Team::await` does.
 class Shortcuts {
  public:
   virtual ~Shortcuts() = default;
@@ -17,6 +19,15 @@ class Shortcuts {
 
   /// Posts a note of two parts, and gives every other position's, valid until the next call.
   virtual std::span<const ByteView> exchange_notes(ByteView head, ByteView content, Deadline& deadline) = 0;
+
+  /// Null unless the members share memory.
+  virtual LaneShortcuts* lanes() { return nullptr; }
+};
+
+/// Those for large arrays.
+class LaneShortcuts : public Shortcuts {
+ public:
+  LaneShortcuts* lanes() final { return this; }
 
   /// Bytes that one member puts on a lane, and any others take off. Each position has a lane.
   struct Outgoing {

@@ -18,7 +18,8 @@ std::shared_ptr<GroupCore> GroupCore::join(const JoinOptions& options,
                     checked_timeout(options.timeout.value_or(std::numeric_limits<double>::infinity())),
                     check_interrupt};
   Deadline deadline(terms.timeout, check_interrupt);
-  Admission admission = enter_job(options.engine, find_place(options), deadline);
+  const auto [engine, place] = find_destination(options);
+  Admission admission = enter_job(engine, place, deadline, options.comm);
   return make_uninheritable<GroupCore>(
       make_uninheritable<Roster>(std::move(admission.mesh), std::move(admission.team), 0, terms), nullptr);
 }

@@ -4,7 +4,12 @@
 
 namespace fanfold::detail {
 
+struct Destination {
+  std::string engine;
+  Place place;
+};
+
 /// Completes the options from what a launcher has put in the environment. Throws `InvalidInput`.
-Place find_place(const JoinOptions& options);
+Destination find_destination(const JoinOptions& options);
 
 }  // namespace fanfold::detail

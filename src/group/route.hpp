@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/shortcuts.hpp"
 #include "group/call.hpp"
 #include "group/operands.hpp"
 
@@ -55,12 +56,12 @@ class MessageRoute final : public Route {
   const CallAttempt& attempt_;
 };
 
-/// For an engine with shortcuts. A small value goes in a note that all read, and a large array by a lane. The
-/// rest is left to messages.
+/// For an engine with shortcuts. A small value goes in a note that all read, and a large array by a lane if
+/// there are any. The rest is left to messages.
 class ShortcutRoute final : public Route {
  public:
   ShortcutRoute(const CallAttempt& attempt, Shortcuts& shortcuts)
-      : attempt_(attempt), shortcuts_(shortcuts) {}
+      : attempt_(attempt), shortcuts_(shortcuts), lanes_(shortcuts.lanes()) {}
 
   void barrier() override { exchange({}); }
   Value broadcast(const Value& value, const Target* target) override;
@@ -80,6 +81,7 @@ class ShortcutRoute final : public Route {
 
   const CallAttempt& attempt_;
   Shortcuts& shortcuts_;
+  LaneShortcuts* lanes_;
   std::span<const ByteView> notes_;
   ByteView own_content_;
 };

@@ -1,4 +1,3 @@
-#include "engine/shortcuts.hpp"
 #include "group/route.hpp"
 #include "value/combine.hpp"
 #include "value/encoding.hpp"
@@ -22,7 +21,7 @@ PacketReader reader_of(ByteView offer) { return PacketReader({Blob::copy(offer.s
 /// What a member's note says of the values that it gives.
 class Offer final : private BlobKeeper {
  public:
-  Offer(std::span<const Value* const> values, std::size_t room) {
+  Offer(std::span<const Value* const> values, std::size_t room, const LaneShortcuts* lanes) {
     std::size_t array_bytes = 0;
     bool all_arrays = true;
     for (const Value* value : values) {
@@ -37,7 +36,7 @@ class Offer final : private BlobKeeper {
       for (const Value* value : values) encode(out_, *value);
       if (!out_.has_attachments() && bytes().size() <= room) return;
     }
-    if (all_arrays) {
+    if (all_arrays && lanes != nullptr) {
       out_.rewind();
       out_.put(Way::by_lane);
       for (const Value* value : values) announce(value->get<Array>());
@@ -119,7 +118,7 @@ Value ShortcutRoute::broadcast(const Value& value, const Target* target) {
   const bool is_root = attempt_.is_root();
   const int root_rank = attempt_.ranks[attempt_.root];
   const Value* const given = &value;
-  const Offer own({&given, is_root ? 1U : 0U}, room());
+  const Offer own({&given, is_root ? 1U : 0U}, room(), lanes_);
   exchange(own.bytes());
   const ByteView offer = content_from(attempt_.root);
   if (way_of(offer) == Way::by_message) return MessageRoute(attempt_).broadcast(value, target);
@@ -128,16 +127,16 @@ Value ShortcutRoute::broadcast(const Value& value, const Target* target) {
 
   const Arrival arrival(in);
   Value result;
-  const Shortcuts::Outgoing outgoing{attempt_.root, is_root ? bytes_in(value) : ByteView()};
-  const Shortcuts::Incoming incoming{attempt_.root, arrival.make_room(target, root_rank, result),
+  const LaneShortcuts::Outgoing outgoing{attempt_.root, is_root ? bytes_in(value) : ByteView()};
+  const LaneShortcuts::Incoming incoming{attempt_.root, arrival.make_room(target, root_rank, result),
                                      outgoing.bytes.data()};
-  shortcuts_.stream({&outgoing, 1}, {&incoming, 1}, arrival.size, attempt_.deadline);
+  lanes_->stream({&outgoing, 1}, {&incoming, 1}, arrival.size, attempt_.deadline);
   return result;
 }
 
 Value ShortcutRoute::scatter(std::span<const Value* const> values, const Target* target) {
   const int root_rank = attempt_.ranks[attempt_.root];
-  const Offer own(values, room());
+  const Offer own(values, room(), lanes_);
   exchange(own.bytes());
   const ByteView offer = content_from(attempt_.root);
   if (way_of(offer) == Way::by_message) return MessageRoute(attempt_).scatter(values, target);
@@ -148,8 +147,8 @@ Value ShortcutRoute::scatter(std::span<const Value* const> values, const Target*
   }
 
   Value result;
-  std::vector<Shortcuts::Outgoing> outgoing;
-  Shortcuts::Incoming incoming{
+  std::vector<LaneShortcuts::Outgoing> outgoing;
+  LaneShortcuts::Incoming incoming{
       attempt_.me, {}, attempt_.is_root() ? bytes_in(*values[attempt_.me]).data() : nullptr};
   std::uintptr_t origin = 0;
   std::size_t longest = 0;
@@ -163,7 +162,7 @@ Value ShortcutRoute::scatter(std::span<const Value* const> values, const Target*
       outgoing.push_back({position, bytes_in(*values[position])});
     }
   }
-  shortcuts_.deal(attempt_.root, outgoing, incoming, origin, longest, attempt_.deadline);
+  lanes_->deal(attempt_.root, outgoing, incoming, origin, longest, attempt_.deadline);
   return result;
 }
 
@@ -171,7 +170,7 @@ std::vector<Value> ShortcutRoute::gather(const Value& value, Audience audience,
                                          std::span<const Target* const> targets) {
   const Value* const given = &value;
   const bool stays_here = audience == Audience::root && attempt_.is_root() && targets.empty();
-  const Offer own({&given, stays_here ? 0U : 1U}, room());
+  const Offer own({&given, stays_here ? 0U : 1U}, room(), lanes_);
   exchange(own.bytes());
   for (std::size_t position = 0; position < attempt_.size(); ++position) {
     if (way_of(content_from(position)) == Way::by_message)
@@ -180,8 +179,8 @@ std::vector<Value> ShortcutRoute::gather(const Value& value, Audience audience,
 
   const bool listens = audience == Audience::all || attempt_.is_root();
   std::vector<Value> results(listens ? attempt_.size() : 0);
-  std::vector<Shortcuts::Outgoing> outgoing;
-  std::vector<Shortcuts::Incoming> incoming;
+  std::vector<LaneShortcuts::Outgoing> outgoing;
+  std::vector<LaneShortcuts::Incoming> incoming;
   std::size_t longest = 0;
   for (std::size_t position = 0; position < attempt_.size(); ++position) {
     const ByteView offer = content_from(position);
@@ -201,7 +200,7 @@ std::vector<Value> ShortcutRoute::gather(const Value& value, Audience audience,
     incoming.push_back({position, arrival.make_room(target, attempt_.ranks[position], results[position]),
                         is_own ? bytes_in(value).data() : nullptr});
   }
-  if (longest > 0) shortcuts_.stream(outgoing, incoming, longest, attempt_.deadline);
+  if (longest > 0) lanes_->stream(outgoing, incoming, longest, attempt_.deadline);
   return results;
 }
 
@@ -209,7 +208,7 @@ std::vector<Value> ShortcutRoute::gather(const Value& value, Audience audience,
 // the same result, so it runs once for each merge, on the tree.
 Value ShortcutRoute::reduce(const Value& value, const Reducer& reducer, Audience audience) {
   const Value* const given = &value;
-  const Offer own({&given, 1}, reducer.op ? room() : 0);
+  const Offer own({&given, 1}, reducer.op ? room() : 0, lanes_);
   exchange(own.bytes());
   std::vector<Value> values;
   values.reserve(attempt_.size());
@@ -223,10 +222,11 @@ Value ShortcutRoute::reduce(const Value& value, const Reducer& reducer, Audience
   return audience == Audience::all || attempt_.is_root() ? std::move(result) : Value();
 }
 
-void ShortcutRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output, Audience /*audience*/) {
+void ShortcutRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output, Audience audience) {
   const bool fits = input.size() <= room();
   exchange(fits ? input : ByteView());
-  if (!fits) return shortcuts_.reduce({op, dtype, attempt_.ranks, input, output}, attempt_.deadline);
+  if (!fits && lanes_ == nullptr) return MessageRoute(attempt_).reduce(op, dtype, input, output, audience);
+  if (!fits) return lanes_->reduce({op, dtype, attempt_.ranks, input, output}, attempt_.deadline);
   if (output == nullptr) return;
   std::array<const std::byte*, Shortcuts::most_members>
       sources;  // NOLINT(*-member-init): only the first are used

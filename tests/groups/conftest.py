@@ -6,18 +6,21 @@ import random
 import cloudpickle
 import pytest
 from group_support import Engine, Job, MemberServer
+from mpi_ranks import RankJob, Ranks
 from redis_support import Redis
 
 # kills: survivors go on after a death. joins: members find a job by its name, and may come late.
 # stops: a silent member is given up. shared_memory: what only an engine without a transport promises.
 # own_transport: its messages and boards are not those of another engine in the list.
-# redis: it is Redis.
-SHM = frozenset({"kills", "joins", "stops", "shared_memory"})
+# mass_kills: nothing is lost however many die at once. redis, mpi: it is that engine.
+SHM = frozenset({"kills", "mass_kills", "joins", "stops", "shared_memory"})
 
 ENGINES = [
     Engine("shm", {"FANFOLD_ENGINE": "shm"}, SHM | {"own_transport"}),
     Engine("shm-messages", {"FANFOLD_ENGINE": "shm", "FANFOLD_TEST_MESSAGES_ONLY": "1"}, SHM),
-    Engine("redis", {}, frozenset({"kills", "joins", "stops", "own_transport", "redis"})),
+    Engine("redis", {}, frozenset({"kills", "mass_kills", "joins", "stops", "own_transport", "redis"})),
+    Engine("mpi", {}, frozenset({"own_transport", "mpi"})),
+    Engine("mpi-ulfm", {}, frozenset({"kills", "mpi"})),
 ]
 
 
@@ -26,6 +29,28 @@ def pytest_generate_tests(metafunc):
     able = [engine for engine in ENGINES if needs <= engine.capabilities]
     assert able, f"no engine has {needs}"
     metafunc.parametrize("engine", able, ids=lambda engine: engine.name)
+
+
+def is_for_its_engine(item):
+    """A parameter's marks are known only now. ULFM is left the tests that plain MPI cannot run."""
+    engine = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
+    if not isinstance(engine, Engine):
+        return True
+    needs = {name for mark in item.iter_markers("needs") for name in mark.args}
+    return needs <= engine.capabilities and (engine.name != "mpi-ulfm" or "kills" in needs)
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = filter(is_for_its_engine, items)
+
+
+@pytest.fixture(scope="session")
+def mpi_ranks():
+    """By whether they survive kills."""
+    launches = {survive_kills: Ranks(survive_kills) for survive_kills in (False, True)}
+    yield launches
+    for ranks in launches.values():
+        ranks.close()
 
 
 @pytest.fixture(scope="session")
@@ -42,10 +67,11 @@ def shared_redis():
 
 
 @pytest.fixture
-def job(member_server, engine, request):
+def job(member_server, mpi_ranks, engine, request):
     # By value, a test's functions keep their rewritten asserts, and members need not import its module.
     cloudpickle.register_pickle_by_value(request.module)
-    job = Job(member_server, engine)
+    on_mpi = "mpi" in engine.capabilities
+    job = RankJob(mpi_ranks["kills" in engine.capabilities]) if on_mpi else Job(member_server, engine)
     if "redis" in engine.capabilities:
         job.environment.update(request.getfixturevalue("shared_redis").environment)
     yield job

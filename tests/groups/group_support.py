@@ -66,6 +66,7 @@ class Process:
         self._connection = connection
         self.pid = self._receive()
         self._pidfd = os.pidfd_open(self.pid)
+        self._unanswered = 0
 
     def _receive(self):
         assert self._connection.poll(DEADLINE), "a member hangs"
@@ -73,10 +74,12 @@ class Process:
 
     def start(self, function, is_join=False):
         self._connection.send_bytes(cloudpickle.dumps((function, is_join)))
+        self._unanswered += 1
         return self
 
     def result(self):
         result, traceback = self._receive()
+        self._unanswered -= 1
         if traceback is None:
             return result
         raise result from RuntimeError(f"in process {self.pid}:\n{traceback}")
@@ -86,6 +89,10 @@ class Process:
 
     def has_result(self):
         return self._connection.poll()
+
+    def is_idle(self):
+        """Whether it lives, and every result has been taken."""
+        return self._unanswered == 0 and not self.has_result()
 
     def block_in(self, function):
         """Start the function, and return once it sleeps."""

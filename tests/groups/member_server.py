@@ -9,7 +9,7 @@ import signal
 import socket
 import sys
 import traceback
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Client, Connection
 
 import cloudpickle
 import group_support  # noqa: F401 (preloaded, with all that it imports)
@@ -29,6 +29,16 @@ def serve_test(connection):
         except BaseException as error:
             reply = cloudpickle.dumps((error, traceback.format_exc()))
         connection.send_bytes(reply)
+
+
+def serve_as_rank(address):
+    """Under mpirun, where `join` with no arguments is still to give a group of one."""
+    del os.environ["OMPI_COMM_WORLD_RANK" if "OMPI_COMM_WORLD_RANK" in os.environ else "PMI_RANK"]
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        serve_test(Client(address))
+    finally:
+        os._exit(0)
 
 
 def main():

@@ -7,6 +7,8 @@ import textwrap
 import pytest
 from cli_support import fanfold
 
+pytestmark = pytest.mark.needs("joins")
+
 PRELUDE = "import os, signal, sys\nimport fanfold as ff\n"
 
 

@@ -88,15 +88,16 @@ def test_a_tally_is_final_once_all_have_closed_left_or_died(job):
 
 
 @pytest.mark.needs("kills")
-def test_what_was_flushed_survives_a_death_at_any_moment(job, rng):
-    delays = [rng.uniform(0, 0.02) for _ in range(4)]
+@pytest.mark.parametrize("victims", [2, pytest.param(4, marks=pytest.mark.needs("mass_kills"))])
+def test_what_was_flushed_survives_a_death_at_any_moment(job, rng, victims):
+    delays = [rng.uniform(0, 0.02) for _ in range(victims)]
 
     def member(g):
         tally, flushed = g.tally("t"), g.counter("flushed")
-        if g.rank == 4:
+        if g.rank == victims:
             final = final_of(tally)
-            assert ranks_of(final.lost) == [0, 1, 2, 3]
-            assert 0 <= final.adds - flushed.read() <= 4
+            assert ranks_of(final.lost) == list(range(victims))
+            assert 0 <= final.adds - flushed.read() <= victims
             assert_same(final.value, np.full(50_000, float(final.adds)) if final.adds else None)
             g.regroup()
             return assert_same(tally.read().lost, final.lost)
@@ -106,7 +107,7 @@ def test_what_was_flushed_survives_a_death_at_any_moment(job, rng):
             tally.flush()
             flushed.add()
 
-    job.crew(5).start(member)[4].result()
+    job.crew(victims + 1).start(member)[victims].result()
 
 
 def test_leaving_closes_the_tallies_of_subgroups(job):

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from mpi_support import PREFIXES, mpirun
 
 # With nothing in ccache, each test compiles the whole product.
 pytestmark = pytest.mark.timeout(1200)
@@ -109,6 +110,14 @@ def test_wheel_needs_only_the_libraries_of_a_plain_system(tmp_path, venv):
     (wheel,) = tmp_path.glob("fanfold-*.whl")
     pip(venv, "install", "--no-compile", wheel)
     check_package(venv, tmp_path)
+
+    plugins = {file.name for file in (venv / "lib/fanfold").iterdir()}
+    assert plugins >= {"mpi_plugin.cpp", "mpi_plugin.hpp"}
+    # Whether the build found MPICH's headers depends on the machine.
+    (venv / "lib/fanfold/mpi-mpich.so").unlink(missing_ok=True)
+    compiler = [PREFIXES / "mpich/bin/mpicxx", f"-cxx={os.environ.get('CXX') or 'c++'}"]
+    run(*compiler, "-shared", "-fPIC", "-O2", "mpi_plugin.cpp", "-o", "mpi-mpich.so", cwd=venv / "lib/fanfold")
+    mpirun("mpich", 2, [venv / "bin/python", "-c", "import fanfold; assert fanfold.join(engine='mpi').size == 2"])
 
     (module,) = venv.glob("lib/python*/site-packages/fanfold/_core.*.so")
     needed = needed_libraries(module) | needed_libraries(venv / "bin/fanfold")

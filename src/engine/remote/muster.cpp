@@ -21,12 +21,14 @@ PacketReader reader_of(ByteView content) { return PacketReader({Blob::copy(conte
 
 }  // namespace
 
-Bytes Muster::hello(const Place& place) {
+Bytes Muster::hello(const Place& place) { return hello(place, {place.role, host_name(), ::getpid()}); }
+
+Bytes Muster::hello(const Place& place, const Identity& identity) {
   PacketWriter out;
   out.put(Purpose::group);
-  out.put(place.role);
-  out.put_text(host_name());
-  out.put(std::int64_t{::getpid()});
+  out.put(identity.role);
+  out.put_text(identity.host);
+  out.put(identity.process);
   out.put(place.rank.value_or(unset));
   out.put(place.size.value_or(unset));
   out.put(place.on_loss);

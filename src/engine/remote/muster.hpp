@@ -12,6 +12,8 @@ class Muster {
  public:
   /// What a process says when it joins.
   static Bytes hello(const Place& place);
+  /// The same, on behalf of another.
+  static Bytes hello(const Place& place, const Identity& identity);
   /// News for `Wire::announce`.
   static Bytes absence(unsigned rank, Role role);
   static Bytes admission();

@@ -13,7 +13,7 @@ class ShmTeam;
 ///
 /// Where a buffer has one reader, the two trade buffers instead: each writes next into the one that it has
 /// just read, whose cache lines its core holds already. That halves the traffic between cores.
-class Rounds final : public Shortcuts {
+class Rounds final : public LaneShortcuts {
  public:
   static std::uint64_t memory_size(std::size_t members);
 
