@@ -210,10 +210,13 @@ nb::tuple grid(GroupCore& group, nb::handle rows, nb::handle columns, nb::handle
 std::shared_ptr<GroupCore> join(std::optional<std::string> engine, std::optional<std::string> job,
                                 std::optional<std::int64_t> rank, std::optional<std::int64_t> size,
                                 std::optional<std::uintptr_t> comm, bool shrink, nb::handle timeout) {
-  const JoinOptions options{
-      std::move(engine),  std::move(job), rank, size,
- comm ? std::optional(Communicator(reinterpret_cast<void*>(*comm))) : std::nullopt, shrink ? OnLoss::shrink : OnLoss::raise,
-      to_seconds(timeout)};
+  const JoinOptions options{std::move(engine),
+                            std::move(job),
+                            rank,
+                            size,
+                            comm ? std::optional(Communicator(reinterpret_cast<void*>(*comm))) : std::nullopt,
+                            shrink ? OnLoss::shrink : OnLoss::raise,
+                            to_seconds(timeout)};
   return without_gil([&] { return GroupCore::join(options, check_interrupt); });
 }
 

@@ -14,11 +14,12 @@ std::string check_engine(const std::optional<std::string>& given) {
   if (engine == "shm" || engine == "mpi" || RedisUrl::matches(engine)) return engine;
   // The rest of a URL may hold a password.
   const std::string name = engine.substr(0, engine.find(':'));
-  throw InvalidInput(text("the engine {} is not available: Fanfold has shm, mpi and redis://host",
-                          excerpt(name)));
+  throw InvalidInput(
+      text("the engine {} is not available: Fanfold has shm, mpi and redis://host", excerpt(name)));
 }
 
-Admission enter_job(const std::optional<std::string>& engine, const Place& place, Deadline& deadline, const std::optional<Communicator>& comm) {
+Admission enter_job(const std::optional<std::string>& engine, const Place& place, Deadline& deadline,
+                    const std::optional<Communicator>& comm) {
   const std::string chosen = check_engine(engine);
   if (chosen == "mpi") return enter_mpi_job(place, comm, deadline);
   return chosen == "shm" ? enter_shm_job(place, deadline)

@@ -10,6 +10,6 @@ std::string check_engine(const std::optional<std::string>& given);
 
 /// Enters a job on the engine that `check_engine` chooses.
 Admission enter_job(const std::optional<std::string>& engine, const Place& place, Deadline& deadline,
- const std::optional<Communicator>& comm = std::nullopt);
+                    const std::optional<Communicator>& comm = std::nullopt);
 
 }  // namespace fanfold::detail

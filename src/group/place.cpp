@@ -46,7 +46,8 @@ Destination find_destination(const JoinOptions& options) {
   const bool is_inherited_job = !given.job || given.job == inherited_job;
   if (!given.job) given.job = inherited_job;
   if (options.comm) {
-    if (options.engine.value_or("mpi") != "mpi") throw InvalidInput("comm needs the mpi engine, or none given");
+    if (options.engine.value_or("mpi") != "mpi")
+      throw InvalidInput("comm needs the mpi engine, or none given");
     given.engine = "mpi";
     place.role = role_in_environment();
   } else if (is_inherited_job && inherited_job && (setting("FANFOLD_SIZE") || setting("FANFOLD_RANK"))) {

@@ -129,7 +129,7 @@ Value ShortcutRoute::broadcast(const Value& value, const Target* target) {
   Value result;
   const LaneShortcuts::Outgoing outgoing{attempt_.root, is_root ? bytes_in(value) : ByteView()};
   const LaneShortcuts::Incoming incoming{attempt_.root, arrival.make_room(target, root_rank, result),
-                                     outgoing.bytes.data()};
+                                         outgoing.bytes.data()};
   lanes_->stream({&outgoing, 1}, {&incoming, 1}, arrival.size, attempt_.deadline);
   return result;
 }

@@ -112,7 +112,8 @@ TEST(Depot, NoAddIsLostOrDoubledAndNoEntryLostWhileRanksDieInPairs) {
     rig.decide(Catalogue::Edict::open, empty_text);
     const MemberId owner = 0;
     const std::uint8_t version = 5;
-    rig.ask(owner, owner, Errand::back_up, DepotRig::packet_of(first_shelf, owner, version, empty_text, empty_text));
+    rig.ask(owner, owner, Errand::back_up,
+            DepotRig::packet_of(first_shelf, owner, version, empty_text, empty_text));
     std::vector<MemberId> victims{0, 1, 2, 3, 4, 5};
     std::shuffle(victims.begin(), victims.end(), std::mt19937(seed));
     std::uint8_t adds = 0;

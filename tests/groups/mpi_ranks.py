@@ -41,7 +41,14 @@ class Ranks:
             door.bind(address := f"{folder}/door")
             door.listen(self.SIZE)
             door.settimeout(DEADLINE)
-            command = [*private_network(), *launcher, sys.executable, "-c", import_mpi4py(mpi) + RANK, address]
+            command = [
+                *private_network(),
+                *launcher,
+                sys.executable,
+                "-c",
+                import_mpi4py(mpi) + RANK,
+                address,
+            ]
             self._launcher = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
             self._all = [Process(Connection(door.accept()[0].detach())) for _ in range(self.SIZE)]
         self._free = list(self._all)

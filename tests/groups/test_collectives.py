@@ -275,7 +275,9 @@ def test_more_members_than_items_and_one_wrong_shape(job, on_loss):
     job.crew(5, on_loss=on_loss).run(member)
 
 
-@pytest.mark.parametrize("root_is_readable", [True, pytest.param(False, marks=pytest.mark.needs("shared_memory"))])
+@pytest.mark.parametrize(
+    "root_is_readable", [True, pytest.param(False, marks=pytest.mark.needs("shared_memory"))]
+)
 def test_large_parts_are_scattered_whether_or_not_members_may_read_each_other(job, root_is_readable):
     def hide(_):
         set_dumpable = 4

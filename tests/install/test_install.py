@@ -116,8 +116,12 @@ def test_wheel_needs_only_the_libraries_of_a_plain_system(tmp_path, venv):
     # Whether the build found MPICH's headers depends on the machine.
     (venv / "lib/fanfold/mpi-mpich.so").unlink(missing_ok=True)
     compiler = [PREFIXES / "mpich/bin/mpicxx", f"-cxx={os.environ.get('CXX') or 'c++'}"]
-    run(*compiler, "-shared", "-fPIC", "-O2", "mpi_plugin.cpp", "-o", "mpi-mpich.so", cwd=venv / "lib/fanfold")
-    mpirun("mpich", 2, [venv / "bin/python", "-c", "import fanfold; assert fanfold.join(engine='mpi').size == 2"])
+    run(
+        *compiler, "-shared", "-fPIC", "-O2", "mpi_plugin.cpp", "-o", "mpi-mpich.so", cwd=venv / "lib/fanfold"
+    )
+    mpirun(
+        "mpich", 2, [venv / "bin/python", "-c", "import fanfold; assert fanfold.join(engine='mpi').size == 2"]
+    )
 
     (module,) = venv.glob("lib/python*/site-packages/fanfold/_core.*.so")
     needed = needed_libraries(module) | needed_libraries(venv / "bin/fanfold")

@@ -38,7 +38,9 @@ def lines_of_success(done):
     return sorted(done.stdout.splitlines())
 
 
-@pytest.mark.parametrize(("mpi", "network"), [(mpi, "memory") for mpi in ALL_MPIS] + [(mpi, "tcp") for mpi in MPIS])
+@pytest.mark.parametrize(
+    ("mpi", "network"), [(mpi, "memory") for mpi in ALL_MPIS] + [(mpi, "tcp") for mpi in MPIS]
+)
 def test_each_mpi_serves_groups_with_the_launchers_own_library(mpi, network):
     script = """
         for _ in range(2):
@@ -154,7 +156,9 @@ def test_finalising_leaves_the_groups():
         MPI.Finalize()
         say("had left" in str(error_of(g.barrier)), "finalised" in str(error_of(ff.join, engine="mpi")))
     """
-    assert lines_of_success(run_ranks("mpich", 2, python(import_mpi4py("mpich"), script))) == ["True True"] * 2
+    assert (
+        lines_of_success(run_ranks("mpich", 2, python(import_mpi4py("mpich"), script))) == ["True True"] * 2
+    )
 
 
 def test_an_mpi_without_threads_is_refused():
@@ -174,7 +178,9 @@ def test_a_cpp_program_hands_over_its_communicator(mpi, tmp_path):
     assert lines_of_success(run_ranks(mpi, 3, [program])) == ["0: 2 of 3", "1: 1 of 3", "2: 2 of 3"]
 
 
-@pytest.mark.parametrize(("mpi", "others"), [(mpi, "wait") for mpi in ALL_MPIS] + [(mpi, "sleep") for mpi in MPIS])
+@pytest.mark.parametrize(
+    ("mpi", "others"), [(mpi, "wait") for mpi in ALL_MPIS] + [(mpi, "sleep") for mpi in MPIS]
+)
 def test_a_rank_that_fails_ends_the_job_with_its_status(mpi, others):
     script = f"""
         with ff.join(engine="mpi") as g:

@@ -7,12 +7,12 @@
 
 namespace fanfold::detail {
 
-/// All that a job's shelves hold apart from their cells. Copies that get the same edicts stay the same, and an
-/// edict that comes twice counts once.
+/// All that a job's shelves hold apart from their cells. Copies that get the same edicts stay the same, and
+/// an edict that comes twice counts once.
 class Catalogue {
  public:
-  /// An edict is its kind, the shelf's number and what is listed here. Its answer is the number, which is zero
-  /// once the shelf is removed, and what follows the arrow.
+  /// An edict is its kind, the shelf's number and what is listed here. Its answer is the number, which is
+  /// zero once the shelf is removed, and what follows the arrow.
   enum class Edict : std::uint8_t {
     /// A name in place of the number.
     open,

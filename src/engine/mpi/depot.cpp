@@ -56,7 +56,8 @@ void Depot::on_death(MemberId rank, bool was_absent) {
   if (was_absent && !catalogue_ && place_in_chain(catalogue_home) <= backups_) catalogue_.emplace();
   if (is_ahead_of_next(rank, catalogue_home)) pass_on_catalogue();
   for (const auto& [address, slot] : slots_) {
-    if (slot.entry.version > 0 && is_ahead_of_next(rank, address.second)) pass_on_entry({}, address, slot.entry);
+    if (slot.entry.version > 0 && is_ahead_of_next(rank, address.second))
+      pass_on_entry({}, address, slot.entry);
   }
 }
 

@@ -12,7 +12,8 @@ namespace fanfold::detail {
 ///
 /// A cell lies with its owner, and the catalogue with rank 0. Each has a chain: the first living ranks from
 /// there on, of which the first serves and the rest are backups. A change runs down the chain, and the last
-/// answers, so no backup is ever ahead of the one before it. After a death, each passes what it has to the next.
+/// answers, so no backup is ever ahead of the one before it. After a death, each passes what it has to the
+/// next.
 class Depot {
  public:
   /// A message is its errand, a ticket, and what is listed here. The answer follows the arrow.

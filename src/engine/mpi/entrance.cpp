@@ -21,13 +21,15 @@ std::shared_ptr<MpiWire> open_wire_of_group(const std::shared_ptr<MpiFabric>& fa
     if (!hello) hello = Blob::own(Muster::hello(place, {.role = Role::worker}));
     muster.on_joined(rank, hello->view());
     if (muster.has_rank(rank)) continue;
-    throw Mismatch(text("the calls do not match: MPI rank {} opens a pool, or joins with another on_loss than rank 0", rank));
+    throw Mismatch(text(
+        "the calls do not match: MPI rank {} opens a pool, or joins with another on_loss than rank 0", rank));
   }
   return wire;
 }
 
 void check_against_mpi(const Place& place, const MpiFabric& fabric) {
-  if (place.rank.value_or(fabric.rank()) == fabric.rank() && place.size.value_or(fabric.size()) == fabric.size())
+  if (place.rank.value_or(fabric.rank()) == fabric.rank() &&
+      place.size.value_or(fabric.size()) == fabric.size())
     return;
   throw InvalidInput(
       text("MPI makes this process rank {} of {}, but it was given another rank or size. On the mpi engine, "

@@ -53,9 +53,10 @@ class Errands::Call {
     if (!errands_.fabric_.await([this] { return is_over_.load(); }, deadline)) throw_timeout(deadline);
     if (outcome_ == Errand::answer) return std::move(answer_);
     if (outcome_ == Errand::lost) {
-      throw EngineLost(text("the job's boards, counters and tallies are lost: more than {} ranks that held them "
-                            "died at once",
-                            backups));
+      throw EngineLost(
+          text("the job's boards, counters and tallies are lost: more than {} ranks that held them "
+               "died at once",
+               backups));
     }
     std::this_thread::sleep_for(pause_before_asking_again);
     if (deadline.next_sleep() == Duration::zero()) throw_timeout(deadline);
@@ -105,7 +106,8 @@ void Errands::deliver(Packet message) {
 // What ends a wait goes through MPI even to this rank, since the caller may not call the wire's listener.
 void Errands::post(MemberId to, Packet message) {
   const auto errand = static_cast<Errand>(message.body.view().front());
-  if (to == me() && errand != Errand::changed && errand != Errand::removed) return deliver(std::move(message));
+  if (to == me() && errand != Errand::changed && errand != Errand::removed)
+    return deliver(std::move(message));
   fabric_.transport().send(to, label_, message);
 }
 

@@ -10,7 +10,8 @@ MpiFabric::MpiFabric(const LoadedMpi& mpi, FanfoldMpiHandle comm, bool survives_
     : mpi_(mpi), survives_deaths_(survives_deaths) {
   if (mpi_.calls.locate(comm, &rank_, &size_) != 0)
     throw InvalidInput("comm must be an intracommunicator that holds this process");
-  if (size_ > most_members) throw InvalidInput(text("a job has at most {} ranks, not {}", most_members, size_));
+  if (size_ > most_members)
+    throw InvalidInput(text("a job has at most {} ranks, not {}", most_members, size_));
   is_silent_.resize(size());
   if (const int error = mpi_.calls.duplicate(comm, &copy_, &copying_))
     throw EngineLost(text("MPI cannot copy the communicator: {}", mpi_.explain(error)));
@@ -109,7 +110,8 @@ void MpiFabric::review() {
   std::erase_if(clients_, [](const auto& entry) { return entry.second->is_spent(); });
   is_needed_ = !clients_.empty() || own_ending_ || !transport_;
   if (!own_ending_ || !transport_ || is_closed_) return;
-  if (!std::exchange(has_told_ending_, true)) tell_all(Signal::ending, std::as_bytes(std::span(&*own_ending_, 1)));
+  if (!std::exchange(has_told_ending_, true))
+    tell_all(Signal::ending, std::as_bytes(std::span(&*own_ending_, 1)));
   if (!clients_.empty()) return;
   if (!std::exchange(has_told_silence_, true)) tell_all(Signal::silence, {});
   if (silent_ < size() || transport_->is_busy()) return;

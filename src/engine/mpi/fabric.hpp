@@ -8,8 +8,8 @@
 
 namespace fanfold::detail {
 
-/// A private copy of a communicator, and the thread that keeps it moving. Any number of clients share it, each
-/// on a channel of its own, so that a new one needs no collective call of MPI, which a death would fail.
+/// A private copy of a communicator, and the thread that keeps it moving. Any number of clients share it,
+/// each on a channel of its own, so that a new one needs no collective call of MPI, which a death would fail.
 class MpiFabric final : private MpiTransport::Receiver {
  public:
   /// Called one at a time, except for `quit`.

@@ -72,7 +72,9 @@ pid_t parent_of_process(pid_t process) {
 
 }  // namespace
 
-std::string MpiLauncher::name() const { return family != nullptr ? text("{}'s mpirun", family->name) : "srun"; }
+std::string MpiLauncher::name() const {
+  return family != nullptr ? text("{}'s mpirun", family->name) : "srun";
+}
 
 std::optional<MpiLauncher> find_mpi_launcher() {
   for (const LauncherVariables& variables : launcher_variables) {
@@ -88,7 +90,8 @@ std::optional<MpiLauncher> find_mpi_launcher() {
 }
 
 std::optional<MpiLaunch> mpi_launch() {
-  const std::optional<MpiLauncher> launcher = setting("FANFOLD_LAUNCHED") ? std::nullopt : find_mpi_launcher();
+  const std::optional<MpiLauncher> launcher =
+      setting("FANFOLD_LAUNCHED") ? std::nullopt : find_mpi_launcher();
   if (!launcher) return std::nullopt;
   if (launcher->rank < 0 || launcher->rank >= launcher->size || launcher->size > most_members) {
     throw InvalidInput(text("{} has made this process rank {} of {}, but a job has 1 to {} ranks",
@@ -107,7 +110,8 @@ bool is_mpi_variable(std::string_view name) {
 std::optional<std::string> mpi_prefix() {
   std::error_code unreadable;
   for (pid_t process = ::getppid(); process > 0; process = parent_of_process(process)) {
-    const std::filesystem::path program = std::filesystem::read_symlink(text("/proc/{}/exe", process), unreadable);
+    const std::filesystem::path program =
+        std::filesystem::read_symlink(text("/proc/{}/exe", process), unreadable);
     if (std::ranges::find(launcher_programs, program.filename().native()) != launcher_programs.end())
       return program.parent_path().parent_path();
   }

@@ -40,14 +40,16 @@ std::optional<FilePath> plugin_folder() {
     above = above.parent_path();
     const FilePath folder = above / "lib/fanfold";
     struct stat found {};
-    if (::stat(folder.c_str(), &found) == 0 && (found.st_uid == own.st_uid || found.st_uid == 0)) return folder;
+    if (::stat(folder.c_str(), &found) == 0 && (found.st_uid == own.st_uid || found.st_uid == 0))
+      return folder;
   }
   return std::nullopt;
 }
 
 std::string how_to_build(const MpiFamily& family) {
   const std::optional<FilePath> folder = plugin_folder();
-  if (!folder) return text("There is no folder lib/fanfold above {}; install Fanfold anew", own_file().native());
+  if (!folder)
+    return text("There is no folder lib/fanfold above {}; install Fanfold anew", own_file().native());
   return text("Build it with that MPI's compiler: mpicxx -shared -fPIC -O2 {} -o {}",
               in_single_quotes((*folder / "mpi_plugin.cpp").native()),
               in_single_quotes((*folder / family.plugin).native()));
@@ -68,7 +70,8 @@ MpiLibrary mpi_behind(void* object) {
   void* function = ::dlsym(object, "PMPI_Init_thread");
   Dl_info info{};
   if (function == nullptr || ::dladdr(function, &info) == 0) return {};
-  return {::dlsym(object, "ompi_mpi_comm_world") != nullptr ? &open_mpi_family : &mpich_family, info.dli_fname};
+  return {::dlsym(object, "ompi_mpi_comm_world") != nullptr ? &open_mpi_family : &mpich_family,
+          info.dli_fname};
 }
 
 // Python loads modules privately, so mpi4py's MPI need not show among the global symbols.
@@ -175,7 +178,9 @@ std::string LoadedMpi::explain(int error) const {
 
 LoadedMpi load_mpi(const std::optional<MpiLauncher>& launcher) {
   const MpiLibrary present = mpi_in_process();
-  const MpiFamily* needed = present.family != nullptr ? present.family : launcher ? launcher->family : nullptr;
+  const MpiFamily* needed = present.family != nullptr ? present.family
+                            : launcher                ? launcher->family
+                                                      : nullptr;
   if (needed == nullptr) {
     std::string problems;
     for (const MpiFamily* family : families_by_likelihood()) {
@@ -189,12 +194,14 @@ LoadedMpi load_mpi(const std::optional<MpiLauncher>& launcher) {
   if (report.problem.empty()) return load_plugin(*needed, report);
   const MpiFamily& other = needed == &mpich_family ? open_mpi_family : mpich_family;
   const bool has_only_other = report.path.empty() && !plugin_of(other).empty();
-  throw EngineLost(text("{} {}{}. {}", present.family != nullptr ? "this process has loaded" : "this process was started by",
-                        present.family != nullptr ? present.path : launcher->name(),
-                        has_only_other ? text(", but the only plug-in is for {}", other.name) : "",
-                        report.problem));
+  throw EngineLost(text(
+      "{} {}{}. {}", present.family != nullptr ? "this process has loaded" : "this process was started by",
+      present.family != nullptr ? present.path : launcher->name(),
+      has_only_other ? text(", but the only plug-in is for {}", other.name) : "", report.problem));
 }
 
-std::vector<MpiPluginReport> survey_mpi_plugins() { return {report_on(open_mpi_family), report_on(mpich_family)}; }
+std::vector<MpiPluginReport> survey_mpi_plugins() {
+  return {report_on(open_mpi_family), report_on(mpich_family)};
+}
 
 }  // namespace fanfold::detail

@@ -10,7 +10,8 @@ MpiShelf::MpiShelf(std::shared_ptr<Errands> errands, const std::string& name) : 
   PacketWriter out;
   out.put(Edict::open);
   out.put_text(name);
-  if (std::optional<Packet> answer = errands_->ask(Depot::catalogue_home, Depot::Errand::decide, out.finish()))
+  if (std::optional<Packet> answer =
+          errands_->ask(Depot::catalogue_home, Depot::Errand::decide, out.finish()))
     number_ = PacketReader(std::move(*answer)).size();
 }
 
@@ -35,7 +36,8 @@ std::optional<PacketReader> MpiShelf::read_decision(std::optional<Packet> answer
 
 std::uint64_t MpiShelf::publish(const Packet& packet) {
   const MemberId me = errands_->me();
-  const std::uint64_t version = 1 + errands_->with_depot([&](Depot& depot) { return depot.version(number_, me); });
+  const std::uint64_t version =
+      1 + errands_->with_depot([&](Depot& depot) { return depot.version(number_, me); });
   Entry entry{version, without_loans(packet)};
   if (version == 1) decide(start(Edict::enrol));
   if (errands_->has_backups()) {

@@ -4,7 +4,8 @@
 
 namespace fanfold::detail {
 
-/// A shelf that the ranks' depots hold. A call is a round trip to a progress thread, unless that is this rank's.
+/// A shelf that the ranks' depots hold. A call is a round trip to a progress thread, unless that is this
+/// rank's.
 class MpiShelf final : public Shelf {
  public:
   MpiShelf(std::shared_ptr<Errands> errands, const std::string& name);

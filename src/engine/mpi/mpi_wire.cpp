@@ -17,7 +17,8 @@ constexpr double seconds_to_deliver = 2;
 
 }  // namespace
 
-std::shared_ptr<MpiWire> MpiWire::open(const std::shared_ptr<MpiFabric>& fabric, ByteView hello, Deadline& deadline) {
+std::shared_ptr<MpiWire> MpiWire::open(const std::shared_ptr<MpiFabric>& fabric, ByteView hello,
+                                       Deadline& deadline) {
   const Deadline patience = deadline.renewed();
   if (!fabric->await([&] { return fabric->is_ready() || fabric->has_failed(); }, deadline))
     throw Timeout(text("waited {:g} s for all {} MPI ranks to join", deadline.seconds(), fabric->size()));
@@ -34,7 +35,10 @@ std::shared_ptr<MpiWire> MpiWire::open(const std::shared_ptr<MpiFabric>& fabric,
 }
 
 MpiWire::MpiWire(std::shared_ptr<MpiFabric> fabric)
-    : fabric_(std::move(fabric)), peers_(fabric_->size()), hellos_(fabric_->size()), draws_(fabric_->size()) {}
+    : fabric_(std::move(fabric)),
+      peers_(fabric_->size()),
+      hellos_(fabric_->size()),
+      draws_(fabric_->size()) {}
 
 void MpiWire::greet(ByteView hello, Deadline& deadline) {
   PacketWriter out;
@@ -42,7 +46,8 @@ void MpiWire::greet(ByteView hello, Deadline& deadline) {
   out.put(random_bits() | 1U);
   out.put_raw(hello);
   const Packet message = out.finish();
-  for (MemberId rank = 0; rank < peers_.size(); ++rank) fabric_->transport().send(rank, label(Kind::hello), message);
+  for (MemberId rank = 0; rank < peers_.size(); ++rank)
+    fabric_->transport().send(rank, label(Kind::hello), message);
   fabric_->await([this] { return accounted_for_ == peers_.size() || fabric_->has_failed(); }, deadline);
   fabric_->check();
   std::vector<std::string> late;
@@ -52,10 +57,11 @@ void MpiWire::greet(ByteView hello, Deadline& deadline) {
     }
   });
   if (!late.empty()) {
-    throw Timeout(text("waited {:g} s for MPI rank{} {} to join", deadline.seconds(), late.size() == 1 ? "" : "s",
-                       listed(late)));
+    throw Timeout(text("waited {:g} s for MPI rank{} {} to join", deadline.seconds(),
+                       late.size() == 1 ? "" : "s", listed(late)));
   }
-  if (stranger_) throw InvalidInput(text("MPI rank {} runs another version of Fanfold than rank {}", *stranger_, me()));
+  if (stranger_)
+    throw InvalidInput(text("MPI rank {} runs another version of Fanfold than rank {}", *stranger_, me()));
   incarnation_ = *std::ranges::find_if(draws_, [](std::uint64_t draw) { return draw != 0; });
 }
 

@@ -10,12 +10,15 @@ namespace fanfold::detail {
 /// it serves its share of the shelves until all have left.
 class MpiWire final : public Wire, public MpiFabric::Client, public std::enable_shared_from_this<MpiWire> {
  public:
-  /// Waits for every rank's hello, or the news that none will come. What it returns leaves when it is dropped.
-  static std::shared_ptr<MpiWire> open(const std::shared_ptr<MpiFabric>& fabric, ByteView hello, Deadline& deadline);
+  /// Waits for every rank's hello, or the news that none will come. What it returns leaves when it is
+  /// dropped.
+  static std::shared_ptr<MpiWire> open(const std::shared_ptr<MpiFabric>& fabric, ByteView hello,
+                                       Deadline& deadline);
 
   explicit MpiWire(std::shared_ptr<MpiFabric> fabric);
 
-  /// By rank, until `start`. A rank that went before its hello has none, and stays unknown unless it is given one.
+  /// By rank, until `start`. A rank that went before its hello has none, and stays unknown unless it is given
+  /// one.
   std::vector<std::optional<Blob>>& hellos() { return hellos_; }
 
   std::uint64_t incarnation() const override { return incarnation_; }

@@ -27,7 +27,8 @@ class NoteOffice::Exchange final : public Shortcuts {
     const std::size_t me = team_.position();
     const std::array<ByteView, 3> pieces{std::as_bytes(std::span(&token_, 1)), head, content};
     for (std::size_t to = me + 1; to < me + size; ++to)
-      office_->fabric_->transport().send(team_.members()[to < size ? to : to - size], office_->label_, pieces);
+      office_->fabric_->transport().send(team_.members()[to < size ? to : to - size], office_->label_,
+                                         pieces);
     const std::uint64_t round = rounds_++;
     for (std::size_t position = 0; position < size; ++position) {
       if (position == me) continue;

@@ -26,8 +26,8 @@ class NoteOffice : public std::enable_shared_from_this<NoteOffice> {
  private:
   class Exchange;
 
-  /// One sender's last two notes. It cannot send a third before this member has sent its second, and so is done
-  /// with the first.
+  /// One sender's last two notes. It cannot send a third before this member has sent its second, and so is
+  /// done with the first.
   struct Pigeonhole {
     std::array<Bytes, 2> notes;
     std::atomic<std::uint64_t> count{0};

@@ -75,14 +75,15 @@ class MpiRuntime {
 
   [[noreturn]] void refuse_launcher() const {
     const bool is_open_mpi = &mpi_->family == &open_mpi_family;
-    throw EngineLost(text(
-        "{} has started {} ranks, but this process uses {}, to which each is rank 0 of 1. {}", launcher_->name(),
-        launcher_->size, mpi_->name(),
-        launcher_->family != nullptr ? "Start the program with the mpirun of the MPI that it uses"
-                                     : text("Give srun --mpi={}", is_open_mpi ? "pmix" : "pmi2")));
+    throw EngineLost(
+        text("{} has started {} ranks, but this process uses {}, to which each is rank 0 of 1. {}",
+             launcher_->name(), launcher_->size, mpi_->name(),
+             launcher_->family != nullptr ? "Start the program with the mpirun of the MPI that it uses"
+                                          : text("Give srun --mpi={}", is_open_mpi ? "pmix" : "pmi2")));
   }
 
-  /// A rank serves its cells until all others have left too. Returns whether all came to an end in good order.
+  /// A rank serves its cells until all others have left too. Returns whether all came to an end in good
+  /// order.
   bool wind_down(int status) {
     std::unique_lock lock(mutex_);
     if (std::exchange(has_wound_down_, true)) return true;
@@ -100,13 +101,14 @@ class MpiRuntime {
     return is_in_order;
   }
 
-  // MPI_Finalize would wait for ranks that may be waiting for this one. And a launcher reports any failed rank's
-  // status, so those that failed because another went take on that one's.
+  // MPI_Finalize would wait for ranks that may be waiting for this one. And a launcher reports any failed
+  // rank's status, so those that failed because another went take on that one's.
   void finalize(int status) {
     if (is_inherited() || mpi_->calls.is_finalized() != 0) return;
     const bool is_in_order = wind_down(status);
     const bool is_fatal = traits_.survives_deaths == 0;
-    const int cause = status != 0 && world_ && is_fatal ? world_->cause_of_failure().value_or(status) : status;
+    const int cause =
+        status != 0 && world_ && is_fatal ? world_->cause_of_failure().value_or(status) : status;
     if (is_in_order) {
       mpi_->calls.finalize();
       if (cause != status) std::exit(cause);  // glibc goes on with the remaining handlers

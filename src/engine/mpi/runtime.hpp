@@ -2,8 +2,8 @@
 
 #include "engine/mpi/fabric.hpp"
 
-// The one MPI of this process. The first call loads it, and initialises it if nobody has. Only then is it also
-// finalised here, at exit. Both calls are collective, do not wait, and throw `EngineLost`.
+// The one MPI of this process. The first call loads it, and initialises it if nobody has. Only then is it
+// also finalised here, at exit. Both calls are collective, do not wait, and throw `EngineLost`.
 namespace fanfold::detail {
 
 /// The same each time.

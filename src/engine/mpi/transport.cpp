@@ -15,7 +15,9 @@ constexpr std::size_t chunk_size = 4U << 20U;
 /// How long after an error MPI may take to say that a death was its cause.
 constexpr Duration time_to_report_death = 10s;
 
-int chunk_at(std::size_t offset, std::size_t size) { return static_cast<int>(std::min(chunk_size, size - offset)); }
+int chunk_at(std::size_t offset, std::size_t size) {
+  return static_cast<int>(std::min(chunk_size, size - offset));
+}
 
 // From 1 MiB on, `Bytes` reuses warm pages. Below, malloc would return them to the system after each message.
 Bytes warm_bytes(std::size_t size) {
@@ -70,7 +72,8 @@ void MpiTransport::send_part(MemberId to, MpiLabel label, bool is_last, const Bl
   const ByteView content = part.view();
   const std::uint64_t size = content.size();
   if (sizeof(Envelope) + size <= inbox_size)
-    return send_envelope(to, {label.channel, label.kind, is_last, static_cast<std::uint16_t>(size)}, {&content, 1});
+    return send_envelope(to, {label.channel, label.kind, is_last, static_cast<std::uint16_t>(size)},
+                         {&content, 1});
   const ByteView announced = std::as_bytes(std::span(&size, 1));
   send_envelope(to, {label.channel, label.kind, is_last, follows}, {&announced, 1});
   for (std::size_t offset = 0; offset < size; offset += chunk_size) {

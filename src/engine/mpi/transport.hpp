@@ -35,7 +35,8 @@ Packet without_loans(const Packet& packet);
 /// Messages of any size over one communicator, in order for each sender. MPI sees only memory that is held
 /// here, so no caller is tied to a transfer that cannot be called back.
 ///
-/// Any thread may send, and no send waits or throws for MPI's sake. One thread at a time makes the other calls.
+/// Any thread may send, and no send waits or throws for MPI's sake. One thread at a time makes the other
+/// calls.
 class MpiTransport {
  public:
   class Receiver {

@@ -168,8 +168,23 @@ int list_dead(Handle handle, int* ranks, int capacity) {
 }  // namespace
 
 const FanfoldMpi* fanfold_mpi_plugin() {
-  static const FanfoldMpi plugin = {fanfold_mpi_version, family, explain, is_initialized, is_finalized, start,
-                                    finalize, abort_job, world, locate, duplicate, tame, release, send,
-                                    receive, test, cancel, list_dead};
+  static const FanfoldMpi plugin = {fanfold_mpi_version,
+                                    family,
+                                    explain,
+                                    is_initialized,
+                                    is_finalized,
+                                    start,
+                                    finalize,
+                                    abort_job,
+                                    world,
+                                    locate,
+                                    duplicate,
+                                    tame,
+                                    release,
+                                    send,
+                                    receive,
+                                    test,
+                                    cancel,
+                                    list_dead};
   return &plugin;
 }
