@@ -39,6 +39,7 @@ ROWS = {
     "E1": "redis_rows.broadcast_and_gather",
     "E2": "mpi_rows.allreduce",
     "E3": "mpi_rows.board_read",
+    "E4": "host_map_row.trivial_map",
     "mpi-waiting": "mpi_rows.waiting",
     "memory": "scaling_rows.folded_runs",
     "files": "scaling_rows.task_files",

@@ -5,7 +5,7 @@
 namespace fanfold {
 
 struct PoolOptions {
-  /// By default, as many as fit the cores that this process may use.
+  /// Per host. By default, as many as fit the cores. Across hosts, 0 only coordinates.
   std::optional<std::int64_t> workers;
   /// Per task. By default `OMP_NUM_THREADS`, else 1.
   std::optional<std::int64_t> threads;
@@ -49,12 +49,14 @@ class Future {
 /// and `main` must call `init` first. Any thread may use a pool.
 class Pool {
  public:
+  /// On MPI, only rank 0 returns: the others serve its pools here, and exit when it does.
   explicit Pool(const PoolOptions& options = {});
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   /// Waits for the submitted tasks, unless an exception is unwinding the stack.
   ~Pool();
 
+  /// On all hosts together.
   unsigned workers() const;
 
   template <class Result, class... Arguments>

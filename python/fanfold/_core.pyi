@@ -10,7 +10,7 @@ version: str
 class Coordinator:
     def __init__(
         self,
-        command: list[bytes],
+        keeper: object,
         setup: object,
         workers: int | None,
         threads: int | None,
@@ -24,6 +24,8 @@ class Coordinator:
     def is_inherited(self) -> bool: ...
     def wait_until_idle(self) -> None: ...
     def close(self) -> None: ...
+
+def dismiss_ranks() -> None: ...
 
 class Job:
     def __init__(self, pool: Coordinator, program: object, dumps: Callable[[Any], object], /) -> None: ...

@@ -9,7 +9,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from fanfold import _core
 from fanfold._errors import PoolBroken
@@ -17,15 +17,27 @@ from fanfold._futures import Calls, Future
 from fanfold._ordered import OrderedResults
 
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from fanfold._runner import main; main()"
+_PORTABLE_BOOTSTRAP = "from fanfold._runner import main; main(keeps_own_path=True)"
 
 _unfinished: set[Lifetime] = set()
 
 
-def keeper_command() -> list[bytes]:
+class Keeper(NamedTuple):
+    command: list[bytes]
+    # For a worker that lacks this interpreter, but has another of this version.
+    version: str
+    portable_arguments: list[bytes]
+
+
+def keeper() -> Keeper:
     """A fresh interpreter inherits none of the caller's threads or locks, and does not run its script."""
     flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     words = [sys.executable, *flags, "-c", _BOOTSTRAP, *map(str, sys.path)]
-    return [os.fsencode(word) for word in words]
+    return Keeper(
+        [os.fsencode(word) for word in words],
+        f"{sys.version_info[0]}.{sys.version_info[1]}",
+        [os.fsencode(word) for word in (*flags, "-c", _PORTABLE_BOOTSTRAP)],
+    )
 
 
 class Lifetime:
@@ -103,3 +115,4 @@ def _finish_all() -> None:
     interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
     for lifetime in list(_unfinished):
         lifetime.terminate() if interrupted else lifetime.shut_down(wait=True)
+    _core.dismiss_ranks()  # before mpi4py finalises MPI

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 from fanfold import _arguments, _core, _run, _shipping
 from fanfold._errors import InvalidInput
 from fanfold._folds import Fold, Histogram, HistogramValue, Max, Mean, MeanValue, Min, Sum
-from fanfold._lifetime import Lifetime, keeper_command
+from fanfold._lifetime import Lifetime, keeper
 from fanfold._ordered import OrderedResults, is_at_hand
 from fanfold._outcomes import Progress, Run
 from fanfold._run import OnError
@@ -33,6 +33,9 @@ class Pool(concurrent.futures.Executor):
 
     `workers` defaults to as many as fit the cores that this process may use. `threads` caps BLAS and OpenMP
     in each task; it defaults to OMP_NUM_THREADS, else 1. Each runner calls `initializer(*initargs)` first.
+
+    With `engine="redis://host"` and a `job` name, `fanfold worker` adds other hosts. Under mpirun or srun, the
+    other ranks serve here, and exit with rank 0. `workers` then counts per host, and 0 only coordinates.
     """
 
     def __init__(
@@ -50,22 +53,22 @@ class Pool(concurrent.futures.Executor):
         self._setup = None if initializer is None else (initializer, tuple(initargs))
         package = None if self._setup is None else _shipping.pack_or_fail_later(self._setup)
         core = _core.Coordinator(
-            keeper_command(),
+            keeper(),
             (list(sys.argv), _core.current_directory(), package),
             _arguments.optional_integer("workers", workers),
             _arguments.optional_integer("threads", threads),
             _arguments.optional_text("engine", engine),
             _arguments.optional_text("job", job),
         )
-        self._max_workers = core.workers  # the name that Dask reads
+        self._max_workers = max(1, core.workers)  # the name that Dask reads
         self._packages = _shipping.Packages()
         self._lifetime = Lifetime(core)
         weakref.finalize(self, self._lifetime.shut_down, wait=False).atexit = False
 
     @property
     def workers(self) -> int:
-        """How many tasks run at once."""
-        return self._max_workers
+        """How many tasks run at once, on all hosts together."""
+        return self._lifetime.core.workers
 
     def submit(
         self, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs

@@ -30,8 +30,10 @@ class Program(NamedTuple):
     reseed: Callable[[int], None] | None = None
 
 
-def main() -> None:
+def main(keeps_own_path: bool = False) -> None:
     """Be a pool's keeper. Each runner is a fork, and returns from here at its end."""
+    if keeps_own_path:
+        _unpacking.own_path[:] = sys.path
     _pickling.become_runner()
     _classes.on_stand_ins = _unpacking.adopt_stand_ins
     _imports.start_recording()

@@ -30,6 +30,8 @@ class Unpacked(NamedTuple):
     size: int
 
 
+# Comes before the caller's path in another installation than the caller's.
+own_path: list[str] = []
 _surroundings: Surroundings | None = None
 _initializer_versions: list[Version] = []
 
@@ -38,6 +40,7 @@ def _surround(surroundings: Surroundings) -> None:
     global _surroundings
     if surroundings != _surroundings:  # otherwise, what imported modules have added to the path stays
         sys.path[:], sys.argv[:] = _surroundings = surroundings
+        sys.path[:0] = own_path
 
 
 def unpack(package: Package, is_everywhere: bool = True) -> Unpacked:

@@ -17,13 +17,6 @@ using detail::GroupCore;
 using detail::text;
 using detail::Verb;
 
-// Only the main thread handles signals. Another must not ask for the GIL, which at exit would end it.
-void check_interrupt() {
-  if (::gettid() != ::getpid()) return;
-  const nb::gil_scoped_acquire gil;
-  check_signals();
-}
-
 std::string summary_of(const nb::python_error& error) {
   return text("{}: {}", nb::str(error.type().attr("__name__")).c_str(), nb::str(error.value()).c_str());
 }

@@ -5,6 +5,7 @@
 #include "items.hpp"
 #include "journal/identity.hpp"
 #include "map/coordinator.hpp"
+#include "map/hosts/ranks.hpp"
 #include "map/shared_arguments.hpp"
 #include "value/encoding.hpp"
 #include "values.hpp"
@@ -117,15 +118,34 @@ class Job {
   SharedArguments arguments_{false};
 };
 
-void make_pool(Coordinator* place, const nb::list& command, nb::handle setup,
+std::vector<std::string> words_of(nb::handle list) {
+  std::vector<std::string> words;
+  for (const nb::handle word : list) words.push_back(string_of(word));
+  return words;
+}
+
+/// From a `_lifetime.Keeper`.
+ExecutedKeeper keeper_of(nb::handle keeper) {
+  const std::vector<std::string> command = words_of(keeper.attr("command"));
+  return {command.at(0), command, ExecutedKeeper::Kind::python, nb::cast<std::string>(keeper.attr("version")),
+          words_of(keeper.attr("portable_arguments"))};
+}
+
+void make_pool(Coordinator* place, nb::handle keeper, nb::handle setup,
                std::optional<std::int64_t> workers, std::optional<std::int64_t> threads,
                std::optional<std::string> engine, std::optional<std::string> job) {
-  ExecutedKeeper keeper{string_of(command[0]), {}};
-  for (const nb::handle word : command) keeper.arguments.push_back(string_of(word));
   // The pool outlives this call, so it gets a copy that borrows nothing from Python.
   const Value own_setup = decode(encode(to_value(setup)));
-  new (place) Coordinator(
-      PoolSpec{std::move(keeper), own_setup, workers, threads, std::move(engine), std::move(job)});
+  const PoolSpec spec{keeper_of(keeper), own_setup, workers, threads, std::move(engine), std::move(job), check_interrupt};
+  try {
+    // A pool on one host starts its keeper here, while the GIL keeps other threads from the environment.
+    std::optional<Release> unlocked;
+    if (find_pool_place(spec.engine, spec.job).spans_hosts()) unlocked.emplace();
+    new (place) Coordinator(spec);
+  } catch (const Dismissed&) {
+    PyErr_SetNone(PyExc_SystemExit);
+    throw nb::python_error();
+  }
 }
 
 void wait_until_idle(Coordinator& pool) {
@@ -158,6 +178,7 @@ void bind_jobs(nb::module_& module) {
       .def("has_started", &Job::has_started)
       .def("take", &Job::take, maybe)
       .def("intercept", &Job::intercept);
+  module.def("dismiss_ranks", dismiss_ranks, nb::call_guard<Release>());
   module.def("digest", [](nb::handle object) { return canonical_hash(to_value(object)); });
 }
 

@@ -83,4 +83,12 @@ inline void check_signals() {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
+/// The same without the GIL. Only the main thread handles signals. Another must not ask for the GIL, which at
+/// exit would end it.
+inline void check_interrupt() {
+  if (::gettid() != ::getpid()) return;
+  const nb::gil_scoped_acquire gil;
+  check_signals();
+}
+
 }  // namespace fanfold::python

@@ -113,8 +113,7 @@ ExecutedKeeper executed_keeper() {
   const std::lock_guard lock(registry().mutex);
   if (!registry().arguments)
     throw InvalidInput("a Pool needs fanfold::init(argc, argv) at the start of main");
-  // This link still leads to the running program after a rebuild has replaced its file.
-  return {"/proc/self/exe", *registry().arguments};
+  return {own_executable, *registry().arguments};
 }
 
 Value named_program(const std::string& task, const std::string& merge) {

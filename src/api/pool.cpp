@@ -1,9 +1,12 @@
 #include "fanfold/pool.hpp"
 
+#include <cstdlib>
+
 #include "api/functions.hpp"
 #include "base/text.hpp"
 #include "journal/identity.hpp"
 #include "map/coordinator.hpp"
+#include "map/hosts/ranks.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold {
@@ -65,7 +68,11 @@ Pool::Pool(const PoolOptions& options) : exceptions_at_start_(std::uncaught_exce
   detail::PoolSpec spec{
       detail::executed_keeper(), {}, options.workers, options.threads, options.engine, options.job};
   if (options.initializer != nullptr) spec.setup = detail::named_program(options.initializer->name());
-  coordinator_ = std::make_shared<detail::Coordinator>(spec);
+  try {
+    coordinator_ = std::make_shared<detail::Coordinator>(spec);
+  } catch (const detail::Dismissed&) {
+    std::exit(EXIT_SUCCESS);
+  }
 }
 
 Pool::~Pool() {

@@ -46,6 +46,8 @@ class PacketWriter {
   void put_packet(const Packet& packet);
   std::byte* extend(std::size_t count) { return body_.extend(count); }
   void put_raw(ByteView content) { body_.append(content); }
+  /// Adds a blob that raw content refers to.
+  void attach(Blob blob) { attachments_.push_back(std::move(blob)); }
 
   ByteView body() const { return body_.view(); }
   bool has_attachments() const { return !attachments_.empty(); }

@@ -13,6 +13,8 @@
 #include "cli/flag_values.hpp"
 #include "cli/launch_arguments.hpp"
 #include "cli/map_arguments.hpp"
+#include "cli/worker_arguments.hpp"
+#include "command/command_workload.hpp"
 #include "command/map_command.hpp"
 #include "engine/secrets.hpp"
 #include "view/status_report.hpp"
@@ -98,7 +100,9 @@ void add_task_flags(Section section, TaskOptions& tasks) {
 void add_running_flags(Section section, MapRequest& request) {
   section.option("-j,--jobs,--max-procs", "N",
                  "Tasks at a time: N, 0 (many), 50%, +N or -N; default: the cores",
-                 [&](Text value) { request.workers = parse_jobs(value); });
+                 [&](Text value) {
+ request.workers = parse_jobs(value);
+ request.jobs_is_zero = value == "0"; });
   section.option("--threads", "N", "Threads per task, for OpenMP and BLAS",
                  [&](Text value) { request.threads = parse_integer(value, 1, most); });
   section.option("--retries", "N", "Try a failing task N times in all; 0 is without end", [&](Text value) {
@@ -113,8 +117,8 @@ void add_running_flags(Section section, MapRequest& request) {
                  [&](Text value) { request.run.delay = parse_duration(value); });
   section.option("--halt,--halt-on-error", "WHEN", "never, soon,fail=N or now,fail=N",
                  [&](Text value) { request.run.halt = parse_halt(value); });
-  section.option("--engine", "NAME", "The engine: shm", [&](Text value) { request.engine = value; });
-  section.option("--job", "NAME", "The pool's name", [&](Text value) { request.job = value; });
+  section.option("--engine", "ENGINE", "shm, mpi or redis://HOST; across hosts, -j 0 only coordinates", [&](Text value) { request.engine = value; });
+  section.option("--job", "NAME", "On Redis, the name that `fanfold worker` joins by", [&](Text value) { request.job = value; });
 }
 
 void add_printing_flags(Section section, MapRequest& request) {
@@ -197,6 +201,8 @@ std::vector<std::string> take_own_words(std::span<const std::string>& arguments,
 
 int run_command_line(std::span<const std::string> arguments) {
   if (!arguments.empty() && arguments.front() == "launch") return launch_from_arguments(arguments.subspan(1));
+  if (!arguments.empty() && arguments.front() == "worker") return worker_from_arguments(arguments.subspan(1));
+  if (is_command_keeper(arguments)) return keep_command_runners();
   CLI::App app("Fanfold runs tasks on all cores and folds their results, repeatably and through crashes.",
                "fanfold");
   app.formatter(std::make_shared<HelpFormatter>());
@@ -212,6 +218,7 @@ int run_command_line(std::span<const std::string> arguments) {
   CLI::App& doctor = *app.add_subcommand("doctor", "Show which engines, launchers and schedulers work here");
   Section(doctor, "Options").flag("--json", as_json, "Print JSON");
   app.add_subcommand("launch", launch_summary);  // only to be listed
+  app.add_subcommand("worker", worker_summary);
   app.footer(main_footer);
 
   const std::span<const std::string> all = arguments;
@@ -227,7 +234,7 @@ int run_command_line(std::span<const std::string> arguments) {
   }
   if (status.parsed()) return print((as_json ? status_json : status_text)(read_status(folder)));
   if (doctor.parsed()) return print((as_json ? checkup_json : checkup_text)(examine_machine()));
-  if (!map.parsed()) throw InvalidInput("give a subcommand, map, launch or status: see `fanfold --help`");
+  if (!map.parsed()) throw InvalidInput("give a subcommand, map, worker, launch or status: see `fanfold --help`");
   read_operands(arguments, request);
   request.warnings = misplaced_flags(all.first(all.size() - arguments.size()), arguments, flags_of(map));
   return run_map(std::move(request));

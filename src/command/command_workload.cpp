@@ -12,12 +12,15 @@
 #include "command/spawn.hpp"
 #include "command/task_record.hpp"
 #include "command/words.hpp"
+#include "map/keeper.hpp"
+#include "map/working_directory.hpp"
 #include "table/number_table.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 constexpr std::int64_t cannot_execute = 126;
+constexpr const char* keeper_word = "keeper";
 
 std::string last_words(const Blob& errors) {
   std::string tail(std::min<std::size_t>(errors.size(), 2000), '\0');
@@ -122,20 +125,57 @@ class CommandProgram : public Program {
 
 class CommandWorkload : public Workload {
  public:
-  explicit CommandWorkload(CommandSpec spec) : spec_(std::move(spec)) {}
+  /// Without a spec, it takes one from `command_setup`.
+  explicit CommandWorkload(std::optional<CommandSpec> spec) : spec_(std::move(spec)) {}
+
+  void start(const Value& setup) override {
+    if (spec_) return;
+    const std::vector<Value>& fields = setup.get<List>().items;
+    enter_directory(fields.at(0).get<std::string>());
+    ::setenv("PWD", current_directory().c_str(), 1);
+    std::vector<std::string> columns;
+    for (const Value& column : fields.at(2).get<List>().items) columns.push_back(column.get<std::string>());
+    const Shell shell;
+    spec_ = CommandSpec{.command = {fields.at(1).get<std::string>(), columns, shell.dialect()},
+                        .shell = shell,
+                        .fold = static_cast<FoldKind>(fields.at(3).get<std::int64_t>()),
+                        .reruns_crashes = fields.at(4).get<std::int64_t>() != 0};
+    if (const auto* timeout = fields.at(5).get_if<std::int64_t>()) spec_->timeout = Duration(*timeout);
+  }
 
   std::unique_ptr<Program> load(const Value& /*definition*/) override {
-    return std::make_unique<CommandProgram>(spec_);
+    return std::make_unique<CommandProgram>(spec_.value());
   }
 
  private:
-  CommandSpec spec_;
+  std::optional<CommandSpec> spec_;
 };
 
 }  // namespace
 
 std::shared_ptr<Workload> command_workload(CommandSpec spec) {
   return std::make_shared<CommandWorkload>(std::move(spec));
+}
+
+ExecutedKeeper command_keeper() {
+  return {own_executable, {"fanfold", keeper_word}, ExecutedKeeper::Kind::fanfold_command};
+}
+
+Value command_setup(const CommandSpec& spec, const std::string& command, std::span<const std::string> columns) {
+  return List{{current_directory(), command, List{{columns.begin(), columns.end()}},
+               static_cast<std::int64_t>(spec.fold), std::int64_t{spec.reruns_crashes ? 1 : 0},
+               spec.timeout ? Value(std::int64_t{spec.timeout->count()}) : Value()}};
+}
+
+bool is_command_keeper(std::span<const std::string> arguments) {
+  return arguments.size() == 1 && arguments.front() == keeper_word && started_as_keeper();
+}
+
+int keep_command_runners() {
+  restore_default_signals();
+  CommandWorkload workload(std::nullopt);
+  serve_as_keeper(workload);
+  return 0;
 }
 
 }  // namespace fanfold::detail

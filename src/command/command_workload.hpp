@@ -7,7 +7,7 @@
 #include "command/command_template.hpp"
 #include "command/shell.hpp"
 #include "fold/spec.hpp"
-#include "map/workload.hpp"
+#include "map/pool_spec.hpp"
 
 namespace fanfold::detail {
 
@@ -25,5 +25,14 @@ struct CommandSpec {
 /// Runs the command once per item, which is a list of texts. A result is a `TaskRecord`; in a fold it is the
 /// numbers that the command printed, and the record is the note.
 std::shared_ptr<Workload> command_workload(CommandSpec spec);
+
+// Across hosts, the keeper is a fresh copy of the `fanfold` command, and learns what to run from the setup.
+ExecutedKeeper command_keeper();
+/// `command` and `columns` are what made the spec's template, which each host makes anew for its own shell.
+Value command_setup(const CommandSpec& spec, const std::string& command, std::span<const std::string> columns);
+/// Whether this process is such a keeper, given the words after its name.
+bool is_command_keeper(std::span<const std::string> arguments);
+/// Returns the exit status.
+int keep_command_runners();
 
 }  // namespace fanfold::detail

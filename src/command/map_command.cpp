@@ -16,6 +16,7 @@
 #include "command/value_sheet.hpp"
 #include "command/words.hpp"
 #include "map/coordinator.hpp"
+#include "map/hosts/ranks.hpp"
 #include "map/pool_spec.hpp"
 #include "map/working_directory.hpp"
 
@@ -39,6 +40,7 @@ void leave_no_trace(MapRequest& request) {
   request.job_log.reset();
   request.result_files.clear();
   request.keep_order = true;
+  request.engine = "shm";
 }
 
 CommandSpec command_spec(const MapRequest& request, const Tasks& tasks, Console& console) {
@@ -80,11 +82,15 @@ RunSpec run_spec(const MapRequest& request, const Tasks& tasks, const CommandSpe
 }
 
 PoolSpec pool_spec(const MapRequest& request, const Tasks& tasks, CommandSpec command) {
-  PoolSpec pool{.keeper = ForkedKeeper{command_workload(std::move(command))},
-                .workers = request.workers,
-                .threads = request.threads,
-                .engine = request.engine,
-                .job = request.job};
+  PoolSpec pool{.workers = request.workers, .threads = request.threads, .engine = request.engine, .job = request.job};
+  if (find_pool_place(pool.engine, pool.job).spans_hosts()) {
+    pool.keeper = command_keeper();
+    pool.setup = command_setup(command, request.command, tasks.columns);
+    if (request.jobs_is_zero) pool.workers = 0;
+    check_pool(pool);
+    return pool;
+  }
+  pool.keeper = ForkedKeeper{command_workload(std::move(command))};
   if (const std::optional<Index> count = tasks.items->size()) {
     const std::int64_t wanted = pool.workers ? *pool.workers : check_pool(pool).workers;
     pool.workers = std::clamp<std::int64_t>(static_cast<std::int64_t>(*count), 1, wanted);
@@ -152,6 +158,8 @@ int failure_status(const MapRequest& request, const RunReport& report, const Map
 }
 
 int run_to_the_end(MapRequest& request, Console& console) {
+  // Before all else, since only rank 0 may read the input, write files or refuse them.
+  if (find_pool_place(request.engine, request.job).is_mpi()) gather_ranks(command_keeper(), nullptr);
   for (const std::string& warning : request.warnings) console.say("warning: " + warning);
   check_run(request.run);
   use_standard_input(request, console);
@@ -180,6 +188,8 @@ int run_map(MapRequest request) {
   Console console(request.progress ? Show::always : unless_asked);
   try {
     return run_to_the_end(request, console);
+  } catch (const Dismissed&) {
+    return 0;
   } catch (const ReaderLeft&) {
     return signal_status(SIGPIPE);
   } catch (const std::exception&) {

@@ -31,6 +31,8 @@ struct MapRequest {
   RunSpec run;
   std::optional<Duration> timeout;
   std::optional<std::int64_t> workers;
+  /// `-j 0` is as many as possible, as in GNU parallel, but across hosts it is none on this one.
+  bool jobs_is_zero = false;
   std::optional<std::int64_t> threads;
   std::optional<std::string> engine;
   std::optional<std::string> job;

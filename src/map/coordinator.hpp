@@ -8,6 +8,8 @@
 
 namespace fanfold::detail {
 
+class PoolService;
+
 struct JobSpec {
   /// For `Workload::load`.
   Value program;
@@ -31,11 +33,13 @@ enum class Haste : bool { gather, at_once };
 /// call it. A call about a job that has ended does nothing.
 class Coordinator {
  public:
+  /// On MPI, a rank other than 0 serves pools here, and then throws `Dismissed`.
   explicit Coordinator(const PoolSpec& spec);
   Coordinator(const Coordinator&) = delete;
   Coordinator& operator=(const Coordinator&) = delete;
   ~Coordinator();
 
+  /// On all hosts together.
   unsigned workers() const;
   /// Whether this is a fork of the process that made the pool. The pool is then of no use.
   bool is_inherited() const;
@@ -55,7 +59,8 @@ class Coordinator {
   enum class Running : bool { finish, kill };
   /// Starts no more of the job's tasks.
   void stop(JobId job, Running running);
-  /// Removes a task that has not started. It then has no outcome.
+  /// Removes a task that has not started. It then has no outcome. One that has gone to a host counts as
+  /// started.
   bool withdraw(JobId job, Index index);
   bool has_started(JobId job, Index index);
   /// Serves the pool on this thread for up to `patience`, and returns the task's outcome if it comes
@@ -68,10 +73,9 @@ class Coordinator {
   void close();
 
  private:
-  class Service;
-  Service& service() const;
+  PoolService& service() const;
 
-  std::unique_ptr<Service> service_;
+  std::unique_ptr<PoolService> service_;
   unsigned generation_;
 };
 

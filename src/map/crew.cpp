@@ -15,10 +15,17 @@ constexpr Duration keeper_start_limit = 600s;
 // Tearing down a runner with much memory takes a while.
 constexpr Duration keeper_answer_limit = 10s;
 
+Packet setup_message(const PoolSpec& spec) {
+  PacketWriter out;
+  out.put(spec.is_away);
+  encode(out, spec.setup);
+  return out.finish();
+}
+
 }  // namespace
 
 Crew::Crew(PoolSpec spec, PoolSize size, Duration liveness, ShmEngine& engine)
-    : spec_(std::move(spec)), size_(size), liveness_(liveness), engine_(engine), setup_(encode(spec_.setup)) {
+    : spec_(std::move(spec)), size_(size), liveness_(liveness), engine_(engine), setup_(setup_message(spec_)) {
   spec_.setup = {};
   for (unsigned slot = size.workers; slot-- > 0;) empty_slots_.push_back(slot);
   start_keeper();

@@ -18,6 +18,14 @@ void ItemBlock::add(const Value& item, std::optional<std::uint64_t> digest) {
   digests_.push_back(*digest);
 }
 
+void ItemBlock::read(PacketReader& in) {
+  reset(in.size());
+  std::size_t end = 0;
+  while (ends_.size() < most_items_) ends_.push_back(end += in.size());
+  writer_.put_raw(in.raw(end));
+  for (std::uint64_t left = in.size(); left > 0; --left) writer_.attach(in.blob());
+}
+
 void ItemBlock::reset(std::size_t most_items, bool wants_digests) {
   writer_.rewind();
   ends_.clear();

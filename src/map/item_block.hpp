@@ -24,6 +24,8 @@ class ItemBlock {
 
   /// Empties the block for up to `most_items` more.
   void reset(std::size_t most_items, bool wants_digests = false);
+  /// Replaces the content with the next block that `ItemStore::write_blocks` wrote.
+  void read(PacketReader& in);
   std::size_t size() const { return ends_.size(); }
   const std::vector<std::uint64_t>& digests() const { return digests_; }
 

@@ -15,7 +15,20 @@ std::size_t ItemStore::Shelf::bytes() const {
   return total;
 }
 
-bool ItemStore::add(Range range, const ItemBlock& block, Index first) {
+ItemStore::Added ItemStore::add(Range range, const ItemBlock& block, Index first) {
+  const auto after = shelves_.upper_bound(range.lo);
+  if (after != shelves_.begin()) {
+    auto& [lo, shelf] = *std::prev(after);
+    if (const Index hi = std::min<Index>(lo + shelf.ends.size(), range.hi); range.lo < hi) {
+      shelf.unsettled += hi - range.lo;
+      return {{range.lo, hi}, false};
+    }
+  }
+  if (after != shelves_.end()) range.hi = std::min(range.hi, after->first);
+  return {range, shelve(range, block, first)};
+}
+
+bool ItemStore::shelve(Range range, const ItemBlock& block, Index first) {
   const std::size_t from = range.lo - first;
   const std::size_t to = range.hi - first;
   const std::size_t start = start_of(block.ends_, from);
@@ -45,11 +58,32 @@ Packet ItemStore::finish_batch(PacketWriter& header, Range range) const {
   return packet;
 }
 
+void ItemStore::write_blocks(PacketWriter& out, Range range) const {
+  while (!range.empty()) {
+    const auto& [first, shelf] = *std::prev(shelves_.upper_bound(range.lo));
+    const std::size_t from = range.lo - first;
+    const std::size_t to = std::min<std::size_t>(range.hi - first, shelf.ends.size());
+    out.put_size(to - from);
+    for (std::size_t item = from; item < to; ++item)
+      out.put_size(shelf.ends[item] - start_of(shelf.ends, item));
+    const std::size_t start = start_of(shelf.ends, from);
+    out.put_raw(shelf.body.view().subspan(start, shelf.ends[to - 1] - start));
+    const std::size_t attachments = to == shelf.ends.size() ? shelf.attachments.size() : 0;
+    out.put_size(attachments);
+    for (std::size_t at = 0; at < attachments; ++at) out.put_blob(shelf.attachments[at]);
+    range.lo = first + to;
+  }
+}
+
 void ItemStore::settle(Range range) {
-  const auto holder = std::prev(shelves_.upper_bound(range.lo));
-  if ((holder->second.unsettled -= range.size()) > 0) return;
-  bytes_ -= holder->second.bytes();
-  shelves_.erase(holder);
+  while (!range.empty()) {
+    const auto holder = std::prev(shelves_.upper_bound(range.lo));
+    const Index hi = std::min<Index>(range.hi, holder->first + holder->second.ends.size());
+    holder->second.unsettled -= hi - std::exchange(range.lo, hi);
+    if (holder->second.unsettled > 0) continue;
+    bytes_ -= holder->second.bytes();
+    shelves_.erase(holder);
+  }
 }
 
 }  // namespace fanfold::detail

@@ -10,11 +10,18 @@ namespace fanfold::detail {
 /// A job's encoded items, each kept until its task is settled, since it may have to run again.
 class ItemStore {
  public:
-  /// Copies the items of `range` from a block that starts at task `first`. True if they join the
-  /// ones before, so that one batch may hold both.
-  bool add(Range range, const ItemBlock& block, Index first);
+  struct Added {
+    Range range;
+    /// Whether they join the ones before, so that one batch may hold both.
+    bool joins;
+  };
+  /// Copies the items of `range` from a block that starts at task `first`. If the store has had some of these
+  /// tasks before, as an agent's may, it takes only the start of the range.
+  Added add(Range range, const ItemBlock& block, Index first);
   /// Appends the items of one batch.
   Packet finish_batch(PacketWriter& header, Range range) const;
+  /// Appends any items, for `ItemBlock::read`.
+  void write_blocks(PacketWriter& out, Range range) const;
   void settle(Range range);
   std::size_t bytes() const { return bytes_; }
 
@@ -28,6 +35,8 @@ class ItemStore {
 
     std::size_t bytes() const;
   };
+
+  bool shelve(Range range, const ItemBlock& block, Index first);
 
   std::map<Index, Shelf> shelves_;
   std::size_t bytes_ = 0;

@@ -45,6 +45,23 @@ bool JobQueue::withdraw(Index index) {
   return true;
 }
 
+std::vector<Range> JobQueue::take_back(Index most) {
+  std::vector<Range> taken;
+  while (most > 0 && !waiting_.empty()) {
+    const auto last = std::prev(waiting_.end());
+    Range range{last->second - std::min(most, last->second - last->first), last->second};
+    if (const auto used = used_.lower_bound(range.hi); used != used_.begin())
+      range.lo = std::max(range.lo, std::prev(used)->first + 1);
+    if (range.empty()) break;
+    last->second = range.lo;
+    if (last->first == range.lo) waiting_.erase(last);
+    waiting_count_ -= range.size();
+    most -= range.size();
+    taken.push_back(range);
+  }
+  return taken;
+}
+
 void JobQueue::clear() {
   waiting_.clear();
   waiting_count_ = 0;
@@ -70,6 +87,9 @@ JobQueue::Handout JobQueue::take(std::size_t runners) {
 }
 
 bool JobQueue::is_brief() const { return task_time_ && *task_time_ < batch_time; }
+
+// Beside a longer task, the wait for the next one is small.
+Index JobQueue::lookahead() const { return task_time_ && *task_time_ < 2 * batch_time ? 4 * batch_size_ : 0; }
 
 void JobQueue::learn(const BatchCost& cost) {
   if (cost.tasks == 0) return;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "base/clock.hpp"
 #include "base/range.hpp"
@@ -38,6 +39,8 @@ class JobQueue {
   void put_back(Range range);
   /// Removes a task if it is waiting.
   bool withdraw(Index index);
+  /// Removes up to `most` of the last waiting tasks, but none that has used up a try.
+  std::vector<Range> take_back(Index most);
   bool is_waiting(Index index) const;
   void clear();
   Index waiting() const { return waiting_count_; }
@@ -51,6 +54,8 @@ class JobQueue {
   Index batch_size() const { return batch_size_; }
   /// Whether a batch of this job is over in a moment.
   bool is_brief() const;
+  /// How many tasks should wait for each runner, if more have to come over a network.
+  Index lookahead() const;
   void learn(const BatchCost& cost);
 
   /// Counts a failed attempt. True, with the task put back, if it may have another.

@@ -222,6 +222,10 @@ void serve_as_keeper(Workload& workload) {
   keep_runners(workload, Fd(keeper_descriptor), coordinator);
 }
 
+void restore_default_signals() {
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGXFSZ}) std::signal(signal, SIG_DFL);
+}
+
 void kill_groups_of(const Slate& slate) {
   for (const pid_t group : {slate.process.load(), slate.task_group.load()}) {
     if (group > 1) ::kill(-group, SIGKILL);

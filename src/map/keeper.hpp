@@ -17,6 +17,9 @@ bool started_as_keeper();
 /// `keep_runners` in such a program.
 void serve_as_keeper(Workload& workload);
 
+/// Undoes what a coordinator does to the signals that end a program.
+void restore_default_signals();
+
 /// Kills what a dead runner's tasks left running.
 void kill_groups_of(const Slate& slate);
 

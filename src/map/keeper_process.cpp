@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <iostream>
 
 #include "base/process.hpp"
@@ -17,6 +18,8 @@
 #include "base/settings.hpp"
 #include "base/socket.hpp"
 #include "base/text.hpp"
+#include "engine/mpi/entrance.hpp"
+#include "engine/secrets.hpp"
 #include "map/keeper.hpp"
 #include "map/lineage.hpp"
 
@@ -34,6 +37,24 @@ void cap_threads_of_fork(unsigned threads) {
   }
 }
 
+std::string_view name_in(std::string_view entry) { return entry.substr(0, entry.find('=')); }
+
+void unset_mpi_variables() {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (is_mpi_variable(name_in(*entry))) names.emplace_back(name_in(*entry));
+  }
+  for (const std::string& name : names) ::unsetenv(name.c_str());
+}
+
+// MPI's libraries and launchers leave theirs open across exec.
+void close_other_descriptors(posix_spawn_file_actions_t& actions) {
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    const int descriptor = std::stoi(entry.path().filename());
+    if (descriptor > keeper_descriptor) ::posix_spawn_file_actions_addclose(&actions, descriptor);
+  }
+}
+
 pid_t start(const ForkedKeeper& keeper, Fd& ours, Fd theirs, unsigned threads) {
   const pid_t coordinator = ::getpid();
   // Or each runner would print the caller's buffered output again.
@@ -43,19 +64,21 @@ pid_t start(const ForkedKeeper& keeper, Fd& ours, Fd theirs, unsigned threads) {
   if (child < 0) throw_errno("start a process");
   if (child > 0) return child;
   ours.reset();
-  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGXFSZ}) std::signal(signal, SIG_DFL);
+  restore_default_signals();
   cap_threads_of_fork(threads);
+  if (mpi_launch()) unset_mpi_variables();
   keep_runners(*keeper.workload, std::move(theirs), coordinator);
   std::fflush(nullptr);
   ::_exit(EXIT_SUCCESS);
 }
 
-std::vector<std::string> keeper_environment(unsigned threads) {
+std::vector<std::string> keeper_environment(unsigned threads, bool is_rank) {
   std::vector<std::string> entries{text("{}={}", keeper_variable, ::getpid())};
   for (const char* variable : thread_variables) entries.push_back(text("{}={}", variable, threads));
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view whole = *entry;
-    const std::string_view name = whole.substr(0, whole.find('='));
+    const std::string_view name = name_in(whole);
+    if (is_rank && is_mpi_variable(name)) continue;
     if (std::find(thread_variables.begin(), thread_variables.end(), name) == thread_variables.end()) {
       entries.emplace_back(whole);
     }
@@ -64,11 +87,15 @@ std::vector<std::string> keeper_environment(unsigned threads) {
 }
 
 pid_t start(const ExecutedKeeper& keeper, Fd& /*ours*/, Fd theirs, unsigned threads) {
-  std::vector<std::string> arguments = keeper.arguments;
-  std::vector<std::string> environment = keeper_environment(threads);
+  const bool is_rank = mpi_launch().has_value();
+  // A C++ program's keeper gets the program's arguments, and anybody can read those.
+  std::vector<std::string> arguments;
+  for (const std::string& argument : keeper.arguments) arguments.push_back(without_secrets(argument));
+  std::vector<std::string> environment = keeper_environment(threads, is_rank);
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_adddup2(&actions, theirs.get(), keeper_descriptor);
+  if (is_rank) close_other_descriptors(actions);
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);
   ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);

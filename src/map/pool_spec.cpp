@@ -1,11 +1,16 @@
 #include "map/pool_spec.hpp"
 
+#include <unistd.h>
+
 #include <cstdlib>
 
 #include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "engine/choice.hpp"
+#include "engine/mpi/entrance.hpp"
+#include "map/hosts/ranks.hpp"
+#include "map/lineage.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -22,13 +27,34 @@ std::int64_t default_threads() {
   return std::max(given, 1L);
 }
 
+// The variables of a task or a launched member describe the job that it serves.
+bool serves_another_job() {
+  return current_attempt() != nullptr || lineage_of(::getpid()) || setting("FANFOLD_LAUNCHED");
+}
+
+std::string default_engine() {
+  if (const std::optional<std::string> engine = setting("FANFOLD_ENGINE")) return *engine;
+  return mpi_launch().value_or(MpiLaunch{}).size > 1 && !is_fork_of_rank() ? "mpi" : "shm";
+}
+
 }  // namespace
 
+PoolPlace find_pool_place(const std::optional<std::string>& engine, const std::optional<std::string>& job) {
+  if (job && job->empty()) throw InvalidInput("the job's name is empty");
+  const bool is_nested = serves_another_job();
+  PoolPlace place{engine ? *engine : is_nested ? "shm" : default_engine()};
+  if (place.is_mpi() || check_engine(place.engine) == "shm") return place;
+  place.job = job.value_or(is_nested ? "" : setting("FANFOLD_JOB").value_or(""));
+  if (place.job.empty()) {
+    throw InvalidInput("a pool on Redis needs a name for workers to join by: give job, or set FANFOLD_JOB");
+  }
+  return place;
+}
+
 PoolSize check_pool(const PoolSpec& spec) {
-  if (check_engine(spec.engine) != "shm")
-    throw InvalidInput("in this version of Fanfold, a pool runs only on shm");
-  if (spec.job && spec.job->empty()) throw InvalidInput("the job's name is empty");
+  const PoolPlace place = find_pool_place(spec.engine, spec.job);
   const unsigned threads = checked_count("threads", spec.threads ? *spec.threads : default_threads());
+  if (spec.workers == 0 && place.spans_hosts()) return {0, threads};
   return {checked_count("workers", spec.workers ? *spec.workers : std::max(1U, usable_cores() / threads)),
           threads};
 }

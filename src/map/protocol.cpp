@@ -58,4 +58,9 @@ Record read_record(PacketReader& in) {
   throw Error("a runner sent an unknown record");
 }
 
+std::size_t files_in(const Packet& report) {
+  return static_cast<std::size_t>(std::count_if(report.attachments.begin(), report.attachments.end(),
+                                                [](const Blob& blob) { return blob.descriptor() >= 0; }));
+}
+
 }  // namespace fanfold::detail::protocol

@@ -12,7 +12,8 @@
 namespace fanfold::detail::protocol {
 
 enum Tag : MessageTag {
-  /// To a runner: the value for `Workload::start`. It answers `ready` or, with a text, `broken`.
+  /// To a runner: `PoolSpec::is_away`, then the value for `Workload::start`. It answers `ready` or, with a
+  /// text, `broken`.
   setup,
   /// To a runner, before its first batch of a job: a `JobHeader`, then the value for `Workload::load`.
   open_job,
@@ -53,5 +54,8 @@ using Record = std::variant<Results, FoldNode, Failed, Note, BatchCost>;
 
 void write_record(PacketWriter& out, const Record& record);
 Record read_record(PacketReader& in);
+
+/// How many descriptors a report holds open.
+std::size_t files_in(const Packet& report);
 
 }  // namespace fanfold::detail::protocol

@@ -8,6 +8,7 @@
 #include "fold/custom.hpp"
 #include "map/slate.hpp"
 #include "map/uplink.hpp"
+#include "map/working_directory.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail {
@@ -39,7 +40,7 @@ class Runner {
   void serve() {
     while (std::optional<Message> message = next_message()) {
       PacketReader in(std::move(message->packet));
-      if (message->tag == protocol::setup) start(decode(in));
+      if (message->tag == protocol::setup) start(in);
       if (message->tag == protocol::close_job) jobs_.erase(in.get<JobId>());
       if (message->tag == protocol::batch) run_batch(in);
       if (message->tag == protocol::open_job) {
@@ -65,7 +66,9 @@ class Runner {
     return message;
   }
 
-  void start(const Value& setup) {
+  void start(PacketReader& in) {
+    if (in.get<bool>()) tolerate_missing_directories();
+    const Value setup = decode(in);
     try {
       workload_.start(setup);
     } catch (...) {

@@ -1,6 +1,7 @@
 #include "map/switchboard.hpp"
 
 #include "base/overloaded.hpp"
+#include "map/pool_service.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail {
@@ -10,7 +11,6 @@ namespace {
 constexpr Duration look_period = 25ms;
 // A stopped job's runners get this long to finish and report before they are killed.
 constexpr Duration grace_period = 100ms;
-constexpr Duration gathering_time = 1ms;
 
 }  // namespace
 
@@ -33,7 +33,11 @@ void Switchboard::push(JobId job, Range range, const ItemBlock& block, Index fir
   JobQueue* queue = dispatcher_.find_job(job);
   if (queue == nullptr || queue->stopped) return;
   if (haste == Haste::gather && queue->waiting() == 0) queue->next_start = Clock::now() + gathering_time;
-  queue->add(range, jobs_.at(job).items.add(range, block, first));
+  while (!range.empty()) {
+    const auto [part, joins] = jobs_.at(job).items.add(range, block, first);
+    queue->add(part, joins);
+    range.lo = part.hi;
+  }
   dispatcher_.update_job(job);
   obey();
 }
@@ -41,9 +45,8 @@ void Switchboard::push(JobId job, Range range, const ItemBlock& block, Index fir
 Appetite Switchboard::appetite(JobId job, std::size_t ahead_bytes) {
   const JobQueue* queue = dispatcher_.find_job(job);
   if (queue == nullptr || queue->stopped) return Appetite::never;
-  constexpr std::size_t most_bytes = 24U << 20U;
   const std::size_t bytes = jobs_.at(job).items.bytes();
-  const Index wanted = Index{workers_} * (bytes < most_bytes ? 2 * queue->batch_size() : 1);
+  const Index wanted = Index{workers_} * (bytes < most_item_bytes ? 2 * queue->batch_size() : 1);
   return queue->waiting() < wanted || bytes < ahead_bytes ? Appetite::now : Appetite::later;
 }
 
@@ -83,6 +86,19 @@ bool Switchboard::has_started(JobId job, Index index) {
   }
   const JobQueue* queue = dispatcher_.find_job(job);
   return queue == nullptr || !queue->is_waiting(index);
+}
+
+Index Switchboard::lookahead(JobId job) {
+  const JobQueue* queue = dispatcher_.find_job(job);
+  return queue == nullptr ? 0 : queue->lookahead();
+}
+
+std::vector<Range> Switchboard::take_back(JobId job, Index most) {
+  JobQueue* queue = dispatcher_.find_job(job);
+  if (queue == nullptr) return {};
+  std::vector<Range> taken = queue->take_back(most);
+  for (const Range range : taken) jobs_.at(job).items.settle(range);
+  return taken;
 }
 
 void Switchboard::poll() {
@@ -127,6 +143,7 @@ void Switchboard::handle(Message& message) {
   if (message.tag == protocol::broken) {
     throw PoolBroken("a runner's initializer failed: " + PacketReader(std::move(message.packet)).string());
   }
+  has_had_runners_ = true;
   crew_.mark_ready(message.from);
   dispatcher_.add_runner(message.from);
 }
@@ -134,9 +151,7 @@ void Switchboard::handle(Message& message) {
 void Switchboard::handle_report(RunnerId runner, Packet report) {
   crew_.note_progress();
   std::size_t bytes = report.size();
-  auto files =
-      static_cast<std::size_t>(std::count_if(report.attachments.begin(), report.attachments.end(),
-                                             [](const Blob& blob) { return blob.descriptor() >= 0; }));
+  std::size_t files = protocol::files_in(report);
   const JobId job = dispatcher_.job_of(runner);
   const auto pass_on = [&](auto content, Range settled) {
     deliver({job, std::move(content)}, settled, std::exchange(bytes, 0), std::exchange(files, 0));

@@ -23,6 +23,9 @@ class Switchboard {
   bool withdraw(JobId job, Index index);
   bool has_started(JobId job, Index index);
   bool has_jobs() const { return !jobs_.empty(); }
+  bool has_had_runners() const { return has_had_runners_; }
+  Index lookahead(JobId job);
+  std::vector<Range> take_back(JobId job, Index most);
 
   /// Diverts one task's outcome from its job's inbox.
   struct Interception {
@@ -65,6 +68,7 @@ class Switchboard {
   Dispatcher dispatcher_;
   std::unordered_map<JobId, Job> jobs_;
   JobId last_job_ = 0;
+  bool has_had_runners_ = false;
   std::vector<Event> events_;
   TimePoint next_look_;
   /// When `tend` is due. It is in the past while `tend` runs.

@@ -11,6 +11,7 @@ namespace fanfold::detail {
 namespace {
 
 std::string entered;
+std::string stand_in;
 
 }  // namespace
 
@@ -21,9 +22,12 @@ std::string current_directory() {
 
 void enter_directory(const std::string& path) {
   if (path.empty() || path == entered) return;
-  if (::chdir(path.c_str()) != 0) throw_errno("enter the caller's directory " + path);
+  if (::chdir(path.c_str()) != 0 && (errno != ENOENT || ::chdir(stand_in.c_str()) != 0))
+    throw_errno("enter the caller's directory " + path);
   entered = path;
 }
+
+void tolerate_missing_directories() { stand_in = current_directory(); }
 
 void forget_directory() { entered.clear(); }
 

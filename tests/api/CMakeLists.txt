@@ -1,1 +1,6 @@
 fanfold_test(api api_test.cpp)
+
+# For the tests of pools across hosts.
+add_executable(named_sum named_sum.cpp)
+target_link_libraries(named_sum PRIVATE fanfold::fanfold)
+set_target_properties(named_sum PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,104 @@
+#include "command/worker_command.hpp"
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <thread>
+
+#include "base/program.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "command/local_keeper.hpp"
+#include "map/hosts/redis_gateway.hpp"
+#include "map/hosts/station.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr Duration reconnection_pause = 200ms;
+// A running job is entered only once it has been seen to beat, so even `--idle 0` must look for a moment.
+constexpr Duration shortest_search = 1s;
+
+/// The last one to have come, so that Ctrl-C can hurry a worker that is finishing its tasks.
+constinit std::atomic<int> workers_signal{0};
+
+struct Signalled {};
+
+void catch_workers_signals() {
+  struct sigaction action {};
+  action.sa_handler = [](int signal) { workers_signal = signal; };
+  action.sa_flags = SA_RESTART;
+  ::sigaction(SIGTERM, &action, nullptr);
+  ::sigaction(SIGINT, &action, nullptr);
+}
+
+void throw_if_signalled() {
+  if (workers_signal != 0) throw Signalled();
+}
+
+void tell_user(std::string_view message) { std::fputs(text("fanfold: {}\n", message).c_str(), stderr); }
+
+class Worker {
+ public:
+  explicit Worker(const WorkerRequest& request)
+      : request_(request), place_(find_pool_place(request.engine, request.job)) {
+    if (!place_.spans_hosts() || place_.is_mpi())
+      throw InvalidInput("a worker joins through Redis: give --engine redis://HOST, or set FANFOLD_ENGINE");
+    check_pool({.workers = request.workers, .engine = "shm"});
+    liveness_period();
+  }
+
+  void serve_all() {
+    while (std::shared_ptr<Wire> wire = await_coordinator()) serve(std::move(wire));
+    tell_user(text("the job {} has had no coordinator for {:g} s, so this worker leaves", excerpt(place_.job),
+                   to_seconds(request_.idle)));
+  }
+
+ private:
+  // A Redis that has never answered is a mistake in the URL, but one that has may come back.
+  std::shared_ptr<Wire> await_coordinator() {
+    Deadline deadline(to_seconds(std::max(request_.idle, shortest_search)), throw_if_signalled);
+    while (true) {
+      throw_if_signalled();
+      try {
+        return join_redis_pool(place_, deadline, [this] { has_reached_redis_ = true; });
+      } catch (const EngineLost&) {
+        if (!has_reached_redis_ || deadline.next_sleep() == Duration::zero()) throw;
+      }
+      std::this_thread::sleep_for(reconnection_pause);
+    }
+  }
+
+  void serve(std::shared_ptr<Wire> wire) const {
+    Station station(std::move(wire), {local_keeper, request_.workers});
+    const auto on_fault = [](const Agent::Fault& fault) {
+      if (fault.kind == FrameKind::unfit) throw InvalidInput(fault.reason);
+      tell_user(fault.reason);
+    };
+    std::optional<Station::Parting> parting;
+    while (!(parting = station.wait(on_fault))) {
+      if (workers_signal == SIGINT) throw Signalled();
+      if (workers_signal == SIGTERM) station.retire();
+    }
+    if (parting->cause == Station::Parting::Cause::lost) tell_user("warning: " + parting->reason);
+  }
+
+  const WorkerRequest& request_;
+  const PoolPlace place_;
+  bool has_reached_redis_ = false;
+};
+
+}  // namespace
+
+int run_worker(const WorkerRequest& request) {
+  Worker worker(request);
+  catch_workers_signals();
+  try {
+    worker.serve_all();
+  } catch (const Signalled&) {
+    if (workers_signal == SIGINT) return signal_status(SIGINT);
+  }
+  return 0;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/clock.hpp"
+
+namespace fanfold::detail {
+
+/// All that `fanfold worker` was asked for.
+struct WorkerRequest {
+  std::optional<std::string> engine;
+  std::optional<std::string> job;
+  std::optional<std::int64_t> workers;
+  /// How long to wait for a coordinator to come, or to come back.
+  Duration idle = 300s;
+};
+
+/// Serves one coordinator after another, and returns the exit status.
+int run_worker(const WorkerRequest& request);
+
+}  // namespace fanfold::detail

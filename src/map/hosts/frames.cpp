@@ -1,0 +1,77 @@
+#include "map/hosts/frames.hpp"
+
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "engine/remote/muster.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+// Counts the changes to frames. A hello's first three fields stay as they are, so that any version can name
+// any other.
+constexpr std::uint32_t pool_protocol = 1;
+
+void write_words(PacketWriter& out, const std::vector<std::string>& words) {
+  out.put_size(words.size());
+  for (const std::string& word : words) out.put_text(word);
+}
+
+std::vector<std::string> read_words(PacketReader& in) {
+  std::vector<std::string> words;
+  for (std::uint64_t left = in.size(); left > 0; --left) words.push_back(in.string());
+  return words;
+}
+
+}  // namespace
+
+Bytes PoolHello::own() {
+  PacketWriter out;
+  out.put(Purpose::pool);
+  out.put(pool_protocol);
+  out.put_text(FANFOLD_VERSION);
+  out.put_text(host_name());
+  out.put(std::int64_t{::getpid()});
+  out.put(usable_cores());
+  return Bytes(out.body());
+}
+
+PoolHello PoolHello::read(ByteView hello, std::string_view who) {
+  PacketReader in({Blob::copy(hello), {}});
+  if (in.get<Purpose>() != Purpose::pool) throw InvalidInput(text("{} is in a group, not in a pool", who));
+  const auto protocol = in.get<std::uint32_t>();
+  const std::string version = in.string();
+  if (protocol != pool_protocol || version != FANFOLD_VERSION) {
+    throw InvalidInput(text("{} has Fanfold {} (protocol {}), but this process has Fanfold {} (protocol {}); "
+                            "install the same version on all hosts",
+                            who, version, protocol, FANFOLD_VERSION, pool_protocol));
+  }
+  return {in.string(), in.get<std::int64_t>(), in.get<unsigned>()};
+}
+
+void PoolTerms::write(PacketWriter& out) const {
+  std::error_code ignored;
+  out.put_text(keeper.executable == own_executable
+                   ? std::filesystem::read_symlink(own_executable, ignored).string()
+                   : keeper.executable);
+  write_words(out, keeper.arguments);
+  out.put(keeper.kind);
+  out.put_text(keeper.python_version);
+  write_words(out, keeper.portable_arguments);
+  encode(out, setup);
+  out.put(workers);
+  out.put(threads);
+}
+
+PoolTerms PoolTerms::read(PacketReader& in) {
+  return {{in.string(), read_words(in), in.get<ExecutedKeeper::Kind>(), in.string(), read_words(in)},
+          decode(in),
+          in.get<unsigned>(),
+          in.get<unsigned>()};
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,81 @@
+#pragma once
+
+#include "base/packet.hpp"
+#include "map/pool_spec.hpp"
+
+// What a coordinator and its agents say to each other.
+namespace fanfold::detail {
+
+/// Tells apart the pools that share a wire.
+using PoolNumber = std::uint32_t;
+
+enum class FrameKind : std::uint32_t {
+  // To an agent. All but the first two go on with a `JobId`.
+  /// `PoolTerms`.
+  open_pool,
+  close_pool,
+  /// A `JobHeader`, a `JobPolicy`, and the value for `Workload::load`.
+  open_job,
+  /// A `Range`, and its items.
+  assign,
+  /// How many tasks to return. The answer is a report on any that are, and then `recalled`.
+  recall,
+  /// Whether to kill.
+  stop_job,
+  close_job,
+
+  // From an agent.
+  /// How many runners it has.
+  ready,
+  /// A text: why the host has no program to run this pool's tasks.
+  unfit,
+  /// A text: why its runners failed.
+  broken,
+  /// A `JobId`, a `Pace`, a count of returned ranges and those, and then records. Notes come just before the
+  /// record that settles their tasks.
+  report,
+  recalled,
+  /// It takes no more tasks.
+  retiring,
+  pulse,
+};
+
+struct FrameHead {
+  PoolNumber pool = 0;
+  FrameKind kind = FrameKind::pulse;
+
+  static FrameHead of(const Packet& frame) { return PacketReader({frame.body, {}}).get<FrameHead>(); }
+};
+
+template <class... Fields>
+PacketWriter start_frame(PoolNumber pool, FrameKind kind, const Fields&... fields) {
+  PacketWriter out;
+  out.put(FrameHead{pool, kind});
+  (out.put(fields), ...);
+  return out;
+}
+
+/// What a process says when it joins a pool's wire.
+struct PoolHello {
+  static Bytes own();
+  /// Throws `InvalidInput` unless it comes from a pool of this version of Fanfold. `who` names its sender.
+  static PoolHello read(ByteView hello, std::string_view who);
+
+  std::string host;
+  std::int64_t process = 0;
+  unsigned cores = 1;
+};
+
+/// What an agent needs to start its runners.
+struct PoolTerms {
+  void write(PacketWriter& out) const;
+  static PoolTerms read(PacketReader& in);
+
+  ExecutedKeeper keeper;
+  Value setup;
+  /// Zero for as many as fit.
+  unsigned workers = 0;
+  unsigned threads = 1;
+};
+
+}  // namespace fanfold::detail

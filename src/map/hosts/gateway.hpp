@@ -1,0 +1,87 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "engine/mesh.hpp"
+#include "map/hosts/frames.hpp"
+#include "map/hosts/host_dispatcher.hpp"
+
+namespace fanfold::detail {
+
+/// The coordinator's own agent, whose frames never leave the process.
+inline constexpr HostId own_host = 0;
+
+/// What reaches a coordinator from other threads.
+class HostMail {
+ public:
+  struct Came {
+    HostId host;
+    /// Such as "rank 3 on h2".
+    std::string name;
+    /// Overrides the pool's number of workers per host.
+    std::optional<unsigned> workers;
+  };
+  struct Said {
+    HostId host;
+    Packet frame;
+  };
+  struct Went {
+    HostId host;
+    Presence how;
+  };
+  /// The engine has failed, and every other host is gone with it.
+  struct Outage {
+    std::string reason;
+  };
+  /// No host can be expected to come. It is said again for as long as that holds.
+  struct Isolated {
+    std::string reason;
+  };
+  using News = std::variant<Came, Said, Went, Outage, Isolated>;
+
+  void put(News news) {
+    std::unique_lock lock(mutex_);
+    news_.push_back(std::move(news));
+    lock.unlock();
+    arrival_.notify_one();
+  }
+  void wake() {
+    std::unique_lock lock(mutex_);
+    const bool was_woken = std::exchange(woken_, true);
+    lock.unlock();
+    if (!was_woken) arrival_.notify_one();
+  }
+  /// All that is there, or else what has come by the deadline or by a `wake`.
+  std::deque<News> take(TimePoint deadline) {
+    std::unique_lock lock(mutex_);
+    arrival_.wait_until(lock, deadline, [this] { return woken_ || !news_.empty(); });
+    woken_ = false;
+    return std::exchange(news_, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrival_;
+  std::deque<News> news_;
+  bool woken_ = false;
+};
+
+/// A pool's way to other hosts. What comes from them goes to a `HostMail`.
+class Gateway {
+ public:
+  struct Plan {
+    PoolNumber pool = 0;
+    unsigned own_workers = 0;
+    /// On all the hosts that are known from the start.
+    unsigned workers = 0;
+    bool admits_newcomers = false;
+  };
+
+  virtual ~Gateway() = default;
+  virtual Plan plan() const = 0;
+  /// A frame for a host that has gone is dropped.
+  virtual void send(HostId host, const Packet& frame) = 0;
+};
+
+}  // namespace fanfold::detail

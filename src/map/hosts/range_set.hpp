@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "base/range.hpp"
+
+namespace fanfold::detail {
+
+/// A set of tasks, in space that grows with its gaps only.
+class RangeSet {
+ public:
+  void add(Range range);
+  void remove(Range range);
+
+  bool empty() const { return count_ == 0; }
+  Index count() const { return count_; }
+  /// The first stretch of members from this task on. Empty if there is none.
+  Range next(Index from = 0) const;
+  bool contains(Range range) const;
+  bool contains(Index index) const { return contains(Range{index, index + 1}); }
+  std::vector<Range> parts_in(Range range = {0, ~Index{0}}) const;
+
+ private:
+  /// From `hi` to `lo`. No two touch.
+  std::map<Index, Index> stretches_;
+  Index count_ = 0;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,179 @@
+#include "map/hosts/ranks.hpp"
+
+#include <cstdlib>
+#include <limits>
+
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "engine/mpi/entrance.hpp"
+#include "map/hosts/station.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// Rank 0's end of the wire.
+class Ranks final : private PoolListener {
+ public:
+  explicit Ranks(std::shared_ptr<Wire> wire) : wire_(std::move(wire)) {
+    wire_->start(*this);
+    const unsigned size = mpi_launch().value_or(MpiLaunch{}).size;
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return ranks_.size() >= size || loss_; });
+  }
+
+  Wire& wire() const { return *wire_; }
+
+  Gateway::Plan open(std::optional<std::int64_t> workers, unsigned threads, std::shared_ptr<HostMail> mail) {
+    const std::lock_guard lock(mutex_);
+    if (loss_) throw EngineLost(*loss_);
+    const std::vector<unsigned> counts = share_out(workers, threads);
+    Gateway::Plan plan{++last_pool_, counts[0], counts[0], false};
+    for (MemberId rank = 1; rank < counts.size(); ++rank) {
+      if (counts[rank] == 0) continue;
+      mail->put(HostMail::Came{rank, text("rank {} on {}", rank, ranks_[rank]->host), counts[rank]});
+      plan.workers += counts[rank];
+    }
+    if (plan.workers == 0) throw InvalidInput("workers is 0, and there is no other rank to run tasks");
+    pools_.emplace(plan.pool, std::move(mail));
+    return plan;
+  }
+
+  void close(PoolNumber pool) {
+    const std::lock_guard lock(mutex_);
+    pools_.erase(pool);
+  }
+
+ private:
+  std::vector<unsigned> share_out(std::optional<std::int64_t> workers, unsigned threads) const {
+    std::map<std::string, std::vector<MemberId>> by_host;
+    for (MemberId rank = 0; rank < ranks_.size(); ++rank) {
+      if (ranks_[rank]) by_host[ranks_[rank]->host].push_back(rank);
+    }
+    std::vector<unsigned> counts(ranks_.size());
+    for (const auto& [host, ranks] : by_host) {
+      std::size_t count = ranks.size() > 1 ? ranks.size() : std::max(1U, ranks_[ranks[0]]->cores / threads);
+      if (workers > 0) count = static_cast<std::size_t>(*workers);
+      for (std::size_t runner = 0; runner < count; ++runner) ++counts[ranks[runner % ranks.size()]];
+    }
+    if (workers == 0) counts[0] = 0;
+    return counts;
+  }
+
+  void on_joined(MemberId member, ByteView hello) override {
+    try {
+      PoolHello rank = PoolHello::read(hello, text("rank {}", member));
+      const std::lock_guard lock(mutex_);
+      ranks_.emplace_back(std::move(rank));
+      changed_.notify_all();
+    } catch (const Error& error) {
+      on_lost(error.what());
+    }
+  }
+
+  void on_frame(MemberId from, Packet frame) override {
+    const std::lock_guard lock(mutex_);
+    const auto pool = pools_.find(FrameHead::of(frame).pool);
+    if (pool != pools_.end()) pool->second->put(HostMail::Said{from, std::move(frame)});
+  }
+
+  void on_departed(MemberId member, Presence how) override {
+    if (member == coordinating_member) return on_lost("the other ranks have given rank 0 up");
+    const std::lock_guard lock(mutex_);
+    if (member < ranks_.size()) ranks_[member].reset();
+    for (const auto& [pool, mail] : pools_) mail->put(HostMail::Went{member, how});
+  }
+
+  void on_lost(const std::string& reason) override {
+    const std::lock_guard lock(mutex_);
+    if (loss_) return;
+    loss_ = reason;
+    for (const auto& [pool, mail] : pools_) mail->put(HostMail::Outage{reason});
+    changed_.notify_all();
+  }
+
+  const std::shared_ptr<Wire> wire_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  /// None for those that have gone.
+  std::vector<std::optional<PoolHello>> ranks_;
+  std::map<PoolNumber, std::shared_ptr<HostMail>> pools_;
+  PoolNumber last_pool_ = 0;
+  std::optional<std::string> loss_;
+};
+
+class MpiGateway final : public Gateway {
+ public:
+  MpiGateway(Ranks& ranks, Plan plan) : ranks_(ranks), plan_(plan) {}
+  MpiGateway(const MpiGateway&) = delete;
+  MpiGateway& operator=(const MpiGateway&) = delete;
+  ~MpiGateway() override { ranks_.close(plan_.pool); }
+
+  Plan plan() const override { return plan_; }
+  void send(HostId host, const Packet& frame) override {
+    send_unless_lost(ranks_.wire(), static_cast<MemberId>(host), frame);
+  }
+
+ private:
+  Ranks& ranks_;
+  Plan plan_;
+};
+
+constinit std::mutex gathering;
+// Never destroyed, since a pool may be a static too.
+constinit std::atomic<Ranks*> gathered_ranks{nullptr};
+constinit std::atomic<unsigned> gathering_generation{0};
+constinit std::atomic<bool> is_dismissed{false};
+
+// Each rank runs the same program, so its own keeper is the right one.
+Site site_of_rank(const ExecutedKeeper& own) {
+  return {[own](const ExecutedKeeper& wanted) {
+    if (wanted.kind != own.kind) throw InvalidInput("it runs another program than rank 0");
+    if (wanted.python_version != own.python_version)
+      throw InvalidInput(text("it has Python {}, but rank 0 has Python {}", own.python_version, wanted.python_version));
+    return own;
+  }};
+}
+
+void serve_as_rank(std::shared_ptr<Wire> wire, const ExecutedKeeper& keeper, Deadline& deadline) {
+  Station station(std::move(wire), site_of_rank(keeper));
+  std::optional<Station::Parting> parting;
+  while (!(parting = station.wait([](const Agent::Fault& /*rank 0 tells of it*/) {}))) deadline.next_sleep();
+  if (parting->cause == Station::Parting::Cause::lost) throw EngineLost(parting->reason);
+}
+
+}  // namespace
+
+void gather_ranks(const ExecutedKeeper& keeper, Deadline::InterruptCheck check) {
+  if (is_fork_of_rank()) throw InvalidInput("a fork of a rank cannot have a pool on mpi");
+  const std::lock_guard lock(gathering);
+  if (gathered_ranks != nullptr && is_dismissed) throw PoolBroken("the other ranks have exited");
+  if (gathered_ranks != nullptr) return;
+  if (is_dismissed) throw Dismissed();
+  Deadline deadline(std::numeric_limits<double>::infinity(), check);
+  std::shared_ptr<Wire> wire = open_mpi_wire(PoolHello::own().view(), deadline);
+  if (wire->me() != coordinating_member) {
+    is_dismissed = true;
+    serve_as_rank(std::move(wire), keeper, deadline);
+    throw Dismissed();
+  }
+  gathering_generation = fork_generation();
+  gathered_ranks = new Ranks(std::move(wire));
+  std::atexit(dismiss_ranks);
+}
+
+std::unique_ptr<Gateway> open_mpi_gateway(const ExecutedKeeper& keeper, std::optional<std::int64_t> workers,
+                                          unsigned threads, std::shared_ptr<HostMail> mail,
+                                          Deadline::InterruptCheck check) {
+  gather_ranks(keeper, check);
+  Ranks& ranks = *gathered_ranks;
+  return std::make_unique<MpiGateway>(ranks, ranks.open(workers, threads, std::move(mail)));
+}
+
+void dismiss_ranks() {
+  if (gathered_ranks != nullptr && !is_fork_of_rank() && !is_dismissed.exchange(true))
+    gathered_ranks.load()->wire().leave();
+}
+
+bool is_fork_of_rank() { return gathered_ranks != nullptr && gathering_generation != fork_generation(); }
+
+}  // namespace fanfold::detail

@@ -1,0 +1,189 @@
+#include "map/hosts/redis_gateway.hpp"
+
+#include <thread>
+
+#include "base/process.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "engine/redis/entrance.hpp"
+#include "map/hosts/pool_listener.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+using Replay = FunctionRef<void(Wire::Listener&)>;
+
+// Beyond the liveness period, in which the workers of a dead coordinator notice and leave.
+constexpr Duration time_to_disperse = 5s;
+constexpr Duration refounding_attempt = 1s;
+constexpr Duration refounding_pause = 200ms;
+constexpr Duration least_outage_patience = 10s;
+
+struct FounderWatch final : PoolListener {
+  void on_joined(MemberId member, ByteView its_hello) override {
+    if (member == coordinating_member) hello = Bytes(its_hello);
+  }
+  void on_departed(MemberId member, Presence /*how*/) override {
+    if (member == coordinating_member) is_here = false;
+  }
+  void on_frame(MemberId /*from*/, Packet /*frame*/) override {}
+  void on_lost(const std::string& /*reason*/) override {}
+
+  Bytes hello;
+  bool is_here = true;
+};
+
+/// None if the job's coordinator has gone.
+std::optional<PoolHello> coordinator_of(const PoolPlace& place, Replay replay) {
+  FounderWatch watch;
+  replay(watch);
+  if (!watch.is_here) return std::nullopt;
+  return PoolHello::read(watch.hello.view(), text("the founder of the job {}", excerpt(place.job)));
+}
+
+std::string describe_process(const PoolHello& hello) {
+  return text("process {} on {}", hello.process, hello.host);
+}
+
+// A coordinator never enters a running job. So no frame of an earlier run can reach it.
+std::shared_ptr<Wire> found_pool(const PoolPlace& place, Deadline deadline) {
+  std::optional<PoolHello> rival;
+  const auto has_room = [&](Replay replay) {
+    rival = coordinator_of(place, replay);
+    return false;
+  };
+  const Bytes hello = PoolHello::own();
+  std::shared_ptr<Wire> wire =
+      open_redis_wire(RedisUrl::parse(place.engine), {place.job, hello.view(), true, has_room, [] {}}, deadline);
+  if (wire) return wire;
+  if (!rival) throw EngineLost(text("the job {} could not be started on Redis in time", excerpt(place.job)));
+  throw InvalidInput(text("the job {} has a coordinator already, {}; choose another name", excerpt(place.job),
+                          describe_process(*rival)));
+}
+
+class RedisGateway final : public Gateway, private PoolListener {
+ public:
+  RedisGateway(PoolPlace place, unsigned own_workers, std::shared_ptr<HostMail> mail,
+               Deadline::InterruptCheck check)
+      : place_(std::move(place)), own_workers_(own_workers), mail_(std::move(mail)) {
+    adopt(found_pool(place_, Deadline(to_seconds(liveness_ + time_to_disperse), check)));
+    thread_ = start_thread("ff-gateway", [this] { keep_up(); });
+  }
+  RedisGateway(const RedisGateway&) = delete;
+  RedisGateway& operator=(const RedisGateway&) = delete;
+
+  ~RedisGateway() override {
+    std::unique_lock lock(mutex_);
+    is_closing_ = true;
+    lock.unlock();
+    changed_.notify_all();
+    thread_.join();
+  }
+
+  Plan plan() const override { return {0, own_workers_, own_workers_, true}; }
+
+  void send(HostId host, const Packet& frame) override {
+    const auto member = static_cast<MemberId>(host);
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr<Wire> wire = host == host_of(member) ? wire_ : nullptr;
+    lock.unlock();
+    if (wire) send_unless_lost(*wire, member, frame);
+  }
+
+ private:
+  HostId host_of(MemberId member) const { return HostId{incarnations_} << 32U | member; }
+
+  void adopt(const std::shared_ptr<Wire>& wire) {
+    std::unique_lock lock(mutex_);
+    wire_ = wire;
+    ++incarnations_;
+    is_lost_ = false;
+    lock.unlock();
+    wire->start(*this);
+  }
+
+  void keep_up() {
+    do {
+      std::unique_lock lock(mutex_);
+      changed_.wait(lock, [this] { return is_lost_ || is_closing_; });
+      const std::shared_ptr<Wire> wire = std::exchange(wire_, nullptr);
+      lock.unlock();
+      wire->leave();
+    } while (found_anew());
+  }
+
+  bool found_anew() {
+    const TimePoint hopeless = Clock::now() + std::max(liveness_, least_outage_patience);
+    std::unique_lock lock(mutex_);
+    while (!changed_.wait_for(lock, refounding_pause, [this] { return is_closing_; })) {
+      lock.unlock();
+      try {
+        adopt(found_pool(place_, Deadline(to_seconds(refounding_attempt))));
+        return true;
+      } catch (const Error& error) {
+        if (Clock::now() >= hopeless) mail_->put(HostMail::Isolated{error.what()});
+      }
+      lock.lock();
+    }
+    return false;
+  }
+
+  void on_joined(MemberId member, ByteView hello) override {
+    if (member == coordinating_member) return;
+    try {
+      const std::string name = "the worker that is " + describe_process(PoolHello::read(hello, "a worker"));
+      mail_->put(HostMail::Came{host_of(member), name, std::nullopt});
+    } catch (const Error&) {
+      // It can read the coordinator's hello too, and says why it leaves.
+    }
+  }
+
+  void on_frame(MemberId from, Packet frame) override {
+    mail_->put(HostMail::Said{host_of(from), std::move(frame)});
+  }
+
+  void on_departed(MemberId member, Presence how) override {
+    if (member != coordinating_member) return mail_->put(HostMail::Went{host_of(member), how});
+    on_lost("the workers have given the coordinator up, after its silence");
+  }
+
+  void on_lost(const std::string& reason) override {
+    const std::lock_guard lock(mutex_);
+    if (!std::exchange(is_lost_, true)) mail_->put(HostMail::Outage{reason});
+    changed_.notify_all();
+  }
+
+  const PoolPlace place_;
+  const unsigned own_workers_;
+  const std::shared_ptr<HostMail> mail_;
+  const Duration liveness_ = liveness_period();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::shared_ptr<Wire> wire_;
+  /// Changes only while no wire is telling anything.
+  std::uint32_t incarnations_ = 0;
+  bool is_lost_ = false;
+  bool is_closing_ = false;
+  std::thread thread_;
+};
+
+}  // namespace
+
+std::unique_ptr<Gateway> open_redis_gateway(const PoolPlace& place, unsigned own_workers,
+                                            std::shared_ptr<HostMail> mail, Deadline::InterruptCheck check) {
+  return std::make_unique<RedisGateway>(place, own_workers, std::move(mail), check);
+}
+
+std::shared_ptr<Wire> join_redis_pool(const PoolPlace& place, Deadline& deadline,
+                                      FunctionRef<void()> on_answer) {
+  const auto has_room = [&](Replay replay) {
+    on_answer();
+    return coordinator_of(place, replay).has_value();
+  };
+  const Bytes hello = PoolHello::own();
+  return open_redis_wire(RedisUrl::parse(place.engine), {place.job, hello.view(), false, has_room, on_answer},
+                         deadline);
+}
+
+}  // namespace fanfold::detail

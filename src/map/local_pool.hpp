@@ -1,0 +1,59 @@
+#pragma once
+
+#include <thread>
+
+#include "map/pool_service.hpp"
+#include "map/switchboard.hpp"
+
+namespace fanfold::detail {
+
+/// The runners of one host: the switchboard with its lock and its thread.
+class LocalPool final : public PoolService {
+ public:
+  LocalPool(const PoolSpec& spec, PoolSize size, Duration liveness);
+  LocalPool(const LocalPool&) = delete;
+  LocalPool& operator=(const LocalPool&) = delete;
+  ~LocalPool() override { LocalPool::close(); }
+
+  unsigned workers() override { return size_.workers; }
+  JobId open(JobSpec spec) override;
+  void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) override;
+  Appetite wait_for_appetite(JobId job, std::size_t ahead_bytes, TimePoint deadline) override;
+  void complete(JobId job) override;
+  void resume(JobId job) override;
+  void stop(JobId job, Coordinator::Running running) override;
+  bool withdraw(JobId job, Index index) override;
+  bool has_started(JobId job, Index index) override;
+  std::optional<Outcome> await(JobId job, Index index, Duration patience) override;
+  bool wait_until_idle(TimePoint deadline) override;
+  void close() override;
+
+  // For an agent.
+  /// Whether a runner has started. Throws `PoolBroken` if the pool is.
+  bool is_ready();
+  /// As in `JobQueue`.
+  Index lookahead(JobId job);
+  std::vector<Range> take_back(JobId job, Index most);
+
+ private:
+  template <class Change>
+  void guarded(Change change);
+  template <class Change>
+  void apply(Change change);
+  void serve();
+  void break_down(const std::string& reason);
+
+  const PoolSize size_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  /// Given up with its descriptors once the pool is broken. The board then has no job to use it for.
+  std::optional<ShmEngine> engine_;
+  Switchboard board_;
+  std::optional<std::string> breakage_;
+  /// Whether the thread sleeps for long, having found nothing to watch.
+  bool dormant_ = false;
+  std::mutex closing_;
+  std::thread thread_;
+};
+
+}  // namespace fanfold::detail
