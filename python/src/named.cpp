@@ -54,7 +54,7 @@ void bind_board(nb::module_& module) {
   const auto any = nb::arg().none();
   nb::class_<Board>(module, "Board")
       .def("__init__", [](Board* self, GroupCore& group,
-                          const std::string& name) { new (self) Board{group.board(name)}; })
+                          const std::string& name) { new (self) Board{without_gil([&] { return group.board(name); })}; })
       .def(
           "publish",
           [](const Board& board, nb::handle x) {
@@ -85,20 +85,20 @@ void bind_board(nb::module_& module) {
           },
           any, nb::arg(), any)
       .def("wait_until", wait_until, any, any, any)
-      .def("remove", [](const Board& board) { board->remove(); });
+      .def("remove", [](const Board& board) { without_gil([&] { board->remove(); }); });
 }
 
 void bind_counter(nb::module_& module) {
   const auto any = nb::arg().none();
   nb::class_<Counter>(module, "Counter")
       .def("__init__", [](Counter* self, GroupCore& group,
-                          const std::string& name) { new (self) Counter{group.counter(name)}; })
+                          const std::string& name) { new (self) Counter{without_gil([&] { return group.counter(name); })}; })
       .def(
-          "add", [](const Counter& counter, nb::handle n) { return counter->add(to_integer(n, "n")); }, any)
+          "add", [](const Counter& counter, nb::handle n) { const std::int64_t amount = to_integer(n, "n"); return without_gil([&] { return counter->add(amount); }); }, any)
       .def(
-          "set", [](const Counter& counter, nb::handle n) { counter->set(to_integer(n, "n")); }, any)
-      .def("read", [](const Counter& counter) { return counter->read(); })
-      .def("remove", [](const Counter& counter) { counter->remove(); });
+          "set", [](const Counter& counter, nb::handle n) { const std::int64_t total = to_integer(n, "n"); without_gil([&] { counter->set(total); }); }, any)
+      .def("read", [](const Counter& counter) { return without_gil([&] { return counter->read(); }); })
+      .def("remove", [](const Counter& counter) { without_gil([&] { counter->remove(); }); });
 }
 
 void bind_tally(nb::module_& module) {
@@ -108,7 +108,7 @@ void bind_tally(nb::module_& module) {
   });
   nb::class_<Tally>(module, "Tally")
       .def("__init__", [](Tally* self, GroupCore& group, const std::string& name,
-                          nb::handle fold) { new (self) Tally{group.tally(name, fold_of(fold))}; })
+                          nb::handle fold) { const FoldSpec spec = fold_of(fold); new (self) Tally{without_gil([&] { return group.tally(name, spec); })}; })
       .def(
           "add",
           [](const Tally& tally, nb::handle x) {
@@ -126,7 +126,7 @@ void bind_tally(nb::module_& module) {
             return without_gil([&] { return Watch(tally.core, interval, seconds); });
           },
           nb::arg(), any)
-      .def("remove", [](const Tally& tally) { tally->remove(); });
+      .def("remove", [](const Tally& tally) { without_gil([&] { tally->remove(); }); });
 }
 
 }  // namespace

@@ -55,6 +55,10 @@ Diagnosis look_for(const std::string& program, std::string_view source) {
 Checkup examine_machine() {
   Checkup checkup;
   checkup.engines.push_back(diagnose("shm", [] { return try_shm(); }));
+  for (const MpiPluginReport& plugin : survey_mpi_plugins()) {
+    const bool works = plugin.problem.empty();
+    checkup.engines.push_back({text("mpi ({})", plugin.family), works, works ? plugin.library : plugin.problem});
+  }
   checkup.engines.push_back(diagnose("redis", [] { return try_redis(); }));
   checkup.launchers = {{"local", true, "fanfold launch"},
                        look_for("mpirun", "Open MPI or MPICH; on a cluster, try `module avail mpi`"),

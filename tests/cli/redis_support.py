@@ -1,12 +1,15 @@
 """A real Redis on loopback, for the tests of any folder."""
 
+import os
 import socket
 import subprocess
 import tempfile
+from pathlib import Path
 
 from cli_support import DEADLINE, wait_until
 
 KEY = "the tests' key"
+SERVERS = {"redis": "redis-server", "valkey": Path(__file__).resolve().parents[2] / ".cache/valkey/bin/valkey-server"}
 
 
 def free_port():
@@ -21,7 +24,8 @@ class Redis:
     Another `host` needs a command to run `under`, which leads into the test's own network.
     """
 
-    def __init__(self, *options, port_option="--port", client=(), host="127.0.0.1", under=()):
+    def __init__(self, *options, port_option="--port", client=(), host="127.0.0.1", under=(), server=None):
+        self._server = SERVERS[server or os.environ.get("FANFOLD_TEST_REDIS", "redis")]
         self._host, self._under = host, under
         self.port = free_port()
         self._folder = tempfile.TemporaryDirectory()
@@ -38,16 +42,7 @@ class Redis:
         return {"FANFOLD_ENGINE": self.url, "FANFOLD_KEY": KEY}
 
     def start(self):
-        command = [
-            *self._under,
-            "redis-server",
-            "--bind",
-            self._host,
-            "--save",
-            "",
-            "--dir",
-            self._folder.name,
-        ]
+        command = [*self._under, self._server, "--bind", self._host, "--save", "", "--dir", self._folder.name]
         self.process = subprocess.Popen([*command, *self._options], stdout=subprocess.DEVNULL)
 
         def answers():
@@ -57,16 +52,8 @@ class Redis:
         wait_until(answers)
 
     def _run(self, *words):
-        command = [
-            *self._under,
-            "redis-cli",
-            "-h",
-            self._host,
-            "-p",
-            str(self.port),
-            *self._client,
-            *map(str, words),
-        ]
+        client = [*self._under, "redis-cli", "-h", self._host, "-p", str(self.port), *self._client]
+        command = [*client, *map(str, words)]
         return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=DEADLINE)
 
     def call(self, *words):

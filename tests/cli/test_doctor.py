@@ -23,6 +23,12 @@ def test_it_says_what_is_missing_and_where_to_get_it(tmp_path):
     assert any(line.startswith("redis no no server is named: install redis-server") for line in lines)
 
 
+def test_it_names_the_library_of_each_mpi():
+    found = engines()
+    for family in ("mpi (Open MPI)", "mpi (MPICH)"):
+        assert found[family]["works"] and os.path.exists(found[family]["detail"]), found[family]
+
+
 def test_it_holds_a_job_on_the_named_server_and_leaves_nothing():
     with Redis() as redis:
         found = engines(**redis.environment)["redis"]

@@ -7,13 +7,13 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(params=["shm", "redis"])
+@pytest.fixture(params=["shm", "redis", "valkey"])
 def launch_engine(request, monkeypatch):
     """Each engine on which `fanfold launch` starts a group. MPI's are in tests/mpi."""
     if request.param == "shm":
         yield
         return
-    with Redis() as redis:
+    with Redis(server=request.param) as redis:
         for name, value in redis.environment.items():
             monkeypatch.setenv(name, value)
         yield

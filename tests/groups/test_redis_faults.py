@@ -139,6 +139,21 @@ def test_a_paused_server_delays_and_loses_nobody(job, redis):
     crew.run(assert_works)
 
 
+def test_a_call_to_a_paused_server_ends_at_the_time_out_or_by_ctrl_c_and_still_counts(job, redis):
+    patient, hasty = job.crew(1), job.crew(1, job="hasty", timeout=2)
+    for crew in (patient, hasty):
+        crew.run(lambda g: (g.board("b").publish("first"), g.counter("c").add(1)))
+    redis.process.send_signal(signal.SIGSTOP)
+    patient[0].block_in(lambda g: g.board("b").publish("second")).signal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        patient[0].result()
+    (error,) = hasty.run(lambda g: error_of(g.counter("c").add, 1))
+    redis.process.send_signal(signal.SIGCONT)
+    assert isinstance(error, ff.Timeout) and f"127.0.0.1:{redis.port}" in str(error)
+    assert patient.run(lambda g: (g.board("b").publish("third"), g.board("b").read(0).value)) == [(3, "third")]
+    assert hasty.run(lambda g: g.counter("c").add(1)) == [3]
+
+
 @pytest.mark.parametrize("lost", ["*", "*}", "*:in:1", "*:here"])
 def test_lost_keys_end_the_job_for_all(job, redis, lost):  # C5
     crew = job.crew(3).start(exchange_for_ever)

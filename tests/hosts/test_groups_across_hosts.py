@@ -1,10 +1,12 @@
-"""A group on Redis, whose members share nothing but the network."""
+"""A group whose members share nothing but the network."""
 
 import sys
 from pathlib import Path
 
-from cli_support import DEADLINE, lines_of, wait_until
+import pytest
+from cli_support import DEADLINE, lines_of, run, wait_until
 from hosts_support import NAMES
+from mpi_support import MPIS, ULFM, across
 
 MEMBER = """
 import os, sys, time
@@ -60,3 +62,35 @@ def test_a_host_that_comes_back_in_time_loses_nothing(hosts, redis, start_on, mo
     Path("told").touch()
     assert [member.wait(DEADLINE) for member in members] == [0, 0, 0]
     assert [lines_of(host)[1:] for host in NAMES] == [["111 [0, 1, 2]", "1000"]] * 3
+
+
+RANK = """
+import os, signal, sys, time
+import fanfold as ff
+
+with ff.join(on_loss="shrink") as g:
+    board = g.board("b")
+    board.publish(g.me.host)
+    g.barrier()
+    if g.rank == 1 and sys.argv[1:] == ["kill"]:
+        os.kill(os.getpid(), signal.SIGKILL)
+    total = g.allreduce(10 ** g.rank)
+    while g.rank != 0 and not os.path.exists("read"):
+        time.sleep(0.01)
+    if g.rank == 0:
+        print(total, *(board.read(rank).value for rank in range(3)))
+        open("read", "w").close()
+"""
+
+
+@pytest.mark.parametrize("mpi", MPIS)
+def test_ranks_read_the_boards_of_sleepers_on_other_hosts(hosts, mpi):
+    launcher, environment = across(hosts, mpi)
+    done = run([*launcher, sys.executable, "-c", RANK], env=environment)
+    assert (done.returncode, done.stdout) == (0, "111 h1 h2 h3\n"), done.stderr
+
+
+def test_under_ulfm_a_hosts_only_rank_may_die(hosts):
+    launcher, environment = across(hosts, "openmpi", *ULFM)
+    done = run([*launcher, sys.executable, "-c", RANK, "kill"], env=environment)
+    assert done.stdout == "101 h1 h2 h3\n", done.stderr

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from cli_support import DEADLINE, run
+from hosts_support import NAMES, SWITCH
 
 PREFIXES = Path(__file__).resolve().parents[2] / ".cache/mpi"
 
@@ -100,3 +101,16 @@ def mpirun(mpi, size, *commands, **variables):
     script += "for each in $all; do wait $each || failed=1; done; exit ${failed:-0}"
     done = run([*private_network(), "sh", "-c", script], env=environment_of(mpi, **variables))
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def across(hosts, mpi, *flags):
+    """A launcher for one rank on each of the test hosts, and its environment."""
+    names = ",".join(NAMES)
+    shell = str(hosts.remote_shell)
+    if mpi == "openmpi":
+        way = ["--allow-run-as-root", "--host", names, "--bind-to", "none", "--prtemca", "plm_ssh_agent", shell]
+        way += ["--prtemca", "plm_ssh_no_tree_spawn", "1"]
+    else:
+        way = ["-hosts", names, "-launcher", "rsh", "-launcher-exec", shell, "-localhost", SWITCH]
+    network = OVER_TCP | {"OMPI_MCA_btl_tcp_if_include": "eth0", "UCX_NET_DEVICES": "eth0"}
+    return [*hosts.on(), LAUNCHERS[mpi], *way, *flags, "-n", str(len(NAMES))], environment_of(mpi, **network)

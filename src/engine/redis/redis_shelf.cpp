@@ -10,7 +10,7 @@ namespace fanfold::detail {
 
 RedisShelf::RedisShelf(std::shared_ptr<RedisWire> wire, const std::string& name)
     : wire_(std::move(wire)), session_(wire_->session()) {
-  const Reply opened = session_.courier.call(session_.script("open", name));
+  const Reply opened = session_.call(session_.script("open", name));
   if (!opened.is_nil()) {
     number_ = opened[0].integer();
     version_ = static_cast<std::uint64_t>(opened[1].integer());
@@ -21,7 +21,7 @@ RedisShelf::RedisShelf(std::shared_ptr<RedisWire> wire, const std::string& name)
 
 std::optional<Reply> RedisShelf::call(Command command) {
   if (*removed_) return std::nullopt;
-  Reply reply = session_.courier.call(std::move(command));
+  Reply reply = session_.call(std::move(command));
   if (!reply.is_nil()) return reply;
   wire_->beat_now();
   *removed_ = true;
@@ -38,7 +38,7 @@ std::string RedisShelf::cell_of(MemberId owner) const { return text("cell:{}:{}"
 std::uint64_t RedisShelf::publish(const Packet& packet) {
   const Blob flat = Chunk::flatten(packet);
   const std::uint32_t count = Chunk::count_for(flat.size());
-  const std::uint64_t version = version_ + 1;
+  const std::uint64_t version = ++version_;  // it is published even if this call is interrupted
   const auto with_chunk = [&](Command command, std::uint32_t index) {
     Chunk{session_.me, index, version, flat.size()}.add_to(command, *session_.sealer, cell_of(session_.me),
                                                            flat);
@@ -48,7 +48,7 @@ std::uint64_t RedisShelf::publish(const Packet& packet) {
     session_.courier.post(with_chunk(session_.script("stage", number_, version, index), index));
   }
   call(with_chunk(session_.script("publish", number_, version, count), 0));
-  return version_ = version;
+  return version;
 }
 
 // One command fetches all chunks, so they are of one version however often the owner publishes.
@@ -57,7 +57,7 @@ std::optional<Shelf::Entry> RedisShelf::read(MemberId owner) {
   Reply chunks;
   // An entry may be published, or its shelf removed, between two commands. Only after those is it lost.
   for (int tries = 0; tries < 2; ++tries) {
-    chunks = session_.courier.call(Command("HVALS", session_.key(cell)));
+    chunks = session_.call(Command("HVALS", session_.key(cell)));
     if (chunks.size() > 0) break;
     if (version(owner) == 0) return std::nullopt;
   }

@@ -7,11 +7,18 @@
 namespace fanfold::detail {
 
 // The braces keep a job's keys apart from those of a job whose name starts alike.
-Session::Session(RedisUrl url, std::string job_name)
+Session::Session(RedisUrl url, std::string job_name, const Deadline& each_call)
     : server{std::move(url), liveness_period()},
       job(std::move(job_name)),
       job_key("fanfold:{" + job + "}"),
-      courier(server) {}
+      courier(server),
+      patience(each_call) {}
+
+Reply Session::call(Command command) {
+  Deadline deadline = patience;
+  if (std::optional<Reply> reply = courier.call(std::move(command), deadline)) return std::move(*reply);
+  throw Timeout(text("a board, counter or tally waited {:g} s for {}", deadline.seconds(), server.url.server()));
+}
 
 ByteView Session::open(std::string_view place, std::string_view sealed) const {
   if (const std::optional<ByteView> content = sealer->open(place, bytes_of(sealed))) return *content;

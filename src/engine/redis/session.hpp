@@ -9,13 +9,16 @@ namespace fanfold::detail {
 
 /// A process's line to a job on Redis, before it is a member and after.
 struct Session {
-  Session(RedisUrl url, std::string job_name);
+  /// `each_call` is an unused deadline, which limits each `call`.
+  Session(RedisUrl url, std::string job_name, const Deadline& each_call);
 
   /// A call of an operation of job.lua.
   template <class... Words>
   Command script(std::string_view operation, const Words&... words) const {
     return Command::script(job_key, operation, incarnation, me, words...);
   }
+  /// For a user's own call. After `Timeout` or an interrupt, the command may still take effect.
+  Reply call(Command command);
   /// One of this incarnation's keys.
   std::string key(std::string_view name) const {
     return job_key + ':' + incarnation + ':' + std::string(name);
@@ -30,6 +33,7 @@ struct Session {
   MemberId me = 0;
   std::optional<Sealer> sealer;
   Courier courier;
+  Deadline patience;
 };
 
 /// A packet travels flat, in chunks that Redis can handle without keeping others waiting.
