@@ -131,12 +131,13 @@ ExecutedKeeper keeper_of(nb::handle keeper) {
           words_of(keeper.attr("portable_arguments"))};
 }
 
-void make_pool(Coordinator* place, nb::handle keeper, nb::handle setup,
-               std::optional<std::int64_t> workers, std::optional<std::int64_t> threads,
-               std::optional<std::string> engine, std::optional<std::string> job) {
+void make_pool(Coordinator* place, nb::handle keeper, nb::handle setup, std::optional<std::int64_t> workers,
+               std::optional<std::int64_t> threads, std::optional<std::string> engine,
+               std::optional<std::string> job) {
   // The pool outlives this call, so it gets a copy that borrows nothing from Python.
   const Value own_setup = decode(encode(to_value(setup)));
-  const PoolSpec spec{keeper_of(keeper), own_setup, workers, threads, std::move(engine), std::move(job), check_interrupt};
+  const PoolSpec spec{keeper_of(keeper), own_setup,      workers,        threads,
+                      std::move(engine), std::move(job), check_interrupt};
   try {
     // A pool on one host starts its keeper here, while the GIL keeps other threads from the environment.
     std::optional<Release> unlocked;

@@ -53,8 +53,10 @@ void wait_until(const Board& board, nb::handle satisfies, nb::handle members, nb
 void bind_board(nb::module_& module) {
   const auto any = nb::arg().none();
   nb::class_<Board>(module, "Board")
-      .def("__init__", [](Board* self, GroupCore& group,
-                          const std::string& name) { new (self) Board{without_gil([&] { return group.board(name); })}; })
+      .def("__init__",
+           [](Board* self, GroupCore& group, const std::string& name) {
+             new (self) Board{without_gil([&] { return group.board(name); })};
+           })
       .def(
           "publish",
           [](const Board& board, nb::handle x) {
@@ -91,12 +93,24 @@ void bind_board(nb::module_& module) {
 void bind_counter(nb::module_& module) {
   const auto any = nb::arg().none();
   nb::class_<Counter>(module, "Counter")
-      .def("__init__", [](Counter* self, GroupCore& group,
-                          const std::string& name) { new (self) Counter{without_gil([&] { return group.counter(name); })}; })
+      .def("__init__",
+           [](Counter* self, GroupCore& group, const std::string& name) {
+             new (self) Counter{without_gil([&] { return group.counter(name); })};
+           })
       .def(
-          "add", [](const Counter& counter, nb::handle n) { const std::int64_t amount = to_integer(n, "n"); return without_gil([&] { return counter->add(amount); }); }, any)
+          "add",
+          [](const Counter& counter, nb::handle n) {
+            const std::int64_t amount = to_integer(n, "n");
+            return without_gil([&] { return counter->add(amount); });
+          },
+          any)
       .def(
-          "set", [](const Counter& counter, nb::handle n) { const std::int64_t total = to_integer(n, "n"); without_gil([&] { counter->set(total); }); }, any)
+          "set",
+          [](const Counter& counter, nb::handle n) {
+            const std::int64_t total = to_integer(n, "n");
+            without_gil([&] { counter->set(total); });
+          },
+          any)
       .def("read", [](const Counter& counter) { return without_gil([&] { return counter->read(); }); })
       .def("remove", [](const Counter& counter) { without_gil([&] { counter->remove(); }); });
 }
@@ -107,8 +121,11 @@ void bind_tally(nb::module_& module) {
     return fields_of(without_gil([&] { return watch.next(); }));
   });
   nb::class_<Tally>(module, "Tally")
-      .def("__init__", [](Tally* self, GroupCore& group, const std::string& name,
-                          nb::handle fold) { const FoldSpec spec = fold_of(fold); new (self) Tally{without_gil([&] { return group.tally(name, spec); })}; })
+      .def("__init__",
+           [](Tally* self, GroupCore& group, const std::string& name, nb::handle fold) {
+             const FoldSpec spec = fold_of(fold);
+             new (self) Tally{without_gil([&] { return group.tally(name, spec); })};
+           })
       .def(
           "add",
           [](const Tally& tally, nb::handle x) {

@@ -99,10 +99,10 @@ void add_task_flags(Section section, TaskOptions& tasks) {
 
 void add_running_flags(Section section, MapRequest& request) {
   section.option("-j,--jobs,--max-procs", "N",
-                 "Tasks at a time: N, 0 (many), 50%, +N or -N; default: the cores",
-                 [&](Text value) {
- request.workers = parse_jobs(value);
- request.jobs_is_zero = value == "0"; });
+                 "Tasks at a time: N, 0 (many), 50%, +N or -N; default: the cores", [&](Text value) {
+                   request.workers = parse_jobs(value);
+                   request.jobs_is_zero = value == "0";
+                 });
   section.option("--threads", "N", "Threads per task, for OpenMP and BLAS",
                  [&](Text value) { request.threads = parse_integer(value, 1, most); });
   section.option("--retries", "N", "Try a failing task N times in all; 0 is without end", [&](Text value) {
@@ -117,8 +117,10 @@ void add_running_flags(Section section, MapRequest& request) {
                  [&](Text value) { request.run.delay = parse_duration(value); });
   section.option("--halt,--halt-on-error", "WHEN", "never, soon,fail=N or now,fail=N",
                  [&](Text value) { request.run.halt = parse_halt(value); });
-  section.option("--engine", "ENGINE", "shm, mpi or redis://HOST; across hosts, -j 0 only coordinates", [&](Text value) { request.engine = value; });
-  section.option("--job", "NAME", "On Redis, the name that `fanfold worker` joins by", [&](Text value) { request.job = value; });
+  section.option("--engine", "ENGINE", "shm, mpi or redis://HOST; across hosts, -j 0 only coordinates",
+                 [&](Text value) { request.engine = value; });
+  section.option("--job", "NAME", "On Redis, the name that `fanfold worker` joins by",
+                 [&](Text value) { request.job = value; });
 }
 
 void add_printing_flags(Section section, MapRequest& request) {
@@ -234,7 +236,8 @@ int run_command_line(std::span<const std::string> arguments) {
   }
   if (status.parsed()) return print((as_json ? status_json : status_text)(read_status(folder)));
   if (doctor.parsed()) return print((as_json ? checkup_json : checkup_text)(examine_machine()));
-  if (!map.parsed()) throw InvalidInput("give a subcommand, map, worker, launch or status: see `fanfold --help`");
+  if (!map.parsed())
+    throw InvalidInput("give a subcommand, map, worker, launch or status: see `fanfold --help`");
   read_operands(arguments, request);
   request.warnings = misplaced_flags(all.first(all.size() - arguments.size()), arguments, flags_of(map));
   return run_map(std::move(request));

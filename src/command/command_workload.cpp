@@ -161,7 +161,8 @@ ExecutedKeeper command_keeper() {
   return {own_executable, {"fanfold", keeper_word}, ExecutedKeeper::Kind::fanfold_command};
 }
 
-Value command_setup(const CommandSpec& spec, const std::string& command, std::span<const std::string> columns) {
+Value command_setup(const CommandSpec& spec, const std::string& command,
+                    std::span<const std::string> columns) {
   return List{{current_directory(), command, List{{columns.begin(), columns.end()}},
                static_cast<std::int64_t>(spec.fold), std::int64_t{spec.reruns_crashes ? 1 : 0},
                spec.timeout ? Value(std::int64_t{spec.timeout->count()}) : Value()}};

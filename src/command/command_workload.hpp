@@ -29,7 +29,8 @@ std::shared_ptr<Workload> command_workload(CommandSpec spec);
 // Across hosts, the keeper is a fresh copy of the `fanfold` command, and learns what to run from the setup.
 ExecutedKeeper command_keeper();
 /// `command` and `columns` are what made the spec's template, which each host makes anew for its own shell.
-Value command_setup(const CommandSpec& spec, const std::string& command, std::span<const std::string> columns);
+Value command_setup(const CommandSpec& spec, const std::string& command,
+                    std::span<const std::string> columns);
 /// Whether this process is such a keeper, given the words after its name.
 bool is_command_keeper(std::span<const std::string> arguments);
 /// Returns the exit status.

@@ -15,7 +15,8 @@ namespace {
 /// Empty if it does not answer as Python does.
 std::string python_version_of(const std::string& path) {
   auto [from_child, to_parent] = make_pipe();
-  const Invocation probe{path, {path, "-S", "-c", "import sys; sys.stdout.write('%d.%d' % sys.version_info[:2])"}};
+  const Invocation probe{path,
+                         {path, "-S", "-c", "import sys; sys.stdout.write('%d.%d' % sys.version_info[:2])"}};
   const StartedChild child = start_program(probe, {.output = to_parent.get()});
   to_parent.reset();
   std::array<char, 16> answer{};
@@ -45,8 +46,9 @@ ExecutedKeeper local_python(const ExecutedKeeper& wanted) {
     keeper.arguments.insert(keeper.arguments.begin(), *path);
     return keeper;
   }
-  throw InvalidInput(text("the coordinator has Python {}, but this worker has {}; put that version on its PATH",
-                          wanted.python_version, others.empty() ? "no Python" : listed(others)));
+  throw InvalidInput(
+      text("the coordinator has Python {}, but this worker has {}; put that version on its PATH",
+           wanted.python_version, others.empty() ? "no Python" : listed(others)));
 }
 
 }  // namespace

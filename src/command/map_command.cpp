@@ -82,7 +82,8 @@ RunSpec run_spec(const MapRequest& request, const Tasks& tasks, const CommandSpe
 }
 
 PoolSpec pool_spec(const MapRequest& request, const Tasks& tasks, CommandSpec command) {
-  PoolSpec pool{.workers = request.workers, .threads = request.threads, .engine = request.engine, .job = request.job};
+  PoolSpec pool{
+      .workers = request.workers, .threads = request.threads, .engine = request.engine, .job = request.job};
   if (find_pool_place(pool.engine, pool.job).spans_hosts()) {
     pool.keeper = command_keeper();
     pool.setup = command_setup(command, request.command, tasks.columns);

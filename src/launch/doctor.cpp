@@ -57,7 +57,8 @@ Checkup examine_machine() {
   checkup.engines.push_back(diagnose("shm", [] { return try_shm(); }));
   for (const MpiPluginReport& plugin : survey_mpi_plugins()) {
     const bool works = plugin.problem.empty();
-    checkup.engines.push_back({text("mpi ({})", plugin.family), works, works ? plugin.library : plugin.problem});
+    checkup.engines.push_back(
+        {text("mpi ({})", plugin.family), works, works ? plugin.library : plugin.problem});
   }
   checkup.engines.push_back(diagnose("redis", [] { return try_redis(); }));
   checkup.launchers = {{"local", true, "fanfold launch"},

@@ -5,7 +5,7 @@ fanfold_layer(map
           switchboard.cpp uplink.cpp working_directory.cpp
           hosts/agent.cpp hosts/consignment.cpp hosts/frames.cpp hosts/host_dispatcher.cpp hosts/host_handouts.cpp
           hosts/host_board.cpp hosts/hub.cpp hosts/range_set.cpp hosts/ranks.cpp hosts/redis_gateway.cpp
-          hosts/station.cpp /tmp/agent_shim.cpp
+          hosts/station.cpp
   USES engine fold journal
   PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(fanfold_map PRIVATE FANFOLD_VERSION="${PROJECT_VERSION}")

@@ -25,7 +25,11 @@ Packet setup_message(const PoolSpec& spec) {
 }  // namespace
 
 Crew::Crew(PoolSpec spec, PoolSize size, Duration liveness, ShmEngine& engine)
-    : spec_(std::move(spec)), size_(size), liveness_(liveness), engine_(engine), setup_(setup_message(spec_)) {
+    : spec_(std::move(spec)),
+      size_(size),
+      liveness_(liveness),
+      engine_(engine),
+      setup_(setup_message(spec_)) {
   spec_.setup = {};
   for (unsigned slot = size.workers; slot-- > 0;) empty_slots_.push_back(slot);
   start_keeper();

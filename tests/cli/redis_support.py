@@ -9,7 +9,10 @@ from pathlib import Path
 from cli_support import DEADLINE, wait_until
 
 KEY = "the tests' key"
-SERVERS = {"redis": "redis-server", "valkey": Path(__file__).resolve().parents[2] / ".cache/valkey/bin/valkey-server"}
+SERVERS = {
+    "redis": "redis-server",
+    "valkey": Path(__file__).resolve().parents[2] / ".cache/valkey/bin/valkey-server",
+}
 
 
 def free_port():

@@ -73,7 +73,9 @@ def test_output_and_failures_come_back_as_on_one_host(site):
     assert done.stderr == "error 1\nerror 3\nerror 9000000\n"
     assert sorted(lines_of("tries")) == ["1", "3", "3", "9000000"]
 
-    done = fanfold_map("-j0", "--timeout", "0.1", "--halt", "soon,fail=1", "--count", "500", "sleep 100; : {}")
+    done = fanfold_map(
+        "-j0", "--timeout", "0.1", "--halt", "soon,fail=1", "--count", "500", "sleep 100; : {}"
+    )
     assert done.returncode == 255 and 1 <= done.stderr.count("timed out") <= 2
 
     done = fanfold_map("-j0", "--fold", "sum", "--count", "9", "echo note {} >&2; echo {}")

@@ -150,7 +150,9 @@ def test_a_call_to_a_paused_server_ends_at_the_time_out_or_by_ctrl_c_and_still_c
     (error,) = hasty.run(lambda g: error_of(g.counter("c").add, 1))
     redis.process.send_signal(signal.SIGCONT)
     assert isinstance(error, ff.Timeout) and f"127.0.0.1:{redis.port}" in str(error)
-    assert patient.run(lambda g: (g.board("b").publish("third"), g.board("b").read(0).value)) == [(3, "third")]
+    assert patient.run(lambda g: (g.board("b").publish("third"), g.board("b").read(0).value)) == [
+        (3, "third")
+    ]
     assert hasty.run(lambda g: g.counter("c").add(1)) == [3]
 
 

@@ -33,7 +33,9 @@ def test_on_mpi(on_one_machine, hosts, mpi):
 
 
 @pytest.mark.parametrize("absence", ["within the lease", "past the lease"])
-def test_on_redis_with_a_host_that_is_cut_off_and_comes_back(on_one_machine, hosts, redis, start_on, monkeypatch, absence):
+def test_on_redis_with_a_host_that_is_cut_off_and_comes_back(
+    on_one_machine, hosts, redis, start_on, monkeypatch, absence
+):
     monkeypatch.setenv("FANFOLD_JOB", "atoms")
     if absence == "within the lease":
         monkeypatch.delenv("FANFOLD_LIVENESS")

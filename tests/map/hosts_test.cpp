@@ -15,7 +15,8 @@ const FoldSpec summing{FoldKind::sum};
 
 /// Of such different sizes that any other order of adding gives other bits.
 FoldNode leaf_of(Index index) {
-  const double term = std::sin(static_cast<double>(index)) * std::pow(10.0, static_cast<double>(index % 31) - 15);
+  const double term =
+      std::sin(static_cast<double>(index)) * std::pow(10.0, static_cast<double>(index % 31) - 15);
   return {{index, index + 1}, Blob::own(BuiltinFold(summing).lift(term))};
 }
 
@@ -24,8 +25,8 @@ double sum_of_tree(FoldTree& tree) {
   return tree.take_value().get<double>();
 }
 
-/// A `HostDispatcher` with one job, hosts with real consignments, and a clock, in one thread. Frames lag, wait
-/// while their host is cut off, and die with it.
+/// A `HostDispatcher` with one job, hosts with real consignments, and a clock, in one thread. Frames lag,
+/// wait while their host is cut off, and die with it.
 class Cluster {
  public:
   struct Host {
@@ -222,7 +223,8 @@ TEST(HostDispatcher, CountsEachTaskOnceWhoeverDiesOrIsCutOffAndComesBack) {
       if (dice == 0) cluster.lose(cluster.any_host(), "has died");
       if (dice == 1) cluster.lose(cluster.any_host(), std::nullopt);
       if (dice == 2 || dice == 3)
-        cluster.hosts.at(cluster.any_host()).cut_off_until = cluster.now + 2500ms + cluster.random() % 1000 * 1ms;
+        cluster.hosts.at(cluster.any_host()).cut_off_until =
+            cluster.now + 2500ms + cluster.random() % 1000 * 1ms;
     });
     ASSERT_THAT(cluster.settlements, testing::Each(1));
     EXPECT_EQ(cluster.failures.size(), cluster.failing.size());
@@ -326,7 +328,8 @@ TEST(RangeSet, BehavesAsASetOfTasks) {
     ASSERT_EQ(ranges.contains(range), in_parts == range.size());
     const bool adds = random() % 2 == 0;
     adds ? ranges.add(range) : ranges.remove(range);
-    for (Index index = range.lo; index < range.hi; ++index) adds ? void(model.insert(index)) : void(model.erase(index));
+    for (Index index = range.lo; index < range.hi; ++index)
+      adds ? void(model.insert(index)) : void(model.erase(index));
     ASSERT_EQ(ranges.count(), model.size());
   }
 }
@@ -351,8 +354,8 @@ TEST(PoolHello, AnotherProtocolIsRefusedByName) {
   EXPECT_EQ(PoolHello::read(hello.view(), "rank 1").process, ::getpid());
   hello.data()[1] = std::byte{99};
   EXPECT_THAT([&] { PoolHello::read(hello.view(), "rank 1"); },
-              testing::ThrowsMessage<InvalidInput>(
-                  testing::ContainsRegex("rank 1 has Fanfold .* \\(protocol 99\\), but .* \\(protocol 1\\)")));
+              testing::ThrowsMessage<InvalidInput>(testing::ContainsRegex(
+                  "rank 1 has Fanfold .* \\(protocol 99\\), but .* \\(protocol 1\\)")));
 }
 
 }  // namespace

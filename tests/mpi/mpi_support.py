@@ -108,7 +108,16 @@ def across(hosts, mpi, *flags):
     names = ",".join(NAMES)
     shell = str(hosts.remote_shell)
     if mpi == "openmpi":
-        way = ["--allow-run-as-root", "--host", names, "--bind-to", "none", "--prtemca", "plm_ssh_agent", shell]
+        way = [
+            "--allow-run-as-root",
+            "--host",
+            names,
+            "--bind-to",
+            "none",
+            "--prtemca",
+            "plm_ssh_agent",
+            shell,
+        ]
         way += ["--prtemca", "plm_ssh_no_tree_spawn", "1"]
     else:
         way = ["-hosts", names, "-launcher", "rsh", "-launcher-exec", shell, "-localhost", SWITCH]

@@ -28,7 +28,9 @@ std::vector<JobEvent> events_in(const Session& session, const Reply& history) {
 class Entrance {
  public:
   Entrance(const RedisUrl& url, const RedisEntry& entry, Deadline& deadline)
-      : entry_(entry), deadline_(deadline), session_(std::make_unique<Session>(url, entry.job, deadline.renewed())) {}
+      : entry_(entry),
+        deadline_(deadline),
+        session_(std::make_unique<Session>(url, entry.job, deadline.renewed())) {}
 
   std::shared_ptr<Wire> enter() {
     for (Duration pause = 500us;; pause = std::min(2 * pause, longest_look_pause)) {

@@ -17,7 +17,8 @@ Session::Session(RedisUrl url, std::string job_name, const Deadline& each_call)
 Reply Session::call(Command command) {
   Deadline deadline = patience;
   if (std::optional<Reply> reply = courier.call(std::move(command), deadline)) return std::move(*reply);
-  throw Timeout(text("a board, counter or tally waited {:g} s for {}", deadline.seconds(), server.url.server()));
+  throw Timeout(
+      text("a board, counter or tally waited {:g} s for {}", deadline.seconds(), server.url.server()));
 }
 
 ByteView Session::open(std::string_view place, std::string_view sealed) const {

@@ -18,7 +18,8 @@ Agent::Agent(PoolNumber pool, PoolTerms terms, Site site, std::function<void(Pac
     : pool_(pool),
       site_(std::move(site)),
       reply_(std::move(reply)),
-      thread_(start_thread("ff-agent", [this, terms = std::move(terms)]() mutable { live(std::move(terms)); })) {}
+      thread_(
+          start_thread("ff-agent", [this, terms = std::move(terms)]() mutable { live(std::move(terms)); })) {}
 
 Agent::~Agent() {
   is_closing_ = true;
@@ -103,7 +104,8 @@ void Agent::obey(LocalPool& pool, Packet frame) {
     const auto header = in.get<protocol::JobHeader>();
     auto policy = in.get<JobPolicy>();
     policy.delay = {};  // the coordinator keeps it, for all hosts together
-    jobs_.emplace(id, Job{{decode(in), header, policy, inbox_, true}, {header, pool.workers()}, std::nullopt});
+    jobs_.emplace(id,
+                  Job{{decode(in), header, policy, inbox_, true}, {header, pool.workers()}, std::nullopt});
     return;
   }
   Job& job = jobs_.at(id);

@@ -19,8 +19,8 @@ struct Site {
   bool is_away = true;
 };
 
-/// Serves one pool on one host, from a thread of its own: it is a client of a `LocalPool`, which it feeds from
-/// the coordinator's frames.
+/// Serves one pool on one host, from a thread of its own: it is a client of a `LocalPool`, which it feeds
+/// from the coordinator's frames.
 class Agent {
  public:
   /// `reply` takes a frame to the coordinator.

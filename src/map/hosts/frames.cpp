@@ -46,9 +46,10 @@ PoolHello PoolHello::read(ByteView hello, std::string_view who) {
   const auto protocol = in.get<std::uint32_t>();
   const std::string version = in.string();
   if (protocol != pool_protocol || version != FANFOLD_VERSION) {
-    throw InvalidInput(text("{} has Fanfold {} (protocol {}), but this process has Fanfold {} (protocol {}); "
-                            "install the same version on all hosts",
-                            who, version, protocol, FANFOLD_VERSION, pool_protocol));
+    throw InvalidInput(
+        text("{} has Fanfold {} (protocol {}), but this process has Fanfold {} (protocol {}); "
+             "install the same version on all hosts",
+             who, version, protocol, FANFOLD_VERSION, pool_protocol));
   }
   return {in.string(), in.get<std::int64_t>(), in.get<unsigned>()};
 }

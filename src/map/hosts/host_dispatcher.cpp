@@ -130,8 +130,9 @@ void HostDispatcher::strike(JobId id, Range range, const std::string& how) {
   for (const Range part : job->struck.back().parts_in(range)) {
     for (Index index = part.lo; index < part.hi; ++index) {
       if (!takes_tasks(id) || !job->unsettled.contains(index)) continue;
-      const std::string message = text("its host {}, and the task has now crashed {} times on a host of its own",
-                                       how, JobQueue::most_crashes);
+      const std::string message =
+          text("its host {}, and the task has now crashed {} times on a host of its own", how,
+               JobQueue::most_crashes);
       orders_.emplace_back(Dispatcher::GiveUp{id, {index, FailureKind::crash, message, {}}});
       settle(id, {index, index + 1}, true);
     }

@@ -114,7 +114,9 @@ void HostDispatcher::balance() {
   std::sort(crowded.rbegin(), crowded.rend());
   for (auto victim = crowded.begin(); victim != crowded.end() && hungry > 0; ++victim, --hungry) {
     Host& host = hosts_.at(victim->second);
-    const auto fewer = [](const auto& a, const auto& b) { return a.second.unfinished() < b.second.unfinished(); };
+    const auto fewer = [](const auto& a, const auto& b) {
+      return a.second.unfinished() < b.second.unfinished();
+    };
     const JobId job = std::max_element(host.shares.begin(), host.shares.end(), fewer)->first;
     if (jobs_.at(job).paused || jobs_.at(job).stopped) continue;
     host.recalling = true;

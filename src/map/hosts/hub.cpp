@@ -10,8 +10,9 @@ namespace {
 std::unique_ptr<Agent> start_own_agent(const PoolTerms& terms, const Gateway::Plan& plan, HostMail& mail) {
   if (plan.own_workers == 0) return nullptr;
   Site site{[](const ExecutedKeeper& keeper) { return keeper; }, plan.own_workers, false};
-  return std::make_unique<Agent>(plan.pool, terms, std::move(site),
-                                 [&mail](Packet frame) { mail.put(HostMail::Said{own_host, std::move(frame)}); });
+  return std::make_unique<Agent>(plan.pool, terms, std::move(site), [&mail](Packet frame) {
+    mail.put(HostMail::Said{own_host, std::move(frame)});
+  });
 }
 
 }  // namespace

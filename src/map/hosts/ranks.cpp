@@ -129,7 +129,8 @@ Site site_of_rank(const ExecutedKeeper& own) {
   return {[own](const ExecutedKeeper& wanted) {
     if (wanted.kind != own.kind) throw InvalidInput("it runs another program than rank 0");
     if (wanted.python_version != own.python_version)
-      throw InvalidInput(text("it has Python {}, but rank 0 has Python {}", own.python_version, wanted.python_version));
+      throw InvalidInput(
+          text("it has Python {}, but rank 0 has Python {}", own.python_version, wanted.python_version));
     return own;
   }};
 }

@@ -53,8 +53,8 @@ std::shared_ptr<Wire> found_pool(const PoolPlace& place, Deadline deadline) {
     return false;
   };
   const Bytes hello = PoolHello::own();
-  std::shared_ptr<Wire> wire =
-      open_redis_wire(RedisUrl::parse(place.engine), {place.job, hello.view(), true, has_room, [] {}}, deadline);
+  std::shared_ptr<Wire> wire = open_redis_wire(RedisUrl::parse(place.engine),
+                                               {place.job, hello.view(), true, has_room, [] {}}, deadline);
   if (wire) return wire;
   if (!rival) throw EngineLost(text("the job {} could not be started on Redis in time", excerpt(place.job)));
   throw InvalidInput(text("the job {} has a coordinator already, {}; choose another name", excerpt(place.job),
