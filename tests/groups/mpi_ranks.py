@@ -78,10 +78,9 @@ class Ranks:
     def take_back(self, processes):
         processes = [process for process in processes if process in self._all]
         idle = Crew(process for process in processes if process.is_idle())
-        if len(idle) < len(processes) and not self._survive_kills:
+        # After a death, MPI makes no more communicators of the world's ranks.
+        if len(idle) < len(processes):
             return self.close()
-        for process in set(processes) - set(idle):
-            process.kill()
         try:
             idle.run(lambda g: g.leave())
         except BaseException:

@@ -57,6 +57,6 @@ def test_the_error_for_a_missing_plugin_gives_the_command_that_builds_it(tmp_pat
 
     command = re.search("mpicxx .*", error)[0]
     assert command.partition(" '")[0] in (CHECKOUT / "docs/mpi.md").read_text()
-    built = run(["sh", "-c", f'PATH="$PATH:{PREFIXES}/mpich/bin" MPICH_CXX="${{CXX:-c++}}" {command}'])
+    built = run(["sh", "-c", f'PATH="{PREFIXES}/mpich/bin:$PATH" MPICH_CXX="${{CXX:-c++}}" {command}'])
     assert built.returncode == 0, built.stderr
     assert outcome() == "2"

@@ -107,7 +107,7 @@ void Errands::deliver(Packet message) {
 void Errands::post(MemberId to, Packet message) {
   const auto errand = static_cast<Errand>(message.body.view().front());
   if (to == me() && errand != Errand::changed && errand != Errand::removed)
-    return deliver(std::move(message));
+    return deliver(errand == Errand::answer ? private_copy(message) : std::move(message));
   fabric_.transport().send(to, label_, message);
 }
 

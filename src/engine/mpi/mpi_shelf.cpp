@@ -38,7 +38,7 @@ std::uint64_t MpiShelf::publish(const Packet& packet) {
   const MemberId me = errands_->me();
   const std::uint64_t version =
       1 + errands_->with_depot([&](Depot& depot) { return depot.version(number_, me); });
-  Entry entry{version, without_loans(packet)};
+  Entry entry{version, private_copy(packet)};
   if (version == 1) decide(start(Edict::enrol));
   if (errands_->has_backups()) {
     PacketWriter out;

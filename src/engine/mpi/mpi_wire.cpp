@@ -172,7 +172,7 @@ void MpiWire::on_arrival(MpiArrival& arrival) {
 
 void MpiWire::send(std::span<const MemberId> to, const Packet& frame) {
   if (has_left_) return;
-  const Packet kept = without_loans(frame);
+  const Packet kept = private_copy(frame);
   for (const MemberId rank : to) {
     if (peers_.at(rank).presence != Presence::here) continue;
     fabric_->transport().send(rank, label(Kind::frame), kept);

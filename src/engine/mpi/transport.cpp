@@ -27,8 +27,8 @@ Bytes warm_bytes(std::size_t size) {
   return bytes;
 }
 
-Blob without_loan(const Blob& blob) {
-  if (!blob.borrowed()) return blob;
+Blob unshared(const Blob& blob) {
+  if (!blob.borrowed() && (blob.size() < smallest_attachment || blob.descriptor() >= 0)) return blob;
   Bytes copy = warm_bytes(blob.size());
   blob.read(0, {copy.data(), copy.size()});
   return Blob::own(std::move(copy));
@@ -36,9 +36,9 @@ Blob without_loan(const Blob& blob) {
 
 }  // namespace
 
-Packet without_loans(const Packet& packet) {
-  Packet kept{without_loan(packet.body), {}};
-  for (const Blob& attachment : packet.attachments) kept.attachments.push_back(without_loan(attachment));
+Packet private_copy(const Packet& packet) {
+  Packet kept{unshared(packet.body), {}};
+  for (const Blob& attachment : packet.attachments) kept.attachments.push_back(unshared(attachment));
   return kept;
 }
 
@@ -135,7 +135,7 @@ bool MpiTransport::check_inbox(Receiver& receiver) {
   int error = 0;
   if (inbox_request_ == 0)
     error = mpi_.calls.receive(inbox_.data(), inbox_size, from, envelope_tag, comm_, &inbox_request_);
-  if (error == 0) error = mpi_.calls.test(&inbox_request_, &from);
+  if (error == 0 && inbox_request_ != 0) error = mpi_.calls.test(&inbox_request_, &from);
   if (error != 0 && !survives_deaths_) throw EngineLost(text("MPI has failed: {}", mpi_.explain(error)));
   if (error != 0) has_errors_ = true;
   if (from == fanfold_mpi_any_rank) return false;

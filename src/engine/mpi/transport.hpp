@@ -29,8 +29,9 @@ struct MpiArrival {
   Packet take() { return lent.empty() ? std::move(packet) : Packet{Blob::copy(lent), {}}; }
 };
 
-/// The same packet, with copies of its borrowed blobs.
-Packet without_loans(const Packet& packet);
+/// The same packet, with copies of the blobs that may change: borrowed ones, and large ones, which become a user's
+/// arrays where they lie.
+Packet private_copy(const Packet& packet);
 
 /// Messages of any size over one communicator, in order for each sender. MPI sees only memory that is held
 /// here, so no caller is tied to a transfer that cannot be called back.
@@ -52,7 +53,7 @@ class MpiTransport {
   /// Takes over the communicator.
   MpiTransport(const LoadedMpi& mpi, FanfoldMpiHandle comm, unsigned size, bool survives_deaths);
 
-  /// Keeps the packet's blobs until they are sent, so none may be borrowed.
+  /// Keeps the packet's blobs until they are sent, so it must be a `private_copy`.
   void send(MemberId to, MpiLabel label, const Packet& packet);
   /// Copies the pieces into one body.
   void send(MemberId to, MpiLabel label, std::span<const ByteView> pieces);

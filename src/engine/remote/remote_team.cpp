@@ -92,8 +92,15 @@ void RemoteTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline
   bool is_ready = false;
   const auto is_hopeless = [&] {
     check_self();
-    return (setback = find_setback(members_, step_, [this](std::size_t other) { return standing(other); }))
-        .has_value();
+    bool has_any_gone = false;
+    setback = find_setback(members_, step_, [&](std::size_t other) {
+      Standing found = standing(other);
+      has_any_gone |= found.presence != Presence::here;
+      return found;
+    });
+    // Another member may hear of a death first. To name the dead, this one waits until it has heard too.
+    if (setback && setback->fault == Fault::loss && !has_any_gone) setback.reset();
+    return setback.has_value();
   };
   const auto look = [&] { return is_ready = ready(); };
   mesh_->await(look, is_hopeless, deadline);

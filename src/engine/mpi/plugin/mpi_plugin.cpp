@@ -124,7 +124,17 @@ int send(const void* bytes, int size, int to, int tag, Handle comm, Handle* requ
 
 int receive(void* bytes, int size, int from, int tag, Handle comm, Handle* request) {
   MPI_Request made = MPI_REQUEST_NULL;
-  const int source = from == fanfold_mpi_any_rank ? MPI_ANY_SOURCE : from;
+  int source = from == fanfold_mpi_any_rank ? MPI_ANY_SOURCE : from;
+#if defined(MPICH_VERSION)
+  // Over UCX, MPICH 5.0 never completes a receive from any rank whose message had arrived before it.
+  if (source == MPI_ANY_SOURCE) {
+    MPI_Status status;
+    int has_come = 0;
+    const int error = MPI_Iprobe(source, tag, native<MPI_Comm>(comm), &has_come, &status);
+    if (error != MPI_SUCCESS || has_come == 0) return keep(error, made, request);
+    source = status.MPI_SOURCE;
+  }
+#endif
   return keep(MPI_Irecv(bytes, size, MPI_BYTE, source, tag, native<MPI_Comm>(comm), &made), made, request);
 }
 

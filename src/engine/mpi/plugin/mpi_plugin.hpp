@@ -41,6 +41,7 @@ struct FanfoldMpi {
   void (*release)(FanfoldMpiHandle comm);
 
   int (*send)(const void* bytes, int size, int to, int tag, FanfoldMpiHandle comm, FanfoldMpiHandle* request);
+  /// From any rank, it may give no request while no message has come.
   int (*receive)(void* bytes, int size, int from, int tag, FanfoldMpiHandle comm, FanfoldMpiHandle* request);
   /// Gives the sender, if it ends a receive. After an error the request may or may not be over.
   int (*test)(FanfoldMpiHandle* request, int* from);
