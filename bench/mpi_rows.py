@@ -31,8 +31,9 @@ def allreduce(scale: Scale) -> list[Finding]:
         settings = [setting for setting in mpi_settings.FOR_ALLREDUCE if setting.is_open_mpi == is_open_mpi]
         sides = [fanfold_on(is_open_mpi), *mpi_settings.peers(settings, MEMBERS, scale)]
         findings += [
-            standing.finding(f"C++ {describe(case)} on {name}", *targets[case])
-            for case, standing in contest(sides, list(targets), scale, rounds=7).items()
+            found
+            for case, standing in contest(sides, list(targets), scale, rounds=7, minds_distance=True).items()
+            for found in standing.findings(f"C++ {describe(case)} on {name}", *targets[case])
         ]
     return findings
 
@@ -44,7 +45,7 @@ def board_read(scale: Scale) -> list[Finding]:
     ]
     sides = [fanfold_on(False, OVER_TCP), *mpi_settings.peers(settings, MEMBERS, scale)]
     (standing,) = contest(sides, ["sleeper_read"], scale, budget=0.4).values()
-    return [standing.finding("C++ board read over TCP on MPICH, while the owner sleeps", must=3, goal=20)]
+    return standing.findings("C++ board read over TCP on MPICH, while the owner sleeps", must=3, goal=20)
 
 
 def waiting(scale: Scale) -> list[Finding]:

@@ -140,5 +140,6 @@ esac
 if [[ " ${groups[*]} " == *" mpi "* ]]; then
   for mpi in openmpi mpich; do install_apart mpi/$mpi mpirun $mpi=5 mpi4py numpy python=3.11; done
 fi
+if [[ " ${groups[*]} " == *" valkey "* ]]; then install_apart valkey valkey-server valkey-server=9; fi
 # Older versions spend nine tenths of their time in the system's headers.
 if [[ " ${groups[*]} " == *" tidy "* ]]; then install_apart tidy clang-tidy clang-tools=22.1 clang=22.1; fi

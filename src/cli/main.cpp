@@ -236,8 +236,7 @@ int run_command_line(std::span<const std::string> arguments) {
   }
   if (status.parsed()) return print((as_json ? status_json : status_text)(read_status(folder)));
   if (doctor.parsed()) return print((as_json ? checkup_json : checkup_text)(examine_machine()));
-  if (!map.parsed())
-    throw InvalidInput("give a subcommand, map, worker, launch or status: see `fanfold --help`");
+  if (!map.parsed()) throw InvalidInput("give a subcommand, such as map or launch: see `fanfold --help`");
   read_operands(arguments, request);
   request.warnings = misplaced_flags(all.first(all.size() - arguments.size()), arguments, flags_of(map));
   return run_map(std::move(request));

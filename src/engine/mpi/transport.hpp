@@ -29,8 +29,8 @@ struct MpiArrival {
   Packet take() { return lent.empty() ? std::move(packet) : Packet{Blob::copy(lent), {}}; }
 };
 
-/// The same packet, with copies of the blobs that may change: borrowed ones, and large ones, which become a user's
-/// arrays where they lie.
+/// The same packet, with copies of the blobs that may change: borrowed ones, and large ones, which become a
+/// user's arrays where they lie.
 Packet private_copy(const Packet& packet);
 
 /// Messages of any size over one communicator, in order for each sender. MPI sees only memory that is held
