@@ -162,7 +162,7 @@ def test_all_places_are_held_before_any_process_starts_also_on_a_restart():
         ("-n 1 --via ssh", "--via ssh is not available"),
         ("-n 1 --via pigeon", "--via 'pigeon': give local"),
         ("-n 1 --host-file hosts", "--host-file is not available"),
-        ("-n 1 --engine redis://me:secret@localhost", "'redis' is not available"),
+        ("-n 1 --engine kafka://me:secret@localhost", "'kafka' is not available"),
         ("-n 1 --engin=redis://me:secret@localhost", "there is no flag '--engin'"),
         ("-n 1 --tag=1", "--tag takes no value"),
     ],
@@ -176,10 +176,10 @@ def test_bad_flags_are_refused_before_anything_starts(flags, message):
 
 
 def test_an_engine_from_the_environment_is_checked_too(monkeypatch):
-    monkeypatch.setenv("FANFOLD_ENGINE", "rediss://me:secret@localhost")
+    monkeypatch.setenv("FANFOLD_ENGINE", "kafka://me:secret@localhost")
     done = launch("-n1", "--dry-run", "true")
     assert (done.returncode, done.stdout) == (255, "")
-    assert "'rediss' is not available" in done.stderr
+    assert "'kafka' is not available" in done.stderr
     assert "secret" not in done.stderr
     assert printed_lines("-n1", "--engine", "shm", "printenv", "FANFOLD_ENGINE") == ["shm"]
 
