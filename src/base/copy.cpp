@@ -8,12 +8,18 @@
 #include <cstdint>
 #include <cstring>
 
+#include "base/clock.hpp"
 #include "base/vectorised.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 constexpr std::size_t prefetch_distance = 1024;
+
+constexpr std::size_t least_timed = 64U << 10U;
+// In bytes a second. Cores that share a cache reach twice this, and others less than half.
+constexpr double slowest_cached_rate = 4e9;
+constexpr unsigned fills_between_trials = 64;
 
 [[gnu::always_inline]] inline void prefetch_to_write(const std::byte* place) {
 #if defined(__x86_64__)
@@ -60,6 +66,19 @@ void finish_copies_past_cache() {
 #if defined(__x86_64__)
   _mm_sfence();
 #endif
+}
+
+void BufferFiller::fill(std::byte* to, const std::byte* from, std::size_t size) {
+  if (size < least_timed) return copy_between_cores(to, from, size);
+  if (fills_past_cache_ > 0) {
+    --fills_past_cache_;
+    copy_past_cache(to, from, size);
+    return finish_copies_past_cache();
+  }
+  const TimePoint start = Clock::now();
+  copy_between_cores(to, from, size);
+  if (to_seconds(Clock::now() - start) * slowest_cached_rate > static_cast<double>(size))
+    fills_past_cache_ = fills_between_trials;
 }
 
 }  // namespace fanfold::detail

@@ -259,12 +259,13 @@ void MessageRoute::reduce_in_slices(Op op, DType dtype, ByteView input, std::byt
     parts[from] = receive(from);
     sources[from] = parts[from].body.view().data();
   }
-  Bytes reduced(slice(me).size());
-  combine_tree(op, dtype, sources, attempt_.ranks, {reduced.data(), reduced.size()});
+  Bytes spare(output == nullptr ? slice(me).size() : 0);
+  const std::span reduced(output == nullptr ? spare.data() : output + start(me), slice(me).size());
+  combine_tree(op, dtype, sources, attempt_.ranks, reduced);
   parts.clear();
-  parts = collect({Blob::own(std::move(reduced)), {}}, audience);
+  parts = collect(raw(reduced), audience);
   for (std::size_t position = 0; position < parts.size(); ++position) {
-    parts[position].body.read(0, {output + start(position), slice(position).size()});
+    if (position != me) parts[position].body.read(0, {output + start(position), slice(position).size()});
   }
 }
 

@@ -22,6 +22,7 @@ class DepotRig {
 
   /// Within the next few events.
   void doom(MemberId rank) { doomed_.emplace(events_ + 1 + random_() % 12, rank); }
+  Depot& depot(MemberId rank) { return depots_[rank]; }
   void settle() {
     while (step()) {
     }
@@ -114,6 +115,7 @@ TEST(Depot, NoAddIsLostOrDoubledAndNoEntryLostWhileRanksDieInPairs) {
     const std::uint8_t version = 5;
     rig.ask(owner, owner, Errand::back_up,
             DepotRig::packet_of(first_shelf, owner, version, empty_text, empty_text));
+    rig.depot(owner).commit(first_shelf, {version, {}});
     std::vector<MemberId> victims{0, 1, 2, 3, 4, 5};
     std::shuffle(victims.begin(), victims.end(), std::mt19937(seed));
     std::uint8_t adds = 0;

@@ -99,7 +99,7 @@ def test_cut_connections_lose_and_double_nothing(job, redis):  # C5
     def stop(key):
         redis.call("HSET", key, "total", 1)
 
-    crew.run(lambda g: (g.counter("stop"), g.barrier()))
+    crew.run(lambda g: (g.counter("stop").read(), g.barrier()))
     (stop_key,) = redis.keys("*:shelf:1")
     crew.start(work)
     for _ in range(30):

@@ -40,15 +40,20 @@ std::uint64_t MpiShelf::publish(const Packet& packet) {
       1 + errands_->with_depot([&](Depot& depot) { return depot.version(number_, me); });
   Entry entry{version, private_copy(packet)};
   if (version == 1) decide(start(Edict::enrol));
-  if (errands_->has_backups()) {
-    PacketWriter out;
-    out.put_size(number_);
-    out.put(me);
-    out.put_size(version);
-    out.put_packet(entry.packet);
-    errands_->ask(me, Depot::Errand::back_up, out.finish());
+  const auto deaths = [this] { return errands_->with_depot([](Depot& depot) { return depot.deaths(); }); };
+  // If backups die before the commit, the depot gives their successors the last entry, and not this one.
+  for (std::optional<std::uint32_t> known; known != deaths();) {
+    known = deaths();
+    if (errands_->has_backups()) {
+      PacketWriter out;
+      out.put_size(number_);
+      out.put(me);
+      out.put_size(version);
+      out.put_packet(entry.packet);
+      errands_->ask(me, Depot::Errand::back_up, out.finish());
+    }
+    errands_->commit(number_, entry);
   }
-  errands_->commit(number_, std::move(entry));
   return version;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/copy.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
 
@@ -30,7 +31,8 @@ Bytes warm_bytes(std::size_t size) {
 Blob unshared(const Blob& blob) {
   if (!blob.borrowed() && (blob.size() < smallest_attachment || blob.descriptor() >= 0)) return blob;
   Bytes copy = warm_bytes(blob.size());
-  blob.read(0, {copy.data(), copy.size()});
+  thread_local BufferFiller filler;
+  filler.fill(copy.data(), blob.view().data(), blob.size());
   return Blob::own(std::move(copy));
 }
 

@@ -171,6 +171,23 @@ function inside.post()
   return 0
 end
 
+-- Holds a member's note until all of its team have given theirs.
+function inside.note(number, token, members, note)
+  if tonumber(call('HGET', job, 'noted:' .. me) or 0) >= tonumber(number) then return 0 end
+  call('HSET', job, 'noted:' .. me, number, 'note:' .. token .. me, note)
+  local team, fields = {}, {}
+  for member in string.gmatch(members, '%d+') do
+    team[#team + 1], fields[#team + 1] = member, 'note:' .. token .. member
+  end
+  if call('HINCRBY', job, 'notes:' .. token, 1) < #team then return 0 end
+  local parts = {token}
+  for at, each in ipairs(call('HMGET', job, unpack(fields))) do parts[at + 1] = struct.pack('<I4', #each) .. each end
+  call('HDEL', job, 'notes:' .. token, unpack(fields))
+  local bundle = table.concat(parts)
+  for _, member in ipairs(team) do tell(member, 'n', bundle) end
+  return 0
+end
+
 function inside.open(name)
   local number = call('HGET', job, 'name:' .. name)
   if not number then
@@ -269,7 +286,7 @@ local state = call('HMGET', job, 'incarnation', 'failure')
 if state[1] ~= incarnation or call('EXISTS', here) == 0 then lost() end
 if state[2] then fail('failed for another member: ' .. state[2]) end
 if not call('ZSCORE', here, me) then return false end
-if inside[operation] then return inside[operation](ARGV[4], ARGV[5]) end
+if inside[operation] then return inside[operation](ARGV[4], ARGV[5], ARGV[6], ARGV[7]) end
 
 local key = prefix .. 'shelf:' .. ARGV[4]
 if call('HEXISTS', job, 'shelf:' .. ARGV[4]) == 0 then return false end

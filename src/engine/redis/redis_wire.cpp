@@ -231,6 +231,7 @@ void RedisWire::take(std::string_view kind, std::string_view content) {
     must_beat_ = true;
     return;
   }
+  if (kind == "n") notes_.on_bundle(content);
   if (kind == "x") {
     const std::lock_guard lock(flagging_);
     const auto flag = removal_flags_.extract(take_number<std::int64_t>(content));

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "engine/redis/session.hpp"
+#include "engine/redis/redis_notes.hpp"
 #include "engine/remote/wire.hpp"
 
 namespace fanfold::detail {
@@ -46,6 +46,7 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   void await_delivery(Deadline& deadline) override { session_->courier.await_delivery(deadline); }
   void announce(ByteView news) override;
   std::unique_ptr<Shelf> open_shelf(const std::string& name) override;
+  std::unique_ptr<Shortcuts> shortcuts_for(RemoteTeam& team) override { return notes_.shortcuts_for(team); }
 
   Session& session() const { return *session_; }
   /// Set when any member removes that shelf.
@@ -74,6 +75,7 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   void tell(FunctionRef<void(Listener&)> news);
 
   std::unique_ptr<Session> session_;
+  RedisNotes notes_{*session_};
   std::uint64_t incarnation_;
   std::vector<JobEvent> history_;
   std::atomic<bool> is_stopping_{false};

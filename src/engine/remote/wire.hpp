@@ -20,7 +20,7 @@ class Wire {
     virtual void on_frame(MemberId from, Packet frame) = 0;
     /// The last that is heard of a member. It may be this one, if the others have given it up.
     virtual void on_departed(MemberId member, Presence how) = 0;
-    /// A shelf has a change that was expected, a seal or a removal.
+    /// A shelf has a change that was expected, a seal or a removal; or a team's notes have come.
     virtual void on_shelf_change() = 0;
     /// The engine itself has failed, and nothing follows.
     virtual void on_lost(const std::string& reason) = 0;

@@ -18,11 +18,6 @@ constexpr std::size_t least_fetched = 64U << 10U;
 // Results that together are this large cannot stay in cache.
 constexpr std::size_t least_past_cache = 32U << 20U;
 
-constexpr std::size_t least_timed = 64U << 10U;
-// In bytes a second. Cores that share a cache reach twice this, and others less than half.
-constexpr double slowest_cached_rate = 4e9;
-constexpr unsigned fills_between_trials = 64;
-
 void transfer(std::byte* to, const std::byte* from, std::size_t size, bool past_cache) {
   if (!past_cache) return copy_between_cores(to, from, size);
   copy_past_cache(to, from, size);
@@ -67,19 +62,10 @@ void Rounds::open_lanes() {
     reduced_at_once_ = wanted;
 }
 
-// To take a lane's lines back from a reader that shares no cache with this core is several times slower than
-// to go through memory. Cores move, so only timing can tell.
 void Rounds::fill_lane(std::byte* to, ByteView part, bool is_huge) {
-  if (part.size() < least_timed) return transfer(to, part.data(), part.size(), false);
-  if (fills_past_cache_ > 0 || (is_huge && size_ == 2)) {
-    fills_past_cache_ -= fills_past_cache_ > 0 ? 1 : 0;
-    return transfer(to, part.data(), part.size(), true);
-  }
-  const TimePoint start = Clock::now();
-  transfer(to, part.data(), part.size(), false);
-  const bool was_slow =
-      to_seconds(Clock::now() - start) * slowest_cached_rate > static_cast<double>(part.size());
-  if (was_slow && !hall_.is_crowded()) fills_past_cache_ = fills_between_trials;
+  const bool past_cache = is_huge && size_ == 2;
+  if (past_cache || hall_.is_crowded()) return transfer(to, part.data(), part.size(), past_cache);
+  filler_.fill(to, part.data(), part.size());
 }
 
 void Rounds::stream(std::span<const Outgoing> outgoing, std::span<const Incoming> incoming,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/copy.hpp"
 #include "engine/shm/hall.hpp"
 #include "engine/shortcuts.hpp"
 
@@ -65,7 +66,7 @@ class Rounds final : public LaneShortcuts {
   Mapping lanes_;
   std::size_t lane_bytes_ = 0;
   std::size_t reduced_at_once_ = 0;
-  unsigned fills_past_cache_ = 0;
+  BufferFiller filler_;
   bool may_fetch_ = true;
   /// The last round at which this member arrived.
   std::uint64_t round_ = 0;

@@ -1,0 +1,75 @@
+#include "engine/redis/redis_notes.hpp"
+
+#include "base/text.hpp"
+#include "engine/remote/remote_team.hpp"
+
+namespace fanfold::detail {
+
+// A bundle is the token's bytes, and then each position's sealed note after its size.
+class RedisNotes::Exchange final : public Shortcuts {
+ public:
+  Exchange(RedisNotes& notes, RemoteTeam& team) : office_(notes), team_(team), token_(team.token()) {
+    for (const MemberId member : team.members()) members_ += text("{} ", member);
+    const std::lock_guard lock(office_.mutex_);
+    office_.bundles_[token_];
+  }
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  ~Exchange() override {
+    const std::lock_guard lock(office_.mutex_);
+    office_.bundles_.erase(token_);
+  }
+
+  std::span<const ByteView> exchange_notes(ByteView head, ByteView content, Deadline& deadline) override {
+    ++round_;
+    post(std::string(chars_of(head)).append(chars_of(content)));
+    bundle_.clear();
+    const auto has_come = [this] {
+      const std::lock_guard lock(office_.mutex_);
+      if (bundle_.empty()) bundle_.swap(office_.bundles_[token_]);
+      return !bundle_.empty();
+    };
+    const std::size_t size = team_.members().size();
+    team_.await(has_come, (team_.position() + 1) % size, deadline);
+
+    PacketReader in({Blob::borrow(bytes_of(bundle_)), {}});
+    in.get<std::uint64_t>();
+    notes_.clear();
+    for (std::size_t position = 0; position < size; ++position)
+      notes_.push_back(office_.session_.open(place_of(position), chars_of(in.raw(in.get<std::uint32_t>()))));
+    return notes_;
+  }
+
+ private:
+  std::string place_of(std::size_t position) const { return text("note:{}:{}:{}", token_, round_, position); }
+
+  void post(const std::string& note) {
+    Session& session = office_.session_;
+    const std::string sealed = session.sealer->sealed(place_of(team_.position()), bytes_of(note));
+    const std::string_view token = chars_of(std::as_bytes(std::span(&token_, 1)));
+    const std::lock_guard lock(office_.mutex_);
+    session.courier.post(session.script("note", ++office_.notes_sent_, token, members_, sealed));
+  }
+
+  RedisNotes& office_;
+  RemoteTeam& team_;
+  std::uint64_t token_;
+  std::string members_;
+  std::uint64_t round_ = 0;
+  std::string bundle_;
+  std::vector<ByteView> notes_;
+};
+
+void RedisNotes::on_bundle(std::string_view bundle) {
+  std::uint64_t token = 0;
+  bundle.copy(reinterpret_cast<char*>(&token), sizeof token);
+  const std::lock_guard lock(mutex_);
+  if (const auto team = bundles_.find(token); team != bundles_.end()) team->second = bundle;
+}
+
+std::unique_ptr<Shortcuts> RedisNotes::shortcuts_for(RemoteTeam& team) {
+  if (team.members().size() > most_members) return nullptr;
+  return std::make_unique<Exchange>(*this, team);
+}
+
+}  // namespace fanfold::detail
