@@ -15,8 +15,9 @@ void copy_between_cores(std::byte* to, const std::byte* from, std::size_t size);
 void copy_past_cache(std::byte* to, const std::byte* from, std::size_t size);
 void finish_copies_past_cache();
 
-/// Fills buffers that another core reads, again and again. To take a buffer's lines back from a core that shares no
-/// cache with this one is several times slower than to go through memory. Cores move, so only timing can tell.
+/// Fills buffers that another core reads, again and again. To take a buffer's lines back from a core that
+/// shares no cache with this one is several times slower than to go through memory. Cores move, so only
+/// timing can tell.
 class BufferFiller {
  public:
   void fill(std::byte* to, const std::byte* from, std::size_t size);

@@ -19,6 +19,8 @@ class Deadline {
   double seconds() const { return seconds_; }
   /// The same limit, from the start.
   Deadline renewed() const { return Deadline(seconds_, check_); }
+  /// Another limit, with the same check.
+  Deadline renewed(double seconds) const { return Deadline(seconds, check_); }
 
   /// The time to sleep before the next call of this. Zero once the deadline has passed.
   Duration next_sleep(bool after_signal = false) {

@@ -9,6 +9,7 @@
 #include "base/fd.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "command/programs.hpp"
 #include "command/spawn.hpp"
 #include "command/task_record.hpp"
 #include "command/words.hpp"
@@ -140,6 +141,7 @@ class CommandWorkload : public Workload {
                         .shell = shell,
                         .fold = static_cast<FoldKind>(fields.at(3).get<std::int64_t>()),
                         .reruns_crashes = fields.at(4).get<std::int64_t>() != 0};
+    check_first_program(fields.at(1).get<std::string>(), spec_->command, shell);
     if (const auto* timeout = fields.at(5).get_if<std::int64_t>()) spec_->timeout = Duration(*timeout);
   }
 

@@ -14,6 +14,8 @@ std::string check_engine(const std::optional<std::string>& given) {
   if (engine == "shm" || engine == "mpi" || RedisUrl::matches(engine)) return engine;
   // The rest of a URL may hold a password.
   const std::string name = engine.substr(0, engine.find(':'));
+  if (name == "redis" || name == "rediss")
+    throw InvalidInput(text("the engine {0} needs a URL: {0}://host", name));
   throw InvalidInput(
       text("the engine {} is not available: Fanfold has shm, mpi and redis://host", excerpt(name)));
 }

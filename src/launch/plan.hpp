@@ -22,6 +22,7 @@ class Plan {
   explicit Plan(const LaunchRequest& request);
 
   const std::string& job() const { return job_; }
+  const std::string& engine() const { return common_.at("FANFOLD_ENGINE"); }
   unsigned size() const { return size_; }
   std::string_view role(unsigned rank) const { return rank < workers_ ? "worker" : "server"; }
   const Invocation& invocation() const { return invocation_; }

@@ -8,6 +8,7 @@
 #include "base/socket.hpp"
 #include "base/suspension.hpp"
 #include "base/text.hpp"
+#include "engine/redis/entrance.hpp"
 #include "fanfold/error.hpp"
 
 namespace fanfold::detail {
@@ -132,6 +133,7 @@ class Supervisor {
           text("killing what still runs {} s after the interrupt", to_seconds(grace_after_interrupt)));
     }
     processes_.kill_all();
+    if (RedisUrl::matches(plan_.engine())) bury_local_members(RedisUrl::parse(plan_.engine()), plan_.job());
   }
 
   int finish() {

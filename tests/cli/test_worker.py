@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from cli_support import (
     started,
     until_exists,
     wait_until,
+    write_program,
 )
 from redis_support import KEY
 from worker_support import ending_of, named_sum, site_on_redis
@@ -231,3 +233,35 @@ def test_bad_use_is_refused_without_the_password(site, words, cause):
 def test_the_shell_of_a_batch_script_has_a_local_pool():
     batch = {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_NTASKS": "4", "SLURM_NPROCS": "4"}
     assert output_of("echo", ":::", "x", env=os.environ | batch) == "x\n"
+
+
+def test_a_worker_that_lacks_the_program_is_left_out(site):
+    Path("bin").mkdir()
+    write_program("bin/simulate", f"#!/bin/sh\n{until_exists('warned')}; echo $1\n")
+    site.worker("a")
+    with_program = os.environ | {"PATH": f"{Path('bin').absolute()}:{os.environ['PATH']}"}
+    with started(
+        "-j1", "--count", "9", "--fold", "sum", "simulate", env=with_program, text=True
+    ) as coordinator:
+        assert "cannot serve the pool" in (warning := coordinator.stderr.readline())
+        assert "'simulate'" in warning
+        Path("warned").touch()
+        assert (coordinator.wait(DEADLINE), coordinator.stdout.read().split()[-1]) == (0, "36")
+
+
+def test_ctrl_c_does_not_wait_for_a_server_that_has_stopped(site, monkeypatch):
+    monkeypatch.setenv("FANFOLD_LIVENESS", "600")
+    worker = site.worker("a")
+    with started("-j0", "--count", "9", "touch begun; sleep 600; : {}") as coordinator:
+        wait_until(Path("begun").exists)
+        site.redis.process.send_signal(signal.SIGSTOP)
+        for process in (worker, coordinator):
+            process.send_signal(signal.SIGINT)
+        assert (ending_of(worker)[0], coordinator.wait(DEADLINE)) == (130, 130)
+
+
+def test_a_launch_that_fails_leaves_no_keys(site):
+    script = "import sys, time, fanfold as ff; g = ff.join(); g.board('b').publish(1); g.barrier()"
+    script += "; sys.exit(3) if g.rank == 0 else time.sleep(600)"
+    assert fanfold("launch", "-n3", sys.executable, "-c", script).returncode == 3
+    assert site.redis.keys() == []

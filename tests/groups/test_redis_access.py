@@ -90,6 +90,7 @@ def test_the_key_file_is_made_once_and_kept_private(job, tmp_path):
         ("127.0.0.1:0", "port"),
         ("127.0.0.1:x", "port"),
         ("127.0.0.1/x", "database"),
+        ("127.0.0.1?db=1", "options"),
         ("[::1", "["),
     ],
 )

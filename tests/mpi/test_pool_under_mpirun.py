@@ -96,3 +96,37 @@ def test_the_others_fail_when_rank_0_is_killed_under_ulfm():
 def test_without_ulfm_a_killed_rank_ends_the_job(mpi):
     done = run_ranks(mpi, 3, [sys.executable, "-c", KILLS_A_RANK, "worker"])
     assert done.returncode in (9, 137)
+
+
+@pytest.mark.parametrize("gone", [0, 1])
+def test_no_pool_waits_for_a_rank_that_has_ended_before_it(gone):
+    script = f"""
+import sys, fanfold as ff
+with ff.join(engine="mpi") as g:
+    rank = g.rank
+if rank != {gone}:
+    print(ff.run(abs, range(100), fold=ff.Sum()).value)
+"""
+    done = run_ranks("mpich", 3, [sys.executable, "-c", script])
+    if gone == 0:
+        assert done.returncode != 0 and "rank 0 has ended without opening a pool" in done.stderr
+    else:
+        assert (done.returncode, done.stdout) == (0, "4950\n"), done.stderr
+
+
+def test_under_ulfm_a_death_costs_no_message_of_the_living():
+    script = """
+import os, pathlib, fanfold as ff
+
+def task(index):
+    if index in (100, 300, 500) and not os.path.exists(f"killed-{index}"):
+        rank = int(pathlib.Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(") ")[2].split()[1])
+        pathlib.Path(f"killed-{index}").touch()
+        os.kill(rank, 9)
+    return index.to_bytes(4, "big") * 25_000
+
+results = ff.run(task, range(700), workers=0).value
+print(all(result == index.to_bytes(4, "big") * 25_000 for index, result in enumerate(results)))
+"""
+    done = run_ranks("openmpi", 5, [sys.executable, "-c", script], ULFM)
+    assert done.stdout == "True\n", done.stderr

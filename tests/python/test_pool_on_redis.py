@@ -139,3 +139,9 @@ def test_an_item_that_redis_has_no_room_for_ends_the_map(monkeypatch):
         with pytest.raises(ff.PoolBroken, match="maxmemory"):
             ff.run(len, [bytes(30_000_000)], workers=0)
         site.await_no_keys()
+
+
+def test_a_second_pool_for_the_same_job_is_refused_at_once(site):
+    with ff.Pool(1), pytest.raises(ff.InvalidInput, match="open already"):
+        ff.Pool(1)
+    assert ff.run(abs, [-1], workers=1).value == [1]

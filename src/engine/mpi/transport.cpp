@@ -45,7 +45,12 @@ Packet private_copy(const Packet& packet) {
 }
 
 MpiTransport::MpiTransport(const LoadedMpi& mpi, FanfoldMpiHandle comm, unsigned size, bool survives_deaths)
-    : mpi_(mpi), comm_(comm), survives_deaths_(survives_deaths), is_dead_(size) {
+    : mpi_(mpi),
+      comm_(comm),
+      survives_deaths_(survives_deaths),
+      envelopes_sent_(size),
+      is_dead_(size),
+      envelopes_received_(size) {
   mpi_.calls.tame(comm_);
 }
 
@@ -87,6 +92,7 @@ void MpiTransport::send_part(MemberId to, MpiLabel label, bool is_last, const Bl
 }
 
 void MpiTransport::send_envelope(MemberId to, Envelope envelope, std::span<const ByteView> pieces) {
+  envelope.number = envelopes_sent_[to]++;
   next_envelope_.truncate(0);
   next_envelope_.append(std::as_bytes(std::span(&envelope, 1)));
   for (const ByteView piece : pieces) next_envelope_.append(piece);
@@ -148,6 +154,8 @@ bool MpiTransport::check_inbox(Receiver& receiver) {
 void MpiTransport::open_envelope(MemberId from, Receiver& receiver) {
   Envelope envelope{};
   std::memcpy(&envelope, inbox_.data(), sizeof envelope);
+  if (envelope.number != envelopes_received_[from]++)
+    throw EngineLost(text("MPI has lost a message from rank {}", from));
   const ByteView content = ByteView(inbox_).subspan(sizeof envelope);
   if (envelope.size != follows && envelope.is_last && !incoming_.contains(from)) {
     MpiArrival arrival{from, {envelope.channel, envelope.kind}, content.first(envelope.size), {}};

@@ -73,6 +73,9 @@ class MpiTransport {
     bool is_last;
     /// Or `follows`, and then the envelope holds the size.
     std::uint16_t size;
+    /// Counts those between two ranks, so that one that MPI drops is an error, and neither a hang nor wrong
+    /// data.
+    std::uint32_t number = 0;
   };
   static constexpr std::uint16_t follows = 0xFFFF;
   /// Short enough for every MPI to send at once, so that a stopped sender cannot block the inbox.
@@ -110,6 +113,7 @@ class MpiTransport {
 
   std::mutex sending_;
   Bytes next_envelope_;
+  std::vector<std::uint32_t> envelopes_sent_;
   std::map<MemberId, std::deque<Transfer>> outgoing_;
   /// Written with `sending_` held, and only by the thread that polls.
   std::vector<bool> is_dead_;
@@ -121,6 +125,7 @@ class MpiTransport {
 
   std::atomic<bool> is_receiving_{false};
   FanfoldMpiHandle inbox_request_ = 0;
+  std::vector<std::uint32_t> envelopes_received_;
   alignas(64) std::array<std::byte, inbox_size> inbox_{};
   std::map<MemberId, Incoming> incoming_;
   /// Transfers with the dead, whose memory MPI may still touch.

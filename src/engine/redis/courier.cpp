@@ -81,6 +81,14 @@ bool Courier::await_delivery(Deadline& deadline) {
   return await(lock, posted_, deadline);
 }
 
+void Courier::finish(const Deadline& patience) {
+  std::unique_lock lock(mutex_);
+  for (const std::uint64_t all = posted_; delivered_ < all;) {
+    Deadline deadline = patience;
+    if (!await(lock, delivered_ + 1, deadline)) return;
+  }
+}
+
 void Courier::run() {
   Connection connection(server_, stop_.get());
   std::unique_lock lock(mutex_);

@@ -32,6 +32,8 @@ class Courier {
   Reply call(Command command);
   /// Waits for all that was posted before. Throws `EngineLost`.
   bool await_delivery(Deadline& deadline);
+  /// The same, for as long as something is delivered within each `patience`.
+  void finish(const Deadline& patience);
 
  private:
   void run();

@@ -1,5 +1,6 @@
 #include "engine/redis/entrance.hpp"
 
+#include <csignal>
 #include <thread>
 
 #include "base/hash.hpp"
@@ -17,6 +18,7 @@ constexpr Duration death_of_job = 3 * longest_beat_period;
 /// How many liveness periods the keys outlast the last beat. A job that is suspended for longer is lost.
 constexpr int periods_of_life = 10;
 constexpr Duration longest_look_pause = 250ms;
+constexpr double seconds_to_bury = 1;
 
 std::vector<JobEvent> events_in(const Session& session, const Reply& history) {
   std::vector<JobEvent> events;
@@ -39,7 +41,8 @@ class Entrance {
       if (const std::optional<Reply> place = try_to_enter(*job); place && !place->is_nil()) {
         session_->me = static_cast<MemberId>((*place)[0].integer());
         std::vector<JobEvent> history = events_in(*session_, (*place)[1]);
-        return std::make_shared<RedisWire>(std::move(session_), std::move(history));
+        return std::make_shared<RedisWire>(std::move(session_), std::move(history),
+                                           deadline_.renewed(entry_.seconds_to_leave));
       }
       const Duration left = deadline_.next_sleep();
       if (left == Duration::zero()) return nullptr;
@@ -140,6 +143,23 @@ Admission enter_redis_job(const RedisUrl& url, const Place& place, Deadline& dea
     if (!wire) throw_join_timeout(place, deadline, awaited);
     if (std::optional<Admission> admission = RemoteMesh::enter(std::move(wire), place, deadline))
       return std::move(*admission);
+  }
+}
+
+void bury_local_members(const RedisUrl& url, const std::string& job) noexcept {
+  try {
+    Session session(url, job, Deadline(seconds_to_bury));
+    const Reply state = session.call(session.script("look"));
+    if (state.is_nil()) return;
+    session.incarnation = state[0].text();
+    session.sealer.emplace(JobKey::load(), job, session.incarnation);
+    for (const JobEvent& event : events_in(session, state[5])) {
+      if (!event.process || ::kill(*event.process, 0) == 0 || errno != ESRCH) continue;
+      session.me = event.member;
+      session.call(session.script("bury", event.member));
+    }
+  } catch (const std::exception&) {
+    // The keys are gone already, or will expire.
   }
 }
 

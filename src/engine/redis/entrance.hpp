@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "engine/redis/url.hpp"
 #include "engine/remote/wire.hpp"
 
@@ -21,6 +23,8 @@ struct RedisEntry {
   FunctionRef<bool(FunctionRef<void(Wire::Listener&)> replay)> has_room;
   /// Called each time that no job is running and it may not start one. It may throw.
   FunctionRef<void()> on_no_job;
+  /// How long leaving waits for a server that takes nothing. Whatever is unsent by then is lost.
+  double seconds_to_leave = std::numeric_limits<double>::infinity();
 };
 
 /// A wire that is not started yet, or null at the deadline. Throws `InvalidInput` for a wrong key or another
@@ -29,6 +33,10 @@ std::shared_ptr<Wire> open_redis_wire(const RedisUrl& url, const RedisEntry& ent
 
 /// As `enter_shm_job`.
 Admission enter_redis_job(const RedisUrl& url, const Place& place, Deadline& deadline);
+
+/// Reports the deaths of members that ran on this machine, for when none of the job is left to do so. The
+/// last report deletes the job's keys.
+void bury_local_members(const RedisUrl& url, const std::string& job) noexcept;
 
 /// Tells the other members why the job cannot go on, and leaves, if Redis can still be reached.
 void abort_job(Session& session, const std::string& reason) noexcept;

@@ -9,8 +9,8 @@ namespace fanfold::detail {
 
 class RemoteTeam;
 
-/// The notes of a wire's teams. Redis holds each until a team's last has come, and then sends all to everybody. So
-/// a small collective takes one trip, and not one for each level of a tree.
+/// The notes of a wire's teams. Redis holds each until a team's last has come, and then sends all to
+/// everybody. So a small collective takes one trip, and not one for each level of a tree.
 class RedisNotes {
  public:
   /// Redis copies each note to every member.

@@ -78,10 +78,12 @@ void JobEvent::tell(Wire::Listener& listener) const {
   listener.on_joined(member, bytes_of(content));
 }
 
-RedisWire::RedisWire(std::unique_ptr<Session> session, std::vector<JobEvent> history)
+RedisWire::RedisWire(std::unique_ptr<Session> session, std::vector<JobEvent> history,
+                     const Deadline& to_leave)
     : session_(std::move(session)),
       incarnation_(std::strtoull(session_->incarnation.c_str(), nullptr, 16) | 1U),
       history_(std::move(history)),
+      patience_to_leave_(to_leave),
       stop_(checked_fd(::eventfd(0, EFD_CLOEXEC), "make an eventfd")) {}
 
 RedisWire::~RedisWire() { RedisWire::leave(); }
@@ -103,9 +105,10 @@ void RedisWire::leave() {
     listener_ = nullptr;
     lock.unlock();
     try {
-      session_->courier.call(session_->script("leave"));
-    } catch (const EngineLost&) {
-      // The others will miss this member's beats.
+      session_->courier.post(session_->script("leave"));
+      session_->courier.finish(patience_to_leave_);
+    } catch (const std::exception&) {
+      // Redis has failed, or the user will not wait. The others will miss this member's beats.
     }
     stop_listening();
     if (thread_.joinable()) thread_.join();

@@ -32,8 +32,8 @@ struct JobEvent {
 /// between two reads that thread renews the member's lease.
 class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWire> {
  public:
-  /// `history` ends with this member's joining, or later.
-  RedisWire(std::unique_ptr<Session> session, std::vector<JobEvent> history);
+  /// `history` ends with this member's joining, or later. `to_leave` is an unused deadline.
+  RedisWire(std::unique_ptr<Session> session, std::vector<JobEvent> history, const Deadline& to_leave);
   RedisWire(const RedisWire&) = delete;
   RedisWire& operator=(const RedisWire&) = delete;
   ~RedisWire() override;
@@ -78,6 +78,7 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   RedisNotes notes_{*session_};
   std::uint64_t incarnation_;
   std::vector<JobEvent> history_;
+  Deadline patience_to_leave_;
   std::atomic<bool> is_stopping_{false};
   Fd stop_;
 

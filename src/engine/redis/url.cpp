@@ -54,6 +54,7 @@ RedisUrl RedisUrl::parse(std::string_view url) {
     parsed.password = unescaped(credentials.substr(colon + 1));
     url.remove_prefix(at + 1);
   }
+  if (url.find('?') != std::string_view::npos) refuse("has options after a ?");
   if (const std::size_t slash = url.find('/'); slash != std::string_view::npos) {
     const std::optional<unsigned> database = slash + 1 == url.size() ? 0 : number_in(url.substr(slash + 1));
     if (!database) refuse("has a database that is not a number");

@@ -133,6 +133,7 @@ void HostBoard::handle_report(HostId host, PacketReader& in, std::size_t bytes, 
     std::visit(Overloaded{[&](Results&& results) { settle(results.range, false, results); },
                           [&](FoldNode&& node) { settle(node.range, false, node); },
                           [&](protocol::Failed&& failed) {
+                            if (host != own_host) failed.failure.message += text(" [{}]", hosts_.at(host));
                             settle({failed.failure.index, failed.failure.index + 1}, true, failed);
                           },
                           [&](protocol::Note&& note) { notes.push_back(std::move(note)); },

@@ -14,12 +14,7 @@ namespace {
 /// Rank 0's end of the wire.
 class Ranks final : private PoolListener {
  public:
-  explicit Ranks(std::shared_ptr<Wire> wire) : wire_(std::move(wire)) {
-    wire_->start(*this);
-    const unsigned size = mpi_launch().value_or(MpiLaunch{}).size;
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return ranks_.size() >= size || loss_; });
-  }
+  explicit Ranks(std::shared_ptr<Wire> wire) : wire_(std::move(wire)) { wire_->start(*this); }
 
   Wire& wire() const { return *wire_; }
 
@@ -63,8 +58,8 @@ class Ranks final : private PoolListener {
     try {
       PoolHello rank = PoolHello::read(hello, text("rank {}", member));
       const std::lock_guard lock(mutex_);
-      ranks_.emplace_back(std::move(rank));
-      changed_.notify_all();
+      ranks_.resize(member + 1);
+      ranks_[member] = std::move(rank);
     } catch (const Error& error) {
       on_lost(error.what());
     }
@@ -88,13 +83,11 @@ class Ranks final : private PoolListener {
     if (loss_) return;
     loss_ = reason;
     for (const auto& [pool, mail] : pools_) mail->put(HostMail::Outage{reason});
-    changed_.notify_all();
   }
 
   const std::shared_ptr<Wire> wire_;
   std::mutex mutex_;
-  std::condition_variable changed_;
-  /// None for those that have gone.
+  /// None for those that have gone, or never came.
   std::vector<std::optional<PoolHello>> ranks_;
   std::map<PoolNumber, std::shared_ptr<HostMail>> pools_;
   PoolNumber last_pool_ = 0;

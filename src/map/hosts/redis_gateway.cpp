@@ -18,6 +18,8 @@ constexpr Duration time_to_disperse = 5s;
 constexpr Duration refounding_attempt = 1s;
 constexpr Duration refounding_pause = 200ms;
 constexpr Duration least_outage_patience = 10s;
+// A result that is not delivered is only computed again.
+constexpr double seconds_to_leave = 2;
 
 struct FounderWatch final : PoolListener {
   void on_joined(MemberId member, ByteView its_hello) override {
@@ -53,13 +55,45 @@ std::shared_ptr<Wire> found_pool(const PoolPlace& place, Deadline deadline) {
     return false;
   };
   const Bytes hello = PoolHello::own();
-  std::shared_ptr<Wire> wire = open_redis_wire(RedisUrl::parse(place.engine),
-                                               {place.job, hello.view(), true, has_room, [] {}}, deadline);
+  std::shared_ptr<Wire> wire =
+      open_redis_wire(RedisUrl::parse(place.engine),
+                      {place.job, hello.view(), true, has_room, [] {}, seconds_to_leave}, deadline);
   if (wire) return wire;
   if (!rival) throw EngineLost(text("the job {} could not be started on Redis in time", excerpt(place.job)));
   throw InvalidInput(text("the job {} has a coordinator already, {}; choose another name", excerpt(place.job),
                           describe_process(*rival)));
 }
+
+/// Keeps a second pool of this process from waiting for the first as for a rival.
+class JobClaim {
+ public:
+  explicit JobClaim(const PoolPlace& place) : claim_(fork_generation(), place.engine, place.job) {
+    const std::lock_guard lock(mutex_);
+    if (claims().insert(claim_).second) return;
+    throw InvalidInput(
+        text("this process has a pool for the job {} open already; use that pool, or give this one "
+             "another job or engine=\"shm\"",
+             excerpt(place.job)));
+  }
+  JobClaim(const JobClaim&) = delete;
+  JobClaim& operator=(const JobClaim&) = delete;
+  ~JobClaim() {
+    const std::lock_guard lock(mutex_);
+    claims().erase(claim_);
+  }
+
+ private:
+  using Claim = std::tuple<unsigned, std::string, std::string>;
+
+  // Never destroyed, since a pool may be a static too.
+  static std::set<Claim>& claims() {
+    static auto* const all = new std::set<Claim>;
+    return *all;
+  }
+
+  static inline std::mutex mutex_;
+  Claim claim_;
+};
 
 class RedisGateway final : public Gateway, private PoolListener {
  public:
@@ -131,7 +165,7 @@ class RedisGateway final : public Gateway, private PoolListener {
   void on_joined(MemberId member, ByteView hello) override {
     if (member == coordinating_member) return;
     try {
-      const std::string name = "the worker that is " + describe_process(PoolHello::read(hello, "a worker"));
+      const std::string name = "the worker " + describe_process(PoolHello::read(hello, "a worker"));
       mail_->put(HostMail::Came{host_of(member), name, std::nullopt});
     } catch (const Error&) {
       // It can read the coordinator's hello too, and says why it leaves.
@@ -154,6 +188,7 @@ class RedisGateway final : public Gateway, private PoolListener {
   }
 
   const PoolPlace place_;
+  const JobClaim claim_{place_};
   const unsigned own_workers_;
   const std::shared_ptr<HostMail> mail_;
   const Duration liveness_ = liveness_period();
@@ -182,8 +217,8 @@ std::shared_ptr<Wire> join_redis_pool(const PoolPlace& place, Deadline& deadline
     return coordinator_of(place, replay).has_value();
   };
   const Bytes hello = PoolHello::own();
-  return open_redis_wire(RedisUrl::parse(place.engine), {place.job, hello.view(), false, has_room, on_answer},
-                         deadline);
+  return open_redis_wire(RedisUrl::parse(place.engine),
+                         {place.job, hello.view(), false, has_room, on_answer, seconds_to_leave}, deadline);
 }
 
 }  // namespace fanfold::detail

@@ -4,6 +4,9 @@ namespace fanfold::detail {
 
 Station::Station(std::shared_ptr<Wire> wire, Site site) : wire_(std::move(wire)), site_(std::move(site)) {
   wire_->start(*this);
+  const std::lock_guard lock(mutex_);
+  if (!has_met_coordinator_ && !parting_)
+    parting_ = {Parting::Cause::lost, "rank 0 has ended without opening a pool"};
 }
 
 Station::~Station() {
@@ -39,8 +42,10 @@ void Station::retire() {
 }
 
 void Station::on_joined(MemberId member, ByteView hello) {
+  if (member != coordinating_member) return;
+  has_met_coordinator_ = true;
   try {
-    if (member == coordinating_member) PoolHello::read(hello, "the coordinator");
+    PoolHello::read(hello, "the coordinator");
   } catch (const Error& error) {
     on_lost(error.what());
   }

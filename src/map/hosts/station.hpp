@@ -39,6 +39,8 @@ class Station final : private PoolListener {
   std::map<PoolNumber, std::unique_ptr<Agent>> agents_;
   std::optional<Parting> parting_;
   bool is_retiring_ = false;
+  /// Known once the wire has started.
+  bool has_met_coordinator_ = false;
 };
 
 }  // namespace fanfold::detail

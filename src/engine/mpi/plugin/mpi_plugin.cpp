@@ -138,11 +138,27 @@ int receive(void* bytes, int size, int from, int tag, Handle comm, Handle* reque
   return keep(MPI_Irecv(bytes, size, MPI_BYTE, source, tag, native<MPI_Comm>(comm), &made), made, request);
 }
 
+// After a death, Open MPI 5 marks a receive from any rank, and keeps the mark when a living rank's message
+// comes.
+bool only_warned_of_death([[maybe_unused]] int error) {
+#if defined(OPEN_MPI)
+  constexpr int proc_failed_pending = 76;  // older headers lack the name
+  int kind = MPI_SUCCESS;
+  return MPI_Error_class(error, &kind) == MPI_SUCCESS && kind == proc_failed_pending;
+#else
+  return false;
+#endif
+}
+
 int test(Handle* request, int* from) {
   MPI_Request tested = native<MPI_Request>(*request);
   MPI_Status status;
   int is_over = 0;
-  const int error = MPI_Test(&tested, &is_over, from != nullptr ? &status : MPI_STATUS_IGNORE);
+  int error = MPI_Test(&tested, &is_over, from != nullptr ? &status : MPI_STATUS_IGNORE);
+  if (error != MPI_SUCCESS && is_over != 0) {
+    if (tested != MPI_REQUEST_NULL) MPI_Request_free(&tested);
+    if (from != nullptr && only_warned_of_death(error)) error = MPI_SUCCESS;
+  }
   if (tested == MPI_REQUEST_NULL || is_over != 0) *request = 0;
   if (from != nullptr && error == MPI_SUCCESS && is_over != 0) *from = status.MPI_SOURCE;
   return error;
