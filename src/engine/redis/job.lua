@@ -13,6 +13,23 @@ local prefix = job .. ':' .. incarnation .. ':'
 local here, history, keys = prefix .. 'here', prefix .. 'history', prefix .. 'keys'
 local call = redis.call
 
+-- Holds a member's note until all of its team have given theirs. It comes first, since every small collective calls
+-- it, and defining the functions below takes longer than its work. A lost job is left for the beats to find.
+if operation == 'note' then
+  local number, token, members, note = ARGV[4], ARGV[5], ARGV[6], ARGV[7]
+  local is_new = tonumber(call('HGET', job, 'noted:' .. me) or 0) < tonumber(number)
+  if not is_new or not call('ZSCORE', here, me) or call('HGET', job, 'incarnation') ~= incarnation then return 0 end
+  call('HSET', job, 'noted:' .. me, number, 'note:' .. token .. me, note)
+  if call('HINCRBY', job, 'notes:' .. token, 1) < select(2, members:gsub(' ', '')) then return 0 end
+  local fields, parts = {}, {token}
+  for member in members:gmatch('%d+') do fields[#fields + 1] = 'note:' .. token .. member end
+  for at, each in ipairs(call('HMGET', job, unpack(fields))) do parts[at + 1] = struct.pack('<I4', #each) .. each end
+  call('HDEL', job, 'notes:' .. token, unpack(fields))
+  local bundle = table.concat(parts)
+  for member in members:gmatch('%d+') do call('XADD', prefix .. 'in:' .. member, 'NOMKSTREAM', '*', 'n', bundle) end
+  return 0
+end
+
 local function fail(reason)
   error(redis.error_reply('FANFOLD ' .. reason))
 end
@@ -171,23 +188,6 @@ function inside.post()
   return 0
 end
 
--- Holds a member's note until all of its team have given theirs.
-function inside.note(number, token, members, note)
-  if tonumber(call('HGET', job, 'noted:' .. me) or 0) >= tonumber(number) then return 0 end
-  call('HSET', job, 'noted:' .. me, number, 'note:' .. token .. me, note)
-  local team, fields = {}, {}
-  for member in string.gmatch(members, '%d+') do
-    team[#team + 1], fields[#team + 1] = member, 'note:' .. token .. member
-  end
-  if call('HINCRBY', job, 'notes:' .. token, 1) < #team then return 0 end
-  local parts = {token}
-  for at, each in ipairs(call('HMGET', job, unpack(fields))) do parts[at + 1] = struct.pack('<I4', #each) .. each end
-  call('HDEL', job, 'notes:' .. token, unpack(fields))
-  local bundle = table.concat(parts)
-  for _, member in ipairs(team) do tell(member, 'n', bundle) end
-  return 0
-end
-
 function inside.open(name)
   local number = call('HGET', job, 'name:' .. name)
   if not number then
@@ -286,7 +286,7 @@ local state = call('HMGET', job, 'incarnation', 'failure')
 if state[1] ~= incarnation or call('EXISTS', here) == 0 then lost() end
 if state[2] then fail('failed for another member: ' .. state[2]) end
 if not call('ZSCORE', here, me) then return false end
-if inside[operation] then return inside[operation](ARGV[4], ARGV[5], ARGV[6], ARGV[7]) end
+if inside[operation] then return inside[operation](ARGV[4], ARGV[5]) end
 
 local key = prefix .. 'shelf:' .. ARGV[4]
 if call('HEXISTS', job, 'shelf:' .. ARGV[4]) == 0 then return false end

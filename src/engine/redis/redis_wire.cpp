@@ -107,7 +107,7 @@ void RedisWire::leave() {
     try {
       session_->courier.post(session_->script("leave"));
       session_->courier.finish(patience_to_leave_);
-    } catch (const std::exception&) {
+    } catch (...) {
       // Redis has failed, or the user will not wait. The others will miss this member's beats.
     }
     stop_listening();
