@@ -24,7 +24,7 @@ build:
 	@scripts/link_venv.sh $(RELEASE)
 
 deps:
-	@scripts/deps.sh core build test sanitize bench lint tidy mpi valkey
+	@scripts/deps.sh core build test sanitize bench lint tidy mpi valkey cluster
 
 demo:
 	@scripts/deps.sh core
@@ -39,7 +39,7 @@ test-cpp: build
 	$(CTEST) --test-dir $(RELEASE) $(CTEST_ARGS)
 
 test-python: build
-	@scripts/deps.sh test mpi valkey
+	@scripts/deps.sh test mpi valkey cluster
 	@scripts/build.sh $(RELEASE) mpi_plugins $(RELEASE_OPTIONS)
 	pytest --junit-xml=$(RELEASE)/pytest-report.xml $(PYTEST_ARGS)
 

@@ -22,8 +22,10 @@ std::vector<pid_t> stop_descendants() {
 
 }  // namespace
 
-void Suspension::follow(pid_t leader) {
-  if (is_stopped(leader)) {
+void Suspension::follow(pid_t leader) { set_in_force(is_stopped(leader)); }
+
+void Suspension::set_in_force(bool is_in_force) {
+  if (is_in_force) {
     if (!stopped_) stopped_ = stop_descendants();
   } else if (stopped_) {
     // Children first, so that no parent finds its child stopped.

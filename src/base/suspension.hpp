@@ -13,6 +13,7 @@ class Suspension {
  public:
   /// Stops the descendants if `leader` has been stopped, and continues them if it runs again.
   void follow(pid_t leader);
+  void set_in_force(bool is_in_force);
   bool is_in_force() const { return stopped_.has_value(); }
 
  private:

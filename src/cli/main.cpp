@@ -9,7 +9,9 @@
 #include "base/fd.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "cli/dmlc_arguments.hpp"
 #include "cli/doctor_report.hpp"
+#include "cli/flag_table.hpp"
 #include "cli/flag_values.hpp"
 #include "cli/launch_arguments.hpp"
 #include "cli/map_arguments.hpp"
@@ -17,6 +19,7 @@
 #include "command/command_workload.hpp"
 #include "command/map_command.hpp"
 #include "engine/secrets.hpp"
+#include "launch/remote/shepherd.hpp"
 #include "view/status_report.hpp"
 
 namespace fanfold::detail {
@@ -62,14 +65,7 @@ class Section {
   CLI::Option* option(const char* names, const char* type, const char* help, std::function<void(Text)> take) {
     const std::string_view all = names;
     const auto take_each = [take = std::move(take), name = all.substr(0, all.find(','))](const auto& values) {
-      for (Text value : values) {
-        try {
-          if (value.empty()) throw InvalidInput("the value is empty");
-          take(value);
-        } catch (const InvalidInput& error) {
-          throw InvalidInput(text("{} {}: {}", name, excerpt(value), error.what()));
-        }
-      }
+      for (Text value : values) naming_value(name, value, [&] { take(value); });
       return true;
     };
     return app_.add_option(names, CLI::callback_t(take_each), help)
@@ -202,8 +198,11 @@ std::vector<std::string> take_own_words(std::span<const std::string>& arguments,
 }
 
 int run_command_line(std::span<const std::string> arguments) {
-  if (!arguments.empty() && arguments.front() == "launch") return launch_from_arguments(arguments.subspan(1));
-  if (!arguments.empty() && arguments.front() == "worker") return worker_from_arguments(arguments.subspan(1));
+  const std::string first = arguments.empty() ? "" : arguments.front();
+  if (first == "launch") return launch_from_arguments(arguments.subspan(1));
+  if (first == "worker") return worker_from_arguments(arguments.subspan(1));
+  if (first == "dmlc-submit") return dmlc_submit_from_arguments(arguments.subspan(1));
+  if (first == "shepherd") return run_shepherd();
   if (is_command_keeper(arguments)) return keep_command_runners();
   CLI::App app("Fanfold runs tasks on all cores and folds their results, repeatably and through crashes.",
                "fanfold");
@@ -221,6 +220,7 @@ int run_command_line(std::span<const std::string> arguments) {
   Section(doctor, "Options").flag("--json", as_json, "Print JSON");
   app.add_subcommand("launch", launch_summary);  // only to be listed
   app.add_subcommand("worker", worker_summary);
+  app.add_subcommand("dmlc-submit", dmlc_summary);
   app.footer(main_footer);
 
   const std::span<const std::string> all = arguments;
@@ -256,7 +256,8 @@ int main(int argc, char** argv) {
   using namespace fanfold::detail;
   occupy_closed_streams();
   try {
-    const std::vector<std::string> arguments(argv + 1, argv + argc);
+    std::vector<std::string> arguments(argv + 1, argv + argc);
+    if (text("/{}", argv[0]).ends_with("/dmlc-submit")) arguments.insert(arguments.begin(), "dmlc-submit");
     hide_secrets(argc, argv);
     return run_command_line(arguments);
   } catch (const std::exception&) {

@@ -64,6 +64,11 @@ Destination find_destination(const JoinOptions& options) {
     }
   }
   const std::string engine = check_engine(given.engine);
+  if (place.launched != 0 && engine == "shm" && number_setting("FANFOLD_HOSTS") > 1) {
+    throw InvalidInput(
+        "this job runs on several hosts, but the shm engine is for one; launch it with --engine "
+        "redis://HOST, or with --via mpirun and no engine");
+  }
 
   if (given.size) place.size = within("size", *given.size, 1, most_members);
   if (given.rank) place.rank = within("rank", *given.rank, 0, given.size.value_or(most_members) - 1);

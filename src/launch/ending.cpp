@@ -41,10 +41,10 @@ bool Ending::blames_peer() const {
 std::string Ending::headline(const Plan& plan) const {
   const std::string again = start.attempt == 0 ? "" : text(", attempt {}", start.attempt);
   return text("rank {} ({}{}, process {} on {}) {}", start.rank, plan.role(start.rank), again, pid, host,
-              describe_exit(wait_status));
+              fate.empty() ? describe_exit(wait_status) : fate);
 }
 
-std::string Ending::quoted_errors() const {
+std::string quote_errors(std::string_view last_errors) {
   std::deque<std::string_view> lines;
   for (std::string_view rest = last_errors; !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n'));

@@ -13,6 +13,8 @@ struct Ending {
   pid_t pid = 0;
   int wait_status = 0;
   std::string last_errors;
+  /// How it ended, where `wait_status` is not its own, as when its host was lost.
+  std::string fate;
 
   /// Its own, or 128 plus the signal that killed it.
   int status() const;
@@ -20,9 +22,10 @@ struct Ending {
   bool blames_peer() const;
   /// Who ended where, and how.
   std::string headline(const Plan& plan) const;
-  /// Its last lines of error output, to follow the headline.
-  std::string quoted_errors() const;
 };
+
+/// The last lines of a process's error output, to follow a headline.
+std::string quote_errors(std::string_view last_errors);
 
 /// Takes failures that came close together, in the order in which they were seen, and puts the likeliest
 /// cause first. That order alone may mislead, since a process loses its connections before its end is seen.

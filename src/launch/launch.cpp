@@ -13,14 +13,20 @@
 #include "base/socket.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
+#include "launch/remote/carrier.hpp"
 #include "launch/supervisor.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 void print_commands(const Plan& plan) {
+  const auto print = [](const std::string& line) {
+    write_all(STDOUT_FILENO, bytes_of(line + "\n"), "write standard output");
+  };
+  for (const Carrier& carrier : carriers_for(plan)) print(shell_words(carrier.invocation.arguments));
   for (unsigned rank = 0; rank < plan.size(); ++rank) {
-    write_all(STDOUT_FILENO, bytes_of(plan.shell_line({rank})), "write standard output");
+    const Host* host = plan.host_of(rank);
+    print(plan.shell_line({rank}) + (host != nullptr ? "  # on " + host->name : ""));
   }
 }
 
@@ -103,7 +109,7 @@ int run_launch(const LaunchRequest& request) {
   const pid_t supervisor = fork_helper("ff-supervisor", [&] {
     ends.first.reset();
     ::setpgid(0, 0);
-    return supervise(request, plan, launcher);
+    return supervise(plan, launcher);
   });
   ends.second.reset();
 

@@ -1,165 +1,44 @@
 #include "launch/local_processes.hpp"
 
-#include <fcntl.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
-#include <sys/wait.h>
-
-#include <array>
-#include <climits>
-#include <csignal>
-
-#include "base/files.hpp"
 #include "base/process.hpp"
-#include "base/text.hpp"
 #include "engine/shm/address.hpp"
-#include "fanfold/error.hpp"
 
 namespace fanfold::detail {
-namespace {
 
-/// Returns the limit as it was.
-rlimit raise_file_limit_for(unsigned processes) {
-  constexpr rlim_t per_process = 3;  // two pipes and a place
-  constexpr rlim_t for_the_rest = 16;
-  rlimit inherited{};
-  ::getrlimit(RLIMIT_NOFILE, &inherited);
-  if (const rlim_t needed = per_process * processes + for_the_rest; needed > inherited.rlim_max) {
-    throw InvalidInput(text("-n and -s ask for {} open files, and the limit is {}: raise `ulimit -n`", needed,
-                            inherited.rlim_max));
-  }
-  const rlimit raised{inherited.rlim_max, inherited.rlim_max};
-  ::setrlimit(RLIMIT_NOFILE, &raised);
-  return inherited;
-}
+// Each process has two pipes and a place.
+LocalProcesses::LocalProcesses(const Plan& plan, Output& output, std::optional<TerminalGroup> terminal_group)
+    : plan_(plan), output_(output), offspring_(3 * plan.size(), terminal_group), host_(host_name()) {}
 
-bool is_pending(int signal, pid_t process) {
-  constexpr std::string_view label = "\nShdPnd:";
-  const std::string status = read_file(text("/proc/{}/status", process));
-  const std::size_t at = status.find(label);
-  if (at == std::string::npos) return false;
-  return ((std::strtoull(&status[at + label.size()], nullptr, 16) >> (signal - 1)) & 1U) != 0;
-}
-
-[[noreturn]] void throw_exec_error(const std::string& name, int error) {
-  std::string cause = describe_errno(error);
-  if (error == ENOEXEC) cause = "it is not a program for this machine, nor a script that starts with #!";
-  if (error == ENOENT) cause = "it or its interpreter is missing (check its #! line, also for a CR)";
-  throw InvalidInput(text("cannot run {}: {}", excerpt(name, 200), cause));
-}
-
-}  // namespace
-
-LocalProcesses::LocalProcesses(const Plan& plan, bool tag, Output& output,
-                               std::optional<TerminalGroup> terminal_group)
-    : plan_(plan),
-      tag_(tag),
-      output_(output),
-      terminal_group_(terminal_group),
-      host_(host_name()),
-      inherited_file_limit_(raise_file_limit_for(plan.size())),
-      no_input_(checked_fd(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null")),
-      child_signals_(child_signals()) {
-  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-}
-
-LocalProcesses::~LocalProcesses() { end_descendants(); }
-
-void LocalProcesses::hold_places() {
+void LocalProcesses::begin_group() {
   for (unsigned rank = 0; rank < plan_.size(); ++rank) places_.push_back(hold_place(plan_.job(), rank));
 }
 
 void LocalProcesses::start(const Start& start) {
-  const std::vector<std::string> environment = plan_.environment(start);
-  const Output::Attachment streams = output_.attach(tag_ ? text("{}\t", start.rank) : "");
-  const pid_t shared_group = shared_group_of(start);
-  const StartedChild child =
-      start_program(plan_.invocation(), {.input = start.rank == 0 ? STDIN_FILENO : no_input_.get(),
-                                         .output = streams.output.get(),
-                                         .errors = streams.errors.get(),
-                                         .environment = pointers_to(environment).data(),
-                                         .group = shared_group,
-                                         .leaves_terminal = shared_group == 0,
-                                         .open_files = &inherited_file_limit_});
-  any_left_ = true;
-  if (child.error != 0) throw_exec_error(plan_.invocation().arguments.front(), child.error);
-  running_.emplace(child.pid, Process{start, streams.id, std::move(places_.at(start.rank))});
+  const Output::Attachment streams = output_.attach(plan_.tag(start.rank));
+  const bool is_first = start.rank == 0;
+  const Variables environment =
+      overlaid(inherited_variables(), overlaid(plan_.common_variables(), plan_.own_variables(start)));
+  const pid_t pid =
+      offspring_.start(plan_.invocation(), environment,
+                       {is_first ? STDIN_FILENO : -1, streams.output.get(), streams.errors.get(), is_first});
+  running_.emplace(pid, Process{start, streams.id, std::move(places_.at(start.rank))});
 }
 
-std::vector<Ending> LocalProcesses::reap() {
+std::vector<Ending> LocalProcesses::serve(const Poller& poller) {
   std::vector<Ending> endings;
-  const auto reap_one = [&](pid_t which) {
-    int status = 0;
-    const pid_t pid = ::waitpid(which, &status, WNOHANG);
+  if (!poller.is_ready(offspring_.exit_notices())) return endings;
+  for (const auto [pid, status] : offspring_.reap()) {
     if (const auto ended = running_.extract(pid)) {
       const Process& process = ended.mapped();
       endings.push_back({process.start, host_, pid, status, output_.take_last_errors(process.output)});
     }
-    return pid;
-  };
-  // `waitpid` goes by age, but of SIGCHLDs that pile up the kernel keeps the first.
-  signalfd_siginfo first{};
-  if (::read(child_signals_.get(), &first, sizeof first) > 0 && first.ssi_pid != 0) {
-    reap_one(static_cast<pid_t>(first.ssi_pid));
   }
-  pid_t last = 0;
-  while ((last = reap_one(-1)) > 0) {
-  }
-  any_left_ = last == 0;
   return endings;
 }
 
-void LocalProcesses::signal_all(int signal) {
-  // Orphans are among the children, so this reaches the groups of ended processes too.
-  for (const pid_t child : children_of(::getpid())) signal_group_of(child, signal);
-}
-
-void LocalProcesses::relay(int signal) {
-  if (terminal_group_ && is_pending(signal, terminal_group_->witness)) {
-    signalled_.emplace(-terminal_group_->id, signal);
-  }
-  signal_all(signal);
-}
-
-void LocalProcesses::terminate_descendants() {
-  for (const pid_t child : children_of(::getpid())) {
-    for (const pid_t process : tree_of(child)) signal_group_of(process, SIGTERM);
-  }
-}
-
-void LocalProcesses::kill_leftovers_of(const Ending& ending) const {
-  const pid_t shared_group = shared_group_of(ending.start);
-  for (const pid_t child : children_of(::getpid())) {
-    if (::getpgid(child) == (shared_group == 0 ? ending.pid : shared_group)) kill_tree(child);
-  }
-}
-
 void LocalProcesses::kill_all() {
-  end_descendants();
+  offspring_.kill_all();
   running_.clear();
-  signalled_.clear();
-  any_left_ = false;
-  output_.detach_all();
-}
-
-pid_t LocalProcesses::shared_group_of(const Start& start) const {
-  return terminal_group_ && start.rank == 0 ? terminal_group_->id : 0;
-}
-
-void LocalProcesses::signal_group_of(pid_t process, int signal) {
-  const pid_t group = ::getpgid(process);
-  if (group <= 0 || signalled_.contains({-group, signal})) return;
-  if (!terminal_group_ || group != terminal_group_->id) return signal_once(-group, signal);
-  // That group also holds the launcher, and the rest of its pipeline.
-  for (const pid_t member : tree_of(process)) {
-    if (::getpgid(member) == group) signal_once(member, signal);
-  }
-}
-
-void LocalProcesses::signal_once(pid_t target, int signal) {
-  if (!signalled_.emplace(target, signal).second) return;
-  ::kill(target, signal);
-  ::kill(target, SIGCONT);  // a stopped process cannot clean up
 }
 
 }  // namespace fanfold::detail

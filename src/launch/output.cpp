@@ -1,12 +1,11 @@
 #include "launch/output.hpp"
 
+#include <fcntl.h>
 #include <sys/eventfd.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -113,9 +112,13 @@ class Output::Outlet {
   std::shared_ptr<OutputQueue> queue_ = std::make_shared<OutputQueue>();
 };
 
-Output::Output()
+Output::Output(const std::optional<std::string>& log_file)
     : progress_(
           std::make_shared<Fd>(checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd"))) {
+  if (log_file) {
+    log_ = checked_fd(::open(log_file->c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666),
+                      text("write the log {}", excerpt(*log_file, 200)));
+  }
   outlets_.push_back(std::make_unique<Outlet>(STDOUT_FILENO, "standard output", progress_));
   if (are_same_file(STDOUT_FILENO, STDERR_FILENO)) return;
   outlets_.push_back(std::make_unique<Outlet>(STDERR_FILENO, "standard error", progress_));
@@ -123,97 +126,102 @@ Output::Output()
 
 Output::~Output() = default;
 
-Output::Attachment Output::attach(const std::string& tag) {
+Output::ProcessId Output::open_feed(const std::string& tag) {
   const ProcessId id = next_id_++;
   last_errors_.emplace(id, "");
-  return {id, add_pipe(id, false, tag), add_pipe(id, true, tag)};
+  for (const bool is_errors : {false, true})
+    writers_[{id, is_errors}] = outlet_for(is_errors).lines.open(tag);
+  return id;
 }
 
-Fd Output::add_pipe(ProcessId process, bool is_errors, const std::string& tag) {
-  std::pair<Fd, Fd> ends = make_pipe();
-  Outlet& outlet = is_errors ? *outlets_.back() : *outlets_.front();
-  pipes_.push_back({std::move(ends.first), process, is_errors, &outlet, outlet.lines.open(tag)});
-  return std::move(ends.second);
+Output::Attachment Output::attach(const std::string& tag) {
+  const ProcessId id = open_feed(tag);
+  Fd output = taps_[{id, false}].open();
+  return {id, std::move(output), taps_[{id, true}].open()};
+}
+
+void Output::take(StreamId stream, std::string_view content) {
+  const auto [id, is_errors] = stream;
+  const auto writer = writers_.find(stream);
+  if (writer == writers_.end()) return;
+  LineMerger& lines = outlet_for(is_errors).lines;
+  if (content.empty()) {
+    lines.close(writer->second);
+    writers_.erase(writer);
+    return;
+  }
+  lines.add(writer->second, content);
+  if (const auto last = last_errors_.find(id); is_errors && last != last_errors_.end()) {
+    std::string& kept = last->second;
+    kept += content.substr(content.size() - std::min(content.size(), remembered_error_bytes));
+    kept.erase(0, kept.size() - std::min(kept.size(), remembered_error_bytes));
+  }
+}
+
+void Output::feed(ProcessId id, bool is_errors, std::string_view content) {
+  take({id, is_errors}, content);
+  outlet_for(is_errors).send_merged();
+}
+
+bool Output::has_room(ProcessId id, bool is_errors) const {
+  const Outlet& outlet = outlet_for(is_errors);
+  const auto writer = writers_.find({id, is_errors});
+  return writer == writers_.end() || (!outlet.is_full && outlet.lines.has_room_for(writer->second));
 }
 
 std::string Output::take_last_errors(ProcessId id) {
-  for (Pipe& pipe : pipes_) {
-    if (pipe.process == id) drain(pipe);
+  for (const StreamId& stream : {StreamId{id, false}, StreamId{id, true}}) {
+    if (const auto tap = taps_.find(stream); tap != taps_.end())
+      tap->second.drain([&](std::string_view content) { take(stream, content); });
   }
-  return std::move(last_errors_.extract(id).mapped());
+  const auto last = last_errors_.extract(id);
+  return last ? std::move(last.mapped()) : "";
 }
 
 void Output::detach_all() {
-  for (Pipe& pipe : pipes_) {
-    drain(pipe);
-    pipe.outlet->lines.close(pipe.writer);
-  }
-  pipes_.clear();
+  for (auto& tap : taps_) tap.second.drain([&](std::string_view content) { take(tap.first, content); });
+  taps_.clear();
+  while (!writers_.empty()) take(writers_.begin()->first, {});
   last_errors_.clear();
   for (const auto& outlet : outlets_) outlet->send_merged();
 }
 
-void Output::say(std::string_view message) {
+void Output::say(std::string_view message) { log(text("fanfold: {}", message)); }
+
+void Output::log(std::string_view line) {
+  const std::string whole = text("{}\n", line);
+  if (log_) write_waiting(log_.get(), whole);
   Outlet& outlet = *outlets_.back();
   const LineMerger::WriterId writer = outlet.lines.open("");
-  outlet.lines.add(writer, text("fanfold: {}\n", message));
+  outlet.lines.add(writer, whole);
   outlet.lines.close(writer);
   outlet.send_merged();
 }
 
-Duration Output::watch(std::vector<pollfd>& watched) {
-  Duration due = Duration::max();
+void Output::watch(Poller& poller) {
   for (const auto& outlet : outlets_) {
     outlet->is_full = outlet->backlog() >= full_backlog;
-    if (!outlet->is_full && outlet->lines.is_waiting()) due = tick;
+    if (!outlet->is_full && outlet->lines.is_waiting()) poller.wake_within(tick);
   }
-  for (const Pipe& pipe : pipes_) {
-    const bool has_room = !pipe.outlet->is_full && pipe.outlet->lines.has_room_for(pipe.writer);
-    watched.push_back({has_room ? pipe.end.get() : -1, POLLIN, 0});
+  for (const auto& [stream, tap] : taps_) {
+    if (has_room(stream.first, stream.second)) tap.watch(poller);
   }
-  watched.push_back({progress_->get(), POLLIN, 0});
-  return due;
+  poller.watch(progress_->get());
 }
 
-void Output::serve(std::span<const pollfd> polled) {
+void Output::serve(const Poller& poller) {
   eventfd_t count = 0;
-  if (polled.back().revents != 0) ::eventfd_read(progress_->get(), &count);
+  if (poller.is_ready(progress_->get())) ::eventfd_read(progress_->get(), &count);
   // A line is not late for the time in which its pipe went unread.
   const TimePoint now = Clock::now();
   const Duration elapsed = std::min(now - std::exchange(served_at_, now), 2 * tick);
   for (const auto& outlet : outlets_) {
     if (!outlet->is_full) outlet->lines.pass_time(elapsed);
   }
-  for (std::size_t at = 0; at < pipes_.size(); ++at) {
-    Pipe& pipe = pipes_[at];
-    if (polled[at].revents == 0 || read(pipe) > 0) continue;
-    pipe.outlet->lines.close(pipe.writer);
-    pipe.end.reset();
-  }
-  std::erase_if(pipes_, [](const Pipe& pipe) { return !pipe.end; });
+  for (auto& tap : taps_)
+    tap.second.serve(poller, [&](std::string_view content) { take(tap.first, content); });
+  std::erase_if(taps_, [](const auto& tap) { return !tap.second.is_open(); });
   for (const auto& outlet : outlets_) outlet->send_merged();
-}
-
-std::size_t Output::read(Pipe& pipe) {
-  std::array<char, LineMerger::piece_size> buffer;
-  const ssize_t count = ::read(pipe.end.get(), buffer.data(), buffer.size());
-  if (count < 0) throw_errno("read a process's output");
-  if (count == 0) return 0;
-  const std::string_view content(buffer.data(), static_cast<std::size_t>(count));
-  pipe.outlet->lines.add(pipe.writer, content);
-  if (const auto last = last_errors_.find(pipe.process); pipe.is_errors && last != last_errors_.end()) {
-    std::string& kept = last->second;
-    kept += content.substr(content.size() - std::min(content.size(), remembered_error_bytes));
-    kept.erase(0, kept.size() - std::min(kept.size(), remembered_error_bytes));
-  }
-  return content.size();
-}
-
-// Only what is there now, since a child of the process may go on writing for ever.
-void Output::drain(Pipe& pipe) {
-  int waiting = 0;
-  if (::ioctl(pipe.end.get(), FIONREAD, &waiting) != 0) throw_errno("read a process's output");
-  while (waiting > 0) waiting -= static_cast<int>(read(pipe));
 }
 
 bool Output::is_flushed() const {

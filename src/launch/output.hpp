@@ -1,12 +1,11 @@
 #pragma once
 
-#include <poll.h>
-
 #include <memory>
 #include <vector>
 
-#include "base/fd.hpp"
 #include "launch/line_merger.hpp"
+#include "launch/poller.hpp"
+#include "launch/tap.hpp"
 
 namespace fanfold::detail {
 
@@ -28,12 +27,18 @@ class Output {
     std::string_view stream;
   };
 
-  Output();
+  /// Fanfold's own messages are also appended to `log_file`.
+  explicit Output(const std::optional<std::string>& log_file);
   Output(const Output&) = delete;
   Output& operator=(const Output&) = delete;
   ~Output();
 
   Attachment attach(const std::string& tag);
+  /// For a process whose output the caller brings.
+  ProcessId open_feed(const std::string& tag);
+  /// Empty content ends the stream.
+  void feed(ProcessId id, bool is_errors, std::string_view content);
+  bool has_room(ProcessId id, bool is_errors) const;
   /// Reads all that an ended process has printed, and returns the end of its error output. Its pipes stay
   /// open for its children.
   std::string take_last_errors(ProcessId id);
@@ -41,11 +46,11 @@ class Output {
   void detach_all();
   /// A message of Fanfold's own, on standard error.
   void say(std::string_view message);
+  /// The same, without Fanfold's name.
+  void log(std::string_view line);
 
-  /// Appends what to poll, and returns how soon `serve` must be called even if nothing is ready.
-  Duration watch(std::vector<pollfd>& watched);
-  /// Takes the entries that `watch` appended, as `poll` left them.
-  void serve(std::span<const pollfd> polled);
+  void watch(Poller& poller);
+  void serve(const Poller& poller);
 
   bool is_flushed() const;
   /// Whether so much of ended processes' output waits for the reader that no more should be started.
@@ -56,24 +61,18 @@ class Output {
  private:
   class Outlet;
 
-  struct Pipe {
-    Fd end;
-    ProcessId process;
-    bool is_errors;
-    Outlet* outlet;
-    LineMerger::WriterId writer;
-  };
+  using StreamId = std::pair<ProcessId, bool>;
 
-  Fd add_pipe(ProcessId process, bool is_errors, const std::string& tag);
-  /// Returns how much it read, which is 0 at the pipe's end.
-  std::size_t read(Pipe& pipe);
-  void drain(Pipe& pipe);
+  Outlet& outlet_for(bool is_errors) const { return is_errors ? *outlets_.back() : *outlets_.front(); }
+  void take(StreamId stream, std::string_view content);
 
   /// Readable when an outlet has written something.
   std::shared_ptr<Fd> progress_;
   /// Only one if both streams are the same file, so that their lines do not mix there either.
   std::vector<std::unique_ptr<Outlet>> outlets_;
-  std::vector<Pipe> pipes_;
+  std::map<StreamId, LineMerger::WriterId> writers_;
+  std::map<StreamId, Tap> taps_;
+  Fd log_;
   std::map<ProcessId, std::string> last_errors_;
   ProcessId next_id_ = 0;
   TimePoint served_at_ = Clock::now();

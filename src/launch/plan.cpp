@@ -1,8 +1,6 @@
 #include "launch/plan.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cstdlib>
 #include <random>
 
 #include "base/process.hpp"
@@ -11,18 +9,10 @@
 #include "engine/choice.hpp"
 #include "engine/secrets.hpp"
 #include "fanfold/error.hpp"
+#include "launch/companion.hpp"
 
 namespace fanfold::detail {
 namespace {
-
-/// What `join` reads.
-constexpr std::array<std::string_view, 8> contract_variables = {
-    "FANFOLD_JOB",     "FANFOLD_ENGINE", "FANFOLD_RANK",    "FANFOLD_SIZE",
-    "FANFOLD_SERVERS", "FANFOLD_ROLE",   "FANFOLD_ATTEMPT", "FANFOLD_LAUNCHED"};
-
-bool is_in_contract(std::string_view name) {
-  return std::find(contract_variables.begin(), contract_variables.end(), name) != contract_variables.end();
-}
 
 bool is_digit(char character) { return character >= '0' && character <= '9'; }
 
@@ -37,14 +27,6 @@ std::string shell_word(std::string_view value) {
   return is_made_of_alphanumerics_and("_+-./:,@", value) ? std::string(value) : in_single_quotes(value);
 }
 
-void check_is_local(const LaunchRequest& request) {
-  constexpr std::string_view why = "is not available: this version of Fanfold launches only on this machine";
-  if (request.via != Via::local) {
-    throw InvalidInput(text("--via {} {}", via_names.at(static_cast<std::size_t>(request.via)), why));
-  }
-  if (request.host_file) throw InvalidInput(text("--host-file {}", why));
-}
-
 std::string job_name(const LaunchRequest& request) {
   if (request.job) return *request.job;
   // A launched member's FANFOLD_JOB names its own job, whose places are taken.
@@ -54,27 +36,42 @@ std::string job_name(const LaunchRequest& request) {
   return text("launch-{:08x}{:08x}", random(), random());
 }
 
+std::string engine_for(const LaunchRequest& request) {
+  const bool starts_ranks = request.via == Via::mpirun || request.via == Via::srun;
+  const bool is_chosen = request.engine || setting("FANFOLD_ENGINE");
+  std::string engine = starts_ranks && !is_chosen ? "mpi" : check_engine(request.engine);
+  if (engine == "mpi" && !starts_ranks) throw InvalidInput("the engine mpi needs --via mpirun or --via srun");
+  if (engine == "mpi" && request.recovery.respawns > 0) {
+    throw InvalidInput(
+        "--respawn needs another engine than mpi, which admits no newcomers: give --engine "
+        "redis://HOST, or --engine shm if the processes join no group across hosts");
+  }
+  return engine;
+}
+
 }  // namespace
 
-Plan::Plan(const LaunchRequest& request)
-    : job_(job_name(request)), workers_(request.workers), size_(request.workers + request.servers) {
-  check_is_local(request);
-  const std::string engine = check_engine(request.engine);
-  if (engine == "mpi") throw InvalidInput("the engine mpi needs ranks that mpirun or srun has started");
-  if (size_ > most_launched) {
-    throw InvalidInput(text("a job has at most {} workers and servers, not {}", most_launched, size_));
+Plan::Plan(LaunchRequest request)
+    : request_(std::move(request)), job_(job_name(request_)), engine_(engine_for(request_)) {
+  if (members() > most_launched) {
+    throw InvalidInput(text("a job has at most {} workers and servers, not {}", most_launched, members()));
   }
-  for (const std::string& assignment : request.assignments) add_assignment(assignment);
-  add_defaults();
+  for (const std::string& assignment : request_.assignments) add_assignment(assignment);
   common_.insert({{"FANFOLD_JOB", job_},
-                  {"FANFOLD_ENGINE", engine},
-                  {"FANFOLD_SIZE", std::to_string(size_)},
-                  {"FANFOLD_SERVERS", std::to_string(request.servers)},
+                  {"FANFOLD_ENGINE", engine_},
+                  {"FANFOLD_SIZE", std::to_string(members())},
+                  {"FANFOLD_SERVERS", std::to_string(request_.servers)},
                   {"FANFOLD_LAUNCHED", "1"}});
+  place_on_hosts();
+  invocation_.arguments = request_.command;
+  if (request_.via != Via::local) return;
 
-  const std::optional<std::string> path = find_program(request.command.front(), users_value("PATH"));
-  if (!path) refuse_program(request.command.front());
-  invocation_ = {*path, request.command};
+  const Variables environment = overlaid(inherited_variables(), common_);
+  common_.merge(default_variables(environment, usable_cores() / size()));
+  const std::optional<std::string> path =
+      find_program(request_.command.front(), value_in(environment, "PATH"));
+  if (!path) refuse_program(request_.command.front());
+  invocation_.path = *path;
 }
 
 // No message shows the value, which may be a secret.
@@ -90,49 +87,50 @@ void Plan::add_assignment(std::string_view assignment) {
   common_.insert_or_assign(std::string(name), assignment.substr(equals + 1));
 }
 
-void Plan::add_defaults() {
-  // OpenMP allows a list, whose first entry is the outer level's.
-  const long asked = std::strtol(users_value("OMP_NUM_THREADS").value_or("").c_str(), nullptr, 10);
-  const long threads = asked > 0 ? asked : std::max(1U, usable_cores() / size_);
-  for (const char* name : thread_variables) {
-    if (!users_value(name)) common_.emplace(name, std::to_string(threads));
+void Plan::place_on_hosts() {
+  if (!request_.host_file) {
+    if (request_.via == Via::ssh) throw InvalidInput("ssh needs the hosts: give --host-file");
+    return;
   }
-  if (!users_value("PYTHONUNBUFFERED")) common_.emplace("PYTHONUNBUFFERED", "1");
+  if (request_.via == Via::local) throw InvalidInput("--host-file needs --via mpirun, srun or ssh");
+  const bool is_dmlc = request_.has_dmlc_host_file;
+  hosts_ = read_host_file(*request_.host_file, is_dmlc ? NumberAfterHost::port : NumberAfterHost::slots);
+  if (!is_dmlc) placement_ = fill_slots(hosts_, members());
+  for (unsigned rank = 0; is_dmlc && rank < members(); ++rank)
+    placement_.push_back((rank + request_.servers) % members() % hosts_.size());
 }
 
-std::optional<std::string> Plan::users_value(const char* name) const {
-  const auto given = common_.find(name);
-  return given == common_.end() ? setting(name) : given->second;
+std::string_view Plan::role(unsigned rank) const {
+  return rank < request_.workers ? "worker" : rank < members() ? "server" : "scheduler";
 }
 
-Plan::Variables Plan::variables(const Start& start) const {
-  Variables all = common_;
-  all.emplace("FANFOLD_ROLE", role(start.rank));
-  all.emplace("FANFOLD_ATTEMPT", std::to_string(start.attempt));
+std::string Plan::tag(unsigned rank) const { return request_.tag ? text("{}\t", rank) : ""; }
+
+const Host* Plan::host_of(unsigned rank) const {
+  return rank < placement_.size() ? &hosts_[placement_[rank]] : nullptr;
+}
+
+Variables Plan::own_variables(const Start& start) const {
+  Variables own = request_.companion ? request_.companion->variables(*this, start) : Variables();
+  own.emplace("FANFOLD_ROLE", role(start.rank));
+  own.emplace("FANFOLD_ATTEMPT", std::to_string(start.attempt));
   // A respawned process joins as a newcomer, if there is anybody to join.
-  if (!start.is_respawn || size_ == 1) all.emplace("FANFOLD_RANK", std::to_string(start.rank));
-  return all;
-}
-
-std::vector<std::string> Plan::environment(const Start& start) const {
-  const Variables own = variables(start);
-  std::vector<std::string> entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view whole = *entry;
-    const std::string_view name = whole.substr(0, whole.find('='));
-    if (!own.contains(name) && !is_in_contract(name)) entries.emplace_back(whole);
-  }
-  for (const auto& [name, value] : own) entries.push_back(text("{}={}", name, value));
-  return entries;
+  if (!start.is_respawn || members() == 1) own.emplace("FANFOLD_RANK", std::to_string(start.rank));
+  return own;
 }
 
 std::string Plan::shell_line(const Start& start) const {
   // `env` keeps the shell from running a builtin instead, but would take a name with = for a variable.
   std::string line = invocation_.arguments.front().find('=') == std::string::npos ? "env " : "";
-  for (const auto& [name, value] : variables(start))
-    line += text("{}={} ", name, shell_word(without_secrets(name + "=" + value).substr(name.size() + 1)));
-  for (const std::string& argument : invocation_.arguments) line += shell_word(argument) + " ";
-  line.back() = '\n';
+  for (const auto& [name, value] : overlaid(common_, own_variables(start)))
+    line +=
+        text("{}={} ", name, shell_word(without_secrets(text("{}={}", name, value)).substr(name.size() + 1)));
+  return line + shell_words(invocation_.arguments);
+}
+
+std::string shell_words(const std::vector<std::string>& words) {
+  std::string line;
+  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_word(word);
   return line;
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <map>
-
 #include "base/program.hpp"
+#include "launch/host_file.hpp"
 #include "launch/request.hpp"
+#include "launch/variables.hpp"
 
 namespace fanfold::detail {
 
@@ -15,37 +15,46 @@ struct Start {
   bool is_respawn = false;
 };
 
-/// What each process of a job runs, and with which variables.
+/// What each process of a job runs, where, and with which variables.
 class Plan {
  public:
   /// Throws `InvalidInput` for a request that cannot be met.
-  explicit Plan(const LaunchRequest& request);
+  explicit Plan(LaunchRequest request);
 
+  const LaunchRequest& request() const { return request_; }
   const std::string& job() const { return job_; }
-  const std::string& engine() const { return common_.at("FANFOLD_ENGINE"); }
-  unsigned size() const { return size_; }
-  std::string_view role(unsigned rank) const { return rank < workers_ ? "worker" : "server"; }
+  const std::string& engine() const { return engine_; }
+  /// The workers and servers.
+  unsigned members() const { return request_.workers + request_.servers; }
+  unsigned size() const { return members() + (request_.has_scheduler ? 1 : 0); }
+  std::string_view role(unsigned rank) const;
+  std::string tag(unsigned rank) const;
+  /// Null unless a host file says.
+  const Host* host_of(unsigned rank) const;
+  /// It has a path only if the job is local. Other hosts look for the program themselves.
   const Invocation& invocation() const { return invocation_; }
 
-  /// NAME=VALUE for all that the process gets, inherited or not.
-  std::vector<std::string> environment(const Start& start) const;
+  /// Beyond what the processes inherit.
+  const Variables& common_variables() const { return common_; }
+  Variables own_variables(const Start& start) const;
   /// A line that makes a shell do the same, but for the stars that replace secrets.
   std::string shell_line(const Start& start) const;
 
  private:
-  using Variables = std::map<std::string, std::string, std::less<>>;
-
   void add_assignment(std::string_view assignment);
-  void add_defaults();
-  /// From `--env`, or else inherited.
-  std::optional<std::string> users_value(const char* name) const;
-  Variables variables(const Start& start) const;
+  void place_on_hosts();
 
+  LaunchRequest request_;
   std::string job_;
-  unsigned workers_;
-  unsigned size_;
+  std::string engine_;
   Variables common_;
   Invocation invocation_;
+  std::vector<Host> hosts_;
+  /// By rank.
+  std::vector<std::size_t> placement_;
 };
+
+/// As a shell would read them back.
+std::string shell_words(const std::vector<std::string>& words);
 
 }  // namespace fanfold::detail

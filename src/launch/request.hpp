@@ -2,11 +2,14 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace fanfold::detail {
+
+class Companion;
 
 inline constexpr unsigned most_launched = 1U << 16U;
 
@@ -19,9 +22,11 @@ struct Recovery {
   /// In all, for the whole job.
   unsigned respawns = 0;
   unsigned restarts = 0;
+  /// For each process: alone, or with the whole group once the companion has bound that.
+  unsigned retries = 0;
 };
 
-/// `fanfold launch` as it was typed.
+/// `fanfold launch` as it was typed, or what `dmlc-submit` makes of its own flags.
 struct LaunchRequest {
   std::vector<std::string> command;
   unsigned workers = 0;
@@ -35,6 +40,18 @@ struct LaunchRequest {
   Recovery recovery;
   bool tag = false;
   bool dry_run = false;
+
+  std::shared_ptr<Companion> companion;
+  /// One more process, on this machine, with the last rank.
+  bool has_scheduler = false;
+  /// Whether a host's `:N` is its ssh port, and processes go round the hosts, servers first.
+  bool has_dmlc_host_file = false;
+  /// Where processes on other hosts start, if not in this process's directory.
+  std::optional<std::string> directory;
+  /// For srun.
+  std::optional<unsigned> nodes;
+  std::optional<std::string> title;
+  std::optional<std::string> log_file;
 };
 
 }  // namespace fanfold::detail

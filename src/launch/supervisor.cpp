@@ -6,10 +6,12 @@
 
 #include "base/process.hpp"
 #include "base/socket.hpp"
-#include "base/suspension.hpp"
 #include "base/text.hpp"
 #include "engine/redis/entrance.hpp"
 #include "fanfold/error.hpp"
+#include "launch/companion.hpp"
+#include "launch/local_processes.hpp"
+#include "launch/remote/remote_processes.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -32,13 +34,20 @@ constexpr Duration time_between_looks = 100ms;
 
 constexpr TimePoint never = TimePoint::max();
 
+std::unique_ptr<Processes> processes_for(const Plan& plan, Output& output, const Launcher& launcher) {
+  if (plan.request().via != Via::local) return std::make_unique<RemoteProcesses>(plan, output);
+  return std::make_unique<LocalProcesses>(plan, output, launcher.terminal_group);
+}
+
 class Supervisor {
  public:
-  Supervisor(const LaunchRequest& request, const Plan& plan, const Launcher& launcher)
+  Supervisor(const Plan& plan, const Launcher& launcher)
       : plan_(plan),
-        recovery_(request.recovery),
+        recovery_(plan.request().recovery),
+        companion_(plan.request().companion.get()),
         launcher_(launcher),
-        processes_(plan, request.tag, output_, launcher.terminal_group),
+        output_(plan.request().log_file),
+        processes_(processes_for(plan, output_, launcher)),
         attempts_(plan.size()) {}
 
   int run() {
@@ -49,8 +58,12 @@ class Supervisor {
         error_ = error.what();
       }
       end_group();
-      if (!cause_ || must_end() || restarts == recovery_.restarts) break;
-      report(*cause_, text("restarting the group ({} of {})", restarts + 1, recovery_.restarts));
+      if (!cause_ || must_end()) break;
+      const bool is_retry = is_bound() && cause_->start.attempt < recovery_.retries;
+      if (!is_retry && restarts >= recovery_.restarts) break;
+      report(*cause_,
+             text("restarting the group ({} of {})", 1 + (is_retry ? cause_->start.attempt : restarts),
+                  is_retry ? recovery_.retries : recovery_.restarts));
       cause_.reset();
       for (unsigned& attempt : attempts_) ++attempt;
     }
@@ -60,18 +73,22 @@ class Supervisor {
  private:
   bool must_end() const { return interrupt_ != 0 || is_abandoned_ || error_ || output_.fault(); }
 
+  bool is_bound() const { return companion_ != nullptr && companion_->has_bound_group(); }
+
   /// Returns when all processes have ended, or when the rest are to be stopped.
   void run_group() {
-    processes_.hold_places();
     failures_.clear();
     to_start_.clear();
+    processes_->begin_group();
+    while (!must_end() && !processes_->is_ready()) serve(never);
+    if (companion_ != nullptr && !must_end()) companion_->begin_group(processes_->own_address(), output_);
     for (unsigned rank = 0; rank < plan_.size(); ++rank) to_start_.push_back({rank, attempts_[rank]});
     while (!must_end() && (!cause_ || recovery_.keep_going)) {
-      if (to_start_.empty() && !processes_.any_running() && failures_.empty()) return;
+      if (to_start_.empty() && !processes_->any_running() && failures_.empty()) return;
       if (now() >= verdict_due()) {
         judge_failures();
       } else if (!to_start_.empty() && !output_.is_swamped()) {
-        processes_.start(to_start_.front());
+        processes_->start(to_start_.front());
         to_start_.pop_front();
         serve(now());
       } else {
@@ -83,7 +100,7 @@ class Supervisor {
   TimePoint verdict_due() const {
     if (failures_.empty()) return never;
     const bool may_yet_find_cause =
-        !cause_ && processes_.any_running() &&
+        !cause_ && processes_->any_running() &&
         std::all_of(failures_.begin(), failures_.end(), std::mem_fn(&Ending::blames_peer));
     return first_failure_at_ + (may_yet_find_cause ? time_to_find_cause : time_to_gather);
   }
@@ -93,46 +110,57 @@ class Supervisor {
     put_cause_first(failures);
     // To respawn some in a group that must stop for the others would only hide the cause.
     const bool can_go_on = recovery_.keep_going || failures.size() <= recovery_.respawns - respawns_;
+    const auto has_retry = [this](const Ending& failure) {
+      return failure.start.attempt < recovery_.retries;
+    };
+    const bool can_retry = !is_bound() && std::ranges::all_of(failures, has_retry);
+    if (!is_bound() && recovery_.retries > 0) std::ranges::stable_partition(failures, std::not_fn(has_retry));
     for (const Ending& failure : failures) {
-      if (can_go_on && respawns_ < recovery_.respawns) {
-        respawn(failure);
+      if (can_retry) {
+        replace(failure, text("trying it again ({} of {})", failure.start.attempt + 1, recovery_.retries));
         continue;
       }
-      if (recovery_.keep_going && (cause_ || processes_.any_running())) output_.say(failure.headline(plan_));
+      if (can_go_on && respawns_ < recovery_.respawns) {
+        ++respawns_;
+        replace(failure, text("respawning it ({} of {})", respawns_, recovery_.respawns));
+        continue;
+      }
+      if (recovery_.keep_going && (cause_ || processes_->any_running())) output_.say(failure.headline(plan_));
       if (!cause_) cause_ = failure;
     }
   }
 
-  void respawn(const Ending& failure) {
-    ++respawns_;
-    report(failure, text("respawning it ({} of {})", respawns_, recovery_.respawns));
-    processes_.kill_leftovers_of(failure);
+  void replace(const Ending& failure, const std::string& remedy) {
+    report(failure, remedy);
+    processes_->kill_leftovers_of(failure);
     const unsigned rank = failure.start.rank;
     to_start_.push_back({.rank = rank, .attempt = ++attempts_[rank], .is_respawn = true});
   }
 
   /// Asks whatever still runs to end, and kills what does not in time.
   void end_group() {
-    processes_.release_unused_places();
+    processes_->stop_starting();
     const bool is_interrupted = interrupt_ != 0;
     if (is_interrupted) {
       // Whoever sees the signal's effect and then sends another must not be taken for an echo.
       serve_while([] { return true; }, interrupted_at_ + echo_time);
-      if (!is_abandoned_) processes_.relay(interrupt_);
-    } else if (processes_.any_running() && !is_abandoned_) {
-      processes_.signal_all(SIGTERM);
+      if (!is_abandoned_) processes_->relay(interrupt_);
+    } else if (processes_->any_running() && !is_abandoned_) {
+      processes_->signal_all(SIGTERM);
     }
     const TimePoint deadline = now() + (is_interrupted ? grace_after_interrupt : grace_after_failure);
-    const auto any_left = [this] { return processes_.any_left(); };
-    serve_while([this] { return processes_.any_running(); }, deadline);
+    const auto any_left = [this] { return processes_->any_left(); };
+    serve_while([this] { return processes_->any_running(); }, deadline);
     serve_while(any_left, std::min(deadline, now() + time_to_linger));
-    if (!is_abandoned_ && now() < deadline) processes_.terminate_descendants();
+    if (!is_abandoned_ && now() < deadline) processes_->terminate_descendants();
     serve_while(any_left, deadline);
-    if (is_interrupted && !is_abandoned_ && processes_.any_left()) {
+    if (is_interrupted && !is_abandoned_ && processes_->any_left()) {
       output_.say(
           text("killing what still runs {} s after the interrupt", to_seconds(grace_after_interrupt)));
     }
-    processes_.kill_all();
+    for (processes_->dismiss(); processes_->is_dismissing();) serve(never);
+    processes_->kill_all();
+    output_.detach_all();
     if (RedisUrl::matches(plan_.engine())) bury_local_members(RedisUrl::parse(plan_.engine()), plan_.job());
   }
 
@@ -158,7 +186,8 @@ class Supervisor {
   }
 
   void report(const Ending& failure, const std::string& remedy = "") {
-    output_.say(failure.headline(plan_) + (remedy.empty() ? "" : "; " + remedy) + failure.quoted_errors());
+    output_.say(failure.headline(plan_) + (remedy.empty() ? "" : "; " + remedy) +
+                quote_errors(failure.last_errors));
   }
 
   void serve_while(const std::function<bool()>& condition, TimePoint deadline) {
@@ -167,17 +196,17 @@ class Supervisor {
 
   /// Waits until something happens, and takes note of it.
   void serve(TimePoint deadline) {
-    watched_ = {{launcher_.socket, POLLIN, 0}, {processes_.exit_notices(), POLLIN, 0}};
-    const Duration wait = std::min({deadline - now(), output_.watch(watched_), time_between_looks});
-    if (::poll(watched_.data(), watched_.size(), milliseconds_until(Clock::now() + wait)) < 0 &&
-        errno != EINTR) {
-      throw_errno("wait for processes");
-    }
-    output_.serve(std::span(watched_).subspan(2));
+    Poller poller(std::min(deadline - now(), time_between_looks));
+    poller.watch(launcher_.socket);
+    output_.watch(poller);
+    processes_->watch(poller);
+    if (companion_ != nullptr) companion_->watch(poller);
+    poller.wait();
+    output_.serve(poller);
     pause_while_launcher_is_stopped();
-    if (watched_[0].revents != 0) hear_launcher();
-    if (watched_[1].revents == 0) return;
-    for (Ending& ending : processes_.reap()) {
+    if (poller.is_ready(launcher_.socket)) hear_launcher();
+    if (companion_ != nullptr) companion_->serve(poller);
+    for (Ending& ending : processes_->serve(poller)) {
       if (ending.status() == 0) continue;
       if (failures_.empty()) first_failure_at_ = now();
       failures_.push_back(std::move(ending));
@@ -204,9 +233,12 @@ class Supervisor {
   void pause_while_launcher_is_stopped() {
     if (now() < next_look_) return;
     const TimePoint start = Clock::now();
-    for (suspension_.follow(launcher_.pid); suspension_.is_in_force(); suspension_.follow(launcher_.pid)) {
+    bool was_stopped = false;
+    for (; is_stopped(launcher_.pid); was_stopped = true) {
+      processes_->set_suspended(true);
       std::this_thread::sleep_for(time_between_looks);
     }
+    if (was_stopped) processes_->set_suspended(false);
     paused_for_ += Clock::now() - start;
     next_look_ = now() + time_between_looks;
   }
@@ -216,10 +248,10 @@ class Supervisor {
 
   const Plan& plan_;
   Recovery recovery_;
+  Companion* companion_;
   Launcher launcher_;
   Output output_;
-  LocalProcesses processes_;
-  std::vector<pollfd> watched_;
+  std::unique_ptr<Processes> processes_;
 
   /// By rank.
   std::vector<unsigned> attempts_;
@@ -232,7 +264,6 @@ class Supervisor {
   std::optional<Ending> cause_;
   std::optional<std::string> error_;
 
-  Suspension suspension_;
   TimePoint next_look_;
   Duration paused_for_{};
 
@@ -244,8 +275,6 @@ class Supervisor {
 
 }  // namespace
 
-int supervise(const LaunchRequest& request, const Plan& plan, const Launcher& launcher) {
-  return Supervisor(request, plan, launcher).run();
-}
+int supervise(const Plan& plan, const Launcher& launcher) { return Supervisor(plan, launcher).run(); }
 
 }  // namespace fanfold::detail

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "launch/local_processes.hpp"
+#include "launch/offspring.hpp"
+#include "launch/plan.hpp"
 
 namespace fanfold::detail {
 
@@ -21,6 +22,6 @@ struct Launcher {
 
 /// Runs a job to its end, reports its failures, and returns the exit status. It leaves no descendant, even
 /// when it throws. The calling process must block all signals, and have no other children.
-int supervise(const LaunchRequest& request, const Plan& plan, const Launcher& launcher);
+int supervise(const Plan& plan, const Launcher& launcher);
 
 }  // namespace fanfold::detail

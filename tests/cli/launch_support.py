@@ -11,6 +11,14 @@ from cli_support import fanfold, lines_of, wait_until
 READY = "echo $$ > pid-$FANFOLD_RANK"
 FOREVER = "exec sleep 600"
 
+AWKWARD = ["a b", "it's", '"x"', "1\n2", "a,b", "$(echo x)", "end\\", ":", "", "-n", "--", "*", "é\udcff"]
+AWKWARD_FLAGS = [f"--env=V{number}={value}" for number, value in enumerate(AWKWARD)]
+ECHO_AWKWARD = f"""#!{sys.executable} -S
+import os, sys
+values = sys.argv[1:] + [os.environ[f"V{{number}}"] for number in range({len(AWKWARD)})]
+open("got-" + os.environ["FANFOLD_RANK"], "wb").write(b"\\0".join(map(os.fsencode, values)))
+"""
+
 PRELUDE = """
 import os, signal, sys, time
 from pathlib import Path

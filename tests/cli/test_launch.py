@@ -7,15 +7,19 @@ from pathlib import Path
 
 import pytest
 from cli_support import DEADLINE, run, until_exists, wait_until, write_program
-from launch_support import FOREVER, READY, launch, launched, printed_lines, python, ready_ranks, sh
-
-AWKWARD = ["a b", "it's", '"x"', "1\n2", "a,b", "$(echo x)", "end\\", ":", "", "-n", "--", "*", "é\udcff"]
-AWKWARD_FLAGS = [f"--env=V{number}={value}" for number, value in enumerate(AWKWARD)]
-ECHO_AWKWARD = f"""#!{sys.executable} -S
-import os, sys
-values = sys.argv[1:] + [os.environ[f"V{{number}}"] for number in range({len(AWKWARD)})]
-open("got-" + os.environ["FANFOLD_RANK"], "wb").write(b"\\0".join(map(os.fsencode, values)))
-"""
+from launch_support import (
+    AWKWARD,
+    AWKWARD_FLAGS,
+    ECHO_AWKWARD,
+    FOREVER,
+    READY,
+    launch,
+    launched,
+    printed_lines,
+    python,
+    ready_ranks,
+    sh,
+)
 
 
 def test_each_process_is_told_its_place():
@@ -159,9 +163,12 @@ def test_all_places_are_held_before_any_process_starts_also_on_a_restart():
         ("-n 1 --env 1A=secret", "--env '1A': a name is"),
         ("-n 1 --env FANFOLD_RANK=3", "--env 'FANFOLD_RANK': launch sets"),
         ("-n 1 --env FANFOLD_ENGINE=redis://:secret@localhost", "--env 'FANFOLD_ENGINE': launch sets"),
-        ("-n 1 --via ssh", "--via ssh is not available"),
+        ("-n 1 --via ssh", "ssh needs the hosts: give --host-file"),
         ("-n 1 --via pigeon", "--via 'pigeon': give local"),
-        ("-n 1 --host-file hosts", "--host-file is not available"),
+        ("-n 1 --host-file hosts", "--host-file needs --via mpirun, srun or ssh"),
+        ("-n 1 --via ssh --host-file nowhere", "nowhere"),
+        ("-n 1 --engine mpi", "the engine mpi needs --via mpirun or --via srun"),
+        ("-n 1 --via mpirun --respawn 1", "--respawn needs another engine than mpi"),
         ("-n 1 --engine kafka://me:secret@localhost", "'kafka' is not available"),
         ("-n 1 --engin=redis://me:secret@localhost", "there is no flag '--engin'"),
         ("-n 1 --tag=1", "--tag takes no value"),

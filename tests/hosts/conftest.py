@@ -4,6 +4,7 @@ import signal
 import subprocess
 
 import pytest
+from cluster_support import WAYS, Cluster, Way
 from hosts_support import SWITCH, Hosts
 from redis_support import Redis
 
@@ -16,6 +17,19 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def hosts():
     with Hosts() as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with Cluster() as made:
+        yield made
+
+
+@pytest.fixture(params=WAYS)
+def way(cluster, request):
+    """After the test, nothing may be left on the hosts."""
+    with Way(cluster, request.param) as made:
         yield made
 
 

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/process.hpp"
+#include "base/settings.hpp"
 #include "base/text.hpp"
 
 namespace fanfold::detail {
@@ -84,13 +85,13 @@ class MpiRuntime {
 
   /// A rank serves its cells until all others have left too. Returns whether all came to an end in good
   /// order.
-  bool wind_down(int status) {
+  bool wind_down(int status, double patience = seconds_to_follow) {
     std::unique_lock lock(mutex_);
     if (std::exchange(has_wound_down_, true)) return true;
     lock.unlock();
     for (const auto& fabric : fabrics_) fabric->quit_clients();
     for (const auto& fabric : fabrics_) fabric->end(status);
-    Deadline deadline(status == 0 ? std::numeric_limits<double>::infinity() : seconds_to_follow);
+    Deadline deadline(status == 0 ? std::numeric_limits<double>::infinity() : patience);
     bool is_in_order = true;
     for (const auto& fabric : fabrics_) {
       const auto is_over = [&] { return fabric->is_closed() || fabric->has_failed(); };
@@ -105,6 +106,9 @@ class MpiRuntime {
   // rank's status, so those that failed because another went take on that one's.
   void finalize(int status) {
     if (is_inherited() || mpi_->calls.is_finalized() != 0) return;
+    // Then `fanfold launch` ends the job. MPI_Abort would hide which rank failed, and under srun its status
+    // too.
+    if (status != 0 && setting("FANFOLD_SUPERVISED")) return void(wind_down(status, 0));
     const bool is_in_order = wind_down(status);
     const bool is_fatal = traits_.survives_deaths == 0;
     const int cause =

@@ -1,10 +1,12 @@
 #include "engine/shm/address.hpp"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "base/hash.hpp"
+#include "base/settings.hpp"
 #include "base/socket.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
@@ -68,6 +70,11 @@ Fd hold_place(const std::string& job, unsigned rank) {
 }
 
 bool place_is_held(const std::string& job, unsigned rank) {
+  if (const std::optional<std::string> places = setting("FANFOLD_PLACES")) {
+    const Fd file(::open(places->c_str(), O_RDONLY | O_CLOEXEC));
+    char is_vacant = 0;
+    return !file || ::pread(file.get(), &is_vacant, 1, rank) != 1 || is_vacant == 0;
+  }
   return static_cast<bool>(Address(job, std::to_string(rank)).connected(SOCK_DGRAM));
 }
 

@@ -19,6 +19,7 @@ bool is_own_user(int connection);
 /// A launcher holds a rank's place while its process runs, so that the others know when to stop waiting for
 /// it. Throws `InvalidInput` if another launcher holds it.
 Fd hold_place(const std::string& job, unsigned rank);
+/// Across hosts, `FANFOLD_PLACES` names a file in which a rank's byte is set once its place is given up.
 bool place_is_held(const std::string& job, unsigned rank);
 
 }  // namespace fanfold::detail

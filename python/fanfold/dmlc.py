@@ -1,0 +1,25 @@
+"""For programs that `fanfold dmlc-submit` starts."""
+
+import os
+
+from fanfold._errors import InvalidInput
+
+__all__ = ["xgboost_args"]
+
+
+def xgboost_args() -> dict[str, str | int]:
+    """What leads XGBoost to the job's tracker: `xgboost.collective.CommunicatorContext(**xgboost_args())`.
+
+    From 2.1 on, XGBoost reads no `DMLC_*` variable, and without these each process would silently train alone.
+    They serve earlier versions too. Raises `InvalidInput` in a process that has no tracker.
+    """
+    names = ("DMLC_TRACKER_URI", "DMLC_TRACKER_PORT")
+    if missing := [name for name in names if not os.environ.get(name)]:
+        raise InvalidInput(
+            f"{missing[0]} is not set: start this program with `fanfold dmlc-submit`, and without --num-servers"
+        )
+    address, port = (os.environ[name] for name in names)
+    if not port.isdecimal():
+        raise InvalidInput(f"DMLC_TRACKER_PORT must be a number, not {port!r}")
+    task = {"DMLC_TASK_ID": os.environ["DMLC_TASK_ID"]} if "DMLC_TASK_ID" in os.environ else {}
+    return {"DMLC_TRACKER_URI": address, "DMLC_TRACKER_PORT": int(port), **task}

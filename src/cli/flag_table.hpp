@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/function_ref.hpp"
+
+// The flags of a subcommand that stops reading at its first other word, since the rest is a command of the
+// user's.
+namespace fanfold::detail {
+
+template <class Request>
+struct Flag {
+  /// Several are separated by commas.
+  std::string_view names;
+  /// Empty if it takes none.
+  std::string_view value;
+  /// Empty for one that the help leaves out.
+  std::string_view help;
+  std::function<void(Request&, const std::string&)> take;
+};
+
+enum class Abbreviations : bool { refused, allowed };
+
+struct Subcommand {
+  struct Entry {
+    std::string_view names, value, help;
+  };
+
+  /// Takes the leading flags off `arguments`. False if it has printed the help instead.
+  bool parse(std::span<const std::string>& arguments, const std::vector<Entry>& entries,
+             FunctionRef<void(std::size_t entry, const std::string& value)> take) const;
+  [[noreturn]] void refuse(std::string_view fault) const;
+
+  std::string_view name, summary, usage, footer;
+  Abbreviations abbreviations = Abbreviations::refused;
+};
+
+template <class Request>
+struct FlagTable : Subcommand {
+  bool parse(std::span<const std::string>& arguments, Request& request) const {
+    std::vector<Entry> entries;
+    entries.reserve(flags.size());
+    for (const Flag<Request>& flag : flags) entries.push_back({flag.names, flag.value, flag.help});
+    return Subcommand::parse(arguments, entries, [&](std::size_t entry, const std::string& value) {
+      flags[entry].take(request, value);
+    });
+  }
+
+  std::vector<Flag<Request>> flags;
+};
+
+/// Refuses an empty value, and puts the name and the value before any `InvalidInput` of `take`.
+void naming_value(std::string_view name, const std::string& value, FunctionRef<void()> take);
+
+}  // namespace fanfold::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "launch/dmlc/client.hpp"
+
+namespace fanfold::detail {
+
+/// The tracker's side of XGBoost 2.1 and later. Each worker learns of its successor in a ring, and they do
+/// the rest.
+class JsonProtocol {
+ public:
+  JsonProtocol(unsigned size, const TrackerLog& log) : size_(size), log_(log), lobby_(size) {}
+
+  /// From a client's first eight bytes after the magic number. A classic one's are its rank and size.
+  static bool is_spoken_in(std::string_view opening) { return opening[4] == '{' && opening[6] != '\0'; }
+
+  /// Reads a client's opening, if it is whole. Throws `InvalidInput` for one that is malformed. Returns the
+  /// connections that it has opened, on which something is still to be sent.
+  TrackerClients hear(const std::shared_ptr<TrackerClient>& client);
+  bool has_formed_group() const { return !group_.empty(); }
+
+ private:
+  void admit(const std::shared_ptr<TrackerClient>& client);
+  TrackerClients end_all_but(std::int64_t rank);
+
+  unsigned size_;
+  const TrackerLog& log_;
+  TrackerLobby lobby_;
+  TrackerClients group_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "launch/dmlc/classic_protocol.hpp"
+#include "launch/dmlc/json_protocol.hpp"
+
+namespace fanfold::detail {
+
+/// Brings XGBoost's workers together, in either of its protocols. No call waits, so no client can hold up
+/// another.
+class Tracker {
+ public:
+  Tracker(Fd listener, unsigned workers, TrackerLog log);
+  Tracker(const Tracker&) = delete;
+  Tracker& operator=(const Tracker&) = delete;
+  ~Tracker() = default;
+
+  void watch(Poller& poller);
+  void serve(const Poller& poller);
+  bool has_formed_group() const { return classic_.has_formed_group() || json_.has_formed_group(); }
+
+ private:
+  void hear(const std::shared_ptr<TrackerClient>& client, TrackerClients& calls);
+  void admit_callers();
+
+  Fd listener_;
+  std::size_t most_clients_;
+  Duration patience_;
+  TrackerLog log_;
+  ClassicProtocol classic_;
+  JsonProtocol json_;
+  /// The oldest first.
+  TrackerClients clients_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,140 @@
+#include "launch/host_file.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <sstream>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+#include "table/charset.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr unsigned largest_number = 65535;
+
+unsigned host_number(std::string_view what, std::string_view digits) {
+  unsigned number = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  if (error != std::errc() || end != digits.data() + digits.size() || number < 1 || number > largest_number)
+    throw InvalidInput(
+        text("{} must be a number from 1 to {}, not {}", what, largest_number, excerpt(digits)));
+  return number;
+}
+
+/// `slots = 2` becomes one word.
+std::vector<std::string> words_of_line(std::string line) {
+  constexpr std::string_view no_break_space = "\u00A0";
+  for (std::size_t at = 0; (at = line.find(no_break_space)) != std::string::npos;)
+    line.replace(at, no_break_space.size(), " ");
+  std::vector<std::string> words;
+  std::istringstream in(line.substr(0, line.find('#')));
+  for (std::string word; in >> word;) {
+    if (words.empty() || !(word.starts_with('=') || words.back().ends_with('='))) words.emplace_back();
+    words.back() += word;
+  }
+  return words;
+}
+
+// The name goes on the command lines of launchers, where a dash or a comma would mean something.
+void check_host_name(const std::string& name) {
+  const auto is_allowed = [](char each) {
+    return std::isalnum(static_cast<unsigned char>(each)) != 0 ||
+           std::string_view("._-@:%").find(each) != std::string_view::npos;
+  };
+  if (name.empty() || name.front() == '-' || name.back() == '@' || name.find("@-") != std::string::npos ||
+      !std::ranges::all_of(name, is_allowed)) {
+    throw InvalidInput(text("{} is no host name; give one host a line", excerpt(name)));
+  }
+}
+
+Host parse_host(const std::string& word, NumberAfterHost meaning) {
+  Host host{word};
+  std::optional<std::string> number;
+  if (const std::size_t end = word.find("]:"); word.starts_with('[') && end != std::string::npos) {
+    host.name = word.substr(1, end - 1);
+    number = word.substr(end + 2);
+  } else if (word.starts_with('[') && word.ends_with(']')) {
+    host.name = word.substr(1, word.size() - 2);
+  } else if (std::ranges::count(word, ':') == 1) {  // more would make an IPv6 address
+    host.name = word.substr(0, word.find(':'));
+    number = word.substr(host.name.size() + 1);
+  }
+  check_host_name(host.name);
+  if (number && meaning == NumberAfterHost::port) host.ssh_port = host_number("the port", *number);
+  if (number && meaning == NumberAfterHost::slots) host.slots = host_number("the slots", *number);
+  return host;
+}
+
+void take_host_option(const std::string& word, Host& host) {
+  const std::size_t equals = word.find('=');
+  const std::string key = equals == std::string::npos ? "" : word.substr(0, equals);
+  const std::string value = word.substr(equals + 1);
+  if (key == "slots" || key == "cpu" || key == "count") {
+    host.slots = host_number(key, value);
+  } else if (key == "max_slots" || key == "max-slots") {
+    host.most_slots = host_number(key, value);
+  } else if (key == "port") {
+    host.ssh_port = host_number(key, value);
+  } else if (key == "user" || key == "username") {
+    check_host_name(host.name = value + "@" + host.name);
+  } else if (key != "ifhn" && key != "binding") {  // MPICH's, which place no process
+    throw InvalidInput(text("{} is not understood; write `host slots=N` or `host:N`", excerpt(word)));
+  }
+}
+
+}  // namespace
+
+std::vector<Host> parse_host_file(std::string content, const std::string& name, NumberAfterHost number) {
+  std::vector<Host> hosts;
+  std::map<std::pair<std::string, std::optional<unsigned>>, std::size_t> positions;
+  std::istringstream lines(decode_text_file(std::move(content), name));
+  std::size_t line_number = 0;
+  for (std::string line; ++line_number, std::getline(lines, line);) {
+    const std::vector<std::string> words = words_of_line(line);
+    if (words.empty()) continue;
+    Host host;
+    try {
+      host = parse_host(words.front(), number);
+      for (auto word = words.begin() + 1; word != words.end(); ++word) take_host_option(*word, host);
+    } catch (const InvalidInput& error) {
+      throw InvalidInput(text("{}:{}: {}", name, line_number, error.what()));
+    }
+    const auto [position, is_new] = positions.try_emplace({host.name, host.ssh_port}, hosts.size());
+    if (is_new || number == NumberAfterHost::port) {
+      hosts.push_back(std::move(host));
+      continue;
+    }
+    Host& earlier = hosts[position->second];
+    earlier.slots = std::min(earlier.slots + host.slots, largest_number + 1);
+    if (host.most_slots) earlier.most_slots = host.most_slots;
+  }
+  if (hosts.empty()) throw InvalidInput(text("{}: it names no host", name));
+  return hosts;
+}
+
+std::vector<Host> read_host_file(const std::string& path, NumberAfterHost number) {
+  return parse_host_file(read_file(path), path, number);
+}
+
+std::vector<std::size_t> fill_slots(const std::vector<Host>& hosts, unsigned ranks) {
+  std::vector<unsigned> counts(hosts.size());
+  for (unsigned left = ranks; left > 0;) {
+    const unsigned left_before = left;
+    for (std::size_t at = 0; at < hosts.size(); ++at) {
+      const unsigned taken =
+          std::min({left, hosts[at].slots, hosts[at].most_slots.value_or(ranks) - counts[at]});
+      counts[at] += taken;
+      left -= taken;
+    }
+    if (left == left_before)
+      throw InvalidInput(text("the host file's max_slots allow {} of the {} processes", ranks - left, ranks));
+  }
+  std::vector<std::size_t> placement;
+  for (std::size_t at = 0; at < hosts.size(); ++at) placement.insert(placement.end(), counts[at], at);
+  return placement;
+}
+
+}  // namespace fanfold::detail

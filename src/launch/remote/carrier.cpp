@@ -1,0 +1,137 @@
+#include "launch/remote/carrier.hpp"
+
+#include <filesystem>
+#include <map>
+#include <numeric>
+
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+#include "launch/remote/channel.hpp"
+#include "launch/remote/mpirun.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+using Words = std::vector<std::string>;
+
+void append(Words& words, const Words& more) { words.insert(words.end(), more.begin(), more.end()); }
+
+std::string own_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+std::string launcher_program(const std::string& name) {
+  const std::optional<std::string> path = find_program(name);
+  if (!path) throw InvalidInput(text("there is no {} on PATH; `fanfold doctor` says where to get it", name));
+  return *path;
+}
+
+std::vector<unsigned> all_members(const Plan& plan) {
+  std::vector<unsigned> ranks(plan.members());
+  std::iota(ranks.begin(), ranks.end(), 0U);
+  return ranks;
+}
+
+/// "h1:2,h2:1", or without counts "h1,h1,h2". Empty without a host file.
+std::string host_list(const Plan& plan, bool with_counts) {
+  std::string list;
+  for (unsigned rank = 0, count = 1; const Host *host = plan.host_of(rank); ++rank, ++count) {
+    if (host->ssh_port)
+      throw InvalidInput(text("the port of {} serves only ssh; put it in ~/.ssh/config", host->name));
+    if (with_counts && plan.host_of(rank + 1) == host) continue;
+    list +=
+        (list.empty() ? "" : ",") + host->name + (with_counts ? text(":{}", std::exchange(count, 0)) : "");
+  }
+  return list;
+}
+
+std::vector<Carrier> by_ssh(const Plan& plan) {
+  const std::string ssh = launcher_program("ssh");
+  // The login shell may be of any kind, and reads this as one line.
+  const std::string command = shell_words(
+      {"exec", "sh", "-c", R"(test -x "$0" && exec "$0" shepherd; exec fanfold shepherd)", own_program()});
+  std::vector<Carrier> carriers;
+  std::map<Words, std::size_t> positions;
+  for (unsigned rank = 0; const Host* host = plan.host_of(rank); ++rank) {
+    Words words = ssh_words(*host);
+    append(words, {"--", host->name, command});
+    const auto [position, is_new] = positions.try_emplace(words, carriers.size());
+    if (is_new) carriers.push_back({"ssh to " + host->name, {ssh, words}});
+    carriers[position->second].ranks.push_back(rank);
+  }
+  return carriers;
+}
+
+Carrier by_mpirun(const Plan& plan) {
+  const std::string path = launcher_program("mpirun");
+  const Mpirun mpirun = identify_mpirun(path);
+  const std::string hosts = host_list(plan, true);
+  Carrier carrier{
+      "mpirun", {path, {path}}, all_members(plan), mpirun.is_open_mpi ? "OMPI_COMM_WORLD_RANK" : "PMI_RANK"};
+  Words& words = carrier.invocation.arguments;
+  if (mpirun.is_open_mpi) {
+    if (::geteuid() == 0) append(words, {"--allow-run-as-root"});
+    carrier.must_see_kills = mpirun.has_ulfm && plan.engine() == "mpi" && plan.request().recovery.keep_going;
+    if (carrier.must_see_kills) append(words, {"--with-ft", "ulfm"});
+    append(words, {"--oversubscribe", "--bind-to", "none", "-x", Summons::variable});
+  }
+  if (!hosts.empty()) append(words, {mpirun.is_open_mpi ? "--host" : "-hosts", hosts});
+  if (!hosts.empty() && mpirun.is_open_mpi) append(words, {"--map-by", "slot"});
+  // A missing directory is for the shepherd to name.
+  append(words, {"-wdir", "/", "-n", std::to_string(plan.members()), own_program(), "shepherd"});
+  return carrier;
+}
+
+/// The plug-in of Slurm's that the MPI on PATH needs, unless the user has chosen one.
+Words mpi_type_for(const std::string& srun) {
+  const std::optional<std::string> mpirun = find_program("mpirun");
+  if (!mpirun || setting("SLURM_MPI_TYPE")) return {};
+  try {
+    const std::string type = identify_mpirun(*mpirun).is_open_mpi ? "pmix" : "pmi2";
+    if (answer_of({srun, {srun, "--mpi=list"}}).find(type) != std::string::npos) return {"--mpi=" + type};
+  } catch (const InvalidInput&) {
+    // Then the site's default is the best guess.
+  }
+  return {};
+}
+
+Carrier by_srun(const Plan& plan) {
+  const std::string path = launcher_program("srun");
+  const bool is_mpi = plan.engine() == "mpi";
+  Words words{path,
+              text("--ntasks={}", plan.members()),
+              "--export=ALL",
+              "--chdir=/",
+              "--input=none",
+              "--wait=0",
+              "--job-name=" + plan.request().title.value_or(plan.job())};
+  append(words, is_mpi ? Words{"--kill-on-bad-exit=1"} : Words{"--kill-on-bad-exit=0", "--no-kill"});
+  if (is_mpi) append(words, mpi_type_for(path));
+  if (const std::optional<unsigned> nodes = plan.request().nodes) append(words, {text("--nodes={}", *nodes)});
+  if (const std::string hosts = host_list(plan, false); !hosts.empty())
+    append(words, {"--distribution=arbitrary", "--nodelist=" + hosts});
+  append(words, {own_program(), "shepherd"});
+  return {"srun", {path, words}, all_members(plan), "SLURM_PROCID", true, is_mpi};
+}
+
+}  // namespace
+
+std::vector<std::string> ssh_words(const Host& host) {
+  const auto seconds = std::chrono::ceil<std::chrono::seconds>(liveness_period() / 3).count();
+  Words words{"ssh",           "-T", "-o",
+              "BatchMode=yes", "-o", text("ConnectTimeout={}", std::max<long>(seconds, 3))};
+  if (host.ssh_port) append(words, {"-p", std::to_string(*host.ssh_port)});
+  return words;
+}
+
+std::vector<Carrier> carriers_for(const Plan& plan) {
+  const Via via = plan.request().via;
+  if (via == Via::local) return {};
+  std::vector<Carrier> carriers =
+      via == Via::ssh ? by_ssh(plan) : std::vector{via == Via::mpirun ? by_mpirun(plan) : by_srun(plan)};
+  if (plan.request().has_scheduler)
+    carriers.push_back(
+        {"the scheduler's shepherd", {own_program(), {own_program(), "shepherd"}}, {plan.members()}});
+  return carriers;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,149 @@
+#pragma once
+
+#include "base/packet.hpp"
+#include "launch/conduit.hpp"
+#include "launch/variables.hpp"
+
+// What a launcher and its shepherds say to each other. A process is known by a number that the launcher gives
+// it.
+namespace fanfold::detail {
+
+/// Both ends must have the same.
+inline constexpr std::uint32_t shepherd_protocol = 1;
+/// How much of one stream's output may be on its way.
+inline constexpr std::int64_t output_window = 256 << 10;
+
+enum class Word : std::uint8_t {
+  // From a shepherd.
+  /// The protocol, and a `ShepherdHello`.
+  hello,
+  ready,
+  /// A text: why the command cannot run here.
+  unfit,
+  /// A process, and its id on the host.
+  started,
+  /// A process, whether it is its error output, and a text, which is empty at the stream's end.
+  output,
+  /// It has passed on the last `input`.
+  hungry,
+  /// A process, its wait status, and whether it was ended because the carrier had ended the shepherd.
+  ended,
+  /// No descendant is left of this many starts.
+  idle,
+  /// It leaves when the launcher has closed the channel.
+  farewell,
+
+  // To a shepherd.
+  /// `ShepherdTerms`.
+  terms,
+  /// A process, whether it gets `input`, how many share its host, and its own variables.
+  start,
+  /// A text, which is empty at the end.
+  input,
+  /// A process, whether it is its error output, and how many more bytes may come.
+  room,
+  /// Ranks, to the end of the message, whose first processes have ended.
+  vacated,
+  /// A signal.
+  signal,
+  terminate_descendants,
+  /// A process's id on the host.
+  kill_leftovers,
+  /// Whether to stop, or to continue.
+  suspend,
+  dismiss,
+
+  beat,
+};
+
+struct ShepherdHello {
+  void write(PacketWriter& out) const;
+  static ShepherdHello read(PacketReader& in);
+
+  std::string host;
+  /// As mpirun or srun has numbered it, or -1.
+  std::int64_t rank = -1;
+  /// Empty if it does not know.
+  std::string launcher_address;
+};
+
+struct ShepherdTerms {
+  /// When a shepherd leaves before it is dismissed. MPI learns of a rank's end only from that.
+  enum class Leaving : std::uint8_t { never, after_success, after_any_end, dying_as_its_process };
+
+  void write(PacketWriter& out) const;
+  static ShepherdTerms read(PacketReader& in);
+
+  std::vector<std::string> command;
+  std::string directory;
+  /// They go over those of the shepherd itself.
+  Variables variables;
+  Duration liveness{};
+  Leaving leaving = Leaving::never;
+};
+
+/// How a shepherd under mpirun or srun finds its launcher. It travels in `FANFOLD_SHEPHERD`.
+struct Summons {
+  static constexpr const char* variable = "FANFOLD_SHEPHERD";
+
+  std::string encode() const;
+  static Summons decode(const std::string& encoded);
+
+  std::string key;
+  unsigned port = 0;
+  /// The carrier's variable that holds the shepherd's rank.
+  std::string rank_variable;
+  std::string host;
+  std::vector<std::string> addresses;
+};
+
+void put_variables(PacketWriter& out, const Variables& variables);
+Variables get_variables(PacketReader& in);
+
+/// Messages over a conduit, and the silence between them.
+class Channel {
+ public:
+  explicit Channel(Conduit conduit);
+
+  template <class... Fields>
+  void send(Word word, const Fields&... fields) {
+    PacketWriter out;
+    out.put(word);
+    (put(out, fields), ...);
+    send_message(out.body());
+  }
+
+  /// Also beats, when that is due.
+  void watch(Poller& poller, Duration liveness);
+  void serve(const Poller& poller);
+  /// The next whole message, which starts with its `Word`.
+  std::optional<PacketReader> next();
+
+  Duration silence() { return silence_.read(); }
+  bool is_closed() const { return conduit_.is_closed(); }
+  void close() { conduit_.close(); }
+
+ private:
+  template <class Field>
+  static void put(PacketWriter& out, const Field& field) {
+    if constexpr (std::is_convertible_v<Field, std::string_view>) {
+      out.put_text(field);
+    } else if constexpr (std::is_same_v<Field, Variables>) {
+      put_variables(out, field);
+    } else if constexpr (std::is_same_v<Field, std::vector<unsigned>>) {
+      out.put_raw(std::as_bytes(std::span(field)));
+    } else if constexpr (std::is_trivially_copyable_v<Field>) {
+      out.put(field);
+    } else {
+      field.write(out);
+    }
+  }
+  void send_message(ByteView message);
+
+  Conduit conduit_;
+  bool has_found_start_ = false;
+  Stopwatch silence_;
+  TimePoint last_sent_ = Clock::now();
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,123 @@
+// A carrier may kill what it has started without warning. So that process only waits for a child in another
+// process group, which does the work, and ends all descendants when its parent goes.
+#include "launch/remote/shepherd.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "base/process.hpp"
+#include "base/program.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+#include "launch/network.hpp"
+#include "launch/remote/flock.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// False once the launcher has gone, or has been silent for too long.
+bool await_launcher(Channel& channel) {
+  const Duration liveness = std::max<Duration>(liveness_period(), 10s);
+  Poller poller(liveness);
+  channel.watch(poller, liveness);
+  poller.wait();
+  channel.serve(poller);
+  return !channel.is_closed() && channel.silence() < liveness;
+}
+
+struct Engagement {
+  Channel channel;
+  ShepherdTerms terms;
+};
+
+std::optional<Engagement> greet(Conduit conduit, const ShepherdHello& hello) {
+  Channel channel(std::move(conduit));
+  channel.send(Word::hello, shepherd_protocol, hello);
+  while (await_launcher(channel)) {
+    while (std::optional<PacketReader> message = channel.next()) {
+      const auto word = message->get<Word>();
+      if (word == Word::dismiss) return std::nullopt;
+      if (word == Word::terms) return Engagement{std::move(channel), ShepherdTerms::read(*message)};
+    }
+  }
+  return std::nullopt;
+}
+
+// Some of the launcher's addresses lead nowhere from here, and some to another machine, which lacks the key.
+Engagement call_back(const Summons& summons) {
+  const std::int64_t rank = number_setting(summons.rank_variable.c_str()).value_or(-1);
+  std::vector<std::string> addresses = summons.addresses;
+  if (summons.host == host_name()) addresses.insert(addresses.begin(), "127.0.0.1");
+  for (const Duration patience : {Duration(250ms), Duration(1500ms), Duration(8s)}) {
+    for (const std::string& address : addresses) {
+      Fd socket = start_connecting(address, summons.port);
+      if (!socket) continue;
+      Poller poller(patience);
+      poller.watch(socket.get(), POLLOUT);
+      poller.wait();
+      if (!poller.is_ready(socket.get())) continue;
+      Conduit conduit(std::move(socket));
+      conduit.secure(Conduit::Side::caller, summons.key);
+      if (auto engagement = greet(std::move(conduit), {host_name(), rank, address}))
+        return std::move(*engagement);
+    }
+  }
+  throw Error(text("{} cannot reach the launcher on {}, at port {} of {}", host_name(), summons.host,
+                   summons.port, addresses.empty() ? "no address" : listed(addresses)));
+}
+
+std::optional<Engagement> engage() {
+  if (const std::optional<std::string> summons = setting(Summons::variable))
+    return call_back(Summons::decode(*summons));
+  const auto copy_of = [](int stream) {
+    return checked_fd(::fcntl(stream, F_DUPFD_CLOEXEC, 3), "talk to the launcher");
+  };
+  const std::string connection = setting("SSH_CONNECTION").value_or("");
+  return greet({copy_of(STDIN_FILENO), copy_of(STDOUT_FILENO)},
+               {host_name(), -1, connection.substr(0, connection.find(' '))});
+}
+
+int work(Fd parent) {
+  set_blocked_signals(true);
+  ::setpgid(0, 0);
+  ::prctl(PR_SET_NAME, "ff-shepherd");
+  std::optional<Engagement> engagement = engage();
+  if (!engagement) return 0;
+  Channel& channel = engagement->channel;
+  const int status = tend_flock(channel, engagement->terms, std::move(parent));
+  // To close a socket with unread data in it would discard what is still on its way out.
+  channel.send(Word::farewell);
+  while (await_launcher(channel)) {
+    while (channel.next()) {
+    }
+  }
+  return status;
+}
+
+}  // namespace
+
+int run_shepherd() {
+  if (::isatty(STDIN_FILENO) != 0 && !setting(Summons::variable))
+    throw InvalidInput("a shepherd is started by `fanfold launch`, on the hosts of a job");
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  std::signal(SIGCHLD, SIG_DFL);
+  std::pair<Fd, Fd> lifeline = make_pipe();
+  const pid_t child = ::fork();
+  if (child < 0) throw_errno("start a process");
+  if (child == 0) {
+    lifeline.second.reset();
+    return work(std::move(lifeline.first));
+  }
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  end_descendants();
+  if (!WIFEXITED(status) || WEXITSTATUS(status) == signal_status(SIGKILL)) std::raise(SIGKILL);
+  return WEXITSTATUS(status);
+}
+
+}  // namespace fanfold::detail

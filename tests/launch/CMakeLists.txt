@@ -1,0 +1,1 @@
+fanfold_test(launch host_file_test.cpp mpirun_test.cpp)
