@@ -13,6 +13,8 @@ RELEASE := build/release
 RELEASE_OPTIONS := -DFANFOLD_PYTHON=ON -DFANFOLD_EXAMPLES=ON -DFANFOLD_BENCH=ON -DFANFOLD_TESTS=ON \
                    -DPython_EXECUTABLE='$(CURDIR)/.venv/bin/python'
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --output-junit report.xml
+# The tests of processes and servers spend half of their time waiting.
+TEST_PROCESSES ?= $(shell echo $$(($(JOBS) < 4 ? 2 * $(JOBS) : 8)))
 THREADED_LAYERS := engine group map
 CPP_FILES = $(shell find bench examples include python src tests -name '*.[ch]pp')
 # Debian's LLVM tools carry their version in their names.
@@ -41,7 +43,7 @@ test-cpp: build
 test-python: build
 	@scripts/deps.sh test mpi valkey cluster
 	@scripts/build.sh $(RELEASE) mpi_plugins $(RELEASE_OPTIONS)
-	pytest --junit-xml=$(RELEASE)/pytest-report.xml $(PYTEST_ARGS)
+	pytest --numprocesses=$(TEST_PROCESSES) --dist=loadgroup --junit-xml=$(RELEASE)/pytest-report.xml $(PYTEST_ARGS)
 
 # Clang instruments code in little more than half of GCC's time, and shows that it too builds Fanfold.
 sanitize:

@@ -5,7 +5,7 @@ import pytest
 
 # Gigabytes of fresh pages can take a busy machine a minute.
 PATIENCE = 300
-pytestmark = pytest.mark.timeout(PATIENCE + 30)
+pytestmark = [pytest.mark.huge, pytest.mark.timeout(PATIENCE + 30)]
 
 LENGTH = 2**31 + 1
 # A prime, so that a piece which lands in the wrong place shows.

@@ -35,6 +35,7 @@ def exchange_for_ever(g):
             return error
 
 
+@pytest.mark.huge
 def test_values_past_the_limit_of_one_string_and_flat_memory(job, redis):  # C4
     crew = job.crew(3)
 

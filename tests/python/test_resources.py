@@ -25,6 +25,7 @@ MOVES_ARRAYS = """
 """
 
 
+@pytest.mark.huge
 def test_t8_argument_and_result_of_over_2_gib(monkeypatch):
     def task(data):
         note("runs")
