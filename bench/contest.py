@@ -128,6 +128,6 @@ def drop_slower_peers(samples: Samples, keep: int) -> None:
     for group in [peers, *split_by_distance(peers).values()]:
         best = {side: min(sample.figure for sample in each) for side, each in group.items() if each}
         ranked = sorted(best, key=best.__getitem__)[:keep]
-        kept |= {side for side in ranked if side == ranked[0] or best[side] < math.inf}
+        kept |= {side for side in ranked if best[side] < math.inf or (group is peers and side == ranked[0])}
     for side in peers.keys() - kept:
         del samples[side]
