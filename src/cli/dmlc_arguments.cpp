@@ -50,6 +50,8 @@ void ignore(DmlcRequest& /*request*/, Text /*value*/) {}
 // A name alone asks for a variable to be passed on, as all are.
 void take_variable(DmlcRequest& request, Text value) {
   if (value.find('=') != std::string::npos) return request.launch.assignments.push_back(value);
+  if (const std::size_t colon = value.find(':'); colon != std::string::npos)  // as MXNet spells it
+    return request.launch.assignments.push_back(std::string(value).replace(colon, 1, "="));
   if (const auto own = setting(value.c_str())) request.launch.assignments.push_back(value + "=" + *own);
 }
 

@@ -20,7 +20,8 @@ std::size_t entry_named(const std::string& name, const Entries& entries, const S
     if (subcommand.abbreviations == Abbreviations::allowed && entries[at].names.starts_with(name))
       abbreviated.push_back(at);
   }
-  if (abbreviated.size() != 1) subcommand.refuse(text("there is no flag {}", excerpt(name)));
+  if (abbreviated.size() > 1) subcommand.refuse(text("{} is the start of several flags", excerpt(name)));
+  if (abbreviated.empty()) subcommand.refuse(text("there is no flag {}", excerpt(name)));
   return abbreviated.front();
 }
 

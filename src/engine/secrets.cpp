@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 namespace fanfold::detail {
 namespace {
@@ -36,7 +37,13 @@ std::string without_secrets(std::string words) {
 }
 
 void hide_secrets(int argc, char** argv) {
+  bool is_assignment = false;
   for (char* word : std::span(argv, static_cast<std::size_t>(argc))) {
+    constexpr std::string_view flag = "--env=";
+    const std::string_view whole = word;
+    const std::size_t equals = whole.find('=', whole.starts_with(flag) ? flag.size() : 0);
+    if ((std::exchange(is_assignment, whole == "--env") || whole.starts_with(flag)) && equals != nowhere)
+      std::fill(word + equals + 1, word + whole.size(), '*');
     const Secret secret = find_secret(word);
     std::fill_n(word + secret.start, secret.size, '*');
   }

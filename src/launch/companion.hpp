@@ -15,6 +15,8 @@ class Companion {
   virtual Variables variables(const Plan& plan, const Start& start) const = 0;
   virtual void watch(Poller& poller) = 0;
   virtual void serve(const Poller& poller) = 0;
+  /// A process has ended with status 0.
+  virtual void on_success(const Start& start) = 0;
   /// Whether the processes now depend on each other, so that one alone cannot be tried again.
   virtual bool has_bound_group() const = 0;
 };

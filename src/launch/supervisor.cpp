@@ -207,6 +207,7 @@ class Supervisor {
     if (poller.is_ready(launcher_.socket)) hear_launcher();
     if (companion_ != nullptr) companion_->serve(poller);
     for (Ending& ending : processes_->serve(poller)) {
+      if (ending.status() == 0 && companion_ != nullptr) companion_->on_success(ending.start);
       if (ending.status() == 0) continue;
       if (failures_.empty()) first_failure_at_ = now();
       failures_.push_back(std::move(ending));

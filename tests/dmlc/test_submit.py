@@ -74,6 +74,19 @@ def test_a_link_acts_the_same_and_the_commands_words_are_its_own():  # L1
 
 def test_a_whole_command_line_in_one_word_is_the_shells():
     assert submit_locally(1, "echo $DMLC_ROLE | tr a-z A-Z").stdout == "WORKER\n"
+    assert submit_locally(1, "echo $DMLC_ROLE", "$(id)").stdout == "worker $(id)\n"
+    assert submit_locally(1, "--env", "B:2", "A=1", "sh", "-c", "echo $A $B").stdout == "1 2\n"
+
+
+@pytest.mark.parametrize("version", ["1.7", "current"])
+def test_nobody_waits_for_a_worker_that_has_ended_without_joining(version):
+    done = submit_locally(2, "sh", "-c", '[ $DMLC_TASK_ID = 1 ] || exec "$@"', "sh", *xgboost_command(version))
+    assert done.returncode != 0 and "task '0' waits for task 1, which has ended" in done.stderr
+
+
+def test_workers_that_all_ran_alone_get_a_warning():
+    done = submit_locally(2, "true")
+    assert done.returncode == 0 and "xgboost_args()" in done.stderr
 
 
 def test_a_process_is_tried_again_alone_and_then_fails_the_job():
@@ -97,7 +110,7 @@ def test_a_process_is_tried_again_alone_and_then_fails_the_job():
         ("--cluster yarn --num-workers 1", "does not support yarn"),
         ("--cluster sge --num-workers 1", "does not support sge"),
         ("--cluster ssh --num-workers 1", "give --host-file"),
-        ("--cluster local --num 1", "there is no flag '--num'"),
+        ("--cluster local --num 1", "'--num' is the start of several flags"),
         (
             "--cluster local --num-workers 1 --worker-memory 2t",
             "--worker-memory '2t': give a number and g or m",

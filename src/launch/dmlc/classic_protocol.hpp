@@ -17,6 +17,7 @@ class ClassicProtocol {
   void hear(const std::shared_ptr<TrackerClient>& client);
   /// Goes on with the link-up. A member that fails it, or is silent for `patience`, fails its group.
   void link(Duration patience);
+  TrackerLobby& lobby() { return lobby_; }
   bool has_formed_group() const { return has_formed_group_; }
 
  private:

@@ -47,10 +47,19 @@ std::optional<unsigned> TrackerLobby::rank_in(const std::string& task_id) const 
   return is_rank ? std::optional(rank) : std::nullopt;
 }
 
+void TrackerLobby::close(unsigned task, const TrackerLog& log) {
+  ended_task_ = task;
+  for (const auto& client : std::exchange(waiting_, {})) {
+    if (!client->conduit.is_closed()) log.warn(text("task {} waits for task {}, which has ended", excerpt(client->task_id), task));
+    client->conduit.close();
+  }
+}
+
 TrackerClients TrackerLobby::admit(const std::shared_ptr<TrackerClient>& client, const TrackerLog& log) {
   client->stage = TrackerClient::Stage::in_group;
   std::erase_if(waiting_, [](const auto& each) { return each->conduit.is_closed(); });
   waiting_.push_back(client);
+  if (ended_task_) return close(*ended_task_, log), TrackerClients();
 
   const std::optional<unsigned> own_rank = rank_in(client->task_id);
   TrackerClients by_rank(size_);

@@ -64,12 +64,15 @@ class TrackerLobby {
   /// Gives the group in rank order, if this client completes one. A rank is its task id where those are 0 to
   /// size - 1. Clients with other ids do not mix with such a group, so a stray one takes nobody's place.
   TrackerClients admit(const std::shared_ptr<TrackerClient>& client, const TrackerLog& log);
+  /// Turns away all who wait or come, since this task has ended.
+  void close(unsigned task, const TrackerLog& log);
 
  private:
   std::optional<unsigned> rank_in(const std::string& task_id) const;
 
   unsigned size_;
   TrackerClients waiting_;
+  std::optional<unsigned> ended_task_;
 };
 
 }  // namespace fanfold::detail

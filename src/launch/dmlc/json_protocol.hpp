@@ -16,6 +16,7 @@ class JsonProtocol {
   /// Reads a client's opening, if it is whole. Throws `InvalidInput` for one that is malformed. Returns the
   /// connections that it has opened, on which something is still to be sent.
   TrackerClients hear(const std::shared_ptr<TrackerClient>& client);
+  TrackerLobby& lobby() { return lobby_; }
   bool has_formed_group() const { return !group_.empty(); }
 
  private:

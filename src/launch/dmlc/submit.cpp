@@ -95,6 +95,9 @@ class DmlcCompanion final : public Companion {
   void serve(const Poller& poller) override {
     if (tracker_) tracker_->serve(poller);
   }
+  void on_success(const Start& start) override {
+    if (tracker_) tracker_->on_worker_ended(start.rank);
+  }
   bool has_bound_group() const override { return servers_ > 0 || (tracker_ && tracker_->has_formed_group()); }
 
  private:
@@ -116,14 +119,18 @@ class DmlcCompanion final : public Companion {
   std::optional<Tracker> tracker_;
 };
 
-/// A program in this folder needs no `./`, and a whole command line in one word is the shell's.
+/// A program in this folder needs no `./`, and a first word that is a whole command line is the shell's.
 void complete_command(std::vector<std::string>& command) {
   const std::string first = command.front();
   if (first.find('/') == std::string::npos && find_program("./" + first)) {
     command.front() = "./" + first;
-  } else if (command.size() == 1 && first.find_first_of(" \t\n") != std::string::npos &&
-             !find_program(first)) {
-    command = {"bash", "-c", first};
+  } else if (find_program(first)) {
+    return;
+  } else if (first.find('=') < first.find_first_of(" /") && command.size() > 1) {
+    command.insert(command.begin(), "env");
+  } else if (first.find_first_of(" \t\n") != std::string::npos) {
+    command.front() = "bash";
+    command.insert(command.begin(), {"bash", "-c", command.size() > 1 ? first + R"( "$@")" : first});
   }
 }
 
@@ -145,9 +152,9 @@ void copy_folder_to(const Host& host, const std::string& folder) {
 }
 
 void copy_folder_to_hosts(const Plan& plan, const std::string& folder) {
-  std::set<const Host*> done;
+  std::set<std::pair<std::string, std::optional<unsigned>>> done;
   for (unsigned rank = 0; const Host* host = plan.host_of(rank); ++rank) {
-    if (done.insert(host).second) copy_folder_to(*host, folder);
+    if (done.emplace(host->name, host->ssh_port).second) copy_folder_to(*host, folder);
   }
 }
 

@@ -21,10 +21,20 @@ constexpr std::size_t most_unread = 4 * std::size_t{TrackerClient::longest_text}
 Tracker::Tracker(Fd listener, unsigned workers, TrackerLog log)
     : listener_(std::move(listener)),
       most_clients_(2 * std::size_t{workers} + most_idle_clients),
+      workers_(workers),
       patience_(liveness_period()),
       log_(std::move(log)),
       classic_(workers, log_),
       json_(workers, log_) {}
+
+void Tracker::on_worker_ended(unsigned task) {
+  classic_.lobby().close(task, log_);
+  json_.lobby().close(task, log_);
+  if (++ended_ == workers_ && workers_ > 1 && !has_formed_group()) {
+    log_.warn("warning: no group has formed, so each worker has run alone. XGBoost 2.1 and later need "
+              "fanfold.dmlc.xgboost_args()");
+  }
+}
 
 void Tracker::watch(Poller& poller) {
   poller.watch(listener_.get());

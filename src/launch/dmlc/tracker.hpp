@@ -16,6 +16,8 @@ class Tracker {
 
   void watch(Poller& poller);
   void serve(const Poller& poller);
+  /// No group can form without it, so those who wait for one are turned away.
+  void on_worker_ended(unsigned task);
   bool has_formed_group() const { return classic_.has_formed_group() || json_.has_formed_group(); }
 
  private:
@@ -24,6 +26,8 @@ class Tracker {
 
   Fd listener_;
   std::size_t most_clients_;
+  unsigned workers_;
+  unsigned ended_ = 0;
   Duration patience_;
   TrackerLog log_;
   ClassicProtocol classic_;

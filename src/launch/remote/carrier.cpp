@@ -35,11 +35,9 @@ std::vector<unsigned> all_members(const Plan& plan) {
 std::string host_list(const Plan& plan, bool with_counts) {
   std::string list;
   for (unsigned rank = 0, count = 1; const Host *host = plan.host_of(rank); ++rank, ++count) {
-    if (host->ssh_port)
-      throw InvalidInput(text("the port of {} serves only ssh; put it in ~/.ssh/config", host->name));
     if (with_counts && plan.host_of(rank + 1) == host) continue;
     list +=
-        (list.empty() ? "" : ",") + host->name + (with_counts ? text(":{}", std::exchange(count, 0)) : "");
+        (list.empty() ? "" : ",") + host->name.substr(host->name.find('@') + 1) + (with_counts ? text(":{}", std::exchange(count, 0)) : "");
   }
   return list;
 }
@@ -106,6 +104,10 @@ Carrier by_srun(const Plan& plan) {
               "--job-name=" + plan.request().title.value_or(plan.job())};
   append(words, is_mpi ? Words{"--kill-on-bad-exit=1"} : Words{"--kill-on-bad-exit=0", "--no-kill"});
   if (is_mpi) append(words, mpi_type_for(path));
+  // Since Slurm 22.05, srun does not take this from its allocation.
+  const std::optional<std::string> cores = setting("SLURM_CPUS_PER_TASK");
+  if (cores && !setting("SRUN_CPUS_PER_TASK") && number_setting("SLURM_NTASKS").value_or(plan.members()) >= plan.members())
+    append(words, {"--cpus-per-task=" + *cores});
   if (const std::optional<unsigned> nodes = plan.request().nodes) append(words, {text("--nodes={}", *nodes)});
   if (const std::string hosts = host_list(plan, false); !hosts.empty())
     append(words, {"--distribution=arbitrary", "--nodelist=" + hosts});
@@ -115,10 +117,11 @@ Carrier by_srun(const Plan& plan) {
 
 }  // namespace
 
+// It may use a shared connection, but not become its master, which would end with the job.
 std::vector<std::string> ssh_words(const Host& host) {
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(liveness_period() / 3).count();
   Words words{"ssh",           "-T", "-o",
-              "BatchMode=yes", "-o", text("ConnectTimeout={}", std::max<long>(seconds, 3))};
+              "BatchMode=yes", "-o", "ControlMaster=no", "-o", text("ConnectTimeout={}", std::max<long>(seconds, 3))};
   if (host.ssh_port) append(words, {"-p", std::to_string(*host.ssh_port)});
   return words;
 }

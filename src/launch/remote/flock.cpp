@@ -35,7 +35,10 @@ class Flock {
     }
     offspring_.kill_all();
     while (!running_.empty()) report_end({running_.begin()->first, SIGKILL}, true);
-    for (auto& stream : streams_) drain(stream);
+    for (auto& stream : streams_) {
+      drain(stream);
+      pass_on(stream, {});
+    }
     const bool mimics =
         terms_.leaving == Leaving::dying_as_its_process && !is_dismissed_ && WIFSIGNALED(last_status_);
     return mimics ? signal_status(SIGKILL) : 0;
