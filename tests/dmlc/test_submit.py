@@ -80,7 +80,9 @@ def test_a_whole_command_line_in_one_word_is_the_shells():
 
 @pytest.mark.parametrize("version", ["1.7", "current"])
 def test_nobody_waits_for_a_worker_that_has_ended_without_joining(version):
-    done = submit_locally(2, "sh", "-c", '[ $DMLC_TASK_ID = 1 ] || exec "$@"', "sh", *xgboost_command(version))
+    done = submit_locally(
+        2, "sh", "-c", '[ $DMLC_TASK_ID = 1 ] || exec "$@"', "sh", *xgboost_command(version)
+    )
     assert done.returncode != 0 and "task '0' waits for task 1, which has ended" in done.stderr
 
 

@@ -50,7 +50,8 @@ std::optional<unsigned> TrackerLobby::rank_in(const std::string& task_id) const 
 void TrackerLobby::close(unsigned task, const TrackerLog& log) {
   ended_task_ = task;
   for (const auto& client : std::exchange(waiting_, {})) {
-    if (!client->conduit.is_closed()) log.warn(text("task {} waits for task {}, which has ended", excerpt(client->task_id), task));
+    if (!client->conduit.is_closed())
+      log.warn(text("task {} waits for task {}, which has ended", excerpt(client->task_id), task));
     client->conduit.close();
   }
 }

@@ -31,8 +31,9 @@ void Tracker::on_worker_ended(unsigned task) {
   classic_.lobby().close(task, log_);
   json_.lobby().close(task, log_);
   if (++ended_ == workers_ && workers_ > 1 && !has_formed_group()) {
-    log_.warn("warning: no group has formed, so each worker has run alone. XGBoost 2.1 and later need "
-              "fanfold.dmlc.xgboost_args()");
+    log_.warn(
+        "warning: no group has formed, so each worker has run alone. XGBoost 2.1 and later need "
+        "fanfold.dmlc.xgboost_args()");
   }
 }
 

@@ -36,8 +36,8 @@ std::string host_list(const Plan& plan, bool with_counts) {
   std::string list;
   for (unsigned rank = 0, count = 1; const Host *host = plan.host_of(rank); ++rank, ++count) {
     if (with_counts && plan.host_of(rank + 1) == host) continue;
-    list +=
-        (list.empty() ? "" : ",") + host->name.substr(host->name.find('@') + 1) + (with_counts ? text(":{}", std::exchange(count, 0)) : "");
+    list += (list.empty() ? "" : ",") + host->name.substr(host->name.find('@') + 1) +
+            (with_counts ? text(":{}", std::exchange(count, 0)) : "");
   }
   return list;
 }
@@ -106,7 +106,8 @@ Carrier by_srun(const Plan& plan) {
   if (is_mpi) append(words, mpi_type_for(path));
   // Since Slurm 22.05, srun does not take this from its allocation.
   const std::optional<std::string> cores = setting("SLURM_CPUS_PER_TASK");
-  if (cores && !setting("SRUN_CPUS_PER_TASK") && number_setting("SLURM_NTASKS").value_or(plan.members()) >= plan.members())
+  if (cores && !setting("SRUN_CPUS_PER_TASK") &&
+      number_setting("SLURM_NTASKS").value_or(plan.members()) >= plan.members())
     append(words, {"--cpus-per-task=" + *cores});
   if (const std::optional<unsigned> nodes = plan.request().nodes) append(words, {text("--nodes={}", *nodes)});
   if (const std::string hosts = host_list(plan, false); !hosts.empty())
@@ -120,8 +121,10 @@ Carrier by_srun(const Plan& plan) {
 // It may use a shared connection, but not become its master, which would end with the job.
 std::vector<std::string> ssh_words(const Host& host) {
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(liveness_period() / 3).count();
-  Words words{"ssh",           "-T", "-o",
-              "BatchMode=yes", "-o", "ControlMaster=no", "-o", text("ConnectTimeout={}", std::max<long>(seconds, 3))};
+  Words words{"ssh", "-T",
+              "-o",  "BatchMode=yes",
+              "-o",  "ControlMaster=no",
+              "-o",  text("ConnectTimeout={}", std::max<long>(seconds, 3))};
   if (host.ssh_port) append(words, {"-p", std::to_string(*host.ssh_port)});
   return words;
 }

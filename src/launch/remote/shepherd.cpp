@@ -112,9 +112,11 @@ int run_shepherd() {
     lifeline.second.reset();
     return work(std::move(lifeline.first));
   }
-  // Slurm signals all of a step's processes itself, with warnings too, and kills them when their time is over.
+  // Slurm signals all of a step's processes itself, with warnings too, and kills them when their time is
+  // over.
   for (const int signal : {SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
-  if (Summons::decode(setting(Summons::variable).value_or("")).rank_variable == "SLURM_PROCID") std::signal(SIGTERM, SIG_IGN);
+  if (Summons::decode(setting(Summons::variable).value_or("")).rank_variable == "SLURM_PROCID")
+    std::signal(SIGTERM, SIG_IGN);
   int status = 0;
   while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
