@@ -15,7 +15,7 @@ if(FANFOLD_SANITIZE)
 endif()
 
 set(fanfold_library_layers base value engine fold table journal map group view api)
-foreach(layer IN LISTS fanfold_library_layers ITEMS command launch cli)
+foreach(layer IN LISTS fanfold_library_layers ITEMS launch batch command cli)
   add_subdirectory(src/${layer})
 endforeach()
 

@@ -69,6 +69,9 @@ install_from_debian() {
   mapfile -t missing < <(missing_from_debian)
   ((${#missing[@]})) || return 0
   echo "deps: installing ${missing[*]}"
+  if [[ ${missing[*]} == *gridengine* ]]; then
+    echo 'gridengine-common shared/gridengineconfig boolean false' | as_root debconf-set-selections
+  fi
   # One unreachable source fails the update, though the others may have all that is needed.
   as_root "${apt[@]}" update || true
   without_services "${apt[@]}" install -y --no-install-recommends "${missing[@]}" ||

@@ -2,12 +2,14 @@
 
 from fanfold import _core
 from fanfold._board import Board, Counter, Entry
+from fanfold._cluster import Cluster, Job
 from fanfold._core import Member
 from fanfold._errors import (
     EngineLost,
     Error,
     FoldFailed,
     InvalidInput,
+    JobFailed,
     JournalError,
     Mismatch,
     PeerLost,
@@ -29,6 +31,7 @@ __version__: str = _core.version
 
 __all__ = [
     "Board",
+    "Cluster",
     "Counter",
     "EngineLost",
     "Entry",
@@ -39,6 +42,8 @@ __all__ = [
     "Histogram",
     "HistogramValue",
     "InvalidInput",
+    "Job",
+    "JobFailed",
     "JournalError",
     "Max",
     "Mean",

@@ -77,3 +77,7 @@ class Mismatch(Error):
 
 class EngineLost(Error):
     """The engine cannot be used, or has failed under a job: Redis is out of reach, say, or has restarted."""
+
+
+class JobFailed(Error):
+    """A batch job has ended without a result, or was cancelled."""

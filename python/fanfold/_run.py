@@ -75,7 +75,7 @@ def make_request(
     except Exception as error:
         raise InvalidInput(f"the function cannot be sent to the runners: {error}") from error
     _generators.warn_of_copies(generators, function)
-    iterator, size, identity = _iterator_of(items), _size_of(items), RunIdentity()
+    iterator, size, identity = iterator_of(items), _size_of(items), RunIdentity()
     known: list[Ingredient] = [
         ("the language", "Python", False, True),
         ("reseed", str(bool(reseed)), False, True),
@@ -112,7 +112,7 @@ def make_request(
     )
 
 
-def _iterator_of(items: Iterable[Any]) -> Iterator[Any]:
+def iterator_of(items: Iterable[Any]) -> Iterator[Any]:
     if isinstance(items, numbers.Integral):
         raise InvalidInput(f"items must be iterable: for {items} tasks, give range({items})")
     try:
@@ -150,6 +150,11 @@ def conclude(report: Report, fold: _folds.Fold | None, on_error: OnError) -> Run
         if isinstance(interruption, KeyboardInterrupt) or not hasattr(interruption, "run"):
             vars(interruption)["run"] = run
         raise interruption
+    return unless_failed(run, on_error)
+
+
+def unless_failed(run: Run[Any], on_error: OnError) -> Run[Any]:
+    failures, done = run.failures, run.done
     if not failures or on_error == "skip":
         return run
     first = failures[0]

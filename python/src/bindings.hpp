@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fanfold/outcome.hpp"
 #include "python.hpp"
 
 namespace fanfold::python {
@@ -9,5 +10,9 @@ void bind_jobs(nb::module_& module);
 void bind_run(nb::module_& module);
 void bind_group(nb::module_& module);
 void bind_named(nb::module_& module);
+void bind_batch(nb::module_& module);
+
+/// Calls a user's function for progress. Needs the GIL.
+void report_progress(nb::handle callback, const Progress& progress);
 
 }  // namespace fanfold::python

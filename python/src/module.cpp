@@ -1,3 +1,4 @@
+#include "batch/batch_job.hpp"
 #include "bindings.hpp"
 #include "messages.hpp"
 #include "values.hpp"
@@ -19,6 +20,7 @@ const char* class_name(const Error& error) {
   if (is<Timeout>(error)) return "Timeout";
   if (is<Mismatch>(error)) return "Mismatch";
   if (is<EngineLost>(error)) return "EngineLost";
+  if (is<detail::JobFailed>(error)) return "JobFailed";
   return "Error";
 }
 
@@ -50,4 +52,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   bind_run(module);
   bind_group(module);
   bind_named(module);
+  bind_batch(module);
 }

@@ -91,11 +91,7 @@ class Caller final : public ItemSource, public RunObserver {
 
   void report(const Progress& progress) const {
     if (callback_.is_none()) return;
-    const auto& estimate = progress.estimate;
-    callback_(progress.done, progress.failed, progress.total, progress.elapsed_seconds,
-              progress.tasks_per_second, progress.seconds_left,
-              estimate ? std::optional(estimate->value) : std::nullopt,
-              estimate ? estimate->standard_error : std::nullopt);
+    report_progress(callback_, progress);
   }
 
   nb::object collect(const RunReport& run, nb::list& failures) {
@@ -159,7 +155,16 @@ nb::tuple run(Coordinator& pool, nb::handle request) {
 
 }  // namespace
 
+void report_progress(nb::handle callback, const Progress& progress) {
+    const auto& estimate = progress.estimate;
+    callback(progress.done, progress.failed, progress.total, progress.elapsed_seconds,
+              progress.tasks_per_second, progress.seconds_left,
+              estimate ? std::optional(estimate->value) : std::nullopt,
+              estimate ? estimate->standard_error : std::nullopt);
+}
+
 void bind_run(nb::module_& module) {
+  module.def("check_run", [](nb::handle request) { check_run(spec_of(request)); });
   module.def("run", run);
   module.def("check_fold", [](nb::handle fields) { fold_of(fields); });
   module.def("summarise_failures", [](Index index, const std::string& message, Index failed, Index done) {

@@ -16,7 +16,7 @@ using Text = const std::string&;
 using DmlcFlag = Flag<DmlcRequest>;
 
 constexpr const char* dmlc_footer = R"(
-The flags for cores, memory, queues, files, YARN, Mesos and Kubernetes are accepted and, as in
+The flags for memory, files, YARN, Mesos and Kubernetes are accepted and, as in
 dmlc-submit, have no effect on these clusters. A link named dmlc-submit acts as this command.
 
 Examples:
@@ -31,12 +31,12 @@ unsigned parse_amount(Text value, unsigned least, unsigned most = most_launched)
 Via parse_cluster(Text value) {
   const auto* name = std::ranges::find(dmlc_cluster_names, value);
   if (name != dmlc_cluster_names.end()) return static_cast<Via>(name - dmlc_cluster_names.begin());
-  const bool is_known = value == "sge" || value == "yarn" || value == "mesos" || value == "kubernetes";
+  const bool is_known = value == "yarn" || value == "mesos" || value == "kubernetes";
   throw InvalidInput(
-      text("{}give local, mpi, slurm or ssh", is_known ? "Fanfold does not support " + value + "; " : ""));
+      text("{}give local, mpi, slurm, ssh or sge", is_known ? "Fanfold does not support " + value + "; " : ""));
 }
 
-void check_cores(DmlcRequest& /*request*/, Text value) { parse_amount(value, 1); }
+void take_cores(DmlcRequest& request, Text value) { request.launch.cores = std::max(request.launch.cores, parse_amount(value, 1)); }
 
 void check_memory(DmlcRequest& /*request*/, Text value) {
   const std::size_t unit = value.find_first_not_of("0123456789.");
@@ -63,7 +63,7 @@ void take_log_level(DmlcRequest& request, Text value) {
 std::vector<DmlcFlag> dmlc_flags(bool& has_cluster) {
   using Request = DmlcRequest;
   std::vector<DmlcFlag> flags{
-      {"--cluster", "NAME", "local, mpi, slurm or ssh; default: DMLC_SUBMIT_CLUSTER",
+      {"--cluster", "NAME", "local, mpi, slurm, ssh or sge; default: DMLC_SUBMIT_CLUSTER",
        [&has_cluster](Request& request, Text value) {
          request.launch.via = parse_cluster(value);
          has_cluster = true;
@@ -87,17 +87,19 @@ std::vector<DmlcFlag> dmlc_flags(bool& has_cluster) {
          request.launch.recovery.retries = parse_amount(value, 0, INT_MAX);
        }},
       {"--env", "NAME=VALUE", "Set a variable in every process; repeatable", take_variable},
-      {"--jobname", "NAME", "The name that Slurm shows",
+      {"--jobname", "NAME", "The name that the scheduler shows",
        [](Request& request, Text value) { request.launch.title = value; }},
       {"--log-level", "LEVEL", "INFO, or DEBUG for the tracker's steps", take_log_level},
       {"--log-file", "FILE", "Append the log to FILE too",
        [](Request& request, Text value) { request.launch.log_file = value; }},
-      {"--worker-cores", "N", "", check_cores},
-      {"--server-cores", "N", "", check_cores},
+      {"--queue", "NAME", "For sge, the queue", [](Request& request, Text value) { request.launch.queue = value; }},
+      {"--sge-log-dir", "DIR", "For sge, a shared folder for its own logs (JOBNAME.log)", [](Request& request, Text value) { request.launch.log_folder = value; }},
+      {"--worker-cores", "N", "For sge, each process's slots in the environment orte", take_cores},
+      {"--server-cores", "N", "", take_cores},
       {"--worker-memory", "SIZE", "", check_memory},
       {"--server-memory", "SIZE", "", check_memory}};
   for (const char* name :
-       {"--queue", "--sge-log-dir", "--files", "--archives", "--auto-file-cache", "--hdfs-tempdir",
+       {"--files", "--archives", "--auto-file-cache", "--hdfs-tempdir",
         "--yarn-app-classpath", "--yarn-app-dir", "--ship-libcxx", "--mesos-master", "--kube-namespace",
         "--kube-worker-image", "--kube-server-image", "--kube-worker-template", "--kube-server-template"}) {
     flags.push_back({name, "VALUE", "", ignore});

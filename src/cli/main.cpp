@@ -9,18 +9,20 @@
 #include "base/fd.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "batch/foreman.hpp"
 #include "cli/dmlc_arguments.hpp"
 #include "cli/doctor_report.hpp"
 #include "cli/flag_table.hpp"
 #include "cli/flag_values.hpp"
+#include "cli/job_commands.hpp"
 #include "cli/launch_arguments.hpp"
 #include "cli/map_arguments.hpp"
 #include "cli/worker_arguments.hpp"
+#include "command/cluster_map.hpp"
 #include "command/command_workload.hpp"
 #include "command/map_command.hpp"
 #include "engine/secrets.hpp"
 #include "launch/remote/shepherd.hpp"
-#include "view/status_report.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -115,6 +117,7 @@ void add_running_flags(Section section, MapRequest& request) {
                  [&](Text value) { request.run.halt = parse_halt(value); });
   section.option("--engine", "ENGINE", "shm, mpi or redis://HOST; across hosts, -j 0 only coordinates",
                  [&](Text value) { request.engine = value; });
+  section.option("--cluster", "FILE", "Run in a batch job, as FILE says; the same command attaches to it", [&](Text value) { request.cluster = value; });
   section.option("--job", "NAME", "On Redis, the name that `fanfold worker` joins by",
                  [&](Text value) { request.job = value; });
 }
@@ -202,6 +205,8 @@ int run_command_line(std::span<const std::string> arguments) {
   if (first == "launch") return launch_from_arguments(arguments.subspan(1));
   if (first == "worker") return worker_from_arguments(arguments.subspan(1));
   if (first == "dmlc-submit") return dmlc_submit_from_arguments(arguments.subspan(1));
+  if (first == "submit") return submit_from_arguments(arguments.subspan(1));
+  if (first == "batch") return run_batch_role(arguments.subspan(1));
   if (first == "shepherd") return run_shepherd();
   if (is_command_keeper(arguments)) return keep_command_runners();
   CLI::App app("Fanfold runs tasks on all cores and folds their results, repeatably and through crashes.",
@@ -210,22 +215,30 @@ int run_command_line(std::span<const std::string> arguments) {
   app.set_version_flag("--version", "fanfold " FANFOLD_VERSION, "Print the version");
   MapRequest request;
   const CLI::App& map = add_map(app, request);
-  CLI::App& status = *app.add_subcommand("status", "Show how far a run has come");
+  CLI::App& status = *app.add_subcommand("status", "Show how far a run or a batch job has come");
   std::string folder;
   bool as_json = false;
-  status.add_option("RUN_DIR", folder, "The folder given to --run-dir")->required();
+  status.add_option("RUN_DIR", folder, "A run folder or a job's handle; default: every job in .fanfold");
   Section(status, "Options").flag("--json", as_json, "Print JSON");
   status.footer("Example:\n  fanfold status run --json");
+  CLI::App& logs = *app.add_subcommand("logs", "Print what a batch job has printed");
+  CLI::App& cancel = *app.add_subcommand("cancel", "End a batch job");
+  for (CLI::App* each : {&logs, &cancel}) {
+    each->add_option("HANDLE", folder, "The job's handle")->required();
+    each->footer(text("Example:\n  fanfold {} .fanfold/5d41402abc4b2a76", each->get_name()));
+  }
   CLI::App& doctor = *app.add_subcommand("doctor", "Show which engines, launchers and schedulers work here");
   Section(doctor, "Options").flag("--json", as_json, "Print JSON");
   app.add_subcommand("launch", launch_summary);  // only to be listed
   app.add_subcommand("worker", worker_summary);
+  app.add_subcommand("submit", submit_summary);
   app.add_subcommand("dmlc-submit", dmlc_summary);
   app.footer(main_footer);
 
   const std::span<const std::string> all = arguments;
+  const std::vector<std::string> words = take_own_words(arguments, map);
   try {
-    app.parse(take_own_words(arguments, map));
+    app.parse(std::vector(words));
   } catch (const CLI::CallForHelp&) {
     return print(app.help());
   } catch (const CLI::CallForVersion& version) {
@@ -234,11 +247,14 @@ int run_command_line(std::span<const std::string> arguments) {
     throw InvalidInput(
         text("{}: see `fanfold {}--help`", without_secrets(error.what()), map.parsed() ? "map " : ""));
   }
-  if (status.parsed()) return print((as_json ? status_json : status_text)(read_status(folder)));
+  if (status.parsed()) return print_status(folder, as_json);
+  if (logs.parsed()) return print_logs(folder);
+  if (cancel.parsed()) return cancel_job(folder);
   if (doctor.parsed()) return print((as_json ? checkup_json : checkup_text)(examine_machine()));
   if (!map.parsed()) throw InvalidInput("give a subcommand, such as map or launch: see `fanfold --help`");
   read_operands(arguments, request);
   request.warnings = misplaced_flags(all.first(all.size() - arguments.size()), arguments, flags_of(map));
+  if (request.cluster) return run_map_on_cluster(std::move(request), {all.begin(), all.end()}, {words.rbegin(), words.rend()});
   return run_map(std::move(request));
 }
 

@@ -36,6 +36,7 @@ struct MapRequest {
   std::optional<std::int64_t> threads;
   std::optional<std::string> engine;
   std::optional<std::string> job;
+  std::optional<std::string> cluster;
   bool keep_order = false;
   bool tag = false;
   bool dry_run = false;

@@ -13,7 +13,8 @@ class Companion;
 
 inline constexpr unsigned most_launched = 1U << 16U;
 
-enum class Via : std::uint8_t { local, mpirun, srun, ssh };
+enum class Via : std::uint8_t { local, mpirun, srun, ssh, grid_engine };
+/// Those that `--via` offers.
 inline constexpr std::array via_names = {"local", "mpirun", "srun", "ssh"};
 
 /// What to do when a process fails.
@@ -48,9 +49,12 @@ struct LaunchRequest {
   bool has_dmlc_host_file = false;
   /// Where processes on other hosts start, if not in this process's directory.
   std::optional<std::string> directory;
-  /// For srun.
+  /// For srun and Grid Engine.
   std::optional<unsigned> nodes;
   std::optional<std::string> title;
+  std::optional<std::string> queue;
+  unsigned cores = 1;
+  std::string log_folder;
   std::optional<std::string> log_file;
 };
 

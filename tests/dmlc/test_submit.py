@@ -110,7 +110,6 @@ def test_a_process_is_tried_again_alone_and_then_fails_the_job():
         ("--num-workers 1", "give --cluster, or set DMLC_SUBMIT_CLUSTER"),
         ("--cluster local", "give --num-workers"),
         ("--cluster yarn --num-workers 1", "does not support yarn"),
-        ("--cluster sge --num-workers 1", "does not support sge"),
         ("--cluster ssh --num-workers 1", "give --host-file"),
         ("--cluster local --num 1", "'--num' is the start of several flags"),
         (

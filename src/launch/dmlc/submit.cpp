@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <filesystem>
 #include <set>
 
 #include "base/process.hpp"
@@ -164,14 +165,20 @@ int run_dmlc_submit(DmlcRequest request) {
   LaunchRequest& launch = request.launch;
   complete_command(launch.command);
   // The processes may never call `join`, so an engine that cannot serve them is no reason to refuse.
-  launch.engine = launch.via != Via::local && launch.via != Via::ssh ? "mpi" : "shm";
+  launch.engine = launch.via == Via::mpirun || launch.via == Via::srun ? "mpi" : "shm";
   if (setting("FANFOLD_ENGINE") != "mpi") launch.engine = setting("FANFOLD_ENGINE").value_or(*launch.engine);
   launch.has_scheduler = launch.servers > 0;
   launch.has_dmlc_host_file = launch.via == Via::ssh;
-  if (launch.via == Via::local || launch.via == Via::srun) launch.host_file.reset();
+  if (launch.via != Via::mpirun && launch.via != Via::ssh) launch.host_file.reset();
   if (request.worker_nodes || request.server_nodes) {
     launch.nodes = std::min(launch.workers, request.worker_nodes.value_or(launch.workers)) +
                    std::min(launch.servers, request.server_nodes.value_or(launch.servers));
+  }
+  if (launch.via == Via::grid_engine) {
+    const std::string program = std::filesystem::path(launch.command.front()).filename();
+    if (!launch.title) launch.title = text("dmlc{}.{}", launch.workers, program);
+    if (launch.log_folder.empty()) launch.log_folder = *launch.title + ".log";
+    std::filesystem::create_directories(launch.log_folder);
   }
   launch.companion = std::make_shared<DmlcCompanion>(request);
   if (request.sync_folder && launch.via == Via::ssh) {

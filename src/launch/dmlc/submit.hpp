@@ -16,7 +16,7 @@ struct DmlcRequest {
 };
 
 /// dmlc-submit's names for the ways to launch, in the order of `Via`.
-inline constexpr std::array dmlc_cluster_names = {"local", "mpi", "slurm", "ssh"};
+inline constexpr std::array dmlc_cluster_names = {"local", "mpi", "slurm", "ssh", "sge"};
 
 /// As `run_launch`.
 int run_dmlc_submit(DmlcRequest request);

@@ -85,7 +85,7 @@ Words mpi_type_for(const std::string& srun) {
   if (!mpirun || setting("SLURM_MPI_TYPE")) return {};
   try {
     const std::string type = identify_mpirun(*mpirun).is_open_mpi ? "pmix" : "pmi2";
-    if (answer_of({srun, {srun, "--mpi=list"}}).find(type) != std::string::npos) return {"--mpi=" + type};
+    if (answer_of(srun, "--mpi=list").find(type) != std::string::npos) return {"--mpi=" + type};
   } catch (const InvalidInput&) {
     // Then the site's default is the best guess.
   }
@@ -116,6 +116,20 @@ Carrier by_srun(const Plan& plan) {
   return {"srun", {path, words}, all_members(plan), "SLURM_PROCID", true, is_mpi};
 }
 
+// Any user can see a job's variables, so the summons lies in a file. On SIGTERM this qsub deletes its job.
+Carrier by_grid_engine(const Plan& plan) {
+  const std::string path = launcher_program("qsub");
+  const LaunchRequest& request = plan.request();
+  const std::string logs = std::filesystem::absolute(request.log_folder);
+  const std::string summons = text("{}/summons-{}", logs, plan.job());
+  Words words{path, "-sync", "y", "-cwd", "-t", text("1-{}", plan.members()), "-N", request.title.value_or("dmlc"), "-o", logs, "-j", "y"};
+  if (request.queue.value_or("default") != "default") append(words, {"-q", *request.queue});
+  if (request.cores > 1) append(words, {"-pe", "orte", std::to_string(request.cores)});
+  const std::string script = text(R"(export {}="$(cat "$1")" FANFOLD_RANK=$((SGE_TASK_ID - 1)); exec "$0" shepherd)", Summons::variable);
+  append(words, {"-b", "y", "-shell", "no", "/bin/sh", "-c", script, own_program(), summons});
+  return {"qsub", {path, words}, all_members(plan), "FANFOLD_RANK", true, false, summons};
+}
+
 }  // namespace
 
 // It may use a shared connection, but not become its master, which would end with the job.
@@ -132,8 +146,10 @@ std::vector<std::string> ssh_words(const Host& host) {
 std::vector<Carrier> carriers_for(const Plan& plan) {
   const Via via = plan.request().via;
   if (via == Via::local) return {};
-  std::vector<Carrier> carriers =
-      via == Via::ssh ? by_ssh(plan) : std::vector{via == Via::mpirun ? by_mpirun(plan) : by_srun(plan)};
+  std::vector<Carrier> carriers = via == Via::ssh ? by_ssh(plan) : std::vector<Carrier>();
+  if (via == Via::mpirun) carriers.push_back(by_mpirun(plan));
+  if (via == Via::srun) carriers.push_back(by_srun(plan));
+  if (via == Via::grid_engine) carriers.push_back(by_grid_engine(plan));
   if (plan.request().has_scheduler)
     carriers.push_back(
         {"the scheduler's shepherd", {own_program(), {own_program(), "shepherd"}}, {plan.members()}});

@@ -18,6 +18,8 @@ struct Carrier {
   bool may_queue = false;
   /// Whether MPI's ranks go on, or else at least end, only if a killed one's shepherd dies the same way.
   bool must_see_kills = false;
+  /// If set, its shepherds read the summons from this file, and each waits in the queue by itself.
+  std::string summons_file;
 };
 
 /// None for a local job. It asks mpirun what it is. Throws `InvalidInput` for a launcher that is missing or

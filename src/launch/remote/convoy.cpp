@@ -1,5 +1,6 @@
 #include "launch/remote/convoy.hpp"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -73,6 +74,12 @@ void Convoy::start_carrier(const Carrier& carrier) {
   key_ = text("{:016x}{:016x}{:016x}", random_bits(), random_bits(), random_bits());
   environment[Summons::variable] =
       Summons{key_, port_of(listener_), carrier.rank_variable, host_name(), own_addresses()}.encode();
+  if (!carrier.summons_file.empty()) {
+    const std::string action = text("write {}", carrier.summons_file);
+    ::unlink(carrier.summons_file.c_str());
+    const Fd file = checked_fd(::open(carrier.summons_file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), action);
+    write_all(file.get(), bytes_of(environment.extract(Summons::variable).mapped()), action);
+  }
   running.pid = offspring_.start(carrier.invocation, environment, {-1, printed.get(), printed.get()});
   for (const unsigned rank : carrier.ranks) {
     shepherd_by_rank_[rank] = shepherds_.size();
@@ -196,7 +203,7 @@ void Convoy::check() {
   if (is_ready()) return;
   const Duration patience = std::max(liveness(), least_time_to_start);
   const bool is_late = since_progress_.read() > patience;
-  const auto has_called = [](const Shepherd& each) { return each.hello && each.carrier->carrier->may_queue; };
+  const auto has_called = [](const Shepherd& each) { return each.hello && each.carrier->carrier->may_queue && each.carrier->carrier->summons_file.empty(); };
   const bool has_left_queue = is_late && std::ranges::any_of(shepherds_, has_called);
   for (const Shepherd& shepherd : shepherds_) {
     if (shepherd.is_ready && !shepherd.has_gone) continue;
@@ -228,6 +235,7 @@ bool Convoy::has_channels() const {
 }
 
 void Convoy::dismiss() {
+  for (const RunningCarrier& running : carriers_) ::unlink(running.carrier->summons_file.c_str());
   listener_.reset();
   callers_.clear();
   tell_all(Word::dismiss);

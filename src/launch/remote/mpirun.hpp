@@ -1,6 +1,7 @@
 #pragma once
 
-#include "base/program.hpp"
+#include <optional>
+#include <string>
 
 namespace fanfold::detail {
 
@@ -15,7 +16,7 @@ std::optional<Mpirun> recognise_mpirun(std::string_view version);
 /// Throws `InvalidInput` for one of another kind.
 Mpirun identify_mpirun(const std::string& path);
 
-/// All that a short command prints. Throws `InvalidInput` if it cannot run or does not end soon.
-std::string answer_of(const Invocation& question);
+/// All that a launcher prints for one flag.
+std::string answer_of(const std::string& program, const std::string& flag);
 
 }  // namespace fanfold::detail

@@ -1,0 +1,150 @@
+"""`Cluster` and `Job`."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+
+import cloudpickle
+
+from fanfold import _arguments, _core, _run
+from fanfold._errors import InvalidInput
+from fanfold._fingerprint import ItemWalk, Walk, hash_of
+from fanfold._folds import Fold
+from fanfold._outcomes import Run
+from fanfold._own_modules import source_digests
+from fanfold._pool import Pool
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from fanfold._options import RunOptions
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_IN_JOB = [b"-c", b"from fanfold._batch_job import main; main()"]
+
+
+@dataclass(frozen=True)
+class Call:
+    pickled: bytes
+    fingerprint: bytes
+    run_dir: bytes
+    tasks: int
+    python: bytes = os.fsencode(sys.executable)
+    python_version: str = f"{sys.version_info[0]}.{sys.version_info[1]}"
+
+
+class Job(Generic[R]):
+    """A batch job. It goes on when this process ends, and `fanfold status`, `logs` and `cancel` take its `handle`."""
+
+    def __init__(self, handle: bytes, await_result: Callable[[float | None], R]) -> None:
+        self._handle = handle
+        self._await_result = await_result
+
+    @property
+    def handle(self) -> str:
+        """A folder on this machine."""
+        return os.fsdecode(self._handle)
+
+    def status(self) -> Literal["queued", "running", "completed", "failed", "cancelled"]:
+        """Ask the cluster once."""
+        return _core.job_state(self._handle)
+
+    def result(self, timeout: float | None = None) -> R:
+        """Wait for the `Run`, or for a command's exit status. Raises `JobFailed` if the job ends with neither.
+
+        Ctrl-C and `Timeout` leave the job running.
+        """
+        return self._await_result(None if timeout is None else _arguments.real("timeout", timeout))
+
+    def cancel(self) -> None:
+        """End the job. Its journal stays, so the same call later resumes."""
+        _core.cancel_job(self._handle)
+
+    def __repr__(self) -> str:
+        return f"<fanfold.Job {self.handle}>"
+
+
+class Cluster:
+    """A batch queue, as its cluster file describes it. `nodes` and `ppn` (processes a node) override the file's."""
+
+    def __init__(self, file: str | os.PathLike[str], *, nodes: int | None = None, ppn: int | None = None) -> None:
+        self._file = _core.ClusterFile(
+            _arguments.path("file", file),
+            _arguments.optional_integer("nodes", nodes, 1, 2**15),
+            _arguments.optional_integer("ppn", ppn, 1, 2**15),
+        )
+
+    def run(
+        self, f: Callable[[T], Any], items: Iterable[T], *, fold: Fold | None = None, **options: Unpack[RunOptions]
+    ) -> Run[Any]:
+        """`Pool.run` in a batch job. The same call again attaches to that job, or gives its result."""
+        return self.start(f, items, fold=fold, **options).result()
+
+    def map(self, f: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Give `f`'s results in input order. Raises `TasksFailed` if any is missing."""
+        results: list[R] = self.run(f, items).value
+        return results
+
+    def start(
+        self, f: Callable[[T], Any], items: Iterable[T], *, fold: Fold | None = None, **options: Unpack[RunOptions]
+    ) -> Job[Run[Any]]:
+        """`run`, without the wait."""
+        if unknown := options.keys() - Pool.run.__kwdefaults__.keys():  # type: ignore[union-attr]
+            raise TypeError(f"Cluster.run() got an unexpected keyword argument {min(unknown)!r}")
+        settings: dict[str, Any] = {**(Pool.run.__kwdefaults__ or {}), **options, "fold": fold}
+        listed = items if isinstance(items, range) else list(_run.iterator_of(items))
+        # All that a pool would refuse is refused before the wait in the queue.
+        request = _run.make_request(f, listed, None, **{**settings, "run_dir": None})
+        _core.check_run(request)
+        run_dir, _ = settings.pop("run_dir"), settings.pop("progress")
+        folder = b"" if run_dir is None else _arguments.path("run_dir", run_dir)
+        call = Call(_pickled(f, listed, settings), _fingerprint(f, listed, settings), folder, len(listed))
+        handle = _core.start_job(self._file, _IN_JOB, _own_command(), call, request.bar)
+
+        def await_run(timeout: float | None) -> Run[Any]:
+            outcome = pickle.loads(_core.await_job(handle, False, timeout, request.bar, request.on_progress))
+            if isinstance(outcome, BaseException):
+                raise outcome
+            return _run.unless_failed(outcome, settings["on_error"])
+
+        return Job(handle, await_run)
+
+    def start_command(self, argv: Sequence[str | os.PathLike[str]]) -> Job[int]:
+        """Submit a command, which runs once for each of the job's processes. Each call makes a new job."""
+        if isinstance(argv, (str, bytes)) or not argv:
+            raise InvalidInput(f"argv must be a list of words, such as ['sh', '-c', 'hostname'], not {argv!r}")
+        words = [os.fsencode(word) for word in argv]
+        if any(b"\0" in word for word in words):
+            raise InvalidInput("a word of argv holds a NUL")
+        handle = _core.start_job(self._file, words, _own_command(), None, None)
+        return Job(handle, lambda timeout: int(_core.await_job(handle, True, timeout, None, None)))
+
+
+def _own_command() -> bytes:
+    return os.fsencode(shutil.which("fanfold", path=Path(sys.executable).parent) or shutil.which("fanfold") or "fanfold")
+
+
+def _pickled(function: object, items: Sequence[Any], settings: dict[str, Any]) -> bytes:
+    """The import path comes first, since the rest may need it."""
+    try:
+        call: bytes = cloudpickle.dumps((function, items, settings))
+    except Exception as error:
+        raise InvalidInput(f"the function and the items cannot be sent to the cluster: {error}") from error
+    return pickle.dumps(([os.path.abspath(entry) for entry in sys.path], sys.argv)) + call
+
+
+def _fingerprint(function: object, items: Sequence[Any], settings: dict[str, Any]) -> bytes:
+    code = Walk()
+    walk = ItemWalk(lambda each: (code.digest(each), set()))
+    deciding = {name: value for name, value in settings.items() if name != "force"}
+    digests = [code.digest(function), walk.digest(items), walk.digest(deciding)]
+    return hash_of("call", [*digests, *source_digests(code.modules | walk.modules).values()])

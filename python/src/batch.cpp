@@ -1,0 +1,88 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include <cstdio>
+#include <limits>
+
+#include "base/text.hpp"
+#include "batch/batch_job.hpp"
+#include "bindings.hpp"
+#include "view/progress_bar.hpp"
+
+namespace fanfold::python {
+namespace {
+
+using detail::BatchJob;
+using detail::ClusterFile;
+using detail::JobStatus;
+using detail::ProgressBar;
+using detail::Submission;
+
+nb::bytes as_bytes(std::string_view content) { return nb::bytes(content.data(), content.size()); }
+
+/// With `bar` false, only warnings are printed.
+BatchJob::Caller python_caller(std::optional<bool> wish, nb::handle on_progress = nb::none()) {
+  const auto bar = std::make_shared<ProgressBar>(wish);
+  const auto say = [bar, wish](std::string_view line) {
+    if (wish == false && !line.starts_with("warning")) return;
+    const auto out_of_the_way = bar->make_way();
+    std::fputs(detail::text("fanfold: {}\n", line).c_str(), stderr);
+  };
+  const auto show = [bar, on_progress](const Progress& progress) {
+    bar->update(progress);
+    if (on_progress.is_none()) return;
+    const nb::gil_scoped_acquire gil;
+    report_progress(on_progress, progress);
+  };
+  return {say, show, check_interrupt};
+}
+
+nb::bytes start_job(const ClusterFile& cluster, const nb::list& arguments, const nb::bytes& program, nb::handle call,
+                    std::optional<bool> bar) {
+  Submission submission{.program = string_of(program)};
+  for (const nb::handle argument : arguments) submission.arguments.push_back(string_of(argument));
+  if (!call.is_none()) {
+    submission.kind = Submission::Kind::python;
+    submission.inputs.add("call", string_of(call.attr("pickled")));
+    submission.fingerprint = string_of(call.attr("fingerprint"));
+    submission.run_dir = string_of(call.attr("run_dir"));
+    submission.tasks = nb::cast<Index>(call.attr("tasks"));
+    submission.python = string_of(call.attr("python"));
+    submission.python_version = nb::cast<std::string>(call.attr("python_version"));
+  }
+  return as_bytes(without_gil([&] { return BatchJob::start(cluster, submission, python_caller(bar)).handle(); }));
+}
+
+/// A command's exit status, or a map's pickled outcome.
+nb::object await_job(const nb::bytes& handle, bool is_command, std::optional<double> timeout, std::optional<bool> bar,
+                     nb::handle on_progress) {
+  BatchJob job(string_of(handle), python_caller(bar, on_progress));
+  const JobStatus status = without_gil([&] { return job.wait(timeout.value_or(std::numeric_limits<double>::infinity())); });
+  if (is_command && status.exit_status) return nb::int_(*status.exit_status);
+  return as_bytes(job.result(status)["outcome"]);
+}
+
+}  // namespace
+
+void bind_batch(nb::module_& module) {
+  const auto any = nb::arg().none();
+  nb::class_<ClusterFile>(module, "ClusterFile")
+      .def(
+          "__init__",
+          [](ClusterFile* self, const nb::bytes& path, std::optional<unsigned> nodes, std::optional<unsigned> ppn) {
+            new (self) ClusterFile(ClusterFile::read(string_of(path), nodes, ppn));
+          },
+          nb::arg(), any, any);
+  module.def("start_job", start_job, nb::arg(), nb::arg(), nb::arg(), any, any);
+  module.def("await_job", await_job, nb::arg(), nb::arg(), any, any, any);
+  module.def("job_state", [](const nb::bytes& handle) {
+    BatchJob job(string_of(handle), python_caller(false));
+    return without_gil([&] { return job.status().state; });
+  });
+  module.def("cancel_job", [](const nb::bytes& handle) {
+    BatchJob job(string_of(handle), python_caller(false));
+    without_gil([&] { job.cancel(); });
+  });
+}
+
+}  // namespace fanfold::python

@@ -1,0 +1,78 @@
+#include "batch/allocation.hpp"
+
+#include <algorithm>
+
+#include "base/files.hpp"
+#include "base/program.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "launch/host_file.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// With their processes as slots. None under Slurm, whose srun knows them.
+std::vector<Host> allocated_hosts(const Record& description) {
+  const std::string& backend = description["backend"];
+  std::string list;
+  if (const auto file = setting("PE_HOSTFILE"); file && backend == "sge") {
+    for (const auto& words : lines_backwards(read_file(*file))) list.insert(0, text("{} slots={}\n", words[0], words.at(1)));
+  } else if (backend != "sge" && backend != "slurm") {
+    const std::optional<std::string> nodes = setting(backend == "lsf" ? "LSB_DJOB_HOSTFILE" : "PBS_NODEFILE");
+    list = nodes ? read_file(*nodes) : setting("LSB_HOSTS").value_or("");
+    std::ranges::replace(list, ' ', '\n');
+  }
+  if (list.empty()) return {};
+  std::vector<Host> hosts = parse_host_file(list, "the scheduler's list of hosts", NumberAfterHost::slots);
+  // PBS Pro lists processes, and the others cores.
+  const bool lists_cores = backend != "pbspro" && backend != "openpbs";
+  const auto threads = static_cast<unsigned>(lists_cores ? std::max<std::int64_t>(description.number("threads"), 1) : 1);
+  for (Host& host : hosts) host.slots = std::max(1U, host.slots / threads);
+  return hosts;
+}
+
+}  // namespace
+
+std::vector<std::string> command_for_allocation(const Record& description, std::vector<std::string> rank,
+                                                const std::string& scratch) {
+  if (!description["launcher"].empty()) {
+    rank.insert(rank.begin(), {"sh", "-c", description["launcher"] + " \"$@\"", "sh"});
+    return rank;
+  }
+  const bool is_slurm = description["backend"] == "slurm";
+  const std::vector<Host> hosts = allocated_hosts(description);
+  const std::int64_t nodes = is_slurm ? number_setting("SLURM_JOB_NUM_NODES").value_or(1) : std::ssize(hosts);
+  std::int64_t processes = is_slurm ? number_setting("SLURM_NTASKS").value_or(nodes) : 0;
+  std::string host_file;
+  for (const Host& host : hosts) {
+    processes += host.slots;
+    host_file += text("{} slots={}\n", host.name, host.slots);
+  }
+  // On one host a pool makes its own runners, and needs no MPI.
+  if (processes <= 1 || (nodes <= 1 && description["kind"] != "command")) {
+    if (processes > 1 || description.has("ppn")) rank.push_back(std::to_string(std::max<std::int64_t>(processes, 1)));
+    return rank;
+  }
+  const char* via = is_slurm ? "srun" : nodes <= 1 && !find_program("mpirun") ? "local" : "mpirun";
+  std::vector<std::string> command{description["program"], "launch", "-n", std::to_string(processes), "--via", via};
+  if (via == std::string_view("mpirun")) {
+    replace_file(scratch, bytes_of(host_file), false);
+    command.insert(command.end(), {"--host-file", scratch});
+  }
+  command.emplace_back("--");
+  command.insert(command.end(), rank.begin(), rank.end());
+  return command;
+}
+
+Variables clusterjob_variables(const Scheduler& scheduler) {
+  Variables variables;
+  for (const auto& [name, meaning] : scheduler.job_variables()) {
+    std::string value = meaning.starts_with('|') ? ask_scheduler({"sh", "-c", meaning.substr(1)}).output : setting(meaning.c_str()).value_or("");
+    value.erase(value.find_last_not_of('\n') + 1);
+    // One string of the environment may have 128 KiB, which the nodes of a large job would pass.
+    if (value.size() < 100'000) variables["CLUSTERJOB_" + name] = std::move(value);
+  }
+  return variables;
+}
+
+}  // namespace fanfold::detail

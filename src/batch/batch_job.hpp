@@ -1,0 +1,96 @@
+#pragma once
+
+#include <functional>
+
+#include "base/deadline.hpp"
+#include "batch/cluster_file.hpp"
+#include "batch/record.hpp"
+#include "fanfold/error.hpp"
+#include "fanfold/outcome.hpp"
+
+namespace fanfold::detail {
+
+/// A batch job has ended without a result, or was cancelled.
+class JobFailed : public Error {
+ public:
+  using Error::Error;
+};
+
+struct Submission {
+  enum class Kind : std::uint8_t { command, map, python };
+
+  Kind kind = Kind::command;
+  /// A whole command, or what follows `fanfold` or `python`.
+  std::vector<std::string> arguments;
+  /// Files for the job's folder `in`.
+  Record inputs;
+  /// Equal for the same call. A command has none, and is a new job each time.
+  std::string fingerprint;
+  /// Where the handle and the result are kept. Empty for a folder in `.fanfold`.
+  std::string run_dir;
+  std::optional<Index> tasks;
+  /// The caller's `fanfold`, and for Python its interpreter and that one's version.
+  std::string program;
+  std::string python;
+  std::string python_version;
+};
+
+struct JobStatus {
+  /// "queued", "running", "completed", "failed" or "cancelled".
+  std::string state;
+  /// The scheduler's id of the latest submission, and its word for the state.
+  std::string id;
+  std::string word;
+  std::int64_t submissions = 0;
+  std::optional<int> exit_status;
+  std::string message;
+  std::string log;
+  std::optional<Progress> progress;
+
+  bool is_final() const { return state != "queued" && state != "running"; }
+};
+
+/// The caller's side of a batch job. Its handle is a folder on this machine.
+class BatchJob {
+ public:
+  struct Caller {
+    std::function<void(std::string_view)> say;
+    std::function<void(const Progress&)> show_progress = [](const Progress&) {};
+    Deadline::InterruptCheck check = nullptr;
+  };
+
+  /// Submits, unless the same call has done so before. A job that was seen to fail, or was cancelled, is submitted
+  /// again and resumes.
+  static BatchJob start(const ClusterFile& cluster, const Submission& submission, Caller caller);
+  /// The script that `start` would submit, with the paths that this machine would have.
+  static std::string preview(const ClusterFile& cluster, const Submission& submission);
+  static bool is_handle(const std::string& folder);
+  /// Throws `InvalidInput` unless it is one.
+  BatchJob(const std::string& handle, Caller caller);
+
+  const std::string& handle() const { return folder_; }
+  /// Asks the cluster once, unless the job is known to have ended.
+  JobStatus status();
+  /// Until it has ended in any way. Throws `Timeout`, and `Error` if the cluster stays out of reach.
+  JobStatus wait(double seconds);
+  /// A map's files, by name. Throws `JobFailed` unless the status says that it has completed.
+  Record result(const JobStatus& status) const;
+  [[noreturn]] void throw_failure(const JobStatus& status) const;
+  std::string logs();
+  JobStatus cancel();
+
+ private:
+  Record ask(const std::string& order, Record request = {}) const;
+  Record ask_again_if_cut(const std::string& order, const Record& request = {}) const;
+  void submit(const ClusterFile& cluster, const Submission& submission);
+  JobStatus take(const Record& status);
+  void collect(const Record& status);
+  void run_here(const std::string& script, const std::string& what, const std::string& id) const;
+  std::string file(std::string_view name) const { return folder_ + "/" + std::string(name); }
+
+  std::string folder_;
+  Caller caller_;
+  Record handle_;
+};
+
+}  // namespace fanfold::detail

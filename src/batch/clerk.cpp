@@ -1,0 +1,144 @@
+#include "batch/clerk.hpp"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "base/files.hpp"
+#include "base/process.hpp"
+#include "base/program.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "batch/job_folder.hpp"
+#include "fanfold/error.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr double seconds_for_python = 120;
+
+/// `~`, `$NAME` and `${NAME}`, as a shell would.
+std::string expanded(std::string path) {
+  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, "${HOME}");
+  std::string result;
+  for (std::string_view rest = path; !rest.empty();) {
+    const std::size_t start = rest.starts_with("${") ? 2 : 1;
+    std::size_t end = start;
+    while (rest.starts_with('$') && end < rest.size() && (std::isalnum(static_cast<unsigned char>(rest[end])) != 0 || rest[end] == '_')) ++end;
+    if (end == start || (start == 2 && !rest.substr(end).starts_with('}'))) {
+      result += rest.front();
+      rest.remove_prefix(1);
+      continue;
+    }
+    const std::string name(rest.substr(start, end - start));
+    const std::optional<std::string> value = setting(name.c_str());
+    if (!value) throw InvalidInput(text("{} names ${}, which is not set on {}", excerpt(path, 200), name, host_name()));
+    result += *value;
+    rest.remove_prefix(end + start - 1);
+  }
+  return result;
+}
+
+std::string find_python(const Record& request, const std::string& chosen) {
+  std::vector<std::string> candidates{expanded(chosen)};
+  if (chosen.empty()) {
+    const std::filesystem::path beside = std::filesystem::path(setting("FANFOLD_FOUND").value_or("")).parent_path() / "python3";
+    candidates = {request["callers python"], beside, "python3"};
+  }
+  const std::string wanted = text("Python {} with Fanfold {}", request["python version"], FANFOLD_VERSION);
+  const char* question =
+      "import sys; print('\\nPython %d.%d' % sys.version_info[:2], end=' with ', flush=True)\n"
+      "try: import fanfold; print('Fanfold', fanfold.__version__)\n"
+      "except ImportError as error: print('no Fanfold (%s)' % error)";
+  std::vector<std::string> found;
+  for (const std::string& candidate : candidates) {
+    const std::optional<std::string> path = find_program(candidate);
+    if (!path) continue;
+    const Answer answer = ask({*path, "-c", question}, Deadline(seconds_for_python));
+    if (answer.output.ends_with("\n" + wanted + "\n")) return std::filesystem::absolute(*path);
+    const std::string words = answer.last_words();
+    found.push_back(text("{} is {}", *path, words.substr(words.rfind('\n') + 1)));
+  }
+  throw InvalidInput(text("the job needs {}, but on {} {}. Give `python` or `setup` in the cluster file", wanted, host_name(),
+                          found.empty() ? text("there is no {}", candidates.back()) : listed(found)));
+}
+
+void prepare(const Record& request, const std::string& directory, const JobFolder& folder) {
+  if (request["version"] != FANFOLD_VERSION) {
+    throw InvalidInput(text("{} has Fanfold {}, but the caller has Fanfold {}; install the same on both", host_name(),
+                            FANFOLD_VERSION, request["version"]));
+  }
+  Record description = Record::decode(request["description"]).value();
+  const std::string_view submitter = scheduler_of(description).submitter();
+  if (!find_program(std::string(submitter))) {
+    throw InvalidInput(text("there is no {} on the PATH of {}; check `backend`, `remote` and `setup` in the cluster file",
+                            submitter, host_name()));
+  }
+  if (request.has("python version")) description.set("python", find_python(request, description["python"]));
+  description.set("directory", directory);
+  description.set("program", std::filesystem::read_symlink("/proc/self/exe"));
+  make_private_folder(folder.file("").substr(0, folder.file("").size() - 1));
+  make_private_folder(folder.file("in"));
+  const Record inputs = Record::decode(request["inputs"]).value();
+  for (const auto& [name, content] : inputs.fields()) replace_file(folder.file("in/" + name), bytes_of(content));
+  description.save(folder.file("description"));
+}
+
+void submit(const Record& request, const JobFolder& folder) {
+  const auto last = static_cast<unsigned>(request.number("after"));
+  if (folder.attempts() != last) return;
+  ::unlink(folder.file("cancelled").c_str());
+  folder.submit_after(last, 0);
+}
+
+Record serve_request(const Record& request) {
+  ::setenv("FANFOLD_LIVENESS", request["liveness"].c_str(), 1);
+  std::string directory = std::filesystem::absolute(expanded(request["directory"])).lexically_normal();
+  directory.erase(std::max<std::size_t>(directory.find_last_not_of('/') + 1, 1));
+  const std::string path = text("{}/{}/{}", directory, jobs_folder, request["id"]);
+  const JobFolder folder(path);
+  const std::string& order = request["order"];
+  if (order == "prepare") {
+    prepare(request, directory, folder);
+    return {{"attempt", std::to_string(folder.attempts())}};
+  }
+  if (!std::filesystem::exists(folder.file("description")))
+    return {{"state", "missing"}, {"message", text("its folder {} is gone from {}", path, host_name())}};
+  if (order == "logs") return {{"logs", folder.logs()}};
+  if (order == "collect") return {{"result", read_file(folder.file("result"))}, {"logs", folder.logs()}};
+  if (order == "clear") {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+    ::rmdir(text("{}/{}", directory, jobs_folder).c_str());
+    return {};
+  }
+  if (order == "submit") submit(request, folder);
+  if (order == "cancel") folder.cancel();
+  return folder.tend();
+}
+
+}  // namespace
+
+int run_clerk() {
+  // If it ended between a submission and the record of its id, the job would look lost.
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPIPE}) std::signal(signal, [](int) {});
+  ::setsid();
+  Record reply;
+  try {
+    std::string given;
+    std::array<char, 1U << 16U> piece;
+    for (ssize_t count = 0; (count = ::read(STDIN_FILENO, piece.data(), piece.size())) > 0;) given.append(piece.data(), count);
+    const std::optional<Record> request = Record::decode(given);
+    if (!request) throw Error("the request has not arrived whole");
+    reply = serve_request(*request);
+  } catch (const InvalidInput& error) {
+    reply = {{"refusal", error.what()}};
+  } catch (const std::exception& error) {
+    reply = {{"error", error.what()}};
+  }
+  write_all(STDOUT_FILENO, bytes_of("\n" + reply.encode()), "reply");
+  return 0;
+}
+
+}  // namespace fanfold::detail

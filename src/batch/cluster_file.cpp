@@ -1,0 +1,191 @@
+#include "batch/cluster_file.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "batch/ini.hpp"
+#include "batch/scheduler.hpp"
+#include "fanfold/error.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::string_view name_characters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+
+bool is_identifier(std::string_view name) {
+  return !name.empty() && std::isalpha(static_cast<unsigned char>(name.front())) != 0 &&
+         name.find_first_not_of(name_characters) == std::string_view::npos;
+}
+
+std::optional<unsigned> whole_number(std::string_view digits) {
+  unsigned number = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  return error == std::errc() && end == digits.data() + digits.size() ? std::optional(number) : std::nullopt;
+}
+
+class ClusterReader {
+ public:
+  explicit ClusterReader(const std::string& name) : name_(name) {}
+
+  void take(const IniEntry& entry) {
+    if (entry.section != "Attributes" && entry.section != "Resources")
+      refuse_entry(name_, entry, text("[{}] is not [Attributes] or [Resources]", entry.section));
+    if (entry.key.empty()) return;
+    if (entry.key == "resources" || entry.key == "backends") refuse_entry(name_, entry, "this key is reserved");
+    entry.section == "Resources" ? take_resource(entry) : take_attribute(entry);
+  }
+
+  ClusterFile finish(std::optional<unsigned> nodes, std::optional<unsigned> ppn) {
+    Resources& resources = cluster_.resources;
+    if (nodes) placeholders_["nodes"] = std::to_string(*(resources.nodes = nodes));
+    if (ppn) placeholders_["ppn"] = std::to_string(*(resources.ppn = ppn));
+    if (!resources.option({"jobname", "-N", "-J", "--job-name"})) resources.options.insert(resources.options.begin(), {"jobname", "fanfold"});
+    placeholders_.emplace("jobname", "fanfold");
+    cluster_.backend = attribute("backend");
+    const Scheduler* scheduler = find_scheduler(cluster_.backend);
+    if (scheduler == nullptr)
+      refuse_entry(name_, attributes_["backend"], text("{} is not slurm, pbs, pbspro, lpbs, sge or lsf", excerpt(cluster_.backend)));
+    attributes_.try_emplace("filename", IniEntry{.value = text("{}.{}", placeholders_["jobname"], scheduler->extension())});
+    for (const auto& [key, entry] : attributes_) placeholders_.emplace(key, entry.value);
+
+    cluster_.shell = attribute("shell");
+    cluster_.remote = attribute("remote") == "None" ? "" : attribute("remote");
+    cluster_.ssh = attribute("ssh");
+    const std::string workdir = attribute("workdir");
+    cluster_.directory = workdir.starts_with('/') ? workdir : attribute("rootdir") + "/" + workdir;
+    cluster_.filename = attribute("filename").substr(attribute("filename").rfind('/') + 1);
+    cluster_.python = attribute("python");
+    cluster_.longest_sleep = count_in(attributes_["max_sleep_interval"]);
+    resources.parallel_environment = attribute("parallel_environment");
+    cluster_.setup = filled("setup");
+    cluster_.launcher = filled("launcher");
+    cluster_.prologue = filled("prologue");
+    cluster_.epilogue = filled("epilogue");
+    return cluster_;
+  }
+
+ private:
+  const std::string& attribute(const std::string& key) { return attributes_[key].value; }
+
+  unsigned count_in(const IniEntry& entry) const {
+    const std::optional<unsigned> number = whole_number(entry.value);
+    const unsigned most = entry.key == "mem" || entry.key == "max_sleep_interval" ? 1U << 30U : 1U << 15U;
+    if (number >= 1U && number <= most) return number.value_or(0);
+    refuse_entry(name_, entry, text("{} is not a whole number from 1 to {}{}", excerpt(entry.value), most,
+                                    entry.value.find_first_of("#;") == std::string::npos ? "" : "; a comment needs a line of its own"));
+  }
+
+  void take_attribute(IniEntry entry) {
+    const std::string& key = entry.key;
+    std::string& value = entry.value;
+    if (!is_identifier(key)) refuse_entry(name_, entry, "an attribute's name is a letter, and then letters, digits or _");
+    const bool is_needed = key == "shell" || key == "ssh" || key == "rootdir" || key == "workdir" || key == "filename";
+    if (is_needed && (value.empty() || value.find('\n') != std::string::npos)) refuse_entry(name_, entry, "it needs a value of one line");
+    if (key == "remote" && (value.starts_with('-') || value.find_first_of(" \t\n") != std::string::npos))
+      refuse_entry(name_, entry, text("{} is no host name", excerpt(value)));
+    if (key == "rootdir" || key == "workdir") value.erase(std::max<std::size_t>(value.find_last_not_of('/') + 1, 1));
+    attributes_[key] = entry;
+  }
+
+  void take_resource(const IniEntry& entry) {
+    Resources& resources = cluster_.resources;
+    const std::string& key = entry.key;
+    if (entry.value.find('\n') != std::string::npos) refuse_entry(name_, entry, "it goes on in an indented line, but a directive has only one");
+    placeholders_[key] = entry.value;
+    if (key == "nodes") {
+      resources.nodes = count_in(entry);
+    } else if (key == "ppn") {
+      resources.ppn = count_in(entry);
+    } else if (key == "threads") {
+      resources.threads = count_in(entry);
+    } else if (key == "mem") {
+      resources.megabytes = count_in(entry);
+    } else if (key == "time") {
+      resources.seconds = parse_time_limit(entry.value);
+      if (!resources.seconds)
+        refuse_entry(name_, entry, text("{} is not M, M:S, H:M:S, D-H, D-H:M, D-H:M:S or D:H:M:S", excerpt(entry.value)));
+    } else if (entry.value != "False" && entry.value != "None") {
+      const bool is_bare = entry.value.empty() || entry.value == "True";
+      resources.options.push_back({key, is_bare ? std::nullopt : std::optional(entry.value)});
+    }
+  }
+
+  /// Only `{name}` is a placeholder, so a shell's `${NAME}` and other braces stay as they are.
+  std::string filled(const std::string& key) {
+    std::string result;
+    for (std::string_view rest = attribute(key); !rest.empty();) {
+      const std::size_t end = rest.find('}');
+      const bool is_variable = rest.starts_with("${") && !rest.starts_with("${{") && end != std::string_view::npos;
+      if (rest.starts_with('{') && end != std::string_view::npos && is_identifier(rest.substr(1, end - 1))) {
+        const auto value = placeholders_.find(std::string(rest.substr(1, end - 1)));
+        if (value == placeholders_.end())
+          refuse_entry(name_, attributes_[key], text("{} is no attribute or resource; for braces, write {{{{ and }}}}", rest.substr(0, end + 1)));
+        result += value->second;
+        rest.remove_prefix(end + 1);
+      } else {
+        result += rest.substr(0, is_variable ? end + 1 : 1);
+        rest.remove_prefix(is_variable ? end + 1 : rest.starts_with("{{") || rest.starts_with("}}") ? 2 : 1);
+      }
+    }
+    return result;
+  }
+
+  const std::string& name_;
+  ClusterFile cluster_;
+  std::map<std::string, std::string> placeholders_;
+  std::map<std::string, IniEntry> attributes_{{"backend", {.value = "slurm"}},
+                                              {"shell", {.value = "/bin/bash"}},
+                                              {"remote", {}},
+                                              {"rootdir", {.value = "."}},
+                                              {"workdir", {.value = "."}},
+                                              {"ssh", {.value = "ssh"}},
+                                              {"scp", {.value = "scp"}},
+                                              {"parallel_environment", {.value = "mpi"}},
+                                              {"max_sleep_interval", {.value = "900"}}};
+};
+
+}  // namespace
+
+std::optional<std::int64_t> parse_time_limit(std::string_view time) {
+  constexpr std::int64_t minute = 60, hour = 60 * minute, day = 24 * hour;
+  static const std::map<std::string, std::vector<std::int64_t>> units_by_separators{
+      {"", {minute}},     {":", {minute, 1}},          {"::", {hour, minute, 1}},      {":::", {day, hour, minute, 1}},
+      {"-", {day, hour}}, {"-:", {day, hour, minute}}, {"-::", {day, hour, minute, 1}}};
+  std::string separators;
+  std::ranges::copy_if(time, std::back_inserter(separators), [](char each) { return each == ':' || each == '-'; });
+  const auto units = units_by_separators.find(separators);
+  if (units == units_by_separators.end()) return std::nullopt;
+  std::int64_t seconds = 0;
+  for (const std::int64_t unit : units->second) {
+    const std::string_view digits = time.substr(0, time.find_first_of(":-"));
+    const std::optional<unsigned> count = whole_number(digits);
+    if (!count) return std::nullopt;
+    seconds += unit * *count;
+    time.remove_prefix(std::min(time.size(), digits.size() + 1));
+  }
+  return seconds;
+}
+
+ClusterFile ClusterFile::parse(std::string content, const std::string& name, std::optional<unsigned> nodes,
+                               std::optional<unsigned> ppn) {
+  const std::vector<IniEntry> entries = parse_ini(std::move(content), name);
+  if (entries.empty()) throw InvalidInput(text("{}:1: it needs a section [Attributes] or [Resources]", name));
+  ClusterReader reader(name);
+  for (const IniEntry& entry : entries) reader.take(entry);
+  return reader.finish(nodes, ppn);
+}
+
+ClusterFile ClusterFile::read(const std::string& path, std::optional<unsigned> nodes, std::optional<unsigned> ppn) {
+  std::string content;
+  try {
+    content = read_file(path);
+  } catch (const Error& error) {
+    throw InvalidInput(error.what());
+  }
+  return parse(std::move(content), path, nodes, ppn);
+}
+
+}  // namespace fanfold::detail

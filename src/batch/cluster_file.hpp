@@ -1,0 +1,34 @@
+#pragma once
+
+#include "batch/resources.hpp"
+
+namespace fanfold::detail {
+
+/// A cluster file: clusterjob's INI, with its placeholders filled in.
+struct ClusterFile {
+  /// These throw `InvalidInput` with file, line and cause. `nodes` and `ppn` override the file's.
+  static ClusterFile parse(std::string content, const std::string& name, std::optional<unsigned> nodes = {},
+                           std::optional<unsigned> ppn = {});
+  static ClusterFile read(const std::string& path, std::optional<unsigned> nodes, std::optional<unsigned> ppn);
+
+  std::string backend;
+  std::string shell;
+  /// Empty for this machine.
+  std::string remote;
+  std::string ssh;
+  /// `rootdir/workdir`, in which the cluster expands `~` and variables.
+  std::string directory;
+  std::string filename;
+  std::string setup;
+  std::string python;
+  std::string launcher;
+  std::string prologue;
+  std::string epilogue;
+  unsigned longest_sleep = 0;
+  Resources resources;
+};
+
+/// Seconds, from `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M`, `D-H:M:S` or `D:H:M:S`.
+std::optional<std::int64_t> parse_time_limit(std::string_view time);
+
+}  // namespace fanfold::detail

@@ -1,0 +1,72 @@
+#include "base/text.hpp"
+#include "batch/scheduler.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+class GridEngine final : public Scheduler {
+ public:
+  std::string_view extension() const override { return "sge"; }
+  std::string_view prefix() const override { return "#$"; }
+  std::string_view joining_directive() const override { return "-j y"; }
+  std::string_view submitter() const override { return "qsub"; }
+
+  // It ignores `#!`, counts only slots, and takes memory by the slot.
+  std::vector<std::string> directives(const Resources& resources, const std::string& shell) const override {
+    std::vector<std::string> lines{"-cwd"};
+    if (!resources.option({"-S"})) lines.push_back("-S " + shell.substr(0, shell.find(' ')));
+    const unsigned cores = resources.cores_per_node();
+    const unsigned slots = resources.nodes.value_or(1) * cores;
+    if (slots > 1 && !resources.option({"-pe"})) lines.push_back(text("-pe {} {}", resources.parallel_environment, slots));
+    if (resources.seconds) lines.push_back("-l h_rt=" + clock_time(*resources.seconds));
+    if (resources.megabytes) lines.push_back(text("-l h_vmem={}M", (*resources.megabytes + cores - 1) / cores));
+    for (const Resources::Option& option : resources.options) lines.push_back(qsub_option(option));
+    return lines;
+  }
+
+  JobVariables job_variables() const override {
+    return {{"ID", "JOB_ID"},     {"WORKDIR", "SGE_O_WORKDIR"},   {"SUBMIT_HOST", "SGE_O_HOST"},
+            {"NAME", "JOB_NAME"}, {"ARRAY_INDEX", "SGE_TASK_ID"}, {"NODELIST", "HOSTNAME"}};
+  }
+
+  std::string id_in(const std::string& printed) const override {
+    for (const auto& words : lines_backwards(printed)) {
+      const bool is_verbose = words.size() >= 3 && words[0] == "Your";
+      if (std::string id = leading_id(words[is_verbose ? 2 : 0], "."); !id.empty() && (is_verbose || words.size() == 1)) return id;
+    }
+    return "";
+  }
+
+  QueueState state(const std::string& id) const override {
+    using Kind = QueueState::Kind;
+    const Answer answer = ask_scheduler({"qstat"});
+    if (answer.status != 0) throw_no_answer("qstat", answer);
+    for (const auto& words : lines_backwards(answer.output)) {
+      if (words.size() < 5 || words[0] != id) continue;
+      const std::string& state = words[4];
+      if (state.find('E') != std::string::npos) return {Kind::failed, state + reason_for_error(id)};
+      return {state.find_first_of("rt") != std::string::npos ? Kind::running : Kind::queued, state};
+    }
+    return {};
+  }
+
+  Answer cancel(const std::string& id) const override { return ask_scheduler({"qdel", id}); }
+
+ private:
+  Answer hand_in(const std::string& script) const override { return ask_scheduler({"qsub", "-terse", script}); }
+
+  static std::string reason_for_error(const std::string& id) {
+    const std::string details = ask_scheduler({"qstat", "-j", id}).output;
+    const std::size_t start = details.find("error reason");
+    return start == std::string::npos ? "" : " (" + details.substr(start, details.find('\n', start) - start) + ")";
+  }
+};
+
+}  // namespace
+
+const Scheduler& grid_engine_scheduler() {
+  static const GridEngine grid_engine;
+  return grid_engine;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace fanfold::detail {
+
+struct IniEntry {
+  std::string section;
+  std::string key;
+  std::string value;
+  std::size_t line = 0;
+};
+
+/// As Python's configparser reads it, with `%(key)s` filled in, but a lone `%` stands for itself. A section's
+/// heading is an entry with no key. Throws `InvalidInput` with the line.
+std::vector<IniEntry> parse_ini(std::string content, const std::string& name);
+
+[[noreturn]] void refuse_entry(const std::string& file, const IniEntry& entry, std::string_view cause);
+
+}  // namespace fanfold::detail

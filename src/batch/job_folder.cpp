@@ -1,0 +1,215 @@
+#include "batch/job_folder.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <ctime>
+#include <filesystem>
+
+#include "base/files.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+#include "journal/snapshot.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// What a network file system may take to show a file, and a scheduler to requeue a job.
+Duration long_grace() { return 2 * liveness_period(); }
+Duration short_grace() { return liveness_period() / 3; }
+/// Longer than a scheduler is given to answer.
+Duration time_to_submit() { return 8 * liveness_period(); }
+
+bool is_there(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
+
+std::int64_t wall_milliseconds() {
+  return std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+std::optional<Progress> progress_in(const std::string& run_dir) {
+  try {
+    return read_status(run_dir).snapshot.progress;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void make_private_folder(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), error);
+  if (::mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST)
+    throw_errno(text("make the folder {}", excerpt(path, 300)), error ? error.value() : errno);
+}
+
+std::string JobFolder::file(unsigned attempt, std::string_view name) const { return text("{}/{}/{}", path_, attempt, name); }
+
+Record JobFolder::description() const {
+  std::optional<Record> description = Record::load(file("description"));
+  if (!description) throw Error(text("the job's folder {} is missing or damaged", path_));
+  return std::move(*description);
+}
+
+unsigned JobFolder::attempts() const {
+  unsigned count = 0;
+  while (is_there(file(count + 1, ""))) ++count;
+  return count;
+}
+
+bool JobFolder::is_cancelled() const { return is_there(file("cancelled")); }
+
+std::string JobFolder::id_of(unsigned attempt) const { return Record::load(file(attempt, "id")).value_or(Record())["id"]; }
+
+std::int64_t JobFolder::tasks_done() const {
+  return static_cast<std::int64_t>(progress_in(file("run")).value_or(Progress()).done);
+}
+
+void JobFolder::submit_after(unsigned last, std::int64_t fruitless) const {
+  const Record job = description();
+  const unsigned attempt = last + 1;
+  if (::mkdir(file(attempt, "").c_str(), S_IRWXU) != 0) {
+    if (errno == EEXIST) return;
+    throw_errno(text("make a folder in {}", path_));
+  }
+  try {
+    Record claim;
+    claim.set("fruitless", fruitless);
+    claim.set("done", std::max(tasks_done(), Record::load(file(last, "claim")).value_or(Record()).number("done")));
+    claim.save(file(attempt, "claim"));
+    const std::string script = file(attempt, "script-" + job["filename"]);
+    replace_file(script, bytes_of(job_script(job, attempt)));
+    ::chmod(script.c_str(), S_IRWXU);
+    if (::chdir(job["directory"].c_str()) != 0) throw_errno(text("enter {}", job["directory"]));
+    const std::string id = scheduler_of(job).submit(script);
+    Record{{"id", id}}.save(file(attempt, "id"));
+  } catch (const Error&) {
+    // A submitter may fail although the job was queued. Once that has begun, it stands. Otherwise it finds no claim.
+    if (!id_of(attempt).empty()) return;
+    std::error_code ignored;
+    std::filesystem::remove_all(file("refused"), ignored);
+    std::filesystem::rename(file(attempt, ""), file("refused"), ignored);
+    throw;
+  }
+}
+
+bool JobFolder::has_been_gone_for(unsigned attempt, Duration grace) const {
+  const std::optional<Record> gone = Record::load(file(attempt, "gone"));
+  if (gone) return std::chrono::milliseconds(wall_milliseconds() - gone->number("since")) >= grace;
+  Record{{"since", std::to_string(wall_milliseconds())}}.save(file(attempt, "gone"));
+  return false;
+}
+
+std::optional<QueueState> JobFolder::queue_state(unsigned attempt) const {
+  const std::string id = id_of(attempt);
+  if (id.empty()) return std::nullopt;
+  QueueState state = scheduler_of(description()).state(id);
+  if (state.kind < QueueState::Kind::gone) ::unlink(file(attempt, "gone").c_str());
+  return state;
+}
+
+Record JobFolder::judge_finished(unsigned attempt, const Record& exit) const {
+  if (description()["kind"] == "command") {
+    if (exit.number("status") == 0) return {{"state", "completed"}, {"status", "0"}};
+    return {{"state", "failed"}, {"status", exit["status"]}, {"message", text("its command exited with status {}", exit["status"])}};
+  }
+  const std::optional<Record> result = Record::load(file("result"));
+  if (result && (*result)["attempt"] == std::to_string(attempt)) return {{"state", "completed"}, {"status", exit["status"]}};
+  if (!has_been_gone_for(attempt, long_grace())) return {{"state", "running"}, {"word", "its result is on the way"}};
+  return judge_ended(attempt, "has ended, but its result is missing or not whole");
+}
+
+Record JobFolder::judge_ended(unsigned attempt, const std::string& how) const {
+  const Record claim = Record::load(file(attempt, "claim")).value_or(Record());
+  const std::int64_t fruitless = tasks_done() > claim.number("done") ? 0 : claim.number("fruitless") + 1;
+  // A command has no journal, and may not be safe to run twice.
+  const bool is_command = description()["kind"] == "command";
+  if (!is_command && fruitless < most_fruitless) {
+    submit_after(attempt, fruitless);
+    return {{"state", "queued"}, {"message", text("job {} {}, and was submitted again", id_of(attempt), how)}};
+  }
+  Record verdict{{"state", "failed"},
+                 {"message", is_command ? "it " + how : text("it {}, and {} submissions in a row have made no progress", how, fruitless)}};
+  verdict.save(file(attempt, "verdict"));
+  return verdict;
+}
+
+Record JobFolder::judge(unsigned attempt) const {
+  using Kind = QueueState::Kind;
+  if (attempt == 0) return {{"state", is_cancelled() ? "cancelled" : "unsubmitted"}};
+  if (std::optional<Record> verdict = Record::load(file(attempt, "verdict"))) return std::move(*verdict);
+  const Record exit = Record::load(file(attempt, "exit")).value_or(Record());
+  if (exit["ending"] == "finished") return judge_finished(attempt, exit);
+  if (is_cancelled()) return {{"state", "cancelled"}};
+  if (exit["ending"] == "failed") return {{"state", "failed"}, {"status", exit["status"]}, {"message", exit["message"]}};
+  if (exit["ending"] == "out of time") return judge_ended(attempt, "has reached its time limit");
+
+  const std::optional<QueueState> state = queue_state(attempt);
+  if (!state) {
+    if (!has_been_gone_for(attempt, time_to_submit())) return {{"state", "queued"}, {"word", "being submitted"}};
+    return judge_ended(attempt, "was never submitted, since its submitter has died");
+  }
+  if (state->kind < Kind::gone) return {{"state", state->kind == Kind::queued ? "queued" : "running"}, {"word", state->word}};
+  const bool is_certain = state->kind == Kind::failed || (exit.has("ending") && state->word != "PREEMPTED");
+  if (!has_been_gone_for(attempt, is_certain ? short_grace() : long_grace()))
+    return {{"state", "running"}, {"word", state->word.empty() ? "it has left the queue" : state->word}};
+  if (Record::load(file(attempt, "exit")).value_or(Record())["ending"] != exit["ending"]) return judge(attempt);
+  scheduler_of(description()).cancel(id_of(attempt));  // Grid Engine keeps a job that it cannot start
+  return judge_ended(attempt, text("{}{}", state->word.empty() ? "has left the queue" : "has ended as " + state->word,
+                                   exit.has("message") ? " (" + exit["message"] + ")" : " with no exit record"));
+}
+
+Record JobFolder::tend() const {
+  Record status = judge(attempts());
+  const unsigned attempt = attempts();
+  status.set("attempt", attempt);
+  const std::string id = id_of(attempt);
+  status.set("id", id.substr(0, id.find_first_of(";.")));
+  if (attempt > 0) status.set("log", log_of(attempt));
+  if (const std::optional<Progress> progress = progress_in(file("run")))
+    status.set("progress", std::string(chars_of(std::as_bytes(std::span(&*progress, 1)))));
+  return status;
+}
+
+void JobFolder::cancel() const {
+  const unsigned attempt = attempts();
+  const Record exit = Record::load(file(attempt, "exit")).value_or(Record());
+  if (exit["ending"] == "finished" || exit["ending"] == "failed" || is_there(file(attempt, "verdict"))) return;
+  // First, so that the job neither begins nor resubmits itself.
+  Record().save(file("cancelled"));
+  const std::string id = id_of(attempts());
+  if (id.empty()) return;
+  const Scheduler& scheduler = scheduler_of(description());
+  const Answer answer = scheduler.cancel(id);
+  if (answer.status != 0 && scheduler.state(id).kind < QueueState::Kind::gone && !says(answer, "already"))
+    throw Error(text("job {} could not be cancelled: {}", id, answer.last_words()));
+}
+
+std::string JobFolder::log_of(unsigned attempt) const {
+  const Record job = description();
+  if (!job.has("output")) return file(attempt, is_there(file(attempt, "log")) ? "log" : "queue.log");
+  std::string name = job["output"];
+  const std::string id = id_of(attempt);
+  for (const std::string_view pattern : {"%j", "%J", "$JOB_ID"}) {
+    if (const std::size_t at = name.find(pattern); at != std::string::npos)
+      name.replace(at, pattern.size(), id.substr(0, id.find_first_of(";.")));
+  }
+  return (std::filesystem::path(job["directory"]) / name).string();
+}
+
+std::string JobFolder::logs() const {
+  constexpr std::size_t most_of_each = 64U << 20U;
+  std::string all;
+  std::string last;
+  for (unsigned attempt = 1, count = attempts(); attempt <= count; ++attempt) {
+    if (count > 1) all += text("--- submission {}, job {}\n", attempt, id_of(attempt));
+    for (const std::string& path : {file(attempt, "queue.log"), log_of(attempt)}) {
+      if (std::exchange(last, path) == path || !std::filesystem::is_regular_file(path)) continue;
+      all += read_file_end(path, most_of_each);
+    }
+  }
+  return all;
+}
+
+}  // namespace fanfold::detail

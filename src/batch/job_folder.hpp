@@ -1,0 +1,52 @@
+#pragma once
+
+#include "batch/job_script.hpp"
+
+namespace fanfold::detail {
+
+/// A job's folder on the cluster, and the only account of the job. Each submission is an *attempt*.
+///
+///     description, cancelled      records
+///     in/, out/, run/, result     staged input, the run's output and journal, and all of out/ as one record
+///     1/, 2/, ...                 an attempt's script and logs, and its records claim, id, exit, gone and verdict
+///
+/// Any number of callers and the job itself may act on it at once. Making an attempt's folder is what decides.
+class JobFolder {
+ public:
+  /// How many attempts in a row may get no further before the job has failed.
+  static constexpr int most_fruitless = 3;
+
+  explicit JobFolder(std::string path) : path_(std::move(path)) {}
+
+  std::string file(std::string_view name) const { return path_ + "/" + std::string(name); }
+  std::string file(unsigned attempt, std::string_view name) const;
+  /// Throws if there is none.
+  Record description() const;
+  unsigned attempts() const;
+  bool is_cancelled() const;
+
+  /// Submits the attempt after `last`, unless another process has. `fruitless` counts those before it.
+  void submit_after(unsigned last, std::int64_t fruitless) const;
+  /// Finds out how the job stands, and resubmits it if that is due. Gives its `state`, `attempt`, `id`, `log`, and
+  /// where they apply `word`, `status`, `message` and `progress`.
+  Record tend() const;
+  void cancel() const;
+  std::string logs() const;
+
+ private:
+  Record judge(unsigned attempt) const;
+  Record judge_finished(unsigned attempt, const Record& exit) const;
+  Record judge_ended(unsigned attempt, const std::string& how) const;
+  std::optional<QueueState> queue_state(unsigned attempt) const;
+  bool has_been_gone_for(unsigned attempt, Duration grace) const;
+  std::string id_of(unsigned attempt) const;
+  std::string log_of(unsigned attempt) const;
+  std::int64_t tasks_done() const;
+
+  std::string path_;
+};
+
+/// Makes a folder, and any above it, of which the last is for this user alone.
+void make_private_folder(const std::string& path);
+
+}  // namespace fanfold::detail

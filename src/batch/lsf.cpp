@@ -1,0 +1,70 @@
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "batch/scheduler.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+class Lsf final : public Scheduler {
+ public:
+  std::string_view extension() const override { return "lsf"; }
+  std::string_view prefix() const override { return "#BSUB"; }
+  std::string_view joining_directive() const override { return ""; }
+  std::string_view submitter() const override { return "bsub"; }
+
+  std::vector<std::string> directives(const Resources& resources, const std::string& /*shell*/) const override {
+    std::vector<std::string> lines;
+    if (resources.has_layout()) {
+      lines.push_back(text("-n {}", resources.nodes.value_or(1) * resources.cores_per_node()));
+      lines.push_back(text("-R \"span[ptile={}]\"", resources.cores_per_node()));
+    }
+    if (resources.seconds) lines.push_back(text("-W {}", (*resources.seconds + 59) / 60));
+    // Without a unit, the site's would hold.
+    if (resources.megabytes) lines.push_back(text("-M {}MB", *resources.megabytes));
+    for (const Resources::Option& option : resources.options) {
+      const std::string line = qsub_option(option, "-J");
+      const bool is_own_flag = !option.key.starts_with('-') && line.starts_with("-l ");
+      lines.push_back(is_own_flag ? passed_through({"-" + option.key, option.value}) : line);
+    }
+    return lines;
+  }
+
+  JobVariables job_variables() const override {
+    return {{"ID", "LSB_JOBID"},     {"WORKDIR", "LS_SUBCWD"},        {"SUBMIT_HOST", "|hostname"},
+            {"NAME", "LSB_JOBNAME"}, {"ARRAY_INDEX", "LSB_JOBINDEX"}, {"NODELIST", "LSB_HOSTS"}};
+  }
+
+  std::string id_in(const std::string& printed) const override {
+    const std::size_t end = printed.rfind("> is submitted");
+    const std::size_t start = end == std::string::npos ? end : printed.rfind("Job <", end);
+    return start == std::string::npos ? "" : leading_id(printed.substr(start + 5), ">");
+  }
+
+  QueueState state(const std::string& id) const override {
+    using Kind = QueueState::Kind;
+    const Answer answer = ask_scheduler({"bjobs", "-a", id});
+    if (says(answer, text("Job <{}> is not found", id))) return {};
+    for (const auto& words : lines_backwards(answer.output)) {
+      if (words.size() < 3 || words[0] != id) continue;
+      const std::string& state = words[2];
+      if (state == "EXIT" || state == "ZOMBI") return {Kind::failed, state};
+      return {state == "DONE" ? Kind::gone : state == "RUN" ? Kind::running : Kind::queued, state};
+    }
+    throw_no_answer("bjobs", answer);
+  }
+
+  Answer cancel(const std::string& id) const override { return ask_scheduler({"bkill", id}); }
+
+ private:
+  // It reads directives only from its input.
+  Answer hand_in(const std::string& script) const override { return ask_scheduler({"bsub"}, read_file(script)); }
+};
+
+}  // namespace
+
+const Scheduler& lsf_scheduler() {
+  static const Lsf lsf;
+  return lsf;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,93 @@
+#include <array>
+
+#include "base/text.hpp"
+#include "batch/scheduler.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// Torque, PBS Pro and OpenPBS, and LPBS, which is Torque's commands for one machine.
+class Pbs final : public Scheduler {
+ public:
+  explicit Pbs(PbsKind kind) : kind_(kind) {}
+
+  std::string_view extension() const override { return "pbs"; }
+  std::string_view prefix() const override { return "#PBS"; }
+  std::string_view joining_directive() const override { return "-j oe"; }
+  std::string_view submitter() const override { return kind_ == PbsKind::local ? "lqsub" : "qsub"; }
+
+  std::vector<std::string> directives(const Resources& resources, const std::string& /*shell*/) const override {
+    std::vector<std::string> lines;
+    const unsigned nodes = resources.nodes.value_or(1);
+    std::string memory = resources.megabytes ? text("mem={}mb", *resources.megabytes) : "";
+    if (kind_ == PbsKind::professional && resources.has_layout()) {
+      lines.push_back(text("-l select={}:ncpus={}:mpiprocs={}:ompthreads={}{}", nodes, resources.cores_per_node(),
+                           resources.ppn.value_or(1), resources.threads.value_or(1), memory.empty() ? "" : ":" + memory));
+      memory.clear();
+    } else if (resources.has_layout()) {
+      lines.push_back(text("-l nodes={}:ppn={}", nodes, resources.cores_per_node()));
+    }
+    if (!memory.empty()) lines.push_back("-l " + memory);
+    if (resources.seconds) lines.push_back("-l walltime=" + clock_time(*resources.seconds));
+    for (const Resources::Option& option : resources.options) lines.push_back(qsub_option(option));
+    return lines;
+  }
+
+  JobVariables job_variables() const override {
+    return {{"ID", "PBS_JOBID"},
+            {"WORKDIR", "PBS_O_WORKDIR"},
+            {"SUBMIT_HOST", "PBS_O_HOST"},
+            {"NAME", "PBS_JOBNAME"},
+            {"ARRAY_INDEX", kind_ == PbsKind::professional ? "PBS_ARRAY_INDEX" : "PBS_ARRAYID"},
+            {"NODELIST", "|cat $PBS_NODEFILE"}};
+  }
+
+  // With its server, which need not be the default one.
+  std::string id_in(const std::string& printed) const override {
+    for (const auto& words : lines_backwards(printed)) {
+      if (words.size() == 1 && !leading_id(words[0], ".[").empty()) return words[0];
+    }
+    return "";
+  }
+
+  // Without -x, which is XML to Torque and needs a history in PBS Pro.
+  QueueState state(const std::string& id) const override {
+    using Kind = QueueState::Kind;
+    Answer answer = ask_scheduler({command("qstat"), "-f", id});
+    if (says(answer, "Unknown Job")) return {};
+    const bool has_finished = says(answer, "Job has finished");
+    if (has_finished) answer = ask_scheduler({command("qstat"), "-x", "-f", id});
+    const std::string state = has_finished ? "F" : field_in(answer, "job_state");
+    if (state.empty()) throw_no_answer(command("qstat"), answer);
+    if (state == "R" || state == "E" || state == "B") return {Kind::running, state};
+    if (state != "F" && state != "C" && state != "X") return {Kind::queued, state};
+    const std::string status = field_in(answer, kind_ == PbsKind::professional ? "Exit_status" : "exit_status");
+    if (status.empty() || status == "0") return {Kind::gone, state};
+    const char* cause = status == "-29" ? " (over its time)" : status == "-27" ? " (out of memory)" : "";
+    return {Kind::failed, text("{}, exit status {}{}", state, status, cause)};
+  }
+
+  Answer cancel(const std::string& id) const override { return ask_scheduler({command("qdel"), id}); }
+
+ private:
+  std::string command(const char* name) const { return text("{}{}", kind_ == PbsKind::local ? "l" : "", name); }
+  Answer hand_in(const std::string& script) const override { return ask_scheduler({command("qsub"), script}); }
+
+  static std::string field_in(const Answer& answer, std::string_view name) {
+    for (const auto& words : lines_backwards(answer.output)) {
+      if (words.size() == 3 && words[0] == name && words[1] == "=") return words[2];
+    }
+    return "";
+  }
+
+  PbsKind kind_;
+};
+
+}  // namespace
+
+const Scheduler& pbs_scheduler(PbsKind kind) {
+  static const std::array all{Pbs(PbsKind::torque), Pbs(PbsKind::professional), Pbs(PbsKind::local)};
+  return all.at(static_cast<std::size_t>(kind));
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,103 @@
+#include "batch/record.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/files.hpp"
+#include "base/hash.hpp"
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::string_view record_mark = "fanfold-record ";
+constexpr std::string_view record_version = "1";
+
+std::string checksum_of(std::string_view content) { return text("{:016x}", hash_bytes(bytes_of(content))); }
+
+void append_field(std::string& out, std::string_view name, std::string_view value) {
+  out.append(text("{} {}\n", name, value.size())).append(value).append("\n");
+}
+
+}  // namespace
+
+std::string Record::encode() const {
+  std::string out = text("{}{}\n", record_mark, record_version);
+  for (const auto& [name, value] : fields_) append_field(out, name, value);
+  append_field(out, "checksum", checksum_of(out));
+  return out;
+}
+
+std::optional<Record> Record::decode(std::string_view content) {
+  content.remove_prefix(std::min(content.find(record_mark), content.size()));
+  std::size_t at = content.find('\n');
+  if (at == std::string_view::npos) return std::nullopt;
+  if (const auto version = content.substr(record_mark.size(), at - record_mark.size()); version != record_version) {
+    throw InvalidInput(text("the job is stored in format {}, but this Fanfold knows only format {}; upgrade it",
+                            excerpt(version), record_version));
+  }
+  Record record;
+  for (++at; at < content.size();) {
+
+    const std::size_t end = content.find('\n', at);
+    const std::size_t space = content.rfind(' ', end);
+    std::size_t size = 0;
+    if (end == std::string_view::npos || space < at || std::from_chars(&content[space + 1], &content[end], size).ptr != &content[end] ||
+        size >= content.size() - end - 1) {
+      break;
+    }
+    const std::string_view name = content.substr(at, space - at);
+    const std::string_view value = content.substr(end + 1, size);
+    if (name == "checksum") return value == checksum_of(content.substr(0, at)) ? std::optional(record) : std::nullopt;
+    record.add(std::string(name), std::string(value));
+    at = end + size + 2;
+  }
+  return std::nullopt;
+}
+
+std::optional<Record> Record::load(const std::string& path) {
+  if (::access(path.c_str(), F_OK) != 0) return std::nullopt;
+  return decode(read_file(path));
+}
+
+void Record::save(const std::string& path) const {
+  replace_file(path, bytes_of(encode()));
+  ::chmod(path.c_str(), S_IRUSR | S_IWUSR);
+}
+
+void Record::add_all(const std::string& name, const std::vector<std::string>& values) {
+  for (const std::string& value : values) add(name, value);
+}
+
+void Record::set(const std::string& name, std::string value) {
+  remove(name);
+  add(name, std::move(value));
+}
+
+void Record::remove(std::string_view name) {
+  std::erase_if(fields_, [name](const Field& field) { return field.first == name; });
+}
+
+bool Record::has(std::string_view name) const { return std::ranges::find(fields_, name, &Field::first) != fields_.end(); }
+
+const std::string& Record::operator[](std::string_view name) const {
+  static const std::string none;
+  const auto found = std::ranges::find(fields_, name, &Field::first);
+  return found == fields_.end() ? none : found->second;
+}
+
+std::int64_t Record::number(std::string_view name) const { return std::strtoll((*this)[name].c_str(), nullptr, 10); }
+
+std::vector<std::string> Record::all(std::string_view name) const {
+  std::vector<std::string> values;
+  for (const Field& field : fields_) {
+    if (field.first == name) values.push_back(field.second);
+  }
+  return values;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fanfold::detail {
+
+/// What a job asks of its scheduler.
+struct Resources {
+  /// A key that starts with a dash is passed through. No value makes a bare flag.
+  struct Option {
+    std::string key;
+    std::optional<std::string> value;
+  };
+
+  std::optional<unsigned> nodes;
+  /// Processes on each node, and threads in each.
+  std::optional<unsigned> ppn;
+  std::optional<unsigned> threads;
+  std::optional<std::int64_t> seconds;
+  /// On each node.
+  std::optional<unsigned> megabytes;
+  /// Grid Engine's, for several processes.
+  std::string parallel_environment = "mpi";
+  /// The others, in their order.
+  std::vector<Option> options;
+
+  bool has_layout() const { return nodes || ppn || threads; }
+  unsigned cores_per_node() const { return ppn.value_or(1) * threads.value_or(1); }
+  /// The value of the first option that has one of these keys.
+  std::optional<std::string> option(std::initializer_list<std::string_view> keys) const {
+    for (const Option& each : options) {
+      for (const std::string_view key : keys) {
+        if (each.key == key) return each.value.value_or("");
+      }
+    }
+    return std::nullopt;
+  }
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <map>
+
+#include "batch/resources.hpp"
+#include "launch/conversation.hpp"
+
+namespace fanfold::detail {
+
+/// What a scheduler says of a job.
+struct QueueState {
+  enum class Kind : std::uint8_t {
+    queued,
+    running,
+    /// It has ended, or is no longer known, or may yet be requeued. Its files may still be on their way.
+    gone,
+    /// It has ended badly.
+    failed,
+  };
+
+  Kind kind = Kind::gone;
+  /// In the scheduler's own words, such as TIMEOUT.
+  std::string word;
+};
+
+/// One kind of batch system. Its commands are found on PATH.
+class Scheduler {
+ public:
+  /// Of `CLUSTERJOB_NAME` and its kin, by their last word: the scheduler's variable, or a command after a `|`.
+  using JobVariables = std::map<std::string, std::string>;
+
+  virtual ~Scheduler() = default;
+
+  virtual std::string_view extension() const = 0;
+  /// Such as "#SBATCH".
+  virtual std::string_view prefix() const = 0;
+  virtual std::vector<std::string> directives(const Resources& resources, const std::string& shell) const = 0;
+  /// What sends errors to the output's file, if they would not go there anyway.
+  virtual std::string_view joining_directive() const = 0;
+  virtual JobVariables job_variables() const = 0;
+
+  virtual std::string_view submitter() const = 0;
+  /// From the present directory. Gives the job's id, or throws with the scheduler's own words.
+  std::string submit(const std::string& script) const;
+  /// Throws `Error` if the scheduler does not answer.
+  virtual QueueState state(const std::string& id) const = 0;
+  virtual Answer cancel(const std::string& id) const = 0;
+
+  /// From what the submitter has printed, among banners and warnings. Empty if there is none.
+  virtual std::string id_in(const std::string& printed) const = 0;
+
+ protected:
+  virtual Answer hand_in(const std::string& script) const = 0;
+};
+
+/// By its name in a cluster file. Null for an unknown one.
+const Scheduler* find_scheduler(std::string_view backend);
+
+// For the schedulers themselves.
+
+const Scheduler& slurm_scheduler();
+enum class PbsKind : std::uint8_t { torque, professional, local };
+const Scheduler& pbs_scheduler(PbsKind kind);
+const Scheduler& grid_engine_scheduler();
+const Scheduler& lsf_scheduler();
+
+Answer ask_scheduler(const std::vector<std::string>& command, std::string_view input = {});
+bool says(const Answer& answer, std::string_view words);
+[[noreturn]] void throw_no_answer(std::string_view program, const Answer& answer);
+/// Each line's words, the last line first, since banners come before the answer.
+std::vector<std::vector<std::string>> lines_backwards(const std::string& printed);
+/// The digits that start `word`, if the rest is empty or starts with one of `separators`.
+std::string leading_id(const std::string& word, std::string_view separators);
+/// H:MM:SS.
+std::string clock_time(std::int64_t seconds);
+/// `-A X`, `--k=v` or a bare flag.
+std::string passed_through(const Resources::Option& option);
+/// `-N name`, `-q queue`, `-o file`, `-e file`, or `-l key=value` for any other. `name_flag` stands for `-N`.
+std::string qsub_option(const Resources::Option& option, std::string_view name_flag = "-N");
+/// In double quotes if it has a space.
+std::string directive_word(const std::string& value);
+
+}  // namespace fanfold::detail

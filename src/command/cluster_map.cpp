@@ -1,0 +1,175 @@
+#include "command/cluster_map.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+
+#include "base/files.hpp"
+#include "base/process.hpp"
+#include "base/program.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "batch/batch_job.hpp"
+#include "batch/foreman.hpp"
+#include "command/code_finder.hpp"
+#include "command/console.hpp"
+#include "command/interrupt.hpp"
+#include "command/map_command.hpp"
+#include "command/result_files.hpp"
+#include "command/tasks.hpp"
+#include "engine/mpi/entrance.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// A path in the request, and the name of that file in the job's folder.
+struct Staged {
+  std::string name;
+  std::string* path;
+};
+
+Staged staged(std::string& path, std::size_t number) {
+  std::string extension = std::filesystem::path(path).extension();
+  std::erase_if(extension, [](char each) { return each != '.' && std::isalnum(static_cast<unsigned char>(each)) == 0; });
+  return {text("{}{}", number, extension), &path};
+}
+
+std::vector<Staged> inputs_of(TaskOptions& tasks) {
+  if (!tasks.count && !tasks.task_file && tasks.inputs.empty()) tasks.inputs.push_back({.path = "-"});
+  std::vector<Staged> files;
+  if (tasks.task_file) files.push_back(staged(*tasks.task_file, 0));
+  for (Input& input : tasks.inputs) {
+    if (input.path) files.push_back(staged(*input.path, files.size()));
+  }
+  return files;
+}
+
+std::vector<Staged> outputs_of(MapRequest& request) {
+  std::vector<Staged> files;
+  for (std::string& path : request.result_files) files.push_back(staged(path, files.size()));
+  if (request.job_log) files.push_back({"joblog", &*request.job_log});
+  return files;
+}
+
+int run_inside_job(MapRequest request, const std::string& folder) {
+  if (!request.workers) request.workers = number_setting(batch_workers_variable);
+  for (const char* name : {batch_folder_variable, batch_workers_variable}) ::unsetenv(name);
+  for (const Staged& file : inputs_of(request.tasks)) *file.path = text("{}/in/{}", folder, file.name);
+  for (const Staged& file : outputs_of(request)) *file.path = text("{}/out/{}", folder, file.name);
+  request.run.run_dir = folder + "/run";
+  request.engine.reset();
+  request.progress = false;
+  if (mpi_launch().value_or(MpiLaunch{}).rank != 0) return run_map(std::move(request));
+
+  for (const auto& [stream, name] : {std::pair(STDOUT_FILENO, "output"), std::pair(STDERR_FILENO, "errors")}) {
+    const std::string path = text("{}/out/{}", folder, name);
+    ::dup2(checked_fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), "write " + path).get(), stream);
+  }
+  const int status = run_map(std::move(request));
+  if (interrupting_signal() != 0) return status;
+  replace_file(folder + "/out/status", bytes_of(std::to_string(status)));
+  return 0;
+}
+
+/// Reads each input once, since it may be a pipe, and checks it as the job will.
+void stage_inputs(MapRequest& request, Submission& submission) {
+  std::vector<Fd> copies;
+  for (const Staged& file : inputs_of(request.tasks)) {
+    const bool is_regular = *file.path != "-" && std::filesystem::is_regular_file(*file.path);
+    submission.inputs.add(file.name, read_file(*file.path == "-" ? "/dev/stdin" : *file.path));
+    if (is_regular) continue;
+    write_all(copies.emplace_back(temporary_file()).get(), bytes_of(submission.inputs[file.name]), "write a temporary file");
+    *file.path = text("/proc/self/fd/{}", copies.back().get());
+  }
+  const Tasks tasks = open_tasks(request.tasks, request.command);
+  submission.tasks = tasks.items->size();
+  if (!submission.tasks && request.tasks.inputs.size() == 1 && !submission.inputs.fields().empty()) {
+    const std::string& lines = submission.inputs.fields().front().second;
+    const char end = request.tasks.nul_delimited ? '\0' : '\n';
+    submission.tasks = std::ranges::count(lines, end) + (lines.empty() || lines.back() == end ? 0 : 1);
+  }
+  const Shell shell;
+  const CommandTemplate command(request.command, tasks.columns, shell.dialect());
+  for (const Ingredient& code : code_ingredients(request.command, command, shell)) submission.fingerprint += code.value;
+}
+
+/// Where the results go, and how the wait is shown, make no other call of it.
+std::string fingerprint_of(MapRequest& request, const std::vector<std::string>& flags, const Record& inputs) {
+  Record call{{"command", request.command}, {"inputs", inputs.encode()}};
+  for (auto word = flags.begin(); word != flags.end(); ++word) {
+    const bool names_file = *word == "--cluster" || *word == "--run-dir" || *word == "-o" || *word == "--joblog" || *word == "--jl";
+    if (names_file && std::next(word) != flags.end()) {
+      ++word;
+    } else if (*word != "--progress" && *word != "--force") {
+      call.add("flag", *word);
+    }
+  }
+  for (const Input& input : request.tasks.inputs) {
+    call.add("source", "");
+    call.add_all("word", input.words);
+  }
+  for (const Staged& file : outputs_of(request)) call.add("output", file.name);
+  return call.encode();
+}
+
+void deliver_files(MapRequest& request, const Record& result) {
+  for (const auto& [name, path] : outputs_of(request)) {
+    if (!result.has(name)) continue;
+    const bool appends = name == "joblog" && path->starts_with('+');
+    const std::string target = path->substr(appends ? 1 : 0);
+    const std::string earlier = appends ? read_file_end(target, SIZE_MAX) : "";
+    const std::string_view content = std::string_view(result[name]).substr(earlier.empty() ? 0 : result[name].find('\n') + 1);
+    replace_file(target, bytes_of(earlier + std::string(content)));
+  }
+}
+
+struct Detached {};
+
+int submit_and_wait(MapRequest& request, Submission submission, const std::vector<std::string>& flags, Console& console) {
+  const ClusterFile cluster = ClusterFile::read(request.cluster.value_or(""), std::nullopt, std::nullopt);
+  if (request.engine.value_or("mpi") != "mpi") throw InvalidInput("--cluster runs the map on the mpi engine, and takes no other");
+  for (const std::string& warning : request.warnings) console.say("warning: " + warning);
+  check_run(request.run);
+  check_output_paths(request);
+  stage_inputs(request, submission);
+  submission.fingerprint += fingerprint_of(request, flags, submission.inputs);
+
+  catch_interrupts();
+  const auto check = [] {
+    if (interrupting_signal() != 0) throw Detached();
+  };
+  BatchJob job = BatchJob::start(cluster, submission,
+                                 {[&](std::string_view line) { console.say(line); },
+                                  [&](const Progress& progress) { console.show_progress(progress); }, check});
+  const JobStatus status = job.wait(std::numeric_limits<double>::infinity());
+  const Record result = job.result(status);
+  deliver_files(request, result);
+  console.print(Printed{Blob::borrow(bytes_of(result["output"])), Blob::borrow(bytes_of(result["errors"]))});
+  return status.exit_status.value_or(0);
+}
+
+}  // namespace
+
+int run_map_on_cluster(MapRequest request, const std::vector<std::string>& typed, const std::vector<std::string>& flags) {
+  if (const std::optional<std::string> folder = setting(batch_folder_variable)) return run_inside_job(std::move(request), *folder);
+  if (request.dry_run) return run_map(std::move(request));
+  Console console(request.progress ? ProgressBar::Show::always : ProgressBar::Show::on_terminal);
+  try {
+    const Submission submission{.kind = Submission::Kind::map, .arguments = typed, .run_dir = request.run.run_dir,
+                                .program = std::filesystem::read_symlink("/proc/self/exe")};
+    return submit_and_wait(request, submission, flags, console);
+  } catch (const Detached&) {
+    console.say("detached. A job that was submitted goes on: the same command attaches to it, and `fanfold cancel` ends it");
+    return signal_status(interrupting_signal());
+  } catch (const ReaderLeft&) {
+    return signal_status(SIGPIPE);
+  } catch (const std::exception&) {
+    console.say(describe_current_exception());
+    return error_status;
+  }
+}
+
+}  // namespace fanfold::detail
