@@ -76,7 +76,9 @@ class Job(Generic[R]):
 class Cluster:
     """A batch queue, as its cluster file describes it. `nodes` and `ppn` (processes a node) override the file's."""
 
-    def __init__(self, file: str | os.PathLike[str], *, nodes: int | None = None, ppn: int | None = None) -> None:
+    def __init__(
+        self, file: str | os.PathLike[str], *, nodes: int | None = None, ppn: int | None = None
+    ) -> None:
         self._file = _core.ClusterFile(
             _arguments.path("file", file),
             _arguments.optional_integer("nodes", nodes, 1, 2**15),
@@ -84,7 +86,12 @@ class Cluster:
         )
 
     def run(
-        self, f: Callable[[T], Any], items: Iterable[T], *, fold: Fold | None = None, **options: Unpack[RunOptions]
+        self,
+        f: Callable[[T], Any],
+        items: Iterable[T],
+        *,
+        fold: Fold | None = None,
+        **options: Unpack[RunOptions],
     ) -> Run[Any]:
         """`Pool.run` in a batch job. The same call again attaches to that job, or gives its result."""
         return self.start(f, items, fold=fold, **options).result()
@@ -95,7 +102,12 @@ class Cluster:
         return results
 
     def start(
-        self, f: Callable[[T], Any], items: Iterable[T], *, fold: Fold | None = None, **options: Unpack[RunOptions]
+        self,
+        f: Callable[[T], Any],
+        items: Iterable[T],
+        *,
+        fold: Fold | None = None,
+        **options: Unpack[RunOptions],
     ) -> Job[Run[Any]]:
         """`run`, without the wait."""
         if unknown := options.keys() - Pool.run.__kwdefaults__.keys():  # type: ignore[union-attr]
@@ -121,7 +133,9 @@ class Cluster:
     def start_command(self, argv: Sequence[str | os.PathLike[str]]) -> Job[int]:
         """Submit a command, which runs once for each of the job's processes. Each call makes a new job."""
         if isinstance(argv, (str, bytes)) or not argv:
-            raise InvalidInput(f"argv must be a list of words, such as ['sh', '-c', 'hostname'], not {argv!r}")
+            raise InvalidInput(
+                f"argv must be a list of words, such as ['sh', '-c', 'hostname'], not {argv!r}"
+            )
         words = [os.fsencode(word) for word in argv]
         if any(b"\0" in word for word in words):
             raise InvalidInput("a word of argv holds a NUL")
@@ -130,7 +144,9 @@ class Cluster:
 
 
 def _own_command() -> bytes:
-    return os.fsencode(shutil.which("fanfold", path=Path(sys.executable).parent) or shutil.which("fanfold") or "fanfold")
+    return os.fsencode(
+        shutil.which("fanfold", path=Path(sys.executable).parent) or shutil.which("fanfold") or "fanfold"
+    )
 
 
 def _pickled(function: object, items: Sequence[Any], settings: dict[str, Any]) -> bytes:

@@ -37,8 +37,8 @@ BatchJob::Caller python_caller(std::optional<bool> wish, nb::handle on_progress 
   return {say, show, check_interrupt};
 }
 
-nb::bytes start_job(const ClusterFile& cluster, const nb::list& arguments, const nb::bytes& program, nb::handle call,
-                    std::optional<bool> bar) {
+nb::bytes start_job(const ClusterFile& cluster, const nb::list& arguments, const nb::bytes& program,
+                    nb::handle call, std::optional<bool> bar) {
   Submission submission{.program = string_of(program)};
   for (const nb::handle argument : arguments) submission.arguments.push_back(string_of(argument));
   if (!call.is_none()) {
@@ -50,14 +50,16 @@ nb::bytes start_job(const ClusterFile& cluster, const nb::list& arguments, const
     submission.python = string_of(call.attr("python"));
     submission.python_version = nb::cast<std::string>(call.attr("python_version"));
   }
-  return as_bytes(without_gil([&] { return BatchJob::start(cluster, submission, python_caller(bar)).handle(); }));
+  return as_bytes(
+      without_gil([&] { return BatchJob::start(cluster, submission, python_caller(bar)).handle(); }));
 }
 
 /// A command's exit status, or a map's pickled outcome.
-nb::object await_job(const nb::bytes& handle, bool is_command, std::optional<double> timeout, std::optional<bool> bar,
-                     nb::handle on_progress) {
+nb::object await_job(const nb::bytes& handle, bool is_command, std::optional<double> timeout,
+                     std::optional<bool> bar, nb::handle on_progress) {
   BatchJob job(string_of(handle), python_caller(bar, on_progress));
-  const JobStatus status = without_gil([&] { return job.wait(timeout.value_or(std::numeric_limits<double>::infinity())); });
+  const JobStatus status =
+      without_gil([&] { return job.wait(timeout.value_or(std::numeric_limits<double>::infinity())); });
   if (is_command && status.exit_status) return nb::int_(*status.exit_status);
   return as_bytes(job.result(status)["outcome"]);
 }
@@ -69,7 +71,8 @@ void bind_batch(nb::module_& module) {
   nb::class_<ClusterFile>(module, "ClusterFile")
       .def(
           "__init__",
-          [](ClusterFile* self, const nb::bytes& path, std::optional<unsigned> nodes, std::optional<unsigned> ppn) {
+          [](ClusterFile* self, const nb::bytes& path, std::optional<unsigned> nodes,
+             std::optional<unsigned> ppn) {
             new (self) ClusterFile(ClusterFile::read(string_of(path), nodes, ppn));
           },
           nb::arg(), any, any);

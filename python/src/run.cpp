@@ -156,11 +156,11 @@ nb::tuple run(Coordinator& pool, nb::handle request) {
 }  // namespace
 
 void report_progress(nb::handle callback, const Progress& progress) {
-    const auto& estimate = progress.estimate;
-    callback(progress.done, progress.failed, progress.total, progress.elapsed_seconds,
-              progress.tasks_per_second, progress.seconds_left,
-              estimate ? std::optional(estimate->value) : std::nullopt,
-              estimate ? estimate->standard_error : std::nullopt);
+  const auto& estimate = progress.estimate;
+  callback(progress.done, progress.failed, progress.total, progress.elapsed_seconds,
+           progress.tasks_per_second, progress.seconds_left,
+           estimate ? std::optional(estimate->value) : std::nullopt,
+           estimate ? estimate->standard_error : std::nullopt);
 }
 
 void bind_run(nb::module_& module) {

@@ -40,7 +40,8 @@ std::string read_file_end(const std::string& path, std::size_t most) {
   const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   const off_t size = std::max<off_t>(::lseek(file.get(), 0, SEEK_END), 0);
   std::string end(std::min(static_cast<std::size_t>(size), most), '\0');
-  end.resize(std::max<ssize_t>(::pread(file.get(), end.data(), end.size(), size - static_cast<off_t>(end.size())), 0));
+  end.resize(std::max<ssize_t>(
+      ::pread(file.get(), end.data(), end.size(), size - static_cast<off_t>(end.size())), 0));
   return end;
 }
 

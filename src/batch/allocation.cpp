@@ -16,7 +16,8 @@ std::vector<Host> allocated_hosts(const Record& description) {
   const std::string& backend = description["backend"];
   std::string list;
   if (const auto file = setting("PE_HOSTFILE"); file && backend == "sge") {
-    for (const auto& words : lines_backwards(read_file(*file))) list.insert(0, text("{} slots={}\n", words[0], words.at(1)));
+    for (const auto& words : lines_backwards(read_file(*file)))
+      list.insert(0, text("{} slots={}\n", words[0], words.at(1)));
   } else if (backend != "sge" && backend != "slurm") {
     const std::optional<std::string> nodes = setting(backend == "lsf" ? "LSB_DJOB_HOSTFILE" : "PBS_NODEFILE");
     list = nodes ? read_file(*nodes) : setting("LSB_HOSTS").value_or("");
@@ -26,7 +27,8 @@ std::vector<Host> allocated_hosts(const Record& description) {
   std::vector<Host> hosts = parse_host_file(list, "the scheduler's list of hosts", NumberAfterHost::slots);
   // PBS Pro lists processes, and the others cores.
   const bool lists_cores = backend != "pbspro" && backend != "openpbs";
-  const auto threads = static_cast<unsigned>(lists_cores ? std::max<std::int64_t>(description.number("threads"), 1) : 1);
+  const auto threads =
+      static_cast<unsigned>(lists_cores ? std::max<std::int64_t>(description.number("threads"), 1) : 1);
   for (Host& host : hosts) host.slots = std::max(1U, host.slots / threads);
   return hosts;
 }
@@ -50,11 +52,13 @@ std::vector<std::string> command_for_allocation(const Record& description, std::
   }
   // On one host a pool makes its own runners, and needs no MPI.
   if (processes <= 1 || (nodes <= 1 && description["kind"] != "command")) {
-    if (processes > 1 || description.has("ppn")) rank.push_back(std::to_string(std::max<std::int64_t>(processes, 1)));
+    if (processes > 1 || description.has("ppn"))
+      rank.push_back(std::to_string(std::max<std::int64_t>(processes, 1)));
     return rank;
   }
   const char* via = is_slurm ? "srun" : nodes <= 1 && !find_program("mpirun") ? "local" : "mpirun";
-  std::vector<std::string> command{description["program"], "launch", "-n", std::to_string(processes), "--via", via};
+  std::vector<std::string> command{description["program"],    "launch", "-n",
+                                   std::to_string(processes), "--via",  via};
   if (via == std::string_view("mpirun")) {
     replace_file(scratch, bytes_of(host_file), false);
     command.insert(command.end(), {"--host-file", scratch});
@@ -67,7 +71,8 @@ std::vector<std::string> command_for_allocation(const Record& description, std::
 Variables clusterjob_variables(const Scheduler& scheduler) {
   Variables variables;
   for (const auto& [name, meaning] : scheduler.job_variables()) {
-    std::string value = meaning.starts_with('|') ? ask_scheduler({"sh", "-c", meaning.substr(1)}).output : setting(meaning.c_str()).value_or("");
+    std::string value = meaning.starts_with('|') ? ask_scheduler({"sh", "-c", meaning.substr(1)}).output
+                                                 : setting(meaning.c_str()).value_or("");
     value.erase(value.find_last_not_of('\n') + 1);
     // One string of the environment may have 128 KiB, which the nodes of a large job would pass.
     if (value.size() < 100'000) variables["CLUSTERJOB_" + name] = std::move(value);

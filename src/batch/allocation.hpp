@@ -4,8 +4,8 @@
 
 namespace fanfold::detail {
 
-/// Inside a batch job: the command that starts `rank` once for each process that the job was given. `scratch` is a
-/// file that it may write.
+/// Inside a batch job: the command that starts `rank` once for each process that the job was given. `scratch`
+/// is a file that it may write.
 std::vector<std::string> command_for_allocation(const Record& description, std::vector<std::string> rank,
                                                 const std::string& scratch);
 

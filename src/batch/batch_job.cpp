@@ -51,10 +51,13 @@ Record describe_job(const ClusterFile& cluster, const Submission& submission, co
   using Kind = Submission::Kind;
   Record description = describe_cluster(cluster);
   description.set("id", id);
-  description.set("kind", submission.kind == Kind::command ? "command" : submission.kind == Kind::map ? "map" : "python");
+  description.set("kind", submission.kind == Kind::command ? "command"
+                          : submission.kind == Kind::map   ? "map"
+                                                           : "python");
   std::vector<std::string> arguments = submission.arguments;
   std::vector<std::string> passed_on{"FANFOLD_LIVENESS"};
-  if (submission.kind == Kind::command && arguments.size() > 1 && ("/" + arguments[0]).ends_with("/fanfold") && arguments[1] == "worker") {
+  if (submission.kind == Kind::command && arguments.size() > 1 &&
+      ("/" + arguments[0]).ends_with("/fanfold") && arguments[1] == "worker") {
     arguments[0] = "fanfold";
     if (cluster.resources.ppn) arguments.insert(arguments.begin() + 2, {"-j", "1"});
     passed_on.insert(passed_on.end(), {"FANFOLD_ENGINE", "FANFOLD_JOB"});
@@ -62,7 +65,8 @@ Record describe_job(const ClusterFile& cluster, const Submission& submission, co
   }
   description.add_all("argument", arguments);
   for (const std::string& name : passed_on) {
-    if (const std::optional<std::string> value = setting(name.c_str())) description.add("variable", name + "=" + *value);
+    if (const std::optional<std::string> value = setting(name.c_str()))
+      description.add("variable", name + "=" + *value);
   }
   return description;
 }
@@ -72,21 +76,28 @@ JobStatus status_from(const Record& record) {
   if (record.has("status")) status.exit_status = static_cast<int>(record.number("status"));
   status.message = record["message"];
   status.log = record["log"];
-  if (record["progress"].size() == sizeof(Progress)) record["progress"].copy(reinterpret_cast<char*>(&status.progress.emplace()), sizeof(Progress));
-  if (status.state == "unsubmitted") status.message = "it has not been submitted; the same call again will do that";
+  if (record["progress"].size() == sizeof(Progress))
+    record["progress"].copy(reinterpret_cast<char*>(&status.progress.emplace()), sizeof(Progress));
+  if (status.state == "unsubmitted")
+    status.message = "it has not been submitted; the same call again will do that";
   if (status.state == "unsubmitted" || status.state == "missing") status.state = "failed";
   return status;
 }
 
 }  // namespace
 
-bool BatchJob::is_handle(const std::string& folder) { return ::access(text("{}/{}", folder, handle_name).c_str(), F_OK) == 0; }
+bool BatchJob::is_handle(const std::string& folder) {
+  return ::access(text("{}/{}", folder, handle_name).c_str(), F_OK) == 0;
+}
 
 BatchJob::BatchJob(const std::string& handle, Caller caller)
     : folder_(std::filesystem::absolute(handle).lexically_normal()), caller_(std::move(caller)) {
-  if (!is_handle(folder_)) throw InvalidInput(text("{} is no job's handle: it holds no file {}", excerpt(handle, 200), handle_name));
+  if (!is_handle(folder_))
+    throw InvalidInput(text("{} is no job's handle: it holds no file {}", excerpt(handle, 200), handle_name));
   std::optional<Record> stored = Record::load(file(handle_name));
-  if (!stored) throw InvalidInput(text("{} is damaged. Cancel its job with the scheduler's own command, and remove it", file(handle_name)));
+  if (!stored)
+    throw InvalidInput(text("{} is damaged. Cancel its job with the scheduler's own command, and remove it",
+                            file(handle_name)));
   handle_ = std::move(*stored);
 }
 
@@ -99,28 +110,43 @@ std::string BatchJob::preview(const ClusterFile& cluster, const Submission& subm
 
 BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submission, Caller caller) {
   const std::string id = text("{:016x}", random_bits());
-  const std::string call = Record{{"call", submission.fingerprint}, {"remote", cluster.remote}, {"backend", cluster.backend},
-                                  {"directory", cluster.directory}}.encode();
-  const std::string fingerprint = submission.fingerprint.empty() ? id : text("{:016x}", hash_bytes(bytes_of(call)));
+  const std::string call = Record{
+      {"call", submission.fingerprint},
+      {"remote", cluster.remote},
+      {"backend", cluster.backend},
+      {"directory",
+       cluster.directory}}.encode();
+  const std::string fingerprint =
+      submission.fingerprint.empty() ? id : text("{:016x}", hash_bytes(bytes_of(call)));
   const std::string folder = submission.run_dir.empty() ? ".fanfold/" + fingerprint : submission.run_dir;
   make_private_folder(std::filesystem::absolute(folder));
   const Fd lock = lock_folder(folder, caller.check);
   const bool is_new = !is_handle(folder);
   if (is_new) {
-    Record{{"id", id}, {"fingerprint", fingerprint}, {"remote", cluster.remote}, {"directory", directory_of(cluster)}}.save(folder + "/" + handle_name);
+    Record{{"id", id},
+           {"fingerprint", fingerprint},
+           {"remote", cluster.remote},
+           {"directory", directory_of(cluster)}}
+        .save(folder + "/" + handle_name);
   }
   BatchJob job(folder, std::move(caller));
   Record& handle = job.handle_;
   if (handle["fingerprint"] != fingerprint)
-    throw RunMismatch(text("{} holds another job, with other code, input, options or cluster; give another run folder", job.folder_));
+    throw RunMismatch(
+        text("{} holds another job, with other code, input, options or cluster; give another run folder",
+             job.folder_));
   if (::access(job.file(result_name).c_str(), F_OK) == 0) {
     job.caller_.say(text("the job has ended before; its result is kept in {}", job.folder_));
     return job;
   }
   // The way to the cluster may have changed since.
-  const Record way{{"ssh", cluster.ssh}, {"shell", cluster.shell}, {"setup", cluster.setup}, {"python", cluster.python},
-                                          {"program", submission.program}, {"epilogue", cluster.epilogue},
-                                          {"longest sleep", std::to_string(cluster.longest_sleep)}};
+  const Record way{{"ssh", cluster.ssh},
+                   {"shell", cluster.shell},
+                   {"setup", cluster.setup},
+                   {"python", cluster.python},
+                   {"program", submission.program},
+                   {"epilogue", cluster.epilogue},
+                   {"longest sleep", std::to_string(cluster.longest_sleep)}};
   for (const auto& [name, value] : way.fields()) handle.set(name, value);
   handle.save(job.file(handle_name));
   if (handle.has("submitted") && !handle.has("end")) {
@@ -150,9 +176,12 @@ Record BatchJob::ask_again_if_cut(const std::string& order, const Record& reques
 // The handle says after which attempt this one comes, so a caller that dies on the way cannot submit twice.
 void BatchJob::submit(const ClusterFile& cluster, const Submission& submission) {
   const Resources& resources = cluster.resources;
-  if (const Index processes = Index{resources.nodes.value_or(1)} * resources.ppn.value_or(1); submission.tasks < processes && submission.tasks)
-    caller_.say(text("warning: {} for {} processes; the rest will be idle", counted(*submission.tasks, "task"), processes));
-  Record request{{"description", describe_job(cluster, submission, handle_["id"]).encode()}, {"inputs", submission.inputs.encode()}};
+  if (const Index processes = Index{resources.nodes.value_or(1)} * resources.ppn.value_or(1);
+      submission.tasks < processes && submission.tasks)
+    caller_.say(text("warning: {} for {} processes; the rest will be idle",
+                     counted(*submission.tasks, "task"), processes));
+  Record request{{"description", describe_job(cluster, submission, handle_["id"]).encode()},
+                 {"inputs", submission.inputs.encode()}};
   if (!submission.python_version.empty()) {
     request.set("python version", submission.python_version);
     request.set("callers python", submission.python);
@@ -173,10 +202,13 @@ void BatchJob::run_here(const std::string& script, const std::string& what, cons
   const std::string path = file("fanfold-" + what);
   replace_file(path, bytes_of(script + "\n"), false);
   const std::string shell = ::access(handle_["shell"].c_str(), X_OK) == 0 ? handle_["shell"] : "sh";
-  const Answer answer = detail::ask({shell, path}, Deadline(endless, caller_.check), {}, {{"CLUSTERJOB_ID", id}});
+  const Answer answer =
+      detail::ask({shell, path}, Deadline(endless, caller_.check), {}, {{"CLUSTERJOB_ID", id}});
   ::unlink(path.c_str());
-  if (answer.status != 0) throw Error(text("the {} has failed with status {}: {}", what, answer.status, answer.last_words()));
-  if (!answer.output.empty() || !answer.errors.empty()) caller_.say(text("{}: {}", what, answer.last_words()));
+  if (answer.status != 0)
+    throw Error(text("the {} has failed with status {}: {}", what, answer.status, answer.last_words()));
+  if (!answer.output.empty() || !answer.errors.empty())
+    caller_.say(text("{}: {}", what, answer.last_words()));
 }
 
 void BatchJob::collect(const Record& status) {
@@ -187,7 +219,8 @@ void BatchJob::collect(const Record& status) {
   if (status.number("status") == 0) handle_.set("cleared", 1);
 }
 
-// The end is stored before the cluster forgets the job, and the epilogue comes last, so that it runs at most once.
+// The end is stored before the cluster forgets the job, and the epilogue comes last, so that it runs at most
+// once.
 JobStatus BatchJob::take(const Record& status) {
   if (!status_from(status).is_final() || status["state"] == "unsubmitted") return status_from(status);
   Fd lock = lock_folder(folder_, caller_.check);
@@ -222,7 +255,8 @@ JobStatus BatchJob::status() {
 
 JobStatus BatchJob::wait(double seconds) {
   const TimePoint deadline = Clock::now() + from_seconds(seconds);
-  const Duration cap = std::clamp<Duration>(std::chrono::seconds(handle_.number("longest sleep")), 1s, longest_poll);
+  const Duration cap =
+      std::clamp<Duration>(std::chrono::seconds(handle_.number("longest sleep")), 1s, longest_poll);
   JobStatus last;
   std::optional<TimePoint> failing_since;
   for (Duration pause = first_poll;; pause = std::min(pause * 3 / 2, cap)) {
@@ -237,10 +271,12 @@ JobStatus BatchJob::wait(double seconds) {
       last = now;
     } catch (const Error& error) {
       if (!failing_since) caller_.say(text("warning: {}; trying again", error.what()));
-      if (Clock::now() - failing_since.emplace(failing_since.value_or(Clock::now())) > periods_of_outage * liveness_period())
+      if (Clock::now() - failing_since.emplace(failing_since.value_or(Clock::now())) >
+          periods_of_outage * liveness_period())
         throw Error(text("{}. The job goes on, and its handle is {}", error.what(), folder_));
     }
-    if (Clock::now() >= deadline) throw Timeout(text("waited {:g} s for the job in {}, which goes on", seconds, folder_));
+    if (Clock::now() >= deadline)
+      throw Timeout(text("waited {:g} s for the job in {}, which goes on", seconds, folder_));
     sleep_through(std::min(pause, deadline - Clock::now()), caller_.check);
   }
 }
@@ -248,13 +284,16 @@ JobStatus BatchJob::wait(double seconds) {
 void BatchJob::throw_failure(const JobStatus& status) const {
   if (status.state == "cancelled") throw JobFailed(text("job {} was cancelled", status.id));
   const std::string log = handle_["remote"].empty() ? status.log : handle_["remote"] + ":" + status.log;
-  throw JobFailed(text("job {} has failed: {}{}", status.id, status.message, status.log.empty() ? "" : "\nIts log is " + log));
+  throw JobFailed(text("job {} has failed: {}{}", status.id, status.message,
+                       status.log.empty() ? "" : "\nIts log is " + log));
 }
 
 Record BatchJob::result(const JobStatus& status) const {
   if (status.state != "completed") throw_failure(status);
   std::optional<Record> result = Record::load(file(result_name));
-  if (!result) throw JobFailed(text("{} is missing or damaged. Remove it, and the same call runs the job again", file(result_name)));
+  if (!result)
+    throw JobFailed(
+        text("{} is missing or damaged. Remove it, and the same call runs the job again", file(result_name)));
   return std::move(*result);
 }
 

@@ -59,8 +59,8 @@ class BatchJob {
     Deadline::InterruptCheck check = nullptr;
   };
 
-  /// Submits, unless the same call has done so before. A job that was seen to fail, or was cancelled, is submitted
-  /// again and resumes.
+  /// Submits, unless the same call has done so before. A job that was seen to fail, or was cancelled, is
+  /// submitted again and resumes.
   static BatchJob start(const ClusterFile& cluster, const Submission& submission, Caller caller);
   /// The script that `start` would submit, with the paths that this machine would have.
   static std::string preview(const ClusterFile& cluster, const Submission& submission);

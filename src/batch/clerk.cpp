@@ -25,7 +25,9 @@ std::string expanded(std::string path) {
   for (std::string_view rest = path; !rest.empty();) {
     const std::size_t start = rest.starts_with("${") ? 2 : 1;
     std::size_t end = start;
-    while (rest.starts_with('$') && end < rest.size() && (std::isalnum(static_cast<unsigned char>(rest[end])) != 0 || rest[end] == '_')) ++end;
+    while (rest.starts_with('$') && end < rest.size() &&
+           (std::isalnum(static_cast<unsigned char>(rest[end])) != 0 || rest[end] == '_'))
+      ++end;
     if (end == start || (start == 2 && !rest.substr(end).starts_with('}'))) {
       result += rest.front();
       rest.remove_prefix(1);
@@ -33,7 +35,8 @@ std::string expanded(std::string path) {
     }
     const std::string name(rest.substr(start, end - start));
     const std::optional<std::string> value = setting(name.c_str());
-    if (!value) throw InvalidInput(text("{} names ${}, which is not set on {}", excerpt(path, 200), name, host_name()));
+    if (!value)
+      throw InvalidInput(text("{} names ${}, which is not set on {}", excerpt(path, 200), name, host_name()));
     result += *value;
     rest.remove_prefix(end + start - 1);
   }
@@ -43,7 +46,8 @@ std::string expanded(std::string path) {
 std::string find_python(const Record& request, const std::string& chosen) {
   std::vector<std::string> candidates{expanded(chosen)};
   if (chosen.empty()) {
-    const std::filesystem::path beside = std::filesystem::path(setting("FANFOLD_FOUND").value_or("")).parent_path() / "python3";
+    const std::filesystem::path beside =
+        std::filesystem::path(setting("FANFOLD_FOUND").value_or("")).parent_path() / "python3";
     candidates = {request["callers python"], beside, "python3"};
   }
   const std::string wanted = text("Python {} with Fanfold {}", request["python version"], FANFOLD_VERSION);
@@ -60,20 +64,22 @@ std::string find_python(const Record& request, const std::string& chosen) {
     const std::string words = answer.last_words();
     found.push_back(text("{} is {}", *path, words.substr(words.rfind('\n') + 1)));
   }
-  throw InvalidInput(text("the job needs {}, but on {} {}. Give `python` or `setup` in the cluster file", wanted, host_name(),
+  throw InvalidInput(text("the job needs {}, but on {} {}. Give `python` or `setup` in the cluster file",
+                          wanted, host_name(),
                           found.empty() ? text("there is no {}", candidates.back()) : listed(found)));
 }
 
 void prepare(const Record& request, const std::string& directory, const JobFolder& folder) {
   if (request["version"] != FANFOLD_VERSION) {
-    throw InvalidInput(text("{} has Fanfold {}, but the caller has Fanfold {}; install the same on both", host_name(),
-                            FANFOLD_VERSION, request["version"]));
+    throw InvalidInput(text("{} has Fanfold {}, but the caller has Fanfold {}; install the same on both",
+                            host_name(), FANFOLD_VERSION, request["version"]));
   }
   Record description = Record::decode(request["description"]).value();
   const std::string_view submitter = scheduler_of(description).submitter();
   if (!find_program(std::string(submitter))) {
-    throw InvalidInput(text("there is no {} on the PATH of {}; check `backend`, `remote` and `setup` in the cluster file",
-                            submitter, host_name()));
+    throw InvalidInput(
+        text("there is no {} on the PATH of {}; check `backend`, `remote` and `setup` in the cluster file",
+             submitter, host_name()));
   }
   if (request.has("python version")) description.set("python", find_python(request, description["python"]));
   description.set("directory", directory);
@@ -81,7 +87,8 @@ void prepare(const Record& request, const std::string& directory, const JobFolde
   make_private_folder(folder.file("").substr(0, folder.file("").size() - 1));
   make_private_folder(folder.file("in"));
   const Record inputs = Record::decode(request["inputs"]).value();
-  for (const auto& [name, content] : inputs.fields()) replace_file(folder.file("in/" + name), bytes_of(content));
+  for (const auto& [name, content] : inputs.fields())
+    replace_file(folder.file("in/" + name), bytes_of(content));
   description.save(folder.file("description"));
 }
 
@@ -128,7 +135,8 @@ int run_clerk() {
   try {
     std::string given;
     std::array<char, 1U << 16U> piece;
-    for (ssize_t count = 0; (count = ::read(STDIN_FILENO, piece.data(), piece.size())) > 0;) given.append(piece.data(), count);
+    for (ssize_t count = 0; (count = ::read(STDIN_FILENO, piece.data(), piece.size())) > 0;)
+      given.append(piece.data(), count);
     const std::optional<Record> request = Record::decode(given);
     if (!request) throw Error("the request has not arrived whole");
     reply = serve_request(*request);

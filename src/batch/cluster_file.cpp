@@ -13,7 +13,8 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::string_view name_characters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+constexpr std::string_view name_characters =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
 bool is_identifier(std::string_view name) {
   return !name.empty() && std::isalpha(static_cast<unsigned char>(name.front())) != 0 &&
@@ -34,7 +35,8 @@ class ClusterReader {
     if (entry.section != "Attributes" && entry.section != "Resources")
       refuse_entry(name_, entry, text("[{}] is not [Attributes] or [Resources]", entry.section));
     if (entry.key.empty()) return;
-    if (entry.key == "resources" || entry.key == "backends") refuse_entry(name_, entry, "this key is reserved");
+    if (entry.key == "resources" || entry.key == "backends")
+      refuse_entry(name_, entry, "this key is reserved");
     entry.section == "Resources" ? take_resource(entry) : take_attribute(entry);
   }
 
@@ -42,13 +44,16 @@ class ClusterReader {
     Resources& resources = cluster_.resources;
     if (nodes) placeholders_["nodes"] = std::to_string(*(resources.nodes = nodes));
     if (ppn) placeholders_["ppn"] = std::to_string(*(resources.ppn = ppn));
-    if (!resources.option({"jobname", "-N", "-J", "--job-name"})) resources.options.insert(resources.options.begin(), {"jobname", "fanfold"});
+    if (!resources.option({"jobname", "-N", "-J", "--job-name"}))
+      resources.options.insert(resources.options.begin(), {"jobname", "fanfold"});
     placeholders_.emplace("jobname", "fanfold");
     cluster_.backend = attribute("backend");
     const Scheduler* scheduler = find_scheduler(cluster_.backend);
     if (scheduler == nullptr)
-      refuse_entry(name_, attributes_["backend"], text("{} is not slurm, pbs, pbspro, lpbs, sge or lsf", excerpt(cluster_.backend)));
-    attributes_.try_emplace("filename", IniEntry{.value = text("{}.{}", placeholders_["jobname"], scheduler->extension())});
+      refuse_entry(name_, attributes_["backend"],
+                   text("{} is not slurm, pbs, pbspro, lpbs, sge or lsf", excerpt(cluster_.backend)));
+    attributes_.try_emplace(
+        "filename", IniEntry{.value = text("{}.{}", placeholders_["jobname"], scheduler->extension())});
     for (const auto& [key, entry] : attributes_) placeholders_.emplace(key, entry.value);
 
     cluster_.shell = attribute("shell");
@@ -74,26 +79,34 @@ class ClusterReader {
     const std::optional<unsigned> number = whole_number(entry.value);
     const unsigned most = entry.key == "mem" || entry.key == "max_sleep_interval" ? 1U << 30U : 1U << 15U;
     if (number >= 1U && number <= most) return number.value_or(0);
-    refuse_entry(name_, entry, text("{} is not a whole number from 1 to {}{}", excerpt(entry.value), most,
-                                    entry.value.find_first_of("#;") == std::string::npos ? "" : "; a comment needs a line of its own"));
+    refuse_entry(
+        name_, entry,
+        text("{} is not a whole number from 1 to {}{}", excerpt(entry.value), most,
+             entry.value.find_first_of("#;") == std::string::npos ? ""
+                                                                  : "; a comment needs a line of its own"));
   }
 
   void take_attribute(IniEntry entry) {
     const std::string& key = entry.key;
     std::string& value = entry.value;
-    if (!is_identifier(key)) refuse_entry(name_, entry, "an attribute's name is a letter, and then letters, digits or _");
-    const bool is_needed = key == "shell" || key == "ssh" || key == "rootdir" || key == "workdir" || key == "filename";
-    if (is_needed && (value.empty() || value.find('\n') != std::string::npos)) refuse_entry(name_, entry, "it needs a value of one line");
+    if (!is_identifier(key))
+      refuse_entry(name_, entry, "an attribute's name is a letter, and then letters, digits or _");
+    const bool is_needed =
+        key == "shell" || key == "ssh" || key == "rootdir" || key == "workdir" || key == "filename";
+    if (is_needed && (value.empty() || value.find('\n') != std::string::npos))
+      refuse_entry(name_, entry, "it needs a value of one line");
     if (key == "remote" && (value.starts_with('-') || value.find_first_of(" \t\n") != std::string::npos))
       refuse_entry(name_, entry, text("{} is no host name", excerpt(value)));
-    if (key == "rootdir" || key == "workdir") value.erase(std::max<std::size_t>(value.find_last_not_of('/') + 1, 1));
+    if (key == "rootdir" || key == "workdir")
+      value.erase(std::max<std::size_t>(value.find_last_not_of('/') + 1, 1));
     attributes_[key] = entry;
   }
 
   void take_resource(const IniEntry& entry) {
     Resources& resources = cluster_.resources;
     const std::string& key = entry.key;
-    if (entry.value.find('\n') != std::string::npos) refuse_entry(name_, entry, "it goes on in an indented line, but a directive has only one");
+    if (entry.value.find('\n') != std::string::npos)
+      refuse_entry(name_, entry, "it goes on in an indented line, but a directive has only one");
     placeholders_[key] = entry.value;
     if (key == "nodes") {
       resources.nodes = count_in(entry);
@@ -106,7 +119,8 @@ class ClusterReader {
     } else if (key == "time") {
       resources.seconds = parse_time_limit(entry.value);
       if (!resources.seconds)
-        refuse_entry(name_, entry, text("{} is not M, M:S, H:M:S, D-H, D-H:M, D-H:M:S or D:H:M:S", excerpt(entry.value)));
+        refuse_entry(name_, entry,
+                     text("{} is not M, M:S, H:M:S, D-H, D-H:M, D-H:M:S or D:H:M:S", excerpt(entry.value)));
     } else if (entry.value != "False" && entry.value != "None") {
       const bool is_bare = entry.value.empty() || entry.value == "True";
       resources.options.push_back({key, is_bare ? std::nullopt : std::optional(entry.value)});
@@ -118,11 +132,14 @@ class ClusterReader {
     std::string result;
     for (std::string_view rest = attribute(key); !rest.empty();) {
       const std::size_t end = rest.find('}');
-      const bool is_variable = rest.starts_with("${") && !rest.starts_with("${{") && end != std::string_view::npos;
+      const bool is_variable =
+          rest.starts_with("${") && !rest.starts_with("${{") && end != std::string_view::npos;
       if (rest.starts_with('{') && end != std::string_view::npos && is_identifier(rest.substr(1, end - 1))) {
         const auto value = placeholders_.find(std::string(rest.substr(1, end - 1)));
         if (value == placeholders_.end())
-          refuse_entry(name_, attributes_[key], text("{} is no attribute or resource; for braces, write {{{{ and }}}}", rest.substr(0, end + 1)));
+          refuse_entry(name_, attributes_[key],
+                       text("{} is no attribute or resource; for braces, write {{{{ and }}}}",
+                            rest.substr(0, end + 1)));
         result += value->second;
         rest.remove_prefix(end + 1);
       } else {
@@ -152,10 +169,16 @@ class ClusterReader {
 std::optional<std::int64_t> parse_time_limit(std::string_view time) {
   constexpr std::int64_t minute = 60, hour = 60 * minute, day = 24 * hour;
   static const std::map<std::string, std::vector<std::int64_t>> units_by_separators{
-      {"", {minute}},     {":", {minute, 1}},          {"::", {hour, minute, 1}},      {":::", {day, hour, minute, 1}},
-      {"-", {day, hour}}, {"-:", {day, hour, minute}}, {"-::", {day, hour, minute, 1}}};
+      {"", {minute}},
+      {":", {minute, 1}},
+      {"::", {hour, minute, 1}},
+      {":::", {day, hour, minute, 1}},
+      {"-", {day, hour}},
+      {"-:", {day, hour, minute}},
+      {"-::", {day, hour, minute, 1}}};
   std::string separators;
-  std::ranges::copy_if(time, std::back_inserter(separators), [](char each) { return each == ':' || each == '-'; });
+  std::ranges::copy_if(time, std::back_inserter(separators),
+                       [](char each) { return each == ':' || each == '-'; });
   const auto units = units_by_separators.find(separators);
   if (units == units_by_separators.end()) return std::nullopt;
   std::int64_t seconds = 0;
@@ -178,7 +201,8 @@ ClusterFile ClusterFile::parse(std::string content, const std::string& name, std
   return reader.finish(nodes, ppn);
 }
 
-ClusterFile ClusterFile::read(const std::string& path, std::optional<unsigned> nodes, std::optional<unsigned> ppn) {
+ClusterFile ClusterFile::read(const std::string& path, std::optional<unsigned> nodes,
+                              std::optional<unsigned> ppn) {
   std::string content;
   try {
     content = read_file(path);

@@ -9,7 +9,8 @@ struct ClusterFile {
   /// These throw `InvalidInput` with file, line and cause. `nodes` and `ppn` override the file's.
   static ClusterFile parse(std::string content, const std::string& name, std::optional<unsigned> nodes = {},
                            std::optional<unsigned> ppn = {});
-  static ClusterFile read(const std::string& path, std::optional<unsigned> nodes, std::optional<unsigned> ppn);
+  static ClusterFile read(const std::string& path, std::optional<unsigned> nodes,
+                          std::optional<unsigned> ppn);
 
   std::string backend;
   std::string shell;

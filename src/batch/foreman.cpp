@@ -36,7 +36,11 @@ Fd stopping_signals() {
 class Foreman {
  public:
   Foreman(const std::string& path, unsigned attempt)
-      : path_(path), folder_(path), attempt_(attempt), job_(folder_.description()), is_map_(job_["kind"] != "command") {
+      : path_(path),
+        folder_(path),
+        attempt_(attempt),
+        job_(folder_.description()),
+        is_map_(job_["kind"] != "command") {
     const Duration limit = std::chrono::seconds(job_.number("seconds"));
     if (is_map_ && limit > 0s) time_is_up_ = Clock::now() + limit - std::min<Duration>(limit / 10, 120s);
   }
@@ -64,10 +68,12 @@ class Foreman {
   /// False for a job that was given up, or that a failed submitter has queued after all.
   bool take_up_attempt(const std::string& own_id) const {
     // The login node's files may take a while to show here.
-    for (const TimePoint end = Clock::now() + liveness_period(); folder_.attempts() < attempt_ && Clock::now() < end;)
+    for (const TimePoint end = Clock::now() + liveness_period();
+         folder_.attempts() < attempt_ && Clock::now() < end;)
       std::this_thread::sleep_for(200ms);
     const std::optional<Record> known = Record::load(folder_.file(attempt_, "id"));
-    const bool is_another = known && !own_id.empty() && leading_id((*known)["id"], ";.[") != leading_id(own_id, ".[");
+    const bool is_another =
+        known && !own_id.empty() && leading_id((*known)["id"], ";.[") != leading_id(own_id, ".[");
     if (is_another || folder_.attempts() != attempt_ || folder_.is_cancelled()) return false;
     if (Record::load(folder_.file(attempt_, "exit")).value_or(Record())["ending"] == "finished") return false;
     if (!known) Record{{"id", own_id}}.save(folder_.file(attempt_, "id"));
@@ -77,7 +83,8 @@ class Foreman {
 
   // PBS and LSF show their own file only once the job has ended.
   static void print_to(const std::string& path) {
-    const Fd log = checked_fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), "write " + path);
+    const Fd log =
+        checked_fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), "write " + path);
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(log.get(), stream);
   }
 
@@ -109,17 +116,21 @@ class Foreman {
         return false;
       }
     };
-    for (const TimePoint end = Clock::now() + 4 * liveness_period(); stop_ == Stop::none && Clock::now() < end && is_held();) wait(200ms);
+    for (const TimePoint end = Clock::now() + 4 * liveness_period();
+         stop_ == Stop::none && Clock::now() < end && is_held();)
+      wait(200ms);
     std::filesystem::remove_all(folder_.file("out"));
     make_private_folder(folder_.file("out"));
   }
 
   int run_processes(const Variables& about_job) {
-    const std::vector<std::string> command =
-        command_for_allocation(job_, {job_["program"], "batch", "rank", path_}, folder_.file(attempt_, "hosts"));
+    const std::vector<std::string> command = command_for_allocation(
+        job_, {job_["program"], "batch", "rank", path_}, folder_.file(attempt_, "hosts"));
     Variables environment = overlaid(inherited_variables(), about_job);
-    if (is_map_ || job_.has("threads")) environment["OMP_NUM_THREADS"] = std::to_string(std::max<std::int64_t>(job_.number("threads"), 1));
-    const pid_t first = offspring_.start({find_program(command.front()).value_or(command.front()), command}, environment, {});
+    if (is_map_ || job_.has("threads"))
+      environment["OMP_NUM_THREADS"] = std::to_string(std::max<std::int64_t>(job_.number("threads"), 1));
+    const pid_t first =
+        offspring_.start({find_program(command.front()).value_or(command.front()), command}, environment, {});
     std::optional<int> status;
     for (std::optional<TimePoint> end; !status && (!end || Clock::now() < *end);) {
       wait(1s);
@@ -148,7 +159,8 @@ class Foreman {
       exit.set("ending", stop_ == Stop::out_of_time ? "out of time" : "stopped");
       exit.set("message", "it was told to end");
     } else {
-      const std::string errors = read_file_end(folder_.file(has_failed ? "out/errors" : text("{}/log", attempt_)), 2000);
+      const std::string errors =
+          read_file_end(folder_.file(has_failed ? "out/errors" : text("{}/log", attempt_)), 2000);
       exit.set("ending", has_failed ? "failed" : "stopped");
       exit.set("message", text("the run exited with status {}{}", exit["status"], quote_errors(errors)));
     }
@@ -165,12 +177,14 @@ class Foreman {
   void submit_successor() const {
     // sbatch would take this job's settings for the next one's.
     for (const auto& [name, value] : inherited_variables()) {
-      if (name.starts_with("SLURM") && name != "SLURM_CONF" && name != "SLURM_MPI_TYPE") ::unsetenv(name.c_str());
+      if (name.starts_with("SLURM") && name != "SLURM_CONF" && name != "SLURM_MPI_TYPE")
+        ::unsetenv(name.c_str());
     }
     try {
       folder_.tend();
     } catch (const Error& error) {
-      std::fputs(text("fanfold: the caller will have to submit the job again: {}\n", error.what()).c_str(), stderr);
+      std::fputs(text("fanfold: the caller will have to submit the job again: {}\n", error.what()).c_str(),
+                 stderr);
     }
   }
 
@@ -179,7 +193,8 @@ class Foreman {
     for (const char* secret : {"argument", "variable"}) job_.remove(secret);
     job_.save(folder_.file("description"));
     ::rmdir(folder_.file("in").c_str());
-    for (const std::string& name : {"script-" + job_["filename"], std::string("hosts")}) ::unlink(folder_.file(attempt_, name).c_str());
+    for (const std::string& name : {"script-" + job_["filename"], std::string("hosts")})
+      ::unlink(folder_.file(attempt_, name).c_str());
   }
 
   std::string path_;
@@ -198,7 +213,8 @@ class Foreman {
   const Record job = folder.description();
   // The process is to find what plain mpirun or srun would give it, so that the ranks' pools are one.
   if (setting("FANFOLD_HOSTS")) {
-    for (const char* name : {"LAUNCHED", "JOB", "ENGINE", "RANK", "SIZE", "SERVERS", "ROLE", "HOSTS", "PLACES"})
+    for (const char* name :
+         {"LAUNCHED", "JOB", "ENGINE", "RANK", "SIZE", "SERVERS", "ROLE", "HOSTS", "PLACES"})
       ::unsetenv(text("FANFOLD_{}", name).c_str());
   }
   for (const std::string& variable : job.all("variable")) {
@@ -222,8 +238,10 @@ class Foreman {
 int run_batch_role(std::span<const std::string> arguments) {
   const std::string role = arguments.empty() ? "" : arguments.front();
   if (role == "clerk") return run_clerk();
-  if (role == "rank" && arguments.size() >= 2) become_rank(arguments[1], arguments.size() > 2 ? arguments[2] : "");
-  if (role != "foreman" || arguments.size() != 3) throw InvalidInput("`fanfold batch` is for Fanfold's own use; see `fanfold submit --help`");
+  if (role == "rank" && arguments.size() >= 2)
+    become_rank(arguments[1], arguments.size() > 2 ? arguments[2] : "");
+  if (role != "foreman" || arguments.size() != 3)
+    throw InvalidInput("`fanfold batch` is for Fanfold's own use; see `fanfold submit --help`");
   set_blocked_signals(true);
   return Foreman(arguments[1], static_cast<unsigned>(std::stoul(arguments[2]))).run();
 }

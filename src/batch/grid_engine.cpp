@@ -17,9 +17,11 @@ class GridEngine final : public Scheduler {
     if (!resources.option({"-S"})) lines.push_back("-S " + shell.substr(0, shell.find(' ')));
     const unsigned cores = resources.cores_per_node();
     const unsigned slots = resources.nodes.value_or(1) * cores;
-    if (slots > 1 && !resources.option({"-pe"})) lines.push_back(text("-pe {} {}", resources.parallel_environment, slots));
+    if (slots > 1 && !resources.option({"-pe"}))
+      lines.push_back(text("-pe {} {}", resources.parallel_environment, slots));
     if (resources.seconds) lines.push_back("-l h_rt=" + clock_time(*resources.seconds));
-    if (resources.megabytes) lines.push_back(text("-l h_vmem={}M", (*resources.megabytes + cores - 1) / cores));
+    if (resources.megabytes)
+      lines.push_back(text("-l h_vmem={}M", (*resources.megabytes + cores - 1) / cores));
     for (const Resources::Option& option : resources.options) lines.push_back(qsub_option(option));
     return lines;
   }
@@ -32,7 +34,9 @@ class GridEngine final : public Scheduler {
   std::string id_in(const std::string& printed) const override {
     for (const auto& words : lines_backwards(printed)) {
       const bool is_verbose = words.size() >= 3 && words[0] == "Your";
-      if (std::string id = leading_id(words[is_verbose ? 2 : 0], "."); !id.empty() && (is_verbose || words.size() == 1)) return id;
+      if (std::string id = leading_id(words[is_verbose ? 2 : 0], ".");
+          !id.empty() && (is_verbose || words.size() == 1))
+        return id;
     }
     return "";
   }
@@ -53,12 +57,15 @@ class GridEngine final : public Scheduler {
   Answer cancel(const std::string& id) const override { return ask_scheduler({"qdel", id}); }
 
  private:
-  Answer hand_in(const std::string& script) const override { return ask_scheduler({"qsub", "-terse", script}); }
+  Answer hand_in(const std::string& script) const override {
+    return ask_scheduler({"qsub", "-terse", script});
+  }
 
   static std::string reason_for_error(const std::string& id) {
     const std::string details = ask_scheduler({"qstat", "-j", id}).output;
     const std::size_t start = details.find("error reason");
-    return start == std::string::npos ? "" : " (" + details.substr(start, details.find('\n', start) - start) + ")";
+    return start == std::string::npos ? ""
+                                      : " (" + details.substr(start, details.find('\n', start) - start) + ")";
   }
 };
 

@@ -19,12 +19,15 @@ std::string stripped(std::string_view content) {
   return std::string(content.substr(0, content.find_last_not_of(blanks) + 1));
 }
 
-const IniEntry* entry_in(const std::vector<IniEntry>& entries, std::string_view section, std::string_view key) {
-  const auto found = std::ranges::find_if(entries, [&](const IniEntry& each) { return each.section == section && each.key == key; });
+const IniEntry* entry_in(const std::vector<IniEntry>& entries, std::string_view section,
+                         std::string_view key) {
+  const auto found = std::ranges::find_if(
+      entries, [&](const IniEntry& each) { return each.section == section && each.key == key; });
   return found == entries.end() ? nullptr : &*found;
 }
 
-std::string interpolated(const IniEntry& entry, const std::vector<IniEntry>& entries, const std::string& file, int depth) {
+std::string interpolated(const IniEntry& entry, const std::vector<IniEntry>& entries, const std::string& file,
+                         int depth) {
   std::string value;
   for (std::string_view rest = entry.value; !rest.empty();) {
     const std::size_t end = rest.starts_with("%(") ? rest.find(")s") : std::string_view::npos;
@@ -34,8 +37,10 @@ std::string interpolated(const IniEntry& entry, const std::vector<IniEntry>& ent
       continue;
     }
     const IniEntry* other = end > 2 ? entry_in(entries, entry.section, rest.substr(2, end - 2)) : nullptr;
-    if (other == nullptr) refuse_entry(file, entry, text("{} names no key of [{}]", rest.substr(0, end + 2), entry.section));
-    if (depth == deepest_interpolation || value.size() > longest_value) refuse_entry(file, entry, "it refers to itself, or grows too long");
+    if (other == nullptr)
+      refuse_entry(file, entry, text("{} names no key of [{}]", rest.substr(0, end + 2), entry.section));
+    if (depth == deepest_interpolation || value.size() > longest_value)
+      refuse_entry(file, entry, "it refers to itself, or grows too long");
     value += interpolated(*other, entries, file, depth + 1);
     rest.remove_prefix(end + 2);
   }
@@ -48,7 +53,8 @@ IniEntry parse_ini_line(const std::string& line, IniEntry entry, const std::stri
     return entry;
   }
   const std::size_t separator = line.find_first_of("=:");
-  if (separator == 0 || separator == std::string::npos) refuse_entry(file, entry, text("{} is not `key = value`", excerpt(line)));
+  if (separator == 0 || separator == std::string::npos)
+    refuse_entry(file, entry, text("{} is not `key = value`", excerpt(line)));
   entry.key = stripped(line.substr(0, separator));
   entry.value = stripped(line.substr(separator + 1));
   if (entry.section.empty()) refuse_entry(file, entry, "it comes before any section, such as [Attributes]");
@@ -73,7 +79,8 @@ std::vector<IniEntry> parse_ini(std::string content, const std::string& name) {
     const bool continues = !entries.empty() && !entries.back().key.empty() && indent > key_indent;
     if (continues) entries.back().value += "\n" + line;
     if (continues || line.empty()) continue;
-    const IniEntry entry = parse_ini_line(line, {.section = entries.empty() ? "" : entries.back().section, .line = number}, name);
+    const IniEntry entry = parse_ini_line(
+        line, {.section = entries.empty() ? "" : entries.back().section, .line = number}, name);
     if (const IniEntry* earlier = entry_in(entries, entry.section, entry.key))
       refuse_entry(name, entry, text("it was given on line {} already", earlier->line));
     entries.push_back(entry);

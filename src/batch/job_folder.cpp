@@ -24,7 +24,9 @@ Duration time_to_submit() { return 8 * liveness_period(); }
 bool is_there(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
 std::int64_t wall_milliseconds() {
-  return std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::system_clock::now().time_since_epoch()).count();
+  return std::chrono::duration_cast<std::chrono::milliseconds>(
+             std::chrono::system_clock::now().time_since_epoch())
+      .count();
 }
 
 std::optional<Progress> progress_in(const std::string& run_dir) {
@@ -44,7 +46,9 @@ void make_private_folder(const std::string& path) {
     throw_errno(text("make the folder {}", excerpt(path, 300)), error ? error.value() : errno);
 }
 
-std::string JobFolder::file(unsigned attempt, std::string_view name) const { return text("{}/{}/{}", path_, attempt, name); }
+std::string JobFolder::file(unsigned attempt, std::string_view name) const {
+  return text("{}/{}/{}", path_, attempt, name);
+}
 
 Record JobFolder::description() const {
   std::optional<Record> description = Record::load(file("description"));
@@ -60,7 +64,9 @@ unsigned JobFolder::attempts() const {
 
 bool JobFolder::is_cancelled() const { return is_there(file("cancelled")); }
 
-std::string JobFolder::id_of(unsigned attempt) const { return Record::load(file(attempt, "id")).value_or(Record())["id"]; }
+std::string JobFolder::id_of(unsigned attempt) const {
+  return Record::load(file(attempt, "id")).value_or(Record())["id"];
+}
 
 std::int64_t JobFolder::tasks_done() const {
   return static_cast<std::int64_t>(progress_in(file("run")).value_or(Progress()).done);
@@ -76,7 +82,8 @@ void JobFolder::submit_after(unsigned last, std::int64_t fruitless) const {
   try {
     Record claim;
     claim.set("fruitless", fruitless);
-    claim.set("done", std::max(tasks_done(), Record::load(file(last, "claim")).value_or(Record()).number("done")));
+    claim.set("done",
+              std::max(tasks_done(), Record::load(file(last, "claim")).value_or(Record()).number("done")));
     claim.save(file(attempt, "claim"));
     const std::string script = file(attempt, "script-" + job["filename"]);
     replace_file(script, bytes_of(job_script(job, attempt)));
@@ -85,7 +92,8 @@ void JobFolder::submit_after(unsigned last, std::int64_t fruitless) const {
     const std::string id = scheduler_of(job).submit(script);
     Record{{"id", id}}.save(file(attempt, "id"));
   } catch (const Error&) {
-    // A submitter may fail although the job was queued. Once that has begun, it stands. Otherwise it finds no claim.
+    // A submitter may fail although the job was queued. Once that has begun, it stands. Otherwise it finds no
+    // claim.
     if (!id_of(attempt).empty()) return;
     std::error_code ignored;
     std::filesystem::remove_all(file("refused"), ignored);
@@ -112,11 +120,15 @@ std::optional<QueueState> JobFolder::queue_state(unsigned attempt) const {
 Record JobFolder::judge_finished(unsigned attempt, const Record& exit) const {
   if (description()["kind"] == "command") {
     if (exit.number("status") == 0) return {{"state", "completed"}, {"status", "0"}};
-    return {{"state", "failed"}, {"status", exit["status"]}, {"message", text("its command exited with status {}", exit["status"])}};
+    return {{"state", "failed"},
+            {"status", exit["status"]},
+            {"message", text("its command exited with status {}", exit["status"])}};
   }
   const std::optional<Record> result = Record::load(file("result"));
-  if (result && (*result)["attempt"] == std::to_string(attempt)) return {{"state", "completed"}, {"status", exit["status"]}};
-  if (!has_been_gone_for(attempt, long_grace())) return {{"state", "running"}, {"word", "its result is on the way"}};
+  if (result && (*result)["attempt"] == std::to_string(attempt))
+    return {{"state", "completed"}, {"status", exit["status"]}};
+  if (!has_been_gone_for(attempt, long_grace()))
+    return {{"state", "running"}, {"word", "its result is on the way"}};
   return judge_ended(attempt, "has ended, but its result is missing or not whole");
 }
 
@@ -127,10 +139,13 @@ Record JobFolder::judge_ended(unsigned attempt, const std::string& how) const {
   const bool is_command = description()["kind"] == "command";
   if (!is_command && fruitless < most_fruitless) {
     submit_after(attempt, fruitless);
-    return {{"state", "queued"}, {"message", text("job {} {}, and was submitted again", id_of(attempt), how)}};
+    return {{"state", "queued"},
+            {"message", text("job {} {}, and was submitted again", id_of(attempt), how)}};
   }
   Record verdict{{"state", "failed"},
-                 {"message", is_command ? "it " + how : text("it {}, and {} submissions in a row have made no progress", how, fruitless)}};
+                 {"message", is_command ? "it " + how
+                                        : text("it {}, and {} submissions in a row have made no progress",
+                                               how, fruitless)}};
   verdict.save(file(attempt, "verdict"));
   return verdict;
 }
@@ -142,22 +157,27 @@ Record JobFolder::judge(unsigned attempt) const {
   const Record exit = Record::load(file(attempt, "exit")).value_or(Record());
   if (exit["ending"] == "finished") return judge_finished(attempt, exit);
   if (is_cancelled()) return {{"state", "cancelled"}};
-  if (exit["ending"] == "failed") return {{"state", "failed"}, {"status", exit["status"]}, {"message", exit["message"]}};
+  if (exit["ending"] == "failed")
+    return {{"state", "failed"}, {"status", exit["status"]}, {"message", exit["message"]}};
   if (exit["ending"] == "out of time") return judge_ended(attempt, "has reached its time limit");
 
   const std::optional<QueueState> state = queue_state(attempt);
   if (!state) {
-    if (!has_been_gone_for(attempt, time_to_submit())) return {{"state", "queued"}, {"word", "being submitted"}};
+    if (!has_been_gone_for(attempt, time_to_submit()))
+      return {{"state", "queued"}, {"word", "being submitted"}};
     return judge_ended(attempt, "was never submitted, since its submitter has died");
   }
-  if (state->kind < Kind::gone) return {{"state", state->kind == Kind::queued ? "queued" : "running"}, {"word", state->word}};
+  if (state->kind < Kind::gone)
+    return {{"state", state->kind == Kind::queued ? "queued" : "running"}, {"word", state->word}};
   const bool is_certain = state->kind == Kind::failed || (exit.has("ending") && state->word != "PREEMPTED");
   if (!has_been_gone_for(attempt, is_certain ? short_grace() : long_grace()))
     return {{"state", "running"}, {"word", state->word.empty() ? "it has left the queue" : state->word}};
-  if (Record::load(file(attempt, "exit")).value_or(Record())["ending"] != exit["ending"]) return judge(attempt);
+  if (Record::load(file(attempt, "exit")).value_or(Record())["ending"] != exit["ending"])
+    return judge(attempt);
   scheduler_of(description()).cancel(id_of(attempt));  // Grid Engine keeps a job that it cannot start
-  return judge_ended(attempt, text("{}{}", state->word.empty() ? "has left the queue" : "has ended as " + state->word,
-                                   exit.has("message") ? " (" + exit["message"] + ")" : " with no exit record"));
+  return judge_ended(attempt,
+                     text("{}{}", state->word.empty() ? "has left the queue" : "has ended as " + state->word,
+                          exit.has("message") ? " (" + exit["message"] + ")" : " with no exit record"));
 }
 
 Record JobFolder::tend() const {
@@ -175,7 +195,8 @@ Record JobFolder::tend() const {
 void JobFolder::cancel() const {
   const unsigned attempt = attempts();
   const Record exit = Record::load(file(attempt, "exit")).value_or(Record());
-  if (exit["ending"] == "finished" || exit["ending"] == "failed" || is_there(file(attempt, "verdict"))) return;
+  if (exit["ending"] == "finished" || exit["ending"] == "failed" || is_there(file(attempt, "verdict")))
+    return;
   // First, so that the job neither begins nor resubmits itself.
   Record().save(file("cancelled"));
   const std::string id = id_of(attempts());

@@ -8,9 +8,11 @@ namespace fanfold::detail {
 ///
 ///     description, cancelled      records
 ///     in/, out/, run/, result     staged input, the run's output and journal, and all of out/ as one record
-///     1/, 2/, ...                 an attempt's script and logs, and its records claim, id, exit, gone and verdict
+///     1/, 2/, ...                 an attempt's script and logs, and its records claim, id, exit, gone and
+///     verdict
 ///
-/// Any number of callers and the job itself may act on it at once. Making an attempt's folder is what decides.
+/// Any number of callers and the job itself may act on it at once. Making an attempt's folder is what
+/// decides.
 class JobFolder {
  public:
   /// How many attempts in a row may get no further before the job has failed.
@@ -27,8 +29,8 @@ class JobFolder {
 
   /// Submits the attempt after `last`, unless another process has. `fruitless` counts those before it.
   void submit_after(unsigned last, std::int64_t fruitless) const;
-  /// Finds out how the job stands, and resubmits it if that is due. Gives its `state`, `attempt`, `id`, `log`, and
-  /// where they apply `word`, `status`, `message` and `progress`.
+  /// Finds out how the job stands, and resubmits it if that is due. Gives its `state`, `attempt`, `id`,
+  /// `log`, and where they apply `word`, `status`, `message` and `progress`.
   Record tend() const;
   void cancel() const;
   std::string logs() const;

@@ -9,11 +9,13 @@ namespace {
 
 std::string with_job_variables(std::string script, const Scheduler& scheduler) {
   for (const auto& [name, meaning] : scheduler.job_variables()) {
-    const std::string replacement = meaning.starts_with('|') ? "`" + meaning.substr(1) + "`" : "${" + meaning + "}";
+    const std::string replacement =
+        meaning.starts_with('|') ? "`" + meaning.substr(1) + "`" : "${" + meaning + "}";
     for (const std::string& spelling : {"${CLUSTERJOB_" + name + "}", "$CLUSTERJOB_" + name}) {
       for (std::size_t at = 0; (at = script.find(spelling, at)) != std::string::npos; ++at) {
         const auto next = static_cast<unsigned char>(script[at + spelling.size()]);
-        if (spelling.ends_with('}') || (std::isalnum(next) == 0 && next != '_')) script.replace(at, spelling.size(), replacement);
+        if (spelling.ends_with('}') || (std::isalnum(next) == 0 && next != '_'))
+          script.replace(at, spelling.size(), replacement);
       }
     }
   }
@@ -24,13 +26,15 @@ std::string with_job_variables(std::string script, const Scheduler& scheduler) {
 
 Record describe_cluster(const ClusterFile& cluster) {
   const Resources& resources = cluster.resources;
-  Record description{{"backend", cluster.backend}, {"shell", cluster.shell},       {"filename", cluster.filename},
-                     {"setup", cluster.setup},     {"launcher", cluster.launcher}, {"python", cluster.python}};
+  Record description{{"backend", cluster.backend},   {"shell", cluster.shell},
+                     {"filename", cluster.filename}, {"setup", cluster.setup},
+                     {"launcher", cluster.launcher}, {"python", cluster.python}};
   const Scheduler& scheduler = scheduler_of(description);
   description.add_all("directive", scheduler.directives(resources, cluster.shell));
   if (!scheduler.joining_directive().empty() && !resources.option({"stderr", "-e", "-j"}))
     description.add("directive", std::string(scheduler.joining_directive()));
-  if (const auto file = resources.option({"stdout", "output", "-o", "-oo", "--output"})) description.set("output", *file);
+  if (const auto file = resources.option({"stdout", "output", "-o", "-oo", "--output"}))
+    description.set("output", *file);
   if (resources.seconds) description.set("seconds", *resources.seconds);
   if (resources.ppn) description.set("ppn", *resources.ppn);
   if (resources.threads) description.set("threads", *resources.threads);
@@ -39,7 +43,8 @@ Record describe_cluster(const ClusterFile& cluster) {
 
 const Scheduler& scheduler_of(const Record& description) {
   const Scheduler* scheduler = find_scheduler(description["backend"]);
-  if (scheduler == nullptr) throw InvalidInput(text("this Fanfold has no backend {}", excerpt(description["backend"])));
+  if (scheduler == nullptr)
+    throw InvalidInput(text("this Fanfold has no backend {}", excerpt(description["backend"])));
   return *scheduler;
 }
 
@@ -47,11 +52,16 @@ std::string job_script(const Record& description, unsigned attempt) {
   const Scheduler& scheduler = scheduler_of(description);
   const std::string folder = text("{}/{}", jobs_folder, description["id"]);
   std::string script = text("#!{}\n", description["shell"]);
-  for (const std::string& directive : description.all("directive")) script += text("{} {}\n", scheduler.prefix(), directive);
-  if (!description.has("output")) script += text("{} -o {}/{}/queue.log\n", scheduler.prefix(), folder, attempt);
+  for (const std::string& directive : description.all("directive"))
+    script += text("{} {}\n", scheduler.prefix(), directive);
+  if (!description.has("output"))
+    script += text("{} -o {}/{}/queue.log\n", scheduler.prefix(), folder, attempt);
   script += text("\ncd {}\n", shell_words({description["directory"]}));
   if (!description["setup"].empty()) script += with_job_variables(description["setup"], scheduler) + "\n";
-  return script + text("exec {} {}\n", shell_words({description["program"], "batch", "foreman", description["directory"] + "/" + folder}), attempt);
+  return script + text("exec {} {}\n",
+                       shell_words({description["program"], "batch", "foreman",
+                                    description["directory"] + "/" + folder}),
+                       attempt);
 }
 
 }  // namespace fanfold::detail

@@ -6,12 +6,13 @@
 
 namespace fanfold::detail {
 
-/// Where jobs' folders lie, below the cluster's directory. Directives name it relative to that, since schedulers
-/// differ in how they take a path with spaces.
+/// Where jobs' folders lie, below the cluster's directory. Directives name it relative to that, since
+/// schedulers differ in how they take a path with spaces.
 inline constexpr std::string_view jobs_folder = ".fanfold-jobs";
 
-/// All of a cluster file that the cluster's side needs, as the start of a job's *description*. That also gets the
-/// job's `id`, `kind`, `argument`s and `variable`s, and from the clerk the `directory`, `program` and `python`.
+/// All of a cluster file that the cluster's side needs, as the start of a job's *description*. That also gets
+/// the job's `id`, `kind`, `argument`s and `variable`s, and from the clerk the `directory`, `program` and
+/// `python`.
 Record describe_cluster(const ClusterFile& cluster);
 
 const Scheduler& scheduler_of(const Record& description);

@@ -12,7 +12,8 @@ class Lsf final : public Scheduler {
   std::string_view joining_directive() const override { return ""; }
   std::string_view submitter() const override { return "bsub"; }
 
-  std::vector<std::string> directives(const Resources& resources, const std::string& /*shell*/) const override {
+  std::vector<std::string> directives(const Resources& resources,
+                                      const std::string& /*shell*/) const override {
     std::vector<std::string> lines;
     if (resources.has_layout()) {
       lines.push_back(text("-n {}", resources.nodes.value_or(1) * resources.cores_per_node()));
@@ -57,7 +58,9 @@ class Lsf final : public Scheduler {
 
  private:
   // It reads directives only from its input.
-  Answer hand_in(const std::string& script) const override { return ask_scheduler({"bsub"}, read_file(script)); }
+  Answer hand_in(const std::string& script) const override {
+    return ask_scheduler({"bsub"}, read_file(script));
+  }
 };
 
 }  // namespace

@@ -16,13 +16,15 @@ class Pbs final : public Scheduler {
   std::string_view joining_directive() const override { return "-j oe"; }
   std::string_view submitter() const override { return kind_ == PbsKind::local ? "lqsub" : "qsub"; }
 
-  std::vector<std::string> directives(const Resources& resources, const std::string& /*shell*/) const override {
+  std::vector<std::string> directives(const Resources& resources,
+                                      const std::string& /*shell*/) const override {
     std::vector<std::string> lines;
     const unsigned nodes = resources.nodes.value_or(1);
     std::string memory = resources.megabytes ? text("mem={}mb", *resources.megabytes) : "";
     if (kind_ == PbsKind::professional && resources.has_layout()) {
-      lines.push_back(text("-l select={}:ncpus={}:mpiprocs={}:ompthreads={}{}", nodes, resources.cores_per_node(),
-                           resources.ppn.value_or(1), resources.threads.value_or(1), memory.empty() ? "" : ":" + memory));
+      lines.push_back(text("-l select={}:ncpus={}:mpiprocs={}:ompthreads={}{}", nodes,
+                           resources.cores_per_node(), resources.ppn.value_or(1),
+                           resources.threads.value_or(1), memory.empty() ? "" : ":" + memory));
       memory.clear();
     } else if (resources.has_layout()) {
       lines.push_back(text("-l nodes={}:ppn={}", nodes, resources.cores_per_node()));
@@ -61,7 +63,8 @@ class Pbs final : public Scheduler {
     if (state.empty()) throw_no_answer(command("qstat"), answer);
     if (state == "R" || state == "E" || state == "B") return {Kind::running, state};
     if (state != "F" && state != "C" && state != "X") return {Kind::queued, state};
-    const std::string status = field_in(answer, kind_ == PbsKind::professional ? "Exit_status" : "exit_status");
+    const std::string status =
+        field_in(answer, kind_ == PbsKind::professional ? "Exit_status" : "exit_status");
     if (status.empty() || status == "0") return {Kind::gone, state};
     const char* cause = status == "-29" ? " (over its time)" : status == "-27" ? " (out of memory)" : "";
     return {Kind::failed, text("{}, exit status {}{}", state, status, cause)};
@@ -70,8 +73,12 @@ class Pbs final : public Scheduler {
   Answer cancel(const std::string& id) const override { return ask_scheduler({command("qdel"), id}); }
 
  private:
-  std::string command(const char* name) const { return text("{}{}", kind_ == PbsKind::local ? "l" : "", name); }
-  Answer hand_in(const std::string& script) const override { return ask_scheduler({command("qsub"), script}); }
+  std::string command(const char* name) const {
+    return text("{}{}", kind_ == PbsKind::local ? "l" : "", name);
+  }
+  Answer hand_in(const std::string& script) const override {
+    return ask_scheduler({command("qsub"), script});
+  }
 
   static std::string field_in(const Answer& answer, std::string_view name) {
     for (const auto& words : lines_backwards(answer.output)) {

@@ -36,23 +36,26 @@ std::optional<Record> Record::decode(std::string_view content) {
   content.remove_prefix(std::min(content.find(record_mark), content.size()));
   std::size_t at = content.find('\n');
   if (at == std::string_view::npos) return std::nullopt;
-  if (const auto version = content.substr(record_mark.size(), at - record_mark.size()); version != record_version) {
-    throw InvalidInput(text("the job is stored in format {}, but this Fanfold knows only format {}; upgrade it",
-                            excerpt(version), record_version));
+  if (const auto version = content.substr(record_mark.size(), at - record_mark.size());
+      version != record_version) {
+    throw InvalidInput(
+        text("the job is stored in format {}, but this Fanfold knows only format {}; upgrade it",
+             excerpt(version), record_version));
   }
   Record record;
   for (++at; at < content.size();) {
-
     const std::size_t end = content.find('\n', at);
     const std::size_t space = content.rfind(' ', end);
     std::size_t size = 0;
-    if (end == std::string_view::npos || space < at || std::from_chars(&content[space + 1], &content[end], size).ptr != &content[end] ||
+    if (end == std::string_view::npos || space < at ||
+        std::from_chars(&content[space + 1], &content[end], size).ptr != &content[end] ||
         size >= content.size() - end - 1) {
       break;
     }
     const std::string_view name = content.substr(at, space - at);
     const std::string_view value = content.substr(end + 1, size);
-    if (name == "checksum") return value == checksum_of(content.substr(0, at)) ? std::optional(record) : std::nullopt;
+    if (name == "checksum")
+      return value == checksum_of(content.substr(0, at)) ? std::optional(record) : std::nullopt;
     record.add(std::string(name), std::string(value));
     at = end + size + 2;
   }
@@ -82,7 +85,9 @@ void Record::remove(std::string_view name) {
   std::erase_if(fields_, [name](const Field& field) { return field.first == name; });
 }
 
-bool Record::has(std::string_view name) const { return std::ranges::find(fields_, name, &Field::first) != fields_.end(); }
+bool Record::has(std::string_view name) const {
+  return std::ranges::find(fields_, name, &Field::first) != fields_.end();
+}
 
 const std::string& Record::operator[](std::string_view name) const {
   static const std::string none;
@@ -90,7 +95,9 @@ const std::string& Record::operator[](std::string_view name) const {
   return found == fields_.end() ? none : found->second;
 }
 
-std::int64_t Record::number(std::string_view name) const { return std::strtoll((*this)[name].c_str(), nullptr, 10); }
+std::int64_t Record::number(std::string_view name) const {
+  return std::strtoll((*this)[name].c_str(), nullptr, 10);
+}
 
 std::vector<std::string> Record::all(std::string_view name) const {
   std::vector<std::string> values;

@@ -8,8 +8,8 @@ namespace fanfold::detail {
 
 /// Named fields of any bytes. Handles, a job's files on the cluster, requests and replies are all records.
 ///
-/// A line `fanfold-record 1` comes first. A field is a line `NAME SIZE`, that many bytes and a newline. The last is
-/// `checksum`, the XXH3 of all before it. Readers skip names that they do not know.
+/// A line `fanfold-record 1` comes first. A field is a line `NAME SIZE`, that many bytes and a newline. The
+/// last is `checksum`, the XXH3 of all before it. Readers skip names that they do not know.
 class Record {
  public:
   using Field = std::pair<std::string, std::string>;

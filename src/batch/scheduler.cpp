@@ -53,7 +53,9 @@ std::vector<std::vector<std::string>> lines_backwards(const std::string& printed
 
 std::string leading_id(const std::string& word, std::string_view separators) {
   const std::size_t end = word.find_first_not_of("0123456789");
-  return end == std::string::npos || separators.find(word[end]) != std::string_view::npos ? word.substr(0, end) : "";
+  return end == std::string::npos || separators.find(word[end]) != std::string_view::npos
+             ? word.substr(0, end)
+             : "";
 }
 
 std::string clock_time(std::int64_t seconds) {
@@ -61,18 +63,21 @@ std::string clock_time(std::int64_t seconds) {
 }
 
 std::string directive_word(const std::string& value) {
-  const bool needs_quotes = value.find_first_of(" \t") != std::string::npos && value.find_first_of("\"'") == std::string::npos;
+  const bool needs_quotes =
+      value.find_first_of(" \t") != std::string::npos && value.find_first_of("\"'") == std::string::npos;
   return needs_quotes ? '"' + value + '"' : value;
 }
 
 std::string passed_through(const Resources::Option& option) {
   if (!option.value) return option.key;
-  return option.key.starts_with("--") ? option.key + "=" + directive_word(*option.value) : option.key + " " + *option.value;
+  return option.key.starts_with("--") ? option.key + "=" + directive_word(*option.value)
+                                      : option.key + " " + *option.value;
 }
 
 std::string qsub_option(const Resources::Option& option, std::string_view name_flag) {
   if (option.key.starts_with('-')) return passed_through(option);
-  const std::map<std::string, std::string_view> flags{{"jobname", name_flag}, {"queue", "-q"}, {"stdout", "-o"}, {"stderr", "-e"}};
+  const std::map<std::string, std::string_view> flags{
+      {"jobname", name_flag}, {"queue", "-q"}, {"stdout", "-o"}, {"stderr", "-e"}};
   if (const auto flag = flags.find(option.key); flag != flags.end())
     return text("{} {}", flag->second, directive_word(option.value.value_or("")));
   return text("-l {}{}", option.key, option.value ? "=" + directive_word(*option.value) : "");

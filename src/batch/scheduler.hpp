@@ -26,7 +26,8 @@ struct QueueState {
 /// One kind of batch system. Its commands are found on PATH.
 class Scheduler {
  public:
-  /// Of `CLUSTERJOB_NAME` and its kin, by their last word: the scheduler's variable, or a command after a `|`.
+  /// Of `CLUSTERJOB_NAME` and its kin, by their last word: the scheduler's variable, or a command after a
+  /// `|`.
   using JobVariables = std::map<std::string, std::string>;
 
   virtual ~Scheduler() = default;

@@ -13,14 +13,16 @@ class Slurm final : public Scheduler {
   std::string_view joining_directive() const override { return ""; }
   std::string_view submitter() const override { return "sbatch"; }
 
-  std::vector<std::string> directives(const Resources& resources, const std::string& /*shell*/) const override {
+  std::vector<std::string> directives(const Resources& resources,
+                                      const std::string& /*shell*/) const override {
     std::vector<std::string> lines{"--open-mode=append"};
     if (resources.nodes) lines.push_back(text("--nodes={}", *resources.nodes));
     if (resources.ppn) lines.push_back(text("--ntasks-per-node={}", *resources.ppn));
     if (resources.threads) lines.push_back(text("--cpus-per-task={}", *resources.threads));
     if (resources.seconds) lines.push_back("--time=" + clock_time(*resources.seconds));
     if (resources.megabytes) lines.push_back(text("--mem={}", *resources.megabytes));
-    const std::map<std::string, std::string> names{{"jobname", "job-name"}, {"queue", "partition"}, {"stdout", "output"}, {"stderr", "error"}};
+    const std::map<std::string, std::string> names{
+        {"jobname", "job-name"}, {"queue", "partition"}, {"stdout", "output"}, {"stderr", "error"}};
     for (Resources::Option option : resources.options) {
       if (const auto name = names.find(option.key); name != names.end()) option.key = name->second;
       if (!option.key.starts_with('-')) option.key.insert(0, option.key.size() == 1 ? "-" : "--");
@@ -30,8 +32,12 @@ class Slurm final : public Scheduler {
   }
 
   JobVariables job_variables() const override {
-    return {{"ID", "SLURM_JOB_ID"},     {"WORKDIR", "SLURM_SUBMIT_DIR"},        {"SUBMIT_HOST", "SLURM_SUBMIT_HOST"},
-            {"NAME", "SLURM_JOB_NAME"}, {"ARRAY_INDEX", "SLURM_ARRAY_TASK_ID"}, {"NODELIST", "SLURM_JOB_NODELIST"}};
+    return {{"ID", "SLURM_JOB_ID"},
+            {"WORKDIR", "SLURM_SUBMIT_DIR"},
+            {"SUBMIT_HOST", "SLURM_SUBMIT_HOST"},
+            {"NAME", "SLURM_JOB_NAME"},
+            {"ARRAY_INDEX", "SLURM_ARRAY_TASK_ID"},
+            {"NODELIST", "SLURM_JOB_NODELIST"}};
   }
 
   // With the name of its cluster after a semicolon, if it has gone to another.
@@ -48,18 +54,22 @@ class Slurm final : public Scheduler {
     if (answer.status != 0 && !says(answer, "Invalid job id")) throw_no_answer("squeue", answer);
     if (std::optional<QueueState> found = state_in(answer)) return *found;
     // Accounting may be off, or behind. It serves only to say how the job has ended.
-    const std::optional<QueueState> recorded = state_in(ask_about(id, {"sacct", "-n", "-X", "-P", "--format=state", "--jobs"}));
+    const std::optional<QueueState> recorded =
+        state_in(ask_about(id, {"sacct", "-n", "-X", "-P", "--format=state", "--jobs"}));
     return recorded && recorded->kind >= QueueState::Kind::gone ? *recorded : QueueState{};
   }
 
   Answer cancel(const std::string& id) const override { return ask_about(id, {"scancel"}); }
 
  private:
-  Answer hand_in(const std::string& script) const override { return ask_scheduler({"sbatch", "--parsable", script}); }
+  Answer hand_in(const std::string& script) const override {
+    return ask_scheduler({"sbatch", "--parsable", script});
+  }
 
   static Answer ask_about(const std::string& id, std::vector<std::string> command) {
     const std::size_t semicolon = id.find(';');
-    if (semicolon != std::string::npos) command.insert(command.begin() + 1, "--clusters=" + id.substr(semicolon + 1));
+    if (semicolon != std::string::npos)
+      command.insert(command.begin() + 1, "--clusters=" + id.substr(semicolon + 1));
     command.push_back(id.substr(0, semicolon));
     return ask_scheduler(command);
   }
@@ -68,10 +78,14 @@ class Slurm final : public Scheduler {
     using Kind = QueueState::Kind;
     using Words = std::set<std::string>;
     const std::map<Kind, Words> states{
-        {Kind::queued, {"PENDING", "CONFIGURING", "SUSPENDED", "STOPPED", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT"}},
+        {Kind::queued,
+         {"PENDING", "CONFIGURING", "SUSPENDED", "STOPPED", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED",
+          "RESV_DEL_HOLD", "SPECIAL_EXIT"}},
         {Kind::running, {"RUNNING", "COMPLETING", "SIGNALING", "STAGE_OUT", "RESIZING"}},
         {Kind::gone, {"COMPLETED", "PREEMPTED"}},
-        {Kind::failed, {"FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE", "REVOKED"}}};
+        {Kind::failed,
+         {"FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE",
+          "REVOKED"}}};
     for (const auto& words : lines_backwards(answer.status == 0 ? answer.output : "")) {
       const std::string word = words[0].substr(0, words[0].find('+'));
       for (const auto& [kind, its_words] : states) {

@@ -17,7 +17,8 @@ std::string clerk_script(const Record& handle) {
   const std::string& python = handle["python"];
   std::vector<std::string> places{"fanfold", handle["program"]};
   if (handle["remote"].empty()) std::swap(places[0], places[1]);
-  if (const std::size_t slash = python.rfind('/'); slash != std::string::npos) places.insert(places.begin(), python.substr(0, slash) + "/fanfold");
+  if (const std::size_t slash = python.rfind('/'); slash != std::string::npos)
+    places.insert(places.begin(), python.substr(0, slash) + "/fanfold");
   const std::string search = text(
       R"(for f; do case $f in "~/"*) f=$HOME${{f#?}};; esac; FANFOLD_FOUND=$(command -v "$f") && export FANFOLD_FOUND && exec "$f" batch clerk; done; exit {})",
       no_fanfold);
@@ -28,8 +29,9 @@ std::string clerk_script(const Record& handle) {
 std::vector<std::string> command_to_clerk(const Record& handle) {
   const std::string& shell = handle["shell"];
   const std::string read = R"(IFS= read -r n && s=$(dd bs=1 count="$n" 2>/dev/null) && )";
-  const std::string line = shell.find("csh") == std::string::npos ? text("exec {} -c {}", shell, shell_words({read + R"(eval "$s")"}))
-                                                                  : shell_words({"sh", "-c", read + "exec " + shell + R"( -c "$s")"});
+  const std::string line = shell.find("csh") == std::string::npos
+                               ? text("exec {} -c {}", shell, shell_words({read + R"(eval "$s")"}))
+                               : shell_words({"sh", "-c", read + "exec " + shell + R"( -c "$s")"});
   if (handle["remote"].empty()) return {"sh", "-c", line};
   const std::string options = handle["ssh"] == "ssh" ? "-o ConnectTimeout=30 -o ServerAliveInterval=15" : "";
   return {"sh", "-c", text(R"(exec {} {} "$@")", handle["ssh"], options), "sh", handle["remote"], line};
@@ -43,16 +45,21 @@ Record ask_clerk(const Record& handle, Record request, Deadline::InterruptCheck 
   for (const char* name : {"id", "directory"}) request.set(name, handle[name]);
   const std::string script = clerk_script(handle);
   const bool is_transfer = request["order"] == "prepare" || request["order"] == "collect";
-  const Answer answer = ask(command_to_clerk(handle), Deadline(is_transfer ? seconds_for_a_transfer : seconds_for_a_look, check),
+  const Answer answer = ask(command_to_clerk(handle),
+                            Deadline(is_transfer ? seconds_for_a_transfer : seconds_for_a_look, check),
                             text("{}\n{}{}", script.size(), script, request.encode()));
 
   const std::string where = handle["remote"].empty() ? "this machine" : handle["remote"];
   std::optional<Record> reply = Record::decode(answer.output);
   if (!reply && answer.status == no_fanfold) {
-    throw InvalidInput(text("there is no fanfold on {}. Install it there, and give `setup` or `python` in the cluster file to find it{}",
-                            where, answer.errors.empty() ? "" : ": " + answer.last_words()));
+    throw InvalidInput(
+        text("there is no fanfold on {}. Install it there, and give `setup` or `python` in the cluster file "
+             "to find it{}",
+             where, answer.errors.empty() ? "" : ": " + answer.last_words()));
   }
-  if (!reply) throw Unreachable(text("no answer from {}: {}", where, Answer{answer.status, "", answer.errors}.last_words()));
+  if (!reply)
+    throw Unreachable(
+        text("no answer from {}: {}", where, Answer{answer.status, "", answer.errors}.last_words()));
   if (reply->has("refusal")) throw InvalidInput((*reply)["refusal"]);
   if (reply->has("error")) throw Error((*reply)["error"]);
   return std::move(*reply);

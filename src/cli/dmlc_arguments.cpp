@@ -32,11 +32,13 @@ Via parse_cluster(Text value) {
   const auto* name = std::ranges::find(dmlc_cluster_names, value);
   if (name != dmlc_cluster_names.end()) return static_cast<Via>(name - dmlc_cluster_names.begin());
   const bool is_known = value == "yarn" || value == "mesos" || value == "kubernetes";
-  throw InvalidInput(
-      text("{}give local, mpi, slurm, ssh or sge", is_known ? "Fanfold does not support " + value + "; " : ""));
+  throw InvalidInput(text("{}give local, mpi, slurm, ssh or sge",
+                          is_known ? "Fanfold does not support " + value + "; " : ""));
 }
 
-void take_cores(DmlcRequest& request, Text value) { request.launch.cores = std::max(request.launch.cores, parse_amount(value, 1)); }
+void take_cores(DmlcRequest& request, Text value) {
+  request.launch.cores = std::max(request.launch.cores, parse_amount(value, 1));
+}
 
 void check_memory(DmlcRequest& /*request*/, Text value) {
   const std::size_t unit = value.find_first_not_of("0123456789.");
@@ -92,16 +94,18 @@ std::vector<DmlcFlag> dmlc_flags(bool& has_cluster) {
       {"--log-level", "LEVEL", "INFO, or DEBUG for the tracker's steps", take_log_level},
       {"--log-file", "FILE", "Append the log to FILE too",
        [](Request& request, Text value) { request.launch.log_file = value; }},
-      {"--queue", "NAME", "For sge, the queue", [](Request& request, Text value) { request.launch.queue = value; }},
-      {"--sge-log-dir", "DIR", "For sge, a shared folder for its own logs (JOBNAME.log)", [](Request& request, Text value) { request.launch.log_folder = value; }},
+      {"--queue", "NAME", "For sge, the queue",
+       [](Request& request, Text value) { request.launch.queue = value; }},
+      {"--sge-log-dir", "DIR", "For sge, a shared folder for its own logs (JOBNAME.log)",
+       [](Request& request, Text value) { request.launch.log_folder = value; }},
       {"--worker-cores", "N", "For sge, each process's slots in the environment orte", take_cores},
       {"--server-cores", "N", "", take_cores},
       {"--worker-memory", "SIZE", "", check_memory},
       {"--server-memory", "SIZE", "", check_memory}};
   for (const char* name :
-       {"--files", "--archives", "--auto-file-cache", "--hdfs-tempdir",
-        "--yarn-app-classpath", "--yarn-app-dir", "--ship-libcxx", "--mesos-master", "--kube-namespace",
-        "--kube-worker-image", "--kube-server-image", "--kube-worker-template", "--kube-server-template"}) {
+       {"--files", "--archives", "--auto-file-cache", "--hdfs-tempdir", "--yarn-app-classpath",
+        "--yarn-app-dir", "--ship-libcxx", "--mesos-master", "--kube-namespace", "--kube-worker-image",
+        "--kube-server-image", "--kube-worker-template", "--kube-server-template"}) {
     flags.push_back({name, "VALUE", "", ignore});
   }
   return flags;

@@ -48,7 +48,9 @@ BatchJob::Caller terminal() {
 
 Dict fields_of(const std::string& handle, const JobStatus& status) {
   const auto text_or_none = [](const std::string& words) { return words.empty() ? Value() : Value(words); };
-  const auto number_or_none = [](const auto& number) { return number ? Value(static_cast<std::int64_t>(*number)) : Value(); };
+  const auto number_or_none = [](const auto& number) {
+    return number ? Value(static_cast<std::int64_t>(*number)) : Value();
+  };
   const std::optional<Progress>& progress = status.progress;
   Dict fields;
   fields.add("handle", handle);
@@ -74,7 +76,8 @@ std::string rows_of(const std::string& handle, const JobStatus& status) {
   row("state", status.word.empty() ? status.state : text("{} ({})", status.state, status.word));
   row("job", status.submissions > 1 ? text("{}, submission {}", status.id, status.submissions) : status.id);
   if (const auto& progress = status.progress)
-    row("tasks", text("{} done{}, {} failed", progress->done, progress->total ? text(" of {}", *progress->total) : "", progress->failed));
+    row("tasks", text("{} done{}, {} failed", progress->done,
+                      progress->total ? text(" of {}", *progress->total) : "", progress->failed));
   row("message", status.message);
   row("log", status.log);
   return rows;
@@ -108,21 +111,28 @@ int submit_from_arguments(std::span<const std::string> arguments) {
   const auto count = [](Text value) { return static_cast<unsigned>(parse_integer(value, 1, 1 << 15)); };
   const FlagTable<SubmitRequest> table{
       {"submit", submit_summary, "--cluster FILE [OPTIONS] -- COMMAND...", submit_footer},
-      {{"--cluster", "FILE", "The cluster file", [](SubmitRequest& request, Text value) { request.cluster = value; }},
-       {"--nodes", "N", "How many nodes; default: the file's", [count](SubmitRequest& request, Text value) { request.nodes = count(value); }},
-       {"--ppn", "P", "Processes on each; default: the file's", [count](SubmitRequest& request, Text value) { request.ppn = count(value); }},
-       {"--wait", "", "Wait for the job, and exit with its command's status", [](SubmitRequest& request, Text) { request.waits = true; }},
-       {"--dry-run", "", "Print the job script, and submit nothing", [](SubmitRequest& request, Text) { request.dry_run = true; }}}};
+      {{"--cluster", "FILE", "The cluster file",
+        [](SubmitRequest& request, Text value) { request.cluster = value; }},
+       {"--nodes", "N", "How many nodes; default: the file's",
+        [count](SubmitRequest& request, Text value) { request.nodes = count(value); }},
+       {"--ppn", "P", "Processes on each; default: the file's",
+        [count](SubmitRequest& request, Text value) { request.ppn = count(value); }},
+       {"--wait", "", "Wait for the job, and exit with its command's status",
+        [](SubmitRequest& request, Text) { request.waits = true; }},
+       {"--dry-run", "", "Print the job script, and submit nothing",
+        [](SubmitRequest& request, Text) { request.dry_run = true; }}}};
   SubmitRequest request;
   if (!table.parse(arguments, request)) return 0;
   if (request.cluster.empty()) table.refuse("give the cluster file with --cluster, before the command");
   if (arguments.empty()) table.refuse("give a command to run");
   const ClusterFile cluster = ClusterFile::read(request.cluster, request.nodes, request.ppn);
-  const Submission submission{.arguments = {arguments.begin(), arguments.end()}, .program = std::filesystem::read_symlink("/proc/self/exe")};
+  const Submission submission{.arguments = {arguments.begin(), arguments.end()},
+                              .program = std::filesystem::read_symlink("/proc/self/exe")};
   if (request.dry_run) {
     std::string script = BatchJob::preview(cluster, submission) + "# which runs:";
     for (const std::string& word : submission.arguments) {
-      for (const char each : " " + shell_words({without_secrets(word)})) script += each == '\n' ? "\n# " : std::string(1, each);
+      for (const char each : " " + shell_words({without_secrets(word)}))
+        script += each == '\n' ? "\n# " : std::string(1, each);
     }
     return show(script + "\n");
   }
@@ -150,7 +160,8 @@ int print_logs(const std::string& handle) { return show(BatchJob(handle, termina
 
 int cancel_job(const std::string& handle) {
   const JobStatus status = BatchJob(handle, terminal()).cancel();
-  terminal().say(text("job {} {} {}", status.id, status.state == "cancelled" ? "is" : "has already", status.state));
+  terminal().say(
+      text("job {} {} {}", status.id, status.state == "cancelled" ? "is" : "has already", status.state));
   return 0;
 }
 

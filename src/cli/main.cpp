@@ -117,7 +117,8 @@ void add_running_flags(Section section, MapRequest& request) {
                  [&](Text value) { request.run.halt = parse_halt(value); });
   section.option("--engine", "ENGINE", "shm, mpi or redis://HOST; across hosts, -j 0 only coordinates",
                  [&](Text value) { request.engine = value; });
-  section.option("--cluster", "FILE", "Run in a batch job, as FILE says; the same command attaches to it", [&](Text value) { request.cluster = value; });
+  section.option("--cluster", "FILE", "Run in a batch job, as FILE says; the same command attaches to it",
+                 [&](Text value) { request.cluster = value; });
   section.option("--job", "NAME", "On Redis, the name that `fanfold worker` joins by",
                  [&](Text value) { request.job = value; });
 }
@@ -254,7 +255,8 @@ int run_command_line(std::span<const std::string> arguments) {
   if (!map.parsed()) throw InvalidInput("give a subcommand, such as map or launch: see `fanfold --help`");
   read_operands(arguments, request);
   request.warnings = misplaced_flags(all.first(all.size() - arguments.size()), arguments, flags_of(map));
-  if (request.cluster) return run_map_on_cluster(std::move(request), {all.begin(), all.end()}, {words.rbegin(), words.rend()});
+  if (request.cluster)
+    return run_map_on_cluster(std::move(request), {all.begin(), all.end()}, {words.rbegin(), words.rend()});
   return run_map(std::move(request));
 }
 

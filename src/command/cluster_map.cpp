@@ -33,7 +33,8 @@ struct Staged {
 
 Staged staged(std::string& path, std::size_t number) {
   std::string extension = std::filesystem::path(path).extension();
-  std::erase_if(extension, [](char each) { return each != '.' && std::isalnum(static_cast<unsigned char>(each)) == 0; });
+  std::erase_if(extension,
+                [](char each) { return each != '.' && std::isalnum(static_cast<unsigned char>(each)) == 0; });
   return {text("{}{}", number, extension), &path};
 }
 
@@ -64,9 +65,12 @@ int run_inside_job(MapRequest request, const std::string& folder) {
   request.progress = false;
   if (mpi_launch().value_or(MpiLaunch{}).rank != 0) return run_map(std::move(request));
 
-  for (const auto& [stream, name] : {std::pair(STDOUT_FILENO, "output"), std::pair(STDERR_FILENO, "errors")}) {
+  for (const auto& [stream, name] :
+       {std::pair(STDOUT_FILENO, "output"), std::pair(STDERR_FILENO, "errors")}) {
     const std::string path = text("{}/out/{}", folder, name);
-    ::dup2(checked_fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), "write " + path).get(), stream);
+    ::dup2(checked_fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), "write " + path)
+               .get(),
+           stream);
   }
   const int status = run_map(std::move(request));
   if (interrupting_signal() != 0) return status;
@@ -81,7 +85,8 @@ void stage_inputs(MapRequest& request, Submission& submission) {
     const bool is_regular = *file.path != "-" && std::filesystem::is_regular_file(*file.path);
     submission.inputs.add(file.name, read_file(*file.path == "-" ? "/dev/stdin" : *file.path));
     if (is_regular) continue;
-    write_all(copies.emplace_back(temporary_file()).get(), bytes_of(submission.inputs[file.name]), "write a temporary file");
+    write_all(copies.emplace_back(temporary_file()).get(), bytes_of(submission.inputs[file.name]),
+              "write a temporary file");
     *file.path = text("/proc/self/fd/{}", copies.back().get());
   }
   const Tasks tasks = open_tasks(request.tasks, request.command);
@@ -93,14 +98,16 @@ void stage_inputs(MapRequest& request, Submission& submission) {
   }
   const Shell shell;
   const CommandTemplate command(request.command, tasks.columns, shell.dialect());
-  for (const Ingredient& code : code_ingredients(request.command, command, shell)) submission.fingerprint += code.value;
+  for (const Ingredient& code : code_ingredients(request.command, command, shell))
+    submission.fingerprint += code.value;
 }
 
 /// Where the results go, and how the wait is shown, make no other call of it.
 std::string fingerprint_of(MapRequest& request, const std::vector<std::string>& flags, const Record& inputs) {
   Record call{{"command", request.command}, {"inputs", inputs.encode()}};
   for (auto word = flags.begin(); word != flags.end(); ++word) {
-    const bool names_file = *word == "--cluster" || *word == "--run-dir" || *word == "-o" || *word == "--joblog" || *word == "--jl";
+    const bool names_file = *word == "--cluster" || *word == "--run-dir" || *word == "-o" ||
+                            *word == "--joblog" || *word == "--jl";
     if (names_file && std::next(word) != flags.end()) {
       ++word;
     } else if (*word != "--progress" && *word != "--force") {
@@ -121,16 +128,19 @@ void deliver_files(MapRequest& request, const Record& result) {
     const bool appends = name == "joblog" && path->starts_with('+');
     const std::string target = path->substr(appends ? 1 : 0);
     const std::string earlier = appends ? read_file_end(target, SIZE_MAX) : "";
-    const std::string_view content = std::string_view(result[name]).substr(earlier.empty() ? 0 : result[name].find('\n') + 1);
+    const std::string_view content =
+        std::string_view(result[name]).substr(earlier.empty() ? 0 : result[name].find('\n') + 1);
     replace_file(target, bytes_of(earlier + std::string(content)));
   }
 }
 
 struct Detached {};
 
-int submit_and_wait(MapRequest& request, Submission submission, const std::vector<std::string>& flags, Console& console) {
+int submit_and_wait(MapRequest& request, Submission submission, const std::vector<std::string>& flags,
+                    Console& console) {
   const ClusterFile cluster = ClusterFile::read(request.cluster.value_or(""), std::nullopt, std::nullopt);
-  if (request.engine.value_or("mpi") != "mpi") throw InvalidInput("--cluster runs the map on the mpi engine, and takes no other");
+  if (request.engine.value_or("mpi") != "mpi")
+    throw InvalidInput("--cluster runs the map on the mpi engine, and takes no other");
   for (const std::string& warning : request.warnings) console.say("warning: " + warning);
   check_run(request.run);
   check_output_paths(request);
@@ -153,16 +163,22 @@ int submit_and_wait(MapRequest& request, Submission submission, const std::vecto
 
 }  // namespace
 
-int run_map_on_cluster(MapRequest request, const std::vector<std::string>& typed, const std::vector<std::string>& flags) {
-  if (const std::optional<std::string> folder = setting(batch_folder_variable)) return run_inside_job(std::move(request), *folder);
+int run_map_on_cluster(MapRequest request, const std::vector<std::string>& typed,
+                       const std::vector<std::string>& flags) {
+  if (const std::optional<std::string> folder = setting(batch_folder_variable))
+    return run_inside_job(std::move(request), *folder);
   if (request.dry_run) return run_map(std::move(request));
   Console console(request.progress ? ProgressBar::Show::always : ProgressBar::Show::on_terminal);
   try {
-    const Submission submission{.kind = Submission::Kind::map, .arguments = typed, .run_dir = request.run.run_dir,
+    const Submission submission{.kind = Submission::Kind::map,
+                                .arguments = typed,
+                                .run_dir = request.run.run_dir,
                                 .program = std::filesystem::read_symlink("/proc/self/exe")};
     return submit_and_wait(request, submission, flags, console);
   } catch (const Detached&) {
-    console.say("detached. A job that was submitted goes on: the same command attaches to it, and `fanfold cancel` ends it");
+    console.say(
+        "detached. A job that was submitted goes on: the same command attaches to it, and `fanfold cancel` "
+        "ends it");
     return signal_status(interrupting_signal());
   } catch (const ReaderLeft&) {
     return signal_status(SIGPIPE);

@@ -19,19 +19,20 @@ constexpr int cannot_run = 127;
 std::string content_of(const Fd& file) { return read_file(text("/proc/self/fd/{}", file.get())); }
 
 /// Returns an errno, or 0.
-int spawn_with(pid_t& child, const std::vector<std::string>& command, const std::vector<std::string>& environment,
-               const std::array<Fd, 3>& streams) {
+int spawn_with(pid_t& child, const std::vector<std::string>& command,
+               const std::vector<std::string>& environment, const std::array<Fd, 3>& streams) {
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
-  for (int stream = 0; stream < 3; ++stream) ::posix_spawn_file_actions_adddup2(&actions, streams[stream].get(), stream);
+  for (int stream = 0; stream < 3; ++stream)
+    ::posix_spawn_file_actions_adddup2(&actions, streams[stream].get(), stream);
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);
   sigset_t none;
   ::sigemptyset(&none);
   ::posix_spawnattr_setsigmask(&attributes, &none);
   ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  const int error = ::posix_spawnp(&child, command.front().c_str(), &actions, &attributes, pointers_to(command).data(),
-                                   pointers_to(environment).data());
+  const int error = ::posix_spawnp(&child, command.front().c_str(), &actions, &attributes,
+                                   pointers_to(command).data(), pointers_to(environment).data());
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
   return error;
@@ -39,7 +40,8 @@ int spawn_with(pid_t& child, const std::vector<std::string>& command, const std:
 
 int await_status(pid_t child, Deadline& deadline) {
   int status = 0;
-  for (Duration pause = 1ms; ::waitpid(child, &status, WNOHANG) == 0; pause = std::min<Duration>(2 * pause, 20ms)) {
+  for (Duration pause = 1ms; ::waitpid(child, &status, WNOHANG) == 0;
+       pause = std::min<Duration>(2 * pause, 20ms)) {
     if (deadline.next_sleep() == Duration::zero()) {
       kill_tree(child);
       ::waitpid(child, nullptr, 0);
@@ -56,17 +58,20 @@ std::string Answer::last_words() const {
   constexpr std::size_t most = 1000;
   std::string words = errors.find_first_not_of(" \n") == std::string::npos ? output : errors;
   words.erase(words.find_last_not_of(" \r\n") + 1);
-  return words.empty() ? text("it exited with status {}", status) : words.substr(words.size() - std::min(words.size(), most));
+  return words.empty() ? text("it exited with status {}", status)
+                       : words.substr(words.size() - std::min(words.size(), most));
 }
 
-// With files in place of pipes, neither side can block the other, and no daemon that it leaves behind can block this.
+// With files in place of pipes, neither side can block the other, and no daemon that it leaves behind can
+// block this.
 Answer ask(const std::vector<std::string>& command, Deadline deadline, std::string_view input,
            const Variables& more_variables) {
   const std::array streams{temporary_file(), temporary_file(), temporary_file()};
   write_all(streams[0].get(), bytes_of(input), "write a temporary file");
   ::lseek(streams[0].get(), 0, SEEK_SET);
   pid_t child = 0;
-  if (const int error = spawn_with(child, command, assignments_of(overlaid(inherited_variables(), more_variables)), streams))
+  if (const int error = spawn_with(child, command,
+                                   assignments_of(overlaid(inherited_variables(), more_variables)), streams))
     return {cannot_run, "", text("cannot run {}: {}", command.front(), describe_errno(error))};
   Answer answer;
   try {
@@ -78,7 +83,8 @@ Answer ask(const std::vector<std::string>& command, Deadline deadline, std::stri
   }
   answer.output = content_of(streams[1]);
   answer.errors = content_of(streams[2]);
-  if (answer.status == timed_out) answer.errors += text("{} gave no answer in {:g} s", command.front(), deadline.seconds());
+  if (answer.status == timed_out)
+    answer.errors += text("{} gave no answer in {:g} s", command.front(), deadline.seconds());
   return answer;
 }
 

@@ -18,8 +18,8 @@ struct Answer {
   std::string last_words() const;
 };
 
-/// Runs a short command on PATH to its end. It may use the terminal, as ssh does to ask for a password. Any process
-/// may call this, with threads and signal handlers too.
+/// Runs a short command on PATH to its end. It may use the terminal, as ssh does to ask for a password. Any
+/// process may call this, with threads and signal handlers too.
 Answer ask(const std::vector<std::string>& command, Deadline deadline, std::string_view input = {},
            const Variables& more_variables = {});
 

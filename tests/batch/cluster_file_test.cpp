@@ -13,43 +13,51 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 std::vector<std::string> directives_for(const std::string& backend, const std::string& more = "") {
-  const std::string resources = "nodes = 2\nppn = 4\nthreads = 3\ntime = 1-1:10:30\nmem = 100\nqueue = q\n-A = X\n-V =\n";
+  const std::string resources =
+      "nodes = 2\nppn = 4\nthreads = 3\ntime = 1-1:10:30\nmem = 100\nqueue = q\n-A = X\n-V =\n";
   const std::string file = "[Attributes]\nbackend: " + backend + "\n[Resources]\n" + resources + more;
   return describe_cluster(ClusterFile::parse(file, "c.ini")).all("directive");
 }
 
 TEST(ClusterFile, GivesEachSchedulersDirectives) {
-  EXPECT_THAT(directives_for("slurm", "stdout = o-%j.txt\nexclusive = True\nrequeue = False\nC = gpu\n--comment = a b"),
-              ElementsAre("--open-mode=append", "--nodes=2", "--ntasks-per-node=4", "--cpus-per-task=3", "--time=25:10:30",
-                          "--mem=100", "--job-name=fanfold", "--partition=q", "-A X", "-V", "--output=o-%j.txt", "--exclusive",
-                          "-C gpu", "--comment=\"a b\""));
+  EXPECT_THAT(directives_for(
+                  "slurm", "stdout = o-%j.txt\nexclusive = True\nrequeue = False\nC = gpu\n--comment = a b"),
+              ElementsAre("--open-mode=append", "--nodes=2", "--ntasks-per-node=4", "--cpus-per-task=3",
+                          "--time=25:10:30", "--mem=100", "--job-name=fanfold", "--partition=q", "-A X", "-V",
+                          "--output=o-%j.txt", "--exclusive", "-C gpu", "--comment=\"a b\""));
   EXPECT_THAT(directives_for("pbspro", "-j = oe\nplace = scatter"),
-              ElementsAre("-l select=2:ncpus=12:mpiprocs=4:ompthreads=3:mem=100mb", "-l walltime=25:10:30", "-N fanfold", "-q q",
-                          "-A X", "-V", "-j oe", "-l place=scatter"));
-  EXPECT_THAT(directives_for("pbs"), ElementsAre("-l nodes=2:ppn=12", "-l mem=100mb", "-l walltime=25:10:30", "-N fanfold",
-                                                 "-q q", "-A X", "-V", "-j oe"));
-  EXPECT_THAT(directives_for("sge"), ElementsAre("-cwd", "-S /bin/bash", "-pe mpi 24", "-l h_rt=25:10:30", "-l h_vmem=9M",
-                                                 "-N fanfold", "-q q", "-A X", "-V", "-j y"));
-  EXPECT_THAT(directives_for("lsf", "P = project"), ElementsAre("-n 24", "-R \"span[ptile=12]\"", "-W 1511", "-M 100MB",
-                                                                "-J fanfold", "-q q", "-A X", "-V", "-P project"));
+              ElementsAre("-l select=2:ncpus=12:mpiprocs=4:ompthreads=3:mem=100mb", "-l walltime=25:10:30",
+                          "-N fanfold", "-q q", "-A X", "-V", "-j oe", "-l place=scatter"));
+  EXPECT_THAT(directives_for("pbs"), ElementsAre("-l nodes=2:ppn=12", "-l mem=100mb", "-l walltime=25:10:30",
+                                                 "-N fanfold", "-q q", "-A X", "-V", "-j oe"));
+  EXPECT_THAT(directives_for("sge"), ElementsAre("-cwd", "-S /bin/bash", "-pe mpi 24", "-l h_rt=25:10:30",
+                                                 "-l h_vmem=9M", "-N fanfold", "-q q", "-A X", "-V", "-j y"));
+  EXPECT_THAT(directives_for("lsf", "P = project"),
+              ElementsAre("-n 24", "-R \"span[ptile=12]\"", "-W 1511", "-M 100MB", "-J fanfold", "-q q",
+                          "-A X", "-V", "-P project"));
 }
 
 TEST(ClusterFile, ReadsEveryTimeFormat) {
-  const std::map<std::string, std::int64_t> limits{{"10", 600},       {"10:30", 630},     {"1:02:03", 3723},  {"1-10", 122400},
-                                                   {"1-1:10", 90600}, {"1-0:0:1", 86401}, {"1:0:0:1", 86401}};
+  const std::map<std::string, std::int64_t> limits{{"10", 600},       {"10:30", 630},    {"1:02:03", 3723},
+                                                   {"1-10", 122400},  {"1-1:10", 90600}, {"1-0:0:1", 86401},
+                                                   {"1:0:0:1", 86401}};
   for (const auto& [time, seconds] : limits) EXPECT_EQ(parse_time_limit(time), seconds) << time;
-  for (const char* bad : {"", "1h", "1-2-3", "1:", "-1", "1.5", "1:2:3:4:5"}) EXPECT_FALSE(parse_time_limit(bad)) << bad;
+  for (const char* bad : {"", "1h", "1-2-3", "1:", "-1", "1.5", "1:2:3:4:5"})
+    EXPECT_FALSE(parse_time_limit(bad)) << bad;
 }
 
 TEST(ClusterFile, FillsPlaceholdersAndLeavesTheShellsBraces) {
   const ClusterFile cluster = ClusterFile::parse(
-      "\xEF\xBB\xBF; a comment\r\n[Attributes]\r\nrootdir = ~/jobs/\r\nworkdir = %(name)s 100%%\r\nname: a\r\nqueue = loses\r\n"
+      "\xEF\xBB\xBF; a comment\r\n[Attributes]\r\nrootdir = ~/jobs/\r\nworkdir = %(name)s 100%%\r\nname: "
+      "a\r\nqueue = loses\r\n"
       "setup =\r\n  echo {queue} {nodes} {rootdir} ${HOME} ${{USER}} {{x}} { y; }\r\n\r\n  # skipped\r\n"
-      "  echo $CLUSTERJOB_ID ${CLUSTERJOB_NAME} $CLUSTERJOB_IDX\r\n\r\n[Resources]\r\nqueue = q\r\nnodes = 1\r\n",
+      "  echo $CLUSTERJOB_ID ${CLUSTERJOB_NAME} $CLUSTERJOB_IDX\r\n\r\n[Resources]\r\nqueue = q\r\nnodes = "
+      "1\r\n",
       "c.ini", 7);
   EXPECT_EQ(cluster.directory, "~/jobs/a 100%");
   EXPECT_THAT(job_script(describe_cluster(cluster), 1),
-              HasSubstr("\necho q 7 ~/jobs ${HOME} ${USER} {x} { y; }\n\necho ${SLURM_JOB_ID} ${SLURM_JOB_NAME} $CLUSTERJOB_IDX\nexec "));
+              HasSubstr("\necho q 7 ~/jobs ${HOME} ${USER} {x} { y; }\n\necho ${SLURM_JOB_ID} "
+                        "${SLURM_JOB_NAME} $CLUSTERJOB_IDX\nexec "));
 }
 
 TEST(ClusterFile, AFaultIsNamedWithFileAndLine) {
@@ -70,7 +78,8 @@ TEST(ClusterFile, AFaultIsNamedWithFileAndLine) {
       {"[Resources]\ntime = 2h", "c.ini:2: time: '2h' is not M, M:S"},
       {"[Resources]\nqueue = a\n  time = 5", "c.ini:2: queue: it goes on in an indented line"}};
   for (const auto& bad : cases) {
-    EXPECT_THAT([&] { ClusterFile::parse(bad.first, "c.ini"); }, ThrowsMessage<InvalidInput>(HasSubstr(bad.second)));
+    EXPECT_THAT([&] { ClusterFile::parse(bad.first, "c.ini"); },
+                ThrowsMessage<InvalidInput>(HasSubstr(bad.second)));
   }
 }
 

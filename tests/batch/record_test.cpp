@@ -8,7 +8,8 @@ namespace fanfold::detail {
 namespace {
 
 TEST(Record, KeepsAnyBytesBehindABanner) {
-  const Record record{{"two words", std::string("a\n\0\xFF checksum 1\n", 16)}, {"x", ""}, {"x", Record().encode()}};
+  const Record record{
+      {"two words", std::string("a\n\0\xFF checksum 1\n", 16)}, {"x", ""}, {"x", Record().encode()}};
   EXPECT_EQ(Record::decode("Welcome\n" + record.encode() + "Goodbye\n").value().fields(), record.fields());
 }
 
@@ -20,7 +21,9 @@ TEST(Record, OneThatIsCutOrChangedAnywhereIsNone) {
   }
 }
 
-TEST(Record, ANewerFormatIsRefusedByName) { EXPECT_THROW(Record::decode("fanfold-record 2\n"), InvalidInput); }
+TEST(Record, ANewerFormatIsRefusedByName) {
+  EXPECT_THROW(Record::decode("fanfold-record 2\n"), InvalidInput);
+}
 
 }  // namespace
 }  // namespace fanfold::detail

@@ -10,7 +10,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 from batch_support import install_stand_in, status_of, write_cluster_file
-from cli_support import DEADLINE, fanfold, fanfold_map, lines_of, output_of, started, until_exists, wait_until, write_program
+from cli_support import (
+    DEADLINE,
+    fanfold,
+    fanfold_map,
+    lines_of,
+    output_of,
+    started,
+    until_exists,
+    wait_until,
+    write_program,
+)
 from launch_support import AWKWARD
 from mpi_support import LAUNCHERS, SETTINGS, private_network
 from redis_support import Redis
@@ -33,13 +43,20 @@ def left_on_cluster():
 def test_a_command_gets_its_words_and_gives_its_status_and_log(backend, monkeypatch):  # L1
     install_stand_in(monkeypatch, backend)
     write_cluster_file("time = 10\nmem = 100", backend=backend, setup="export FROM_SETUP=${CLUSTERJOB_ID}")
-    assert ff.Cluster("cluster.ini").start_command([sys.executable, "-c", WRITE_WORDS, *AWKWARD]).result() == 0
+    assert (
+        ff.Cluster("cluster.ini").start_command([sys.executable, "-c", WRITE_WORDS, *AWKWARD]).result() == 0
+    )
     assert Path("the cluster/words").read_bytes().split(b"\0") == [*map(os.fsencode, AWKWARD)]
 
-    done = fanfold("submit", *ON_CLUSTER, "--wait", "--", "sh", "-c", "echo ${FROM_SETUP%.*} ${CLUSTERJOB_ID%.*}; exit 3")
+    done = fanfold(
+        "submit", *ON_CLUSTER, "--wait", "--", "sh", "-c", "echo ${FROM_SETUP%.*} ${CLUSTERJOB_ID%.*}; exit 3"
+    )
     assert done.returncode == 3 and "job 101 has failed: its command exited with status 3" in done.stderr
     assert fanfold("logs", done.stdout.strip()).stdout == "101 101\n"
-    assert sorted(job["state"] for job in json.loads(fanfold("status", "--json").stdout)) == ["completed", "failed"]
+    assert sorted(job["state"] for job in json.loads(fanfold("status", "--json").stdout)) == [
+        "completed",
+        "failed",
+    ]
 
 
 def test_a_pbs_pro_file_as_clusterjob_reads_it_gives_the_local_bits(monkeypatch):
@@ -84,7 +101,10 @@ def test_interrupting_detaches_and_a_warning_makes_the_job_submit_its_successor(
 
 def test_a_job_goes_on_past_its_time_limit_for_as_long_as_it_makes_progress(pbs):
     write_cluster_file("time = 0:02", backend="pbspro")
-    assert output_of(*ON_CLUSTER, "-j1", "--count", "8", "--fold", "sum", "sleep 0.9; echo {}").split()[-1] == "28"
+    assert (
+        output_of(*ON_CLUSTER, "-j1", "--count", "8", "--fold", "sum", "sleep 0.9; echo {}").split()[-1]
+        == "28"
+    )
     assert submissions(pbs) > 3
 
 
@@ -158,7 +178,9 @@ def test_bad_options_and_a_dry_run_submit_nothing(pbs):
     with pytest.raises(ff.InvalidInput, match="tries"):
         ff.Cluster("cluster.ini").run(abs, [1], tries=0)
     assert fanfold_map(*ON_CLUSTER, "--tasks", "nowhere.csv", "echo").returncode == 255
-    script = fanfold("submit", *ON_CLUSTER, "--nodes=2", "--dry-run", "--", "train", "redis://:hunter2@head").stdout
+    script = fanfold(
+        "submit", *ON_CLUSTER, "--nodes=2", "--dry-run", "--", "train", "redis://:hunter2@head"
+    ).stdout
     assert "#PBS -l select=2:" in script and "train" in script and "hunter2" not in script
     assert submissions(pbs) == 0 and not Path(".fanfold").exists()
 
@@ -173,21 +195,35 @@ def test_queue_workers_join_a_running_map_on_redis(pbs, monkeypatch):
         for name, value in {**redis.environment, "FANFOLD_JOB": "queue"}.items():
             monkeypatch.setenv(name, value)
         with started("-j0", "--count", "10", "--fold", "sum", "echo") as coordinator:
-            handle = fanfold("submit", *ON_CLUSTER, "--", "fanfold", "worker", "-j1", "--idle", "2").stdout.strip()
+            handle = fanfold(
+                "submit", *ON_CLUSTER, "--", "fanfold", "worker", "-j1", "--idle", "2"
+            ).stdout.strip()
             assert coordinator.communicate(timeout=DEADLINE)[0].split()[-1] == b"45"
         wait_until(lambda: status_of(handle)["state"] == "completed")
-    wait_until(lambda: not any(b"FANFOLD_KEY" in path.read_bytes() for path in Path("the cluster").rglob("description")))
+    wait_until(
+        lambda: (
+            not any(b"FANFOLD_KEY" in path.read_bytes() for path in Path("the cluster").rglob("description"))
+        )
+    )
 
 
 def test_the_sites_own_launcher_starts_the_ranks(pbs):
     mpirun = f"{LAUNCHERS['mpich']} -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1"
     setup = "\n".join(f"export {name}={value}" for name, value in SETTINGS["mpich"].items())
-    write_cluster_file("ppn = 2", backend="pbspro", setup=setup, launcher=f"{Path.cwd()}/aprun {mpirun} -n {{ppn}}")
-    write_program("aprun", f'#!/bin/sh\necho used >{Path.cwd()}/launcher; exec {shlex.join(private_network())} "$@"\n')
+    write_cluster_file(
+        "ppn = 2", backend="pbspro", setup=setup, launcher=f"{Path.cwd()}/aprun {mpirun} -n {{ppn}}"
+    )
+    write_program(
+        "aprun", f'#!/bin/sh\necho used >{Path.cwd()}/launcher; exec {shlex.join(private_network())} "$@"\n'
+    )
     assert ff.Cluster("cluster.ini").run(abs, range(100), fold=ff.Sum()).value == 4950
     assert lines_of("launcher") == ["used"]
 
 
 def test_a_stored_handle_of_format_1_opens():
     handle = Path(__file__).with_name("handle-1")
-    assert {key: status_of(handle)[key] for key in ("state", "id", "done")} == {"state": "completed", "id": "100", "done": 3}
+    assert {key: status_of(handle)[key] for key in ("state", "id", "done")} == {
+        "state": "completed",
+        "id": "100",
+        "done": 3,
+    }

@@ -16,7 +16,7 @@ def slurm(monkeypatch):
     """Its jobs run only when the test runs them."""
     Path("bin").mkdir()
     here = Path.cwd()
-    write_program("bin/sbatch", f"#!/bin/sh\necho \"$2\" >>{here}/submitted; . {here}/sbatch\n")
+    write_program("bin/sbatch", f'#!/bin/sh\necho "$2" >>{here}/submitted; . {here}/sbatch\n')
     write_program("bin/squeue", f"#!/bin/sh\necho >>{here}/polls; . {here}/squeue\n")
     write_program("bin/sacct", "#!/bin/sh\necho 'Slurm accounting storage is disabled' >&2; exit 1\n")
     write_program("bin/scancel", "#!/bin/sh\n")
@@ -48,7 +48,9 @@ def test_a_job_that_ends_and_writes_nothing_is_resubmitted_only_so_often(state):
     assert list(Path("the cluster").rglob("description"))
 
 
-@pytest.mark.parametrize("reply", ["echo 123", "echo '123;c1'", "echo 7 jobs wait; echo 123", "echo warning 9 >&2; echo 123"])
+@pytest.mark.parametrize(
+    "reply", ["echo 123", "echo '123;c1'", "echo 7 jobs wait; echo 123", "echo warning 9 >&2; echo 123"]
+)
 def test_the_id_is_found(reply):  # L3
     Path("sbatch").write_text(reply)
     handle = fanfold("submit", "--cluster", "cluster.ini", "true").stdout.strip()
@@ -58,7 +60,10 @@ def test_the_id_is_found(reply):  # L3
 def test_a_refusal_shows_the_schedulers_words_and_the_same_call_may_follow():  # L3
     Path("sbatch").write_text("echo 'sbatch: error: invalid partition' >&2; exit 1")
     done = fanfold_map(*MAP)
-    assert done.returncode == 255 and "sbatch has refused the job: sbatch: error: invalid partition" in done.stderr
+    assert (
+        done.returncode == 255
+        and "sbatch has refused the job: sbatch: error: invalid partition" in done.stderr
+    )
     Path("sbatch").write_text("echo 123")
     with started(*MAP) as caller:
         wait_until(lambda: lines_of("polls"))

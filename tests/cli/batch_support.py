@@ -62,7 +62,9 @@ def install_stand_in(monkeypatch, kind, folder="stand-in"):
     folder.mkdir()
     script = Path(__file__).with_name("scheduler_stand_in.py")
     for name in ("bsub", "bjobs", "bkill") if kind == "lsf" else ("qsub", "qstat", "qdel"):
-        write_program(folder / name, f"#!/bin/sh\nexec {sys.executable} -S {script} {kind} '{folder}' {name} \"$@\"\n")
+        write_program(
+            folder / name, f"#!/bin/sh\nexec {sys.executable} -S {script} {kind} '{folder}' {name} \"$@\"\n"
+        )
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
     return folder
 

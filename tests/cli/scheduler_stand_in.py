@@ -19,7 +19,15 @@ COMMON = r"walltime=\d+:\d\d:\d\d|mem=\d+mb"
 RULES = {
     "pbspro": PBS_FLAGS | {"-l": COMMON + r"|select=\d+(:(ncpus|mpiprocs|ompthreads)=\d+|:mem=\d+mb)*"},
     "pbs": PBS_FLAGS | {"-l": COMMON + r"|nodes=\d+:ppn=\d+"},
-    "lsf": {"-J": ".+", "-q": r"\w+", "-o": ".+", "-n": r"\d+", "-W": r"\d+", "-M": r"\d+MB", "-R": r"span\[ptile=\d+]"},
+    "lsf": {
+        "-J": ".+",
+        "-q": r"\w+",
+        "-o": ".+",
+        "-n": r"\d+",
+        "-W": r"\d+",
+        "-M": r"\d+MB",
+        "-R": r"span\[ptile=\d+]",
+    },
 }
 
 
@@ -45,7 +53,9 @@ def submit():
     (job / "script").write_text(script)
     (job / "script").chmod(0o700)
     counts = re.search(r"select=(\d+).*mpiprocs=(\d+)|nodes=(\d+):ppn=(\d+)", all_values)
-    nodes, each = [int(count) for count in counts.groups() if count] if counts else (1, int(options.get("-n", 1)))
+    nodes, each = (
+        [int(count) for count in counts.groups() if count] if counts else (1, int(options.get("-n", 1)))
+    )
     (job / "nodes").write_text("localhost\n" * nodes * each)
     own = {"PBS_JOBID": f"{number}.head", "PBS_NODEFILE": f"{job}/nodes", "PBS_O_WORKDIR": os.getcwd()}
     if KIND == "lsf":
@@ -69,7 +79,9 @@ def main():
     job = FOLDER / f"{name.partition('.')[0]}.job"
     status = (job / "status").read_text().strip() if (job / "status").exists() else ""
     if not job.exists():
-        fail(f"Job <{name}> is not found", 255) if KIND == "lsf" else fail(f"{COMMAND}: Unknown Job Id {name}", 153)
+        fail(f"Job <{name}> is not found", 255) if KIND == "lsf" else fail(
+            f"{COMMAND}: Unknown Job Id {name}", 153
+        )
     if status and KIND == "pbspro" and "-x" not in ARGUMENTS:
         fail(f"{COMMAND}: {name} Job has finished, use -x or -H to obtain historical job information", 35)
     if COMMAND in ("qdel", "bkill"):

@@ -89,21 +89,27 @@ def test_a_run_gives_the_local_bits_though_its_job_and_its_caller_are_ended(queu
     assert len(begun) < 850 and status_of("run", queue.fanfold)["submissions"] == 2
     assert not list(Path("the cluster").iterdir())
     if caller == "python":
-        assert done.stdout == subprocess.check_output(command, env=os.environ | {"LOCALLY": "local"}, text=True, timeout=DEADLINE)
+        assert done.stdout == subprocess.check_output(
+            command, env=os.environ | {"LOCALLY": "local"}, text=True, timeout=DEADLINE
+        )
     else:
         assert done.stdout == output_of(*RUN, SOLVE)
 
 
 def test_each_process_of_a_command_gets_its_words_byte_for_byte(queue):  # L1
     script = "import os, sys; open(f'{os.uname()[1]}-{os.getpid()}', 'wb').write(b'\\0'.join(map(os.fsencode, sys.argv[1:])))"
-    done = queue.fanfold("submit", "--cluster", "cluster.ini", "--wait", "--", sys.executable, "-Sc", script, *AWKWARD)
+    done = queue.fanfold(
+        "submit", "--cluster", "cluster.ini", "--wait", "--", sys.executable, "-Sc", script, *AWKWARD
+    )
     assert done.returncode == 0, done.stderr + queue.fanfold("logs", done.stdout.strip()).stdout
     written = [path.read_bytes().split(b"\0") for path in Path("the cluster").iterdir() if path.is_file()]
     assert written == [[*map(os.fsencode, AWKWARD)]] * (3 if queue.backend == "slurm" else 2)
 
 
 def test_cancel_ends_a_running_job(queue):
-    handle = queue.fanfold("submit", "--cluster", "cluster.ini", "--", "sh", "-c", "echo begun; exec sleep 600").stdout.strip()
+    handle = queue.fanfold(
+        "submit", "--cluster", "cluster.ini", "--", "sh", "-c", "echo begun; exec sleep 600"
+    ).stdout.strip()
     wait_until(lambda: "begun" in queue.fanfold("logs", handle).stdout)
     assert status_of(handle, queue.fanfold)["state"] == "running"
     assert queue.fanfold("cancel", handle).returncode == 0
@@ -112,13 +118,22 @@ def test_cancel_ends_a_running_job(queue):
 
 def test_a_map_in_the_shell_of_a_batch_script_is_local(cluster):  # L7
     cluster.start_slurm()
-    done = cluster.run("sbatch", "--wait", "-n3", "-o", "out", "--wrap", "fanfold map --count 10 --fold sum echo")
+    done = cluster.run(
+        "sbatch", "--wait", "-n3", "-o", "out", "--wrap", "fanfold map --count 10 --fold sum echo"
+    )
     assert done.returncode == 0 and "45" in Path("out").read_text().split()
 
 
 def test_dmlc_submit_on_grid_engine(cluster):
     start_grid_engine(cluster)
-    submit = ["fanfold", "dmlc-submit", "--cluster=sge", "--queue=all.q", "--jobname=boost", "--num-workers=2"]
+    submit = [
+        "fanfold",
+        "dmlc-submit",
+        "--cluster=sge",
+        "--queue=all.q",
+        "--jobname=boost",
+        "--num-workers=2",
+    ]
     assert_all_have_one_model(cluster.run(*submit, *xgboost_command("current")), 2)
     assert cluster.run(*submit, "sh", "-c", "[ $DMLC_TASK_ID = 1 ] && exit 5; sleep 600").returncode == 5
     wait_until(lambda: cluster.run("qstat").stdout == "")

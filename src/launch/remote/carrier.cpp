@@ -122,10 +122,14 @@ Carrier by_grid_engine(const Plan& plan) {
   const LaunchRequest& request = plan.request();
   const std::string logs = std::filesystem::absolute(request.log_folder);
   const std::string summons = text("{}/summons-{}", logs, plan.job());
-  Words words{path, "-sync", "y", "-cwd", "-t", text("1-{}", plan.members()), "-N", request.title.value_or("dmlc"), "-o", logs, "-j", "y"};
+  Words words{
+      path, "-sync", "y",  "-cwd", "-t", text("1-{}", plan.members()), "-N", request.title.value_or("dmlc"),
+      "-o", logs,    "-j", "y"};
   if (request.queue.value_or("default") != "default") append(words, {"-q", *request.queue});
   if (request.cores > 1) append(words, {"-pe", "orte", std::to_string(request.cores)});
-  const std::string script = text(R"(export {}="$(cat "$1")" FANFOLD_RANK=$((SGE_TASK_ID - 1)); exec "$0" shepherd)", Summons::variable);
+  const std::string script =
+      text(R"sh(export {}="$(cat "$1")" FANFOLD_RANK=$((SGE_TASK_ID - 1)); exec "$0" shepherd)sh",
+           Summons::variable);
   append(words, {"-b", "y", "-shell", "no", "/bin/sh", "-c", script, own_program(), summons});
   return {"qsub", {path, words}, all_members(plan), "FANFOLD_RANK", true, false, summons};
 }

@@ -77,7 +77,8 @@ void Convoy::start_carrier(const Carrier& carrier) {
   if (!carrier.summons_file.empty()) {
     const std::string action = text("write {}", carrier.summons_file);
     ::unlink(carrier.summons_file.c_str());
-    const Fd file = checked_fd(::open(carrier.summons_file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), action);
+    const Fd file = checked_fd(
+        ::open(carrier.summons_file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), action);
     write_all(file.get(), bytes_of(environment.extract(Summons::variable).mapped()), action);
   }
   running.pid = offspring_.start(carrier.invocation, environment, {-1, printed.get(), printed.get()});
@@ -203,7 +204,9 @@ void Convoy::check() {
   if (is_ready()) return;
   const Duration patience = std::max(liveness(), least_time_to_start);
   const bool is_late = since_progress_.read() > patience;
-  const auto has_called = [](const Shepherd& each) { return each.hello && each.carrier->carrier->may_queue && each.carrier->carrier->summons_file.empty(); };
+  const auto has_called = [](const Shepherd& each) {
+    return each.hello && each.carrier->carrier->may_queue && each.carrier->carrier->summons_file.empty();
+  };
   const bool has_left_queue = is_late && std::ranges::any_of(shepherds_, has_called);
   for (const Shepherd& shepherd : shepherds_) {
     if (shepherd.is_ready && !shepherd.has_gone) continue;
