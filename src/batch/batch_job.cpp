@@ -15,6 +15,7 @@
 #include "batch/job_folder.hpp"
 #include "batch/way_in.hpp"
 #include "engine/redis/job_key.hpp"
+#include "journal/snapshot.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -76,8 +77,7 @@ JobStatus status_from(const Record& record) {
   if (record.has("status")) status.exit_status = static_cast<int>(record.number("status"));
   status.message = record["message"];
   status.log = record["log"];
-  if (record["progress"].size() == sizeof(Progress))
-    record["progress"].copy(reinterpret_cast<char*>(&status.progress.emplace()), sizeof(Progress));
+  status.progress = progress_in_json(record["progress"]);
   if (status.state == "unsubmitted")
     status.message = "it has not been submitted; the same call again will do that";
   if (status.state == "unsubmitted" || status.state == "missing") status.state = "failed";

@@ -120,7 +120,10 @@ Record serve_request(const Record& request) {
     ::rmdir(text("{}/{}", directory, jobs_folder).c_str());
     return {};
   }
-  if (order == "submit") submit(request, folder);
+  if (order == "submit") {
+    submit(request, folder);
+    return {{"id", folder.latest_id()}};  // with no look at the queue, whose failure would pass for a refusal
+  }
   if (order == "cancel") folder.cancel();
   return folder.tend();
 }

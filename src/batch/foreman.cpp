@@ -243,7 +243,10 @@ int run_batch_role(std::span<const std::string> arguments) {
   if (role != "foreman" || arguments.size() != 3)
     throw InvalidInput("`fanfold batch` is for Fanfold's own use; see `fanfold submit --help`");
   set_blocked_signals(true);
-  return Foreman(arguments[1], static_cast<unsigned>(std::stoul(arguments[2]))).run();
+  Foreman foreman(arguments[1], static_cast<unsigned>(std::stoul(arguments[2])));
+  // The job's processes have ended. What the scheduler's own command has left running is not the job's to
+  // end.
+  std::_Exit(foreman.run());
 }
 
 }  // namespace fanfold::detail

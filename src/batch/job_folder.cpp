@@ -62,6 +62,11 @@ unsigned JobFolder::attempts() const {
   return count;
 }
 
+std::string JobFolder::latest_id() const {
+  const std::string id = id_of(attempts());
+  return id.substr(0, id.find_first_of(";."));
+}
+
 bool JobFolder::is_cancelled() const { return is_there(file("cancelled")); }
 
 std::string JobFolder::id_of(unsigned attempt) const {
@@ -184,11 +189,10 @@ Record JobFolder::tend() const {
   Record status = judge(attempts());
   const unsigned attempt = attempts();
   status.set("attempt", attempt);
-  const std::string id = id_of(attempt);
-  status.set("id", id.substr(0, id.find_first_of(";.")));
+  status.set("id", latest_id());
   if (attempt > 0) status.set("log", log_of(attempt));
   if (const std::optional<Progress> progress = progress_in(file("run")))
-    status.set("progress", std::string(chars_of(std::as_bytes(std::span(&*progress, 1)))));
+    status.set("progress", json_of(*progress));
   return status;
 }
 

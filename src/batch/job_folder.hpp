@@ -25,6 +25,8 @@ class JobFolder {
   /// Throws if there is none.
   Record description() const;
   unsigned attempts() const;
+  /// As users know it: without the name of a server or a cluster.
+  std::string latest_id() const;
   bool is_cancelled() const;
 
   /// Submits the attempt after `last`, unless another process has. `fruitless` counts those before it.

@@ -181,4 +181,18 @@ std::string json_of(const RunStatus& status) {
   return print(std::move(json), status.snapshot, status.updated);
 }
 
+std::string json_of(const Progress& progress) {
+  Json json;
+  put_progress(json, progress);
+  return json.dump();
+}
+
+std::optional<Progress> progress_in_json(std::string_view json) {
+  try {
+    return progress_from(Json::parse(json));
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace fanfold::detail

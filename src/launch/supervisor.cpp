@@ -73,7 +73,10 @@ class Supervisor {
  private:
   bool must_end() const { return interrupt_ != 0 || is_abandoned_ || error_ || output_.fault(); }
 
-  bool is_bound() const { return companion_ != nullptr && companion_->has_bound_group(); }
+  /// Whether no process can be tried again alone. One in an old MPI job would wait in MPI_Init for ever.
+  bool is_bound() const {
+    return companion_ != nullptr && (companion_->has_bound_group() || plan_.engine() == "mpi");
+  }
 
   /// Returns when all processes have ended, or when the rest are to be stopped.
   void run_group() {

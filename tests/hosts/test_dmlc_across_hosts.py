@@ -29,9 +29,8 @@ def test_every_cluster_gives_task_ids_and_tries_again(way):
         "--num-workers=2", "--local-num-attempt=1", f"[ $DMLC_NUM_ATTEMPT$DMLC_TASK_ID != 01 ] && {show}"
     )
     name = {"mpirun": "mpi", "srun": "slurm"}.get(way.via, "ssh")
-    assert sorted(done.stdout.splitlines()) == [f"worker {task} {name} 10.77.0.254" for task in (0, 1)], (
-        done.stderr
-    )
+    assert {*done.stdout.splitlines()} == {f"worker {task} {name} 10.77.0.254" for task in (0, 1)}
+    assert ("trying it again" if way.via == "ssh" else "restarting the group") in done.stderr
 
 
 @pytest.mark.parametrize("way", ["ssh"], indirect=True)

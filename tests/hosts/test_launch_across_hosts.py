@@ -129,6 +129,12 @@ def test_workers_and_servers_form_one_group_on_mpi(cluster, via, mpi):
         assert done.stderr.splitlines()[-1].startswith("fanfold: rank 2 (worker"), done.stderr
 
 
+@pytest.mark.parametrize("way", ["srun", "mpich"], indirect=True)
+def test_a_rank_that_ends_before_it_joins_does_not_leave_the_rest_waiting(way):
+    done = way.launch("-n3", *member("if os.environ['FANFOLD_RANK'] != '1': ff.join()"))
+    assert done.returncode != 0 and "fanfold: rank " in done.stderr, done.stderr
+
+
 @pytest.mark.parametrize("way", MPIS, indirect=True)
 def test_a_programs_own_mpi_abort_gives_its_status(way):
     script = import_mpi4py(way.name) + "if MPI.COMM_WORLD.rank == 2: MPI.COMM_WORLD.Abort(6)\ntime.sleep(600)"

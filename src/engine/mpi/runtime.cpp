@@ -8,12 +8,30 @@
 #include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "base/ticker.hpp"
+#include "engine/shm/address.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 /// How long a rank that exits with a failure waits for the others to end too, before it ends the job.
 constexpr double seconds_to_follow = 2;
+
+/// MPI_Init waits for every rank, and cannot be interrupted. `fanfold launch` tells of those that have ended.
+std::unique_ptr<Ticker> watch_for_deserters() {
+  const std::string places = setting("FANFOLD_PLACES").value_or("");
+  if (places.empty()) return nullptr;
+  const auto size = static_cast<unsigned>(number_setting("FANFOLD_SIZE").value_or(0));
+  // It is given a second look, since a rank may die just after its own MPI_Init has returned.
+  return std::make_unique<Ticker>("ff-deserters", 2s, [places, size, was_seen = false]() mutable {
+    unsigned rank = 0;
+    while (rank < size && mark_of_place(places, rank) != ended_on_mpi) ++rank;
+    if (rank == size || !std::exchange(was_seen, true)) return;
+    std::fputs(text("fanfold: rank {} has ended without starting MPI, so no other can\n", rank).c_str(),
+               stderr);
+    std::_Exit(EXIT_FAILURE);
+  });
+}
 
 class MpiRuntime {
  public:
@@ -49,6 +67,7 @@ class MpiRuntime {
       if (is_ours && must_be_initialized) throw InvalidInput("comm needs an MPI that has been initialised");
       // Under the wrong launcher, initialising may crash.
       if (is_ours && is_launcher_foreign() && launcher_->size > 1) refuse_launcher();
+      const std::unique_ptr<Ticker> watch = is_ours ? watch_for_deserters() : nullptr;
       if (const int error = calls.start([] { instance().wind_down(0); }, &traits_))
         throw EngineLost(text("{} cannot be initialised: {}", mpi_->name(), mpi_->explain(error)));
       generation_ = fork_generation();

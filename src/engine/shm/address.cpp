@@ -69,12 +69,15 @@ Fd hold_place(const std::string& job, unsigned rank) {
   return place;
 }
 
+char mark_of_place(const std::string& places, unsigned rank) {
+  const Fd file(::open(places.c_str(), O_RDONLY | O_CLOEXEC));
+  char mark = 0;
+  return file && ::pread(file.get(), &mark, 1, rank) == 1 ? mark : '\0';
+}
+
 bool place_is_held(const std::string& job, unsigned rank) {
-  if (const std::optional<std::string> places = setting("FANFOLD_PLACES")) {
-    const Fd file(::open(places->c_str(), O_RDONLY | O_CLOEXEC));
-    char is_vacant = 0;
-    return !file || ::pread(file.get(), &is_vacant, 1, rank) != 1 || is_vacant == 0;
-  }
+  if (const std::optional<std::string> places = setting("FANFOLD_PLACES"))
+    return mark_of_place(*places, rank) != place_given_up;
   return static_cast<bool>(Address(job, std::to_string(rank)).connected(SOCK_DGRAM));
 }
 

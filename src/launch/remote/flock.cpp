@@ -10,6 +10,7 @@
 #include "base/settings.hpp"
 #include "base/suspension.hpp"
 #include "base/text.hpp"
+#include "engine/shm/address.hpp"
 #include "fanfold/error.hpp"
 #include "launch/offspring.hpp"
 #include "launch/tap.hpp"
@@ -159,8 +160,10 @@ class Flock {
   }
 
   void vacate(PacketReader& ranks) const {
+    const char mark = value_in(environment_, "FANFOLD_ENGINE") == "mpi" ? ended_on_mpi : place_given_up;
     while (ranks.bytes_left() > 0) {
-      if (::pwrite(places_.get(), "x", 1, ranks.get<unsigned>()) != 1) throw_errno("write a file in memory");
+      if (::pwrite(places_.get(), &mark, 1, ranks.get<unsigned>()) != 1)
+        throw_errno("write a file in memory");
     }
   }
 

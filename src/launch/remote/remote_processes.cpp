@@ -164,7 +164,7 @@ void RemoteProcesses::on_gone(std::size_t shepherd) {
 
 void RemoteProcesses::conclude(Output::ProcessId id, int wait_status, std::string fate) {
   const Process process = group_->running.extract(id).mapped();
-  if (!process.start.is_respawn && plan_.engine() != "mpi") group_->vacated.push_back(process.start.rank);
+  if (!process.start.is_respawn) group_->vacated.push_back(process.start.rank);
   group_->endings.push_back({process.start, host_of(process.shepherd), process.pid, wait_status,
                              output_.take_last_errors(id), std::move(fate)});
 }
