@@ -46,7 +46,8 @@ int run_cases(int argc, char** argv) try {
     const double before = distance_between_cores(side.rank());
     const double figure = measure(side, std::stod(words[1]), name);
     const double after = distance_between_cores(side.rank());
-    if (side.rank() == 0) std::cout << name << ' ' << figure << ' ' << before << ' ' << after << std::endl;
+    if (side.rank() == 0)
+      std::cout << name << ' ' << figure << ' ' << before << ' ' << after << '\n' << std::flush;
   }
   side.leave();
   return 0;

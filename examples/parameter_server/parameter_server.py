@@ -56,9 +56,8 @@ def main() -> None:
         weights = work(g, steps)
         features, labels = draw(len(g.workers))
         accuracy = np.mean((features @ weights > 0) == labels)
-        print(
-            f"worker {g.rank}: test accuracy {accuracy:.3f}, weights {hashlib.sha256(weights.tobytes()).hexdigest()[:12]}"
-        )
+        digest = hashlib.sha256(weights.tobytes()).hexdigest()[:12]
+        print(f"worker {g.rank}: test accuracy {accuracy:.3f}, weights {digest}")
 
 
 if __name__ == "__main__":

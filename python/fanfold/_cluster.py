@@ -6,7 +6,7 @@ import os
 import pickle
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
@@ -43,7 +43,7 @@ class Call:
 
 
 class Job(Generic[R]):
-    """A batch job. It goes on when this process ends, and `fanfold status`, `logs` and `cancel` take its `handle`."""
+    """A batch job. It outlives this process, and `fanfold status`, `logs` and `cancel` take its `handle`."""
 
     def __init__(self, handle: bytes, await_result: Callable[[float | None], R]) -> None:
         self._handle = handle
@@ -59,7 +59,7 @@ class Job(Generic[R]):
         return _core.job_state(self._handle)
 
     def result(self, timeout: float | None = None) -> R:
-        """Wait for the `Run`, or for a command's exit status. Raises `JobFailed` if the job ends with neither.
+        """Wait for the `Run`, or a command's exit status. Raises `JobFailed` if the job ends with neither.
 
         Ctrl-C and `Timeout` leave the job running.
         """
@@ -74,7 +74,7 @@ class Job(Generic[R]):
 
 
 class Cluster:
-    """A batch queue, as its cluster file describes it. `nodes` and `ppn` (processes a node) override the file's."""
+    """A batch queue, as its file describes it. `nodes` and `ppn` (processes a node) override the file's."""
 
     def __init__(
         self, file: str | os.PathLike[str], *, nodes: int | None = None, ppn: int | None = None
@@ -113,9 +113,14 @@ class Cluster:
         if unknown := options.keys() - Pool.run.__kwdefaults__.keys():  # type: ignore[union-attr]
             raise TypeError(f"Cluster.run() got an unexpected keyword argument {min(unknown)!r}")
         settings: dict[str, Any] = {**(Pool.run.__kwdefaults__ or {}), **options, "fold": fold}
+        if settings["until_stderr"] is not None and not isinstance(items, Sized):
+            raise InvalidInput(
+                "all items go to the cluster at once, so they must end: give a range or a list"
+            )
         listed = items if isinstance(items, range) else list(_run.iterator_of(items))
         # All that a pool would refuse is refused before the wait in the queue.
-        request = _run.make_request(f, listed, None, **{**settings, "run_dir": None})
+        unjournaled: dict[str, Any] = {**settings, "run_dir": None}
+        request = _run.make_request(f, listed, None, **unjournaled)
         _core.check_run(request)
         run_dir, _ = settings.pop("run_dir"), settings.pop("progress")
         folder = b"" if run_dir is None else _arguments.path("run_dir", run_dir)

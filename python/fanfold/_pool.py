@@ -34,8 +34,8 @@ class Pool(concurrent.futures.Executor):
     `workers` defaults to as many as fit the cores that this process may use. `threads` caps BLAS and OpenMP
     in each task; it defaults to OMP_NUM_THREADS, else 1. Each runner calls `initializer(*initargs)` first.
 
-    With `engine="redis://host"` and a `job` name, `fanfold worker` adds other hosts. Under mpirun or srun, the
-    other ranks serve here, and exit with rank 0. `workers` then counts per host, and 0 only coordinates.
+    With `engine="redis://host"` and a `job` name, `fanfold worker` adds other hosts. Under mpirun or srun,
+    the other ranks serve here, and exit with rank 0. `workers` then counts per host, and 0 only coordinates.
     """
 
     def __init__(

@@ -10,13 +10,13 @@ __all__ = ["xgboost_args"]
 def xgboost_args() -> dict[str, str | int]:
     """What leads XGBoost to the job's tracker: `xgboost.collective.CommunicatorContext(**xgboost_args())`.
 
-    From 2.1 on, XGBoost reads no `DMLC_*` variable, and without these each process would silently train alone.
+    From 2.1 on, XGBoost reads no `DMLC_*` variable. Without these each process would silently train alone.
     They serve earlier versions too. Raises `InvalidInput` in a process that has no tracker.
     """
     names = ("DMLC_TRACKER_URI", "DMLC_TRACKER_PORT")
     if missing := [name for name in names if not os.environ.get(name)]:
         raise InvalidInput(
-            f"{missing[0]} is not set: start this program with `fanfold dmlc-submit`, and without --num-servers"
+            f"{missing[0]} is not set: start this program with `fanfold dmlc-submit`, without --num-servers"
         )
     address, port = (os.environ[name] for name in names)
     if not port.isdecimal():

@@ -15,7 +15,7 @@ class FunctionRef<Result(Arguments...)> {
   template <class Callable>
   requires std::is_invocable_r_v<Result, const Callable&, Arguments...> FunctionRef(
       const Callable& callable)  // NOLINT(*-explicit-*): converts like std::function
-      : callable_(&callable), call_([](const void* erased, Arguments... arguments) -> Result {
+      : callable_(&callable), call_([](const void* erased, Arguments&&... arguments) -> Result {
           return (*static_cast<const Callable*>(erased))(std::forward<Arguments>(arguments)...);
         }) {}
 
@@ -25,7 +25,7 @@ class FunctionRef<Result(Arguments...)> {
 
  private:
   const void* callable_;
-  Result (*call_)(const void*, Arguments...);
+  Result (*call_)(const void*, Arguments&&...);
 };
 
 }  // namespace fanfold::detail

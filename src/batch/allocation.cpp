@@ -37,6 +37,9 @@ std::vector<Host> allocated_hosts(const Record& description) {
 
 std::vector<std::string> command_for_allocation(const Record& description, std::vector<std::string> rank,
                                                 const std::string& scratch) {
+  // A host's only rank would otherwise have as many runners as the host has cores.
+  const bool is_map = description["kind"] != "command";
+  if (is_map) rank.push_back(description["ppn"]);
   if (!description["launcher"].empty()) {
     rank.insert(rank.begin(), {"sh", "-c", description["launcher"] + " \"$@\"", "sh"});
     return rank;
@@ -50,10 +53,10 @@ std::vector<std::string> command_for_allocation(const Record& description, std::
     processes += host.slots;
     host_file += text("{} slots={}\n", host.name, host.slots);
   }
+  if (is_map && rank.back().empty() && !hosts.empty() && processes == nodes) rank.back() = "1";
   // On one host a pool makes its own runners, and needs no MPI.
-  if (processes <= 1 || (nodes <= 1 && description["kind"] != "command")) {
-    if (processes > 1 || description.has("ppn"))
-      rank.push_back(std::to_string(std::max<std::int64_t>(processes, 1)));
+  if (processes <= 1 || (nodes <= 1 && is_map)) {
+    if (processes > 1) rank.back() = std::to_string(processes);
     return rank;
   }
   const char* via = is_slurm ? "srun" : nodes <= 1 && !find_program("mpirun") ? "local" : "mpirun";

@@ -78,9 +78,10 @@ JobStatus status_from(const Record& record) {
   status.message = record["message"];
   status.log = record["log"];
   status.progress = progress_in_json(record["progress"]);
-  if (status.state == "unsubmitted")
-    status.message = "it has not been submitted; the same call again will do that";
-  if (status.state == "unsubmitted" || status.state == "missing") status.state = "failed";
+  if (status.state == "unsubmitted") {
+    status.state = "failed";
+    status.message = "it has not been submitted";
+  }
   return status;
 }
 
@@ -121,7 +122,10 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
   const std::string folder = submission.run_dir.empty() ? ".fanfold/" + fingerprint : submission.run_dir;
   make_private_folder(std::filesystem::absolute(folder));
   const Fd lock = lock_folder(folder, caller.check);
-  const bool is_new = !is_handle(folder);
+  // One that has never reached a cluster, as after a slip in the cluster file, binds nobody.
+  const std::optional<Record> earlier = Record::load(folder + "/" + handle_name);
+  const bool is_new =
+      !is_handle(folder) || (earlier && !earlier->has("after") && (*earlier)["fingerprint"] != fingerprint);
   if (is_new) {
     Record{{"id", id},
            {"fingerprint", fingerprint},
@@ -136,7 +140,8 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
         text("{} holds another job, with other code, input, options or cluster; give another run folder",
              job.folder_));
   if (::access(job.file(result_name).c_str(), F_OK) == 0) {
-    job.caller_.say(text("the job has ended before; its result is kept in {}", job.folder_));
+    job.caller_.say(
+        text("warning: this is the result of an earlier job; to run it again, remove {}", job.folder_));
     return job;
   }
   // The way to the cluster may have changed since.
@@ -146,13 +151,20 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
                    {"python", cluster.python},
                    {"program", submission.program},
                    {"epilogue", cluster.epilogue},
+                   {"callers directory", std::filesystem::current_path()},
                    {"longest sleep", std::to_string(cluster.longest_sleep)}};
   for (const auto& [name, value] : way.fields()) handle.set(name, value);
   handle.save(job.file(handle_name));
   if (handle.has("submitted") && !handle.has("end")) {
     job.caller_.say(text("attached to the job in {}", job.folder_));
   } else {
-    job.submit(cluster, submission);
+    try {
+      job.submit(cluster, submission);
+    } catch (const Error&) {
+      std::error_code ignored;
+      if (submission.run_dir.empty() && !handle.has("after")) std::filesystem::remove_all(folder, ignored);
+      throw;
+    }
   }
   return job;
 }
@@ -187,7 +199,7 @@ void BatchJob::submit(const ClusterFile& cluster, const Submission& submission) 
     request.set("callers python", submission.python);
   }
   const std::int64_t attempts = ask_again_if_cut("prepare", request).number("attempt");
-  if (handle_.has("end")) handle_.set("after", attempts);
+  handle_.set("after", handle_.has("end") ? attempts : std::min(attempts, handle_.number("after")));
   for (const char* name : {"end", "submitted", "cleared"}) handle_.remove(name);
   handle_.save(file(handle_name));
   if (attempts == handle_.number("after")) run_here(cluster.prologue, "prologue", "");
@@ -201,9 +213,11 @@ void BatchJob::run_here(const std::string& script, const std::string& what, cons
   if (script.empty()) return;
   const std::string path = file("fanfold-" + what);
   replace_file(path, bytes_of(script + "\n"), false);
-  const std::string shell = ::access(handle_["shell"].c_str(), X_OK) == 0 ? handle_["shell"] : "sh";
-  const Answer answer =
-      detail::ask({shell, path}, Deadline(endless, caller_.check), {}, {{"CLUSTERJOB_ID", id}});
+  const std::string& own = handle_["shell"];
+  const std::string shell = ::access(own.substr(0, own.find(' ')).c_str(), X_OK) == 0 ? own : "sh";
+  const Answer answer = detail::ask(
+      {"sh", "-c", text(R"(cd "$1" && exec {} "$2")", shell), "sh", handle_["callers directory"], path},
+      Deadline(endless, caller_.check), {}, {{"CLUSTERJOB_ID", id}});
   ::unlink(path.c_str());
   if (answer.status != 0)
     throw Error(text("the {} has failed with status {}: {}", what, answer.status, answer.last_words()));
@@ -271,8 +285,10 @@ JobStatus BatchJob::wait(double seconds) {
       last = now;
     } catch (const Error& error) {
       if (!failing_since) caller_.say(text("warning: {}; trying again", error.what()));
-      if (Clock::now() - failing_since.emplace(failing_since.value_or(Clock::now())) >
-          periods_of_outage * liveness_period())
+      const Duration outage = Clock::now() - failing_since.emplace(failing_since.value_or(Clock::now()));
+      if (dynamic_cast<const FolderMissing*>(&error) != nullptr && outage > 4 * liveness_period())
+        throw JobFailed(text("{}: {}", error.what(), folder_));
+      if (outage > periods_of_outage * liveness_period())
         throw Error(text("{}. The job goes on, and its handle is {}", error.what(), folder_));
     }
     if (Clock::now() >= deadline)
@@ -299,9 +315,7 @@ Record BatchJob::result(const JobStatus& status) const {
 
 std::string BatchJob::logs() {
   if (handle_.has("cleared") && handle_.has("end")) return read_file(file(log_name));
-  const Record reply = ask("logs");
-  if (!reply.has("logs")) throw Error(text("the job has no logs: {}", reply["message"]));
-  return reply["logs"];
+  return ask("logs")["logs"];
 }
 
 JobStatus BatchJob::cancel() { return handle_.has("end") ? status() : take(ask_again_if_cut("cancel")); }

@@ -82,6 +82,12 @@ void prepare(const Record& request, const std::string& directory, const JobFolde
              submitter, host_name()));
   }
   if (request.has("python version")) description.set("python", find_python(request, description["python"]));
+  for (const char* stream : {"output", "errors"}) {
+    const std::string above = (std::filesystem::path(directory) / description[stream]).parent_path();
+    const bool is_plain = above.find_first_of("%$:") == std::string::npos;
+    std::error_code shows_in_the_job;  // a scheduler makes no folder, and could not say so anywhere
+    if (description.has(stream) && is_plain) std::filesystem::create_directories(above, shows_in_the_job);
+  }
   description.set("directory", directory);
   description.set("program", std::filesystem::read_symlink("/proc/self/exe"));
   make_private_folder(folder.file("").substr(0, folder.file("").size() - 1));
@@ -111,7 +117,7 @@ Record serve_request(const Record& request) {
     return {{"attempt", std::to_string(folder.attempts())}};
   }
   if (!std::filesystem::exists(folder.file("description")))
-    return {{"state", "missing"}, {"message", text("its folder {} is gone from {}", path, host_name())}};
+    return {{"missing", text("{} on {}", path, host_name())}};
   if (order == "logs") return {{"logs", folder.logs()}};
   if (order == "collect") return {{"result", read_file(folder.file("result"))}, {"logs", folder.logs()}};
   if (order == "clear") {

@@ -37,6 +37,7 @@ class ClusterReader {
     if (entry.key.empty()) return;
     if (entry.key == "resources" || entry.key == "backends")
       refuse_entry(name_, entry, "this key is reserved");
+    refuse_near_miss(entry);
     entry.section == "Resources" ? take_resource(entry) : take_attribute(entry);
   }
 
@@ -52,6 +53,7 @@ class ClusterReader {
     if (scheduler == nullptr)
       refuse_entry(name_, attributes_["backend"],
                    text("{} is not slurm, pbs, pbspro, lpbs, sge or lsf", excerpt(cluster_.backend)));
+    check_against_backend(nodes || ppn);
     attributes_.try_emplace(
         "filename", IniEntry{.value = text("{}.{}", placeholders_["jobname"], scheduler->extension())});
     for (const auto& [key, entry] : attributes_) placeholders_.emplace(key, entry.value);
@@ -60,7 +62,7 @@ class ClusterReader {
     cluster_.remote = attribute("remote") == "None" ? "" : attribute("remote");
     cluster_.ssh = attribute("ssh");
     const std::string workdir = attribute("workdir");
-    cluster_.directory = workdir.starts_with('/') ? workdir : attribute("rootdir") + "/" + workdir;
+    cluster_.directory = workdir.find_first_of("/~") == 0 ? workdir : attribute("rootdir") + "/" + workdir;
     cluster_.filename = attribute("filename").substr(attribute("filename").rfind('/') + 1);
     cluster_.python = attribute("python");
     cluster_.longest_sleep = count_in(attributes_["max_sleep_interval"]);
@@ -74,6 +76,43 @@ class ClusterReader {
 
  private:
   const std::string& attribute(const std::string& key) { return attributes_[key].value; }
+
+  // It would pass for a placeholder or an option, and the job would go elsewhere than it was meant to.
+  void refuse_near_miss(const IniEntry& entry) const {
+    static const std::map<std::string, std::string> sections{
+        {"backend", "Attributes"},  {"remote", "Attributes"},   {"rootdir", "Attributes"},
+        {"workdir", "Attributes"},  {"setup", "Attributes"},    {"python", "Attributes"},
+        {"launcher", "Attributes"}, {"prologue", "Attributes"}, {"epilogue", "Attributes"},
+        {"shell", "Attributes"},    {"ssh", "Attributes"},      {"nodes", "Resources"},
+        {"ppn", "Resources"},       {"threads", "Resources"},   {"time", "Resources"},
+        {"mem", "Resources"},       {"queue", "Resources"},     {"jobname", "Resources"}};
+    std::string key = entry.key;
+    for (char& each : key) each = static_cast<char>(std::tolower(static_cast<unsigned char>(each)));
+    const auto known = sections.find(key);
+    if (known != sections.end() && (key != entry.key || known->second != entry.section))
+      refuse_entry(name_, entry, text("write it as {}, under [{}]", key, known->second));
+  }
+
+  void check_against_backend(bool is_layout_overridden) {
+    const std::string& backend = cluster_.backend;
+    const bool is_professional = backend == "pbspro" || backend == "openpbs";
+    for (const IniEntry& entry : options_) {
+      const std::string& key = entry.key;
+      const bool is_array = backend == "slurm" ? key == "array" || key == "--array" || key == "-a"
+                            : backend == "lsf"
+                                ? (key == "jobname" || key == "-J") && entry.value.ends_with(']')
+                                : key == (is_professional ? "-J" : "-t");
+      if (is_array)
+        refuse_entry(name_, entry,
+                     "a job cannot be an array; `fanfold map --count N` runs many tasks in one");
+      if (key != "select" || !is_professional || !cluster_.resources.has_layout()) continue;
+      if (!is_layout_overridden)
+        refuse_entry(name_, entry,
+                     "nodes, ppn and threads make a select of their own; give one or the other");
+      std::erase_if(cluster_.resources.options,
+                    [](const Resources::Option& option) { return option.key == "select"; });
+    }
+  }
 
   unsigned count_in(const IniEntry& entry) const {
     const std::optional<unsigned> number = whole_number(entry.value);
@@ -97,6 +136,9 @@ class ClusterReader {
       refuse_entry(name_, entry, "it needs a value of one line");
     if (key == "remote" && (value.starts_with('-') || value.find_first_of(" \t\n") != std::string::npos))
       refuse_entry(name_, entry, text("{} is no host name", excerpt(value)));
+    if ((key == "rootdir" || key == "workdir") &&
+        (value.find_first_of("\"'") == 0 || value.find(" #") != std::string::npos))
+      refuse_entry(name_, entry, "a path takes no quotes, and a comment needs a line of its own");
     if (key == "rootdir" || key == "workdir")
       value.erase(std::max<std::size_t>(value.find_last_not_of('/') + 1, 1));
     attributes_[key] = entry;
@@ -123,6 +165,7 @@ class ClusterReader {
                      text("{} is not M, M:S, H:M:S, D-H, D-H:M, D-H:M:S or D:H:M:S", excerpt(entry.value)));
     } else if (entry.value != "False" && entry.value != "None") {
       const bool is_bare = entry.value.empty() || entry.value == "True";
+      options_.push_back(entry);
       resources.options.push_back({key, is_bare ? std::nullopt : std::optional(entry.value)});
     }
   }
@@ -152,6 +195,7 @@ class ClusterReader {
 
   const std::string& name_;
   ClusterFile cluster_;
+  std::vector<IniEntry> options_;
   std::map<std::string, std::string> placeholders_;
   std::map<std::string, IniEntry> attributes_{{"backend", {.value = "slurm"}},
                                               {"shell", {.value = "/bin/bash"}},

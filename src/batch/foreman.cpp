@@ -51,7 +51,7 @@ class Foreman {
     if (!job_.has("output")) print_to(folder_.file(attempt_, "log"));
     Record exit;
     try {
-      if (is_map_) await_journal();
+      is_map_ ? await_journal() : refuse_to_run_twice();
       exit = conclude(stop_ == Stop::none ? run_processes(about_job) : signal_status(SIGTERM));
     } catch (const std::exception& error) {
       exit = {{"ending", "failed"}, {"status", std::to_string(error_status)}, {"message", error.what()}};
@@ -82,10 +82,11 @@ class Foreman {
   }
 
   // PBS and LSF show their own file only once the job has ended.
-  static void print_to(const std::string& path) {
+  void print_to(const std::string& path) const {
     const Fd log =
         checked_fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), "write " + path);
-    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(log.get(), stream);
+    ::dup2(log.get(), STDOUT_FILENO);
+    if (!job_.has("errors")) ::dup2(log.get(), STDERR_FILENO);
   }
 
   void wait(Duration limit) {
@@ -107,6 +108,12 @@ class Foreman {
     time_is_up_ = TimePoint::max();
   }
 
+  void refuse_to_run_twice() const {
+    if (Record::load(folder_.file(attempt_, "begun")) && !job_.has("may run twice"))
+      throw Error("the scheduler has requeued it, but a command may not be safe to run twice");
+    Record().save(folder_.file(attempt_, "begun"));
+  }
+
   // An attempt that was killed on another host holds the journal until its lease has run out.
   void await_journal() {
     const auto is_held = [this] {
@@ -119,8 +126,10 @@ class Foreman {
     for (const TimePoint end = Clock::now() + 4 * liveness_period();
          stop_ == Stop::none && Clock::now() < end && is_held();)
       wait(200ms);
-    std::filesystem::remove_all(folder_.file("out"));
     make_private_folder(folder_.file("out"));
+    for (const auto& file : std::filesystem::directory_iterator(folder_.file("out"))) {
+      if (file.path().filename() != "joblog") std::filesystem::remove(file);  // a resumed run adds to that
+    }
   }
 
   int run_processes(const Variables& about_job) {

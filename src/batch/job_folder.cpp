@@ -5,6 +5,7 @@
 
 #include <ctime>
 #include <filesystem>
+#include <map>
 
 #include "base/files.hpp"
 #include "base/settings.hpp"
@@ -215,10 +216,16 @@ std::string JobFolder::log_of(unsigned attempt) const {
   const Record job = description();
   if (!job.has("output")) return file(attempt, is_there(file(attempt, "log")) ? "log" : "queue.log");
   std::string name = job["output"];
-  const std::string id = id_of(attempt);
-  for (const std::string_view pattern : {"%j", "%J", "$JOB_ID"}) {
-    if (const std::size_t at = name.find(pattern); at != std::string::npos)
-      name.replace(at, pattern.size(), id.substr(0, id.find_first_of(";.")));
+  const std::string whole_id = id_of(attempt);
+  const std::string id = whole_id.substr(0, whole_id.find_first_of(";."));
+  const std::string user = setting("USER").value_or("");
+  const std::map<std::string, std::string> patterns{{"%j", id},          {"%J", id},
+                                                    {"%A", id},          {"$JOB_ID", id},
+                                                    {"%x", job["name"]}, {"$JOB_NAME", job["name"]},
+                                                    {"%u", user},        {"$USER", user}};
+  for (const auto& [pattern, meaning] : patterns) {
+    for (std::size_t at = 0; (at = name.find(pattern, at)) != std::string::npos; at += meaning.size())
+      name.replace(at, pattern.size(), meaning);
   }
   return (std::filesystem::path(job["directory"]) / name).string();
 }

@@ -8,8 +8,8 @@ namespace fanfold::detail {
 ///
 ///     description, cancelled      records
 ///     in/, out/, run/, result     staged input, the run's output and journal, and all of out/ as one record
-///     1/, 2/, ...                 an attempt's script and logs, and its records claim, id, exit, gone and
-///     verdict
+///     1/, 2/, ...                 an attempt's script and logs, and its records claim, id, begun, exit, gone
+///     and verdict
 ///
 /// Any number of callers and the job itself may act on it at once. Making an attempt's folder is what
 /// decides.

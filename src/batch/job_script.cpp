@@ -35,6 +35,12 @@ Record describe_cluster(const ClusterFile& cluster) {
     description.add("directive", std::string(scheduler.joining_directive()));
   if (const auto file = resources.option({"stdout", "output", "-o", "-oo", "--output"}))
     description.set("output", *file);
+  if (const auto file = resources.option({"stderr", "error", "-e", "-eo", "--error"}))
+    description.set("errors", *file);
+  if (const auto name = resources.option({"jobname", "-N", "-J", "--job-name"}))
+    description.set("name", *name);
+  const std::string requeue = resources.option({"requeue", "--requeue", "-r"}).value_or("n");
+  if (!requeue.starts_with('n')) description.set("may run twice", 1);
   if (resources.seconds) description.set("seconds", *resources.seconds);
   if (resources.ppn) description.set("ppn", *resources.ppn);
   if (resources.threads) description.set("threads", *resources.threads);

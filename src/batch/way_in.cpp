@@ -22,7 +22,11 @@ std::string clerk_script(const Record& handle) {
   const std::string search = text(
       R"(for f; do case $f in "~/"*) f=$HOME${{f#?}};; esac; FANFOLD_FOUND=$(command -v "$f") && export FANFOLD_FOUND && exec "$f" batch clerk; done; exit {})",
       no_fanfold);
-  return text("{}\nexec sh -c {} sh {}\n", handle["setup"], shell_words({search}), shell_words(places));
+  // The request follows on the input, which the setup must not read.
+  std::string setup = handle["setup"];
+  if (!setup.empty() && handle["shell"].find("csh") == std::string::npos)
+    setup = text("export CLUSTERJOB_ID=\n{{ :\n{}\n}} </dev/null", setup);
+  return text("{}\nexec sh -c {} sh {}\n", setup, shell_words({search}), shell_words(places));
 }
 
 // The script comes first on the input, since a login shell of the csh kind cannot take newlines in a word.
@@ -60,6 +64,11 @@ Record ask_clerk(const Record& handle, Record request, Deadline::InterruptCheck 
   if (!reply)
     throw Unreachable(
         text("no answer from {}: {}", where, Answer{answer.status, "", answer.errors}.last_words()));
+  if (reply->has("missing")) {
+    throw FolderMissing(
+        text("the job's folder {} cannot be found. If it is gone for good, remove the handle to start over",
+             (*reply)["missing"]));
+  }
   if (reply->has("refusal")) throw InvalidInput((*reply)["refusal"]);
   if (reply->has("error")) throw Error((*reply)["error"]);
   return std::move(*reply);

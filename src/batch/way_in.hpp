@@ -6,6 +6,12 @@
 
 namespace fanfold::detail {
 
+/// The job's folder cannot be seen, perhaps only while a file system is away.
+class FolderMissing : public Error {
+ public:
+  using Error::Error;
+};
+
 /// The cluster was not reached, or its answer was cut short. The request may or may not have been served.
 class Unreachable : public Error {
  public:

@@ -50,8 +50,9 @@ std::vector<Staged> inputs_of(TaskOptions& tasks) {
 
 std::vector<Staged> outputs_of(MapRequest& request) {
   std::vector<Staged> files;
+  files.reserve(request.result_files.size() + 1);
   for (std::string& path : request.result_files) files.push_back(staged(path, files.size()));
-  if (request.job_log) files.push_back({"joblog", &*request.job_log});
+  if (request.job_log.value_or("-") != "-") files.push_back({"joblog", &*request.job_log});
   return files;
 }
 
@@ -130,7 +131,8 @@ void deliver_files(MapRequest& request, const Record& result) {
     const std::string earlier = appends ? read_file_end(target, SIZE_MAX) : "";
     const std::string_view content =
         std::string_view(result[name]).substr(earlier.empty() ? 0 : result[name].find('\n') + 1);
-    replace_file(target, bytes_of(earlier + std::string(content)));
+    if (earlier.empty() || earlier.find(content) == std::string::npos)
+      replace_file(target, bytes_of(earlier + std::string(content)));
   }
 }
 

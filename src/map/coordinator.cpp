@@ -38,7 +38,7 @@ Coordinator::Coordinator(const PoolSpec& spec) : generation_(fork_generation()) 
 
 // A fork has neither the thread nor the right to end the runners.
 Coordinator::~Coordinator() {
-  if (is_inherited()) static_cast<void>(service_.release());
+  if (is_inherited()) std::ignore = service_.release();
 }
 
 bool Coordinator::is_inherited() const { return fork_generation() != generation_; }

@@ -90,6 +90,7 @@ pid_t start(const ExecutedKeeper& keeper, Fd& /*ours*/, Fd theirs, unsigned thre
   const bool is_rank = mpi_launch().has_value();
   // A C++ program's keeper gets the program's arguments, and anybody can read those.
   std::vector<std::string> arguments;
+  arguments.reserve(keeper.arguments.size());
   for (const std::string& argument : keeper.arguments) arguments.push_back(without_secrets(argument));
   std::vector<std::string> environment = keeper_environment(threads, is_rank);
   posix_spawn_file_actions_t actions;

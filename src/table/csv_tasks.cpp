@@ -29,6 +29,7 @@ class CsvBody {
   TaskTable read() {
     const std::vector<bool> converts = survey_decimals();
     std::vector<std::string> names;
+    names.reserve(columns_.size());
     for (const std::size_t field : columns_) names.push_back(layout_.names[field]);
     TaskTable table(std::move(names));
     for_each_value([&](std::size_t column, const Field& field, bool may_be_number) {

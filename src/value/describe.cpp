@@ -40,6 +40,7 @@ std::string describe_value(const Value& value) {
   const auto* dict = value.get_if<Dict>();
   if (dict == nullptr) return std::string(value.kind_name());
   std::vector<std::string> keys;
+  keys.reserve(dict->keys.size());
   for (const Value& key : dict->keys) keys.push_back(describe_key(key));
   return keys.empty() ? "an empty dict" : "a dict of " + listed(keys);
 }

@@ -62,8 +62,9 @@ def test_a_command_gets_its_words_and_gives_its_status_and_log(backend, monkeypa
 def test_a_pbs_pro_file_as_clusterjob_reads_it_gives_the_local_bits(monkeypatch):
     stand_in = install_stand_in(monkeypatch, "pbspro")
     Path("cluster.ini").write_text(
-        f"[Attributes]\nbackend = pbspro\nrootdir = {Path.cwd()}/the cluster/\nworkdir = atoms\nshell = /bin/bash\n"
-        "max_sleep_interval = 1\n\n[Resources]\ntime = 00:05:00\nqueue = debug\n-A = AFOSR123\n-j = oe\nppn = 2\n"
+        f"[Attributes]\nbackend = pbspro\nrootdir = {Path.cwd()}/the cluster/\nworkdir = atoms\n"
+        "shell = /bin/bash\nmax_sleep_interval = 1\n\n"
+        "[Resources]\ntime = 00:05:00\nqueue = debug\n-A = AFOSR123\n-j = oe\nppn = 2\n"
     )
     command = ["--count", "900", "--fold", "mean", "--seed", "3", "trajectory", "--seed", "{seed}"]
     printed = output_of("-o", "here.json", *command)
@@ -87,7 +88,8 @@ def test_inputs_go_out_and_failures_come_back(pbs):
 def test_interrupting_detaches_and_a_warning_makes_the_job_submit_its_successor(pbs):
     here = Path.cwd()
     task = f"echo {{}} >>{here}/begun; [ {{}} -lt 5 ] || {until_exists(here / 'go')}; echo {{}}"
-    command = [*ON_CLUSTER, "--run-dir", "run", "-j1", "--count", "10", "--fold", "sum", task]
+    command = [*ON_CLUSTER, "--run-dir", "run", "--joblog", "log", "--count", "10", "--fold", "sum", task]
+    write_cluster_file("ppn = 1", backend="pbspro", setup="read -r line || true")
     with started(*command) as caller:
         wait_until(lambda: "5" in lines_of("begun"))
         caller.send_signal(signal.SIGINT)
@@ -97,6 +99,7 @@ def test_interrupting_detaches_and_a_warning_makes_the_job_submit_its_successor(
     Path("go").touch()
     assert output_of(*command).split()[-1] == "45"
     assert (submissions(pbs), len(lines_of("begun")), status_of("run")["submissions"]) == (2, 11, 2)
+    assert len(lines_of("log")) == 11
 
 
 def test_a_job_goes_on_past_its_time_limit_for_as_long_as_it_makes_progress(pbs):
@@ -158,6 +161,11 @@ def test_prologue_and_epilogue_run_here_once(pbs):
     ("attributes", "message"),
     [
         ({"backend": "condor"}, "cluster.ini:4: backend: 'condor' is not"),
+        ({"REMOTE": "head"}, "REMOTE: write it as remote, under [Attributes]"),
+        ({"nodes": 4}, "nodes: write it as nodes, under [Resources]"),
+        ({"rootdir": "/scratch  # fast"}, "a comment needs a line of its own"),
+        ({"resources": "-J = 1-3"}, "a job cannot be an array"),
+        ({"resources": "select = 1\nnodes = 2"}, "give one or the other"),
         ({"backend": "lsf"}, "there is no bsub on the PATH of"),
         ({"prologue": "echo no space >&2; exit 4"}, "the prologue has failed with status 4: no space"),
         ({"rootdir": "$NOWHERE/jobs"}, "names $NOWHERE, which is not set"),
@@ -218,6 +226,14 @@ def test_the_sites_own_launcher_starts_the_ranks(pbs):
     )
     assert ff.Cluster("cluster.ini").run(abs, range(100), fold=ff.Sum()).value == 4950
     assert lines_of("launcher") == ["used"]
+
+
+def test_a_slip_in_the_cluster_file_does_not_bind_the_run_dir(pbs):
+    write_cluster_file(backend="lsf")
+    command = [*ON_CLUSTER, "--run-dir", "run", "echo", ":::", "a"]
+    assert fanfold_map(*command).returncode == 255
+    write_cluster_file(backend="pbspro")
+    assert output_of(*command) == "a\n"
 
 
 def test_a_stored_handle_of_format_1_opens():

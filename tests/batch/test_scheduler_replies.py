@@ -115,3 +115,22 @@ def test_a_job_that_was_cancelled_does_not_begin():
     assert fanfold("cancel", handle).returncode == 0
     run_job()
     assert status_of(handle)["state"] == "cancelled" and not Path("ran").exists()
+
+
+def test_a_folder_that_is_away_for_a_look_does_not_end_the_job():
+    with started(*MAP):
+        wait_until(lambda: lines_of("polls"))
+    Path("the cluster").rename("away")
+    assert "cannot be found" in fanfold("status", "run").stderr
+    Path("away").rename("the cluster")
+    run_job()
+    assert (fanfold_map(*MAP).stdout.split()[-1], len(lines_of("submitted"))) == ("45", 1)
+
+
+def test_a_command_that_is_requeued_does_not_run_twice():
+    handle = fanfold(
+        "submit", "--cluster", "cluster.ini", "sh", "-c", "echo >>ran; kill -9 $PPID"
+    ).stdout.strip()
+    for _ in range(2):
+        run([lines_of("submitted")[-1]], env=os.environ | {"SLURM_JOB_ID": "123"})
+    assert len(lines_of("the cluster/ran")) == 1 and "requeued" in status_of(handle)["message"]

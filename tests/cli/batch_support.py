@@ -15,7 +15,8 @@ cd "$SGE_ROOT"; share=/usr/share/gridengine tools=/usr/lib/gridengine common=def
 mkdir -p /run/gridengine $common db qmaster/job_scripts execd
 for part in bin lib utilbin util; do ln -s /var/lib/gridengine/$part .; done
 echo switch >$common/act_qmaster; echo 'switch localhost' >$common/host_aliases
-sed "s|/var/spool/gridengine|$PWD|; s|/spooldb|/db|; s|sgeadmin|none|" $share/default-bootstrap >$common/bootstrap
+sed "s|/var/spool/gridengine|$PWD|; s|/spooldb|/db|; s|sgeadmin|none|" \
+  $share/default-bootstrap >$common/bootstrap
 sed -E "s|/var/spool/gridengine|$PWD|; s|^(min_[ug]id).*|\1 0|; s|^mailer.*|mailer /bin/true|
   s|^login_shells.*|login_shells none|" $share/default-configuration >settings
 $tools/spoolinit berkeleydb libspoolb "$PWD/db" init
@@ -30,8 +31,8 @@ qconf -ssconf | sed -E 's/^(flush_(submit|finish)_sec).*/\1 1/; s/^(schedule_int
 qconf -Msconf schedule
 cat >editor <<'END'
 #!/bin/sh
-sed -Ei 's/^(slots).*/\1 8/; s/^(hostlist).*/\1 switch/; s/^(pe_list).*/\1 mpi/; s/^(load_thresholds).*/\1 NONE/
-  s|^(shell) .*|\1 /bin/sh|' "$1"
+sed -Ei 's/^(slots).*/\1 8/; s/^(hostlist).*/\1 switch/; s/^(pe_list).*/\1 mpi/
+  s/^(load_thresholds).*/\1 NONE/; s|^(shell) .*|\1 /bin/sh|' "$1"
 touch -d '1 minute' "$1"
 END
 chmod +x editor; export EDITOR=$PWD/editor; qconf -ap mpi; qconf -aq all.q

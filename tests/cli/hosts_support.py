@@ -32,7 +32,8 @@ class Hosts:
 
         (self.folder / "ssh_config").touch()
         # With a /run of their own, the hosts' daemons leave nothing on this machine.
-        daemons = f"mount -t tmpfs none /run; mkdir /run/sshd; mount --bind {self.folder}/ssh_config /etc/ssh/ssh_config;"
+        daemons = "mount -t tmpfs none /run; mkdir /run/sshd; "
+        daemons += f"mount --bind {self.folder}/ssh_config /etc/ssh/ssh_config;"
         switch = self._hold(
             ["unshare", *AS_ROOT, "--net", "--uts", "--mount"],
             f"echo switch >/proc/sys/kernel/hostname; mount --bind {shlex.quote(str(names))} /etc/hosts;"

@@ -1,6 +1,6 @@
 """qsub, qstat and qdel of PBS Pro or Torque, or bsub, bjobs and bkill of LSF, as their manuals describe them.
 
-Jobs really run, at once and on this machine. The arguments are the kind, a folder for the jobs, and the command.
+Jobs really run, at once and on this machine. The arguments are the kind, a folder for jobs, and the command.
 """
 
 import contextlib
@@ -61,7 +61,8 @@ def submit():
     if KIND == "lsf":
         own = {"LSB_JOBID": str(number), "LSB_DJOB_HOSTFILE": f"{job}/nodes", "LS_SUBCWD": os.getcwd()}
     # The output is spooled, and delivered at the end.
-    run = '"$0/script" >"$0/spool" 2>&1 & echo $! >"$0/pid"; wait $!; s=$?; cp "$0/spool" "$1"; echo $s >"$0/status"'
+    run = '"$0/script" >"$0/spool" 2>&1 & echo $! >"$0/pid"; wait $!; s=$?; '
+    run += 'cp "$0/spool" "$1"; echo $s >"$0/status"'
     subprocess.Popen(
         ["sh", "-c", run, job, Path(options["-o"]).absolute()],
         cwd="/",

@@ -1,7 +1,6 @@
 """What the processes of `fanfold launch` are given, and what is refused."""
 
 import os
-import sys
 import uuid
 from pathlib import Path
 

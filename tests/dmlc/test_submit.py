@@ -56,7 +56,8 @@ def test_the_variables_of_ps_lite():
 
 
 def test_no_other_job_takes_the_schedulers_port():
-    nested = "echo $DMLC_PS_ROOT_PORT; fanfold dmlc-submit --cluster local --num-workers 1 printenv DMLC_TRACKER_PORT"
+    nested = "echo $DMLC_PS_ROOT_PORT; "
+    nested += "fanfold dmlc-submit --cluster local --num-workers 1 printenv DMLC_TRACKER_PORT"
     done = submit_locally(1, "--num-servers", "1", "sh", "-c", f"[ $DMLC_ROLE != worker ] || {{ {nested}; }}")
     assert len(set(done.stdout.split())) == 2, done.stderr
 

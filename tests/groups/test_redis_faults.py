@@ -75,7 +75,7 @@ def test_no_key_outlasts_a_job_and_every_key_expires(job, redis):
         g.barrier()
 
     crew.run(use_everything)
-    assert {key.partition("}")[0] for key in redis.keys()} == {f"fanfold:{{{job.name}"}
+    assert {key.partition("}")[0] for key in redis.keys("*")} == {f"fanfold:{{{job.name}"}
     assert all(int(redis.call("PTTL", key)) > 0 for key in redis.keys("*"))
     crew[1].kill()
     crew.without(1).run(lambda g: error_of(g.barrier))

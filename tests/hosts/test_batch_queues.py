@@ -97,7 +97,8 @@ def test_a_run_gives_the_local_bits_though_its_job_and_its_caller_are_ended(queu
 
 
 def test_each_process_of_a_command_gets_its_words_byte_for_byte(queue):  # L1
-    script = "import os, sys; open(f'{os.uname()[1]}-{os.getpid()}', 'wb').write(b'\\0'.join(map(os.fsencode, sys.argv[1:])))"
+    script = "import os, sys; open(f'{os.uname()[1]}-{os.getpid()}', 'wb')"
+    script += ".write(b'\\0'.join(map(os.fsencode, sys.argv[1:])))"
     done = queue.fanfold(
         "submit", "--cluster", "cluster.ini", "--wait", "--", sys.executable, "-Sc", script, *AWKWARD
     )

@@ -144,7 +144,8 @@ def test_a_programs_own_mpi_abort_gives_its_status(way):
 
 @pytest.mark.parametrize("way", ["openmpi"], indirect=True)
 def test_keep_going_lets_open_mpi_5_survive_a_kill(way):
-    script = "g = ff.join(on_loss='shrink')\ng.barrier()\nif g.rank == 1: os.kill(os.getpid(), 9)\nprint(g.allreduce(1))"
+    script = "g = ff.join(on_loss='shrink')\ng.barrier()\n"
+    script += "if g.rank == 1: os.kill(os.getpid(), 9)\nprint(g.allreduce(1))"
     done = way.launch("-n4", "--keep-going", *member(script))
     assert (done.returncode, done.stdout.split()) == (137, ["3"] * 3), done.stderr
 

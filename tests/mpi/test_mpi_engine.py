@@ -56,7 +56,7 @@ def test_each_mpi_serves_groups_with_the_launchers_own_library(mpi, network):
 
         g = ff.join(engine="mpi")
         maps = [line.split()[-1] for line in open("/proc/self/maps")]
-        (library,) = {path for path in maps if os.path.basename(path).startswith(("libmpi.so", "libmpich.so"))}
+        (library,) = {each for each in maps if each.split("/")[-1].startswith(("libmpi.so", "libmpich.so"))}
         g.board("b").publish(g.rank)
         if g.rank == 0:
             # The others have come to their exits by now, and still serve their entries.

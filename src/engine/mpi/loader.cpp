@@ -38,7 +38,7 @@ std::optional<FilePath> plugin_folder() {
   if (::stat(file.c_str(), &own) != 0) return std::nullopt;
   for (FilePath above = file; above.has_relative_path();) {
     above = above.parent_path();
-    const FilePath folder = above / "lib/fanfold";
+    FilePath folder = above / "lib/fanfold";
     struct stat found {};
     if (::stat(folder.c_str(), &found) == 0 && (found.st_uid == own.st_uid || found.st_uid == 0))
       return folder;

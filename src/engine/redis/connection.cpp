@@ -54,7 +54,7 @@ std::string_view Reply::text() const {
 std::int64_t Reply::integer() const {
   if (reply_->type == REDIS_REPLY_INTEGER) return reply_->integer;
   char* end = nullptr;
-  const std::int64_t number = std::strtoll(text().data(), &end, 10);
+  const std::int64_t number = std::strtoll(text().begin(), &end, 10);
   if (end != reply_->str + reply_->len) throw_malformed();
   return number;
 }

@@ -22,6 +22,7 @@ constexpr double seconds_to_bury = 1;
 
 std::vector<JobEvent> events_in(const Session& session, const Reply& history) {
   std::vector<JobEvent> events;
+  events.reserve(history.size());
   for (std::size_t at = 0; at < history.size(); ++at)
     events.push_back(JobEvent::read(session, history[at].text()));
   return events;

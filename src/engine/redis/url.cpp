@@ -17,9 +17,8 @@ namespace {
 
 std::optional<unsigned> number_in(std::string_view digits, int base = 10) {
   unsigned number = 0;
-  const char* end = digits.data() + digits.size();
-  const auto read = std::from_chars(digits.data(), end, number, base);
-  return read.ec == std::errc() && read.ptr == end ? std::optional(number) : std::nullopt;
+  const auto read = std::from_chars(digits.begin(), digits.end(), number, base);
+  return read.ec == std::errc() && read.ptr == digits.end() ? std::optional(number) : std::nullopt;
 }
 
 // A percent sign that starts no escape stands for itself.

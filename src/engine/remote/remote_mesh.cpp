@@ -194,7 +194,8 @@ void RemoteMesh::settle(MemberId sender, std::uint64_t bytes) {
   Account& account = accounts_[sender];
   bytes = std::min(bytes, account.unread);
   account.unread -= bytes;
-  if ((account.owed += bytes) < window / 4) return;
+  account.owed += bytes;
+  if (account.owed < window / 4) return;
   PacketWriter out;
   out.put(FrameKind::credit);
   out.put_size(std::exchange(account.owed, 0));

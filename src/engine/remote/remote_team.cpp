@@ -148,7 +148,8 @@ bool RemoteTeam::agree(bool succeeded, Deadline& deadline) {
     if (has_urged) return false;
     const auto quitters = others_where(
         [this](const auto& mark) { return mark.has_abandoned(step_) || mark.reform_step == step_; });
-    if ((has_urged = !quitters.empty())) call_off(quitters.front());
+    has_urged = !quitters.empty();
+    if (has_urged) call_off(quitters.front());
     return false;
   };
   if (!mesh_->await(is_decided, look_for_quitters, deadline)) {

@@ -165,9 +165,9 @@ void ShmEngine::count_silence() {
   const Duration observed = std::min(now - std::exchange(last_count_, now), 2 * step);
   for (const auto& peer : peers_) {
     const std::uint32_t beats = peer->link.peer_beats();
-    if (std::exchange(peer->beats, beats) != beats || peer->link.peer() == host) {
-      peer->silence = {};
-    } else if ((peer->silence += observed) >= liveness_ && !peer->departure) {
+    const bool has_beaten = std::exchange(peer->beats, beats) != beats || peer->link.peer() == host;
+    peer->silence = has_beaten ? Duration{} : peer->silence + observed;
+    if (peer->silence >= liveness_ && !peer->departure) {
       peer->departure = Departed::Cause::fell_silent;
     }
   }

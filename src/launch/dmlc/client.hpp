@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "fanfold/error.hpp"
 #include "launch/conduit.hpp"

@@ -25,14 +25,15 @@ const char* const family = "MPICH";
 template <class Native>
 Native native(Handle handle) {
   Native result;
-  std::memcpy(&result, &handle, sizeof(Native));  // NOLINT(bugprone-sizeof-expression)
+  std::memcpy(static_cast<void*>(&result), &handle, sizeof(Native));  // NOLINT(bugprone-sizeof-expression)
   return result;
 }
 
 template <class Native>
 Handle handle_of(Native given) {
   Handle handle = 0;
-  std::memcpy(&handle, &given, sizeof(Native));  // NOLINT(bugprone-sizeof-expression)
+  std::memcpy(&handle, static_cast<const void*>(&given),
+              sizeof(Native));  // NOLINT(bugprone-sizeof-expression)
   return handle;
 }
 
