@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "fanfold/outcome.hpp"
 #include "fanfold/value.hpp"
@@ -24,6 +25,11 @@ struct RunOptions {
   std::optional<std::int64_t> workers;
   /// Per task. By default `OMP_NUM_THREADS`, else 1.
   std::optional<std::int64_t> threads;
+  /// Per task, through `CUDA_VISIBLE_DEVICES`.
+  std::int64_t gpus = 0;
+
+  /// How many times the items are gone through.
+  std::int64_t repeat = 1;
 
   /// Without one, a resumed run keeps its seed and a new one draws it.
   std::optional<std::uint64_t> seed;
@@ -41,6 +47,11 @@ struct RunOptions {
   std::string version;
   /// Resume although the version has changed.
   bool force = false;
+
+  /// Files and folders within the present directory, which tasks find on any host. A journal knows them.
+  std::vector<std::string> files;
+  /// Each attempt starts in an empty folder, and the one that counts becomes `task_dirs/INDEX`.
+  std::string task_dirs;
 
   /// Whether to draw a bar. By default, only on a terminal.
   std::optional<bool> progress;

@@ -9,6 +9,8 @@ struct PoolOptions {
   std::optional<std::int64_t> workers;
   /// Per task. By default `OMP_NUM_THREADS`, else 1.
   std::optional<std::int64_t> threads;
+  /// Per task, through `CUDA_VISIBLE_DEVICES`.
+  std::int64_t gpus = 0;
   std::optional<std::string> engine;
   std::optional<std::string> job;
   /// Runs once in each runner, before its first task.
@@ -93,6 +95,14 @@ class Pool {
     static_assert(detail::BuiltIn<Fold> || detail::is_named<Fold>,
                   "on a pool, a merge must be a fanfold::Task");
     return detail::fold<std::remove_cvref_t<Item>>(coordinator_.get(), task, items, fold, options);
+  }
+
+  template <class Result, class Item, class Items, class KeyOf, FoldOf<Result> Fold>
+  auto run(const Task<Result(Item)>& task, Items&& items, By<KeyOf, Fold> by,
+           const RunOptions& options = {}) {
+    static_assert(detail::BuiltIn<Fold> || detail::is_named<Fold>,
+                  "on a pool, a merge must be a fanfold::Task");
+    return detail::fold_by<std::remove_cvref_t<Item>>(coordinator_.get(), task, items, by, options);
   }
 
  private:

@@ -31,6 +31,17 @@ using FoldedRun = Run<std::optional<Folded<Result, Fold>>>;
 template <class Result>
 using CollectedRun = Run<std::vector<std::optional<Result>>>;
 
+/// Folds the tasks of each `key(item)` apart, in their order. `key` is called in the caller's process.
+template <class KeyOf, class Fold>
+struct By {
+  KeyOf key;
+  Fold fold;
+};
+template <class KeyOf, class Fold>
+By(KeyOf, Fold) -> By<KeyOf, Fold>;
+template <class Key, class Result, class Fold>
+using KeyedRun = Run<std::map<Key, std::optional<Folded<Result, Fold>>>>;
+
 class TasksFailed : public Error {
  public:
   template <class V>
@@ -88,6 +99,9 @@ struct ErasedRun {
   std::optional<Index> size;
   std::function<std::optional<Value>()> next_item;
   std::function<void(Index, const Value&)> keep_result;
+  /// With `By`: the number of the last item's key, counted as they first appear, and that key for a message.
+  std::function<Index()> last_key;
+  std::function<std::string()> last_key_name;
 };
 
 /// Without a pool, it forks one.
@@ -113,16 +127,18 @@ TaskFunction refer_to(Function& function) {
 }
 
 template <class Item, class Function, class Items>
-ErasedRun describe_run(Function& function, Items& items) {
+ErasedRun describe_run(Function& function, Items& items, std::function<void(const Item&)> look = nullptr) {
   ErasedRun run;
   run.task = refer_to<Item>(function);
   if constexpr (requires { std::size(items); }) run.size = std::size(items);
   // The iterator moves on only when the next item is wanted, since that may block.
   auto position = std::make_shared<decltype(std::begin(items))>(std::begin(items));
-  run.next_item = [&items, position, started = false]() mutable -> std::optional<Value> {
+  run.next_item = [&items, position, look, started = false]() mutable -> std::optional<Value> {
     if (std::exchange(started, true)) ++*position;
     if (*position == std::end(items)) return std::nullopt;
-    return to_value<Item>(static_cast<Item>(**position));
+    const Item item = static_cast<Item>(**position);
+    if (look) look(item);
+    return to_value<Item>(item);
   };
   return run;
 }
@@ -147,8 +163,18 @@ auto collect(Coordinator* pool, Function& function, Items& items, const RunOptio
   };
   Run<Value> erased = run_erased(pool, run, options);
   const Index last_failed = erased.failures.empty() ? 0 : erased.failures.back().index + 1;
-  results.resize(std::max<Index>(results.size(), run.size.value_or(last_failed)));
+  results.resize(std::max<Index>(results.size(), run.size ? *run.size * options.repeat : last_failed));
   return conclude(std::move(erased), std::move(results), options);
+}
+
+template <class Result, class Fold>
+void choose_fold(ErasedRun& run, Fold& how) {
+  if constexpr (BuiltIn<std::remove_const_t<Fold>>) {
+    run.fold = how;
+  } else {
+    run.fold = CustomFold{};
+    run.merge = refer_to<Result, Result>(how);
+  }
 }
 
 template <class Item, class Function, class Items, class Fold>
@@ -156,16 +182,42 @@ auto fold(Coordinator* pool, Function& function, Items& items, Fold& how, const 
   using Result = ResultOf<Function, Item>;
   using Kind = std::remove_const_t<Fold>;
   ErasedRun run = describe_run<Item>(function, items);
-  if constexpr (BuiltIn<Kind>) {
-    run.fold = how;
-  } else {
-    run.fold = CustomFold{};
-    run.merge = refer_to<Result, Result>(how);
-  }
+  choose_fold<Result>(run, how);
   Run<Value> erased = run_erased(pool, run, options);
   std::optional<Folded<Result, Kind>> value;
   if (erased.done > 0) value.emplace(read_folded<Result, Kind>(erased.value));
   return conclude(std::move(erased), std::move(value), options);
+}
+
+template <class Key>
+std::string name_of_key(const Key& key, Index number) {
+  if constexpr (std::is_convertible_v<Key, std::string_view>) return std::string(key);
+  if constexpr (std::is_arithmetic_v<Key>) return std::to_string(key);
+  return "number " + std::to_string(number + 1);
+}
+
+template <class Item, class Function, class Items, class KeyOf, class Fold>
+auto fold_by(Coordinator* pool, Function& function, Items& items, By<KeyOf, Fold>& by,
+             const RunOptions& options) {
+  using Result = ResultOf<Function, Item>;
+  using Key = ResultOf<KeyOf, const Item&>;
+  std::map<Key, Index> numbers;
+  auto last = numbers.end();
+  ErasedRun run = describe_run<Item>(function, items, [&](const Item& item) {
+    last = numbers.try_emplace(std::invoke(by.key, item), numbers.size()).first;
+  });
+  run.last_key = [&last] { return last->second; };
+  run.last_key_name = [&last] { return name_of_key(last->first, last->second); };
+  choose_fold<Result>(run, by.fold);
+  Run<Value> erased = run_erased(pool, run, options);
+  const auto* folded = erased.value.template get_if<List>();
+  std::map<Key, std::optional<Folded<Result, Fold>>> values;
+  for (const auto& [key, number] : numbers) {
+    auto& value = values[key];
+    if (folded != nullptr && !folded->items[number].is_none())
+      value.emplace(read_folded<Result, Fold>(folded->items[number]));
+  }
+  return conclude(std::move(erased), std::move(values), options);
 }
 
 }  // namespace detail
@@ -181,6 +233,13 @@ auto run(Function function, Items&& items, const RunOptions& options = {}) {
 template <class Function, class Items, FoldOf<detail::ResultOf<Function, detail::ItemOf<Items>>> Fold>
 auto run(Function function, Items&& items, Fold fold, const RunOptions& options = {}) {
   return detail::fold<detail::ItemOf<Items>>(nullptr, function, items, fold, options);
+}
+
+/// The same, with a value for each key in a `KeyedRun`.
+template <class Function, class Items, class KeyOf,
+          FoldOf<detail::ResultOf<Function, detail::ItemOf<Items>>> Fold>
+auto run(Function function, Items&& items, By<KeyOf, Fold> by, const RunOptions& options = {}) {
+  return detail::fold_by<detail::ItemOf<Items>>(nullptr, function, items, by, options);
 }
 
 }  // namespace fanfold

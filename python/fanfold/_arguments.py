@@ -3,6 +3,7 @@
 import numbers
 import operator
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from fanfold._errors import InvalidInput
@@ -33,6 +34,12 @@ def path(name: str, value: Any) -> bytes:
     if not encoded or b"\0" in encoded:
         raise InvalidInput(f"{name} must be a path, not {value!r}")
     return encoded
+
+
+def paths(name: str, value: Any) -> list[bytes]:
+    if isinstance(value, (str, bytes, os.PathLike)) or not isinstance(value, Iterable):
+        raise InvalidInput(f"{name} must be a list of paths, not {value!r}")
+    return [path(f"each of {name}", each) for each in value]
 
 
 def optional_text(name: str, value: Any) -> str | None:

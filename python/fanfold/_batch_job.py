@@ -2,48 +2,58 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import pickle
 import sys
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import cloudpickle
 
-from fanfold._errors import FoldFailed, TasksFailed
+from fanfold._errors import EngineLost, FoldFailed, PoolBroken, TasksFailed
 from fanfold._outcomes import Run
 from fanfold._pool import Pool
 
 _FAILED = 255
 
 
-def _run_call(pool: Pool, folder: Path) -> Run[Any]:
-    with open(folder / "in/call", "rb") as file:
-        callers_path, sys.argv = pickle.load(file)
-        # Where the cluster shares the caller's files, its own modules are found there.
-        sys.path += [entry for entry in callers_path if entry not in sys.path and os.path.isdir(entry)]
-        function, items, settings = pickle.load(file)
+def _run_call(pool: Pool, folder: Path, call: BinaryIO) -> Run[Any]:
+    function, items, settings = pickle.load(call)
+    if settings["task_dirs"] is not None:
+        settings["task_dirs"] = folder / "tasks"
+    request = pool._make_request(function, items, **settings, run_dir=folder / "run", progress=False)
     try:
-        run: Run[Any] = pool.run(function, items, **settings, run_dir=folder / "run", progress=False)
+        return pool._execute(dataclasses.replace(request, keeps_failures=(folder / "resuming").exists()))
     except TasksFailed as error:
         return error.run
-    return run
+
+
+def _serve(folder: Path, workers: int | None, call: BinaryIO) -> int:
+    roots, callers_path, sys.argv, gpus = pickle.load(call)
+    with Pool(None if gpus else workers, gpus=gpus) as pool:  # only rank 0 goes on from here
+        sys.path[:0] = [str(folder / "in/sent" / root) for root in roots]
+        # Where the cluster shares the caller's files, its compiled modules are found there.
+        sys.path += [entry for entry in callers_path if entry not in sys.path and os.path.isdir(entry)]
+        try:
+            outcome: Run[Any] | FoldFailed = _run_call(pool, folder, call)
+        except FoldFailed as error:
+            outcome = error
+        (folder / "out/outcome").write_bytes(cloudpickle.dumps(outcome))
+    return 0 if isinstance(outcome, Run) and not outcome.failures else 1
 
 
 def main() -> None:
     folder = Path(os.environ.pop("FANFOLD_BATCH_FOLDER"))
     workers = os.environ.pop("FANFOLD_BATCH_WORKERS")
-    with Pool(int(workers) if workers else None) as pool:  # only rank 0 goes on from here
-        try:
-            try:
-                outcome: Run[Any] | FoldFailed = _run_call(pool, folder)
-            except FoldFailed as error:
-                outcome = error
-            (folder / "out/outcome").write_bytes(cloudpickle.dumps(outcome))
-            status = 0 if isinstance(outcome, Run) and not outcome.failures else 1
-        except Exception:
-            (folder / "out/errors").write_text(traceback.format_exc(), errors="backslashreplace")
-            traceback.print_exc()
-            status = _FAILED
-        (folder / "out/status").write_text(str(status))
+    try:
+        with open(folder / "in/call", "rb") as call:
+            status = _serve(folder, int(workers) if workers else None, call)
+    except (EngineLost, PoolBroken):
+        raise  # another job may fare better
+    except Exception:
+        (folder / "out/errors").write_text(traceback.format_exc(), errors="backslashreplace")
+        traceback.print_exc()
+        status = _FAILED
+    (folder / "out/status").write_text(str(status))

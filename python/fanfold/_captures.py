@@ -50,6 +50,18 @@ def _global_names(code: CodeType) -> tuple[str, ...]:
     return tuple(sorted({step.argval for step in instructions(code) if step.opname in uses}))
 
 
+@functools.lru_cache(maxsize=256)
+def imports_in(code: CodeType) -> tuple[str, ...]:
+    """Name the modules that it imports when it runs, and what it takes from them."""
+    module, names = "", []
+    for step in instructions(code):
+        if step.opname == "IMPORT_NAME":
+            names.append(module := step.argval)
+        elif step.opname == "IMPORT_FROM":
+            names.append(f"{module}.{step.argval}")
+    return tuple(names)
+
+
 def captured_names(function: FunctionType) -> tuple[str, ...]:
     return _global_names(function.__code__) + function.__code__.co_freevars
 

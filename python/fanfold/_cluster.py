@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import pickle
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Sequence, Sized
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence, Sized
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
-import cloudpickle
-
 from fanfold import _arguments, _core, _run
+from fanfold._batch_call import Call
 from fanfold._errors import InvalidInput
-from fanfold._fingerprint import ItemWalk, Walk, hash_of
 from fanfold._folds import Fold
 from fanfold._outcomes import Run
-from fanfold._own_modules import source_digests
 from fanfold._pool import Pool
 
 if TYPE_CHECKING:
@@ -30,16 +27,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _IN_JOB = [b"-c", b"from fanfold._batch_job import main; main()"]
-
-
-@dataclass(frozen=True)
-class Call:
-    pickled: bytes
-    fingerprint: bytes
-    run_dir: bytes
-    tasks: int
-    python: bytes = os.fsencode(sys.executable)
-    python_version: str = f"{sys.version_info[0]}.{sys.version_info[1]}"
 
 
 class Job(Generic[R]):
@@ -74,16 +61,28 @@ class Job(Generic[R]):
 
 
 class Cluster:
-    """A batch queue, as its file describes it. `nodes` and `ppn` (processes a node) override the file's."""
+    """A batch queue, as its file describes it.
+
+    `nodes`, `ppn` (processes a node) and `threads` override the file's. `gpus` is as for a `Pool`, and the
+    file must ask the scheduler for them.
+    """
 
     def __init__(
-        self, file: str | os.PathLike[str], *, nodes: int | None = None, ppn: int | None = None
+        self,
+        file: str | os.PathLike[str],
+        *,
+        nodes: int | None = None,
+        ppn: int | None = None,
+        threads: int | None = None,
+        gpus: int = 0,
     ) -> None:
         self._file = _core.ClusterFile(
             _arguments.path("file", file),
             _arguments.optional_integer("nodes", nodes, 1, 2**15),
             _arguments.optional_integer("ppn", ppn, 1, 2**15),
+            _arguments.optional_integer("threads", threads, 1, 2**15),
         )
+        self._gpus = _arguments.integer("gpus", gpus, 0, 2**15)
 
     def run(
         self,
@@ -91,10 +90,11 @@ class Cluster:
         items: Iterable[T],
         *,
         fold: Fold | None = None,
+        by: Callable[[T], Hashable] | None = None,
         **options: Unpack[RunOptions],
     ) -> Run[Any]:
         """`Pool.run` in a batch job. The same call again attaches to that job, or gives its result."""
-        return self.start(f, items, fold=fold, **options).result()
+        return self.start(f, items, fold=fold, by=by, **options).result()
 
     def map(self, f: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Give `f`'s results in input order. Raises `TasksFailed` if any is missing."""
@@ -107,25 +107,29 @@ class Cluster:
         items: Iterable[T],
         *,
         fold: Fold | None = None,
+        by: Callable[[T], Hashable] | None = None,
         **options: Unpack[RunOptions],
     ) -> Job[Run[Any]]:
         """`run`, without the wait."""
         if unknown := options.keys() - Pool.run.__kwdefaults__.keys():  # type: ignore[union-attr]
             raise TypeError(f"Cluster.run() got an unexpected keyword argument {min(unknown)!r}")
-        settings: dict[str, Any] = {**(Pool.run.__kwdefaults__ or {}), **options, "fold": fold}
+        settings: dict[str, Any] = {**(Pool.run.__kwdefaults__ or {}), **options, "fold": fold, "by": by}
         if settings["until_stderr"] is not None and not isinstance(items, Sized):
             raise InvalidInput(
                 "all items go to the cluster at once, so they must end: give a range or a list"
             )
         listed = items if isinstance(items, range) else list(_run.iterator_of(items))
         # All that a pool would refuse is refused before the wait in the queue.
-        unjournaled: dict[str, Any] = {**settings, "run_dir": None}
-        request = _run.make_request(f, listed, None, **unjournaled)
-        _core.check_run(request)
-        run_dir, _ = settings.pop("run_dir"), settings.pop("progress")
-        folder = b"" if run_dir is None else _arguments.path("run_dir", run_dir)
-        call = Call(_pickled(f, listed, settings), _fingerprint(f, listed, settings), folder, len(listed))
-        handle = _core.start_job(self._file, _IN_JOB, _own_command(), call, request.bar)
+        run_dir, settings["run_dir"] = settings["run_dir"], None
+        request = _run.make_request(f, listed, None, None, **settings)
+        request = dataclasses.replace(
+            request, run_dir=b"" if run_dir is None else _arguments.path("run_dir", run_dir)
+        )
+        settings |= {"files": _core.check_run(request), "task_dirs": request.task_dirs or None}
+        del settings["run_dir"], settings["progress"]
+        handle = _core.start_job(
+            self._file, _IN_JOB, _own_command(), Call(f, listed, settings, self._gpus), request
+        )
 
         def await_run(timeout: float | None) -> Run[Any]:
             outcome = pickle.loads(_core.await_job(handle, False, timeout, request.bar, request.on_progress))
@@ -152,20 +156,3 @@ def _own_command() -> bytes:
     return os.fsencode(
         shutil.which("fanfold", path=Path(sys.executable).parent) or shutil.which("fanfold") or "fanfold"
     )
-
-
-def _pickled(function: object, items: Sequence[Any], settings: dict[str, Any]) -> bytes:
-    """The import path comes first, since the rest may need it."""
-    try:
-        call: bytes = cloudpickle.dumps((function, items, settings))
-    except Exception as error:
-        raise InvalidInput(f"the function and the items cannot be sent to the cluster: {error}") from error
-    return pickle.dumps(([os.path.abspath(entry) for entry in sys.path], sys.argv)) + call
-
-
-def _fingerprint(function: object, items: Sequence[Any], settings: dict[str, Any]) -> bytes:
-    code = Walk()
-    walk = ItemWalk(lambda each: (code.digest(each), set()))
-    deciding = {name: value for name, value in settings.items() if name != "force"}
-    digests = [code.digest(function), walk.digest(items), walk.digest(deciding)]
-    return hash_of("call", [*digests, *source_digests(code.modules | walk.modules).values()])

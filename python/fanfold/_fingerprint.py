@@ -18,7 +18,7 @@ from fanfold._captures import (
     MISSING,
     captured_names,
     captured_values,
-    instructions,
+    imports_in,
     is_dispatcher,
     is_importable,
 )
@@ -106,7 +106,7 @@ class Walk:
         return hash_of("dict", sorted(self._of_all("entry", entry) for entry in entries.items()))
 
     def _code(self, code: CodeType) -> bytes:
-        self.modules.update(_imports_in(code))
+        self.modules.update(imports_in(code))
         if not ARGV_READERS.isdisjoint(code.co_names):
             self.modules.add(ARGV)
         counts = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags)
@@ -163,15 +163,6 @@ class Walk:
         except Exception:
             return self._of_all("opaque", [type(value)])
         return self._of_all(type(value).__name__, content)
-
-
-def _imports_in(code: CodeType) -> Iterable[str]:
-    module = ""
-    for step in instructions(code):
-        if step.opname == "IMPORT_NAME":
-            yield (module := step.argval)
-        elif step.opname == "IMPORT_FROM":
-            yield f"{module}.{step.argval}"
 
 
 class ItemWalk(Walk):

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from fanfold import _unpacking
 from fanfold._captures import is_importable
 from fanfold._fingerprint import ItemWalk, Walk, hash_of
-from fanfold._own_modules import ARGV, source_digests
+from fanfold._own_modules import ARGV, file_name, source_digests
 from fanfold._shipping import Invocation
 
 # A name, a value, whether force accepts a change, and whether the value is fit to show.
@@ -28,6 +28,8 @@ class RunIdentity:
     def __init__(self) -> None:
         # The digests of the modules among the ingredients.
         self.sources: dict[str, bytes] = {}
+        # All that the functions use, installed ones too.
+        self.modules: set[str] = set()
         self._digests: dict[str, bytes] = {}
         self._known_code: dict[object, Digested] = {}
         self._later_sources: dict[frozenset[str], dict[str, bytes]] = {}
@@ -41,6 +43,7 @@ class RunIdentity:
                     self._digests[f"{role}'s {part}"] = walk.digest(value)
             elif function is not None:
                 self._digests[role] = walk.digest(function)
+        self.modules |= walk.modules
         self.sources |= source_digests(walk.modules)
 
     def add_first_item(self, items: Iterator[Any]) -> Iterator[Any]:
@@ -58,7 +61,8 @@ class RunIdentity:
 
     def ingredients(self) -> list[Ingredient]:
         modules = {
-            name if name == ARGV else f"the module {name}": digest for name, digest in self.sources.items()
+            name if name == ARGV else f"the module {file_name(name)}": digest
+            for name, digest in self.sources.items()
         }
         return [(name, digest.hex()[:32], True, False) for name, digest in (self._digests | modules).items()]
 

@@ -1,27 +1,79 @@
-"""Keeps a runner from running other versions of the user's modules than the ones that a journal records."""
+"""Has a runner import the user's own modules from the edition that came with its present call."""
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
+import pickle
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import spec_from_file_location
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from fanfold import _core
 from fanfold._errors import Error
 from fanfold._own_modules import library_folders, own_file
 
-# The digests of modules' files: as they were imported, and as the present call's journal has them.
-_imported: dict[str, bytes] = {}
+# Parcels that came with the pool's initializer.
+brought: dict[int, bytes] = {}
+
+# The present edition, the caller's directory, and the copy of its files that stands in for that here.
+_using = (0, "", "")
+_units: dict[str, int] = {}
+# The path and the digest of each own module as it was imported, and the digests that the call's journal has.
+_imported: dict[str, tuple[str, bytes]] = {}
 _expected: Mapping[str, bytes] = {}
+
+
+@functools.lru_cache(maxsize=256)
+def _parcel(digest: int) -> Any:
+    return pickle.loads(brought.get(digest) or _core.stocked_code(digest))
+
+
+def _sent(name: str) -> tuple[str, bytes] | None:
+    """Give a module's path on this host, where it need not exist, and its text."""
+    unit = name
+    while unit and unit not in _units:
+        unit = unit.rpartition(".")[0]
+    if not unit or name not in _parcel(_units[unit]):
+        return None
+    path, source = _parcel(_units[unit])[name]
+    _, home, staged = _using
+    return staged + path[len(home) :] if staged and path.startswith(f"{home}/") else path, source
+
+
+def use(edition: int, home: str) -> bool:
+    """Tell whether a module that was imported has changed. All are then forgotten, to be imported anew."""
+    global _using, _units
+    staged = os.fsdecode(_core.staged_directory())
+    using = (edition, home if staged else "", staged)
+    if using == _using:
+        return False
+    _units = _parcel(edition) if edition else {}
+    _using = using
+    for name, known in _imported.items():
+        sent = _sent(name)
+        if sent is not None and (sent[0], hashlib.sha256(sent[1]).digest()) != known:
+            break
+    else:
+        return False
+    for name in _imported:
+        sys.modules.pop(name, None)
+        package, _, attribute = name.rpartition(".")
+        if package in sys.modules and package not in _imported:
+            vars(sys.modules[package]).pop(attribute, None)
+    _imported.clear()
+    return True
 
 
 def expect(sources: Mapping[str, bytes]) -> None:
     global _expected
     for name, digest in sources.items():
-        if name in sys.modules and _imported.get(name, digest) != digest:
+        if name in sys.modules and name in _imported and _imported[name][1] != digest:
             raise Error(
                 f"the module {name} has changed since this pool imported it, so the run folder would record "
                 "other code than what runs; make a new pool"
@@ -29,47 +81,60 @@ def expect(sources: Mapping[str, bytes]) -> None:
     _expected = sources
 
 
-class _UncachedLoader(SourceFileLoader):
+class _SentLoader(SourceFileLoader):
+    def __init__(self, name: str, path: str, source: bytes) -> None:
+        super().__init__(name, path)
+        self._source = source
+
+    def get_data(self, path: str) -> bytes:
+        return self._source if path == self.path else super().get_data(path)
+
     def path_stats(self, path: str) -> Mapping[str, Any]:
         raise OSError  # which tells `get_code` to compile the source
 
 
-def _has_older_bytecode(spec: ModuleSpec) -> bool:
+def _may_use_bytecode(spec: ModuleSpec, source: bytes) -> bool:
     """Python misses an edit that keeps the size and falls within the same second."""
+    path = Path(spec.origin or "")
     try:
-        return os.stat(spec.cached or "").st_mtime_ns <= os.stat(spec.origin or "").st_mtime_ns
+        cached = Path(spec.cached or "")
+        is_stale = cached.is_file() and cached.stat().st_mtime_ns <= path.stat().st_mtime_ns
+        return not is_stale and path.read_bytes() == source
     except OSError:
         return False
 
 
-class _Recorder:
-    """Asks the other finders, and notes what they find."""
+def _record(spec: ModuleSpec, source: bytes) -> ModuleSpec:
+    name, path, digest = spec.name, spec.origin or "", hashlib.sha256(source).digest()
+    if _expected.get(name, digest) != digest:
+        raise Error(f"the module {name} ({path}) has changed since the run began; call the run again")
+    _imported[name] = (path, digest)
+    if type(spec.loader) is SourceFileLoader and not _may_use_bytecode(spec, source):
+        spec.loader = _SentLoader(name, path, source)
+    return spec
+
+
+class _Finder:
+    """Looks in the edition. Otherwise it asks the other finders, and notes what they find."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        sent = _sent(name)
+        spec = sent and spec_from_file_location(name, sent[0])
+        if sent and spec:
+            return _record(spec, sent[1])
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if not hasattr(finder, "find_spec"):
                 return None
             spec = finder.find_spec(name, path, target)
             if spec is not None:
-                _record(name, spec)
-                return spec
-        return None
+                file = own_file(spec)
+                return spec if file is None else _record(spec, file.read_bytes())
+        is_folder_of_units = any(unit.startswith(f"{name}.") for unit in _units)
+        return ModuleSpec(name, None, is_package=True) if is_folder_of_units else None
 
 
-def _record(name: str, spec: ModuleSpec) -> None:
-    file = own_file(spec)
-    if file is None:
-        return
-    digest = hashlib.sha256(file.read_bytes()).digest()
-    if _expected.get(name, digest) != digest:
-        raise Error(f"the module {name} ({file}) has changed since the run began; call the run again")
-    _imported[name] = digest
-    if type(spec.loader) is SourceFileLoader and _has_older_bytecode(spec):
-        spec.loader = _UncachedLoader(name, spec.loader.path)
-
-
-def start_recording() -> None:
+def take_over() -> None:
     library_folders()  # finding them imports modules, which would ask for them again
-    sys.meta_path.insert(0, _Recorder())
+    sys.meta_path.insert(0, _Finder())

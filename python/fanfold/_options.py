@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypedDict
 
 from fanfold._outcomes import Progress
@@ -11,6 +11,7 @@ from fanfold._run import OnError
 
 
 class RunOptions(TypedDict, total=False):
+    repeat: int
     seed: int | None
     reseed: bool
     until_stderr: Any
@@ -20,12 +21,15 @@ class RunOptions(TypedDict, total=False):
     on_error: OnError
     run_dir: str | os.PathLike[str] | None
     force: bool
+    files: Iterable[str | os.PathLike[str]]
+    task_dirs: str | os.PathLike[str] | None
     progress: bool | Callable[[Progress], object] | None
 
 
 class PoolAndRunOptions(RunOptions, total=False):
     workers: int | None
     threads: int | None
+    gpus: int
     engine: str | None
     job: str | None
     initializer: Callable[..., object] | None

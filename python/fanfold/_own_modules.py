@@ -29,7 +29,7 @@ def _is_installed(path: str) -> bool:
     return "/site-packages/" in path or "/dist-packages/" in path or path.startswith(library_folders())
 
 
-def _find(name: str) -> ModuleSpec | None:
+def find_spec(name: str) -> ModuleSpec | None:
     """Find a module without importing it or its packages."""
     spec: ModuleSpec | None = getattr(sys.modules.get(name), "__spec__", None)
     if spec is not None or name in ("", "__main__"):
@@ -38,7 +38,7 @@ def _find(name: str) -> ModuleSpec | None:
     try:
         if not package:
             return importlib.util.find_spec(name)
-        parent = _find(package)
+        parent = find_spec(package)
         folders = parent and parent.submodule_search_locations
         return PathFinder.find_spec(name, list(folders)) if folders else None
     except (ImportError, KeyError, ValueError):
@@ -54,8 +54,19 @@ def own_file(spec: ModuleSpec | None) -> Path | None:
     return path if not _is_installed(str(path)) and path.is_file() else None
 
 
+def file_name(name: str) -> str:
+    """Give a module's file as it lies within the folder that it is imported from."""
+    spec = find_spec(name)
+    is_package = spec is not None and spec.submodule_search_locations is not None
+    return (
+        name.replace(".", "/")
+        + ("/__init__" if is_package else "")
+        + Path((spec and spec.origin) or "").suffix
+    )
+
+
 def is_own(name: str) -> bool:
-    return own_file(_find(name)) is not None
+    return own_file(find_spec(name)) is not None
 
 
 def _is_entry_point(statement: ast.stmt) -> bool:
@@ -98,7 +109,7 @@ def source_digests(names: Iterable[str]) -> dict[str, bytes]:
             continue
         seen.add(name)
         waiting.append(name.rpartition(".")[0])
-        spec = _find(name)
+        spec = find_spec(name)
         path = own_file(spec)
         if spec is not None and path is not None:
             source = path.read_bytes()

@@ -6,11 +6,12 @@ import concurrent.futures
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from fanfold import _arguments, _core, _run, _shipping
+from fanfold._editions import Supplier
 from fanfold._errors import InvalidInput
 from fanfold._folds import Fold, Histogram, HistogramValue, Max, Mean, MeanValue, Min, Sum
 from fanfold._lifetime import Lifetime, keeper
@@ -26,13 +27,15 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
+K = TypeVar("K", bound=Hashable)
 
 
 class Pool(concurrent.futures.Executor):
     """Runner processes that outlive crashes: an `Executor` that batches by itself, and `run`.
 
-    `workers` defaults to as many as fit the cores that this process may use. `threads` caps BLAS and OpenMP
-    in each task; it defaults to OMP_NUM_THREADS, else 1. Each runner calls `initializer(*initargs)` first.
+    `workers` defaults to as many as fit the cores and GPUs that this process may use. `threads` caps BLAS and
+    OpenMP in each task; it defaults to OMP_NUM_THREADS, else 1. `gpus` gives each runner that many devices of
+    its own, in CUDA_VISIBLE_DEVICES. Each runner calls `initializer(*initargs)` first.
 
     With `engine="redis://host"` and a `job` name, `fanfold worker` adds other hosts. Under mpirun or srun,
     the other ranks serve here, and exit with rank 0. `workers` then counts per host, and 0 only coordinates.
@@ -43,6 +46,7 @@ class Pool(concurrent.futures.Executor):
         workers: int | None = None,
         *,
         threads: int | None = None,
+        gpus: int = 0,
         engine: str | None = None,
         job: str | None = None,
         initializer: Callable[..., object] | None = None,
@@ -51,17 +55,19 @@ class Pool(concurrent.futures.Executor):
         if initializer is not None and not callable(initializer):
             raise TypeError("initializer must be a callable")
         self._setup = None if initializer is None else (initializer, tuple(initargs))
-        package = None if self._setup is None else _shipping.pack_or_fail_later(self._setup)
+        package = None if self._setup is None else _shipping.pack_initializer(self._setup)
         core = _core.Coordinator(
             keeper(),
             (list(sys.argv), _core.current_directory(), package),
             _arguments.optional_integer("workers", workers),
             _arguments.optional_integer("threads", threads),
+            _arguments.integer("gpus", gpus),
             _arguments.optional_text("engine", engine),
             _arguments.optional_text("job", job),
         )
         self._max_workers = max(1, core.workers)  # the name that Dask reads
-        self._packages = _shipping.Packages()
+        self._supplier = Supplier(core)
+        self._packages = _shipping.Packages(supplier=self._supplier)
         self._lifetime = Lifetime(core)
         weakref.finalize(self, self._lifetime.shut_down, wait=False).atexit = False
 
@@ -74,7 +80,7 @@ class Pool(concurrent.futures.Executor):
         self, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs
     ) -> concurrent.futures.Future[R]:
         """Run `fn(*args, **kwargs)`. The future raises the task's own exception, or `TaskCrashed`."""
-        package = self._packages.get(fn)
+        package = self._packages.get(fn, True)
         return self._lifetime.submit(
             (package, _core.current_directory(), args, {**kwargs} if kwargs else None)
         )
@@ -131,12 +137,34 @@ class Pool(concurrent.futures.Executor):
         fold: Callable[[R, R], R],
         **options: Unpack[RunOptions],
     ) -> Run[R]: ...
+    @overload
+    def run(
+        self,
+        f: Callable[[T], Any],
+        items: Iterable[T],
+        *,
+        fold: Mean,
+        by: Callable[[T], K],
+        **options: Unpack[RunOptions],
+    ) -> Run[dict[K, MeanValue]]: ...
+    @overload
+    def run(
+        self,
+        f: Callable[[T], Any],
+        items: Iterable[T],
+        *,
+        fold: Fold | None = None,
+        by: Callable[[T], K],
+        **options: Unpack[RunOptions],
+    ) -> Run[dict[K, Any]]: ...
     def run(
         self,
         f: Callable[[Any], Any],
         items: Iterable[Any],
         *,
         fold: Fold | None = None,
+        by: Callable[[Any], Hashable] | None = None,
+        repeat: int = 1,
         seed: int | None = None,
         reseed: bool = True,
         until_stderr: Any = None,
@@ -146,25 +174,31 @@ class Pool(concurrent.futures.Executor):
         on_error: OnError = "raise",
         run_dir: str | os.PathLike[str] | None = None,
         force: bool = False,
+        files: Iterable[str | os.PathLike[str]] = (),
+        task_dirs: str | os.PathLike[str] | None = None,
         progress: bool | Callable[[Progress], object] | None = None,
     ) -> Run[Any]:
         """Call `f` on each item and fold the results, to the same bits whatever the workers or crashes.
 
         fold: `Sum()`, `Min()`, `Max()`, `Mean()`, a `Histogram` or `merge(a, b)`. None collects the results.
+        by: folds the tasks of each `by(item)` apart, into a dict. `until_stderr` then applies to each key.
+        repeat: how many times the items are gone through, each time with other seeds.
         seed: decides each task's `task().seed` and `task().rng`. None draws one, kept in `Run.seed`.
         reseed: seed `random` and `numpy.random` before each task.
         until_stderr: with `Mean()`, stop once every standard error is this low, from `min_tasks` tasks on.
         tries, timeout: how often a task that raises or outlasts `timeout` seconds is tried in all.
         on_error: "raise" finishes the rest and raises `TasksFailed`, "skip" returns, "halt" raises at once.
         run_dir: keeps a journal, so that the same call resumes. `force` accepts changed code.
+        files: paths within the present directory, which tasks then find on any host.
+        task_dirs: each attempt starts in an empty folder, and the one that counts becomes `task_dirs/INDEX`.
         progress: whether to draw a bar (None: on a terminal), or a function that is given each `Progress`.
         """
-        self._lifetime.check_open()
-        request = _run.make_request(
+        request = self._make_request(
             f,
             items,
-            self._setup,
             fold=fold,
+            by=by,
+            repeat=repeat,
             seed=seed,
             reseed=reseed,
             until_stderr=until_stderr,
@@ -174,9 +208,18 @@ class Pool(concurrent.futures.Executor):
             on_error=on_error,
             run_dir=run_dir,
             force=force,
+            files=files,
+            task_dirs=task_dirs,
             progress=progress,
         )
-        return _run.conclude(_run.execute(self._lifetime.core, request), fold, on_error)
+        return self._execute(request)
+
+    def _make_request(self, f: Callable[[Any], Any], items: Iterable[Any], **settings: Any) -> _run.Request:
+        self._lifetime.check_open()
+        return _run.make_request(f, items, self._setup, self._supplier, **settings)
+
+    def _execute(self, request: _run.Request) -> Run[Any]:
+        return _run.conclude(_run.execute(self._lifetime.core, request), request)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more tasks, and end the runners once theirs are done."""
@@ -215,12 +258,31 @@ def run(
     fold: Callable[[R, R], R],
     **options: Unpack[PoolAndRunOptions],
 ) -> Run[R]: ...
+@overload
+def run(
+    f: Callable[[T], Any],
+    items: Iterable[T],
+    *,
+    fold: Mean,
+    by: Callable[[T], K],
+    **options: Unpack[PoolAndRunOptions],
+) -> Run[dict[K, MeanValue]]: ...
+@overload
+def run(
+    f: Callable[[T], Any],
+    items: Iterable[T],
+    *,
+    fold: Fold | None = None,
+    by: Callable[[T], K],
+    **options: Unpack[PoolAndRunOptions],
+) -> Run[dict[K, Any]]: ...
 def run(
     f: Callable[[Any], Any],
     items: Iterable[Any],
     *,
     workers: int | None = None,
     threads: int | None = None,
+    gpus: int = 0,
     engine: str | None = None,
     job: str | None = None,
     initializer: Callable[..., object] | None = None,
@@ -229,7 +291,13 @@ def run(
 ) -> Run[Any]:
     """`Pool.run` on a pool of its own. It takes the arguments of both."""
     with Pool(
-        workers, threads=threads, engine=engine, job=job, initializer=initializer, initargs=initargs
+        workers,
+        threads=threads,
+        gpus=gpus,
+        engine=engine,
+        job=job,
+        initializer=initializer,
+        initargs=initargs,
     ) as pool:
         result: Run[Any] = pool.run(f, items, **options)
     return result

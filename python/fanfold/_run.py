@@ -5,15 +5,17 @@ from __future__ import annotations
 import numbers
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sized
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 from fanfold import _arguments, _classes, _core, _folds, _generators, _shipping
+from fanfold._editions import Supplier
 from fanfold._errors import InvalidInput, TasksFailed
 from fanfold._identity import Ingredient, RunIdentity
 from fanfold._ordered import is_at_hand
 from fanfold._outcomes import Failure, Progress, RemoteFailure, RemoteTraceback, Run, StopReason
+from fanfold._sweeps import Keys
 
 OnError: TypeAlias = Literal["raise", "skip", "halt"]
 # The value, how many tasks it holds, the failures, why it stopped, the seed, and what interrupted it.
@@ -31,15 +33,21 @@ class Request:
     size: int | None
     eager: bool
     fold: _folds.FoldFields
+    given_fold: _folds.Fold | None
+    keys: Keys | None
+    repeat: int
     seed: int | None
     until_stderr: Any
     min_tasks: int
     tries: int
     timeout: float | None
-    on_error: str
+    on_error: OnError
     run_dir: bytes
     force: bool
+    files: list[bytes]
+    task_dirs: bytes
     ingredients: list[Ingredient]
+    keeps_failures: bool = False
     bar: bool | None
     on_progress: Callable[..., object] | None
 
@@ -48,8 +56,11 @@ def make_request(
     function: Callable[[Any], Any],
     items: Iterable[Any],
     setup: object,
+    supplier: Supplier | None,
     *,
     fold: _folds.Fold | None,
+    by: Callable[[Any], Hashable] | None,
+    repeat: int,
     seed: int | None,
     reseed: bool,
     until_stderr: Any,
@@ -59,6 +70,8 @@ def make_request(
     on_error: OnError,
     run_dir: str | os.PathLike[str] | None,
     force: bool,
+    files: Iterable[str | os.PathLike[str]],
+    task_dirs: str | os.PathLike[str] | None,
     progress: bool | Callable[[Progress], object] | None,
 ) -> Request:
     """`setup` is the pool's initializer with its arguments, which a journal must know too."""
@@ -71,11 +84,14 @@ def make_request(
     merge = fold if fields == ("custom",) else None
     labels = _classes.RunLabels()
     try:
-        package, generators = _shipping.pack_run(function, merge, labels)
+        package, generators = _shipping.pack_run(function, merge, labels, supplier)
     except Exception as error:
         raise InvalidInput(f"the function cannot be sent to the runners: {error}") from error
     _generators.warn_of_copies(generators, function)
     iterator, size, identity = iterator_of(items), _size_of(items), RunIdentity()
+    keys = None if by is None else Keys(by)
+    if keys is not None and fold is None:
+        iterator = keys.noting(iterator)
     known: list[Ingredient] = [
         ("the language", "Python", False, True),
         ("reseed", str(bool(reseed)), False, True),
@@ -98,14 +114,19 @@ def make_request(
         size=size,
         eager=is_at_hand(items),
         fold=fields,
+        given_fold=fold,
+        keys=keys,
+        repeat=_arguments.integer("repeat", repeat),
         seed=_arguments.optional_integer("seed", seed, 0, 2**64 - 1),
         until_stderr=until_stderr,
         min_tasks=_arguments.integer("min_tasks", min_tasks),
         tries=_arguments.integer("tries", tries),
         timeout=None if timeout is None else _arguments.real("timeout", timeout),
-        on_error=str(on_error),
+        on_error=cast(OnError, str(on_error)),
         run_dir=folder,
         force=bool(force),
+        files=_arguments.paths("files", files),
+        task_dirs=b"" if task_dirs is None else _arguments.path("task_dirs", task_dirs),
         ingredients=known,
         bar=None if progress is None else not callable(progress) and bool(progress),
         on_progress=(lambda *state: progress(Progress(*state))) if callable(progress) else None,
@@ -141,16 +162,25 @@ def execute(pool: _core.Coordinator, request: Request) -> Report:
         _classes.labelled.reset(outer)
 
 
-def conclude(report: Report, fold: _folds.Fold | None, on_error: OnError) -> Run[Any]:
+def _dressed(value: Any, request: Request) -> Any:
+    fold, keys = request.given_fold, request.keys
+    if keys is None:
+        return _folds.value_of(fold, value)
+    if fold is None:
+        return keys.sort(value, request.repeat > 1)
+    return keys.label([_folds.value_of(fold, each) for each in value or ()])
+
+
+def conclude(report: Report, request: Request) -> Run[Any]:
     value, done, remote_failures, stop_reason, seed, interruption = report
     failures = sorted((Failure(*fields[:4]) for fields in remote_failures), key=lambda failure: failure.index)
-    run = Run(_folds.value_of(fold, value), done, failures, stop_reason, seed)
+    run = Run(_dressed(value, request), done, failures, stop_reason, seed)
     if interruption is not None:
         # A `TasksFailed` from a run inside `items` keeps its own.
         if isinstance(interruption, KeyboardInterrupt) or not hasattr(interruption, "run"):
             vars(interruption)["run"] = run
         raise interruption
-    return unless_failed(run, on_error)
+    return unless_failed(run, request.on_error)
 
 
 def unless_failed(run: Run[Any], on_error: OnError) -> Run[Any]:

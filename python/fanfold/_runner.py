@@ -36,19 +36,28 @@ def main(keeps_own_path: bool = False) -> None:
         _unpacking.own_path[:] = sys.path
     _pickling.become_runner()
     _classes.on_stand_ins = _unpacking.adopt_stand_ins
-    _imports.start_recording()
+    _imports.take_over()
     gc.freeze()  # so that a collection in a runner does not copy the pages of all that is imported
     _core.serve()
 
 
-def start(setup: tuple[list[str], bytes, Package | None]) -> None:
-    sys.argv, directory, package = setup
+def start(setup: tuple[list[str], bytes, tuple[Package, tuple[int, dict[int, bytes]]] | None]) -> None:
+    sys.argv, directory, initializer = setup
+    if devices := _core.own_devices():
+        os.environ["CUDA_VISIBLE_DEVICES"] = devices
     os.environ.pop("FANFOLD_KEEPER_OF", None)  # the core has unset it, but this copy is older
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # or a crash would take the task's last lines with it
     np.random.seed()  # a fork would share the keeper's stream
-    if package is None:
+    if initializer is None:
         return
+    package, (edition, _imports.brought) = initializer
+    _imports.use(edition, "")
+    _unpacking.initialize = lambda: _initialize(package, directory)
+    _initialize(package, directory)
+
+
+def _initialize(package: Package, directory: bytes) -> None:
     _core.enter_directory(directory)
     code = _unpacking.unpack_initializer(package)
     initializer, arguments = code.content

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import pickle
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,8 +12,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fanfold import _classes, _core, _generators, _initializer, _pickling, _unpacking
-from fanfold._captures import is_importable
+from fanfold import _classes, _core, _editions, _generators, _initializer, _pickling, _unpacking
+from fanfold._captures import imports_in, is_importable
+from fanfold._editions import Supplier
 from fanfold._pickling import Parts, Recipe
 from fanfold._unpacking import Package
 from fanfold._watch import Watch
@@ -53,6 +56,7 @@ class _Packer(_Sender):
         self._label = label
         self.labels: dict[type, str] = {}
         self.generators: list[object] = []
+        self.edition: int | None = None
 
     def reduce_class(self, kind: type) -> Any:
         recipe = self.reference_to(kind) or self.define_class(kind)
@@ -66,11 +70,19 @@ class _Packer(_Sender):
             self.generators.append(obj)
         return recipe
 
-    def pack(self, content: object) -> Package:
-        self.dump(([str(entry) for entry in sys.path], list(sys.argv)))
-        self.clear_memo()
+    def mentions(self) -> set[str]:
+        """Name the modules that the functions so far import only when they run."""
+        return {name for function in self.functions for name in imports_in(function.__code__)}
+
+    def pack(self, content: object, supplier: Supplier | None = None, home: str = "") -> Package:
+        """Without a supplier, a runner keeps the edition of the user's modules that it has."""
         self.dump((content, self.labels, self.globals_ref))  # these are filled while the first is pickled
-        parts = (self.stream.getvalue(), *(np.frombuffer(part.raw(), np.uint8) for part in self.buffers))
+        self.edition = None if supplier is None else supplier(self.mentions())
+        head = pickle.dumps(([str(entry) for entry in sys.path], list(sys.argv), self.edition, home))
+        parts = (
+            head + self.stream.getvalue(),
+            *(np.frombuffer(part.raw(), np.uint8) for part in self.buffers),
+        )
         return (_core.digest(parts), tuple(map(_classes.token_of, self.labels)), *parts)
 
 
@@ -78,18 +90,23 @@ def _failing_package(error: Exception) -> Package:
     return _Packer().pack(_pickling.Unsendable(error))
 
 
-def pack_or_fail_later(content: object) -> Package:
-    """Pack an initializer. An error is raised by each runner."""
+def pack_initializer(content: object) -> tuple[Package, tuple[int, dict[int, bytes]]]:
+    """It runs before a pool is supplied, so it brings its own edition. Each runner raises any error."""
+    packer = _Packer()
     try:
-        return _Packer().pack(content)
+        package = packer.pack(content)
     except Exception as error:
-        return _failing_package(error)
+        package = _failing_package(error)
+    digest, parcels = _editions.current(packer.mentions())
+    return package, (digest, parcels)
 
 
-def pack_run(function: object, merge: object, label: Labeller) -> tuple[Package, list[object]]:
+def pack_run(
+    function: object, merge: object, label: Labeller, supplier: Supplier | None
+) -> tuple[Package, list[object]]:
     """Pack a run's functions, and list the random generators that they capture."""
     packer = _Packer(label=label)
-    return packer.pack((function, merge)), packer.generators
+    return packer.pack((function, merge), supplier, os.fsdecode(_core.current_directory())), packer.generators
 
 
 @dataclass
@@ -99,26 +116,39 @@ class _Entry:
     import_path: list[str]
     argv: list[str]
     watch: Watch
+    edition: int | None
 
 
 class Packages:
     """Pickling code takes longer than a whole task, so what cannot have changed is packed once."""
 
-    def __init__(self, tokens: tuple[str, ...] = (), label: Labeller = _classes.script_label) -> None:
+    def __init__(
+        self,
+        tokens: tuple[str, ...] = (),
+        label: Labeller = _classes.script_label,
+        supplier: Supplier | None = None,
+    ) -> None:
         self._tokens = tokens
         self._label = label
+        self._supplier = supplier
         self._entries: dict[int, _Entry] = {}
 
-    def get(self, content: object) -> Package:
+    def get(self, content: object, may_be_burst: bool = False) -> Package:
         """Pack a function or a class. An error is raised by each task that needs the package."""
         entry = self._entries.get(id(content))
-        if entry and entry.watch.is_unchanged() and entry.import_path == sys.path and entry.argv == sys.argv:
+        if (
+            entry
+            and entry.watch.is_unchanged()
+            and entry.import_path == sys.path
+            and entry.argv == sys.argv
+            and (self._supplier is None or entry.edition == self._supplier((), may_be_burst))
+        ):
             return entry.package
         watch = Watch()
         is_watched = watch.add_all([content])  # first, so that a change by another thread is seen next time
         packer = _Packer(self._tokens, self._label)
         try:
-            package = packer.pack(content)
+            package = packer.pack(content, self._supplier)
         except Exception as error:
             return _failing_package(error)
         _generators.warn_of_copies(packer.generators, content)
@@ -126,7 +156,9 @@ class Packages:
             self._entries.clear()
         # Annotations and base classes bring code along too.
         if is_watched and watch.add_all([*packer.labels, *packer.functions]):
-            self._entries[id(content)] = _Entry(content, package, list(sys.path), list(sys.argv), watch)
+            self._entries[id(content)] = _Entry(
+                content, package, list(sys.path), list(sys.argv), watch, packer.edition
+            )
         return package
 
 

@@ -14,8 +14,8 @@ from fanfold._classes import Version
 
 # A digest, the tokens of the classes within, then pickled parts.
 Package: TypeAlias = tuple[Any, ...]
-# The caller's `sys.path` and `sys.argv`.
-Surroundings: TypeAlias = tuple[list[str], list[str]]
+# The caller's `sys.path` and `sys.argv`, the edition of its modules if it names one, and a run's directory.
+Surroundings: TypeAlias = tuple[list[str], list[str], int | None, str]
 
 _MOST_LOADED = 64
 _MOST_LOADED_BYTES = 256 * 2**20
@@ -34,19 +34,35 @@ class Unpacked(NamedTuple):
 own_path: list[str] = []
 _surroundings: Surroundings | None = None
 _initializer_versions: list[Version] = []
+# What it has set up in the user's modules goes with them, so it is due again after an edit.
+initialize: Callable[[], None] | None = None
+_is_initializer_due = False
 
 
 def _surround(surroundings: Surroundings) -> None:
-    global _surroundings
-    if surroundings != _surroundings:  # otherwise, what imported modules have added to the path stays
-        sys.path[:], sys.argv[:] = _surroundings = surroundings
-        sys.path[:0] = own_path
+    global _surroundings, _is_initializer_due
+    path, argv, edition, home = surroundings
+    if edition is not None:
+        if _imports.use(edition, home):
+            _shared_cache.clear()
+            _is_initializer_due = True
+        if _is_initializer_due and initialize is not None:
+            initialize()
+        _is_initializer_due = False
+    # Otherwise, what imported modules have added to the path stays.
+    if _surroundings is None or (path, argv) != _surroundings[:2]:
+        sys.path[:], sys.argv[:] = own_path + path, argv
+    _surroundings = surroundings
 
 
-def unpack(package: Package, is_everywhere: bool = True) -> Unpacked:
+def unpack(
+    package: Package, is_everywhere: bool = True, sources: Mapping[str, bytes] | None = None
+) -> Unpacked:
     stream = io.BytesIO(package[2])
     surroundings = pickle.load(stream)
     _surround(surroundings)
+    if sources is not None:
+        _imports.expect(sources)
     importlib.invalidate_caches()
     content, labels, scopes = pickle.load(stream, buffers=package[3:])
     versions = [_classes.claim(kind, label, is_everywhere) for kind, label in labels.items()]
@@ -63,6 +79,9 @@ class _Cache:
     def __init__(self, is_everywhere: bool = True) -> None:
         self._is_everywhere = is_everywhere
         self._loaded: dict[int, Unpacked] = {}
+
+    def clear(self) -> None:
+        self._loaded.clear()
 
     def get(self, package: Package) -> Unpacked:
         loaded = self._loaded
@@ -147,8 +166,7 @@ def map_call(package: Package) -> Call:
 def run_call(package: Package, sources: Mapping[str, bytes]) -> Call:
     """Nothing of it is cached: an earlier run's tasks may have changed their data."""
     leave()
-    _imports.expect(sources)
-    code = unpack(package)
+    code = unpack(package, sources=sources)
     has_merge = code.content[1] is not None  # which may run where no item has brought a class
     return Call(code, _Cache(is_everywhere=not has_merge), sources)
 

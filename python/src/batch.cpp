@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "batch/batch_job.hpp"
 #include "bindings.hpp"
+#include "staging/task_folders.hpp"
 #include "view/progress_bar.hpp"
 
 namespace fanfold::python {
@@ -37,19 +38,33 @@ BatchJob::Caller python_caller(std::optional<bool> wish, nb::handle on_progress 
   return {say, show, check_interrupt};
 }
 
+/// From a `_batch_call.Call`, and the `_run.Request` that a pool would get.
+void describe_call(nb::handle call, nb::handle request, Submission& submission) {
+  const detail::RunSpec spec = spec_of(request);
+  submission.kind = Submission::Kind::python;
+  submission.inputs.add("call", string_of(call.attr("pickled")));
+  submission.identity = {ingredients_of(call.attr("ingredients")), std::nullopt, spec.identity.force};
+  submission.files = find_inputs(spec);
+  submission.files.measure(false);
+  for (detail::Ingredient& file : detail::ingredients_of(submission.files))
+    submission.identity.ingredients.push_back(std::move(file));
+  for (const auto [path, source] : nb::cast<nb::dict>(call.attr("code")))
+    submission.code.add(string_of(path), string_of(source));
+  for (const nb::handle package : call.attr("packages")) submission.packages.push_back(string_of(package));
+  submission.run_dir = spec.run_dir;
+  submission.task_dirs = spec.task_dirs;
+  if (!spec.task_dirs.empty()) detail::TaskFolders::check(spec.task_dirs);
+  submission.tasks = nb::cast<Index>(call.attr("tasks"));
+  submission.python = string_of(call.attr("python"));
+  submission.python_version = nb::cast<std::string>(call.attr("python_version"));
+}
+
 nb::bytes start_job(const ClusterFile& cluster, const nb::list& arguments, const nb::bytes& program,
-                    nb::handle call, std::optional<bool> bar) {
+                    nb::handle call, nb::handle request) {
   Submission submission{.program = string_of(program)};
   for (const nb::handle argument : arguments) submission.arguments.push_back(string_of(argument));
-  if (!call.is_none()) {
-    submission.kind = Submission::Kind::python;
-    submission.inputs.add("call", string_of(call.attr("pickled")));
-    submission.fingerprint = string_of(call.attr("fingerprint"));
-    submission.run_dir = string_of(call.attr("run_dir"));
-    submission.tasks = nb::cast<Index>(call.attr("tasks"));
-    submission.python = string_of(call.attr("python"));
-    submission.python_version = nb::cast<std::string>(call.attr("python_version"));
-  }
+  if (!call.is_none()) describe_call(call, request, submission);
+  const auto bar = call.is_none() ? std::nullopt : nb::cast<std::optional<bool>>(request.attr("bar"));
   return as_bytes(
       without_gil([&] { return BatchJob::start(cluster, submission, python_caller(bar)).handle(); }));
 }
@@ -72,10 +87,10 @@ void bind_batch(nb::module_& module) {
       .def(
           "__init__",
           [](ClusterFile* self, const nb::bytes& path, std::optional<unsigned> nodes,
-             std::optional<unsigned> ppn) {
-            new (self) ClusterFile(ClusterFile::read(string_of(path), nodes, ppn));
+             std::optional<unsigned> ppn, std::optional<unsigned> threads) {
+            new (self) ClusterFile(ClusterFile::read(string_of(path), {nodes, ppn, threads}));
           },
-          nb::arg(), any, any);
+          nb::arg(), any, any, any);
   module.def("start_job", start_job, nb::arg(), nb::arg(), nb::arg(), any, any);
   module.def("await_job", await_job, nb::arg(), nb::arg(), any, any, any);
   module.def("job_state", [](const nb::bytes& handle) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fanfold/outcome.hpp"
+#include "map/run.hpp"
 #include "python.hpp"
 
 namespace fanfold::python {
@@ -14,5 +15,10 @@ void bind_batch(nb::module_& module);
 
 /// Calls a user's function for progress. Needs the GIL.
 void report_progress(nb::handle callback, const Progress& progress);
+
+/// From a `_run.Request`.
+detail::RunSpec spec_of(nb::handle request);
+/// From a list of `_identity.Ingredient`.
+std::vector<detail::Ingredient> ingredients_of(nb::handle list);
 
 }  // namespace fanfold::python

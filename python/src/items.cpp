@@ -32,7 +32,9 @@ bool draw_items(detail::ItemBlock& block, nb::handle iterator, bool eager, const
       if (PyErr_Occurred() != nullptr) throw nb::python_error();
       return false;
     }
+    const Index key = packing.number_key.is_valid() ? nb::cast<Index>(packing.number_key(item)) : 0;
     add_item(block, item, packing);
+    if (packing.number_key.is_valid()) block.add_key(key, [&] { return string_of(packing.name_key()); });
   } while (eager && !block.full());
   return true;
 }

@@ -13,6 +13,9 @@ struct ItemPacking {
   nb::object dumps;
   /// For a journal: gives an item's digest, and what to send for it.
   nb::object identify;
+  /// For a run with keys: gives the number of an item's key, and the name of the newest.
+  nb::object number_key;
+  nb::object name_key;
 };
 
 /// An item that cannot be pickled is replaced by one that fails its task with the same error.

@@ -1,6 +1,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include "base/hash.hpp"
 #include "bindings.hpp"
 #include "items.hpp"
 #include "journal/identity.hpp"
@@ -132,12 +133,12 @@ ExecutedKeeper keeper_of(nb::handle keeper) {
 }
 
 void make_pool(Coordinator* place, nb::handle keeper, nb::handle setup, std::optional<std::int64_t> workers,
-               std::optional<std::int64_t> threads, std::optional<std::string> engine,
+               std::optional<std::int64_t> threads, std::int64_t gpus, std::optional<std::string> engine,
                std::optional<std::string> job) {
   // The pool outlives this call, so it gets a copy that borrows nothing from Python.
   const Value own_setup = decode(encode(to_value(setup)));
-  const PoolSpec spec{keeper_of(keeper), own_setup,      workers,        threads,
-                      std::move(engine), std::move(job), check_interrupt};
+  const PoolSpec spec{keeper_of(keeper), own_setup,       workers, threads, std::move(engine),
+                      std::move(job),    check_interrupt, false,   gpus};
   try {
     // A pool on one host starts its keeper here, while the GIL keeps other threads from the environment.
     std::optional<Release> unlocked;
@@ -147,6 +148,14 @@ void make_pool(Coordinator* place, nb::handle keeper, nb::handle setup, std::opt
     PyErr_SetNone(PyExc_SystemExit);
     throw nb::python_error();
   }
+}
+
+void stock(Coordinator& pool, const nb::dict& parcels) {
+  SharedArguments sharing(false);
+  Stock code;
+  for (const auto [digest, parcel] : parcels)
+    code.emplace(nb::cast<std::uint64_t>(digest), sharing.keep(to_value(parcel).get<Blob>()));
+  pool.stock(code);
 }
 
 void wait_until_idle(Coordinator& pool) {
@@ -161,7 +170,8 @@ void wait_until_idle(Coordinator& pool) {
 void bind_jobs(nb::module_& module) {
   const auto maybe = nb::arg().none();
   nb::class_<Coordinator>(module, "Coordinator")
-      .def("__init__", make_pool, nb::arg(), nb::arg(), maybe, maybe, maybe, maybe)
+      .def("__init__", make_pool, nb::arg(), nb::arg(), maybe, maybe, nb::arg(), maybe, maybe)
+      .def("stock", stock)
       .def_prop_ro("workers", &Coordinator::workers)
       .def_prop_ro("is_inherited", &Coordinator::is_inherited)
       .def("wait_until_idle", wait_until_idle)
@@ -180,6 +190,9 @@ void bind_jobs(nb::module_& module) {
       .def("take", &Job::take, maybe)
       .def("intercept", &Job::intercept);
   module.def("dismiss_ranks", dismiss_ranks, nb::call_guard<Release>());
+  module.def("hash_bytes", [](const nb::bytes& content) {
+    return hash_bytes(bytes_of({content.c_str(), content.size()}));
+  });
   module.def("digest", [](nb::handle object) { return canonical_hash(to_value(object)); });
 }
 

@@ -18,6 +18,10 @@ namespace {
 using namespace detail;
 using Acquire = nb::gil_scoped_acquire;
 
+bool has_keys(nb::handle request) {
+  return !request.attr("keys").is_none() && fold_of(request.attr("fold")).kind != FoldKind::none;
+}
+
 /// The caller's side of a run. An exception in its code, Ctrl-C included, interrupts the run, and is raised
 /// once the run is saved.
 class Caller final : public ItemSource, public RunObserver {
@@ -30,7 +34,11 @@ class Caller final : public ItemSource, public RunObserver {
         callback_(request.attr("on_progress")),
         bar_(nb::cast<std::optional<bool>>(request.attr("bar"))),
         eager_(nb::cast<bool>(request.attr("eager"))),
-        arguments_(eager_) {}
+        arguments_(eager_) {
+    if (!has_keys(request)) return;
+    packing_.number_key = request.attr("keys").attr("number");
+    packing_.name_key = request.attr("keys").attr("newest_name");
+  }
 
   std::optional<Index> size() const override { return size_; }
   BlobKeeper* blob_keeper() override { return &arguments_; }
@@ -121,6 +129,36 @@ OnError on_error_of(const std::string& name) {
   throw InvalidInput(text("on_error must be 'raise', 'skip' or 'halt', not {}", excerpt(name)));
 }
 
+nb::tuple run(Coordinator& pool, nb::handle request) {
+  const RunSpec spec = spec_of(request);
+  Caller caller(request);
+  RunReport report;
+  {
+    const Release unlocked;
+    report = execute(pool, spec, caller, caller);
+  }
+  return caller.conclude(report, spec.fold.kind != FoldKind::none);
+}
+
+nb::list check_request(nb::handle request) {
+  const RunSpec spec = spec_of(request);
+  check_run(spec);
+  nb::list names;
+  for (const std::string& name : find_inputs(spec).names) names.append(nb::bytes(name.data(), name.size()));
+  return names;
+}
+
+}  // namespace
+
+std::vector<Ingredient> ingredients_of(nb::handle list) {
+  std::vector<Ingredient> ingredients;
+  for (const nb::handle fields : list) {
+    ingredients.push_back({nb::cast<std::string>(fields[0]), nb::cast<std::string>(fields[1]),
+                           nb::cast<bool>(fields[2]), nb::cast<bool>(fields[3])});
+  }
+  return ingredients;
+}
+
 RunSpec spec_of(nb::handle request) {
   RunSpec spec;
   spec.program = to_value(request.attr("program"));
@@ -135,25 +173,14 @@ RunSpec spec_of(nb::handle request) {
   spec.run_dir = string_of(request.attr("run_dir"));
   spec.identity.seed = nb::cast<std::optional<std::uint64_t>>(request.attr("seed"));
   spec.identity.force = nb::cast<bool>(request.attr("force"));
-  for (const nb::handle fields : request.attr("ingredients")) {
-    spec.identity.ingredients.push_back({nb::cast<std::string>(fields[0]), nb::cast<std::string>(fields[1]),
-                                         nb::cast<bool>(fields[2]), nb::cast<bool>(fields[3])});
-  }
+  spec.identity.ingredients = ingredients_of(request.attr("ingredients"));
+  spec.has_keys = has_keys(request);
+  spec.repeat = nb::cast<std::int64_t>(request.attr("repeat"));
+  spec.keeps_failures = nb::cast<bool>(request.attr("keeps_failures"));
+  for (const nb::handle file : request.attr("files")) spec.files.push_back(string_of(file));
+  spec.task_dirs = string_of(request.attr("task_dirs"));
   return spec;
 }
-
-nb::tuple run(Coordinator& pool, nb::handle request) {
-  const RunSpec spec = spec_of(request);
-  Caller caller(request);
-  RunReport report;
-  {
-    const Release unlocked;
-    report = execute(pool, spec, caller, caller);
-  }
-  return caller.conclude(report, spec.fold.kind != FoldKind::none);
-}
-
-}  // namespace
 
 void report_progress(nb::handle callback, const Progress& progress) {
   const auto& estimate = progress.estimate;
@@ -164,7 +191,7 @@ void report_progress(nb::handle callback, const Progress& progress) {
 }
 
 void bind_run(nb::module_& module) {
-  module.def("check_run", [](nb::handle request) { check_run(spec_of(request)); });
+  module.def("check_run", check_request);
   module.def("run", run);
   module.def("check_fold", [](nb::handle fields) { fold_of(fields); });
   module.def("summarise_failures", [](Index index, const std::string& message, Index failed, Index done) {

@@ -2,7 +2,9 @@
 
 #include <cerrno>
 
+#include "base/settings.hpp"
 #include "bindings.hpp"
+#include "map/devices.hpp"
 #include "map/keeper.hpp"
 #include "map/working_directory.hpp"
 #include "values.hpp"
@@ -26,9 +28,10 @@ auto reporting_errors(Step step) {
     return step();
   } catch (nb::python_error& error) {
     static const nb::handle describe = runner_name("describe");
+    const bool lacks_module = error.matches(PyExc_ImportError);
     const nb::object parts = describe(exception_in(error));
     throw TaskFailure{FailureKind::error, string_of(parts[0]), string_of(parts[1]),
-                      Blob::copy(bytes_of(string_of(parts[2])))};
+                      Blob::copy(bytes_of(string_of(parts[2]))), lacks_module};
   }
 }
 
@@ -144,6 +147,11 @@ void bind_runner(nb::module_& module) {
     const std::string path = current_directory();
     return nb::bytes(path.data(), path.size());
   });
+  module.def("staged_directory",
+             [] { return nb::bytes(staged_directory().data(), staged_directory().size()); });
+  module.def("stocked_code",
+             [](std::uint64_t digest) { return from_value(stocked_code(digest), Files::copy); });
+  module.def("own_devices", [] { return lenient_str(setting(devices_variable).value_or("")); });
   module.def("enter_directory", [](const nb::bytes& path) { enter_directory(string_of(path)); });
 }
 

@@ -67,6 +67,7 @@ void throw_failure(const Failure& failure) {
 Pool::Pool(const PoolOptions& options) : exceptions_at_start_(std::uncaught_exceptions()) {
   detail::PoolSpec spec{
       detail::executed_keeper(), {}, options.workers, options.threads, options.engine, options.job};
+  spec.gpus = options.gpus;
   if (options.initializer != nullptr) spec.setup = detail::named_program(options.initializer->name());
   try {
     coordinator_ = std::make_shared<detail::Coordinator>(spec);

@@ -24,6 +24,7 @@ class RangeItems final : public ItemSource {
       const std::optional<Value> item = run_.next_item();
       if (!item) return false;
       block.add(*item);
+      if (run_.last_key) block.add_key(run_.last_key(), run_.last_key_name);
     } while (run_.size && !block.full());
     return true;
   }
@@ -66,6 +67,10 @@ RunSpec spec_of(const ErasedRun& run, const RunOptions& options) {
   RunSpec spec;
   spec.title = run.task.name.empty() ? "a C++ function" : run.task.name;
   spec.fold = spec_of(run.fold);
+  spec.has_keys = run.last_key != nullptr;
+  spec.repeat = options.repeat;
+  spec.files = options.files;
+  spec.task_dirs = options.task_dirs;
   spec.until_stderr = options.until_stderr;
   spec.min_tasks = options.min_tasks;
   spec.tries = options.tries;
@@ -90,10 +95,13 @@ Run<Value> run_erased(Coordinator* pool, const ErasedRun& run, const RunOptions&
   check_run(spec);
   std::optional<Coordinator> own_pool;
   if (pool == nullptr) {
-    pool = &own_pool.emplace(
-        PoolSpec{forked_keeper(run), {}, options.workers, options.threads, "shm", std::nullopt});
-  } else if (options.workers || options.threads) {
-    throw InvalidInput("workers and threads belong to the pool: give them in PoolOptions");
+    pool = &own_pool.emplace(PoolSpec{.keeper = forked_keeper(run),
+                                      .workers = options.workers,
+                                      .threads = options.threads,
+                                      .engine = "shm",
+                                      .gpus = options.gpus});
+  } else if (options.workers || options.threads || options.gpus != 0) {
+    throw InvalidInput("workers, threads and gpus belong to the pool: give them in PoolOptions");
   } else {
     spec.program = named_program(run.task.name, run.merge.name);
   }

@@ -36,6 +36,13 @@ std::string read_file(const std::string& path) {
   }
 }
 
+Blob open_as_blob(const std::string& path) {
+  Fd file = checked_fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC), "read " + path);
+  const off_t size = ::lseek(file.get(), 0, SEEK_END);
+  if (size < 0) throw_errno("read " + path);
+  return size == 0 ? Blob() : Blob::file(file.release(), static_cast<std::size_t>(size));
+}
+
 std::string read_file_end(const std::string& path, std::size_t most) {
   const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   const off_t size = std::max<off_t>(::lseek(file.get(), 0, SEEK_END), 0);

@@ -10,6 +10,9 @@ namespace fanfold::detail {
 /// The whole content of a file, a pipe or an entry of /proc.
 std::string read_file(const std::string& path);
 
+/// A regular file, which is read only as the blob is.
+Blob open_as_blob(const std::string& path);
+
 /// At most the last `most` bytes of a regular file, or nothing if it cannot be read.
 std::string read_file_end(const std::string& path, std::size_t most);
 

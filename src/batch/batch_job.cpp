@@ -14,8 +14,8 @@
 #include "base/text.hpp"
 #include "batch/job_folder.hpp"
 #include "batch/way_in.hpp"
-#include "engine/redis/job_key.hpp"
 #include "journal/snapshot.hpp"
+#include "staging/task_folders.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -46,30 +46,6 @@ std::string directory_of(const ClusterFile& cluster) {
   const std::string& given = cluster.directory;
   const bool is_relative_here = cluster.remote.empty() && given.find_first_of("/~$") != 0;
   return is_relative_here ? std::filesystem::absolute(given).lexically_normal().string() : given;
-}
-
-Record describe_job(const ClusterFile& cluster, const Submission& submission, const std::string& id) {
-  using Kind = Submission::Kind;
-  Record description = describe_cluster(cluster);
-  description.set("id", id);
-  description.set("kind", submission.kind == Kind::command ? "command"
-                          : submission.kind == Kind::map   ? "map"
-                                                           : "python");
-  std::vector<std::string> arguments = submission.arguments;
-  std::vector<std::string> passed_on{"FANFOLD_LIVENESS"};
-  if (submission.kind == Kind::command && arguments.size() > 1 &&
-      ("/" + arguments[0]).ends_with("/fanfold") && arguments[1] == "worker") {
-    arguments[0] = "fanfold";
-    if (cluster.resources.ppn) arguments.insert(arguments.begin() + 2, {"-j", "1"});
-    passed_on.insert(passed_on.end(), {"FANFOLD_ENGINE", "FANFOLD_JOB"});
-    description.add("variable", "FANFOLD_KEY=" + JobKey::load().secret);
-  }
-  description.add_all("argument", arguments);
-  for (const std::string& name : passed_on) {
-    if (const std::optional<std::string> value = setting(name.c_str()))
-      description.add("variable", name + "=" + *value);
-  }
-  return description;
 }
 
 JobStatus status_from(const Record& record) {
@@ -111,14 +87,9 @@ std::string BatchJob::preview(const ClusterFile& cluster, const Submission& subm
 
 BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submission, Caller caller) {
   const std::string id = text("{:016x}", random_bits());
-  const std::string call = Record{
-      {"call", submission.fingerprint},
-      {"remote", cluster.remote},
-      {"backend", cluster.backend},
-      {"directory",
-       cluster.directory}}.encode();
-  const std::string fingerprint =
-      submission.fingerprint.empty() ? id : text("{:016x}", hash_bytes(bytes_of(call)));
+  const Record call = submission.kind == Submission::Kind::command ? Record{{"fingerprint", id}}
+                                                                   : identify_call(cluster, submission);
+  const std::string& fingerprint = call["fingerprint"];
   const std::string folder = submission.run_dir.empty() ? ".fanfold/" + fingerprint : submission.run_dir;
   make_private_folder(std::filesystem::absolute(folder));
   const Fd lock = lock_folder(folder, caller.check);
@@ -127,18 +98,15 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
   const bool is_new =
       !is_handle(folder) || (earlier && !earlier->has("after") && (*earlier)["fingerprint"] != fingerprint);
   if (is_new) {
-    Record{{"id", id},
-           {"fingerprint", fingerprint},
-           {"remote", cluster.remote},
-           {"directory", directory_of(cluster)}}
-        .save(folder + "/" + handle_name);
+    Record fresh{{"id", id}, {"remote", cluster.remote}, {"directory", directory_of(cluster)}};
+    for (const auto& [name, value] : call.fields()) fresh.add(name, value);
+    if (!submission.task_dirs.empty())
+      fresh.add("task dirs", std::filesystem::absolute(submission.task_dirs));
+    fresh.save(folder + "/" + handle_name);
   }
   BatchJob job(folder, std::move(caller));
   Record& handle = job.handle_;
-  if (handle["fingerprint"] != fingerprint)
-    throw RunMismatch(
-        text("{} holds another job, with other code, input, options or cluster; give another run folder",
-             job.folder_));
+  check_same_call(job.folder_, handle, call, submission.identity.force);
   if (::access(job.file(result_name).c_str(), F_OK) == 0) {
     job.caller_.say(
         text("warning: this is the result of an earlier job; to run it again, remove {}", job.folder_));
@@ -158,6 +126,8 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
   if (handle.has("submitted") && !handle.has("end")) {
     job.caller_.say(text("attached to the job in {}", job.folder_));
   } else {
+    handle.remove("ingredient");  // force may have accepted others
+    handle.add_all("ingredient", call.all("ingredient"));
     try {
       job.submit(cluster, submission);
     } catch (const Error&) {
@@ -192,13 +162,8 @@ void BatchJob::submit(const ClusterFile& cluster, const Submission& submission) 
       submission.tasks < processes && submission.tasks)
     caller_.say(text("warning: {} for {} processes; the rest will be idle",
                      counted(*submission.tasks, "task"), processes));
-  Record request{{"description", describe_job(cluster, submission, handle_["id"]).encode()},
-                 {"inputs", submission.inputs.encode()}};
-  if (!submission.python_version.empty()) {
-    request.set("python version", submission.python_version);
-    request.set("callers python", submission.python);
-  }
-  const std::int64_t attempts = ask_again_if_cut("prepare", request).number("attempt");
+  const std::int64_t attempts =
+      ask_again_if_cut("prepare", staging_request(cluster, submission, handle_["id"])).number("attempt");
   handle_.set("after", handle_.has("end") ? attempts : std::min(attempts, handle_.number("after")));
   for (const char* name : {"end", "submitted", "cleared"}) handle_.remove(name);
   handle_.save(file(handle_name));
@@ -225,7 +190,20 @@ void BatchJob::run_here(const std::string& script, const std::string& what, cons
     caller_.say(text("{}: {}", what, answer.last_words()));
 }
 
+// The cluster lets go of a folder only once it hears that this machine has it.
+void BatchJob::fetch_task_folders() const {
+  TaskFolders folders(handle_["task dirs"], true);
+  for (Record reply = ask("fetch"); reply.has("folder");) {
+    folders.keep_all(Blob::borrow(bytes_of(reply["archive"])));
+    folders.sync();
+    reply.remove("archive");
+    reply = ask("fetch", reply);
+  }
+  if (!folders.warning().empty()) caller_.say("warning: " + folders.warning());
+}
+
 void BatchJob::collect(const Record& status) {
+  if (handle_.has("task dirs")) fetch_task_folders();
   const Record reply = ask("collect");
   if (!Record::decode(reply["result"])) throw Error("the job's result is not whole");
   replace_file(file(log_name), bytes_of(reply["logs"]));
@@ -279,7 +257,8 @@ JobStatus BatchJob::wait(double seconds) {
       failing_since.reset();
       if (now.is_final()) return now;
       if (!now.message.empty()) caller_.say(now.message);
-      if (now.state != last.state || now.id != last.id) caller_.say(text("job {} is {}", now.id, now.state));
+      if ((now.state != last.state || now.id != last.id) && !now.id.empty())
+        caller_.say(text("job {} is {}", now.id, now.state));
       if (now.state != last.state || now.id != last.id || now.word != last.word) pause = first_poll;
       if (now.progress && now.state == "running") caller_.show_progress(*now.progress);
       last = now;

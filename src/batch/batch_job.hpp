@@ -3,8 +3,7 @@
 #include <functional>
 
 #include "base/deadline.hpp"
-#include "batch/cluster_file.hpp"
-#include "batch/record.hpp"
+#include "batch/submission.hpp"
 #include "fanfold/error.hpp"
 #include "fanfold/outcome.hpp"
 
@@ -14,25 +13,6 @@ namespace fanfold::detail {
 class JobFailed : public Error {
  public:
   using Error::Error;
-};
-
-struct Submission {
-  enum class Kind : std::uint8_t { command, map, python };
-
-  Kind kind = Kind::command;
-  /// A whole command, or what follows `fanfold` or `python`.
-  std::vector<std::string> arguments;
-  /// Files for the job's folder `in`.
-  Record inputs;
-  /// Equal for the same call. A command has none, and is a new job each time.
-  std::string fingerprint;
-  /// Where the handle and the result are kept. Empty for a folder in `.fanfold`.
-  std::string run_dir;
-  std::optional<Index> tasks;
-  /// The caller's `fanfold`, and for Python its interpreter and that one's version.
-  std::string program;
-  std::string python;
-  std::string python_version;
 };
 
 struct JobStatus {
@@ -84,6 +64,7 @@ class BatchJob {
   Record ask_again_if_cut(const std::string& order, const Record& request = {}) const;
   void submit(const ClusterFile& cluster, const Submission& submission);
   JobStatus take(const Record& status);
+  void fetch_task_folders() const;
   void collect(const Record& status);
   void run_here(const std::string& script, const std::string& what, const std::string& id) const;
   std::string file(std::string_view name) const { return folder_ + "/" + std::string(name); }

@@ -2,21 +2,28 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <set>
 
 #include "base/files.hpp"
+#include "base/hash.hpp"
 #include "base/process.hpp"
 #include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "batch/job_folder.hpp"
+#include "batch/overlay.hpp"
 #include "fanfold/error.hpp"
+#include "staging/archive.hpp"
+#include "staging/task_folders.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 constexpr double seconds_for_python = 120;
+/// Of tasks' folders, since a reply passes through memory.
+constexpr std::size_t bytes_per_login = 256U << 20U;
 
 /// `~`, `$NAME` and `${NAME}`, as a shell would.
 std::string expanded(std::string path) {
@@ -69,6 +76,34 @@ std::string find_python(const Record& request, const std::string& chosen) {
                           found.empty() ? text("there is no {}", candidates.back()) : listed(found)));
 }
 
+void check_packages(const std::string& python, const std::vector<std::string>& packages) {
+  if (packages.empty()) return;
+  std::vector<std::string> command{
+      python, "-c",
+      "import importlib.util as u, sys; print('\\nlacks', *(n for n in sys.argv[1:] if not u.find_spec(n)))"};
+  command.insert(command.end(), packages.begin(), packages.end());
+  const std::string output = ask(command, Deadline(seconds_for_python)).output;
+  const std::size_t at = output.rfind("\nlacks ");
+  if (at == std::string::npos) return;
+  throw InvalidInput(
+      text("{} on {} lacks what the job imports: {}. Install that there, or give `python` or `setup` in the "
+           "cluster file",
+           python, host_name(), output.substr(at + 7, output.find('\n', at + 1) - at - 7)));
+}
+
+// A caller that was cut off may send them again, under a job that has begun.
+void replace_sent_files(const Record& request, const JobFolder& folder) {
+  const std::string digest = text("{:016x}", hash_bytes(bytes_of(request["archive"])));
+  if (read_file_end(folder.file("in/digest"), digest.size()) == digest) return;
+  ::unlink(folder.file("in/digest").c_str());
+  if (const std::optional<Record> earlier = Record::load(folder.file("description")))
+    rescue_written_files(folder, *earlier);
+  std::filesystem::remove_all(folder.file("in/sent"));
+  if (!request.has("archive")) return;
+  unpack_archive(Blob::borrow(bytes_of(request["archive"])), folder.file("in"));
+  replace_file(folder.file("in/digest"), bytes_of(digest));
+}
+
 void prepare(const Record& request, const std::string& directory, const JobFolder& folder) {
   if (request["version"] != FANFOLD_VERSION) {
     throw InvalidInput(text("{} has Fanfold {}, but the caller has Fanfold {}; install the same on both",
@@ -82,6 +117,7 @@ void prepare(const Record& request, const std::string& directory, const JobFolde
              submitter, host_name()));
   }
   if (request.has("python version")) description.set("python", find_python(request, description["python"]));
+  check_packages(description["python"], request.all("package"));
   for (const char* stream : {"output", "errors"}) {
     const std::string above = (std::filesystem::path(directory) / description[stream]).parent_path();
     const bool is_plain = above.find_first_of("%$:") == std::string::npos;
@@ -95,14 +131,38 @@ void prepare(const Record& request, const std::string& directory, const JobFolde
   const Record inputs = Record::decode(request["inputs"]).value();
   for (const auto& [name, content] : inputs.fields())
     replace_file(folder.file("in/" + name), bytes_of(content));
+  replace_sent_files(request, folder);
   description.save(folder.file("description"));
 }
 
 void submit(const Record& request, const JobFolder& folder) {
   const auto last = static_cast<unsigned>(request.number("after"));
   if (folder.attempts() != last) return;
-  ::unlink(folder.file("cancelled").c_str());
+  for (const char* mark : {"cancelled", "started", "resuming"}) ::unlink(folder.file(mark).c_str());
   folder.submit_after(last, 0);
+}
+
+/// Removes the folders that the caller has, and gives it the next.
+Record hand_over_task_folders(const Record& request, const JobFolder& folder) {
+  const std::vector<std::string> names = request.all("folder");
+  const std::set<std::string> received(names.begin(), names.end());
+  Record reply;
+  ArchiveWriter archive;
+  for (const auto& [path, name] : TaskFolders::listed(folder.file("tasks"))) {
+    std::error_code ignored;
+    if (received.contains(name)) {
+      // First out of the list, so that no half of it is ever sent.
+      const std::string leaving = folder.file("tasks/.sent-" + name);
+      std::filesystem::remove_all(leaving, ignored);
+      std::filesystem::rename(path, leaving);
+      std::filesystem::remove_all(leaving, ignored);
+    } else if (archive.size() < bytes_per_login) {
+      archive.add_folder(path, name);
+      reply.add("folder", name);
+    }
+  }
+  if (archive.size() > 0) reply.add("archive", std::string(chars_of(std::move(archive).finish().view())));
+  return reply;
 }
 
 Record serve_request(const Record& request) {
@@ -120,6 +180,7 @@ Record serve_request(const Record& request) {
     return {{"missing", text("{} on {}", path, host_name())}};
   if (order == "logs") return {{"logs", folder.logs()}};
   if (order == "collect") return {{"result", read_file(folder.file("result"))}, {"logs", folder.logs()}};
+  if (order == "fetch") return hand_over_task_folders(request, folder);
   if (order == "clear") {
     std::error_code ignored;
     std::filesystem::remove_all(path, ignored);

@@ -41,8 +41,10 @@ class ClusterReader {
     entry.section == "Resources" ? take_resource(entry) : take_attribute(entry);
   }
 
-  ClusterFile finish(std::optional<unsigned> nodes, std::optional<unsigned> ppn) {
+  ClusterFile finish(const ClusterFile::Layout& layout) {
     Resources& resources = cluster_.resources;
+    const auto& [nodes, ppn, threads] = layout;
+    if (threads) placeholders_["threads"] = std::to_string(*(resources.threads = threads));
     if (nodes) placeholders_["nodes"] = std::to_string(*(resources.nodes = nodes));
     if (ppn) placeholders_["ppn"] = std::to_string(*(resources.ppn = ppn));
     if (!resources.option({"jobname", "-N", "-J", "--job-name"}))
@@ -236,24 +238,23 @@ std::optional<std::int64_t> parse_time_limit(std::string_view time) {
   return seconds;
 }
 
-ClusterFile ClusterFile::parse(std::string content, const std::string& name, std::optional<unsigned> nodes,
-                               std::optional<unsigned> ppn) {
+ClusterFile ClusterFile::parse(std::string content, const std::string& name,
+                               const ClusterFile::Layout& layout) {
   const std::vector<IniEntry> entries = parse_ini(std::move(content), name);
   if (entries.empty()) throw InvalidInput(text("{}:1: it needs a section [Attributes] or [Resources]", name));
   ClusterReader reader(name);
   for (const IniEntry& entry : entries) reader.take(entry);
-  return reader.finish(nodes, ppn);
+  return reader.finish(layout);
 }
 
-ClusterFile ClusterFile::read(const std::string& path, std::optional<unsigned> nodes,
-                              std::optional<unsigned> ppn) {
+ClusterFile ClusterFile::read(const std::string& path, const ClusterFile::Layout& layout) {
   std::string content;
   try {
     content = read_file(path);
   } catch (const Error& error) {
     throw InvalidInput(error.what());
   }
-  return parse(std::move(content), path, nodes, ppn);
+  return parse(std::move(content), path, layout);
 }
 
 }  // namespace fanfold::detail

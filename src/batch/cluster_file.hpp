@@ -6,11 +6,16 @@ namespace fanfold::detail {
 
 /// A cluster file: clusterjob's INI, with its placeholders filled in.
 struct ClusterFile {
-  /// These throw `InvalidInput` with file, line and cause. `nodes` and `ppn` override the file's.
-  static ClusterFile parse(std::string content, const std::string& name, std::optional<unsigned> nodes = {},
-                           std::optional<unsigned> ppn = {});
-  static ClusterFile read(const std::string& path, std::optional<unsigned> nodes,
-                          std::optional<unsigned> ppn);
+  /// What overrides the file's.
+  struct Layout {
+    std::optional<unsigned> nodes;
+    std::optional<unsigned> ppn;
+    std::optional<unsigned> threads;
+  };
+
+  /// These throw `InvalidInput` with file, line and cause.
+  static ClusterFile parse(std::string content, const std::string& name, const Layout& layout = {});
+  static ClusterFile read(const std::string& path, const Layout& layout);
 
   std::string backend;
   std::string shell;

@@ -14,6 +14,7 @@
 #include "base/text.hpp"
 #include "batch/allocation.hpp"
 #include "batch/clerk.hpp"
+#include "batch/overlay.hpp"
 #include "fanfold/error.hpp"
 #include "journal/snapshot.hpp"
 #include "launch/ending.hpp"
@@ -51,7 +52,7 @@ class Foreman {
     if (!job_.has("output")) print_to(folder_.file(attempt_, "log"));
     Record exit;
     try {
-      is_map_ ? await_journal() : refuse_to_run_twice();
+      is_map_ ? prepare_map() : refuse_to_run_twice();
       exit = conclude(stop_ == Stop::none ? run_processes(about_job) : signal_status(SIGTERM));
     } catch (const std::exception& error) {
       exit = {{"ending", "failed"}, {"status", std::to_string(error_status)}, {"message", error.what()}};
@@ -126,6 +127,15 @@ class Foreman {
     for (const TimePoint end = Clock::now() + 4 * liveness_period();
          stop_ == Stop::none && Clock::now() < end && is_held();)
       wait(200ms);
+  }
+
+  void prepare_map() {
+    await_journal();
+    // Until a caller submits it anew, each job goes on where the last was cut off, and tries no failed task
+    // again.
+    if (Record::load(folder_.file("started"))) Record().save(folder_.file("resuming"));
+    Record().save(folder_.file("started"));
+    lay_over_directory(folder_, job_);
     make_private_folder(folder_.file("out"));
     for (const auto& file : std::filesystem::directory_iterator(folder_.file("out"))) {
       if (file.path().filename() != "joblog") std::filesystem::remove(file);  // a resumed run adds to that
@@ -177,6 +187,7 @@ class Foreman {
   }
 
   void pack_result() const {
+    rescue_written_files(folder_, job_);
     Record result{{"attempt", std::to_string(attempt_)}};
     for (const auto& file : std::filesystem::directory_iterator(folder_.file("out")))
       result.add(file.path().filename(), read_file(file.path()));
@@ -237,7 +248,8 @@ class Foreman {
     command.insert(command.begin(), job[job["kind"] == "python" ? "python" : "program"]);
   }
   if (command.at(0) == "fanfold") command[0] = job["program"];
-  if (::chdir(job["directory"].c_str()) != 0) throw_errno(text("enter {}", job["directory"]));
+  const std::string directory = starting_directory(folder, job);
+  if (::chdir(directory.c_str()) != 0) throw_errno(text("enter {}", directory));
   ::execvp(command[0].c_str(), pointers_to(command).data());
   throw_errno(text("run {} on {}", excerpt(command[0], 200), host_name()));
 }

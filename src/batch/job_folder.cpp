@@ -74,8 +74,9 @@ std::string JobFolder::id_of(unsigned attempt) const {
   return Record::load(file(attempt, "id")).value_or(Record())["id"];
 }
 
-std::int64_t JobFolder::tasks_done() const {
-  return static_cast<std::int64_t>(progress_in(file("run")).value_or(Progress()).done);
+std::int64_t JobFolder::tasks_settled() const {
+  const Progress progress = progress_in(file("run")).value_or(Progress());
+  return static_cast<std::int64_t>(progress.done + progress.failed);
 }
 
 void JobFolder::submit_after(unsigned last, std::int64_t fruitless) const {
@@ -88,8 +89,12 @@ void JobFolder::submit_after(unsigned last, std::int64_t fruitless) const {
   try {
     Record claim;
     claim.set("fruitless", fruitless);
-    claim.set("done",
-              std::max(tasks_done(), Record::load(file(last, "claim")).value_or(Record()).number("done")));
+    // A job that a caller submits anew runs the failed tasks again.
+    const std::int64_t before =
+        std::max(tasks_settled(), Record::load(file(last, "claim")).value_or(Record()).number("done"));
+    claim.set("done", is_there(file("started"))
+                          ? before
+                          : static_cast<std::int64_t>(progress_in(file("run")).value_or(Progress()).done));
     claim.save(file(attempt, "claim"));
     const std::string script = file(attempt, "script-" + job["filename"]);
     replace_file(script, bytes_of(job_script(job, attempt)));
@@ -140,7 +145,7 @@ Record JobFolder::judge_finished(unsigned attempt, const Record& exit) const {
 
 Record JobFolder::judge_ended(unsigned attempt, const std::string& how) const {
   const Record claim = Record::load(file(attempt, "claim")).value_or(Record());
-  const std::int64_t fruitless = tasks_done() > claim.number("done") ? 0 : claim.number("fruitless") + 1;
+  const std::int64_t fruitless = tasks_settled() > claim.number("done") ? 0 : claim.number("fruitless") + 1;
   // A command has no journal, and may not be safe to run twice.
   const bool is_command = description()["kind"] == "command";
   if (!is_command && fruitless < most_fruitless) {

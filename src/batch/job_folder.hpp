@@ -6,8 +6,9 @@ namespace fanfold::detail {
 
 /// A job's folder on the cluster, and the only account of the job. Each submission is an *attempt*.
 ///
-///     description, cancelled      records
+///     description                 a record, as are the marks cancelled, started and resuming
 ///     in/, out/, run/, result     staged input, the run's output and journal, and all of out/ as one record
+///     tasks/                      the tasks' folders, until the caller has them
 ///     1/, 2/, ...                 an attempt's script and logs, and its records claim, id, begun, exit, gone
 ///     and verdict
 ///
@@ -45,7 +46,7 @@ class JobFolder {
   bool has_been_gone_for(unsigned attempt, Duration grace) const;
   std::string id_of(unsigned attempt) const;
   std::string log_of(unsigned attempt) const;
-  std::int64_t tasks_done() const;
+  std::int64_t tasks_settled() const;
 
   std::string path_;
 };

@@ -48,7 +48,8 @@ Record ask_clerk(const Record& handle, Record request, Deadline::InterruptCheck 
   request.set("liveness", text("{}", to_seconds(liveness_period())));
   for (const char* name : {"id", "directory"}) request.set(name, handle[name]);
   const std::string script = clerk_script(handle);
-  const bool is_transfer = request["order"] == "prepare" || request["order"] == "collect";
+  const bool is_transfer =
+      request["order"] == "prepare" || request["order"] == "collect" || request["order"] == "fetch";
   const Answer answer = ask(command_to_clerk(handle),
                             Deadline(is_transfer ? seconds_for_a_transfer : seconds_for_a_look, check),
                             text("{}\n{}{}", script.size(), script, request.encode()));

@@ -125,7 +125,7 @@ int submit_from_arguments(std::span<const std::string> arguments) {
   if (!table.parse(arguments, request)) return 0;
   if (request.cluster.empty()) table.refuse("give the cluster file with --cluster, before the command");
   if (arguments.empty()) table.refuse("give a command to run");
-  const ClusterFile cluster = ClusterFile::read(request.cluster, request.nodes, request.ppn);
+  const ClusterFile cluster = ClusterFile::read(request.cluster, {request.nodes, request.ppn});
   const Submission submission{.arguments = {arguments.begin(), arguments.end()},
                               .program = std::filesystem::read_symlink("/proc/self/exe")};
   if (request.dry_run) {

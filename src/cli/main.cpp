@@ -42,7 +42,9 @@ Placeholders:
 
 Examples:
   fanfold map -k gzip -9 {} ::: *.log
-  fanfold map --count 100000 --fold mean --until-stderr 1e-3 --run-dir run ./simulate {seed})";
+  fanfold map --count 100000 --fold mean --until-stderr 1e-3 --run-dir run ./simulate {seed}
+  fanfold map --tasks points.csv --by name --repeat 100000 --fold mean --until-stderr 1e-3 \
+    -o sweep.csv ./simulate {beta} {seed})";
 
 constexpr const char* main_footer = R"(Examples:
   fanfold map --count 1000 --fold mean --run-dir run ./simulate {seed}
@@ -81,7 +83,8 @@ class Section {
   const char* title_;
 };
 
-void add_task_flags(Section section, TaskOptions& tasks) {
+void add_task_flags(Section section, MapRequest& request) {
+  TaskOptions& tasks = request.tasks;
   section.option("-a,--arg-file", "FILE", "A task per line of FILE; - is standard input",
                  [&](Text value) { tasks.inputs.push_back({.path = value}); });
   auto* nul = section.flag("-0,--null", tasks.nul_delimited, "Values end in NUL, not in a newline");
@@ -91,6 +94,10 @@ void add_task_flags(Section section, TaskOptions& tasks) {
                                [&](Text value) { tasks.count = parse_integer(value, 0, most); });
   auto* file = section.option("--tasks", "FILE", "A task per row of CSV, TSV, JSON or JSON Lines",
                               [&](Text value) { tasks.task_file = value; });
+  section.option("--repeat", "N", "Go through all tasks N times, each with a seed of its own",
+                 [&](Text value) { request.run.repeat = parse_integer(value, 1, most); });
+  section.option("--file", "PATH", "Send this file or folder to where tasks run; repeatable",
+                 [&](Text value) { request.run.files.push_back(value); });
   count->excludes(file, nul, columns);
   file->excludes(nul, columns);
 }
@@ -103,6 +110,8 @@ void add_running_flags(Section section, MapRequest& request) {
                  });
   section.option("--threads", "N", "Threads per task, for OpenMP and BLAS",
                  [&](Text value) { request.threads = parse_integer(value, 1, most); });
+  section.option("--gpus", "N", "GPUs per task, through CUDA_VISIBLE_DEVICES",
+                 [&](Text value) { request.gpus = parse_integer(value, 0, most); });
   section.option("--retries", "N", "Try a failing task N times in all; 0 is without end", [&](Text value) {
     const std::int64_t tries = parse_integer(value, 0, most);
     request.run.tries = tries == 0 ? most : tries;
@@ -132,10 +141,15 @@ void add_printing_flags(Section section, MapRequest& request) {
                  [&](Text value) { request.job_log = value; });
 }
 
-void add_folding_flags(Section section, RunSpec& run) {
+void add_folding_flags(Section section, MapRequest& request) {
+  RunSpec& run = request.run;
   auto* fold =
       section.option("--fold", "FOLD", "Fold the printed numbers: sum, mean, min, max or hist:BINS:LO:HI",
                      [&](Text value) { run.fold = parse_fold(value); });
+  section
+      .option("--by", "COLUMN", "Fold each value of COLUMN apart: a name or a number, or several",
+              [&](Text value) { request.tasks.by.push_back(value); })
+      ->needs(fold);
   section.option("--seed", "N", "The run's seed, from which each {seed} follows",
                  [&](Text value) { run.identity.seed = parse_integer(value, 0, INT64_MAX); });
   auto* until =
@@ -152,6 +166,8 @@ void add_keeping_flags(Section section, MapRequest& request) {
                                 [&](Text value) { request.run.run_dir = value; });
   section.flag("--force", request.run.identity.force, "Resume although the command or its program changed")
       ->needs(folder);
+  section.option("--task-dirs", "DIR", "Start each task in an empty folder, and keep it as DIR/INDEX",
+                 [&](Text value) { request.run.task_dirs = value; });
   section.option("-o", "FILE", "Write the result as .json, .csv or .npy; repeatable",
                  [&](Text value) { request.result_files.push_back(value); });
 }
@@ -159,10 +175,10 @@ void add_keeping_flags(Section section, MapRequest& request) {
 CLI::App& add_map(CLI::App& app, MapRequest& request) {
   CLI::App& map = *app.add_subcommand("map", "Run a command once per task, and print or fold the output");
   map.footer(map_footer);
-  add_task_flags({map, "Tasks"}, request.tasks);
+  add_task_flags({map, "Tasks"}, request);
   add_running_flags({map, "Running"}, request);
   add_printing_flags({map, "Printing"}, request);
-  add_folding_flags({map, "Folding"}, request.run);
+  add_folding_flags({map, "Folding"}, request);
   add_keeping_flags({map, "Keeping"}, request);
   return map;
 }

@@ -94,7 +94,7 @@ std::vector<std::string> misplaced_flags(std::span<const std::string> own_words,
                                          const FlagLookup& takes_value) {
   // Many programs have a --seed or a --threads of their own.
   constexpr std::string_view telling =
-      "--fold --until-stderr --min-tasks --run-dir --joblog --keep-order --colsep";
+      "--fold --until-stderr --min-tasks --run-dir --joblog --keep-order --colsep --task-dirs";
   std::set<std::string> settled{"--help"};
   for (const std::string& word : own_words) settled.insert(word.substr(0, word.find('=')));
   if (settled.contains("--")) return {};

@@ -21,6 +21,8 @@
 #include "command/result_files.hpp"
 #include "command/tasks.hpp"
 #include "engine/mpi/entrance.hpp"
+#include "map/pool_spec.hpp"
+#include "staging/task_folders.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -57,11 +59,14 @@ std::vector<Staged> outputs_of(MapRequest& request) {
 }
 
 int run_inside_job(MapRequest request, const std::string& folder) {
-  if (!request.workers) request.workers = number_setting(batch_workers_variable);
+  if (!request.workers && request.gpus == 0) request.workers = number_setting(batch_workers_variable);
   for (const char* name : {batch_folder_variable, batch_workers_variable}) ::unsetenv(name);
   for (const Staged& file : inputs_of(request.tasks)) *file.path = text("{}/in/{}", folder, file.name);
   for (const Staged& file : outputs_of(request)) *file.path = text("{}/out/{}", folder, file.name);
   request.run.run_dir = folder + "/run";
+  request.run.keeps_failures = std::filesystem::exists(folder + "/resuming");
+  if (!request.run.task_dirs.empty()) request.run.task_dirs = folder + "/tasks";
+  request.run.files = Record::load(folder + "/in/names").value_or(Record()).all("name");
   request.engine.reset();
   request.progress = false;
   if (mpi_launch().value_or(MpiLaunch{}).rank != 0) return run_map(std::move(request));
@@ -97,15 +102,27 @@ void stage_inputs(MapRequest& request, Submission& submission) {
     const char end = request.tasks.nul_delimited ? '\0' : '\n';
     submission.tasks = std::ranges::count(lines, end) + (lines.empty() || lines.back() == end ? 0 : 1);
   }
+  if (submission.tasks) *submission.tasks *= static_cast<Index>(request.run.repeat);
   const Shell shell;
   const CommandTemplate command(request.command, tasks.columns, shell.dialect());
-  for (const Ingredient& code : code_ingredients(request.command, command, shell))
-    submission.fingerprint += code.value;
+  submission.identity.ingredients = code_ingredients(request.command, command, shell);
+}
+
+void stage_files(const RunSpec& run, Submission& submission) {
+  submission.files = find_inputs(run);
+  submission.files.measure(false);
+  for (Ingredient& file : ingredients_of(submission.files))
+    submission.identity.ingredients.push_back(std::move(file));
+  Record names;
+  names.add_all("name", submission.files.names);
+  submission.inputs.add("names", names.encode());
 }
 
 /// Where the results go, and how the wait is shown, make no other call of it.
-std::string fingerprint_of(MapRequest& request, const std::vector<std::string>& flags, const Record& inputs) {
-  Record call{{"command", request.command}, {"inputs", inputs.encode()}};
+std::vector<Ingredient> ingredients_of_call(MapRequest& request, const std::vector<std::string>& flags,
+                                            const Record& inputs) {
+  Record call;
+  Record tasks = inputs;
   for (auto word = flags.begin(); word != flags.end(); ++word) {
     const bool names_file = *word == "--cluster" || *word == "--run-dir" || *word == "-o" ||
                             *word == "--joblog" || *word == "--jl";
@@ -116,11 +133,12 @@ std::string fingerprint_of(MapRequest& request, const std::vector<std::string>& 
     }
   }
   for (const Input& input : request.tasks.inputs) {
-    call.add("source", "");
-    call.add_all("word", input.words);
+    tasks.add("source", "");
+    tasks.add_all("word", input.words);
   }
   for (const Staged& file : outputs_of(request)) call.add("output", file.name);
-  return call.encode();
+  return {
+      {"the command", request.command, true}, {"the tasks", tasks.encode()}, {"the options", call.encode()}};
 }
 
 void deliver_files(MapRequest& request, const Record& result) {
@@ -140,14 +158,21 @@ struct Detached {};
 
 int submit_and_wait(MapRequest& request, Submission submission, const std::vector<std::string>& flags,
                     Console& console) {
-  const ClusterFile cluster = ClusterFile::read(request.cluster.value_or(""), std::nullopt, std::nullopt);
+  const unsigned threads = demand_of({.threads = request.threads, .gpus = request.gpus}).threads;
+  const ClusterFile cluster = ClusterFile::read(
+      request.cluster.value_or(""), {.threads = request.threads ? std::optional(threads) : std::nullopt});
   if (request.engine.value_or("mpi") != "mpi")
     throw InvalidInput("--cluster runs the map on the mpi engine, and takes no other");
   for (const std::string& warning : request.warnings) console.say("warning: " + warning);
   check_run(request.run);
   check_output_paths(request);
   stage_inputs(request, submission);
-  submission.fingerprint += fingerprint_of(request, flags, submission.inputs);
+  for (Ingredient& each : ingredients_of_call(request, flags, submission.inputs))
+    submission.identity.ingredients.push_back(std::move(each));
+  stage_files(request.run, submission);
+  submission.identity.force = request.run.identity.force;
+  submission.task_dirs = request.run.task_dirs;
+  if (!submission.task_dirs.empty()) TaskFolders::check(submission.task_dirs);
 
   catch_interrupts();
   const auto check = [] {

@@ -1,6 +1,7 @@
 #include "command/command_workload.hpp"
 
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -13,6 +14,7 @@
 #include "command/spawn.hpp"
 #include "command/task_record.hpp"
 #include "command/words.hpp"
+#include "launch/plan.hpp"
 #include "map/keeper.hpp"
 #include "map/working_directory.hpp"
 #include "table/number_table.hpp"
@@ -44,7 +46,11 @@ TaskValues values_of(const Value& item, const Attempt& attempt) {
 
 class CommandProgram : public Program {
  public:
-  explicit CommandProgram(CommandSpec spec) : spec_(std::move(spec)) {}
+  CommandProgram(CommandSpec spec, const std::string& home) : spec_(std::move(spec)) {
+    if (spec_.relative_program.empty()) return;
+    const bool is_among_files = ::access(spec_.relative_program.c_str(), X_OK) == 0;
+    way_to_program_ = shell_words({(is_among_files ? current_directory() : home) + "/"});
+  }
 
   bool reports_each_task() const override { return !spec_.dry_run; }
 
@@ -52,7 +58,7 @@ class CommandProgram : public Program {
     const TaskValues task = values_of(item, attempt);
     TaskRecord record{.tag = joined(task.columns)};
     record.start = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-    const Finished finished = start(task, *attempt.process_group, record);
+    const Finished finished = start(task, attempt, record);
     check(finished, record);
     if (spec_.fold == FoldKind::none) return record.to_value();
     Value numbers = read_numbers(record);
@@ -62,12 +68,13 @@ class CommandProgram : public Program {
   }
 
  private:
-  Finished start(const TaskValues& task, std::atomic<pid_t>& process_group, TaskRecord& record) {
+  Finished start(const TaskValues& task, const Attempt& attempt, TaskRecord& record) {
     try {
       record.command = spec_.command.render(task);
       if (spec_.dry_run) return {.output = Blob::copy(bytes_of(record.command + '\n'))};
       const TimePoint started = Clock::now();
-      Finished finished = spawn(record.command, process_group);
+      Finished finished = spawn(attempt.is_diverted ? way_to_program_ + record.command : record.command,
+                                *attempt.process_group);
       record.seconds = to_seconds(Clock::now() - started);
       return finished;
     } catch (const Error& error) {
@@ -122,6 +129,7 @@ class CommandProgram : public Program {
   }
 
   CommandSpec spec_;
+  std::string way_to_program_;
 };
 
 class CommandWorkload : public Workload {
@@ -130,27 +138,32 @@ class CommandWorkload : public Workload {
   explicit CommandWorkload(std::optional<CommandSpec> spec) : spec_(std::move(spec)) {}
 
   void start(const Value& setup) override {
+    home_ = current_directory();
     if (spec_) return;
     const std::vector<Value>& fields = setup.get<List>().items;
     enter_directory(fields.at(0).get<std::string>());
-    ::setenv("PWD", current_directory().c_str(), 1);
+    home_ = current_directory();
+    ::setenv("PWD", home_.c_str(), 1);
     std::vector<std::string> columns;
     for (const Value& column : fields.at(2).get<List>().items) columns.push_back(column.get<std::string>());
     const Shell shell;
     spec_ = CommandSpec{.command = {fields.at(1).get<std::string>(), columns, shell.dialect()},
+                        .relative_program = relative_program(fields.at(1).get<std::string>()),
                         .shell = shell,
                         .fold = static_cast<FoldKind>(fields.at(3).get<std::int64_t>()),
                         .reruns_crashes = fields.at(4).get<std::int64_t>() != 0};
-    check_first_program(fields.at(1).get<std::string>(), spec_->command, shell);
+    if (!fields.at(6).get<bool>())
+      check_first_program(fields.at(1).get<std::string>(), spec_->command, shell);
     if (const auto* timeout = fields.at(5).get_if<std::int64_t>()) spec_->timeout = Duration(*timeout);
   }
 
   std::unique_ptr<Program> load(const Value& /*definition*/) override {
-    return std::make_unique<CommandProgram>(spec_.value());
+    return std::make_unique<CommandProgram>(spec_.value(), home_);
   }
 
  private:
   std::optional<CommandSpec> spec_;
+  std::string home_;
 };
 
 }  // namespace
@@ -163,11 +176,11 @@ ExecutedKeeper command_keeper() {
   return {own_executable, {"fanfold", keeper_word}, ExecutedKeeper::Kind::fanfold_command};
 }
 
-Value command_setup(const CommandSpec& spec, const std::string& command,
-                    std::span<const std::string> columns) {
+Value command_setup(const CommandSpec& spec, const std::string& command, std::span<const std::string> columns,
+                    bool sends_files) {
   return List{{current_directory(), command, List{{columns.begin(), columns.end()}},
                static_cast<std::int64_t>(spec.fold), std::int64_t{spec.reruns_crashes ? 1 : 0},
-               spec.timeout ? Value(std::int64_t{spec.timeout->count()}) : Value()}};
+               spec.timeout ? Value(std::int64_t{spec.timeout->count()}) : Value(), sends_files}};
 }
 
 bool is_command_keeper(std::span<const std::string> arguments) {

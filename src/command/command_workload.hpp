@@ -13,6 +13,8 @@ namespace fanfold::detail {
 
 struct CommandSpec {
   CommandTemplate command;
+  /// It is found from the caller's directory, wherever a task starts.
+  std::string relative_program;
   Shell shell;
   FoldKind fold = FoldKind::none;
   std::optional<Duration> timeout;
@@ -29,8 +31,9 @@ std::shared_ptr<Workload> command_workload(CommandSpec spec);
 // Across hosts, the keeper is a fresh copy of the `fanfold` command, and learns what to run from the setup.
 ExecutedKeeper command_keeper();
 /// `command` and `columns` are what made the spec's template, which each host makes anew for its own shell.
-Value command_setup(const CommandSpec& spec, const std::string& command,
-                    std::span<const std::string> columns);
+/// With `sends_files`, a host may lack the program until they come.
+Value command_setup(const CommandSpec& spec, const std::string& command, std::span<const std::string> columns,
+                    bool sends_files);
 /// Whether this process is such a keeper, given the words after its name.
 bool is_command_keeper(std::span<const std::string> arguments);
 /// Returns the exit status.

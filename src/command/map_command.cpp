@@ -13,7 +13,6 @@
 #include "command/programs.hpp"
 #include "command/result_files.hpp"
 #include "command/tasks.hpp"
-#include "command/value_sheet.hpp"
 #include "command/words.hpp"
 #include "map/coordinator.hpp"
 #include "map/hosts/ranks.hpp"
@@ -36,7 +35,11 @@ void use_standard_input(MapRequest& request, Console& console) {
 void leave_no_trace(MapRequest& request) {
   RunSpec dry;
   dry.identity.seed = request.run.identity.seed;
+  dry.repeat = request.run.repeat;
   request.run = std::move(dry);
+  request.tasks.by.clear();
+  request.threads.reset();
+  request.gpus = 0;
   request.job_log.reset();
   request.result_files.clear();
   request.keep_order = true;
@@ -54,7 +57,14 @@ CommandSpec command_spec(const MapRequest& request, const Tasks& tasks, Console&
   for (const std::string& warning : doubtful_braces(request.command, tasks.columns)) {
     console.say("warning: " + warning);
   }
+  if (!request.run.task_dirs.empty()) {
+    for (const std::string& file : files_left_behind(command, find_inputs(request.run)))
+      console.say(
+          text("warning: each task starts in an empty folder, so it will not find {}; send it with --file",
+               excerpt(file)));
+  }
   return {.command = std::move(command),
+          .relative_program = relative_program(request.command),
           .shell = std::move(shell),
           .fold = request.run.fold.kind,
           .timeout = request.timeout,
@@ -65,6 +75,7 @@ CommandSpec command_spec(const MapRequest& request, const Tasks& tasks, Console&
 RunSpec run_spec(const MapRequest& request, const Tasks& tasks, const CommandSpec& spec) {
   RunSpec run = request.run;
   run.title = request.command.empty() ? "commands from the input" : request.command;
+  run.has_keys = tasks.keys != nullptr;
   run.halt.if_hopeless = request.folds();
   if (run.run_dir.empty()) return run;
   std::vector<Ingredient>& ingredients = run.identity.ingredients;
@@ -82,11 +93,14 @@ RunSpec run_spec(const MapRequest& request, const Tasks& tasks, const CommandSpe
 }
 
 PoolSpec pool_spec(const MapRequest& request, const Tasks& tasks, CommandSpec command) {
-  PoolSpec pool{
-      .workers = request.workers, .threads = request.threads, .engine = request.engine, .job = request.job};
+  PoolSpec pool{.workers = request.workers,
+                .threads = request.threads,
+                .engine = request.engine,
+                .job = request.job,
+                .gpus = request.gpus};
   if (find_pool_place(pool.engine, pool.job).spans_hosts()) {
     pool.keeper = command_keeper();
-    pool.setup = command_setup(command, request.command, tasks.columns);
+    pool.setup = command_setup(command, request.command, tasks.columns, !request.run.files.empty());
     if (request.jobs_is_zero) pool.workers = 0;
     check_pool(pool);
     return pool;
@@ -94,7 +108,8 @@ PoolSpec pool_spec(const MapRequest& request, const Tasks& tasks, CommandSpec co
   pool.keeper = ForkedKeeper{command_workload(std::move(command))};
   if (const std::optional<Index> count = tasks.items->size()) {
     const std::int64_t wanted = pool.workers ? *pool.workers : check_pool(pool).workers;
-    pool.workers = std::clamp<std::int64_t>(static_cast<std::int64_t>(*count), 1, wanted);
+    pool.workers =
+        std::clamp<std::int64_t>(static_cast<std::int64_t>(*count) * request.run.repeat, 1, wanted);
   }
   check_pool(pool);
   return pool;
@@ -111,7 +126,7 @@ std::string summary(const MapRequest& request, const RunReport& report) {
   if (report.progress.resumed > 0) line += text(" ({} resumed)", report.progress.resumed);
   if (!report.failures.empty()) line += text(", {} failed", report.failures.size());
   line += text(", {}, seed {}", replaced(name_of(report.stop_reason), '_', " "), report.seed);
-  if (request.run.fold.kind == FoldKind::histogram && !report.value.is_none()) {
+  if (request.run.fold.kind == FoldKind::histogram && !report.value.is_none() && request.tasks.by.empty()) {
     for (const char* name : {"underflow", "overflow", "nan"}) {
       line += text(", {} {}", name, report.value.get<Dict>().at(name).get<std::int64_t>());
     }
@@ -123,13 +138,11 @@ std::string summary(const MapRequest& request, const RunReport& report) {
 }
 
 /// Returns what went wrong, so that one file's fault costs neither the others nor the printed value.
-std::vector<std::string> write_result_files(const MapRequest& request, const RunReport& report,
-                                            std::span<const std::string> header) {
+std::vector<std::string> write_result_files(const MapRequest& request, const MapResult& result) {
   std::vector<std::string> faults;
   for (const std::string& path : request.result_files) {
     try {
-      if (report.value.is_none() && !path.ends_with(".json")) throw Error("no value to write to " + path);
-      write_result_file(path, report, request.run.fold.kind, header);
+      result.write_to(path);
     } catch (const Error& error) {
       faults.emplace_back(error.what());
     }
@@ -138,12 +151,12 @@ std::vector<std::string> write_result_files(const MapRequest& request, const Run
 }
 
 /// False if a file could not be written.
-bool deliver(const MapRequest& request, const RunReport& report, Console& console) {
-  const std::vector<std::string> header = MapObserver::header_in(report.annotation);
-  const std::vector<std::string> faults = write_result_files(request, report, header);
+bool deliver(const MapRequest& request, const RunReport& report, const KeyTable* keys, Console& console) {
+  const MapResult result{report, request.run.fold, MapObserver::header_in(report.annotation), keys};
+  const std::vector<std::string> faults = write_result_files(request, result);
   for (const std::string& fault : faults) console.say(fault);
   if (request.folds() && !report.value.is_none()) {
-    console.print(value_sheet(report.value, request.run.fold.kind, header).aligned());
+    console.print(result.sheet().aligned());
   }
   if (request.folds() || !request.run.run_dir.empty() || report.stop_reason != StopReason::complete) {
     console.say(summary(request, report));
@@ -163,6 +176,7 @@ int run_to_the_end(MapRequest& request, Console& console) {
   if (find_pool_place(request.engine, request.job).is_mpi()) gather_ranks(command_keeper(), nullptr);
   for (const std::string& warning : request.warnings) console.say("warning: " + warning);
   check_run(request.run);
+  find_inputs(request.run);
   use_standard_input(request, console);
   check_output_paths(request);
   if (request.dry_run) leave_no_trace(request);
@@ -176,7 +190,7 @@ int run_to_the_end(MapRequest& request, Console& console) {
   observer.flush();
   if (interrupting_signal() == 0) console.finish_progress(report.progress);  // its reader may be stuck
   if (!request.folds()) report.value = observer.take_outputs();
-  const bool is_delivered = deliver(request, report, console);
+  const bool is_delivered = deliver(request, report, tasks.keys.get(), console);
   if (interrupting_signal() != 0) return signal_status(interrupting_signal());
   return is_delivered ? failure_status(request, report, observer) : error_status;
 }

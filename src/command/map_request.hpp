@@ -21,6 +21,8 @@ struct TaskOptions {
   std::optional<std::string> column_separator;
   std::optional<Index> count;
   std::optional<std::string> task_file;
+  /// The columns whose values make a key.
+  std::vector<std::string> by;
 };
 
 /// All that `fanfold map` was asked for.
@@ -34,6 +36,7 @@ struct MapRequest {
   /// `-j 0` is as many as possible, as in GNU parallel, but across hosts it is none on this one.
   bool jobs_is_zero = false;
   std::optional<std::int64_t> threads;
+  std::int64_t gpus = 0;
   std::optional<std::string> engine;
   std::optional<std::string> job;
   std::optional<std::string> cluster;

@@ -1,5 +1,8 @@
 #include "command/programs.hpp"
 
+#include <algorithm>
+#include <filesystem>
+
 #include "base/program.hpp"
 #include "command/words.hpp"
 
@@ -24,6 +27,29 @@ void check_first_program(std::string_view typed, const CommandTemplate& command,
   if (next != std::string_view::npos && is_one_of(typed[next], "(<>")) return;
   const std::optional<std::string> name = fixed_word(first);
   if (name && !shell.defines(*name) && !find_program(*name)) refuse_program(*name);
+}
+
+std::string relative_program(std::string_view typed) {
+  const std::string_view first = typed.substr(0, typed.find_first_of(" \t\n;|&"));
+  const bool is_relative =
+      first.find('/') != std::string_view::npos && !first.starts_with('/') && is_name_with(first, "./-+@,");
+  return is_relative ? std::string(first) : "";
+}
+
+std::vector<std::string> files_left_behind(const CommandTemplate& command, const SentFiles& sent) {
+  std::vector<std::string> left;
+  for (const std::vector<std::string>& words : command.commands()) {
+    for (const std::string& typed : words) {
+      const std::filesystem::path path =
+          std::filesystem::path(fixed_word(typed).value_or("")).lexically_normal();
+      std::error_code ignored;
+      const bool is_first = &typed == &command.commands().front().front();
+      if (is_first || path.is_absolute() || !std::filesystem::is_regular_file(path, ignored)) continue;
+      if (std::ranges::find(sent.files, path.string(), &SentFile::path) == sent.files.end())
+        left.push_back(path);
+    }
+  }
+  return left;
 }
 
 }  // namespace fanfold::detail

@@ -4,10 +4,17 @@
 
 #include "command/command_template.hpp"
 #include "command/shell.hpp"
+#include "staging/sent_files.hpp"
 
 namespace fanfold::detail {
 
 /// Throws `InvalidInput` if the command starts with a name that the shell will not find.
 void check_first_program(std::string_view typed, const CommandTemplate& command, const Shell& shell);
+
+/// The relative path that the command starts with, such as ./simulate, or else empty.
+std::string relative_program(std::string_view typed);
+
+/// The other files that the command names by relative paths, and that are not sent.
+std::vector<std::string> files_left_behind(const CommandTemplate& command, const SentFiles& sent);
 
 }  // namespace fanfold::detail

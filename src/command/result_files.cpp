@@ -7,6 +7,7 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "command/job_log.hpp"
+#include "command/sweep_sheet.hpp"
 #include "command/value_sheet.hpp"
 
 namespace fanfold::detail {
@@ -61,22 +62,14 @@ Value failure_list(const std::vector<Failure>& failures) {
   return list;
 }
 
-std::string report_json(const RunReport& report) {
+std::string report_json(const RunReport& report, const KeyTable* keys) {
   Dict fields;
   fields.add("done", static_cast<std::int64_t>(report.done));
   fields.add("stop_reason", std::string(name_of(report.stop_reason)));
   fields.add("seed", static_cast<std::int64_t>(report.seed));
   fields.add("failures", failure_list(report.failures));
-  fields.add("value", report.value);
+  fields.add("value", keys == nullptr || report.value.is_none() ? report.value : sweep_dict(*keys, report));
   return json_text(fields);
-}
-
-std::string content_for(const std::string& path, const RunReport& report, FoldKind fold,
-                        std::span<const std::string> header) {
-  if (path.ends_with(".json")) return report_json(report);
-  if (path.ends_with(".csv")) return value_sheet(report.value, fold, header).csv();
-  if (fold == FoldKind::mean) return npy_bytes(report.value.get<Dict>().at("mean"));
-  return npy_bytes(fold == FoldKind::histogram ? report.value.get<Dict>().at("counts") : report.value);
 }
 
 }  // namespace
@@ -103,9 +96,18 @@ void check_output_paths(const MapRequest& request) {
   for (const std::string& path : request.result_files) check_replaceable(path);
 }
 
-void write_result_file(const std::string& path, const RunReport& report, FoldKind fold,
-                       std::span<const std::string> header) {
-  replace_file(path, bytes_of(content_for(path, report, fold, header)));
+Sheet MapResult::sheet() const {
+  return keys == nullptr ? value_sheet(report.value, fold.kind, header)
+                         : sweep_sheet(*keys, report, fold, header);
+}
+
+void MapResult::write_to(const std::string& path) const {
+  if (path.ends_with(".json")) return replace_file(path, bytes_of(report_json(report, keys)));
+  if (report.value.is_none()) throw Error("no value to write to " + path);
+  if (path.ends_with(".csv")) return replace_file(path, bytes_of(sheet().csv()));
+  const Value numbers =
+      keys == nullptr ? main_numbers(report.value, fold.kind) : sweep_array(*keys, report, fold.kind);
+  replace_file(path, bytes_of(npy_bytes(numbers)));
 }
 
 }  // namespace fanfold::detail

@@ -3,16 +3,29 @@
 #include <span>
 #include <string>
 
+#include "command/key_table.hpp"
 #include "command/map_request.hpp"
+#include "table/writers.hpp"
 
 namespace fanfold::detail {
 
-/// Throws unless every `-o` file has a known format and can be written, and no output would replace an input
-/// or another output. Makes the run folder if an output lies in it.
+/// Throws unless each `-o` file has a format that fits the run and can be written, and no output is also an
+/// input.
 void check_output_paths(const MapRequest& request);
 
-/// Replaces the file atomically, in the format that its extension names.
-void write_result_file(const std::string& path, const RunReport& report, FoldKind fold,
-                       std::span<const std::string> header);
+/// What a map has come to, with the names for its parts.
+struct MapResult {
+  /// For a fold that has a value.
+  Sheet sheet() const;
+  /// Replaces the file atomically, in the format that its name ends in.
+  void write_to(const std::string& path) const;
+
+  const RunReport& report;
+  const FoldSpec& fold;
+  /// The names of the columns that the tasks printed.
+  std::vector<std::string> header;
+  /// Null without `--by`.
+  const KeyTable* keys = nullptr;
+};
 
 }  // namespace fanfold::detail

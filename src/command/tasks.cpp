@@ -13,13 +13,13 @@ namespace fanfold::detail {
 namespace {
 
 /// Tasks that can be made from their index.
-class Rows : public ItemSource {
+class Rows : public TaskSource {
  public:
   Rows(Index count, std::function<List(Index)> row) : count_(count), row_(std::move(row)) {}
 
   std::optional<Index> size() const override { return count_; }
   bool fill(ItemBlock& block) override {
-    while (next_ < count_ && !block.full()) block.add(row_(next_++));
+    while (next_ < count_ && !block.full()) add(block, row_(next_++));
     return next_ < count_;
   }
 
@@ -61,7 +61,7 @@ class Factor {
 };
 
 /// Every combination of the inputs' values, with the last input changing fastest.
-class Product : public ItemSource {
+class Product : public TaskSource {
  public:
   explicit Product(const TaskOptions& options) {
     using Delimiter = ItemSplitter::Delimiter;
@@ -86,7 +86,7 @@ class Product : public ItemSource {
     // Only the first item is waited for, so that a slow producer's lines start at once.
     for (TimePoint deadline = Clock::now() + 20ms; !block.full(); deadline = {}) {
       if (!load(deadline)) return !ended_;
-      block.add(current());
+      add(block, current());
       factors_.back().advance();
     }
     return true;
@@ -155,10 +155,20 @@ Tasks tasks_from(const TaskOptions& options, std::string_view command) {
 
 }  // namespace
 
+void TaskSource::add(ItemBlock& block, List columns) const {
+  const Value task = std::move(columns);
+  block.add(task);
+  if (keys_ != nullptr) keys_->add_key(block, task.get<List>());
+}
+
 Tasks open_tasks(const TaskOptions& options, std::string_view command) {
   Tasks tasks = tasks_from(options, command);
   if (tasks.items->size() > most_tasks) {
     throw InvalidInput(text("the input makes more than {} tasks, the most that one run holds", most_tasks));
+  }
+  if (!options.by.empty()) {
+    tasks.keys = std::make_unique<KeyTable>(options.by, tasks.columns, tasks.width);
+    tasks.items->sort_into(*tasks.keys);
   }
   return tasks;
 }

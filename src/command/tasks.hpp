@@ -5,17 +5,31 @@
 #include <string>
 #include <vector>
 
+#include "command/key_table.hpp"
 #include "command/map_request.hpp"
 
 namespace fanfold::detail {
 
+/// Each item is a list of texts, one per column.
+class TaskSource : public ItemSource {
+ public:
+  void sort_into(KeyTable& keys) { keys_ = &keys; }
+
+ protected:
+  void add(ItemBlock& block, List columns) const;
+
+ private:
+  KeyTable* keys_ = nullptr;
+};
+
 struct Tasks {
-  /// Each item is a list of texts, one per column.
-  std::unique_ptr<ItemSource> items;
+  std::unique_ptr<TaskSource> items;
   /// The names from a task file.
   std::vector<std::string> columns;
   /// How many columns each task has, if that is known.
   std::optional<std::size_t> width;
+  /// With `--by`. It grows as the items are drawn.
+  std::unique_ptr<KeyTable> keys;
 };
 
 /// Opens every source and checks what can be checked at once. The command helps to find a file's header.

@@ -3,43 +3,10 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "command/cells.hpp"
 
 namespace fanfold::detail {
 namespace {
-
-/// A number or an array, element by element.
-class Cells {
- public:
-  explicit Cells(const Value& value) {
-    if (const auto* array = value.get_if<Array>()) {
-      shape_ = array->shape;
-      if (array->dtype == DType::float64) floats_ = array->to_vector<double>();
-      if (array->dtype != DType::float64) integers_ = array->to_vector<std::int64_t>();
-    } else if (const auto* integer = value.get_if<std::int64_t>()) {
-      integers_ = {*integer};
-    } else {
-      floats_ = {value.get<double>()};
-    }
-  }
-
-  std::size_t size() const { return floats_.size() + integers_.size(); }
-
-  /// A list was printed as a row if the header names each element, and is shown as a column otherwise.
-  std::size_t width(std::size_t names) const {
-    if (shape_.size() == 2) return shape_[1];
-    return names == size() ? names : 1;
-  }
-
-  void add_to(Sheet& sheet, std::size_t cell) const {
-    if (floats_.empty()) return sheet.add_integer(integers_[cell]);
-    sheet.add_float(floats_[cell]);
-  }
-
- private:
-  std::vector<std::size_t> shape_;
-  std::vector<double> floats_;
-  std::vector<std::int64_t> integers_;
-};
 
 void add_rows(Sheet& sheet, std::size_t width, const std::vector<Cells>& side_by_side) {
   for (std::size_t cell = 0; cell < side_by_side.front().size(); ++cell) {
@@ -95,6 +62,11 @@ Sheet histogram_sheet(const Dict& value) {
 Sheet value_sheet(const Value& value, FoldKind fold, std::span<const std::string> header) {
   if (fold == FoldKind::mean) return mean_sheet(value.get<Dict>(), header);
   return fold == FoldKind::histogram ? histogram_sheet(value.get<Dict>()) : plain_sheet(value, header);
+}
+
+const Value& main_numbers(const Value& value, FoldKind fold) {
+  if (fold == FoldKind::mean) return value.get<Dict>().at("mean");
+  return fold == FoldKind::histogram ? value.get<Dict>().at("counts") : value;
 }
 
 }  // namespace fanfold::detail

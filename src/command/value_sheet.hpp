@@ -12,4 +12,7 @@ namespace fanfold::detail {
 /// errors beside each column, and a histogram a row per bin.
 Sheet value_sheet(const Value& value, FoldKind fold, std::span<const std::string> header);
 
+/// A mean's means, a histogram's counts, or else the value itself.
+const Value& main_numbers(const Value& value, FoldKind fold);
+
 }  // namespace fanfold::detail

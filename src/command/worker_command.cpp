@@ -44,7 +44,7 @@ class Worker {
       : request_(request), place_(find_pool_place(request.engine, request.job)) {
     if (!place_.spans_hosts() || place_.is_mpi())
       throw InvalidInput("a worker joins through Redis: give --engine redis://HOST, or set FANFOLD_ENGINE");
-    check_pool({.workers = request.workers, .engine = "shm"});
+    if (request.workers) workers_ = check_pool({.workers = request.workers, .engine = "shm"}).workers;
     liveness_period();
   }
 
@@ -61,7 +61,7 @@ class Worker {
     while (true) {
       throw_if_signalled();
       try {
-        return join_redis_pool(place_, deadline, [this] { has_reached_redis_ = true; });
+        return join_redis_pool(place_, workers_, deadline, [this] { has_reached_redis_ = true; });
       } catch (const EngineLost&) {
         if (!has_reached_redis_ || deadline.next_sleep() == Duration::zero()) throw;
       }
@@ -70,7 +70,7 @@ class Worker {
   }
 
   void serve(std::shared_ptr<Wire> wire) const {
-    Station station(std::move(wire), {local_keeper, request_.workers});
+    Station station(std::move(wire), {local_keeper, workers_});
     const auto on_fault = [](const Agent::Fault& fault) {
       if (fault.kind == FrameKind::unfit) throw InvalidInput(fault.reason);
       tell_user(fault.reason);
@@ -85,6 +85,7 @@ class Worker {
 
   const WorkerRequest& request_;
   const PoolPlace place_;
+  std::optional<unsigned> workers_;
   bool has_reached_redis_ = false;
 };
 

@@ -69,6 +69,8 @@ class FoldTree {
 
   /// How many tasks the nodes hold.
   Index done() const { return done_; }
+  /// Whether a node can be rejected only as it is added.
+  bool is_shape_settled() const { return custom_ || !first_shape_.empty(); }
   std::size_t node_count() const { return nodes_.size(); }
 
  private:

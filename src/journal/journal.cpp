@@ -105,7 +105,8 @@ void Journal::State::verify_and_repair() {
   Damage bad_failures;
   marks = mark_table.verify(bad_marks);
   if (!marks.empty()) covered = marks.back().count;
-  PieceTable::Sound sound = piece_table.verify(covered.value_or(0), bad_pieces);
+  const bool is_last_mark_lost = !bad_marks.empty() && bad_marks.back().key > covered.value_or(0);
+  PieceTable::Sound sound = piece_table.verify(covered.value_or(0), is_last_mark_lost, bad_pieces);
   finished = std::move(sound.ranges);
   failure_table.verify(bad_failures);
 
@@ -147,7 +148,8 @@ std::optional<Index> Journal::State::check(const JournalUpdate& update) const {
     last = mark.count;
   }
   for (const Piece& piece : update.pieces) {
-    if (piece.range.lo >= piece.range.hi || piece.range.hi > last.value_or(0)) {
+    if (piece.range.lo >= piece.range.hi ||
+        position_at(piece.range.lo) + piece.range.size() > last.value_or(0)) {
       throw JournalError(text("the journal in {} cannot take the piece [{}, {}) with marks up to {}", folder,
                               piece.range.lo, piece.range.hi, last.value_or(0)));
     }
@@ -180,6 +182,7 @@ void Journal::State::apply(const JournalUpdate& update, FileChanges& changes) {
     write_run_record(database, {record.salt, record.seed, record.ingredients,
                                 update.annotation.value_or(record.annotation)});
   }
+  if (update.forgets_failures) failure_table.erase_within({0, INT64_MAX});
   for (const InputMark& mark : update.marks) mark_table.add(mark);
   for (const Range& range : update.dropped) piece_table.erase_within(range, changes);
   for (const Piece& piece : update.pieces) {
@@ -208,6 +211,10 @@ const std::vector<std::string>& Journal::warnings() const { return state_->warni
 Packet Journal::load(Range range) {
   state_->require_owner();
   return with_journal_errors([&] { return state_->piece_table.load(range); });
+}
+
+std::vector<Failure> Journal::load_failures() {
+  return with_journal_errors([&] { return state_->failure_table.all(); });
 }
 
 void Journal::commit(const JournalUpdate& update) {

@@ -17,7 +17,7 @@ struct InputMark {
   std::uint64_t digest = 0;
 };
 
-/// Finished work: a node of the fold's tree, or the results of consecutive tasks.
+/// Finished work: a node of a fold's tree, or the results of consecutive tasks. The range is of places.
 struct Piece {
   Range range;
   Packet content;
@@ -34,6 +34,8 @@ struct JournalUpdate {
   /// Each replaces an earlier failure of its task.
   std::vector<Failure> failures;
   std::optional<std::string> annotation;
+  /// Whether all stored failures are removed first, since their tasks will run anew.
+  bool forgets_failures = false;
 };
 
 /// A run folder, held for writing by one thread at a time. Errors are `JournalError`.
@@ -61,6 +63,8 @@ class Journal {
 
   /// A piece of `finished` that no commit has replaced. Large content stays in its file.
   Packet load(Range range);
+  /// Each has its place for an index.
+  std::vector<Failure> load_failures();
   void commit(const JournalUpdate& update);
 
  private:

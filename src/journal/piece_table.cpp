@@ -10,7 +10,10 @@ namespace {
 constexpr std::size_t largest_inline = 1U << 20U;
 
 std::string describe(Range range) {
-  return range.size() == 1 ? text("task {}", range.lo) : text("tasks {} to {}", range.lo, range.hi - 1);
+  const Index first = position_at(range.lo);
+  const std::string key = tree_at(range.lo) == 0 ? "" : text(" of key number {}", tree_at(range.lo));
+  return range.size() == 1 ? text("task {}{}", first, key)
+                           : text("tasks {} to {}{}", first, first + range.size() - 1, key);
 }
 
 std::string sizes_of(const std::vector<Blob>& attachments) {
@@ -50,7 +53,7 @@ std::string_view join(const Packet& packet, Bytes& buffer) {
 }  // namespace
 
 struct PieceTable::Row {
-  /// The first task. The upper 32 bits are the number of a tree, which is 0 in this version.
+  /// Of the first task.
   std::uint64_t place = 0;
   std::uint64_t tasks = 0;
   /// 0 if the content is in the row.
@@ -97,13 +100,16 @@ std::string PieceTable::fault_of_file(const Row& row) const {
   return hasher.digest() == row.checksum ? "" : text("the file {} fails its checksum", path);
 }
 
-PieceTable::Sound PieceTable::verify(Index covered, Damage& damage) {
+PieceTable::Sound PieceTable::verify(Index covered, bool is_last_mark_lost, Damage& damage) {
   Sound sound;
   Statement all(database_, "SELECT * FROM pieces ORDER BY place");
   while (all.next()) {
     const Row row = Row::at(all);
     std::string fault = fault_of(row);
-    if (fault.empty() && row.range().hi > covered) fault = "the digest of their items is lost";
+    // A place in a key's tree does not say how far into the input it lies.
+    const bool is_covered =
+        position_at(row.place) + row.tasks <= covered && !(is_last_mark_lost && tree_at(row.place) > 0);
+    if (fault.empty() && !is_covered) fault = "the digest of their items is lost";
     if (fault.empty() && !sound.ranges.empty() && row.place < sound.ranges.back().hi) {
       fault = "they overlap other results";
     }
@@ -138,7 +144,7 @@ Packet PieceTable::load(Range range) {
 void PieceTable::erase_from(Range range, bool straddlers_too, FileChanges& changes) {
   std::optional<Index> first;
   std::optional<Index> last;
-  for (before_.start(std::min(range.hi, most_tasks)); before_.next();) {
+  for (before_.start(std::min<Index>(range.hi, INT64_MAX)); before_.next();) {
     const Range stored{before_.number(0), before_.number(0) + before_.number(1)};
     if (stored.hi <= range.lo) break;
     if (!straddlers_too && (stored.lo < range.lo || stored.hi > range.hi)) continue;

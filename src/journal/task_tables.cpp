@@ -46,6 +46,14 @@ void FailureTable::verify(Damage& damage) {
   }
 }
 
+std::vector<Failure> FailureTable::all() {
+  std::vector<Failure> failures;
+  for (all_.start(); all_.next();)
+    failures.push_back({all_.number(0), static_cast<FailureKind>(all_.number(1)), std::string(all_.bytes(2)),
+                        std::string(all_.bytes(3))});
+  return failures;
+}
+
 void FailureTable::put(const Failure& failure) {
   // However much a task says, its row stays within SQLite's limits.
   constexpr std::size_t longest_stored_text = 512U << 10U;

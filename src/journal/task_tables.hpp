@@ -23,12 +23,13 @@ class MarkTable {
   Statement insert_;
 };
 
-/// The table `failures`. It is a record for people: a resumed run tries those tasks anew.
+/// The table `failures`. A failure is stored under its task's place.
 class FailureTable {
  public:
   FailureTable(Database& database, std::uint64_t salt);
 
   void verify(Damage& damage);
+  std::vector<Failure> all();
   void erase(std::uint64_t key) { erase_.run(key, key); }
   void erase_within(Range range) { erase_.run(range.lo, range.hi - 1); }
   void put(const Failure& failure);

@@ -1,5 +1,7 @@
 #include "map/collector.hpp"
 
+#include <algorithm>
+
 #include "base/overloaded.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
@@ -16,6 +18,9 @@ constexpr Duration save_period = 500ms;
 constexpr std::size_t most_unsaved_bytes = 32U << 20U;
 // How long an interrupted run waits for a user's merges before it does without its value.
 constexpr Duration merge_patience = 10s;
+constexpr std::size_t most_waiting_merges = 1024;
+// At one look. Where tasks are so quick that more wait, they cost little.
+constexpr std::size_t most_withdrawn = 256;
 constexpr std::size_t failures_in_snapshot = 10;
 
 std::string describe(const std::exception_ptr& error) {
@@ -28,8 +33,12 @@ std::string describe(const std::exception_ptr& error) {
 
 }  // namespace
 
-Collector::Collector(RunContext run, std::optional<Index> total)
-    : run_(std::move(run)), ledger_(run_.spec), meter_(Clock::now()), next_estimate_(Clock::now() + 300ms) {
+Collector::Collector(const RunContext& run, std::optional<Index> total)
+    : run_(run),
+      ledger_(run.spec, run.roll),
+      meter_(Clock::now()),
+      merges_(run),
+      next_estimate_(Clock::now() + 300ms) {
   report_.seed = run_.seed;
   if (run_.journal != nullptr) {
     report_.annotation = saved_annotation_ = run_.journal->annotation();
@@ -37,12 +46,23 @@ Collector::Collector(RunContext run, std::optional<Index> total)
   }
   progress_.total = total;
   progress_.done = progress_.resumed = unrestored_;
+  while (run_.roll != nullptr && unrestored_ > 0) restore(run_.journal->finished()[next_piece_++]);
+}
+
+void Collector::start() {
+  for (Failure failure : run_.kept_failures) {
+    const Index place = std::exchange(
+        failure.index, run_.roll == nullptr ? failure.index : run_.roll->task_at(failure.index));
+    if (ledger_.is_left_out(place)) continue;
+    ledger_.add(failure, place);
+    run_.observer.on_failure(failure, {});
+  }
   thread_ = start_thread("ff-collector", [this] { collect(); });
 }
 
 Collector::~Collector() {
   interrupt();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
 }
 
 // The pool is told from here, since the collector may be waiting for a disk or a pipe.
@@ -62,9 +82,15 @@ Progress Collector::progress() {
   return progress_;
 }
 
+bool Collector::await_room(TimePoint deadline) {
+  if (!is_behind_) return true;
+  std::unique_lock lock(mutex_);
+  return changed_.wait_until(lock, deadline, [this] { return !is_behind_ || ended_; });
+}
+
 bool Collector::wait(TimePoint deadline) {
   std::unique_lock lock(mutex_);
-  return end_.wait_until(lock, deadline, [this] { return ended_; });
+  return changed_.wait_until(lock, deadline, [this] { return ended_; });
 }
 
 RunReport Collector::take_report() {
@@ -86,6 +112,7 @@ void Collector::attempt(Step step) {
 void Collector::collect() {
   attempt([this] {
     save();
+    follow_ledger();
     restore_through(0);
   });
   run_.pool.resume(run_.job);
@@ -95,14 +122,14 @@ void Collector::collect() {
   await_merges();
   attempt([this] { save(); });
   if (!error_) attempt([this] { conclude(); });
-  if (merge_job_) run_.pool.stop(*merge_job_, Running::kill);
+  merges_.close();
   attempt([this] { publish(true); });
   attempt([this] { write_status(true); });
 
   const std::lock_guard lock(mutex_);
   report_.progress = progress_;
   ended_ = true;
-  end_.notify_all();
+  changed_.notify_all();
 }
 
 void Collector::take_outcomes() {
@@ -113,7 +140,13 @@ void Collector::take_outcomes() {
     if (!ledger_.target_reached()) stop_reason_ = StopReason::interrupted;
   }
   for (; !outcomes.empty(); outcomes.pop_front()) attempt([&] { handle(std::move(outcomes.front())); });
+  if (const bool is_behind = merges_.backlog() > most_waiting_merges; is_behind != is_behind_) {
+    const std::lock_guard lock(mutex_);
+    is_behind_ = is_behind;
+    changed_.notify_all();
+  }
   const TimePoint now = Clock::now();
+  if (now >= next_publication_ && run_.roll != nullptr && run_.spec.until_stderr) drop_left_out();
   if (now >= next_publication_) attempt([this] { publish(false); });
   if (now >= next_save_ || ledger_.unsaved_bytes() > most_unsaved_bytes) attempt([this] { save(); });
 }
@@ -126,45 +159,58 @@ void Collector::handle(Outcome outcome) {
     if (ended->breakage) throw PoolBroken(*ended->breakage);
     return;
   }
-  of_task ? handle_task(std::move(outcome)) : handle_merge(std::move(outcome));
+  if (of_task) {
+    std::visit(Overloaded{[](Ended& /*handled*/) {}, [this](auto& content) { take(content); }},
+               outcome.content);
+  } else {
+    for (FoldNode& node : merges_.take(std::move(outcome))) ledger_.add_merged(std::move(node));
+    follow_ledger();
+  }
 }
 
-void Collector::handle_task(Outcome outcome) {
-  Index reached = 0;
-  std::visit(Overloaded{[&](Results& results) {
-                          reached = results.range.hi;
-                          add(results, false);
-                        },
-                        [&](FoldNode& node) {
-                          reached = node.range.hi;
-                          ledger_.add(std::move(node), false);
-                        },
-                        [&](protocol::Failed& failed) {
-                          reached = failed.failure.index + 1;
-                          add(failed);
-                        },
-                        [&](protocol::Note& note) {
-                          if (!error_) run_.observer.on_note(note.index, note.content, report_.annotation);
-                        },
-                        [](Ended& /*handled*/) {}},
-             outcome.content);
-  follow_ledger();
-  restore_through(reached);
+// With keys, each result is the state of one task.
+void Collector::take(Results& results) {
+  keep_folders(results.range);
+  if (run_.roll == nullptr) {
+    add(results, false);
+    follow_ledger();
+    return restore_through(results.range.hi);
+  }
+  PacketReader states(std::move(results.values));
+  for (Index turn = results.range.lo; turn < results.range.hi; ++turn) {
+    const Index place = run_.roll->settle(turn).place;
+    const Value state = decode(states);
+    if (ledger_.is_left_out(place)) continue;
+    ledger_.add(FoldNode{{place, place + 1}, state.get<Blob>()}, false);
+    follow_ledger();
+  }
 }
 
-void Collector::handle_merge(Outcome outcome) {
-  if (const auto* failed = std::get_if<protocol::Failed>(&outcome.content)) {
-    const auto& [index, kind, message, traceback] = failed->failure;
-    const Range range = merges_.at(index);
-    throw FoldFailed(text("merging the results of tasks {} to {} failed: {}{}{}", range.lo, range.hi - 1,
-                          message, traceback.empty() ? "" : "\n", traceback));
-  }
-  auto& results = std::get<Results>(outcome.content);
-  PacketReader in(std::move(results.values));
-  for (Index index = results.range.lo; index < results.range.hi; ++index) {
-    ledger_.add_merged({merges_.extract(index).mapped(), decode(in).get<Blob>()});
-  }
+void Collector::take(FoldNode& node) {
+  const Range range = node.range;
+  keep_folders(range);
+  ledger_.add(std::move(node), false);
   follow_ledger();
+  restore_through(range.hi);
+}
+
+void Collector::take(protocol::Failed& failed) {
+  Index& index = failed.failure.index;
+  folders_.erase(index);
+  const auto [task, place] = run_.roll == nullptr ? Roll::Entry{index, index} : run_.roll->settle(index);
+  if (run_.roll != nullptr && ledger_.is_left_out(place)) return;
+  index = task;
+  ledger_.add(failed.failure, place);
+  if (!error_ && !ledger_.is_left_out(place)) run_.observer.on_failure(failed.failure, failed.detail);
+  follow_ledger();
+  restore_through(task + 1);
+}
+
+void Collector::take(protocol::Note& note) {
+  if (!note.folder.is_none()) folders_[note.index] = std::move(note.folder);
+  if (error_ || note.content.is_none()) return;
+  run_.observer.on_note(run_.roll == nullptr ? note.index : run_.roll->at(note.index).task, note.content,
+                        report_.annotation);
 }
 
 void Collector::add(const Results& results, bool resumed) {
@@ -172,32 +218,39 @@ void Collector::add(const Results& results, bool resumed) {
   if (!error_) run_.observer.on_results(results, resumed);
 }
 
-void Collector::add(const protocol::Failed& failed) {
-  ledger_.add(failed.failure);
-  const bool left_out = failed.failure.index >= ledger_.stop_count();
-  if (!error_ && !left_out) run_.observer.on_failure(failed.failure, failed.detail);
+// Before the ledger hears of them, so that no journal holds a task that lacks its folder.
+void Collector::keep_folders(Range turns) {
+  for (auto next = folders_.lower_bound(turns.lo); next != folders_.end() && next->first < turns.hi;
+       next = folders_.erase(next))
+    run_.folders->keep(run_.roll == nullptr ? next->first : run_.roll->at(next->first).task, next->second);
 }
 
 void Collector::follow_ledger() {
   const HaltRule& halt = run_.spec.halt;
+  const std::vector<Failure> rejected = ledger_.take_rejected();
   if (ledger_.target_reached()) stop(StopReason::target_reached, Running::kill);
   if (ledger_.failures().size() >= halt.after_failures.value_or(most_tasks + 1)) {
     stop(StopReason::halted, halt.kill_running ? Running::kill : Running::finish);
   }
   if (halt.if_hopeless && ledger_.is_hopeless()) stop(StopReason::halted, Running::finish);
   if (error_) return;
-  for (const FoldTree::Merge& merge : ledger_.take_merges()) request_merge(merge);
-  for (const Failure& failure : ledger_.take_rejected()) run_.observer.on_failure(failure, {});
+  for (const FoldTree::Merge& merge : ledger_.take_merges()) merges_.request(merge);
+  for (const Failure& failure : rejected) run_.observer.on_failure(failure, {});
 }
 
-// A user's merge is user's code, so it runs on a runner: as a task of a second job.
-void Collector::request_merge(const FoldTree::Merge& merge) {
-  if (!merge_job_) merge_job_ = run_.pool.open({run_.spec.program, {.merges = true}, {}, run_.inbox});
-  ItemBlock block;
-  block.add(List{{merge.left, merge.right}});
-  const Index index = merges_requested_++;
-  merges_.emplace(index, merge.range);
-  run_.pool.push(*merge_job_, {index, index + 1}, block, index);
+void Collector::drop_left_out() {
+  const Roll::Unsettled unsettled = run_.roll->unsettled(most_withdrawn);
+  if (!unsettled.any_counts) return run_.pool.stop(run_.job, Running::kill);
+  for (auto turn = unsettled.left_out.rbegin(); turn != unsettled.left_out.rend(); ++turn) {
+    if (run_.pool.withdraw(run_.job, *turn)) run_.roll->settle(*turn);
+  }
+}
+
+void Collector::restore(Range piece) {
+  unrestored_ -= piece.size();
+  Packet content = run_.journal->load(piece);
+  if (run_.spec.fold.kind == FoldKind::none) return add({piece, std::move(content)}, true);
+  ledger_.add(FoldNode{piece, std::move(content.body)}, true);
 }
 
 void Collector::restore_through(Index index) {
@@ -205,15 +258,8 @@ void Collector::restore_through(Index index) {
   const std::vector<Range>& pieces = run_.journal->finished();
   while (next_piece_ < pieces.size() && pieces[next_piece_].lo <= index && !error_ &&
          !ledger_.target_reached()) {
-    const Range range = pieces[next_piece_++];
-    index = std::max(index, range.hi);
-    unrestored_ -= range.size();
-    Packet content = run_.journal->load(range);
-    if (run_.spec.fold.kind == FoldKind::none) {
-      add({range, std::move(content)}, true);
-    } else {
-      ledger_.add(FoldNode{range, std::move(content.body)}, true);
-    }
+    index = std::max(index, pieces[next_piece_].hi);
+    restore(pieces[next_piece_++]);
     follow_ledger();
   }
 }
@@ -233,7 +279,11 @@ void Collector::conclude() {
   may_save_ = false;  // what follows leaves out the missing tasks, and is not to be kept
   unrestored_ = 0;
   ledger_.close();
+  // That every key so far has met its target says nothing of those that a run which was cut short has not
+  // seen.
+  const std::optional<StopReason> cut_short = run_.roll == nullptr ? std::nullopt : stop_reason_;
   follow_ledger();
+  if (cut_short) stop_reason_ = cut_short;
   await_merges();
   if (error_) return;
   report_.stop_reason = stop_reason_.value_or(StopReason::complete);
@@ -243,9 +293,11 @@ void Collector::conclude() {
   next_estimate_ = TimePoint::max();
   if (!ledger_.is_merging()) {
     report_.done = ledger_.done();
+    if (run_.roll != nullptr) report_.counts = ledger_.counts();
     report_.value = ledger_.take_value();
   }
   for (const auto& entry : ledger_.failures()) report_.failures.push_back(entry.second);
+  std::ranges::sort(report_.failures, {}, &Failure::index);
 }
 
 void Collector::publish(bool last) {
@@ -275,7 +327,9 @@ void Collector::save() {
   const bool has_news = !update.marks.empty() || !update.dropped.empty() || !update.pieces.empty() ||
                         !update.failures.empty() || update.annotation;
   may_save_ = false;  // stays so if the commit fails: a later one would lack its marks
-  if (has_news || !std::exchange(saved_once_, true)) run_.journal->commit(update);
+  if (run_.folders != nullptr) run_.folders->sync();
+  update.forgets_failures = !saved_once_ && !run_.spec.keeps_failures;
+  if (!std::exchange(saved_once_, true) || has_news) run_.journal->commit(update);
   may_save_ = true;
   write_status(false);
   next_save_ = start + std::max(save_period, 10 * (Clock::now() - start));

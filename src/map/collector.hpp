@@ -4,40 +4,29 @@
 #include <exception>
 #include <thread>
 
-#include "map/coordinator.hpp"
-#include "map/input_record.hpp"
 #include "map/ledger.hpp"
+#include "map/merge_desk.hpp"
 #include "map/progress_meter.hpp"
 
 namespace fanfold::detail {
-
-/// What the thread that feeds a run shares with the one that collects it.
-struct RunContext {
-  Coordinator& pool;
-  const RunSpec& spec;
-  RunObserver& observer;
-  std::shared_ptr<Inbox> inbox;
-  /// Opened paused. The collector resumes it.
-  JobId job = 0;
-  std::uint64_t seed = 0;
-  /// Both null for a run with no journal.
-  Journal* journal = nullptr;
-  InputRecord* input = nullptr;
-};
 
 /// Takes a run's outcomes to its ledger, observer and journal, on a thread of its own: so that neither a slow
 /// source of items nor a slow disk holds up the other, or the pool.
 class Collector {
  public:
-  Collector(RunContext run, std::optional<Index> total);
+  /// With keys, it reads the journal here, so that the feeder knows which have met their target.
+  Collector(const RunContext& run, std::optional<Index> total);
   Collector(const Collector&) = delete;
   Collector& operator=(const Collector&) = delete;
   /// Interrupts a run that has not ended, and waits until it is saved.
   ~Collector();
 
+  void start();
   void interrupt();
   void set_total(Index total);
   Progress progress();
+  /// Whether, by the deadline, so few merges wait that more tasks may start.
+  bool await_room(TimePoint deadline);
   /// Whether the run has ended by the deadline.
   bool wait(TimePoint deadline);
   /// After the end. Throws what ended the run, if anything did.
@@ -49,12 +38,15 @@ class Collector {
   void collect();
   void take_outcomes();
   void handle(Outcome outcome);
-  void handle_task(Outcome outcome);
-  void handle_merge(Outcome outcome);
+  void take(Results& results);
+  void take(FoldNode& node);
+  void take(protocol::Failed& failed);
+  void take(protocol::Note& note);
   void add(const Results& results, bool resumed);
-  void add(const protocol::Failed& failed);
+  void keep_folders(Range turns);
   void follow_ledger();
-  void request_merge(const FoldTree::Merge& merge);
+  void drop_left_out();
+  void restore(Range piece);
   void restore_through(Index index);
   void stop(StopReason reason, Coordinator::Running running);
   void await_merges();
@@ -65,7 +57,7 @@ class Collector {
   template <class Step>
   void attempt(Step step);
 
-  RunContext run_;
+  const RunContext& run_;
   Ledger ledger_;
   ProgressMeter meter_;
   RunReport report_;
@@ -74,9 +66,9 @@ class Collector {
   std::optional<std::string> warning_;
   bool tasks_ended_ = false;
 
-  std::optional<JobId> merge_job_;
-  Index merges_requested_ = 0;
-  std::map<Index, Range> merges_;
+  MergeDesk merges_;
+  /// By turn, of the latest attempt that has succeeded. It counts if its result follows.
+  std::map<Index, Value> folders_;
 
   /// The journal's pieces are read back only as the run reaches them.
   std::size_t next_piece_ = 0;
@@ -91,7 +83,8 @@ class Collector {
 
   std::atomic<bool> interrupted_{false};
   std::mutex mutex_;
-  std::condition_variable end_;
+  std::condition_variable changed_;
+  std::atomic<bool> is_behind_{false};
   Progress progress_;
   bool ended_ = false;
   std::thread thread_;

@@ -1,7 +1,10 @@
 #include "map/coordinator.hpp"
 
+#include <cstdio>
+
 #include "base/process.hpp"
 #include "base/settings.hpp"
+#include "base/text.hpp"
 #include "map/hosts/hub.hpp"
 #include "map/hosts/ranks.hpp"
 #include "map/hosts/redis_gateway.hpp"
@@ -11,25 +14,37 @@
 namespace fanfold::detail {
 namespace {
 
+void warn_of_shortage(const std::string& words) {
+  std::fputs(text("fanfold: warning: {}\n", words).c_str(), stderr);
+}
+
 std::unique_ptr<PoolService> start_service(const PoolSpec& spec) {
   const PoolPlace place = find_pool_place(spec.engine, spec.job);
   const PoolSize size = check_pool(spec);
   const Duration liveness = liveness_period();
+  const Demand demand = demand_of(spec);
+  if (!place.is_mpi() && size.workers > 0 && demand.needs_threads && demand.threads > usable_cores())
+    warn_of_shortage(text("a task has {} threads, but only {} can be used", demand.threads,
+                          counted(usable_cores(), "core")));
   if (!place.spans_hosts()) return std::make_unique<LocalPool>(spec, size, liveness);
+  if (!place.is_mpi() && size.workers == 0 && spec.workers != 0) {
+    warn_of_shortage(
+        text("only workers will run tasks, since on this host {}",
+             demand.shortage(demand.runners_for(usable_cores()), usable_cores(), visible_devices().size())));
+  }
 
   const auto mail = std::make_shared<HostMail>();
   const auto& keeper = std::get<ExecutedKeeper>(spec.keeper);
   std::unique_ptr<Gateway> gateway =
-      place.is_mpi() ? open_mpi_gateway(keeper, spec.workers, size.threads, mail, spec.check_interrupts)
-                     : open_redis_gateway(place, size.workers, mail, spec.check_interrupts);
-  const auto workers = static_cast<unsigned>(spec.workers.value_or(0));
-  return std::make_unique<Hub>(PoolTerms{keeper, spec.setup, workers, size.threads}, std::move(gateway),
-                               mail);
+      place.is_mpi() ? open_mpi_gateway(keeper, demand, spec.workers != 0, mail, spec.check_interrupts)
+                     : open_redis_gateway(place, demand, size, mail, spec.check_interrupts);
+  return std::make_unique<Hub>(PoolTerms{keeper, spec.setup, demand}, std::move(gateway), mail);
 }
 
 }  // namespace
 
-Coordinator::Coordinator(const PoolSpec& spec) : generation_(fork_generation()) {
+Coordinator::Coordinator(const PoolSpec& spec)
+    : generation_(fork_generation()), spans_hosts_(find_pool_place(spec.engine, spec.job).spans_hosts()) {
   if (started_as_keeper()) {
     throw PoolBroken("this program was started to serve a pool: its main must call fanfold::init first");
   }
@@ -54,6 +69,8 @@ PoolService& Coordinator::service() const {
 }
 
 unsigned Coordinator::workers() const { return service_->workers(); }
+
+void Coordinator::stock(const Stock& code) { service().stock(code); }
 
 JobId Coordinator::open(JobSpec spec) { return service().open(std::move(spec)); }
 

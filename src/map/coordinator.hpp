@@ -5,6 +5,7 @@
 #include "map/inbox.hpp"
 #include "map/item_block.hpp"
 #include "map/pool_spec.hpp"
+#include "staging/workplace.hpp"
 
 namespace fanfold::detail {
 
@@ -21,6 +22,7 @@ struct JobSpec {
   /// Whether the job pauses while its inbox is full, until `resume`.
   bool bounded = false;
   bool starts_paused = false;
+  Workplace workplace;
 };
 
 /// When a job wants more items.
@@ -41,11 +43,14 @@ class Coordinator {
 
   /// On all hosts together.
   unsigned workers() const;
+  bool spans_hosts() const { return spans_hosts_; }
   /// Whether this is a fork of the process that made the pool. The pool is then of no use.
   bool is_inherited() const;
   /// Throws `PoolBroken` if it is.
   void check_not_inherited() const;
 
+  /// Every runner has this code before any task that is added later. It moves once to each host.
+  void stock(const Stock& code);
   /// Throws `PoolBroken` if the pool is broken or closed.
   JobId open(JobSpec spec);
   /// Adds the tasks of `range`, whose items are in a block that starts at task `first`.
@@ -77,6 +82,7 @@ class Coordinator {
 
   std::unique_ptr<PoolService> service_;
   unsigned generation_;
+  bool spans_hosts_;
 };
 
 }  // namespace fanfold::detail

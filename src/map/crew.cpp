@@ -15,23 +15,16 @@ constexpr Duration keeper_start_limit = 600s;
 // Tearing down a runner with much memory takes a while.
 constexpr Duration keeper_answer_limit = 10s;
 
-Packet setup_message(const PoolSpec& spec) {
-  PacketWriter out;
-  out.put(spec.is_away);
-  encode(out, spec.setup);
-  return out.finish();
-}
-
 }  // namespace
 
 Crew::Crew(PoolSpec spec, PoolSize size, Duration liveness, ShmEngine& engine)
     : spec_(std::move(spec)),
-      size_(size),
+      size_(std::move(size)),
       liveness_(liveness),
       engine_(engine),
-      setup_(setup_message(spec_)) {
+      setup_(encode(spec_.setup)) {
   spec_.setup = {};
-  for (unsigned slot = size.workers; slot-- > 0;) empty_slots_.push_back(slot);
+  for (unsigned slot = size_.workers; slot-- > 0;) empty_slots_.push_back(slot);
   start_keeper();
 }
 
@@ -40,6 +33,13 @@ void Crew::start_keeper() {
   keeper_ready_ = false;
   keeper_silence_ = {};
   engine_.watch(keeper_->socket());
+}
+
+void Crew::stock(const Stock& code) {
+  PacketWriter out;
+  write_stock(out, code);
+  stock_.push_back(out.finish());
+  for (const auto& entry : members_) engine_.send(entry.first, protocol::stock, stock_.back());
 }
 
 void Crew::mark_ready(RunnerId id) {
@@ -104,9 +104,24 @@ bool Crew::start_runner() {
     engine_.drop(id);
     return false;
   }
+  engine_.send(id, protocol::setup, setup_for(member.slot));
+  for (const Packet& code : stock_) engine_.send(id, protocol::stock, code);
   members_.emplace(id, std::move(member));
-  engine_.send(id, protocol::setup, setup_);
   return true;
+}
+
+// A slot is refilled only once its runner and that one's descendants are gone, so no two tasks share a
+// device.
+Packet Crew::setup_for(unsigned slot) const {
+  const std::size_t each = size_.devices.size() / size_.workers;
+  std::string devices;
+  for (const std::string& device : std::span(size_.devices).subspan(slot * each, each))
+    devices += (devices.empty() ? "" : ",") + device;
+  PacketWriter out;
+  out.put(spec_.is_away);
+  out.put_text(devices);
+  out.put_packet(setup_);
+  return out.finish();
 }
 
 Crew::Loss Crew::bury(const KeeperNews& news, std::vector<Event>& events) {

@@ -38,6 +38,8 @@ class Crew {
   };
 
   std::map<RunnerId, Member>& members() { return members_; }
+  /// Sends it to each runner, and to those that start later.
+  void stock(const Stock& code);
   void mark_ready(RunnerId id);
   /// A task has been settled, so the losses so far were not hopeless.
   void note_progress() { keepers_lost_ = 0; }
@@ -52,6 +54,7 @@ class Crew {
   void replace_keeper(std::vector<Event>& events, std::vector<Loss>& losses);
   bool keeper_is_stuck(TimePoint now);
   bool start_runner();
+  Packet setup_for(unsigned slot) const;
   Loss remove(RunnerId id, std::optional<std::string> how, std::vector<Event>& events);
   Loss bury(const KeeperNews& news, std::vector<Event>& events);
 
@@ -60,6 +63,7 @@ class Crew {
   Duration liveness_;
   ShmEngine& engine_;
   Packet setup_;
+  std::vector<Packet> stock_;
 
   std::unique_ptr<KeeperProcess> keeper_;
   bool keeper_ready_ = false;

@@ -35,6 +35,19 @@ void InputRecord::check_total(Index total) const {
   refuse(text("it had at least {}, and now has {}", counted(stored_.back().count, "item"), total));
 }
 
+void InputRecord::repeat_until(Index total) {
+  const std::lock_guard lock(mutex_);
+  check_total(total);
+  for (; !is_verified(); ++next_stored_) {
+    if (stored_[next_stored_].digest != current_.digest)
+      throw RunMismatch(
+          text("{} holds a run that repeats other items; use another run folder for these", folder_));
+  }
+  // So that a later run with a larger repeat finds the same marks.
+  if (current_.count > marked_) new_marks_.push_back(current_);
+  marked_ = std::max(marked_, std::exchange(current_.count, total));
+}
+
 std::vector<InputMark> InputRecord::take_new_marks() {
   const std::lock_guard lock(mutex_);
   if (current_.count > marked_) {

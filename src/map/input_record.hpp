@@ -20,6 +20,9 @@ class InputRecord {
   bool is_verified() const { return next_stored_ == stored_.size(); }
   /// Throws `RunMismatch` if the journal knows more items than this.
   void check_total(Index total) const;
+  /// After the last item, of an input that comes again until there are `total` tasks. Its digest stands for
+  /// all.
+  void repeat_until(Index total);
   /// Marks that cover every item added so far. Safe from another thread.
   std::vector<InputMark> take_new_marks();
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/function_ref.hpp"
 #include "base/packet.hpp"
 #include "fanfold/outcome.hpp"
 #include "fanfold/value.hpp"
@@ -16,6 +17,13 @@ class ItemBlock {
 
   /// Copies the item. A journal knows it by `digest`, or else by its canonical hash.
   void add(const Value& item, std::optional<std::uint64_t> digest = std::nullopt);
+  /// In a run with keys, after each `add`. Keys are numbered as they first appear, and `name` is asked for
+  /// then.
+  void add_key(Index number, FunctionRef<std::string()> name);
+  /// Adds an item of `split`.
+  void add_encoded(const Packet& item, std::uint64_t digest);
+  /// The same, for a job whose items each say which task they are.
+  void add_as_task(Index task, const Packet& item);
   bool full() const {
     return ends_.size() >= most_items_ || writer_.body().size() >= most_bytes || writer_.has_attachments();
   }
@@ -28,6 +36,10 @@ class ItemBlock {
   void read(PacketReader& in);
   std::size_t size() const { return ends_.size(); }
   const std::vector<std::uint64_t>& digests() const { return digests_; }
+  const std::vector<Index>& keys() const { return keys_; }
+  std::vector<std::string> take_new_keys() { return std::exchange(new_keys_, {}); }
+  /// A copy of each item.
+  std::vector<Packet> split() const;
 
   static constexpr std::size_t most_bytes = 128U << 10U;
 
@@ -37,6 +49,10 @@ class ItemBlock {
   PacketWriter writer_;
   std::vector<std::size_t> ends_;
   std::vector<std::uint64_t> digests_;
+  std::vector<Index> keys_;
+  std::vector<std::string> new_keys_;
+  /// It outlasts `reset`.
+  Index keys_seen_ = 0;
   std::size_t most_items_ = 1;
   bool wants_digests_ = false;
 };

@@ -6,7 +6,7 @@
 
 namespace fanfold::detail {
 
-LocalPool::LocalPool(const PoolSpec& spec, PoolSize size, Duration liveness)
+LocalPool::LocalPool(const PoolSpec& spec, const PoolSize& size, Duration liveness)
     : size_(size),
       engine_(std::in_place, liveness),
       board_(spec, size, liveness, *engine_),
@@ -60,6 +60,10 @@ void LocalPool::close() {
     if (!breakage_) break_down("the pool has been shut down");
   }
   if (thread_.joinable()) thread_.join();
+}
+
+void LocalPool::stock(const Stock& code) {
+  apply([&] { board_.stock(code); });
 }
 
 JobId LocalPool::open(JobSpec spec) {
@@ -132,6 +136,11 @@ bool LocalPool::is_ready() {
   const std::lock_guard lock(mutex_);
   if (breakage_) throw PoolBroken(*breakage_);
   return board_.has_had_runners();
+}
+
+bool LocalPool::is_unfit() {
+  const std::lock_guard lock(mutex_);
+  return board_.is_unfit();
 }
 
 Index LocalPool::lookahead(JobId job) {

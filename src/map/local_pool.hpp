@@ -10,12 +10,13 @@ namespace fanfold::detail {
 /// The runners of one host: the switchboard with its lock and its thread.
 class LocalPool final : public PoolService {
  public:
-  LocalPool(const PoolSpec& spec, PoolSize size, Duration liveness);
+  LocalPool(const PoolSpec& spec, const PoolSize& size, Duration liveness);
   LocalPool(const LocalPool&) = delete;
   LocalPool& operator=(const LocalPool&) = delete;
   ~LocalPool() override { LocalPool::close(); }
 
   unsigned workers() override { return size_.workers; }
+  void stock(const Stock& code) override;
   JobId open(JobSpec spec) override;
   void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) override;
   Appetite wait_for_appetite(JobId job, std::size_t ahead_bytes, TimePoint deadline) override;
@@ -31,6 +32,8 @@ class LocalPool final : public PoolService {
   // For an agent.
   /// Whether a runner has started. Throws `PoolBroken` if the pool is.
   bool is_ready();
+  /// Whether it broke since this host lacks what a job needs.
+  bool is_unfit();
   /// As in `JobQueue`.
   Index lookahead(JobId job);
   std::vector<Range> take_back(JobId job, Index most);

@@ -15,9 +15,10 @@
 namespace fanfold::detail {
 namespace {
 
-unsigned checked_count(std::string_view name, std::int64_t count) {
+unsigned checked_count(std::string_view name, std::int64_t count, std::int64_t least = 1) {
   constexpr std::int64_t most = 1 << 16;
-  if (count < 1 || count > most) throw InvalidInput(text("{} must be 1 to {}, not {}", name, most, count));
+  if (count < least || count > most)
+    throw InvalidInput(text("{} must be {} to {}, not {}", name, least, most, count));
   return static_cast<unsigned>(count);
 }
 
@@ -51,12 +52,68 @@ PoolPlace find_pool_place(const std::optional<std::string>& engine, const std::o
   return place;
 }
 
+unsigned Demand::runners_for(unsigned cores, std::optional<unsigned> chosen) const {
+  if (chosen || workers > 0) return chosen.value_or(workers);
+  return std::max(cores / threads, needs_threads ? 0U : 1U);
+}
+
+std::string Demand::shortage(unsigned runners, unsigned cores, std::size_t devices) const {
+  if (runners == 0) {
+    return text(
+        "a task needs {} threads, but only {} can be used. Ask for fewer, or give the number of workers to "
+        "run all the same",
+        threads, counted(cores, "core"));
+  }
+  if (devices >= gpus) return "";
+  return text("a task needs {}, but {} free ({})", counted(gpus, "GPU"),
+              devices == 0   ? "none is"
+              : devices == 1 ? "only 1 is"
+                             : text("only {} are", devices),
+              devices_variable);
+}
+
+Demand demand_of(const PoolSpec& spec) {
+  const bool only_coordinates = spec.workers == 0 && find_pool_place(spec.engine, spec.job).spans_hosts();
+  return {spec.workers && !only_coordinates ? checked_count("workers", *spec.workers) : 0,
+          checked_count("threads", spec.threads ? *spec.threads : default_threads()),
+          checked_count("gpus", spec.gpus, 0), spec.threads.has_value()};
+}
+
 PoolSize check_pool(const PoolSpec& spec) {
-  const PoolPlace place = find_pool_place(spec.engine, spec.job);
-  const unsigned threads = checked_count("threads", spec.threads ? *spec.threads : default_threads());
-  if (spec.workers == 0 && place.spans_hosts()) return {0, threads};
-  return {checked_count("workers", spec.workers ? *spec.workers : std::max(1U, usable_cores() / threads)),
-          threads};
+  const bool spans_hosts = find_pool_place(spec.engine, spec.job).spans_hosts();
+  const Demand demand = demand_of(spec);
+  PoolSize size{spec.workers == 0 ? 0 : demand.runners_for(usable_cores()), demand.threads};
+  if (demand.gpus > 0) size.devices = spec.devices ? *spec.devices : visible_devices();
+  if (!spans_hosts) {
+    const std::string shortage = demand.shortage(size.workers, usable_cores(), size.devices.size());
+    if (!shortage.empty()) throw InvalidInput(text("on {}, {}", host_name(), shortage));
+    if (spec.workers && size.devices.size() < std::size_t{size.workers} * demand.gpus) {
+      throw InvalidInput(text("{} need {}, but {} has {} ({})", counted(size.workers, "worker"),
+                              counted(std::size_t{size.workers} * demand.gpus, "GPU"), host_name(),
+                              size.devices.size(), devices_variable));
+    }
+  }
+  if (demand.gpus > 0)
+    size.workers = std::min(size.workers, static_cast<unsigned>(size.devices.size()) / demand.gpus);
+  size.devices.resize(std::size_t{size.workers} * demand.gpus);
+  return size;
+}
+
+void write_stock(PacketWriter& out, const Stock& stock) {
+  out.put_size(stock.size());
+  for (const auto& [digest, code] : stock) {
+    out.put(digest);
+    out.put_blob(code);
+  }
+}
+
+Stock read_stock(PacketReader& in) {
+  Stock stock;
+  for (std::uint64_t left = in.size(); left > 0; --left) {
+    const auto digest = in.get<std::uint64_t>();
+    stock.emplace(digest, in.blob());
+  }
+  return stock;
 }
 
 }  // namespace fanfold::detail

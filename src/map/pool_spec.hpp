@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "base/deadline.hpp"
+#include "base/packet.hpp"
+#include "map/devices.hpp"
 #include "map/workload.hpp"
 
 namespace fanfold::detail {
@@ -45,7 +47,16 @@ struct PoolSpec {
   Deadline::InterruptCheck check_interrupts = nullptr;
   /// Whether the tasks come from another host, whose directories this one may lack.
   bool is_away = false;
+  /// For each runner.
+  std::int64_t gpus = 0;
+  /// Those that this pool may use, if not all that are visible.
+  std::optional<Devices> devices;
 };
+
+/// A front end's code, by its `hash_bytes`.
+using Stock = std::map<std::uint64_t, Blob>;
+void write_stock(PacketWriter& out, const Stock& stock);
+Stock read_stock(PacketReader& in);
 
 /// Where a pool runs.
 struct PoolPlace {
@@ -60,10 +71,30 @@ struct PoolPlace {
 /// Completes what was given from the environment, and throws `InvalidInput` if that is no place.
 PoolPlace find_pool_place(const std::optional<std::string>& engine, const std::optional<std::string>& job);
 
+/// What a pool asks of each host.
+struct Demand {
+  /// How many runners the host has cores for. `chosen` is its own wish, which goes before the pool's.
+  unsigned runners_for(unsigned cores, std::optional<unsigned> chosen = std::nullopt) const;
+  /// Why a host with these can have no runner, or else empty.
+  std::string shortage(unsigned runners, unsigned cores, std::size_t devices) const;
+
+  /// Zero for as many as fit.
+  unsigned workers = 0;
+  unsigned threads = 1;
+  unsigned gpus = 0;
+  /// Otherwise they come from the environment, and may outnumber the cores.
+  bool needs_threads = false;
+};
+
+/// Throws `InvalidInput` for a number out of range.
+Demand demand_of(const PoolSpec& spec);
+
 struct PoolSize {
   /// On this host. Zero only if the pool spans hosts.
   unsigned workers = 1;
   unsigned threads = 1;
+  /// The same number for each runner.
+  Devices devices;
 };
 
 /// Applies the defaults, and throws `InvalidInput` for a setting that cannot be met.

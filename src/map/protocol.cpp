@@ -33,6 +33,7 @@ void write_record(PacketWriter& out, const Record& record) {
                           out.put(Kind::note);
                           out.put(note.index);
                           encode(out, note.content);
+                          encode(out, note.folder);
                         },
                         [&](const BatchCost& cost) {
                           out.put(Kind::cost);
@@ -51,7 +52,7 @@ Record read_record(PacketReader& in) {
     case Kind::failed:
       return Failed{{in.get<Index>(), in.get<FailureKind>(), in.string(), in.string()}, decode(in)};
     case Kind::note:
-      return Note{in.get<Index>(), decode(in)};
+      return Note{in.get<Index>(), decode(in), decode(in)};
     case Kind::cost:
       return in.get<BatchCost>();
   }

@@ -12,17 +12,23 @@
 namespace fanfold::detail::protocol {
 
 enum Tag : MessageTag {
-  /// To a runner: `PoolSpec::is_away`, then the value for `Workload::start`. It answers `ready` or, with a
+  /// To a runner: `PoolSpec::is_away`, its GPUs as a text, then the value for `Workload::start`. It answers
+  /// `ready` or, with a
   /// text, `broken`.
   setup,
-  /// To a runner, before its first batch of a job: a `JobHeader`, then the value for `Workload::load`.
+  /// To a runner, before its first batch of a job: a `JobHeader`, a `Workplace`, then the value for
+  /// `Workload::load`.
   open_job,
   /// To a runner: a `JobId`.
   close_job,
   /// To a runner: a `Dispatcher::Assign`, then the items.
   batch,
+  /// To a runner: a `Stock`.
+  stock,
   ready,
   broken,
+  /// From a runner, with a text: this host lacks what a job needs.
+  unfit,
   /// From a runner: records about its oldest batch.
   report,
 };
@@ -36,6 +42,9 @@ struct JobHeader {
   bool merges = false;
   /// After a failure, the runner starts nothing that was assigned before the coordinator knew of it.
   bool halts = false;
+  /// The job's indices are the turns of a `Roll`. Each item starts with its task's own index, and each result
+  /// is a state.
+  bool has_keys = false;
 };
 
 /// A failed attempt, with `TaskFailure::detail`.
@@ -46,7 +55,10 @@ struct Failed {
 
 struct Note {
   Index index = 0;
+  /// Either may be none.
   Value content;
+  /// From `AttemptFolder::hand_in`.
+  Value folder;
 };
 
 /// A `BatchCost` is the last record of its batch.

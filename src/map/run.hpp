@@ -10,6 +10,7 @@
 #include "journal/identity.hpp"
 #include "map/item_block.hpp"
 #include "map/results.hpp"
+#include "staging/sent_files.hpp"
 
 namespace fanfold::detail {
 
@@ -36,6 +37,10 @@ struct RunSpec {
   /// For `fanfold status`.
   std::string title;
   FoldSpec fold;
+  /// Whether each item has a key, whose tasks are folded apart. It needs a fold.
+  bool has_keys = false;
+  /// How many times the whole input is gone through.
+  std::int64_t repeat = 1;
   /// A number, or a value shaped like the result.
   std::optional<Value> until_stderr;
   std::int64_t min_tasks = 100;
@@ -46,6 +51,11 @@ struct RunSpec {
   HaltRule halt;
   /// Empty for a run with no journal.
   std::string run_dir;
+  /// Whether the failures in the journal stand, as when a batch job goes on where another was cut off.
+  bool keeps_failures = false;
+  std::vector<std::string> files;
+  /// Empty unless each task has a folder.
+  std::string task_dirs;
   /// `execute` adds the fold to the ingredients. The seed counts without a journal too.
   RunIdentity identity;
 };
@@ -71,9 +81,12 @@ class RunObserver {
 };
 
 struct RunReport {
-  /// As `FoldSpec` describes it.
+  /// As `FoldSpec` describes it. With keys it is a list of those, by number, or none if the run was cut
+  /// short.
   Value value;
   Index done = 0;
+  /// How many tasks each key's value holds.
+  std::vector<Index> counts;
   /// By index.
   std::vector<Failure> failures;
   StopReason stop_reason = StopReason::complete;
@@ -85,6 +98,11 @@ struct RunReport {
 
 /// Throws `InvalidInput` for options that cannot be met. `execute` calls it too.
 void check_run(const RunSpec& spec);
+
+/// Throws `InvalidInput` for a file that cannot be sent.
+SentFiles find_inputs(const RunSpec& spec);
+/// Of files that have been measured.
+std::vector<Ingredient> ingredients_of(const SentFiles& inputs);
 
 /// Runs every item on the pool and folds the results. Failed tasks are reported, not thrown.
 RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, RunObserver& observer);

@@ -3,12 +3,15 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 
 #include "base/text.hpp"
 #include "fold/custom.hpp"
+#include "map/pool_spec.hpp"
 #include "map/slate.hpp"
 #include "map/uplink.hpp"
 #include "map/working_directory.hpp"
+#include "staging/attempt_folder.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail {
@@ -18,6 +21,11 @@ using Phase = Whereabouts::Phase;
 using Send = Uplink::Send;
 
 constinit std::atomic<const Attempt*> running_attempt{nullptr};
+
+Stock& own_stock() {
+  static Stock stock;
+  return stock;
+}
 
 TaskFailure current_failure() {
   try {
@@ -43,9 +51,11 @@ class Runner {
       if (message->tag == protocol::setup) start(in);
       if (message->tag == protocol::close_job) jobs_.erase(in.get<JobId>());
       if (message->tag == protocol::batch) run_batch(in);
+      if (message->tag == protocol::stock) own_stock().merge(read_stock(in));
       if (message->tag == protocol::open_job) {
         const auto header = in.get<protocol::JobHeader>();
-        jobs_.emplace(header.job, Job{header, BuiltinFold(header.fold), decode(in), nullptr});
+        jobs_.emplace(header.job,
+                      Job{header, BuiltinFold(header.fold), Workplace::read(in), decode(in), nullptr});
       }
     }
   }
@@ -54,6 +64,7 @@ class Runner {
   struct Job {
     protocol::JobHeader header;
     BuiltinFold fold;
+    Workplace workplace;
     Value definition;
     std::unique_ptr<Program> program;
   };
@@ -67,17 +78,25 @@ class Runner {
   }
 
   void start(PacketReader& in) {
-    if (in.get<bool>()) tolerate_missing_directories();
-    const Value setup = decode(in);
+    is_away_ = in.get<bool>();
+    if (is_away_) tolerate_missing_directories();
+    if (const std::string devices = in.string(); !devices.empty())
+      ::setenv(devices_variable, devices.c_str(), 1);
+    const Value setup = decode(in.packet());
     try {
       workload_.start(setup);
     } catch (...) {
       const TaskFailure failure = current_failure();
-      PacketWriter out;
-      out.put_text(failure.message + (failure.traceback.empty() ? "" : "\n" + failure.traceback));
-      return uplink_.send(protocol::broken, out.finish());
+      return complain(protocol::broken,
+                      failure.message + (failure.traceback.empty() ? "" : "\n" + failure.traceback));
     }
     uplink_.send(protocol::ready, {});
+  }
+
+  void complain(protocol::Tag tag, const std::string& words) {
+    PacketWriter out;
+    out.put_text(words);
+    uplink_.send(tag, out.finish());
   }
 
   void run_batch(PacketReader& in) {
@@ -85,11 +104,13 @@ class Runner {
     Job& job = jobs_.at(order.job);
     attempt_.number = order.attempt;
     attempt_.run_seed = job.header.seed;
+    attempt_.is_diverted = job.workplace.is_staged || !job.workplace.attempts.empty();
     cost_ = {};
     began_ = Clock::now();
     where_ = {Phase::idle, order.batch, 0};
     while (!(job.header.halts && failures_ != order.failures_seen) && slate_.claim(order.batch)) {
-      attempt_.index = order.range.lo + where_.offset;
+      turn_ = order.range.lo + where_.offset;
+      attempt_.index = job.header.has_keys ? in.get<Index>() : turn_;
       run_task(job, in);
       ++where_.offset;
     }
@@ -109,21 +130,48 @@ class Runner {
     mark(Phase::around_task);
     const Value item = decode(items);
     attempt_.note.reset();
+    folder_.reset();
     try {
-      if (!job.program) {
-        job.program = workload_.load(job.definition);
-        began_ = Clock::now();
-      }
-      keep(job, job.header.merges ? merge_pair(job, item.get<List>()) : call(job, item));
+      if (where_.offset == 0 || !job.program) enter(job);
+      if (job.header.merges) return keep(job, merge_pair(job, item.get<List>()));
+      keep(job, job.workplace.attempts.empty() ? call(job, item) : call_in_own_folder(job, item));
     } catch (...) {
       leave_task();
       TaskFailure failure = current_failure();
       const protocol::Failed failed{
-          {attempt_.index, failure.kind, std::move(failure.message), std::move(failure.traceback)},
+          {turn_, failure.kind, std::move(failure.message), std::move(failure.traceback)},
           std::move(failure.detail)};
       ++failures_;
       uplink_.update_outbox(job.header.halts ? Send::now : urgency(job),
                             [&](Outbox& outbox) { outbox.add_record(failed); });
+    }
+  }
+
+  void enter(Job& job) {
+    set_staged_directory(job.workplace.is_staged ? job.workplace.inputs.home : "");
+    if (job.program) return;
+    try {
+      job.program = workload_.load(job.definition);
+    } catch (const TaskFailure& failure) {
+      // Otherwise this host would fail tasks faster than the others can run them.
+      if (failure.blames_host && is_away_) complain(protocol::unfit, failure.message);
+      throw;
+    }
+    began_ = Clock::now();
+  }
+
+  Value call_in_own_folder(Job& job, const Value& item) {
+    AttemptFolder folder(job.workplace, attempt_.index, attempt_.number);
+    divert_directory(folder.path());
+    try {
+      Value result = call(job, item);
+      divert_directory(staged_directory());
+      folder_ = folder.hand_in();
+      return result;
+    } catch (...) {
+      leave_task();
+      divert_directory(staged_directory());
+      throw;
     }
   }
 
@@ -155,20 +203,24 @@ class Runner {
 
   void keep(Job& job, const Value& result) {
     const FoldKind kind = job.header.fold.kind;
-    if (kind == FoldKind::sum && !attempt_.note && add_to_sibling(job, result)) return;
-    Outbox::Subtree subtree{{attempt_.index, attempt_.index + 1}, {}};
+    const bool has_note = attempt_.note || folder_;
+    if (kind == FoldKind::sum && !has_note && !job.header.has_keys && add_to_sibling(job, result)) return;
+    Outbox::Subtree subtree{{turn_, turn_ + 1}, {}};
     if (kind != FoldKind::none)
       subtree.state = kind == FoldKind::custom ? custom_state(result) : job.fold.lift(result);
-    if (attempt_.note) {
-      const protocol::Note note{attempt_.index, std::move(*attempt_.note)};
+    if (has_note) {
+      const protocol::Note note{turn_, std::move(attempt_.note).value_or(Value()),
+                                std::move(folder_).value_or(Value())};
       uplink_.update_outbox(Send::later, [&](Outbox& outbox) { outbox.add_record(note); });
     }
-    if (kind == FoldKind::none) {
-      return uplink_.update_outbox(urgency(job),
-                                   [&](Outbox& outbox) { outbox.add_result(attempt_.index, result); });
-    }
+    if (kind == FoldKind::none) return add_result(job, result);
+    if (job.header.has_keys) return add_result(job, Blob::own(std::move(subtree.state)));
     cost_.state_bytes = std::max<std::uint64_t>(cost_.state_bytes, subtree.state.size());
     uplink_.update_outbox(urgency(job), [&](Outbox& outbox) { climb(job, outbox, std::move(subtree)); });
+  }
+
+  void add_result(const Job& job, const Value& result) {
+    uplink_.update_outbox(urgency(job), [&](Outbox& outbox) { outbox.add_result(turn_, result); });
   }
 
   // Spares every second large array its copy.
@@ -180,7 +232,7 @@ class Runner {
     check_shape(*array);  // so that nothing throws while the sibling is out of the outbox
     bool added = false;
     uplink_.update_outbox(urgency(job), [&](Outbox& outbox) {
-      std::optional<Outbox::Subtree> left = outbox.take_sibling_of({attempt_.index, attempt_.index + 1});
+      std::optional<Outbox::Subtree> left = outbox.take_sibling_of({turn_, turn_ + 1});
       if (!left) return;
       added = job.fold.add_in_place(left->state, result);
       if (added) ++left->range.hi;
@@ -223,7 +275,11 @@ class Runner {
   Slate& slate_;
   unsigned generation_ = fork_generation();
   std::unordered_map<JobId, Job> jobs_;
+  bool is_away_ = false;
   Attempt attempt_;
+  /// The attempt's index in its job.
+  Index turn_ = 0;
+  std::optional<Value> folder_;
   Whereabouts where_;
   BatchCost cost_;
   TimePoint began_;
@@ -233,6 +289,12 @@ class Runner {
 }  // namespace
 
 const Attempt* current_attempt() { return running_attempt.load(std::memory_order_acquire); }
+
+Blob stocked_code(std::uint64_t digest) {
+  const auto found = own_stock().find(digest);
+  if (found == own_stock().end()) throw Error("the caller's code has not arrived");
+  return found->second;
+}
 
 pid_t Workload::fork() { return ::fork(); }
 

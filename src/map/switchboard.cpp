@@ -14,7 +14,7 @@ constexpr Duration grace_period = 100ms;
 
 }  // namespace
 
-Switchboard::Switchboard(const PoolSpec& spec, PoolSize size, Duration liveness, ShmEngine& engine)
+Switchboard::Switchboard(const PoolSpec& spec, const PoolSize& size, Duration liveness, ShmEngine& engine)
     : engine_(engine), crew_(spec, size, liveness, engine), workers_(size.workers) {}
 
 JobId Switchboard::open(JobSpec spec) {
@@ -22,6 +22,7 @@ JobId Switchboard::open(JobSpec spec) {
   spec.header.halts = spec.policy.halt_after.has_value();
   PacketWriter definition;
   definition.put(spec.header);
+  spec.workplace.write(definition);
   encode(definition, spec.program);
   jobs_.emplace(job, Job{definition.finish(), {}, std::move(spec.inbox), spec.bounded});
   dispatcher_.open_job(job, spec.policy);
@@ -143,6 +144,8 @@ void Switchboard::handle(Message& message) {
   if (message.tag == protocol::broken) {
     throw PoolBroken("a runner's initializer failed: " + PacketReader(std::move(message.packet)).string());
   }
+  is_unfit_ = message.tag == protocol::unfit;
+  if (is_unfit_) throw PoolBroken(PacketReader(std::move(message.packet)).string());
   has_had_runners_ = true;
   crew_.mark_ready(message.from);
   dispatcher_.add_runner(message.from);

@@ -12,8 +12,9 @@ namespace fanfold::detail {
 /// thread-safe and never waits.
 class Switchboard {
  public:
-  Switchboard(const PoolSpec& spec, PoolSize size, Duration liveness, ShmEngine& engine);
+  Switchboard(const PoolSpec& spec, const PoolSize& size, Duration liveness, ShmEngine& engine);
 
+  void stock(const Stock& code) { crew_.stock(code); }
   JobId open(JobSpec spec);
   void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste);
   Appetite appetite(JobId job, std::size_t ahead_bytes);
@@ -24,6 +25,7 @@ class Switchboard {
   bool has_started(JobId job, Index index);
   bool has_jobs() const { return !jobs_.empty(); }
   bool has_had_runners() const { return has_had_runners_; }
+  bool is_unfit() const { return is_unfit_; }
   Index lookahead(JobId job);
   std::vector<Range> take_back(JobId job, Index most);
 
@@ -69,6 +71,7 @@ class Switchboard {
   std::unordered_map<JobId, Job> jobs_;
   JobId last_job_ = 0;
   bool has_had_runners_ = false;
+  bool is_unfit_ = false;
   std::vector<Event> events_;
   TimePoint next_look_;
   /// When `tend` is due. It is in the past while `tend` runs.

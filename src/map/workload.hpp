@@ -20,6 +20,8 @@ struct Attempt {
   unsigned slot = 0;
   /// If the runner dies, the keeper kills the process group that is stored here.
   std::atomic<pid_t>* process_group = nullptr;
+  /// Whether it starts elsewhere than in the caller's directory.
+  bool is_diverted = false;
   /// A program may leave a value here. If the task succeeds, it goes to `RunObserver::on_note` at once,
   /// and is neither folded nor kept.
   std::optional<Value> note;
@@ -35,6 +37,8 @@ struct TaskFailure {
   std::string traceback;
   /// For the front end: a pickled exception, a command's output.
   Value detail;
+  /// Whether the host lacks something that the program needs, such as a package.
+  bool blames_host = false;
 };
 
 /// Users' code, as a runner calls it. A returned value may borrow memory until the next call.
@@ -69,5 +73,8 @@ class Workload {
 
 /// The attempt that this process is running, or null outside a task.
 const Attempt* current_attempt();
+
+/// In a runner: code from `Coordinator::stock`. Throws `Error` if there is none with this digest.
+Blob stocked_code(std::uint64_t digest);
 
 }  // namespace fanfold::detail

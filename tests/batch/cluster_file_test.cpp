@@ -49,11 +49,11 @@ TEST(ClusterFile, ReadsEveryTimeFormat) {
 TEST(ClusterFile, FillsPlaceholdersAndLeavesTheShellsBraces) {
   const ClusterFile cluster = ClusterFile::parse(
       "\xEF\xBB\xBF; a comment\r\n[Attributes]\r\nrootdir = ~/jobs/\r\nworkdir = %(name)s 100%%\r\nname: "
-      "a\r\nqueue = loses\r\n"
-      "setup =\r\n  echo {queue} {nodes} {rootdir} ${HOME} ${{USER}} {{x}} { y; }\r\n\r\n  # skipped\r\n"
-      "  echo $CLUSTERJOB_ID ${CLUSTERJOB_NAME} $CLUSTERJOB_IDX\r\n\r\n[Resources]\r\nqueue = q\r\nnodes = "
+      "a\r\nbank = loses\r\n"
+      "setup =\r\n  echo {bank} {nodes} {rootdir} ${HOME} ${{USER}} {{x}} { y; }\r\n\r\n  # skipped\r\n"
+      "  echo $CLUSTERJOB_ID ${CLUSTERJOB_NAME} $CLUSTERJOB_IDX\r\n\r\n[Resources]\r\nbank = q\r\nnodes = "
       "1\r\n",
-      "c.ini", 7);
+      "c.ini", {.nodes = 7});
   EXPECT_EQ(cluster.directory, "~/jobs/a 100%");
   EXPECT_THAT(job_script(describe_cluster(cluster), 1),
               HasSubstr("\necho q 7 ~/jobs ${HOME} ${USER} {x} { y; }\n\necho ${SLURM_JOB_ID} "

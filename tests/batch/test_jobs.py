@@ -111,6 +111,12 @@ def test_a_job_goes_on_past_its_time_limit_for_as_long_as_it_makes_progress(pbs)
     assert submissions(pbs) > 3
 
 
+def test_tasks_that_fail_are_not_tried_again_by_each_submission(pbs):
+    write_cluster_file("time = 0:02\nppn = 1", backend="pbspro")
+    done = fanfold_map(*ON_CLUSTER, "--count", "6", "--fold", "sum", "sleep 0.7; [ {} -gt 3 ] && echo {}")
+    assert (done.returncode, done.stdout.split()[-1]) == (4, "9") and submissions(pbs) > 2
+
+
 def test_only_cancel_cancels_and_the_same_call_then_resumes(pbs):
     go = Path("go").absolute()
 
@@ -145,7 +151,7 @@ def test_python_runs_give_what_a_pool_gives(pbs):
     with pytest.raises(ff.TasksFailed, match="ZeroDivisionError") as raised:
         cluster.run(lambda x: 1 / x, [1, 0, 2], run_dir="run")
     assert (raised.value.run.value, raised.value.run.failures[0].index) == ([1, None, 0.5], 1)
-    with pytest.raises(ff.RunMismatch, match="holds another job"):
+    with pytest.raises(ff.RunMismatch, match="the function's code changed"):
         cluster.run(lambda x: 2 / x, [1, 0, 2], run_dir="run")
 
 

@@ -74,7 +74,7 @@ def test_a_name_that_is_no_placeholder_draws_a_warning(braces, warning):
     assert (done.returncode, done.stderr) == (0, f"fanfold: warning: {warning}\n" if warning else "")
 
 
-@pytest.mark.parametrize("arguments", [[], ["mop"], ["status"], ["status", "absent"]])
+@pytest.mark.parametrize("arguments", [[], ["mop"], ["logs"], ["status", "absent"]])
 def test_other_mistakes(arguments):
     done = fanfold(*arguments)
     assert done.returncode == 255 and done.stderr.startswith("fanfold: ")

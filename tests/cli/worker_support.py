@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,13 @@ from cli_support import DEADLINE, run, wait_until
 from redis_support import Redis
 
 JOB = "the map"
+
+
+def without_this_folder(quoted=False):
+    """A prefix for a command that is to see the present directory's place as empty, as another host would."""
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    words = ["unshare", *as_root, "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', os.getcwd()]
+    return [*map(shlex.quote, words)] if quoted else words
 
 
 class Site:
@@ -25,6 +33,10 @@ class Site:
         process = subprocess.Popen(command, env=environment, cwd="/", stderr=subprocess.PIPE, text=True)
         self.workers.append(process)
         return process
+
+    def stranger(self, name, *flags):
+        """A worker that cannot see the caller's files."""
+        return self.worker(name, *flags, prefix=without_this_folder())
 
     def await_no_keys(self):
         wait_until(lambda: not self.redis.keys())

@@ -73,6 +73,7 @@ def test_library_and_command_give_the_same_bits(tmp_path):
     assert table("ensemble", *run).tolist() == by_command["value"]["mean"]
 
 
+@pytest.mark.timeout(600)  # it computes for long, beside other tests
 def test_demo_reaches_its_target_and_matches_the_master_equation():
     printed = output(DEMO)
     rows = np.array(re.findall(r"^ *\S+ +(\S+) \+- (\S+) +(\S+)", printed, re.MULTILINE), dtype=float)

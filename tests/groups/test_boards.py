@@ -194,8 +194,11 @@ def test_remove_frees_a_name_of_one_kind_for_all(job):
 
 def test_remove_ends_the_waits_on_a_name(job):
     remover, reader, watcher = job.crew(3)
+    # Across hosts, opening sleeps too, and would pass for the wait.
+    reader.run(lambda g: g.board("x").read(0))
+    watcher.run(lambda g: g.tally("x").close())
     reader.block_in(lambda g: error_of(g.board("x").wait, 0))
-    watcher.block_in(lambda g: error_of(list, g.tally("x").watch(1000)))
+    watcher.block_in(lambda g: error_of(lambda: list(g.tally("x").watch(1000))))
     remover.run(lambda g: (g.board("x").remove(), g.tally("x").remove()))
     assert all("removed" in str(error) for error in Crew([reader, watcher]).results())
 

@@ -50,26 +50,23 @@ def test_edit_to_a_module_that_only_a_later_item_reaches():
 
 
 @pytest.mark.parametrize("call", ["model.step, [0]", "lambda step: step(), [int, model.step]"])
-def test_warm_pool_refuses_to_record_an_edit_that_it_has_not_imported(call):
+def test_warm_pool_runs_and_records_an_edit(call):
     source = f"""
         import model
 
         with ff.Pool(1) as pool:
             print(pool.submit(model.step).result())
             open("model.py", "w").write({MODEL.format(2)!r})
-            run = pool.run({call}, run_dir="run", on_error="skip")
-            print(run.value[-1], run.failures[0].message)
+            run = pool.run({call}, run_dir="run")
+            print(run.value[-1])
             print(pool.submit(model.step).result())
         print(ff.run({call}, workers=1, run_dir="run").value[-1])
     """
     write_model(1)
-    before, refusal, without_journal, on_new_pool = printed_by(source)
-    assert (before, without_journal, on_new_pool) == ("1", "1", "2")
-    assert refusal.startswith("None Error: the module model has changed")
-    assert "new pool" in refusal
+    assert printed_by(source) == ["1", "2", "2", "2"]
 
 
-def test_module_that_is_edited_during_a_run_is_not_imported():
+def test_module_that_is_edited_during_a_run_is_imported_as_it_was():
     source = f"""
         def task(_):
             with open("model.py", "w") as file:
@@ -77,10 +74,10 @@ def test_module_that_is_edited_during_a_run_is_not_imported():
             import model
             return model.step()
 
-        print(ff.run(task, [0], workers=1, run_dir="run", on_error="skip").failures[0].message)
+        print(ff.run(task, [0], workers=1, run_dir="run").value)
     """
     write_model(1)
-    assert "has changed since the run began" in printed_by(source)[0]
+    assert printed_by(source) == ["[1]"]
 
 
 def test_bytecode_from_before_an_edit_in_the_same_second_is_not_run():

@@ -28,11 +28,16 @@ Agent::~Agent() {
 }
 
 void Agent::take(Packet frame) {
-  if (FrameHead::of(frame).kind == FrameKind::close_pool) {
+  const FrameKind kind = FrameHead::of(frame).kind;
+  if (kind == FrameKind::close_pool) {
     is_closing_ = true;
   } else if (!has_ended_) {
     const std::lock_guard lock(mutex_);
-    frames_.push_back(std::move(frame));
+    if (kind == FrameKind::cuttings) {
+      cuttings_ = std::move(frame);
+    } else {
+      frames_.push_back(std::move(frame));
+    }
   }
   inbox_->wake();
 }
@@ -41,50 +46,95 @@ void Agent::retire() {
   if (!is_retiring_.exchange(true)) inbox_->wake();
 }
 
+PoolSpec Agent::pool_spec(PoolTerms terms) const {
+  const Demand& demand = terms.demand;
+  const unsigned runners = demand.runners_for(usable_cores(), site_.workers);
+  const std::string shortage = demand.shortage(runners, usable_cores(), terms.devices.size());
+  if (!shortage.empty()) throw InvalidInput(shortage);
+  return {.keeper = site_.find_keeper(terms.keeper),
+          .setup = std::move(terms.setup),
+          .workers = demand.gpus == 0 ? runners : terms.devices.size() / demand.gpus,
+          .threads = demand.threads,
+          .engine = "shm",
+          .is_away = site_.is_away,
+          .gpus = demand.gpus,
+          .devices = std::move(terms.devices)};
+}
+
 void Agent::live(PoolTerms terms) {
-  FrameKind kind_of_fault = FrameKind::unfit;
+  bool is_fit = false;
+  std::optional<LocalPool> pool;
   try {
-    PoolSpec spec{.keeper = site_.find_keeper(terms.keeper),
-                  .setup = std::move(terms.setup),
-                  .workers = site_.workers,
-                  .threads = terms.threads,
-                  .engine = "shm",
-                  .is_away = site_.is_away};
-    if (!spec.workers && terms.workers > 0) spec.workers = terms.workers;
-    kind_of_fault = FrameKind::broken;
-    LocalPool pool(spec, check_pool(spec), liveness_period());
-    while (!is_closing_ && !is_retiring_ && !pool.is_ready()) inbox_->take(Clock::now() + starting_period);
-    if (!is_closing_ && !is_retiring_) serve(pool);
+    const PoolSpec spec = pool_spec(std::move(terms));
+    is_fit = true;
+    pool.emplace(spec, check_pool(spec), liveness_period());
+    while (!is_closing_ && !is_retiring_ && !pool->is_ready()) inbox_->take(Clock::now() + starting_period);
+    if (!is_closing_ && !is_retiring_) serve(*pool);
   } catch (...) {
-    fault_ = {kind_of_fault, describe_current_exception()};
+    fault_ = {!is_fit || (pool && pool->is_unfit()) ? FrameKind::unfit : FrameKind::broken,
+              describe_current_exception()};
     PacketWriter frame = start_frame(pool_, fault_->kind);
     frame.put_text(fault_->reason);
     send(std::move(frame));
   }
+  pool.reset();
+  outfitter_.reset();
   has_ended_ = true;
 }
 
 void Agent::serve(LocalPool& pool) {
+  outfitter_ = std::make_unique<Outfitter>(
+      HostCache::Sender{[this, &pool](const auto& cuttings) { return fetch(pool, cuttings); },
+                        [this, &pool] {
+                          owes_pulse_ = true;
+                          collect(pool, inbox_->take({}));
+                          tend(pool);
+                        }});
   send(start_frame(pool_, FrameKind::ready, pool.workers()));
-  bool has_retired = false;
-  for (bool is_busy = false; !is_closing_ && (is_busy || !has_retired);) {
+  for (bool is_busy = false; !is_closing_ && (is_busy || !has_retired_); is_busy = tend(pool)) {
     collect(pool, inbox_->take(Clock::now() + (is_busy ? busy_period : pulse_period)));
     pool.is_ready();
-    for (Packet& frame : take_frames()) obey(pool, std::move(frame));
-    if (is_retiring_ && !std::exchange(has_retired, true)) send(start_frame(pool_, FrameKind::retiring));
-
-    is_busy = false;
-    for (auto& [id, job] : jobs_) {
-      if (job.consignment.is_empty()) continue;
-      if (job.local) job.consignment.set_lookahead(pool.lookahead(*job.local));
-      give_back(pool, job, has_retired ? most_tasks : job.consignment.surplus());
-      report(id, job);
-      is_busy = is_busy || !job.consignment.is_empty();
+    // Waiting for files may have used up the wake-up for frames that came meanwhile.
+    for (std::deque<Packet> frames = take_frames(); !frames.empty(); frames = take_frames()) {
+      for (Packet& frame : frames) obey(pool, std::move(frame));
     }
-    // Any frame gets an answer, so that a host that was once silent is trusted again.
-    if ((owes_pulse_ || !jobs_.empty()) && Clock::now() >= next_pulse_)
-      send(start_frame(pool_, FrameKind::pulse));
+    if (is_retiring_ && !std::exchange(has_retired_, true)) send(start_frame(pool_, FrameKind::retiring));
   }
+}
+
+bool Agent::tend(LocalPool& pool) {
+  bool is_busy = false;
+  for (auto& [id, job] : jobs_) {
+    if (job.consignment.is_empty()) continue;
+    if (job.local) job.consignment.set_lookahead(pool.lookahead(*job.local));
+    give_back(pool, job, has_retired_ ? most_tasks : job.consignment.surplus());
+    report(id, job);
+    is_busy = is_busy || !job.consignment.is_empty();
+  }
+  // Any frame gets an answer, so that a host that was once silent is trusted again.
+  if ((owes_pulse_ || !jobs_.empty()) && Clock::now() >= next_pulse_)
+    send(start_frame(pool_, FrameKind::pulse));
+  return is_busy;
+}
+
+std::optional<std::vector<Blob>> Agent::fetch(LocalPool& pool, const std::vector<Cutting>& cuttings) {
+  PacketWriter frame = start_frame(pool_, FrameKind::want);
+  for (const Cutting& cutting : cuttings) frame.put(cutting);
+  send(std::move(frame));
+  std::optional<Packet> answer;
+  while (!answer && !is_closing_) {
+    owes_pulse_ = true;
+    collect(pool, inbox_->take(Clock::now() + busy_period));
+    tend(pool);
+    const std::lock_guard lock(mutex_);
+    answer.swap(cuttings_);
+  }
+  if (!answer) return std::nullopt;
+  PacketReader in(std::move(*answer));
+  in.get<FrameHead>();
+  std::vector<Blob> parts;
+  while (in.bytes_left() > 0) parts.push_back(in.blob());
+  return parts.empty() ? std::nullopt : std::optional(std::move(parts));
 }
 
 std::deque<Packet> Agent::take_frames() {
@@ -98,16 +148,11 @@ void Agent::obey(LocalPool& pool, Packet frame) {
   const std::size_t bytes = frame.size();
   PacketReader in(std::move(frame));
   const FrameKind kind = in.get<FrameHead>().kind;
+  if (is_closing_) return;
+  if (kind == FrameKind::stock) return stock(pool, in);
   const auto id = in.get<JobId>();
   if (kind == FrameKind::assign) return assign(pool, id, in, bytes);
-  if (kind == FrameKind::open_job) {
-    const auto header = in.get<protocol::JobHeader>();
-    auto policy = in.get<JobPolicy>();
-    policy.delay = {};  // the coordinator keeps it, for all hosts together
-    jobs_.emplace(id,
-                  Job{{decode(in), header, policy, inbox_, true}, {header, pool.workers()}, std::nullopt});
-    return;
-  }
+  if (kind == FrameKind::open_job) return open(pool, id, in);
   Job& job = jobs_.at(id);
   if (kind == FrameKind::recall) {
     give_back(pool, job, in.get<Index>());
@@ -121,11 +166,30 @@ void Agent::obey(LocalPool& pool, Packet frame) {
   jobs_.erase(id);
 }
 
+void Agent::stock(LocalPool& pool, PacketReader& in) {
+  Stock code = read_stock(in);
+  std::vector<Parcel> parcels(in.size());
+  for (Parcel& parcel : parcels) parcel = in.get<Parcel>();
+  pool.stock(parcels.empty() ? code : outfitter_->obtain(parcels));
+}
+
+void Agent::open(LocalPool& pool, JobId id, PacketReader& in) {
+  const auto header = in.get<protocol::JobHeader>();
+  auto policy = in.get<JobPolicy>();
+  policy.delay = {};  // the coordinator keeps it, for all hosts together
+  Workplace workplace = Workplace::read(in);
+  const bool is_void = site_.is_away && !outfitter_->prepare(workplace);
+  jobs_.emplace(id, Job{{decode(in), header, policy, inbox_, true, false, std::move(workplace)},
+                        {header, pool.workers()},
+                        std::nullopt,
+                        is_void});
+}
+
 void Agent::assign(LocalPool& pool, JobId id, PacketReader& in, std::size_t bytes) {
   Job& job = jobs_.at(id);
   const auto range = in.get<Range>();
   job.consignment.receive(range, bytes);
-  if (is_retiring_) return job.consignment.give_back(range);
+  if (is_retiring_ || job.is_void) return job.consignment.give_back(range);
   if (!job.local) {
     job.local = pool.open(job.spec);
     jobs_by_local_id_.emplace(*job.local, id);

@@ -5,6 +5,7 @@
 
 #include "map/hosts/consignment.hpp"
 #include "map/hosts/frames.hpp"
+#include "map/hosts/outfitter.hpp"
 #include "map/local_pool.hpp"
 
 namespace fanfold::detail {
@@ -14,7 +15,7 @@ struct Site {
   /// This host's counterpart of the coordinator's keeper. Throws `InvalidInput` if it has none.
   std::function<ExecutedKeeper(const ExecutedKeeper&)> find_keeper;
   /// Overrides the pool's number of workers per host.
-  std::optional<std::int64_t> workers;
+  std::optional<unsigned> workers;
   /// As in `PoolSpec`.
   bool is_away = true;
 };
@@ -49,12 +50,20 @@ class Agent {
     Consignment consignment;
     /// In the local pool. None before the first tasks, and after it has stopped or halted there.
     std::optional<JobId> local;
+    /// Whether it ended while its files were on their way.
+    bool is_void = false;
   };
 
   void live(PoolTerms terms);
+  PoolSpec pool_spec(PoolTerms terms) const;
   void serve(LocalPool& pool);
+  /// Reports on its jobs, and returns whether any has tasks.
+  bool tend(LocalPool& pool);
+  std::optional<std::vector<Blob>> fetch(LocalPool& pool, const std::vector<Cutting>& cuttings);
   std::deque<Packet> take_frames();
   void obey(LocalPool& pool, Packet frame);
+  void stock(LocalPool& pool, PacketReader& in);
+  void open(LocalPool& pool, JobId id, PacketReader& in);
   void assign(LocalPool& pool, JobId id, PacketReader& in, std::size_t bytes);
   void collect(LocalPool& pool, std::deque<Outcome> outcomes);
   static void give_back(LocalPool& pool, Job& job, Index most);
@@ -69,6 +78,8 @@ class Agent {
 
   std::mutex mutex_;
   std::deque<Packet> frames_;
+  /// The answer to a `want`, which overtakes the other frames.
+  std::optional<Packet> cuttings_;
   std::atomic<bool> is_closing_{false};
   std::atomic<bool> is_retiring_{false};
   std::atomic<bool> has_ended_{false};
@@ -76,7 +87,9 @@ class Agent {
   // The thread's own.
   std::map<JobId, Job> jobs_;
   std::map<JobId, JobId> jobs_by_local_id_;
+  std::unique_ptr<Outfitter> outfitter_;
   ItemBlock block_;
+  bool has_retired_ = false;
   bool owes_pulse_ = false;
   TimePoint next_pulse_;
   std::optional<Fault> fault_;

@@ -40,7 +40,10 @@ void Consignment::add(protocol::Failed failed) {
   next_report_ = {};
 }
 
-void Consignment::add(protocol::Note note) { notes_[note.index] = std::move(note.content); }
+void Consignment::add(protocol::Note note) {
+  const Index index = note.index;
+  notes_[index] = std::move(note);
+}
 
 void Consignment::add(FoldNode node, TimePoint now) {
   const Range range = node.range;
@@ -131,7 +134,7 @@ void Consignment::report(PacketWriter& out, TimePoint now) {
 void Consignment::write(PacketWriter& out, Range range, const protocol::Record& record) {
   for (auto note = notes_.lower_bound(range.lo); note != notes_.end() && note->first < range.hi;
        note = notes_.erase(note)) {
-    protocol::write_record(out, protocol::Note{note->first, std::move(note->second)});
+    protocol::write_record(out, note->second);
   }
   protocol::write_record(out, record);
 }

@@ -57,7 +57,7 @@ class Consignment {
   Index tasks_in_nodes_ = 0;
   TimePoint nodes_due_;
   std::vector<std::pair<Range, protocol::Record>> ready_;
-  std::map<Index, Value> notes_;
+  std::map<Index, protocol::Note> notes_;
   std::vector<Range> returned_;
   bool has_news_ = false;
   TimePoint next_report_;

@@ -29,7 +29,7 @@ std::vector<std::string> read_words(PacketReader& in) {
 
 }  // namespace
 
-Bytes PoolHello::own() {
+Bytes PoolHello::own(std::optional<unsigned> workers) {
   PacketWriter out;
   out.put(Purpose::pool);
   out.put(pool_protocol);
@@ -37,6 +37,9 @@ Bytes PoolHello::own() {
   out.put_text(host_name());
   out.put(std::int64_t{::getpid()});
   out.put(usable_cores());
+  out.put(workers);
+  out.put_text(detail::device_scope());
+  write_words(out, visible_devices());
   return Bytes(out.body());
 }
 
@@ -51,7 +54,8 @@ PoolHello PoolHello::read(ByteView hello, std::string_view who) {
              "install the same version on all hosts",
              who, version, protocol, FANFOLD_VERSION, pool_protocol));
   }
-  return {in.string(), in.get<std::int64_t>(), in.get<unsigned>()};
+  return {in.string(), in.get<std::int64_t>(), in.get<unsigned>(), in.get<std::optional<unsigned>>(),
+          in.string(), read_words(in)};
 }
 
 void PoolTerms::write(PacketWriter& out) const {
@@ -64,15 +68,15 @@ void PoolTerms::write(PacketWriter& out) const {
   out.put_text(keeper.python_version);
   write_words(out, keeper.portable_arguments);
   encode(out, setup);
-  out.put(workers);
-  out.put(threads);
+  out.put(demand);
+  write_words(out, devices);
 }
 
 PoolTerms PoolTerms::read(PacketReader& in) {
   return {{in.string(), read_words(in), in.get<ExecutedKeeper::Kind>(), in.string(), read_words(in)},
           decode(in),
-          in.get<unsigned>(),
-          in.get<unsigned>()};
+          in.get<Demand>(),
+          read_words(in)};
 }
 
 }  // namespace fanfold::detail

@@ -10,11 +10,16 @@ namespace fanfold::detail {
 using PoolNumber = std::uint32_t;
 
 enum class FrameKind : std::uint32_t {
-  // To an agent. All but the first two go on with a `JobId`.
+  // To an agent. Those from `open_job` on go on with a `JobId`.
   /// `PoolTerms`.
   open_pool,
   close_pool,
-  /// A `JobHeader`, a `JobPolicy`, and the value for `Workload::load`.
+  /// A `Stock` for the coordinator's own agent. For any other it is empty, and a count and that many
+  /// `Parcel`s follow.
+  stock,
+  /// The answer to `want`: a blob for each `Cutting`, or none at all if their job has ended.
+  cuttings,
+  /// A `JobHeader`, a `JobPolicy`, a `Workplace`, and the value for `Workload::load`.
   open_job,
   /// A `Range`, and its items.
   assign,
@@ -27,7 +32,7 @@ enum class FrameKind : std::uint32_t {
   // From an agent.
   /// How many runners it has.
   ready,
-  /// A text: why the host has no program to run this pool's tasks.
+  /// A text: why the host lacks what it takes to run this pool's tasks.
   unfit,
   /// A text: why its runners failed.
   broken,
@@ -35,6 +40,8 @@ enum class FrameKind : std::uint32_t {
   /// record that settles their tasks.
   report,
   recalled,
+  /// `Cutting`s.
+  want,
   /// It takes no more tasks.
   retiring,
   pulse,
@@ -57,13 +64,17 @@ PacketWriter start_frame(PoolNumber pool, FrameKind kind, const Fields&... field
 
 /// What a process says when it joins a pool's wire.
 struct PoolHello {
-  static Bytes own();
+  /// `workers` is the number that this process was told to have.
+  static Bytes own(std::optional<unsigned> workers = std::nullopt);
   /// Throws `InvalidInput` unless it comes from a pool of this version of Fanfold. `who` names its sender.
   static PoolHello read(ByteView hello, std::string_view who);
 
   std::string host;
   std::int64_t process = 0;
   unsigned cores = 1;
+  std::optional<unsigned> workers;
+  std::string device_scope;
+  Devices devices;
 };
 
 /// What an agent needs to start its runners.
@@ -73,9 +84,9 @@ struct PoolTerms {
 
   ExecutedKeeper keeper;
   Value setup;
-  /// Zero for as many as fit.
-  unsigned workers = 0;
-  unsigned threads = 1;
+  Demand demand;
+  /// Those that are for this agent.
+  Devices devices;
 };
 
 }  // namespace fanfold::detail

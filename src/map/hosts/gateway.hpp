@@ -21,6 +21,7 @@ class HostMail {
     std::string name;
     /// Overrides the pool's number of workers per host.
     std::optional<unsigned> workers;
+    Devices devices;
   };
   struct Said {
     HostId host;
@@ -76,6 +77,7 @@ class Gateway {
     /// On all the hosts that are known from the start.
     unsigned workers = 0;
     bool admits_newcomers = false;
+    Devices own_devices;
   };
 
   virtual ~Gateway() = default;

@@ -1,6 +1,7 @@
 #include "map/hosts/host_board.hpp"
 
 #include "base/overloaded.hpp"
+#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "map/pool_service.hpp"
 #include "value/encoding.hpp"
@@ -14,13 +15,29 @@ constexpr unsigned most_fruitless_outages = 3;
 
 }  // namespace
 
-HostBoard::HostBoard(PoolTerms terms, Gateway::Plan plan) : terms_(std::move(terms)), plan_(plan) {
-  if (plan.own_workers > 0) hosts_.emplace(own_host, "the coordinator's host");
+HostBoard::HostBoard(PoolTerms terms, Gateway::Plan plan) : terms_(std::move(terms)), plan_(std::move(plan)) {
+  if (plan_.own_workers > 0) hosts_.emplace(own_host, "the coordinator's host");
+}
+
+void HostBoard::stock(const Stock& code) {
+  storeroom_.add(code);
+  for (const auto& entry : hosts_) offer(entry.first, code);
+}
+
+void HostBoard::offer(HostId host, const Stock& code) {
+  PacketWriter frame = start_frame(plan_.pool, FrameKind::stock);
+  write_stock(frame, host == own_host ? code : Stock());
+  frame.put_size(host == own_host ? 0 : code.size());
+  for (const auto& [digest, content] : host == own_host ? Stock() : code)
+    frame.put(Parcel{digest, content.size()});
+  output_.frames.emplace_back(host, frame.finish());
 }
 
 JobId HostBoard::open(JobSpec spec) {
   const JobId job = ++last_job_;
   PacketWriter introduction = start_frame(plan_.pool, FrameKind::open_job, job, spec.header, spec.policy);
+  spec.workplace.write(introduction);
+  storeroom_.add(job, std::move(spec.workplace.inputs));
   encode(introduction, spec.program);
   jobs_.emplace(job, Job{introduction.finish(), {}, std::move(spec.inbox), spec.bounded});
   dispatcher_.open_job(job, spec.policy);
@@ -54,10 +71,13 @@ void HostBoard::hear(HostMail::News news) {
 void HostBoard::handle(const HostMail::Came& came) {
   hosts_.emplace(came.host, came.name);
   PoolTerms terms = terms_;
-  terms.workers = came.workers.value_or(terms.workers);
+  terms.demand.workers = came.workers.value_or(terms.demand.workers);
+  terms.devices = came.devices;
   PacketWriter frame = start_frame(plan_.pool, FrameKind::open_pool);
   terms.write(frame);
   output_.frames.emplace_back(came.host, frame.finish());
+  if (!storeroom_.code().empty()) offer(came.host, storeroom_.code());
+  refusal_.reset();
 }
 
 void HostBoard::handle(HostMail::Said& said) {
@@ -68,6 +88,7 @@ void HostBoard::handle(HostMail::Said& said) {
   PacketReader in(std::move(said.frame));
   const FrameKind kind = in.get<FrameHead>().kind;
   if (kind == FrameKind::report) handle_report(said.host, in, bytes, files);
+  if (kind == FrameKind::want) handle_want(said.host, in);
   if (kind == FrameKind::ready) dispatcher_.add_host(said.host, in.get<unsigned>());
   if (kind == FrameKind::recalled) dispatcher_.recalled(said.host);
   if (kind == FrameKind::retiring) dispatcher_.retire_host(said.host);
@@ -108,7 +129,18 @@ void HostBoard::handle_fault(HostId host, FrameKind kind, const std::string& rea
   const std::string fault = text("{} cannot serve the pool: {}", hosts_.at(host), reason);
   drop_host(host, std::nullopt);
   if (hosts_.empty() && (kind == FrameKind::broken || !plan_.admits_newcomers)) throw PoolBroken(fault);
+  if (hosts_.empty()) refusal_ = {fault, Clock::now() + liveness_period()};
   output_.warnings.push_back(fault);
+}
+
+void HostBoard::handle_want(HostId host, PacketReader& in) {
+  PacketWriter frame = start_frame(plan_.pool, FrameKind::cuttings);
+  while (in.bytes_left() > 0) {
+    const std::optional<Blob> part = storeroom_.cut(in.get<Cutting>());
+    if (!part) return send(host, FrameKind::cuttings);
+    frame.put_blob(*part);
+  }
+  output_.frames.emplace_back(host, frame.finish());
 }
 
 void HostBoard::drop_host(HostId host, const std::optional<std::string>& how) {
@@ -153,6 +185,8 @@ void HostBoard::deliver(Outcome outcome, Range settled, std::size_t bytes, std::
 
 TimePoint HostBoard::tend() {
   const TimePoint now = Clock::now();
+  if (refusal_ && has_jobs() && now >= refusal_->second)
+    throw PoolBroken(refusal_->first + ". No other has come");
   if (now >= next_tick_) {
     next_tick_ = now + host_tick_period;
     dispatcher_.tick(now);
@@ -185,6 +219,7 @@ void HostBoard::obey(Dispatcher::GiveUp& order) {
 
 void HostBoard::obey(const HostDispatcher::End& order) {
   for (const HostId host : order.hosts) send(host, FrameKind::close_job, order.job);
+  storeroom_.remove(order.job);
   jobs_.extract(order.job).mapped().inbox->put({order.job, Ended{order.halted, std::nullopt}});
 }
 

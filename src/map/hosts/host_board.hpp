@@ -2,6 +2,7 @@
 
 #include "map/coordinator.hpp"
 #include "map/hosts/gateway.hpp"
+#include "map/hosts/storeroom.hpp"
 #include "map/item_store.hpp"
 
 namespace fanfold::detail {
@@ -12,6 +13,7 @@ class HostBoard {
  public:
   HostBoard(PoolTerms terms, Gateway::Plan plan);
 
+  void stock(const Stock& code);
   JobId open(JobSpec spec);
   void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste);
   Appetite appetite(JobId job, std::size_t ahead_bytes) const;
@@ -46,6 +48,8 @@ class HostBoard {
   void handle(const HostMail::Isolated& isolated);
   void handle_fault(HostId host, FrameKind kind, const std::string& reason);
   void handle_report(HostId host, PacketReader& in, std::size_t bytes, std::size_t files);
+  void handle_want(HostId host, PacketReader& in);
+  void offer(HostId host, const Stock& code);
   void drop_host(HostId host, const std::optional<std::string>& how);
   void deliver(Outcome outcome, Range settled, std::size_t bytes = 0, std::size_t files = 0);
 
@@ -62,12 +66,15 @@ class HostBoard {
   PoolTerms terms_;
   Gateway::Plan plan_;
   HostDispatcher dispatcher_;
+  Storeroom storeroom_;
   std::unordered_map<JobId, Job> jobs_;
   JobId last_job_ = 0;
   /// The names of those that serve the pool, or are starting to.
   std::map<HostId, std::string> hosts_;
   /// Those that cost tasks since another host last settled one.
   unsigned fruitless_outages_ = 0;
+  /// While the last host to have come was unfit: why, and when the pool will give up waiting for another.
+  std::optional<std::pair<std::string, TimePoint>> refusal_;
   TimePoint next_tick_;
   Output output_;
 };

@@ -7,10 +7,11 @@
 namespace fanfold::detail {
 namespace {
 
-std::unique_ptr<Agent> start_own_agent(const PoolTerms& terms, const Gateway::Plan& plan, HostMail& mail) {
+std::unique_ptr<Agent> start_own_agent(PoolTerms terms, const Gateway::Plan& plan, HostMail& mail) {
   if (plan.own_workers == 0) return nullptr;
+  terms.devices = plan.own_devices;
   Site site{[](const ExecutedKeeper& keeper) { return keeper; }, plan.own_workers, false};
-  return std::make_unique<Agent>(plan.pool, terms, std::move(site), [&mail](Packet frame) {
+  return std::make_unique<Agent>(plan.pool, std::move(terms), std::move(site), [&mail](Packet frame) {
     mail.put(HostMail::Said{own_host, std::move(frame)});
   });
 }
@@ -86,6 +87,10 @@ void Hub::close() {
   const std::lock_guard closing(closing_);
   apply([this] { break_down("the pool has been shut down"); });
   if (thread_.joinable()) thread_.join();
+}
+
+void Hub::stock(const Stock& code) {
+  apply([&] { board_.stock(code); });
 }
 
 JobId Hub::open(JobSpec spec) {

@@ -15,6 +15,7 @@ class Hub final : public PoolService {
   ~Hub() override { Hub::close(); }
 
   unsigned workers() override { return workers_; }
+  void stock(const Stock& code) override;
   JobId open(JobSpec spec) override;
   void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) override;
   Appetite wait_for_appetite(JobId job, std::size_t ahead_bytes, TimePoint deadline) override;

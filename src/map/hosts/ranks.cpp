@@ -18,17 +18,33 @@ class Ranks final : private PoolListener {
 
   Wire& wire() const { return *wire_; }
 
-  Gateway::Plan open(std::optional<std::int64_t> workers, unsigned threads, std::shared_ptr<HostMail> mail) {
+  Gateway::Plan open(const Demand& demand, bool rank_0_works, std::shared_ptr<HostMail> mail) {
     const std::lock_guard lock(mutex_);
     if (loss_) throw EngineLost(*loss_);
-    const std::vector<unsigned> counts = share_out(workers, threads);
-    Gateway::Plan plan{++last_pool_, counts[0], counts[0], false};
-    for (MemberId rank = 1; rank < counts.size(); ++rank) {
-      if (counts[rank] == 0) continue;
-      mail->put(HostMail::Came{rank, text("rank {} on {}", rank, ranks_[rank]->host), counts[rank]});
-      plan.workers += counts[rank];
+    std::vector<unsigned> counts = share_out(demand);
+    if (!rank_0_works) counts[0] = 0;
+    Gateway::Plan plan{++last_pool_};
+    DeviceRegister in_use;
+    std::string shortage = "workers is 0, and there is no other rank";
+    for (MemberId rank = rank_0_works ? 0 : 1; rank < counts.size(); ++rank) {
+      const std::optional<PoolHello>& hello = ranks_[rank];
+      if (!hello) continue;
+      Devices devices = in_use.claim(rank, hello->device_scope, hello->devices,
+                                     std::size_t{counts[rank]} * demand.gpus, demand.gpus);
+      const unsigned count =
+          demand.gpus == 0 ? counts[rank] : static_cast<unsigned>(devices.size()) / demand.gpus;
+      plan.workers += count;
+      if (count == 0) {
+        shortage = text("on {}, {}", hello->host,
+                        demand.shortage(counts[rank], hello->cores, hello->devices.size()));
+      } else if (rank == 0) {
+        plan.own_workers = count;
+        plan.own_devices = std::move(devices);
+      } else {
+        mail->put(HostMail::Came{rank, text("rank {} on {}", rank, hello->host), count, std::move(devices)});
+      }
     }
-    if (plan.workers == 0) throw InvalidInput("workers is 0, and there is no other rank to run tasks");
+    if (plan.workers == 0) throw InvalidInput("no rank can run tasks: " + shortage);
     pools_.emplace(plan.pool, std::move(mail));
     return plan;
   }
@@ -39,18 +55,19 @@ class Ranks final : private PoolListener {
   }
 
  private:
-  std::vector<unsigned> share_out(std::optional<std::int64_t> workers, unsigned threads) const {
+  std::vector<unsigned> share_out(const Demand& demand) const {
     std::map<std::string, std::vector<MemberId>> by_host;
     for (MemberId rank = 0; rank < ranks_.size(); ++rank) {
       if (ranks_[rank]) by_host[ranks_[rank]->host].push_back(rank);
     }
     std::vector<unsigned> counts(ranks_.size());
     for (const auto& [host, ranks] : by_host) {
-      std::size_t count = ranks.size() > 1 ? ranks.size() : std::max(1U, ranks_[ranks[0]]->cores / threads);
-      if (workers > 0) count = static_cast<std::size_t>(*workers);
+      unsigned cores = 0;
+      for (const MemberId rank : ranks) cores += ranks_[rank].value_or(PoolHello()).cores;
+      std::size_t count = demand.runners_for(cores);
+      if (count > 0 && ranks.size() > 1 && demand.workers == 0) count = ranks.size();
       for (std::size_t runner = 0; runner < count; ++runner) ++counts[ranks[runner % ranks.size()]];
     }
-    if (workers == 0) counts[0] = 0;
     return counts;
   }
 
@@ -96,7 +113,7 @@ class Ranks final : private PoolListener {
 
 class MpiGateway final : public Gateway {
  public:
-  MpiGateway(Ranks& ranks, Plan plan) : ranks_(ranks), plan_(plan) {}
+  MpiGateway(Ranks& ranks, Plan plan) : ranks_(ranks), plan_(std::move(plan)) {}
   MpiGateway(const MpiGateway&) = delete;
   MpiGateway& operator=(const MpiGateway&) = delete;
   ~MpiGateway() override { ranks_.close(plan_.pool); }
@@ -155,12 +172,12 @@ void gather_ranks(const ExecutedKeeper& keeper, Deadline::InterruptCheck check) 
   std::atexit(dismiss_ranks);
 }
 
-std::unique_ptr<Gateway> open_mpi_gateway(const ExecutedKeeper& keeper, std::optional<std::int64_t> workers,
-                                          unsigned threads, std::shared_ptr<HostMail> mail,
+std::unique_ptr<Gateway> open_mpi_gateway(const ExecutedKeeper& keeper, const Demand& demand,
+                                          bool rank_0_works, std::shared_ptr<HostMail> mail,
                                           Deadline::InterruptCheck check) {
   gather_ranks(keeper, check);
   Ranks& ranks = *gathered_ranks;
-  return std::make_unique<MpiGateway>(ranks, ranks.open(workers, threads, std::move(mail)));
+  return std::make_unique<MpiGateway>(ranks, ranks.open(demand, rank_0_works, std::move(mail)));
 }
 
 void dismiss_ranks() {

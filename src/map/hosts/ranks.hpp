@@ -12,9 +12,9 @@ struct Dismissed {};
 /// ends by throwing `Dismissed`, or `EngineLost` if rank 0 is lost. Repeatable.
 void gather_ranks(const ExecutedKeeper& keeper, Deadline::InterruptCheck check);
 
-/// Gathers the ranks, and shares out `workers` among those of each host.
-std::unique_ptr<Gateway> open_mpi_gateway(const ExecutedKeeper& keeper, std::optional<std::int64_t> workers,
-                                          unsigned threads, std::shared_ptr<HostMail> mail,
+/// Gathers the ranks, and shares out the workers and GPUs of each host among its ranks.
+std::unique_ptr<Gateway> open_mpi_gateway(const ExecutedKeeper& keeper, const Demand& demand,
+                                          bool rank_0_works, std::shared_ptr<HostMail> mail,
                                           Deadline::InterruptCheck check);
 
 /// Lets the other ranks exit. It happens at exit anyway, but must come before MPI is finalised.

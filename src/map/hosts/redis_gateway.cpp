@@ -97,9 +97,9 @@ class JobClaim {
 
 class RedisGateway final : public Gateway, private PoolListener {
  public:
-  RedisGateway(PoolPlace place, unsigned own_workers, std::shared_ptr<HostMail> mail,
+  RedisGateway(PoolPlace place, const Demand& demand, PoolSize own, std::shared_ptr<HostMail> mail,
                Deadline::InterruptCheck check)
-      : place_(std::move(place)), own_workers_(own_workers), mail_(std::move(mail)) {
+      : place_(std::move(place)), demand_(demand), own_(std::move(own)), mail_(std::move(mail)) {
     adopt(found_pool(place_, Deadline(to_seconds(liveness_ + time_to_disperse), check)));
     thread_ = start_thread("ff-gateway", [this] { keep_up(); });
   }
@@ -114,7 +114,7 @@ class RedisGateway final : public Gateway, private PoolListener {
     thread_.join();
   }
 
-  Plan plan() const override { return {0, own_workers_, own_workers_, true}; }
+  Plan plan() const override { return {0, own_.workers, own_.workers, true, own_.devices}; }
 
   void send(HostId host, const Packet& frame) override {
     const auto member = static_cast<MemberId>(host);
@@ -131,6 +131,8 @@ class RedisGateway final : public Gateway, private PoolListener {
     std::unique_lock lock(mutex_);
     wire_ = wire;
     ++incarnations_;
+    in_use_ = {};
+    in_use_.claim(own_host, device_scope(), own_.devices, own_.devices.size(), demand_.gpus);
     is_lost_ = false;
     lock.unlock();
     wire->start(*this);
@@ -165,8 +167,13 @@ class RedisGateway final : public Gateway, private PoolListener {
   void on_joined(MemberId member, ByteView hello) override {
     if (member == coordinating_member) return;
     try {
-      const std::string name = "the worker " + describe_process(PoolHello::read(hello, "a worker"));
-      mail_->put(HostMail::Came{host_of(member), name, std::nullopt});
+      const PoolHello worker = PoolHello::read(hello, "a worker");
+      const std::size_t wanted =
+          std::size_t{demand_.runners_for(worker.cores, worker.workers)} * demand_.gpus;
+      const std::lock_guard lock(mutex_);
+      mail_->put(
+          HostMail::Came{host_of(member), "the worker " + describe_process(worker), std::nullopt,
+                         in_use_.claim(member, worker.device_scope, worker.devices, wanted, demand_.gpus)});
     } catch (const Error&) {
       // It can read the coordinator's hello too, and says why it leaves.
     }
@@ -177,8 +184,11 @@ class RedisGateway final : public Gateway, private PoolListener {
   }
 
   void on_departed(MemberId member, Presence how) override {
-    if (member != coordinating_member) return mail_->put(HostMail::Went{host_of(member), how});
-    on_lost("the workers have given the coordinator up, after its silence");
+    if (member == coordinating_member)
+      return on_lost("the workers have given the coordinator up, after its silence");
+    const std::lock_guard lock(mutex_);
+    in_use_.release(member);
+    mail_->put(HostMail::Went{host_of(member), how});
   }
 
   void on_lost(const std::string& reason) override {
@@ -189,7 +199,8 @@ class RedisGateway final : public Gateway, private PoolListener {
 
   const PoolPlace place_;
   const JobClaim claim_{place_};
-  const unsigned own_workers_;
+  const Demand demand_;
+  const PoolSize own_;
   const std::shared_ptr<HostMail> mail_;
   const Duration liveness_ = liveness_period();
 
@@ -198,6 +209,7 @@ class RedisGateway final : public Gateway, private PoolListener {
   std::shared_ptr<Wire> wire_;
   /// Changes only while no wire is telling anything.
   std::uint32_t incarnations_ = 0;
+  DeviceRegister in_use_;
   bool is_lost_ = false;
   bool is_closing_ = false;
   std::thread thread_;
@@ -205,18 +217,18 @@ class RedisGateway final : public Gateway, private PoolListener {
 
 }  // namespace
 
-std::unique_ptr<Gateway> open_redis_gateway(const PoolPlace& place, unsigned own_workers,
+std::unique_ptr<Gateway> open_redis_gateway(const PoolPlace& place, const Demand& demand, const PoolSize& own,
                                             std::shared_ptr<HostMail> mail, Deadline::InterruptCheck check) {
-  return std::make_unique<RedisGateway>(place, own_workers, std::move(mail), check);
+  return std::make_unique<RedisGateway>(place, demand, own, std::move(mail), check);
 }
 
-std::shared_ptr<Wire> join_redis_pool(const PoolPlace& place, Deadline& deadline,
-                                      FunctionRef<void()> on_answer) {
+std::shared_ptr<Wire> join_redis_pool(const PoolPlace& place, std::optional<unsigned> workers,
+                                      Deadline& deadline, FunctionRef<void()> on_answer) {
   const auto has_room = [&](Replay replay) {
     on_answer();
     return coordinator_of(place, replay).has_value();
   };
-  const Bytes hello = PoolHello::own();
+  const Bytes hello = PoolHello::own(workers);
   return open_redis_wire(RedisUrl::parse(place.engine),
                          {place.job, hello.view(), false, has_room, on_answer, seconds_to_leave}, deadline);
 }

@@ -1,0 +1,84 @@
+"""A `Cluster`'s call, as it goes to its batch job."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import re
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cloudpickle
+
+from fanfold import _editions
+from fanfold._errors import InvalidInput
+from fanfold._fingerprint import ItemWalk, Walk
+from fanfold._identity import RunIdentity
+from fanfold._own_modules import find_spec, own_file, source_digests
+
+_IMPORT_AT_TOP = re.compile(rb"^(?:from|import)[ \t]+(\w+)", re.MULTILINE)
+
+
+class Call:
+    """The core reads its attributes."""
+
+    python = os.fsencode(sys.executable)
+    python_version = f"{sys.version_info[0]}.{sys.version_info[1]}"
+
+    def __init__(
+        self, function: Callable[[Any], Any], items: Sequence[Any], settings: dict[str, Any], gpus: int
+    ) -> None:
+        code = Walk()
+        walk = ItemWalk(lambda each: (code.digest(each), set()))
+        deciding = {name: value for name, value in settings.items() if name != "force"}
+        digests = {"the items": walk.digest(items), "the options": walk.digest(deciding)}
+        identity = RunIdentity()
+        identity.add_code({"the function": function})
+        identity.sources |= source_digests(code.modules | walk.modules)
+        self.ingredients = identity.ingredients()
+        self.ingredients += [(name, digest.hex(), False, False) for name, digest in digests.items()]
+        self.tasks = len(items) * settings["repeat"]
+
+        used = identity.modules | code.modules | walk.modules
+        sources = _editions.current_sources(used)
+        self.packages = _packages_behind(
+            used, [sources[name][1] for name in identity.sources if name in sources]
+        )
+        self.code, roots = _placed(sources, among_files=bool(settings["files"]))
+        try:
+            call: bytes = cloudpickle.dumps((function, items, settings))
+        except Exception as error:
+            raise InvalidInput(
+                f"the function and the items cannot be sent to the cluster: {error}"
+            ) from error
+        # The import path comes first, since the rest may need it.
+        self.pickled = (
+            pickle.dumps((roots, [os.path.abspath(entry) for entry in sys.path], sys.argv, gpus)) + call
+        )
+
+
+def _packages_behind(modules: set[str], sources: list[bytes]) -> list[bytes]:
+    """Name the installed packages that the call is known to import."""
+    names = {name.partition(".")[0] for name in modules}
+    names |= {name.decode() for source in sources for name in _IMPORT_AT_TOP.findall(source)}
+    specs = {name: find_spec(name) for name in sorted(names & sys.modules.keys() - sys.stdlib_module_names)}
+    return [name.encode() for name, spec in specs.items() if spec and spec.origin and not own_file(spec)]
+
+
+def _placed(sources: _editions.Sources, among_files: bool) -> tuple[dict[bytes, bytes], list[str]]:
+    """Give the modules by their paths in the job's folder, and the folders there to import them from.
+
+    Beside sent files a module keeps its place, so that it finds its data.
+    """
+    placed = {}
+    roots: dict[str, None] = {}
+    home = f"{os.getcwd()}/"
+    for name, (path, source) in sources.items():
+        ending = name.replace(".", "/") + ("/__init__.py" if path.endswith("/__init__.py") else ".py")
+        root = path.removesuffix(ending)
+        keeps_place = among_files and root != path and root.startswith(home)
+        root = f"files/{root.removeprefix(home)}" if keeps_place else "code/"
+        roots[root] = None
+        placed[os.fsencode(root + ending)] = source
+    return placed, list(roots)

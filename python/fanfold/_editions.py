@@ -1,0 +1,198 @@
+"""The user's own modules as they are now, packed for runners.
+
+A *unit* is a module outside any package, or a whole package. An *edition* is one version of every unit that
+this process has imported or that its code names. Each is a parcel, which a pool sends to a host once.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import re
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from importlib.machinery import ModuleSpec
+from typing import NamedTuple, TypeAlias
+
+from fanfold import _core
+from fanfold._own_modules import find_spec, own_file
+
+# A module's path and its text, by its name.
+Sources: TypeAlias = dict[str, tuple[str, bytes]]
+
+_IMPORT = re.compile(rb"^[ \t]*(?:from[ \t]+(\w[\w.]*)[ \t]+)?import[ \t]+(\([^)]*|[^\n#;]+)", re.MULTILINE)
+# A file's time moves in steps, so one that is this fresh may change again unseen.
+_UNSETTLED_NS = 20_000_000
+# No edit fits between two calls that follow so closely.
+_SHORTEST_EDIT = 60e-6
+
+
+class Edition(NamedTuple):
+    # Of the parcel that lists the units' digests. It is 0 if there is no unit.
+    digest: int
+    parcels: dict[int, bytes]
+
+
+def _stamp(path: str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ctime_ns, status.st_size, status.st_ino
+
+
+def _imported_names(source: bytes) -> Iterator[str]:
+    for package, listed in _IMPORT.findall(source):
+        for name in re.findall(rb"(?:^|[(,])\s*([\w.]+)", listed):
+            yield (package + b"." + name if package else name).decode()
+
+
+class _Unit:
+    def __init__(self, name: str, origin: str) -> None:
+        self.origin = origin
+        self.sources: Sources = {}
+        self._stamps: dict[str, tuple[int, int, int] | None] = {}
+        self._read(name, origin)
+        self.parcel = pickle.dumps(self.sources)
+        self.digest = _core.hash_bytes(self.parcel)
+        self.mentions = {name for _, source in self.sources.values() for name in _imported_names(source)}
+
+    def _note(self, path: str) -> None:
+        stamp = _stamp(path)
+        self._stamps[path] = stamp if stamp and abs(time.time_ns() - stamp[0]) > _UNSETTLED_NS else (0, 0, 0)
+
+    def _read(self, name: str, path: str) -> None:
+        self._note(path)
+        try:
+            with open(path, "rb") as file:
+                self.sources[name] = (path, file.read())
+        except OSError:
+            return
+        folder, file_name = os.path.split(path)
+        if file_name != "__init__.py":
+            return
+        self._note(folder)
+        for entry in sorted(os.listdir(folder)):
+            stem = entry.removesuffix(".py")
+            inner = f"{folder}/{entry}" if stem != entry else f"{folder}/{entry}/__init__.py"
+            if stem.isidentifier() and stem != "__init__" and os.path.isfile(inner):
+                self._read(f"{name}.{stem}", inner)
+
+    def is_current(self) -> bool:
+        return all(_stamp(path) == stamp for path, stamp in self._stamps.items())
+
+
+def _own_source(spec: ModuleSpec | None) -> str | None:
+    if spec is None or not (spec.origin or "").endswith(".py") or own_file(spec) is None:
+        return None
+    return os.path.abspath(spec.origin or "")
+
+
+def _units_along(name: str) -> Iterator[tuple[str, str]]:
+    """Give the units that importing a name goes through. A folder with no `__init__.py` is in none."""
+    parts = name.split(".")
+    is_in_unit = False
+    for count in range(1, len(parts) + 1):
+        spec = find_spec(".".join(parts[:count]))
+        origin = _own_source(spec)
+        if spec is None or (origin is None and spec.origin is not None):
+            return
+        if origin is not None and not is_in_unit:
+            yield ".".join(parts[:count]), origin
+        is_in_unit = origin is not None
+
+
+def _loaded_names() -> Iterator[str]:
+    for name, module in list(sys.modules.items()):
+        try:
+            spec = object.__getattribute__(module, "__spec__")  # a lazy module is not to wake
+        except AttributeError:
+            continue
+        if isinstance(spec, ModuleSpec) and spec.name == name and _own_source(spec):
+            yield name
+
+
+class _Library:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.units: dict[str, _Unit] = {}
+        self._mentioned: set[str] = set()
+        self._edition = Edition(0, {})
+        self._imports: tuple[int, int] | None = None
+        self._last_call = self._last_look = self._look_time = 0.0
+
+    def edition(self, mentions: Iterable[str], may_be_burst: bool) -> Edition:
+        for name in mentions:
+            if name not in sys.modules and any(unit not in self.units for unit, _ in _units_along(name)):
+                self._mentioned.add(name)
+                self._imports = None
+        imports = (len(sys.modules), id(sys.modules[next(reversed(sys.modules))]))
+        if imports != self._imports or (self.units and self._finds_edit(may_be_burst)):
+            self._gather()
+            self._imports = imports
+        return self._edition
+
+    def _finds_edit(self, may_be_burst: bool) -> bool:
+        """A look at each file would cost more than a whole `submit`, so a burst of them shares one."""
+        now = time.perf_counter()
+        pause, self._last_call = now - self._last_call, now
+        is_burst = may_be_burst and pause < max(_SHORTEST_EDIT, 2 * self._look_time)
+        if is_burst and now - self._last_look < 200 * self._look_time:
+            return False
+        is_edited = not all(unit.is_current() for unit in self.units.values())
+        self._last_call = self._last_look = time.perf_counter()
+        self._look_time = min(self._last_look - now, 2 * self._look_time or 1)
+        return is_edited
+
+    def _gather(self) -> None:
+        units: dict[str, _Unit] = {}
+        waiting = {*_loaded_names(), *self._mentioned}
+        seen = set(waiting)
+        while waiting:
+            for name, origin in _units_along(waiting.pop()):
+                if name in units:
+                    continue
+                known = self.units.get(name)
+                is_same = known is not None and known.origin == origin and known.is_current()
+                units[name] = known if known is not None and is_same else _Unit(name, origin)
+                waiting |= units[name].mentions - seen
+                seen |= waiting
+        self.units = units
+        listing = pickle.dumps({name: units[name].digest for name in sorted(units)})
+        digest = _core.hash_bytes(listing)
+        parcels = {digest: listing} | {unit.digest: unit.parcel for unit in units.values()}
+        self._edition = Edition(digest, parcels) if units else Edition(0, {})
+
+
+_library = _Library()
+os.register_at_fork(after_in_child=_library.__init__)  # type: ignore[misc]
+
+
+def current(mentions: Iterable[str] = (), may_be_burst: bool = False) -> Edition:
+    """`mentions` are what a function imports only when it runs."""
+    with _library.lock:
+        return _library.edition(mentions, may_be_burst)
+
+
+def current_sources(mentions: Iterable[str]) -> Sources:
+    with _library.lock:
+        current(mentions)
+        return {name: source for unit in _library.units.values() for name, source in unit.sources.items()}
+
+
+class Supplier:
+    """Keeps one pool's runners supplied."""
+
+    def __init__(self, pool: _core.Coordinator) -> None:
+        self._pool = pool
+        self._stocked = {0}
+
+    def __call__(self, mentions: Iterable[str] = (), may_be_burst: bool = False) -> int:
+        """Give the digest of the present edition, which the runners then have."""
+        digest, parcels = current(mentions, may_be_burst)
+        if digest not in self._stocked:
+            self._pool.stock({key: parcel for key, parcel in parcels.items() if key not in self._stocked})
+            self._stocked.update(parcels)
+        return digest

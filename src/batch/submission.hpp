@@ -1,0 +1,51 @@
+#pragma once
+
+#include "batch/cluster_file.hpp"
+#include "batch/record.hpp"
+#include "fanfold/outcome.hpp"
+#include "journal/identity.hpp"
+#include "staging/sent_files.hpp"
+
+namespace fanfold::detail {
+
+/// What a caller wants run in a batch job.
+struct Submission {
+  enum class Kind : std::uint8_t { command, map, python };
+
+  Kind kind = Kind::command;
+  /// A whole command, or what follows `fanfold` or `python`.
+  std::vector<std::string> arguments;
+  /// Files for the job's folder `in`.
+  Record inputs;
+  /// The caller's own, which tasks find where they start.
+  SentFiles files;
+  /// More files for `in/sent`, by their paths within it. Those in `files` lie among the ones above.
+  Record code;
+  /// Equal for the same call. A command has none, and is a new job each time.
+  RunIdentity identity;
+  /// Where the handle and the result are kept. Empty for a folder in `.fanfold`.
+  std::string run_dir;
+  /// Where the tasks' folders go on this machine, if they have any.
+  std::string task_dirs;
+  std::optional<Index> tasks;
+  /// The caller's `fanfold`, and for Python its interpreter, that one's version, and the packages that it
+  /// needs.
+  std::string program;
+  std::string python;
+  std::string python_version;
+  std::vector<std::string> packages;
+};
+
+/// The record that the job's folder keeps.
+Record describe_job(const ClusterFile& cluster, const Submission& submission, const std::string& id);
+
+/// All that the clerk needs to make that folder.
+Record staging_request(const ClusterFile& cluster, const Submission& submission, const std::string& id);
+
+/// What tells this call from another, as fields of a handle: a `fingerprint`, and each `ingredient` of it.
+Record identify_call(const ClusterFile& cluster, const Submission& submission);
+
+/// Throws `RunMismatch`, naming what has changed, unless `call` may go on with the handle's job.
+void check_same_call(const std::string& folder, const Record& handle, const Record& call, bool force);
+
+}  // namespace fanfold::detail

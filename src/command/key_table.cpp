@@ -1,0 +1,80 @@
+#include "command/key_table.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "command/words.hpp"
+
+namespace fanfold::detail {
+
+KeyTable::KeyTable(std::span<const std::string> by, std::vector<std::string> columns,
+                   std::optional<std::size_t> width)
+    : columns_(std::move(columns)), width_(width) {
+  for (const std::string& given : by) {
+    // A column's own name may hold a comma.
+    for (std::string_view rest = given;;) {
+      const std::string_view name = find_column(rest) ? rest : rest.substr(0, rest.find(','));
+      const std::optional<std::size_t> column = find_column(name);
+      if (!column) {
+        const std::string choice = columns_.empty() ? "they have no names, so give a number from 1" +
+                                                          (width ? text(" to {}", *width) : "")
+                                                    : "they are " + excerpt(joined(columns_, ", "), 300);
+        throw InvalidInput(text("--by {}: the tasks have no such column; {}", excerpt(name), choice));
+      }
+      by_.push_back(*column);
+      if (name.size() == rest.size()) break;
+      rest.remove_prefix(name.size() + 1);
+    }
+  }
+}
+
+std::optional<std::size_t> KeyTable::find_column(std::string_view name) const {
+  if (const auto found = std::ranges::find(columns_, name); found != columns_.end())
+    return found - columns_.begin();
+  const std::size_t number = parse_number<std::size_t>(name).value_or(0);
+  if (number == 0 || number > width_.value_or(1000)) return std::nullopt;
+  return number - 1;
+}
+
+std::string KeyTable::name_of(const std::vector<std::string>& row) const {
+  std::vector<std::string> values;
+  for (const std::size_t column : by_) {
+    const std::string& value = row[column];
+    const bool is_ambiguous = by_.size() > 1 && value.find_first_of(",\"") != std::string::npos;
+    values.push_back(is_ambiguous ? text("\"{}\"", replaced(value, '"', "\"\"")) : value);
+  }
+  return joined(values, ",");
+}
+
+std::string KeyTable::name_of(Index key) const { return name_of(points_[key]); }
+
+void KeyTable::add_key(ItemBlock& block, const List& task) {
+  varies_.resize(std::max({varies_.size(), task.items.size(), std::ranges::max(by_) + 1}), !points_.empty());
+  std::vector<std::string> row(varies_.size());
+  for (std::size_t column = 0; column < task.items.size(); ++column)
+    row[column] = task.items[column].get<std::string>();
+  const auto [entry, is_new] = numbers_.try_emplace(name_of(row), points_.size());
+  if (is_new) {
+    points_.push_back(std::move(row));
+  } else {
+    const std::vector<std::string>& first = points_[entry->second];
+    for (std::size_t column = 0; column < first.size(); ++column)
+      varies_[column] = varies_[column] || first[column] != row[column];
+  }
+  const std::string& name = entry->first;
+  block.add_key(entry->second, [&name] { return excerpt(name); });
+}
+
+std::vector<std::size_t> KeyTable::describing_columns() const {
+  std::vector<std::size_t> columns;
+  for (std::size_t column = 0; column < std::max(varies_.size(), columns_.size()); ++column) {
+    if (points_.empty() || !varies_[column]) columns.push_back(column);
+  }
+  return columns;
+}
+
+std::string KeyTable::heading(std::size_t column) const {
+  return column < columns_.size() ? columns_[column] : text("column_{}", column + 1);
+}
+
+}  // namespace fanfold::detail

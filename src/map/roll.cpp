@@ -1,0 +1,123 @@
+#include "map/roll.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.hpp"
+
+namespace fanfold::detail {
+
+Roll::Key& Roll::key_of(Index tree) {
+  if (keys_.size() < tree) keys_.resize(tree);
+  return keys_[tree - 1];
+}
+
+void Roll::add_key(std::string name) {
+  const std::lock_guard lock(mutex_);
+  key_of(++key_count_).name = std::move(name);
+}
+
+Index Roll::draw(Index key, Index task) {
+  const std::lock_guard lock(mutex_);
+  Key& own = key_of(key + 1);
+  const auto position = static_cast<std::uint32_t>(own.drawn++);
+  if (!own.is_forgotten) {
+    Stride* last = own.strides.empty() ? nullptr : &own.strides.back();
+    if (last != nullptr && last->position + 1 == position)
+      last->step = static_cast<std::uint32_t>(task) - last->task;
+    if (last == nullptr || last->task + Index{last->step} * (position - last->position) != task)
+      own.strides.push_back({position, static_cast<std::uint32_t>(task)});
+  }
+  return place_in(key + 1, position);
+}
+
+void Roll::set_period(Index items) {
+  const std::lock_guard lock(mutex_);
+  period_ = items;
+}
+
+Index Roll::items_beside(Index place) {
+  const std::lock_guard lock(mutex_);
+  return key_of(tree_at(place)).drawn;
+}
+
+bool Roll::is_left_out(Index place) {
+  const std::lock_guard lock(mutex_);
+  return key_of(tree_at(place)).has_stopped;
+}
+
+Range Roll::give_turns(std::vector<Entry> entries) {
+  const std::lock_guard lock(mutex_);
+  const Range range{next_turn_, next_turn_ + entries.size()};
+  next_turn_ = range.hi;
+  turns_.emplace(range.lo, Turns{std::move(entries), range.size()});
+  return range;
+}
+
+void Roll::close() {
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+}
+
+Index Roll::key_count() {
+  const std::lock_guard lock(mutex_);
+  return key_count_;
+}
+
+std::string Roll::name_of(Index tree) {
+  const std::lock_guard lock(mutex_);
+  return tree <= key_count_ ? key_of(tree).name : text("number {}", tree);
+}
+
+Roll::Entry Roll::at(Index turn) {
+  const std::lock_guard lock(mutex_);
+  const auto holder = std::prev(turns_.upper_bound(turn));
+  return holder->second.entries.at(turn - holder->first);
+}
+
+Roll::Entry Roll::settle(Index turn) {
+  const std::lock_guard lock(mutex_);
+  const auto holder = std::prev(turns_.upper_bound(turn));
+  last_settled_ = std::exchange(holder->second.entries.at(turn - holder->first), {});
+  if (--holder->second.unsettled == 0) turns_.erase(holder);
+  return last_settled_;
+}
+
+Index Roll::task_at(Index place) {
+  const std::lock_guard lock(mutex_);
+  if (place == last_settled_.place) return last_settled_.task;
+  const Key& key = key_of(tree_at(place));
+  const Index position = position_at(place) % key.drawn;
+  const Stride& stride = *std::prev(std::ranges::upper_bound(key.strides, position, {}, &Stride::position));
+  return stride.task + stride.step * (position - stride.position) + position_at(place) / key.drawn * period_;
+}
+
+void Roll::forget_tasks(Index tree) {
+  const std::lock_guard lock(mutex_);
+  key_of(tree).is_forgotten = true;
+  key_of(tree).strides = std::vector<Stride>();
+}
+
+void Roll::stop(Index tree) {
+  const std::lock_guard lock(mutex_);
+  key_of(tree).has_stopped = true;
+}
+
+Roll::Unsettled Roll::unsettled(std::size_t most_listed) {
+  const std::lock_guard lock(mutex_);
+  Unsettled found{.any_counts = !is_closed_};
+  for (const auto& [first, turns] : turns_) {
+    for (Index turn = first; turn < first + turns.entries.size(); ++turn) {
+      const Index place = turns.entries[turn - first].place;
+      if (place == 0) continue;
+      if (!key_of(tree_at(place)).has_stopped) {
+        found.any_counts = true;
+      } else if (found.left_out.size() < most_listed) {
+        found.left_out.push_back(turn);
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace fanfold::detail

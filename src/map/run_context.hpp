@@ -1,0 +1,34 @@
+#pragma once
+
+#include "map/coordinator.hpp"
+#include "map/input_record.hpp"
+#include "map/roll.hpp"
+#include "map/run.hpp"
+#include "staging/task_folders.hpp"
+
+namespace fanfold::detail {
+
+/// What the thread that feeds a run shares with the one that collects it.
+struct RunContext {
+  Coordinator& pool;
+  const RunSpec& spec;
+  RunObserver& observer;
+  std::shared_ptr<Inbox> inbox;
+  Workplace workplace;
+  /// Opened paused. The collector resumes it.
+  JobId job = 0;
+  std::uint64_t seed = 0;
+  /// Both null for a run with no journal.
+  Journal* journal = nullptr;
+  InputRecord* input = nullptr;
+  /// From the journal, with their places for indices.
+  std::vector<Failure> kept_failures;
+  /// The places of those and of the finished tasks, sorted.
+  std::vector<Range> settled;
+  /// Null without keys.
+  Roll* roll = nullptr;
+  /// Null without `task_dirs`.
+  TaskFolders* folders = nullptr;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,54 @@
+#include "staging/attempt_folder.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/hash.hpp"
+#include "base/text.hpp"
+#include "staging/archive.hpp"
+
+namespace fanfold::detail {
+
+AttemptFolder::AttemptFolder(const Workplace& workplace, Index task, unsigned attempt)
+    : workplace_(workplace),
+      name_(text("{}-{}-{:016x}", task, attempt, random_bits())),
+      path_(text("{}/{}", workplace.attempts, name_)) {
+  if (::mkdir(path_.c_str(), 0777) != 0) throw_errno("make the task's folder " + path_);
+  for (const std::filesystem::path name : workplace.inputs.names) {
+    std::filesystem::create_directories(path_ / name.parent_path());
+    std::filesystem::create_symlink(workplace.inputs.home / name, path_ / name);
+  }
+}
+
+// A failed attempt's stays for the coordinator, if that can see it.
+AttemptFolder::~AttemptFolder() {
+  std::error_code ignored;
+  if (workplace_.sends_back) std::filesystem::remove_all(path_, ignored);
+}
+
+void AttemptFolder::remove_links() const {
+  for (const std::filesystem::path name : workplace_.inputs.names) {
+    std::error_code replaced;
+    if (std::filesystem::read_symlink(path_ / name, replaced) != workplace_.inputs.home / name) continue;
+    ::unlink((path_ / name).c_str());
+    for (auto above = name.parent_path(); !above.empty(); above = above.parent_path())
+      ::rmdir((path_ / above).c_str());
+  }
+}
+
+Value AttemptFolder::hand_in() {
+  remove_links();
+  if (workplace_.sends_back) {
+    ArchiveWriter archive;
+    archive.add_folder(path_, name_);
+    Blob whole = std::move(archive).finish();
+    // A small one need not hold a descriptor on its way.
+    return List{{name_, whole.size() < smallest_attachment ? Blob::own(std::move(whole).release()) : whole}};
+  }
+  if (workplace_.is_durable) sync_tree(path_);
+  return List{{name_}};
+}
+
+}  // namespace fanfold::detail

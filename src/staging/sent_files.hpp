@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/function_ref.hpp"
+#include "fanfold/bytes.hpp"
+
+namespace fanfold::detail {
+
+/// Content that hosts know by its `hash_bytes`: a file, or a front end's code.
+struct Parcel {
+  std::uint64_t digest = 0;
+  std::uint64_t size = 0;
+
+  bool operator==(const Parcel&) const = default;
+};
+
+/// Throws `Error` if the file cannot be read. `meanwhile` is called after each piece.
+Parcel parcel_of_file(const std::string& path, FunctionRef<void()> meanwhile);
+
+struct SentFile {
+  /// Relative, with no "..".
+  std::string path;
+  bool is_executable = false;
+  Parcel parcel;
+  /// As it was when it was measured, if there was room for it.
+  std::optional<Blob> content;
+};
+
+/// The inputs that a run sends along: `files`, or `--file`.
+struct SentFiles {
+  /// Throws `InvalidInput` for a path that is missing or lies outside the present directory. Within a folder
+  /// that is given, those that the run writes to are passed over.
+  static SentFiles find(const std::vector<std::string>& given, const std::vector<std::string>& written);
+
+  /// Fills in the parcels. With `hold`, small files are kept in memory, so that later edits do not show.
+  void measure(bool hold);
+  /// Shorter than asked for if the file has changed.
+  Blob read(const SentFile& file, std::uint64_t offset, std::uint64_t size) const;
+
+  /// The directory that the paths start from.
+  std::string home;
+  /// The files and folders that were given, of which none lies within another.
+  std::vector<std::string> names;
+  std::vector<SentFile> files;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,134 @@
+#include "staging/task_folders.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+#include <map>
+
+#include "base/files.hpp"
+#include "base/hash.hpp"
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+#include "staging/archive.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::string_view failed_prefix = "failed-";
+
+bool is_taken(const std::string& path) {
+  return ::faccessat(AT_FDCWD, path.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+void move_folder(const std::string& from, const std::string& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) throw_errno(text("move {} to {}", from, to));
+}
+
+std::vector<std::string> names_in(const std::string& folder) {
+  std::vector<std::string> names;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, missing))
+    names.push_back(entry.path().filename());
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace
+
+TaskFolders::TaskFolders(const std::string& path, bool is_durable)
+    : path_(std::filesystem::absolute(path)),
+      attempts_(text("{}/.attempts/{:016x}", path_, random_bits())),
+      is_durable_(is_durable) {
+  check(path_);
+  std::filesystem::create_directories(attempts_);
+}
+
+void TaskFolders::check(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (!error && ::access(path.c_str(), W_OK) == 0) return;
+  throw InvalidInput(
+      text("cannot make the tasks' folders in {}: {}", path, describe_errno(error ? error.value() : errno)));
+}
+
+TaskFolders::~TaskFolders() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_ + "/.attempts", ignored);
+}
+
+void TaskFolders::put_in_place(const std::string& name, const std::string& task) {
+  const std::string target = text("{}/{}", path_, task);
+  if (is_taken(target)) {
+    std::filesystem::create_directory(path_ + "/.replaced");
+    std::string aside = text("{}/.replaced/{}", path_, task);
+    for (int number = 2; is_taken(aside); ++number) aside = text("{}/.replaced/{}.{}", path_, task, number);
+    move_folder(target, aside);
+    ++replaced_;
+  }
+  move_folder(text("{}/{}", attempts_, name), target);
+  needs_sync_ = is_durable_;
+}
+
+void TaskFolders::put_among_failed(const std::string& name, const std::string& task) const {
+  const std::string target = text("{}/.failed/{}", path_, task);
+  std::filesystem::create_directory(path_ + "/.failed");
+  std::filesystem::remove_all(target);
+  move_folder(text("{}/{}", attempts_, name), target);
+}
+
+void TaskFolders::keep(Index task, const Value& folder) {
+  const std::vector<Value>& fields = folder.get<List>().items;
+  const auto& name = fields.at(0).get<std::string>();
+  if (fields.size() > 1) {
+    unpack_archive(fields[1].get<Blob>(), attempts_);
+    if (is_durable_) sync_tree(text("{}/{}", attempts_, name));
+  }
+  put_in_place(name, std::to_string(task));
+}
+
+// An attempt's name starts with its task and its number.
+void TaskFolders::keep_failed(const std::vector<Failure>& failures) {
+  std::map<std::string, std::pair<unsigned long, std::string>> last;
+  for (const std::string& name : names_in(attempts_)) {
+    const std::size_t dash = name.find('-');
+    auto& known = last[name.substr(0, dash)];
+    known = std::max(known, {std::strtoul(name.c_str() + dash + 1, nullptr, 10), name});
+  }
+  for (const Failure& failure : failures) {
+    if (const auto found = last.find(std::to_string(failure.index)); found != last.end())
+      put_among_failed(found->second.second, found->first);
+  }
+}
+
+void TaskFolders::keep_all(const Blob& archive) {
+  unpack_archive(archive, attempts_);
+  if (is_durable_) sync_tree(attempts_);
+  for (const std::string& name : names_in(attempts_))
+    name.starts_with(failed_prefix) ? put_among_failed(name, name.substr(failed_prefix.size()))
+                                    : put_in_place(name, name);
+}
+
+void TaskFolders::sync() {
+  if (std::exchange(needs_sync_, false)) sync_folder(path_);
+}
+
+std::string TaskFolders::warning() const {
+  if (replaced_ == 0) return "";
+  return text("{} already held {} of these tasks, which moved to .replaced within it", path_,
+              counted(replaced_, "folder"));
+}
+
+std::vector<TaskFolders::Listed> TaskFolders::listed(const std::string& path) {
+  std::vector<Listed> all;
+  for (const std::string& name : names_in(path)) {
+    if (!name.starts_with('.')) all.push_back({text("{}/{}", path, name), name});
+  }
+  for (const std::string& name : names_in(path + "/.failed"))
+    all.push_back({text("{}/.failed/{}", path, name), text("{}{}", failed_prefix, name)});
+  return all;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fanfold/outcome.hpp"
+#include "fanfold/value.hpp"
+
+namespace fanfold::detail {
+
+/// `task_dirs`, as the coordinator sees it. A task's folder appears whole, by a rename, once its attempt
+/// counts.
+///
+///     0/, 1/, ...       the finished tasks
+///     .attempts/        those under way, until the run ends
+///     .failed/          the last attempt of each failed task
+///     .replaced/        earlier folders that were in the way
+class TaskFolders {
+ public:
+  /// Throws `InvalidInput` if the folder cannot be written.
+  TaskFolders(const std::string& path, bool is_durable);
+  TaskFolders(const TaskFolders&) = delete;
+  TaskFolders& operator=(const TaskFolders&) = delete;
+  /// Removes the attempts that did not count.
+  ~TaskFolders();
+
+  /// Throws as the constructor would.
+  static void check(const std::string& path);
+
+  /// This run's own, so that a host that sees it shares the caller's files.
+  const std::string& attempts() const { return attempts_; }
+
+  /// Takes what `AttemptFolder::hand_in` gave.
+  void keep(Index task, const Value& folder);
+  void keep_failed(const std::vector<Failure>& failures);
+  /// Takes an archive of folders that `listed` named.
+  void keep_all(const Blob& archive);
+  /// Before a journal says that their tasks are done.
+  void sync();
+  /// Empty unless a folder was in the way.
+  std::string warning() const;
+
+  /// The folders of finished and of failed tasks, in a fixed order. Each name is fit for an archive.
+  struct Listed {
+    std::string path;
+    std::string name;
+  };
+  static std::vector<Listed> listed(const std::string& path);
+
+ private:
+  void put_in_place(const std::string& name, const std::string& task);
+  void put_among_failed(const std::string& name, const std::string& task) const;
+
+  std::string path_;
+  std::string attempts_;
+  bool is_durable_;
+  bool needs_sync_ = false;
+  Index replaced_ = 0;
+};
+
+}  // namespace fanfold::detail
