@@ -15,7 +15,7 @@ if(FANFOLD_SANITIZE)
 endif()
 
 set(fanfold_library_layers base value engine fold table journal staging map group view api)
-foreach(layer IN LISTS fanfold_library_layers ITEMS launch batch command cli)
+foreach(layer IN LISTS fanfold_library_layers ITEMS launch batch command watch cli)
   add_subdirectory(src/${layer})
 endforeach()
 

@@ -133,6 +133,8 @@ class Cluster:
 
         def await_run(timeout: float | None) -> Run[Any]:
             outcome = pickle.loads(_core.await_job(handle, False, timeout, request.bar, request.on_progress))
+            if request.notebook_bar:
+                request.notebook_bar.finish(is_whole=True)
             if isinstance(outcome, BaseException):
                 raise outcome
             return _run.unless_failed(outcome, settings["on_error"])

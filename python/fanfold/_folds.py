@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from fanfold import _arguments, _core
+from fanfold import _arguments, _core, _histograms, _notebook
 from fanfold._errors import InvalidInput
 
 
@@ -54,16 +54,41 @@ class MeanValue:
     variance: Any
     stderr: Any
 
+    def _repr_svg_(self) -> str | None:
+        return _notebook.plot("mean", self, self.count)
+
 
 @dataclass(frozen=True)
 class HistogramValue:
-    """The samples in each bin, and those below `lo`, above `hi` and NaN."""
+    """The samples in each bin, and those below `lo`, above `hi` and NaN. It is a UHI plottable histogram."""
 
-    counts: npt.NDArray[np.int64]
+    counts: _histograms.Counts
     edges: npt.NDArray[np.float64]
     underflow: int
     overflow: int
     nan: int
+
+    def __post_init__(self) -> None:
+        vars(self)["counts"] = np.asarray(self.counts).view(_histograms.Counts)
+
+    @property
+    def kind(self) -> str:
+        return "COUNT"
+
+    @property
+    def axes(self) -> tuple[_histograms.Axis]:
+        return (_histograms.Axis(self.edges),)
+
+    def values(self) -> npt.NDArray[np.float64]:
+        return self.counts()
+
+    def variances(self) -> npt.NDArray[np.float64]:
+        return self.counts()
+
+    def _repr_svg_(self) -> str | None:
+        return _notebook.plot(
+            "hist", self, int(self.counts.sum()) + self.underflow + self.overflow + self.nan
+        )
 
 
 Fold: TypeAlias = Sum | Min | Max | Mean | Histogram | Callable[[Any, Any], Any]
@@ -93,14 +118,16 @@ def fields_of(fold: Fold | None) -> FoldFields:
 def value_of(fold: Fold | None, folded: Any) -> Any:
     """Dress the core's value of a fold."""
     if folded is not None and isinstance(fold, Mean):
-        return MeanValue(**folded)
+        return MeanValue(**_histograms.put_together(folded, is_sum=False))
     if folded is not None and isinstance(fold, Histogram):
         return HistogramValue(**folded)
-    return folded
+    return _histograms.put_together(folded, isinstance(fold, Sum)) if type(fold) in _NAMES else folded
 
 
 def as_numbers(result: Any) -> dict[Any, Any] | npt.NDArray[Any]:
     """Turn a result into something that the core folds: a dict, or a row-major array of plain numbers."""
+    if _histograms.is_boost(result):
+        return _histograms.take_apart(result)
     if isinstance(result, Mapping):
         return dict(result)
     if isinstance(result, int) and not -(2**63) <= result < 2**63:

@@ -6,7 +6,7 @@ import pickle
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
-from fanfold import _pickling
+from fanfold import _notebook, _pickling
 from fanfold._errors import TaskCrashed, TaskError
 
 V_co = TypeVar("V_co", covariant=True)
@@ -43,6 +43,10 @@ class Run(Generic[V_co]):
     failures: list[Failure]
     stop_reason: StopReason
     seed: int
+
+    def _repr_svg_(self) -> str | None:
+        fold, has_keys, history = vars(self).get("_picture", ("none", False, None))
+        return _notebook.plot(fold, self.value, self.done, has_keys, history)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sized
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, cast
 
-from fanfold import _arguments, _classes, _core, _folds, _generators, _shipping
+from fanfold import _arguments, _classes, _core, _folds, _generators, _notebook, _shipping
 from fanfold._editions import Supplier
 from fanfold._errors import InvalidInput, TasksFailed
 from fanfold._identity import Ingredient, RunIdentity
@@ -18,8 +18,9 @@ from fanfold._outcomes import Failure, Progress, RemoteFailure, RemoteTraceback,
 from fanfold._sweeps import Keys
 
 OnError: TypeAlias = Literal["raise", "skip", "halt"]
-# The value, how many tasks it holds, the failures, why it stopped, the seed, and what interrupted it.
-Report: TypeAlias = tuple[Any, int, list[RemoteFailure], StopReason, int, BaseException | None]
+# The value, how many tasks it holds, the failures, why it stopped, the seed, what interrupted it, and how
+# its estimate has moved.
+Report: TypeAlias = tuple[Any, int, list[RemoteFailure], StopReason, int, BaseException | None, list[Any]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +50,7 @@ class Request:
     ingredients: list[Ingredient]
     keeps_failures: bool = False
     bar: bool | None
+    notebook_bar: _notebook.Bar | None
     on_progress: Callable[..., object] | None
 
 
@@ -104,6 +106,10 @@ def make_request(
             iterator, folder = _raising(error), b""
         known += identity.ingredients()
     folds_numbers = fold is not None and merge is None
+    notebook_bar = None
+    if not callable(progress) and (progress is None or progress) and _notebook.is_notebook():
+        notebook_bar = _notebook.Bar(is_asked_for=bool(progress))
+    listener = notebook_bar.update if notebook_bar else progress
     return Request(
         program=("run", package, identity.sources, _core.current_directory(), folds_numbers, bool(reseed)),
         title=getattr(function, "__qualname__", type(function).__name__).encode(errors="replace"),
@@ -128,8 +134,9 @@ def make_request(
         files=_arguments.paths("files", files),
         task_dirs=b"" if task_dirs is None else _arguments.path("task_dirs", task_dirs),
         ingredients=known,
-        bar=None if progress is None else not callable(progress) and bool(progress),
-        on_progress=(lambda *state: progress(Progress(*state))) if callable(progress) else None,
+        notebook_bar=notebook_bar,
+        bar=None if progress is None or notebook_bar else not callable(progress) and bool(progress),
+        on_progress=(lambda *state: listener(Progress(*state))) if callable(listener) else None,
     )
 
 
@@ -172,9 +179,12 @@ def _dressed(value: Any, request: Request) -> Any:
 
 
 def conclude(report: Report, request: Request) -> Run[Any]:
-    value, done, remote_failures, stop_reason, seed, interruption = report
+    value, done, remote_failures, stop_reason, seed, interruption, history = report
     failures = sorted((Failure(*fields[:4]) for fields in remote_failures), key=lambda failure: failure.index)
     run = Run(_dressed(value, request), done, failures, stop_reason, seed)
+    vars(run)["_picture"] = (request.fold[0], request.keys is not None, history)
+    if request.notebook_bar:
+        request.notebook_bar.finish(stop_reason in ("complete", "target_reached"))
     if interruption is not None:
         # A `TasksFailed` from a run inside `items` keeps its own.
         if isinstance(interruption, KeyboardInterrupt) or not hasattr(interruption, "run"):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -30,7 +29,7 @@ class Keys:
         return self._numbers.setdefault(key, len(self._numbers)) if number is None else number
 
     def newest_name(self) -> bytes:
-        return reprlib.repr(next(reversed(self._numbers))).encode(errors="replace")
+        return str(next(reversed(self._numbers))).encode(errors="replace")
 
     def label(self, values: list[Any]) -> dict[Hashable, Any]:
         return dict(zip(self._numbers, values, strict=False))

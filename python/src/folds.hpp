@@ -9,17 +9,12 @@ namespace fanfold::python {
 
 /// From what `_folds.fields_of` gives.
 inline detail::FoldSpec fold_of(nb::handle fields) {
-  using detail::FoldKind;
   const auto name = nb::cast<std::string>(fields[0]);
   if (name == "hist") {
     return detail::FoldSpec::histogram(nb::cast<std::int64_t>(fields[1]), nb::cast<double>(fields[2]),
                                        nb::cast<double>(fields[3]));
   }
-  for (const FoldKind kind :
-       {FoldKind::sum, FoldKind::min, FoldKind::max, FoldKind::mean, FoldKind::custom}) {
-    if (detail::FoldSpec{kind}.name() == name) return {kind};
-  }
-  return {};
+  return detail::FoldSpec::named(name);
 }
 
 }  // namespace fanfold::python

@@ -173,6 +173,7 @@ void bind_jobs(nb::module_& module) {
       .def("__init__", make_pool, nb::arg(), nb::arg(), maybe, maybe, nb::arg(), maybe, maybe)
       .def("stock", stock)
       .def_prop_ro("workers", &Coordinator::workers)
+      .def_prop_ro("spans_hosts", &Coordinator::spans_hosts)
       .def_prop_ro("is_inherited", &Coordinator::is_inherited)
       .def("wait_until_idle", wait_until_idle)
       .def("close", &Coordinator::close, nb::call_guard<Release>());

@@ -53,4 +53,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   bind_group(module);
   bind_named(module);
   bind_batch(module);
+  bind_view(module);
 }

@@ -81,8 +81,11 @@ class Caller final : public ItemSource, public RunObserver {
     for (const Failure& failure : run.failures) failures.append(failure_fields(failure));
     const nb::object value = folded ? from_value(run.value, Files::copy) : collect(run, failures);
     const Index unreadable = failures.size() - run.failures.size();
+    nb::list history;
+    for (const auto& [count, estimate, error] : run.history.points())
+      history.append(nb::make_tuple(count, estimate, error));
     return nb::make_tuple(value, run.done - unreadable, failures, lenient_str(name_of(run.stop_reason)),
-                          run.seed, interruption_.is_valid() ? interruption_ : nb::none());
+                          run.seed, interruption_.is_valid() ? interruption_ : nb::none(), history);
   }
 
  private:

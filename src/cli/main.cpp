@@ -17,6 +17,7 @@
 #include "cli/job_commands.hpp"
 #include "cli/launch_arguments.hpp"
 #include "cli/map_arguments.hpp"
+#include "cli/watch_arguments.hpp"
 #include "cli/worker_arguments.hpp"
 #include "command/cluster_map.hpp"
 #include "command/command_workload.hpp"
@@ -48,7 +49,7 @@ Examples:
 
 constexpr const char* main_footer = R"(Examples:
   fanfold map --count 1000 --fold mean --run-dir run ./simulate {seed}
-  fanfold status run
+  fanfold watch run
   fanfold launch -n 4 -- python train.py
 
 `fanfold map --help` lists the flags and placeholders.)";
@@ -168,7 +169,7 @@ void add_keeping_flags(Section section, MapRequest& request) {
       ->needs(folder);
   section.option("--task-dirs", "DIR", "Start each task in an empty folder, and keep it as DIR/INDEX",
                  [&](Text value) { request.run.task_dirs = value; });
-  section.option("-o", "FILE", "Write the result as .json, .csv or .npy; repeatable",
+  section.option("-o", "FILE", "Write the result as .json, .csv or .npy, or plot it as .svg; repeatable",
                  [&](Text value) { request.result_files.push_back(value); });
 }
 
@@ -220,6 +221,7 @@ std::vector<std::string> take_own_words(std::span<const std::string>& arguments,
 int run_command_line(std::span<const std::string> arguments) {
   const std::string first = arguments.empty() ? "" : arguments.front();
   if (first == "launch") return launch_from_arguments(arguments.subspan(1));
+  if (first == "watch") return watch_from_arguments(arguments.subspan(1));
   if (first == "worker") return worker_from_arguments(arguments.subspan(1));
   if (first == "dmlc-submit") return dmlc_submit_from_arguments(arguments.subspan(1));
   if (first == "submit") return submit_from_arguments(arguments.subspan(1));
@@ -246,7 +248,9 @@ int run_command_line(std::span<const std::string> arguments) {
   }
   CLI::App& doctor = *app.add_subcommand("doctor", "Show which engines, launchers and schedulers work here");
   Section(doctor, "Options").flag("--json", as_json, "Print JSON");
+  doctor.footer("Example:\n  fanfold doctor");
   app.add_subcommand("launch", launch_summary);  // only to be listed
+  app.add_subcommand("watch", watch_summary);
   app.add_subcommand("worker", worker_summary);
   app.add_subcommand("submit", submit_summary);
   app.add_subcommand("dmlc-submit", dmlc_summary);

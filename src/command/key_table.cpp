@@ -62,7 +62,7 @@ void KeyTable::add_key(ItemBlock& block, const List& task) {
       varies_[column] = varies_[column] || first[column] != row[column];
   }
   const std::string& name = entry->first;
-  block.add_key(entry->second, [&name] { return excerpt(name); });
+  block.add_key(entry->second, [&name] { return name; });
 }
 
 std::vector<std::size_t> KeyTable::describing_columns() const {

@@ -9,6 +9,7 @@
 #include "command/job_log.hpp"
 #include "command/sweep_sheet.hpp"
 #include "command/value_sheet.hpp"
+#include "view/drawing.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -23,21 +24,10 @@ fs::path resolved(const fs::path& path) {
 
 void check_format(const std::string& path, bool folds) {
   if (path.ends_with(".json")) return;
-  if (!path.ends_with(".csv") && !path.ends_with(".npy")) {
-    throw InvalidInput(text("-o {}: the name must end in .json, .csv or .npy", path));
+  if (!path.ends_with(".csv") && !path.ends_with(".npy") && !path.ends_with(".svg")) {
+    throw InvalidInput(text("-o {}: the name must end in .json, .csv, .npy or .svg", path));
   }
   if (!folds) throw InvalidInput(text("-o {} needs --fold: without one, only .json can be written", path));
-}
-
-void check_replaceable(const std::string& path) {
-  const fs::path folder = fs::path(path).parent_path() / ".";
-  std::error_code ignored;
-  if (fs::is_directory(path, ignored)) throw_errno("write " + path, EISDIR);
-  if (::access(folder.c_str(), W_OK | X_OK) != 0) throw_errno("write " + path);
-  // Permissions do not tell all: root may write anywhere, but not on every file system.
-  std::string probe = folder / ".fanfold-XXXXXX";
-  checked_fd(::mkstemp(probe.data()), "write " + path);
-  ::unlink(probe.c_str());
 }
 
 std::vector<fs::path> input_paths(const TaskOptions& tasks) {
@@ -74,6 +64,17 @@ std::string report_json(const RunReport& report, const KeyTable* keys) {
 
 }  // namespace
 
+void check_replaceable(const std::string& path) {
+  const fs::path folder = fs::path(path).parent_path() / ".";
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) throw_errno("write " + path, EISDIR);
+  if (::access(folder.c_str(), W_OK | X_OK) != 0) throw_errno("write " + path);
+  // Permissions do not tell all: root may write anywhere, but not on every file system.
+  std::string probe = folder / ".fanfold-XXXXXX";
+  checked_fd(::mkstemp(probe.data()), "write " + path);
+  ::unlink(probe.c_str());
+}
+
 void check_output_paths(const MapRequest& request) {
   for (const std::string& path : request.result_files) check_format(path, request.folds());
   std::vector<std::string> outputs = request.result_files;
@@ -104,6 +105,14 @@ Sheet MapResult::sheet() const {
 void MapResult::write_to(const std::string& path) const {
   if (path.ends_with(".json")) return replace_file(path, bytes_of(report_json(report, keys)));
   if (report.value.is_none()) throw Error("no value to write to " + path);
+  if (path.ends_with(".svg")) {
+    Preview preview{
+        .fold = fold.name(), .value = report.value, .count = report.done, .history = report.history};
+    if (keys != nullptr) preview.keys.emplace();
+    for (Index key = 0; keys != nullptr && key < report.counts.size(); ++key)
+      preview.keys->push_back(keys->name_of(key));
+    return replace_file(path, bytes_of(svg_of(plot_of(preview, header))));
+  }
   if (path.ends_with(".csv")) return replace_file(path, bytes_of(sheet().csv()));
   const Value numbers =
       keys == nullptr ? main_numbers(report.value, fold.kind) : sweep_array(*keys, report, fold.kind);

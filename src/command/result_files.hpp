@@ -13,6 +13,9 @@ namespace fanfold::detail {
 /// input.
 void check_output_paths(const MapRequest& request);
 
+/// Throws unless a file can be put there.
+void check_replaceable(const std::string& path);
+
 /// What a map has come to, with the names for its parts.
 struct MapResult {
   /// For a fold that has a value.

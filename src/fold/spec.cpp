@@ -1,5 +1,6 @@
 #include "fold/spec.hpp"
 
+#include <charconv>
 #include <cmath>
 
 #include "base/text.hpp"
@@ -16,6 +17,24 @@ FoldSpec FoldSpec::histogram(std::int64_t bins, double lo, double hi) {
     throw InvalidInput(text("a histogram needs finite bounds with lo below hi, not {} and {}", lo, hi));
   }
   return {FoldKind::histogram, static_cast<std::uint64_t>(bins), lo, hi};
+}
+
+FoldSpec FoldSpec::named(const std::string& name) {
+  for (const FoldKind kind :
+       {FoldKind::sum, FoldKind::min, FoldKind::max, FoldKind::mean, FoldKind::custom}) {
+    if (FoldSpec{kind}.name() == name) return {kind};
+  }
+  if (!name.starts_with("hist:")) return {};
+  FoldSpec spec{FoldKind::histogram};
+  const char* end = name.data() + name.size();
+  const char* next = name.data() + name.find(':');
+  const auto read = [&](auto& field) {
+    next = next == end ? end : std::from_chars(next + 1, end, field).ptr;
+  };
+  read(spec.bins);
+  read(spec.lo);
+  read(spec.hi);
+  return spec.name() == name ? spec : FoldSpec();
 }
 
 std::string FoldSpec::name() const {

@@ -22,6 +22,9 @@ struct FoldSpec {
   /// Throws `InvalidInput` unless there are bins and `lo < hi` are finite.
   static FoldSpec histogram(std::int64_t bins, double lo, double hi);
 
+  /// The inverse of `name`. Any other text gives none.
+  static FoldSpec named(const std::string& name);
+
   /// As `--fold` spells it. Journals store this text.
   std::string name() const;
 };

@@ -4,10 +4,14 @@
 
 namespace fanfold::detail {
 
+std::string shelf_name(std::uint64_t scope, std::string_view kind, std::string_view name) {
+  return text("{}/{}/{}", scope, kind, name);
+}
+
 Named::Named(std::shared_ptr<Roster> roster, std::string_view kind, const std::string& name)
     : roster_(std::move(roster)),
       title_(text("the {} {}", kind, excerpt(name))),
-      shelf_(roster_->mesh().open_shelf(text("{}/{}/{}", roster_->scope(), kind, name))) {}
+      shelf_(roster_->mesh().open_shelf(shelf_name(roster_->scope(), kind, name))) {}
 
 void Named::remove() {
   roster_->check_usable(title_);

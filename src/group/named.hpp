@@ -5,6 +5,9 @@
 
 namespace fanfold::detail {
 
+/// Where a group of this scope keeps a "board", a "counter" or a "tally". The whole job's scope is 0.
+std::string shelf_name(std::uint64_t scope, std::string_view kind, std::string_view name);
+
 /// What a board, a counter and a tally share: a name in a group, and its shelf.
 class Named {
  public:

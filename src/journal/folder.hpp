@@ -10,6 +10,7 @@ namespace fanfold::detail {
 // A run touches these entries of its folder and no others.
 inline std::string database_path(const std::string& folder) { return folder + "/fanfold-journal.sqlite"; }
 inline std::string snapshot_path(const std::string& folder) { return folder + "/fanfold-status.json"; }
+inline std::string preview_path(const std::string& folder) { return folder + "/fanfold-preview"; }
 inline std::string values_path(const std::string& folder) { return folder + "/fanfold-values"; }
 inline std::string leases_path(const std::string& folder) { return folder + "/fanfold-lease"; }
 

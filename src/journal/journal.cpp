@@ -24,7 +24,8 @@ void create_journal(const std::string& folder, const RunIdentity& identity, Leas
   const std::string path = database_path(folder);
   const std::string draft = path + "-draft";
   // The rollback file of a journal that was removed must not be played into the new one.
-  for (const std::string& stale : {draft, draft + "-journal", path + "-journal", snapshot_path(folder)}) {
+  for (const std::string& stale :
+       {draft, draft + "-journal", path + "-journal", snapshot_path(folder), preview_path(folder)}) {
     ::unlink(stale.c_str());
   }
   {

@@ -107,6 +107,9 @@ std::string print(Json json, const RunSnapshot& snapshot, double updated) {
   json["error"] = snapshot.error.empty() ? Json() : Json(snapshot.error.substr(0, longest_text));
   Json& failures = json["failures"] = Json::array();
   for (const Failure& failure : snapshot.failures) failures.push_back(failure_json(failure));
+  Json& workers = json["workers"] = Json::array();
+  for (const auto& [name, state, done] : snapshot.workers)
+    workers.push_back({{"name", name}, {"state", state}, {"tasks", done}});
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
@@ -120,6 +123,9 @@ RunSnapshot snapshot_from(const Json& json) {
   if (!json.at("stop_reason").is_null())
     snapshot.stop_reason = named(json.at("stop_reason"), StopReason::interrupted);
   if (!json.at("error").is_null()) json.at("error").get_to(snapshot.error);
+  for (const Json& worker : json.value("workers", Json::array()))
+    snapshot.workers.push_back({worker.at("name").get<std::string>(), worker.at("state").get<std::string>(),
+                                worker.at("tasks").get<Index>()});
   return snapshot;
 }
 

@@ -8,6 +8,14 @@
 
 namespace fanfold::detail {
 
+/// A runner on one machine, or a host of a pool across hosts.
+struct WorkerStatus {
+  std::string name;
+  /// "starting", "busy", "idle", "silent" or "gone".
+  std::string state;
+  Index done = 0;
+};
+
 /// What a viewer may know of a run without opening its database.
 struct RunSnapshot {
   /// The command or the function's name.
@@ -22,6 +30,8 @@ struct RunSnapshot {
   std::optional<StopReason> stop_reason;
   /// What ended it otherwise.
   std::string error;
+  /// The first few hundred.
+  std::vector<WorkerStatus> workers;
 };
 
 struct RunStatus {

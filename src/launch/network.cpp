@@ -45,12 +45,13 @@ Fd tcp_socket(int family) {
 
 }  // namespace
 
-Fd bind_tcp(const std::string& address, unsigned port) {
+Fd bind_tcp(const std::string& address, unsigned port, bool reuse) {
   const std::string action = text("listen at {}", address);
   const AddressList found = look_up(address, port, AI_NUMERICHOST);
   if (!found) throw_errno(action, EINVAL);
   Fd socket = checked_fd(tcp_socket(found->ai_family).release(), action);
   if (found->ai_family == AF_INET6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (reuse) set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (::bind(socket.get(), found->ai_addr, found->ai_addrlen) == 0) return socket;
   if (errno != EADDRINUSE) throw_errno(action);
   return {};

@@ -9,8 +9,9 @@
 // TCP sockets that never block. Addresses are numeric.
 namespace fanfold::detail {
 
-/// Empty if the port is taken. Port 0 is any free one.
-Fd bind_tcp(const std::string& address, unsigned port);
+/// Empty if the port is taken. Port 0 is any free one. With `reuse`, connections that have just closed do not
+/// take it.
+Fd bind_tcp(const std::string& address, unsigned port, bool reuse = false);
 /// On every address of this machine, at any free port.
 Fd listen_everywhere();
 void start_listening(const Fd& bound);

@@ -1,6 +1,6 @@
 fanfold_layer(map
-  SOURCES collector.cpp coordinator.cpp crew.cpp devices.cpp dispatcher.cpp feeder.cpp inbox.cpp input_record.cpp item_block.cpp
-          item_store.cpp job_queue.cpp keeper.cpp keeper_process.cpp keyed_feeder.cpp ledger.cpp lineage.cpp
+  SOURCES bulletin.cpp collector.cpp coordinator.cpp crew.cpp devices.cpp dispatcher.cpp feeder.cpp inbox.cpp
+          input_record.cpp item_block.cpp item_store.cpp job_queue.cpp keeper.cpp keeper_process.cpp keyed_feeder.cpp ledger.cpp lineage.cpp
           local_pool.cpp merge_desk.cpp outbox.cpp pool_spec.cpp protocol.cpp roll.cpp run.cpp runner.cpp seeds.cpp
           shared_arguments.cpp switchboard.cpp uplink.cpp working_directory.cpp
           hosts/agent.cpp hosts/consignment.cpp hosts/frames.cpp hosts/host_dispatcher.cpp hosts/host_handouts.cpp

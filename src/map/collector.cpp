@@ -5,7 +5,6 @@
 #include "base/overloaded.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "journal/snapshot.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail {
@@ -21,7 +20,6 @@ constexpr Duration merge_patience = 10s;
 constexpr std::size_t most_waiting_merges = 1024;
 // At one look. Where tasks are so quick that more wait, they cost little.
 constexpr std::size_t most_withdrawn = 256;
-constexpr std::size_t failures_in_snapshot = 10;
 
 std::string describe(const std::exception_ptr& error) {
   try {
@@ -124,7 +122,8 @@ void Collector::collect() {
   if (!error_) attempt([this] { conclude(); });
   merges_.close();
   attempt([this] { publish(true); });
-  attempt([this] { write_status(true); });
+  if (run_.journal != nullptr)
+    attempt([this] { bulletin_.post_last(progress(), report_, error_ ? describe(error_) : ""); });
 
   const std::lock_guard lock(mutex_);
   report_.progress = progress_;
@@ -160,6 +159,10 @@ void Collector::handle(Outcome outcome) {
     return;
   }
   if (of_task) {
+    if (const auto* results = std::get_if<Results>(&outcome.content))
+      bulletin_.count(outcome.worker, results->range.size());
+    if (const auto* node = std::get_if<FoldNode>(&outcome.content))
+      bulletin_.count(outcome.worker, node->range.size());
     std::visit(Overloaded{[](Ended& /*handled*/) {}, [this](auto& content) { take(content); }},
                outcome.content);
   } else {
@@ -306,6 +309,7 @@ void Collector::publish(bool last) {
   std::optional<Estimate> estimate = progress().estimate;
   if (now >= next_estimate_) {
     estimate = ledger_.estimate();
+    if (estimate) report_.history.add(ledger_.done(), *estimate);
     next_estimate_ = now + 50 * (Clock::now() - now);  // a large value is previewed seldom
   }
   const std::lock_guard lock(mutex_);
@@ -331,20 +335,8 @@ void Collector::save() {
   update.forgets_failures = !saved_once_ && !run_.spec.keeps_failures;
   if (!std::exchange(saved_once_, true) || has_news) run_.journal->commit(update);
   may_save_ = true;
-  write_status(false);
   next_save_ = start + std::max(save_period, 10 * (Clock::now() - start));
-}
-
-void Collector::write_status(bool last) {
-  if (run_.journal == nullptr) return;
-  RunSnapshot snapshot{run_.spec.title, run_.spec.fold.name(), run_.seed, progress(), {}, std::nullopt, {}};
-  for (const auto& entry : ledger_.failures()) {
-    if (snapshot.failures.size() == failures_in_snapshot) break;
-    snapshot.failures.push_back(entry.second);
-  }
-  if (last && error_) snapshot.error = describe(error_);
-  if (last && !error_) snapshot.stop_reason = report_.stop_reason;
-  write_snapshot(run_.journal->folder(), snapshot);
+  bulletin_.post(progress(), report_);
 }
 
 }  // namespace fanfold::detail

@@ -4,7 +4,7 @@
 #include <exception>
 #include <thread>
 
-#include "map/ledger.hpp"
+#include "map/bulletin.hpp"
 #include "map/merge_desk.hpp"
 #include "map/progress_meter.hpp"
 
@@ -53,12 +53,12 @@ class Collector {
   void conclude();
   void publish(bool last);
   void save();
-  void write_status(bool last);
   template <class Step>
   void attempt(Step step);
 
   const RunContext& run_;
   Ledger ledger_;
+  Bulletin bulletin_{run_, ledger_};
   ProgressMeter meter_;
   RunReport report_;
   std::optional<StopReason> stop_reason_;

@@ -70,6 +70,8 @@ PoolService& Coordinator::service() const {
 
 unsigned Coordinator::workers() const { return service_->workers(); }
 
+std::vector<WorkerReport> Coordinator::report_workers() { return service().report_workers(); }
+
 void Coordinator::stock(const Stock& code) { service().stock(code); }
 
 JobId Coordinator::open(JobSpec spec) { return service().open(std::move(spec)); }

@@ -25,6 +25,13 @@ struct JobSpec {
   Workplace workplace;
 };
 
+/// A runner's place on one machine, or a host of a pool across hosts.
+struct WorkerReport {
+  std::uint64_t id = 0;
+  std::string name;
+  std::string_view state;
+};
+
 /// When a job wants more items.
 enum class Appetite : std::uint8_t { now, later, never };
 
@@ -43,6 +50,7 @@ class Coordinator {
 
   /// On all hosts together.
   unsigned workers() const;
+  std::vector<WorkerReport> report_workers();
   bool spans_hosts() const { return spans_hosts_; }
   /// Whether this is a fork of the process that made the pool. The pool is then of no use.
   bool is_inherited() const;

@@ -1,5 +1,7 @@
 #include "map/crew.hpp"
 
+#include <algorithm>
+
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "map/keeper.hpp"
@@ -24,6 +26,7 @@ Crew::Crew(PoolSpec spec, PoolSize size, Duration liveness, ShmEngine& engine)
       engine_(engine),
       setup_(encode(spec_.setup)) {
   spec_.setup = {};
+  last_holders_.resize(size_.workers, ~RunnerId{0});
   for (unsigned slot = size_.workers; slot-- > 0;) empty_slots_.push_back(slot);
   start_keeper();
 }
@@ -40,6 +43,11 @@ void Crew::stock(const Stock& code) {
   write_stock(out, code);
   stock_.push_back(out.finish());
   for (const auto& entry : members_) engine_.send(entry.first, protocol::stock, stock_.back());
+}
+
+unsigned Crew::slot_of(RunnerId id) const {
+  if (const auto found = members_.find(id); found != members_.end()) return found->second.slot;
+  return static_cast<unsigned>(std::ranges::find(last_holders_, id) - last_holders_.begin());
 }
 
 void Crew::mark_ready(RunnerId id) {
@@ -141,6 +149,7 @@ Crew::Loss Crew::remove(RunnerId id, std::optional<std::string> how, std::vector
   const auto entry = members_.extract(id);
   const Member& member = entry.mapped();
   if (member.doomed) --doomed_;
+  last_holders_[member.slot] = id;
   empty_slots_.push_back(member.slot);
   return {id, member.slate().whereabouts(), std::move(how)};
 }

@@ -40,6 +40,8 @@ class Crew {
   std::map<RunnerId, Member>& members() { return members_; }
   /// Sends it to each runner, and to those that start later.
   void stock(const Stock& code);
+  /// Also of one that has just been lost, whose last messages are still to be handled.
+  unsigned slot_of(RunnerId id) const;
   void mark_ready(RunnerId id);
   /// A task has been settled, so the losses so far were not hopeless.
   void note_progress() { keepers_lost_ = 0; }
@@ -72,6 +74,8 @@ class Crew {
   unsigned keepers_lost_ = 0;
 
   std::map<RunnerId, Member> members_;
+  /// By slot, the runner that last left it.
+  std::vector<RunnerId> last_holders_;
   std::vector<unsigned> empty_slots_;
   std::size_t doomed_ = 0;
   std::size_t failed_starts_ = 0;

@@ -18,6 +18,8 @@ struct Ended {
 struct Outcome {
   JobId job = 0;
   std::variant<Results, FoldNode, protocol::Failed, protocol::Note, Ended> content;
+  /// The `WorkerReport::id` of whoever has sent it.
+  std::uint64_t worker = 0;
 };
 
 /// Carries outcomes from the coordinator to the thread that uses them.

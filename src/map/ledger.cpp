@@ -180,6 +180,20 @@ std::optional<Estimate> Ledger::estimate() const {
   return worst;
 }
 
+Value Ledger::preview() const {
+  if (fold_.kind == FoldKind::custom || accounts_.empty()) return {};
+  List values;
+  try {
+    for (const Account& own : accounts_) {
+      Bytes state = own.tree.preview();
+      values.items.push_back(state.empty() ? Value() : BuiltinFold(fold_).finish(std::move(state)));
+    }
+  } catch (const FoldFailed&) {
+    return {};
+  }
+  return roll_ == nullptr ? std::move(values.items.front()) : Value(std::move(values));
+}
+
 void Ledger::close() {
   closed_ = true;
   if (roll_ != nullptr && roll_->key_count() > 0) account(roll_->key_count());

@@ -43,6 +43,8 @@ class Ledger {
   /// About how many tasks the target will take.
   std::optional<Index> expected_count() const;
   std::optional<Estimate> estimate() const;
+  /// What `take_value` would give, but for its last bits. None for a fold that only runners can do.
+  Value preview() const;
 
   /// Takes no more tasks. The value follows the last merge.
   void close();

@@ -62,6 +62,11 @@ void LocalPool::close() {
   if (thread_.joinable()) thread_.join();
 }
 
+std::vector<WorkerReport> LocalPool::report_workers() {
+  const std::lock_guard lock(mutex_);
+  return breakage_ ? std::vector<WorkerReport>() : board_.report_workers();
+}
+
 void LocalPool::stock(const Stock& code) {
   apply([&] { board_.stock(code); });
 }

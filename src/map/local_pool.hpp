@@ -16,6 +16,7 @@ class LocalPool final : public PoolService {
   ~LocalPool() override { LocalPool::close(); }
 
   unsigned workers() override { return size_.workers; }
+  std::vector<WorkerReport> report_workers() override;
   void stock(const Stock& code) override;
   JobId open(JobSpec spec) override;
   void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) override;

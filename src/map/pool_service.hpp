@@ -10,6 +10,7 @@ class PoolService {
   virtual ~PoolService() = default;
 
   virtual unsigned workers() = 0;
+  virtual std::vector<WorkerReport> report_workers() = 0;
   virtual void stock(const Stock& code) = 0;
   virtual JobId open(JobSpec spec) = 0;
   virtual void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) = 0;

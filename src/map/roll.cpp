@@ -66,7 +66,15 @@ Index Roll::key_count() {
 
 std::string Roll::name_of(Index tree) {
   const std::lock_guard lock(mutex_);
-  return tree <= key_count_ ? key_of(tree).name : text("number {}", tree);
+  return tree <= key_count_ ? excerpt(key_of(tree).name) : text("number {}", tree);
+}
+
+std::vector<std::string> Roll::names() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> all;
+  all.reserve(keys_.size());
+  for (const Key& key : keys_) all.push_back(key.name);
+  return all;
 }
 
 Roll::Entry Roll::at(Index turn) {

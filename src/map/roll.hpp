@@ -37,7 +37,9 @@ class Roll {
 
   // For the collector.
   Index key_count();
+  /// For a message.
   std::string name_of(Index tree);
+  std::vector<std::string> names();
   Entry at(Index turn);
   Entry settle(Index turn);
   /// Only for a tree whose shape is open, and for the task that was settled last.

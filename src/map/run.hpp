@@ -8,6 +8,7 @@
 #include "fanfold/options.hpp"
 #include "fold/spec.hpp"
 #include "journal/identity.hpp"
+#include "journal/preview.hpp"
 #include "map/item_block.hpp"
 #include "map/results.hpp"
 #include "staging/sent_files.hpp"
@@ -94,6 +95,7 @@ struct RunReport {
   std::string annotation;
   /// The last state, for a bar to end on.
   Progress progress;
+  History history;
 };
 
 /// Throws `InvalidInput` for options that cannot be met. `execute` calls it too.

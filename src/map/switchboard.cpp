@@ -1,6 +1,7 @@
 #include "map/switchboard.hpp"
 
 #include "base/overloaded.hpp"
+#include "base/text.hpp"
 #include "map/pool_service.hpp"
 #include "value/encoding.hpp"
 
@@ -16,6 +17,18 @@ constexpr Duration grace_period = 100ms;
 
 Switchboard::Switchboard(const PoolSpec& spec, const PoolSize& size, Duration liveness, ShmEngine& engine)
     : engine_(engine), crew_(spec, size, liveness, engine), workers_(size.workers) {}
+
+std::vector<WorkerReport> Switchboard::report_workers() {
+  std::vector<WorkerReport> reports;
+  for (const auto& [id, member] : crew_.members()) {
+    reports.push_back({member.slot,
+                       text("runner {}, process {}", member.slot + 1, member.slate().process.load()),
+                       !member.ready             ? "starting"
+                       : dispatcher_.is_busy(id) ? "busy"
+                                                 : "idle"});
+  }
+  return reports;
+}
 
 JobId Switchboard::open(JobSpec spec) {
   const JobId job = spec.header.job = ++last_job_;
@@ -156,8 +169,9 @@ void Switchboard::handle_report(RunnerId runner, Packet report) {
   std::size_t bytes = report.size();
   std::size_t files = protocol::files_in(report);
   const JobId job = dispatcher_.job_of(runner);
+  const unsigned slot = crew_.slot_of(runner);
   const auto pass_on = [&](auto content, Range settled) {
-    deliver({job, std::move(content)}, settled, std::exchange(bytes, 0), std::exchange(files, 0));
+    deliver({job, std::move(content), slot}, settled, std::exchange(bytes, 0), std::exchange(files, 0));
   };
   const auto succeed = [&](auto content) {
     const Range range = content.range;

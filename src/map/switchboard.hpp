@@ -14,6 +14,7 @@ class Switchboard {
  public:
   Switchboard(const PoolSpec& spec, const PoolSize& size, Duration liveness, ShmEngine& engine);
 
+  std::vector<WorkerReport> report_workers();
   void stock(const Stock& code) { crew_.stock(code); }
   JobId open(JobSpec spec);
   void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste);

@@ -1,6 +1,7 @@
 #include "view/figures.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cmath>
 
@@ -37,6 +38,27 @@ std::string with_error(double value, double error, std::string_view sign) {
   const double scale = std::pow(10.0, first_place);
   const int decimals = first_place - last_place;
   return text("({:.{}f} {} {:.{}f})e{}", value / scale, decimals, sign, error / scale, decimals, first_place);
+}
+
+/// The bytes of the first character if it is printable UTF-8, and else 0.
+std::size_t printable_prefix(std::string_view content) {
+  const auto byte = [&](std::size_t at) {
+    return at < content.size() ? static_cast<unsigned char>(content[at]) : 0U;
+  };
+  if (byte(0) < 0x80) return byte(0) >= 0x20 && byte(0) != 0x7F ? 1 : 0;
+  if (byte(0) < 0xC2 || byte(0) > 0xF4) return 0;
+  const std::size_t size = 2U + (byte(0) >= 0xE0 ? 1U : 0U) + (byte(0) >= 0xF0 ? 1U : 0U);
+  unsigned code = byte(0) & (0x7FU >> size);
+  for (std::size_t at = 1; at < size; ++at) {
+    if ((byte(at) & 0xC0U) != 0x80U) return 0;
+    code = code << 6U | (byte(at) & 0x3FU);
+  }
+  // Below these lie overlong forms, and the C1 controls, which terminals obey.
+  constexpr std::array<unsigned, 3> lowest = {0xA0, 0x800, 0x10000};
+  return code >= lowest.at(size - 2) && code <= 0x10FFFF && code != 0xFFFE && code != 0xFFFF &&
+                 (code < 0xD800 || code > 0xDFFF)
+             ? size
+             : 0;
 }
 
 }  // namespace
@@ -101,6 +123,21 @@ std::string format_estimate(const Estimate& estimate, Charset charset) {
   const std::string_view sign = charset == Charset::utf8 ? "±" : "+/-";
   if (*error <= 0) return text("{} {} 0", plain_number(estimate.value), sign);
   return with_error(estimate.value, *error, sign);
+}
+
+std::string printable(std::string_view content, std::size_t most_characters) {
+  while (content.ends_with('\n')) content.remove_suffix(1);
+  std::string shown;
+  for (std::size_t count = 0; !content.empty() && count < most_characters; ++count) {
+    const std::size_t size = printable_prefix(content);
+    if (size > 0) {
+      shown += content.substr(0, size);
+    } else {
+      shown += content[0] == '\n' ? "\\n" : text("\\x{:02x}", static_cast<unsigned char>(content[0]));
+    }
+    content.remove_prefix(size > 0 ? size : 1);
+  }
+  return content.empty() ? shown : shown + "...";
 }
 
 }  // namespace fanfold::detail

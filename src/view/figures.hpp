@@ -26,4 +26,7 @@ std::string format_rate(double per_second);
 /// "0.3312 ± 0.0021": the error to two digits, and the value to the same place.
 std::string format_estimate(const Estimate& estimate, Charset charset);
 
+/// Users' text on one line, with everything that could steer a terminal escaped, and cut if long.
+std::string printable(std::string_view content, std::size_t most_characters = 400);
+
 }  // namespace fanfold::detail

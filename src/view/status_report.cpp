@@ -9,42 +9,6 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t most_characters = 400;
-
-/// The bytes of the first character if it is printable UTF-8, and else 0.
-std::size_t printable_prefix(std::string_view content) {
-  const auto byte = [&](std::size_t at) {
-    return at < content.size() ? static_cast<unsigned char>(content[at]) : 0U;
-  };
-  if (byte(0) < 0x80) return byte(0) >= 0x20 && byte(0) != 0x7F ? 1 : 0;
-  if (byte(0) < 0xC2 || byte(0) > 0xF4) return 0;
-  const std::size_t size = 2U + (byte(0) >= 0xE0 ? 1U : 0U) + (byte(0) >= 0xF0 ? 1U : 0U);
-  unsigned code = byte(0) & (0x7FU >> size);
-  for (std::size_t at = 1; at < size; ++at) {
-    if ((byte(at) & 0xC0U) != 0x80U) return 0;
-    code = code << 6U | (byte(at) & 0x3FU);
-  }
-  // Below these lie overlong forms, and the C1 controls, which terminals obey.
-  constexpr std::array<unsigned, 3> lowest = {0xA0, 0x800, 0x10000};
-  return code >= lowest.at(size - 2) && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? size : 0;
-}
-
-/// Users' text on one line, with everything that could steer a terminal escaped.
-std::string printable(std::string_view content) {
-  while (content.ends_with('\n')) content.remove_suffix(1);
-  std::string shown;
-  for (std::size_t count = 0; !content.empty() && count < most_characters; ++count) {
-    const std::size_t size = printable_prefix(content);
-    if (size > 0) {
-      shown += content.substr(0, size);
-    } else {
-      shown += content[0] == '\n' ? "\\n" : text("\\x{:02x}", static_cast<unsigned char>(content[0]));
-    }
-    content.remove_prefix(size > 0 ? size : 1);
-  }
-  return content.empty() ? shown : shown + "...";
-}
-
 std::string row(std::string_view label, const std::string& content) {
   return content.empty() ? "" : text("{:<10}{}\n", label, content);
 }

@@ -80,20 +80,8 @@ class Entrance {
         std::exchange(last_seen_, {std::string(incarnation), std::string(beats)});
     if (last_incarnation != incarnation || last_beats == beats) return std::nullopt;
 
-    const std::string name = excerpt(entry_.job);
-    if (job[1].text() != protocol) {
-      throw InvalidInput(
-          text("the job {} speaks Fanfold protocol {}, but this process protocol {}; use the same version of "
-               "Fanfold",
-               name, excerpt(job[1].text()), excerpt(protocol)));
-    }
     aim_at(incarnation);
-    if (job[2].text() != session_->sealer->proof()) {
-      throw InvalidInput(
-          text("the job {} has another job key than the one in {}; give all its members the same, or choose "
-               "another name",
-               name, key_.source));
-    }
+    check_access(*session_, key_, job);
     const auto replay = [&](Wire::Listener& listener) {
       for (const JobEvent& event : events_in(*session_, job[5])) event.tell(listener);
     };
@@ -108,18 +96,23 @@ class Entrance {
   std::pair<std::string, std::string> last_seen_;
 };
 
-struct Onlooker final : Wire::Listener {
-  void on_joined(MemberId member, ByteView hello) override { muster.on_joined(member, hello); }
-  void on_announced(MemberId member, ByteView news) override { muster.on_announced(member, news); }
-  void on_departed(MemberId member, Presence how) override { muster.on_departed(member, how); }
-  void on_frame(MemberId /*from*/, Packet /*frame*/) override {}
-  void on_shelf_change() override {}
-  void on_lost(const std::string& /*reason*/) override {}
-
-  Muster muster;
-};
-
 }  // namespace
+
+void check_access(const Session& session, const JobKey& key, const Reply& job) {
+  const std::string name = excerpt(session.job);
+  if (job[1].text() != protocol) {
+    throw InvalidInput(
+        text("the job {} speaks Fanfold protocol {}, but this process protocol {}; use the same version of "
+             "Fanfold",
+             name, excerpt(job[1].text()), excerpt(protocol)));
+  }
+  if (job[2].text() != session.sealer->proof()) {
+    throw InvalidInput(
+        text("the job {} has another job key than the one in {}; give all its members the same, or choose "
+             "another name",
+             name, key.source));
+  }
+}
 
 std::shared_ptr<Wire> open_redis_wire(const RedisUrl& url, const RedisEntry& entry, Deadline& deadline) {
   return Entrance(url, entry, deadline).enter();

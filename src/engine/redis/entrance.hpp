@@ -3,10 +3,13 @@
 #include <limits>
 
 #include "engine/redis/url.hpp"
+#include "engine/remote/muster.hpp"
 #include "engine/remote/wire.hpp"
 
 namespace fanfold::detail {
 
+class Reply;
+struct JobKey;
 struct Session;
 
 /// Members beat at least this often, so that a dead job can soon be told from a live one.
@@ -26,6 +29,21 @@ struct RedisEntry {
   /// How long leaving waits for a server that takes nothing. Whatever is unsent by then is lost.
   double seconds_to_leave = std::numeric_limits<double>::infinity();
 };
+
+/// Hears a job's history without being in it.
+struct Onlooker final : Wire::Listener {
+  void on_joined(MemberId member, ByteView hello) override { muster.on_joined(member, hello); }
+  void on_announced(MemberId member, ByteView news) override { muster.on_announced(member, news); }
+  void on_departed(MemberId member, Presence how) override { muster.on_departed(member, how); }
+  void on_frame(MemberId /*from*/, Packet /*frame*/) override {}
+  void on_shelf_change() override {}
+  void on_lost(const std::string& /*reason*/) override {}
+
+  Muster muster;
+};
+
+/// Throws `InvalidInput` if the job that `look` has found has another protocol or key.
+void check_access(const Session& session, const JobKey& key, const Reply& job);
 
 /// A wire that is not started yet, or null at the deadline. Throws `InvalidInput` for a wrong key or another
 /// protocol, and `EngineLost` if Redis cannot be used.

@@ -7,6 +7,7 @@
 --   in:ID         a member's stream of events, frames and news of shelves
 --   shelf:N       a hash of versions, seals, answers and the total
 --   cell:N:ID     a hash of the chunks of a member's entry; stage:N:ID holds those of its next one
+--   watched       a hash of the shelves that viewers have lately looked for, with their numbers
 local job = KEYS[1]
 local operation, incarnation, me = ARGV[1], ARGV[2], ARGV[3]
 local prefix = job .. ':' .. incarnation .. ':'
@@ -74,11 +75,18 @@ local function record(kind, member, content)
   tell_all('e', event)
 end
 
+-- How long an ended job's keys stay for a viewer. Its name is free at once.
+local afterlife = 10000
+
 local function see_off(member, how)
   if call('ZREM', here, member) == 0 then return end
-  if call('ZCARD', here) == 0 then return drop_job(incarnation) end
+  local is_last = call('ZCARD', here) == 0
+  if is_last and call('EXISTS', prefix .. 'watched') == 0 then return drop_job(incarnation) end
   drop(prefix .. 'in:' .. member)
   record('d', member, how)
+  if not is_last then return end
+  for _, key in ipairs(call('SMEMBERS', keys)) do call('PEXPIRE', key, afterlife) end
+  call('UNLINK', keys, job)
 end
 
 -- Whether this is the first time that the member makes its call with this number.
@@ -99,6 +107,20 @@ function outside.look()
   for _, member in ipairs(call('ZRANGE', prefix .. 'here', -3, -1)) do tell(member, 'b', '') end
   local idle = state[6] and 1e9 or milliseconds() - state[5]
   return {state[1], state[2], state[3], state[4], idle, call('LRANGE', prefix .. 'history', 0, -1)}
+end
+
+-- For a viewer: the history that it has not heard, how long nobody has beaten, and a shelf's number and fields.
+function outside.peek(name, heard)
+  if call('EXISTS', history) == 0 then return false end
+  local watched, idle = prefix .. 'watched', 0
+  local number = call('HGET', watched, name)
+  if call('HGET', job, 'incarnation') == incarnation then
+    number = call('HGET', job, 'name:' .. name)
+    idle = milliseconds() - call('HGET', job, 'beaten')
+    call('HSET', watched, name, number or 0)
+    call('PEXPIRE', watched, afterlife)
+  end
+  return {call('LRANGE', history, heard, -1), idle, number or 0, call('HGETALL', prefix .. 'shelf:' .. (number or 0))}
 end
 
 local function add_member(hello)
@@ -195,6 +217,7 @@ function inside.open(name)
     call('HSET', job, 'name:' .. name, number, 'shelf:' .. number, name)
     call('HSET', prefix .. 'shelf:' .. number, 'total', 0)
     keep(prefix .. 'shelf:' .. number)
+    if call('HEXISTS', prefix .. 'watched', name) == 1 then call('HSET', prefix .. 'watched', name, number) end
   end
   local own = call('HMGET', prefix .. 'shelf:' .. number, 'version:' .. me, 'call:' .. me)
   return {number, own[1] or 0, own[2] or 0}

@@ -8,6 +8,23 @@
 
 namespace fanfold::detail {
 
+std::optional<Shelf::Entry> entry_in(const Session& session, const std::string& cell, const Reply& chunks) {
+  std::optional<Chunk> first;
+  Bytes flat;
+  std::vector<bool> seen(chunks.size());
+  for (std::size_t at = 0; at < chunks.size(); ++at) {
+    const auto [chunk, part] = Chunk::read(session.open(cell, chunks[at].text()));
+    if (!first) flat = Bytes(first.emplace(chunk).total_size);
+    if (chunk.number != first->number || Chunk::count_for(chunk.total_size) != seen.size() ||
+        seen[chunk.index])
+      break;
+    seen[chunk.index] = true;
+    std::ranges::copy(part, flat.data() + std::size_t{chunk.index} * Chunk::capacity);
+  }
+  if (!first || std::ranges::find(seen, false) != seen.end()) return std::nullopt;
+  return Shelf::Entry{first->number, share_flat(Blob::own(std::move(flat)))};
+}
+
 RedisShelf::RedisShelf(std::shared_ptr<RedisWire> wire, const std::string& name)
     : wire_(std::move(wire)), session_(wire_->session()) {
   const Reply opened = session_.call(session_.script("open", name));
@@ -62,23 +79,12 @@ std::optional<Shelf::Entry> RedisShelf::read(MemberId owner) {
     if (version(owner) == 0) return std::nullopt;
   }
 
-  std::optional<Chunk> first;
-  Bytes flat;
-  std::vector<bool> seen(chunks.size());
-  for (std::size_t at = 0; at < chunks.size(); ++at) {
-    const auto [chunk, part] = Chunk::read(session_.open(cell, chunks[at].text()));
-    if (!first) flat = Bytes(first.emplace(chunk).total_size);
-    if (chunk.number != first->number || Chunk::count_for(chunk.total_size) != seen.size() ||
-        seen[chunk.index])
-      break;
-    seen[chunk.index] = true;
-    std::ranges::copy(part, flat.data() + std::size_t{chunk.index} * Chunk::capacity);
-  }
-  if (!first || std::ranges::find(seen, false) != seen.end()) {
+  std::optional<Entry> entry = entry_in(session_, cell, chunks);
+  if (!entry) {
     wire_->lose(text("{} has lost an entry of the job {}, perhaps by eviction", session_.server.url.server(),
                      excerpt(session_.job)));
   }
-  return Entry{first->number, share_flat(Blob::own(std::move(flat)))};
+  return entry;
 }
 
 std::uint64_t RedisShelf::version(MemberId owner) {

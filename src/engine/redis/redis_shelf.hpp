@@ -48,4 +48,7 @@ class RedisShelf final : public Shelf {
   std::uint64_t counter_calls_ = 0;
 };
 
+/// What a cell's chunks hold. Nothing unless they are whole.
+std::optional<Shelf::Entry> entry_in(const Session& session, const std::string& cell, const Reply& chunks);
+
 }  // namespace fanfold::detail

@@ -30,6 +30,7 @@ class Muster {
   const std::vector<MemberId>& founders() const { return founders_; }
   std::vector<unsigned> missing_ranks() const;
   bool is_newcomer(MemberId member) const { return members_.at(member).is_newcomer; }
+  bool is_admitted(MemberId member) const { return members_.at(member).is_admitted; }
   /// Whether it got the rank that it asked for, or any.
   bool has_rank(MemberId member) const { return members_.at(member).has_rank; }
   /// Those that are here, whether admitted or not.

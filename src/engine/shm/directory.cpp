@@ -60,6 +60,12 @@ std::uint64_t find_or_add_name(Hall& hall, const std::string& name, FunctionRef<
   }
 }
 
+std::optional<std::uint64_t> find_name(Hall& hall, const std::string& name) {
+  const Bucket bucket(hall, name);
+  const auto found = bucket.entries.find(name);
+  return found == bucket.entries.end() ? std::nullopt : std::optional(found->second);
+}
+
 void remove_name(Hall& hall, const std::string& name, std::uint64_t offset) {
   for (;;) {
     Bucket bucket(hall, name);

@@ -11,6 +11,8 @@ namespace fanfold::detail {
 std::uint64_t find_or_add_name(Hall& hall, const std::string& name, FunctionRef<std::uint64_t()> make,
                                FunctionRef<void(std::uint64_t)> unmake);
 
+std::optional<std::uint64_t> find_name(Hall& hall, const std::string& name);
+
 /// Does nothing if the name now stands for another offset.
 void remove_name(Hall& hall, const std::string& name, std::uint64_t offset);
 

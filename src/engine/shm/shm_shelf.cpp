@@ -5,16 +5,6 @@
 
 namespace fanfold::detail {
 
-struct ShmShelf::Head {
-  /// A hole reads as zero, so freeing the shelf clears this for good.
-  std::atomic<bool> in_use;
-  std::atomic<bool> change_expected;
-  std::array<std::atomic<std::uint64_t>, 2> answers;
-  alignas(cache_gap) std::atomic<std::int64_t> total;
-  /// The offset of each member's cell. Only the pages that are touched take memory.
-  alignas(cache_gap) std::array<std::atomic<std::uint64_t>, most_members> cells;
-};
-
 ShmShelf::ShmShelf(std::shared_ptr<ShmMesh> mesh, std::string name)
     : mesh_(std::move(mesh)), hall_(mesh_->hall()), name_(std::move(name)), extent_{0, sizeof(Head)} {
   Arena& arena = hall_.arena();

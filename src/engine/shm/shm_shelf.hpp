@@ -9,6 +9,16 @@ namespace fanfold::detail {
 
 class ShmMesh;
 
+struct ShelfHead {
+  /// A hole reads as zero, so freeing the shelf clears this for good.
+  std::atomic<bool> in_use;
+  std::atomic<bool> change_expected;
+  std::array<std::atomic<std::uint64_t>, 2> answers;
+  alignas(cache_gap) std::atomic<std::int64_t> total;
+  /// The offset of each member's cell. Only the pages that are touched take memory.
+  alignas(cache_gap) std::array<std::atomic<std::uint64_t>, most_members> cells;
+};
+
 class ShmShelf final : public Shelf {
  public:
   ShmShelf(std::shared_ptr<ShmMesh> mesh, std::string name);
@@ -33,7 +43,7 @@ class ShmShelf final : public Shelf {
   bool is_removed() override;
 
  private:
-  struct Head;
+  using Head = ShelfHead;
 
   Head& head() const { return head_.as<Head>(); }
   Cell& own_cell();

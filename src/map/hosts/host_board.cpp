@@ -19,6 +19,13 @@ HostBoard::HostBoard(PoolTerms terms, Gateway::Plan plan) : terms_(std::move(ter
   if (plan_.own_workers > 0) hosts_.emplace(own_host, "the coordinator's host");
 }
 
+std::vector<WorkerReport> HostBoard::report_workers() const {
+  std::vector<WorkerReport> reports;
+  reports.reserve(hosts_.size());
+  for (const auto& [host, name] : hosts_) reports.push_back({host, name, dispatcher_.state_of(host)});
+  return reports;
+}
+
 void HostBoard::stock(const Stock& code) {
   storeroom_.add(code);
   for (const auto& entry : hosts_) offer(entry.first, code);
@@ -156,7 +163,7 @@ void HostBoard::handle_report(HostId host, PacketReader& in, std::size_t bytes, 
   const auto settle = [&](Range range, bool failed, auto& content) {
     if (dispatcher_.settled(host, job, range, failed)) {
       for (protocol::Note& note : notes) deliver({job, std::move(note)}, {});
-      deliver({job, std::move(content)}, range, std::exchange(bytes, 0), std::exchange(files, 0));
+      deliver({job, std::move(content), host}, range, std::exchange(bytes, 0), std::exchange(files, 0));
       if (host != own_host) fruitless_outages_ = 0;
     }
     notes.clear();

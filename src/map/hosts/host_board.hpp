@@ -13,6 +13,7 @@ class HostBoard {
  public:
   HostBoard(PoolTerms terms, Gateway::Plan plan);
 
+  std::vector<WorkerReport> report_workers() const;
   void stock(const Stock& code);
   JobId open(JobSpec spec);
   void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste);

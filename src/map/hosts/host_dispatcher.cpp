@@ -119,6 +119,11 @@ bool HostDispatcher::holds_tasks(HostId id) const {
          });
 }
 
+std::string_view HostDispatcher::state_of(HostId id) const {
+  if (!hosts_.contains(id)) return "starting";
+  return !hosts_.at(id).trusted ? "silent" : holds_tasks(id) ? "busy" : "idle";
+}
+
 // Which of a lost host's tasks were running is not known, so all are struck. `next_handout` narrows it down.
 void HostDispatcher::strike(JobId id, Range range, const std::string& how) {
   Job* job = find_job(id);

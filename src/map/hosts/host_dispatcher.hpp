@@ -77,6 +77,8 @@ class HostDispatcher {
   /// `how` completes "its host ...". Without it the loss is no task's fault.
   void lose_host(HostId id, const std::optional<std::string>& how);
   bool holds_tasks(HostId id) const;
+  /// As `WorkerStatus` has it.
+  std::string_view state_of(HostId id) const;
   /// Of the hosts that take tasks.
   unsigned runners() const { return runners_; }
 

@@ -89,6 +89,11 @@ void Hub::close() {
   if (thread_.joinable()) thread_.join();
 }
 
+std::vector<WorkerReport> Hub::report_workers() {
+  const std::lock_guard lock(mutex_);
+  return breakage_ ? std::vector<WorkerReport>() : board_.report_workers();
+}
+
 void Hub::stock(const Stock& code) {
   apply([&] { board_.stock(code); });
 }

@@ -15,6 +15,7 @@ class Hub final : public PoolService {
   ~Hub() override { Hub::close(); }
 
   unsigned workers() override { return workers_; }
+  std::vector<WorkerReport> report_workers() override;
   void stock(const Stock& code) override;
   JobId open(JobSpec spec) override;
   void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) override;

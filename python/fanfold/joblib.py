@@ -1,0 +1,78 @@
+"""Importing this adds the back end "fanfold" to joblib: `parallel_config(backend="fanfold")`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import joblib
+from joblib._parallel_backends import AutoBatchingMixin, ParallelBackendBase
+
+from fanfold import _shared_pool
+from fanfold._pool import Pool
+
+__all__ = ["FanfoldBackend"]
+
+
+def _call(batch: Callable[[], Any]) -> Any:
+    return batch()
+
+
+class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
+    """`n_jobs` counts per host. By default, and for -1, it is as many as fit."""
+
+    supports_retrieve_callback = True
+    supports_inner_max_num_threads = True
+    default_n_jobs = -1
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._pool: Pool | None = None
+        self._pending: set[Future[Any]] = set()
+
+    def _pool_for(self, n_jobs: int | None) -> Pool:
+        count = None if n_jobs in (None, -1) else n_jobs
+        workers = count if count is None or count > 0 else max(joblib.cpu_count() + 1 + count, 1)
+        return _shared_pool.get(workers, self.inner_max_num_threads)
+
+    def effective_n_jobs(self, n_jobs: int | None) -> int:
+        if n_jobs == 0:
+            raise ValueError("n_jobs == 0 in Parallel has no meaning")
+        # With 1, joblib runs the tasks itself. That is not meant for a pool whose workers have yet to come.
+        return 1 if n_jobs == 1 else max(self._pool_for(n_jobs).workers, 2)
+
+    def configure(self, n_jobs: int | None = 1, parallel: Any = None, **settings: Any) -> int:
+        self.parallel = parallel
+        self._pool = None if n_jobs in (0, 1) else self._pool_for(n_jobs)
+        return self.effective_n_jobs(n_jobs)
+
+    def submit(
+        self, func: Callable[[], Any], callback: Callable[[Future[Any]], object] | None = None
+    ) -> Future[Any]:
+        assert self._pool is not None
+        future = self._pool.submit(_call, func)
+        self._pending.add(future)
+        future.add_done_callback(self._pending.discard)
+        if callback is not None:
+            future.add_done_callback(callback)
+        return future
+
+    apply_async = submit  # its name before joblib 1.5
+
+    def retrieve_result_callback(self, out: Future[Any]) -> Any:
+        return out.result()
+
+    def terminate(self) -> None:
+        self._pool = None
+        self.reset_batch_stats()
+
+    def abort_everything(self, ensure_ready: bool = True) -> None:
+        running = [future for future in list(self._pending) if not future.cancel() and not future.done()]
+        if running and self._pool is not None:
+            _shared_pool.end(self._pool)
+        if ensure_ready:
+            self.configure(self.parallel.n_jobs, self.parallel)
+
+
+joblib.register_parallel_backend("fanfold", FanfoldBackend)

@@ -1,0 +1,101 @@
+"""Importing this adds the map "fanfold" to QuTiP 5's solvers: `options={"map": "fanfold"}`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import qutip
+from qutip.solver import parallel
+from qutip.ui.progressbar import progress_bars
+
+from fanfold import _shared_pool
+from fanfold._errors import Timeout
+
+__all__ = ["fanfold_map"]
+
+# Enough to keep batches of short trajectories whole, and few enough to bound the results that wait.
+_AHEAD_FOR_EACH_WORKER = 64
+
+
+class _Task:
+    """A runner keeps one copy, with the solver in it, for as long as the call is the same."""
+
+    def __init__(
+        self,
+        task: Callable[..., Any],
+        arguments: Iterable[Any],
+        keywords: Mapping[str, Any],
+        fails_fast: bool,
+    ) -> None:
+        self._call = (task, tuple(arguments), dict(keywords))
+        self._fails_fast = fails_fast
+        self._settings = dict(qutip.settings.core.options)
+
+    def __call__(self, value: object) -> tuple[Any, Exception | None]:
+        task, arguments, keywords = self._call
+        os.environ["QUTIP_IN_PARALLEL"] = "TRUE"
+        qutip.settings.core.options.update(self._settings)  # a fork would have inherited them
+        try:
+            return task(value, *arguments, **keywords), None
+        except Exception as error:
+            if self._fails_fast:
+                raise
+            return None, error
+
+
+def fanfold_map(
+    task: Callable[..., Any],
+    values: Iterable[Any],
+    task_args: Iterable[Any] | None = None,
+    task_kwargs: Mapping[str, Any] | None = None,
+    reduce_func: Callable[[Any], float | None] | None = None,
+    map_kw: Mapping[str, Any] | None = None,
+    progress_bar: str | bool | None = None,
+    progress_bar_kwargs: Mapping[str, Any] | None = None,
+) -> list[Any] | None:
+    """QuTiP's `serial_map` on a pool. Results are reduced in their order, so averages and stops are the same."""
+    options = {name: value for name, value in (map_kw or {}).items() if value is not None}
+    values = list(values)
+    start = time.monotonic()
+    pool = _shared_pool.get(options.get("num_cpus"))
+    limit = options.get("timeout", threading.TIMEOUT_MAX)
+    outcomes = pool.map(
+        _Task(task, task_args or (), task_kwargs or {}, options.get("fail_fast", True)),
+        values,
+        timeout=None if limit >= 1e8 else limit - (time.monotonic() - start),
+        buffersize=_AHEAD_FOR_EACH_WORKER * max(pool.workers, 8),
+    )
+    bar = progress_bars[progress_bar](len(values), **(progress_bar_kwargs or {}))
+    results: list[Any] | None = None if reduce_func else [None] * len(values)
+    errors: dict[int, Exception] = {}
+    try:
+        with contextlib.closing(outcomes):  # type: ignore[type-var]
+            for index, (result, error) in enumerate(outcomes):
+                bar.update()
+                if error is not None:
+                    errors[index] = error
+                elif results is not None:
+                    results[index] = result
+                elif reduce_func and (left := reduce_func(result)) is not None and left <= 0:
+                    break
+    except Timeout:
+        if time.monotonic() - start < limit:  # it is a task's own
+            raise
+        _shared_pool.end(pool)
+    except KeyboardInterrupt:
+        _shared_pool.end(pool)
+        raise
+    finally:
+        bar.finished()
+    if errors:
+        raise parallel.MapExceptions(f"{len(errors)} iterations failed in fanfold_map", errors, results)
+    return results
+
+
+# QuTiP has no public way to add a map.
+parallel._maps["fanfold"] = fanfold_map

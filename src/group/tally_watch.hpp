@@ -1,0 +1,37 @@
+#pragma once
+
+#include "engine/peephole.hpp"
+#include "fanfold/value.hpp"
+
+namespace fanfold::detail {
+
+/// Reads a tally of a job's whole group, without being a member.
+class TallyWatch {
+ public:
+  /// Throws `InvalidInput` if no such job answers by the deadline.
+  TallyWatch(const std::optional<std::string>& engine, const std::string& job, const std::string& tally,
+             Deadline deadline);
+
+  struct Adder {
+    Identity identity;
+    /// "adding", "closed", "left" or "lost".
+    std::string_view state;
+    std::uint64_t adds = 0;
+  };
+  struct Reading {
+    /// `FoldSpec::name`. Empty while no member has the tally open.
+    std::string fold;
+    /// To the bit what a member would read.
+    Value value;
+    std::uint64_t adds = 0;
+    std::vector<Adder> adders;
+    bool is_final = false;
+  };
+  /// Nothing once the job is gone.
+  std::optional<Reading> read();
+
+ private:
+  std::unique_ptr<Peephole> peephole_;
+};
+
+}  // namespace fanfold::detail

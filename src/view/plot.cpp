@@ -1,0 +1,281 @@
+#include "view/plot.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "base/text.hpp"
+#include "value/describe.hpp"
+#include "view/figures.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+using Series = Plot::Series;
+using Style = Plot::Style;
+
+constexpr std::size_t most_series = 8;
+constexpr std::size_t most_points = 1000;
+constexpr std::size_t longest_name = 24;
+
+/// A number or an array within a value.
+struct Numbers {
+  std::string name;
+  std::vector<std::size_t> shape;
+  std::vector<double> values;
+  /// Empty unless it is a mean.
+  std::vector<double> errors;
+
+  Plot::Point point(double x, std::size_t at) const {
+    return {x, values[at], errors.empty() ? 0 : errors[at]};
+  }
+  bool is_single() const { return values.size() == 1; }
+};
+
+std::string joined_name(const std::string& outer, const std::string& inner) {
+  return outer.empty() || inner.empty() ? outer + inner : outer + " " + inner;
+}
+
+Array as_array(const Value& value) {
+  if (const auto* integer = value.get_if<std::int64_t>()) return Array::of(std::span(integer, 1));
+  if (const auto* real = value.get_if<double>()) return Array::of(std::span(real, 1));
+  if (const auto* number = value.get_if<std::complex<double>>()) return Array::of(std::span(number, 1));
+  return value.get<Array>();
+}
+
+void gather(const Value& value, const Value* error, const std::string& name, std::vector<Numbers>& found) {
+  if (const auto* dict = value.get_if<Dict>()) {
+    for (std::size_t at = 0; at < dict->keys.size(); ++at) {
+      const auto* key = dict->keys[at].get_if<std::string>();
+      gather(dict->values[at], error == nullptr ? nullptr : &error->get<Dict>().values.at(at),
+             joined_name(name, key != nullptr ? *key : describe_key(dict->keys[at])), found);
+    }
+    return;
+  }
+  const Array array = as_array(value);
+  Numbers numbers{
+      name, array.shape, {}, error == nullptr ? std::vector<double>() : as_array(*error).to_vector<double>()};
+  if (array.dtype != DType::complex128 && array.dtype != DType::complex64) {
+    numbers.values = array.to_vector<double>();
+    found.push_back(std::move(numbers));
+    return;
+  }
+  for (const bool is_real : {true, false}) {
+    found.push_back(numbers);
+    found.back().name = joined_name(name, is_real ? "real" : "imaginary");
+    for (const auto number : array.to_vector<std::complex<double>>())
+      found.back().values.push_back(is_real ? number.real() : number.imag());
+  }
+}
+
+std::optional<double> number_in(std::string_view name) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(name.begin(), name.end(), number);
+  return error == std::errc() && end == name.end() && std::isfinite(number) ? std::optional(number)
+                                                                            : std::nullopt;
+}
+
+/// Keeps the lowest and the highest of each stretch, so that no peak is lost.
+void thin_out(std::vector<Plot::Point>& points) {
+  if (points.size() <= most_points) return;
+  const std::size_t stretch = 2 * points.size() / most_points + 1;
+  std::vector<Plot::Point> kept;
+  for (std::size_t start = 0; start < points.size(); start += stretch) {
+    const auto part = std::span(points).subspan(start, std::min(stretch, points.size() - start));
+    const auto [low, high] = std::ranges::minmax_element(part, {}, &Plot::Point::y);
+    kept.insert(kept.end(), {*std::min(low, high), *std::max(low, high)});
+  }
+  points = std::move(kept);
+}
+
+class Plotter {
+ public:
+  Plotter(const Preview& preview, std::span<const std::string> header) : preview_(preview), header_(header) {
+    plot_.y_label = is_mean() ? "mean" : preview.fold;
+  }
+
+  Plot draw(Index count) && {
+    if (preview_.value.is_none() || preview_.fold == "none" || preview_.fold == "custom") return {};
+    preview_.keys ? draw_keys(*preview_.keys, preview_.value.get<List>().items) : draw_alone(count);
+    plot_.title = text("{} of {} result{}", is_histogram() ? "histogram" : preview_.fold, format_count(count),
+                       count == 1 ? "" : "s");
+    if (is_mean()) plot_.title += ", with one standard error";
+    tidy_up();
+    return std::move(plot_);
+  }
+
+ private:
+  bool is_mean() const { return preview_.fold == "mean"; }
+  bool is_histogram() const { return preview_.fold.starts_with("hist"); }
+
+  std::vector<Numbers> numbers_in(const Value& value) const {
+    std::vector<Numbers> found;
+    gather(is_mean() ? value.get<Dict>().at("mean") : value,
+           is_mean() ? &value.get<Dict>().at("stderr") : nullptr, "", found);
+    // A row under a header is so many single numbers.
+    if (found.size() != 1 || found[0].shape.size() != 1 || found[0].values.size() != header_.size())
+      return found;
+    std::vector<Numbers> named;
+    for (std::size_t at = 0; at < header_.size(); ++at)
+      named.push_back({header_[at], {}, {found[0].values[at]}, {found[0].point(0, at).error}});
+    return named;
+  }
+
+  void draw_alone(Index count) {
+    if (is_histogram()) return add_bins("", preview_.value.get<Dict>());
+    const std::vector<Numbers> all = numbers_in(preview_.value);
+    if (all.size() == 1 && all[0].is_single()) return add_history(all[0], count);
+    if (!std::ranges::all_of(all, &Numbers::is_single)) return add_curves("", all);
+    plot_.style = Style::points;
+    plot_.x_label = "quantity";
+    Series& series = plot_.series.emplace_back();
+    for (const Numbers& numbers : all) {
+      series.points.push_back(numbers.point(static_cast<double>(plot_.categories.size()), 0));
+      plot_.categories.push_back(numbers.name);
+    }
+  }
+
+  void draw_keys(const std::vector<std::string>& keys, const std::vector<Value>& values) {
+    const bool are_numbers =
+        std::ranges::all_of(keys, [](const std::string& key) { return number_in(key).has_value(); });
+    for (std::size_t at = 0; at < values.size() && at < keys.size() && plot_.series.size() <= most_series;
+         ++at) {
+      if (values[at].is_none()) continue;
+      const std::vector<Numbers> all = is_histogram() ? std::vector<Numbers>() : numbers_in(values[at]);
+      if (plot_.series.empty() && !all.empty() && std::ranges::all_of(all, &Numbers::is_single))
+        plot_.style = Style::points;
+      if (is_histogram()) {
+        add_bins(keys[at], values[at].get<Dict>());
+      } else if (plot_.style == Style::points) {
+        add_points(are_numbers ? number_in(keys[at]).value_or(0) : static_cast<double>(at), all);
+      } else {
+        add_curves(keys[at], all);
+      }
+    }
+    if (plot_.style != Style::points) return;
+    plot_.x_label = "point";
+    if (!are_numbers) plot_.categories = keys;
+    for (Series& series : plot_.series) std::ranges::stable_sort(series.points, {}, &Plot::Point::x);
+  }
+
+  void add_points(double x, const std::vector<Numbers>& all) {
+    for (const Numbers& numbers : all) {
+      auto series = std::ranges::find(plot_.series, numbers.name, &Series::name);
+      if (series == plot_.series.end() && plot_.series.size() < most_series)
+        series = plot_.series.insert(series, {numbers.name});
+      if (series == plot_.series.end())
+        plot_.remark = text("only the first {} series are shown", most_series);
+      if (series != plot_.series.end() && numbers.is_single()) series->points.push_back(numbers.point(x, 0));
+    }
+  }
+
+  void add_history(const Numbers& now, Index count) {
+    plot_.x_label = "results";
+    if (!now.name.empty()) plot_.y_label = now.name;
+    Series& series = plot_.series.emplace_back();
+    for (const History::Point& point : preview_.history.points()) {
+      if (point.count < count)
+        series.points.push_back({static_cast<double>(point.count), point.value, point.error});
+    }
+    series.points.push_back(now.point(static_cast<double>(count), 0));
+    if (series.points.size() == 1) plot_.style = Style::points;
+  }
+
+  /// Whether a table's first column rises, and is the same in every result: a time, say.
+  bool has_abscissa(const Numbers& table, std::size_t width) const {
+    for (std::size_t at = 0; at < table.values.size(); at += width) {
+      if (table.point(0, at).error > 1e-12 * std::abs(table.values[at]) ||
+          (at > 0 && !(table.values[at] > table.values[at - width])))
+        return false;
+    }
+    return width > 1 && table.values.size() > width && is_mean();
+  }
+
+  void add_curves(const std::string& key, const std::vector<Numbers>& all) {
+    if (plot_.x_label.empty()) plot_.x_label = "index";
+    for (const Numbers& numbers : all) {
+      if (numbers.values.empty() || (numbers.is_single() && all.size() > 1)) continue;
+      const std::size_t width =
+          numbers.shape.size() == 2 && numbers.shape[1] <= std::max(numbers.shape[0], header_.size())
+              ? numbers.shape[1]
+              : 1;
+      const std::size_t length = numbers.shape.size() == 2 && width == 1 && numbers.shape[1] > 1
+                                     ? numbers.shape[1]
+                                     : numbers.values.size() / width;
+      const bool has_x = has_abscissa(numbers, width);
+      const auto heading = [&](std::size_t line) {
+        return header_.size() == width ? header_[line] : text("[{}]", line);
+      };
+      if (has_x) plot_.x_label = heading(0);
+      // A table with more columns than rows has a curve in each row.
+      const std::size_t lines = numbers.values.size() / length;
+      for (std::size_t line = has_x ? 1 : 0; line < lines && plot_.series.size() <= most_series; ++line) {
+        const bool is_named = lines > 1 || header_.size() == 1;
+        Series series{joined_name(joined_name(key, numbers.name), !is_named ? ""
+                                                                  : width == 1 && lines > 1
+                                                                      ? text("[{}]", line)
+                                                                      : heading(line))};
+        for (std::size_t step = 0; step < length; ++step) {
+          const std::size_t at = width > 1 ? step * width + line : line * length + step;
+          series.points.push_back(
+              numbers.point(has_x ? numbers.values[step * width] : static_cast<double>(step), at));
+        }
+        plot_.series.push_back(std::move(series));
+      }
+    }
+  }
+
+  void add_bins(const std::string& key, const Dict& histogram) {
+    const std::vector<double> counts = histogram.at("counts").get<Array>().to_vector<double>();
+    const std::vector<double> edges = histogram.at("edges").get<Array>().to_vector<double>();
+    const std::size_t merged = (counts.size() + most_points - 1) / most_points;
+    Series series{key};
+    for (std::size_t bin = 0; bin < counts.size(); ++bin) {
+      if (bin % merged == 0) series.points.push_back({edges.at(bin)});
+      series.points.back().y += counts[bin];
+    }
+    series.points.push_back({edges.back()});
+    plot_.series.push_back(std::move(series));
+    plot_.style = Style::bins;
+    plot_.x_label = "value";
+    plot_.y_label = merged == 1 ? "count" : text("count in {} bins", merged);
+    std::vector<std::string> outside;
+    for (const auto& [field, words] :
+         {std::pair("underflow", "below"), {"overflow", "above"}, {"nan", "NaN"}}) {
+      if (const auto count = histogram.at(field).get<std::int64_t>())
+        outside.push_back(text("{} {}", format_count(count), words));
+    }
+    if (!outside.empty() && !preview_.keys) plot_.remark = "not shown: " + listed(outside);
+  }
+
+  void tidy_up() {
+    if (plot_.series.size() > most_series) {
+      plot_.series.resize(most_series);
+      plot_.remark = text("only the first {} series are shown", most_series);
+    }
+    for (Series& series : plot_.series) {
+      series.name = printable(series.name, longest_name);
+      const auto is_unfit = [](const Plot::Point& point) {
+        return !(std::abs(point.x) < 1e300 && std::abs(point.y) < 1e300);
+      };
+      if (std::erase_if(series.points, is_unfit) > 0)
+        plot_.remark = "values that are not finite are left out";
+      for (Plot::Point& point : series.points) point.error = point.error < 1e300 ? point.error : 0;
+      if (plot_.style != Style::bins) thin_out(series.points);
+    }
+    std::erase_if(plot_.series, [](const Series& series) { return series.points.empty(); });
+    for (std::string* label : {&plot_.x_label, &plot_.y_label}) *label = printable(*label, longest_name);
+  }
+
+  const Preview& preview_;
+  std::span<const std::string> header_;
+  Plot plot_;
+};
+
+}  // namespace
+
+Plot plot_of(const Preview& preview, std::span<const std::string> header) {
+  return Plotter(preview, header).draw(preview.count);
+}
+
+}  // namespace fanfold::detail

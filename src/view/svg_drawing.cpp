@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "view/drawing.hpp"
+#include "view/progress_line.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr double picture_width = 760;
+constexpr double picture_height = 420;
+constexpr double character_width = 7.5;
+// Okabe and Ito's, which readers with any kind of colour blindness tell apart.
+constexpr std::array colours{"#0072b2", "#d55e00", "#009e73", "#cc79a7",
+                             "#e69f00", "#56b4e9", "#000000", "#999999"};
+
+std::string xml_text(std::string_view content) {
+  std::string escaped;
+  for (const char each : content)
+    escaped += each == '<' ? "&lt;" : each == '>' ? "&gt;" : each == '&' ? "&amp;" : std::string(1, each);
+  return escaped;
+}
+
+std::string label(double x, double y, std::string_view anchor, std::string_view words,
+                  std::string_view more = "") {
+  return text("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\"{}>{}</text>\n", x, y, anchor, more,
+              xml_text(words));
+}
+
+class SvgDrawing {
+ public:
+  explicit SvgDrawing(const Plot& plot)
+      : plot_(plot), across_(Axis::across(plot, 7)), up_(Axis::up(plot, 8)) {
+    for (const Axis::Tick& tick : up_.ticks)
+      left_ = std::max(left_, 40 + character_width * static_cast<double>(tick.label.size()));
+    for (const Plot::Series& series : plot.series) {
+      if (!series.name.empty())
+        right_ = std::min(
+            right_, picture_width - 48 - character_width * static_cast<double>(columns_of(series.name)));
+    }
+  }
+
+  std::string draw() const {
+    std::string content = frame();
+    for (std::size_t at = 0; at < plot_.series.size(); ++at) {
+      const Plot::Series& series = plot_.series[at];
+      content += text("<g class=\"series\" fill=\"{0}\" stroke=\"{0}\">\n{1}</g>\n", colours.at(at),
+                      marks(series.points));
+      if (series.name.empty()) continue;
+      const double y = top + 12 + 20 * static_cast<double>(at);
+      content += text("<path d=\"M{:.1f} {:.1f}h18\" stroke=\"{}\" stroke-width=\"3\"/>\n", right_ + 12,
+                      y - 4, colours.at(at));
+      content += label(right_ + 36, y, "start", series.name);
+    }
+    return content;
+  }
+
+ private:
+  static constexpr double top = 44;
+  static constexpr double bottom = picture_height - 56;
+
+  double x_of(double x) const { return left_ + across_.share(x) * (right_ - left_); }
+  double y_of(double y) const { return bottom - up_.share(y) * (bottom - top); }
+  std::string place(double x, double y) const { return text("{:.1f},{:.1f} ", x_of(x), y_of(y)); }
+
+  std::string frame() const {
+    std::string grid;
+    std::string words = label(left_, 26, "start", plot_.title, " font-size=\"15\" font-weight=\"bold\"");
+    for (const Axis::Tick& tick : across_.ticks) {
+      grid += text("M{:.1f} {}V{}", x_of(tick.at), top, bottom + 5);
+      words += label(x_of(tick.at), bottom + 20, "middle", tick.label);
+    }
+    for (const Axis::Tick& tick : up_.ticks) {
+      grid += text("M{:.1f} {:.1f}H{:.1f}", left_ - 5, y_of(tick.at), right_);
+      words += label(left_ - 9, y_of(tick.at) + 4, "end", tick.label);
+    }
+    words += label((left_ + right_) / 2, bottom + 42, "middle", plot_.x_label, " class=\"x-label\"");
+    words += label(-(top + bottom) / 2, 20, "middle", plot_.y_label,
+                   " class=\"y-label\" transform=\"rotate(-90)\"");
+    if (!plot_.remark.empty())
+      words += label(picture_width - 8, bottom + 46, "end", plot_.remark, " font-size=\"11\" fill=\"#666\"");
+    return text(
+        "<path d=\"{}\" stroke=\"#e3e3e3\"/>\n<path d=\"M{:.1f} {}V{}H{:.1f}\" fill=\"none\" "
+        "stroke=\"#444\"/>\n{}",
+        grid, left_, top, bottom, right_, words);
+  }
+
+  std::string marks(const std::vector<Plot::Point>& points) const {
+    if (plot_.style == Plot::Style::bins) return bins(points);
+    return plot_.style == Plot::Style::points || points.size() == 1 ? dots(points) : curve(points);
+  }
+
+  std::string curve(const std::vector<Plot::Point>& points) const {
+    std::string line;
+    std::string band;
+    for (const auto& [x, y, error] : points) {
+      line += place(x, y);
+      band += place(x, y + error);
+    }
+    for (auto point = points.rbegin(); point != points.rend(); ++point)
+      band += place(point->x, point->y - point->error);
+    const bool has_errors =
+        std::ranges::any_of(points, [](const Plot::Point& point) { return point.error > 0; });
+    return (has_errors
+                ? text("<polygon class=\"band\" points=\"{}\" fill-opacity=\"0.25\" stroke=\"none\"/>\n",
+                       band)
+                : "") +
+           text("<polyline points=\"{}\" fill=\"none\" stroke-width=\"1.8\" stroke-linejoin=\"round\"/>\n",
+                line);
+  }
+
+  std::string dots(const std::vector<Plot::Point>& points) const {
+    std::string content;
+    for (const auto& [x, y, error] : points) {
+      if (error > 0)
+        content += text("<path class=\"band\" d=\"M{}L{}\"/>", place(x, y - error), place(x, y + error));
+      content += text("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"{}\"/>\n", x_of(x), y_of(y),
+                      points.size() > 60 ? 1.5 : 3);
+    }
+    return content;
+  }
+
+  std::string bins(const std::vector<Plot::Point>& points) const {
+    std::string outline = place(points.front().x, 0);
+    for (std::size_t at = 0; at + 1 < points.size(); ++at)
+      outline += place(points[at].x, points[at].y) + place(points[at + 1].x, points[at].y);
+    return text("<polygon class=\"bins\" points=\"{}{}\" fill-opacity=\"{}\"/>\n", outline,
+                place(points.back().x, 0), plot_.series.size() == 1 ? 0.45 : 0.1);
+  }
+
+  const Plot& plot_;
+  Axis across_;
+  Axis up_;
+  double left_ = 56;
+  double right_ = picture_width - 32;
+};
+
+}  // namespace
+
+std::string svg_of(const Plot& plot) {
+  const std::string content = plot.series.empty()
+                                  ? label(picture_width / 2, picture_height / 2, "middle", "no value to draw")
+                                  : SvgDrawing(plot).draw();
+  return text(
+      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0}\" height=\"{1}\" viewBox=\"0 0 {0} {1}\" "
+      "role=\"img\" "
+      "font-family=\"sans-serif\" font-size=\"13\" fill=\"#222\">\n<title>{2}</title>\n"
+      "<rect width=\"{0}\" height=\"{1}\" fill=\"#fff\"/>\n{3}</svg>\n",
+      picture_width, picture_height, xml_text(plot.title), content);
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,82 @@
+#include "watch/downloads.hpp"
+
+#include "base/text.hpp"
+#include "command/value_sheet.hpp"
+#include "view/drawing.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+std::string_view format_of(std::string_view name) {
+  return name.substr(std::min(name.rfind('.'), name.size()));
+}
+
+Value named_value(const Preview& preview) {
+  if (!preview.keys) return preview.value;
+  Dict points;
+  const std::vector<Value>& values = preview.value.get<List>().items;
+  for (std::size_t at = 0; at < values.size(); ++at) points.add(preview.keys->at(at), values[at]);
+  return points;
+}
+
+/// A key that only Python can read has no JSON.
+Value with_plain_keys(const Value& value) {
+  const auto* dict = value.get_if<Dict>();
+  if (dict == nullptr) return value;
+  Dict plain;
+  for (std::size_t at = 0; at < dict->keys.size(); ++at) {
+    const bool is_plain = dict->keys[at].get_if<Opaque>() == nullptr &&
+                          dict->keys[at].get_if<List>() == nullptr &&
+                          dict->keys[at].get_if<Blob>() == nullptr;
+    plain.add(is_plain ? dict->keys[at] : Value(text("entry {}", at)), with_plain_keys(dict->values[at]));
+  }
+  return plain;
+}
+
+}  // namespace
+
+void check_download_name(std::string_view name) {
+  const std::string_view format = format_of(name);
+  if (format != ".svg" && format != ".json" && format != ".csv" && format != ".npy")
+    throw InvalidInput(text("-o {}: the name must end in .svg, .json, .csv or .npy", name));
+}
+
+std::vector<std::string> download_formats(const Scene& scene) {
+  const Preview& preview = scene.preview;
+  if (preview.value.is_none()) return {};
+  std::vector<std::string> formats{".svg", ".json"};
+  if (preview.keys) return formats;
+  const Value& numbers = main_numbers(preview.value, FoldSpec::named(preview.fold).kind);
+  if (numbers.get_if<Dict>() != nullptr) return formats;
+  const auto* array = numbers.get_if<Array>();
+  const bool is_complex = array != nullptr ? array->dtype == DType::complex128
+                                           : numbers.get_if<std::complex<double>>() != nullptr;
+  if (!is_complex && (array == nullptr || (array->shape.size() <= 2 && array->size() > 0)))
+    formats.emplace_back(".csv");
+  formats.emplace_back(".npy");
+  return formats;
+}
+
+std::string download_of(const Scene& scene, std::string_view name) {
+  const std::string_view format = format_of(name);
+  const Preview& preview = scene.preview;
+  if (format == ".svg") return svg_of(scene.plot);
+  if (format == ".json") {
+    Dict fields;
+    fields.add("state", scene.state);
+    fields.add("done",
+               static_cast<std::int64_t>(preview.value.is_none() ? scene.progress.done : preview.count));
+    fields.add("value", with_plain_keys(named_value(preview)));
+    return json_text(fields);
+  }
+  const std::vector<std::string> formats = download_formats(scene);
+  if (std::ranges::find(formats, format) == formats.end())
+    throw InvalidInput(
+        text("cannot write {}: {}", name,
+             formats.empty() ? "there is no value" : "this value fits only " + listed(formats)));
+  const FoldKind fold = FoldSpec::named(preview.fold).kind;
+  return format == ".csv" ? value_sheet(preview.value, fold, scene.header).csv()
+                          : npy_bytes(main_numbers(preview.value, fold));
+}
+
+}  // namespace fanfold::detail

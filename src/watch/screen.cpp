@@ -1,0 +1,75 @@
+#include "watch/screen.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.hpp"
+#include "view/drawing.hpp"
+#include "view/progress_line.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+using Lines = std::vector<std::string>;
+
+constexpr std::size_t tallest_plot = 24;
+
+Lines worker_lines(const Scene& scene, std::size_t room) {
+  if (scene.workers.empty()) return {};
+  std::map<std::string, std::size_t> states;
+  std::size_t name_width = 0;
+  for (const WorkerStatus& worker : scene.workers) {
+    ++states[printable(worker.state)];
+    name_width = std::max(name_width, columns_of(printable(worker.name, 48)));
+  }
+  Lines lines{"", "workers:"};
+  for (const auto& [state, count] : states)
+    lines.back() += text("{} {} {}", lines.back().ends_with(':') ? "" : ",", count, state);
+  for (const WorkerStatus& worker : std::span(scene.workers).first(std::min(room, scene.workers.size())))
+    lines.push_back(text("  {:{}}  {:8} {:>11} {}", printable(worker.name, 48), name_width,
+                         printable(worker.state), format_count(worker.done), scene.unit));
+  return lines;
+}
+
+Lines failure_lines(const Scene& scene, std::size_t room) {
+  if (scene.progress.failed == 0) return {};
+  Lines lines{"", text("failures: {}", format_count(scene.progress.failed))};
+  for (const Failure& failure : std::span(scene.failures).first(std::min(room, scene.failures.size())))
+    lines.push_back(
+        text("  task {} ({}): {}", failure.index, name_of(failure.kind), printable(failure.message)));
+  return lines;
+}
+
+}  // namespace
+
+std::string progress_of(const Scene& scene, std::optional<std::size_t> width, Charset charset) {
+  const Progress& progress = scene.progress;
+  if (scene.unit == "tasks") return progress_line(progress, {width, charset, scene.is_final});
+  std::string line = text("{} {}", format_count(progress.done), scene.unit);
+  if (!scene.is_final && progress.tasks_per_second > 0) line += ", " + format_rate(progress.tasks_per_second);
+  return progress.estimate ? text("{}, {}", line, format_estimate(*progress.estimate, charset)) : line;
+}
+
+std::vector<std::string> screen_of(const Scene& scene, std::size_t columns, std::size_t rows,
+                                   Charset charset) {
+  Lines lines{printable(scene.title),
+              scene.detail.empty() ? scene.state : text("{}: {}", scene.state, printable(scene.detail)),
+              progress_of(scene, columns, charset)};
+  const std::size_t room = scene.plot.series.empty() ? rows / 3 : std::max<std::size_t>(rows / 10, 1);
+  const Lines workers = worker_lines(scene, room);
+  const Lines failures = failure_lines(scene, room);
+  const std::size_t taken = lines.size() + 1 + workers.size() + failures.size();
+  const Lines plot =
+      text_of(scene.plot, columns, std::min(rows - std::min(rows, taken), tallest_plot), charset);
+  if (!plot.empty()) lines.emplace_back();
+  for (const Lines* part : {&plot, &workers, &failures})
+    lines.insert(lines.end(), part->begin(), part->end());
+  lines.resize(std::min(lines.size(), rows));
+  for (std::string& line : lines) {
+    line.erase(line.find_last_not_of(' ') + 1);
+    if (columns_of(line) > columns) line = printable(line, std::max<std::size_t>(columns, 3) - 3);
+  }
+  return lines;
+}
+
+}  // namespace fanfold::detail

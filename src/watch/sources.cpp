@@ -1,0 +1,130 @@
+#include "base/text.hpp"
+#include "batch/batch_job.hpp"
+#include "command/map_observer.hpp"
+#include "group/tally_watch.hpp"
+#include "map/progress_meter.hpp"
+#include "watch/scene.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// A job may have been started a moment ago.
+constexpr double seconds_to_find_job = 5;
+
+class RunSource final : public SceneSource {
+ public:
+  explicit RunSource(std::string folder) : folder_(std::move(folder)) {
+    if (BatchJob::is_handle(folder_))
+      throw InvalidInput(
+          text("{} is a batch job's handle, and its run is on the cluster: see `fanfold status`",
+               excerpt(folder_, 200)));
+    read_status(folder_);
+  }
+
+  Scene look() override {
+    RunStatus status = read_status(folder_);
+    RunSnapshot& snapshot = status.snapshot;
+    Scene scene{.title = snapshot.title.empty() ? folder_ : snapshot.title,
+                .state = std::string(state_of(status)),
+                .detail = status.holder.value_or(snapshot.error),
+                .progress = snapshot.progress,
+                .workers = std::move(snapshot.workers),
+                .failures = std::move(snapshot.failures),
+                .preview = read_preview(folder_).value_or(Preview()),
+                .is_final = !status.holder};
+    for (WorkerStatus& worker : scene.workers) {
+      if (scene.is_final && worker.state != "gone") worker.state = "ended";
+    }
+    scene.header = MapObserver::header_in(scene.preview.annotation);
+    scene.plot = plot_of(scene.preview, scene.header);
+    return scene;
+  }
+
+ private:
+  std::string folder_;
+};
+
+std::string describe_member(const Identity& identity) {
+  const std::string who =
+      identity.seniority < most_members ? text("rank {}", identity.seniority) : "a newcomer";
+  return identity.process == 0 ? who : text("{}, process {} on {}", who, identity.process, identity.host);
+}
+
+std::optional<Estimate> estimate_in(const Preview& preview) {
+  const auto number = [](const Value& value) -> std::optional<double> {
+    if (const auto* integer = value.get_if<std::int64_t>()) return static_cast<double>(*integer);
+    return value.get_if<double>() != nullptr ? std::optional(value.get<double>()) : std::nullopt;
+  };
+  const bool is_mean = preview.fold == "mean" && !preview.value.is_none();
+  const std::optional<double> value = number(is_mean ? preview.value.get<Dict>().at("mean") : preview.value);
+  if (!value) return std::nullopt;
+  return Estimate{
+      *value, is_mean && preview.count > 1 ? number(preview.value.get<Dict>().at("stderr")) : std::nullopt};
+}
+
+class TallySource final : public SceneSource {
+ public:
+  TallySource(const std::optional<std::string>& engine, const std::string& job, const std::string& tally)
+      : watch_(engine, job, tally, Deadline(seconds_to_find_job)),
+        tally_(tally),
+        last_{.title = text("the tally {} of the job {}", tally, job), .unit = "adds"} {}
+
+  Scene look() override {
+    if (last_.is_final) return last_;
+    std::optional<TallyWatch::Reading> reading = watch_.read();
+    const bool has_seen_it = !last_.preview.fold.empty();
+    last_.is_final = !reading || reading->is_final;
+    if (reading && !reading->fold.empty()) {
+      take(std::move(*reading));
+    } else if (has_seen_it) {
+      last_.state = "gone";
+      last_.detail = "the tally or its job has gone, and this is the last that was seen";
+      last_.is_final = true;
+    } else if (last_.is_final) {
+      throw InvalidInput(text("the job has ended, and had no tally {}", excerpt(tally_)));
+    } else {
+      last_.state = "waiting";
+      last_.detail = "no member has opened a tally of this name yet";
+    }
+    return last_;
+  }
+
+ private:
+  void take(TallyWatch::Reading reading) {
+    Progress& progress = last_.progress;
+    if (last_.preview.fold.empty())
+      progress.resumed = reading.adds;  // so that the rate counts only what it has seen
+    progress.done = reading.adds;
+    meter_.measure(progress, std::nullopt, Clock::now());
+    last_.state = reading.is_final ? "final" : "running";
+    last_.detail.clear();
+    last_.workers.clear();
+    for (const TallyWatch::Adder& adder : reading.adders)
+      last_.workers.push_back({describe_member(adder.identity), std::string(adder.state), adder.adds});
+    Preview& preview = last_.preview;
+    preview.fold = std::move(reading.fold);
+    preview.value = std::move(reading.value);
+    preview.count = reading.adds;
+    progress.estimate = estimate_in(preview);
+    if (progress.estimate) preview.history.add(reading.adds, *progress.estimate);
+    last_.plot = plot_of(preview, {});
+  }
+
+  TallyWatch watch_;
+  std::string tally_;
+  ProgressMeter meter_{Clock::now()};
+  Scene last_;
+};
+
+}  // namespace
+
+std::unique_ptr<SceneSource> watch_run(const std::string& folder) {
+  return std::make_unique<RunSource>(folder);
+}
+
+std::unique_ptr<SceneSource> watch_tally(const std::optional<std::string>& engine, const std::string& job,
+                                         const std::string& tally) {
+  return std::make_unique<TallySource>(engine, job, tally);
+}
+
+}  // namespace fanfold::detail

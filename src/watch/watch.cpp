@@ -1,0 +1,135 @@
+#include "watch/watch.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/files.hpp"
+#include "base/process.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "command/console.hpp"
+#include "command/interrupt.hpp"
+#include "command/result_files.hpp"
+#include "watch/downloads.hpp"
+#include "watch/screen.hpp"
+#include "watch/web_page.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr Duration between_looks = 500ms;
+/// On Redis, a job's last state is kept for a little longer than this.
+constexpr Duration longest_between_looks = 4s;
+constexpr Duration between_lines = 5s;
+
+struct ScreenSize {
+  std::size_t columns = 100;
+  std::size_t rows = 40;
+};
+
+// The last column and the last row stay free, or the terminal would wrap or scroll.
+ScreenSize screen_size() {
+  winsize size{};
+  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col < 2 || size.ws_row < 2) return {};
+  return {size.ws_col - 1U, size.ws_row - 1U};
+}
+
+class Watcher {
+ public:
+  explicit Watcher(const WatchRequest& request)
+      : request_(request),
+        source_(request.run_dir.empty() ? watch_tally(request.engine, request.job, request.tally)
+                                        : watch_run(request.run_dir)) {
+    if (request.web_port) server_.emplace(*request.web_port);
+  }
+
+  int run() {
+    catch_interrupts();
+    look();
+    if (server_) console_.print(server_->url() + "\n");
+    while (interrupting_signal() == 0 && (server_ || !(scene_.is_final || request_.once))) {
+      if (!server_) show_live();
+      await_next_look();
+      look();
+    }
+    if (!server_) draw();
+    for (const std::string& path : request_.files) replace_file(path, bytes_of(download_of(scene_, path)));
+    return interrupting_signal() == 0 ? 0 : signal_status(interrupting_signal());
+  }
+
+ private:
+  // A large value is looked at less often, so that the viewer takes little of a core that the job may need.
+  void look() {
+    const TimePoint start = Clock::now();
+    scene_ = source_->look();
+    for (const std::string& path : request_.files) {
+      const std::vector<std::string> formats = download_formats(scene_);
+      const auto fits = [&path](const std::string& format) { return path.ends_with(format); };
+      if (std::ranges::any_of(formats, fits)) replace_file(path, bytes_of(download_of(scene_, path)), false);
+    }
+    next_look_ = Clock::now() + std::clamp(30 * (Clock::now() - start), between_looks, longest_between_looks);
+  }
+
+  void await_next_look() {
+    while (Clock::now() < next_look_ && interrupting_signal() == 0) {
+      Poller poller(std::min(next_look_ - Clock::now(), between_looks));
+      if (server_) server_->watch(poller);
+      poller.wait();
+      if (server_)
+        server_->serve(poller, [this](std::string_view path) { return page_response(scene_, path); });
+    }
+  }
+
+  void show_live() {
+    if (is_terminal_) {
+      const pid_t foreground = ::tcgetpgrp(STDOUT_FILENO);
+      if (foreground <= 0 || foreground == ::getpgrp()) draw();
+    } else if (Clock::now() >= next_line_) {
+      next_line_ = Clock::now() + between_lines;
+      console_.print(text("{}: {}\n", scene_.state, progress_of(scene_, std::nullopt, charset_)));
+    }
+  }
+
+  // It draws over the screen's own lines and changes no mode, so a terminal is left as it was by any kind of
+  // end.
+  void draw() {
+    const auto [columns, rows] = screen_size();
+    const bool is_live = is_terminal_ && (has_drawn_ || !(scene_.is_final || request_.once));
+    // At first, what the screen holds is scrolled away.
+    std::string content = !is_live                          ? ""
+                          : std::exchange(has_drawn_, true) ? "\x1b[H"
+                                                            : std::string(rows, '\n') + "\x1b[H";
+    for (const std::string& line : screen_of(scene_, columns, rows, charset_))
+      content += line + (is_live ? "\x1b[K\n" : "\n");
+    console_.print(is_live ? content + "\x1b[J" : content);
+  }
+
+  const WatchRequest& request_;
+  std::unique_ptr<SceneSource> source_;
+  std::optional<WebServer> server_;
+  Console console_{ProgressBar::Show::never};
+  const Charset charset_ = locale_charset();
+  const bool is_terminal_ = ::isatty(STDOUT_FILENO) == 1 && setting("TERM") != "dumb";
+  Scene scene_;
+  TimePoint next_look_;
+  TimePoint next_line_;
+  bool has_drawn_ = false;
+};
+
+}  // namespace
+
+int run_watch(const WatchRequest& request) {
+  for (const std::string& path : request.files) {
+    check_download_name(path);
+    check_replaceable(path);
+  }
+  try {
+    return Watcher(request).run();
+  } catch (const ReaderLeft&) {
+    return signal_status(SIGPIPE);
+  }
+}
+
+}  // namespace fanfold::detail

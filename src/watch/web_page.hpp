@@ -1,0 +1,14 @@
+#pragma once
+
+#include "watch/scene.hpp"
+#include "watch/web_server.hpp"
+
+namespace fanfold::detail {
+
+/// page.html.
+extern const std::string_view page_html;
+
+/// The page at "/", what it shows at "/state", and downloads such as "/value.csv".
+WebServer::Response page_response(const Scene& scene, std::string_view path);
+
+}  // namespace fanfold::detail

@@ -1,0 +1,102 @@
+#include "watch/web_server.hpp"
+
+#include <sys/socket.h>
+
+#include <array>
+
+#include "base/hash.hpp"
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+#include "launch/network.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+// Cookies of other programs on this host come along.
+constexpr std::size_t longest_request = 64U << 10U;
+constexpr std::size_t most_visits = 64;
+constexpr Duration longest_silence = 30s;
+
+// The page may run only its own script, and reach only this server.
+constexpr std::string_view fixed_headers =
+    "Connection: close\r\nCache-Control: no-store\r\nReferrer-Policy: no-referrer\r\nX-Content-Type-Options: "
+    "nosniff\r\n"
+    "Content-Security-Policy: default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+    "connect-src 'self'; img-src data:; frame-ancestors 'none'\r\n";
+
+/// Takes as long wherever they differ.
+bool is_same_secret(std::string_view given, std::string_view secret) {
+  if (given.size() != secret.size()) return false;
+  unsigned difference = 0;
+  for (std::size_t at = 0; at < secret.size(); ++at)
+    difference |= static_cast<unsigned char>(given[at] ^ secret[at]);
+  return difference == 0;
+}
+
+}  // namespace
+
+WebServer::WebServer(unsigned port)
+    : listener_(bind_tcp("127.0.0.1", port, true)),
+      token_(text("{:016x}{:016x}", random_bits(), random_bits())) {
+  if (!listener_)
+    throw InvalidInput(text("the port {} is taken; give another, or none for any free one", port));
+  start_listening(listener_);
+}
+
+std::string WebServer::url() const {
+  return text("http://127.0.0.1:{}/?token={}", port_of(listener_), token_);
+}
+
+void WebServer::watch(Poller& poller) const {
+  poller.watch(listener_.get());
+  for (const Visit& visit : visits_)
+    poller.watch(visit.socket.get(), visit.response.empty() ? POLLIN : POLLOUT);
+}
+
+void WebServer::serve(const Poller& poller, FunctionRef<Response(std::string_view)> answer) {
+  visits_.remove_if([&](Visit& visit) {
+    return poller.is_ready(visit.socket.get()) ? !advance(visit, answer)
+                                               : Clock::now() - visit.last_active > longest_silence;
+  });
+  if (std::optional<Caller> caller = accept_caller(listener_)) {
+    if (visits_.size() == most_visits) visits_.pop_front();
+    visits_.push_back({std::move(caller->socket), Clock::now()});
+  }
+}
+
+bool WebServer::advance(Visit& visit, FunctionRef<Response(std::string_view)> answer) const {
+  visit.last_active = Clock::now();
+  if (visit.response.empty()) {
+    std::array<char, 8192> piece{};
+    const ssize_t count = ::recv(visit.socket.get(), piece.data(), piece.size(), 0);
+    if (count <= 0) return count < 0 && errno == EAGAIN;
+    visit.request.append(piece.data(), count);
+    if (visit.request.find("\r\n\r\n") == std::string::npos) return visit.request.size() < longest_request;
+    const Response response = respond(visit.request, answer);
+    visit.response = text("HTTP/1.1 {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}\r\n", response.status,
+                          response.type, response.body.size(), fixed_headers) +
+                     response.body;
+  }
+  const ssize_t count = ::send(visit.socket.get(), visit.response.data() + visit.sent,
+                               visit.response.size() - visit.sent, MSG_NOSIGNAL);
+  if (count < 0) return errno == EAGAIN;
+  visit.sent += count;
+  return visit.sent < visit.response.size();
+}
+
+WebServer::Response WebServer::respond(std::string_view request,
+                                       FunctionRef<Response(std::string_view)> answer) const {
+  constexpr std::string_view method = "GET ";
+  constexpr std::string_view query = "?token=";
+  if (!request.starts_with(method))
+    return {.status = "405 Method Not Allowed", .body = "This server only shows.\n"};
+  request.remove_prefix(method.size());
+  const std::string_view target = request.substr(0, request.find_first_of(" \r"));
+  const std::size_t end = target.find(query);
+  if (end == std::string_view::npos || !is_same_secret(target.substr(end + query.size()), token_))
+    return {.status = "403 Forbidden",
+            .body = "Open the whole address that `fanfold watch` has printed, with its token.\n"};
+  return answer(target.substr(0, end));
+}
+
+}  // namespace fanfold::detail

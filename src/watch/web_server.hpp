@@ -1,0 +1,48 @@
+#pragma once
+
+#include <list>
+#include <string>
+
+#include "base/function_ref.hpp"
+#include "launch/poller.hpp"
+
+namespace fanfold::detail {
+
+/// Answers GET on loopback, one request to a connection, and only with its token. It never waits for a
+/// client.
+class WebServer {
+ public:
+  /// Port 0 is any free one. Throws `InvalidInput` if the port is taken.
+  explicit WebServer(unsigned port);
+
+  struct Response {
+    std::string_view status = "200 OK";
+    std::string_view type = "text/plain; charset=utf-8";
+    std::string body;
+  };
+
+  /// With the token.
+  std::string url() const;
+  void watch(Poller& poller) const;
+  /// `answer` gets a path, such as "/state".
+  void serve(const Poller& poller, FunctionRef<Response(std::string_view path)> answer);
+
+ private:
+  struct Visit {
+    Fd socket;
+    TimePoint last_active;
+    std::string request;
+    std::string response;
+    std::size_t sent = 0;
+  };
+
+  /// False once the visit is over.
+  bool advance(Visit& visit, FunctionRef<Response(std::string_view path)> answer) const;
+  Response respond(std::string_view request, FunctionRef<Response(std::string_view path)> answer) const;
+
+  Fd listener_;
+  std::string token_;
+  std::list<Visit> visits_;
+};
+
+}  // namespace fanfold::detail
