@@ -6,6 +6,7 @@ this process has imported or that its code names. Each is a parcel, which a pool
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
 import re
@@ -17,12 +18,13 @@ from importlib.machinery import ModuleSpec
 from typing import NamedTuple, TypeAlias
 
 from fanfold import _core
-from fanfold._own_modules import find_spec, own_file
+from fanfold._own_modules import files_within, find_spec, own_file
 
 # A module's path and its text, by its name.
 Sources: TypeAlias = dict[str, tuple[str, bytes]]
 
-_IMPORT = re.compile(rb"^[ \t]*(?:from[ \t]+(\w[\w.]*)[ \t]+)?import[ \t]+(\([^)]*|[^\n#;]+)", re.MULTILINE)
+# Parsing would take a hundred times as long, and a false match costs only a look for that module.
+_IMPORT = re.compile(rb"(?:\bfrom[ \t]+(\.*)([\w.]*)[ \t]+)?\bimport[ \t]+(\([^)]*|(?:\\\r?\n|[^\n#;])+)")
 # A file's time moves in steps, so one that is this fresh may change again unseen.
 _UNSETTLED_NS = 20_000_000
 # No edit fits between two calls that follow so closely.
@@ -43,42 +45,38 @@ def _stamp(path: str) -> tuple[int, int, int] | None:
     return status.st_ctime_ns, status.st_size, status.st_ino
 
 
-def _imported_names(source: bytes) -> Iterator[str]:
-    for package, listed in _IMPORT.findall(source):
-        for name in re.findall(rb"(?:^|[(,])\s*([\w.]+)", listed):
-            yield (package + b"." + name if package else name).decode()
+def _imported_names(source: bytes, package: str) -> Iterator[str]:
+    for dots, module, listed in _IMPORT.findall(source):
+        start = [package.rsplit(".", len(dots) - 1)[0] if dots else "", module.decode()]
+        for name in re.findall(rb"(?:^|[(,])[\s\\]*(\w[\w.]*)", re.sub(rb"#.*", b"", listed)):
+            yield ".".join(filter(None, [*start, name.decode()]))
 
 
 class _Unit:
     def __init__(self, name: str, origin: str) -> None:
         self.origin = origin
         self.sources: Sources = {}
+        self.mentions: set[str] = set()
         self._stamps: dict[str, tuple[int, int, int] | None] = {}
-        self._read(name, origin)
+        for inner, path in files_within(name, origin):
+            self._read(inner, path)
         self.parcel = pickle.dumps(self.sources)
         self.digest = _core.hash_bytes(self.parcel)
-        self.mentions = {name for _, source in self.sources.values() for name in _imported_names(source)}
 
     def _note(self, path: str) -> None:
         stamp = _stamp(path)
         self._stamps[path] = stamp if stamp and abs(time.time_ns() - stamp[0]) > _UNSETTLED_NS else (0, 0, 0)
 
     def _read(self, name: str, path: str) -> None:
+        is_package = path.endswith("/__init__.py")
         self._note(path)
-        try:
-            with open(path, "rb") as file:
-                self.sources[name] = (path, file.read())
-        except OSError:
-            return
-        folder, file_name = os.path.split(path)
-        if file_name != "__init__.py":
-            return
-        self._note(folder)
-        for entry in sorted(os.listdir(folder)):
-            stem = entry.removesuffix(".py")
-            inner = f"{folder}/{entry}" if stem != entry else f"{folder}/{entry}/__init__.py"
-            if stem.isidentifier() and stem != "__init__" and os.path.isfile(inner):
-                self._read(f"{name}.{stem}", inner)
+        if is_package:
+            self._note(os.path.dirname(path))
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            self.sources[name] = (path, file.read())
+            self.mentions.update(
+                _imported_names(self.sources[name][1], name if is_package else name.rpartition(".")[0])
+            )
 
     def is_current(self) -> bool:
         return all(_stamp(path) == stamp for path, stamp in self._stamps.items())

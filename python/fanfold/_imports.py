@@ -51,23 +51,40 @@ def use(edition: int, home: str) -> bool:
     global _using, _units
     staged = os.fsdecode(_core.staged_directory())
     using = (edition, home if staged else "", staged)
-    if using == _using:
+    if using != _using:
+        _units = _parcel(edition) if edition else {}
+        _using = using
+    names = [
+        name for name, (path, _) in _imported.items() if path.endswith(".py")
+    ]  # no other can be reloaded
+    if all(map(_is_current, names)):
         return False
-    _units = _parcel(edition) if edition else {}
-    _using = using
-    for name, known in _imported.items():
-        sent = _sent(name)
-        if sent is not None and (sent[0], hashlib.sha256(sent[1]).digest()) != known:
-            break
-    else:
-        return False
-    for name in _imported:
+    for name in names:
         sys.modules.pop(name, None)
         package, _, attribute = name.rpartition(".")
-        if package in sys.modules and package not in _imported:
+        if package in sys.modules and package not in names:
             vars(sys.modules[package]).pop(attribute, None)
-    _imported.clear()
+        del _imported[name]
     return True
+
+
+def _is_current(name: str) -> bool:
+    """One that was not sent came from this host's own files."""
+    path, digest = _imported[name]
+    sent = _sent(name)
+    try:
+        return (
+            (sent[0], _digest(sent[1])) == (path, digest)
+            if sent
+            else _digest(Path(path).read_bytes()) == digest
+        )
+    except OSError:
+        return False
+
+
+@functools.lru_cache(maxsize=4096)
+def _digest(source: bytes) -> bytes:
+    return hashlib.sha256(source).digest()
 
 
 def expect(sources: Mapping[str, bytes]) -> None:

@@ -6,6 +6,7 @@ import ast
 import functools
 import hashlib
 import importlib.util
+import os
 import site
 import sys
 import sysconfig
@@ -69,6 +70,17 @@ def is_own(name: str) -> bool:
     return own_file(find_spec(name)) is not None
 
 
+def files_within(name: str, path: str) -> Iterator[tuple[str, str]]:
+    """Give a module's name and file, and for a package those of all that is in it."""
+    yield name, path
+    folder, file = os.path.split(path)
+    for entry in sorted(os.listdir(folder)) if file == "__init__.py" and os.path.isdir(folder) else ():
+        stem = entry.removesuffix(".py")
+        inner = f"{folder}/{entry}" if stem != entry else f"{folder}/{entry}/__init__.py"
+        if stem.isidentifier() and stem != "__init__" and os.path.isfile(inner):
+            yield from files_within(f"{name}.{stem}", inner)
+
+
 def _is_entry_point(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.If):
         return ast.unparse(statement.test) == "__name__ == '__main__'"
@@ -96,7 +108,7 @@ def _imports(source: bytes, package: str) -> Iterator[str]:
 
 
 def source_digests(names: Iterable[str]) -> dict[str, bytes]:
-    """Digest the files of the user's modules among these, their packages, and all that they import.
+    """Digest the files of the user's modules among these, all that they import, and their whole packages.
 
     The script's arguments are included as `ARGV`, if that is among the names or the modules read them.
     """
@@ -116,6 +128,9 @@ def source_digests(names: Iterable[str]) -> dict[str, bytes]:
             digests[name] = hashlib.sha256(source).digest()
             if path.suffix == ".py":
                 waiting.extend(_imports(source, spec.parent or ""))
+            for inner, file in files_within(name, str(path)):  # which it may import by a computed name
+                if inner not in digests:
+                    digests[inner] = hashlib.sha256(Path(file).read_bytes()).digest()
     if ARGV in seen:
         digests[ARGV] = hashlib.sha256(ascii(sys.argv[1:]).encode()).digest()
     return dict(sorted(digests.items()))

@@ -147,7 +147,8 @@ nb::list check_request(nb::handle request) {
   const RunSpec spec = spec_of(request);
   check_run(spec);
   nb::list names;
-  for (const std::string& name : find_inputs(spec).names) names.append(nb::bytes(name.data(), name.size()));
+  for (const SentFile& file : find_inputs(spec).files)
+    names.append(nb::bytes(file.path.data(), file.path.size()));
   return names;
 }
 

@@ -162,6 +162,7 @@ class Foreman {
       }
     }
     offspring_.kill_all();
+    rescue_written_files(folder_, job_);
     wait(0s);
     return status.value_or(signal_status(SIGKILL));
   }
@@ -187,7 +188,6 @@ class Foreman {
   }
 
   void pack_result() const {
-    rescue_written_files(folder_, job_);
     Record result{{"attempt", std::to_string(attempt_)}};
     for (const auto& file : std::filesystem::directory_iterator(folder_.file("out")))
       result.add(file.path().filename(), read_file(file.path()));

@@ -1,5 +1,6 @@
 #include "batch/overlay.hpp"
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 
@@ -43,14 +44,17 @@ void rescue_written_files(const JobFolder& folder, const Record& description) {
   std::vector<fs::path> written;
   for (const auto& entry : fs::recursive_directory_iterator(overlay)) {
     const fs::path name = entry.path().lexically_relative(overlay);
-    const bool is_ours =
-        entry.is_symlink() || sent.contains(name) || name.parent_path().filename() == "__pycache__";
-    if (!is_ours && entry.is_regular_file()) written.push_back(name);
+    const bool is_link_down =
+        entry.is_symlink() && fs::read_symlink(entry) == description["directory"] / name;
+    const bool is_bytecode = std::ranges::find(name, "__pycache__") != name.end();
+    const bool has_entries = !entry.is_symlink() && entry.is_directory() && !fs::is_empty(entry);
+    if (!is_link_down && !is_bytecode && !has_entries && !sent.contains(name)) written.push_back(name);
   }
   for (const fs::path& name : written) {
     fs::path target = description["directory"] / name;
-    while (fs::exists(fs::symlink_status(target))) target += "." + description["id"];
     fs::create_directories(target.parent_path());
+    if (fs::is_directory(fs::symlink_status(overlay / name)) && fs::is_directory(target)) continue;
+    while (fs::is_directory(fs::symlink_status(target))) target += "." + description["id"];
     fs::rename(overlay / name, target);
   }
 }

@@ -12,7 +12,7 @@ std::string starting_directory(const JobFolder& folder, const Record& descriptio
 /// Links those entries of the directory that no sent file hides.
 void lay_over_directory(const JobFolder& folder, const Record& description);
 
-/// Moves what tasks have written there to the directory, under another name if theirs is taken.
+/// Moves what tasks have written there to the directory.
 void rescue_written_files(const JobFolder& folder, const Record& description);
 
 }  // namespace fanfold::detail

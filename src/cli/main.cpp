@@ -21,6 +21,7 @@
 #include "cli/worker_arguments.hpp"
 #include "command/cluster_map.hpp"
 #include "command/command_workload.hpp"
+#include "command/job_log.hpp"
 #include "command/map_command.hpp"
 #include "engine/secrets.hpp"
 #include "launch/remote/shepherd.hpp"
@@ -274,6 +275,8 @@ int run_command_line(std::span<const std::string> arguments) {
   if (doctor.parsed()) return print((as_json ? checkup_json : checkup_text)(examine_machine()));
   if (!map.parsed()) throw InvalidInput("give a subcommand, such as map or launch: see `fanfold --help`");
   read_operands(arguments, request);
+  request.run.outputs = request.result_files;
+  if (request.job_log) request.run.outputs.push_back(JobLog::path_of(*request.job_log));
   request.warnings = misplaced_flags(all.first(all.size() - arguments.size()), arguments, flags_of(map));
   if (request.cluster)
     return run_map_on_cluster(std::move(request), {all.begin(), all.end()}, {words.rbegin(), words.rend()});

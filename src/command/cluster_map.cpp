@@ -114,7 +114,7 @@ void stage_files(const RunSpec& run, Submission& submission) {
   for (Ingredient& file : ingredients_of(submission.files))
     submission.identity.ingredients.push_back(std::move(file));
   Record names;
-  names.add_all("name", submission.files.names);
+  for (const SentFile& file : submission.files.files) names.add("name", file.path);
   submission.inputs.add("names", names.encode());
 }
 

@@ -145,7 +145,7 @@ void Collector::take_outcomes() {
     changed_.notify_all();
   }
   const TimePoint now = Clock::now();
-  if (now >= next_publication_ && run_.roll != nullptr && run_.spec.until_stderr) drop_left_out();
+  if (now >= next_publication_ && run_.roll != nullptr) drop_left_out();
   if (now >= next_publication_) attempt([this] { publish(false); });
   if (now >= next_save_ || ledger_.unsaved_bytes() > most_unsaved_bytes) attempt([this] { save(); });
 }
@@ -242,6 +242,7 @@ void Collector::follow_ledger() {
 }
 
 void Collector::drop_left_out() {
+  if (!run_.roll->has_stopped_any()) return;
   const Roll::Unsettled unsettled = run_.roll->unsettled(most_withdrawn);
   if (!unsettled.any_counts) return run_.pool.stop(run_.job, Running::kill);
   for (auto turn = unsettled.left_out.rbegin(); turn != unsettled.left_out.rend(); ++turn) {

@@ -23,6 +23,7 @@ Ledger::Ledger(const RunSpec& spec, Roll* roll)
     : fold_(spec.fold),
       checkpoints_(checkpoints_of(spec)),
       journaled_(!spec.run_dir.empty()),
+      drops_hopeless_(roll != nullptr && spec.halt.if_hopeless),
       least_results_(static_cast<Index>(spec.min_tasks)),
       roll_(roll) {
   if (spec.until_stderr) target_.emplace(*spec.until_stderr);
@@ -81,6 +82,12 @@ void Ledger::record(const Failure& failure, Index place) {
   failures_.emplace(place, failure);
   if (failure.index < hopeless_count) ++early_failures_;
   if (journaled_) unsaved_.failures.emplace_back(failure).index = place;
+  if (!drops_hopeless_ || position_at(place) >= hopeless_count) return;
+  Account& own = account(tree_at(place));
+  if (++own.early_failures < hopeless_count) return;
+  own.stop_count = hopeless_count;
+  expect(own, hopeless_count);
+  roll_->stop(tree_at(place));
 }
 
 bool Ledger::is_hopeless() const { return early_failures_ == hopeless_count; }

@@ -36,7 +36,7 @@ class Ledger {
   const std::map<Index, Failure>& failures() const { return failures_; }
   /// With keys, that is known only after `close`.
   bool target_reached() const;
-  /// Whether it comes after its tree's target was met.
+  /// Whether it comes after its tree's target was met, or after 100 failures at the start of a key's.
   bool is_left_out(Index place) const;
   /// Whether the first 100 tasks have all failed.
   bool is_hopeless() const;
@@ -62,6 +62,7 @@ class Ledger {
     std::optional<Index> stop_count;
     /// Zero until it can be guessed.
     Index expected_count = 0;
+    std::uint8_t early_failures = 0;
     bool is_unsaved = false;
     bool has_shape = false;
   };
@@ -79,6 +80,7 @@ class Ledger {
   FoldSpec fold_;
   Checkpoints checkpoints_;
   bool journaled_;
+  bool drops_hopeless_;
   Index least_results_;
   std::optional<ErrorTarget> target_;
   Roll* roll_;

@@ -108,7 +108,7 @@ void Roll::forget_tasks(Index tree) {
 
 void Roll::stop(Index tree) {
   const std::lock_guard lock(mutex_);
-  key_of(tree).has_stopped = true;
+  key_of(tree).has_stopped = has_stopped_any_ = true;
 }
 
 Roll::Unsettled Roll::unsettled(std::size_t most_listed) {

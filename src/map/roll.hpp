@@ -48,6 +48,7 @@ class Roll {
   void forget_tasks(Index tree);
   /// No more of its tasks count.
   void stop(Index tree);
+  bool has_stopped_any() const { return has_stopped_any_; }
 
   struct Unsettled {
     /// The first few.
@@ -88,6 +89,8 @@ class Roll {
   Index next_turn_ = 0;
   Entry last_settled_;
   bool is_closed_ = false;
+  /// The collector's own.
+  bool has_stopped_any_ = false;
 };
 
 }  // namespace fanfold::detail

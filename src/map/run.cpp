@@ -17,8 +17,10 @@ std::unique_ptr<Journal> open_journal(const RunSpec& spec, const SentFiles& inpu
   identity.ingredients.push_back({"the fold", spec.fold.name(), false, true});
   if (spec.has_keys) identity.ingredients.push_back({"folding by key", "", false, false});
   // Tasks that are finished already would have no folders.
-  if (!spec.task_dirs.empty())
+  if (!spec.task_dirs.empty()) {
     identity.ingredients.push_back({"keeping a folder for each task", "", false, false});
+    identity.ingredients.push_back({"the place of the tasks' folders", spec.task_dirs, true, true, true});
+  }
   for (Ingredient& file : ingredients_of(inputs)) identity.ingredients.push_back(std::move(file));
   return std::make_unique<Journal>(spec.run_dir, identity);
 }
@@ -96,7 +98,9 @@ std::vector<Ingredient> ingredients_of(const SentFiles& inputs) {
 }
 
 SentFiles find_inputs(const RunSpec& spec) {
-  return SentFiles::find(spec.files, {spec.run_dir, spec.task_dirs});
+  std::vector<std::string> written = spec.outputs;
+  written.insert(written.end(), {spec.run_dir, spec.task_dirs});
+  return SentFiles::find(spec.files, written);
 }
 
 void check_run(const RunSpec& spec) {
@@ -147,6 +151,9 @@ RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, Run
   if (journal && !verify_input(run, *feeder, total))
     return {.stop_reason = StopReason::interrupted, .seed = run.seed};
   RunReport report = feed_and_collect(run, *feeder, collector);
+  if (const std::vector<std::string> changed = run.workplace.inputs.changed(); !changed.empty())
+    observer.on_warning(
+        text("{} changed during the run, so tasks may have read different content", listed(changed)));
   if (folders) folders->keep_failed(report.failures);
   if (folders && !folders->warning().empty()) observer.on_warning(folders->warning());
   return report;

@@ -55,6 +55,8 @@ struct RunSpec {
   /// Whether the failures in the journal stand, as when a batch job goes on where another was cut off.
   bool keeps_failures = false;
   std::vector<std::string> files;
+  /// What the front end will write, and so is not sent with a folder.
+  std::vector<std::string> outputs;
   /// Empty unless each task has a folder.
   std::string task_dirs;
   /// `execute` adds the fold to the ingredients. The seed counts without a journal too.

@@ -16,7 +16,9 @@ AttemptFolder::AttemptFolder(const Workplace& workplace, Index task, unsigned at
       name_(text("{}-{}-{:016x}", task, attempt, random_bits())),
       path_(text("{}/{}", workplace.attempts, name_)) {
   if (::mkdir(path_.c_str(), 0777) != 0) throw_errno("make the task's folder " + path_);
-  for (const std::filesystem::path name : workplace.inputs.names) {
+  // Each file has its own, so that what a task writes beside it stays in this folder.
+  for (const SentFile& file : workplace.inputs.files) {
+    const std::filesystem::path name = file.path;
     std::filesystem::create_directories(path_ / name.parent_path());
     std::filesystem::create_symlink(workplace.inputs.home / name, path_ / name);
   }
@@ -29,7 +31,8 @@ AttemptFolder::~AttemptFolder() {
 }
 
 void AttemptFolder::remove_links() const {
-  for (const std::filesystem::path name : workplace_.inputs.names) {
+  for (const SentFile& file : workplace_.inputs.files) {
+    const std::filesystem::path name = file.path;
     std::error_code replaced;
     if (std::filesystem::read_symlink(path_ / name, replaced) != workplace_.inputs.home / name) continue;
     ::unlink((path_ / name).c_str());

@@ -71,7 +71,8 @@ HostCache::HostCache(Sender sender)
     : sender_(std::move(sender)),
       folder_(std::filesystem::absolute(
           setting("FANFOLD_CACHE")
-              .value_or(text("{}/fanfold-cache-{}", setting("TMPDIR").value_or("/tmp"), ::geteuid())))) {
+              .value_or(text("{}/fanfold-cache-{}", setting("TMPDIR").value_or("/tmp"), ::geteuid())))),
+      token_(random_bits()) {
   struct stat status {};
   if ((::mkdir(folder_.c_str(), S_IRWXU) != 0 && errno != EEXIST) || ::lstat(folder_.c_str(), &status) != 0)
     throw_errno(text("make the folder {} (FANFOLD_CACHE)", folder_));
@@ -84,6 +85,15 @@ HostCache::HostCache(Sender sender)
     std::error_code gone;
     if (entry.path().filename().string().starts_with(entry_prefix) && entry.last_write_time(gone) < expired)
       std::filesystem::remove_all(entry, gone);
+  }
+}
+
+HostCache::~HostCache() {
+  for (const std::filesystem::path link : links_) {
+    ::unlink(link.c_str());
+    for (auto above = link.parent_path();
+         above.string().size() > folder_.size() && ::rmdir(above.c_str()) == 0;)
+      above = above.parent_path();
   }
 }
 
@@ -149,8 +159,8 @@ bool HostCache::fetch(const std::vector<const SentFile*>& missing) const {
   return true;
 }
 
-std::string HostCache::arrange(const std::vector<SentFile>& files) const {
-  Hasher hasher;
+std::string HostCache::arrange(const std::vector<SentFile>& files) {
+  Hasher hasher(token_);
   for (const SentFile& file : files) hasher.add(bytes_of(text("{}\n{}\n", file.path, path_of(file))));
   std::string tree = text("{}/{}{:016x}", folder_, entry_prefix, hasher.digest());
   for (const SentFile& file : files) {
@@ -158,10 +168,9 @@ std::string HostCache::arrange(const std::vector<SentFile>& files) const {
     std::error_code missing;
     if (std::filesystem::equivalent(place, path_of(file), missing)) continue;
     std::filesystem::create_directories(place.parent_path());
-    const std::string draft = text("{}.{:016x}", tree, random_bits());
-    std::filesystem::create_hard_link(path_of(file), draft);
-    std::filesystem::rename(draft, place);
-    ::unlink(draft.c_str());  // which stays if another rank has made the same link
+    ::unlink(place.c_str());
+    std::filesystem::create_hard_link(path_of(file), place);
+    links_.insert(place);
   }
   touch(tree);
   return tree;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "base/fd.hpp"
 #include "staging/sent_files.hpp"
@@ -27,13 +28,17 @@ class HostCache {
 
   /// Removes what has not been used for a month.
   explicit HostCache(Sender sender);
+  HostCache(const HostCache&) = delete;
+  HostCache& operator=(const HostCache&) = delete;
+  ~HostCache();
 
   /// Fetches what it lacks. False if the sender has given up. Throws `Error` for content that is not what was
   /// promised.
   bool obtain(const std::vector<SentFile>& files);
   std::string path_of(const SentFile& file) const;
-  /// A folder in which files that have been obtained lie under their own paths.
-  std::string arrange(const std::vector<SentFile>& files) const;
+  /// A folder in which files that have been obtained lie under their own paths. It is this object's own, and
+  /// goes with it unless tasks have written there.
+  std::string arrange(const std::vector<SentFile>& files);
 
  private:
   Fd await_turn() const;
@@ -41,6 +46,8 @@ class HostCache {
 
   Sender sender_;
   std::string folder_;
+  std::uint64_t token_;
+  std::set<std::string> links_;
 };
 
 /// Whether the file is there, with this content.

@@ -25,6 +25,11 @@ fs::path seen_from(const fs::path& home, const std::string& given) {
   return path.has_filename() ? path : path.parent_path();
 }
 
+std::int64_t modification_time(const fs::path& path) {
+  std::error_code gone;
+  return fs::last_write_time(path, gone).time_since_epoch().count();
+}
+
 class FileFinder {
  public:
   FileFinder(const fs::path& home, const std::vector<std::string>& written) {
@@ -75,7 +80,6 @@ SentFiles SentFiles::find(const std::vector<std::string>& given, const std::vect
   if (given.empty()) return {};
   const fs::path home = fs::current_path();
   FileFinder finder(home, written);
-  std::set<fs::path> names;
   for (const std::string& each : given) {
     const fs::path path = seen_from(home, each);
     if (each.empty() || path.empty() || *path.begin() == "..") {
@@ -84,19 +88,21 @@ SentFiles SentFiles::find(const std::vector<std::string>& given, const std::vect
                excerpt(each, 200), home.string()));
     }
     finder.add(path, true);
-    names.insert(path);
   }
   SentFiles sent{home};
   for (const fs::path& path : finder.found) {
     const bool is_executable = (fs::status(path).permissions() & fs::perms::owner_exec) != fs::perms::none;
-    sent.files.push_back({path, is_executable});
-    if (names.contains(".")) names.insert(*path.begin());
-  }
-  names.erase(".");
-  for (const fs::path& name : names) {
-    if (sent.names.empty() || !name.string().starts_with(sent.names.back() + "/")) sent.names.push_back(name);
+    sent.files.push_back({.path = path, .is_executable = is_executable, .modified = modification_time(path)});
   }
   return sent;
+}
+
+std::vector<std::string> SentFiles::changed() const {
+  std::vector<std::string> paths;
+  for (const SentFile& file : files) {
+    if (modification_time(fs::path(home) / file.path) != file.modified) paths.push_back(file.path);
+  }
+  return paths;
 }
 
 void SentFiles::measure(bool hold) {

@@ -27,6 +27,8 @@ struct SentFile {
   Parcel parcel;
   /// As it was when it was measured, if there was room for it.
   std::optional<Blob> content;
+  /// In the file clock's ticks.
+  std::int64_t modified = 0;
 };
 
 /// The inputs that a run sends along: `files`, or `--file`.
@@ -40,10 +42,11 @@ struct SentFiles {
   /// Shorter than asked for if the file has changed.
   Blob read(const SentFile& file, std::uint64_t offset, std::uint64_t size) const;
 
+  /// Those that have been written to since they were found.
+  std::vector<std::string> changed() const;
+
   /// The directory that the paths start from.
   std::string home;
-  /// The files and folders that were given, of which none lies within another.
-  std::vector<std::string> names;
   std::vector<SentFile> files;
 };
 

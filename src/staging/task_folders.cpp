@@ -43,6 +43,7 @@ TaskFolders::TaskFolders(const std::string& path, bool is_durable)
       attempts_(text("{}/.attempts/{:016x}", path_, random_bits())),
       is_durable_(is_durable) {
   check(path_);
+  has_failed_ = is_taken(path_ + "/.failed");
   std::filesystem::create_directories(attempts_);
 }
 
@@ -69,6 +70,7 @@ void TaskFolders::put_in_place(const std::string& name, const std::string& task)
     ++replaced_;
   }
   move_folder(text("{}/{}", attempts_, name), target);
+  if (has_failed_) std::filesystem::remove_all(text("{}/.failed/{}", path_, task));
   needs_sync_ = is_durable_;
 }
 

@@ -54,6 +54,7 @@ class TaskFolders {
   std::string path_;
   std::string attempts_;
   bool is_durable_;
+  bool has_failed_ = false;
   bool needs_sync_ = false;
   Index replaced_ = 0;
 };

@@ -4,8 +4,6 @@ namespace fanfold::detail {
 
 void Workplace::write(PacketWriter& out) const {
   out.put_text(inputs.home);
-  out.put_size(inputs.names.size());
-  for (const std::string& name : inputs.names) out.put_text(name);
   out.put_size(inputs.files.size());
   for (const SentFile& file : inputs.files) {
     out.put_text(file.path);
@@ -21,7 +19,6 @@ void Workplace::write(PacketWriter& out) const {
 // Braced lists are evaluated in order.
 Workplace Workplace::read(PacketReader& in) {
   SentFiles inputs{in.string()};
-  for (std::uint64_t left = in.size(); left > 0; --left) inputs.names.push_back(in.string());
   for (std::uint64_t left = in.size(); left > 0; --left)
     inputs.files.push_back({in.string(), in.get<bool>(), in.get<Parcel>()});
   return {std::move(inputs), in.get<bool>(), in.string(), in.get<bool>(), in.get<bool>()};

@@ -105,7 +105,7 @@ def test_no_more_runners_start_than_there_are_tasks():
 
 
 def test_threads_reach_the_command():
-    assert output_of("--threads", "3", "printenv", ":::", "OMP_NUM_THREADS") == "3\n"
+    assert output_of("--threads", "3", "-j1", "printenv", ":::", "OMP_NUM_THREADS") == "3\n"
 
 
 def test_a_script_with_no_interpreter_line_runs():

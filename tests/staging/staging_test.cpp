@@ -15,7 +15,6 @@ namespace fanfold::detail {
 namespace {
 
 namespace fs = std::filesystem;
-using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
@@ -97,7 +96,6 @@ TEST_F(Staging, AnArchiveWritesOnlyInItsFolder) {
 TEST_F(Staging, AFolderIsSentWithoutWhatTheRunWrites) {
   for (const char* path : {"data/a", "data/deep/b", "run/journal", "data/__pycache__/c"}) write(path, path);
   const SentFiles sent = measured({".", "data/a", fs::absolute("data/deep/")});
-  EXPECT_THAT(sent.names, ElementsAre("data"));
   ASSERT_EQ(sent.files.size(), 2U);
   EXPECT_EQ(sent.files[1].path, "data/deep/b");
 }

@@ -257,3 +257,10 @@ def test_an_unknown_column_is_named_before_any_task_runs():
         and "--by 'sise': the tasks have no such column; they are 'beta, size'" in done.stderr
     )
     assert not Path("ran").exists()
+
+
+def test_a_key_that_always_fails_is_given_up_alone(pool):
+    with pytest.raises(ff.TasksFailed) as raised, pytest.warns(RuntimeWarning, match="no task succeeded"):
+        pool.run(noise, [1, -1], by=int, repeat=10**9, fold=ff.Mean(), until_stderr=0.05)
+    run = raised.value.run
+    assert (run.value[-1], len(run.failures), run.value[1].stderr <= 0.05) == (None, 100, True)

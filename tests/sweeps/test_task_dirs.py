@@ -100,3 +100,13 @@ def test_a_folder_that_cannot_be_made_is_named_before_any_task_runs():
     Path("out").touch()
     with pytest.raises(ff.InvalidInput, match=r"cannot make the tasks' folders in .*out"):
         ff.run(abs, [1], task_dirs="out/tasks")
+
+
+def test_what_a_task_writes_in_a_sent_folder_is_its_own(workers):
+    Path("case").mkdir()
+    Path("case/mesh").touch()
+    output_of(f"-j{workers}", "--file", "case", "--task-dirs", "out", "--count", "2", "echo {} >case/result")
+    assert (content_of("out"), os.listdir("case")) == (
+        {"0/case/result": "0\n", "1/case/result": "1\n"},
+        ["mesh"],
+    )

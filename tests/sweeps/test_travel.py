@@ -197,3 +197,56 @@ def test_sent_files_lie_over_the_clusters_own(pbs, tmp_path):
 def test_a_package_that_the_cluster_lacks_is_named_before_anything_is_queued(pbs):
     done = run_script(install_only_here() + "ff.Cluster('cluster.ini').map(rare.double, [1])")
     assert "lacks what the job imports: rare." in done.stderr and not list(pbs.glob("*.job"))
+
+
+def test_a_batch_job_resumes_though_tasks_write_in_a_sent_folder(pbs, tmp_path):
+    Path("case").mkdir()
+    Path("case/mesh").touch()
+    with open("cluster.ini", "a") as file:
+        file.write("time = 0:02\nppn = 1\n")
+    output_of("--cluster", "cluster.ini", "--file", "case", "--count", "4", "sleep 0.7; touch case/{}")
+    assert sorted(os.listdir(tmp_path / "cluster/case")) == [*"0123"] and len(list(pbs.glob("*.job"))) > 1
+
+
+def test_a_resume_knows_the_whole_package(package):
+    source = "import model; ff.run(model.step, [0], workers=1, run_dir='run')"
+    printed_by(source)
+    Path("model/plugin.py").write_text("RATE = 2\n")
+    assert "the module model/plugin.py changed" in run_script(source).stderr
+
+
+def test_modules_travel_however_they_are_imported(package, workers):
+    Path("model/inner").mkdir()
+    Path("model/inner/deep.py").write_text("VALUE = 1\n")
+    Path("model/odd.py").write_text(
+        "def value(_):\n    from .inner.deep import VALUE\n"
+        "    try: import lazy\n    except ImportError: return None\n    return VALUE + lazy.VALUE\n"
+    )
+    source = f"""
+        import model.odd, os
+        with ff.Pool({workers}) as pool:
+            for edit in ("echo VALUE = 2 >model/inner/deep.py", "rm lazy.py", "true"):
+                print(*set(pool.map(model.odd.value, range(50))))
+                os.system(edit)
+    """
+    assert printed_by(source) == ["6", "7", "None"]
+
+
+def test_a_runs_own_outputs_are_not_sent_and_an_edit_draws_a_warning():
+    Path("input").touch()
+    command = [
+        "--file",
+        ".",
+        "-o",
+        "out.json",
+        "--joblog",
+        "log",
+        "--run-dir",
+        "run",
+        "touch",
+        ":::",
+        "input",
+    ]
+    os.utime("input", (0, 0))
+    assert "warning: input changed during the run" in fanfold_map(*command).stderr
+    assert fanfold_map(*command).returncode == 0

@@ -37,6 +37,7 @@ Bytes PoolHello::own(std::optional<unsigned> workers) {
   out.put_text(host_name());
   out.put(std::int64_t{::getpid()});
   out.put(usable_cores());
+  out.put(static_cast<unsigned>(::sysconf(_SC_NPROCESSORS_ONLN)));
   out.put(workers);
   out.put_text(detail::device_scope());
   write_words(out, visible_devices());
@@ -54,8 +55,13 @@ PoolHello PoolHello::read(ByteView hello, std::string_view who) {
              "install the same version on all hosts",
              who, version, protocol, FANFOLD_VERSION, pool_protocol));
   }
-  return {in.string(), in.get<std::int64_t>(), in.get<unsigned>(), in.get<std::optional<unsigned>>(),
-          in.string(), read_words(in)};
+  return {in.string(),
+          in.get<std::int64_t>(),
+          in.get<unsigned>(),
+          in.get<unsigned>(),
+          in.get<std::optional<unsigned>>(),
+          in.string(),
+          read_words(in)};
 }
 
 void PoolTerms::write(PacketWriter& out) const {

@@ -71,7 +71,9 @@ struct PoolHello {
 
   std::string host;
   std::int64_t process = 0;
+  /// Those that it may use, and all that its host has.
   unsigned cores = 1;
+  unsigned cores_of_host = 1;
   std::optional<unsigned> workers;
   std::string device_scope;
   Devices devices;

@@ -64,7 +64,7 @@ class Ranks final : private PoolListener {
     for (const auto& [host, ranks] : by_host) {
       unsigned cores = 0;
       for (const MemberId rank : ranks) cores += ranks_[rank].value_or(PoolHello()).cores;
-      std::size_t count = demand.runners_for(cores);
+      std::size_t count = demand.runners_for(std::min(cores, ranks_[ranks[0]]->cores_of_host));
       if (count > 0 && ranks.size() > 1 && demand.workers == 0) count = ranks.size();
       for (std::size_t runner = 0; runner < count; ++runner) ++counts[ranks[runner % ranks.size()]];
     }
