@@ -44,3 +44,7 @@ def sleep_or_die(item: tuple[float, float, str | None]) -> float:
         os.kill(os.getpid(), signal.SIGKILL)
     time.sleep(seconds)
     return 2 * number
+
+
+def log_density(position: Floats, data: Floats) -> float:
+    return float(-np.log1p((data - position) ** 2).sum())

@@ -1,21 +1,11 @@
 """The code in the manual's pages on groups runs, and prints what they show."""
 
-import os
-import re
-import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from cli_support import run
-from examples_support import CHECKOUT
+from examples_support import blocks_of, compile_program
 from launch_support import printed_lines
-
-
-def blocks_of(page, language):
-    """Each block's code, and the output that follows it. Only whole programs have any."""
-    manual = (CHECKOUT / "docs" / page).read_text()
-    return re.findall(rf"```{language}\n([^`]+)```\n(?:\n```text\n([^`]+)```)?", manual)
 
 
 def printed_by_four(*command):
@@ -41,9 +31,4 @@ def test_python_program_prints_what_is_shown(code, output):
 
 def test_cpp_program_prints_what_is_shown():
     ((code, output),) = blocks_of("groups.md", "cpp")
-    Path("program.cpp").write_text(code)
-    build = Path(shutil.which("fanfold")).resolve().parents[1]
-    flags = ["-std=c++20", f"-I{CHECKOUT}/include", f"-L{build}", f"-Wl,-rpath,{build}"]
-    compiled = run([os.environ.get("CXX") or "c++", "program.cpp", *flags, "-lfanfold", "-o", "program"])
-    assert compiled.returncode == 0, compiled.stderr
-    assert printed_by_four("./program") == output.splitlines()
+    assert printed_by_four(compile_program(code)) == output.splitlines()
