@@ -31,7 +31,16 @@ def qutip_trajectories(scale: Scale) -> list[Finding]:
     answers = []
 
     def trial(name: str, calls: int) -> float:
-        command = [sys.executable, "-Wignore", "-c", TRAJECTORIES % WORKERS, "10", str(count), name, str(calls)]
+        command = [
+            sys.executable,
+            "-Wignore",
+            "-c",
+            TRAJECTORIES % WORKERS,
+            "10",
+            str(count),
+            name,
+            str(calls),
+        ]
         seconds, answer = map(float, subprocess.check_output(command).split())
         answers.append(answer)
         check(abs(answer - answers[0]) < 1e-9, "the averages differ")
@@ -48,7 +57,9 @@ def qutip_trajectories(scale: Scale) -> list[Finding]:
 def emcee_steps(scale: Scale) -> list[Finding]:
     import emcee
 
-    def trial(pool: object, density: Callable[..., float], data: Any, steps: int, chains: set[bytes]) -> float:
+    def trial(
+        pool: object, density: Callable[..., float], data: Any, steps: int, chains: set[bytes]
+    ) -> float:
         sampler = emcee.EnsembleSampler(32, 5, density, args=[data], pool=pool)
         sampler.random_state = np.random.RandomState(1).get_state()
         _, seconds = timed(lambda: sampler.run_mcmc(np.random.default_rng(2).normal(size=(32, 5)), steps))
@@ -62,6 +73,10 @@ def emcee_steps(scale: Scale) -> list[Finding]:
         for rows, steps in ((10, scale.size(300, 3)), (20_000, scale.size(30, 2))):
             data = np.random.default_rng(3).normal(size=(rows, 5))
             run = partial(trial, density=tasks.log_density, data=data, steps=steps, chains=set())
-            timings = race(partial(run, pool), {"`multiprocessing.Pool`": partial(run, peer)}, scale.rounds(5))
-            findings.append(Comparison(f"emcee, {steps} steps of 32 walkers over {rows:,} rows", *timings, must=1))
+            timings = race(
+                partial(run, pool), {"`multiprocessing.Pool`": partial(run, peer)}, scale.rounds(5)
+            )
+            findings.append(
+                Comparison(f"emcee, {steps} steps of 32 walkers over {rows:,} rows", *timings, must=1)
+            )
     return findings

@@ -133,7 +133,8 @@ ErasedRun describe_run(Function& function, Items& items, std::function<void(cons
   if constexpr (requires { std::size(items); }) run.size = std::size(items);
   // The iterator moves on only when the next item is wanted, since that may block.
   auto position = std::make_shared<decltype(std::begin(items))>(std::begin(items));
-  run.next_item = [&items, position, look, started = false]() mutable -> std::optional<Value> {
+  run.next_item = [&items, position, look = std::move(look),
+                   started = false]() mutable -> std::optional<Value> {
     if (std::exchange(started, true)) ++*position;
     if (*position == std::end(items)) return std::nullopt;
     const Item item = static_cast<Item>(**position);

@@ -74,14 +74,14 @@ std::optional<Value> to_plain(nb::handle object, int depth) {
   return std::nullopt;
 }
 
-Value to_numbers(nb::handle object, int depth) {
+Value to_nested_numbers(nb::handle object, int depth) {
   if (std::optional<Value> scalar = to_scalar(object)) return std::move(*scalar);
   if (PyFloat_Check(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
   if (PyDict_Check(object.ptr())) {
     if (depth == deepest_folded_dict) throw InvalidInput("the result's dicts are nested too deeply to fold");
     Dict dict;
     for (const auto [key, entry] : nb::borrow<nb::dict>(object)) {
-      dict.add(to_key(key), to_numbers(entry, depth + 1));
+      dict.add(to_key(key), to_nested_numbers(entry, depth + 1));
     }
     return dict;
   }
@@ -89,7 +89,7 @@ Value to_numbers(nb::handle object, int depth) {
     if (std::optional<Array> array = borrow_array(object)) return std::move(*array);
   }
   const nb::object numbers = as_numbers(object);
-  return to_numbers(numbers, depth);
+  return to_nested_numbers(numbers, depth);
 }
 
 nb::object make_bytes(const Blob& blob) {
@@ -164,7 +164,7 @@ Value to_value(nb::handle object, nb::handle pickler) {
 
 Opaque to_pickle(nb::handle object) { return pickle_with(dumps, object); }
 
-Value to_numbers(nb::handle object) { return to_numbers(object, 0); }
+Value to_numbers(nb::handle object) { return to_nested_numbers(object, 0); }
 
 nb::object from_value(const Value& value, Files files) {
   if (const auto* real = value.get_if<double>()) return checked(PyFloat_FromDouble(*real));

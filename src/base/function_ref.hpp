@@ -19,6 +19,7 @@ class FunctionRef<Result(Arguments...)> {
           return (*static_cast<const Callable*>(erased))(std::forward<Arguments>(arguments)...);
         }) {}
 
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is the caller's choice
   Result operator()(Arguments... arguments) const {
     return call_(callable_, std::forward<Arguments>(arguments)...);
   }

@@ -14,5 +14,6 @@ Sheet value_sheet(const Value& value, FoldKind fold, std::span<const std::string
 
 /// A mean's means, a histogram's counts, or else the value itself.
 const Value& main_numbers(const Value& value, FoldKind fold);
+const Value& main_numbers(Value&& value, FoldKind fold) = delete;
 
 }  // namespace fanfold::detail

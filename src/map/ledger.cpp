@@ -218,6 +218,7 @@ Value Ledger::take_value() {
 
 std::vector<Index> Ledger::counts() const {
   std::vector<Index> counts;
+  counts.reserve(accounts_.size());
   for (const Account& own : accounts_) counts.push_back(own.tree.done());
   return counts;
 }

@@ -92,6 +92,7 @@ RunReport feed_and_collect(const RunContext& run, Feeder& feeder, Collector& col
 
 std::vector<Ingredient> ingredients_of(const SentFiles& inputs) {
   std::vector<Ingredient> ingredients;
+  ingredients.reserve(inputs.files.size());
   for (const SentFile& file : inputs.files)
     ingredients.push_back({"the input file " + file.path, text("{:016x}", file.parcel.digest), true, false});
   return ingredients;

@@ -1,5 +1,7 @@
 #include "watch/downloads.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "command/value_sheet.hpp"
 #include "view/drawing.hpp"

@@ -7,6 +7,7 @@
 
 #include "base/files.hpp"
 #include "base/process.hpp"
+#include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "command/console.hpp"

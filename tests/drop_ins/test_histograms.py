@@ -23,11 +23,22 @@ def test_a_value_is_plottable_and_its_counts_stay_an_array(pool):
     assert isinstance(value, PlottableHistogram) and ensure_plottable_histogram(value) is value
     assert [each().tolist() for each in (value.values, value.variances, value.counts)] == [[1, 2]] * 3
     (axis,) = value.axes
-    assert ([*axis], axis[-1], axis == value.axes[0], axis.traits.discrete) == ([(0, 1), (1, 2)], (1, 2), True, False)
-    assert (repr(value.counts), type(value.counts * 2), type(value.counts.sum())) == ("array([1, 2])", np.ndarray, np.int64)
+    assert ([*axis], axis[-1], axis == value.axes[0], axis.traits.discrete) == (
+        [(0, 1), (1, 2)],
+        (1, 2),
+        True,
+        False,
+    )
+    assert (repr(value.counts), type(value.counts * 2), type(value.counts.sum())) == (
+        "array([1, 2])",
+        np.ndarray,
+        np.int64,
+    )
 
 
-@pytest.mark.parametrize("storage", [bh.storage.Double, bh.storage.Int64, bh.storage.Weight, bh.storage.Unlimited])
+@pytest.mark.parametrize(
+    "storage", [bh.storage.Double, bh.storage.Int64, bh.storage.Weight, bh.storage.Unlimited]
+)
 @pytest.mark.parametrize("weight", [None, 2])
 def test_boost_histograms_add_up(pool, storage, weight):
     def fill(index):
@@ -43,10 +54,14 @@ def test_boost_histograms_add_up(pool, storage, weight):
 
 
 def test_histograms_that_cannot_be_added_bin_by_bin_fail(pool):
-    run = pool.run(lambda hi: bh.Histogram(bh.axis.Regular(2, 0, hi)), [1, 2, 1], fold=ff.Sum(), on_error="skip")
+    run = pool.run(
+        lambda hi: bh.Histogram(bh.axis.Regular(2, 0, hi)), [1, 2, 1], fold=ff.Sum(), on_error="skip"
+    )
     assert [failure.index for failure in run.failures] == [1]
     with pytest.raises(ff.TasksFailed, match=r"operator\.add"):
-        pool.run(lambda _: bh.Histogram(bh.axis.Regular(2, 0, 1), storage=bh.storage.Mean()), [1], fold=ff.Sum())
+        pool.run(
+            lambda _: bh.Histogram(bh.axis.Regular(2, 0, 1), storage=bh.storage.Mean()), [1], fold=ff.Sum()
+        )
 
 
 def test_fanfold_imports_none_of_these_libraries(tmp_path, monkeypatch):

@@ -29,7 +29,9 @@ def test_emcee_also_sees_data_that_has_changed(pool):
     centre = np.zeros(2)
 
     def chain(**where):
-        sampler = emcee.EnsembleSampler(8, 2, lambda x, at: (-np.sum((x - at) ** 2), x[0]), args=[centre], **where)
+        sampler = emcee.EnsembleSampler(
+            8, 2, lambda x, at: (-np.sum((x - at) ** 2), x[0]), args=[centre], **where
+        )
         sampler.random_state = np.random.RandomState(1).get_state()
         for centre[0] in (0, 3):
             sampler.run_mcmc(np.random.default_rng(2).normal(size=(8, 2)), 15)
@@ -40,7 +42,10 @@ def test_emcee_also_sees_data_that_has_changed(pool):
 
 def test_scipy(pool):
     options = {"bounds": [(-2, 2)] * 2, "seed": 1, "updating": "deferred", "maxiter": 10}
-    serial, ours = (scipy.optimize.differential_evolution(scipy.optimize.rosen, workers=workers, **options) for workers in (1, pool.map))
+    serial, ours = (
+        scipy.optimize.differential_evolution(scipy.optimize.rosen, workers=workers, **options)
+        for workers in (1, pool.map)
+    )
     assert (ours.x.tolist(), ours.nfev) == (serial.x.tolist(), serial.nfev)
 
 

@@ -11,9 +11,15 @@ LOWER = qutip.sigmam()
 TIMES = np.linspace(0, 2, 5)
 SOLVERS = {
     "mcsolve": lambda **rest: qutip.mcsolve(qutip.sigmax(), qutip.basis(2, 0), TIMES, [LOWER], **rest),
-    "nm_mcsolve": lambda **rest: qutip.nm_mcsolve(qutip.sigmax(), qutip.basis(2, 0), TIMES, [(LOWER, lambda t: np.cos(3 * t))], **rest),
-    "ssesolve": lambda **rest: qutip.ssesolve(qutip.sigmax(), qutip.basis(2, 0), TIMES, sc_ops=[LOWER], **rest),
-    "smesolve": lambda **rest: qutip.smesolve(qutip.sigmax(), qutip.basis(2, 0), TIMES, sc_ops=[LOWER], **rest),
+    "nm_mcsolve": lambda **rest: qutip.nm_mcsolve(
+        qutip.sigmax(), qutip.basis(2, 0), TIMES, [(LOWER, lambda t: np.cos(3 * t))], **rest
+    ),
+    "ssesolve": lambda **rest: qutip.ssesolve(
+        qutip.sigmax(), qutip.basis(2, 0), TIMES, sc_ops=[LOWER], **rest
+    ),
+    "smesolve": lambda **rest: qutip.smesolve(
+        qutip.sigmax(), qutip.basis(2, 0), TIMES, sc_ops=[LOWER], **rest
+    ),
 }
 
 
@@ -27,7 +33,9 @@ SOLVERS = {
 )
 def test_the_bits_are_those_of_the_serial_map(solver, stop, options):
     serial, ours = (
-        SOLVERS[solver](e_ops=[qutip.sigmaz()], seeds=7, options={"map": name, "progress_bar": "", **options}, **stop)
+        SOLVERS[solver](
+            e_ops=[qutip.sigmaz()], seeds=7, options={"map": name, "progress_bar": "", **options}, **stop
+        )
         for name in ("serial", "fanfold")
     )
     assert 5 < ours.num_trajectories == serial.num_trajectories < 5000

@@ -40,7 +40,9 @@ def surroundings(monkeypatch):
 
 def smaller(code):
     """A machine for tests has no 128 cores, nor time for a batch job's 100,000 tasks."""
-    return re.sub(r"(nodes|ppn)([ =])\d+", r"\1\g<2>1", code).replace("--count 100000 --fold mean -o", "--count 99 --fold mean -o")
+    return re.sub(r"(nodes|ppn)([ =])\d+", r"\1\g<2>1", code).replace(
+        "--count 100000 --fold mean -o", "--count 99 --fold mean -o"
+    )
 
 
 @examples_in("python")
@@ -60,13 +62,19 @@ def test_cpp(page, code):
     assert done.returncode == 0 and done.stdout, done.stderr
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any("\nfanfold " in f"\n{code}" for code, _ in blocks_of(page, "sh"))])
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if any("\nfanfold " in f"\n{code}" for code, _ in blocks_of(page, "sh"))]
+)
 def test_commands(surroundings, page):
-    lines = [line for code, _ in blocks_of(page, "sh") for line in code.splitlines() if line.startswith("fanfold ")]
+    lines = [
+        line for code, _ in blocks_of(page, "sh") for line in code.splitlines() if line.startswith("fanfold ")
+    ]
     printed = ""
     for line in lines:
         # Those are parsed, at least.
-        asked = re.sub(r"^fanfold \S+ (.*?)( -- .*| \./.*| *#.*)?$", rf"fanfold {line.split()[1]} \1 --help", line)
+        asked = re.sub(
+            r"^fanfold \S+ (.*?)( -- .*| \./.*| *#.*)?$", rf"fanfold {line.split()[1]} \1 --help", line
+        )
         script = asked if ELSEWHERE.search(line) else smaller(line).replace("HANDLE", printed.strip())
         done = run(["bash", "-ec", script], env=os.environ | {"FANFOLD_JOB": ""})
         assert done.returncode == 0, f"{script}\n{done.stderr}"
@@ -74,7 +82,11 @@ def test_commands(surroundings, page):
 
 
 def test_every_subcommand_has_an_example_in_its_help():
-    names = re.findall(r"^  ([a-z-]+) ", fanfold("--help").stdout.partition("Subcommands:")[2].partition("Examples:")[0], re.MULTILINE)
+    names = re.findall(
+        r"^  ([a-z-]+) ",
+        fanfold("--help").stdout.partition("Subcommands:")[2].partition("Examples:")[0],
+        re.MULTILINE,
+    )
     assert len(names) >= 10
     for name in names:
         assert re.search(rf"Examples?:\n(.*\n)*  fanfold {name}\b", fanfold(name, "--help").stdout), name
@@ -82,8 +94,13 @@ def test_every_subcommand_has_an_example_in_its_help():
 
 def test_every_link_leads_somewhere():
     for page in [*CHECKOUT.glob("docs/*.md"), *CHECKOUT.glob("examples/*/README.md"), CHECKOUT / "README.md"]:
-        for path, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", re.sub(r"```[^`]*```", "", page.read_text())):
+        for path, anchor in re.findall(
+            r"]\((?!http)([^)#]*)#?([^)]*)\)", re.sub(r"```[^`]*```", "", page.read_text())
+        ):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
-            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], (page.name, anchor)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], (
+                page.name,
+                anchor,
+            )

@@ -25,7 +25,11 @@ def test_a_run_has_a_bar_and_shows_as_a_plot():
 @pytest.mark.parametrize(
     ("task", "options", "words"),
     [
-        (lambda n: {"<x>": np.arange(5000) * n, 2: np.ones(3) * 1j}, {"fold": ff.Mean()}, {"<x>", "2 imaginary"}),
+        (
+            lambda n: {"<x>": np.arange(5000) * n, 2: np.ones(3) * 1j},
+            {"fold": ff.Mean()},
+            {"<x>", "2 imaginary"},
+        ),
         (lambda n: {"a": n, "b": 2}, {"fold": ff.Sum()}, {"a", "b", "quantity"}),
         (lambda n: np.ones((3, 50)), {"fold": ff.Max()}, {"[0]", "[2]"}),
         (lambda n: np.ones((2, 0, 2)), {"fold": ff.Mean()}, None),

@@ -37,10 +37,17 @@ def test_the_page_follows_a_run_and_keeps_text_as_text(browser):
         Path("40").touch()
         wait_until(lambda: texts("#state") == ["complete"])
         assert "mean of 59 results, with one standard error" in texts("svg text") and texts("details[open]")
-        links = {link.text: link.get_attribute("href") for link in browser.find_elements("css selector", "#downloads a")}
-        assert [*links] == ["SVG", "JSON", "CSV", "NPY"] and fetch(links["SVG"]) == Path("map.svg").read_bytes()
+        links = {
+            link.text: link.get_attribute("href")
+            for link in browser.find_elements("css selector", "#downloads a")
+        }
+        assert [*links] == ["SVG", "JSON", "CSV", "NPY"] and fetch(links["SVG"]) == Path(
+            "map.svg"
+        ).read_bytes()
         assert np.load(io.BytesIO(fetch(links["NPY"])))[:, 0].tolist() == [1, 2, 3, 4, 5]
-        loaded = browser.execute_script("return performance.getEntriesByType('resource').map((each) => each.name)")
+        loaded = browser.execute_script(
+            "return performance.getEntriesByType('resource').map((each) => each.name)"
+        )
         assert {urlsplit(each).path for each in loaded} == {"/state"} and browser.get_log("browser") == []
     wait_until(lambda: texts("#state") == ["disconnected"])
 

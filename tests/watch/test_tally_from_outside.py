@@ -48,10 +48,14 @@ def job(request, monkeypatch):
 
 
 def test_a_viewer_is_no_member_and_ends_on_the_exact_total(job, terminal):
-    with launched("-n3", "--job", os.environ["FANFOLD_JOB"], "--keep-going", "--", sys.executable, "-c", MEMBER) as members:
+    with launched(
+        "-n3", "--job", os.environ["FANFOLD_JOB"], "--keep-going", "--", sys.executable, "-c", MEMBER
+    ) as members:
         wait_until(Path("joined").exists)
         with viewer("--tally", "mean", "-o", "mean.json") as stays, viewer("--tally", "absent") as misses:
-            assert stays.stdout.readline().startswith("waiting") and misses.stdout.readline().startswith("waiting")
+            assert stays.stdout.readline().startswith("waiting") and misses.stdout.readline().startswith(
+                "waiting"
+            )
             Path("open").touch()
             wait_until(lambda: '  "done": 3,' in lines_of("mean.json"))
             terminal.tell("send-keys", "fanfold watch --tally spectrum", "Enter")
@@ -62,7 +66,11 @@ def test_a_viewer_is_no_member_and_ends_on_the_exact_total(job, terminal):
             printed = stays.communicate(timeout=DEADLINE)[0]
             assert "had no tally 'absent'" in misses.communicate(timeout=DEADLINE)[1]
     saved = json.loads(Path("mean.json").read_text())
-    assert (saved["state"], saved["done"], repr(saved["value"]["mean"])) == ("final", 5, Path("total").read_text())
+    assert (saved["state"], saved["done"], repr(saved["value"]["mean"])) == (
+        "final",
+        5,
+        Path("total").read_text(),
+    )
     assert "1 lost" in printed
 
 

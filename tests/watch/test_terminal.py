@@ -8,15 +8,23 @@ from watch_support import paused_run, viewer, words_in
 def test_a_run_is_followed_to_its_end_by_viewers_that_come_and_go(terminal):
     with paused_run() as run:
         terminal.tell("send-keys", "fanfold watch run", "Enter")
-        screen = terminal.await_text("running", "20/60", "mean of 19 results", "2 busy", "task 3 (error)", "░")
-        assert "\\x1b[2J<i>" in screen and "mean against t   • a<b>&c" in screen and "runner 1, process" in screen
+        screen = terminal.await_text(
+            "running", "20/60", "mean of 19 results", "2 busy", "task 3 (error)", "░"
+        )
+        assert (
+            "\\x1b[2J<i>" in screen
+            and "mean against t   • a<b>&c" in screen
+            and "runner 1, process" in screen
+        )
         terminal.tell("send-keys", "C-c")
         terminal.await_text("ready:")
         terminal.tell("send-keys", "fanfold watch run; echo status $?", "Enter")
         Path("20").touch()
         terminal.await_text("40/60", "mean of 39 results")
         terminal.tell("resize-window", "-x", "44", "-y", "20")
-        assert terminal.await_text("mean of 39 results, with one standard error\n", "failures: 1").startswith("./curve")
+        assert terminal.await_text("mean of 39 results, with one standard error\n", "failures: 1").startswith(
+            "./curve"
+        )
         terminal.tell("resize-window", "-x", "100", "-y", "36")
         Path("40").touch()
         terminal.await_text("complete", "mean of 59 results", "2 ended", "status 0")

@@ -26,7 +26,18 @@ for t in 1 2 3 4 5; do echo $t $((t * t + $1 % 7)); done
 def paused_run():
     write_program("curve", CURVE)
     Path("complaint").write_text(MARKUP)
-    command = ["-j2", "--count", "60", "--fold", "mean", "--run-dir", "run", "-o", "map.svg", "./curve {} '\x1b[2J<i>'"]
+    command = [
+        "-j2",
+        "--count",
+        "60",
+        "--fold",
+        "mean",
+        "--run-dir",
+        "run",
+        "-o",
+        "map.svg",
+        "./curve {} '\x1b[2J<i>'",
+    ]
     with started(*command) as process:
         wait_until(lambda: '  "done": 19,' in lines_of("run/fanfold-status.json"))
         yield process
@@ -53,7 +64,15 @@ def open_browser():
         pytest.skip("the page's tests need Debian's chromium and chromium-driver")
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
-    for flag in ("headless", "no-sandbox", "disable-gpu", "disable-dev-shm-usage", "no-proxy-server", "disable-background-networking", "window-size=860,1000"):
+    for flag in (
+        "headless",
+        "no-sandbox",
+        "disable-gpu",
+        "disable-dev-shm-usage",
+        "no-proxy-server",
+        "disable-background-networking",
+        "window-size=860,1000",
+    ):
         options.add_argument(f"--{flag}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})

@@ -20,6 +20,7 @@ HostCache& Outfitter::cache() { return cache_ ? *cache_ : cache_.emplace(sender_
 
 Stock Outfitter::obtain(const std::vector<Parcel>& parcels) {
   std::vector<SentFile> files;
+  files.reserve(parcels.size());
   for (const Parcel parcel : parcels) files.push_back({.path = "the caller's code", .parcel = parcel});
   Stock stock;
   if (!cache().obtain(files)) return stock;
