@@ -20,8 +20,9 @@ field, atom = qutip.destroy(levels) & qutip.qeye(2), qutip.qeye(levels) & qutip.
 energy = field.dag() * atom + atom.dag() * field + field + field.dag()
 for _ in range(calls):
     start = time.perf_counter()
-    result = qutip.mcsolve(energy, qutip.basis([levels, 2]), np.linspace(0, 5, 50), [field, 0.3 * atom], seeds=1,
-        e_ops=[field.dag() * field], ntraj=count, options={"map": name, "num_cpus": %d, "progress_bar": ""})
+    result = qutip.mcsolve(energy, qutip.basis([levels, 2]), np.linspace(0, 5, 50), [field, 0.3 * atom],
+        e_ops=[field.dag() * field], ntraj=count, seeds=1,
+        options={"map": name, "num_cpus": %d, "progress_bar": ""})
 print(time.perf_counter() - start, result.expect[0][-1])
 """
 

@@ -1,4 +1,4 @@
-"""The pool behind the adapters for other libraries. It lasts from call to call, so that its runners stay warm."""
+"""The pool behind the adapters for other libraries. It lasts, so that its runners stay warm."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def get(workers: int | None, threads: int | None = None) -> Pool:
     )
     with _lock:
         if _pool is None or settings != _settings or not _is_usable(_pool):
-            # On Redis a job has one pool at a time. On one host, a dropped pool ends once its callers are done.
+            # On Redis a job has one pool at a time. Elsewhere a dropped one ends when its callers are done.
             if _pool is not None and _pool._lifetime.core.spans_hosts:
                 _pool.shutdown()
             _pool = None

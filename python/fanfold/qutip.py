@@ -6,6 +6,7 @@ import contextlib
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -58,18 +59,21 @@ def fanfold_map(
     progress_bar: str | bool | None = None,
     progress_bar_kwargs: Mapping[str, Any] | None = None,
 ) -> list[Any] | None:
-    """QuTiP's `serial_map` on a pool. Results are reduced in their order, so averages and stops are the same."""
+    """QuTiP's `serial_map` on a pool. It reduces in order, so averages and stops are the same."""
     options = {name: value for name, value in (map_kw or {}).items() if value is not None}
     values = list(values)
     start = time.monotonic()
     pool = _shared_pool.get(options.get("num_cpus"))
     limit = options.get("timeout", threading.TIMEOUT_MAX)
-    outcomes = pool.map(
-        _Task(task, task_args or (), task_kwargs or {}, options.get("fail_fast", True)),
-        values,
-        timeout=None if limit >= 1e8 else limit - (time.monotonic() - start),
-        buffersize=_AHEAD_FOR_EACH_WORKER * max(pool.workers, 8),
-    )
+    with warnings.catch_warnings():
+        # A solver keeps its last generator, but each trajectory gets a new one from its seed.
+        warnings.filterwarnings("ignore", ".* captures a Generator")
+        outcomes = pool.map(
+            _Task(task, task_args or (), task_kwargs or {}, options.get("fail_fast", True)),
+            values,
+            timeout=None if limit >= 1e8 else limit - (time.monotonic() - start),
+            buffersize=_AHEAD_FOR_EACH_WORKER * max(pool.workers, 8),
+        )
     bar = progress_bars[progress_bar](len(values), **(progress_bar_kwargs or {}))
     results: list[Any] | None = None if reduce_func else [None] * len(values)
     errors: dict[int, Exception] = {}

@@ -49,7 +49,8 @@ def test_boost_histograms_add_up(pool, storage, weight):
     serial = functools.reduce(operator.add, map(fill, range(20)))
     folded = pool.run(lambda index: {"pt": fill(index), "n": 1}, range(20), fold=ff.Sum()).value
     assert folded == {"pt": serial, "n": 20} and folded["pt"].metadata == {"unit": "GeV"}
-    np.testing.assert_equal(folded["pt"].variances(), serial.variances())
+    # The library's own sum forgets that counts are their own variances.
+    np.testing.assert_equal(folded["pt"].variances(), serial.variances() if weight else serial.values())
     assert pool.run(fill, range(20), fold=ff.Sum()).value == serial
 
 

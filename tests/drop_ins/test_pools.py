@@ -1,6 +1,7 @@
 """Libraries that take a pool or a back end, against their serial answers."""
 
 import asyncio
+import multiprocessing
 import os
 import time
 
@@ -16,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
 import fanfold as ff
-import fanfold.joblib  # noqa: F401
+import fanfold.joblib
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +80,7 @@ def test_joblib_outlives_crashes_errors_and_time_limits(tmp_path):
     assert each(lambda n: die() if first_time(tmp_path / "died") else n, range(500)) == [*range(500)]
     with pytest.raises(ZeroDivisionError):
         each(lambda n: time.sleep(600) if n else 1 / n, [0, 1])
-    with pytest.raises(Exception, check=lambda error: type(error).__name__ == "TimeoutError"):
+    with pytest.raises(multiprocessing.TimeoutError):
         each(time.sleep, [600], timeout=0.1)
     assert each(abs, [-1, -2], return_as="generator") == [1, 2]
     with joblib.parallel_config(backend="fanfold", inner_max_num_threads=3, n_jobs=2):

@@ -31,6 +31,7 @@ SOLVERS = {
         ("mcsolve", {"ntraj": 12}, {"improved_sampling": True}),
     ],
 )
+@pytest.mark.filterwarnings("error:.*captures")
 def test_the_bits_are_those_of_the_serial_map(solver, stop, options):
     serial, ours = (
         SOLVERS[solver](

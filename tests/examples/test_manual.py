@@ -28,7 +28,7 @@ def surroundings(monkeypatch):
     """What the examples take for granted."""
     for name in ("simulate", "solve", "solver"):
         write_program(name, SIMULATE)
-    for name in ("a.log", "mesh.dat", "train.py"):
+    for name in ("a.log", "mesh.dat", "train.py", "rollouts.py"):
         Path(name).touch()
     Path("sweep.csv").write_text("name,rate\na,1\n")
     Path("points.csv").write_text("name,noise\na,1\n")

@@ -44,7 +44,7 @@ def job(request, monkeypatch):
         for name, value in redis.environment.items():
             monkeypatch.setenv(name, value)
         yield
-        assert all(int(redis.call("PTTL", key)) <= 10_000 for key in redis.keys())
+        assert all(int(redis.call("PTTL", key)) <= 10_000 for key in redis.keys("*"))
 
 
 def test_a_viewer_is_no_member_and_ends_on_the_exact_total(job, terminal):
