@@ -14,6 +14,10 @@ using std::chrono_literals::operator""s;   // NOLINT(misc-unused-using-decls)
 using std::chrono_literals::operator""ms;  // NOLINT(misc-unused-using-decls)
 using std::chrono_literals::operator""us;  // NOLINT(misc-unused-using-decls)
 
+/// For code that the simulator drives with a clock of its own.
+using ReadClock = TimePoint (*)();
+inline TimePoint real_time() { return Clock::now(); }
+
 inline double to_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 /// Capped at some 30 years, so that infinity is a usable limit and no deadline overflows.

@@ -20,6 +20,12 @@ std::deque<Outcome> Inbox::take(TimePoint deadline) {
   return std::exchange(outcomes_, {});
 }
 
+std::deque<Outcome> Inbox::take_at_once() {
+  const std::lock_guard lock(mutex_);
+  bytes_ = files_ = 0;
+  return std::exchange(outcomes_, {});
+}
+
 void Inbox::wake() {
   {
     const std::lock_guard lock(mutex_);

@@ -29,6 +29,7 @@ class Inbox {
   void put(Outcome outcome, std::size_t bytes = 0, std::size_t files = 0);
   /// All that is there, or else what has come by the deadline or by a `wake`.
   std::deque<Outcome> take(TimePoint deadline);
+  std::deque<Outcome> take_at_once();
   void wake();
   /// Whether so much is waiting that a job should pause.
   bool is_full();

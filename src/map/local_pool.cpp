@@ -9,7 +9,8 @@ namespace fanfold::detail {
 LocalPool::LocalPool(const PoolSpec& spec, const PoolSize& size, Duration liveness)
     : size_(size),
       engine_(std::in_place, liveness),
-      board_(spec, size, liveness, *engine_),
+      crew_(spec, size, liveness, *engine_),
+      board_(*engine_, crew_, size.workers, real_time),
       thread_(start_thread("ff-coordinator", [this] { serve(); })) {}
 
 // Changes the switchboard, whose lock is held. An exception leaves it in doubt, so it breaks the pool.
@@ -42,7 +43,7 @@ void LocalPool::serve() {
     });
   }
   lock.unlock();  // nobody else touches the crew of a broken pool
-  board_.disband();
+  crew_.disband();
   engine_.reset();
 }
 
@@ -68,7 +69,7 @@ std::vector<WorkerReport> LocalPool::report_workers() {
 }
 
 void LocalPool::stock(const Stock& code) {
-  apply([&] { board_.stock(code); });
+  apply([&] { crew_.stock(code); });
 }
 
 JobId LocalPool::open(JobSpec spec) {

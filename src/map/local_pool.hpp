@@ -3,12 +3,14 @@
 #include <thread>
 
 #include "map/pool_service.hpp"
+#include "map/process_crew.hpp"
 #include "map/switchboard.hpp"
+#include "map/workshop.hpp"
 
 namespace fanfold::detail {
 
 /// The runners of one host: the switchboard with its lock and its thread.
-class LocalPool final : public PoolService {
+class LocalPool final : public PoolService, public Workshop {
  public:
   LocalPool(const PoolSpec& spec, const PoolSize& size, Duration liveness);
   LocalPool(const LocalPool&) = delete;
@@ -35,9 +37,8 @@ class LocalPool final : public PoolService {
   bool is_ready();
   /// Whether it broke since this host lacks what a job needs.
   bool is_unfit();
-  /// As in `JobQueue`.
-  Index lookahead(JobId job);
-  std::vector<Range> take_back(JobId job, Index most);
+  Index lookahead(JobId job) override;
+  std::vector<Range> take_back(JobId job, Index most) override;
 
  private:
   template <class Change>
@@ -52,6 +53,7 @@ class LocalPool final : public PoolService {
   std::condition_variable changed_;
   /// Given up with its descriptors once the pool is broken. The board then has no job to use it for.
   std::optional<ShmEngine> engine_;
+  ProcessCrew crew_;
   Switchboard board_;
   std::optional<std::string> breakage_;
   /// Whether the thread sleeps for long, having found nothing to watch.

@@ -17,7 +17,20 @@ class Outbox {
 
   /// Leaves the outbox as it was if the result cannot be encoded.
   void add_result(Index index, const Value& result);
-  void add_subtree(Subtree subtree) { subtrees_.push_back(std::move(subtree)); }
+  /// Adds a subtree, merged with the siblings before it for as long as `try_merge(left, right)` succeeds.
+  template <class TryMerge>
+  void climb(Subtree subtree, const Checkpoints& checkpoints, TryMerge try_merge) {
+    while (!subtrees_.empty()) {
+      Subtree& left = subtrees_.back();
+      if (!are_siblings(left.range, subtree.range) || checkpoints.split({left.range.lo, subtree.range.hi}) ||
+          !try_merge(left.state, subtree.state.view())) {
+        break;
+      }
+      subtree = {{left.range.lo, subtree.range.hi}, std::move(left.state)};
+      subtrees_.pop_back();
+    }
+    subtrees_.push_back(std::move(subtree));
+  }
   /// Removes the last subtree if it is the left sibling of this range.
   std::optional<Subtree> take_sibling_of(Range right);
   void add_record(const protocol::Record& record);

@@ -40,17 +40,12 @@ void note_settled_tasks(RunContext& run) {
 
 JobSpec job_of(const RunContext& run) {
   const RunSpec& spec = run.spec;
-  JobPolicy policy{static_cast<std::uint64_t>(spec.tries), std::nullopt, spec.delay,
-                   spec.halt.after_failures};
-  // The pool cannot tell a failure that counts from one that is left out.
-  if (spec.has_keys && spec.until_stderr) policy.halt_after.reset();
-  if (spec.timeout_seconds) policy.timeout = from_seconds(*spec.timeout_seconds);
   return {.program = spec.program,
           .header = {.fold = spec.fold,
                      .checkpoints = checkpoints_of(spec),
                      .seed = run.seed,
                      .has_keys = spec.has_keys},
-          .policy = policy,
+          .policy = policy_of(spec),
           .inbox = run.inbox,
           .bounded = true,
           .starts_paused = true,
@@ -102,6 +97,15 @@ SentFiles find_inputs(const RunSpec& spec) {
   std::vector<std::string> written = spec.outputs;
   written.insert(written.end(), {spec.run_dir, spec.task_dirs});
   return SentFiles::find(spec.files, written);
+}
+
+JobPolicy policy_of(const RunSpec& spec) {
+  JobPolicy policy{static_cast<std::uint64_t>(spec.tries), std::nullopt, spec.delay,
+                   spec.halt.after_failures};
+  // The pool cannot tell a failure that counts from one that is left out.
+  if (spec.has_keys && spec.until_stderr) policy.halt_after.reset();
+  if (spec.timeout_seconds) policy.timeout = from_seconds(*spec.timeout_seconds);
+  return policy;
 }
 
 void check_run(const RunSpec& spec) {

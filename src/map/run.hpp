@@ -16,6 +16,7 @@
 namespace fanfold::detail {
 
 class Coordinator;
+struct JobPolicy;
 
 /// When failures end a run early.
 struct HaltRule {
@@ -99,6 +100,8 @@ struct RunReport {
   Progress progress;
   History history;
 };
+
+JobPolicy policy_of(const RunSpec& spec);
 
 /// Throws `InvalidInput` for options that cannot be met. `execute` calls it too.
 void check_run(const RunSpec& spec);

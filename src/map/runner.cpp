@@ -242,31 +242,23 @@ class Runner {
   }
 
   static void climb(Job& job, Outbox& outbox, Outbox::Subtree subtree) {
-    while (std::optional<Outbox::Subtree> left = outbox.take_sibling_of(subtree.range)) {
-      if (!try_merge(job, *left, subtree)) {
-        outbox.add_subtree(std::move(*left));
-        break;
-      }
-      subtree = std::move(*left);
-    }
-    outbox.add_subtree(std::move(subtree));
+    outbox.climb(std::move(subtree), job.header.checkpoints,
+                 [&job](Bytes& left, ByteView right) { return try_merge(job, left, right); });
   }
 
   // A merge that fails is left to the coordinator, which meets the same fault and ends the run.
-  static bool try_merge(Job& job, Outbox::Subtree& left, const Outbox::Subtree& right) {
-    if (job.header.checkpoints.split({left.range.lo, right.range.hi})) return false;
+  static bool try_merge(Job& job, Bytes& left, ByteView right) {
     const bool custom = job.header.fold.kind == FoldKind::custom;
-    if (!custom && !BuiltinFold::same_shape(left.state.view(), right.state.view())) return false;
+    if (!custom && !BuiltinFold::same_shape(left.view(), right)) return false;
     try {
       if (custom) {
-        left.state = merge_custom(job, Blob::borrow(left.state.view()), Blob::borrow(right.state.view()));
+        left = merge_custom(job, Blob::borrow(left.view()), Blob::borrow(right));
       } else {
-        job.fold.merge(left.state, right.state.view());
+        job.fold.merge(left, right);
       }
     } catch (...) {
       return false;
     }
-    left.range.hi = right.range.hi;
     return true;
   }
 

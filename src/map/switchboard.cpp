@@ -15,8 +15,8 @@ constexpr Duration grace_period = 100ms;
 
 }  // namespace
 
-Switchboard::Switchboard(const PoolSpec& spec, const PoolSize& size, Duration liveness, ShmEngine& engine)
-    : engine_(engine), crew_(spec, size, liveness, engine), workers_(size.workers) {}
+Switchboard::Switchboard(Engine& engine, Crew& crew, unsigned workers, ReadClock now)
+    : engine_(engine), crew_(crew), workers_(workers), now_(now) {}
 
 std::vector<WorkerReport> Switchboard::report_workers() {
   std::vector<WorkerReport> reports;
@@ -46,7 +46,7 @@ JobId Switchboard::open(JobSpec spec) {
 void Switchboard::push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) {
   JobQueue* queue = dispatcher_.find_job(job);
   if (queue == nullptr || queue->stopped) return;
-  if (haste == Haste::gather && queue->waiting() == 0) queue->next_start = Clock::now() + gathering_time;
+  if (haste == Haste::gather && queue->waiting() == 0) queue->next_start = now_() + gathering_time;
   while (!range.empty()) {
     const auto [part, joins] = jobs_.at(job).items.add(range, block, first);
     queue->add(part, joins);
@@ -78,7 +78,7 @@ void Switchboard::resume(JobId job) {
 
 void Switchboard::stop(JobId job, Coordinator::Running running) {
   const bool kill = running == Coordinator::Running::kill;
-  dispatcher_.stop_job(job, kill ? std::optional(Clock::now() + grace_period) : std::nullopt);
+  dispatcher_.stop_job(job, kill ? std::optional(now_() + grace_period) : std::nullopt);
   obey();
 }
 
@@ -125,7 +125,7 @@ void Switchboard::poll() {
 TimePoint Switchboard::tend() {
   next_tending_ = {};
   poll();
-  const TimePoint now = Clock::now();
+  const TimePoint now = now_();
   std::vector<Crew::Loss> losses;
   crew_.tend(now, events_, losses);
   handle_events();
@@ -208,7 +208,7 @@ void Switchboard::deliver(Outcome outcome, Range settled, std::size_t bytes, std
 }
 
 void Switchboard::obey() {
-  const TimePoint now = Clock::now();
+  const TimePoint now = now_();
   while (std::optional<Dispatcher::Order> order = dispatcher_.next_order(now)) {
     std::visit([this](auto& given) { obey(given); }, *order);
   }
@@ -235,7 +235,7 @@ void Switchboard::obey(const Dispatcher::Recall& order) {
   dispatcher_.recalled(order.runner, order.batch, started, size);
 }
 
-void Switchboard::obey(const Dispatcher::Kill& order) { crew_.kill(order.runner); }
+void Switchboard::obey(const Dispatcher::Kill& order) { crew_.kill(order.runner, false); }
 
 void Switchboard::obey(Dispatcher::GiveUp& order) {
   const Range task{order.failure.index, order.failure.index + 1};

@@ -12,10 +12,9 @@ namespace fanfold::detail {
 /// thread-safe and never waits.
 class Switchboard {
  public:
-  Switchboard(const PoolSpec& spec, const PoolSize& size, Duration liveness, ShmEngine& engine);
+  Switchboard(Engine& engine, Crew& crew, unsigned workers, ReadClock now);
 
   std::vector<WorkerReport> report_workers();
-  void stock(const Stock& code) { crew_.stock(code); }
   JobId open(JobSpec spec);
   void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste);
   Appetite appetite(JobId job, std::size_t ahead_bytes);
@@ -44,7 +43,6 @@ class Switchboard {
   TimePoint tend();
   /// Ends every job with this breakage.
   void abandon_jobs(const std::string& reason);
-  void disband() { crew_.disband(); }
 
  private:
   struct Job {
@@ -65,9 +63,10 @@ class Switchboard {
   void obey(Dispatcher::GiveUp& order);
   void obey(const Dispatcher::End& order);
 
-  ShmEngine& engine_;
-  Crew crew_;
+  Engine& engine_;
+  Crew& crew_;
   unsigned workers_;
+  ReadClock now_;
   Dispatcher dispatcher_;
   std::unordered_map<JobId, Job> jobs_;
   JobId last_job_ = 0;

@@ -3,9 +3,8 @@
 #include <atomic>
 #include <functional>
 
-#include "map/hosts/consignment.hpp"
-#include "map/hosts/frames.hpp"
 #include "map/hosts/outfitter.hpp"
+#include "map/hosts/steward.hpp"
 #include "map/local_pool.hpp"
 
 namespace fanfold::detail {
@@ -20,8 +19,8 @@ struct Site {
   bool is_away = true;
 };
 
-/// Serves one pool on one host, from a thread of its own: it is a client of a `LocalPool`, which it feeds
-/// from the coordinator's frames.
+/// Serves one pool on one host, from a thread of its own: it starts a `LocalPool`, fetches code and files,
+/// and leaves the rest to a `Steward`.
 class Agent {
  public:
   /// `reply` takes a frame to the coordinator.
@@ -45,30 +44,13 @@ class Agent {
   const std::optional<Fault>& fault() const { return fault_; }
 
  private:
-  struct Job {
-    JobSpec spec;
-    Consignment consignment;
-    /// In the local pool. None before the first tasks, and after it has stopped or halted there.
-    std::optional<JobId> local;
-    /// Whether it ended while its files were on their way.
-    bool is_void = false;
-  };
-
   void live(PoolTerms terms);
   PoolSpec pool_spec(PoolTerms terms) const;
   void serve(LocalPool& pool);
-  /// Reports on its jobs, and returns whether any has tasks.
-  bool tend(LocalPool& pool);
-  std::optional<std::vector<Blob>> fetch(LocalPool& pool, const std::vector<Cutting>& cuttings);
+  void stay_in_touch(Steward& steward, TimePoint deadline);
+  std::optional<std::vector<Blob>> fetch(Steward& steward, const std::vector<Cutting>& cuttings);
   std::deque<Packet> take_frames();
-  void obey(LocalPool& pool, Packet frame);
-  void stock(LocalPool& pool, PacketReader& in);
-  void open(LocalPool& pool, JobId id, PacketReader& in);
-  void assign(LocalPool& pool, JobId id, PacketReader& in, std::size_t bytes);
-  void collect(LocalPool& pool, std::deque<Outcome> outcomes);
-  static void give_back(LocalPool& pool, Job& job, Index most);
-  void report(JobId id, Job& job);
-  void send(PacketWriter frame);
+  void obey(LocalPool& pool, Steward& steward, Packet frame);
 
   const PoolNumber pool_;
   const Site site_;
@@ -85,13 +67,7 @@ class Agent {
   std::atomic<bool> has_ended_{false};
 
   // The thread's own.
-  std::map<JobId, Job> jobs_;
-  std::map<JobId, JobId> jobs_by_local_id_;
   std::unique_ptr<Outfitter> outfitter_;
-  ItemBlock block_;
-  bool has_retired_ = false;
-  bool owes_pulse_ = false;
-  TimePoint next_pulse_;
   std::optional<Fault> fault_;
   std::thread thread_;
 };

@@ -15,7 +15,8 @@ constexpr unsigned most_fruitless_outages = 3;
 
 }  // namespace
 
-HostBoard::HostBoard(PoolTerms terms, Gateway::Plan plan) : terms_(std::move(terms)), plan_(std::move(plan)) {
+HostBoard::HostBoard(PoolTerms terms, Gateway::Plan plan, ReadClock now)
+    : terms_(std::move(terms)), plan_(std::move(plan)), now_(now) {
   if (plan_.own_workers > 0) hosts_.emplace(own_host, "the coordinator's host");
 }
 
@@ -55,7 +56,7 @@ JobId HostBoard::open(JobSpec spec) {
 void HostBoard::push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) {
   if (!dispatcher_.takes_tasks(job)) return;
   jobs_.at(job).items.add(range, block, first);
-  dispatcher_.add(job, range, haste == Haste::gather ? Clock::now() + gathering_time : TimePoint());
+  dispatcher_.add(job, range, haste == Haste::gather ? now_() + gathering_time : TimePoint());
 }
 
 Appetite HostBoard::appetite(JobId job, std::size_t ahead_bytes) const {
@@ -136,7 +137,7 @@ void HostBoard::handle_fault(HostId host, FrameKind kind, const std::string& rea
   const std::string fault = text("{} cannot serve the pool: {}", hosts_.at(host), reason);
   drop_host(host, std::nullopt);
   if (hosts_.empty() && (kind == FrameKind::broken || !plan_.admits_newcomers)) throw PoolBroken(fault);
-  if (hosts_.empty()) refusal_ = {fault, Clock::now() + liveness_period()};
+  if (hosts_.empty()) refusal_ = {fault, now_() + liveness_period()};
   output_.warnings.push_back(fault);
 }
 
@@ -191,7 +192,7 @@ void HostBoard::deliver(Outcome outcome, Range settled, std::size_t bytes, std::
 }
 
 TimePoint HostBoard::tend() {
-  const TimePoint now = Clock::now();
+  const TimePoint now = now_();
   if (refusal_ && has_jobs() && now >= refusal_->second)
     throw PoolBroken(refusal_->first + ". No other has come");
   if (now >= next_tick_) {

@@ -11,7 +11,7 @@ namespace fanfold::detail {
 /// never waits. It throws `PoolBroken` when no host is left and none can come.
 class HostBoard {
  public:
-  HostBoard(PoolTerms terms, Gateway::Plan plan);
+  HostBoard(PoolTerms terms, Gateway::Plan plan, ReadClock now);
 
   std::vector<WorkerReport> report_workers() const;
   void stock(const Stock& code);
@@ -66,6 +66,7 @@ class HostBoard {
 
   PoolTerms terms_;
   Gateway::Plan plan_;
+  ReadClock now_;
   HostDispatcher dispatcher_;
   Storeroom storeroom_;
   std::unordered_map<JobId, Job> jobs_;

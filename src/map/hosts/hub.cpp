@@ -23,7 +23,7 @@ Hub::Hub(const PoolTerms& terms, std::unique_ptr<Gateway> gateway, std::shared_p
       gateway_(std::move(gateway)),
       own_agent_(start_own_agent(terms, gateway_->plan(), *mail_)),
       workers_(gateway_->plan().workers),
-      board_(terms, gateway_->plan()),
+      board_(terms, gateway_->plan(), real_time),
       thread_(start_thread("ff-hub", [this] { serve(); })) {}
 
 // An exception leaves the board in doubt, so it breaks the pool.

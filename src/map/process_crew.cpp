@@ -1,4 +1,4 @@
-#include "map/crew.hpp"
+#include "map/process_crew.hpp"
 
 #include <algorithm>
 
@@ -19,7 +19,7 @@ constexpr Duration keeper_answer_limit = 10s;
 
 }  // namespace
 
-Crew::Crew(PoolSpec spec, PoolSize size, Duration liveness, ShmEngine& engine)
+ProcessCrew::ProcessCrew(PoolSpec spec, PoolSize size, Duration liveness, ShmEngine& engine)
     : spec_(std::move(spec)),
       size_(std::move(size)),
       liveness_(liveness),
@@ -31,31 +31,31 @@ Crew::Crew(PoolSpec spec, PoolSize size, Duration liveness, ShmEngine& engine)
   start_keeper();
 }
 
-void Crew::start_keeper() {
+void ProcessCrew::start_keeper() {
   keeper_ = std::make_unique<KeeperProcess>(spec_, size_.threads);
   keeper_ready_ = false;
   keeper_silence_ = {};
   engine_.watch(keeper_->socket());
 }
 
-void Crew::stock(const Stock& code) {
+void ProcessCrew::stock(const Stock& code) {
   PacketWriter out;
   write_stock(out, code);
   stock_.push_back(out.finish());
   for (const auto& entry : members_) engine_.send(entry.first, protocol::stock, stock_.back());
 }
 
-unsigned Crew::slot_of(RunnerId id) const {
+unsigned ProcessCrew::slot_of(RunnerId id) const {
   if (const auto found = members_.find(id); found != members_.end()) return found->second.slot;
   return static_cast<unsigned>(std::ranges::find(last_holders_, id) - last_holders_.begin());
 }
 
-void Crew::mark_ready(RunnerId id) {
+void ProcessCrew::mark_ready(RunnerId id) {
   if (const auto found = members_.find(id); found != members_.end()) found->second.ready = true;
   failed_starts_ = 0;
 }
 
-void Crew::kill(RunnerId id, bool fell_silent) {
+void ProcessCrew::kill(RunnerId id, bool fell_silent) {
   const auto found = members_.find(id);
   if (found == members_.end() || found->second.doomed) return;
   Member& member = found->second;
@@ -65,7 +65,7 @@ void Crew::kill(RunnerId id, bool fell_silent) {
   ++doomed_;
 }
 
-void Crew::tend(TimePoint now, std::vector<Event>& events, std::vector<Loss>& losses) {
+void ProcessCrew::tend(TimePoint now, std::vector<Event>& events, std::vector<Loss>& losses) {
   while (const auto news = keeper_->next_news()) {
     keeper_ready_ = true;
     keeper_silence_ = {};
@@ -82,13 +82,13 @@ void Crew::tend(TimePoint now, std::vector<Event>& events, std::vector<Loss>& lo
   while (keeper_ready_ && !empty_slots_.empty() && start_runner()) empty_slots_.pop_back();
 }
 
-bool Crew::keeper_is_stuck(TimePoint now) {
+bool ProcessCrew::keeper_is_stuck(TimePoint now) {
   const Duration observed = std::min<Duration>(now - std::exchange(last_tended_, now), 500ms);
   keeper_silence_ = !keeper_ready_ || doomed_ > 0 ? keeper_silence_ + observed : Duration{};
   return keeper_silence_ > std::max(liveness_, keeper_ready_ ? keeper_answer_limit : keeper_start_limit);
 }
 
-void Crew::replace_keeper(std::vector<Event>& events, std::vector<Loss>& losses) {
+void ProcessCrew::replace_keeper(std::vector<Event>& events, std::vector<Loss>& losses) {
   engine_.unwatch(keeper_->socket());
   const std::string how = keeper_->kill();
   while (!members_.empty()) {
@@ -103,7 +103,7 @@ void Crew::replace_keeper(std::vector<Event>& events, std::vector<Loss>& losses)
   start_keeper();
 }
 
-bool Crew::start_runner() {
+bool ProcessCrew::start_runner() {
   const Fd slate = memory_file(sizeof(Slate));
   Member member{Mapping::shared(slate.get(), sizeof(Slate)), empty_slots_.back()};
   const auto [id, invitation] = engine_.invite();
@@ -120,7 +120,7 @@ bool Crew::start_runner() {
 
 // A slot is refilled only once its runner and that one's descendants are gone, so no two tasks share a
 // device.
-Packet Crew::setup_for(unsigned slot) const {
+Packet ProcessCrew::setup_for(unsigned slot) const {
   const std::size_t each = size_.devices.size() / size_.workers;
   std::string devices;
   for (const std::string& device : std::span(size_.devices).subspan(slot * each, each))
@@ -132,7 +132,7 @@ Packet Crew::setup_for(unsigned slot) const {
   return out.finish();
 }
 
-Crew::Loss Crew::bury(const KeeperNews& news, std::vector<Event>& events) {
+Crew::Loss ProcessCrew::bury(const KeeperNews& news, std::vector<Event>& events) {
   const Member& member = members_.at(news.runner);
   std::string how = describe_exit(news.code);
   if (news.kind == KeeperNews::Kind::not_started) how = "could not be forked: " + describe_errno(news.code);
@@ -144,7 +144,7 @@ Crew::Loss Crew::bury(const KeeperNews& news, std::vector<Event>& events) {
   return remove(news.runner, how, events);
 }
 
-Crew::Loss Crew::remove(RunnerId id, std::optional<std::string> how, std::vector<Event>& events) {
+Crew::Loss ProcessCrew::remove(RunnerId id, std::optional<std::string> how, std::vector<Event>& events) {
   engine_.expel(id, events);
   const auto entry = members_.extract(id);
   const Member& member = entry.mapped();
@@ -154,11 +154,11 @@ Crew::Loss Crew::remove(RunnerId id, std::optional<std::string> how, std::vector
   return {id, member.slate().whereabouts(), std::move(how)};
 }
 
-void Crew::disband() {
+void ProcessCrew::disband() {
   if (!keeper_) return;
   engine_.unwatch(keeper_->socket());
   for (const auto& [id, member] : members_) {
-    if (member.slate().whereabouts().phase == Whereabouts::Phase::in_task) kill(id);
+    if (member.slate().whereabouts().phase == Whereabouts::Phase::in_task) kill(id, false);
     engine_.drop(id);
   }
   if (!keeper_ready_ && !keeper_->is_gone()) keeper_->kill();

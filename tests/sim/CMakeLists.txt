@@ -1,0 +1,11 @@
+add_executable(fanfold_simulator assembly.cpp cluster.cpp host.cpp main.cpp run.cpp runner.cpp study.cpp)
+target_include_directories(fanfold_simulator PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(fanfold_simulator PRIVATE fanfold_map)
+fanfold_batched(fanfold_simulator)
+
+if(FANFOLD_SANITIZE)
+  add_test(NAME Simulator.Seeds COMMAND fanfold_simulator seeds 1 60)
+else()
+  add_test(NAME Simulator.Seeds COMMAND fanfold_simulator seeds 1 2000)
+  add_test(NAME Simulator.Scale COMMAND fanfold_simulator scale 1000 1000000)
+endif()

@@ -1,0 +1,279 @@
+#include "sim/host.hpp"
+#include "sim/run.hpp"
+#include "sim/simulations.hpp"
+
+namespace fanfold::detail::sim {
+namespace {
+
+struct Layout {
+  unsigned hosts = 1;
+  unsigned most_runners = 1;
+  bool has_own_host = false;
+  Duration latency = 200us;
+};
+
+/// A coordinator's process, its wire, and the hosts that serve it.
+class Incarnation : public Actor {
+ public:
+  Incarnation(World& world, std::deque<Study>& studies, const Layout& layout)
+      : world_(world),
+        studies_(studies),
+        layout_(layout),
+        board_({}, {.own_workers = layout.has_own_host ? 1U : 0U, .admits_newcomers = true}, World::now) {
+    for (std::size_t number = 0; number < studies.size(); ++number) {
+      if (studies[number].is_finished) continue;
+      numbers_.emplace(runs_.emplace_back(world, *this, board_, studies[number], number).job(), number);
+    }
+    if (layout.has_own_host) connect(own_host).host->take(start_frame(0, FrameKind::open_pool).finish());
+    while (last_host_ + (layout.has_own_host ? 1 : 0) < layout.hosts) add_host();
+    hub_.wake_soon();
+  }
+
+  void die() {
+    is_alive = false;
+    for (const auto& entry : links_) entry.second->host->die();
+  }
+
+  /// `time` is for those that last.
+  void strike_a_host(Duration time) {
+    if (links_.empty()) return;
+    const HostId id = world_.one_of(links_).first;
+    Link& link = *links_.at(id);
+    const TimePoint end = World::now() + time;
+    const auto tell = [&](const char* fault) {
+      world_.tell("host {}: {} ({} s)", id, fault, to_seconds(time));
+    };
+    switch (world_.draw(id == own_host ? 4 : 9)) {
+      case 0:
+      case 1:
+        tell("a runner is killed");
+        return link.host->crew().kill_one();
+      case 2:
+        tell("a runner is frozen");
+        return link.host->crew().freeze_one(time);
+      case 3:
+        tell("the keeper is killed");
+        return link.host->crew().kill_all();
+      case 4:
+        tell("killed");
+        return lose(id, Presence::died);
+      case 5:
+        tell("told to retire");
+        return link.host->retire();
+      case 6:
+        tell("frozen");
+        link.host->frozen_until = std::max(link.host->frozen_until, end);
+        if (world_.one_in(2)) link.host->crew().freeze_all(time);
+        break;
+      default:
+        tell("cut off");
+        const std::uint64_t ways = world_.draw(3);
+        if (ways != 0) link.up.cut_until(end);
+        if (ways != 1) link.down.cut_until(end);
+    }
+    if (time > liveness) world_.after(liveness, *this, [this, id] { lose(id, Presence::fell_silent); });
+  }
+
+  void pause_a_run(Duration time) { world_.one_of(runs_).pause(time); }
+
+  /// Throws `PoolBroken` if it has happened too often.
+  void restart_server() {
+    for (const auto& [id, link] : std::map(links_)) {
+      if (id != own_host) part_with(id);
+    }
+    ++epoch_;
+    hear(HostMail::Outage{"the server has restarted"});
+  }
+
+  void kill_a_host() { lose(world_.one_of(links_).first, Presence::died); }
+
+ private:
+  struct Link : Actor {
+    Link(World& world, Actor& coordinator, Host& its_host, Duration latency)
+        : host(&its_host), up(world, coordinator, latency), down(world, its_host, latency) {}
+
+    Host* host;
+    Line up;
+    Line down;
+    /// By job.
+    std::map<JobId, RangeSet> given;
+  };
+
+  Link& connect(HostId id) {
+    const Host::Ties ties{[this, id](Packet frame) {
+                            send_up(*links_.at(id), HostMail::Said{id, std::move(frame)});
+                          },
+                          [this, id] { lose(id, Presence::left); }, [this, id] { lose(id, Presence::died); }};
+    Host& host = world_.spawn<Host>(world_, studies_, 1 + world_.draw(layout_.most_runners), ties);
+    return *(links_[id] = &world_.spawn<Link>(world_, *this, host, layout_.latency));
+  }
+
+  void add_host() {
+    const HostId id = ++last_host_;
+    send_up(connect(id), HostMail::Came{id, text("host {}", id)});
+  }
+
+  // What was under way to a server that has restarted is gone.
+  void send_up(Link& link, HostMail::News news) {
+    const auto* said = std::get_if<HostMail::Said>(&news);
+    const bool is_own = said != nullptr && said->host == own_host;
+    link.up.send([this, is_own, epoch = epoch_, news = std::move(news)] {
+      if (is_own || epoch == epoch_) hear(news);
+    });
+  }
+
+  /// Another takes its place.
+  Link& part_with(HostId id) {
+    Link& link = *links_.extract(id).mapped();
+    link.host->die();
+    world_.after(world_.lag(500ms), *this, [this] { add_host(); });
+    return link;
+  }
+
+  void lose(HostId id, Presence how) {
+    if (!links_.contains(id)) return;
+    Link& link = part_with(id);
+    if (how != Presence::left) link.up.sever();
+    send_up(link, HostMail::Went{id, how});
+    if (how != Presence::left) doomed_.emplace(id, &link);
+  }
+
+  void hear(const HostMail::News& news) {
+    if (const auto* went = std::get_if<HostMail::Went>(&news);
+        went != nullptr && doomed_.contains(went->host)) {
+      world_.tell("host {} is known to be lost", went->host);
+      for (auto& [job, given] : doomed_.extract(went->host).mapped()->given)
+        studies_[numbers_.at(job)].hosts_lost.push_back(std::move(given));
+    }
+    board_.hear(news);
+    hub_.wake_soon();
+  }
+
+  void serve() {
+    for (SimulatedRun& run : runs_) run.tend();
+    hub_.wake_by(board_.tend());
+    if (!board_.has_jobs()) hub_.wake_by(World::now() + 20ms);
+    for (auto& [id, frame] : board_.take_output().frames) {
+      if (links_.contains(id) || doomed_.contains(id))
+        send_down(id, *(links_.contains(id) ? links_ : doomed_).at(id), std::move(frame));
+    }
+  }
+
+  void send_down(HostId id, Link& link, Packet frame) {
+    if (PacketReader in(frame); in.get<FrameHead>().kind == FrameKind::assign) {
+      const auto job = in.get<JobId>();
+      const auto range = in.get<Range>();
+      world_.tell("host {} is given {} to {} of job {}", id, range.lo, range.hi - 1, job);
+      link.given[job].add(range);
+    }
+    link.down.send([host = link.host, frame = std::move(frame)] { host->take(frame); });
+  }
+
+  World& world_;
+  std::deque<Study>& studies_;
+  Layout layout_;
+  HostBoard board_;
+  Sleeper hub_{world_, *this, [this] { serve(); }};
+  std::deque<SimulatedRun> runs_;
+  /// Each job's study.
+  std::map<JobId, std::size_t> numbers_;
+  std::map<HostId, Link*> links_;
+  /// Those that are lost, though the board has yet to hear of it.
+  std::map<HostId, Link*> doomed_;
+  HostId last_host_ = own_host;
+  unsigned epoch_ = 0;
+};
+
+class Cluster {
+ public:
+  Cluster(World& world, std::deque<Study>& studies, const Layout& layout)
+      : world_(world), studies_(studies), layout_(layout) {
+    restart();
+  }
+
+  /// A fault may follow any step, until there have been `faults`.
+  Tale run(std::uint64_t faults, std::uint64_t steps_per_fault, const std::function<void()>& strike) {
+    Tale tale;
+    TimePoint calm = World::now();
+    while (!std::ranges::all_of(studies_, &Study::is_finished)) {
+      require(world_.step() && World::now() < calm + 120s, "the run hangs");
+      if (tale.faults == faults || !world_.one_in(steps_per_fault)) continue;
+      ++tale.faults;
+      calm = World::now();
+      strike();
+    }
+    return {world_.steps(), tale.faults, World::now() - World::start};
+  }
+
+  void strike_anything() {
+    const Duration time = world_.one_in(5) ? world_.up_to(7s) : world_.lag(1s);
+    switch (world_.draw(16)) {
+      case 0:
+      case 1:
+        world_.tell("the coordinator is killed");
+        return restart();
+      case 2:
+        world_.tell("the coordinator is frozen ({} s)", to_seconds(time));
+        incarnation_->frozen_until = std::max(incarnation_->frozen_until, World::now() + time);
+        return;
+      case 3:
+        world_.tell("a collector falls behind ({} s)", to_seconds(time));
+        return incarnation_->pause_a_run(time);
+      case 4:
+        world_.tell("the coordinator is killed, and a stored piece is damaged");
+        if (auto& disk = world_.one_of(studies_).disk; !disk.empty())
+          disk.erase(Index{world_.one_of(disk).first});
+        return restart();
+      case 5:
+        world_.tell("the server restarts");
+        return restart_server();
+      default:
+        return incarnation_->strike_a_host(time);
+    }
+  }
+
+  void kill_a_host() { incarnation_->kill_a_host(); }
+
+ private:
+  void restart() {
+    if (incarnation_ != nullptr) incarnation_->die();
+    incarnation_ = &world_.spawn<Incarnation>(world_, studies_, layout_);
+  }
+
+  void restart_server() {
+    try {
+      incarnation_->restart_server();
+    } catch (const PoolBroken&) {
+      restart();
+    }
+  }
+
+  World& world_;
+  std::deque<Study>& studies_;
+  Layout layout_;
+  Incarnation* incarnation_ = nullptr;
+};
+
+}  // namespace
+
+Tale simulate_pool(std::uint64_t seed, bool tells) {
+  World world(seed, tells);
+  const Layout layout{static_cast<unsigned>(1 + world.draw(5)), 3, world.one_in(3), 100us + world.lag(50ms)};
+  std::deque<Study> studies;
+  do studies.emplace_back(world, !layout.has_own_host);
+  while (studies.size() < 2 && world.one_in(3));
+  Cluster cluster(world, studies, layout);
+  const std::uint64_t faults = world.draw(30);
+  return cluster.run(faults, 4U << world.draw(7), [&cluster] { cluster.strike_anything(); });
+}
+
+Tale simulate_large_pool(unsigned workers, std::uint64_t tasks) {
+  World world(1, false);
+  std::deque<Study> studies;
+  studies.emplace_back(tasks);
+  Cluster cluster(world, studies, {workers});
+  const std::uint64_t faults = workers / 100;
+  return cluster.run(faults, 1 + tasks / (faults + 1), [&cluster] { cluster.kill_a_host(); });
+}
+
+}  // namespace fanfold::detail::sim

@@ -1,0 +1,143 @@
+#include "sim/host.hpp"
+
+namespace fanfold::detail::sim {
+
+FakeCrew::FakeCrew(World& world, Actor& host, std::deque<Study>& studies, unsigned size, Sleeper& pool_thread,
+                   std::function<void()> kill_host)
+    : world_(world),
+      host_(host),
+      studies_(studies),
+      size_(size),
+      pool_thread_(pool_thread),
+      kill_host_(std::move(kill_host)) {}
+
+void FakeCrew::start_runner() {
+  const RunnerId id = ++last_runner_;
+  const Member& member = members_[id] = {Mapping::shared(-1, sizeof(Slate))};
+  FakeRunner::Home home{[this, id](MessageTag tag, Packet packet) {
+                          post(Message{id, tag, std::move(packet)});
+                        },
+                        [this, id] { bury(id, "has crashed"); }, kill_host_};
+  runners_[id] = &world_.spawn<FakeRunner>(world_, studies_, member.slate(), std::move(home));
+}
+
+void FakeCrew::post(Event event) {
+  events_.push_back(std::move(event));
+  wake();
+}
+
+// The engine and the keeper each notice a death, in either order.
+void FakeCrew::bury(RunnerId id, const std::optional<std::string>& how) {
+  if (!runners_.contains(id) || !runners_.at(id)->is_alive) return;
+  runners_.at(id)->die();
+  world_.after(world_.lag(2ms), host_, [this, id] { post(Departed{id, Departed::Cause::died}); });
+  world_.after(world_.lag(20ms), host_, [this, id, how] {
+    reaped_.emplace_back(id, how);
+    wake();
+  });
+}
+
+void FakeCrew::kill_one() {
+  if (!runners_.empty()) bury(world_.one_of(runners_).first, "was killed");
+}
+
+void FakeCrew::freeze_one(Duration time) {
+  if (runners_.empty()) return;
+  const RunnerId id = world_.one_of(runners_).first;
+  runners_.at(id)->freeze_until(World::now() + time);
+  if (time > liveness)
+    world_.after(liveness, host_, [this, id] { post(Departed{id, Departed::Cause::fell_silent}); });
+}
+
+void FakeCrew::freeze_all(Duration time) {
+  for (const auto& entry : runners_) entry.second->freeze_until(World::now() + time);
+}
+
+void FakeCrew::kill_all() {
+  for (const auto& entry : runners_) bury(entry.first, std::nullopt);
+}
+
+void FakeCrew::poll(std::vector<Event>& events) {
+  for (Event& event : events_) events.push_back(std::move(event));
+  events_.clear();
+}
+
+void FakeCrew::expel(MemberId member, std::vector<Event>& events) {
+  poll(events);
+  runners_.erase(member);
+}
+
+void FakeCrew::kill(RunnerId id, bool /*fell_silent*/) {
+  world_.after(world_.lag(5ms), host_, [this, id] { bury(id, "was killed"); });
+}
+
+void FakeCrew::tend(TimePoint /*now*/, std::vector<Event>& events, std::vector<Loss>& losses) {
+  for (auto& [id, how] : std::exchange(reaped_, {})) {
+    expel(id, events);
+    losses.push_back({id, members_.extract(id).mapped().slate().whereabouts(), std::move(how)});
+  }
+  while (members_.size() < size_) start_runner();
+}
+
+Host::Host(World& world, std::deque<Study>& studies, unsigned runners, const Ties& ties)
+    : world_(world),
+      runners_(runners),
+      ties_(ties),
+      crew_(world, *this, studies, runners, pool_thread_, ties.die) {
+  pool_thread_.wake_soon();
+}
+
+void Host::take(Packet frame) {
+  if (FrameHead::of(frame).kind == FrameKind::open_pool) {
+    is_invited_ = true;
+  } else {
+    frames_.push_back(std::move(frame));
+  }
+  agent_thread_.wake_soon();
+}
+
+void Host::retire() {
+  is_retiring_ = true;
+  agent_thread_.wake_soon();
+}
+
+void Host::die() {
+  is_alive = false;
+  crew_.kill_all();
+}
+
+JobId Host::open(JobSpec spec) {
+  pool_thread_.wake_soon();
+  return board_.open(std::move(spec));
+}
+
+void Host::serve_pool() {
+  const TimePoint next = board_.tend();
+  if (board_.has_jobs()) pool_thread_.wake_by(next);
+  if (!steward_) agent_thread_.wake_soon();
+  pass_on_outcomes();
+}
+
+void Host::pass_on_outcomes() {
+  for (Outcome& outcome : inbox_->take_at_once()) outcomes_.push_back(std::move(outcome));
+  if (!outcomes_.empty()) agent_thread_.wake_soon();
+}
+
+void Host::serve_agent() {
+  if (!is_invited_ || !board_.has_had_runners()) return;
+  if (!steward_)
+    steward_.emplace(
+        0, Steward::Surroundings{*this, inbox_, [](Workplace&) { return true; }, ties_.reply, World::now});
+  if (!outcomes_.empty()) steward_->collect(std::exchange(outcomes_, {}));
+  for (; !frames_.empty(); frames_.pop_front()) {
+    if (world_.one_in(8)) board_.poll();
+    steward_->obey(std::move(frames_.front()));
+  }
+  if (is_retiring_) steward_->retire();
+  steward_->tend();
+  if (steward_->has_ended()) return ties_.leave();
+  agent_thread_.wake_by(World::now() + steward_->patience());
+  pass_on_outcomes();
+}
+
+}  // namespace fanfold::detail::sim

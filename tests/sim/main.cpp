@@ -1,0 +1,71 @@
+#include <array>
+
+#include "sim/simulations.hpp"
+
+namespace fanfold::detail::sim {
+namespace {
+
+constexpr const char* usage = R"(usage: fanfold_simulator seeds FIRST LAST
+       fanfold_simulator pool SEED | group SEED     replay one, and tell what happens
+       fanfold_simulator scale WORKERS TASKS
+)";
+
+struct Simulation {
+  const char* name;
+  Tale (*run)(std::uint64_t seed, bool tells);
+};
+constexpr std::array simulations{Simulation{"pool", simulate_pool}, Simulation{"group", simulate_group}};
+
+void print_tale(const std::string& what, const Tale& tale) {
+  say("{}: {} steps, {} faults, {:.1f} simulated seconds", what, tale.steps, tale.faults,
+             to_seconds(tale.time));
+}
+
+int try_seeds(std::uint64_t first, std::uint64_t last) {
+  int status = 0;
+  for (const Simulation& simulation : simulations) {
+    Tale total;
+    std::uint64_t failed = 0;
+    for (std::uint64_t seed = first; seed <= last; ++seed) {
+      try {
+        const Tale tale = simulation.run(seed, false);
+        require(seed % 20 != 0 || simulation.run(seed, false) == tale, "the seed does not replay");
+        total = {total.steps + tale.steps, total.faults + tale.faults, total.time + tale.time};
+      } catch (const std::exception& error) {
+        if (++failed <= 10) say("{} {}: {}", simulation.name, seed, error.what());
+        status = 1;
+      }
+    }
+    print_tale(text("{}, {} of {} seeds failed", simulation.name, failed, last - first + 1), total);
+  }
+  return status;
+}
+
+int obey(const std::vector<std::string>& words) {
+  if (words.size() == 3 && words[0] == "seeds")
+    return try_seeds(std::stoull(words[1]), std::stoull(words[2]));
+  if (words.size() == 3 && words[0] == "scale") {
+    print_tale("passed",
+               simulate_large_pool(static_cast<unsigned>(std::stoul(words[1])), std::stoull(words[2])));
+    return 0;
+  }
+  for (const Simulation& simulation : simulations) {
+    if (words.size() != 2 || words[0] != simulation.name) continue;
+    print_tale("passed", simulation.run(std::stoull(words[1]), true));
+    return 0;
+  }
+  std::fputs(usage, stderr);
+  return 2;
+}
+
+}  // namespace
+}  // namespace fanfold::detail::sim
+
+int main(int count, char** words) {
+  try {
+    return fanfold::detail::sim::obey({words + 1, words + count});
+  } catch (const std::exception& error) {
+    fanfold::detail::sim::say("failed: {}", error.what());
+    return 1;
+  }
+}

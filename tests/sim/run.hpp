@@ -1,0 +1,45 @@
+#pragma once
+
+#include "map/hosts/host_board.hpp"
+#include "sim/study.hpp"
+
+namespace fanfold::detail::sim {
+
+/// One coordinator's go at a study: it resumes from the disk, feeds the board, and keeps a real ledger.
+class SimulatedRun {
+ public:
+  /// `number` is the study's place.
+  SimulatedRun(World& world, Actor& coordinator, HostBoard& board, Study& study, std::uint64_t number);
+
+  void tend();
+  /// As when its collector falls behind.
+  void pause(Duration time);
+  JobId job() const { return job_; }
+
+ private:
+  void feed();
+  void count(Range range);
+  void take(const Results& results, bool resumed);
+  void take(FoldNode node, bool resumed);
+  void follow_ledger();
+  void save();
+  void commit(const JournalUpdate& update);
+
+  World& world_;
+  Actor& coordinator_;
+  HostBoard& board_;
+  Study& study_;
+  std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
+  Ledger ledger_{study_.spec, nullptr};
+  Line to_disk_{world_, coordinator_, 100ms};
+  JobId job_;
+  ItemBlock block_;
+  RangeSet unfed_;
+  RangeSet counted_;
+  TimePoint next_save_;
+  bool has_ended_ = false;
+  bool halted_ = false;
+  bool is_closed_ = false;
+};
+
+}  // namespace fanfold::detail::sim

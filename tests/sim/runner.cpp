@@ -1,0 +1,93 @@
+#include "sim/runner.hpp"
+
+#include "value/encoding.hpp"
+
+namespace fanfold::detail::sim {
+
+FakeRunner::FakeRunner(World& world, std::deque<Study>& studies, Slate& slate, Home home)
+    : world_(world), studies_(studies), slate_(slate), home_(std::move(home)) {
+  world_.after(world_.lag(50ms), *this, [this] { home_.send(protocol::ready, {}); });
+}
+
+void FakeRunner::receive(MessageTag tag, Packet packet) {
+  PacketReader in(std::move(packet));
+  if (tag == protocol::close_job) {
+    jobs_.erase(in.get<JobId>());
+  } else if (tag == protocol::open_job) {
+    const auto header = in.get<protocol::JobHeader>();
+    jobs_.emplace(header.job, header);
+  } else {
+    const auto order = in.get<Dispatcher::Assign>();
+    batches_.push_back({order, jobs_.at(order.job), std::move(in)});
+    if (batches_.size() == 1) world_.after(world_.lag(200us), *this, [this] { start_task(); });
+  }
+}
+
+void FakeRunner::freeze_until(TimePoint time) {
+  frozen_until = std::max(frozen_until, time);
+  if (is_alive && !batches_.empty()) study_of(batches_.front()).frozen.insert(current());
+}
+
+void FakeRunner::die() {
+  if (!std::exchange(is_alive, false) || batches_.empty()) return;
+  const Whereabouts last = slate_.whereabouts();
+  if (last.phase != Whereabouts::Phase::idle) {
+    ++study_of(batches_.front()).runners_lost[batches_.front().order.range.lo + last.offset];
+  } else {
+    for (const Batch& batch : batches_) ++study_of(batch).runners_lost[batch.order.range.lo];
+  }
+}
+
+void FakeRunner::start_task() {
+  Batch& batch = batches_.front();
+  if (offset_ == 0) batch.began = World::now();
+  if ((batch.header.halts && failures_ != batch.order.failures_seen) || !slate_.claim(batch.order.batch)) {
+    outbox_.add_record(BatchCost{std::exchange(offset_, 0), World::now() - batch.began});
+    flush();
+    slate_.mark({});
+    batches_.pop_front();
+    if (!batches_.empty()) world_.after(world_.lag(20us), *this, [this] { start_task(); });
+    return;
+  }
+  require(decode(batch.items).get<std::int64_t>() == static_cast<std::int64_t>(current()),
+          "task {} got another's item", current());
+  slate_.mark({Whereabouts::Phase::in_task, batch.order.batch, offset_});
+  if (study_of(batch).fate_of(current()) != Fate::hangs)
+    world_.after(study_of(batch).time_of(current()), *this, [this] { end_task(); });
+}
+
+void FakeRunner::end_task() {
+  const Batch& batch = batches_.front();
+  const Fate fate = study_of(batch).fate_of(current());
+  if (fate == Fate::crashes) return home_.crash();
+  if (fate == Fate::kills_host) return home_.kill_host();
+  slate_.mark({Whereabouts::Phase::around_task, batch.order.batch, offset_});
+  if (fate == Fate::fails || (fate == Fate::fails_at_first && batch.order.attempt == 0)) {
+    ++failures_;
+    outbox_.add_record(protocol::Failed{{current(), FailureKind::error, "it fails"}, {}});
+    if (batch.header.halts) flush();
+  } else {
+    keep_result(batch);
+  }
+  courier_.wake_by(World::now() + 80ms);
+  ++offset_;
+  world_.one_in(16) ? world_.after(world_.lag(20us), *this, [this] { start_task(); }) : start_task();
+}
+
+void FakeRunner::keep_result(const Batch& batch) {
+  const Study& study = study_of(batch);
+  const FoldKind kind = batch.header.fold.kind;
+  if (kind == FoldKind::none) return outbox_.add_result(current(), study.result_of(current()));
+  const auto merge = [&](Bytes& left, ByteView right) {
+    const bool fits = kind == FoldKind::custom || BuiltinFold::same_shape(left.view(), right);
+    if (fits) study.merge(left, right);
+    return fits;
+  };
+  outbox_.climb({{current(), current() + 1}, study.lift(current())}, batch.header.checkpoints, merge);
+}
+
+void FakeRunner::flush() {
+  if (!outbox_.empty()) home_.send(protocol::report, outbox_.take());
+}
+
+}  // namespace fanfold::detail::sim

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "map/outbox.hpp"
+#include "map/slate.hpp"
+#include "sim/study.hpp"
+
+namespace fanfold::detail::sim {
+
+/// Stands in for a runner's process. It speaks the real protocol, through a real slate and outbox.
+class FakeRunner : public Actor {
+ public:
+  struct Home {
+    std::function<void(MessageTag, Packet)> send;
+    std::function<void()> crash;
+    std::function<void()> kill_host;
+  };
+  /// A job's seed is its place among the studies.
+  FakeRunner(World& world, std::deque<Study>& studies, Slate& slate, Home home);
+
+  void receive(MessageTag tag, Packet packet);
+  void freeze_until(TimePoint time);
+  void die();
+
+ private:
+  struct Batch {
+    Dispatcher::Assign order;
+    protocol::JobHeader header;
+    PacketReader items;
+    TimePoint began;
+  };
+
+  Study& study_of(const Batch& batch) const { return studies_.at(batch.header.seed); }
+  Index current() const { return batches_.front().order.range.lo + offset_; }
+  void start_task();
+  void end_task();
+  void keep_result(const Batch& batch);
+  void flush();
+
+  World& world_;
+  std::deque<Study>& studies_;
+  Slate& slate_;
+  Home home_;
+  std::map<JobId, protocol::JobHeader> jobs_;
+  std::deque<Batch> batches_;
+  std::uint32_t offset_ = 0;
+  std::uint32_t failures_ = 0;
+  Outbox outbox_;
+  Sleeper courier_{world_, *this, [this] { flush(); }};
+};
+
+}  // namespace fanfold::detail::sim

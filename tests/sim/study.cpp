@@ -1,0 +1,153 @@
+#include "sim/study.hpp"
+
+#include <cmath>
+
+#include "fold/custom.hpp"
+#include "map/hosts/host_dispatcher.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail::sim {
+namespace {
+
+std::uint64_t scramble(std::uint64_t bits) {
+  for (int round = 0; round < 2; ++round) bits = (bits ^ bits >> 31U) * 0x9E3779B97F4A7C15U + 1;
+  return bits ^ bits >> 29U;
+}
+
+double number_in(ByteView state) { return custom_value(Blob::copy(state)).get<double>(); }
+
+}  // namespace
+
+Study::Study(Index tasks) : count(tasks) { spec.fold.kind = FoldKind::sum; }
+
+Study::Study(World& world, bool may_kill_hosts)
+    : count(world.draw(Index{4} << world.draw(9))),
+      salt_(world.draw(~0U)),
+      task_time_(10us + world.lag(40ms)) {
+  static constexpr std::array kinds{FoldKind::none, FoldKind::sum, FoldKind::mean, FoldKind::custom};
+  spec.fold.kind = world.one_of(kinds);
+  spec.run_dir = world.one_in(8) ? "" : "run";
+  spec.tries = 2;
+  spec.timeout_seconds = 0.5;
+  if (world.one_in(10)) spec.delay = world.lag(3ms);
+  if (world.one_in(8)) spec.halt.after_failures = 1 + world.draw(3);
+  if (spec.fold.kind == FoldKind::mean && !world.one_in(3)) {
+    spec.min_tasks = static_cast<std::int64_t>(world.draw(40));
+    spec.until_stderr = 0.3 / std::sqrt(static_cast<double>(1 + world.draw(count + 1)));
+  }
+  for (std::uint64_t left = count == 0 ? 0 : world.draw(7); left > 0; --left) {
+    const auto fate = static_cast<Fate>(world.draw(may_kill_hosts && world.one_in(2) ? 7 : 6));
+    const bool has_shapes = spec.fold.kind == FoldKind::sum || spec.fold.kind == FoldKind::mean;
+    if (fate != Fate::misshapen || has_shapes) fates_[world.draw(count)] = fate;
+  }
+  world.tell("a study of {} tasks, fold '{}', target {}, halt after {}", count, spec.fold.name(),
+             spec.until_stderr.has_value(), spec.halt.after_failures.value_or(0));
+  for (const auto& [index, fate] : fates_) world.tell("  task {} has fate {}", index, static_cast<int>(fate));
+}
+
+Fate Study::fate_of(Index index) const {
+  const auto found = fates_.find(index);
+  return found == fates_.end() ? Fate::succeeds : found->second;
+}
+
+// One in 64 is a straggler.
+Duration Study::time_of(Index index) const {
+  const std::uint64_t bits = scramble(~index ^ salt_);
+  return Duration(bits / 64 % task_time_.count()) * (bits % 64 == 0 ? 8 : 1);
+}
+
+// In a sum they differ so in size that any other order gives other bits.
+Value Study::result_of(Index index) const {
+  if (fate_of(index) == Fate::misshapen) {
+    Dict other;
+    other.add("other", 1.0);
+    return other;
+  }
+  const std::uint64_t bits = scramble(index ^ salt_);
+  const double unit = std::ldexp(static_cast<double>(bits >> 11U), -53) - 0.5;
+  return spec.fold.kind == FoldKind::sum ? std::ldexp(unit, static_cast<int>(bits % 16)) : unit;
+}
+
+Bytes Study::lift(Index index) const {
+  return spec.fold.kind == FoldKind::custom ? custom_state(result_of(index))
+                                            : BuiltinFold(spec.fold).lift(result_of(index));
+}
+
+// The user's own merge neither commutes nor associates.
+void Study::merge(Bytes& left, ByteView right) const {
+  if (spec.fold.kind != FoldKind::custom) return BuiltinFold(spec.fold).merge(left, right);
+  left = custom_state(0.75 * number_in(left.view()) - number_in(right));
+}
+
+// The definition of the tree, written without `FoldTree`.
+Bytes Study::serial_fold(Range range, const RangeSet& included) const {
+  if (range.size() == 1) return included.contains(range.lo) ? lift(range.lo) : Bytes();
+  const Index middle = range.lo + std::bit_ceil(range.size()) / 2;
+  Bytes left = serial_fold({range.lo, middle}, included);
+  Bytes right = serial_fold({middle, range.hi}, included);
+  if (left.empty()) return right;
+  if (!right.empty()) merge(left, right.view());
+  return left;
+}
+
+// Where a run with these failures would stop, were its tasks to end in order.
+Index Study::serial_count(const Ledger& ledger) const {
+  if (!spec.until_stderr) return count;
+  Ledger serial(spec, nullptr);
+  for (Index index = 0; index < count; ++index) {
+    ledger.failures().contains(index)
+        ? serial.add(Failure{index}, index)
+        : serial.add(FoldNode{{index, index + 1}, Blob::own(lift(index))}, false);
+    if (serial.target_reached()) return index + 1;
+  }
+  return count;
+}
+
+void Study::check_failure(const Failure& failure, bool halted) const {
+  const Index index = failure.index;
+  const Fate fate = fate_of(index);
+  const auto on_hosts =
+      std::ranges::count_if(hosts_lost, [index](const RangeSet& given) { return given.contains(index); });
+  const auto on_runners = runners_lost.find(index);
+  bool is_fair = false;
+  if (failure.kind == FailureKind::crash) {
+    is_fair = on_hosts >= HostDispatcher::free_losses + JobQueue::most_crashes ||
+              (on_runners != runners_lost.end() && on_runners->second >= JobQueue::most_crashes);
+  } else if (failure.kind == FailureKind::timeout) {
+    is_fair = fate == Fate::hangs || frozen.contains(index);
+  } else {
+    // Whether shapes differed shows in the fold.
+    is_fair = fate == Fate::fails || (fate == Fate::fails_at_first && halted) ||
+              failure.message.starts_with("its result is");
+  }
+  require(is_fair, "task {} was blamed in error: {}", index, failure.message);
+}
+
+void Study::check(Ledger& ledger, const RangeSet& counted, bool halted) const {
+  Index wanted = count;
+  if (!halted || ledger.target_reached()) {
+    wanted = serial_count(ledger);
+    require(wanted == 0 || counted.contains(Range{0, wanted}), "of the first {} tasks, some were lost",
+            wanted);
+  }
+  RangeSet included = counted;
+  included.remove({wanted, most_tasks});
+  for (const auto& [index, failure] : ledger.failures()) {
+    check_failure(failure, halted);
+    included.remove({index, index + 1});
+  }
+  for (const auto& [index, fate] : fates_)
+    require(!included.contains(index) || (fate != Fate::fails && fate < Fate::crashes),
+            "task {} cannot succeed", index);
+  require(ledger.done() == included.count(), "{} tasks are counted in place of {}", ledger.done(),
+          included.count());
+  if (spec.fold.kind == FoldKind::none || included.empty()) return;
+
+  Bytes state = serial_fold({0, wanted}, included);
+  const Value serial = spec.fold.kind == FoldKind::custom ? Value(number_in(state.view()))
+                                                          : BuiltinFold(spec.fold).finish(std::move(state));
+  require(canonical_hash(ledger.take_value()) == canonical_hash(serial),
+          "the bits are not those of a serial fold");
+}
+
+}  // namespace fanfold::detail::sim

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "map/hosts/range_set.hpp"
+#include "map/ledger.hpp"
+#include "sim/world.hpp"
+
+namespace fanfold::detail::sim {
+
+enum class Fate : std::uint8_t { succeeds, fails_at_first, fails, misshapen, crashes, hangs, kills_host };
+
+/// A user's run: what its tasks do, what the faults have done to them, and what it must therefore come to.
+/// It outlasts coordinators, as its disk does.
+class Study {
+ public:
+  /// Draws one. Only a pool whose coordinator runs no tasks can outlive one that kills its host.
+  Study(World& world, bool may_kill_hosts);
+  /// A sum of quick tasks.
+  explicit Study(Index tasks);
+
+  Fate fate_of(Index index) const;
+  Duration time_of(Index index) const;
+  Value result_of(Index index) const;
+  Bytes lift(Index index) const;
+  void merge(Bytes& left, ByteView right) const;
+
+  /// `counted` has the tasks that were given an outcome. The ledger has been closed.
+  void check(Ledger& ledger, const RangeSet& counted, bool halted) const;
+
+  RunSpec spec;
+  Index count = 0;
+  bool is_finished = false;
+  /// The journal, by each piece's first task.
+  std::map<Index, Piece> disk;
+
+  // What may make a sound task fail.
+  std::map<Index, unsigned> runners_lost;
+  std::set<Index> frozen;
+  /// For each host that was lost, the tasks that it had ever been given.
+  std::vector<RangeSet> hosts_lost;
+
+ private:
+  void check_failure(const Failure& failure, bool halted) const;
+  Index serial_count(const Ledger& ledger) const;
+  Bytes serial_fold(Range range, const RangeSet& included) const;
+
+  std::uint64_t salt_ = 0;
+  Duration task_time_ = 200us;
+  std::map<Index, Fate> fates_;
+};
+
+}  // namespace fanfold::detail::sim
