@@ -103,7 +103,13 @@ class Assembly {
   }
 
   void depart(Seat& seat, Presence how) {
-    if (!std::exchange(seat.is_alive, false)) return;
+    if (!seat.is_alive) return;
+    if (how == Presence::left) {
+      seat.agreement.leave();
+      follow(seat);
+      if (world_.one_in(8)) how = Presence::died;  // in the middle of its farewell
+    }
+    seat.is_alive = false;
     world_.tell("{} departs: {}", seat.id, static_cast<int>(how));
     seat.was_killed = how != Presence::left;
     for (Seat* other : seats_) {

@@ -16,6 +16,7 @@ void Agreement::update(const std::vector<MemberId>& members, FunctionRef<Presenc
   for (const MemberId member : members) {
     const Presence now = presence(member);
     if (now == Presence::here) here_.push_back(member);
+    if (now == Presence::left) left_.insert(member);
     if (here_.empty() && has_died(now)) a_leader_died_ = true;
   }
   if (std::ranges::find(here_, me_) == here_.end()) return here_.clear();
@@ -41,6 +42,15 @@ void Agreement::propose(Note note) {
   if (!here_.empty()) send_to_leader(std::move(note));
 }
 
+void Agreement::leave() {
+  std::vector<MemberId> others = std::exchange(here_, {});
+  std::erase(others, me_);
+  for (const auto& [round, decision] : decisions_) {
+    const bool has_reached_all = decision.teller && (decision.teller == me_ || left_.contains(*decision.teller));
+    if (!has_reached_all && !others.empty()) orders_.push_back({others, {Note::Kind::farewell, round, decision.content}});
+  }
+}
+
 void Agreement::send_to_leader(Note note) {
   if (leads()) return receive(me_, std::move(note));
   orders_.push_back({{here_.front()}, std::move(note)});
@@ -57,6 +67,8 @@ void Agreement::receive(MemberId from, Note note) {
     votes_[note.round][from] = std::move(note.content);
   } else if (note.kind == Note::Kind::urge) {
     urges_.try_emplace(note.round, std::move(note.content));
+  } else if (note.kind == Note::Kind::farewell) {
+    farewells_[note.round][from] = std::move(note.content);
   } else {
     learn(note.round,
           {std::move(note.content), note.kind == Note::Kind::decision ? std::optional(from) : std::nullopt});
@@ -70,10 +82,16 @@ void Agreement::learn(std::uint64_t round, Decision decision) {
   if (decisions_.size() > 2) decisions_.erase(decisions_.begin());
   votes_.erase(round);
   urges_.erase(round);
+  farewells_.erase(round);
   std::erase_if(proposals_, [round](const Note& note) { return note.round == round; });
 }
 
 std::optional<std::string> Agreement::try_to_decide(std::uint64_t round) const {
+  if (const auto heard = farewells_.find(round); heard != farewells_.end()) {
+    for (const auto& [member, content] : heard->second) {
+      if (left_.contains(member)) return content;
+    }
+  }
   if (const auto cast = votes_.find(round); cast != votes_.end() && cast->second.size() >= here_.size()) {
     std::vector<std::pair<MemberId, std::string>> votes;
     for (const MemberId member : here_) {

@@ -13,7 +13,8 @@ namespace fanfold::detail {
 ///
 /// The first member that is here leads: it collects votes, decides, and tells all. If it dies half way, those
 /// who have heard pass its decision to the next leader, and the others vote again. That leader cannot have
-/// all votes unless nobody has heard. This needs what a `Wire` gives: no member is reported gone in error,
+/// all votes unless nobody who is here has heard. One who leaves first tells all what it has heard, and the leader
+/// then decides the same. This needs what a `Wire` gives: no member is reported gone in error,
 /// and none is heard from after that.
 class Agreement {
  public:
@@ -26,6 +27,8 @@ class Agreement {
       decision,
       /// A dead leader's decision, sent to the new one alone.
       relay,
+      /// A decision that the sender has acted on, sent to all as it leaves.
+      farewell,
       /// The sender has relayed all that it knows.
       caught_up,
     };
@@ -47,6 +50,8 @@ class Agreement {
   /// A vote or an urge.
   void propose(Note note);
   void receive(MemberId from, Note note);
+  /// Its orders must go out before the news that this member has left.
+  void leave();
 
   /// Null until it is known. Those of the last two rounds are kept.
   const std::string* decision(std::uint64_t round) const;
@@ -68,6 +73,7 @@ class Agreement {
   MemberId me_;
   Judge judge_;
   std::vector<MemberId> here_;
+  std::set<MemberId> left_;
   bool a_leader_died_ = false;
 
   /// This member's, until their round is decided.
@@ -76,6 +82,8 @@ class Agreement {
 
   std::map<std::uint64_t, std::map<MemberId, std::string>> votes_;
   std::map<std::uint64_t, std::string> urges_;
+  /// They bind only once their sender has left: one that was killed may have reached only some.
+  std::map<std::uint64_t, std::map<MemberId, std::string>> farewells_;
   std::set<MemberId> caught_up_;
   std::vector<Order> orders_;
 };

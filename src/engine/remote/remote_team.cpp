@@ -42,12 +42,7 @@ Standing RemoteTeam::standing(std::size_t position) const {
 }
 
 void RemoteTeam::leave() {
-  mesh_->change(token_, [this](TeamRecord& record) {
-    if (record.presence(mesh_->me()) != Presence::here) return;
-    record.mark(mesh_->me()).left = true;
-    record.publish_mark();
-    record.on_departure();
-  });
+  mesh_->change(token_, [](TeamRecord& record) { record.leave(); });
 }
 
 Topic RemoteTeam::begin_step() {

@@ -53,6 +53,15 @@ void TeamRecord::on_departure() {
   reforms.update(members_, presence_of);
 }
 
+void TeamRecord::leave() {
+  if (presence(me_) != Presence::here) return;
+  steps.leave();
+  reforms.leave();
+  mark(me_).left = true;
+  publish_mark();
+  on_departure();
+}
+
 PacketWriter TeamRecord::start_frame(FrameKind kind) const {
   PacketWriter out;
   out.put(kind);
