@@ -40,6 +40,7 @@ ROWS = {
     "E2": "mpi_rows.allreduce",
     "E3": "mpi_rows.board_read",
     "E4": "host_map_row.trivial_map",
+    "S1": "dispatch_row.many_workers",
     "D1": "library_rows.qutip_trajectories",
     "D2": "library_rows.emcee_steps",
     "mpi-waiting": "mpi_rows.waiting",

@@ -15,7 +15,8 @@ import numpy.typing as npt
 
 from fanfold._errors import InvalidInput
 
-# The first part of the key under which a boost-histogram's bins are folded. Journals store it.
+# The first part of the key under which a boost-histogram's bins are folded. Journals store it, and
+# view/plain_value.cpp reads it.
 _MARK = "boost-histogram"
 
 
@@ -80,7 +81,17 @@ def take_apart(histogram: Any) -> dict[Any, Any]:
     parts = {name: np.ascontiguousarray(bins[name]) for name in bins.dtype.names or ()} or {"value": bins}
     # After a weighted fill, plain bins no longer tell their variances.
     is_weighted = bins.dtype.names is None and histogram.variances() is None
-    return {(_MARK, zlib.compress(stream.getvalue())): {**parts, "weighted": int(is_weighted)}}
+    key = (_MARK, zlib.compress(stream.getvalue()), _edges_with_flow(histogram))
+    return {key: {**parts, "weighted": int(is_weighted)}}
+
+
+def _edges_with_flow(histogram: Any) -> bytes:
+    """Give what a plot needs of a histogram with one axis. A flow bin reaches to infinity."""
+    if len(histogram.axes) != 1:
+        return b""
+    (axis,) = histogram.axes
+    edges = [[-np.inf] * axis.traits.underflow, axis.edges, [np.inf] * axis.traits.overflow]
+    return np.concatenate(edges, dtype=np.float64).tobytes()
 
 
 def put_together(folded: Any, is_sum: bool) -> Any:

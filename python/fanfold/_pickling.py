@@ -8,7 +8,8 @@ import marshal
 import pickle
 import traceback
 from collections.abc import Callable, Sequence
-from types import CodeType, FunctionType
+from contextvars import ContextVar
+from types import CodeType, FunctionType, MethodType
 from typing import Any, NewType, NoReturn, TypeAlias
 
 import cloudpickle
@@ -22,6 +23,9 @@ from fanfold._errors import TaskError
 Parts: TypeAlias = Sequence[Any]
 # What `__reduce__` returns.
 Recipe: TypeAlias = tuple[Any, ...]
+
+# While it is set, it may give another recipe for any array.
+array_reducer: ContextVar[Callable[[Any], Recipe | None] | None] = ContextVar("array_reducer", default=None)
 
 # True in a runner, whose `__main__` is not the user's.
 _in_runner = False
@@ -83,6 +87,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
         kind = type(obj)
+        if issubclass(kind, np.ndarray) and (reducer := array_reducer.get()) and (recipe := reducer(obj)):
+            return recipe
+        if kind is MethodType and type(obj.__func__).__name__ == "cython_function_or_method":
+            return obj.__reduce__()  # cloudpickle would look for the function apart from its class
         if kind is np.ndarray:
             # What a process receives is its own to change.
             return NotImplemented if obj.flags.writeable else obj.copy(order="K").__reduce_ex__(5)

@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
 import joblib
+from joblib._memmapping_reducer import _get_backing_memmap, _reduce_memmap_backed
 from joblib._parallel_backends import AutoBatchingMixin, ParallelBackendBase
 
-from fanfold import _shared_pool
+from fanfold import _pickling, _shared_pool
 from fanfold._pool import Pool
 
-__all__ = ["FanfoldBackend"]
+__all__: list[str] = []
 
 
 def _call(batch: Callable[[], Any]) -> Any:
     return batch()
+
+
+def _setup_in(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: settings[name] for name in ("initializer", "initargs") if name in settings}
+
+
+def _by_file_name(array: Any) -> Any:
+    """joblib's users share output by writing to a memmap, so one that can be written to is not copied."""
+    mapped = _get_backing_memmap(array)
+    is_shared = mapped is not None and getattr(mapped, "mode", None) in ("r+", "w+")
+    return _reduce_memmap_backed(array, mapped) if is_shared else None
 
 
 class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
@@ -29,12 +41,13 @@ class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[mi
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self._pool: Pool | None = None
+        self._setup = _setup_in(settings)
         self._pending: set[Future[Any]] = set()
 
     def _pool_for(self, n_jobs: int | None) -> Pool:
         count = None if n_jobs in (None, -1) else n_jobs
         workers = count if count is None or count > 0 else max(joblib.cpu_count() + 1 + count, 1)
-        return _shared_pool.get(workers, self.inner_max_num_threads)
+        return _shared_pool.get(workers, self.inner_max_num_threads, **self._setup)
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
         if n_jobs == 0:
@@ -44,6 +57,7 @@ class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[mi
 
     def configure(self, n_jobs: int | None = 1, parallel: Any = None, **settings: Any) -> int:
         self.parallel = parallel
+        self._setup |= _setup_in(settings)
         self._pool = None if n_jobs in (0, 1) else self._pool_for(n_jobs)
         return self.effective_n_jobs(n_jobs)
 
@@ -51,7 +65,11 @@ class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[mi
         self, func: Callable[[], Any], callback: Callable[[Future[Any]], object] | None = None
     ) -> Future[Any]:
         assert self._pool is not None
-        future = self._pool.submit(_call, func)
+        before = _pickling.array_reducer.set(_by_file_name)
+        try:
+            future = self._pool.submit(_call, func)
+        finally:
+            _pickling.array_reducer.reset(before)
         self._pending.add(future)
         future.add_done_callback(self._pending.discard)
         if callback is not None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -21,6 +20,12 @@ __all__ = ["fanfold_map"]
 
 # Enough to keep batches of short trajectories whole, and few enough to bound the results that wait.
 _AHEAD_FOR_EACH_WORKER = 64
+# Seconds. The solvers pass this when they are given no time-out.
+_NO_LIMIT = 1e8
+
+
+def _prepare_runner() -> None:
+    os.environ["QUTIP_IN_PARALLEL"] = "TRUE"
 
 
 class _Task:
@@ -39,7 +44,6 @@ class _Task:
 
     def __call__(self, value: object) -> tuple[Any, Exception | None]:
         task, arguments, keywords = self._call
-        os.environ["QUTIP_IN_PARALLEL"] = "TRUE"
         qutip.settings.core.options.update(self._settings)  # a fork would have inherited them
         try:
             return task(value, *arguments, **keywords), None
@@ -62,16 +66,18 @@ def fanfold_map(
     """QuTiP's `serial_map` on a pool. It reduces in order, so averages and stops are the same."""
     options = {name: value for name, value in (map_kw or {}).items() if value is not None}
     values = list(values)
-    start = time.monotonic()
-    pool = _shared_pool.get(options.get("num_cpus"))
-    limit = options.get("timeout", threading.TIMEOUT_MAX)
+    pool = _shared_pool.get(options.get("num_cpus"), initializer=_prepare_runner)
+    limit = options.get("timeout", _NO_LIMIT)
+    if limit < _NO_LIMIT:
+        list(pool.map(int, [0]))  # QuTiP's own maps spend none of the limit on starting
+    end = time.monotonic() + limit
     with warnings.catch_warnings():
         # A solver keeps its last generator, but each trajectory gets a new one from its seed.
         warnings.filterwarnings("ignore", ".* captures a Generator")
         outcomes = pool.map(
             _Task(task, task_args or (), task_kwargs or {}, options.get("fail_fast", True)),
             values,
-            timeout=None if limit >= 1e8 else limit - (time.monotonic() - start),
+            timeout=limit if limit < _NO_LIMIT else None,
             buffersize=_AHEAD_FOR_EACH_WORKER * max(pool.workers, 8),
         )
     bar = progress_bars[progress_bar](len(values), **(progress_bar_kwargs or {}))
@@ -87,10 +93,12 @@ def fanfold_map(
                     results[index] = result
                 elif reduce_func and (left := reduce_func(result)) is not None and left <= 0:
                     break
+                if time.monotonic() >= end:
+                    raise Timeout("the time is up")
     except Timeout:
-        if time.monotonic() - start < limit:  # it is a task's own
+        if time.monotonic() < end:  # it is a task's own
             raise
-        _shared_pool.end(pool)
+        _shared_pool.end_unless_idle(pool)
     except KeyboardInterrupt:
         _shared_pool.end(pool)
         raise

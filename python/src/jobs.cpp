@@ -176,6 +176,12 @@ void bind_jobs(nb::module_& module) {
       .def_prop_ro("spans_hosts", &Coordinator::spans_hosts)
       .def_prop_ro("is_inherited", &Coordinator::is_inherited)
       .def("wait_until_idle", wait_until_idle)
+      .def(
+          "is_idle_within",
+          [](Coordinator& pool, double seconds) {
+            return pool.wait_until_idle(Clock::now() + from_seconds(seconds));
+          },
+          nb::call_guard<Release>())
       .def("close", &Coordinator::close, nb::call_guard<Release>());
 
   nb::class_<Job>(module, "Job")

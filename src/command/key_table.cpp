@@ -46,6 +46,8 @@ std::string KeyTable::name_of(const std::vector<std::string>& row) const {
   return joined(values, ",");
 }
 
+std::string KeyTable::title() const { return columns_.empty() ? "" : name_of(columns_); }
+
 std::string KeyTable::name_of(Index key) const { return name_of(points_[key]); }
 
 void KeyTable::add_key(ItemBlock& block, const List& task) {

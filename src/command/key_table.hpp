@@ -19,6 +19,8 @@ class KeyTable {
   /// Gives the block the key of the task that was added last.
   void add_key(ItemBlock& block, const List& task);
 
+  /// The names of the key's columns. Empty if they have none.
+  std::string title() const;
   /// Its values, with commas between them.
   std::string name_of(Index key) const;
   /// The columns that describe points: those of the key, and any other that is the same throughout each

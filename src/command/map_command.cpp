@@ -76,6 +76,7 @@ RunSpec run_spec(const MapRequest& request, const Tasks& tasks, const CommandSpe
   RunSpec run = request.run;
   run.title = request.command.empty() ? "commands from the input" : request.command;
   run.has_keys = tasks.keys != nullptr;
+  if (run.has_keys) run.key_name = tasks.keys->title();
   run.halt.if_hopeless = request.folds();
   if (run.run_dir.empty()) return run;
   std::vector<Ingredient>& ingredients = run.identity.ingredients;

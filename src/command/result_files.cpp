@@ -108,7 +108,10 @@ void MapResult::write_to(const std::string& path) const {
   if (path.ends_with(".svg")) {
     Preview preview{
         .fold = fold.name(), .value = report.value, .count = report.done, .history = report.history};
-    if (keys != nullptr) preview.keys.emplace();
+    if (keys != nullptr) {
+      preview.keys.emplace();
+      preview.key_name = keys->title();
+    }
     for (Index key = 0; keys != nullptr && key < report.counts.size(); ++key)
       preview.keys->push_back(keys->name_of(key));
     return replace_file(path, bytes_of(svg_of(plot_of(preview, header))));

@@ -39,9 +39,9 @@ std::unique_ptr<Peephole> open_peephole(const std::optional<std::string>& engine
     throw InvalidInput(
         "nothing outside a job on mpi can see into it; let a member watch, or use shm or Redis");
   while (true) {
-    std::unique_ptr<Peephole> peephole = chosen == "shm"
-                                             ? open_shm_peephole(job, shelf)
-                                             : open_redis_peephole(RedisUrl::parse(chosen), job, shelf);
+    std::unique_ptr<Peephole> peephole =
+        chosen == "shm" ? open_shm_peephole(job, shelf)
+                        : open_redis_peephole(RedisUrl::parse(chosen), job, shelf, deadline);
     if (peephole || deadline.next_sleep() == Duration::zero()) return peephole;
     std::this_thread::sleep_for(50ms);
   }

@@ -23,6 +23,7 @@ Packet encode_preview(const Preview& preview, const Value& value) {
   encode(out, preview.keys && !value.is_none() ? Value(List{{preview.keys->begin(), preview.keys->end()}})
                                                : Value());
   out.put_text(preview.annotation);
+  out.put_text(preview.key_name);
   for (const History::Point& point : preview.history.points()) out.put(point);
   return out.finish();
 }
@@ -67,6 +68,7 @@ std::optional<Preview> read_preview(const std::string& folder) {
       for (const Value& key : keys.get<List>().items) preview.keys->push_back(key.get<std::string>());
     }
     preview.annotation = in.string();
+    preview.key_name = in.string();
     std::vector<History::Point> points(in.bytes_left() / sizeof(History::Point));
     for (History::Point& point : points) point = in.get<History::Point>();
     preview.history = History(std::move(points));

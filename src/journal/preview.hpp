@@ -43,6 +43,8 @@ struct Preview {
   /// The journal's, which may name columns.
   std::string annotation;
   History history;
+  /// What the keys are, if that is known.
+  std::string key_name;
 };
 
 /// The most bytes that a preview's value may have.

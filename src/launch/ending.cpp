@@ -35,7 +35,9 @@ int Ending::status() const {
 }
 
 bool Ending::blames_peer() const {
-  return !was_struck_down(*this) && last_errors.find("PeerLost") != std::string::npos;
+  const auto says = [this](std::string_view words) { return last_errors.find(words) != std::string::npos; };
+  // The second is Open MPI's, as it aborts a rank whose peer has gone.
+  return !was_struck_down(*this) && (says("PeerLost") || says("error occurred in Socket closed"));
 }
 
 std::string Ending::headline(const Plan& plan) const {

@@ -33,7 +33,7 @@ void Bulletin::post_value(Value value, Index count, const RunReport& report) con
   write_preview(run_.journal->folder(),
                 {fold.name(), std::move(value), count,
                  run_.roll == nullptr ? std::nullopt : std::optional(run_.roll->names()), report.annotation,
-                 report.history});
+                 report.history, run_.spec.key_name});
 }
 
 void Bulletin::post(const Progress& progress, const RunReport& report) {

@@ -41,6 +41,8 @@ struct RunSpec {
   FoldSpec fold;
   /// Whether each item has a key, whose tasks are folded apart. It needs a fold.
   bool has_keys = false;
+  /// For plots.
+  std::string key_name;
   /// How many times the whole input is gone through.
   std::int64_t repeat = 1;
   /// A number, or a value shaped like the result.

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "value/encoding.hpp"
 
 namespace fanfold::detail {
 
@@ -31,7 +32,12 @@ std::string describe_key(const Value& key) {
   if (const auto* name = key.get_if<std::string>()) return excerpt(*name);
   if (const auto* integer = key.get_if<std::int64_t>()) return std::to_string(*integer);
   if (const auto* real = key.get_if<double>()) return text("{}", *real);
-  return std::string(key.kind_name());
+  if (key.get_if<Blob>() != nullptr) return text("<bytes {:06x}>", canonical_hash(key) >> 40U);
+  const auto* list = key.get_if<List>();
+  if (list == nullptr) return std::string(key.kind_name());
+  std::string parts;
+  for (const Value& part : list->items) parts += (parts.empty() ? "" : ", ") + describe_key(part);
+  return text("({})", parts);
 }
 
 std::string describe_value(const Value& value) {

@@ -9,8 +9,6 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t longest_category = 10;
-
 /// 1, 2 or 5 times a power of ten, and at least `least`.
 double round_step(double least) {
   const double power = std::pow(10.0, std::floor(std::log10(least)));
@@ -57,11 +55,12 @@ std::pair<double, double> extent_of(const Plot& plot, Ends ends) {
 
 }  // namespace
 
-Axis Axis::across(const Plot& plot, std::size_t most_ticks) {
+Axis Axis::across(const Plot& plot, std::size_t most_ticks, std::size_t longest_name) {
   if (const std::size_t count = plot.categories.size(); count > 0) {
     Axis axis{-0.5, static_cast<double>(count) - 0.5};
+    const std::vector<std::string> names = shortened(plot.categories, longest_name);
     for (std::size_t at = 0; at < count; at += (count - 1) / std::max<std::size_t>(most_ticks, 1) + 1)
-      axis.ticks.push_back({static_cast<double>(at), printable(plot.categories[at], longest_category)});
+      axis.ticks.push_back({static_cast<double>(at), names[at]});
     return axis;
   }
   const auto [lo, hi] = extent_of(plot, [](const Plot::Point& point) { return std::pair(point.x, point.x); });

@@ -140,4 +140,23 @@ std::string printable(std::string_view content, std::size_t most_characters) {
   return content.empty() ? shown : shown + "...";
 }
 
+std::vector<std::string> shortened(std::vector<std::string> names, std::size_t longest) {
+  if (names.empty()) return names;
+  const std::string first = names.front();
+  std::size_t shared = names.size() > 1 ? first.size() : 0;
+  std::size_t widest = 0;
+  for (const std::string& name : names) {
+    shared = std::min<std::size_t>(shared, std::ranges::mismatch(name, first).in1 - name.begin());
+    widest = std::max(widest, name.size());
+  }
+  // Never within a number or a character.
+  const auto continues = [](unsigned char each) {
+    return std::isdigit(each) != 0 || each == '.' || each >= 0x80;
+  };
+  while (shared > 0 && continues(first[shared - 1])) --shared;
+  const bool drops_start = widest > longest && shared > 3;
+  for (std::string& name : names) name = printable(drops_start ? "..." + name.substr(shared) : name, longest);
+  return names;
+}
+
 }  // namespace fanfold::detail

@@ -1,12 +1,15 @@
 #include "view/plot.hpp"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
+#include <set>
 
 #include "base/text.hpp"
 #include "value/describe.hpp"
 #include "view/figures.hpp"
+#include "view/plain_value.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -17,6 +20,9 @@ using Style = Plot::Style;
 constexpr std::size_t most_series = 8;
 constexpr std::size_t most_points = 1000;
 constexpr std::size_t longest_name = 24;
+/// A histogram's counts that are in no bin.
+constexpr std::array<std::pair<const char*, const char*>, 3> outside_fields{
+    {{"underflow", "below"}, {"overflow", "above"}, {"nan", "NaN"}}};
 
 /// A number or an array within a value.
 struct Numbers {
@@ -25,6 +31,8 @@ struct Numbers {
   std::vector<double> values;
   /// Empty unless it is a mean.
   std::vector<double> errors;
+  /// If it is a histogram, in place of the rest.
+  std::optional<Dict> histogram;
 
   Plot::Point point(double x, std::size_t at) const {
     return {x, values[at], errors.empty() ? 0 : errors[at]};
@@ -44,6 +52,7 @@ Array as_array(const Value& value) {
 }
 
 void gather(const Value& value, const Value* error, const std::string& name, std::vector<Numbers>& found) {
+  if (is_histogram_value(value)) return found.push_back({.name = name, .histogram = value.get<Dict>()});
   if (const auto* dict = value.get_if<Dict>()) {
     for (std::size_t at = 0; at < dict->keys.size(); ++at) {
       const auto* key = dict->keys[at].get_if<std::string>();
@@ -84,6 +93,7 @@ void thin_out(std::vector<Plot::Point>& points) {
     const auto part = std::span(points).subspan(start, std::min(stretch, points.size() - start));
     const auto [low, high] = std::ranges::minmax_element(part, {}, &Plot::Point::y);
     kept.insert(kept.end(), {*std::min(low, high), *std::max(low, high)});
+    kept[kept.size() - 2].follows_gap = std::ranges::any_of(part, &Plot::Point::follows_gap);
   }
   points = std::move(kept);
 }
@@ -110,8 +120,9 @@ class Plotter {
 
   std::vector<Numbers> numbers_in(const Value& value) const {
     std::vector<Numbers> found;
-    gather(is_mean() ? value.get<Dict>().at("mean") : value,
-           is_mean() ? &value.get<Dict>().at("stderr") : nullptr, "", found);
+    const Value plain = plain_value(value);
+    gather(is_mean() ? plain.get<Dict>().at("mean") : plain,
+           is_mean() ? &plain.get<Dict>().at("stderr") : nullptr, "", found);
     // A row under a header is so many single numbers.
     if (found.size() != 1 || found[0].shape.size() != 1 || found[0].values.size() != header_.size())
       return found;
@@ -122,10 +133,9 @@ class Plotter {
   }
 
   void draw_alone(Index count) {
-    if (is_histogram()) return add_bins("", preview_.value.get<Dict>());
     const std::vector<Numbers> all = numbers_in(preview_.value);
     if (all.size() == 1 && all[0].is_single()) return add_history(all[0], count);
-    if (!std::ranges::all_of(all, &Numbers::is_single)) return add_curves("", all);
+    if (!std::ranges::all_of(all, &Numbers::is_single)) return add_series("", all);
     plot_.style = Style::points;
     plot_.x_label = "quantity";
     Series& series = plot_.series.emplace_back();
@@ -138,22 +148,21 @@ class Plotter {
   void draw_keys(const std::vector<std::string>& keys, const std::vector<Value>& values) {
     const bool are_numbers =
         std::ranges::all_of(keys, [](const std::string& key) { return number_in(key).has_value(); });
-    for (std::size_t at = 0; at < values.size() && at < keys.size() && plot_.series.size() <= most_series;
-         ++at) {
+    std::vector<std::pair<std::size_t, std::vector<Numbers>>> points;
+    bool are_single = true;
+    for (std::size_t at = 0; at < values.size() && at < keys.size(); ++at) {
+      if (!are_single && points.size() > most_series) break;
       if (values[at].is_none()) continue;
-      const std::vector<Numbers> all = is_histogram() ? std::vector<Numbers>() : numbers_in(values[at]);
-      if (plot_.series.empty() && !all.empty() && std::ranges::all_of(all, &Numbers::is_single))
-        plot_.style = Style::points;
-      if (is_histogram()) {
-        add_bins(keys[at], values[at].get<Dict>());
-      } else if (plot_.style == Style::points) {
-        add_points(are_numbers ? number_in(keys[at]).value_or(0) : static_cast<double>(at), all);
-      } else {
-        add_curves(keys[at], all);
-      }
+      are_single &=
+          std::ranges::all_of(points.emplace_back(at, numbers_in(values[at])).second, &Numbers::is_single);
     }
-    if (plot_.style != Style::points) return;
-    plot_.x_label = "point";
+    for (const auto& [at, all] : points) {
+      are_single ? add_points(are_numbers ? number_in(keys[at]).value_or(0) : static_cast<double>(at), all)
+                 : add_series(keys[at], all);
+    }
+    if (!are_single) return;
+    plot_.style = Style::points;
+    plot_.x_label = preview_.key_name.empty() ? "point" : preview_.key_name;
     if (!are_numbers) plot_.categories = keys;
     for (Series& series : plot_.series) std::ranges::stable_sort(series.points, {}, &Plot::Point::x);
   }
@@ -163,9 +172,8 @@ class Plotter {
       auto series = std::ranges::find(plot_.series, numbers.name, &Series::name);
       if (series == plot_.series.end() && plot_.series.size() < most_series)
         series = plot_.series.insert(series, {numbers.name});
-      if (series == plot_.series.end())
-        plot_.remark = text("only the first {} series are shown", most_series);
-      if (series != plot_.series.end() && numbers.is_single()) series->points.push_back(numbers.point(x, 0));
+      has_more_series_ |= series == plot_.series.end();
+      if (series != plot_.series.end()) series->points.push_back(numbers.point(x, 0));
     }
   }
 
@@ -188,13 +196,41 @@ class Plotter {
           (at > 0 && !(table.values[at] > table.values[at - width])))
         return false;
     }
-    return width > 1 && table.values.size() > width && is_mean();
+    return table.values.size() > width && is_mean();
   }
 
-  void add_curves(const std::string& key, const std::vector<Numbers>& all) {
-    if (plot_.x_label.empty()) plot_.x_label = "index";
+  /// What is of another kind than the rest is left out.
+  void add_series(const std::string& key, const std::vector<Numbers>& all) {
+    const bool has_bins =
+        std::ranges::any_of(all, [](const Numbers& each) { return each.histogram.has_value(); });
+    std::vector<const Numbers*> arrays;
     for (const Numbers& numbers : all) {
-      if (numbers.values.empty() || (numbers.is_single() && all.size() > 1)) continue;
+      if (numbers.histogram) {
+        add_bins(joined_name(key, numbers.name), *numbers.histogram);
+      } else if (has_bins || (numbers.is_single() && all.size() > 1)) {
+        left_out_.insert(printable(numbers.name, longest_name));
+      } else if (!numbers.values.empty()) {
+        arrays.push_back(&numbers);
+      }
+    }
+    if (arrays.empty()) return;
+    const Numbers& first = *arrays.front();
+    const auto goes_with_first = [&first](const Numbers* each) { return each->shape == first.shape; };
+    const bool has_x = arrays.size() > 1 && first.shape.size() == 1 &&
+                       std::ranges::all_of(arrays, goes_with_first) && has_abscissa(first, 1);
+    if (!has_x) return add_curves(key, arrays);
+    plot_.x_label = first.name;
+    for (const Numbers* numbers : std::span(arrays).subspan(1)) {
+      Series& series = plot_.series.emplace_back(Series{joined_name(key, numbers->name)});
+      for (std::size_t at = 0; at < first.values.size(); ++at)
+        series.points.push_back(numbers->point(first.values[at], at));
+    }
+  }
+
+  void add_curves(const std::string& key, const std::vector<const Numbers*>& arrays) {
+    if (plot_.x_label.empty()) plot_.x_label = "index";
+    for (const Numbers* array : arrays) {
+      const Numbers& numbers = *array;
       const std::size_t width =
           numbers.shape.size() == 2 && numbers.shape[1] <= std::max(numbers.shape[0], header_.size())
               ? numbers.shape[1]
@@ -202,7 +238,7 @@ class Plotter {
       const std::size_t length = numbers.shape.size() == 2 && width == 1 && numbers.shape[1] > 1
                                      ? numbers.shape[1]
                                      : numbers.values.size() / width;
-      const bool has_x = has_abscissa(numbers, width);
+      const bool has_x = width > 1 && has_abscissa(numbers, width);
       const auto heading = [&](std::size_t line) {
         return header_.size() == width ? header_[line] : text("[{}]", line);
       };
@@ -239,30 +275,49 @@ class Plotter {
     plot_.style = Style::bins;
     plot_.x_label = "value";
     plot_.y_label = merged == 1 ? "count" : text("count in {} bins", merged);
-    std::vector<std::string> outside;
-    for (const auto& [field, words] :
-         {std::pair("underflow", "below"), {"overflow", "above"}, {"nan", "NaN"}}) {
-      if (const auto count = histogram.at(field).get<std::int64_t>())
-        outside.push_back(text("{} {}", format_count(count), words));
+    for (std::size_t at = 0; at < outside_.size(); ++at)
+      outside_[at] += as_array(histogram.at(outside_fields[at].first)).to_vector<double>().at(0);
+  }
+
+  void drop_unfit_points(std::vector<Plot::Point>& points) {
+    const auto is_unfit = [](const Plot::Point& point) {
+      return !(std::abs(point.x) < 1e300 && std::abs(point.y) < 1e300);
+    };
+    for (std::size_t at = 1; at < points.size(); ++at)
+      points[at].follows_gap = plot_.style == Style::curves && is_unfit(points[at - 1]);
+    has_unfit_points_ |= std::erase_if(points, is_unfit) > 0;
+    for (Plot::Point& point : points) point.error = point.error < 1e300 ? point.error : 0;
+  }
+
+  std::string remark() const {
+    std::vector<std::string> hidden(left_out_.begin(), left_out_.end());
+    for (std::size_t at = 0; at < outside_.size(); ++at) {
+      const double count = outside_[at];
+      const bool is_whole = count > 0 && count < 1e18 && count == std::floor(count);
+      if (count != 0)
+        hidden.push_back(text("{} {}",
+                              is_whole ? format_count(static_cast<Index>(count)) : text("{:g}", count),
+                              outside_fields[at].second));
     }
-    if (!outside.empty() && !preview_.keys) plot_.remark = "not shown: " + listed(outside);
+    std::string words = hidden.empty() ? "" : "not shown: " + listed(hidden);
+    const auto add = [&words](const std::string& more) { words += (words.empty() ? "" : "; ") + more; };
+    if (has_more_series_) add(text("only the first {} series are shown", most_series));
+    if (has_unfit_points_) add("values that are not finite are left out");
+    return words;
   }
 
   void tidy_up() {
-    if (plot_.series.size() > most_series) {
-      plot_.series.resize(most_series);
-      plot_.remark = text("only the first {} series are shown", most_series);
-    }
+    has_more_series_ |= plot_.series.size() > most_series;
+    plot_.series.resize(std::min(plot_.series.size(), most_series));
+    std::vector<std::string> names;
     for (Series& series : plot_.series) {
-      series.name = printable(series.name, longest_name);
-      const auto is_unfit = [](const Plot::Point& point) {
-        return !(std::abs(point.x) < 1e300 && std::abs(point.y) < 1e300);
-      };
-      if (std::erase_if(series.points, is_unfit) > 0)
-        plot_.remark = "values that are not finite are left out";
-      for (Plot::Point& point : series.points) point.error = point.error < 1e300 ? point.error : 0;
+      names.push_back(series.name);
+      drop_unfit_points(series.points);
       if (plot_.style != Style::bins) thin_out(series.points);
     }
+    names = shortened(std::move(names), longest_name);
+    for (std::size_t at = 0; at < names.size(); ++at) plot_.series[at].name = names[at];
+    plot_.remark = remark();
     std::erase_if(plot_.series, [](const Series& series) { return series.points.empty(); });
     for (std::string* label : {&plot_.x_label, &plot_.y_label}) *label = printable(*label, longest_name);
   }
@@ -270,6 +325,10 @@ class Plotter {
   const Preview& preview_;
   std::span<const std::string> header_;
   Plot plot_;
+  std::set<std::string> left_out_;
+  std::array<double, outside_fields.size()> outside_{};
+  bool has_more_series_ = false;
+  bool has_unfit_points_ = false;
 };
 
 }  // namespace

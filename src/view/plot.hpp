@@ -23,6 +23,8 @@ struct Plot {
     double y = 0;
     /// Zero if there is none.
     double error = 0;
+    /// Whether values before it are missing, so that no line may lead to it.
+    bool follows_gap = false;
   };
   struct Series {
     std::string name;
@@ -52,7 +54,7 @@ struct Axis {
   };
 
   /// Each has at most `most_ticks`.
-  static Axis across(const Plot& plot, std::size_t most_ticks);
+  static Axis across(const Plot& plot, std::size_t most_ticks, std::size_t longest_name);
   static Axis up(const Plot& plot, std::size_t most_ticks);
 
   /// From 0 at the low end to 1 at the high one.

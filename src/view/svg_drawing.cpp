@@ -31,7 +31,9 @@ std::string label(double x, double y, std::string_view anchor, std::string_view 
 class SvgDrawing {
  public:
   explicit SvgDrawing(const Plot& plot)
-      : plot_(plot), across_(Axis::across(plot, 7)), up_(Axis::up(plot, 8)) {
+      : plot_(plot),
+        across_(Axis::across(plot, plot.categories.empty() ? 7 : 30, 14)),
+        up_(Axis::up(plot, 8)) {
     for (const Axis::Tick& tick : up_.ticks)
       left_ = std::max(left_, 40 + character_width * static_cast<double>(tick.label.size()));
     for (const Plot::Series& series : plot.series) {
@@ -39,6 +41,11 @@ class SvgDrawing {
         right_ = std::min(
             right_, picture_width - 48 - character_width * static_cast<double>(columns_of(series.name)));
     }
+    double widest = 0;
+    for (const Axis::Tick& tick : across_.ticks)
+      widest = std::max(widest, character_width * static_cast<double>(columns_of(tick.label)));
+    slants_ = !plot.categories.empty() && widest * static_cast<double>(across_.ticks.size()) > right_ - left_;
+    if (slants_) bottom_ -= 0.7 * widest;
   }
 
   std::string draw() const {
@@ -58,43 +65,53 @@ class SvgDrawing {
 
  private:
   static constexpr double top = 44;
-  static constexpr double bottom = picture_height - 56;
 
   double x_of(double x) const { return left_ + across_.share(x) * (right_ - left_); }
-  double y_of(double y) const { return bottom - up_.share(y) * (bottom - top); }
+  double y_of(double y) const { return bottom_ - up_.share(y) * (bottom_ - top); }
   std::string place(double x, double y) const { return text("{:.1f},{:.1f} ", x_of(x), y_of(y)); }
 
   std::string frame() const {
     std::string grid;
     std::string words = label(left_, 26, "start", plot_.title, " font-size=\"15\" font-weight=\"bold\"");
     for (const Axis::Tick& tick : across_.ticks) {
-      grid += text("M{:.1f} {}V{}", x_of(tick.at), top, bottom + 5);
-      words += label(x_of(tick.at), bottom + 20, "middle", tick.label);
+      grid += text("M{:.1f} {}V{}", x_of(tick.at), top, bottom_ + 5);
+      const double x = x_of(tick.at);
+      words += slants_ ? label(x, bottom_ + 16, "end", tick.label,
+                               text(" transform=\"rotate(-45 {:.1f} {:.1f})\"", x, bottom_ + 16))
+                       : label(x, bottom_ + 20, "middle", tick.label);
     }
     for (const Axis::Tick& tick : up_.ticks) {
       grid += text("M{:.1f} {:.1f}H{:.1f}", left_ - 5, y_of(tick.at), right_);
       words += label(left_ - 9, y_of(tick.at) + 4, "end", tick.label);
     }
-    words += label((left_ + right_) / 2, bottom + 42, "middle", plot_.x_label, " class=\"x-label\"");
-    words += label(-(top + bottom) / 2, 20, "middle", plot_.y_label,
+    words += label((left_ + right_) / 2, picture_height - 14, "middle", plot_.x_label, " class=\"x-label\"");
+    words += label(-(top + bottom_) / 2, 20, "middle", plot_.y_label,
                    " class=\"y-label\" transform=\"rotate(-90)\"");
     if (!plot_.remark.empty())
-      words += label(picture_width - 8, bottom + 46, "end", plot_.remark, " font-size=\"11\" fill=\"#666\"");
+      words += label(picture_width - 8, picture_height - 3, "end", plot_.remark,
+                     " font-size=\"11\" fill=\"#666\"");
     return text(
         "<path d=\"{}\" stroke=\"#e3e3e3\"/>\n<path d=\"M{:.1f} {}V{}H{:.1f}\" fill=\"none\" "
         "stroke=\"#444\"/>\n{}",
-        grid, left_, top, bottom, right_, words);
+        grid, left_, top, bottom_, right_, words);
   }
 
   std::string marks(const std::vector<Plot::Point>& points) const {
     if (plot_.style == Plot::Style::bins) return bins(points);
-    return plot_.style == Plot::Style::points || points.size() == 1 ? dots(points) : curve(points);
+    if (plot_.style == Plot::Style::points) return dots(points);
+    std::string content;
+    for (auto start = points.begin(); start != points.end();) {
+      const auto end = std::ranges::find_if(start + 1, points.end(), &Plot::Point::follows_gap);
+      content += end - start == 1 ? dots({start, end}) : curve({start, end});
+      start = end;
+    }
+    return content;
   }
 
   std::string curve(const std::vector<Plot::Point>& points) const {
     std::string line;
     std::string band;
-    for (const auto& [x, y, error] : points) {
+    for (const auto& [x, y, error, follows_gap] : points) {
       line += place(x, y);
       band += place(x, y + error);
     }
@@ -112,7 +129,7 @@ class SvgDrawing {
 
   std::string dots(const std::vector<Plot::Point>& points) const {
     std::string content;
-    for (const auto& [x, y, error] : points) {
+    for (const auto& [x, y, error, follows_gap] : points) {
       if (error > 0)
         content += text("<path class=\"band\" d=\"M{}L{}\"/>", place(x, y - error), place(x, y + error));
       content += text("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"{}\"/>\n", x_of(x), y_of(y),
@@ -132,6 +149,8 @@ class SvgDrawing {
   const Plot& plot_;
   Axis across_;
   Axis up_;
+  bool slants_ = false;
+  double bottom_ = picture_height - 56;
   double left_ = 56;
   double right_ = picture_width - 32;
 };

@@ -46,7 +46,8 @@ class TextDrawing {
         up_(Axis::up(plot, std::max<std::size_t>(height_ / 2, 2))) {
     for (const Axis::Tick& tick : up_.ticks) margin_ = std::max(margin_, tick.label.size());
     width_ = columns - margin_ - 2;
-    across_ = Axis::across(plot, width_ / 13);
+    const std::size_t room = width_ / std::max<std::size_t>(plot.categories.size(), 1);
+    across_ = Axis::across(plot, width_ / 13, std::max<std::size_t>(room, 14) - 4);
     cells_.assign(height_, std::vector<std::string_view>(width_, " "));
   }
 
@@ -98,8 +99,8 @@ class TextDrawing {
     const bool are_bins = plot_.style == Plot::Style::bins;
     for (std::size_t at = 0; at < points.size() - (are_bins ? 1 : 0); ++at) {
       const Plot::Point& from = points[at];
-      const Plot::Point& to =
-          plot_.style == Plot::Style::points ? from : points[std::min(at + 1, points.size() - 1)];
+      const Plot::Point& next = points[std::min(at + 1, points.size() - 1)];
+      const Plot::Point& to = plot_.style == Plot::Style::points || next.follows_gap ? from : next;
       const std::size_t first = column_of(from.x);
       const std::size_t count =
           std::max(column_of(to.x), first + 1) - first + (are_bins && at + 2 == points.size() ? 1 : 0);

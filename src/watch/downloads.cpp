@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "command/value_sheet.hpp"
 #include "view/drawing.hpp"
+#include "view/plain_value.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -19,20 +20,6 @@ Value named_value(const Preview& preview) {
   const std::vector<Value>& values = preview.value.get<List>().items;
   for (std::size_t at = 0; at < values.size(); ++at) points.add(preview.keys->at(at), values[at]);
   return points;
-}
-
-/// A key that only Python can read has no JSON.
-Value with_plain_keys(const Value& value) {
-  const auto* dict = value.get_if<Dict>();
-  if (dict == nullptr) return value;
-  Dict plain;
-  for (std::size_t at = 0; at < dict->keys.size(); ++at) {
-    const bool is_plain = dict->keys[at].get_if<Opaque>() == nullptr &&
-                          dict->keys[at].get_if<List>() == nullptr &&
-                          dict->keys[at].get_if<Blob>() == nullptr;
-    plain.add(is_plain ? dict->keys[at] : Value(text("entry {}", at)), with_plain_keys(dict->values[at]));
-  }
-  return plain;
 }
 
 }  // namespace
@@ -68,7 +55,7 @@ std::string download_of(const Scene& scene, std::string_view name) {
     fields.add("state", scene.state);
     fields.add("done",
                static_cast<std::int64_t>(preview.value.is_none() ? scene.progress.done : preview.count));
-    fields.add("value", with_plain_keys(named_value(preview)));
+    fields.add("value", plain_value(named_value(preview)));
     return json_text(fields);
   }
   const std::vector<std::string> formats = download_formats(scene);

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "base/deadline.hpp"
 #include "journal/snapshot.hpp"
 #include "view/plot.hpp"
 
@@ -33,9 +34,9 @@ class SceneSource {
   virtual Scene look() = 0;
 };
 
-/// These throw if there is nothing of the kind to watch.
-std::unique_ptr<SceneSource> watch_run(const std::string& folder);
+/// These throw if there is nothing of the kind to watch. A run that `waits` may be about to start or resume.
+std::unique_ptr<SceneSource> watch_run(const std::string& folder, bool waits, Deadline::InterruptCheck check);
 std::unique_ptr<SceneSource> watch_tally(const std::optional<std::string>& engine, const std::string& job,
-                                         const std::string& tally);
+                                         const std::string& tally, Deadline::InterruptCheck check);
 
 }  // namespace fanfold::detail

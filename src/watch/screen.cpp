@@ -34,9 +34,15 @@ Lines worker_lines(const Scene& scene, std::size_t room) {
 Lines failure_lines(const Scene& scene, std::size_t room) {
   if (scene.progress.failed == 0) return {};
   Lines lines{"", text("failures: {}", format_count(scene.progress.failed))};
-  for (const Failure& failure : std::span(scene.failures).first(std::min(room, scene.failures.size())))
+  for (const Failure& failure : std::span(scene.failures).first(std::min(room, scene.failures.size()))) {
     lines.push_back(
         text("  task {} ({}): {}", failure.index, name_of(failure.kind), printable(failure.message)));
+    // A command's last words. A Python traceback ends with the message.
+    std::string_view words = failure.traceback;
+    words = words.substr(0, words.find_last_not_of('\n') + 1);
+    words.remove_prefix(words.rfind('\n') + 1);
+    if (failure.message.find(words) == std::string::npos) lines.push_back("    " + printable(words));
+  }
   return lines;
 }
 

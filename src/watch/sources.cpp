@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "base/text.hpp"
 #include "batch/batch_job.hpp"
 #include "command/map_observer.hpp"
@@ -10,14 +12,19 @@ namespace {
 
 /// A job may have been started a moment ago.
 constexpr double seconds_to_find_job = 5;
+constexpr double seconds_to_find_run = 3;
+/// A run renews its status twice a second, unless its disk is slow.
+constexpr Duration longest_without_news = 10s;
 
 class RunSource final : public SceneSource {
  public:
-  explicit RunSource(std::string folder) : folder_(std::move(folder)) {
+  RunSource(std::string folder, Deadline patience) : folder_(std::move(folder)) {
     if (BatchJob::is_handle(folder_))
       throw InvalidInput(
           text("{} is a batch job's handle, and its run is on the cluster: see `fanfold status`",
                excerpt(folder_, 200)));
+    while (!is_running_or_complete() && patience.next_sleep() > Duration::zero())
+      std::this_thread::sleep_for(50ms);
     read_status(folder_);
   }
 
@@ -35,13 +42,36 @@ class RunSource final : public SceneSource {
     for (WorkerStatus& worker : scene.workers) {
       if (scene.is_final && worker.state != "gone") worker.state = "ended";
     }
+    if (!scene.is_final) note_silence(status.updated, scene);
     scene.header = MapObserver::header_in(scene.preview.annotation);
     scene.plot = plot_of(scene.preview, scene.header);
     return scene;
   }
 
  private:
+  bool is_running_or_complete() const {
+    try {
+      const RunStatus status = read_status(folder_);
+      const std::optional<StopReason> reason = status.snapshot.stop_reason;
+      return status.holder || reason == StopReason::complete || reason == StopReason::target_reached;
+    } catch (const JournalError&) {
+      return false;
+    }
+  }
+
+  // By this host's clock, since the run's may differ.
+  void note_silence(double updated, Scene& scene) {
+    if (std::exchange(updated_, updated) != updated) last_news_ = Clock::now();
+    const Duration silence = Clock::now() - last_news_;
+    if (silence < longest_without_news) return;
+    scene.detail += text(", which has given no news for {:.0f} s", to_seconds(silence));
+    scene.progress.tasks_per_second = 0;
+    scene.progress.seconds_left.reset();
+  }
+
   std::string folder_;
+  double updated_ = 0;
+  TimePoint last_news_ = Clock::now();
 };
 
 std::string describe_member(const Identity& identity) {
@@ -64,8 +94,9 @@ std::optional<Estimate> estimate_in(const Preview& preview) {
 
 class TallySource final : public SceneSource {
  public:
-  TallySource(const std::optional<std::string>& engine, const std::string& job, const std::string& tally)
-      : watch_(engine, job, tally, Deadline(seconds_to_find_job)),
+  TallySource(const std::optional<std::string>& engine, const std::string& job, const std::string& tally,
+              Deadline::InterruptCheck check)
+      : watch_(engine, job, tally, Deadline(seconds_to_find_job, check)),
         tally_(tally),
         last_{.title = text("the tally {} of the job {}", tally, job), .unit = "adds"} {}
 
@@ -97,7 +128,8 @@ class TallySource final : public SceneSource {
     progress.done = reading.adds;
     meter_.measure(progress, std::nullopt, Clock::now());
     last_.state = reading.is_final ? "final" : "running";
-    last_.detail.clear();
+    const auto lost = std::ranges::count(reading.adders, "lost", &TallyWatch::Adder::state);
+    last_.detail = lost == 0 ? "" : text("it lacks what {} had not flushed", counted(lost, "lost member"));
     last_.workers.clear();
     for (const TallyWatch::Adder& adder : reading.adders)
       last_.workers.push_back({describe_member(adder.identity), std::string(adder.state), adder.adds});
@@ -118,13 +150,14 @@ class TallySource final : public SceneSource {
 
 }  // namespace
 
-std::unique_ptr<SceneSource> watch_run(const std::string& folder) {
-  return std::make_unique<RunSource>(folder);
+std::unique_ptr<SceneSource> watch_run(const std::string& folder, bool waits,
+                                       Deadline::InterruptCheck check) {
+  return std::make_unique<RunSource>(folder, Deadline(waits ? seconds_to_find_run : 0, check));
 }
 
 std::unique_ptr<SceneSource> watch_tally(const std::optional<std::string>& engine, const std::string& job,
-                                         const std::string& tally) {
-  return std::make_unique<TallySource>(engine, job, tally);
+                                         const std::string& tally, Deadline::InterruptCheck check) {
+  return std::make_unique<TallySource>(engine, job, tally, check);
 }
 
 }  // namespace fanfold::detail

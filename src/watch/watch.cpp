@@ -37,17 +37,23 @@ ScreenSize screen_size() {
   return {size.ws_col - 1U, size.ws_row - 1U};
 }
 
+struct Interrupted {};
+
+void check_interrupts() {
+  if (interrupting_signal() != 0) throw Interrupted{};
+}
+
 class Watcher {
  public:
   explicit Watcher(const WatchRequest& request)
       : request_(request),
-        source_(request.run_dir.empty() ? watch_tally(request.engine, request.job, request.tally)
-                                        : watch_run(request.run_dir)) {
+        source_(request.run_dir.empty()
+                    ? watch_tally(request.engine, request.job, request.tally, check_interrupts)
+                    : watch_run(request.run_dir, !request.once, check_interrupts)) {
     if (request.web_port) server_.emplace(*request.web_port);
   }
 
   int run() {
-    catch_interrupts();
     look();
     if (server_) console_.print(server_->url() + "\n");
     while (interrupting_signal() == 0 && (server_ || !(scene_.is_final || request_.once))) {
@@ -66,9 +72,7 @@ class Watcher {
     const TimePoint start = Clock::now();
     scene_ = source_->look();
     for (const std::string& path : request_.files) {
-      const std::vector<std::string> formats = download_formats(scene_);
-      const auto fits = [&path](const std::string& format) { return path.ends_with(format); };
-      if (std::ranges::any_of(formats, fits)) replace_file(path, bytes_of(download_of(scene_, path)), false);
+      if (!scene_.preview.value.is_none()) replace_file(path, bytes_of(download_of(scene_, path)), false);
     }
     next_look_ = Clock::now() + std::clamp(30 * (Clock::now() - start), between_looks, longest_between_looks);
   }
@@ -126,8 +130,11 @@ int run_watch(const WatchRequest& request) {
     check_download_name(path);
     check_replaceable(path);
   }
+  catch_interrupts();
   try {
     return Watcher(request).run();
+  } catch (const Interrupted&) {
+    return signal_status(interrupting_signal());
   } catch (const ReaderLeft&) {
     return signal_status(SIGPIPE);
   }

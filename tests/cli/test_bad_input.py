@@ -37,7 +37,7 @@ CASES = [
     ("--tasks t.csv touch ran {omgea}", "write {omega}"),
     ("--tasks t.csv touch ran '{decay rte}'", "write {decay rate}"),
     ("touch ran {ff.host} ::: a", "reserved"),
-    ("--fold sum -o x.txt touch ::: ran", "must end in .json, .csv or .npy"),
+    ("--fold sum -o x.txt touch ::: ran", "must end in .json, .csv, .npy or .svg"),
     ("-o x.npy touch ::: ran", "needs --fold"),
     ("-o absent/x.json touch ::: ran", "cannot write absent/x.json"),
     ("--joblog absent/log touch ::: ran", "cannot write the job log absent/log"),

@@ -85,3 +85,15 @@ def test_joblib_outlives_crashes_errors_and_time_limits(tmp_path):
     assert each(abs, [-1, -2], return_as="generator") == [1, 2]
     with joblib.parallel_config(backend="fanfold", inner_max_num_threads=3, n_jobs=2):
         assert joblib.Parallel()([joblib.delayed(os.getenv)("OMP_NUM_THREADS")]) == ["3"]
+
+
+def test_joblib_shares_a_memmap_and_runs_an_initializer(tmp_path):
+    def put(parts, index):
+        parts["out"][index] = int(os.environ["OFFSET"]) + index
+
+    out = np.memmap(tmp_path / "out", float, "w+", shape=5)
+    setup = {"initializer": lambda offset: os.environ.update(OFFSET=offset), "initargs": ["10"]}
+    joblib.Parallel(2, backend="fanfold", **setup)(
+        joblib.delayed(put)({"out": out[1:]}, index) for index in range(4)
+    )
+    assert out.tolist() == [0, 10, 11, 12, 13]

@@ -1,3 +1,4 @@
+import os
 import time
 
 import numpy as np
@@ -54,3 +55,33 @@ def test_errors_settings_and_the_time_limit():
     assert fanfold_map(time.sleep, [600, 600], map_kw={"timeout": 0.1}) == [None, None]
     with qutip.CoreOptions(atol=0.5):
         assert fanfold_map(lambda _: qutip.settings.core["atol"], [0]) == [0.5]
+
+
+def test_a_sampled_pulse():
+    energy = [qutip.sigmaz(), [qutip.sigmax(), np.cos(TIMES)]]
+    serial, ours = (
+        qutip.mcsolve(
+            energy,
+            qutip.basis(2, 0),
+            TIMES,
+            [LOWER],
+            e_ops=[qutip.sigmaz()],
+            seeds=7,
+            ntraj=6,
+            options={"map": name, "progress_bar": ""},
+        )
+        for name in ("serial", "fanfold")
+    )
+    assert ours.expect[0].tobytes() == serial.expect[0].tobytes()
+
+
+def test_the_time_limit_holds_while_results_wait_and_spares_the_pool():
+    def pool_of_tasks():
+        return fanfold_map(lambda _: os.getppid(), [0])
+
+    before = pool_of_tasks()
+    reduced = []
+    fanfold_map(
+        abs, range(100), reduce_func=lambda n: reduced.append(n) or time.sleep(0.1), map_kw={"timeout": 0.5}
+    )
+    assert len(reduced) <= 5 and pool_of_tasks() == before

@@ -82,7 +82,8 @@ def launcher_of(mpi, *flags):
 
 def environment_of(mpi, **variables):
     """A batch job's variables would lead to other hosts, so few are kept."""
-    inherited = {name: os.environ[name] for name in ("PATH", "HOME", "TMPDIR") if name in os.environ}
+    kept = ("PATH", "HOME", "TMPDIR", "OPENBLAS_CORETYPE")  # the last decides NumPy's last bits
+    inherited = {name: os.environ[name] for name in kept if name in os.environ}
     # Unlike a kill, the launcher's own time limit ends the ranks too.
     limit = {"MPIEXEC_TIMEOUT": str(DEADLINE - 10)}
     return inherited | limit | SETTINGS[family_of(mpi)] | {"OMP_NUM_THREADS": "1"} | variables

@@ -18,7 +18,7 @@ constexpr std::array simulations{Simulation{"pool", simulate_pool}, Simulation{"
 
 void print_tale(const std::string& what, const Tale& tale) {
   say("{}: {} steps, {} faults, {:.1f} simulated seconds", what, tale.steps, tale.faults,
-             to_seconds(tale.time));
+      to_seconds(tale.time));
 }
 
 int try_seeds(std::uint64_t first, std::uint64_t last) {

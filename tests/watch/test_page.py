@@ -1,19 +1,13 @@
 import io
 import socket
 import urllib.error
-import urllib.request
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from cli_support import DEADLINE, fanfold, output_of, wait_until
-from watch_support import MARKUP, paused_run, viewer
-
-
-def fetch(url):
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=DEADLINE) as response:
-        return response.read()
+from cli_support import fanfold, output_of, wait_until
+from watch_support import MARKUP, fetch, paused_run, viewer
 
 
 def test_the_page_follows_a_run_and_keeps_text_as_text(browser):

@@ -1,5 +1,7 @@
 import json
 import os
+import signal
+import socket
 import sys
 import uuid
 from pathlib import Path
@@ -71,9 +73,18 @@ def test_a_viewer_is_no_member_and_ends_on_the_exact_total(job, terminal):
         5,
         Path("total").read_text(),
     )
-    assert "1 lost" in printed
+    assert "what 1 lost member had not flushed" in printed
 
 
 def test_a_job_that_is_not_there_is_named(job):
     done = fanfold("watch", "--job", "absent", "--tally", "t")
     assert done.returncode == 255 and "no job 'absent' is running" in done.stderr
+
+
+def test_ctrl_c_ends_a_viewer_whose_server_does_not_answer():
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        mute.settimeout(DEADLINE)
+        url = f"redis://127.0.0.1:{mute.getsockname()[1]}"
+        with viewer("--engine", url, "--job", "j", "--tally", "t") as process, mute.accept()[0]:
+            process.send_signal(signal.SIGINT)
+            assert process.wait(DEADLINE) == 130

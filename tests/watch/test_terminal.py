@@ -1,15 +1,16 @@
+import signal
 from pathlib import Path
 
 import pytest
-from cli_support import DEADLINE, fanfold, output_of
-from watch_support import paused_run, viewer, words_in
+from cli_support import DEADLINE, fanfold, output_of, wait_until
+from watch_support import fetch, paused_run, viewer, words_in
 
 
 def test_a_run_is_followed_to_its_end_by_viewers_that_come_and_go(terminal):
     with paused_run() as run:
         terminal.tell("send-keys", "fanfold watch run", "Enter")
         screen = terminal.await_text(
-            "running", "20/60", "mean of 19 results", "2 busy", "task 3 (error)", "░"
+            "running", "20/60", "mean of 19 results", "2 busy", "task 3 (error)", "</script><img", "░"
         )
         assert (
             "\\x1b[2J<i>" in screen
@@ -91,3 +92,25 @@ def test_each_kind_of_value_has_a_labelled_plot(flags, printed, words):
 def test_mistakes_are_named(arguments, message):
     done = fanfold("watch", *arguments)
     assert done.returncode == 255 and message in done.stderr
+
+
+def test_a_viewer_that_comes_a_moment_early_waits_for_the_run():
+    with viewer("run") as early:
+        output_of("--fold", "sum", "--run-dir", "run", "echo", ":::", "1")
+        assert "\ncomplete\n" in early.communicate(timeout=DEADLINE)[0]
+
+
+def test_a_frozen_run_is_not_shown_as_making_progress():
+    with paused_run() as run, viewer("run", "--web") as server:
+        url = server.stdout.readline().strip().replace("/?", "/state?")
+        run.send_signal(signal.SIGSTOP)
+        wait_until(lambda: b"has given no news for" in fetch(url))
+
+
+def test_a_sweep_keeps_its_names_apart():
+    Path("points.csv").write_text("T\n" + "".join(f"the temperature is {n}\n" for n in range(10, 22)))
+    output_of("--tasks=points.csv", "--by=T", "--fold=sum", "--run-dir=run", "-o", "map.svg", "echo 1 # {}")
+    assert {"T", *(f"...{n}" for n in range(10, 22))} <= set(words_in(Path("map.svg").read_text()))
+    assert fanfold("watch", "run", "-o", "watch.svg").returncode == 0
+    assert Path("watch.svg").read_text() == Path("map.svg").read_text()
+    assert "fits only .svg and .json" in fanfold("watch", "run", "-o", "watch.csv").stderr

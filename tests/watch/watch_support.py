@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import subprocess
+import urllib.request
 import uuid
 import xml.etree.ElementTree as ET
 from pathlib import Path
@@ -51,6 +52,11 @@ def viewer(*arguments):
             yield process
         finally:
             process.kill()
+
+
+def fetch(url):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=DEADLINE) as response:
+        return response.read()
 
 
 def words_in(svg):

@@ -23,7 +23,7 @@ Courier::Courier(Server& server)
 Courier::~Courier() { stop(); }
 
 void Courier::stop() {
-  fail("this member has left");
+  fail("a call was cut short, since this member had left the group");
   if (thread_.joinable()) thread_.join();
 }
 

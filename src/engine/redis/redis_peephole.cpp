@@ -66,8 +66,8 @@ class RedisPeephole final : public Peephole {
 }  // namespace
 
 std::unique_ptr<Peephole> open_redis_peephole(const RedisUrl& url, const std::string& job,
-                                              const std::string& shelf) {
-  auto session = std::make_unique<Session>(url, job, Deadline(to_seconds(liveness_period())));
+                                              const std::string& shelf, const Deadline& deadline) {
+  auto session = std::make_unique<Session>(url, job, deadline.renewed(to_seconds(liveness_period())));
   const Reply state = session->call(session->script("look"));
   if (state.is_nil()) return nullptr;
   const JobKey key = JobKey::load();

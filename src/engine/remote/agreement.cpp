@@ -46,8 +46,10 @@ void Agreement::leave() {
   std::vector<MemberId> others = std::exchange(here_, {});
   std::erase(others, me_);
   for (const auto& [round, decision] : decisions_) {
-    const bool has_reached_all = decision.teller && (decision.teller == me_ || left_.contains(*decision.teller));
-    if (!has_reached_all && !others.empty()) orders_.push_back({others, {Note::Kind::farewell, round, decision.content}});
+    const bool has_reached_all =
+        decision.teller && (decision.teller == me_ || left_.contains(*decision.teller));
+    if (!has_reached_all && !others.empty())
+      orders_.push_back({others, {Note::Kind::farewell, round, decision.content}});
   }
 }
 

@@ -13,9 +13,9 @@ namespace fanfold::detail {
 ///
 /// The first member that is here leads: it collects votes, decides, and tells all. If it dies half way, those
 /// who have heard pass its decision to the next leader, and the others vote again. That leader cannot have
-/// all votes unless nobody who is here has heard. One who leaves first tells all what it has heard, and the leader
-/// then decides the same. This needs what a `Wire` gives: no member is reported gone in error,
-/// and none is heard from after that.
+/// all votes unless nobody who is here has heard. One who leaves first tells all what it has heard, and the
+/// leader then decides the same. This needs what a `Wire` gives: no member is reported gone in error, and
+/// none is heard from after that.
 class Agreement {
  public:
   struct Note {

@@ -149,7 +149,7 @@ void HostDispatcher::release(JobId id, Range range) {
   if (!takes_tasks(id)) return;
   Job& job = jobs_.at(id);
   for (const Range part : job.unsettled.parts_in(range)) job.waiting.add(part);
-  if (!job.doubled) return;
+  if (job.doubled.parts_in(range).empty()) return;
   for (const HostId host : job.hosts) {
     if (!hosts_.at(host).trusted) continue;
     for (const Range part : hosts_.at(host).shares.at(id).held.parts_in(range)) job.waiting.remove(part);
@@ -161,8 +161,10 @@ void HostDispatcher::set_trusted(HostId id, bool trusted) {
   if (std::exchange(host.trusted, trusted) == trusted) return;
   std::vector<JobId> affected;
   for (const auto& [job, share] : host.shares) {
-    jobs_.at(job).doubled = true;
-    for (const Range range : share.held.parts_in()) release(job, range);
+    for (const Range range : share.held.parts_in()) {
+      jobs_.at(job).doubled.add(range);
+      release(job, range);
+    }
     affected.push_back(job);
   }
   for (const JobId job : affected) update_job(job);

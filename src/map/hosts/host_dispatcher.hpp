@@ -105,6 +105,8 @@ class HostDispatcher {
     RangeSet waiting;
     /// Entry k has the tasks that were on more than k lost hosts.
     std::array<RangeSet, free_losses + JobQueue::most_crashes> struck;
+    /// Those that may be on two hosts. Only for these must all hosts be asked who holds them.
+    RangeSet doubled;
     std::set<HostId> hosts;
     Index failures = 0;
     /// The last that a host asked for.
@@ -115,8 +117,6 @@ class HostDispatcher {
     bool stopped = false;
     bool halted = false;
     bool has_turn = false;
-    /// Whether a task may be on two hosts.
-    bool doubled = false;
   };
   struct Share {
     RangeSet held;

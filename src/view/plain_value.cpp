@@ -1,0 +1,68 @@
+#include "view/plain_value.hpp"
+
+#include <cmath>
+#include <set>
+
+#include "base/text.hpp"
+#include "value/describe.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// Null unless the dict is a boost-histogram, as `_histograms.take_apart` gives it.
+const Blob* boost_edges(const Dict& dict) {
+  const List* key = dict.keys.size() == 1 ? dict.keys[0].get_if<List>() : nullptr;
+  const auto* mark = key != nullptr && key->items.size() == 3 ? key->items[0].get_if<std::string>() : nullptr;
+  return mark != nullptr && *mark == "boost-histogram" ? key->items[2].get_if<Blob>() : nullptr;
+}
+
+Value plain_histogram(const Value& bins, const Blob& packed_edges) {
+  std::vector<double> counts = bins.get<Array>().to_vector<double>();
+  std::vector<double> edges(packed_edges.size() / sizeof(double));
+  if (edges.size() != counts.size() + 1) return bins;
+  packed_edges.read(0, std::as_writable_bytes(std::span(edges)));
+  const std::size_t below = std::isinf(edges.front()) ? 1 : 0;
+  const std::size_t above = std::isinf(edges.back()) ? 1 : 0;
+  if (counts.size() <= below + above) return bins;
+  Dict histogram;
+  histogram.add("counts", Array::of<double>(std::span(counts).subspan(below, counts.size() - below - above)));
+  histogram.add("edges", Array::of<double>(std::span(edges).subspan(below, edges.size() - below - above)));
+  histogram.add("underflow", below == 1 ? counts.front() : 0.0);
+  histogram.add("overflow", above == 1 ? counts.back() : 0.0);
+  histogram.add("nan", 0.0);
+  return histogram;
+}
+
+}  // namespace
+
+Value plain_value(const Value& value) {
+  const auto* dict = value.get_if<Dict>();
+  if (dict == nullptr) return value;
+  if (const Blob* edges = boost_edges(*dict))
+    return plain_histogram(dict->values[0].get<Dict>().at("value"), *edges);
+  Dict plain;
+  std::set<std::string> taken;
+  for (std::size_t at = 0; at < dict->keys.size(); ++at) {
+    Value key = dict->keys[at];
+    if (key.get_if<Opaque>() != nullptr || key.get_if<List>() != nullptr || key.get_if<Blob>() != nullptr) {
+      const std::string name = describe_key(key);
+      key = key.get_if<Opaque>() == nullptr && taken.insert(name).second ? name : text("entry {}", at);
+    }
+    plain.add(std::move(key), plain_value(dict->values[at]));
+  }
+  return plain;
+}
+
+bool is_histogram_value(const Value& value) {
+  const auto* dict = value.get_if<Dict>();
+  if (dict == nullptr) return false;
+  std::set<std::string> names;
+  for (const Value& key : dict->keys) names.insert(describe_key(key));
+  if (names != std::set<std::string>{"'counts'", "'edges'", "'underflow'", "'overflow'", "'nan'"})
+    return false;
+  const auto* counts = dict->at("counts").get_if<Array>();
+  const auto* edges = dict->at("edges").get_if<Array>();
+  return counts != nullptr && edges != nullptr && counts->size() > 0 && edges->size() == counts->size() + 1;
+}
+
+}  // namespace fanfold::detail
