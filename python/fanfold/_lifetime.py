@@ -16,7 +16,7 @@ from fanfold._errors import PoolBroken
 from fanfold._futures import Calls, Future
 from fanfold._ordered import OrderedResults
 
-_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from fanfold._runner import main; main()"
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from fanfold._runner import main; import {}; main()"
 _PORTABLE_BOOTSTRAP = "from fanfold._runner import main; main(keeps_own_path=True)"
 
 _unfinished: set[Lifetime] = set()
@@ -29,10 +29,13 @@ class Keeper(NamedTuple):
     portable_arguments: list[bytes]
 
 
-def keeper() -> Keeper:
-    """A fresh interpreter inherits none of the caller's threads or locks, and does not run its script."""
+def keeper(preloaded: str = "") -> Keeper:
+    """A fresh interpreter inherits none of the caller's threads or locks, and does not run its script.
+
+    A `preloaded` module is imported once for all runners, where the caller's own interpreter serves.
+    """
     flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-    words = [sys.executable, *flags, "-c", _BOOTSTRAP, *map(str, sys.path)]
+    words = [sys.executable, *flags, "-c", _BOOTSTRAP.format(preloaded or "sys"), *map(str, sys.path)]
     return Keeper(
         [os.fsencode(word) for word in words],
         f"{sys.version_info[0]}.{sys.version_info[1]}",

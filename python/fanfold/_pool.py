@@ -41,6 +41,8 @@ class Pool(concurrent.futures.Executor):
     the other ranks serve here, and exit with rank 0. `workers` then counts per host, and 0 only coordinates.
     """
 
+    _preloaded = ""
+
     def __init__(
         self,
         workers: int | None = None,
@@ -57,7 +59,7 @@ class Pool(concurrent.futures.Executor):
         self._setup = None if initializer is None else (initializer, tuple(initargs))
         package = None if self._setup is None else _shipping.pack_initializer(self._setup)
         core = _core.Coordinator(
-            keeper(),
+            keeper(self._preloaded),
             (list(sys.argv), _core.current_directory(), package),
             _arguments.optional_integer("workers", workers),
             _arguments.optional_integer("threads", threads),

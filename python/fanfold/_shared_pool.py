@@ -30,12 +30,14 @@ def get(
     threads: int | None = None,
     initializer: Callable[..., object] | None = None,
     initargs: Iterable[Any] = (),
+    kind: type[Pool] = Pool,
 ) -> Pool:
     global _pool, _settings, _initargs
     initargs = tuple(initargs)
     settings = (
         workers,
         threads,
+        kind,
         initializer,
         [*map(id, initargs)],
         os.getpid(),
@@ -48,7 +50,7 @@ def get(
             if _pool is not None and _pool._lifetime.core.spans_hosts:
                 _pool.shutdown()
             _pool = None
-            _pool = Pool(workers, threads=threads, initializer=initializer, initargs=initargs)
+            _pool = kind(workers, threads=threads, initializer=initializer, initargs=initargs)
             _settings, _initargs = settings, initargs
         return _pool
 

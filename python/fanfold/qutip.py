@@ -15,6 +15,7 @@ from qutip.ui.progressbar import progress_bars
 
 from fanfold import _shared_pool
 from fanfold._errors import Timeout
+from fanfold._pool import Pool
 
 __all__ = ["fanfold_map"]
 
@@ -22,6 +23,10 @@ __all__ = ["fanfold_map"]
 _AHEAD_FOR_EACH_WORKER = 64
 # Seconds. The solvers pass this when they are given no time-out.
 _NO_LIMIT = 1e8
+
+
+class _Pool(Pool):
+    _preloaded = "qutip"
 
 
 def _prepare_runner() -> None:
@@ -66,7 +71,7 @@ def fanfold_map(
     """QuTiP's `serial_map` on a pool. It reduces in order, so averages and stops are the same."""
     options = {name: value for name, value in (map_kw or {}).items() if value is not None}
     values = list(values)
-    pool = _shared_pool.get(options.get("num_cpus"), initializer=_prepare_runner)
+    pool = _shared_pool.get(options.get("num_cpus"), initializer=_prepare_runner, kind=_Pool)
     limit = options.get("timeout", _NO_LIMIT)
     if limit < _NO_LIMIT:
         list(pool.map(int, [0]))  # QuTiP's own maps spend none of the limit on starting

@@ -60,7 +60,7 @@ void Dispatcher::recall(const Place& from) {
 
 void Dispatcher::recall_all(RunnerId id, std::optional<JobId> only) {
   // The later batch first, or the runner could pass on to it in between.
-  const std::deque<Batch>& batches = runners_.at(id).batches;
+  const std::vector<Batch>& batches = runners_.at(id).batches;
   for (auto batch = batches.rbegin(); batch != batches.rend(); ++batch) {
     if (only.value_or(batch->job) == batch->job && batch->started < batch->range.size())
       recall({id, batch->number, 0});
@@ -147,7 +147,7 @@ void Dispatcher::finished(RunnerId id, const BatchCost& cost) {
   Batch& batch = runner.batches.front();
   if (JobQueue* queue = find_job(batch.job)) queue->learn(cost);
   shorten(batch, batch.unsettled);
-  runner.batches.pop_front();
+  runner.batches.erase(runner.batches.begin());
   classify(id);
 }
 
@@ -219,16 +219,19 @@ Index Dispatcher::unstarted(const Runner& runner, const Batch& batch) {
 
 void Dispatcher::classify(RunnerId id) {
   Runner& runner = runners_.at(id);
-  const auto file = [&](std::set<RunnerId>& group, bool belongs) {
-    if (belongs && !runner.retired) {
+  const auto file = [&](std::set<RunnerId>& group, bool& is_in, bool belongs) {
+    belongs = belongs && !runner.retired;
+    if (std::exchange(is_in, belongs) == belongs) return;
+    if (belongs) {
       group.insert(id);
     } else {
       group.erase(id);
     }
   };
-  const std::deque<Batch>& batches = runner.batches;
-  file(with_room_, !batches.empty() && batches.size() < most_batches_per_runner && batches.front().brief);
-  file(with_unstarted_,
+  const std::vector<Batch>& batches = runner.batches;
+  file(with_room_, runner.has_room,
+       !batches.empty() && batches.size() < most_batches_per_runner && batches.front().brief);
+  file(with_unstarted_, runner.has_unstarted,
        !runner.recalling && std::any_of(batches.begin(), batches.end(),
                                         [&](const Batch& batch) { return unstarted(runner, batch) > 0; }));
   const bool idle = batches.empty() && !runner.retired;

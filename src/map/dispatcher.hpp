@@ -121,11 +121,14 @@ class Dispatcher {
     Duration observed{};
   };
   struct Runner {
-    std::deque<Batch> batches;
+    std::vector<Batch> batches;
     BatchNumber next_number = 0;
     std::uint32_t failures = 0;
     bool retired = false;
     bool idle = false;
+    /// Whether it is in `with_room_`, and in `with_unstarted_`.
+    bool has_room = false;
+    bool has_unstarted = false;
     bool recalling = false;
     Whereabouts last_seen;
     TimePoint last_seen_at;

@@ -35,8 +35,8 @@ def members_of(name, kind):
         f"{name} is a {base.__name__}" for base in kind.__mro__[1:-1] if not base.__name__.startswith("_")
     )
     for base in own:
-        if inspect.isfunction(start := vars(base).get("__init__")) and not fields:
-            fields = re.findall(r"self\.(\w+)(?::.*)? =", inspect.getsource(start))
+        if inspect.isfunction(start := vars(base).get("__init__")) and not dataclasses.is_dataclass(base):
+            fields += re.findall(r"self\.(\w+)(?::.*)? =", inspect.getsource(start))
         fields += vars(base).get("__annotations__", {})
     for member in {*fields, *(member for base in own for member in vars(base))}:
         if not member.startswith("_"):

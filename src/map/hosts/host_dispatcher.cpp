@@ -114,9 +114,7 @@ void HostDispatcher::lose_host(HostId id, const std::optional<std::string>& how)
 }
 
 bool HostDispatcher::holds_tasks(HostId id) const {
-  return hosts_.contains(id) && std::ranges::any_of(hosts_.at(id).shares, [](const auto& entry) {
-           return !entry.second.held.empty();
-         });
+  return hosts_.contains(id) && hosts_.at(id).holds_tasks();
 }
 
 std::string_view HostDispatcher::state_of(HostId id) const {
@@ -219,7 +217,7 @@ void HostDispatcher::recalled(HostId id) { hosts_.at(id).recalling = false; }
 void HostDispatcher::tick(TimePoint now) {
   const Duration step = std::min(now - std::exchange(last_tick_, now), longest_tick);
   for (auto& [id, host] : hosts_) {
-    host.silence = holds_tasks(id) ? host.silence + step : Duration{};
+    host.silence = host.holds_tasks() ? host.silence + step : Duration{};
     if (host.silence > patience) set_trusted(id, false);
   }
   balance();

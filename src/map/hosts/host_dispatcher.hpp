@@ -134,6 +134,10 @@ class HostDispatcher {
     /// For a task that must run alone.
     bool reserved = false;
 
+    bool holds_tasks() const {
+      return std::ranges::any_of(shares, [](const auto& entry) { return !entry.second.held.empty(); });
+    }
+
     // As `classify` last found.
     Index unfinished = 0;
     /// In runners.
@@ -156,7 +160,7 @@ class HostDispatcher {
   std::unordered_map<JobId, Job> jobs_;
   std::deque<JobId> turns_;
   std::multimap<TimePoint, JobId> delayed_;
-  std::map<HostId, Host> hosts_;
+  std::unordered_map<HostId, Host> hosts_;
   /// The least crowded comes first.
   std::set<std::pair<double, HostId>> with_room_;
   unsigned runners_ = 0;

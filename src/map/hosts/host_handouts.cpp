@@ -68,8 +68,10 @@ bool HostDispatcher::assign(TimePoint now) {
     job->has_turn = false;
     job->next_start = now + job->policy.delay;
     job->waiting.remove(range);
-    hosts_.at(host).shares[id].held.add(range);
-    orders_.emplace_back(Assign{host, id, range, job->hosts.insert(host).second});
+    const auto [share, is_new] = hosts_.at(host).shares.try_emplace(id);
+    share->second.held.add(range);
+    if (is_new) job->hosts.insert(host);
+    orders_.emplace_back(Assign{host, id, range, is_new});
     classify(host);
     update_job(id);
     return true;
