@@ -200,7 +200,9 @@ void bind_jobs(nb::module_& module) {
   module.def("hash_bytes", [](const nb::bytes& content) {
     return hash_bytes(bytes_of({content.c_str(), content.size()}));
   });
-  module.def("digest", [](nb::handle object) { return canonical_hash(to_value(object)); });
+  // Signed, since a call that holds a larger integer must be pickled.
+  module.def("digest",
+             [](nb::handle object) { return static_cast<std::int64_t>(canonical_hash(to_value(object))); });
 }
 
 }  // namespace fanfold::python

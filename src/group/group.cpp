@@ -95,13 +95,19 @@ std::vector<std::shared_ptr<GroupCore>> GroupCore::divide(const CallForm& call,
     return Value(std::move(proposals));
   };
   Collectives::Proposals everyones;
+  // This member's vote may yet count. It enters the groups and leaves them, so that nobody waits there.
+  const auto pass_through = [&] {
+    if (!everyones.empty()) form_groups(choices, everyones);
+  };
   try {
     collectives_.confer(call, propose, everyones, timeout);
+  } catch (const Timeout&) {
+    pass_through();
+    throw;
   } catch (const Error&) {
     throw;
   } catch (...) {
-    // This member's vote may yet count. It enters the groups and leaves them, so that nobody waits there.
-    if (!everyones.empty()) form_groups(choices, everyones);
+    pass_through();
     throw;
   }
   return form_groups(choices, everyones);

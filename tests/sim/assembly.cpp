@@ -57,6 +57,8 @@ class Assembly {
     bool is_waiting = false;
     bool is_done = false;
     bool was_killed = false;
+    /// Whether it left before it was done.
+    bool has_quit = false;
   };
 
   void update(Seat& seat) {
@@ -107,15 +109,17 @@ class Assembly {
     if (how == Presence::left) {
       seat.agreement.leave();
       follow(seat);
-      if (world_.one_in(8)) how = Presence::died;  // in the middle of its farewell
     }
     seat.is_alive = false;
-    world_.tell("{} departs: {}", seat.id, static_cast<int>(how));
-    seat.was_killed = how != Presence::left;
+    seat.has_quit = !seat.is_done;
+    seat.was_killed = how != Presence::left || world_.one_in(4);
+    world_.tell("{} departs: {}, killed: {}", seat.id, static_cast<int>(how), seat.was_killed);
     for (Seat* other : seats_) {
-      if (seat.was_killed) seat.lines[other->id].sever();
-      seat.lines[other->id].send([this, other, id = seat.id, how] {
-        other->others[id] = how;
+      // One that is killed as it leaves has left for some, and died for the rest.
+      const Presence seen = seat.was_killed && world_.one_in(2) ? Presence::died : how;
+      if (seen == Presence::died) seat.lines[other->id].sever();
+      seat.lines[other->id].send([this, other, id = seat.id, seen] {
+        other->others[id] = seen;
         update(*other);
       });
     }
@@ -128,7 +132,7 @@ class Assembly {
         return depart(seat, Presence::died);
       case 1:
         if (const auto leader = std::ranges::find_if(seats_, &Seat::is_alive); leader != seats_.end())
-          depart(**leader, Presence::died);
+          depart(**leader, world_.one_in(2) ? Presence::died : Presence::left);
         return;
       case 2:
         seat.frozen_until = std::max(seat.frozen_until, end);
@@ -143,7 +147,7 @@ class Assembly {
   void check() const {
     const Seat* first = nullptr;
     for (const Seat* seat : seats_) {
-      if (seat->was_killed) continue;
+      if (seat->was_killed || seat->has_quit) continue;
       if (first == nullptr) first = seat;
       require(seat->is_done, "member {} hangs in round {}", seat->id, seat->decisions.size() + 1);
       require(seat->decisions == first->decisions, "members {} and {} disagree", first->id, seat->id);

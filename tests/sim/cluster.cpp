@@ -206,7 +206,7 @@ class Cluster {
   }
 
   void strike_anything() {
-    const Duration time = world_.one_in(5) ? world_.up_to(7s) : world_.lag(1s);
+    const Duration time = time_of_fault();
     switch (world_.draw(16)) {
       case 0:
       case 1:
@@ -235,6 +235,12 @@ class Cluster {
   void kill_a_host() { incarnation_->kill_a_host(); }
 
  private:
+  // A host that comes back just after it has lost trust races those that have taken over its tasks.
+  Duration time_of_fault() {
+    if (world_.one_in(3)) return HostDispatcher::patience + world_.lag(1s);
+    return world_.one_in(5) ? world_.up_to(7s) : world_.lag(1s);
+  }
+
   void restart() {
     if (incarnation_ != nullptr) incarnation_->die();
     incarnation_ = &world_.spawn<Incarnation>(world_, studies_, layout_);

@@ -3,13 +3,8 @@
 #include <algorithm>
 
 namespace fanfold::detail {
-namespace {
 
-// One that leaves has first delivered all that it sent.
-bool has_died(Presence presence) { return presence != Presence::here && presence != Presence::left; }
-
-}  // namespace
-
+// One that has left may have been killed while it told the others, so a leader's leaving counts as its death.
 void Agreement::update(const std::vector<MemberId>& members, FunctionRef<Presence(MemberId)> presence) {
   const std::optional<MemberId> old_leader = here_.empty() ? std::nullopt : std::optional(here_.front());
   here_.clear();
@@ -17,20 +12,20 @@ void Agreement::update(const std::vector<MemberId>& members, FunctionRef<Presenc
     const Presence now = presence(member);
     if (now == Presence::here) here_.push_back(member);
     if (now == Presence::left) left_.insert(member);
-    if (here_.empty() && has_died(now)) a_leader_died_ = true;
+    if (here_.empty() && now != Presence::here) a_leader_went_ = true;
   }
   if (std::ranges::find(here_, me_) == here_.end()) return here_.clear();
 
   const bool has_new_leader = old_leader != here_.front();
   for (auto& [round, decision] : decisions_) {
-    const bool is_orphaned_now = decision.teller && has_died(presence(*decision.teller));
+    const bool is_orphaned_now = decision.teller && presence(*decision.teller) != Presence::here;
     if (is_orphaned_now) decision.teller.reset();
     if (!leads() && !decision.teller && (is_orphaned_now || has_new_leader)) {
       send_to_leader({Note::Kind::relay, round, decision.content});
     }
   }
   if (has_new_leader) {
-    if (a_leader_died_) send_to_leader({Note::Kind::caught_up, 0, {}});
+    if (a_leader_went_) send_to_leader({Note::Kind::caught_up, 0, {}});
     for (const Note& note : std::vector(proposals_)) send_to_leader(note);
   }
   lead();
@@ -46,9 +41,7 @@ void Agreement::leave() {
   std::vector<MemberId> others = std::exchange(here_, {});
   std::erase(others, me_);
   for (const auto& [round, decision] : decisions_) {
-    const bool has_reached_all =
-        decision.teller && (decision.teller == me_ || left_.contains(*decision.teller));
-    if (!has_reached_all && !others.empty())
+    if (decision.teller != me_ && !others.empty())
       orders_.push_back({others, {Note::Kind::farewell, round, decision.content}});
   }
 }
@@ -89,11 +82,6 @@ void Agreement::learn(std::uint64_t round, Decision decision) {
 }
 
 std::optional<std::string> Agreement::try_to_decide(std::uint64_t round) const {
-  if (const auto heard = farewells_.find(round); heard != farewells_.end()) {
-    for (const auto& [member, content] : heard->second) {
-      if (left_.contains(member)) return content;
-    }
-  }
   if (const auto cast = votes_.find(round); cast != votes_.end() && cast->second.size() >= here_.size()) {
     std::vector<std::pair<MemberId, std::string>> votes;
     for (const MemberId member : here_) {
@@ -103,9 +91,19 @@ std::optional<std::string> Agreement::try_to_decide(std::uint64_t round) const {
   }
   const auto urge = urges_.find(round);
   const auto has_caught_up = [this](MemberId member) { return caught_up_.contains(member); };
-  if (urge == urges_.end() || (a_leader_died_ && !std::ranges::all_of(here_, has_caught_up)))
+  if (urge == urges_.end() || (a_leader_went_ && !std::ranges::all_of(here_, has_caught_up)))
     return std::nullopt;
   return urge->second;
+}
+
+// Only once nobody who is here can have heard another decision.
+std::string Agreement::defer_to_leavers(std::uint64_t round, std::string own) const {
+  if (const auto heard = farewells_.find(round); heard != farewells_.end()) {
+    for (const auto& [member, content] : heard->second) {
+      if (left_.contains(member)) return content;
+    }
+  }
+  return own;
 }
 
 void Agreement::lead() {
@@ -123,7 +121,7 @@ void Agreement::lead() {
   for (const auto& [round, urge] : urges_) open.insert(round);
   for (const std::uint64_t round : open) {
     if (std::optional<std::string> content = try_to_decide(round))
-      learn(round, {std::move(*content), std::nullopt});
+      learn(round, {defer_to_leavers(round, std::move(*content)), std::nullopt});
     tell_all();
   }
 }

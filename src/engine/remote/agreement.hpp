@@ -60,7 +60,7 @@ class Agreement {
  private:
   struct Decision {
     std::string content;
-    /// Who was to tell all. Nobody, if that member has died.
+    /// Who was to tell all. Nobody, if that member has gone.
     std::optional<MemberId> teller;
   };
 
@@ -69,12 +69,13 @@ class Agreement {
   void learn(std::uint64_t round, Decision decision);
   void lead();
   std::optional<std::string> try_to_decide(std::uint64_t round) const;
+  std::string defer_to_leavers(std::uint64_t round, std::string own) const;
 
   MemberId me_;
   Judge judge_;
   std::vector<MemberId> here_;
   std::set<MemberId> left_;
-  bool a_leader_died_ = false;
+  bool a_leader_went_ = false;
 
   /// This member's, until their round is decided.
   std::vector<Note> proposals_;

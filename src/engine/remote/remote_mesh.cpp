@@ -82,6 +82,11 @@ RemoteMesh::RemoteMesh(std::shared_ptr<Wire> wire) : wire_(std::move(wire)), me_
 RemoteMesh::~RemoteMesh() { RemoteMesh::leave(); }
 
 void RemoteMesh::leave() {
+  try {
+    update([this] { tell_teams(&TeamRecord::hand_on); });
+  } catch (const EngineLost&) {
+    // Nobody can hear it.
+  }
   wire_->leave();
   on_departed(me_, Presence::left);
 }
@@ -120,17 +125,22 @@ void RemoteMesh::on_announced(MemberId member, ByteView news) {
 
 void RemoteMesh::on_departed(MemberId member, Presence how) {
   update([&] {
+    if (member == me_ && how == Presence::left) tell_teams(&TeamRecord::hand_on);
     muster_.on_departed(member, how);
     if (member == me_) own_presence_ = muster_.presence(me_);
-    std::vector<std::uint64_t> tokens;
-    for (auto& [token, team] : teams_) {
-      team.on_departure();
-      tokens.push_back(token);
-    }
-    for (const std::uint64_t token : tokens) {
-      if (teams_.contains(token)) carry_out(token);
-    }
+    tell_teams(&TeamRecord::on_departure);
   });
+}
+
+void RemoteMesh::tell_teams(void (TeamRecord::*news)()) {
+  std::vector<std::uint64_t> tokens;
+  for (auto& [token, team] : teams_) {
+    (team.*news)();
+    tokens.push_back(token);
+  }
+  for (const std::uint64_t token : tokens) {
+    if (teams_.contains(token)) carry_out(token);
+  }
 }
 
 void RemoteMesh::on_lost(const std::string& reason) {

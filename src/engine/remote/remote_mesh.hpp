@@ -68,6 +68,7 @@ class RemoteMesh final : public Mesh,
   void update(FunctionRef<void()> edit);
   TeamRecord& record(std::uint64_t token);
   void carry_out(std::uint64_t token);
+  void tell_teams(void (TeamRecord::*news)());
   void settle(MemberId sender, std::uint64_t bytes);
   void settle_all();
   std::shared_ptr<Team> await_founding(const Place& place, Deadline& deadline);

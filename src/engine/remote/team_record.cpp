@@ -53,10 +53,14 @@ void TeamRecord::on_departure() {
   reforms.update(members_, presence_of);
 }
 
-void TeamRecord::leave() {
-  if (presence(me_) != Presence::here) return;
+void TeamRecord::hand_on() {
   steps.leave();
   reforms.leave();
+}
+
+void TeamRecord::leave() {
+  if (presence(me_) != Presence::here) return;
+  hand_on();
   mark(me_).left = true;
   publish_mark();
   on_departure();

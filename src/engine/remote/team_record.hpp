@@ -48,6 +48,8 @@ class TeamRecord {
   void set_members(std::vector<MemberId> members);
   const std::vector<MemberId>& members() const { return members_; }
   void on_departure();
+  /// Tells the others what this member has heard decided, before it goes.
+  void hand_on();
   /// Tells the others, unless this member has gone already.
   void leave();
   void on_frame(MemberId from, FrameKind kind, PacketReader& in);
