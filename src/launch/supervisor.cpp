@@ -117,7 +117,8 @@ class Supervisor {
       return failure.start.attempt < recovery_.retries;
     };
     const bool can_retry = !is_bound() && std::ranges::all_of(failures, has_retry);
-    if (!is_bound() && recovery_.retries > 0) std::ranges::stable_partition(failures, std::not_fn(has_retry));
+    if (!is_bound() && recovery_.retries > 0)
+      std::stable_partition(failures.begin(), failures.end(), std::not_fn(has_retry));
     for (const Ending& failure : failures) {
       if (can_retry) {
         replace(failure, text("trying it again ({} of {})", failure.start.attempt + 1, recovery_.retries));
