@@ -16,12 +16,12 @@ constexpr std::string_view built_in_name = "seed";
 
 using LooseNames = std::set<std::string, std::less<>>;
 
-bool holds_number(const Record& record) {
+bool holds_number(const CsvRecord& record) {
   return std::any_of(record.fields.begin(), record.fields.end(),
                      [](const Field& field) { return is_number(field.raw); });
 }
 
-std::string column_name(const Record& header, std::size_t column) {
+std::string column_name(const CsvRecord& header, std::size_t column) {
   const std::string value = header.fields[column].value();
   std::string_view name = value;
   // NumPy's savetxt and many scientific formats write the header as a comment.
@@ -35,7 +35,7 @@ class Reading {
   Reading(std::string_view content, char separator, std::size_t first_line, const LooseNames& wanted)
       : separator_(separator) {
     RecordReader reader(content, separator);
-    for (Record record; rows_.size() < sampled_rows && reader.read(record);) {
+    for (CsvRecord record; rows_.size() < sampled_rows && reader.read(record);) {
       if (record.line >= first_line) rows_.push_back(record);
     }
     for (std::size_t row = 0; row < rows_.size(); ++row) {
@@ -49,13 +49,13 @@ class Reading {
   }
 
   bool empty() const { return rows_.empty(); }
-  const Record& header() const { return rows_[header_]; }
+  const CsvRecord& header() const { return rows_[header_]; }
   bool is_confirmed() const { return wanted_count_ > 0; }
 
   /// The right separator finds the most wanted names, and then the most rows that fit the header.
   std::pair<std::size_t, std::size_t> score() const {
     if (empty() || header().fields.size() < 2) return {wanted_count_, 0};
-    const auto fits = [&](const Record& row) {
+    const auto fits = [&](const CsvRecord& row) {
       return row.fault.empty() && row.fields.size() >= header().extent() && row.extent() <= header().extent();
     };
     return {wanted_count_, std::count_if(below(header_).begin(), below(header_).end(), fits) + 1};
@@ -66,14 +66,14 @@ class Reading {
     for (std::size_t column = 0; column < header().fields.size(); ++column) {
       layout.names.push_back(column_name(header(), column));
     }
-    const auto has_label = [](const Record& row) { return !row.fields[0].raw.empty(); };
+    const auto has_label = [](const CsvRecord& row) { return !row.fields[0].raw.empty(); };
     layout.has_row_labels =
         layout.names[0].empty() && std::any_of(below(header_).begin(), below(header_).end(), has_label);
     return layout;
   }
 
  private:
-  std::span<const Record> below(std::size_t row) const { return std::span(rows_).subspan(row + 1); }
+  std::span<const CsvRecord> below(std::size_t row) const { return std::span(rows_).subspan(row + 1); }
 
   std::size_t count_wanted(std::size_t row, const LooseNames& wanted) const {
     LooseNames found;
@@ -88,7 +88,7 @@ class Reading {
 
   bool heads_numbers(std::size_t row, std::size_t column) const {
     if (below(row).empty() || holds_number(rows_[row])) return false;
-    const Record& next = rows_[row + 1];
+    const CsvRecord& next = rows_[row + 1];
     return column < next.fields.size() && is_number(next.fields[column].raw);
   }
 
@@ -106,7 +106,7 @@ class Reading {
     std::size_t widest = 0;
     bool all_padded = true;
     for (std::size_t row = start; row + 1 < rows_.size() && !is_number(rows_[row].fields[0].raw); ++row) {
-      const Record& record = rows_[row];
+      const CsvRecord& record = rows_[row];
       const bool is_set_apart = row > start && (record.after_gap || all_padded);
       if (is_set_apart && record.filled_count() > widest && !holds_number(record)) return row;
       widest = std::max(widest, record.extent());
@@ -116,13 +116,13 @@ class Reading {
   }
 
   bool is_commented_header(std::size_t row) const {
-    const Record& next = rows_[row + 1];
+    const CsvRecord& next = rows_[row + 1];
     if (rows_[row].fields[0].raw == "#" && rows_[row].extent() > 1) return true;  // The title of row numbers.
     return !next.starts_with_hash() && holds_number(next) && next.extent() == rows_[row].extent();
   }
 
   char separator_;
-  std::vector<Record> rows_;
+  std::vector<CsvRecord> rows_;
   std::size_t header_ = 0;
   std::size_t wanted_count_ = 0;
 };
@@ -152,7 +152,7 @@ Reading best_reading(std::string_view content, char usual_separator, const Loose
 }
 
 /// Catches a header that some other separator would cut into names that the command wants.
-void check_separator(const Record& header, const std::string& name, const LooseNames& wanted) {
+void check_separator(const CsvRecord& header, const std::string& name, const LooseNames& wanted) {
   if (header.extent() != 1) return;
   for (std::string_view rest = header.fields[0].raw; !rest.empty();) {
     const std::string_view word = rest.substr(0, rest.find_first_of(" |:,;\t"));
@@ -166,7 +166,7 @@ void check_separator(const Record& header, const std::string& name, const LooseN
   }
 }
 
-void check_is_header(const Record& header, const std::string& name) {
+void check_is_header(const CsvRecord& header, const std::string& name) {
   if (header.fields[0].raw.empty() && header.fields.size() > 1 && header.fields[1].raw == "0") {
     return;  // pandas numbers the columns that have no names.
   }
@@ -201,7 +201,7 @@ CsvLayout find_layout(std::string_view content, const std::string& name, char us
   if (reading.empty() || reading.header().extent() == 0) {
     refuse(name, 1, "the file has no header; write a line of column names, then a line per task");
   }
-  const Record& header = reading.header();
+  const CsvRecord& header = reading.header();
   if (!header.fault.empty()) refuse(name, header.line, header.fault);
   if (!reading.is_confirmed()) {
     check_separator(header, name, wanted);

@@ -8,7 +8,7 @@ namespace fanfold::detail {
 /// How a CSV file is laid out, as judged from its first rows.
 struct CsvLayout {
   char separator = ',';
-  Record header;
+  CsvRecord header;
   /// One per field of the header; empty where a column has none.
   std::vector<std::string> names;
   /// Whether the first column has values but no name.

@@ -11,18 +11,18 @@ std::string Field::value() const {
   return result;
 }
 
-std::size_t Record::filled_count() const {
+std::size_t CsvRecord::filled_count() const {
   return static_cast<std::size_t>(
       std::count_if(fields.begin(), fields.end(), [](const Field& field) { return !field.raw.empty(); }));
 }
 
-std::size_t Record::extent() const {
+std::size_t CsvRecord::extent() const {
   std::size_t count = fields.size();
   while (count > 0 && fields[count - 1].raw.empty()) --count;
   return count;
 }
 
-bool RecordReader::read(Record& record) {
+bool RecordReader::read(CsvRecord& record) {
   record.after_gap = false;
   while (!rest_.empty()) {
     read_fields(record);
@@ -34,7 +34,7 @@ bool RecordReader::read(Record& record) {
   return false;
 }
 
-void RecordReader::read_fields(Record& record) {
+void RecordReader::read_fields(CsvRecord& record) {
   record.fields.clear();
   record.line = line_;
   record.fault = {};
@@ -58,7 +58,7 @@ std::string_view RecordReader::take_unquoted() {
   return trimmed(content);
 }
 
-Field RecordReader::take_quoted(Record& record) {
+Field RecordReader::take_quoted(CsvRecord& record) {
   std::size_t end = rest_.find('"');
   while (end != std::string_view::npos && rest_.substr(end + 1, 1) == "\"") end = rest_.find('"', end + 2);
   if (end == std::string_view::npos) {

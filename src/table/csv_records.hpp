@@ -15,7 +15,7 @@ struct Field {
 };
 
 /// A row of a CSV file. It refers to the file's text.
-struct Record {
+struct CsvRecord {
   std::vector<Field> fields;
   std::size_t line = 0;
   /// Whether an empty row lies above it.
@@ -35,12 +35,12 @@ class RecordReader {
   RecordReader(std::string_view content, char separator) : rest_(content), separator_(separator) {}
 
   /// Reuses the memory of `record`. False at the end.
-  bool read(Record& record);
+  bool read(CsvRecord& record);
 
  private:
-  void read_fields(Record& record);
+  void read_fields(CsvRecord& record);
   std::string_view take_unquoted();
-  Field take_quoted(Record& record);
+  Field take_quoted(CsvRecord& record);
 
   std::string_view rest_;
   char separator_;

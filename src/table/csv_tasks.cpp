@@ -10,7 +10,7 @@ namespace fanfold::detail {
 namespace {
 
 /// Quotes mark a value as text, unless the writer quoted everything.
-bool quotes_everything(const Record& record) {
+bool quotes_everything(const CsvRecord& record) {
   return std::all_of(record.fields.begin(), record.fields.end(),
                      [](const Field& field) { return field.quoted || field.raw.empty(); });
 }
@@ -72,7 +72,7 @@ class CsvBody {
   void for_each_value(Visit visit) {
     RecordReader reader(content_, layout_.separator);
     const bool quotes_header = layout_.separator == ';' && quotes_everything(layout_.header);
-    for (Record record; reader.read(record);) {
+    for (CsvRecord record; reader.read(record);) {
       if (record.line <= layout_.header.line || is_comment(record)) continue;
       check(record);
       line_ = record.line;
@@ -89,11 +89,11 @@ class CsvBody {
   }
 
   /// "#ff0000,3" is a task, so only a line that cannot be one is a comment.
-  bool is_comment(const Record& record) const {
+  bool is_comment(const CsvRecord& record) const {
     return record.starts_with_hash() && record.fields.size() == 1 && columns_.size() > 1;
   }
 
-  void check(const Record& record) const {
+  void check(const CsvRecord& record) const {
     if (!record.fault.empty()) refuse(name_, record.line, record.fault);
     if (record.starts_with_hash() && (starts_with_numbers_ || record.fields[0].raw.starts_with("# "))) {
       refuse(name_, record.line,
@@ -115,7 +115,7 @@ class CsvBody {
     }
   }
 
-  [[noreturn]] void refuse_ragged(const Record& record) const {
+  [[noreturn]] void refuse_ragged(const CsvRecord& record) const {
     const std::size_t width = columns_.back() + 1;
     std::string advice = "give every column a value, or an empty field";
     if (record.fields.size() > width) {

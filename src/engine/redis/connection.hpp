@@ -90,7 +90,7 @@ class Connection {
 
   Server& server_;
   int stop_;
-  std::optional<Stream> stream_;
+  std::optional<RedisStream> stream_;
   std::shared_ptr<redisReader> reader_;
   std::string script_digest_;
   Bytes buffer_{256U << 10U};

@@ -37,12 +37,13 @@ SSL_CTX* tls_context() {
 
 }  // namespace
 
-Stream::Stream(const RedisUrl& url, Duration patience, int stop) : patience_(patience), stop_(stop) {
+RedisStream::RedisStream(const RedisUrl& url, Duration patience, int stop)
+    : patience_(patience), stop_(stop) {
   connect(url);
   if (url.tls) start_tls(url);
 }
 
-void Stream::connect(const RedisUrl& url) {
+void RedisStream::connect(const RedisUrl& url) {
   const addrinfo wanted{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int failure =
@@ -69,7 +70,7 @@ void Stream::connect(const RedisUrl& url) {
   }
 }
 
-void Stream::start_tls(const RedisUrl& url) {
+void RedisStream::start_tls(const RedisUrl& url) {
   tls_.reset(::SSL_new(tls_context()), ::SSL_free);
   if (!tls_ || ::SSL_set_fd(tls_.get(), socket_.get()) != 1) throw Error(describe_tls_error());
   if (::X509_VERIFY_PARAM_set1_ip_asc(::SSL_get0_param(tls_.get()), url.host.c_str()) != 1) {
@@ -88,7 +89,7 @@ void Stream::start_tls(const RedisUrl& url) {
 }
 
 // In short waits, so that a pause of this process counts as one of them at most.
-void Stream::wait_for(short events) const {
+void RedisStream::wait_for(short events) const {
   constexpr int waits = 4;
   for (int wait = 0; wait < waits; ++wait) {
     std::array watched{pollfd{socket_.get(), events, 0}, pollfd{stop_, POLLIN, 0}};
@@ -99,7 +100,7 @@ void Stream::wait_for(short events) const {
   throw Disconnected(text("no answer in {:g} s", to_seconds(patience_)));
 }
 
-void Stream::wait_after(int result, short events) const {
+void RedisStream::wait_after(int result, short events) const {
   if (tls_) {
     const int need = ::SSL_get_error(tls_.get(), result);
     if (need != SSL_ERROR_WANT_READ && need != SSL_ERROR_WANT_WRITE) throw Disconnected(describe_tls_error());
@@ -110,7 +111,7 @@ void Stream::wait_after(int result, short events) const {
   wait_for(events);
 }
 
-void Stream::write(ByteView content) {
+void RedisStream::write(ByteView content) {
   while (!content.empty()) {
     const std::size_t size = std::min(content.size(), largest_call);
     const int count = tls_ ? ::SSL_write(tls_.get(), content.data(), static_cast<int>(size))
@@ -120,7 +121,7 @@ void Stream::write(ByteView content) {
   }
 }
 
-std::size_t Stream::read(std::span<std::byte> into) {
+std::size_t RedisStream::read(std::span<std::byte> into) {
   for (;;) {
     const int count = tls_ ? ::SSL_read(tls_.get(), into.data(), static_cast<int>(into.size()))
                            : static_cast<int>(::recv(socket_.get(), into.data(), into.size(), 0));

@@ -19,9 +19,9 @@ class Disconnected : public Error {
 
 /// A TCP connection, with TLS if the URL asks for it. Each call throws `Disconnected` once nothing has moved
 /// for `patience`, or when `stop` is readable. For threads that take no signals.
-class Stream {
+class RedisStream {
  public:
-  Stream(const RedisUrl& url, Duration patience, int stop);
+  RedisStream(const RedisUrl& url, Duration patience, int stop);
 
   void write(ByteView content);
   /// At least one byte.

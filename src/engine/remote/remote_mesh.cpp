@@ -143,16 +143,16 @@ void RemoteMesh::on_lost(const std::string& reason) {
 
 void RemoteMesh::on_frame(MemberId from, Packet frame) {
   PacketReader in(std::move(frame));
-  const auto kind = in.get<FrameKind>();
+  const auto kind = in.get<GroupFrame>();
   update([&] {
-    if (kind == FrameKind::letter) {
+    if (kind == GroupFrame::letter) {
       const auto topic = in.get<Topic>();
       Packet packet = in.packet();
       accounts_[from].unread += cost_of(packet);
       letters_.add(topic, {from, std::move(packet)});
-    } else if (kind == FrameKind::credit) {
+    } else if (kind == GroupFrame::credit) {
       accounts_[from].unconfirmed -= in.size();
-    } else if (kind == FrameKind::invitation) {
+    } else if (kind == GroupFrame::invitation) {
       if (!invitation_) invitation_ = Charter::decode(in.string());
     } else {
       const auto token = in.get<std::uint64_t>();
@@ -176,7 +176,7 @@ bool RemoteMesh::try_send(MemberId to, Topic topic, const Packet& packet) {
   unconfirmed += cost_of(packet);
   lock.unlock();
   PacketWriter out(&lend_blobs());
-  out.put(FrameKind::letter);
+  out.put(GroupFrame::letter);
   out.put(topic);
   out.put_packet(packet);
   wire_->send({&to, 1}, out.finish());
@@ -197,7 +197,7 @@ void RemoteMesh::settle(MemberId sender, std::uint64_t bytes) {
   account.owed += bytes;
   if (account.owed < window / 4) return;
   PacketWriter out;
-  out.put(FrameKind::credit);
+  out.put(GroupFrame::credit);
   out.put_size(std::exchange(account.owed, 0));
   wire_->send({&sender, 1}, out.finish());
 }
@@ -267,7 +267,7 @@ std::shared_ptr<Team> RemoteMesh::form_team(std::uint64_t token, std::vector<Mem
 
 void RemoteMesh::invite(const std::vector<MemberId>& newcomers, const std::string& charter) {
   PacketWriter out;
-  out.put(FrameKind::invitation);
+  out.put(GroupFrame::invitation);
   out.put_text(charter);
   if (!newcomers.empty()) wire_->send(newcomers, out.finish());
 }

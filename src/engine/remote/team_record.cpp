@@ -62,7 +62,7 @@ void TeamRecord::leave() {
   on_departure();
 }
 
-PacketWriter TeamRecord::start_frame(FrameKind kind) const {
+PacketWriter TeamRecord::start_frame(GroupFrame kind) const {
   PacketWriter out;
   out.put(kind);
   out.put(token_);
@@ -77,7 +77,7 @@ std::vector<MemberId> TeamRecord::others() const {
 
 void TeamRecord::send_mark(std::vector<MemberId> to) {
   Mark& own = mark(me_);
-  PacketWriter out = start_frame(FrameKind::mark);
+  PacketWriter out = start_frame(GroupFrame::mark);
   for (const std::uint64_t number :
        {own.progress = own_progress, own.abandoned_step, own.reform_step, own.reforms_begun}) {
     out.put_size(number);
@@ -91,11 +91,11 @@ void TeamRecord::send_mark(std::vector<MemberId> to) {
 
 void TeamRecord::publish_mark() { send_mark(others()); }
 
-void TeamRecord::probe() { orders_.push_back({others(), start_frame(FrameKind::probe).finish()}); }
+void TeamRecord::probe() { orders_.push_back({others(), start_frame(GroupFrame::probe).finish()}); }
 
-void TeamRecord::on_frame(MemberId from, FrameKind kind, PacketReader& in) {
-  if (kind == FrameKind::probe) return send_mark({from});
-  if (kind == FrameKind::mark) {
+void TeamRecord::on_frame(MemberId from, GroupFrame kind, PacketReader& in) {
+  if (kind == GroupFrame::probe) return send_mark({from});
+  if (kind == GroupFrame::mark) {
     Mark& theirs = mark(from);
     for (std::uint64_t* number :
          {&theirs.progress, &theirs.abandoned_step, &theirs.reform_step, &theirs.reforms_begun}) {
@@ -110,7 +110,7 @@ void TeamRecord::on_frame(MemberId from, FrameKind kind, PacketReader& in) {
     return;
   }
   Agreement::Note note{in.get<Agreement::Note::Kind>(), in.size(), in.string()};
-  (kind == FrameKind::step_note ? steps : reforms).receive(from, std::move(note));
+  (kind == GroupFrame::step_note ? steps : reforms).receive(from, std::move(note));
 }
 
 // Votes are equal only if all ask at the same step, so any difference calls for a new team.
@@ -158,7 +158,7 @@ bool TeamRecord::is_spent() const {
 std::vector<TeamRecord::Order> TeamRecord::take_orders() {
   std::vector<Order> orders;
   for (const auto& [agreement, kind] :
-       {std::pair(&steps, FrameKind::step_note), std::pair(&reforms, FrameKind::reform_note)}) {
+       {std::pair(&steps, GroupFrame::step_note), std::pair(&reforms, GroupFrame::reform_note)}) {
     for (Agreement::Order& order : agreement->take_orders()) {
       PacketWriter out = start_frame(kind);
       out.put(order.note.kind);

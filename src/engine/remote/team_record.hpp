@@ -7,7 +7,7 @@
 namespace fanfold::detail {
 
 /// The first byte of a group's frame.
-enum class FrameKind : std::uint8_t { letter, credit, invitation, mark, probe, step_note, reform_note };
+enum class GroupFrame : std::uint8_t { letter, credit, invitation, mark, probe, step_note, reform_note };
 
 /// A team's token and members.
 struct Charter {
@@ -50,7 +50,7 @@ class TeamRecord {
   void on_departure();
   /// Tells the others, unless this member has gone already.
   void leave();
-  void on_frame(MemberId from, FrameKind kind, PacketReader& in);
+  void on_frame(MemberId from, GroupFrame kind, PacketReader& in);
 
   Mark& mark(MemberId member) { return marks_[member]; }
   Presence presence(MemberId member) const;
@@ -73,7 +73,7 @@ class TeamRecord {
   Agreement reforms;
 
  private:
-  PacketWriter start_frame(FrameKind kind) const;
+  PacketWriter start_frame(GroupFrame kind) const;
   std::vector<MemberId> others() const;
   void send_mark(std::vector<MemberId> to);
   std::string judge_reform(const std::vector<std::pair<MemberId, std::string>>& votes) const;
