@@ -25,6 +25,7 @@ inline void write_flat(const Packet& packet, std::byte* out) {
 
 /// Copies each part. Bytes that change meanwhile give a wrong packet, but are never read out of bounds.
 inline Packet read_flat(ByteView flat) {
+  if (flat.size() < flat_body_offset) return {};
   const auto read = [&flat] {
     std::uint64_t size = 0;
     std::memcpy(&size, flat.data(), sizeof size);

@@ -1,5 +1,6 @@
 #include "base/packet.hpp"
 
+#include "base/text.hpp"
 #include "fanfold/error.hpp"
 
 namespace fanfold::detail {
@@ -55,6 +56,12 @@ std::uint64_t PacketReader::size() {
   throw Error("an encoded value holds a size of more than 64 bits");
 }
 
+std::size_t PacketReader::count(std::size_t owed) {
+  const std::uint64_t things = size();
+  if (things > rest_.size() || owed > rest_.size() - things) throw_cut_short();
+  return things;
+}
+
 Blob PacketReader::blob() {
   const std::uint64_t count = size();
   if (count < smallest_attachment) return slice(count);
@@ -76,6 +83,10 @@ Packet PacketReader::rest() {
 }
 
 void PacketReader::throw_cut_short() { throw Error("an encoded value ends too soon"); }
+
+void PacketReader::throw_unknown(std::string_view what, std::uint64_t number) {
+  throw Error(text("a message holds the unknown {} {}", what, number));
+}
 
 Blob PacketReader::slice(std::size_t count) {
   const std::size_t offset = packet_.body.size() - rest_.size();

@@ -72,11 +72,22 @@ class PacketReader {
 
   template <class T>
   requires std::is_trivially_copyable_v<T> T get() {
+    if constexpr (std::is_same_v<T, bool>) return get<std::uint8_t>() != 0;
     T field;
     std::memcpy(&field, raw(sizeof field).data(), sizeof field);
     return field;
   }
+  /// One of the enumerators from zero up to `last`. `what` names it in the error.
+  template <class Enum>
+  Enum choice(Enum last, std::string_view what) {
+    const auto chosen = get<Enum>();
+    if (chosen > last) throw_unknown(what, static_cast<std::uint64_t>(chosen));
+    return chosen;
+  }
   std::uint64_t size();
+  /// The number of things that follow. Each takes a byte at least, so it is safe to make room for them. At
+  /// least `owed` more bytes must follow those.
+  std::size_t count(std::size_t owed = 0);
   std::string string() { return std::string(chars_of(raw(size()))); }
   Blob blob();
   Packet packet();
@@ -94,6 +105,7 @@ class PacketReader {
 
  private:
   [[noreturn]] static void throw_cut_short();
+  [[noreturn]] static void throw_unknown(std::string_view what, std::uint64_t number);
   Blob attachment();
 
   Packet packet_;

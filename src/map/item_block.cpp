@@ -53,9 +53,10 @@ std::vector<Packet> ItemBlock::split() const {
 }
 
 void ItemBlock::read(PacketReader& in) {
-  reset(in.size());
+  reset(in.count());
+  if (most_items_ == 0) throw Error("a block of items is empty");
   std::size_t end = 0;
-  while (ends_.size() < most_items_) ends_.push_back(end += in.size());
+  while (ends_.size() < most_items_) ends_.push_back(end += in.count(end));
   writer_.put_raw(in.raw(end));
   for (std::uint64_t left = in.size(); left > 0; --left) writer_.attach(in.blob());
 }

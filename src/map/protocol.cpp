@@ -1,12 +1,20 @@
 #include "map/protocol.hpp"
 
 #include "base/overloaded.hpp"
+#include "base/text.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail::protocol {
 namespace {
 
 enum class Kind : std::uint8_t { results, node, failed, note, cost };
+
+Range read_settled_range(PacketReader& in) {
+  const auto range = in.get<Range>();
+  if (range.hi < range.lo)
+    throw Error(text("a runner reported on the tasks from {} to {}", range.lo, range.hi));
+  return range;
+}
 
 }  // namespace
 
@@ -46,11 +54,13 @@ void write_record(PacketWriter& out, const Record& record) {
 Record read_record(PacketReader& in) {
   switch (in.get<Kind>()) {
     case Kind::results:
-      return Results{in.get<Range>(), in.packet()};
+      return Results{read_settled_range(in), in.packet()};
     case Kind::node:
-      return FoldNode{in.get<Range>(), in.blob()};
+      return FoldNode{read_settled_range(in), in.blob()};
     case Kind::failed:
-      return Failed{{in.get<Index>(), in.get<FailureKind>(), in.string(), in.string()}, decode(in)};
+      return Failed{
+          {in.get<Index>(), in.choice(FailureKind::timeout, "kind of failure"), in.string(), in.string()},
+          decode(in)};
     case Kind::note:
       return Note{in.get<Index>(), decode(in), decode(in)};
     case Kind::cost:

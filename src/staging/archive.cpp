@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <filesystem>
 #include <set>
 
@@ -32,10 +33,15 @@ class ArchiveReader {
     if (size > archive_.size() - offset_) throw Error("a task's files have arrived cut short");
     return archive_.slice(std::exchange(offset_, offset_ + size), size);
   }
-  std::string take_text(std::size_t size) {
+  /// An entry's name, or a link's target.
+  std::string take_path(std::size_t size) {
+    if (size >= PATH_MAX)
+      throw Error(text("a task's files hold a path of {} bytes, which is too long", size));
     const Blob part = take(size);
     std::string content(size, '\0');
     part.read(0, std::as_writable_bytes(std::span(content)));
+    if (content.find('\0') != std::string::npos)
+      throw Error(text("the path {} among a task's files holds a NUL", excerpt(content, 200)));
     return content;
   }
 
@@ -112,7 +118,7 @@ void unpack_archive(const Blob& archive, const std::string& into) {
   for (ArchiveReader in(archive); !in.is_at_end();) {
     EntryHead head;
     in.take(sizeof head).read(0, std::as_writable_bytes(std::span(&head, 1)));
-    const std::string name = in.take_text(head.name_size);
+    const std::string name = in.take_path(head.name_size);
     // A folder that was made just now is no link, and ".." cannot be made.
     if (!folders.contains(std::filesystem::path(name).parent_path()))
       throw Error(text("the path {} leaves its task's folder", excerpt(name, 200)));
@@ -121,7 +127,7 @@ void unpack_archive(const Blob& archive, const std::string& into) {
       if (::mkdir(path.c_str(), (head.mode & 0777U) | S_IRWXU) != 0) throw_errno("make the folder " + path);
       folders.insert(name);
     } else if (S_ISLNK(head.mode)) {
-      if (::symlink(in.take_text(head.content_size).c_str(), path.c_str()) != 0) throw_errno("write " + path);
+      if (::symlink(in.take_path(head.content_size).c_str(), path.c_str()) != 0) throw_errno("write " + path);
     } else {
       unpack_file(path, head, in.take(head.content_size));
     }

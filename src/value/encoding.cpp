@@ -23,6 +23,14 @@ enum class Tag : std::uint8_t {
 };
 
 constexpr int deepest_nesting = 200;
+/// NumPy has at most 64. Writers recurse over them.
+constexpr std::size_t most_dimensions = 200;
+
+void check_dimensions(std::size_t count) {
+  if (count > most_dimensions)
+    throw InvalidInput(
+        text("an array has {} dimensions, but at most {} are allowed", count, most_dimensions));
+}
 
 void check_depth(int depth) {
   if (depth > deepest_nesting)
@@ -87,35 +95,46 @@ Array decode_array(PacketReader& in) {
   Array array;
   array.dtype = in.get<DType>();
   if (array.dtype > DType::complex128) throw Error("an encoded array has an unknown element type");
-  for (std::uint64_t left = in.size(); left > 0; --left) array.shape.push_back(in.size());
+  std::size_t left = in.count();
+  check_dimensions(left);
+  for (; left > 0; --left) array.shape.push_back(in.size());
   array.data = in.blob();
   check_shape(array);
   return array;
 }
 
-Value decode_tagged(PacketReader& in, Tag tag, int depth);
+/// The lists and dicts that a value lies in.
+struct Enclosure {
+  int depth = 0;
+  /// How many entries they have after it. Without this, each level could make room for all that is unread.
+  std::size_t owed = 0;
 
-Value decode_nested(PacketReader& in, int depth) {
-  check_depth(depth);
-  return decode_tagged(in, in.get<Tag>(), depth);
+  Enclosure inner(std::size_t later_entries) const { return {depth + 1, owed + later_entries}; }
+};
+
+Value decode_tagged(PacketReader& in, Tag tag, Enclosure enclosure);
+
+Value decode_nested(PacketReader& in, Enclosure enclosure) {
+  check_depth(enclosure.depth);
+  return decode_tagged(in, in.get<Tag>(), enclosure);
 }
 
-List decode_list(PacketReader& in, bool is_tuple, int depth) {
+List decode_list(PacketReader& in, bool is_tuple, Enclosure enclosure) {
   List list{{}, is_tuple};
-  std::uint64_t left = in.size();
-  list.items.reserve(std::min(left, in.bytes_left()));
-  for (; left > 0; --left) list.items.push_back(decode_nested(in, depth + 1));
+  std::size_t left = in.count(enclosure.owed);
+  list.items.reserve(left);
+  for (; left > 0; --left) list.items.push_back(decode_nested(in, enclosure.inner(left - 1)));
   return list;
 }
 
-Dict decode_dict(PacketReader& in, int depth) {
+Dict decode_dict(PacketReader& in, Enclosure enclosure) {
   Dict dict;
-  std::uint64_t left = in.size();
-  dict.keys.reserve(std::min(left, in.bytes_left()));
-  dict.values.reserve(dict.keys.capacity());
+  std::size_t left = in.count(enclosure.owed);
+  dict.keys.reserve(left);
+  dict.values.reserve(left);
   for (; left > 0; --left) {
-    dict.keys.push_back(decode_nested(in, depth + 1));
-    dict.values.push_back(decode_nested(in, depth + 1));
+    dict.keys.push_back(decode_nested(in, enclosure.inner(left - 1)));
+    dict.values.push_back(decode_nested(in, enclosure.inner(left - 1)));
   }
   return dict;
 }
@@ -126,12 +145,12 @@ Opaque decode_opaque(PacketReader& in) {
   return opaque;
 }
 
-Value decode_tagged(PacketReader& in, Tag tag, int depth) {
+Value decode_tagged(PacketReader& in, Tag tag, Enclosure enclosure) {
   switch (tag) {
     case Tag::none:
       return {};
     case Tag::boolean:
-      return in.get<std::uint8_t>() != 0;
+      return in.get<bool>();
     case Tag::integer:
       return in.get<std::int64_t>();
     case Tag::real:
@@ -146,9 +165,9 @@ Value decode_tagged(PacketReader& in, Tag tag, int depth) {
       return decode_array(in);
     case Tag::list:
     case Tag::tuple:
-      return decode_list(in, tag == Tag::tuple, depth);
+      return decode_list(in, tag == Tag::tuple, enclosure);
     case Tag::dict:
-      return decode_dict(in, depth);
+      return decode_dict(in, enclosure);
     case Tag::opaque:
       return decode_opaque(in);
   }
@@ -158,6 +177,7 @@ Value decode_tagged(PacketReader& in, Tag tag, int depth) {
 }  // namespace
 
 void check_shape(const Array& array) {
+  check_dimensions(array.shape.size());
   std::size_t bytes = size_of(array.dtype);
   bool overflow = false;
   for (const std::size_t extent : array.shape) overflow |= __builtin_mul_overflow(bytes, extent, &bytes);
@@ -194,7 +214,7 @@ Value decode(PacketReader& in) {
   const Tag tag = in.get<Tag>();
   if (tag == Tag::real) return in.get<double>();
   if (tag == Tag::integer) return in.get<std::int64_t>();
-  return decode_tagged(in, tag, 0);
+  return decode_tagged(in, tag, {});
 }
 
 Value decode(Packet packet) {

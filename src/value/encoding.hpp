@@ -5,7 +5,7 @@
 
 namespace fanfold::detail {
 
-/// Throws `InvalidInput` unless the array has as many elements as its shape says.
+/// Throws `InvalidInput` unless the array has as many elements as its shape says, in few enough dimensions.
 void check_shape(const Array& array);
 
 /// The one encoding of values, for messages and journals alike. Journals carry its version.

@@ -3,6 +3,7 @@
 #include "base/files.hpp"
 #include "base/hash.hpp"
 #include "fanfold/codec.hpp"
+#include "repeated.hpp"
 #include "value/support.hpp"
 
 namespace fanfold::detail {
@@ -105,6 +106,28 @@ TEST(Codec, RefusesAValueOfAnotherType) {
   EXPECT_THROW(from_value<double>(std::string("1")), InvalidInput);
   EXPECT_THROW((from_value<std::array<int, 2>>(to_value(std::array{1, 2, 3}))), InvalidInput);
 }
+
+TEST(Encoding, TakesTwoHundredLevelsAndDimensionsAndNoMore) {
+  const auto nested = [](std::size_t depth) {
+    return Packet{blob_of(repeated("\x08\x01", depth) + '\0'), {}};
+  };
+  EXPECT_EQ(encode(decode(nested(200))).size(), 401U);
+  EXPECT_THROW(decode(nested(201)), InvalidInput);
+  const auto ones = [](std::size_t rank) {
+    return Array{DType::uint8, std::vector<std::size_t>(rank, 1), blob_of("a")};
+  };
+  EXPECT_EQ(decode(encode(ones(200))).get<Array>().shape.size(), 200U);
+  EXPECT_THROW(encode(ones(201)), InvalidInput);
+  EXPECT_THROW(decode(Packet{blob_of("\x07\x05\xc9\x01" + repeated("\x01", 202) + "a"), {}}), InvalidInput);
+}
+
+TEST(Encoding, NestedListsCannotClaimTheSameBytes) {
+  PacketReader in({blob_of(repeated("\x08\x64", 50) + std::string(100, '\0')), {}});
+  EXPECT_THROW(decode(in), Error);
+  EXPECT_EQ(in.bytes_left(), 196U) << "the second list is refused before room is made for it";
+}
+
+TEST(Encoding, AnyByteButZeroIsTrue) { EXPECT_EQ(PacketReader({blob_of("\x07"), {}}).get<bool>(), true); }
 
 }  // namespace
 }  // namespace fanfold::detail

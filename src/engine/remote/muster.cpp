@@ -69,13 +69,15 @@ void Muster::on_joined(MemberId member, ByteView hello) {
     is_for_pool_ = is_for_pool_ || members_.size() == 1;
     return;
   }
-  known.identity.role = in.get<Role>();
+  known.identity.role = in.choice(Role::server, "role");
   known.identity.host = in.string();
   known.identity.process = in.get<std::int64_t>();
   known.identity.seniority = std::uint64_t{most_members} + member;
   const auto rank = in.get<std::uint32_t>();
   const auto given_size = in.get<std::uint32_t>();
-  const auto on_loss = in.get<OnLoss>();
+  const auto on_loss = in.choice(OnLoss::shrink, "answer to a loss");
+  if (given_size != unset && given_size > most_members)
+    throw Error(text("a member asks for a group of {}, but at most {} can join", given_size, most_members));
   if (members_.size() == 1 && given_size != unset) {
     claims_.resize(given_size);
     on_loss_ = on_loss;
@@ -98,7 +100,7 @@ void Muster::on_announced(MemberId member, ByteView news) {
   const auto rank = in.get<unsigned>();
   const std::vector<unsigned> missing = missing_ranks();
   if (!std::ranges::binary_search(missing, rank)) return;
-  members_[first_absentee + rank] = {{in.get<Role>(), members_.at(member).identity.host},
+  members_[first_absentee + rank] = {{in.choice(Role::server, "role"), members_.at(member).identity.host},
                                      Presence::never_came};
   claim(rank, first_absentee + rank);
 }

@@ -143,7 +143,7 @@ void RemoteMesh::on_lost(const std::string& reason) {
 
 void RemoteMesh::on_frame(MemberId from, Packet frame) {
   PacketReader in(std::move(frame));
-  const auto kind = in.get<GroupFrame>();
+  const auto kind = in.choice(GroupFrame::reform_note, "kind of frame");
   update([&] {
     if (kind == GroupFrame::letter) {
       const auto topic = in.get<Topic>();

@@ -101,7 +101,7 @@ void TeamRecord::on_frame(MemberId from, GroupFrame kind, PacketReader& in) {
          {&theirs.progress, &theirs.abandoned_step, &theirs.reform_step, &theirs.reforms_begun}) {
       *number = in.size();
     }
-    theirs.fault = in.get<Fault>();
+    theirs.fault = in.choice(Fault::merge, "fault");
     theirs.reason = in.string();
     const bool had_left = std::exchange(theirs.left, in.get<bool>());
     theirs.done = in.get<bool>();
@@ -109,7 +109,7 @@ void TeamRecord::on_frame(MemberId from, GroupFrame kind, PacketReader& in) {
     if (theirs.left && !had_left) on_departure();
     return;
   }
-  Agreement::Note note{in.get<Agreement::Note::Kind>(), in.size(), in.string()};
+  Agreement::Note note{in.choice(Agreement::Note::Kind::caught_up, "kind of note"), in.size(), in.string()};
   (kind == GroupFrame::step_note ? steps : reforms).receive(from, std::move(note));
 }
 

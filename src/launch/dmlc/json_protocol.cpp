@@ -23,7 +23,9 @@ Json object_in(const std::string& message) {
 
 std::int64_t integer_at(const Json& object, const char* key, std::int64_t least, std::int64_t most) {
   const auto found = object.find(key);
-  const bool is_integer = found != object.end() && found->is_number_integer();
+  // As a signed number, a huge unsigned one would wrap into the range.
+  const bool is_integer = found != object.end() && found->is_number_integer() &&
+                          !(found->is_number_unsigned() && found->get<std::int64_t>() < 0);
   if (!is_integer || found->get<std::int64_t>() < least || found->get<std::int64_t>() > most)
     throw InvalidInput(text("its \"{}\" is not an integer from {} to {}", key, least, most));
   return found->get<std::int64_t>();

@@ -4,12 +4,15 @@
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "fanfold/error.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 /// What a login script prints comes before this, and is skipped.
 constexpr std::string_view start_of_channel = "\n<fanfold shepherd>\n";
+/// The largest holds a command and its environment, for which Linux has at most 6 MiB.
+constexpr std::size_t longest_message = 64U << 20U;
 
 }  // namespace
 
@@ -33,9 +36,10 @@ void ShepherdTerms::write(PacketWriter& out) const {
 }
 
 ShepherdTerms ShepherdTerms::read(PacketReader& in) {
-  std::vector<std::string> command(in.size());
+  std::vector<std::string> command(in.count());
   for (std::string& word : command) word = in.string();
-  return {std::move(command), in.string(), get_variables(in), in.get<Duration>(), in.get<Leaving>()};
+  return {std::move(command), in.string(), get_variables(in), in.get<Duration>(),
+          in.choice(Leaving::dying_as_its_process, "way of leaving")};
 }
 
 std::string Summons::encode() const {
@@ -102,13 +106,22 @@ std::optional<PacketReader> Channel::next() {
                           ? start + start_of_channel.size()
                           : received.size() - std::min(received.size(), start_of_channel.size()));
   }
+  if (!has_found_start_) return std::nullopt;
+  const std::string_view unread = std::string_view(received).substr(used_);
   std::uint32_t size = 0;
-  if (!has_found_start_ || received.size() < sizeof size) return std::nullopt;
-  std::memcpy(&size, received.data(), sizeof size);
-  if (received.size() - sizeof size < size) return std::nullopt;
-  PacketReader message({Blob::copy(bytes_of(std::string_view(received).substr(sizeof size, size))), {}});
-  received.erase(0, sizeof size + size);
-  return message;
+  if (unread.size() >= sizeof size) std::memcpy(&size, unread.data(), sizeof size);
+  if (size > longest_message) {
+    throw Error(
+        text("{} came in place of a message between launcher and shepherd; check whether a login script "
+             "prints in the background",
+             excerpt(unread)));
+  }
+  if (unread.size() < sizeof size + size) {
+    received.erase(0, std::exchange(used_, 0));
+    return std::nullopt;
+  }
+  used_ += sizeof size + size;
+  return PacketReader({Blob::copy(bytes_of(unread.substr(sizeof size, size))), {}});
 }
 
 }  // namespace fanfold::detail

@@ -116,7 +116,7 @@ class Channel {
   /// Also beats, when that is due.
   void watch(Poller& poller, Duration liveness);
   void serve(const Poller& poller);
-  /// The next whole message, which starts with its `Word`.
+  /// The next whole message, which starts with its `Word`. Throws `Error` for a size that none has.
   std::optional<PacketReader> next();
 
   Duration silence() { return silence_.read(); }
@@ -142,6 +142,8 @@ class Channel {
 
   Conduit conduit_;
   bool has_found_start_ = false;
+  /// Of what the conduit has received. Erasing each message by itself would take quadratic time.
+  std::size_t used_ = 0;
   Stopwatch silence_;
   TimePoint last_sent_ = Clock::now();
 };

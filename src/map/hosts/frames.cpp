@@ -27,6 +27,20 @@ std::vector<std::string> read_words(PacketReader& in) {
   return words;
 }
 
+/// For a field with a `bool` inside, in which any other byte than 0 or 1 would be undefined behaviour.
+template <class Field>
+Field get_flagged(PacketReader& in, std::size_t flag_offset) {
+  const Blob content = in.slice(sizeof(Field));
+  if (content.view()[flag_offset] > std::byte{1}) throw Error("a frame holds a flag that is neither 0 nor 1");
+  return PacketReader({content, {}}).get<Field>();
+}
+
+Demand read_demand(PacketReader& in) {
+  const auto demand = get_flagged<Demand>(in, offsetof(Demand, needs_threads));
+  if (demand.threads == 0) throw Error("a pool's terms ask for tasks of no threads");
+  return demand;
+}
+
 }  // namespace
 
 Bytes PoolHello::own(std::optional<unsigned> workers) {
@@ -59,7 +73,7 @@ PoolHello PoolHello::read(ByteView hello, std::string_view who) {
           in.get<std::int64_t>(),
           in.get<unsigned>(),
           in.get<unsigned>(),
-          in.get<std::optional<unsigned>>(),
+          get_flagged<std::optional<unsigned>>(in, sizeof(unsigned)),
           in.string(),
           read_words(in)};
 }
@@ -79,9 +93,10 @@ void PoolTerms::write(PacketWriter& out) const {
 }
 
 PoolTerms PoolTerms::read(PacketReader& in) {
-  return {{in.string(), read_words(in), in.get<ExecutedKeeper::Kind>(), in.string(), read_words(in)},
+  return {{in.string(), read_words(in), in.choice(ExecutedKeeper::Kind::python, "kind of keeper"),
+           in.string(), read_words(in)},
           decode(in),
-          in.get<Demand>(),
+          read_demand(in),
           read_words(in)};
 }
 
