@@ -23,17 +23,18 @@ std::string folder_of(const std::string& path) {
 
 }  // namespace
 
-std::string read_file(const std::string& path) {
+std::string read_file(const std::string& path, std::size_t enough) {
   const std::string action = "read " + path;
   const Fd file = checked_fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC), action);
   std::string content;
   std::array<char, 16384> piece{};
-  while (true) {
+  while (content.size() <= enough) {
     const ssize_t count = ::read(file.get(), piece.data(), piece.size());
-    if (count == 0) return content;
+    if (count == 0) break;
     if (count < 0 && errno != EINTR) throw_errno(action);
     if (count > 0) content.append(piece.data(), static_cast<std::size_t>(count));
   }
+  return content;
 }
 
 Blob open_as_blob(const std::string& path) {

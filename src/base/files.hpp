@@ -7,8 +7,9 @@
 
 namespace fanfold::detail {
 
-/// The whole content of a file, a pipe or an entry of /proc.
-std::string read_file(const std::string& path);
+/// The whole content of a file, a pipe or an entry of /proc. It stops soon after `enough` bytes, so that the
+/// caller can refuse a file that is longer, or endless.
+std::string read_file(const std::string& path, std::size_t enough = std::string::npos);
 
 /// A regular file, which is read only as the blob is.
 Blob open_as_blob(const std::string& path);

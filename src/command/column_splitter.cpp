@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
+#include "table/task_table.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -56,11 +57,18 @@ ColumnSplitter::ColumnSplitter(const std::string& pattern) {
 
 std::vector<std::string> ColumnSplitter::split(const std::string& line) const {
   std::vector<std::string> columns;
-  const char* rest = line.c_str();
-  regmatch_t match{};
-  while (::regexec(&separator_, rest, 1, &match, columns.empty() ? 0 : REG_NOTBOL) == 0 && match.rm_eo > 0) {
-    columns.push_back(without_blanks({rest, static_cast<std::size_t>(match.rm_so)}));
-    rest += match.rm_eo;
+  std::string_view rest = line;
+  while (true) {
+    // Unless it is told where the line ends, each call looks for that anew.
+    regmatch_t match{0, static_cast<regoff_t>(rest.size())};
+    const int flags = REG_STARTEND | (columns.empty() ? 0 : REG_NOTBOL);
+    if (::regexec(&separator_, line.c_str() + (line.size() - rest.size()), 1, &match, flags) != 0 ||
+        match.rm_eo == 0)
+      break;
+    columns.push_back(without_blanks(rest.substr(0, match.rm_so)));
+    if (columns.size() == most_task_columns)
+      throw InvalidInput(text("{}: {}", excerpt(line), too_many_columns));
+    rest.remove_prefix(match.rm_eo);
   }
   columns.push_back(without_blanks(rest));
   return columns;

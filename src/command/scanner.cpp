@@ -2,10 +2,22 @@
 
 #include <utility>
 
+#include "base/text.hpp"
 #include "command/grammar.hpp"
 #include "command/words.hpp"
+#include "fanfold/error.hpp"
 
 namespace fanfold::detail {
+
+Scanner::Level::Level(Scanner& scanner) : depth_(scanner.context_.depth) {
+  constexpr int deepest_construct = 100;
+  // The command itself is the first level.
+  if (depth_ > deepest_construct) {
+    throw InvalidInput(text("the command nests substitutions more than {} deep, at {}; put it in a script",
+                            deepest_construct, excerpt(scanner.source_.substr(scanner.at_), 30)));
+  }
+  ++depth_;
+}
 
 Script scan_script(std::string_view command, std::span<const std::string> columns, Dialect dialect) {
   return Scanner(command, {columns, dialect}).commands();
@@ -23,6 +35,7 @@ void Scanner::copy(std::size_t count) {
 }
 
 void Scanner::command_list(bool in_substitution) {
+  const Level level(*this);
   Grammar grammar(script_);
   while (!done()) {
     if (is_one_of(peek(), " \t") || sees("\\\n")) {
@@ -89,9 +102,10 @@ void Scanner::word(Grammar& grammar) {
 void Scanner::subscript() {
   std::size_t name_size = 0;
   while (is_name_character(peek(name_size))) ++name_size;
-  const std::size_t close = source_.find_first_of("]\n;", at_);
-  if (peek(name_size) != '[' || close == std::string_view::npos) return;
-  if (!source_.substr(close).starts_with("]=") && !source_.substr(close).starts_with("]+=")) return;
+  if (peek(name_size) != '[') return;
+  if (subscript_end_ <= at_) subscript_end_ = std::min(source_.find_first_of("]\n;", at_), source_.size());
+  const std::string_view end = source_.substr(subscript_end_);
+  if (!end.starts_with("]=") && !end.starts_with("]+=")) return;
   copy(name_size);
   arithmetic('[', ']');
 }
@@ -141,6 +155,7 @@ void Scanner::dollar(Quotes quotes) {
 }
 
 void Scanner::parameter(Quotes quotes) {
+  const Level level(*this);
   const bool outer = std::exchange(context_.in_parameter, true);
   copy(2);
   while (!done() && peek() != '}') {
@@ -156,6 +171,7 @@ void Scanner::parameter(Quotes quotes) {
 }
 
 void Scanner::arithmetic(char open, char close) {
+  const Level level(*this);
   const Hole::Accepts outer = std::exchange(context_.accepts, Hole::Accepts::numbers);
   copy();
   for (int depth = 1; depth > 0 && !done();) {

@@ -19,9 +19,11 @@ class Scanner {
     Hole::Accepts accepts = Hole::Accepts::anything;
     bool in_here_document = false;
     bool in_parameter = false;
+    int depth = 0;
   };
 
-  Scanner(std::string_view source, const Context& context) : source_(source), context_(context) {}
+  Scanner(std::string_view source, const Context& context)
+      : source_(source), context_(context), last_perl_end_(source.rfind("=}")) {}
 
   Script commands() &&;
 
@@ -32,6 +34,18 @@ class Scanner {
     std::size_t piece = 0;
     bool is_quoted = false;
     bool strips_tabs = false;
+  };
+
+  /// Counts a construct that may hold others, for as long as it is scanned.
+  class Level {
+   public:
+    explicit Level(Scanner& scanner);
+    Level(const Level&) = delete;
+    Level& operator=(const Level&) = delete;
+    ~Level() { --depth_; }
+
+   private:
+    int& depth_;
   };
 
   bool done() const { return at_ >= source_.size(); }
@@ -70,6 +84,10 @@ class Scanner {
 
   std::string_view source_;
   Context context_;
+  // What lies ahead is kept, since a search from each word would take quadratic time.
+  std::size_t last_perl_end_;
+  std::size_t subscript_end_ = 0;
+  std::string unused_delimiter_;
   std::size_t at_ = 0;
   Script script_;
   std::vector<std::size_t> word_holes_;

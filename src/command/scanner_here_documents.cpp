@@ -10,6 +10,15 @@ bool continues_on_next_line(std::string_view line) {
   return (line.size() - (line.find_last_not_of('\\') + 1)) % 2 == 1;
 }
 
+/// The shortest of END, END_, END__ and so on that `source` does not hold.
+std::string delimiter_absent_from(std::string_view source) {
+  constexpr std::string_view stem = "END";
+  std::size_t size = stem.size();
+  for (std::size_t at = source.find(stem); at != std::string_view::npos; at = source.find(stem, at + 1))
+    size = std::max(size, std::min(source.find_first_not_of('_', at + stem.size()), source.size()) - at + 1);
+  return std::string(stem).append(size - stem.size(), '_');
+}
+
 }  // namespace
 
 void Scanner::here_operator() {
@@ -61,10 +70,9 @@ void Scanner::here_document(const HereDocument& document) {
   if (!document.is_quoted) return emit(typed.substr(body.size()));
 
   // A quoted document expands no variable, so it becomes an unquoted one with its own text escaped.
-  std::string delimiter = "END";
-  while (source_.find(delimiter) != std::string_view::npos) delimiter += '_';
-  script_.pieces[document.piece].shell_text = delimiter;
-  if (typed.size() > body.size()) emit(delimiter + '\n');
+  if (unused_delimiter_.empty()) unused_delimiter_ = delimiter_absent_from(source_);
+  script_.pieces[document.piece].shell_text = unused_delimiter_;
+  if (typed.size() > body.size()) emit(unused_delimiter_ + '\n');
 }
 
 Script Scanner::here_text(bool is_quoted) && {

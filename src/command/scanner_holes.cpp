@@ -5,21 +5,15 @@
 #include "fanfold/error.hpp"
 
 namespace fanfold::detail {
-namespace {
 
-void refuse_perl(std::string_view from_brace) {
-  if (from_brace.starts_with("{=") && from_brace.find("=}", 2) != std::string_view::npos) {
+std::optional<Placeholder> Scanner::placeholder_at(std::size_t open) const {
+  if (context_.in_parameter || open >= source_.size() || source_[open] != '{') return std::nullopt;
+  if (source_.substr(open).starts_with("{=") && last_perl_end_ != std::string_view::npos &&
+      last_perl_end_ >= open + 2) {
     throw InvalidInput(
         "GNU parallel's {= perl =} is not supported: use {.} {/} {//} {/.}, or the shell, as in "
         "'x={}; echo ${x%.tar.gz}'");
   }
-}
-
-}  // namespace
-
-std::optional<Placeholder> Scanner::placeholder_at(std::size_t open) const {
-  if (context_.in_parameter || open >= source_.size() || source_[open] != '{') return std::nullopt;
-  refuse_perl(source_.substr(open));
   const std::size_t close = source_.find_first_of("{}", open + 1);
   if (close == std::string_view::npos || source_[close] != '}') return std::nullopt;
   return parse_placeholder(source_.substr(open + 1, close - open - 1), context_.columns);

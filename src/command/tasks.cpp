@@ -129,7 +129,7 @@ class Product : public TaskSource {
 Tasks tasks_from_file(const std::string& path, std::string_view command) {
   const std::vector<std::string> mentioned = names_in_braces(command);
   const auto table = std::make_shared<TaskTable>(
-      path == "-" ? parse_task_file(read_file("/dev/stdin"), "standard input", mentioned)
+      path == "-" ? parse_task_file(read_file("/dev/stdin", largest_task_file), "standard input", mentioned)
                   : read_task_file(path, mentioned));
   const auto row = [table](Index index) {
     List columns;

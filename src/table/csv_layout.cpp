@@ -77,9 +77,10 @@ class Reading {
 
   std::size_t count_wanted(std::size_t row, const LooseNames& wanted) const {
     LooseNames found;
+    const bool may_be_header = !below(row).empty() && !holds_number(rows_[row]);
     for (std::size_t column = 0; column < rows_[row].fields.size(); ++column) {
       std::string name = loose_name(column_name(rows_[row], column));
-      if (wanted.contains(name) && (name != built_in_name || heads_numbers(row, column))) {
+      if (wanted.contains(name) && (name != built_in_name || (may_be_header && heads_numbers(row, column)))) {
         found.insert(std::move(name));
       }
     }
@@ -87,7 +88,6 @@ class Reading {
   }
 
   bool heads_numbers(std::size_t row, std::size_t column) const {
-    if (below(row).empty() || holds_number(rows_[row])) return false;
     const CsvRecord& next = rows_[row + 1];
     return column < next.fields.size() && is_number(next.fields[column].raw);
   }

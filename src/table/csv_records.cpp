@@ -1,6 +1,7 @@
 #include "table/csv_records.hpp"
 
 #include "table/scan.hpp"
+#include "table/task_table.hpp"
 
 namespace fanfold::detail {
 
@@ -45,6 +46,10 @@ void RecordReader::read_fields(CsvRecord& record) {
       record.fields.push_back(take_quoted(record));
     } else {
       record.fields.push_back({content});
+    }
+    if (record.fields.size() > most_task_columns) {
+      record.fields.pop_back();
+      record.fault = too_many_columns;
     }
   } while (consume(rest_, std::string_view(&separator_, 1)));
   if (consume(rest_, "\n")) ++line_;

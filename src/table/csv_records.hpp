@@ -20,7 +20,7 @@ struct CsvRecord {
   std::size_t line = 0;
   /// Whether an empty row lies above it.
   bool after_gap = false;
-  /// What is wrong with its quotes, if anything. It is no error yet: the record may be a title.
+  /// What is wrong with its quotes or width, if anything. It is no error yet: the record may be a title.
   std::string_view fault;
 
   std::size_t filled_count() const;

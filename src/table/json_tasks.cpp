@@ -47,10 +47,15 @@ class JsonTasks {
         start_, text("this task is {}, but the first is {}; write all tasks alike", kind_of(opener), kind_));
   }
 
+  void add_column() {
+    if (row_.size() == most_task_columns) in_.refuse_at(start_, too_many_columns);
+    row_.emplace_back();
+  }
+
   void read_list() {
     std::size_t length = 0;
     for (; in_.has_member(']', length == 0); ++length) {
-      if (length == row_.size()) row_.emplace_back();
+      if (length == row_.size()) add_column();
       in_.read_value(row_[length]);
     }
     if (count_ == 0 || length == table_.width()) return;
@@ -87,7 +92,7 @@ class JsonTasks {
     }
     if (is_new) {
       keys_.push_back(key_);
-      row_.emplace_back();
+      add_column();
       given_.push_back(false);
     }
     return entry->second;

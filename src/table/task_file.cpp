@@ -14,9 +14,6 @@
 namespace fanfold::detail {
 namespace {
 
-/// Decoding at most triples a file, and `TaskTable` counts bytes in 32 bits.
-constexpr std::size_t largest_file = std::size_t{1} << 30U;
-
 struct ForeignFormat {
   std::string_view signature;
   std::string_view problem;
@@ -88,7 +85,7 @@ void adopt_spellings(TaskTable& table, const std::string& name, Names mentioned)
 }
 
 void check_size(std::size_t size, const std::string& name) {
-  if (size <= largest_file) return;
+  if (size <= largest_task_file) return;
   throw InvalidInput(
       text("{}: the file is larger than 1 GiB; split it, or stream it with -a FILE and --colsep", name));
 }
@@ -97,7 +94,7 @@ std::string read_task_text(const std::string& path) {
   struct stat status {};
   if (::stat(path.c_str(), &status) == 0) check_size(static_cast<std::size_t>(status.st_size), path);
   try {
-    return read_file(path);
+    return read_file(path, largest_task_file);
   } catch (const Error& error) {
     throw InvalidInput(error.what());
   }

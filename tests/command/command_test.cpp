@@ -5,10 +5,12 @@
 #include <csignal>
 
 #include "base/files.hpp"
+#include "command/column_splitter.hpp"
 #include "command/command_template.hpp"
 #include "command/spawn.hpp"
 #include "command/words.hpp"
 #include "fanfold/error.hpp"
+#include "repeated.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -199,6 +201,30 @@ TEST(Spawn, ATimeOutEndsATreeThatIgnoresSigterm) {
   for (const TimePoint deadline = Clock::now() + 20s; is_running(grandchild);) {
     ASSERT_LT(Clock::now(), deadline);
   }
+}
+
+TEST(Template, TakesAHundredLevelsAndNoMore) {
+  const std::string deepest = "x " + repeated("$(x ", 100) + "{}" + repeated(")", 100);
+  EXPECT_THAT(render(deepest, {"a b"}), HasSubstr("$(x 'a b')"));
+  for (const char* opener : {"$(", "<(", "${", "\"${", "$((", "$[", "<<E\n$("}) {
+    for (const std::size_t depth : {101, 20'000}) {
+      EXPECT_THAT([&] { render("x " + repeated(opener, depth), {"a"}); },
+                  ThrowsMessage<InvalidInput>(HasSubstr("more than 100 deep")))
+          << opener;
+    }
+  }
+}
+
+TEST(Template, AQuotedDocumentGetsADelimiterThatIsNotInTheCommand) {
+  EXPECT_THAT(render("cat <<'E'\n{}\nE", {"a"}), HasSubstr("cat <<END\n"));
+  EXPECT_THAT(render("cat <<'E'\n{} END__ END\nE\nx END_", {"a"}), HasSubstr("cat <<END___\n"));
+}
+
+TEST(Columns, AreAtMostAHundredThousand) {
+  const ColumnSplitter splitter(",");
+  EXPECT_EQ(splitter.split(std::string(99'999, ',')).size(), 100'000U);
+  EXPECT_THAT([&] { splitter.split(std::string(100'000, ',')); },
+              ThrowsMessage<InvalidInput>(HasSubstr("more than 100,000 values")));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <rapidcheck.h>
 
+#include "repeated.hpp"
 #include "table/helpers.hpp"
 #include "table/writers.hpp"
 
@@ -208,6 +209,24 @@ TEST(TaskFile, AnyContentIsReadOrRefusedWithItsPlace) {
       }
     }
   }));
+}
+
+TEST(TaskFile, TakesAHundredThousandColumnsAndNoMore) {
+  const std::string zeros = repeated("0,", most_task_columns - 1) + "0";
+  EXPECT_EQ(parse_task_file("[" + zeros + "]", "t.jsonl").width(), most_task_columns);
+  EXPECT_THAT(refusal_of([&] { parse_task_file("\n[0," + zeros + "]", "t.jsonl"); }),
+              StartsWith("t.jsonl:2: this task has more than 100,000 values"));
+  const std::string padded = "sep=,\na\n1" + std::string(most_task_columns - 1, ',');
+  EXPECT_EQ(shown(parse_task_file(padded, "t.csv")), "a / 1");
+  EXPECT_THAT(refusal_of([&] { parse_task_file(padded + ",", "t.csv"); }),
+              StartsWith("t.csv:3: this task has more than 100,000 values"));
+}
+
+// At this size, quadratic work would outlast the test's time limit under a sanitizer.
+TEST(TaskFile, AWideHeaderTakesLinearTime) {
+  const std::string content = "sep=,\n" + repeated("seed,", 40'000) + "\nx\n";
+  EXPECT_THAT(refusal_of([&] { parse_task_file(content, "t.csv", Words{"seed"}); }),
+              StartsWith("t.csv:2: two columns are named 'seed'"));
 }
 
 }  // namespace
