@@ -1,30 +1,39 @@
 #include "batch/allocation.hpp"
 
 #include <algorithm>
+#include <sstream>
 
 #include "base/files.hpp"
 #include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "launch/host_file.hpp"
 
 namespace fanfold::detail {
 namespace {
 
+constexpr const char* list_name = "the scheduler's list of hosts";
+
+std::vector<Host> hosts_in_list(const std::string& list) {
+  if (list.empty()) return {};
+  return parse_host_file(list, list_name, NumberAfterHost::slots);
+}
+
+std::vector<Host> listed_hosts(const std::string& backend) {
+  if (backend == "slurm") return {};
+  if (backend == "sge") {
+    const std::optional<std::string> file = setting("PE_HOSTFILE");
+    return parse_grid_engine_hosts(file ? read_file(*file, largest_host_file) : "");
+  }
+  const std::optional<std::string> nodes = setting(backend == "lsf" ? "LSB_DJOB_HOSTFILE" : "PBS_NODEFILE");
+  std::string list = nodes ? read_file(*nodes, largest_host_file) : setting("LSB_HOSTS").value_or("");
+  std::ranges::replace(list, ' ', '\n');
+  return hosts_in_list(list);
+}
+
 /// With their processes as slots. None under Slurm, whose srun knows them.
 std::vector<Host> allocated_hosts(const Record& description) {
   const std::string& backend = description["backend"];
-  std::string list;
-  if (const auto file = setting("PE_HOSTFILE"); file && backend == "sge") {
-    for (const auto& words : lines_backwards(read_file(*file)))
-      list.insert(0, text("{} slots={}\n", words[0], words.at(1)));
-  } else if (backend != "sge" && backend != "slurm") {
-    const std::optional<std::string> nodes = setting(backend == "lsf" ? "LSB_DJOB_HOSTFILE" : "PBS_NODEFILE");
-    list = nodes ? read_file(*nodes) : setting("LSB_HOSTS").value_or("");
-    std::ranges::replace(list, ' ', '\n');
-  }
-  if (list.empty()) return {};
-  std::vector<Host> hosts = parse_host_file(list, "the scheduler's list of hosts", NumberAfterHost::slots);
+  std::vector<Host> hosts = listed_hosts(backend);
   // PBS Pro lists processes, and the others cores.
   const bool lists_cores = backend != "pbspro" && backend != "openpbs";
   const auto threads =
@@ -34,6 +43,19 @@ std::vector<Host> allocated_hosts(const Record& description) {
 }
 
 }  // namespace
+
+std::vector<Host> parse_grid_engine_hosts(const std::string& content) {
+  check_host_file_size(content.size(), list_name);
+  std::string list;
+  std::istringstream lines(content);
+  for (std::string line; std::getline(lines, line);) {
+    std::string host;
+    std::string slots;
+    std::istringstream(line) >> host >> slots;
+    list += host.empty() ? "\n" : text("{} slots={}\n", host, slots);
+  }
+  return hosts_in_list(list);
+}
 
 std::vector<std::string> command_for_allocation(const Record& description, std::vector<std::string> rank,
                                                 const std::string& scratch) {

@@ -21,6 +21,14 @@ bool is_identifier(std::string_view name) {
          name.find_first_not_of(name_characters) == std::string_view::npos;
 }
 
+/// Empty unless `rest` starts with `{name}`.
+std::string_view placeholder_name(std::string_view rest) {
+  if (!rest.starts_with('{')) return {};
+  const std::size_t end = rest.find_first_not_of(name_characters, 1);
+  const std::string_view name = rest.substr(1, end - 1);
+  return end != std::string_view::npos && rest[end] == '}' && is_identifier(name) ? name : std::string_view();
+}
+
 std::optional<unsigned> whole_number(std::string_view digits) {
   unsigned number = 0;
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
@@ -136,6 +144,8 @@ class ClusterReader {
         key == "shell" || key == "ssh" || key == "rootdir" || key == "workdir" || key == "filename";
     if (is_needed && (value.empty() || value.find('\n') != std::string::npos))
       refuse_entry(name_, entry, "it needs a value of one line");
+    if (key == "parallel_environment" && value.find('\n') != std::string::npos)
+      refuse_entry(name_, entry, "it goes on in an indented line, but a directive has only one");
     if (key == "remote" && (value.starts_with('-') || value.find_first_of(" \t\n") != std::string::npos))
       refuse_entry(name_, entry, text("{} is no host name", excerpt(value)));
     if ((key == "rootdir" || key == "workdir") &&
@@ -172,25 +182,37 @@ class ClusterReader {
     }
   }
 
+  const std::string& placeholder_value(const std::string& key, std::string_view name) {
+    const auto value = placeholders_.find(std::string(name));
+    if (value == placeholders_.end())
+      refuse_entry(name_, attributes_[key],
+                   text("{{{}}} is no attribute or resource; for braces, write {{{{ and }}}}", name));
+    return value->second;
+  }
+
   /// Only `{name}` is a placeholder, so a shell's `${NAME}` and other braces stay as they are.
   std::string filled(const std::string& key) {
     std::string result;
-    for (std::string_view rest = attribute(key); !rest.empty();) {
-      const std::size_t end = rest.find('}');
-      const bool is_variable =
-          rest.starts_with("${") && !rest.starts_with("${{") && end != std::string_view::npos;
-      if (rest.starts_with('{') && end != std::string_view::npos && is_identifier(rest.substr(1, end - 1))) {
-        const auto value = placeholders_.find(std::string(rest.substr(1, end - 1)));
-        if (value == placeholders_.end())
-          refuse_entry(name_, attributes_[key],
-                       text("{} is no attribute or resource; for braces, write {{{{ and }}}}",
-                            rest.substr(0, end + 1)));
-        result += value->second;
-        rest.remove_prefix(end + 1);
+    std::string_view rest = attribute(key);
+    const std::size_t after_last_brace = rest.size() - (rest.rfind('}') + 1);
+    while (!rest.empty()) {
+      std::size_t size = 1;
+      if (const std::string_view name = placeholder_name(rest); !name.empty()) {
+        result += placeholder_value(key, name);
+        size = name.size() + 2;
+      } else if (rest.starts_with("${") && !rest.starts_with("${{") && rest.size() > after_last_brace) {
+        size = rest.find('}') + 1;
+        result += rest.substr(0, size);
+      } else if (rest.starts_with("{{") || rest.starts_with("}}")) {
+        result += rest.front();
+        size = 2;
       } else {
-        result += rest.substr(0, is_variable ? end + 1 : 1);
-        rest.remove_prefix(is_variable ? end + 1 : rest.starts_with("{{") || rest.starts_with("}}") ? 2 : 1);
+        size = std::min(rest.find_first_of("${}", 1), rest.size());
+        result += rest.substr(0, size);
       }
+      rest.remove_prefix(size);
+      if (result.size() > largest_filled_ini)
+        refuse_entry(name_, attributes_[key], "with placeholders filled in, it is larger than 16 MiB");
     }
     return result;
   }
@@ -250,7 +272,7 @@ ClusterFile ClusterFile::parse(std::string content, const std::string& name,
 ClusterFile ClusterFile::read(const std::string& path, const ClusterFile::Layout& layout) {
   std::string content;
   try {
-    content = read_file(path);
+    content = read_file(path, largest_ini);
   } catch (const Error& error) {
     throw InvalidInput(error.what());
   }

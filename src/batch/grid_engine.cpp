@@ -15,8 +15,8 @@ class GridEngine final : public Scheduler {
   std::vector<std::string> directives(const Resources& resources, const std::string& shell) const override {
     std::vector<std::string> lines{"-cwd"};
     if (!resources.option({"-S"})) lines.push_back("-S " + shell.substr(0, shell.find(' ')));
-    const unsigned cores = resources.cores_per_node();
-    const unsigned slots = resources.nodes.value_or(1) * cores;
+    const std::uint64_t cores = resources.cores_per_node();
+    const std::uint64_t slots = resources.nodes.value_or(1) * cores;
     if (slots > 1 && !resources.option({"-pe"}))
       lines.push_back(text("-pe {} {}", resources.parallel_environment, slots));
     if (resources.seconds) lines.push_back("-l h_rt=" + clock_time(*resources.seconds));
@@ -41,14 +41,14 @@ class GridEngine final : public Scheduler {
     return "";
   }
 
-  QueueState state(const std::string& id) const override {
+  QueueState read_state(const std::string& id, Ask ask) const override {
     using Kind = QueueState::Kind;
-    const Answer answer = ask_scheduler({"qstat"});
+    const Answer answer = ask({"qstat"});
     if (answer.status != 0) throw_no_answer("qstat", answer);
     for (const auto& words : lines_backwards(answer.output)) {
       if (words.size() < 5 || words[0] != id) continue;
       const std::string& state = words[4];
-      if (state.find('E') != std::string::npos) return {Kind::failed, state + reason_for_error(id)};
+      if (state.find('E') != std::string::npos) return {Kind::failed, state + reason_for_error(id, ask)};
       return {state.find_first_of("rt") != std::string::npos ? Kind::running : Kind::queued, state};
     }
     return {};
@@ -61,8 +61,8 @@ class GridEngine final : public Scheduler {
     return ask_scheduler({"qsub", "-terse", script});
   }
 
-  static std::string reason_for_error(const std::string& id) {
-    const std::string details = ask_scheduler({"qstat", "-j", id}).output;
+  static std::string reason_for_error(const std::string& id, Ask ask) {
+    const std::string details = ask({"qstat", "-j", id}).output;
     const std::size_t start = details.find("error reason");
     return start == std::string::npos ? ""
                                       : " (" + details.substr(start, details.find('\n', start) - start) + ")";

@@ -11,7 +11,10 @@ namespace fanfold::detail {
 namespace {
 
 constexpr int deepest_interpolation = 10;
-constexpr std::size_t longest_value = 1U << 20U;
+constexpr std::size_t most_references = 10'000;
+constexpr std::size_t most_ini_entries = 1000;
+/// Each entry holds a copy of its section's name.
+constexpr std::size_t longest_ini_name = 200;
 
 std::string stripped(std::string_view content) {
   constexpr std::string_view blanks = " \t\n";
@@ -26,26 +29,50 @@ const IniEntry* entry_in(const std::vector<IniEntry>& entries, std::string_view 
   return found == entries.end() ? nullptr : &*found;
 }
 
-std::string interpolated(const IniEntry& entry, const std::vector<IniEntry>& entries, const std::string& file,
-                         int depth) {
-  std::string value;
-  for (std::string_view rest = entry.value; !rest.empty();) {
-    const std::size_t end = rest.starts_with("%(") ? rest.find(")s") : std::string_view::npos;
-    if (end == std::string_view::npos) {
-      value += rest.front();
-      rest.remove_prefix(rest.starts_with("%%") ? 2 : 1);
-      continue;
+/// Fills in `%(key)s`. Its limits hold for the whole file, since references multiply even if they are empty.
+class Interpolation {
+ public:
+  Interpolation(const std::vector<IniEntry>& entries, const std::string& file)
+      : entries_(entries), file_(file) {}
+
+  void append(const IniEntry& entry, std::string& value, int depth = 0) {
+    if (depth > deepest_interpolation)
+      refuse_entry(file_, entry,
+                   text("it refers to itself, or through more than {} keys", deepest_interpolation));
+    bytes_ += entry.value.size();
+    if (bytes_ > largest_filled_ini)
+      refuse_entry(file_, entry, "with references filled in, the file is larger than 16 MiB");
+    std::string_view rest = entry.value;
+    for (bool may_refer = true; !rest.empty();) {
+      const std::size_t plain = std::min(rest.find('%'), rest.size());
+      value += rest.substr(0, plain);
+      rest.remove_prefix(plain);
+      const std::size_t end = may_refer && rest.starts_with("%(") ? rest.find(")s") : std::string_view::npos;
+      if (end != std::string_view::npos) {
+        append(referred_to(entry, rest.substr(2, end - 2)), value, depth + 1);
+        rest.remove_prefix(end + 2);
+      } else if (!rest.empty()) {
+        may_refer = may_refer && !rest.starts_with("%(");
+        value += '%';
+        rest.remove_prefix(rest.starts_with("%%") ? 2 : 1);
+      }
     }
-    const IniEntry* other = end > 2 ? entry_in(entries, entry.section, rest.substr(2, end - 2)) : nullptr;
-    if (other == nullptr)
-      refuse_entry(file, entry, text("{} names no key of [{}]", rest.substr(0, end + 2), entry.section));
-    if (depth == deepest_interpolation || value.size() > longest_value)
-      refuse_entry(file, entry, "it refers to itself, or grows too long");
-    value += interpolated(*other, entries, file, depth + 1);
-    rest.remove_prefix(end + 2);
   }
-  return value;
-}
+
+ private:
+  const IniEntry& referred_to(const IniEntry& entry, std::string_view key) {
+    const IniEntry* other = key.empty() ? nullptr : entry_in(entries_, entry.section, key);
+    if (other == nullptr) refuse_entry(file_, entry, text("%({})s names no key of [{}]", key, entry.section));
+    if (++references_ > most_references)
+      refuse_entry(file_, entry, text("the file needs more than {} references filled in", most_references));
+    return *other;
+  }
+
+  const std::vector<IniEntry>& entries_;
+  const std::string& file_;
+  std::size_t references_ = 0;
+  std::size_t bytes_ = 0;
+};
 
 IniEntry parse_ini_line(const std::string& line, IniEntry entry, const std::string& file) {
   if (line.starts_with('[') && line.find(']') != std::string::npos) {
@@ -68,6 +95,8 @@ void refuse_entry(const std::string& file, const IniEntry& entry, std::string_vi
 }
 
 std::vector<IniEntry> parse_ini(std::string content, const std::string& name) {
+  if (content.size() > largest_ini)
+    throw InvalidInput(text("{}: the file is larger than 4 MiB; check that it is a cluster file", name));
   std::vector<IniEntry> entries;
   std::istringstream lines(decode_text_file(std::move(content), name));
   std::size_t number = 0;
@@ -81,6 +110,10 @@ std::vector<IniEntry> parse_ini(std::string content, const std::string& name) {
     if (continues || line.empty()) continue;
     const IniEntry entry = parse_ini_line(
         line, {.section = entries.empty() ? "" : entries.back().section, .line = number}, name);
+    if (std::max(entry.section.size(), entry.key.size()) > longest_ini_name)
+      refuse_entry(name, {.line = number}, text("a name is longer than {} bytes", longest_ini_name));
+    if (entries.size() == most_ini_entries)
+      refuse_entry(name, entry, text("the file has more than {} keys and sections", most_ini_entries));
     if (const IniEntry* earlier = entry_in(entries, entry.section, entry.key))
       refuse_entry(name, entry, text("it was given on line {} already", earlier->line));
     entries.push_back(entry);
@@ -88,7 +121,11 @@ std::vector<IniEntry> parse_ini(std::string content, const std::string& name) {
   }
   for (IniEntry& entry : entries) entry.value = stripped(entry.value);
   std::vector<IniEntry> filled = entries;
-  for (IniEntry& entry : filled) entry.value = interpolated(entry, entries, name, 0);
+  Interpolation interpolation(entries, name);
+  for (std::size_t at = 0; at < entries.size(); ++at) {
+    filled[at].value.clear();
+    interpolation.append(entries[at], filled[at].value);
+  }
   return filled;
 }
 

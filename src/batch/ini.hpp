@@ -5,6 +5,11 @@
 
 namespace fanfold::detail {
 
+/// By default, Slurm takes no larger script.
+inline constexpr std::size_t largest_ini = 4U << 20U;
+/// Once references or placeholders are filled in.
+inline constexpr std::size_t largest_filled_ini = 16U << 20U;
+
 struct IniEntry {
   std::string section;
   std::string key;

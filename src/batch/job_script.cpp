@@ -7,16 +7,25 @@
 namespace fanfold::detail {
 namespace {
 
+std::string with_variable(const std::string& script, const std::string& spelling,
+                          const std::string& replacement) {
+  std::string result;
+  std::size_t copied = 0;
+  for (std::size_t at = 0; (at = script.find(spelling, at)) != std::string::npos; at += spelling.size()) {
+    const auto next = static_cast<unsigned char>(script[at + spelling.size()]);
+    if (!spelling.ends_with('}') && (std::isalnum(next) != 0 || next == '_')) continue;
+    result.append(script, copied, at - copied).append(replacement);
+    copied = at + spelling.size();
+  }
+  return result.append(script, copied);
+}
+
 std::string with_job_variables(std::string script, const Scheduler& scheduler) {
   for (const auto& [name, meaning] : scheduler.job_variables()) {
     const std::string replacement =
         meaning.starts_with('|') ? "`" + meaning.substr(1) + "`" : "${" + meaning + "}";
     for (const std::string& spelling : {"${CLUSTERJOB_" + name + "}", "$CLUSTERJOB_" + name}) {
-      for (std::size_t at = 0; (at = script.find(spelling, at)) != std::string::npos; ++at) {
-        const auto next = static_cast<unsigned char>(script[at + spelling.size()]);
-        if (spelling.ends_with('}') || (std::isalnum(next) == 0 && next != '_'))
-          script.replace(at, spelling.size(), replacement);
-      }
+      script = with_variable(script, spelling, replacement);
     }
   }
   return script;

@@ -41,9 +41,9 @@ class Lsf final : public Scheduler {
     return start == std::string::npos ? "" : leading_id(printed.substr(start + 5), ">");
   }
 
-  QueueState state(const std::string& id) const override {
+  QueueState read_state(const std::string& id, Ask ask) const override {
     using Kind = QueueState::Kind;
-    const Answer answer = ask_scheduler({"bjobs", "-a", id});
+    const Answer answer = ask({"bjobs", "-a", id});
     if (says(answer, text("Job <{}> is not found", id))) return {};
     for (const auto& words : lines_backwards(answer.output)) {
       if (words.size() < 3 || words[0] != id) continue;

@@ -53,12 +53,12 @@ class Pbs final : public Scheduler {
   }
 
   // Without -x, which is XML to Torque and needs a history in PBS Pro.
-  QueueState state(const std::string& id) const override {
+  QueueState read_state(const std::string& id, Ask ask) const override {
     using Kind = QueueState::Kind;
-    Answer answer = ask_scheduler({command("qstat"), "-f", id});
+    Answer answer = ask({command("qstat"), "-f", id});
     if (says(answer, "Unknown Job")) return {};
     const bool has_finished = says(answer, "Job has finished");
-    if (has_finished) answer = ask_scheduler({command("qstat"), "-x", "-f", id});
+    if (has_finished) answer = ask({command("qstat"), "-x", "-f", id});
     const std::string state = has_finished ? "F" : field_in(answer, "job_state");
     if (state.empty()) throw_no_answer(command("qstat"), answer);
     if (state == "R" || state == "E" || state == "B") return {Kind::running, state};

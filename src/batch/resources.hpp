@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,7 +28,7 @@ struct Resources {
   std::vector<Option> options;
 
   bool has_layout() const { return nodes || ppn || threads; }
-  unsigned cores_per_node() const { return ppn.value_or(1) * threads.value_or(1); }
+  std::uint64_t cores_per_node() const { return std::uint64_t{ppn.value_or(1)} * threads.value_or(1); }
   /// The value of the first option that has one of these keys.
   std::optional<std::string> option(std::initializer_list<std::string_view> keys) const {
     for (const Option& each : options) {

@@ -26,9 +26,15 @@ std::string Scheduler::submit(const std::string& script) const {
   return id;
 }
 
+QueueState Scheduler::state(const std::string& id) const {
+  return read_state(id, [](const std::vector<std::string>& command) { return ask_scheduler(command); });
+}
+
 Answer ask_scheduler(const std::vector<std::string>& command, std::string_view input) {
   constexpr double seconds_to_answer = 180;
-  return ask(command, Deadline(seconds_to_answer), input, {{"LC_MESSAGES", "C"}});
+  // Grid Engine's qstat may list every job of the cluster, in about 120 bytes each.
+  constexpr std::size_t longest_reply = 64U << 20U;
+  return ask(command, Deadline(seconds_to_answer), input, {{"LC_MESSAGES", "C"}}, longest_reply);
 }
 
 bool says(const Answer& answer, std::string_view words) {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/function_ref.hpp"
 #include "batch/resources.hpp"
 #include "launch/conversation.hpp"
 
@@ -30,6 +31,9 @@ class Scheduler {
   /// `|`.
   using JobVariables = std::map<std::string, std::string>;
 
+  /// Gives what one of the scheduler's commands prints.
+  using Ask = FunctionRef<Answer(const std::vector<std::string>& command)>;
+
   virtual ~Scheduler() = default;
 
   virtual std::string_view extension() const = 0;
@@ -44,7 +48,8 @@ class Scheduler {
   /// From the present directory. Gives the job's id, or throws with the scheduler's own words.
   std::string submit(const std::string& script) const;
   /// Throws `Error` if the scheduler does not answer.
-  virtual QueueState state(const std::string& id) const = 0;
+  QueueState state(const std::string& id) const;
+  virtual QueueState read_state(const std::string& id, Ask ask) const = 0;
   virtual Answer cancel(const std::string& id) const = 0;
 
   /// From what the submitter has printed, among banners and warnings. Empty if there is none.

@@ -49,29 +49,29 @@ class Slurm final : public Scheduler {
     return "";
   }
 
-  QueueState state(const std::string& id) const override {
-    const Answer answer = ask_about(id, {"squeue", "--noheader", "--states=all", "--format=%T", "--jobs"});
+  QueueState read_state(const std::string& id, Ask ask) const override {
+    const Answer answer = ask(about(id, {"squeue", "--noheader", "--states=all", "--format=%T", "--jobs"}));
     if (answer.status != 0 && !says(answer, "Invalid job id")) throw_no_answer("squeue", answer);
     if (std::optional<QueueState> found = state_in(answer)) return *found;
     // Accounting may be off, or behind. It serves only to say how the job has ended.
     const std::optional<QueueState> recorded =
-        state_in(ask_about(id, {"sacct", "-n", "-X", "-P", "--format=state", "--jobs"}));
+        state_in(ask(about(id, {"sacct", "-n", "-X", "-P", "--format=state", "--jobs"})));
     return recorded && recorded->kind >= QueueState::Kind::gone ? *recorded : QueueState{};
   }
 
-  Answer cancel(const std::string& id) const override { return ask_about(id, {"scancel"}); }
+  Answer cancel(const std::string& id) const override { return ask_scheduler(about(id, {"scancel"})); }
 
  private:
   Answer hand_in(const std::string& script) const override {
     return ask_scheduler({"sbatch", "--parsable", script});
   }
 
-  static Answer ask_about(const std::string& id, std::vector<std::string> command) {
+  static std::vector<std::string> about(const std::string& id, std::vector<std::string> command) {
     const std::size_t semicolon = id.find(';');
     if (semicolon != std::string::npos)
       command.insert(command.begin() + 1, "--clusters=" + id.substr(semicolon + 1));
     command.push_back(id.substr(0, semicolon));
-    return ask_scheduler(command);
+    return command;
   }
 
   static std::optional<QueueState> state_in(const Answer& answer) {

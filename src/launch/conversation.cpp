@@ -9,6 +9,7 @@
 #include "base/process.hpp"
 #include "base/program.hpp"
 #include "base/text.hpp"
+#include "fanfold/error.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -16,7 +17,12 @@ namespace {
 constexpr int timed_out = 124;
 constexpr int cannot_run = 127;
 
-std::string content_of(const Fd& file) { return read_file(text("/proc/self/fd/{}", file.get())); }
+std::string content_of(const Fd& file, const std::string& program, std::size_t most_bytes) {
+  std::string content = read_file(text("/proc/self/fd/{}", file.get()), most_bytes);
+  if (content.size() > most_bytes)
+    throw Error(text("{} has printed more than {} bytes, from {} on", program, most_bytes, excerpt(content)));
+  return content;
+}
 
 /// Returns an errno, or 0.
 int spawn_with(pid_t& child, const std::vector<std::string>& command,
@@ -65,7 +71,7 @@ std::string Answer::last_words() const {
 // With files in place of pipes, neither side can block the other, and no daemon that it leaves behind can
 // block this.
 Answer ask(const std::vector<std::string>& command, Deadline deadline, std::string_view input,
-           const Variables& more_variables) {
+           const Variables& more_variables, std::size_t most_bytes) {
   const std::array streams{temporary_file(), temporary_file(), temporary_file()};
   write_all(streams[0].get(), bytes_of(input), "write a temporary file");
   ::lseek(streams[0].get(), 0, SEEK_SET);
@@ -81,8 +87,8 @@ Answer ask(const std::vector<std::string>& command, Deadline deadline, std::stri
     start_thread("ff-reaper", [child] { ::waitpid(child, nullptr, 0); }).detach();
     throw;
   }
-  answer.output = content_of(streams[1]);
-  answer.errors = content_of(streams[2]);
+  answer.output = content_of(streams[1], command.front(), most_bytes);
+  answer.errors = content_of(streams[2], command.front(), most_bytes);
   if (answer.status == timed_out)
     answer.errors += text("{} gave no answer in {:g} s", command.front(), deadline.seconds());
   return answer;

@@ -19,8 +19,9 @@ struct Answer {
 };
 
 /// Runs a short command on PATH to its end. It may use the terminal, as ssh does to ask for a password. Any
-/// process may call this, with threads and signal handlers too.
+/// process may call this, with threads and signal handlers too. Throws `Error` if it prints more than
+/// `most_bytes` on a stream.
 Answer ask(const std::vector<std::string>& command, Deadline deadline, std::string_view input = {},
-           const Variables& more_variables = {});
+           const Variables& more_variables = {}, std::size_t most_bytes = std::string::npos);
 
 }  // namespace fanfold::detail

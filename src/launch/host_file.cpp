@@ -14,6 +14,8 @@ namespace fanfold::detail {
 namespace {
 
 constexpr unsigned largest_number = 65535;
+constexpr std::size_t longest_host_line = 4096;
+constexpr std::size_t most_hosts = 1'000'000;
 
 unsigned host_number(std::string_view what, std::string_view digits) {
   unsigned number = 0;
@@ -26,11 +28,14 @@ unsigned host_number(std::string_view what, std::string_view digits) {
 
 /// `slots = 2` becomes one word.
 std::vector<std::string> words_of_line(std::string line) {
+  line.resize(std::min(line.find('#'), line.size()));
+  if (line.size() > longest_host_line)
+    throw InvalidInput(text("the line is longer than {} bytes; give one host a line", longest_host_line));
   constexpr std::string_view no_break_space = "\u00A0";
-  for (std::size_t at = 0; (at = line.find(no_break_space)) != std::string::npos;)
-    line.replace(at, no_break_space.size(), " ");
+  for (std::size_t at = 0; (at = line.find(no_break_space, at)) != std::string::npos;)
+    line.replace(at, no_break_space.size(), "  ");
   std::vector<std::string> words;
-  std::istringstream in(line.substr(0, line.find('#')));
+  std::istringstream in(line);
   for (std::string word; in >> word;) {
     if (words.empty() || !(word.starts_with('=') || words.back().ends_with('='))) words.emplace_back();
     words.back() += word;
@@ -87,16 +92,23 @@ void take_host_option(const std::string& word, Host& host) {
 
 }  // namespace
 
+void check_host_file_size(std::size_t size, const std::string& name) {
+  if (size > largest_host_file)
+    throw InvalidInput(text("{}: the file is larger than 64 MiB; check that it is a host file", name));
+}
+
 std::vector<Host> parse_host_file(std::string content, const std::string& name, NumberAfterHost number) {
+  check_host_file_size(content.size(), name);
   std::vector<Host> hosts;
   std::map<std::pair<std::string, std::optional<unsigned>>, std::size_t> positions;
   std::istringstream lines(decode_text_file(std::move(content), name));
   std::size_t line_number = 0;
   for (std::string line; ++line_number, std::getline(lines, line);) {
-    const std::vector<std::string> words = words_of_line(line);
-    if (words.empty()) continue;
+    if (line.empty()) continue;
     Host host;
     try {
+      const std::vector<std::string> words = words_of_line(line);
+      if (words.empty()) continue;
       host = parse_host(words.front(), number);
       for (auto word = words.begin() + 1; word != words.end(); ++word) take_host_option(*word, host);
     } catch (const InvalidInput& error) {
@@ -104,6 +116,8 @@ std::vector<Host> parse_host_file(std::string content, const std::string& name, 
     }
     const auto [position, is_new] = positions.try_emplace({host.name, host.ssh_port}, hosts.size());
     if (is_new || number == NumberAfterHost::port) {
+      if (hosts.size() == most_hosts)
+        throw InvalidInput(text("{}:{}: the file names more than {} hosts", name, line_number, most_hosts));
       hosts.push_back(std::move(host));
       continue;
     }
@@ -116,7 +130,7 @@ std::vector<Host> parse_host_file(std::string content, const std::string& name, 
 }
 
 std::vector<Host> read_host_file(const std::string& path, NumberAfterHost number) {
-  return parse_host_file(read_file(path), path, number);
+  return parse_host_file(read_file(path, largest_host_file), path, number);
 }
 
 std::vector<std::size_t> fill_slots(const std::vector<Host>& hosts, unsigned ranks) {

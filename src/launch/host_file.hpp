@@ -6,6 +6,11 @@
 
 namespace fanfold::detail {
 
+/// PBS and LSF give a line to each core.
+inline constexpr std::size_t largest_host_file = 64U << 20U;
+/// Throws `InvalidInput` for a larger one.
+void check_host_file_size(std::size_t size, const std::string& name);
+
 struct Host {
   /// With its `user@`, if it has one.
   std::string name;

@@ -2,8 +2,11 @@
 
 #include <gmock/gmock.h>
 
+#include "base/text.hpp"
+#include "batch/allocation.hpp"
 #include "batch/job_script.hpp"
 #include "fanfold/error.hpp"
+#include "repeated.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -93,6 +96,61 @@ TEST(Scheduler, FindsTheIdAmongBannersAndWarnings) {
     EXPECT_EQ(find_scheduler(backend)->id_in(banner + answer + "warning: 7 days left\n"), "123") << backend;
     EXPECT_EQ(find_scheduler(backend)->id_in("no such queue 5\n"), "") << backend;
   }
+}
+
+/// Each key refers `times` to the one before it.
+std::string multiplying_keys(const std::string& first, int keys, std::size_t times) {
+  std::string file = "[Attributes]\nk0 = " + first + "\n";
+  for (int key = 1; key <= keys; ++key)
+    file += text("k{} = {}\n", key, repeated(text("%(k{})s", key - 1), times));
+  return file;
+}
+
+TEST(ClusterFile, IsRefusedPastItsLimits) {
+  const std::string large(1U << 20U, 'x');
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {multiplying_keys("", 9, 100), "c.ini:3: k1: the file needs more than 10000 references"},
+      {multiplying_keys("x", 11, 1), "through more than 10 keys"},
+      {multiplying_keys(large, 1, 16), "with references filled in, the file is larger than 16 MiB"},
+      {multiplying_keys("", 999, 0), "c.ini:1001: k999: the file has more than 1000 keys"},
+      {"[Attributes]\na = " + large + "\nsetup = " + repeated("{a}", 17),
+       "c.ini:3: setup: with placeholders"},
+      {"[" + std::string(201, 'x') + "]", "c.ini:1: a name is longer than 200 bytes"},
+      {"[Attributes]\nparallel_environment = smp\n  x", "c.ini:2: parallel_environment: it goes on in"}};
+  for (const auto& bad : cases) {
+    EXPECT_THAT([&] { ClusterFile::parse(bad.first, "c.ini"); },
+                ThrowsMessage<InvalidInput>(HasSubstr(bad.second)));
+  }
+  EXPECT_EQ(ClusterFile::parse(multiplying_keys("x", 9, 1) + "setup = %(k9)s", "c.ini").setup, "x");
+  EXPECT_THAT([] { ClusterFile::read("/dev/zero", {}); },
+              ThrowsMessage<InvalidInput>(HasSubstr("/dev/zero: the file is larger than 4 MiB")));
+}
+
+TEST(ClusterFile, WhatIsNeverClosedStaysAsTyped) {
+  const std::string setup = repeated("%( ${ {a ", 1000) + "%";
+  EXPECT_EQ(ClusterFile::parse("[Attributes]\nsetup = " + setup + "%", "c.ini").setup, setup);
+}
+
+TEST(ClusterFile, CountsSlotsWithoutOverflow) {
+  const std::string file =
+      "[Attributes]\nbackend = sge\n[Resources]\nnodes = 32768\nppn = 32768\nthreads = 4";
+  EXPECT_THAT(describe_cluster(ClusterFile::parse(file, "c.ini")).all("directive"),
+              testing::Contains("-pe mpi 4294967296"));
+}
+
+TEST(Scheduler, GridEnginesHostsKeepTheirOrderAndTheirLines) {
+  EXPECT_EQ(parse_grid_engine_hosts("b 4 all.q@b UNDEFINED\na 2 all.q@a UNDEFINED\nb 1 long.q@b 0,1\n"),
+            (std::vector<Host>{{"b", 5}, {"a", 2}}));
+  EXPECT_THAT([] { parse_grid_engine_hosts("a 2\n\nb\n"); },
+              ThrowsMessage<InvalidInput>(HasSubstr("hosts:3: slots must be a number")));
+}
+
+TEST(Scheduler, AnOverlongReplyIsRefused) {
+  EXPECT_THAT(
+      [] {
+        ask_scheduler({"head", "-c", "67108865", "/dev/zero"});
+      },
+      ThrowsMessage<Error>(HasSubstr("head has printed more than 67108864 bytes")));
 }
 
 }  // namespace

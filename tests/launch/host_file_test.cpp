@@ -63,5 +63,13 @@ TEST(HostFile, RanksFillTheSlotsInOrderAndThenAgain) {
               ThrowsMessage<InvalidInput>(HasSubstr("2 of the 3")));
 }
 
+TEST(HostFile, IsRefusedPastItsLimits) {
+  EXPECT_EQ(hosts_in("h" + std::string(4095, ' ') + "#" + std::string(5000, 'x')), Hosts{{"h"}});
+  EXPECT_THAT([] { hosts_in("h\nh" + std::string(4096, ' ')); },
+              ThrowsMessage<InvalidInput>(HasSubstr("hosts:2: the line is longer than 4096 bytes")));
+  EXPECT_THAT([] { read_host_file("/dev/zero", NumberAfterHost::slots); },
+              ThrowsMessage<InvalidInput>(HasSubstr("/dev/zero: the file is larger than 64 MiB")));
+}
+
 }  // namespace
 }  // namespace fanfold::detail
