@@ -59,6 +59,12 @@ tsan:
 	TSAN_OPTIONS=halt_on_error=1 $(CTEST) --test-dir build/tsan \
 	  --label-regex '^($(subst $() ,|,$(THREADED_LAYERS)))$$' $(CTEST_ARGS)
 
+fuzz:
+	@scripts/deps.sh core build sanitize
+	@CXX=$(call llvm,clang++) scripts/build.sh build/sanitize fanfold_fuzz \
+	  -DFANFOLD_SANITIZE=address,undefined -DFANFOLD_TESTS=ON
+	tests/fuzz/run.sh build/sanitize/tests/fuzz/fanfold_fuzz '$(FUZZ_TARGETS)' -max_total_time=$(or $(FUZZ_SECONDS),30)
+
 bench: build
 	@scripts/deps.sh bench mpi
 	@scripts/build.sh $(RELEASE) mpi_plugins $(RELEASE_OPTIONS)

@@ -1,0 +1,171 @@
+// What Fanfold's processes send to each other.
+#include "map/hosts/frames.hpp"
+
+#include "base/flat_packet.hpp"
+#include "engine/remote/team_record.hpp"
+#include "fold/custom.hpp"
+#include "fuzz/targets.hpp"
+#include "launch/remote/channel.hpp"
+#include "map/item_store.hpp"
+#include "map/protocol.hpp"
+#include "staging/workplace.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail::fuzz {
+namespace {
+
+bool are_equal(const Packet& one, const Packet& other) {
+  const auto content = [](const Blob& blob) { return chars_of(blob.view()); };
+  return content(one.body) == content(other.body) &&
+         std::ranges::equal(one.attachments, other.attachments, {}, content, content);
+}
+
+/// An input may spell a size in several ways, so only the second writing need equal the first.
+template <class Message>
+void require_round_trip(const Message& message) {
+  const auto written = [](const Message& each) {
+    PacketWriter out;
+    each.write(out);
+    return out.finish();
+  };
+  const Packet first = written(message);
+  PacketReader in(first);
+  require(are_equal(first, written(accepted([&] { return Message::read(in); }))), "a message comes back");
+  require(in.bytes_left() == 0, "a message is read to its end");
+}
+
+void read_shepherds_message(PacketReader& in) {
+  const auto word = in.get<Word>();
+  if (word == Word::hello) require_round_trip(ShepherdHello::read(in));
+  if (word == Word::terms) require_round_trip(ShepherdTerms::read(in));
+  if (word != Word::start) return;
+  const std::string summons = Summons::decode(in.string()).encode();
+  require(Summons::decode(summons).key == summons.substr(0, summons.find('/')), "a summons keeps its key");
+}
+
+}  // namespace
+
+void value(std::string_view input) {
+  const Value decoded = decode(packet_of(input));
+  accepted([&] {
+    const Packet encoded = encode(decoded);
+    require(are_equal(encode(decode(encoded)), encoded), "a value comes back");
+    require(canonical_hash(custom_value(Blob::own(custom_state(decoded)))) == canonical_hash(decoded),
+            "a custom fold's state comes back");
+  });
+}
+
+void flat_packet(std::string_view input) {
+  require(read_flat(bytes_of(input)).size() <= input.size(), "a copy is no larger than its source");
+  const Packet packet = share_flat(Blob::borrow(bytes_of(input)));
+  Bytes flat(flat_size(packet));
+  write_flat(packet, flat.data());
+  require(chars_of(flat.view()) == input, "a flat packet comes back");
+  custom_value(packet.body);
+}
+
+void runner_records(std::string_view input) {
+  for (PacketReader in(packet_of(input)); in.bytes_left() > 0;) {
+    const protocol::Record record = protocol::read_record(in);
+    if (const auto* results = std::get_if<Results>(&record))
+      require(results->range.lo <= results->range.hi, "a range of results runs forwards");
+    if (const auto* node = std::get_if<FoldNode>(&record))
+      require(node->range.lo <= node->range.hi, "a node's range runs forwards");
+    if (const auto* failed = std::get_if<protocol::Failed>(&record))
+      require(failed->failure.kind <= FailureKind::timeout, "a failure is of a known kind");
+    PacketWriter first;
+    protocol::write_record(first, record);
+    const Packet written = first.finish();
+    PacketReader again(written);
+    PacketWriter second;
+    protocol::write_record(second, accepted([&] { return protocol::read_record(again); }));
+    require(are_equal(written, second.finish()), "a record comes back");
+  }
+}
+
+// The first byte picks a hello, terms or a workplace.
+void pool_frames(std::string_view input) {
+  const unsigned kind = take_byte(input) % 3;
+  PacketReader in(packet_of(input));
+  if (kind == 0) {
+    // The version is this build's, so that the seeds outlast it.
+    const Bytes own = PoolHello::own();
+    PacketReader head({Blob::borrow(own.view()), {}});
+    head.raw(sizeof(Purpose) + sizeof(std::uint32_t));
+    head.string();
+    Bytes hello(own.view().first(own.size() - head.bytes_left()));
+    hello.append(bytes_of(input));
+    const PoolHello read = PoolHello::read(hello.view(), "a worker");
+    require(PoolHello::read(PoolHello::own(read.workers).view(), "").workers == read.workers,
+            "a number of workers comes back");
+  } else if (kind == 1) {
+    const PoolTerms terms = PoolTerms::read(in);
+    require(terms.keeper.kind <= ExecutedKeeper::Kind::python, "a keeper is of a known kind");
+    terms.demand.shortage(terms.demand.runners_for(8), 8, terms.devices.size());
+  } else {
+    require_round_trip(Workplace::read(in));
+  }
+}
+
+void item_blocks(std::string_view input) {
+  ItemBlock block;
+  for (PacketReader in(packet_of(input)); in.bytes_left() > 0;) {
+    block.read(in);
+    require(block.size() > 0, "a block holds an item");
+    const Range all{0, block.size()};
+    ItemStore store;
+    store.add(all, block, 0);
+    PacketWriter out;
+    store.write_blocks(out, all);
+    PacketReader written(out.finish());
+    ItemBlock again;
+    accepted([&] { again.read(written); });
+    require(std::ranges::equal(block.split(), again.split(), are_equal), "items come back");
+  }
+}
+
+void shepherd_channel(std::string_view input) {
+  auto [far_end, near_end] = make_pipe();
+  // A pipe has room for a page at least, so this write does not wait.
+  write_all(near_end.get(), bytes_of(input.substr(0, 4096)), "fill a pipe");
+  Channel channel{Conduit(std::move(far_end), Fd())};
+  Poller poller(0s);
+  channel.watch(poller, 3600s);
+  poller.wait();
+  channel.serve(poller);
+  while (std::optional<PacketReader> message = channel.next()) read_shepherds_message(*message);
+}
+
+// Each event is a byte for its kind, one for its sender, and a text. The first member hears them.
+void group_frames(std::string_view input) {
+  constexpr MemberId members = 3;
+  Muster muster;
+  TeamRecord team(2, 0, muster);
+  for (PacketReader events(packet_of(input)); events.bytes_left() > 0;) {
+    const auto event = events.get<char>();
+    const MemberId from = events.get<std::uint8_t>() % members;
+    const Blob content = events.slice(events.size());
+    if (!muster.knows(from)) {
+      muster.on_joined(from, content.view());
+      if (muster.knows(0) && muster.knows(1) && muster.knows(2)) team.set_members({0, 1, 2});
+    } else if (event == 'a') {
+      muster.on_announced(from, content.view());
+    } else if (event == 'd') {
+      muster.on_departed(from, Presence::fell_silent);
+      team.on_departure();
+    } else if (event == 'c') {
+      const std::string_view charter = chars_of(content.view());
+      require(Charter::decode(charter).encode() == charter, "a charter comes back");
+    } else if (from == 0) {
+      const std::string vote = TeamRecord::reform_vote(content.size(), false, Team::Newcomers::admit);
+      team.reforms.propose({Agreement::Note::Kind::vote, content.size(), vote});
+    } else {
+      PacketReader in({content, {}});
+      team.on_frame(from, in.choice(GroupFrame::reform_note, "kind of frame"), in);
+      require(team.mark(from).fault <= Fault::merge, "a fault is of a known kind");
+    }
+    team.take_orders();
+  }
+}
+
+}  // namespace fanfold::detail::fuzz

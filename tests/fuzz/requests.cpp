@@ -1,0 +1,67 @@
+// What other programs and users address to Fanfold. Nothing is connected to.
+#include <fcntl.h>
+
+#include <array>
+
+#include "base/text.hpp"
+#include "engine/redis/url.hpp"
+#include "fuzz/targets.hpp"
+#include "launch/dmlc/classic_protocol.hpp"
+#include "launch/dmlc/json_protocol.hpp"
+
+namespace fanfold::detail::fuzz {
+namespace {
+
+// The tracker dials only numeric addresses, so it cannot call this one back.
+std::shared_ptr<TrackerClient> new_client() {
+  Conduit conduit(checked_fd(::open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null"));
+  return std::make_shared<TrackerClient>(
+      TrackerClient{std::move(conduit), "no address", TrackerClient::Stage::opening});
+}
+
+std::string percent_escaped(std::string_view plain) {
+  std::string escaped;
+  for (const char each : plain) escaped += text("%{:02x}", static_cast<unsigned char>(each));
+  return escaped;
+}
+
+}  // namespace
+
+// A byte for the number of workers. Each piece is then a byte for its client, and a text.
+void tracker(std::string_view input) {
+  const auto ignore = [](std::string_view /*line*/) {};
+  const TrackerLog log{ignore, ignore, ignore};
+  const unsigned workers = 1 + take_byte(input) % 4;
+  ClassicProtocol classic(workers, log);
+  JsonProtocol json(workers, log);
+  std::array<std::shared_ptr<TrackerClient>, 8> clients;
+  for (PacketReader pieces(packet_of(input)); pieces.bytes_left() > 0;) {
+    auto& client = clients.at(pieces.get<std::uint8_t>() % clients.size());
+    if (!client || client->conduit.is_closed()) client = new_client();
+    std::string& received = client->conduit.received();
+    received += pieces.string();
+    if (client->stage == TrackerClient::Stage::opening && received.size() >= 2 * sizeof(std::int32_t)) {
+      if (JsonProtocol::is_spoken_in(received)) {
+        for (const auto& call : json.hear(client)) require(call->conduit.is_closed(), "nobody is dialled");
+      } else {
+        classic.hear(client);
+      }
+    }
+    accepted([&] { classic.link(3600s); });
+  }
+}
+
+void redis_url(std::string_view input) {
+  if (!RedisUrl::matches(input)) throw InvalidInput("it is no URL of Redis");
+  const RedisUrl url = RedisUrl::parse(input);
+  const std::string credentials =
+      url.password ? text("{}:{}@", percent_escaped(url.user), percent_escaped(*url.password)) : "";
+  const RedisUrl again = accepted([&] {
+    return RedisUrl::parse(text("redis://{}[{}]:{}/{}", credentials, url.host, url.port, url.database));
+  });
+  require(std::tie(url.user, url.password, url.host, url.port, url.database) ==
+              std::tie(again.user, again.password, again.host, again.port, again.database),
+          "a URL comes back");
+}
+
+}  // namespace fanfold::detail::fuzz

@@ -1,0 +1,45 @@
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/hash.hpp"
+#include "base/text.hpp"
+#include "fuzz/targets.hpp"
+
+namespace fanfold::detail::fuzz {
+
+void require(bool holds, std::string_view property) {
+  if (holds) return;
+  std::fputs(text("This does not hold: {}\n", property).c_str(), stderr);
+  std::abort();
+}
+
+std::string_view take_until(std::string_view& input, char mark) {
+  const std::string_view taken = input.substr(0, input.find(mark));
+  input.remove_prefix(std::min(taken.size() + 1, input.size()));
+  return taken;
+}
+
+unsigned take_byte(std::string_view& input) {
+  if (input.empty()) return 0;
+  return static_cast<unsigned char>(std::exchange(input, input.substr(1)).front());
+}
+
+// The body is borrowed, since a copy would have spare room, in which ASan sees no overrun.
+Packet packet_of(std::string_view input) {
+  static const Blob attachment = Blob::copy(bytes_of(std::string(smallest_attachment, 'a')));
+  return {Blob::borrow(bytes_of(input)), {attachment, attachment}};
+}
+
+std::string empty_folder() {
+  namespace fs = std::filesystem;
+  static const struct Scratch {
+    fs::path path = fs::temp_directory_path() / text("fanfold-fuzz-{:016x}", random_bits());
+    ~Scratch() { fs::remove_all(path); }
+  } scratch;
+  fs::remove_all(scratch.path);
+  fs::create_directory(scratch.path);
+  return scratch.path;
+}
+
+}  // namespace fanfold::detail::fuzz
