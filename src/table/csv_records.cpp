@@ -1,6 +1,7 @@
 #include "table/csv_records.hpp"
 
 #include "table/scan.hpp"
+#include "table/task_table.hpp"
 
 namespace fanfold::detail {
 
@@ -11,18 +12,18 @@ std::string Field::value() const {
   return result;
 }
 
-std::size_t Record::filled_count() const {
+std::size_t CsvRecord::filled_count() const {
   return static_cast<std::size_t>(
       std::count_if(fields.begin(), fields.end(), [](const Field& field) { return !field.raw.empty(); }));
 }
 
-std::size_t Record::extent() const {
+std::size_t CsvRecord::extent() const {
   std::size_t count = fields.size();
   while (count > 0 && fields[count - 1].raw.empty()) --count;
   return count;
 }
 
-bool RecordReader::read(Record& record) {
+bool RecordReader::read(CsvRecord& record) {
   record.after_gap = false;
   while (!rest_.empty()) {
     read_fields(record);
@@ -34,7 +35,7 @@ bool RecordReader::read(Record& record) {
   return false;
 }
 
-void RecordReader::read_fields(Record& record) {
+void RecordReader::read_fields(CsvRecord& record) {
   record.fields.clear();
   record.line = line_;
   record.fault = {};
@@ -45,6 +46,10 @@ void RecordReader::read_fields(Record& record) {
       record.fields.push_back(take_quoted(record));
     } else {
       record.fields.push_back({content});
+    }
+    if (record.fields.size() > most_task_columns) {
+      record.fields.pop_back();
+      record.fault = too_many_columns;
     }
   } while (consume(rest_, std::string_view(&separator_, 1)));
   if (consume(rest_, "\n")) ++line_;
@@ -58,7 +63,7 @@ std::string_view RecordReader::take_unquoted() {
   return trimmed(content);
 }
 
-Field RecordReader::take_quoted(Record& record) {
+Field RecordReader::take_quoted(CsvRecord& record) {
   std::size_t end = rest_.find('"');
   while (end != std::string_view::npos && rest_.substr(end + 1, 1) == "\"") end = rest_.find('"', end + 2);
   if (end == std::string_view::npos) {
