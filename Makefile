@@ -1,7 +1,7 @@
 # Each target first installs what it needs and is missing. docs/install.md describes them.
 SHELL := bash
 .NOTPARALLEL:
-.PHONY: build deps demo test test-cpp test-python sanitize tsan bench lint format wheel clean
+.PHONY: build deps demo test test-cpp test-python sanitize tsan fuzz bench soak lint format wheel clean
 
 export JOBS ?= $(shell nproc)
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.conda/bin:$(PATH)

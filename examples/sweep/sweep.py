@@ -26,7 +26,7 @@ run = ff.run(
     fold=ff.Mean(),
     until_stderr=2,
     seed=1,
-    run_dir="run",
+    run_dir="run-python",
 )
 
 with open("sweep.csv", "w", newline="") as file:

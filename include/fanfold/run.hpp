@@ -215,7 +215,8 @@ auto fold_by(Coordinator* pool, Function& function, Items& items, By<KeyOf, Fold
   std::map<Key, std::optional<Folded<Result, Fold>>> values;
   for (const auto& [key, number] : numbers) {
     auto& value = values[key];
-    if (folded != nullptr && !folded->items[number].is_none())
+    // A key may have been drawn after the run had halted.
+    if (folded != nullptr && number < folded->items.size() && !folded->items[number].is_none())
       value.emplace(read_folded<Result, Fold>(folded->items[number]));
   }
   return conclude(std::move(erased), std::move(values), options);

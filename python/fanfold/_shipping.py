@@ -13,11 +13,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fanfold import _classes, _core, _editions, _generators, _initializer, _pickling, _unpacking
+from fanfold._bindings import Bindings
 from fanfold._captures import imports_in, is_importable
 from fanfold._editions import Supplier
 from fanfold._pickling import Parts, Recipe
 from fanfold._unpacking import Package
-from fanfold._watch import Watch
 
 Labeller: TypeAlias = Callable[[type], str]
 
@@ -115,7 +115,7 @@ class _Entry:
     package: Package
     import_path: list[str]
     argv: list[str]
-    watch: Watch
+    bindings: Bindings
     edition: int | None
 
 
@@ -138,14 +138,16 @@ class Packages:
         entry = self._entries.get(id(content))
         if (
             entry
-            and entry.watch.is_unchanged()
+            and entry.bindings.is_unchanged()
             and entry.import_path == sys.path
             and entry.argv == sys.argv
             and (self._supplier is None or entry.edition == self._supplier((), may_be_burst))
         ):
             return entry.package
-        watch = Watch()
-        is_watched = watch.add_all([content])  # first, so that a change by another thread is seen next time
+        bindings = Bindings()
+        is_watched = bindings.add_all(
+            [content]
+        )  # first, so that a change by another thread is seen next time
         packer = _Packer(self._tokens, self._label)
         try:
             package = packer.pack(content, self._supplier)
@@ -155,9 +157,9 @@ class Packages:
         if len(self._entries) >= _MOST_CACHED:
             self._entries.clear()
         # Annotations and base classes bring code along too.
-        if is_watched and watch.add_all([*packer.labels, *packer.functions]):
+        if is_watched and bindings.add_all([*packer.labels, *packer.functions]):
             self._entries[id(content)] = _Entry(
-                content, package, list(sys.path), list(sys.argv), watch, packer.edition
+                content, package, list(sys.path), list(sys.argv), bindings, packer.edition
             )
         return package
 

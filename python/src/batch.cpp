@@ -27,7 +27,7 @@ BatchJob::Caller python_caller(std::optional<bool> wish, nb::handle on_progress 
   const auto say = [bar, wish](std::string_view line) {
     if (wish == false && !line.starts_with("warning")) return;
     const auto out_of_the_way = bar->make_way();
-    std::fputs(detail::text("fanfold: {}\n", line).c_str(), stderr);
+    detail::tell_user(line);
   };
   const auto show = [bar, on_progress](const Progress& progress) {
     bar->update(progress);

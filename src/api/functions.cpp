@@ -7,6 +7,7 @@
 #include <iostream>
 #include <mutex>
 
+#include "base/process.hpp"
 #include "base/text.hpp"
 #include "map/keeper.hpp"
 #include "map/working_directory.hpp"

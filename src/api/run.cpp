@@ -51,7 +51,7 @@ class CallerObserver final : public RunObserver {
 
   void on_warning(const std::string& message) override {
     const auto cleared = bar.make_way();
-    std::fprintf(stderr, "fanfold: warning: %s\n", message.c_str());
+    tell_user("warning: " + message);
     warnings.push_back(message);
   }
 

@@ -51,4 +51,7 @@ void write_all(int descriptor, ByteView content, std::string_view action);
 /// The soft limit on open files.
 std::size_t open_file_limit();
 
+/// It never blocks.
+Fd make_eventfd();
+
 }  // namespace fanfold::detail

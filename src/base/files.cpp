@@ -93,4 +93,12 @@ void for_each_piece(const Blob& blob, const std::function<void(ByteView)>& take)
   }
 }
 
+std::string read_if_possible(const std::string& path) {
+  try {
+    return read_file(path);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace fanfold::detail

@@ -29,4 +29,7 @@ Fd temporary_file();
 /// Passes a blob on in pieces, so that a file of any size takes little memory.
 void for_each_piece(const Blob& blob, const std::function<void(ByteView)>& take);
 
+/// Empty if it cannot be read.
+std::string read_if_possible(const std::string& path);
+
 }  // namespace fanfold::detail

@@ -19,6 +19,7 @@ struct Packet {
   std::size_t size() const;
 };
 
+/// Part of the stored format.
 inline constexpr std::size_t smallest_attachment = 64U << 10U;
 
 /// Turns a large borrowed blob into one that outlives its lender.

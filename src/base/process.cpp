@@ -13,6 +13,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <sstream>
 #include <system_error>
 
@@ -22,14 +23,6 @@
 
 namespace fanfold::detail {
 namespace {
-
-std::string read_if_there(const std::string& path) {
-  try {
-    return read_file(path);
-  } catch (const Error&) {
-    return {};
-  }
-}
 
 std::vector<pid_t> numbered_entries(const std::string& folder) {
   std::vector<pid_t> numbers;
@@ -49,7 +42,7 @@ struct Standing {
 };
 
 Standing standing_of(pid_t process) {
-  const std::string stat = read_if_there(text("/proc/{}/stat", process));
+  const std::string stat = read_if_possible(text("/proc/{}/stat", process));
   std::istringstream fields(stat.substr(stat.rfind(')') + 1));
   Standing standing;
   fields >> standing.state >> standing.parent;
@@ -65,14 +58,14 @@ unsigned within_quota(unsigned cores, const std::string& quota_and_period) {
 }
 
 unsigned within_cgroup_quotas(unsigned cores) {
-  cores = within_quota(cores, read_if_there("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") +
-                                  read_if_there("/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
-  const std::string groups = read_if_there("/proc/self/cgroup");
+  cores = within_quota(cores, read_if_possible("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") +
+                                  read_if_possible("/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
+  const std::string groups = read_if_possible("/proc/self/cgroup");
   const std::size_t unified = groups.find("0::/");
   if (unified == std::string::npos) return cores;
   std::string group = groups.substr(unified + 3, groups.find('\n', unified) - unified - 3);
   for (;; group.resize(group.rfind('/'))) {
-    cores = within_quota(cores, read_if_there("/sys/fs/cgroup" + group + "/cpu.max"));
+    cores = within_quota(cores, read_if_possible("/sys/fs/cgroup" + group + "/cpu.max"));
     if (group.empty()) return cores;
   }
 }
@@ -115,7 +108,7 @@ std::vector<pid_t> children_of(pid_t parent) {
     return children;
   }
   for (const pid_t thread : numbered_entries(text("/proc/{}/task", parent))) {
-    std::istringstream listed(read_if_there(text("/proc/{}/task/{}/children", parent, thread)));
+    std::istringstream listed(read_if_possible(text("/proc/{}/task/{}/children", parent, thread)));
     for (pid_t child = 0; listed >> child;) children.push_back(child);
   }
   return children;
@@ -219,6 +212,19 @@ std::string host_name() {
   std::array<char, 256> name{};
   ::gethostname(name.data(), name.size() - 1);
   return name.data();
+}
+
+std::string own_program() { return std::filesystem::read_symlink(own_executable); }
+
+pid_t parent_of(pid_t process) { return standing_of(process).parent; }
+
+std::optional<bool> is_pending(int signal, pid_t process) {
+  constexpr std::string_view label = "\nShdPnd:";
+  const std::string status = read_if_possible(text("/proc/{}/status", process));
+  if (status.empty()) return std::nullopt;
+  const std::size_t at = status.find(label);
+  return at != std::string::npos &&
+         ((std::strtoull(&status[at + label.size()], nullptr, 16) >> (signal - 1)) & 1U) != 0;
 }
 
 }  // namespace fanfold::detail

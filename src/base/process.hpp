@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <thread>
@@ -50,5 +51,17 @@ std::thread start_thread(const char* name, std::function<void()> body);
 std::string describe_current_exception();
 
 std::string host_name();
+
+/// This link still leads to the running program after a rebuild has replaced its file.
+inline constexpr const char* own_executable = "/proc/self/exe";
+
+/// Where that link leads.
+std::string own_program();
+
+/// Zero if the process has gone.
+pid_t parent_of(pid_t process);
+
+/// Whether the signal has been sent to the whole process, and not yet taken. Nothing if the process has gone.
+std::optional<bool> is_pending(int signal, pid_t process);
 
 }  // namespace fanfold::detail

@@ -109,4 +109,14 @@ StartedChild start_program(const Invocation& invocation, const ChildSetup& setup
   return {child, Fd(exit_notice), birth.error};
 }
 
+std::string shell_words(const std::vector<std::string>& words) {
+  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-./:,@";
+  std::string line;
+  for (const std::string& word : words) {
+    const bool is_plain = !word.empty() && word.find_first_not_of(plain) == std::string::npos;
+    line += (line.empty() ? "" : " ") + (is_plain ? word : in_single_quotes(word));
+  }
+  return line;
+}
+
 }  // namespace fanfold::detail

@@ -34,6 +34,8 @@ std::optional<std::string> find_program(const std::string& name,
 
 /// One word that any shell reads back as `value`.
 std::string in_single_quotes(std::string_view value);
+/// As a shell would read them back, quoted only where needed.
+std::string shell_words(const std::vector<std::string>& words);
 
 /// A list for `execve`, which borrows the strings.
 std::vector<char*> pointers_to(std::span<const std::string> strings);

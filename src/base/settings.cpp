@@ -1,6 +1,5 @@
 #include "base/settings.hpp"
 
-#include <charconv>
 #include <cstdlib>
 
 #include "base/text.hpp"
@@ -17,10 +16,8 @@ std::optional<std::string> setting(const char* name) {
 std::optional<std::int64_t> number_setting(const char* name) {
   const std::optional<std::string> given = setting(name);
   if (!given) return std::nullopt;
-  std::int64_t number = 0;
-  const char* end = given->data() + given->size();
-  if (const auto read = std::from_chars(given->data(), end, number);
-      read.ec != std::errc() || read.ptr != end) {
+  const std::optional<std::int64_t> number = parse_number<std::int64_t>(*given);
+  if (!number) {
     throw InvalidInput(text("{} must be a whole number, not {}", name, excerpt(*given)));
   }
   return number;
@@ -28,9 +25,8 @@ std::optional<std::int64_t> number_setting(const char* name) {
 
 Duration liveness_period() {
   const std::string given = setting("FANFOLD_LIVENESS").value_or("30");
-  const char* end = given.data() + given.size();
-  double seconds = 0;
-  if (std::from_chars(given.data(), end, seconds).ptr != end || !(seconds > 0)) {
+  const double seconds = parse_number<double>(given).value_or(0);
+  if (!(seconds > 0)) {
     throw InvalidInput(text("FANFOLD_LIVENESS is {}: give a number of seconds above 0", excerpt(given)));
   }
   return from_seconds(seconds);

@@ -2,6 +2,7 @@
 #include "base/text.hpp"
 
 #include <fmt/format.h>
+#include <cstdio>
 
 namespace fanfold::detail {
 
@@ -45,5 +46,7 @@ std::string listed(const std::vector<std::string>& items) {
   }
   return list;
 }
+
+void tell_user(std::string_view message) { std::fputs(text("fanfold: {}\n", message).c_str(), stderr); }
 
 }  // namespace fanfold::detail

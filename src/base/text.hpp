@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,5 +26,17 @@ std::string counted(std::size_t count, std::string_view noun);
 
 /// "a", "a and b", "a, b and c", and of a long list the first few "and 20 more".
 std::string listed(const std::vector<std::string>& items);
+
+/// The number that the whole text spells, if it fits.
+template <class T, class... Base>
+std::optional<T> parse_number(std::string_view content, Base... base) {
+  T number{};
+  const auto [end, error] = std::from_chars(content.data(), content.data() + content.size(), number, base...);
+  if (error != std::errc{} || end != content.data() + content.size()) return std::nullopt;
+  return number;
+}
+
+/// A line on standard error, in Fanfold's name.
+void tell_user(std::string_view message);
 
 }  // namespace fanfold::detail

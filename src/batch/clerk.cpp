@@ -125,7 +125,7 @@ void prepare(const Record& request, const std::string& directory, const JobFolde
     if (description.has(stream) && is_plain) std::filesystem::create_directories(above, shows_in_the_job);
   }
   description.set("directory", directory);
-  description.set("program", std::filesystem::read_symlink("/proc/self/exe"));
+  description.set("program", own_program());
   make_private_folder(folder.file("").substr(0, folder.file("").size() - 1));
   make_private_folder(folder.file("in"));
   const Record inputs = Record::decode(request["inputs"]).value();

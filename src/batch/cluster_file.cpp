@@ -1,7 +1,6 @@
 #include "batch/cluster_file.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 
 #include "base/files.hpp"
@@ -27,12 +26,6 @@ std::string_view placeholder_name(std::string_view rest) {
   const std::size_t end = rest.find_first_not_of(name_characters, 1);
   const std::string_view name = rest.substr(1, end - 1);
   return end != std::string_view::npos && rest[end] == '}' && is_identifier(name) ? name : std::string_view();
-}
-
-std::optional<unsigned> whole_number(std::string_view digits) {
-  unsigned number = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  return error == std::errc() && end == digits.data() + digits.size() ? std::optional(number) : std::nullopt;
 }
 
 class ClusterReader {
@@ -125,7 +118,7 @@ class ClusterReader {
   }
 
   unsigned count_in(const IniEntry& entry) const {
-    const std::optional<unsigned> number = whole_number(entry.value);
+    const std::optional<unsigned> number = parse_number<unsigned>(entry.value);
     const unsigned most = entry.key == "mem" || entry.key == "max_sleep_interval" ? 1U << 30U : 1U << 15U;
     if (number >= 1U && number <= most) return number.value_or(0);
     refuse_entry(
@@ -252,7 +245,7 @@ std::optional<std::int64_t> parse_time_limit(std::string_view time) {
   std::int64_t seconds = 0;
   for (const std::int64_t unit : units->second) {
     const std::string_view digits = time.substr(0, time.find_first_of(":-"));
-    const std::optional<unsigned> count = whole_number(digits);
+    const std::optional<unsigned> count = parse_number<unsigned>(digits);
     if (!count) return std::nullopt;
     seconds += unit * *count;
     time.remove_prefix(std::min(time.size(), digits.size() + 1));

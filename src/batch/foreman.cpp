@@ -125,8 +125,10 @@ class Foreman {
       }
     };
     for (const TimePoint end = Clock::now() + 4 * liveness_period();
-         stop_ == Stop::none && Clock::now() < end && is_held();)
+         stop_ == Stop::none && Clock::now() < end && is_held();) {
+      offspring_.reap();  // or an earlier child's signal would end each wait at once
       wait(200ms);
+    }
   }
 
   void prepare_map() {
@@ -203,8 +205,7 @@ class Foreman {
     try {
       folder_.tend();
     } catch (const Error& error) {
-      std::fputs(text("fanfold: the caller will have to submit the job again: {}\n", error.what()).c_str(),
-                 stderr);
+      tell_user(text("the caller will have to submit the job again: {}", error.what()));
     }
   }
 

@@ -19,7 +19,7 @@ namespace {
 /// What a network file system may take to show a file, and a scheduler to requeue a job.
 Duration long_grace() { return 2 * liveness_period(); }
 Duration short_grace() { return liveness_period() / 3; }
-/// Longer than a scheduler is given to answer.
+/// By default, longer than a scheduler is given to answer.
 Duration time_to_submit() { return 8 * liveness_period(); }
 
 bool is_there(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }

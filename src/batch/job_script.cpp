@@ -1,8 +1,8 @@
 #include "batch/job_script.hpp"
 
+#include "base/program.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
-#include "launch/plan.hpp"
 
 namespace fanfold::detail {
 namespace {

@@ -1,9 +1,9 @@
 #include "batch/way_in.hpp"
 
+#include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "launch/conversation.hpp"
-#include "launch/plan.hpp"
 
 namespace fanfold::detail {
 namespace {

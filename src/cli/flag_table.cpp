@@ -4,12 +4,44 @@
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
-#include "cli/map_arguments.hpp"
+#include "cli/gnu_flags.hpp"
+#include "fanfold/error.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 using Entries = std::vector<Subcommand::Entry>;
+
+std::string take_first(std::span<const std::string>& arguments) {
+  std::string first = arguments.front();
+  arguments = arguments.subspan(1);
+  return first;
+}
+
+/// Splits "--jobs=2" or "-kj2". Returns whether the last flag still lacks its value.
+bool split_flags(const std::string& word, const FlagLookup& takes_value, std::vector<std::string>& flags) {
+  const auto add = [&](const std::string& flag) {
+    const std::optional<bool> has_value = takes_value(flag);
+    if (!has_value) refuse_flag(flag);
+    flags.push_back(flag);
+    return *has_value;
+  };
+  if (word.starts_with("--")) {
+    const std::size_t equals = word.find('=');
+    const bool has_value = add(word.substr(0, equals));
+    if (equals == std::string::npos) return has_value;
+    if (!has_value) throw InvalidInput(flags.back() + " takes no value");
+    flags.push_back(word.substr(equals + 1));
+    return false;
+  }
+  for (std::size_t at = 1; at < word.size(); ++at) {
+    if (!add({'-', word[at]})) continue;
+    if (at + 1 == word.size()) return true;
+    flags.push_back(word.substr(at + 1));
+    break;
+  }
+  return false;
+}
 
 bool asks_for_help(const std::string& word) { return word == "-h" || word == "--help"; }
 
@@ -36,6 +68,18 @@ void print_help(const Subcommand& subcommand, const Entries& entries) {
 }
 
 }  // namespace
+
+std::vector<std::string> take_flags(std::span<const std::string>& arguments, const FlagLookup& takes_value) {
+  std::vector<std::string> flags;
+  while (!arguments.empty() && arguments.front().starts_with('-') && arguments.front() != "-") {
+    const std::string word = take_first(arguments);
+    if (word == "--") break;
+    if (!split_flags(word, takes_value, flags)) continue;
+    if (arguments.empty()) throw InvalidInput(flags.back() + " needs a value");
+    flags.push_back(take_first(arguments));
+  }
+  return flags;
+}
 
 bool Subcommand::parse(std::span<const std::string>& arguments, const Entries& entries,
                        FunctionRef<void(std::size_t, const std::string&)> take) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,6 +11,13 @@
 // The flags of a subcommand that stops reading at its first other word, since the rest is a command of the
 // user's.
 namespace fanfold::detail {
+
+/// Whether a flag takes a value, or none if there is no such flag.
+using FlagLookup = std::function<std::optional<bool>(const std::string& flag)>;
+
+/// Takes the leading flags off `arguments`, since those after the command's first word are the command's
+/// own. In the result each flag and each value is a word by itself.
+std::vector<std::string> take_flags(std::span<const std::string>& arguments, const FlagLookup& takes_value);
 
 template <class Request>
 struct Flag {

@@ -45,7 +45,8 @@ constexpr std::array advice{
     Advice{"--process-slot-var", "use {%}"},
     Advice{"--pipe --spreadstdin --pipe-part --pipepart",
            "cut the input into files with split, and map over those"},
-    Advice{"-S --sshlogin --sshloginfile --slf", "tasks run on this machine"},
+    Advice{"-S --sshlogin --sshloginfile --slf",
+           "use mpirun, --cluster, or --engine redis://HOST with `fanfold worker`"},
     Advice{"--will-cite --no-notice --gnu --group --plain --no-keep-order --silent", "leave it out"},
 };
 

@@ -8,12 +8,13 @@
 #include <set>
 
 #include "base/fd.hpp"
+#include "base/process.hpp"
+#include "base/program.hpp"
 #include "base/text.hpp"
 #include "batch/batch_job.hpp"
 #include "cli/flag_table.hpp"
 #include "cli/flag_values.hpp"
 #include "engine/secrets.hpp"
-#include "launch/plan.hpp"
 #include "table/writers.hpp"
 #include "view/status_report.hpp"
 
@@ -42,9 +43,7 @@ int show(std::string_view content) {
   return 0;
 }
 
-BatchJob::Caller terminal() {
-  return {[](std::string_view line) { std::fputs(text("fanfold: {}\n", line).c_str(), stderr); }};
-}
+BatchJob::Caller terminal() { return {tell_user}; }
 
 Dict fields_of(const std::string& handle, const JobStatus& status) {
   const auto text_or_none = [](const std::string& words) { return words.empty() ? Value() : Value(words); };
@@ -126,8 +125,7 @@ int submit_from_arguments(std::span<const std::string> arguments) {
   if (request.cluster.empty()) table.refuse("give the cluster file with --cluster, before the command");
   if (arguments.empty()) table.refuse("give a command to run");
   const ClusterFile cluster = ClusterFile::read(request.cluster, {request.nodes, request.ppn});
-  const Submission submission{.arguments = {arguments.begin(), arguments.end()},
-                              .program = std::filesystem::read_symlink("/proc/self/exe")};
+  const Submission submission{.arguments = {arguments.begin(), arguments.end()}, .program = own_program()};
   if (request.dry_run) {
     std::string script = BatchJob::preview(cluster, submission) + "# which runs:";
     for (const std::string& word : submission.arguments) {
@@ -150,7 +148,10 @@ int submit_from_arguments(std::span<const std::string> arguments) {
 
 int print_status(const std::string& folder, bool as_json) {
   if (folder.empty()) return print_all_jobs(as_json);
-  if (!BatchJob::is_handle(folder)) return show((as_json ? status_json : status_text)(read_status(folder)));
+  if (!BatchJob::is_handle(folder)) {
+    const RunStatus run = read_status(folder);
+    return show(as_json ? json_of(run) : status_text(run));
+  }
   BatchJob job(folder, terminal());
   const JobStatus status = job.status();
   return show(as_json ? json_text(fields_of(job.handle(), status)) : rows_of(job.handle(), status));

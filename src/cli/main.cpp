@@ -302,7 +302,7 @@ int main(int argc, char** argv) {
     hide_secrets(argc, argv);
     return run_command_line(arguments);
   } catch (const std::exception&) {
-    std::fputs(text("fanfold: {}\n", describe_current_exception()).c_str(), stderr);
+    tell_user(describe_current_exception());
     return error_status;
   }
 }

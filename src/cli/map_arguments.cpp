@@ -10,37 +10,6 @@
 namespace fanfold::detail {
 namespace {
 
-std::string take_first(std::span<const std::string>& arguments) {
-  std::string first = arguments.front();
-  arguments = arguments.subspan(1);
-  return first;
-}
-
-/// Splits "--jobs=2" or "-kj2". Returns whether the last flag still lacks its value.
-bool split_flags(const std::string& word, const FlagLookup& takes_value, std::vector<std::string>& flags) {
-  const auto add = [&](const std::string& flag) {
-    const std::optional<bool> has_value = takes_value(flag);
-    if (!has_value) refuse_flag(flag);
-    flags.push_back(flag);
-    return *has_value;
-  };
-  if (word.starts_with("--")) {
-    const std::size_t equals = word.find('=');
-    const bool has_value = add(word.substr(0, equals));
-    if (equals == std::string::npos) return has_value;
-    if (!has_value) throw InvalidInput(flags.back() + " takes no value");
-    flags.push_back(word.substr(equals + 1));
-    return false;
-  }
-  for (std::size_t at = 1; at < word.size(); ++at) {
-    if (!add({'-', word[at]})) continue;
-    if (at + 1 == word.size()) return true;
-    flags.push_back(word.substr(at + 1));
-    break;
-  }
-  return false;
-}
-
 void check_sources(const MapRequest& request) {
   const TaskOptions& tasks = request.tasks;
   const auto is_standard_input = [](const Input& input) { return input.path == "-"; };
@@ -54,18 +23,6 @@ void check_sources(const MapRequest& request) {
 }
 
 }  // namespace
-
-std::vector<std::string> take_flags(std::span<const std::string>& arguments, const FlagLookup& takes_value) {
-  std::vector<std::string> flags;
-  while (!arguments.empty() && arguments.front().starts_with('-') && arguments.front() != "-") {
-    const std::string word = take_first(arguments);
-    if (word == "--") break;
-    if (!split_flags(word, takes_value, flags)) continue;
-    if (arguments.empty()) throw InvalidInput(flags.back() + " needs a value");
-    flags.push_back(take_first(arguments));
-  }
-  return flags;
-}
 
 void read_operands(std::span<const std::string> operands, MapRequest& request) {
   std::vector<std::string> command;

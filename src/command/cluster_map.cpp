@@ -200,7 +200,7 @@ int run_map_on_cluster(MapRequest request, const std::vector<std::string>& typed
     const Submission submission{.kind = Submission::Kind::map,
                                 .arguments = typed,
                                 .run_dir = request.run.run_dir,
-                                .program = std::filesystem::read_symlink("/proc/self/exe")};
+                                .program = own_program()};
     return submit_and_wait(request, submission, flags, console);
   } catch (const Detached&) {
     console.say(

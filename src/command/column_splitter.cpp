@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "command/words.hpp"
 #include "fanfold/error.hpp"
 #include "table/task_table.hpp"
 
@@ -15,6 +16,9 @@ std::string posix_escape(char letter, bool in_brackets) {
   if (letter == 'r') return "\r";
   if (letter == 's') return in_brackets ? "[:space:]" : "[[:space:]]";
   if (letter == 'd') return in_brackets ? "0-9" : "[0-9]";
+  // The C library knows these few, outside brackets, and would take any other for the letter itself.
+  if (is_name_character(letter) && (in_brackets || !is_one_of(letter, "SwWbB")))
+    throw InvalidInput(text("--colsep has no escape \\{}{}", letter, in_brackets ? " within brackets" : ""));
   return in_brackets ? std::string{letter} : std::string{'\\', letter};
 }
 

@@ -10,7 +10,8 @@ namespace fanfold::detail {
 /// `--colsep`: cuts a line at a regular expression, and trims blanks from each column.
 class ColumnSplitter {
  public:
-  /// Takes an extended expression with Perl's \t, \s and \d. Throws `InvalidInput` for any other.
+  /// Takes an extended expression with Perl's \t, \n, \r, \s and \d. Throws `InvalidInput` for an escape that
+  /// it would misread.
   explicit ColumnSplitter(const std::string& pattern);
   ColumnSplitter(const ColumnSplitter&) = delete;
   ColumnSplitter& operator=(const ColumnSplitter&) = delete;

@@ -53,7 +53,7 @@ class Line {
     body_ += joined(words);
   }
 
-  std::string finish() const { return assignments_ + body_; }
+  std::string finish(const std::string& lead) const { return assignments_ + lead + body_; }
 
  private:
   std::string spell(const std::string& value, const Hole& hole) {
@@ -90,14 +90,14 @@ CommandTemplate::CommandTemplate(std::string_view command, std::span<const std::
   if (script_.placeholder_count == 0) script_ = scan_script(std::string(command) + " {}", columns, dialect);
 }
 
-std::string CommandTemplate::render(const TaskValues& task) const {
+std::string CommandTemplate::render(const TaskValues& task, const std::string& lead) const {
   if (values_are_command_) {
     for (const std::string& value : task.columns) check_accepted(value, Hole::Accepts::anything);
-    return joined(task.columns);
+    return lead + joined(task.columns);
   }
   Line line;
   for (const ScriptPiece& piece : script_.pieces) line.add(piece, task);
-  return line.finish();
+  return line.finish(lead);
 }
 
 std::size_t CommandTemplate::columns_needed() const {

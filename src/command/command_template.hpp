@@ -14,8 +14,9 @@ class CommandTemplate {
   /// command. Throws `InvalidInput` for a placeholder that cannot be meant.
   CommandTemplate(std::string_view command, std::span<const std::string> columns, Dialect dialect);
 
-  /// Throws `InvalidInput` for a value that cannot be made safe where it would stand.
-  std::string render(const TaskValues& task) const;
+  /// Throws `InvalidInput` for a value that cannot be made safe where it would stand. `lead` is shell text
+  /// that goes right before the command's first word.
+  std::string render(const TaskValues& task, const std::string& lead = "") const;
 
   /// As in `Script`.
   const std::vector<std::vector<std::string>>& commands() const { return script_.commands; }

@@ -9,12 +9,12 @@
 
 #include "base/fd.hpp"
 #include "base/process.hpp"
+#include "base/program.hpp"
 #include "base/text.hpp"
 #include "command/programs.hpp"
 #include "command/spawn.hpp"
 #include "command/task_record.hpp"
 #include "command/words.hpp"
-#include "launch/plan.hpp"
 #include "map/keeper.hpp"
 #include "map/working_directory.hpp"
 #include "table/number_table.hpp"
@@ -73,8 +73,9 @@ class CommandProgram : public Program {
       record.command = spec_.command.render(task);
       if (spec_.dry_run) return {.output = Blob::copy(bytes_of(record.command + '\n'))};
       const TimePoint started = Clock::now();
-      Finished finished = spawn(attempt.is_diverted ? way_to_program_ + record.command : record.command,
-                                *attempt.process_group);
+      Finished finished =
+          spawn(attempt.is_diverted ? spec_.command.render(task, way_to_program_) : record.command,
+                *attempt.process_group);
       record.seconds = to_seconds(Clock::now() - started);
       return finished;
     } catch (const Error& error) {

@@ -5,6 +5,7 @@
 #include <array>
 #include <filesystem>
 
+#include "base/process.hpp"
 #include "base/program.hpp"
 #include "base/text.hpp"
 #include "command/command_workload.hpp"

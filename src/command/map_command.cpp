@@ -13,6 +13,7 @@
 #include "command/programs.hpp"
 #include "command/result_files.hpp"
 #include "command/tasks.hpp"
+#include "command/value_sheet.hpp"
 #include "command/words.hpp"
 #include "map/coordinator.hpp"
 #include "map/hosts/ranks.hpp"
@@ -151,9 +152,9 @@ std::vector<std::string> write_result_files(const MapRequest& request, const Map
   return faults;
 }
 
-/// False if a file could not be written.
+/// False if a file could not be written, though the run has a value.
 bool deliver(const MapRequest& request, const RunReport& report, const KeyTable* keys, Console& console) {
-  const MapResult result{report, request.run.fold, MapObserver::header_in(report.annotation), keys};
+  const MapResult result{report, request.run.fold, header_in(report.annotation), keys};
   const std::vector<std::string> faults = write_result_files(request, result);
   for (const std::string& fault : faults) console.say(fault);
   if (request.folds() && !report.value.is_none()) {

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/program.hpp"
 #include "base/text.hpp"
 #include "command/interrupt.hpp"
+#include "command/value_sheet.hpp"
 #include "command/words.hpp"
 #include "value/encoding.hpp"
 
@@ -14,7 +16,7 @@ constexpr Index most_failures_reported = 20;
 
 int shell_status(const TaskRecord& record) {
   if (record.exit_value < 0) return 255;
-  if (record.signal != 0) return 128 + static_cast<int>(record.signal);
+  if (record.signal != 0) return signal_status(static_cast<int>(record.signal));
   return std::max(1, static_cast<int>(record.exit_value));
 }
 
@@ -62,16 +64,6 @@ void MapObserver::on_note(Index index, const Value& note, std::string& annotatio
                     std::min(index, *named_by), std::max(index, *named_by)));
   }
   if (!named_by || index < *named_by) annotation = std::move(own);
-}
-
-std::vector<std::string> MapObserver::header_in(std::string_view annotation) {
-  std::vector<std::string> names;
-  for (std::size_t end = annotation.find('\n'); end != std::string_view::npos;) {
-    annotation.remove_prefix(end + 1);
-    end = annotation.find('\n');
-    names.emplace_back(annotation.substr(0, end));
-  }
-  return names;
 }
 
 bool MapObserver::on_progress(const Progress& progress) {

@@ -29,9 +29,6 @@ class MapObserver : public RunObserver {
   /// For `-o` without a fold: each task's standard output, or none.
   List take_outputs() { return std::move(outputs_); }
 
-  /// The column names that `on_note` has left in an annotation.
-  static std::vector<std::string> header_in(std::string_view annotation);
-
  private:
   void show(Index index, const TaskRecord& record);
   void keep_output(Index index, Value output);

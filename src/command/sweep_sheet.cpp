@@ -1,5 +1,6 @@
 #include "command/sweep_sheet.hpp"
 
+#include <algorithm>
 #include <limits>
 #include <set>
 
@@ -32,14 +33,23 @@ std::vector<std::string> bin_headings(const Value& histogram) {
   return headings;
 }
 
+/// Whether each cell of a smaller value is in the row and column that it has in the widest.
+bool have_one_width(const RunReport& report, const Cells& widest, FoldKind fold) {
+  return std::ranges::all_of(values_in(report), [&](const Value& value) {
+    return value.is_none() || Cells(main_numbers(value, fold)).width(0) == widest.width(0);
+  });
+}
+
 // One number is "mean" and "stderr", whatever the task calls it, so that every sweep's table reads alike.
-std::vector<std::string> value_headings(const Value* widest, const FoldSpec& fold,
+std::vector<std::string> value_headings(const RunReport& report, const FoldSpec& fold,
                                         std::span<const std::string> header) {
+  const Value* widest = widest_value(report, fold.kind);
   if (fold.kind == FoldKind::histogram)
     return widest == nullptr ? std::vector<std::string>() : bin_headings(*widest);
   const Cells cells(widest == nullptr ? Value(0.0) : main_numbers(*widest, fold.kind));
-  const std::size_t width = cells.width(header.size());
-  const bool is_named = cells.size() > 1 && header.size() == width;
+  const bool is_regular = have_one_width(report, cells, fold.kind);
+  const std::size_t width = is_regular ? cells.width(header.size()) : 1;
+  const bool is_named = is_regular && cells.size() > 1 && header.size() == width;
   std::vector<std::string> headings;
   for (std::size_t cell = 0; cell < cells.size(); ++cell) {
     std::string suffix = cells.size() > width ? text("_{}", cell / width + 1) : "";
@@ -70,7 +80,7 @@ std::size_t add_value(Sheet& sheet, const Value& value, FoldKind fold) {
 Sheet sweep_sheet(const KeyTable& keys, const RunReport& report, const FoldSpec& fold,
                   std::span<const std::string> header) {
   const std::vector<std::size_t> columns = keys.describing_columns();
-  const std::vector<std::string> headings = value_headings(widest_value(report, fold.kind), fold, header);
+  const std::vector<std::string> headings = value_headings(report, fold, header);
   Sheet sheet;
   std::set<std::string> taken;
   const auto add_heading = [&](std::string name) {

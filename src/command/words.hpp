@@ -1,7 +1,5 @@
 #pragma once
 
-#include <charconv>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,14 +28,5 @@ bool is_assignment(std::string_view word);
 std::string joined(std::span<const std::string> words, std::string_view separator = " ");
 
 std::string replaced(std::string_view content, char character, std::string_view replacement);
-
-/// The number that the whole text spells, if it fits.
-template <class T>
-std::optional<T> parse_number(std::string_view content) {
-  T number{};
-  const auto [end, error] = std::from_chars(content.data(), content.data() + content.size(), number);
-  if (error != std::errc{} || end != content.data() + content.size()) return std::nullopt;
-  return number;
-}
 
 }  // namespace fanfold::detail

@@ -36,8 +36,6 @@ void throw_if_signalled() {
   if (workers_signal != 0) throw Signalled();
 }
 
-void tell_user(std::string_view message) { std::fputs(text("fanfold: {}\n", message).c_str(), stderr); }
-
 class Worker {
  public:
   explicit Worker(const WorkerRequest& request)

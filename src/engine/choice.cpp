@@ -12,7 +12,7 @@
 
 namespace fanfold::detail {
 
-std::string check_engine(const std::optional<std::string>& given) {
+std::string choose_engine(const std::optional<std::string>& given) {
   std::string engine = given ? *given : setting("FANFOLD_ENGINE").value_or("shm");
   if (RedisUrl::matches(engine)) RedisUrl::parse(engine);
   if (engine == "shm" || engine == "mpi" || RedisUrl::matches(engine)) return engine;
@@ -26,7 +26,7 @@ std::string check_engine(const std::optional<std::string>& given) {
 
 Admission enter_job(const std::optional<std::string>& engine, const Place& place, Deadline& deadline,
                     const std::optional<Communicator>& comm) {
-  const std::string chosen = check_engine(engine);
+  const std::string chosen = choose_engine(engine);
   if (chosen == "mpi") return enter_mpi_job(place, comm, deadline);
   return chosen == "shm" ? enter_shm_job(place, deadline)
                          : enter_redis_job(RedisUrl::parse(chosen), place, deadline);
@@ -34,7 +34,7 @@ Admission enter_job(const std::optional<std::string>& engine, const Place& place
 
 std::unique_ptr<Peephole> open_peephole(const std::optional<std::string>& engine, const std::string& job,
                                         const std::string& shelf, Deadline& deadline) {
-  const std::string chosen = check_engine(engine);
+  const std::string chosen = choose_engine(engine);
   if (chosen == "mpi")
     throw InvalidInput(
         "nothing outside a job on mpi can see into it; let a member watch, or use shm or Redis");

@@ -34,7 +34,7 @@ std::uint64_t process_scope() {
 DeathWatch::DeathWatch(MemberId me, std::function<void(MemberId)> on_death)
     : me_(me),
       on_death_(std::move(on_death)),
-      change_(checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd")),
+      change_(make_eventfd()),
       thread_(start_thread("ff-death-watch", [this] { run(); })) {}
 
 DeathWatch::~DeathWatch() {

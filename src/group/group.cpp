@@ -36,7 +36,7 @@ void GroupCore::leave_or_warn() noexcept {
   try {
     leave();
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "fanfold: warning: %s\n", error.what());
+    tell_user(text("warning: {}", error.what()));
   }
 }
 

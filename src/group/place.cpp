@@ -25,11 +25,11 @@ Role role_in_environment() {
 void complete_from_launcher(JoinOptions& options, const MpiLauncher& launcher) {
   const bool is_chosen = options.engine || setting("FANFOLD_ENGINE");
   if (!is_chosen && !launcher.is_on_one_host) options.engine = "mpi";
-  if (!launcher.is_on_one_host && check_engine(options.engine) == "shm") {
+  if (!launcher.is_on_one_host && choose_engine(options.engine) == "shm") {
     throw InvalidInput(text("{} has started ranks on several hosts, but the shm engine is for one; use mpi",
                             launcher.name()));
   }
-  if (check_engine(options.engine) == "mpi") return;
+  if (choose_engine(options.engine) == "mpi") return;
   options.rank = launcher.rank;
   options.size = launcher.size;
   if (!options.job) options.job = launcher.job;
@@ -63,7 +63,7 @@ Destination find_destination(const JoinOptions& options) {
       place.role = role_in_environment();
     }
   }
-  const std::string engine = check_engine(given.engine);
+  const std::string engine = choose_engine(given.engine);
   if (place.launched != 0 && engine == "shm" && number_setting("FANFOLD_HOSTS") > 1) {
     throw InvalidInput(
         "this job runs on several hosts, but the shm engine is for one; launch it with --engine "

@@ -19,7 +19,7 @@ Way way_of(ByteView offer) { return static_cast<Way>(offer.front()); }
 PacketReader reader_of(ByteView offer) { return PacketReader({Blob::copy(offer.subspan(1)), {}}); }
 
 /// What a member's note says of the values that it gives.
-class Offer final : private BlobKeeper {
+class Offer {
  public:
   Offer(std::span<const Value* const> values, std::size_t room, const LaneShortcuts* lanes) {
     std::size_t array_bytes = 0;
@@ -49,8 +49,6 @@ class Offer final : private BlobKeeper {
   ByteView bytes() const { return out_.body(); }
 
  private:
-  Blob keep(const Blob& borrowed) override { return borrowed; }
-
   static constexpr std::size_t usual_size = 256;
 
   void announce(const Array& array) {
@@ -62,7 +60,7 @@ class Offer final : private BlobKeeper {
     out_.put(reinterpret_cast<std::uintptr_t>(array.data.view().data()));
   }
 
-  PacketWriter out_{this};
+  PacketWriter out_{&lend_blobs()};
 };
 
 /// An array that is about to come by a lane.

@@ -44,14 +44,6 @@ Number number_or_zero(std::string_view word) {
   return number;
 }
 
-std::string read_if_possible(const std::string& path) {
-  try {
-    return read_file(path);
-  } catch (const Error&) {
-    return {};
-  }
-}
-
 std::string link_target(const char* path) {
   std::array<char, 64> target{};
   const ssize_t size = ::readlink(path, target.data(), target.size());
@@ -60,15 +52,7 @@ std::string link_target(const char* path) {
 
 /// The process-wide signal stays pending to the end, while a thread's own is cleared before it starts to
 /// exit.
-bool was_killed(pid_t pid) {
-  constexpr std::string_view label = "\nShdPnd:\t";
-  const std::string status = read_if_possible(text("/proc/{}/status", pid));
-  const std::size_t at = status.find(label);
-  if (at == std::string::npos) return status.empty();
-  std::uint64_t pending = 0;
-  std::from_chars(status.data() + at + label.size(), status.data() + status.size(), pending, 16);
-  return (pending & (1U << (SIGKILL - 1U))) != 0;
-}
+bool was_killed(pid_t pid) { return is_pending(SIGKILL, pid).value_or(true); }
 
 struct ProcessState {
   std::uint64_t started = 0;

@@ -44,14 +44,15 @@ int spawn_with(pid_t& child, const std::vector<std::string>& command,
   return error;
 }
 
-int await_status(pid_t child, Deadline& deadline) {
+/// Nothing at the deadline.
+std::optional<int> await_status(pid_t child, Deadline& deadline) {
   int status = 0;
   for (Duration pause = 1ms; ::waitpid(child, &status, WNOHANG) == 0;
        pause = std::min<Duration>(2 * pause, 20ms)) {
     if (deadline.next_sleep() == Duration::zero()) {
       kill_tree(child);
       ::waitpid(child, nullptr, 0);
-      return timed_out;
+      return std::nullopt;
     }
     std::this_thread::sleep_for(pause);
   }
@@ -80,8 +81,9 @@ Answer ask(const std::vector<std::string>& command, Deadline deadline, std::stri
                                    assignments_of(overlaid(inherited_variables(), more_variables)), streams))
     return {cannot_run, "", text("cannot run {}: {}", command.front(), describe_errno(error))};
   Answer answer;
+  std::optional<int> status;
   try {
-    answer.status = await_status(child, deadline);
+    status = await_status(child, deadline);
   } catch (...) {
     ::kill(child, SIGTERM);
     start_thread("ff-reaper", [child] { ::waitpid(child, nullptr, 0); }).detach();
@@ -89,8 +91,8 @@ Answer ask(const std::vector<std::string>& command, Deadline deadline, std::stri
   }
   answer.output = content_of(streams[1], command.front(), most_bytes);
   answer.errors = content_of(streams[2], command.front(), most_bytes);
-  if (answer.status == timed_out)
-    answer.errors += text("{} gave no answer in {:g} s", command.front(), deadline.seconds());
+  answer.status = status.value_or(timed_out);
+  if (!status) answer.errors += text("{} gave no answer in {:g} s", command.front(), deadline.seconds());
   return answer;
 }
 

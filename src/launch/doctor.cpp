@@ -66,7 +66,8 @@ Checkup examine_machine() {
                        look_for("srun", "Slurm, on a cluster's login nodes"),
                        look_for("ssh", "OpenSSH's client")};
   checkup.schedulers = {look_for("sbatch", "Slurm, on a cluster's login nodes"),
-                        look_for("qsub", "PBS or Grid Engine, on a cluster's login nodes")};
+                        look_for("qsub", "PBS or Grid Engine, on a cluster's login nodes"),
+                        look_for("bsub", "LSF, on a cluster's login nodes")};
   return checkup;
 }
 

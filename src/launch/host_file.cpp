@@ -1,7 +1,6 @@
 #include "launch/host_file.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <sstream>
 
@@ -18,9 +17,8 @@ constexpr std::size_t longest_host_line = 4096;
 constexpr std::size_t most_hosts = 1'000'000;
 
 unsigned host_number(std::string_view what, std::string_view digits) {
-  unsigned number = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  if (error != std::errc() || end != digits.data() + digits.size() || number < 1 || number > largest_number)
+  const unsigned number = parse_number<unsigned>(digits).value_or(0);
+  if (number < 1 || number > largest_number)
     throw InvalidInput(
         text("{} must be a number from 1 to {}, not {}", what, largest_number, excerpt(digits)));
   return number;

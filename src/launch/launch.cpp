@@ -56,7 +56,7 @@ pid_t fork_helper(const char* name, const std::function<int()>& body) {
   try {
     ::_exit(body());
   } catch (...) {
-    std::fputs(text("fanfold: {}\n", describe_current_exception()).c_str(), stderr);
+    tell_user(describe_current_exception());
     ::_exit(error_status);
   }
 }

@@ -29,14 +29,6 @@ rlimit raise_file_limit_for(std::size_t open_files) {
   return inherited;
 }
 
-bool is_pending(int signal, pid_t process) {
-  constexpr std::string_view label = "\nShdPnd:";
-  const std::string status = read_file(text("/proc/{}/status", process));
-  const std::size_t at = status.find(label);
-  if (at == std::string::npos) return false;
-  return ((std::strtoull(&status[at + label.size()], nullptr, 16) >> (signal - 1)) & 1U) != 0;
-}
-
 [[noreturn]] void throw_exec_error(const std::string& name, int error) {
   std::string cause = describe_errno(error);
   if (error == ENOEXEC) cause = "it is not a program for this machine, nor a script that starts with #!";
@@ -98,7 +90,7 @@ void Offspring::signal_all(int signal) {
 }
 
 void Offspring::relay(int signal) {
-  if (terminal_group_ && is_pending(signal, terminal_group_->witness)) {
+  if (terminal_group_ && is_pending(signal, terminal_group_->witness).value_or(false)) {
     signalled_.emplace(-terminal_group_->id, signal);
   }
   signal_all(signal);

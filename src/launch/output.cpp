@@ -112,9 +112,7 @@ class Output::Outlet {
   std::shared_ptr<OutputQueue> queue_ = std::make_shared<OutputQueue>();
 };
 
-Output::Output(const std::optional<std::string>& log_file)
-    : progress_(
-          std::make_shared<Fd>(checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd"))) {
+Output::Output(const std::optional<std::string>& log_file) : progress_(std::make_shared<Fd>(make_eventfd())) {
   if (log_file) {
     log_ = checked_fd(::open(log_file->c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666),
                       text("write the log {}", excerpt(*log_file, 200)));

@@ -1,8 +1,8 @@
 #include "launch/plan.hpp"
 
 #include <algorithm>
-#include <random>
 
+#include "base/hash.hpp"
 #include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
@@ -23,23 +23,18 @@ bool is_made_of_alphanumerics_and(std::string_view others, std::string_view word
   });
 }
 
-std::string shell_word(std::string_view value) {
-  return is_made_of_alphanumerics_and("_+-./:,@", value) ? std::string(value) : in_single_quotes(value);
-}
-
 std::string job_name(const LaunchRequest& request) {
   if (request.job) return *request.job;
   // A launched member's FANFOLD_JOB names its own job, whose places are taken.
   const std::optional<std::string> inherited = setting("FANFOLD_JOB");
   if (inherited && !setting("FANFOLD_LAUNCHED")) return *inherited;
-  std::random_device random;
-  return text("launch-{:08x}{:08x}", random(), random());
+  return text("launch-{:016x}", random_bits());
 }
 
 std::string engine_for(const LaunchRequest& request) {
   const bool starts_ranks = request.via == Via::mpirun || request.via == Via::srun;
   const bool is_chosen = request.engine || setting("FANFOLD_ENGINE");
-  std::string engine = starts_ranks && !is_chosen ? "mpi" : check_engine(request.engine);
+  std::string engine = starts_ranks && !is_chosen ? "mpi" : choose_engine(request.engine);
   if (engine == "mpi" && !starts_ranks) throw InvalidInput("the engine mpi needs --via mpirun or --via srun");
   if (engine == "mpi" && request.recovery.respawns > 0) {
     throw InvalidInput(
@@ -123,15 +118,9 @@ std::string Plan::shell_line(const Start& start) const {
   // `env` keeps the shell from running a builtin instead, but would take a name with = for a variable.
   std::string line = invocation_.arguments.front().find('=') == std::string::npos ? "env " : "";
   for (const auto& [name, value] : overlaid(common_, own_variables(start)))
-    line +=
-        text("{}={} ", name, shell_word(without_secrets(text("{}={}", name, value)).substr(name.size() + 1)));
+    line += text("{}={} ", name,
+                 shell_words({without_secrets(text("{}={}", name, value)).substr(name.size() + 1)}));
   return line + shell_words(invocation_.arguments);
-}
-
-std::string shell_words(const std::vector<std::string>& words) {
-  std::string line;
-  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_word(word);
-  return line;
 }
 
 }  // namespace fanfold::detail

@@ -54,7 +54,4 @@ class Plan {
   std::vector<std::size_t> placement_;
 };
 
-/// As a shell would read them back.
-std::string shell_words(const std::vector<std::string>& words);
-
 }  // namespace fanfold::detail

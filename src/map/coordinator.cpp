@@ -14,9 +14,7 @@
 namespace fanfold::detail {
 namespace {
 
-void warn_of_shortage(const std::string& words) {
-  std::fputs(text("fanfold: warning: {}\n", words).c_str(), stderr);
-}
+void warn_of_shortage(const std::string& words) { tell_user("warning: " + words); }
 
 std::unique_ptr<PoolService> start_service(const PoolSpec& spec) {
   const PoolPlace place = find_pool_place(spec.engine, spec.job);

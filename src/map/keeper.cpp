@@ -21,6 +21,7 @@
 #include "base/shared_memory.hpp"
 #include "base/socket.hpp"
 #include "base/suspension.hpp"
+#include "base/text.hpp"
 #include "map/keeper_protocol.hpp"
 #include "map/lineage.hpp"
 #include "map/runner.hpp"
@@ -47,7 +48,7 @@ void leave_terminal() {
 }
 
 [[noreturn]] void die_of_exception(const char* who) {
-  std::fprintf(stderr, "fanfold: %s failed: %s\n", who, describe_current_exception().c_str());
+  tell_user(text("{} failed: {}", who, describe_current_exception()));
   ::_exit(EXIT_FAILURE);
 }
 

@@ -2,8 +2,8 @@
 
 #include <sys/resource.h>
 
+#include "base/hash.hpp"
 #include "base/process.hpp"
-#include "journal/identity.hpp"
 
 // The mark is the soft limit on file locks: it is inherited, others can read it, and Linux does not enforce
 // it.
@@ -17,7 +17,7 @@ constexpr std::uint32_t first_family = 1U << random_bits_of_family;
 }  // namespace
 
 std::uint32_t fresh_family() {
-  return first_family + static_cast<std::uint32_t>(fresh_seed() % first_family);
+  return first_family + static_cast<std::uint32_t>(random_bits() % first_family);
 }
 
 void found_lineage(Lineage lineage) {

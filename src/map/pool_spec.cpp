@@ -44,7 +44,7 @@ PoolPlace find_pool_place(const std::optional<std::string>& engine, const std::o
   if (job && job->empty()) throw InvalidInput("the job's name is empty");
   const bool is_nested = serves_another_job();
   PoolPlace place{engine ? *engine : is_nested ? "shm" : default_engine()};
-  if (place.is_mpi() || check_engine(place.engine) == "shm") return place;
+  if (place.is_mpi() || choose_engine(place.engine) == "shm") return place;
   place.job = job.value_or(is_nested ? "" : setting("FANFOLD_JOB").value_or(""));
   if (place.job.empty()) {
     throw InvalidInput("a pool on Redis needs a name for workers to join by: give job, or set FANFOLD_JOB");

@@ -32,9 +32,6 @@ struct ExecutedKeeper {
   std::vector<std::string> portable_arguments;
 };
 
-/// This link still leads to the running program after a rebuild has replaced its file.
-inline constexpr const char* own_executable = "/proc/self/exe";
-
 struct PoolSpec {
   std::variant<ForkedKeeper, ExecutedKeeper> keeper;
   /// For `Workload::start`.

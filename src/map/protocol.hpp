@@ -13,8 +13,7 @@ namespace fanfold::detail::protocol {
 
 enum Tag : MessageTag {
   /// To a runner: `PoolSpec::is_away`, its GPUs as a text, then the value for `Workload::start`. It answers
-  /// `ready` or, with a
-  /// text, `broken`.
+  /// `ready` or, with a text, `broken`.
   setup,
   /// To a runner, before its first batch of a job: a `JobHeader`, a `Workplace`, then the value for
   /// `Workload::load`.

@@ -116,7 +116,7 @@ std::vector<Ingredient> ingredients_of(const SentFiles& inputs);
 /// Runs every item on the pool and folds the results. Failed tasks are reported, not thrown.
 RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, RunObserver& observer);
 
-/// "3 of 100 tasks failed; the first, task 7: ...".
+/// "3 of 100 tasks failed; the first is task 7: ...".
 std::string summarise_failures(const Failure& first, Index failed, Index done);
 
 }  // namespace fanfold::detail

@@ -27,7 +27,7 @@ void move_folder(const std::string& from, const std::string& to) {
   if (::rename(from.c_str(), to.c_str()) != 0) throw_errno(text("move {} to {}", from, to));
 }
 
-std::vector<std::string> names_in(const std::string& folder) {
+std::vector<std::string> sorted_names_in(const std::string& folder) {
   std::vector<std::string> names;
   std::error_code missing;
   for (const auto& entry : std::filesystem::directory_iterator(folder, missing))
@@ -94,7 +94,7 @@ void TaskFolders::keep(Index task, const Value& folder) {
 // An attempt's name starts with its task and its number.
 void TaskFolders::keep_failed(const std::vector<Failure>& failures) {
   std::map<std::string, std::pair<unsigned long, std::string>> last;
-  for (const std::string& name : names_in(attempts_)) {
+  for (const std::string& name : sorted_names_in(attempts_)) {
     const std::size_t dash = name.find('-');
     auto& known = last[name.substr(0, dash)];
     known = std::max(known, {std::strtoul(name.c_str() + dash + 1, nullptr, 10), name});
@@ -108,7 +108,7 @@ void TaskFolders::keep_failed(const std::vector<Failure>& failures) {
 void TaskFolders::keep_all(const Blob& archive) {
   unpack_archive(archive, attempts_);
   if (is_durable_) sync_tree(attempts_);
-  for (const std::string& name : names_in(attempts_))
+  for (const std::string& name : sorted_names_in(attempts_))
     name.starts_with(failed_prefix) ? put_among_failed(name, name.substr(failed_prefix.size()))
                                     : put_in_place(name, name);
 }
@@ -125,10 +125,10 @@ std::string TaskFolders::warning() const {
 
 std::vector<TaskFolders::Listed> TaskFolders::listed(const std::string& path) {
   std::vector<Listed> all;
-  for (const std::string& name : names_in(path)) {
+  for (const std::string& name : sorted_names_in(path)) {
     if (!name.starts_with('.')) all.push_back({text("{}/{}", path, name), name});
   }
-  for (const std::string& name : names_in(path + "/.failed"))
+  for (const std::string& name : sorted_names_in(path + "/.failed"))
     all.push_back({text("{}/.failed/{}", path, name), text("{}{}", failed_prefix, name)});
   return all;
 }

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <string>
 
+#include "base/text.hpp"
+
 namespace fanfold::detail {
 namespace {
 
@@ -43,10 +45,7 @@ std::optional<double> parse_fortran(std::string_view mantissa, std::string_view 
 }  // namespace
 
 std::optional<std::int64_t> parse_integer(std::string_view word) {
-  word = without_plus(word);
-  std::int64_t number = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-  return error == std::errc() && end == word.data() + word.size() ? std::optional(number) : std::nullopt;
+  return parse_number<std::int64_t>(without_plus(word));
 }
 
 std::optional<double> parse_float(std::string_view word) {

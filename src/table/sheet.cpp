@@ -20,7 +20,7 @@ std::string csv_field(std::string_view content) {
   return needs_quotes ? text("\"{}\"", field) : field;
 }
 
-std::string printable(std::string_view content) {
+std::string escaped_controls(std::string_view content) {
   std::string result;
   while (!content.empty()) {
     const std::string_view character = content.substr(0, std::max<std::size_t>(utf8_length(content), 1));
@@ -78,14 +78,15 @@ std::string Sheet::aligned() const {
   for (const std::vector<Cell>& row : rows_) {
     columns.resize(std::max(columns.size(), row.size()));
     for (std::size_t index = 0; index < row.size(); ++index) {
-      columns[index].width = std::max(columns[index].width, display_width(printable(row[index].content)));
+      columns[index].width =
+          std::max(columns[index].width, display_width(escaped_controls(row[index].content)));
       columns[index].has_numbers |= row[index].is_number;
     }
   }
   std::string result;
   for (const std::vector<Cell>& row : rows_) {
     for (std::size_t index = 0; index < row.size(); ++index) {
-      const std::string shown = printable(row[index].content);
+      const std::string shown = escaped_controls(row[index].content);
       const std::string padding(columns[index].width - display_width(shown), ' ');
       result.append(columns[index].has_numbers ? padding + shown : shown + padding).append("  ");
     }

@@ -31,6 +31,7 @@ std::string describe_array(DType dtype, std::span<const std::size_t> shape) {
 std::string describe_key(const Value& key) {
   if (const auto* name = key.get_if<std::string>()) return excerpt(*name);
   if (const auto* integer = key.get_if<std::int64_t>()) return std::to_string(*integer);
+  if (const auto* flag = key.get_if<bool>()) return *flag ? "True" : "False";
   if (const auto* real = key.get_if<double>()) return text("{}", *real);
   if (key.get_if<Blob>() != nullptr) return text("<bytes {:06x}>", canonical_hash(key) >> 40U);
   const auto* list = key.get_if<List>();

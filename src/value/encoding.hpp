@@ -14,10 +14,10 @@ Packet encode(const Value& value);
 /// For a packet that is done with before the value is: large borrowed blobs stay borrowed.
 Packet encode_borrowing(const Value& value);
 
-/// Blobs in the value share the packet's memory.
 /// What comes before the items in a list's encoding.
 void encode_list_head(PacketWriter& out, const List& list);
 
+/// Blobs in the value share the packet's memory.
 Value decode(PacketReader& in);
 Value decode(Packet packet);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <set>
 
@@ -78,10 +77,8 @@ void gather(const Value& value, const Value* error, const std::string& name, std
 }
 
 std::optional<double> number_in(std::string_view name) {
-  double number = 0;
-  const auto [end, error] = std::from_chars(name.begin(), name.end(), number);
-  return error == std::errc() && end == name.end() && std::isfinite(number) ? std::optional(number)
-                                                                            : std::nullopt;
+  const std::optional<double> number = parse_number<double>(name);
+  return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
 /// Keeps the lowest and the highest of each stretch, so that no peak is lost.

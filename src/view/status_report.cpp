@@ -73,6 +73,4 @@ std::string status_text(const RunStatus& status) {
   return report + failure_rows(snapshot);
 }
 
-std::string status_json(const RunStatus& status) { return json_of(status); }
-
 }  // namespace fanfold::detail

@@ -9,7 +9,4 @@ namespace fanfold::detail {
 /// What `fanfold status` prints: whole lines, in which users' text has no control characters.
 std::string status_text(const RunStatus& status);
 
-/// What `fanfold status --json` prints: one object, and a final newline.
-std::string status_json(const RunStatus& status);
-
 }  // namespace fanfold::detail

@@ -26,6 +26,8 @@ class WebServer {
   void watch(Poller& poller) const;
   /// `answer` gets a path, such as "/state".
   void serve(const Poller& poller, FunctionRef<Response(std::string_view path)> answer);
+  /// To the head of one request.
+  Response respond(std::string_view request, FunctionRef<Response(std::string_view path)> answer) const;
 
  private:
   struct Visit {
@@ -38,7 +40,6 @@ class WebServer {
 
   /// False once the visit is over.
   bool advance(Visit& visit, FunctionRef<Response(std::string_view path)> answer) const;
-  Response respond(std::string_view request, FunctionRef<Response(std::string_view path)> answer) const;
 
   Fd listener_;
   std::string token_;

@@ -26,6 +26,7 @@ CASES = [
     ("--count -1 touch ran", "--count '-1'"),
     ("--run-dir '' touch ::: ran", "--run-dir '': the value is empty"),
     ("--colsep '|' touch ::: ran", "matches empty text"),
+    ("--colsep '\\D' touch ::: ran", "has no escape"),
     ("--colsep '(' touch ::: ran", "not a regular expression"),
     ("--engine carrier-pigeon touch ::: ran", "carrier-pigeon"),
     ("--count 2", "--count needs a command"),

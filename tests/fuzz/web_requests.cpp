@@ -6,15 +6,6 @@ namespace fanfold::detail::fuzz {
 
 WebServer::Response respond_to(const WebServer& server, std::string_view request);
 
-/// `WebServer::respond` is private, and an explicit instantiation may name it all the same.
-template <auto respond>
-struct WebServerAccess {
-  friend WebServer::Response respond_to(const WebServer& server, std::string_view request) {
-    return (server.*respond)(request, [](std::string_view /*path*/) { return WebServer::Response{}; });
-  }
-};
-template struct WebServerAccess<&WebServer::respond>;
-
 // The first $ stands for the token.
 void http_request(std::string_view input) {
   static const WebServer server(0);
@@ -22,7 +13,8 @@ void http_request(std::string_view input) {
   std::string request(input);
   const std::size_t mark = request.find('$');
   if (mark != std::string::npos) request.replace(mark, 1, token);
-  const std::string_view status = respond_to(server, request).status;
+  const std::string_view status =
+      server.respond(request, [](std::string_view /*path*/) { return WebServer::Response{}; }).status;
   if (status != "200 OK") throw Error(std::string(status));
   require(request.starts_with("GET ") && request.find("?token=" + token) < request.find('\r'),
           "only a GET with the token in its first line is answered");

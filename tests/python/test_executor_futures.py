@@ -11,6 +11,8 @@ import pytest
 from cli_support import DEADLINE, wait_until
 from python_support import closed_gate, gated, note, noted_pid, numbers_in, occupied, printed_by
 
+import fanfold as ff
+
 
 class Thing:
     pass

@@ -264,3 +264,11 @@ def test_a_key_that_always_fails_is_given_up_alone(pool):
         pool.run(noise, [1, -1], by=int, repeat=10**9, fold=ff.Mean(), until_stderr=0.05)
     run = raised.value.run
     assert (run.value[-1], len(run.failures), run.value[1].stderr <= 0.05) == (None, 100, True)
+
+
+def test_tables_of_different_widths_are_not_given_rows_and_columns():
+    printed = output_of("--by=1", "--fold=sum", "seq {} | xargs; seq {} | xargs", ":::", "2", "3")
+    assert [line.split()[2:] for line in printed.splitlines()[:2]] == [
+        [f"sum_{n}" for n in range(1, 7)],
+        [*"1212"],
+    ]

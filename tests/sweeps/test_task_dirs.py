@@ -110,3 +110,8 @@ def test_what_a_task_writes_in_a_sent_folder_is_its_own(workers):
         {"0/case/result": "0\n", "1/case/result": "1\n"},
         ["mesh"],
     )
+
+
+def test_a_here_document_keeps_its_value_in_a_tasks_folder():
+    write_program("show", "#!/bin/sh\ncat\n")
+    assert output_of("--task-dirs=dirs", "./show <<EOF\nbeta {}\nEOF", ":::", "1") == "beta 1\n"

@@ -197,9 +197,9 @@ TEST_F(Status, TheTextShowsARunningRun) {
 TEST_F(Status, ASnapshotReadsBackAsItWasWritten) {
   snapshot.progress.estimate = {-INFINITY, NAN};
   const RunStatus status = stored();
-  EXPECT_EQ(status_json(status), status_json({snapshot, status.updated}));
+  EXPECT_EQ(json_of(status), json_of(RunStatus{snapshot, status.updated}));
   EXPECT_NEAR(status.updated, static_cast<double>(std::time(nullptr)), 60);
-  EXPECT_THAT(status_json(status),
+  EXPECT_THAT(json_of(status),
               AllOf(StartsWith("{\n  \"state\": \"killed\""), HasSubstr(R"("value": "-inf")"),
                     HasSubstr(R"("seed": 18446744073709551615)"), EndsWith("}\n")));
 }
@@ -222,7 +222,7 @@ TEST_F(Status, TheStateFollowsTheLeaseAndTheSnapshot) {
 TEST_F(Status, UsersTextCannotSteerTheTerminal) {
   snapshot.title = snapshot.error = snapshot.failures[0].message = "é\x1b[2J\r\n\x7f\xc2\x9b\xff";
   EXPECT_THAT(status_text({snapshot}), HasSubstr(R"(é\x1b[2J\x0d\n\x7f\xc2\x9b\xff)"));
-  EXPECT_THAT(status_json(stored()), HasSubstr(R"(\u00e9\u001b[2J\r\n\u007f\u009b\ufffd)"));
+  EXPECT_THAT(json_of(stored()), HasSubstr(R"(\u00e9\u001b[2J\r\n\u007f\u009b\ufffd)"));
   EXPECT_EQ(status_text(stored()).find_first_of("\x1b\r\x7f\x9b"), std::string::npos);
 }
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/process.hpp"
 #include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/socket.hpp"
@@ -62,14 +63,6 @@ std::optional<std::string> name_of_launch(const LauncherVariables& variables, bo
   return is_on_one_host ? std::optional(text("{}-{}", program, launching_process())) : std::nullopt;
 }
 
-pid_t parent_of_process(pid_t process) {
-  std::ifstream status(text("/proc/{}/status", process));
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with("PPid:")) return std::stoi(line.substr(line.find(':') + 1));
-  }
-  return 0;
-}
-
 }  // namespace
 
 std::string MpiLauncher::name() const {
@@ -109,7 +102,7 @@ bool is_mpi_variable(std::string_view name) {
 
 std::optional<std::string> mpi_prefix() {
   std::error_code unreadable;
-  for (pid_t process = ::getppid(); process > 0; process = parent_of_process(process)) {
+  for (pid_t process = ::getppid(); process > 0; process = parent_of(process)) {
     const std::filesystem::path program =
         std::filesystem::read_symlink(text("/proc/{}/exe", process), unreadable);
     if (std::ranges::find(launcher_programs, program.filename().native()) != launcher_programs.end())

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "base/process.hpp"
 #include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
@@ -28,7 +29,7 @@ FilePath own_file() {
   ::dladdr1(reinterpret_cast<void*>(&own_file), &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
   std::error_code unreadable;
   const bool is_program = object == nullptr || *object->l_name == '\0';
-  return std::filesystem::canonical(is_program ? "/proc/self/exe" : object->l_name, unreadable);
+  return std::filesystem::canonical(is_program ? own_executable : object->l_name, unreadable);
 }
 
 // A command that was copied to a shared place, such as /tmp, must not load a stranger's code.

@@ -159,7 +159,7 @@ void MpiWire::on_arrival(MpiArrival& arrival) {
   } else if (kind == Kind::pong) {
     const auto count = PacketReader(arrival.take()).get<std::uint64_t>();
     peers_[from].confirmed = std::max(count, peers_[from].confirmed.load());
-  } else if (kind == Kind::farewell) {
+  } else if (kind == Kind::left) {
     depart(from, Presence::left);
   } else if (peers_[from].presence != Presence::here) {
     return;
@@ -222,7 +222,7 @@ void MpiWire::go(bool tells_listener) {
       errands_->hang_up();
       for (MemberId rank = 0; rank < peers_.size(); ++rank) {
         if (rank == me() || peers_[rank].is_absent) continue;
-        fabric_->transport().send(rank, label(Kind::farewell), Packet());
+        fabric_->transport().send(rank, label(Kind::left), Packet());
         ++peers_[rank].sent;
       }
     });

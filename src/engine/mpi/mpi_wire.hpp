@@ -34,7 +34,7 @@ class MpiWire final : public Wire, public MpiFabric::Client, public std::enable_
   std::unique_ptr<Shortcuts> shortcuts_for(RemoteTeam& team) override;
 
  private:
-  enum class Kind : std::uint8_t { hello, frame, announcement, note, errand, ping, pong, farewell };
+  enum class Kind : std::uint8_t { hello, frame, announcement, note, errand, ping, pong, left };
 
   struct Peer {
     /// Whether it has said hello, or never will.

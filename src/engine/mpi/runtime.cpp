@@ -27,8 +27,7 @@ std::unique_ptr<Ticker> watch_for_deserters() {
     unsigned rank = 0;
     while (rank < size && mark_of_place(places, rank) != ended_on_mpi) ++rank;
     if (rank == size || !std::exchange(was_seen, true)) return;
-    std::fputs(text("fanfold: rank {} has ended without starting MPI, so no other can\n", rank).c_str(),
-               stderr);
+    tell_user(text("rank {} has ended without starting MPI, so no other can", rank));
     std::_Exit(EXIT_FAILURE);
   });
 }

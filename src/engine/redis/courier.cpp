@@ -16,9 +16,7 @@ constexpr std::size_t most_batch_commands = 1024;
 }  // namespace
 
 Courier::Courier(Server& server)
-    : server_(server),
-      stop_(checked_fd(::eventfd(0, EFD_CLOEXEC), "make an eventfd")),
-      thread_(start_thread("ff-courier", [this] { run(); })) {}
+    : server_(server), stop_(make_eventfd()), thread_(start_thread("ff-courier", [this] { run(); })) {}
 
 Courier::~Courier() { stop(); }
 

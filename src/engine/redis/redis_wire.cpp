@@ -84,7 +84,7 @@ RedisWire::RedisWire(std::unique_ptr<Session> session, std::vector<JobEvent> his
       incarnation_(std::strtoull(session_->incarnation.c_str(), nullptr, 16) | 1U),
       history_(std::move(history)),
       patience_to_leave_(to_leave),
-      stop_(checked_fd(::eventfd(0, EFD_CLOEXEC), "make an eventfd")) {}
+      stop_(make_eventfd()) {}
 
 RedisWire::~RedisWire() { RedisWire::leave(); }
 

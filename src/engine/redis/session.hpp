@@ -40,9 +40,9 @@ struct Session {
 struct Chunk {
   static constexpr std::size_t capacity = 1U << 20U;
 
-  /// For a frame, its sender and its count among that sender's chunks. For an entry, its version.
   MemberId from = 0;
   std::uint32_t index = 0;
+  /// For a frame, its count among its sender's chunks. For an entry, its version.
   std::uint64_t number = 0;
   std::uint64_t total_size = 0;
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
@@ -15,19 +14,13 @@ namespace {
       text("the engine's URL {}; its form is redis://[user:password@]host[:port][/db]", cause));
 }
 
-std::optional<unsigned> number_in(std::string_view digits, int base = 10) {
-  unsigned number = 0;
-  const auto read = std::from_chars(digits.begin(), digits.end(), number, base);
-  return read.ec == std::errc() && read.ptr == digits.end() ? std::optional(number) : std::nullopt;
-}
-
 // A percent sign that starts no escape stands for itself.
 std::string unescaped(std::string_view escaped) {
   std::string plain;
   for (std::size_t at = 0; at < escaped.size(); ++at) {
     const bool may_be_escape = escaped[at] == '%' && at + 2 < escaped.size();
     const std::optional<unsigned> code =
-        may_be_escape ? number_in(escaped.substr(at + 1, 2), 16) : std::nullopt;
+        may_be_escape ? parse_number<unsigned>(escaped.substr(at + 1, 2), 16) : std::nullopt;
     plain += code ? static_cast<char>(*code) : escaped[at];
     if (code) at += 2;
   }
@@ -55,7 +48,8 @@ RedisUrl RedisUrl::parse(std::string_view url) {
   }
   if (url.find('?') != std::string_view::npos) refuse("has options after a ?");
   if (const std::size_t slash = url.find('/'); slash != std::string_view::npos) {
-    const std::optional<unsigned> database = slash + 1 == url.size() ? 0 : number_in(url.substr(slash + 1));
+    const std::optional<unsigned> database =
+        slash + 1 == url.size() ? 0 : parse_number<unsigned>(url.substr(slash + 1));
     if (!database) refuse("has a database that is not a number");
     parsed.database = *database;
     url = url.substr(0, slash);
@@ -67,7 +61,7 @@ RedisUrl RedisUrl::parse(std::string_view url) {
   if (parsed.host.empty() || !std::ranges::all_of(parsed.host, may_be_in_host)) refuse("names no valid host");
   url.remove_prefix(host_end + is_bracketed);
   if (url.empty()) return parsed;
-  parsed.port = url.starts_with(':') ? number_in(url.substr(1)).value_or(0) : 0;
+  parsed.port = url.starts_with(':') ? parse_number<unsigned>(url.substr(1)).value_or(0) : 0;
   if (parsed.port < 1 || parsed.port > 65535) refuse("has a port that is not 1 to 65535");
   return parsed;
 }

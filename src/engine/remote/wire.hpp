@@ -8,13 +8,15 @@ class RemoteTeam;
 class Shortcuts;
 
 /// What an engine for many hosts supplies: members, and ordered frames among them. Groups and pools are built
-/// on it once, for all such engines. Any thread may call, and no call waits for another member.
+/// on it once, for all such engines. Any thread may call, and only `leave` and `await_delivery` wait for
+/// another member.
 class Wire {
  public:
   /// Called one at a time, mostly from the wire's own thread, with no lock held that `send` needs.
   class Listener {
    public:
-    /// All members hear of joins and announcements in one order, each of its own too.
+    /// All members hear of joins in one order, each of its own too. Where members can join late, that holds
+    /// for announcements as well.
     virtual void on_joined(MemberId member, ByteView hello) = 0;
     virtual void on_announced(MemberId member, ByteView news) = 0;
     virtual void on_frame(MemberId from, Packet frame) = 0;

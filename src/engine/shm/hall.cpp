@@ -33,8 +33,7 @@ Hall::Hall(Fd arena, Fd news)
 }
 
 std::unique_ptr<Hall> Hall::build(const Place& place) {
-  auto hall = std::make_unique<Hall>(memory_file(offsetof(Lobby, claims)),
-                                     checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd"));
+  auto hall = std::make_unique<Hall>(memory_file(offsetof(Lobby, claims)), make_eventfd());
   hall->arena().commit({sizeof(Lobby) - 1, 1});
   Lobby& lobby = hall->lobby();
   lobby.layout = Lobby::this_layout;

@@ -27,7 +27,7 @@ Porter::Porter(Hall& hall, const Door* door, Duration liveness)
       door_(door),
       liveness_(liveness),
       epoll_(checked_fd(::epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
-      stop_(checked_fd(::eventfd(0, EFD_CLOEXEC), "make an eventfd")) {
+      stop_(make_eventfd()) {
   listen(stop_.get(), stop_key, EPOLLIN);
   // Nobody reads the eventfd: each write is an edge for every member.
   listen(hall.news(), news_key, EPOLLIN | EPOLLET);

@@ -30,7 +30,7 @@ struct ShmEngine::Peer {
 ShmEngine::ShmEngine(Duration liveness)
     : liveness_(liveness),
       epoll_(checked_fd(::epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
-      alarm_(checked_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd")) {
+      alarm_(make_eventfd()) {
   listen(alarm_.get(), alarm_key);
 }
 

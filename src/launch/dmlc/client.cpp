@@ -1,6 +1,5 @@
 #include "launch/dmlc/client.hpp"
 
-#include <charconv>
 #include <cstring>
 
 #include "base/text.hpp"
@@ -41,10 +40,8 @@ void TrackerClient::send(std::string_view content) {
 }
 
 std::optional<unsigned> TrackerLobby::rank_in(const std::string& task_id) const {
-  unsigned rank = 0;
-  const auto [end, error] = std::from_chars(task_id.data(), task_id.data() + task_id.size(), rank);
-  const bool is_rank = error == std::errc() && end == task_id.data() + task_id.size() && rank < size_;
-  return is_rank ? std::optional(rank) : std::nullopt;
+  const std::optional<unsigned> rank = parse_number<unsigned>(task_id);
+  return rank && *rank < size_ ? rank : std::nullopt;
 }
 
 void TrackerLobby::close(unsigned task, const TrackerLog& log) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
@@ -16,8 +17,6 @@ namespace {
 using Words = std::vector<std::string>;
 
 void append(Words& words, const Words& more) { words.insert(words.end(), more.begin(), more.end()); }
-
-std::string own_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
 std::string launcher_program(const std::string& name) {
   const std::optional<std::string> path = find_program(name);

@@ -134,7 +134,7 @@ void Agent::obey(LocalPool& pool, Steward& steward, Packet frame) {
   PacketReader in(std::move(frame));
   in.get<FrameHead>();
   const Stock code = read_stock(in);
-  std::vector<Parcel> parcels(in.size());
+  std::vector<Parcel> parcels(in.count());
   for (Parcel& parcel : parcels) parcel = in.get<Parcel>();
   pool.stock(parcels.empty() ? code : outfitter_->obtain(parcels));
 }

@@ -1,8 +1,7 @@
 #include "map/hosts/hub.hpp"
 
-#include <cstdio>
-
 #include "base/process.hpp"
+#include "base/text.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -79,8 +78,7 @@ void Hub::send(HostBoard::Output output) {
   for (auto& [host, frame] : output.frames) {
     host == own_host ? own_agent_->take(std::move(frame)) : gateway_->send(host, std::exchange(frame, {}));
   }
-  for (const std::string& warning : output.warnings)
-    std::fprintf(stderr, "fanfold: warning: %s\n", warning.c_str());
+  for (const std::string& warning : output.warnings) tell_user("warning: " + warning);
 }
 
 void Hub::close() {

@@ -69,7 +69,7 @@ def _attributes(thing: object) -> list[Any]:
 _CONTAINER_READERS: dict[type, Reader] = {dict: _dict_state, list: list, set: list}
 
 
-class Watch:
+class Bindings:
     """The bindings that decide a pickle, as they were when it was made."""
 
     def __init__(self) -> None:
