@@ -70,6 +70,11 @@ bench: build
 	@scripts/build.sh $(RELEASE) mpi_plugins $(RELEASE_OPTIONS)
 	python bench/run.py $(BENCH_ARGS)
 
+soak: build
+	@scripts/deps.sh test mpi
+	@scripts/build.sh $(RELEASE) mpi_plugins $(RELEASE_OPTIONS)
+	python tests/soak/soak.py $(SOAK_ARGS)
+
 lint:
 	@scripts/deps.sh core build lint tidy
 	@$(call llvm,clang-format) --dry-run --Werror $(CPP_FILES)

@@ -261,6 +261,42 @@ def assert_recovers(g):
     assert_works(g)
 
 
+def checked_round(g, number, length):
+    """One call, whose result must be right for the contributors that it reports."""
+    root = number // 8 % g.size
+
+    def share(rank):
+        return np.full(length, number * 100 + 2**rank)
+
+    mine = share(g.rank)
+    verb = ["allreduce", "broadcast", "allgather", "scatter", "reduce", "gather", "split", "concat"][
+        number % 8
+    ]
+    result = {
+        "allreduce": lambda: g.allreduce(mine, out=mine),
+        "broadcast": lambda: g.broadcast(mine, root, out=mine),
+        "allgather": lambda: g.allgather(mine),
+        "scatter": lambda: g.scatter(map(share, range(g.size)), root),
+        "reduce": lambda: g.reduce(mine, root=root),
+        "gather": lambda: g.gather(mine, root),
+        "split": lambda: g.split(0).members,
+        "concat": lambda: g.allreduce(mine, "concat"),
+    }[verb]()
+    shares = [share(rank) for rank in g.contributors]
+    table = [share(rank) if rank in g.contributors else None for rank in range(g.size)]
+    expected = {
+        "allreduce": sum(shares),
+        "broadcast": share(root),
+        "allgather": table,
+        "scatter": share(g.rank),
+        "reduce": sum(shares) if g.rank == root else None,
+        "gather": table if g.rank == root else None,
+        "split": [g.members[rank] for rank in g.contributors],
+        "concat": np.concatenate(shares),
+    }[verb]
+    assert_same(result, expected)
+
+
 def die_in(seconds):
     """The timer's signal ends the process wherever it is, as kill -9 does."""
     signal.signal(signal.SIGALRM, signal.SIG_DFL)

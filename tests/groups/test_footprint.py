@@ -1,36 +1,14 @@
 """What a group takes from the machine, and gives back."""
 
-import contextlib
-import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 from cli_support import state_of, wait_until
+from footprint_support import footprint, open_files
 from group_support import assert_works, error_of
 
 pytestmark = pytest.mark.needs("shared_memory")
-
-
-def open_files(pid="self"):
-    """The target and the status of each descriptor."""
-    files = []
-    for path in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            files.append((os.readlink(path), path.stat()))
-    return files
-
-
-def footprint():
-    files = open_files()
-    return {
-        "descriptors": len(files),
-        "threads": len(os.listdir("/proc/self/task")),
-        "mappings": len(Path("/proc/self/maps").read_text().splitlines()),
-        "shared KiB": sum(status.st_blocks for target, status in files if "memfd" in target) // 2,
-        "private KiB": int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0]),
-    }
-
 
 # A leak of one page a turn would be four times the allowance.
 TURNS = 1000

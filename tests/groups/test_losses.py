@@ -13,9 +13,9 @@ from cli_support import wait_until
 from group_support import (
     Crew,
     assert_recovers,
-    assert_same,
     assert_works,
     both_loss_modes,
+    checked_round,
     die_in,
     error_of,
     ranks_of,
@@ -62,42 +62,6 @@ def test_under_shrink_collectives_go_on_without_the_lost_and_departed(job):
         assert (g.contributors, g.size) == ([0, 1, 2], 3)
 
     crew.without(0, 3).run(member)
-
-
-def checked_round(g, number, length):
-    """One call, whose result must be right for the contributors that it reports."""
-    root = number // 8 % g.size
-
-    def share(rank):
-        return np.full(length, number * 100 + 2**rank)
-
-    mine = share(g.rank)
-    verb = ["allreduce", "broadcast", "allgather", "scatter", "reduce", "gather", "split", "concat"][
-        number % 8
-    ]
-    result = {
-        "allreduce": lambda: g.allreduce(mine, out=mine),
-        "broadcast": lambda: g.broadcast(mine, root, out=mine),
-        "allgather": lambda: g.allgather(mine),
-        "scatter": lambda: g.scatter(map(share, range(g.size)), root),
-        "reduce": lambda: g.reduce(mine, root=root),
-        "gather": lambda: g.gather(mine, root),
-        "split": lambda: g.split(0).members,
-        "concat": lambda: g.allreduce(mine, "concat"),
-    }[verb]()
-    shares = [share(rank) for rank in g.contributors]
-    table = [share(rank) if rank in g.contributors else None for rank in range(g.size)]
-    expected = {
-        "allreduce": sum(shares),
-        "broadcast": share(root),
-        "allgather": table,
-        "scatter": share(g.rank),
-        "reduce": sum(shares) if g.rank == root else None,
-        "gather": table if g.rank == root else None,
-        "split": [g.members[rank] for rank in g.contributors],
-        "concat": np.concatenate(shares),
-    }[verb]
-    assert_same(result, expected)
 
 
 def run_with_random_deaths(job, rng, member, longest, **options):

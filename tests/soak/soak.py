@@ -1,0 +1,40 @@
+"""Real processes under random faults, on each engine. See docs/soak-and-scale.md."""
+
+import argparse
+import os
+import random
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ENGINES = ["shm", "redis", "mpi"]
+SCENARIOS = ["map", "group"]
+
+# Every process in sight is then the soak's own, as are /dev/shm and the network, and all end with it.
+# The shell stays, to reap orphans.
+ISOLATION = [
+    "unshare",
+    *([] if os.geteuid() == 0 else ["--map-root-user"]),
+    *["--net", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-ec"],
+    'ip link set lo up; mount -t tmpfs none /dev/shm; "$@"; exit',
+    "sh",
+]
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=1000, help="how many in all (1000)")
+    parser.add_argument("--seconds", type=float, default=1800, help="no fault comes later (1800)")
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
+    parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=SCENARIOS)
+    parser.add_argument("--faults-per-round", type=int, default=40, help="between checks for leaks (40)")
+    parser.add_argument("--seed", type=int, default=random.getrandbits(32), help="repeats the choices")
+    return parser.parse_args()
+
+
+if __name__ == "__main__":
+    parse_options()
+    folders = [HERE.parent / name for name in ("cli", "groups", "mpi", "soak")]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("FANFOLD_")}
+    environment |= {"PYTHONPATH": os.pathsep.join(map(str, folders)), "OMP_NUM_THREADS": "1"}
+    os.execvpe("unshare", [*ISOLATION, sys.executable, HERE / "soak_rounds.py", *sys.argv[1:]], environment)
