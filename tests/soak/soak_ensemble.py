@@ -1,7 +1,7 @@
 """A user's program: journalled folds, one after another. Started again, it resumes.
 
 Usage: soak_ensemble.py SEED [RUNS]. With RUNS it only prints their results, from one runner and no journal.
-Otherwise it appends them to the file `results`, waits between runs while `rest` exists, and exits once `end` does.
+Otherwise it appends them to the file `results`, waits while `rest` exists, and exits once `end` does.
 """
 
 import hashlib
@@ -63,5 +63,5 @@ if __name__ == "__main__":
         with ff.Pool(1) as pool:
             print(*(result_of(pool, seed + number, 0) for number in range(*runs)), sep="\n")
     else:
-        with ff.Pool(4 if os.environ["FANFOLD_ENGINE"] == "shm" else 2) as pool:
+        with ff.Pool(2 if os.environ["FANFOLD_ENGINE"].startswith("redis") else 4) as pool:
             run_until_the_end(pool, seed)

@@ -153,9 +153,8 @@ class MapRound(contextlib.ExitStack):
     def _is_whole(self):
         hosts = self._hosts()
         keepers = children_of(hosts)
-        return len(keepers) == len(hosts) and len(children_of(keepers)) == (
-            4 if self._engine == "shm" else 2 * len(hosts)
-        )
+        runners = 2 * len(hosts) if self._redis else len(hosts) if self._engine == "mpi" else 4
+        return (len(keepers), len(children_of(keepers))) == (len(hosts), runners)
 
     @contextlib.contextmanager
     def _at_rest(self):

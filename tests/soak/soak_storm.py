@@ -14,7 +14,7 @@ ALLOWANCE = {"descriptors": 0, "threads": 0, "mappings": 50, "shared KiB": 4096,
 
 
 class Storm:
-    """A *pause* is a SIGSTOP for a while. A *freeze* lasts until the others have gone on without the process."""
+    """A *pause* is a SIGSTOP for a while. A *freeze* lasts until the others have gone on without it."""
 
     def __init__(self, rng, quota, end):
         self.rng = rng
