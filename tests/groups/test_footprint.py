@@ -1,5 +1,6 @@
 """What a group takes from the machine, and gives back."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,29 @@ def test_memory_and_descriptors_stay_flat(job, cycle):
         assert all(growth[name] <= ALLOWANCE[name] for name in ALLOWANCE), growth
 
     job.crew(2).run(member)
+
+
+@pytest.mark.parametrize("first_to_die", [0, 2])
+def test_the_memory_of_members_that_die_together_is_freed(job, first_to_die):
+    """Two hold the only ends of their channels, and the last holds on a subgroup's lanes."""
+    crew = job.crew(4)
+    before = crew[1].run(lambda g: footprint()["shared KiB"])
+
+    def member(g):
+        sub = g.split(0)
+        sub.allreduce(np.ones(100_000))
+        for other in {0, 1, 2, 3} - {g.rank}:
+            g.send(bytes(1 << 20), other)
+        if g.rank != 1:
+            sys.modules["__main__"].kept = sub
+
+    crew.run(member)
+    crew[first_to_die].kill()
+    crew.without(first_to_die).run(lambda g: g.regroup())
+    for process in crew.without(1):
+        process.kill()
+    crew[1].run(lambda g: g.regroup())
+    assert crew[1].run(lambda g: footprint()["shared KiB"]) <= before + 100
 
 
 def test_nothing_is_left_after_all_are_killed(job):

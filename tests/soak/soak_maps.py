@@ -116,9 +116,9 @@ class MapRound(contextlib.ExitStack):
             return
         self._storm.strike(action, role, self._rng.choice(victims))
         if (action, role) == ("kill", "coordinator"):
-            # mpirun waits for every rank.
+            # The next coordinator needs the server, and mpirun waits for every rank.
+            self._storm.end_pauses()
             if self._engine == "mpi":
-                self._storm.end_pauses()
                 self._storm.end_freezes()
             self._job.wait(DEADLINE)
             self._start_job()

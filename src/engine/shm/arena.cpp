@@ -28,16 +28,19 @@ std::uint64_t Arena::store(ByteView content) {
   return extent.offset;
 }
 
-// Unlike a mapping, `pread` reads a hole without filling it.
+bool Arena::read(std::uint64_t offset, std::span<std::byte> into) const noexcept {
+  return ::pread(descriptor(), into.data(), into.size(), static_cast<off_t>(offset)) >= 0;
+}
+
 std::uint64_t Arena::stored_size(std::uint64_t offset) const noexcept {
   std::uint64_t size = 0;
-  return ::pread(descriptor(), &size, sizeof size, static_cast<off_t>(offset)) == sizeof size ? size : 0;
+  return read(offset, std::as_writable_bytes(std::span(&size, 1))) ? size : 0;
 }
 
 Bytes Arena::load(std::uint64_t offset) const {
   Bytes content(stored_size(offset));
-  const auto start = static_cast<off_t>(offset + sizeof(std::uint64_t));
-  if (::pread(descriptor(), content.data(), content.size(), start) < 0) throw_errno("read shared memory");
+  if (!read(offset + sizeof(std::uint64_t), {content.data(), content.size()}))
+    throw_errno("read shared memory");
   return content;
 }
 

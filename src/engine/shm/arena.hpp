@@ -38,6 +38,9 @@ class Arena {
 
   Mapping map(Extent extent) const { return Mapping::shared(descriptor(), extent.size, extent.offset); }
 
+  /// Unlike a mapping, it reads a hole without filling it. False if the system refuses.
+  bool read(std::uint64_t offset, std::span<std::byte> into) const noexcept;
+
   /// Stores bytes that never change, and returns their offset.
   std::uint64_t store(ByteView content);
   /// May be cut short or zeroed if they are discarded meanwhile.
@@ -45,6 +48,16 @@ class Arena {
   void discard(std::uint64_t offset) noexcept;
 
   static constexpr std::uint64_t rounded(std::uint64_t size) { return (size + grain - 1) / grain * grain; }
+
+  static constexpr std::uint64_t packed_unit = 4096;
+  static constexpr unsigned packed_size_bits = 26;
+  /// An extent fits one word. Half of one, mixed with zeros or an earlier one, would name others' memory.
+  static constexpr std::uint64_t packed(Extent extent) {
+    return extent.offset / grain << packed_size_bits | (extent.size + packed_unit - 1) / packed_unit;
+  }
+  static constexpr Extent unpacked(std::uint64_t word) {
+    return {(word >> packed_size_bits) * grain, word % (1U << packed_size_bits) * packed_unit};
+  }
 
  private:
   std::uint64_t stored_size(std::uint64_t offset) const noexcept;

@@ -16,18 +16,6 @@ namespace {
 
 constexpr std::size_t most_inline = 344;
 
-// An extent fits one word. Half of one, mixed with zeros or an earlier one, would name others' memory.
-constexpr std::uint64_t capacity_unit = 4096;
-constexpr unsigned capacity_bits = 26;
-
-std::uint64_t packed(Extent extent) {
-  return extent.offset / Arena::grain << capacity_bits | extent.size / capacity_unit;
-}
-
-Extent unpacked(std::uint64_t word) {
-  return {(word >> capacity_bits) * Arena::grain, word % (1U << capacity_bits) * capacity_unit};
-}
-
 // This copy races with the owner by design: a cell is a sequence lock, whose reader discards a torn copy.
 void read_unguarded(ByteView flat, FunctionRef<void(ByteView)> take) {
 #ifdef FANFOLD_HAS_THREAD_SANITIZER
@@ -50,7 +38,7 @@ struct alignas(cache_gap) Cell::Drawer {
   std::atomic<std::uint64_t> place;
   std::atomic<std::uint32_t> readers;
 
-  Extent extent() const { return unpacked(place.load(std::memory_order_acquire)); }
+  Extent extent() const { return Arena::unpacked(place.load(std::memory_order_acquire)); }
 };
 
 struct Cell::Head {
@@ -91,10 +79,11 @@ std::byte* Cell::make_room(std::size_t index, std::uint64_t size) {
   // Read once, because a removal may zero the drawer at any moment.
   Extent extent = drawer.extent();
   if (size > extent.size || Arena::rounded(size) < extent.size / 4) {
-    const std::uint64_t units = (size + size / 8) / capacity_unit + 1;
-    if (units >> capacity_bits != 0) throw InvalidInput(text("{} bytes are too many to publish", size));
-    const Extent old = std::exchange(extent, arena_.allocate(units * capacity_unit));
-    drawer.place = packed(extent);
+    const std::uint64_t units = (size + size / 8) / Arena::packed_unit + 1;
+    if (units >> Arena::packed_size_bits != 0)
+      throw InvalidInput(text("{} bytes are too many to publish", size));
+    const Extent old = std::exchange(extent, arena_.allocate(units * Arena::packed_unit));
+    drawer.place = Arena::packed(extent);
     arena_.release(old);
   }
   return written_[index].of(arena_, extent);

@@ -7,8 +7,10 @@ namespace {
 
 struct ChannelHead {
   MemberId sender;
-  std::uint64_t previous;
+  std::atomic<std::uint64_t> previous;
   Extent first_ring;
+  /// The latest rings, packed, for whoever frees them. The window lets far fewer be in use at once.
+  std::array<std::atomic<std::uint64_t>, 32> rings;
   alignas(cache_gap) std::atomic<std::uint64_t> written;
   alignas(cache_gap) std::atomic<std::uint64_t> taken;
   std::atomic<bool> sender_waits;
@@ -40,14 +42,31 @@ void put(std::byte* place, const Record& record) { std::memcpy(place, &record, s
 
 const Record& record_at(const std::byte* place) { return *reinterpret_cast<const Record*>(place); }
 
+void release_rings(Arena& arena, const ChannelHead& head) {
+  for (const auto& ring : head.rings) arena.release(Arena::unpacked(ring));
+}
+
 }  // namespace
+
+// The oldest goes first, so that the list stays whole for another who must finish this.
+void release_inbox(Hall& hall, MemberId gone) {
+  std::uint64_t newest = hall.slot(gone).inbox;
+  std::vector<Extent> heads;
+  for (std::uint64_t offset = newest; offset != 0;) {
+    const Mapping head = hall.arena().map(heads.emplace_back(Extent{offset, sizeof(ChannelHead)}));
+    release_rings(hall.arena(), head.as<ChannelHead>());
+    offset = head.as<ChannelHead>().previous;
+  }
+  for (auto head = heads.rbegin(); head != heads.rend(); ++head) hall.arena().release(*head);
+  hall.slot(gone).inbox.compare_exchange_strong(newest, 0);
+}
 
 ChannelWriter::ChannelWriter(Hall& hall, MemberId to)
     : hall_(hall),
       receiver_(hall.slot(to)),
       head_extent_(hall.arena().allocate(sizeof(ChannelHead))),
       head_(hall.arena().map(head_extent_)),
-      ring_extent_(hall.arena().allocate(smallest_ring)),
+      ring_extent_(allocate_ring(smallest_ring)),
       ring_(hall.arena().map(ring_extent_)) {
   auto& head = head_.as<ChannelHead>();
   head.sender = hall.me();
@@ -56,6 +75,15 @@ ChannelWriter::ChannelWriter(Hall& hall, MemberId to)
     head.previous = newest;
     if (receiver_.inbox.compare_exchange_weak(newest, head_extent_.offset)) return;
   }
+}
+
+Extent ChannelWriter::allocate_ring(std::uint64_t capacity) {
+  auto& rings = head_.as<ChannelHead>().rings;
+  const Extent ring = hall_.arena().reserve(capacity);
+  rings[rings_made_ % rings.size()] = Arena::packed(ring);
+  hall_.arena().commit(ring);
+  ++rings_made_;
+  return ring;
 }
 
 // A record never wraps.
@@ -70,12 +98,11 @@ bool ChannelWriter::fits(std::uint64_t size) const {
 }
 
 void ChannelWriter::move_to_new_ring(std::uint64_t capacity) {
-  const Extent next = hall_.arena().allocate(capacity);
+  const Extent next = allocate_ring(capacity);
   Mapping ring = hall_.arena().map(next);
   put(cursor(), {Record::Kind::jump, 0, {.next_ring = next}});
   ring_start_ = written_ += cache_line;
-  while (!old_rings_.empty() && old_rings_.front().second <= known_taken_) old_rings_.pop_front();
-  old_rings_.emplace_back(std::exchange(ring_extent_, next), written_);
+  ring_extent_ = next;
   ring_ = std::move(ring);
 }
 
@@ -110,7 +137,7 @@ bool ChannelWriter::try_write(Topic topic, const Packet& packet) {
 }
 
 void ChannelWriter::release() {
-  for (const auto& [ring, end] : old_rings_) hall_.arena().release(ring);
+  release_rings(hall_.arena(), head_.as<ChannelHead>());
   hall_.arena().release(ring_extent_);
   hall_.arena().release(head_extent_);
 }
@@ -159,8 +186,14 @@ std::optional<std::pair<Topic, Packet>> ChannelReader::try_read(std::uint64_t wr
   return std::pair(record.topic, std::move(packet));
 }
 
-void ChannelReader::release() {
-  hall_.arena().release(ring_extent_);
+bool ChannelReader::try_to_skip(const ChannelReader& older) {
+  std::uint64_t expected = older.offset();
+  return head_.as<ChannelHead>().previous.compare_exchange_strong(expected, older.previous());
+}
+
+void ChannelReader::release(FunctionRef<void()> unlist) {
+  release_rings(hall_.arena(), head_.as<ChannelHead>());
+  unlist();
   hall_.arena().release(head_extent_);
 }
 

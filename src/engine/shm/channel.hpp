@@ -1,12 +1,13 @@
 #pragma once
 
-#include <deque>
-
 #include "engine/shm/hall.hpp"
 
 // Messages from one member to one other. They pass through a ring, which the sender replaces with a larger
 // one when a message needs it. So a message is in shared memory whole, or not at all.
 namespace fanfold::detail {
+
+/// Frees every channel to a member that has gone. Its senders cannot be left to do so: they may go too.
+void release_inbox(Hall& hall, MemberId gone);
 
 class ChannelWriter {
  public:
@@ -15,10 +16,11 @@ class ChannelWriter {
 
   /// False while the receiver is too far behind.
   bool try_write(Topic topic, const Packet& packet);
-  /// Frees the memory, once the receiver has gone.
+  /// Frees what it has touched since `release_inbox`.
   void release();
 
  private:
+  Extent allocate_ring(std::uint64_t capacity);
   std::uint64_t room_needed(std::uint64_t size) const;
   bool fits(std::uint64_t size) const;
   void move_to_new_ring(std::uint64_t capacity);
@@ -28,14 +30,13 @@ class ChannelWriter {
   Slot& receiver_;
   Extent head_extent_;
   Mapping head_;
+  std::uint64_t rings_made_ = 0;
   Extent ring_extent_;
   Mapping ring_;
   /// Positions in the stream of all bytes ever written.
   std::uint64_t ring_start_ = 0;
   std::uint64_t written_ = 0;
   std::uint64_t known_taken_ = 0;
-  /// Earlier rings that the receiver may not have reached the end of, with that end.
-  std::deque<std::pair<Extent, std::uint64_t>> old_rings_;
 };
 
 class ChannelReader {
@@ -45,13 +46,16 @@ class ChannelReader {
   MemberId sender() const;
   /// The channel that the inbox had before this one, or zero.
   std::uint64_t previous() const;
+  std::uint64_t offset() const { return head_extent_.offset; }
+  /// Takes `older` off the inbox's list, if it is the previous one.
+  bool try_to_skip(const ChannelReader& older);
 
   /// The position up to which the sender has written.
   std::uint64_t end() const;
   /// The next message before such a position.
   std::optional<std::pair<Topic, Packet>> try_read(std::uint64_t written);
-  /// Frees the memory, once the sender has gone.
-  void release();
+  /// Frees the memory, once the sender has gone. `unlist` takes the channel off the inbox's list.
+  void release(FunctionRef<void()> unlist);
 
  private:
   void follow_jumps(std::uint64_t written);

@@ -35,7 +35,7 @@ struct alignas(cache_gap) Slot {
 /// The start of a job's arena. Here and in all shared records, zeros are a valid first state.
 struct Lobby {
   /// Of the records in shared memory. Members of one job must have the same.
-  static constexpr std::uint64_t this_layout = 1;
+  static constexpr std::uint64_t this_layout = 2;
 
   std::uint64_t layout;
   std::uint64_t incarnation;

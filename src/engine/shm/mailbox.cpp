@@ -63,13 +63,27 @@ void Mailbox::discard(std::uint64_t scope) {
   kept_.discard(scope);
 }
 
+// Senders only add to the front of the list.
+void Mailbox::unlist(const ChannelReader& reader) {
+  std::uint64_t newest = reader.offset();
+  if (hall_.slot(hall_.me()).inbox.compare_exchange_strong(newest, reader.previous())) {
+    newest_channel_ = reader.previous();
+    return;
+  }
+  find_new_channels();
+  for (auto& [sender, newer] : readers_) {
+    if (newer.try_to_skip(reader)) return;
+  }
+}
+
 void Mailbox::forget(MemberId member) {
   const std::scoped_lock lock(sending_, receiving_);
+  release_inbox(hall_, member);
   if (auto writer = writers_.extract(member)) writer.mapped().release();
   find_new_channels();
   if (const auto reader = readers_.find(member); reader != readers_.end()) {
     read_until(*reader, std::nullopt);
-    reader->second.release();
+    reader->second.release([&] { unlist(reader->second); });
     readers_.erase(reader);
   }
 }

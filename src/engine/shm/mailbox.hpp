@@ -24,6 +24,7 @@ class Mailbox {
 
   void find_new_channels();
   void read_all();
+  void unlist(const ChannelReader& reader);
   /// Without a topic, to the end.
   std::optional<Letter> read_until(Readers::value_type& reader, std::optional<Topic> wanted);
 

@@ -33,6 +33,11 @@ void ShmMesh::leave() {
   hall_->mark_gone(hall_->me(), Presence::left);
 }
 
+void ShmMesh::forget(MemberId member) {
+  mailbox_.forget(member);
+  vacated_.sweep();
+}
+
 bool ShmMesh::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
   return hall_->await(ready, is_hopeless, deadline);
 }

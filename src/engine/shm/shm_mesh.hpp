@@ -3,6 +3,7 @@
 #include "base/process.hpp"
 #include "engine/shm/mailbox.hpp"
 #include "engine/shm/porter.hpp"
+#include "engine/shm/vacated.hpp"
 
 namespace fanfold::detail {
 
@@ -19,7 +20,7 @@ class ShmMesh final : public Mesh, public std::enable_shared_from_this<ShmMesh> 
   Identity identity(MemberId member) const override;
   Presence presence(MemberId member) const override { return hall_->presence(member); }
   void leave() override;
-  void forget(MemberId member) override { mailbox_.forget(member); }
+  void forget(MemberId member) override;
   bool try_send(MemberId to, Topic topic, const Packet& packet) override {
     return mailbox_.try_send(to, topic, packet);
   }
@@ -33,12 +34,14 @@ class ShmMesh final : public Mesh, public std::enable_shared_from_this<ShmMesh> 
   std::shared_ptr<Team> form_team(std::uint64_t token, std::vector<MemberId> members) override;
 
   Hall& hall() const { return *hall_; }
+  Vacated& vacated() { return vacated_; }
 
  private:
   std::string host_ = host_name();
   std::unique_ptr<Hall> hall_;
   std::unique_ptr<Door> door_;
   Mailbox mailbox_;
+  Vacated vacated_;
   std::unique_ptr<Porter> porter_;
 };
 

@@ -20,11 +20,41 @@ struct alignas(cache_gap) ShmTeam::Seat {
   std::atomic<std::uint64_t> reform_step;
   std::atomic<std::uint64_t> reforms_begun;
   std::atomic<bool> left;
+  /// Set from the start, so it is false only in a table that has been freed.
+  std::atomic<bool> is_taken;
   /// Whether the member has let go of the table.
   std::atomic<bool> done;
   Fault fault;
   std::uint16_t reason_size;
   std::array<char, 850> reason;
+};
+
+/// What it takes to free a table after the team has gone.
+struct ShmTeam::Lease {
+  Hall& hall;
+  std::uint64_t token;
+  std::uint64_t charter;
+  std::vector<MemberId> members;
+  std::size_t me;
+
+  void release() const {
+    hall.arena().release({token, table_size(members.size())});
+    if (charter != 0) hall.arena().discard(charter);
+  }
+  bool is_done(std::size_t position) const {
+    std::byte done{};
+    hall.arena().read(token + sizeof(Head) + position * sizeof(Seat) + offsetof(Seat, done), {&done, 1});
+    return done != std::byte{};
+  }
+  // This member is done, so a table that denies it has been freed.
+  bool try_to_release() const {
+    if (!is_done(me)) return true;
+    for (std::size_t position = 0; position < members.size(); ++position) {
+      if (hall.presence(members[position]) == Presence::here && !is_done(position)) return false;
+    }
+    release();
+    return true;
+  }
 };
 
 namespace {
@@ -69,6 +99,7 @@ ShmTeam::ShmTeam(std::shared_ptr<ShmMesh> mesh, std::uint64_t token, std::vector
   const Extent seats{token, sizeof(Head) + members_.size() * sizeof(Seat)};
   hall_.arena().commit(seats);
   table_ = hall_.arena().map(seats);
+  seat(me_).is_taken = true;
   if (hall_.lobby().has_shortcuts && members_.size() <= Rounds::most_members) {
     rounds_.emplace(hall_, *this,
                     Extent{token + Arena::rounded(seats.size), Rounds::memory_size(members_.size())});
@@ -78,12 +109,17 @@ ShmTeam::ShmTeam(std::shared_ptr<ShmMesh> mesh, std::uint64_t token, std::vector
 ShmTeam::~ShmTeam() {
   mesh_->drop_messages(token_ + 1);
   seat(me_).done = true;
-  for (std::size_t position = 0; position < members_.size(); ++position) {
-    if (!seat(position).done && hall_.presence(members_[position]) == Presence::here) return;
+  const auto holds_table = [this](std::size_t position) {
+    return !seat(position).done && hall_.presence(members_[position]) == Presence::here;
+  };
+  if (members_where(holds_table).empty() || !seat(me_).is_taken) {
+    lease().release();
+  } else {
+    mesh_->vacated().add([lease = lease()] { return lease.try_to_release(); });
   }
-  hall_.arena().release({token_, table_size(members_.size())});
-  if (charter_ != 0) hall_.arena().discard(charter_);
 }
+
+ShmTeam::Lease ShmTeam::lease() const { return {hall_, token_, charter_, members_, me_}; }
 
 ShmTeam::Seat& ShmTeam::seat(std::size_t position) const {
   return reinterpret_cast<Seat*>(table_.data() + sizeof(Head))[position];
@@ -133,8 +169,11 @@ Standing ShmTeam::standing(std::size_t position) const {
   return standing;
 }
 
+// A fenced member that has touched a freed table has filled its holes again.
 void ShmTeam::check_self() const {
-  if (!is_here(me_)) throw Setback{Setback::Kind::departure, {hall_.me()}};
+  if (is_here(me_)) return;
+  if (!seat(me_).is_taken) lease().release();
+  throw Setback{Setback::Kind::departure, {hall_.me()}};
 }
 
 void ShmTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) {

@@ -44,6 +44,7 @@ class ShmTeam final : public Team {
  private:
   struct Head;
   struct Seat;
+  struct Lease;
   enum class Outcome : std::uint8_t { succeeded, failed, called_off };
 
   Head& head() const { return table_.as<Head>(); }
@@ -52,6 +53,7 @@ class ShmTeam final : public Team {
   std::vector<MemberId> members_where(FunctionRef<bool(std::size_t)> holds) const;
   Standing standing(std::size_t position) const;
   void check_self() const;
+  Lease lease() const;
   std::uint64_t decide(Outcome outcome, std::size_t position);
   std::uint64_t propose_successor(Newcomers newcomers) const;
 
