@@ -23,6 +23,7 @@ SIZE = 5
 # MPI has no newcomers, so its group dwindles to this. It keeps entries through two kills at once.
 FEWEST_RANKS = 2
 MOST_KILLS_AT_ONCE = 2
+MOST_FAULTS_FOR_RANKS = 10
 
 
 class GroupRound(contextlib.ExitStack):
@@ -39,6 +40,7 @@ class GroupRound(contextlib.ExitStack):
         self._serials, self._stopped, self._kills_in_burst = {}, set(), 0
         self._job, self._redis = None, None
         if engine == "mpi":
+            storm.quota = min(storm.quota, MOST_FAULTS_FOR_RANKS)
             ranks = self.enter_context(contextlib.closing(Ranks(survive_kills=True)))
             self._crew = ranks.lend(Ranks.SIZE, {"on_loss": self._on_loss})
         else:

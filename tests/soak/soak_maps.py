@@ -43,7 +43,7 @@ class MapRound(contextlib.ExitStack):
             "FANFOLD_JOB": "soak",
         }
         self._faults = FAULTS | ({} if engine == "shm" else FAULTS_ACROSS_HOSTS)
-        self._redis, self._workers = None, []
+        self._redis, self._workers, self._starting = None, [], []
         if engine == "redis":
             self._redis = self.enter_context(Redis())
             self._environment |= self._redis.environment
@@ -73,6 +73,7 @@ class MapRound(contextlib.ExitStack):
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             process = subprocess.Popen(command, env=environment | self._environment, **streams)
         self.callback(process.kill)
+        self._starting = [each for each in self._starting if each.poll() is None] + [process]
         return process
 
     def _start_job(self):
@@ -101,9 +102,7 @@ class MapRound(contextlib.ExitStack):
     def _strike(self):
         ((action, role),) = self._rng.choices(list(self._faults), self._faults.values())
         if role == "server":
-            return (self._storm.restart_server if action == "restart" else self._storm.strike_server)(
-                self._redis
-            )
+            return self._strike_server(action)
         hosts = self._hosts()
         keepers = children_of(hosts)
         victims = {
@@ -116,16 +115,29 @@ class MapRound(contextlib.ExitStack):
             return
         self._storm.strike(action, role, self._rng.choice(victims))
         if (action, role) == ("kill", "coordinator"):
-            # The next coordinator needs the server, and mpirun waits for every rank.
-            self._storm.end_pauses()
-            if self._engine == "mpi":
-                self._storm.end_freezes()
-            self._job.wait(DEADLINE)
-            self._start_job()
-            self._await_progress()
+            self._restart_job()
         elif (action, role) == ("kill", "worker") and self._redis:
             self._workers[-1].wait(DEADLINE)
             self._workers[-1] = self._start_worker()
+
+    def _strike_server(self, action):
+        """A process that starts while the server is away ends with an error, as the manual says."""
+        if self._starting:
+            self._storm.end_pauses()
+            self._storm.end_freezes()
+            self._await(lambda: all(children_of([each.pid]) for each in self._starting), "a process cannot start")
+            self._starting.clear()
+        (self._storm.restart_server if action == "restart" else self._storm.strike_server)(self._redis)
+
+    def _restart_job(self):
+        # mpirun waits for every rank, and survives no fault while MPI starts.
+        if self._engine == "mpi":
+            self._storm.end_pauses()
+            self._storm.end_freezes()
+        self._job.wait(DEADLINE)
+        self._start_job()
+        if self._engine == "mpi":
+            self._await_progress()
 
     def _await(self, condition, complaint):
         def holds():
