@@ -266,7 +266,7 @@ def checked_round(g, number, length):
     root = number // 8 % g.size
 
     def share(rank):
-        return np.full(length, number * 100 + 2**rank)
+        return np.full(length, number * 100 + 2 ** (rank % 50) + rank // 50)
 
     mine = share(g.rank)
     verb = ["allreduce", "broadcast", "allgather", "scatter", "reduce", "gather", "split", "concat"][
