@@ -64,7 +64,15 @@ void Rounds::meet(Deadline& deadline) {
   if (awaited_ < size_) await_arrivals(deadline);
   // The last to arrive does not sleep, so it is enough that each member rings on its way out.
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  team_.ring_all();
+  if (notes_.as<Head>().slept_in[round_ % 2].load(std::memory_order_relaxed) == round_) wake_sleepers();
+}
+
+// Those who sleep in the next round are left alone, or each that leaves this one late would wake them all.
+void Rounds::wake_sleepers() {
+  const auto& sleeps_in = notes_.as<Head>().sleeps_in;
+  for (std::size_t position = 0; position < size_; ++position) {
+    if (sleeps_in[position] == round_) hall_.slot(team_.members()[position]).bell.ring();
+  }
 }
 
 int Rounds::note_core() {
@@ -114,7 +122,11 @@ void Rounds::await_arrivals(Deadline& deadline) {
     return false;
   };
   if (!hall_.spin(all_arrived, is_in_the_way)) {
+    Head& head = notes_.as<Head>();
+    head.sleeps_in[me_] = round_;
+    head.slept_in[round_ % 2] = round_;
     team_.sleep(all_arrived, awaited_, deadline);
+    head.sleeps_in[me_].store(0, std::memory_order_relaxed);
     may_share_core = true;  // in a virtual machine, a sleeper mostly wakes on the core that woke it
   }
   if (may_share_core && !hall_.is_crowded() && hall_.yields_are_quick()) balance();

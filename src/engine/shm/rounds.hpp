@@ -35,6 +35,10 @@ class Rounds final : public LaneShortcuts {
     std::atomic<bool> is_withdrawn;
     /// Where each member last ran.
     std::array<std::atomic<std::int16_t>, most_members> cores;
+    /// The last even and odd rounds in which anybody slept.
+    alignas(cache_gap) std::array<std::atomic<std::uint64_t>, 2> slept_in;
+    /// The round in which each member sleeps, or zero.
+    std::array<std::atomic<std::uint64_t>, most_members> sleeps_in;
   };
   struct Mark;
 
@@ -49,6 +53,7 @@ class Rounds final : public LaneShortcuts {
   std::byte* lane(std::size_t position, std::uint64_t round) const;
   bool has_arrived(std::size_t position) const;
   void meet(Deadline& deadline);
+  void wake_sleepers();
   int note_core();
   void balance();
   void await_arrivals(Deadline& deadline);

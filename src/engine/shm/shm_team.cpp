@@ -139,6 +139,10 @@ void ShmTeam::leave() {
   if (const std::shared_ptr<ShmTeam> next = from_charter(mesh_, successor)) next->leave();
 }
 
+void ShmTeam::ring_all() const {
+  for (const MemberId member : members_) hall_.slot(member).bell.ring();
+}
+
 Topic ShmTeam::begin_step() {
   seat(me_).progress.store(2 * ++step_, std::memory_order_relaxed);
   return {token_ + 1, static_cast<std::int64_t>(step_)};

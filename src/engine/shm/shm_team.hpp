@@ -37,9 +37,6 @@ class ShmTeam final : public Team {
   std::size_t position() const { return me_; }
   /// The part of `await` that follows the spin. `awaited` is read only at the deadline.
   void sleep(FunctionRef<bool()> ready, const std::size_t& awaited, Deadline& deadline);
-  void ring_all() const {
-    for (const MemberId member : members_) hall_.slot(member).bell.ring();
-  }
 
  private:
   struct Head;
@@ -53,6 +50,7 @@ class ShmTeam final : public Team {
   std::vector<MemberId> members_where(FunctionRef<bool(std::size_t)> holds) const;
   Standing standing(std::size_t position) const;
   void check_self() const;
+  void ring_all() const;
   Lease lease() const;
   std::uint64_t decide(Outcome outcome, std::size_t position);
   std::uint64_t propose_successor(Newcomers newcomers) const;
