@@ -17,7 +17,8 @@ constexpr std::array measured_sizes{2, 8, 32, 128};
 struct MeasuredCall {
   std::string name;
   std::function<void(Group&)> make;
-  /// How many messages the busiest member may have for each level of a binary tree, and for each other member.
+  /// How many messages the busiest member may have for each level of a binary tree, and for each other
+  /// member.
   std::uint64_t per_level;
   std::uint64_t per_member = 0;
   /// Whether it also agrees when the group does not shrink.
@@ -104,7 +105,8 @@ TEST(BusiestMember, HasFewMessagesBeyondThoseOfAnAgreement) {
     }
     std::cout << "| " << (on_loss == OnLoss::raise ? "raise" : "shrink") << ": messages / bytes |";
     for (const int size : measured_sizes) std::cout << ' ' << size << " |";
-    for (std::size_t at = 0; at < calls.size(); ++at) std::cout << "\n| " << calls[at].name << " |" << rows[at];
+    for (std::size_t at = 0; at < calls.size(); ++at)
+      std::cout << "\n| " << calls[at].name << " |" << rows[at];
     std::cout << '\n';
   }
 }

@@ -14,6 +14,8 @@ namespace fanfold::detail {
 namespace {
 
 constexpr Duration slow_yield = 1ms;
+// A yield also lasts until the core's other members have had their turns.
+constexpr Duration longest_turn = 25us;
 constexpr int strikes_per_slow_yield = 4;
 constexpr int most_strikes = 12;
 constexpr Duration yield_ban = 100ms;
@@ -86,17 +88,18 @@ void Hall::ring_all() const {
   for (MemberId member = 0, end = slots_taken(); member < end; ++member) slot(member).bell.ring();
 }
 
-bool Hall::is_crowded() {
+std::uint32_t Hall::members_per_core() {
   const std::uint64_t changes = lobby().changes.load(std::memory_order_relaxed);
   std::uint64_t known = crowding_.load(std::memory_order_relaxed);
-  if (known / 2 != changes) {
-    int spare = 0;
-    for (const auto& word : lobby().cores) spare += std::popcount(word.load());
-    for (MemberId member = 0; member < slots_taken(); ++member) spare -= presence(member) == Presence::here;
-    known = 2 * changes + (spare < 0);
+  if (known >> 32U != changes) {
+    std::uint32_t cores = 0;
+    std::uint32_t members = 0;
+    for (const auto& word : lobby().cores) cores += std::popcount(word.load());
+    for (MemberId member = 0; member < slots_taken(); ++member) members += presence(member) == Presence::here;
+    known = changes << 32U | (members + cores - 1) / std::max(cores, 1U);
     crowding_.store(known, std::memory_order_relaxed);
   }
-  return known % 2 != 0;
+  return static_cast<std::uint32_t>(known);
 }
 
 // Beside a busy stranger, a yield costs a whole time slice, while a sleeper is woken ahead of it. So after a
@@ -106,8 +109,9 @@ bool Hall::try_timed_yield() {
   if (start < yields_resume_.load(std::memory_order_relaxed)) return false;
   ::sched_yield();
   const TimePoint end = Clock::now();
-  const int strikes = yield_strikes_.load(std::memory_order_relaxed) +
-                      (end - start > slow_yield ? strikes_per_slow_yield : -1);
+  const bool was_slow = end - start > slow_yield + members_per_core() * longest_turn;
+  const int strikes =
+      yield_strikes_.load(std::memory_order_relaxed) + (was_slow ? strikes_per_slow_yield : -1);
   yield_strikes_.store(std::clamp(strikes, 0, most_strikes), std::memory_order_relaxed);
   if (strikes >= most_strikes) yields_resume_.store(end + yield_ban, std::memory_order_relaxed);
   return true;

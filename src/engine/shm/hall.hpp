@@ -82,7 +82,7 @@ class Hall {
   void ring_all() const;
 
   /// Whether the job has more members than cores.
-  bool is_crowded();
+  bool is_crowded() { return members_per_core() > 1; }
   /// False when something else keeps the cores busy.
   bool yields_are_quick() const { return yield_strikes_.load(std::memory_order_relaxed) == 0; }
 
@@ -100,6 +100,8 @@ class Hall {
  private:
   MemberId take_slot(Role role, Presence presence);
   void announce_change();
+  /// Rounded up.
+  std::uint32_t members_per_core();
   bool try_to_yield();
   bool try_timed_yield();
 
@@ -108,7 +110,7 @@ class Hall {
   Mapping memory_;
   MemberId me_ = 0;
   std::function<void()> drain_;
-  /// The count of changes at which it was found, times two, plus one if crowded.
+  /// The members per core, and in the upper half the count of changes at which that was found.
   std::atomic<std::uint64_t> crowding_{0};
   std::atomic<unsigned> yields_{0};
   std::atomic<int> yield_strikes_{0};
