@@ -18,7 +18,9 @@ def test_128_members_get_every_collective_right_before_and_after_deaths(job):
     def member(g):
         for number in range(8):
             checked_round(g, 8 * 76 + number, 3)
-        total = tree_fold(float.__add__, [share_of(r) if r in g.contributors else None for r in range(g.size)])
+        total = tree_fold(
+            float.__add__, [share_of(r) if r in g.contributors else None for r in range(g.size)]
+        )
         for length in (1, 5000):
             assert_same(g.allreduce(np.full(length, share_of(g.rank))), np.full(length, total))
         return g.allgather(os.getpid())

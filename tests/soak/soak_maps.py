@@ -125,7 +125,9 @@ class MapRound(contextlib.ExitStack):
         if self._starting:
             self._storm.end_pauses()
             self._storm.end_freezes()
-            self._await(lambda: all(children_of([each.pid]) for each in self._starting), "a process cannot start")
+            self._await(
+                lambda: all(children_of([each.pid]) for each in self._starting), "a process cannot start"
+            )
             self._starting.clear()
         (self._storm.restart_server if action == "restart" else self._storm.strike_server)(self._redis)
 
