@@ -4,6 +4,7 @@
 
 #include "engine/choice.hpp"
 #include "engine/shelf.hpp"
+#include "engine/shm/shm_mesh.hpp"
 #include "engine/shortcuts.hpp"
 #include "group/group.hpp"
 #include "group/support.hpp"
@@ -103,6 +104,36 @@ TEST(Scale, OnlyAGroupTooLargeForShortcutsSendsMessages) {
     messages = 0;
     EXPECT_EQ(part.allreduce(1), group.rank() < 3 ? 3 : size - 3);
     EXPECT_EQ(messages, 0);
+  });
+}
+
+// Otherwise each late member would wake all that wait in the next round, which grows with the square.
+TEST(Scale, AMemberThatLeavesARoundLateWakesNobodyWhoHasLeftIt) {
+  enum class Stage : std::uint8_t { begun, late_one_is_held, early_one_waits, late_one_has_left, ended };
+  static std::atomic<Stage> stage;
+  static constexpr auto move_on = [](Stage to, Stage awaited) {
+    stage = to;
+    wait_until([awaited] { return stage == awaited; });
+  };
+  stage = Stage::begun;
+  take_route(fanfold::Route::shortcuts);
+  const JoinOptions job = new_job(2);
+  for_each_at_once(2, [&](int rank) {
+    Deadline deadline(patience);
+    const Admission admission = enter_job("shm", {.job = *job.job, .rank = rank, .size = 2}, deadline);
+    admission.team->begin_step();
+    if (rank == 0) {
+      Deadline holding(patience, [] { move_on(Stage::late_one_is_held, Stage::early_one_waits); });
+      admission.team->shortcuts()->exchange_notes({}, {}, holding);
+      return move_on(Stage::late_one_has_left, Stage::ended);
+    }
+    wait_until([] { return stage == Stage::late_one_is_held; });
+    admission.team->shortcuts()->exchange_notes({}, {}, deadline);
+    Bell& bell = dynamic_cast<ShmMesh&>(*admission.mesh).hall().slot(admission.mesh->me()).bell;
+    const std::uint32_t armed = bell.arm();
+    move_on(Stage::early_one_waits, Stage::late_one_has_left);
+    EXPECT_FALSE(bell.has_rung(armed));
+    stage = Stage::ended;
   });
 }
 
