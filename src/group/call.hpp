@@ -41,9 +41,10 @@ class CallForm {
   /// Throws `Mismatch` unless `note` starts with this call.
   void check_against(int own_rank, ByteView note, int other_rank) const {
     const ByteView own = bytes();
-    if (note.size() < own.size() || std::memcmp(note.data(), own.data(), own.size()) != 0) {
-      throw_mismatch(own_rank, note, other_rank);
-    }
+    // It runs once for each member. Most calls are only a head, which is compared in one instruction.
+    const bool is_same = note.size() >= own.size() && std::memcmp(note.data(), &head_, sizeof head_) == 0 &&
+                         (head_.dimensions == 0 || std::memcmp(note.data(), own.data(), own.size()) == 0);
+    if (!is_same) throw_mismatch(own_rank, note, other_rank);
   }
 
  private:

@@ -11,7 +11,7 @@ from cli_support import lines_of
 from group_support import Engine, Job, MemberServer, error_of
 from mpi_ranks import Ranks
 from redis_support import Redis
-from soak_member import final_totals, live, open_accounts
+from soak_member import final_totals, live, open_accounts, settle
 from soak_processes import expect
 from soak_storm import LIVENESS
 
@@ -84,6 +84,7 @@ class GroupRound(contextlib.ExitStack):
     def _rest(self):
         self._accounts["must_rest"] = 1
         assert self._crew.results() == list(range(len(self._crew)))
+        self._crew.run(settle)
 
     def _replace(self, process):
         self._crew.remove(process)

@@ -1,5 +1,7 @@
 """What each member of a soaked group does. It travels by value."""
 
+import ctypes
+import gc
 import json
 import random
 import time
@@ -11,6 +13,7 @@ import fanfold as ff
 
 # A row for each member that ever was, in a mapped file, so that a kill loses none of it.
 ACCOUNT = np.dtype([(name, np.int64) for name in ("begun", "flushed", "epoch", "size", "must_rest")])
+LARGE = 40_000
 
 
 def open_accounts(folder, count=None):
@@ -47,7 +50,7 @@ def take_turns(g, epoch, on_loss):
     outcomes = []
     for number in range(9):
         time.sleep(0.01 * random.random() ** 4)
-        length = 40_000 if (epoch + number) % 7 == 0 else 3
+        length = LARGE if (epoch + number) % 7 == 0 else 3
         try:
             checked_round(g, 8 * epoch + number, length) if number < 8 else check_float_sum(g, length)
             outcomes.append(g.contributors)
@@ -83,6 +86,14 @@ def live(g, folder, serial, on_loss):
             account["size"] = g.size
             account["epoch"] += 1
     return g
+
+
+def settle(g):
+    """Makes footprints comparable: every buffer that large calls need is there, and no garbage."""
+    for number in range(8 * g.size):
+        checked_round(g, number, LARGE)
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def final_totals(g):

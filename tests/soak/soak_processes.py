@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from cli_support import DEADLINE
+from footprint_support import open_files
 
 GONE = (FileNotFoundError, ProcessLookupError)
 
@@ -31,6 +32,20 @@ def parents():
 
 def children_of(pids):
     return sorted(pid for pid, parent in parents().items() if parent in pids)
+
+
+def orphaned_kib(pid):
+    """The shared memory that the process holds, less the buffers in use, whose sizes depend on timing."""
+    held = {status.st_ino: status.st_blocks // 2 for target, status in open_files(pid) if "memfd" in target}
+    mapped = set()
+    for other in parents():
+        with contextlib.suppress(*GONE):
+            for line in Path(f"/proc/{other}/maps").read_text().splitlines():
+                addresses, _, offset, _, inode, *name = line.split()
+                start, end = (int(address, 16) for address in addresses.split("-"))
+                if name and "memfd" in name[0] and int(inode) in held:
+                    mapped.add((inode, offset, (end - start) // 1024))
+    return sum(held.values()) - sum(size for *_, size in mapped)
 
 
 def describe_processes():

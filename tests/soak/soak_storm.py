@@ -7,10 +7,12 @@ import signal
 import time
 
 from footprint_support import footprint
-from soak_processes import expect
+from soak_processes import expect, orphaned_kib
 
 LIVENESS = 2
-ALLOWANCE = {"descriptors": 0, "threads": 0, "mappings": 50, "shared KiB": 4096, "private KiB": 4096}
+ALLOWANCE = {"descriptors": 0, "threads": 0, "mappings": 20, "orphaned KiB": 1024, "private KiB": 2048}
+# A lost member's part of a tally outlives it.
+KEPT_KIB = 16
 
 
 class Storm:
@@ -86,21 +88,28 @@ class Storm:
             resume(self.frozen.pop())
 
     def weigh(self, pids):
-        self._footprints = {pid: footprint(pid) for pid in pids}
+        self._footprints = {pid: weight_of(pid) for pid in pids}
 
     def expect_no_growth(self, pids):
         """Of those that were weighed."""
         for pid in self._footprints.keys() & pids:
-            growth = {}
+            self._expect_flat(pid)
 
-            def is_flat(pid=pid, growth=growth):
-                growth.update(
-                    {name: now - self._footprints[pid][name] for name, now in footprint(pid).items()}
-                )
-                return all(growth[name] <= ALLOWANCE[name] for name in ALLOWANCE)
+    def _expect_flat(self, pid):
+        allowance = ALLOWANCE | {"orphaned KiB": ALLOWANCE["orphaned KiB"] + KEPT_KIB * self.faults.total()}
+        growth = {}
 
-            expect(is_flat, lambda pid=pid, growth=growth: f"process {pid} has grown by {growth}")
-            self.growth |= collections.Counter(growth)
+        def is_flat():
+            growth.update({name: now - self._footprints[pid][name] for name, now in weight_of(pid).items()})
+            return all(growth[name] <= allowance[name] for name in allowance)
+
+        expect(is_flat, lambda: f"process {pid} has grown by {growth}")
+        self.growth |= collections.Counter(growth)
+
+
+def weight_of(pid):
+    figures = footprint(pid) | {"orphaned KiB": orphaned_kib(pid)}
+    return {name: figures[name] for name in ALLOWANCE}
 
 
 def resume(pid):
