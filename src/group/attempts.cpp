@@ -63,6 +63,10 @@ void Collectives::run(CallForm& call, Root root, Seconds timeout, Body body, Acc
       lost_root = attempt_until_agreed(call, root, deadline, body, accord);
     } catch (const Setback& setback) {
       throw_as_error(setback, name_of(call.verb()), deadline);
+    } catch (...) {
+      // A member that has been given up may have stumbled over memory that the others have freed.
+      if (!deadline.interrupted()) roster_.check_usable(name_of(call.verb()));
+      throw;
     }
   } catch (...) {
     record_failure(call.verb(), deadline);

@@ -261,6 +261,27 @@ def test_a_silent_member_is_given_up_and_told_so(job, on_loss):
     crew.without(1).run(assert_works)
 
 
+@pytest.mark.needs("stops")
+def test_a_member_that_was_given_up_says_so_whatever_else_goes_wrong(job):
+    """In shared memory it may have read notes that the others have since freed."""
+    job.environment["FANFOLD_LIVENESS"] = str(LIVENESS)
+
+    def fall_silent(g):
+        def merge(*_):
+            os.kill(os.getpid(), signal.SIGSTOP)
+            wait_until(lambda: error_of(g.counter, "c"))
+            raise ValueError("nonsense")
+
+        return error_of(g.allreduce, 1, merge)
+
+    crew = job.crew(2)
+    crew[0].start(fall_silent)
+    assert isinstance(crew[1].run(lambda g: error_of(g.allreduce, 1, lambda a, b: a + b)), ff.PeerLost)
+    crew[0].resume()
+    error = crew[0].result()
+    assert isinstance(error, ff.PeerLost) and "given up this member" in str(error), error
+
+
 @pytest.mark.needs("stops", "shared_memory")
 def test_a_job_that_is_stopped_and_continued_loses_nobody(job):
     job.environment["FANFOLD_LIVENESS"] = str(LIVENESS)

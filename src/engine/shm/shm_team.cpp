@@ -174,9 +174,13 @@ Standing ShmTeam::standing(std::size_t position) const {
 }
 
 // A fenced member that has touched a freed table has filled its holes again.
+void ShmTeam::release_if_refilled() const {
+  if (!seat(me_).is_taken) lease().release();
+}
+
 void ShmTeam::check_self() const {
   if (is_here(me_)) return;
-  if (!seat(me_).is_taken) lease().release();
+  release_if_refilled();
   throw Setback{Setback::Kind::departure, {hall_.me()}};
 }
 
@@ -201,7 +205,8 @@ void ShmTeam::sleep(FunctionRef<bool()> ready, const std::size_t& awaited, Deadl
 
 void ShmTeam::abandon(Fault fault, std::string_view reason) {
   Seat& mine = seat(me_);
-  if (mine.abandoned_step != 0 || !is_here(me_)) return;
+  if (!is_here(me_)) return release_if_refilled();
+  if (mine.abandoned_step != 0) return;
   mine.fault = fault;
   mine.reason_size = static_cast<std::uint16_t>(reason.copy(mine.reason.data(), mine.reason.size()));
   mine.abandoned_step = step_;

@@ -52,6 +52,7 @@ class ShmTeam final : public Team {
   void check_self() const;
   void ring_all() const;
   Lease lease() const;
+  void release_if_refilled() const;
   std::uint64_t decide(Outcome outcome, std::size_t position);
   std::uint64_t propose_successor(Newcomers newcomers) const;
 
