@@ -11,7 +11,7 @@ from cli_support import lines_of
 from group_support import Engine, Job, MemberServer, error_of
 from mpi_ranks import Ranks
 from redis_support import Redis
-from soak_member import final_totals, live, open_accounts, settle
+from soak_member import final_totals, keep_no_spare_memory, live, open_accounts, settle
 from soak_processes import expect
 from soak_storm import LIVENESS
 
@@ -59,6 +59,7 @@ class GroupRound(contextlib.ExitStack):
         self._spared = self._rng.choice(self._crew)
 
     def play(self):
+        self._crew.run(keep_no_spare_memory)
         self._go_on()
         self._await_epochs(10)
         self._rest()

@@ -14,6 +14,7 @@ import fanfold as ff
 # A row for each member that ever was, in a mapped file, so that a kill loses none of it.
 ACCOUNT = np.dtype([(name, np.int64) for name in ("begun", "flushed", "epoch", "size", "must_rest")])
 LARGE = 40_000
+M_TRIM_THRESHOLD = -1
 
 
 def open_accounts(folder, count=None):
@@ -88,10 +89,19 @@ def live(g, folder, serial, on_loss):
     return g
 
 
+def keep_no_spare_memory(_):
+    """Left to adapt, glibc keeps megabytes at the top of each thread's heap, which no trim gives back."""
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 128 << 10)
+
+
 def settle(g):
     """Makes footprints comparable: every buffer that large calls need is there, and no garbage."""
     for number in range(8 * g.size):
         checked_round(g, number, LARGE)
+    g.barrier()
+    # Fanfold keeps up to 16 freed large blocks, and drops them for one of a new size.
+    g.send(np.ones(3 << 20, np.uint8), g.rank)
+    g.recv(g.rank)
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
 
