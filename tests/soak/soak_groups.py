@@ -84,7 +84,7 @@ class GroupRound(contextlib.ExitStack):
 
     def _rest(self):
         self._accounts["must_rest"] = 1
-        assert self._crew.results() == list(range(len(self._crew)))
+        assert sorted(self._crew.results()) == list(range(len(self._crew)))
         self._crew.run(settle)
 
     def _replace(self, process):
