@@ -27,7 +27,7 @@ std::optional<Shelf::Entry> entry_in(const Session& session, const std::string& 
 
 RedisShelf::RedisShelf(std::shared_ptr<RedisWire> wire, const std::string& name)
     : wire_(std::move(wire)), session_(wire_->session()) {
-  const Reply opened = session_.call(session_.script("open", name));
+  const Reply opened = wire_->call(session_.script("open", name));
   if (!opened.is_nil()) {
     number_ = opened[0].integer();
     version_ = static_cast<std::uint64_t>(opened[1].integer());
@@ -38,7 +38,7 @@ RedisShelf::RedisShelf(std::shared_ptr<RedisWire> wire, const std::string& name)
 
 std::optional<Reply> RedisShelf::call(Command command) {
   if (*removed_) return std::nullopt;
-  Reply reply = session_.call(std::move(command));
+  Reply reply = wire_->call(std::move(command));
   if (!reply.is_nil()) return reply;
   wire_->beat_now();
   *removed_ = true;
@@ -74,7 +74,7 @@ std::optional<Shelf::Entry> RedisShelf::read(MemberId owner) {
   Reply chunks;
   // An entry may be published, or its shelf removed, between two commands. Only after those is it lost.
   for (int tries = 0; tries < 2; ++tries) {
-    chunks = session_.call(Command("HVALS", session_.key(cell)));
+    chunks = wire_->call(Command("HVALS", session_.key(cell)));
     if (chunks.size() > 0) break;
     if (version(owner) == 0) return std::nullopt;
   }

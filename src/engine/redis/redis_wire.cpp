@@ -101,6 +101,7 @@ void RedisWire::start(Listener& listener) {
 // The lease is renewed until all that was sent has been delivered.
 void RedisWire::leave() {
   std::call_once(leaving_, [this] {
+    is_leaving_ = true;
     std::unique_lock lock(telling_);
     listener_ = nullptr;
     lock.unlock();
@@ -185,7 +186,16 @@ bool RedisWire::hear_of_beat(const Reply& reply) {
   return !reply.is_nil();
 }
 
-void RedisWire::beat_now() { hear_of_beat(session_->courier.call(beat())); }
+Reply RedisWire::call(Command command) {
+  try {
+    return session_->call(std::move(command));
+  } catch (const EngineLost&) {
+    if (!is_leaving_) throw;
+    throw Error("a board, counter or tally was still in use after this member had left the group");
+  }
+}
+
+void RedisWire::beat_now() { hear_of_beat(call(beat())); }
 
 void RedisWire::listen() {
   const std::string inbox = session_->key(inbox_of(me()));

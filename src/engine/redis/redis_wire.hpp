@@ -51,6 +51,8 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   Session& session() const { return *session_; }
   /// Set when any member removes that shelf.
   std::shared_ptr<std::atomic<bool>> removal_flag(std::int64_t shelf);
+  /// For a shelf, whose call another thread may cut short by leaving.
+  Reply call(Command command);
   /// Finds out at once whether the others have given this member up.
   void beat_now();
   /// Ends the job for all members, and throws `EngineLost`.
@@ -79,6 +81,7 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   std::uint64_t incarnation_;
   std::vector<JobEvent> history_;
   Deadline patience_to_leave_;
+  std::atomic<bool> is_leaving_{false};
   std::atomic<bool> is_stopping_{false};
   Fd stop_;
 
