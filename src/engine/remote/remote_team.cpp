@@ -68,7 +68,7 @@ std::vector<MemberId> RemoteTeam::others_where(Marks holds) const {
 }
 
 // One that does not answer, being stopped or cut off, keeps its old mark and so counts as late.
-std::vector<MemberId> RemoteTeam::find_the_late(std::uint64_t progress) {
+void RemoteTeam::ask_for_marks() {
   mesh_->change(token_, [this](TeamRecord& record) {
     for (const MemberId member : members_) record.mark(member).is_awaited = true;
     record.probe();
@@ -79,6 +79,10 @@ std::vector<MemberId> RemoteTeam::find_the_late(std::uint64_t progress) {
   Deadline grace(grace_seconds);
   mesh_->await(
       all_answered, [this] { return is_gone(); }, grace);
+}
+
+std::vector<MemberId> RemoteTeam::find_the_late(std::uint64_t progress) {
+  ask_for_marks();
   return others_where([progress](const auto& mark) { return mark.progress < progress; });
 }
 
@@ -182,8 +186,10 @@ std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline
   const auto is_decided = [&] { return (successor = decision(&TeamRecord::reforms, reform)).has_value(); };
   mesh_->await(
       is_decided, [this] { return is_gone(); }, deadline);
+  // The mark of one that came in time may still be on its way.
+  if (!successor) ask_for_marks();
   check_self();
-  if (!successor) {
+  if (!successor && !is_decided()) {
     throw Setback{Setback::Kind::timeout,
                   others_where([reform](const auto& mark) { return mark.reforms_begun < reform; })};
   }

@@ -36,6 +36,7 @@ class RemoteTeam final : public Team {
   void check_self() const;
   /// Of those who are here.
   std::vector<MemberId> others_where(Marks holds) const;
+  void ask_for_marks();
   std::vector<MemberId> find_the_late(std::uint64_t progress);
   std::optional<std::string> decision(Agreement TeamRecord::*agreement, std::uint64_t round) const;
   void call_off(MemberId cause);
