@@ -142,6 +142,10 @@ void ChannelWriter::release() {
   hall_.arena().release(head_extent_);
 }
 
+void ChannelWriter::release_if_refilled() {
+  if (head_.as<ChannelHead>().first_ring.size == 0) release();
+}
+
 ChannelReader::ChannelReader(Hall& hall, std::uint64_t offset)
     : hall_(hall),
       head_extent_{offset, sizeof(ChannelHead)},

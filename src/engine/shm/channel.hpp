@@ -18,6 +18,8 @@ class ChannelWriter {
   bool try_write(Topic topic, const Packet& packet);
   /// Frees what it has touched since `release_inbox`.
   void release();
+  /// The same, if another has freed the channel already, since either end has gone. A write fills its holes.
+  void release_if_refilled();
 
  private:
   Extent allocate_ring(std::uint64_t capacity);

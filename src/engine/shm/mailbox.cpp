@@ -11,7 +11,10 @@ Mailbox::Mailbox(Hall& hall) : hall_(hall) {
 
 bool Mailbox::try_send(MemberId to, Topic topic, const Packet& packet) {
   const std::lock_guard lock(sending_);
-  return writers_.try_emplace(to, hall_, to).first->second.try_write(topic, packet);
+  ChannelWriter& writer = writers_.try_emplace(to, hall_, to).first->second;
+  const bool is_sent = writer.try_write(topic, packet);
+  writer.release_if_refilled();
+  return is_sent;
 }
 
 std::optional<Letter> Mailbox::try_receive(std::optional<MemberId> from, Topic topic) {
