@@ -20,11 +20,41 @@ struct alignas(cache_gap) ShmTeam::Seat {
   std::atomic<std::uint64_t> reform_step;
   std::atomic<std::uint64_t> reforms_begun;
   std::atomic<bool> left;
+  /// Set from the start, so it is false only in a table that has been freed.
+  std::atomic<bool> is_taken;
   /// Whether the member has let go of the table.
   std::atomic<bool> done;
   Fault fault;
   std::uint16_t reason_size;
   std::array<char, 850> reason;
+};
+
+/// What it takes to free a table after the team has gone.
+struct ShmTeam::Lease {
+  Hall& hall;
+  std::uint64_t token;
+  std::uint64_t charter;
+  std::vector<MemberId> members;
+  std::size_t me;
+
+  void release() const {
+    hall.arena().release({token, table_size(members.size())});
+    if (charter != 0) hall.arena().discard(charter);
+  }
+  bool is_done(std::size_t position) const {
+    std::byte done{};
+    hall.arena().read(token + sizeof(Head) + position * sizeof(Seat) + offsetof(Seat, done), {&done, 1});
+    return done != std::byte{};
+  }
+  // This member is done, so a table that denies it has been freed.
+  bool try_to_release() const {
+    if (!is_done(me)) return true;
+    for (std::size_t position = 0; position < members.size(); ++position) {
+      if (hall.presence(members[position]) == Presence::here && !is_done(position)) return false;
+    }
+    release();
+    return true;
+  }
 };
 
 namespace {
@@ -69,6 +99,7 @@ ShmTeam::ShmTeam(std::shared_ptr<ShmMesh> mesh, std::uint64_t token, std::vector
   const Extent seats{token, sizeof(Head) + members_.size() * sizeof(Seat)};
   hall_.arena().commit(seats);
   table_ = hall_.arena().map(seats);
+  seat(me_).is_taken = true;
   if (hall_.lobby().has_shortcuts && members_.size() <= Rounds::most_members) {
     rounds_.emplace(hall_, *this,
                     Extent{token + Arena::rounded(seats.size), Rounds::memory_size(members_.size())});
@@ -78,12 +109,17 @@ ShmTeam::ShmTeam(std::shared_ptr<ShmMesh> mesh, std::uint64_t token, std::vector
 ShmTeam::~ShmTeam() {
   mesh_->drop_messages(token_ + 1);
   seat(me_).done = true;
-  for (std::size_t position = 0; position < members_.size(); ++position) {
-    if (!seat(position).done && hall_.presence(members_[position]) == Presence::here) return;
+  const auto holds_table = [this](std::size_t position) {
+    return !seat(position).done && hall_.presence(members_[position]) == Presence::here;
+  };
+  if (members_where(holds_table).empty() || !seat(me_).is_taken) {
+    lease().release();
+  } else {
+    mesh_->vacated().add([lease = lease()] { return lease.try_to_release(); });
   }
-  hall_.arena().release({token_, table_size(members_.size())});
-  if (charter_ != 0) hall_.arena().discard(charter_);
 }
+
+ShmTeam::Lease ShmTeam::lease() const { return {hall_, token_, charter_, members_, me_}; }
 
 ShmTeam::Seat& ShmTeam::seat(std::size_t position) const {
   return reinterpret_cast<Seat*>(table_.data() + sizeof(Head))[position];
@@ -101,6 +137,10 @@ void ShmTeam::leave() {
   const std::uint64_t successor = head().successor;
   if (successor == 0 || successor % 2 != 0) return;
   if (const std::shared_ptr<ShmTeam> next = from_charter(mesh_, successor)) next->leave();
+}
+
+void ShmTeam::ring_all() const {
+  for (const MemberId member : members_) hall_.slot(member).bell.ring();
 }
 
 Topic ShmTeam::begin_step() {
@@ -133,8 +173,15 @@ Standing ShmTeam::standing(std::size_t position) const {
   return standing;
 }
 
+// A fenced member that has touched a freed table has filled its holes again.
+void ShmTeam::release_if_refilled() const {
+  if (!seat(me_).is_taken) lease().release();
+}
+
 void ShmTeam::check_self() const {
-  if (!is_here(me_)) throw Setback{Setback::Kind::departure, {hall_.me()}};
+  if (is_here(me_)) return;
+  release_if_refilled();
+  throw Setback{Setback::Kind::departure, {hall_.me()}};
 }
 
 void ShmTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) {
@@ -158,7 +205,8 @@ void ShmTeam::sleep(FunctionRef<bool()> ready, const std::size_t& awaited, Deadl
 
 void ShmTeam::abandon(Fault fault, std::string_view reason) {
   Seat& mine = seat(me_);
-  if (mine.abandoned_step != 0 || !is_here(me_)) return;
+  if (!is_here(me_)) return release_if_refilled();
+  if (mine.abandoned_step != 0) return;
   mine.fault = fault;
   mine.reason_size = static_cast<std::uint16_t>(reason.copy(mine.reason.data(), mine.reason.size()));
   mine.abandoned_step = step_;
