@@ -1,4 +1,7 @@
+#include <unistd.h>
+
 #include <array>
+#include <csignal>
 
 #include "sim/simulations.hpp"
 
@@ -16,17 +19,27 @@ struct Simulation {
 };
 constexpr std::array simulations{Simulation{"pool", simulate_pool}, Simulation{"group", simulate_group}};
 
+std::string under_way;
+
+void name_the_seed(int signal) {
+  std::ignore = ::write(STDOUT_FILENO, under_way.data(), under_way.size());
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
 void print_tale(const std::string& what, const Tale& tale) {
   say("{}: {} steps, {} faults, {:.1f} simulated seconds", what, tale.steps, tale.faults,
       to_seconds(tale.time));
 }
 
 int try_seeds(std::uint64_t first, std::uint64_t last) {
+  for (const int signal : {SIGSEGV, SIGABRT}) std::signal(signal, name_the_seed);
   int status = 0;
   for (const Simulation& simulation : simulations) {
     Tale total;
     std::uint64_t failed = 0;
     for (std::uint64_t seed = first; seed <= last; ++seed) {
+      under_way = text("{} {}: a crash\n", simulation.name, seed);
       try {
         const Tale tale = simulation.run(seed, false);
         require(seed % 20 != 0 || simulation.run(seed, false) == tale, "the seed does not replay");
@@ -62,6 +75,7 @@ int obey(const std::vector<std::string>& words) {
 }  // namespace fanfold::detail::sim
 
 int main(int count, char** words) {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
     return fanfold::detail::sim::obey({words + 1, words + count});
   } catch (const std::exception& error) {
