@@ -124,6 +124,7 @@ class Plotter {
     if (found.size() != 1 || found[0].shape.size() != 1 || found[0].values.size() != header_.size())
       return found;
     std::vector<Numbers> named;
+    named.reserve(header_.size());
     for (std::size_t at = 0; at < header_.size(); ++at)
       named.push_back({header_[at], {}, {found[0].values[at]}, {found[0].point(0, at).error}});
     return named;
