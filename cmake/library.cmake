@@ -8,7 +8,10 @@ endforeach()
 
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 target_link_libraries(fanfold PRIVATE fanfold_api)
-target_link_options(fanfold PRIVATE LINKER:--no-undefined LINKER:--version-script=${exports})
+target_link_options(fanfold PRIVATE LINKER:--version-script=${exports})
+if(NOT FANFOLD_SANITIZE) # Clang leaves a sanitizer's runtime to the program.
+  target_link_options(fanfold PRIVATE LINKER:--no-undefined)
+endif()
 target_include_directories(fanfold INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(fanfold PUBLIC cxx_std_20)
 set_target_properties(fanfold PROPERTIES
