@@ -20,7 +20,7 @@
 #include "command/map_command.hpp"
 #include "command/result_files.hpp"
 #include "command/tasks.hpp"
-#include "engine/mpi/entrance.hpp"
+#include "engine/mpi/launcher.hpp"
 #include "map/pool_spec.hpp"
 #include "staging/task_folders.hpp"
 

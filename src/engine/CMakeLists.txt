@@ -3,7 +3,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS redis/job.lua)
 configure_file(redis/job_script.cpp.in job_script.cpp @ONLY)
 
 fanfold_layer(engine
-  SOURCES admission.cpp choice.cpp death_watch.cpp secrets.cpp standing.cpp
+  SOURCES admission.cpp choice.cpp death_watch.cpp places.cpp secrets.cpp standing.cpp
           shm/address.cpp shm/arena.cpp shm/cell.cpp shm/channel.cpp shm/directory.cpp shm/door.cpp shm/entrance.cpp
           shm/hall.cpp shm/lanes.cpp shm/link.cpp shm/mailbox.cpp shm/porter.cpp shm/rounds.cpp shm/shm_engine.cpp
           shm/shm_mesh.cpp shm/shm_peephole.cpp shm/shm_shelf.cpp shm/shm_team.cpp

@@ -1,7 +1,7 @@
 #include "engine/admission.hpp"
 
 #include "base/text.hpp"
-#include "engine/shm/address.hpp"
+#include "engine/places.hpp"
 
 namespace fanfold::detail {
 namespace {

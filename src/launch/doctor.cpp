@@ -6,7 +6,7 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "engine/choice.hpp"
-#include "engine/mpi/entrance.hpp"
+#include "engine/mpi/loader.hpp"
 #include "engine/redis/url.hpp"
 #include "engine/team.hpp"
 

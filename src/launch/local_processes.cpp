@@ -1,7 +1,7 @@
 #include "launch/local_processes.hpp"
 
 #include "base/process.hpp"
-#include "engine/shm/address.hpp"
+#include "engine/places.hpp"
 
 namespace fanfold::detail {
 

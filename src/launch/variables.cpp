@@ -7,7 +7,7 @@
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "engine/mpi/entrance.hpp"
+#include "engine/mpi/launcher.hpp"
 
 namespace fanfold::detail {
 namespace {

@@ -18,7 +18,7 @@
 #include "base/settings.hpp"
 #include "base/socket.hpp"
 #include "base/text.hpp"
-#include "engine/mpi/entrance.hpp"
+#include "engine/mpi/launcher.hpp"
 #include "engine/secrets.hpp"
 #include "map/keeper.hpp"
 #include "map/lineage.hpp"

@@ -8,7 +8,7 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "engine/choice.hpp"
-#include "engine/mpi/entrance.hpp"
+#include "engine/mpi/launcher.hpp"
 #include "map/hosts/ranks.hpp"
 #include "map/lineage.hpp"
 

@@ -11,7 +11,7 @@
 #include "base/settings.hpp"
 #include "base/socket.hpp"
 #include "base/text.hpp"
-#include "engine/mpi/entrance.hpp"
+#include "fanfold/error.hpp"
 
 namespace fanfold::detail {
 namespace {

@@ -37,4 +37,16 @@ std::optional<MpiLauncher> find_mpi_launcher();
 /// Where the MPI is installed whose mpirun started this process, or else the one on PATH.
 std::optional<std::string> mpi_prefix();
 
+struct MpiLaunch {
+  unsigned rank = 0;
+  unsigned size = 1;
+};
+
+/// From the variables of mpirun or srun alone, without loading MPI. Nothing with no launcher, in the shell of
+/// a batch script, in a task, or in a member that `fanfold launch` started.
+std::optional<MpiLaunch> mpi_launch();
+
+/// Whether a child must not inherit this variable: with it, the child's own MPI would take this rank's place.
+bool is_mpi_variable(std::string_view name);
+
 }  // namespace fanfold::detail

@@ -10,7 +10,7 @@
 #include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "engine/mpi/entrance.hpp"
+#include "fanfold/error.hpp"
 
 namespace fanfold::detail {
 namespace {

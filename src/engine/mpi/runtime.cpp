@@ -9,7 +9,7 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "base/ticker.hpp"
-#include "engine/shm/address.hpp"
+#include "engine/places.hpp"
 
 namespace fanfold::detail {
 namespace {

@@ -1,9 +1,9 @@
 #include "engine/remote/remote_mesh.hpp"
 
 #include "engine/admission.hpp"
+#include "engine/places.hpp"
 #include "engine/remote/remote_team.hpp"
 #include "engine/shelf.hpp"
-#include "engine/shm/address.hpp"
 
 namespace fanfold::detail {
 namespace {

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "engine/admission.hpp"
+#include "engine/places.hpp"
 #include "engine/shm/address.hpp"
 #include "engine/shm/shm_mesh.hpp"
 #include "engine/shm/shm_team.hpp"

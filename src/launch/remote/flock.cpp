@@ -10,7 +10,7 @@
 #include "base/settings.hpp"
 #include "base/suspension.hpp"
 #include "base/text.hpp"
-#include "engine/shm/address.hpp"
+#include "engine/places.hpp"
 #include "fanfold/error.hpp"
 #include "launch/offspring.hpp"
 #include "launch/tap.hpp"
