@@ -44,7 +44,8 @@ void gather_of(Group& group, std::size_t each, bool is_for_all) {
   EXPECT_EQ(all.back(), is_for_all || group.rank() == 0 ? group.size() - 1 : 0);
 }
 
-// Where a call may have messages for each member, they are either of 32 KiB or more, or marks of a team.
+// Where a call may have messages for each member, they are either of 32 KiB or more, or marks of a team:
+// of one who leaves it, who greets its next leader, or who is kept waiting in a regroup.
 std::vector<MeasuredCall> measured_calls() {
   const auto share = [](const Group& group) { return doubles_in_mebibyte / group.size(); };
   return {
@@ -86,7 +87,7 @@ std::vector<Traffic> traffic_of(const std::vector<MeasuredCall>& calls, int size
   return busiest;
 }
 
-TEST(BusiestMember, HasFewMessagesBeyondThoseOfAnAgreement) {
+TEST(BusiestMember, HasFewMessagesForEachLevelOfATree) {
   const std::vector<MeasuredCall> calls = measured_calls();
   for (const OnLoss on_loss : {OnLoss::raise, OnLoss::shrink}) {
     std::vector<std::string> rows(calls.size());
@@ -95,7 +96,8 @@ TEST(BusiestMember, HasFewMessagesBeyondThoseOfAnAgreement) {
       const std::uint64_t others = size - 1;
       for (std::size_t at = 0; at < calls.size(); ++at) {
         const MeasuredCall& call = calls[at];
-        const std::uint64_t votes = call.always_agrees || on_loss == OnLoss::shrink ? 2 * others : 0;
+        const std::uint64_t votes =
+            call.always_agrees || on_loss == OnLoss::shrink ? 3 * std::bit_width(others) : 0;
         const std::uint64_t messages = busiest.at(at).messages;
         EXPECT_GE(messages, std::bit_width(others)) << call.name << " among " << size;
         EXPECT_LE(messages, call.per_level * std::bit_width(others) + call.per_member * others + votes)

@@ -9,7 +9,8 @@ namespace {
 /// Members go through rounds of a real `Agreement`, and leave when they are done.
 class Assembly {
  public:
-  explicit Assembly(World& world) : world_(world), ids_(2 + world.draw(7)), rounds_(1 + world.draw(6)) {
+  explicit Assembly(World& world)
+      : world_(world), ids_(2 + world.draw(world.one_in(8) ? 23 : 9)), rounds_(1 + world.draw(6)) {
     std::iota(ids_.begin(), ids_.end(), 0);
     for (const MemberId id : ids_) seats_.push_back(&world.spawn<Seat>(id, ids_.size()));
     const Duration latency = 100us + world.lag(20ms);
@@ -40,11 +41,11 @@ class Assembly {
   struct Seat : Actor {
     // Each leader decides differently, as in drawing a token.
     Seat(MemberId its_id, std::size_t size)
-        : id(its_id), others(size, Presence::here), agreement(its_id, [its_id](const auto& votes) {
-            std::string decision = text("by {} from ", its_id);
-            for (const auto& vote : votes) decision += vote.second;
-            return decision;
-          }) {}
+        : id(its_id),
+          others(size, Presence::here),
+          agreement(its_id, {std::plus<>(), [its_id](const auto& /*voters*/, const auto& votes) {
+                               return text("by {} from {}", its_id, votes);
+                             }}) {}
 
     std::string vote() const { return text("<{}.{}>", id, decisions.size()); }
 

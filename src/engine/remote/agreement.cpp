@@ -4,6 +4,21 @@
 
 namespace fanfold::detail {
 
+// A position's parent is that position with its last digit above zero cleared, so a subtree is a range.
+Agreement::Branch Agreement::branch_of(MemberId member, const std::vector<MemberId>& members) {
+  constexpr std::size_t radix = 4;
+  const auto position = static_cast<std::size_t>(std::ranges::find(members, member) - members.begin());
+  Branch branch{std::nullopt, {member}};
+  std::size_t stride = 1;
+  for (; stride < members.size() && position % (stride * radix) == 0; stride *= radix) {
+    const std::size_t end = std::min(position + stride * radix, members.size());
+    for (std::size_t child = position + stride; child < end; child += stride)
+      branch.voters.push_back(members[child]);
+  }
+  if (position != 0) branch.parent = members[position - position % (stride * radix)];
+  return branch;
+}
+
 // One that has left may have been killed while it told the others, so a leader's leaving counts as its death.
 void Agreement::update(const std::vector<MemberId>& members, FunctionRef<Presence(MemberId)> presence) {
   const std::optional<MemberId> old_leader = here_.empty() ? std::nullopt : std::optional(here_.front());
@@ -14,7 +29,13 @@ void Agreement::update(const std::vector<MemberId>& members, FunctionRef<Presenc
     if (now == Presence::left) left_.insert(member);
     if (here_.empty() && now != Presence::here) a_leader_went_ = true;
   }
-  if (std::ranges::find(here_, me_) == here_.end()) return here_.clear();
+  const bool were_all_here = std::exchange(are_all_here_, here_.size() == members.size());
+  if (std::ranges::find(here_, me_) == here_.end()) {
+    are_all_here_ = false;
+    return here_.clear();
+  }
+  if (!old_leader) branch_ = branch_of(me_, members);
+  if (!are_all_here_) stop_trusting_the_tree();
 
   const bool has_new_leader = old_leader != here_.front();
   for (auto& [round, decision] : decisions_) {
@@ -24,9 +45,9 @@ void Agreement::update(const std::vector<MemberId>& members, FunctionRef<Presenc
       send_to_leader({Note::Kind::relay, round, decision.content});
     }
   }
-  if (has_new_leader) {
-    if (a_leader_went_) send_to_leader({Note::Kind::caught_up, 0, {}});
-    for (const Note& note : std::vector(proposals_)) send_to_leader(note);
+  if (has_new_leader && a_leader_went_) send_to_leader({Note::Kind::caught_up, 0, {}});
+  if (has_new_leader || were_all_here != are_all_here_) {
+    for (const Note& note : std::vector(proposals_)) offer(note);
   }
   lead();
 }
@@ -34,10 +55,39 @@ void Agreement::update(const std::vector<MemberId>& members, FunctionRef<Presenc
 void Agreement::propose(Note note) {
   if (decision(note.round) != nullptr) return;
   proposals_.push_back(note);
-  if (!here_.empty()) send_to_leader(std::move(note));
+  if (!here_.empty()) offer(std::move(note));
+}
+
+void Agreement::offer(Note note) {
+  if (!are_all_here_ || note.kind == Note::Kind::urge) return send_to_leader(std::move(note));
+  receive(me_, {Note::Kind::bundle, note.round, std::move(note.content)});
+}
+
+void Agreement::send_bundle(std::uint64_t round) {
+  std::optional<std::string> vote = are_all_here_ ? merged(bundles_[round], branch_.voters) : std::nullopt;
+  if (!vote) return;
+  if (!branch_.parent) return pass_down(round, judge_.decide(here_, *vote));
+  orders_.push_back({{*branch_.parent}, {Note::Kind::bundle, round, std::move(*vote)}});
+}
+
+void Agreement::pass_down(std::uint64_t round, std::string content) {
+  // This member may have told a new leader that it has heard nothing.
+  if (a_leader_went_ || here_.empty()) return;
+  orders_.push_back(
+      {{branch_.voters.begin() + 1, branch_.voters.end()}, {Note::Kind::passed_down, round, content}});
+  learn(round, {std::move(content), here_.front(), leads() && branch_.voters.size() < here_.size()});
+}
+
+void Agreement::stop_trusting_the_tree() {
+  for (auto& [round, decision] : decisions_) {
+    if (std::exchange(decision.is_entrusted, false)) decision.teller.reset();
+  }
 }
 
 void Agreement::leave() {
+  stop_trusting_the_tree();
+  lead();
+  are_all_here_ = false;
   std::vector<MemberId> others = std::exchange(here_, {});
   std::erase(others, me_);
   for (const auto& [round, decision] : decisions_) {
@@ -52,12 +102,19 @@ void Agreement::send_to_leader(Note note) {
 }
 
 void Agreement::receive(MemberId from, Note note) {
-  const bool is_open =
-      decisions_.empty() || (note.round >= decisions_.begin()->first && !decisions_.contains(note.round));
+  // A decision sent directly may overtake the one before it, which is in the tree.
+  const bool is_forgotten = decisions_.size() == decisions_kept && note.round < decisions_.begin()->first;
+  const bool is_open = !is_forgotten && !decisions_.contains(note.round);
   if (note.kind == Note::Kind::caught_up) {
     caught_up_.insert(from);
   } else if (!is_open) {
-    return;
+    if (note.kind != Note::Kind::urge) return;
+    stop_trusting_the_tree();
+  } else if (note.kind == Note::Kind::bundle) {
+    bundles_[note.round][from] = std::move(note.content);
+    send_bundle(note.round);
+  } else if (note.kind == Note::Kind::passed_down) {
+    pass_down(note.round, std::move(note.content));
   } else if (note.kind == Note::Kind::vote) {
     votes_[note.round][from] = std::move(note.content);
   } else if (note.kind == Note::Kind::urge) {
@@ -71,23 +128,31 @@ void Agreement::receive(MemberId from, Note note) {
   lead();
 }
 
-// A member is at most one round behind, unless the round after that was urged, which is then the last.
 void Agreement::learn(std::uint64_t round, Decision decision) {
   decisions_.emplace(round, std::move(decision));
-  if (decisions_.size() > 2) decisions_.erase(decisions_.begin());
+  if (decisions_.size() > decisions_kept) decisions_.erase(decisions_.begin());
+  bundles_.erase(round);
   votes_.erase(round);
   urges_.erase(round);
   farewells_.erase(round);
   std::erase_if(proposals_, [round](const Note& note) { return note.round == round; });
 }
 
+std::optional<std::string> Agreement::merged(const Votes& votes, const std::vector<MemberId>& voters) const {
+  if (votes.size() < voters.size()) return std::nullopt;
+  std::optional<std::string> all;
+  for (const MemberId voter : voters) {
+    const auto vote = votes.find(voter);
+    if (vote == votes.end()) return std::nullopt;
+    all = all ? judge_.merge(*all, vote->second) : vote->second;
+  }
+  return all;
+}
+
 std::optional<std::string> Agreement::try_to_decide(std::uint64_t round) const {
-  if (const auto cast = votes_.find(round); cast != votes_.end() && cast->second.size() >= here_.size()) {
-    std::vector<std::pair<MemberId, std::string>> votes;
-    for (const MemberId member : here_) {
-      if (const auto vote = cast->second.find(member); vote != cast->second.end()) votes.emplace_back(*vote);
-    }
-    if (votes.size() == here_.size()) return judge_(votes);
+  if (const auto cast = votes_.find(round); cast != votes_.end()) {
+    if (const std::optional<std::string> vote = merged(cast->second, here_))
+      return judge_.decide(here_, *vote);
   }
   const auto urge = urges_.find(round);
   const auto has_caught_up = [this](MemberId member) { return caught_up_.contains(member); };

@@ -16,6 +16,9 @@ namespace fanfold::detail {
 /// all votes unless nobody who is here has heard. One who leaves first tells all what it has heard, and the
 /// leader then decides the same. This needs what a `Wire` gives: no member is reported gone in error, and
 /// none is heard from after that.
+///
+/// While all are here, votes go up a tree and decisions come down it, which spares the leader. A departure or
+/// an urge shows that the tree may be broken, and whatever was on its way is then sent directly.
 class Agreement {
  public:
   struct Note {
@@ -29,6 +32,10 @@ class Agreement {
       relay,
       /// A decision that the sender has acted on, sent to all as it leaves.
       farewell,
+      /// The merged votes of the sender and all below it in the tree.
+      bundle,
+      /// The first leader's decision on its way down the tree.
+      passed_down,
       /// The sender has relayed all that it knows.
       caught_up,
     };
@@ -40,8 +47,12 @@ class Agreement {
     std::vector<MemberId> to;
     Note note;
   };
-  /// Makes a decision from the votes of all who are here, in the members' order.
-  using Judge = std::function<std::string(const std::vector<std::pair<MemberId, std::string>>& votes)>;
+  struct Judge {
+    /// Makes one vote of two. Votes are merged in the members' order, but in any grouping.
+    std::function<std::string(const std::string& earlier, const std::string& later)> merge;
+    /// Takes all who are here, and their merged votes.
+    std::function<std::string(const std::vector<MemberId>& voters, const std::string& vote)> decide;
+  };
 
   Agreement(MemberId me, Judge judge) : me_(me), judge_(std::move(judge)) {}
 
@@ -62,12 +73,30 @@ class Agreement {
     std::string content;
     /// Who was to tell all. Nobody, if that member has gone.
     std::optional<MemberId> teller;
+    /// Whether this member has left the telling to the tree.
+    bool is_entrusted = false;
+  };
+  using Votes = std::map<MemberId, std::string>;
+  struct Branch {
+    std::optional<MemberId> parent;
+    /// This member, and then its children.
+    std::vector<MemberId> voters;
   };
 
+  /// A member is at most one round behind, unless the round after that was urged, which is then the last.
+  static constexpr std::size_t decisions_kept = 2;
+
+  static Branch branch_of(MemberId member, const std::vector<MemberId>& members);
+
   bool leads() const { return !here_.empty() && here_.front() == me_; }
+  void offer(Note note);
   void send_to_leader(Note note);
+  void send_bundle(std::uint64_t round);
+  void pass_down(std::uint64_t round, std::string content);
+  void stop_trusting_the_tree();
   void learn(std::uint64_t round, Decision decision);
   void lead();
+  std::optional<std::string> merged(const Votes& votes, const std::vector<MemberId>& voters) const;
   std::optional<std::string> try_to_decide(std::uint64_t round) const;
   std::string defer_to_leavers(std::uint64_t round, std::string own) const;
 
@@ -76,15 +105,19 @@ class Agreement {
   std::vector<MemberId> here_;
   std::set<MemberId> left_;
   bool a_leader_went_ = false;
+  bool are_all_here_ = false;
+  Branch branch_;
 
   /// This member's, until their round is decided.
   std::vector<Note> proposals_;
   std::map<std::uint64_t, Decision> decisions_;
 
-  std::map<std::uint64_t, std::map<MemberId, std::string>> votes_;
+  /// Apart from `votes_`, because only a vote sent to a new leader says that its sender has heard nothing.
+  std::map<std::uint64_t, Votes> bundles_;
+  std::map<std::uint64_t, Votes> votes_;
   std::map<std::uint64_t, std::string> urges_;
   /// They bind only once their sender has left: one that was killed may have reached only some.
-  std::map<std::uint64_t, std::map<MemberId, std::string>> farewells_;
+  std::map<std::uint64_t, Votes> farewells_;
   std::set<MemberId> caught_up_;
   std::vector<Order> orders_;
 };

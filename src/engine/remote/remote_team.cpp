@@ -25,7 +25,7 @@ RemoteTeam::~RemoteTeam() {
   shortcuts_.reset();
   mesh_->change(token_, [this](TeamRecord& record) {
     record.mark(mesh_->me()).done = true;
-    record.publish_mark();
+    if (record.presence(mesh_->me()) == Presence::here) record.publish_mark();
   });
 }
 
@@ -178,14 +178,18 @@ std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline
     if (own.reforms_begun == reform) return;
     own.reform_step = ++step_;
     own.reforms_begun = reform;
-    record.publish_mark();
     record.reforms.propose(
         {Note::Kind::vote, reform, TeamRecord::reform_vote(step_, own.abandoned_step != 0, newcomers)});
   });
   std::optional<std::string> successor;
   const auto is_decided = [&] { return (successor = decision(&TeamRecord::reforms, reform)).has_value(); };
-  mesh_->await(
-      is_decided, [this] { return is_gone(); }, deadline);
+  const auto has_gone = [this] { return is_gone(); };
+  // The mark costs a frame to each member, and only those who are in another call need it.
+  Deadline moment(to_seconds(std::min(deadline.next_sleep(), from_seconds(deadline.seconds() / 2))));
+  if (!mesh_->await(is_decided, has_gone, moment)) {
+    mesh_->change(token_, [](TeamRecord& record) { record.publish_mark(); });
+    mesh_->await(is_decided, has_gone, deadline);
+  }
   // The mark of one that came in time may still be on its way.
   if (!successor) ask_for_marks();
   check_self();

@@ -7,9 +7,16 @@
 namespace fanfold::detail {
 namespace {
 
-std::string judge_step(const std::vector<std::pair<MemberId, std::string>>& votes) {
-  const auto has_failed = [](const auto& vote) { return vote.second == TeamRecord::failed; };
-  return std::string(std::ranges::any_of(votes, has_failed) ? TeamRecord::failed : TeamRecord::succeeded);
+Agreement::Judge judge_of_steps() {
+  return {
+      [](const auto& earlier, const auto& later) { return later == TeamRecord::failed ? later : earlier; },
+      [](const auto& /*voters*/, const auto& vote) { return vote; }};
+}
+
+// Votes are equal only if all ask at the same step, so any difference calls for a new team.
+std::string merge_reform_votes(std::string earlier, const std::string& later) {
+  if (earlier != later) earlier[1] = '!';
+  return earlier;
 }
 
 }  // namespace
@@ -31,8 +38,9 @@ Charter Charter::decode(std::string_view encoded) {
 }
 
 TeamRecord::TeamRecord(std::uint64_t token, MemberId me, const Muster& muster)
-    : steps(me, judge_step),
-      reforms(me, [this](const auto& votes) { return judge_reform(votes); }),
+    : steps(me, judge_of_steps()),
+      reforms(me, {merge_reform_votes,
+                   [this](const auto& voters, const auto& vote) { return judge_reform(voters, vote); }}),
       token_(token),
       me_(me),
       muster_(muster) {}
@@ -117,25 +125,18 @@ void TeamRecord::on_frame(MemberId from, GroupFrame kind, PacketReader& in) {
   (kind == GroupFrame::step_note ? steps : reforms).receive(from, std::move(note));
 }
 
-// Votes are equal only if all ask at the same step, so any difference calls for a new team.
 std::string TeamRecord::reform_vote(std::uint64_t step, bool has_abandoned, Team::Newcomers newcomers) {
   return std::string{newcomers == Team::Newcomers::admit ? '+' : '=', has_abandoned ? '!' : ' '} +
          std::to_string(step);
 }
 
-std::string TeamRecord::judge_reform(const std::vector<std::pair<MemberId, std::string>>& votes) const {
-  const std::string& first = votes.front().second;
-  Charter next{draw_token(), {}};
-  bool is_in_step = first[1] == ' ';
-  for (const auto& [member, vote] : votes) {
-    next.members.push_back(member);
-    is_in_step = is_in_step && vote == first;
-  }
-  for (const MemberId newcomer : first[0] == '+' ? muster_.newcomers() : std::vector<MemberId>()) {
+std::string TeamRecord::judge_reform(const std::vector<MemberId>& voters, const std::string& vote) const {
+  Charter next{draw_token(), voters};
+  for (const MemberId newcomer : vote[0] == '+' ? muster_.newcomers() : std::vector<MemberId>()) {
     if (std::ranges::find(members_, newcomer) == members_.end()) next.members.push_back(newcomer);
   }
-  if (is_in_step && next.members == members_) return {};
-  if (next.members.size() > votes.size()) {
+  if (vote[1] == ' ' && next.members == members_) return {};
+  if (next.members.size() > voters.size()) {
     std::stable_partition(next.members.begin(), next.members.end(),
                           [this](MemberId member) { return muster_.identity(member).role == Role::worker; });
   }
@@ -145,7 +146,7 @@ std::string TeamRecord::judge_reform(const std::vector<std::pair<MemberId, std::
 void TeamRecord::pass_on_leavers(TeamRecord& next) const {
   for (const auto& [member, mark] : marks_) {
     if (!mark.left || member == me_ || next.mark(member).left) continue;
-    next.mark(member).left = next.mark(member).done = true;
+    next.mark(member).left = true;
     next.on_departure();
   }
 }
@@ -154,7 +155,7 @@ bool TeamRecord::is_spent() const {
   return !members_.empty() && std::ranges::all_of(members_, [this](MemberId member) {
     const auto known = marks_.find(member);
     return (known != marks_.end() && known->second.done) ||
-           (member != me_ && muster_.presence(member) != Presence::here);
+           (member != me_ && presence(member) != Presence::here);
   });
 }
 

@@ -78,7 +78,7 @@ class TeamRecord {
   PacketWriter start_frame(GroupFrame kind) const;
   std::vector<MemberId> others() const;
   void send_mark(std::vector<MemberId> to);
-  std::string judge_reform(const std::vector<std::pair<MemberId, std::string>>& votes) const;
+  std::string judge_reform(const std::vector<MemberId>& voters, const std::string& vote) const;
 
   std::uint64_t token_;
   MemberId me_;
