@@ -68,24 +68,41 @@ Reply Reply::operator[](std::size_t index) const {
   return part;
 }
 
+// A long argument is written from where it lies, after all that comes before it.
+void Connection::spell(const Command& command, std::string& out) {
+  out += text("*{}\r\n", command.words_.size() + (command.is_script_ ? 2 : 0));
+  if (command.is_script_)
+    out += text("$7\r\nEVALSHA\r\n${}\r\n{}\r\n", script_digest_.size(), script_digest_);
+  for (const auto& [head, content] : command.words_) {
+    out.append("$").append(std::to_string(head.size() + content.size())).append("\r\n").append(head);
+    if (content.size() <= largest_copied) {
+      out += chars_of(content.view());
+    } else {
+      flush(out);
+      stream_->write(content.view());
+    }
+    out += "\r\n";
+  }
+}
+
+void Connection::flush(std::string& out) {
+  stream_->write(bytes_of(out).subspan(std::exchange(bytes_sent_ahead_, 0)));
+  out.clear();
+}
+
 void Connection::write(std::span<const Command> commands) {
   std::string out;
-  for (const Command& command : commands) {
-    out += text("*{}\r\n", command.words_.size() + (command.is_script_ ? 2 : 0));
-    if (command.is_script_)
-      out += text("$7\r\nEVALSHA\r\n${}\r\n{}\r\n", script_digest_.size(), script_digest_);
-    for (const auto& [head, content] : command.words_) {
-      out.append("$").append(std::to_string(head.size() + content.size())).append("\r\n").append(head);
-      if (content.size() <= largest_copied) {
-        out += chars_of(content.view());
-      } else {
-        stream_->write(bytes_of(std::exchange(out, {})));
-        stream_->write(content.view());
-      }
-      out += "\r\n";
-    }
-  }
-  stream_->write(bytes_of(out));
+  for (const Command& command : commands) spell(command, out);
+  flush(out);
+}
+
+bool Connection::send_ahead(const Command& command) {
+  if (!stream_ || command.size() > largest_copied) return false;
+  std::string out;
+  spell(command, out);
+  const std::size_t sent = stream_->write_if_ready(bytes_of(out));
+  bytes_sent_ahead_ += sent;
+  return sent == out.size();
 }
 
 Reply Connection::read() {

@@ -69,7 +69,8 @@ struct Server {
   std::string run_id;
 };
 
-/// A connection that is made anew when it breaks. For one thread, which takes no signals.
+/// A connection that is made anew when it breaks. For one thread at a time, which exchanges only if it takes
+/// no signals.
 class Connection {
  public:
   /// `stop` is a descriptor that becomes readable to end a call.
@@ -80,9 +81,14 @@ class Connection {
   std::vector<Reply> exchange(std::span<const Command> commands);
   /// Throws `Disconnected` instead of trying again.
   std::vector<Reply> exchange_once(std::span<const Command> commands);
+  /// Gives a short command a head start, without waiting. The next exchange must begin with those so given,
+  /// and sends only what is left of them. False if any is left, after which no more may be given.
+  bool send_ahead(const Command& command);
 
  private:
   void open();
+  void spell(const Command& command, std::string& out);
+  void flush(std::string& out);
   std::vector<Reply> try_exchange(std::span<const Command> commands);
   void write(std::span<const Command> commands);
   Reply read();
@@ -93,6 +99,7 @@ class Connection {
   std::optional<RedisStream> stream_;
   std::shared_ptr<redisReader> reader_;
   std::string script_digest_;
+  std::size_t bytes_sent_ahead_ = 0;
   Bytes buffer_{256U << 10U};
 };
 

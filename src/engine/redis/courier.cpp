@@ -12,6 +12,9 @@ namespace {
 // What may have to be sent again after a broken connection.
 constexpr std::size_t most_batch_bytes = 8U << 20U;
 constexpr std::size_t most_batch_commands = 1024;
+// What is sent ahead must fit into one batch.
+constexpr std::size_t most_sent_ahead = 128;
+constexpr Duration doze = 10ms;
 
 }  // namespace
 
@@ -35,7 +38,7 @@ void Courier::fail(const std::string& reason) {
   if (!failure_) failure_ = reason;
   queue_.clear();
   ::eventfd_write(stop_.get(), 1);
-  has_work_.notify_one();
+  rouse();
   has_delivered_.notify_all();
 }
 
@@ -44,13 +47,21 @@ void Courier::post(Command command) {
   if (failure_) return;
   queue_.emplace_back(std::move(command), nullptr);
   ++posted_;
+  if (lent_ != nullptr && queue_.size() <= most_sent_ahead && lent_->send_ahead(queue_.back().first)) return;
+  lent_ = nullptr;
   lock.unlock();
+  has_work_.notify_one();
+}
+
+void Courier::rouse() {
+  lent_ = nullptr;
   has_work_.notify_one();
 }
 
 bool Courier::await(std::unique_lock<std::mutex>& lock, std::uint64_t count, Deadline& deadline) {
   while (delivered_ < count) {
     if (failure_) throw EngineLost(*failure_);
+    rouse();
     lock.unlock();
     const Duration limit = deadline.next_sleep();
     lock.lock();
@@ -65,7 +76,6 @@ std::optional<Reply> Courier::call(Command command, Deadline& deadline) {
   std::unique_lock lock(mutex_);
   if (failure_) throw EngineLost(*failure_);
   queue_.emplace_back(std::move(command), reply);
-  has_work_.notify_one();
   return await(lock, ++posted_, deadline) ? std::optional(*reply) : std::nullopt;
 }
 
@@ -119,6 +129,10 @@ void Courier::run() {
     }
     delivered_ += replies.size();
     has_delivered_.notify_all();
+    if (!queue_.empty() || failure_) continue;
+    lent_ = &connection;
+    has_work_.wait_for(lock, doze, [this] { return lent_ == nullptr; });
+    lent_ = nullptr;
   }
 }
 

@@ -37,6 +37,7 @@ class Courier {
 
  private:
   void run();
+  void rouse();
   bool await(std::unique_lock<std::mutex>& lock, std::uint64_t count, Deadline& deadline);
 
   Server& server_;
@@ -46,6 +47,9 @@ class Courier {
   std::condition_variable has_work_;
   std::condition_variable has_delivered_;
   std::deque<std::pair<Command, std::shared_ptr<Reply>>> queue_;
+  /// Set while the thread dozes after a batch, and all that is queued has been sent ahead. A post then wakes
+  /// nobody, and its reply is read when the doze ends.
+  Connection* lent_ = nullptr;
   std::uint64_t posted_ = 0;
   std::uint64_t delivered_ = 0;
   std::optional<std::string> failure_;

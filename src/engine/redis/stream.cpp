@@ -121,6 +121,12 @@ void RedisStream::write(ByteView content) {
   }
 }
 
+// OpenSSL's writes may raise SIGPIPE.
+std::size_t RedisStream::write_if_ready(ByteView content) noexcept {
+  const ssize_t count = tls_ ? 0 : ::send(socket_.get(), content.data(), content.size(), MSG_NOSIGNAL);
+  return count > 0 ? static_cast<std::size_t>(count) : 0;
+}
+
 std::size_t RedisStream::read(std::span<std::byte> into) {
   for (;;) {
     const int count = tls_ ? ::SSL_read(tls_.get(), into.data(), static_cast<int>(into.size()))

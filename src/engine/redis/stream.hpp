@@ -24,6 +24,8 @@ class RedisStream {
   RedisStream(const RedisUrl& url, Duration patience, int stop);
 
   void write(ByteView content);
+  /// Returns how much the system took at once, which is nothing under TLS. For any thread, and never throws.
+  std::size_t write_if_ready(ByteView content) noexcept;
   /// At least one byte.
   std::size_t read(std::span<std::byte> into);
 
