@@ -69,7 +69,8 @@ void Depot::reply(Errand errand, const Ticket& ticket, const Packet& content) {
 }
 
 void Depot::on_errand(Errand errand, const Ticket& ticket, PacketReader& in) {
-  // What this rank passes on might go to a dead one, and the client has no reason left to ask again.
+  // What this rank passes on might go to a dead one, and the client has no reason left to ask again. The
+  // errand is carried out all the same, since each is safe to repeat.
   if (deaths_ < ticket.deaths) reply(Errand::again, ticket);
   if (errand == Errand::removed) {
     const std::uint64_t shelf = in.size();

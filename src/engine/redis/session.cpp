@@ -10,7 +10,7 @@ namespace fanfold::detail {
 Session::Session(RedisUrl url, std::string job_name, const Deadline& each_call)
     : server{std::move(url), liveness_period()},
       job(std::move(job_name)),
-      job_key("fanfold:{" + job + "}"),
+      root_key("fanfold:{" + job + "}"),
       courier(server),
       patience(each_call) {}
 

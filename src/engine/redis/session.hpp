@@ -15,20 +15,21 @@ struct Session {
   /// A call of an operation of job.lua.
   template <class... Words>
   Command script(std::string_view operation, const Words&... words) const {
-    return Command::script(job_key, operation, incarnation, me, words...);
+    return Command::script(root_key, operation, incarnation, me, words...);
   }
   /// For a user's own call. After `Timeout` or an interrupt, the command may still take effect.
   Reply call(Command command);
   /// One of this incarnation's keys.
   std::string key(std::string_view name) const {
-    return job_key + ':' + incarnation + ':' + std::string(name);
+    return root_key + ':' + incarnation + ':' + std::string(name);
   }
   /// The content of something sealed for this place. Throws `EngineLost` if it is not genuine.
   ByteView open(std::string_view place, std::string_view sealed) const;
 
   Server server;
   std::string job;
-  std::string job_key;
+  /// The Redis key that holds the job, and starts the names of its others.
+  std::string root_key;
   std::string incarnation;
   MemberId me = 0;
   std::optional<Sealer> sealer;
