@@ -3,8 +3,7 @@ from batch_support import install_stand_in, write_cluster_file
 
 
 @pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def short_liveness(monkeypatch):
     monkeypatch.setenv("FANFOLD_LIVENESS", "1")
 
 

@@ -65,8 +65,7 @@ def test_histograms_that_cannot_be_added_bin_by_bin_fail(pool):
         )
 
 
-def test_fanfold_imports_none_of_these_libraries(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_fanfold_imports_none_of_these_libraries():
     source = """
         import sys
         ff.run(abs, [1], fold=ff.Histogram(1, 0, 1), workers=1)

@@ -2,11 +2,6 @@ import pytest
 from redis_support import Redis
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture(params=["shm", "redis", "valkey"])
 def launch_engine(request, monkeypatch):
     """Each engine on which `fanfold launch` starts a group. MPI's are in tests/mpi."""

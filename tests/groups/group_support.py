@@ -216,15 +216,6 @@ def _bits(array):
     return array.tolist() if array.dtype.kind == "O" else array.tobytes()
 
 
-def tree_fold(merge, values):
-    """The fold's tree over ranks, as the interface defines it. None stands for a missing rank."""
-    if len(values) == 1:
-        return values[0]
-    middle = 1 << (len(values) - 1).bit_length() - 1
-    left, right = tree_fold(merge, values[:middle]), tree_fold(merge, values[middle:])
-    return right if left is None else left if right is None else merge(left, right)
-
-
 def pattern(size, salt=0):
     """Bytes in which a shifted, stale or foreign piece shows."""
     return np.frombuffer(np.random.default_rng([size, salt]).bytes(size), np.uint8).copy()

@@ -8,7 +8,8 @@ import os
 
 import numpy as np
 import pytest
-from group_support import assert_same, both_loss_modes, pattern, tree_fold
+from group_support import assert_same, both_loss_modes, pattern
+from serial_fold import tree_fold
 
 import fanfold as ff
 

@@ -4,7 +4,8 @@ import os
 
 import numpy as np
 import pytest
-from group_support import assert_same, checked_round, tree_fold
+from group_support import assert_same, checked_round
+from serial_fold import tree_fold
 
 MEMBERS = 128
 

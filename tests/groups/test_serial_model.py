@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from group_support import assert_same, tree_fold
+from group_support import assert_same
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from serial_fold import tree_fold
 
 DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 

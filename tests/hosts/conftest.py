@@ -9,11 +9,6 @@ from hosts_support import SWITCH, Hosts
 from redis_support import Redis
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture
 def hosts():
     with Hosts() as made:

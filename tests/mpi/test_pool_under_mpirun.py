@@ -49,11 +49,6 @@ print(ff.run(task, range(1000), workers=0, fold=ff.Sum()).value)
 """
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.mark.parametrize("mpi", MPIS)
 def test_rank_0_carries_on_and_the_others_serve_every_pool(mpi):
     done = run_ranks(mpi, 3, [sys.executable, "-c", POOLS])

@@ -3,13 +3,6 @@ import pytest
 import fanfold as ff
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    """Tasks start in the caller's folder, so a test and its tasks meet at relative paths."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-
-
 def shared_pool(workers):
     pool = ff.Pool(workers)
     yield pool

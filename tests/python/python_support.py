@@ -73,17 +73,6 @@ def occupied(pool):
         blocker.result(DEADLINE)
 
 
-def tree_fold(merge, values):
-    """The specified tree, written serially. None stands for a failed task."""
-    if len(values) <= 1:
-        return values[0] if values else None
-    half = 1 << (len(values) - 1).bit_length() - 1
-    left, right = tree_fold(merge, values[:half]), tree_fold(merge, values[half:])
-    if left is None or right is None:
-        return right if left is None else left
-    return merge(left, right)
-
-
 def script_command(source, *arguments):
     """Scripts have no `__main__` guard, and find `fanfold` imported as `ff`."""
     Path("script.py").write_text(f"import fanfold as ff\n{textwrap.dedent(source)}")

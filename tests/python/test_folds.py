@@ -7,7 +7,8 @@ import os
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from python_support import die, tree_fold
+from python_support import die
+from serial_fold import tree_fold
 
 import fanfold as ff
 

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from python_support import die, first_time, note, tree_fold
+from python_support import die, first_time, note
+from serial_fold import tree_fold
 
 import fanfold as ff
 

@@ -7,7 +7,8 @@ import random
 import time
 
 import numpy as np
-from group_support import assert_same, checked_round, ranks_of, tree_fold
+from group_support import assert_same, checked_round, ranks_of
+from serial_fold import tree_fold
 
 import fanfold as ff
 

@@ -9,8 +9,7 @@ MEAN = ["--count", "600", "--seed", "1", "--fold", "mean"]
 SAMPLE = "echo {seed}e-$(({} % 12))"
 
 
-def test_256_runners_give_the_bits_of_one(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_256_runners_give_the_bits_of_one():
     gated = f"echo $PPID >>runners; flock --shared gate {SAMPLE}"
     with open("gate", "w") as gate:
         fcntl.flock(gate, fcntl.LOCK_EX)

@@ -5,7 +5,7 @@ from worker_support import site_on_redis
 
 
 @pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
+def with_own_cache(in_empty_folder, tmp_path, monkeypatch):
     (tmp_path / "home").mkdir()
     monkeypatch.chdir(tmp_path / "home")
     monkeypatch.setenv("FANFOLD_CACHE", str(tmp_path / "cache"))

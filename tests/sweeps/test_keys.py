@@ -14,7 +14,8 @@ import pytest
 from cli_support import fanfold_map, lines_of, output_of, until_exists
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from python_support import die, first_time, note, printed_by, tree_fold
+from python_support import die, first_time, note, printed_by
+from serial_fold import tree_fold
 
 import fanfold as ff
 

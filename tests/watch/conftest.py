@@ -2,11 +2,6 @@ import pytest
 from watch_support import Terminal, open_browser
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture(scope="module")
 def browser():
     with open_browser() as opened:
