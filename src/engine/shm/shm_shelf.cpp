@@ -24,7 +24,8 @@ ShmShelf::~ShmShelf() {
   if (head().in_use) return;
   if (own_) own_->release();
   for (auto& [owner, cell] : others_) cell.release();
-  hall_.arena().release(extent_);
+  // The remover needs the head to find all else.
+  if (!head().is_being_removed) hall_.arena().release(extent_);
 }
 
 Cell& ShmShelf::own_cell() {
@@ -121,7 +122,8 @@ void ShmShelf::set(std::int64_t total) { head().total = total; }
 
 void ShmShelf::remove() {
   remove_name(hall_, name_, extent_.offset);
-  if (!head().in_use.exchange(false)) return;
+  if (head().is_being_removed.exchange(true)) return;
+  head().in_use = false;
   hall_.ring_all();
   for (const MemberId owner : owners()) {
     if (const std::uint64_t offset = head().cells[owner]) Cell(hall_.arena(), offset).release();

@@ -12,6 +12,8 @@ class ShmMesh;
 struct ShelfHead {
   /// A hole reads as zero, so freeing the shelf clears this for good.
   std::atomic<bool> in_use;
+  /// From just before the end of its use until its memory is freed, which clears this too.
+  std::atomic<bool> is_being_removed;
   std::atomic<bool> change_expected;
   std::array<std::atomic<std::uint64_t>, 2> answers;
   alignas(cache_gap) std::atomic<std::int64_t> total;
