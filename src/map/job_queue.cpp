@@ -9,6 +9,8 @@ namespace {
 // Long enough to hide the cost of a message. Longer would do no harm but delay results, since the tail of a
 // batch can always be taken back.
 constexpr Duration batch_time = 10ms;
+// Nobody waits for a single result of a fold, and each report takes a core from the runners for a while.
+constexpr Duration folded_batch_time = 40ms;
 constexpr Duration longest_batch_time = 60ms;
 constexpr Index largest_batch = Index{1} << 16U;
 constexpr Index fastest_growth = 32;
@@ -97,7 +99,8 @@ void JobQueue::learn(const BatchCost& cost) {
   // Quick to believe that tasks have become slow, and slower to believe the opposite.
   task_time_ = task_time_ && measured < *task_time_ ? (3 * measured + *task_time_) / 4 : measured;
   // Each batch ships a state, so a large one needs more tasks to pay for it.
-  const Duration aim = std::min(batch_time + Duration(cost.state_bytes * 10), longest_batch_time);
+  const Duration least = cost.state_bytes > 0 ? folded_batch_time : batch_time;
+  const Duration aim = std::min(least + Duration(cost.state_bytes * 10), longest_batch_time);
   const auto fitting = static_cast<Index>(aim / *task_time_);
   batch_size_ = std::clamp<Index>(fitting, 1, std::min(largest_batch, batch_size_ * fastest_growth));
 }
