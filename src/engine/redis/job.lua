@@ -17,11 +17,14 @@ local call = redis.call
 -- Holds a member's note until all of its team have given theirs. It comes first, since every small collective calls
 -- it, and defining the functions below takes longer than its work. A lost job is left for the beats to find.
 if operation == 'note' then
-  local number, token, members, note = ARGV[4], ARGV[5], ARGV[6], ARGV[7]
-  local is_new = tonumber(call('HGET', job, 'noted:' .. me) or 0) < tonumber(number)
-  if not is_new or not call('ZSCORE', here, me) or call('HGET', job, 'incarnation') ~= incarnation then return 0 end
-  call('HSET', job, 'noted:' .. me, number, 'note:' .. token .. me, note)
-  if call('HINCRBY', job, 'notes:' .. token, 1) < select(2, members:gsub(' ', '')) then return 0 end
+  local number, token, size, members, note = unpack(ARGV, 4)
+  local its_incarnation, noted, count = unpack(call('HMGET', job, 'incarnation', 'noted:' .. me, 'notes:' .. token))
+  if its_incarnation ~= incarnation or tonumber(noted or 0) >= tonumber(number) or not call('ZSCORE', here, me) then
+    return 0
+  end
+  count = (count or 0) + 1
+  call('HSET', job, 'noted:' .. me, number, 'note:' .. token .. me, note, 'notes:' .. token, count)
+  if count < tonumber(size) then return 0 end
   local fields, parts = {}, {token}
   for member in members:gmatch('%d+') do fields[#fields + 1] = 'note:' .. token .. member end
   for at, each in ipairs(call('HMGET', job, unpack(fields))) do parts[at + 1] = struct.pack('<I4', #each) .. each end

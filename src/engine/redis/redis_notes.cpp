@@ -35,8 +35,11 @@ class RedisNotes::Exchange final : public Shortcuts {
     PacketReader in({Blob::borrow(bytes_of(bundle_)), {}});
     in.get<std::uint64_t>();
     notes_.clear();
-    for (std::size_t position = 0; position < size; ++position)
-      notes_.push_back(office_.session_.open(place_of(position), chars_of(in.raw(in.get<std::uint32_t>()))));
+    for (std::size_t position = 0; position < size; ++position) {
+      const std::string_view sealed = chars_of(in.raw(in.get<std::uint32_t>()));
+      const bool is_own = position == team_.position();
+      notes_.push_back(is_own ? ByteView() : office_.session_.open(place_of(position), sealed));
+    }
     return notes_;
   }
 
@@ -48,7 +51,8 @@ class RedisNotes::Exchange final : public Shortcuts {
     const std::string sealed = session.sealer->sealed(place_of(team_.position()), bytes_of(note));
     const std::string_view token = chars_of(std::as_bytes(std::span(&token_, 1)));
     const std::lock_guard lock(office_.mutex_);
-    session.courier.post(session.script("note", ++office_.notes_sent_, token, members_, sealed));
+    session.courier.post(
+        session.script("note", ++office_.notes_sent_, token, team_.members().size(), members_, sealed));
   }
 
   RedisNotes& office_;
