@@ -1,10 +1,17 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <span>
 
 namespace fanfold::detail {
 
 inline constexpr std::size_t cache_line = 64;
+
+/// Returns the end of the copy. In GCC 12, `std::ranges::copy` would move one byte at a time.
+inline std::byte* copy_bytes(std::span<const std::byte> from, std::byte* to) {
+  return std::copy(from.begin(), from.end(), to);
+}
 
 /// `memcpy` into or out of memory that another core has just used. The C library's string instructions were
 /// measured up to ten times slower there than plain vector moves.

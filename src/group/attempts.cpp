@@ -50,7 +50,7 @@ Collectives::Collectives(Roster& roster, Team::Newcomers newcomers)
   note_contributors();
 }
 
-void Collectives::run(CallForm& call, Root root, Seconds timeout, Body body, Accord accord) {
+void Collectives::run(CallForm& call, const Root& root, Seconds timeout, Body body, Accord accord) {
   const Turn turn(*this, name_of(call.verb()));
   if (breakage_) {
     announce_breakage();
@@ -77,8 +77,8 @@ void Collectives::run(CallForm& call, Root root, Seconds timeout, Body body, Acc
   if (!contributors_are_current_) note_contributors();
 }
 
-std::optional<PeerLost> Collectives::attempt_until_agreed(CallForm& call, Root root, Deadline& deadline,
-                                                          Body body, Accord accord) {
+std::optional<PeerLost> Collectives::attempt_until_agreed(CallForm& call, const Root& root,
+                                                          Deadline& deadline, Body body, Accord accord) {
   for (;; shrink(deadline)) {
     Team& team = *lineup_->team;
     CallAttempt attempt{roster_.mesh(),    team, lineup_->ranks, lineup_->me, 0,

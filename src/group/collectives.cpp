@@ -82,8 +82,8 @@ Value Collectives::scatter(std::span<const Value> values, Who root, const Target
   return result;
 }
 
-std::vector<std::optional<Value>> Collectives::gather(Value value, Root root, std::span<const Target> targets,
-                                                      Seconds timeout) {
+std::vector<std::optional<Value>> Collectives::gather(Value value, const Root& root,
+                                                      std::span<const Target> targets, Seconds timeout) {
   CallForm call(root ? Verb::gather : Verb::allgather);
   Guarded given(value);
   std::vector<std::optional<Value>> results;
@@ -108,7 +108,7 @@ std::vector<std::optional<Value>> Collectives::gather(Value value, Root root, st
   return results;
 }
 
-std::optional<Value> Collectives::reduce(const Value& value, const Reducer& reducer, Root root,
+std::optional<Value> Collectives::reduce(const Value& value, const Reducer& reducer, const Root& root,
                                          const Target* target, Seconds timeout) {
   const auto* array = value.get_if<Array>();
   if (array != nullptr && reducer.op && reducer.op != Op::concat) {
@@ -134,7 +134,8 @@ std::optional<Value> Collectives::reduce(const Value& value, const Reducer& redu
   return result;
 }
 
-bool Collectives::reduce(const Numbers& numbers, Op op, Root root, const Target* target, Seconds timeout) {
+bool Collectives::reduce(const Numbers& numbers, Op op, const Root& root, const Target* target,
+                         Seconds timeout) {
   CallForm call(root ? Verb::reduce : Verb::allreduce);
   call.set_op(op);
   call.set_array(numbers.dtype, numbers.shape);

@@ -21,13 +21,13 @@ class Collectives {
   Value broadcast(const Value& value, Who root, const Target* target, Seconds timeout);
   Value scatter(std::span<const Value> values, Who root, const Target* target, Seconds timeout);
   /// Empty except at the root. It has nothing for those who did not contribute.
-  std::vector<std::optional<Value>> gather(Value value, Root root, std::span<const Target> targets,
+  std::vector<std::optional<Value>> gather(Value value, const Root& root, std::span<const Target> targets,
                                            Seconds timeout);
   /// Nothing except at the root.
-  std::optional<Value> reduce(const Value& value, const Reducer& reducer, Root root, const Target* target,
-                              Seconds timeout);
+  std::optional<Value> reduce(const Value& value, const Reducer& reducer, const Root& root,
+                              const Target* target, Seconds timeout);
   /// Whether this member has the result. Not for `Op::concat`.
-  bool reduce(const Numbers& numbers, Op op, Root root, const Target* target, Seconds timeout);
+  bool reduce(const Numbers& numbers, Op op, const Root& root, const Target* target, Seconds timeout);
 
   using Proposals = std::vector<std::pair<MemberId, Value>>;
   /// Gives every member each contributor's proposal, or throws an `Error` for all of them. Each attempt
@@ -48,9 +48,9 @@ class Collectives {
   enum class Pending : std::uint8_t { nothing, shrink, regroup };
   using Body = FunctionRef<void(Route&, const CallAttempt&)>;
 
-  void run(CallForm& call, Root root, Seconds timeout, Body body, Accord accord = Accord::optional);
-  std::optional<PeerLost> attempt_until_agreed(CallForm& call, Root root, Deadline& deadline, Body body,
-                                               Accord accord);
+  void run(CallForm& call, const Root& root, Seconds timeout, Body body, Accord accord = Accord::optional);
+  std::optional<PeerLost> attempt_until_agreed(CallForm& call, const Root& root, Deadline& deadline,
+                                               Body body, Accord accord);
   void shrink(Deadline& deadline);
   void note_contributors();
   [[noreturn]] void throw_as_error(const Setback& setback, std::string_view call, const Deadline& deadline);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/copy.hpp"
 #include "base/flat_packet.hpp"
 #include "base/text.hpp"
 #include "engine/redis/redis_wire.hpp"
@@ -19,7 +20,7 @@ std::optional<Shelf::Entry> entry_in(const Session& session, const std::string& 
         seen[chunk.index])
       break;
     seen[chunk.index] = true;
-    std::ranges::copy(part, flat.data() + std::size_t{chunk.index} * Chunk::capacity);
+    copy_bytes(part, flat.data() + std::size_t{chunk.index} * Chunk::capacity);
   }
   if (!first || std::ranges::find(seen, false) != seen.end()) return std::nullopt;
   return Shelf::Entry{first->number, share_flat(Blob::own(std::move(flat)))};

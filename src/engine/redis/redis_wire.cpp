@@ -5,6 +5,7 @@
 
 #include <charconv>
 
+#include "base/copy.hpp"
 #include "base/flat_packet.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
@@ -274,7 +275,7 @@ void RedisWire::take_chunk(std::string_view sealed) {
   if (chunk.number != sender.chunks++)
     throw EngineLost(text("{} has lost a message of the job", session_->server.url.server()));
   if (chunk.index == 0) sender.frame = Bytes(chunk.total_size);
-  std::ranges::copy(part, sender.frame.data() + std::size_t{chunk.index} * Chunk::capacity);
+  copy_bytes(part, sender.frame.data() + std::size_t{chunk.index} * Chunk::capacity);
   if (chunk.index + 1 < Chunk::count_for(chunk.total_size)) return;
   Packet frame = share_flat(Blob::own(std::move(sender.frame)));
   tell([&frame, from = chunk.from](Listener& listener) { listener.on_frame(from, std::move(frame)); });

@@ -135,7 +135,7 @@ void Rounds::await_arrivals(Deadline& deadline) {
 std::span<const ByteView> Rounds::exchange_notes(ByteView head, ByteView content, Deadline& deadline) {
   const std::size_t size = head.size() + content.size();
   std::byte* own = note(me_, round_ + 1, size);
-  std::ranges::copy(content, std::ranges::copy(head, own).out);
+  copy_bytes(content, copy_bytes(head, own));
   mark(me_, round_ + 1).note_size = size;
   meet(deadline);
   for (std::size_t position = 0; position < size_; ++position) {
