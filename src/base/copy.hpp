@@ -8,6 +8,15 @@ namespace fanfold::detail {
 
 inline constexpr std::size_t cache_line = 64;
 
+/// Starts to take a cache line back from other cores, so that a later store need not wait for it.
+inline void prepare_to_write(const void* line) {
+#if defined(__x86_64__)
+  asm volatile("prefetchw (%0)" : : "r"(line));  // the builtin would need a compiler flag
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 /// Returns the end of the copy. In GCC 12, `std::ranges::copy` would move one byte at a time.
 inline std::byte* copy_bytes(std::span<const std::byte> from, std::byte* to) {
   return std::copy(from.begin(), from.end(), to);

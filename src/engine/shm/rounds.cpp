@@ -65,6 +65,7 @@ void Rounds::meet(Deadline& deadline) {
   // The last to arrive does not sleep, so it is enough that each member rings on its way out.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (notes_.as<Head>().slept_in[round_ % 2].load(std::memory_order_relaxed) == round_) wake_sleepers();
+  prepare_to_write(&mark(me_, round_ + 1));
 }
 
 // Those who sleep in the next round are left alone, or each that leaves this one late would wake them all.
