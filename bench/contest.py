@@ -18,7 +18,7 @@ HOPELESS = 3
 FAR = 2.5
 # Beyond this, the members shared one core for the moment, which tells nothing of the other.
 LONGEST_DISTANCE = 5e-6
-# A launch of two members measures each case in this many pieces, few of which see the cores move.
+# A launch may measure each case in this many pieces, few of which see the cores or the pace change.
 PIECES = 3
 LEAST_SAMPLES = 3
 
@@ -91,10 +91,11 @@ def contest(
     budget: float = 0.1,
     rounds: int = 5,
     minds_distance: bool = False,
+    in_pieces: bool = False,
 ) -> dict[str, Standing]:
     """Fanfold is the first launcher. Each launch measures every case in which it still competes, for about
     `budget` seconds each. `minds_distance` is for two members that have a core each."""
-    pieces = scale.size(PIECES, 1) if minds_distance else 1
+    pieces = scale.size(PIECES, 1) if minds_distance or in_pieces else 1
     budget = scale.seconds(budget) / pieces
     samples: dict[str, Samples] = {case: {one.name: [] for one in launchers} for case in cases}
     limit = LONGEST_LAUNCH

@@ -31,7 +31,9 @@ def flushed_adds(scale: Scale) -> list[Finding]:
 def slow_neighbour(scale: Scale) -> list[Finding]:
     members = ADDERS + 2
     cases = [f"{name}:{bins}" for bins in bin_counts(scale) for name in ("beside_slow", "without_slow")]
-    ours = contest([launchers.fanfold(members)], cases, scale, script=SCRIPT, budget=0.5, rounds=11)
+    ours = contest(
+        [launchers.fanfold(members)], cases, scale, script=SCRIPT, budget=0.9, rounds=11, in_pieces=True
+    )
     # MPI's ratio is only shown, so one launch will do.
     theirs = [
         (peer.name, peer.run(peer.program(SCRIPT), scale.seconds(0.5), cases))

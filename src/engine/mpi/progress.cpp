@@ -8,7 +8,7 @@ namespace fanfold::detail {
 namespace {
 
 /// A few microseconds' worth, in which a caller neither reads the clock nor yields.
-constexpr int eager_polls = 64;
+constexpr int eager_polls = 256;
 /// How long a caller goes on after the last movement: while nothing is under way, and during a transfer.
 constexpr Duration patience_when_idle = 200us;
 constexpr Duration patience_in_transfer = 2ms;
