@@ -1,6 +1,7 @@
 """What can go wrong between a group and Redis. Each test has a server of its own."""
 
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -109,6 +110,32 @@ def test_cut_connections_lose_and_double_nothing(job, redis):  # C5
         redis.call("CLIENT", "KILL", "TYPE", "normal")
     stop(stop_key)
     assert crew.results() == [True] * 3
+
+
+def test_flushed_scripts_keep_frames_in_their_order(job, redis):
+    crew = job.crew(3, on_loss="shrink")
+
+    def work(g):
+        while not g.allreduce(stop.exists(), "max"):
+            g.send(g.rank, (g.rank + 1) % 3)
+            assert g.recv((g.rank - 1) % 3) == (g.rank - 1) % 3
+        return g.size
+
+    stop = Path("stop").absolute()
+    crew.start(work)
+    for _ in range(20):
+        commands = redis.figure("total_commands_processed")
+        wait_until(lambda commands=commands: redis.figure("total_commands_processed") > commands + 300)
+        redis.call("SCRIPT", "FLUSH")
+    stop.touch()
+    assert crew.results() == [3] * 3
+
+
+def test_a_job_of_another_protocol_is_refused_by_name(job, redis):
+    job.crew(1)
+    redis.call("HSET", f"fanfold:{{{job.name}}}", "protocol", "99")
+    with pytest.raises(ff.InvalidInput, match=r"speaks Fanfold protocol \W?99"):
+        job.joining().result()
 
 
 @pytest.mark.parametrize("saved", [False, True])

@@ -76,8 +76,9 @@ class Connection {
   /// `stop` is a descriptor that becomes readable to end a call.
   Connection(Server& server, int stop) : server_(server), stop_(stop) {}
 
-  /// Sends the commands together. They may reach Redis more than once, always in their order. Throws
-  /// `EngineLost` if Redis refuses one, or is out of reach for a liveness period.
+  /// Sends the commands together. They may reach Redis more than once, in their order, but one that meets a
+  /// passing error takes effect after those that did not. Throws `EngineLost` if Redis refuses one for good,
+  /// or is out of reach for a liveness period.
   std::vector<Reply> exchange(std::span<const Command> commands);
   /// Throws `Disconnected` instead of trying again.
   std::vector<Reply> exchange_once(std::span<const Command> commands);

@@ -207,12 +207,6 @@ function inside.announce(number, news)
   return 0
 end
 
--- Takes pairs of a member and a frame.
-function inside.post()
-  for at = 4, #ARGV, 2 do tell(ARGV[at], 'f', ARGV[at + 1]) end
-  return 0
-end
-
 function inside.open(name)
   local number = call('HGET', job, 'name:' .. name)
   if not number then

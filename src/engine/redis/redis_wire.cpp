@@ -145,18 +145,17 @@ void RedisWire::lose(const std::string& reason) {
   throw EngineLost(reason);
 }
 
+// Never by the script: after a SCRIPT FLUSH, later frames would overtake the one that was refused.
 void RedisWire::send(std::span<const MemberId> to, const Packet& frame) {
   const Blob flat = Chunk::flatten(frame);
   const std::lock_guard lock(sending_);
   for (std::uint32_t index = 0; index < Chunk::count_for(flat.size()); ++index) {
-    Command command = to.size() == 1 ? Command("XADD", session_->key(inbox_of(to[0])), "NOMKSTREAM", "*", "f")
-                                     : session_->script("post");
     for (const MemberId member : to) {
-      if (to.size() != 1) command.add(member);
+      Command command("XADD", session_->key(inbox_of(member)), "NOMKSTREAM", "*", "f");
       Chunk{me(), index, chunks_sent_[member]++, flat.size()}.add_to(command, *session_->sealer,
                                                                      inbox_of(member), flat);
+      session_->courier.post(std::move(command));
     }
-    session_->courier.post(std::move(command));
   }
 }
 
