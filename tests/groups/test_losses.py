@@ -262,6 +262,20 @@ def test_a_silent_member_is_given_up_and_told_so(job, on_loss):
 
 
 @pytest.mark.needs("stops")
+def test_a_member_that_is_stopped_while_it_waits_in_regroup_holds_nobody_up(job):
+    """Across hosts, the votes of ranks 5 to 7 go by way of rank 4."""
+    crew = job.crew(8)
+    crew[4].start(lambda g: g.regroup())
+    for error in crew.without(4).run(lambda g: error_of(g.barrier)):
+        assert "called regroup" in str(error)
+    crew[4].stop()
+    assert crew.without(4).run(lambda g: (g.regroup(), g.size)[1]) == [8] * 7
+    crew[4].resume()
+    crew[4].result()
+    crew.run(assert_works)
+
+
+@pytest.mark.needs("stops")
 def test_a_member_that_was_given_up_says_so_whatever_else_goes_wrong(job):
     """In shared memory it may have read notes that the others have since freed."""
     job.environment["FANFOLD_LIVENESS"] = str(LIVENESS)

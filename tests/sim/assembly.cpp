@@ -71,6 +71,13 @@ class Assembly {
     const std::uint64_t round = seat.decisions.size() + 1;
     seat.is_waiting = true;
     seat.agreement.propose({Agreement::Note::Kind::vote, round, seat.vote()});
+    // As when it is kept waiting.
+    if (world_.one_in(8)) {
+      world_.after(world_.lag(10ms), seat, [this, &seat] {
+        seat.agreement.bypass_the_tree();
+        follow(seat);
+      });
+    }
     // As when its time runs out.
     if (world_.one_in(30)) {
       world_.after(world_.lag(10ms), seat, [this, &seat, round] {

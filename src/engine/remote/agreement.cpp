@@ -58,6 +58,11 @@ void Agreement::propose(Note note) {
   if (!here_.empty()) offer(std::move(note));
 }
 
+void Agreement::bypass_the_tree() {
+  if (!are_all_here_) return;
+  for (const Note& note : std::vector(proposals_)) send_to_leader(note);
+}
+
 void Agreement::offer(Note note) {
   if (!are_all_here_ || note.kind == Note::Kind::urge) return send_to_leader(std::move(note));
   receive(me_, {Note::Kind::bundle, note.round, std::move(note.content)});
@@ -108,7 +113,7 @@ void Agreement::receive(MemberId from, Note note) {
   if (note.kind == Note::Kind::caught_up) {
     caught_up_.insert(from);
   } else if (!is_open) {
-    if (note.kind != Note::Kind::urge) return;
+    if (note.kind != Note::Kind::urge && note.kind != Note::Kind::vote) return;
     stop_trusting_the_tree();
   } else if (note.kind == Note::Kind::bundle) {
     bundles_[note.round][from] = std::move(note.content);

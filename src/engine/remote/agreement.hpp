@@ -17,8 +17,9 @@ namespace fanfold::detail {
 /// leader then decides the same. This needs what a `Wire` gives: no member is reported gone in error, and
 /// none is heard from after that.
 ///
-/// While all are here, votes go up a tree and decisions come down it, which spares the leader. A departure or
-/// an urge shows that the tree may be broken, and whatever was on its way is then sent directly.
+/// While all are here, votes go up a tree and decisions come down it, which spares the leader. A departure,
+/// an urge or a direct vote shows that the tree may be broken, and whatever was on its way is then sent
+/// directly.
 class Agreement {
  public:
   struct Note {
@@ -60,6 +61,8 @@ class Agreement {
   void update(const std::vector<MemberId>& members, FunctionRef<Presence(MemberId)> presence);
   /// A vote or an urge.
   void propose(Note note);
+  /// Sends this member's open votes straight to the leader, in case one between them is stopped.
+  void bypass_the_tree();
   void receive(MemberId from, Note note);
   /// Its orders must go out before the news that this member has left.
   void leave();

@@ -187,7 +187,10 @@ std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline
   // The mark costs a frame to each member, and only those who are in another call need it.
   Deadline moment(to_seconds(std::min(deadline.next_sleep(), from_seconds(deadline.seconds() / 2))));
   if (!mesh_->await(is_decided, has_gone, moment)) {
-    mesh_->change(token_, [](TeamRecord& record) { record.publish_mark(); });
+    mesh_->change(token_, [](TeamRecord& record) {
+      record.reforms.bypass_the_tree();
+      record.publish_mark();
+    });
     mesh_->await(is_decided, has_gone, deadline);
   }
   // The mark of one that came in time may still be on its way.
