@@ -120,9 +120,10 @@ std::optional<std::int64_t> ShmShelf::add(std::int64_t amount) {
 
 void ShmShelf::set(std::int64_t total) { head().total = total; }
 
+// Every step may be repeated, so a second remover finishes the work of one that has died.
 void ShmShelf::remove() {
   remove_name(hall_, name_, extent_.offset);
-  if (head().is_being_removed.exchange(true)) return;
+  head().is_being_removed = true;
   head().in_use = false;
   hall_.ring_all();
   for (const MemberId owner : owners()) {
