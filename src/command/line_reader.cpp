@@ -45,6 +45,8 @@ Index LineReader::count_lines() const {
   return count;
 }
 
+std::string LineReader::place() const { return text("{}, item {}", name_, given_); }
+
 std::optional<std::string> LineReader::next(TimePoint deadline) {
   while (given_ != count_) {
     if (const std::optional<std::string_view> line = splitter_.next()) {

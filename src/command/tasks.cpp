@@ -41,6 +41,14 @@ class Factor {
   bool ended() const { return position_ == values_.size() && (!lines_ || lines_->ended()); }
   bool is_empty() const { return ended() && values_.empty(); }
   const std::string& value() const { return values_[position_]; }
+  std::vector<std::string> columns(const ColumnSplitter& splitter) const {
+    try {
+      return splitter.split(value());
+    } catch (const InvalidInput& error) {
+      if (!lines_) throw;
+      throw InvalidInput(text("{}: {}", lines_->place(), error.what()));
+    }
+  }
 
   /// Whether there is a current value.
   bool load(TimePoint deadline) {
@@ -112,8 +120,7 @@ class Product : public TaskSource {
     List columns;
     for (const Factor& factor : factors_) {
       if (splitter_) {
-        for (std::string& column : splitter_->split(factor.value()))
-          columns.items.emplace_back(std::move(column));
+        for (std::string& column : factor.columns(*splitter_)) columns.items.emplace_back(std::move(column));
       } else {
         columns.items.emplace_back(factor.value());
       }
