@@ -54,17 +54,26 @@ int try_seeds(std::uint64_t first, std::uint64_t last) {
   return status;
 }
 
+template <class Number = std::uint64_t>
+Number at_least(std::type_identity_t<Number> least, std::string_view name, std::string_view word) {
+  const std::optional<Number> number = parse_number<Number>(word);
+  require(number && *number >= least, "{} must be a whole number of {} or more, not '{}'", name, least, word);
+  return number.value_or(least);
+}
+
 int obey(const std::vector<std::string>& words) {
-  if (words.size() == 3 && words[0] == "seeds")
-    return try_seeds(std::stoull(words[1]), std::stoull(words[2]));
+  if (words.size() == 3 && words[0] == "seeds") {
+    const std::uint64_t first = at_least(0, "FIRST", words[1]);
+    return try_seeds(first, at_least(first, "LAST", words[2]));
+  }
   if (words.size() == 3 && words[0] == "scale") {
-    print_tale("passed",
-               simulate_large_pool(static_cast<unsigned>(std::stoul(words[1])), std::stoull(words[2])));
+    const auto workers = at_least<unsigned>(1, "WORKERS", words[1]);
+    print_tale("passed", simulate_large_pool(workers, at_least(1, "TASKS", words[2])));
     return 0;
   }
   for (const Simulation& simulation : simulations) {
     if (words.size() != 2 || words[0] != simulation.name) continue;
-    print_tale("passed", simulation.run(std::stoull(words[1]), true));
+    print_tale("passed", simulation.run(at_least(0, "SEED", words[1]), true));
     return 0;
   }
   std::fputs(usage, stderr);

@@ -42,7 +42,8 @@ void FakeRunner::start_task() {
   Batch& batch = batches_.front();
   if (offset_ == 0) batch.began = World::now();
   if ((batch.header.halts && failures_ != batch.order.failures_seen) || !slate_.claim(batch.order.batch)) {
-    outbox_.add_record(BatchCost{std::exchange(offset_, 0), World::now() - batch.began});
+    outbox_.add_record(
+        BatchCost{std::exchange(offset_, 0), World::now() - batch.began, std::exchange(state_bytes_, 0)});
     flush();
     slate_.mark({});
     batches_.pop_front();
@@ -83,7 +84,9 @@ void FakeRunner::keep_result(const Batch& batch) {
     if (fits) study.merge(left, right);
     return fits;
   };
-  outbox_.climb({{current(), current() + 1}, study.lift(current())}, batch.header.checkpoints, merge);
+  Bytes state = study.lift(current());
+  state_bytes_ = state.size();
+  outbox_.climb({{current(), current() + 1}, std::move(state)}, batch.header.checkpoints, merge);
 }
 
 void FakeRunner::flush() {

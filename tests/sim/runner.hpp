@@ -43,6 +43,7 @@ class FakeRunner : public Actor {
   std::map<JobId, protocol::JobHeader> jobs_;
   std::deque<Batch> batches_;
   std::uint32_t offset_ = 0;
+  std::uint64_t state_bytes_ = 0;
   std::uint32_t failures_ = 0;
   Outbox outbox_;
   Sleeper courier_{world_, *this, [this] { flush(); }};

@@ -21,13 +21,19 @@ ISOLATION = [
 ]
 
 
+def count(word):
+    if int(word) < 1:
+        raise argparse.ArgumentTypeError(f"must be 1 or more, not {word}")
+    return int(word)
+
+
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=1000, help="how many in all (1000)")
+    parser.add_argument("--faults", type=count, default=1000, help="how many in all (1000)")
     parser.add_argument("--seconds", type=float, default=1800, help="no fault comes later (1800)")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=SCENARIOS)
-    parser.add_argument("--faults-per-round", type=int, default=40, help="between checks for leaks (40)")
+    parser.add_argument("--faults-per-round", type=count, default=40, help="between checks for leaks (40)")
     parser.add_argument("--seed", type=int, default=random.getrandbits(32), help="repeats the choices")
     return parser.parse_args()
 
