@@ -1,5 +1,6 @@
 """The cases of G8 and G9. Each gives the seconds for one add, of any fast worker. Rank 0 is the viewer."""
 
+import itertools
 import math
 import time
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ WARM_UP_ROUNDS = 6
 SLOW_ROUND = 0.1
 # The pause of a worker that closes at once, and then sleeps.
 ABSENT = math.inf
+TOTALS = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ def expected_total(bins: int, adds_of_workers: list[int]) -> Counts:
 
 def take_part(side: Side, budget: float, bins: int, pause: float) -> list[Stint]:
     """Each worker adds for `budget` seconds, and the last one sleeps for `pause` before each add."""
-    live = side.live_total(f"{bins} bins, pause of {pause}", bins)
+    live = side.live_total(f"total {next(TOTALS)}", bins)
     counts = np.ones(bins, np.int64)
     cells, rank, adds, total = counts.data, side.rank, 0, None
 

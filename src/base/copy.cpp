@@ -21,14 +21,6 @@ constexpr std::size_t least_timed = 64U << 10U;
 constexpr double slowest_cached_rate = 4e9;
 constexpr unsigned fills_between_trials = 64;
 
-[[gnu::always_inline]] inline void prefetch_to_write(const std::byte* place) {
-#if defined(__x86_64__)
-  asm volatile("prefetchw %0" : : "m"(*place));  // compilers use it only for certain -march values
-#else
-  __builtin_prefetch(place, 1);
-#endif
-}
-
 }  // namespace
 
 FANFOLD_VECTORISED void copy_between_cores(std::byte* to, const std::byte* from, std::size_t size) {
@@ -37,7 +29,7 @@ FANFOLD_VECTORISED void copy_between_cores(std::byte* to, const std::byte* from,
   std::size_t at = 0;
   for (; at + prefetch_distance + cache_line <= size; at += cache_line) {
     __builtin_prefetch(from + at + prefetch_distance);
-    prefetch_to_write(to + at + prefetch_distance);
+    prepare_to_write(to + at + prefetch_distance);
     reinterpret_cast<Vector*>(to + at)[0] = reinterpret_cast<const Vector*>(from + at)[0];
     reinterpret_cast<Vector*>(to + at)[1] = reinterpret_cast<const Vector*>(from + at)[1];
   }

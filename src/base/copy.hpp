@@ -9,9 +9,10 @@ namespace fanfold::detail {
 inline constexpr std::size_t cache_line = 64;
 
 /// Starts to take a cache line back from other cores, so that a later store need not wait for it.
-inline void prepare_to_write(const void* line) {
+[[gnu::always_inline]] inline void prepare_to_write(const void* line) {
 #if defined(__x86_64__)
-  asm volatile("prefetchw (%0)" : : "r"(line));  // the builtin would need a compiler flag
+  // Compilers use it only for certain -march values.
+  asm volatile("prefetchw %0" : : "m"(*static_cast<const std::byte*>(line)));
 #else
   __builtin_prefetch(line, 1);
 #endif

@@ -13,6 +13,9 @@ namespace {
 // Up to here, reading everybody's whole input beats a second round.
 constexpr std::size_t most_read_whole = 64U << 10U;
 
+// With a core each, readers work beside the writer, and start the sooner for short pieces.
+constexpr std::size_t streamed_at_once = 128U << 10U;
+
 // From here, one copy by the kernel beats two through a lane.
 constexpr std::size_t least_fetched = 64U << 10U;
 // Results that together are this large cannot stay in cache.
@@ -62,9 +65,8 @@ void Rounds::open_lanes() {
     reduced_at_once_ = wanted;
 }
 
-void Rounds::fill_lane(std::byte* to, ByteView part, bool is_huge) {
-  const bool past_cache = is_huge && size_ == 2;
-  if (past_cache || hall_.is_crowded()) return transfer(to, part.data(), part.size(), past_cache);
+void Rounds::fill_lane(std::byte* to, ByteView part) {
+  if (hall_.is_crowded()) return copy_between_cores(to, part.data(), part.size());
   filler_.fill(to, part.data(), part.size());
 }
 
@@ -72,16 +74,17 @@ void Rounds::stream(std::span<const Outgoing> outgoing, std::span<const Incoming
                     std::size_t longest, Deadline& deadline) {
   open_lanes();
   const bool is_huge = size_ * longest >= least_past_cache;
-  for (std::size_t offset = 0; offset < longest; offset += lane_bytes_) {
-    for (const Outgoing& each : outgoing) {
-      fill_lane(lane(each.lane, round_ + 1), piece(each.bytes, offset, lane_bytes_), is_huge);
-    }
+  const std::size_t at_once = shares_cores() || is_huge ? lane_bytes_ : streamed_at_once;
+  for (std::size_t offset = 0; offset < longest; offset += at_once) {
+    const std::size_t place = offset / at_once / 2 * at_once % lane_bytes_;
+    for (const Outgoing& each : outgoing)
+      fill_lane(lane(each.lane, round_ + 1) + place, piece(each.bytes, offset, at_once));
     meet(deadline);
     for (const Incoming& each : incoming) {
-      const std::span<std::byte> part = piece(each.bytes, offset, lane_bytes_);
+      const std::span<std::byte> part = piece(each.bytes, offset, at_once);
       if (part.empty()) continue;
-      transfer(part.data(), each.own != nullptr ? each.own + offset : lane(each.lane, round_), part.size(),
-               is_huge);
+      transfer(part.data(), each.own != nullptr ? each.own + offset : lane(each.lane, round_) + place,
+               part.size(), is_huge);
     }
   }
 }

@@ -58,7 +58,9 @@ class Rounds final : public LaneShortcuts {
   void balance();
   void await_arrivals(Deadline& deadline);
   void open_lanes();
-  void fill_lane(std::byte* to, ByteView part, bool is_huge);
+  /// As the first to open the lanes found it, so that all agree.
+  bool shares_cores() const { return reduced_at_once_ == lane_bytes_; }
+  void fill_lane(std::byte* to, ByteView part);
   void reduce_whole(const Reduction& reduction, Deadline& deadline);
   void reduce_in_slices(const Reduction& reduction, Deadline& deadline);
 
