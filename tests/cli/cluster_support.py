@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from cli_support import DEADLINE, run, wait_until
 from hosts_support import NAMES, SWITCH, Hosts
-from mpi_support import LAUNCHERS, OVER_TCP, SETTINGS, family_of, launcher_of
+from mpi_support import ACROSS_HOSTS, LAUNCHERS, SETTINGS, family_of, launcher_of
 
 WAYS = ["ssh", "srun", *LAUNCHERS]
 DAEMONS = {"sshd", "slurmd"}
@@ -118,8 +118,7 @@ class Way:
             folder.mkdir()
             (folder / "mpirun").write_text(f'#!/bin/sh\nexec {mpirun} "$@"\n')
             (folder / "mpirun").chmod(0o755)
-        self.environment = cluster.environment | SETTINGS[family_of(mpi)] | OVER_TCP
-        self.environment |= {"OMPI_MCA_btl_tcp_if_include": "eth0", "UCX_NET_DEVICES": "eth0"}
+        self.environment = cluster.environment | SETTINGS[family_of(mpi)] | ACROSS_HOSTS
         self.environment["PATH"] = f"{Path(shutil.which('fanfold')).parent}:{folder}:{os.environ['PATH']}"
         Path("hosts").write_text("h1 slots=2\nh2:1\nh3\n")
 

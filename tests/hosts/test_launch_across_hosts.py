@@ -64,7 +64,7 @@ print(rank, len(given), file=sys.stderr)
     assert sorted(done.stdout.splitlines()) == [str(rank) * 21_000 for rank in range(4) for _ in range(100)]
     # Open MPI warns of a harmless race of its own with the ssh that it starts.
     said = [line for line in done.stderr.splitlines() if "plm:ssh: Warning: setpgid" not in line]
-    assert sorted(said) == ["0 1000000", "1 0", "2 0", "3 0"]
+    assert sorted(said) == ["0 1000000", "1 0", "2 0", "3 0"], done.stderr
 
 
 @one_of_each

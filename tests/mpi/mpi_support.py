@@ -50,6 +50,12 @@ OVER_TCP = {
     "UCX_TLS": "self,tcp",
     "UCX_NET_DEVICES": "lo",
 }
+ACROSS_HOSTS = OVER_TCP | {
+    "OMPI_MCA_btl_tcp_if_include": "eth0",
+    "UCX_NET_DEVICES": "eth0",
+    # Open MPI names a daemon's folder by its process id. The test hosts repeat those, and share /tmp.
+    "PRTE_MCA_prte_remote_tmpdir_base": "/dev/shm",
+}
 
 
 def family_of(mpi):
@@ -122,5 +128,6 @@ def across(hosts, mpi, *flags):
         way += ["--prtemca", "plm_ssh_no_tree_spawn", "1"]
     else:
         way = ["-hosts", names, "-launcher", "rsh", "-launcher-exec", shell, "-localhost", SWITCH]
-    network = OVER_TCP | {"OMPI_MCA_btl_tcp_if_include": "eth0", "UCX_NET_DEVICES": "eth0"}
-    return [*hosts.on(), LAUNCHERS[mpi], *way, *flags, "-n", str(len(NAMES))], environment_of(mpi, **network)
+    return [*hosts.on(), LAUNCHERS[mpi], *way, *flags, "-n", str(len(NAMES))], environment_of(
+        mpi, **ACROSS_HOSTS
+    )
