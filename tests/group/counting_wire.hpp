@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <thread>
@@ -8,6 +9,7 @@
 #include "engine/remote/muster.hpp"
 #include "engine/remote/wire.hpp"
 #include "engine/shelf.hpp"
+#include "group/support.hpp"
 
 namespace fanfold::detail {
 
@@ -57,6 +59,9 @@ class CountingNetwork {
     return news;
   }
 
+  /// While set, a wait ends on the wire, so no member finds that it is kept waiting.
+  std::atomic<bool> hides_delays = false;
+
  private:
   struct End {
     std::deque<News> inbox;
@@ -103,6 +108,13 @@ class CountingWire final : public Wire {
         listener.on_frame(from, copy);
       });
     }
+  }
+  bool spin(FunctionRef<bool()> ready) override {
+    for (Deadline deadline(patience); network_.hides_delays && deadline.next_sleep() > Duration::zero();) {
+      if (ready()) return true;
+      std::this_thread::sleep_for(1ms);
+    }
+    return false;
   }
   void await_delivery(Deadline& /*deadline*/) override {}
   void announce(ByteView news) override {

@@ -23,6 +23,8 @@ struct MeasuredCall {
   std::uint64_t per_member = 0;
   /// Whether it also agrees when the group does not shrink.
   bool always_agrees = false;
+  /// Whether it sends more when it is kept waiting, which would make its count depend on the machine's load.
+  bool minds_delays = false;
 };
 
 void sum_of(Group& group, std::size_t count) {
@@ -45,7 +47,7 @@ void gather_of(Group& group, std::size_t each, bool is_for_all) {
 }
 
 // Where a call may have messages for each member, they are either of 32 KiB or more, or marks of a team:
-// of one who leaves it, who greets its next leader, or who is kept waiting in a regroup.
+// of one who leaves it, or who greets its next leader.
 std::vector<MeasuredCall> measured_calls() {
   const auto share = [](const Group& group) { return doubles_in_mebibyte / group.size(); };
   return {
@@ -58,7 +60,7 @@ std::vector<MeasuredCall> measured_calls() {
       {"broadcast, 1 MiB", [](Group& group) { broadcast_of(group, doubles_in_mebibyte); }, 4},
       {"gather, 1 MiB in all", [share](Group& group) { gather_of(group, share(group), false); }, 4, 1},
       {"allgather, 1 MiB in all", [share](Group& group) { gather_of(group, share(group), true); }, 4, 2},
-      {"regroup", [](Group& group) { group.regroup(); }, 0, 2, true},
+      {"regroup", [](Group& group) { group.regroup(); }, 0, 0, true, true},
       {"split, and leaving it", [](Group& group) { group.split(0); }, 2, 4, true},
   };
 }
@@ -80,6 +82,7 @@ std::vector<Traffic> traffic_of(const std::vector<MeasuredCall>& calls, int size
     Group group(std::make_shared<GroupCore>(
         std::make_shared<Roster>(std::move(admission.mesh), std::move(admission.team), 0, terms), nullptr));
     for (const MeasuredCall& call : calls) {
+      network.hides_delays = call.minds_delays;
       EXPECT_NO_THROW(call.make(group)) << call.name;
       between_calls.arrive_and_wait();
     }
