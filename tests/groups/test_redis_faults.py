@@ -27,6 +27,11 @@ def assert_all_lose_the_engine(crew, *words):
         assert any(word in str(error) for word in words), error
 
 
+def await_more_commands(redis):
+    commands = redis.figure("total_commands_processed")
+    wait_until(lambda: redis.figure("total_commands_processed") > commands + 300)
+
+
 def exchange_for_ever(g):
     """Gives the first error. Every result before it must be right."""
     for round_number in range(10**9):
@@ -105,8 +110,7 @@ def test_cut_connections_lose_and_double_nothing(job, redis):  # C5
     (stop_key,) = redis.keys("*:shelf:1")
     crew.start(work)
     for _ in range(30):
-        commands = redis.figure("total_commands_processed")
-        wait_until(lambda commands=commands: redis.figure("total_commands_processed") > commands + 300)
+        await_more_commands(redis)
         redis.call("CLIENT", "KILL", "TYPE", "normal")
     stop(stop_key)
     assert crew.results() == [True] * 3
@@ -124,8 +128,7 @@ def test_flushed_scripts_keep_frames_in_their_order(job, redis):
     stop = Path("stop").absolute()
     crew.start(work)
     for _ in range(20):
-        commands = redis.figure("total_commands_processed")
-        wait_until(lambda commands=commands: redis.figure("total_commands_processed") > commands + 300)
+        await_more_commands(redis)
         redis.call("SCRIPT", "FLUSH")
     stop.touch()
     assert crew.results() == [3] * 3

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/copy.hpp"
+
 namespace fanfold::detail {
 
 void Arena::commit(Extent extent) { reserve_pages(descriptor(), extent.offset, extent.size); }
@@ -24,7 +26,7 @@ std::uint64_t Arena::store(ByteView content) {
   const Extent extent = allocate(sizeof size + size);
   const Mapping memory = map(extent);
   memory.as<std::uint64_t>() = size;
-  std::copy(content.begin(), content.end(), memory.data() + sizeof size);
+  copy_bytes(content, memory.data() + sizeof size);
   return extent.offset;
 }
 

@@ -76,6 +76,7 @@ void Rounds::stream(std::span<const Outgoing> outgoing, std::span<const Incoming
   const bool is_huge = size_ * longest >= least_past_cache;
   const std::size_t at_once = shares_cores() || is_huge ? lane_bytes_ : streamed_at_once;
   for (std::size_t offset = 0; offset < longest; offset += at_once) {
+    // Each of the two buffers is walked from end to end, for the reason given at `lane_size`.
     const std::size_t place = offset / at_once / 2 * at_once % lane_bytes_;
     for (const Outgoing& each : outgoing)
       fill_lane(lane(each.lane, round_ + 1) + place, piece(each.bytes, offset, at_once));

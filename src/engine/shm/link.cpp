@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "base/copy.hpp"
 #include "base/socket.hpp"
 #include "engine/shm/ring.hpp"
 #include "fanfold/error.hpp"
@@ -80,7 +81,7 @@ bool Link::write_small(const Frame& frame, ByteView body) {
   const std::span<std::byte> room = ring.stretch(position, write_limit_);
   if (room.size() < size) return false;
   std::memcpy(room.data(), &frame, sizeof frame);
-  std::copy(body.begin(), body.end(), room.begin() + sizeof frame);
+  copy_bytes(body, room.data() + sizeof frame);
   ring.written.store(position + size);
   wake_peer();
   return true;
