@@ -45,7 +45,7 @@ Index LineReader::count_lines() const {
   return count;
 }
 
-std::string LineReader::place() const { return text("{}, item {}", name_, given_); }
+std::string LineReader::place() const { return text("{}:{}", name_, given_); }
 
 std::optional<std::string> LineReader::next(TimePoint deadline) {
   while (given_ != count_) {

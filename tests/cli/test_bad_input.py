@@ -102,4 +102,4 @@ def test_a_line_of_too_many_columns_is_named():
     Path("wide").write_text("a,b\n" + "," * 100_000 + "\n")
     done = fanfold_map("--colsep", ",", "true", "::::", "wide")
     assert done.returncode != 0
-    assert re.search(r"wide, item 2: .* more than 100,000 values", done.stderr)
+    assert re.search(r"wide:2: .* more than 100,000 values", done.stderr)
