@@ -134,6 +134,18 @@ def test_flushed_scripts_keep_frames_in_their_order(job, redis):
     assert crew.results() == [3] * 3
 
 
+def test_an_add_waits_for_an_earlier_one_that_redis_refused(job, redis):
+    crew = job.crew(1)
+    assert crew.run(lambda g: g.counter("c").add(1)) == [1]
+    (shelf,) = redis.keys("*:shelf:1")
+    redis.call("HSET", shelf, "call:0", 0, "total", 0)  # as if that add had been answered with BUSY
+    crew.start(lambda g: g.counter("c").add(10))
+    wait_until(lambda: "errorstat_TRYAGAIN" in redis.call("INFO", "errorstats"))
+    assert redis.call("HGET", shelf, "total") == "0"
+    redis.call("HSET", shelf, "call:0", 1, "total", 1)
+    assert crew.results() == [11]
+
+
 def test_a_job_of_another_protocol_is_refused_by_name(job, redis):
     job.crew(1)
     redis.call("HSET", f"fanfold:{{{job.name}}}", "protocol", "99")

@@ -92,9 +92,12 @@ local function see_off(member, how)
   call('UNLINK', keys, job)
 end
 
--- Whether this is the first time that the member makes its call with this number.
+-- Whether this is the first time that the member makes its call with this number. A call must not overtake one that
+-- Redis refused for the moment, which would then be taken for a repeat.
 local function is_first(key, number)
-  if tonumber(call('HGET', key, 'call:' .. me) or 0) >= tonumber(number) then return false end
+  local ahead = number - (call('HGET', key, 'call:' .. me) or 0)
+  if ahead < 1 then return false end
+  if ahead > 1 then error(redis.error_reply('TRYAGAIN an earlier call has not arrived')) end
   call('HSET', key, 'call:' .. me, number)
   return true
 end
