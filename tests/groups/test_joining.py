@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 from group_support import BRIEF, Crew, assert_recovers, assert_works, error_of, regroup_until
@@ -58,6 +59,17 @@ def test_a_refused_member_does_not_harm_the_job(job):
     check_refusals()
     crew.run(assert_recovers)
     assert crew.run(lambda g: g.size) == [2, 2]
+
+
+@pytest.mark.needs("shared_memory")
+def test_a_job_of_another_layout_is_refused_by_name(job):
+    (member,) = job.crew(1)
+    descriptors = Path(f"/proc/{member.pid}/fd").iterdir()
+    (arena,) = (path for path in descriptors if os.readlink(path).startswith("/memfd:fanfold"))
+    with arena.open("r+b") as lobby:
+        lobby.write(b"\x63")  # the layout's number comes first
+    with pytest.raises(ff.InvalidInput, match="runs another version of Fanfold"):
+        job.joining().result()
 
 
 def test_join_names_the_members_that_never_came(job):

@@ -193,6 +193,15 @@ def test_a_command_that_a_host_lacks_is_refused_before_any_starts(way):
     assert done.stderr.startswith("fanfold: on h") and "no such command on PATH" in done.stderr
 
 
+@by_ssh
+def test_a_host_with_another_protocol_is_refused(way):
+    hello = r"\n<fanfold shepherd>\n\5\0\0\0\0\143\0\0\0"
+    write_program("ssh", f"#!/bin/sh\nprintf '{hello}'\nexec cat >/dev/null\n")
+    done = way.launch("-n1", "touch", "ran", PATH=f"{Path.cwd()}:{way.environment['PATH']}")
+    assert done.returncode == 255 and not Path("ran").exists()
+    assert "another version of Fanfold" in done.stderr
+
+
 @pytest.mark.parametrize("name", ["ssh", "mpich"])
 def test_a_host_that_is_cut_off_fails_the_job_and_ends_its_own_processes(name):
     with Cluster() as cluster:
