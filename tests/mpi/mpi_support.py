@@ -96,9 +96,12 @@ def environment_of(mpi, **variables):
 
 
 def run_ranks(mpi, size, command, flags=(), **variables):
-    """One launch, however it ends."""
+    """One launch, with any status. A hang must not pass for the failure that a test expects."""
     launcher = launcher_of(mpi, *flags, "-n", str(size))
-    return run([*private_network(), *launcher, *command], env=environment_of(mpi, **variables))
+    done = run([*private_network(), *launcher, *command], env=environment_of(mpi, **variables))
+    output = done.stdout + done.stderr
+    assert not any(words in output for words in ("time limit for job", "APPLICATION TIMED OUT")), output
+    return done
 
 
 def mpirun(mpi, size, *commands, **variables):

@@ -108,6 +108,29 @@ def test_joins_that_do_not_meet_are_errors():
     assert "rank 1 ended before it joined" in line
 
 
+@pytest.mark.parametrize("mpi", MPIS)
+@pytest.mark.parametrize("opening", ['ff.join(engine="mpi")', 'ff.Pool(engine="mpi")'])
+def test_a_rank_of_another_protocol_is_refused_by_name(mpi, opening, tmp_path):
+    refusal = tmp_path / "refusal"
+    script = f"""
+        if MPI.COMM_WORLD.rank == 0:
+            try:
+                {opening}
+            except ff.InvalidInput as error:
+                with open({str(refusal)!r}, "w") as file:
+                    file.write(str(error))
+            MPI.COMM_WORLD.Abort(1)  # the stand-in sends no farewell
+        else:
+            import struct
+            copy, copying = MPI.COMM_WORLD.Idup()
+            copying.Wait()
+            envelope = struct.pack("=IB?HI", 1, 0, True, 4, 0)  # the first channel's hello, of 4 bytes
+            copy.Send(envelope + struct.pack("=I", 99), 0)
+    """
+    run_ranks(mpi, 2, python(import_mpi4py(mpi), script))
+    assert refusal.read_text() == "MPI rank 1 runs another version of Fanfold than rank 0"
+
+
 def test_a_stopped_owner_delays_a_read_up_to_the_time_out():
     script = """
         g = ff.join(engine="mpi", timeout=2)
