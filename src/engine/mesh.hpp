@@ -55,6 +55,8 @@ class Mesh {
   virtual Presence presence(MemberId member) const = 0;
   /// Throws `EngineLost` if that is why this member is no longer here.
   virtual void check_engine() const {}
+  /// A call fails for want of this member, which may be why the process goes on to fail.
+  virtual void note_missed(MemberId /*member*/) {}
   virtual void leave() = 0;
   /// Frees what was kept for talking to a member that has gone. Its messages can still be received.
   virtual void forget(MemberId member) = 0;

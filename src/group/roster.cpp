@@ -184,6 +184,7 @@ PeerLost Roster::loss(std::string_view call, const std::vector<MemberId>& ids) {
     const Identity identity = mesh_->identity(id);
     const std::string where =
         identity.process == 0 ? "" : text(" (process {} on {})", identity.process, identity.host);
+    mesh_->note_missed(id);
     members.push_back(member(id));
     fates.push_back(text("{}{} {}", name({id}), where, describe(presence(id))));
   }

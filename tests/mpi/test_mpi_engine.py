@@ -214,6 +214,25 @@ def test_a_rank_that_fails_ends_the_job_with_its_status(mpi, others):
     assert run_ranks(mpi, 3, python(script)).returncode == 6
 
 
+@pytest.mark.parametrize("mpi", MPIS)
+def test_the_status_is_that_of_the_cause_though_its_follower_is_gone_first(mpi, tmp_path):
+    script = f"""
+        gone = {str(tmp_path / "gone")!r}
+        g = ff.join(engine="mpi")
+        part = g.split(0)
+        if g.rank == 0:
+            assert isinstance(error_of(part.barrier), ff.PeerLost)
+            g.leave()
+            open(gone, "w").close()
+            sys.exit(5)
+        part.leave()
+        while not os.path.exists(gone):
+            time.sleep(0.001)
+        sys.exit(6)
+    """
+    assert run_ranks(mpi, 2, python(script)).returncode == 6
+
+
 @pytest.mark.parametrize(
     ("end", "status"), [("raise KeyError('mine')", 1), ("os.kill(os.getpid(), signal.SIGKILL)", 137)]
 )

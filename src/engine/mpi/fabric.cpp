@@ -119,9 +119,17 @@ void MpiFabric::review() {
   is_closed_ = true;
 }
 
+void MpiFabric::note_missed(MemberId rank) {
+  const std::lock_guard lock(missing_);
+  missed_.insert(rank);
+}
+
 void MpiFabric::end(int status) {
+  std::unique_lock lock(missing_);
+  const auto missed = static_cast<unsigned>(missed_.size());
+  lock.unlock();
   exclusively([&] {
-    if (!own_ending_) endings_[rank()] = own_ending_.emplace(Ending{status, has_followed_});
+    if (!own_ending_) endings_[rank()] = own_ending_.emplace(Ending{status, missed, has_followed_});
   });
 }
 
@@ -134,10 +142,12 @@ void MpiFabric::quit_clients() {
 
 std::optional<int> MpiFabric::cause_of_failure() {
   const std::lock_guard lock(polling_);
+  const auto reasons = [](const Ending& ending) { return std::pair(ending.missed, ending.has_followed); };
+  const Ending* cause = nullptr;
   for (const auto& [rank, ending] : endings_) {
-    if (ending.status != 0 && !ending.has_followed) return ending.status;
+    if (ending.status != 0 && (cause == nullptr || reasons(ending) < reasons(*cause))) cause = &ending;
   }
-  return std::nullopt;
+  return cause != nullptr ? std::optional(cause->status) : std::nullopt;
 }
 
 }  // namespace fanfold::detail

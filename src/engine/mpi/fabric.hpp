@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <thread>
 
 #include "base/bell.hpp"
@@ -32,7 +33,9 @@ class MpiFabric final : private MpiTransport::Receiver {
   /// How a rank's process ends.
   struct Ending {
     int status = 0;
-    /// Whether it saw another rank go first, which may be why it failed.
+    /// For want of how many ranks its calls have failed.
+    unsigned missed = 0;
+    /// Whether it saw another rank go first. That tells less, since farewells may cross.
     bool has_followed = false;
   };
 
@@ -62,11 +65,12 @@ class MpiFabric final : private MpiTransport::Receiver {
   /// Returns false at the deadline.
   bool await(FunctionRef<bool()> ready, Deadline& deadline);
 
+  void note_missed(MemberId rank);
   void note_following() { has_followed_ = true; }
   /// Says that no client will be attached. The fabric closes once all are spent, here and on every rank.
   void end(int status);
   void quit_clients();
-  /// The status of the first rank that failed of its own accord, if any is known.
+  /// The status of the failed rank that had least reason to follow another, if any is known.
   std::optional<int> cause_of_failure();
   void stop();
 
@@ -95,6 +99,9 @@ class MpiFabric final : private MpiTransport::Receiver {
   std::atomic<bool> has_failed_{false};
   std::atomic<bool> has_followed_{false};
   std::string failure_;
+
+  std::mutex missing_;
+  std::set<MemberId> missed_;
 
   /// Guards the rest, down to the bells.
   std::mutex polling_;

@@ -25,6 +25,7 @@ class MpiWire final : public Wire, public MpiFabric::Client, public std::enable_
   MemberId me() const override { return fabric_->rank(); }
   void start(Listener& listener) override;
   void leave() override;
+  void note_missed(MemberId member) override { fabric_->note_missed(member); }
   void send(std::span<const MemberId> to, const Packet& frame) override;
   void await_delivery(Deadline& deadline) override;
   /// Announcements are in order for each sender only.

@@ -28,6 +28,7 @@ class RemoteMesh final : public Mesh,
   Identity identity(MemberId member) const override;
   Presence presence(MemberId member) const override;
   void check_engine() const override;
+  void note_missed(MemberId member) override { wire_->note_missed(member); }
   void leave() override;
   void forget(MemberId member) override;
   bool try_send(MemberId to, Topic topic, const Packet& packet) override;
