@@ -1,4 +1,4 @@
-fanfold_test(api api_test.cpp)
+fanfold_test(api folds_test.cpp main.cpp pool_test.cpp run_test.cpp same_bits_test.cpp sweep_test.cpp)
 
 # For the tests of pools across hosts.
 add_executable(named_sum named_sum.cpp)
