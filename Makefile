@@ -26,7 +26,7 @@ build:
 	@scripts/link_venv.sh $(RELEASE)
 
 deps:
-	@scripts/deps.sh core build test science views sanitize bench lint tidy mpi valkey cluster
+	@scripts/deps.sh core build test science views sanitize bench lint tidy mpi valkey torch cluster
 
 demo:
 	@scripts/deps.sh core
@@ -41,7 +41,7 @@ test-cpp: build
 	$(CTEST) --test-dir $(RELEASE) $(CTEST_ARGS)
 
 test-python: build
-	@scripts/deps.sh test science views mpi valkey cluster
+	@scripts/deps.sh test science views mpi valkey torch cluster
 	@scripts/build.sh $(RELEASE) mpi_plugins $(RELEASE_OPTIONS)
 	pytest --numprocesses=$(TEST_PROCESSES) --dist=loadgroup --junit-xml=$(RELEASE)/pytest-report.xml $(PYTEST_ARGS)
 

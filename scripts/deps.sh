@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: scripts/deps.sh GROUP...
 # Installs what is missing from these groups of scripts/packages.txt and of pyproject.toml.
-# Open MPI, MPICH, Valkey and clang-tidy come from conda-forge, each in an environment of its own under .cache.
+# Open MPI, MPICH, Valkey, PyTorch and clang-tidy come from conda-forge, each in an environment of its own under .cache.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -167,6 +167,8 @@ if [[ " ${groups[*]} " == *" mpi "* ]]; then
   for mpi in openmpi mpich; do install_apart mpi/$mpi mpirun $mpi=5 mpi4py numpy python=3.11; done
 fi
 if [[ " ${groups[*]} " == *" valkey "* ]]; then install_apart valkey valkey-server valkey-server=9; fi
+# PyPI's PyTorch brings gigabytes of CUDA libraries, which the tests do not use.
+if [[ " ${groups[*]} " == *" torch "* ]]; then install_apart torch python pytorch-cpu numpy cloudpickle python=3.11; fi
 # MXNet, the one packaged client of ps-lite, needs a NumPy that is too old for the other tests.
 if [[ " ${groups[*]} " == *" cluster "* && $(uname -m) == x86_64 && ! -d .cache/mxnet/mxnet ]]; then
   echo "deps: installing mxnet in .cache/mxnet"

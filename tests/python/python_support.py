@@ -12,6 +12,10 @@ from pathlib import Path
 import cli_support
 from cli_support import DEADLINE, lines_of, until_exists, wait_until
 
+ROOT = Path(__file__).resolve().parents[2]
+# PyTorch has an environment of its own, with NumPy and cloudpickle beside it.
+TORCH_PYTHON = ROOT / ".cache/torch/bin/python"
+
 
 def note(path, line=""):
     with open(path, "a") as file:
@@ -73,20 +77,21 @@ def occupied(pool):
         blocker.result(DEADLINE)
 
 
-def script_command(source, *arguments):
+def script_command(source, *arguments, python=sys.executable):
     """Scripts have no `__main__` guard, and find `fanfold` imported as `ff`."""
     Path("script.py").write_text(f"import fanfold as ff\n{textwrap.dedent(source)}")
-    return [sys.executable, "-B", "script.py", *map(str, arguments)]
+    return [str(python), "-B", "script.py", *map(str, arguments)]
 
 
 def script_environment(settings):
-    folders = [str(Path(file).parent) for file in (__file__, cli_support.__file__)]
+    folders = [str(Path(file).parent) for file in (__file__, cli_support.__file__)] + [str(ROOT / "python")]
     search_path = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))
     return {**os.environ, "PYTHONPATH": search_path, **settings}
 
 
-def run_script(source, *arguments, under=(), **settings):
-    return cli_support.run([*under, *script_command(source, *arguments)], env=script_environment(settings))
+def run_script(source, *arguments, under=(), python=sys.executable, **settings):
+    command = script_command(source, *arguments, python=python)
+    return cli_support.run([*under, *command], env=script_environment(settings))
 
 
 def printed_by(source, *arguments, **options):
