@@ -6,7 +6,7 @@
 
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "command/code_finder.hpp"
+#include "command/command_identity.hpp"
 #include "command/command_workload.hpp"
 #include "command/interrupt.hpp"
 #include "command/map_observer.hpp"
@@ -18,7 +18,6 @@
 #include "map/coordinator.hpp"
 #include "map/hosts/ranks.hpp"
 #include "map/pool_spec.hpp"
-#include "map/working_directory.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -79,18 +78,7 @@ RunSpec run_spec(const MapRequest& request, const Tasks& tasks, const CommandSpe
   run.has_keys = tasks.keys != nullptr;
   if (run.has_keys) run.key_name = tasks.keys->title();
   run.halt.if_hopeless = request.folds();
-  if (run.run_dir.empty()) return run;
-  std::vector<Ingredient>& ingredients = run.identity.ingredients;
-  ingredients = {{"the command", request.command, true, true},
-                 {"the task file's header", joined(tasks.columns, ","), false, true},
-                 {.name = "the working directory",
-                  .value = current_directory(),
-                  .forceable = true,
-                  .readable = true,
-                  .advisory = true}};
-  for (Ingredient& code : code_ingredients(request.command, spec.command, spec.shell)) {
-    ingredients.push_back(std::move(code));
-  }
+  identify_command(request, tasks.columns, spec, run);
   return run;
 }
 

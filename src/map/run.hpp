@@ -57,6 +57,8 @@ struct RunSpec {
   std::string run_dir;
   /// Whether the failures in the journal stand, as when a batch job goes on where another was cut off.
   bool keeps_failures = false;
+  /// Whether a resume runs one finished task again, to see that it still gives the same result.
+  bool spot_check = true;
   std::vector<std::string> files;
   /// What the front end will write, and so is not sent with a folder.
   std::vector<std::string> outputs;
