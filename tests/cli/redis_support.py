@@ -1,14 +1,18 @@
 """A real Redis on loopback, for the tests of any folder."""
 
+import contextlib
 import os
 import socket
 import subprocess
 import tempfile
+import uuid
 from pathlib import Path
 
 from cli_support import DEADLINE, wait_until
 
 KEY = "the tests' key"
+# Server options for a user with the rights that docs/redis.md asks for.
+DOCUMENTED_ACL = ("--user", "few", "on", ">word", "~fanfold:*", "+@all", "-@dangerous")
 SERVERS = {
     "redis": "redis-server",
     "valkey": Path(__file__).resolve().parents[2] / ".cache/valkey/bin/valkey-server",
@@ -41,12 +45,16 @@ class Redis:
         return f"redis://{self._host}:{self.port}"
 
     @property
+    def url_with_documented_acl(self):
+        return self.url.replace("//", "//few:word@")
+
+    @property
     def environment(self):
         return {"FANFOLD_ENGINE": self.url, "FANFOLD_KEY": KEY}
 
-    def start(self):
+    def start(self, *more_options):
         command = [*self._under, self._server, "--bind", self._host, "--save", "", "--dir", self._folder.name]
-        self.process = subprocess.Popen([*command, *self._options], stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen([*command, *self._options, *more_options], stdout=subprocess.DEVNULL)
 
         def answers():
             assert self.process.poll() is None, "redis-server has ended"
@@ -69,6 +77,31 @@ class Redis:
 
     def figure(self, name):
         return int(self.call("INFO", "everything").partition(f"\n{name}:")[2].split()[0])
+
+    @contextlib.contextmanager
+    def overheard(self):
+        """Yields a buffer. At the end it gets all that MONITOR has shown, and a dump of every key."""
+        heard, log = bytearray(), self.folder / "monitor"
+        self.call("CONFIG", "SET", "rdbcompression", "no")
+        with log.open("wb") as out:
+            monitor = subprocess.Popen(
+                ["redis-cli", "-h", self._host, "-p", str(self.port), "MONITOR"], stdout=out
+            )
+        try:
+            wait_until(lambda: log.stat().st_size)
+            yield heard
+            self.call("SAVE")
+            last = self.call("ECHO", uuid.uuid4()).encode()
+            wait_until(lambda: last in log.read_bytes())
+        finally:
+            monitor.kill()
+            monitor.wait(DEADLINE)
+        heard += log.read_bytes().decode("unicode_escape").encode("latin-1")
+        heard += (self.folder / "dump.rdb").read_bytes()
+
+    @property
+    def folder(self):
+        return Path(self._folder.name)
 
     def kill(self):
         self.process.kill()

@@ -94,7 +94,7 @@ def test_cut_connections_lose_and_double_nothing(job, redis):  # C5
 
     def work(g):
         counter, board, rounds = g.counter("rounds"), g.board("b"), 0
-        while not g.allreduce(g.counter("stop").read(), "max"):
+        while not g.allreduce(stop.exists(), "max"):
             rounds += 1
             counter.add()
             assert board.publish(pattern(1_500_000, rounds)) == rounds
@@ -103,16 +103,12 @@ def test_cut_connections_lose_and_double_nothing(job, redis):  # C5
         g.barrier()
         return counter.read() == 3 * rounds > 0
 
-    def stop(key):
-        redis.call("HSET", key, "total", 1)
-
-    crew.run(lambda g: (g.counter("stop").read(), g.barrier()))
-    (stop_key,) = redis.keys("*:shelf:1")
+    stop = Path("stop").absolute()
     crew.start(work)
     for _ in range(30):
         await_more_commands(redis)
         redis.call("CLIENT", "KILL", "TYPE", "normal")
-    stop(stop_key)
+    stop.touch()
     assert crew.results() == [True] * 3
 
 
@@ -138,18 +134,20 @@ def test_an_add_waits_for_an_earlier_one_that_redis_refused(job, redis):
     crew = job.crew(1)
     assert crew.run(lambda g: g.counter("c").add(1)) == [1]
     (shelf,) = redis.keys("*:shelf:1")
-    redis.call("HSET", shelf, "call:0", 0, "total", 0)  # as if that add had been answered with BUSY
+    one_change = redis.call("HSTRLEN", shelf, "changes")
+    redis.call("HSET", shelf, "call:0", 0)  # as if that add had been answered with BUSY
     crew.start(lambda g: g.counter("c").add(10))
     wait_until(lambda: "errorstat_TRYAGAIN" in redis.call("INFO", "errorstats"))
-    assert redis.call("HGET", shelf, "total") == "0"
-    redis.call("HSET", shelf, "call:0", 1, "total", 1)
+    assert redis.call("HSTRLEN", shelf, "changes") == one_change
+    redis.call("HSET", shelf, "call:0", 1)
     assert crew.results() == [11]
 
 
-def test_a_job_of_another_protocol_is_refused_by_name(job, redis):
+@pytest.mark.parametrize("protocol", [1, 99])
+def test_a_job_of_another_protocol_is_refused_by_name(job, redis, protocol):
     job.crew(1)
-    redis.call("HSET", f"fanfold:{{{job.name}}}", "protocol", "99")
-    with pytest.raises(ff.InvalidInput, match=r"speaks Fanfold protocol \W?99"):
+    redis.call("HSET", f"fanfold:{{{job.name}}}", "protocol", protocol)
+    with pytest.raises(ff.InvalidInput, match=rf"speaks Fanfold protocol \W?{protocol}"):
         job.joining().result()
 
 

@@ -1,14 +1,17 @@
 """A pool that only coordinates, so that every task crosses Redis."""
 
+import functools
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-from cli_support import wait_until
-from worker_support import ending_of, site_on_redis
+from cli_support import DEADLINE, wait_until
+from redis_support import DOCUMENTED_ACL
+from worker_support import JOB, ending_of, site_on_redis
 
 import fanfold as ff
 
@@ -145,3 +148,43 @@ def test_a_second_pool_for_the_same_job_is_refused_at_once(site):
     with ff.Pool(1), pytest.raises(ff.InvalidInput, match="open already"):
         ff.Pool(1)
     assert ff.run(abs, [-1], workers=1).value == [1]
+
+
+def test_another_client_reads_no_code_item_result_or_file(site):
+    Path("secret-name.txt").write_text("secret file " * 10_000)
+
+    def task(item):
+        return f"{item}, secret code, {Path('secret-name.txt').read_text()[:11]}"
+
+    with site.redis.overheard() as heard:
+        site.stranger("a")
+        run = ff.run(task, ["secret item"], workers=0, files=["secret-name.txt"])
+    assert run.value == ["secret item, secret code, secret file"]
+    assert b"XADD" in heard and len(heard) > 120_000
+    assert b"secret" not in heard
+
+
+def test_a_restart_from_a_snapshot_starts_a_new_incarnation_and_counts_each_task_once(monkeypatch):
+    def task(index):
+        if index in (20, 40):
+            Path(f"reached-{index}").touch()
+            while not Path(f"go-{index}").exists():
+                time.sleep(0.01)
+        return 1 << index
+
+    with site_on_redis(monkeypatch, *DOCUMENTED_ACL) as site, ThreadPoolExecutor() as threads:
+        monkeypatch.setenv("FANFOLD_ENGINE", site.redis.url_with_documented_acl)
+        site.worker("a")
+        incarnation = functools.partial(site.redis.call, "HGET", f"fanfold:{{{JOB}}}", "incarnation")
+        with ff.Pool(0) as pool:
+            run = threads.submit(pool.run, task, range(60), fold=ff.Sum())
+            wait_until(Path("reached-20").exists)
+            site.redis.call("SAVE")
+            first = incarnation()
+            Path("go-20").touch()
+            wait_until(Path("reached-40").exists)
+            site.redis.kill()
+            site.redis.start()
+            Path("go-40").touch()
+            assert run.result(DEADLINE).value == (1 << 60) - 1
+            assert incarnation() not in ("", first)

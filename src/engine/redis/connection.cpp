@@ -25,14 +25,28 @@ bool is_passing(std::string_view error) {
          error.starts_with("NOSCRIPT");
 }
 
-std::string run_id_in(const Reply& info) {
-  const std::string_view lines = info.is_error() ? "" : info.text();
-  const std::size_t start = lines.find("run_id:");
-  return start == std::string_view::npos ? ""
-                                         : std::string(lines.substr(start, lines.find('\r', start) - start));
-}
+/// A passing error, after which the connection is still good.
+class Refused : public Disconnected {
+ public:
+  using Disconnected::Disconnected;
+};
 
 }  // namespace
+
+std::optional<Marker> Server::marker() {
+  const std::lock_guard lock(mutex);
+  return known_marker;
+}
+
+void Server::set_marker(std::optional<Marker> marker) {
+  const std::lock_guard lock(mutex);
+  known_marker = std::move(marker);
+}
+
+void Server::throw_restarted() const {
+  throw EngineLost(
+      text("{} has restarted, or another server has taken its place, which ends the job", url.server()));
+}
 
 std::size_t Command::size() const {
   std::size_t size = 0;
@@ -119,7 +133,7 @@ Reply Connection::read() {
 
 void Connection::throw_refusal(std::string_view error) const {
   const std::string server = server_.url.server();
-  if (is_passing(error)) throw Disconnected(std::string(error));
+  if (is_passing(error)) throw Refused(std::string(error));
   if (error.starts_with("FANFOLD "))
     throw EngineLost(text("{} {}", server, error.substr(8, error.find(" script:") - 8)));
   if (error.find("OOM ") != std::string_view::npos) {
@@ -133,6 +147,7 @@ void Connection::throw_refusal(std::string_view error) const {
 
 void Connection::open() {
   const RedisUrl& url = server_.url;
+  is_checked_ = false;
   stream_.emplace(url, std::max(server_.liveness / 3, least_patience), stop_);
   reader_.reset(::redisReaderCreate(), ::redisReaderFree);
   reader_->maxbuf = 0;  // keep the buffer between replies
@@ -144,14 +159,24 @@ void Connection::open() {
     if (read().is_error()) throw EngineLost(text("{} refused the user name or the password", url.server()));
   }
   if (url.database != 0) try_exchange(std::array{Command("SELECT", url.database)});
-  script_digest_ = try_exchange(std::array{Command("SCRIPT", "LOAD", job_script)}).front().text();
 
-  // A restart may bring back the job's keys as they were some time ago.
-  write(std::array{Command("INFO", "server")});
-  const std::string run_id = run_id_in(read());
-  const std::lock_guard lock(server_.mutex);
-  if (!std::exchange(server_.was_reached, true)) server_.run_id = run_id;
-  if (run_id != server_.run_id) throw EngineLost(text("{} has restarted, which ends the job", url.server()));
+  // A restart or a failover may bring back the job's keys as they were some time ago.
+  if (const std::optional<Marker> marker = server_.marker()) {
+    if (try_exchange(std::array{Command("SCRIPT", "EXISTS", marker->digest)}).front()[0].integer() == 0)
+      server_.throw_restarted();
+  }
+  load_scripts();
+  is_checked_ = true;
+  server_.was_reached = true;
+}
+
+// An open connection cannot outlive its server, so it may put back a marker that SCRIPT FLUSH has removed.
+void Connection::load_scripts() {
+  std::vector commands{Command("SCRIPT", "LOAD", job_script)};
+  if (const std::optional<Marker> marker = server_.marker())
+    commands.emplace_back("SCRIPT", "LOAD", marker->script);
+  script_digest_ = try_exchange(commands).front().text();
+  may_lack_scripts_ = false;
 }
 
 std::vector<Reply> Connection::try_exchange(std::span<const Command> commands) {
@@ -165,7 +190,8 @@ std::vector<Reply> Connection::try_exchange(std::span<const Command> commands) {
 }
 
 std::vector<Reply> Connection::exchange_once(std::span<const Command> commands) {
-  if (!stream_) open();
+  if (!stream_ || !is_checked_) open();
+  if (may_lack_scripts_) load_scripts();
   return try_exchange(commands);
 }
 
@@ -176,11 +202,10 @@ std::vector<Reply> Connection::exchange(std::span<const Command> commands) {
     try {
       return exchange_once(commands);
     } catch (const Disconnected& error) {
-      stream_.reset();
-      std::unique_lock lock(server_.mutex);
+      may_lack_scripts_ = true;
+      if (dynamic_cast<const Refused*>(&error) == nullptr) stream_.reset();
       if (!server_.was_reached)
         throw EngineLost(text("cannot reach {}: {}", server_.url.server(), error.what()));
-      lock.unlock();
       pollfd stop{stop_, POLLIN, 0};
       // A long gap may mean that this process did not run, so one failure is never the last.
       if (outage >= server_.liveness || ::poll(&stop, 1, milliseconds_until(Clock::now() + pause)) > 0) {

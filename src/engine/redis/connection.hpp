@@ -34,11 +34,20 @@ class Command {
 
   std::size_t size() const;
 
+  /// Holds the command back until Redis has accepted all earlier ones. Otherwise it could overtake one that
+  /// Redis refuses for the moment.
+  Command after_earlier_ones() && {
+    waits_for_earlier_ = true;
+    return std::move(*this);
+  }
+  bool waits_for_earlier() const { return waits_for_earlier_; }
+
  private:
   friend class Connection;
 
   std::vector<std::pair<std::string, Blob>> words_;
   bool is_script_ = false;
+  bool waits_for_earlier_ = false;
 };
 
 class Reply {
@@ -58,15 +67,26 @@ class Reply {
   std::shared_ptr<redisReply> reply_;
 };
 
+/// The script that shows a server to be the one on which a run began. See `Session::create_marker`.
+struct Marker {
+  std::string script;
+  std::string digest;
+};
+
 /// What a member's connections share.
 struct Server {
+  std::optional<Marker> marker();
+  void set_marker(std::optional<Marker> marker);
+  /// For a server that lacks the marker.
+  [[noreturn]] void throw_restarted() const;
+
   RedisUrl url;
   Duration liveness;
-  std::mutex mutex;
-  bool was_reached = false;
+  std::atomic<bool> was_reached{false};
   std::atomic<bool> is_given_up{false};
-  /// Changes when Redis restarts. Empty if this user may not ask for it.
-  std::string run_id;
+  std::mutex mutex;
+  /// None until this process takes part in a run.
+  std::optional<Marker> known_marker;
 };
 
 /// A connection that is made anew when it breaks. For one thread at a time, which exchanges only if it takes
@@ -78,7 +98,7 @@ class Connection {
 
   /// Sends the commands together. They may reach Redis more than once, in their order, but one that meets a
   /// passing error takes effect after those that did not. Throws `EngineLost` if Redis refuses one for good,
-  /// or is out of reach for a liveness period.
+  /// has restarted, or is out of reach for a liveness period.
   std::vector<Reply> exchange(std::span<const Command> commands);
   /// Throws `Disconnected` instead of trying again.
   std::vector<Reply> exchange_once(std::span<const Command> commands);
@@ -88,6 +108,7 @@ class Connection {
 
  private:
   void open();
+  void load_scripts();
   void spell(const Command& command, std::string& out);
   void flush(std::string& out);
   std::vector<Reply> try_exchange(std::span<const Command> commands);
@@ -100,6 +121,9 @@ class Connection {
   std::optional<RedisStream> stream_;
   std::shared_ptr<redisReader> reader_;
   std::string script_digest_;
+  /// Whether the stream has logged in, and leads to the server of this run.
+  bool is_checked_ = false;
+  bool may_lack_scripts_ = false;
   std::size_t bytes_sent_ahead_ = 0;
   Bytes buffer_{256U << 10U};
 };

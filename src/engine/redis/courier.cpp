@@ -47,7 +47,10 @@ void Courier::post(Command command) {
   if (failure_) return;
   queue_.emplace_back(std::move(command), nullptr);
   ++posted_;
-  if (lent_ != nullptr && queue_.size() <= most_sent_ahead && lent_->send_ahead(queue_.back().first)) return;
+  const Command& last = queue_.back().first;
+  if (lent_ != nullptr && queue_.size() <= most_sent_ahead && !last.waits_for_earlier() &&
+      lent_->send_ahead(last))
+    return;
   lent_ = nullptr;
   lock.unlock();
   has_work_.notify_one();
@@ -108,6 +111,7 @@ void Courier::run() {
     for (std::size_t bytes = 0;
          !queue_.empty() && bytes < most_batch_bytes && batch.size() < most_batch_commands;
          queue_.pop_front()) {
+      if (!batch.empty() && queue_.front().first.waits_for_earlier()) break;
       bytes += batch.emplace_back(std::move(queue_.front().first)).size();
       wanted.push_back(std::move(queue_.front().second));
     }

@@ -13,7 +13,7 @@ namespace fanfold::detail {
 namespace {
 
 /// Of the keys, the script and the frames. Members of one job must have the same.
-constexpr std::string_view protocol = "1";
+constexpr std::string_view protocol = "2";
 constexpr Duration death_of_job = 3 * longest_beat_period;
 /// How many liveness periods the keys outlast the last beat. A job that is suspended for longer is lost.
 constexpr int periods_of_life = 10;
@@ -45,6 +45,7 @@ class Entrance {
         return std::make_shared<RedisWire>(std::move(session_), std::move(history),
                                            deadline_.renewed(entry_.seconds_to_leave));
       }
+      session_->server.set_marker(std::nullopt);
       const Duration left = deadline_.next_sleep();
       if (left == Duration::zero()) return nullptr;
       std::this_thread::sleep_for(std::min(pause, left));
@@ -64,9 +65,12 @@ class Entrance {
     aim_at(text("{:016x}", random_bits()));
     const auto lifetime = std::chrono::ceil<std::chrono::milliseconds>(
         periods_of_life * std::clamp<Duration>(session_->server.liveness, 1s, 86400s));
-    return session_->courier.call(session_->script("found", JobEvent::sealed_hello(*session_, entry_.hello),
-                                                   protocol, session_->sealer->proof(), lifetime.count(),
-                                                   stale, stale_beats));
+    Reply place = session_->courier.call(
+        session_->script("found", JobEvent::sealed_hello(*session_, entry_.hello), protocol,
+                         session_->sealer->proof(), lifetime.count(), stale, stale_beats));
+    // Nobody else enters before the marker exists, so a restart up to here can lose nothing.
+    if (!place.is_nil()) session_->create_marker();
+    return place;
   }
 
   // A job that has crashed leaves its keys for a while. It is taken for running only once it has been seen to
@@ -85,7 +89,8 @@ class Entrance {
     const auto replay = [&](Wire::Listener& listener) {
       for (const JobEvent& event : events_in(*session_, job[5])) event.tell(listener);
     };
-    if (!entry_.has_room(replay)) return std::nullopt;
+    // Without its marker, this is an old copy of a job, whose beats differ because they have gone back.
+    if (!session_->find_marker() || !entry_.has_room(replay)) return std::nullopt;
     return session_->courier.call(session_->script("enter", JobEvent::sealed_hello(*session_, entry_.hello)));
   }
 

@@ -5,9 +5,11 @@
 --   here          the members who are here, scored by the job's clock at their last beat
 --   history       the list of joins, announcements and departures
 --   in:ID         a member's stream of events, frames and news of shelves
---   shelf:N       a hash of versions, seals, answers and the total
+--   shelf:N       a hash of versions, seals, answers, and a counter's checkpoint and later changes
 --   cell:N:ID     a hash of the chunks of a member's entry; stage:N:ID holds those of its next one
+--   canary        a string whose encoding changes if Redis loads it from a snapshot
 --   watched       a hash of the shelves that viewers have lately looked for, with their numbers
+-- All content is encrypted by the members, and a shelf's name is a keyed hash.
 local job = KEYS[1]
 local operation, incarnation, me = ARGV[1], ARGV[2], ARGV[3]
 local prefix = job .. ':' .. incarnation .. ':'
@@ -22,6 +24,7 @@ if operation == 'note' then
   if its_incarnation ~= incarnation or tonumber(noted or 0) >= tonumber(number) or not call('ZSCORE', here, me) then
     return 0
   end
+  if tonumber(number) > (noted or 0) + 1 then return redis.error_reply('TRYAGAIN an earlier note has not arrived') end
   count = (count or 0) + 1
   call('HSET', job, 'noted:' .. me, number, 'note:' .. token .. me, note, 'notes:' .. token, count)
   if count < tonumber(size) then return 0 end
@@ -40,6 +43,18 @@ end
 
 local function lost()
   fail("has lost the job's keys, by a flush, an eviction or their expiry, or another run has taken its name")
+end
+
+-- A server can load older keys without a restart, as when it follows a stale replica and is then promoted again.
+-- SETRANGE leaves a string in the raw encoding, and loading gives a short number another.
+local function canary_encoding()
+  return call('OBJECT', 'ENCODING', prefix .. 'canary')
+end
+
+local function check_not_reloaded(first_encoding)
+  local encoding = canary_encoding()
+  if not encoding then lost() end
+  if encoding ~= first_encoding then fail("has reloaded the job's keys from a copy, which ends the job") end
 end
 
 local function milliseconds()
@@ -106,6 +121,8 @@ end
 local outside = {}
 
 function outside.look()
+  -- Older servers save and replicate their scripts, so a run's marker would outlive a restart.
+  if not redis.REDIS_VERSION_NUM then fail('is too old; Fanfold needs Redis 7 or Valkey') end
   local state = call('HMGET', job, 'incarnation', 'protocol', 'proof', 'beats', 'beaten', 'failure')
   if not state[1] then return false end
   prefix = job .. ':' .. state[1] .. ':'
@@ -121,6 +138,7 @@ function outside.peek(name, heard)
   local watched, idle = prefix .. 'watched', 0
   local number = call('HGET', watched, name)
   if call('HGET', job, 'incarnation') == incarnation then
+    check_not_reloaded(call('HGET', job, 'encoding'))
     number = call('HGET', job, 'name:' .. name)
     idle = milliseconds() - call('HGET', job, 'beaten')
     call('HSET', watched, name, number or 0)
@@ -150,9 +168,11 @@ function outside.found(hello, protocol, proof, lifetime, stale, stale_beats)
     if old[1] and (old[1] ~= stale or old[2] ~= stale_beats) then return false end
     if old[1] then drop_job(old[1]) end
     local now = milliseconds()
+    call('SETRANGE', prefix .. 'canary', 0, '1')
     call('HSET', job, 'incarnation', incarnation, 'protocol', protocol, 'proof', proof, 'lifetime', lifetime,
-         'clock', 0, 'beats', 0, 'beaten', now, 'renewed', now)
+         'clock', 0, 'beats', 0, 'beaten', now, 'renewed', now, 'encoding', canary_encoding())
     call('PEXPIRE', job, lifetime)
+    keep(prefix .. 'canary')
   end
   return add_member(hello)
 end
@@ -183,13 +203,14 @@ end
 local inside = {}
 
 -- The job's clock runs only while some member beats. So neither a pause of all, nor one of Redis, loses anybody.
-function inside.beat(longest_step, liveness)
+function inside.beat(longest_step, liveness, beats_seen)
   local now = milliseconds()
-  local state = call('HMGET', job, 'clock', 'beaten', 'renewed', 'lifetime')
+  local state = call('HMGET', job, 'clock', 'beaten', 'renewed', 'lifetime', 'beats')
+  if tonumber(state[5]) < tonumber(beats_seen) then fail('has gone back to an older state of the job') end
   local clock = state[1] + math.max(0, math.min(now - state[2], tonumber(longest_step)))
   if call('EXISTS', prefix .. 'in:' .. me, history, keys) < 3 then lost() end
   call('HSET', job, 'clock', clock, 'beaten', now)
-  call('HINCRBY', job, 'beats', 1)
+  local beats = call('HINCRBY', job, 'beats', 1)
   call('ZADD', here, clock, me)
   for _, member in ipairs(call('ZRANGEBYSCORE', here, '-inf', clock - liveness)) do see_off(member, 'silent') end
   if math.abs(now - state[3]) > state[4] / 8 then
@@ -197,6 +218,11 @@ function inside.beat(longest_step, liveness)
     call('PEXPIRE', job, state[4])
     for _, key in ipairs(call('SMEMBERS', keys)) do call('PEXPIRE', key, state[4]) end
   end
+  return beats
+end
+
+-- Only the checks that come before every operation of a member.
+function inside.check()
   return 0
 end
 
@@ -215,7 +241,7 @@ function inside.open(name)
   if not number then
     number = call('HINCRBY', job, 'shelves', 1)
     call('HSET', job, 'name:' .. name, number, 'shelf:' .. number, name)
-    call('HSET', prefix .. 'shelf:' .. number, 'total', 0)
+    call('HSET', prefix .. 'shelf:' .. number, 'checkpointed', 0)
     keep(prefix .. 'shelf:' .. number)
     if call('HEXISTS', prefix .. 'watched', name) == 1 then call('HSET', prefix .. 'watched', name, number) end
   end
@@ -278,17 +304,27 @@ function shelf.settle(key, _, question, proposal)
   return call('HGET', key, 'answer:' .. question)
 end
 
--- The total stays text, because Lua's numbers cannot hold 64 bits. An overflow gives an empty one.
-function shelf.add(key, _, call_number, amount)
-  if is_first(key, call_number) then
-    local overflowed = type(redis.pcall('HINCRBY', key, 'total', amount)) == 'table'
-    call('HSET', key, 'result:' .. me, overflowed and '' or call('HGET', key, 'total'))
-  end
-  return call('HGET', key, 'result:' .. me)
+-- A counter: how many changes its checkpoint stands for, the checkpoint, and the later changes in one string.
+function shelf.count(key)
+  local log = call('HMGET', key, 'checkpointed', 'checkpoint', 'changes')
+  return {log[1], log[2] or '', log[3] or ''}
 end
 
-function shelf.set(key, _, call_number, total)
-  if is_first(key, call_number) then call('HSET', key, 'total', total) end
+function shelf.change(key, _, call_number, change)
+  local log = shelf.count(key)
+  if is_first(key, call_number) then
+    log[3] = log[3] .. change
+    call('HSET', key, 'changes', log[3])
+  end
+  return log
+end
+
+function shelf.checkpoint(key, _, length, checkpoint, change_size)
+  local log = shelf.count(key)
+  local covered = length - log[1]
+  if covered > 0 then
+    call('HSET', key, 'checkpointed', length, 'checkpoint', checkpoint, 'changes', log[3]:sub(covered * change_size + 1))
+  end
   return 0
 end
 
@@ -305,11 +341,13 @@ end
 
 if outside[operation] then return outside[operation](unpack(ARGV, 4)) end
 
-local state = call('HMGET', job, 'incarnation', 'failure')
-if state[1] ~= incarnation or call('EXISTS', here) == 0 then lost() end
+local state = call('HMGET', job, 'incarnation', 'failure', 'encoding')
+local is_here = call('ZSCORE', here, me)
+if state[1] ~= incarnation or not (is_here or call('EXISTS', here) == 1) then lost() end
+check_not_reloaded(state[3])
 if state[2] then fail('failed for another member: ' .. state[2]) end
-if not call('ZSCORE', here, me) then return false end
-if inside[operation] then return inside[operation](ARGV[4], ARGV[5]) end
+if not is_here then return false end
+if inside[operation] then return inside[operation](unpack(ARGV, 4)) end
 
 local key = prefix .. 'shelf:' .. ARGV[4]
 if call('HEXISTS', job, 'shelf:' .. ARGV[4]) == 0 then return false end

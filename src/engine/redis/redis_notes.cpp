@@ -22,7 +22,7 @@ class RedisNotes::Exchange final : public Shortcuts {
 
   std::span<const ByteView> exchange_notes(ByteView head, ByteView content, Deadline& deadline) override {
     ++round_;
-    post(std::string(chars_of(head)).append(chars_of(content)));
+    post(head, content);
     bundle_.clear();
     const auto has_come = [this] {
       const std::lock_guard lock(office_.mutex_);
@@ -37,8 +37,7 @@ class RedisNotes::Exchange final : public Shortcuts {
     notes_.clear();
     for (std::size_t position = 0; position < size; ++position) {
       const std::string_view sealed = chars_of(in.raw(in.get<std::uint32_t>()));
-      const bool is_own = position == team_.position();
-      notes_.push_back(is_own ? ByteView() : office_.session_.open(place_of(position), sealed));
+      notes_.push_back(position == team_.position() ? ByteView() : decrypt_in_place(position, sealed));
     }
     return notes_;
   }
@@ -46,9 +45,18 @@ class RedisNotes::Exchange final : public Shortcuts {
  private:
   std::string place_of(std::size_t position) const { return text("note:{}:{}:{}", token_, round_, position); }
 
-  void post(const std::string& note) {
+  // `sealed` is a part of the bundle.
+  ByteView decrypt_in_place(std::size_t position, std::string_view sealed) {
+    const std::string_view ciphertext = sealed.substr(std::min(sealed.size(), Sealer::seal_size));
+    const std::span note = std::as_writable_bytes(
+        std::span(bundle_.data() + (ciphertext.data() - bundle_.data()), ciphertext.size()));
+    office_.session_.open_into(place_of(position), sealed, note);
+    return note;
+  }
+
+  void post(ByteView head, ByteView content) {
     Session& session = office_.session_;
-    const std::string sealed = session.sealer->sealed(place_of(team_.position()), bytes_of(note));
+    const std::string sealed = session.sealer->sealed(place_of(team_.position()), head, content);
     const std::string_view token = chars_of(std::as_bytes(std::span(&token_, 1)));
     const std::lock_guard lock(office_.mutex_);
     session.courier.post(

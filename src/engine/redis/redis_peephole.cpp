@@ -1,6 +1,7 @@
 #include "engine/redis/redis_peephole.hpp"
 
 #include <map>
+#include <thread>
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
@@ -15,8 +16,8 @@ namespace {
 /// watched.
 class RedisPeephole final : public Peephole {
  public:
-  RedisPeephole(std::unique_ptr<Session> session, std::string shelf)
-      : session_(std::move(session)), shelf_(std::move(shelf)) {}
+  RedisPeephole(std::unique_ptr<Session> session, const std::string& shelf)
+      : session_(std::move(session)), shelf_(session_->sealer->hashed_name(shelf)) {}
 
   std::optional<Glimpse> look() override {
     const Reply state = session_->call(session_->script("peek", shelf_, heard_));
@@ -34,7 +35,7 @@ class RedisPeephole final : public Peephole {
 
     Glimpse glimpse;
     if (const auto kind = fields.find("answer:0"); kind != fields.end())
-      glimpse.kind = chars_of(session_->open(text("answer:{}:0", number), kind->second));
+      glimpse.kind = session_->open(text("answer:{}:0", number), kind->second);
     const Muster& muster = onlooker_.muster;
     for (const MemberId member : members_) {
       if (!muster.knows(member)) continue;
@@ -74,6 +75,11 @@ std::unique_ptr<Peephole> open_redis_peephole(const RedisUrl& url, const std::st
   session->incarnation = state[0].text();
   session->sealer.emplace(key, job, session->incarnation);
   check_access(*session, key, state);
+  // After a SCRIPT FLUSH, the next beat of a live job puts the marker back.
+  for (const TimePoint end = Clock::now() + 2 * longest_beat_period; !session->find_marker();) {
+    if (Clock::now() >= end) session->server.throw_restarted();
+    std::this_thread::sleep_for(50ms);
+  }
   return std::make_unique<RedisPeephole>(std::move(session), shelf);
 }
 

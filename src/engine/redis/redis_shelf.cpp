@@ -2,25 +2,28 @@
 
 #include <algorithm>
 
-#include "base/copy.hpp"
 #include "base/flat_packet.hpp"
 #include "base/text.hpp"
+#include "engine/redis/chunks.hpp"
 #include "engine/redis/redis_wire.hpp"
 
 namespace fanfold::detail {
+namespace {
+
+constexpr std::uint64_t changes_per_checkpoint = 8;
+
+}  // namespace
 
 std::optional<Shelf::Entry> entry_in(const Session& session, const std::string& cell, const Reply& chunks) {
-  std::optional<Chunk> first;
+  std::optional<ChunkHeader> first;
   Bytes flat;
   std::vector<bool> seen(chunks.size());
   for (std::size_t at = 0; at < chunks.size(); ++at) {
-    const auto [chunk, part] = Chunk::read(session.open(cell, chunks[at].text()));
+    const ChunkHeader chunk = ChunkHeader::read(session, cell, chunks[at].text());
     if (!first) flat = Bytes(first.emplace(chunk).total_size);
-    if (chunk.number != first->number || Chunk::count_for(chunk.total_size) != seen.size() ||
-        seen[chunk.index])
-      break;
+    if (chunk.number != first->number || chunk.chunk_count() != seen.size() || seen[chunk.index]) break;
     seen[chunk.index] = true;
-    copy_bytes(part, flat.data() + std::size_t{chunk.index} * Chunk::capacity);
+    chunk.decrypt_part(session, chunks[at].text(), flat);
   }
   if (!first || std::ranges::find(seen, false) != seen.end()) return std::nullopt;
   return Shelf::Entry{first->number, share_flat(Blob::own(std::move(flat)))};
@@ -28,7 +31,7 @@ std::optional<Shelf::Entry> entry_in(const Session& session, const std::string& 
 
 RedisShelf::RedisShelf(std::shared_ptr<RedisWire> wire, const std::string& name)
     : wire_(std::move(wire)), session_(wire_->session()) {
-  const Reply opened = wire_->call(session_.script("open", name));
+  const Reply opened = wire_->call(session_.script("open", session_.sealer->hashed_name(name)));
   if (!opened.is_nil()) {
     number_ = opened[0].integer();
     version_ = static_cast<std::uint64_t>(opened[1].integer());
@@ -54,12 +57,15 @@ std::int64_t RedisShelf::get(const std::string& field) {
 std::string RedisShelf::cell_of(MemberId owner) const { return text("cell:{}:{}", number_, owner); }
 
 std::uint64_t RedisShelf::publish(const Packet& packet) {
-  const Blob flat = Chunk::flatten(packet);
-  const std::uint32_t count = Chunk::count_for(flat.size());
+  ChunkWriter chunks(session_, packet);
+  const std::uint32_t count = chunks.count();
   const std::uint64_t version = ++version_;  // it is published even if this call is interrupted
   const auto with_chunk = [&](Command command, std::uint32_t index) {
-    Chunk{session_.me, index, version, flat.size()}.add_to(command, *session_.sealer, cell_of(session_.me),
-                                                           flat);
+    chunks.encrypt(index);
+    chunks.add_to(command, cell_of(session_.me), version);
+    // Staged chunks must not mix with the previous entry's, and all must be there when the entry is
+    // published.
+    if (count > 1 && index <= 1) return std::move(command).after_earlier_ones();
     return command;
   };
   for (std::uint32_t index = 1; index < count; ++index) {
@@ -72,6 +78,8 @@ std::uint64_t RedisShelf::publish(const Packet& packet) {
 // One command fetches all chunks, so they are of one version however often the owner publishes.
 std::optional<Shelf::Entry> RedisShelf::read(MemberId owner) {
   const std::string cell = cell_of(owner);
+  // HVALS does not pass through the script. This call travels with it, and fails if the keys are a copy.
+  session_.courier.post(session_.script("check"));
   Reply chunks;
   // An entry may be published, or its shelf removed, between two commands. Only after those is it lost.
   for (int tries = 0; tries < 2; ++tries) {
@@ -85,7 +93,14 @@ std::optional<Shelf::Entry> RedisShelf::read(MemberId owner) {
     wire_->lose(text("{} has lost an entry of the job {}, perhaps by eviction", session_.server.url.server(),
                      excerpt(session_.job)));
   }
+  if (entry->version < versions_read_[owner]) lose_to_older("an entry");
+  versions_read_[owner] = entry->version;
   return entry;
+}
+
+void RedisShelf::lose_to_older(std::string_view what) {
+  wire_->lose(text("{} has gone back to an older state of {} of the job {}", session_.server.url.server(),
+                   what, excerpt(session_.job)));
 }
 
 std::uint64_t RedisShelf::version(MemberId owner) {
@@ -110,19 +125,42 @@ std::string RedisShelf::settle(Question question, const std::string& proposal) {
   const std::string place = text("answer:{}:{}", number_, static_cast<int>(question));
   const std::optional<Reply> reply =
       call("settle", static_cast<int>(question), session_.sealer->sealed(place, bytes_of(proposal)));
-  return reply ? std::string(chars_of(session_.open(place, reply->text()))) : proposal;
+  return reply ? session_.open(place, reply->text()) : proposal;
+}
+
+std::optional<CounterLog> RedisShelf::counter_log(Command command) {
+  const std::uint64_t seen = log_length_seen_;
+  const std::optional<Reply> reply = call(std::move(command));
+  if (!reply) return std::nullopt;
+  CounterLog log(session_, number_, *reply);
+  if (log.length() < seen) lose_to_older("a counter");
+  log_length_seen_ = log.length();
+  return log;
+}
+
+std::optional<std::int64_t> RedisShelf::change_counter(CounterLog::Change::Kind kind, std::int64_t amount) {
+  const std::lock_guard lock(counting_);
+  const CounterLog::Change change{kind, session_.me, ++counter_calls_, amount};
+  const std::optional<CounterLog> log = counter_log(
+      session_.script("change", number_, change.number, CounterLog::sealed(session_, number_, change)));
+  if (!log) return std::nullopt;
+  if (log->length() % changes_per_checkpoint == 0) {
+    session_.courier.post(session_.script("checkpoint", number_, log->length(), log->sealed_checkpoint(),
+                                          CounterLog::sealed_change_size));
+  }
+  return log->result_of(change);
+}
+
+std::int64_t RedisShelf::total() {
+  const std::optional<CounterLog> log = counter_log(session_.script("count", number_));
+  return log ? log->total() : 0;
 }
 
 std::optional<std::int64_t> RedisShelf::add(std::int64_t amount) {
-  const std::lock_guard lock(counting_);
-  const std::optional<Reply> reply = call("add", ++counter_calls_, amount);
-  return reply && !reply->text().empty() ? std::optional(reply->integer()) : std::nullopt;
+  return change_counter(CounterLog::Change::Kind::add, amount);
 }
 
-void RedisShelf::set(std::int64_t total) {
-  const std::lock_guard lock(counting_);
-  call("set", ++counter_calls_, total);
-}
+void RedisShelf::set(std::int64_t total) { change_counter(CounterLog::Change::Kind::set, total); }
 
 void RedisShelf::remove() {
   call("remove");

@@ -5,11 +5,11 @@
 
 #include <charconv>
 
-#include "base/copy.hpp"
 #include "base/flat_packet.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "engine/death_watch.hpp"
+#include "engine/redis/chunks.hpp"
 #include "engine/redis/entrance.hpp"
 #include "engine/redis/redis_shelf.hpp"
 
@@ -62,9 +62,9 @@ JobEvent JobEvent::read(const Session& session, std::string_view stored) {
                 : stored == "silent" ? Presence::fell_silent
                                      : Presence::died;
   } else if (event.kind == Kind::announced) {
-    event.content = chars_of(session.open(text("news:{}", event.member), stored));
+    event.content = session.open(text("news:{}", event.member), stored);
   } else {
-    PacketReader in({Blob::copy(session.open("hello", stored)), {}});
+    PacketReader in({Blob::copy(bytes_of(session.open("hello", stored))), {}});
     const auto scope = in.get<std::uint64_t>();
     const auto process = in.get<pid_t>();
     if (scope != 0 && scope == process_scope()) event.process = process;
@@ -107,7 +107,7 @@ void RedisWire::leave() {
     listener_ = nullptr;
     lock.unlock();
     try {
-      session_->courier.post(session_->script("leave"));
+      session_->courier.post(session_->script("leave").after_earlier_ones());
       session_->courier.finish(patience_to_leave_);
     } catch (...) {
       // Redis has failed, or the user will not wait. The others will miss this member's beats.
@@ -145,15 +145,16 @@ void RedisWire::lose(const std::string& reason) {
   throw EngineLost(reason);
 }
 
-// Never by the script: after a SCRIPT FLUSH, later frames would overtake the one that was refused.
+// Not by the script, which would copy each chunk into Lua.
 void RedisWire::send(std::span<const MemberId> to, const Packet& frame) {
-  const Blob flat = Chunk::flatten(frame);
+  ChunkWriter chunks(*session_, frame);
   const std::lock_guard lock(sending_);
-  for (std::uint32_t index = 0; index < Chunk::count_for(flat.size()); ++index) {
+  for (std::uint32_t index = 0; index < chunks.count(); ++index) {
+    chunks.encrypt(index);
     for (const MemberId member : to) {
-      Command command("XADD", session_->key(inbox_of(member)), "NOMKSTREAM", "*", "f");
-      Chunk{me(), index, chunks_sent_[member]++, flat.size()}.add_to(command, *session_->sealer,
-                                                                     inbox_of(member), flat);
+      const std::string inbox = inbox_of(member);
+      Command command("XADD", session_->key(inbox), "NOMKSTREAM", "*", "f");
+      chunks.add_to(command, inbox, chunks_sent_[member]++);
       session_->courier.post(std::move(command));
     }
   }
@@ -178,11 +179,15 @@ std::shared_ptr<std::atomic<bool>> RedisWire::removal_flag(std::int64_t shelf) {
 
 Command RedisWire::beat() const {
   const Server& server = session_->server;
-  return session_->script("beat", in_milliseconds(2 * beat_period(server)), in_milliseconds(server.liveness));
+  return session_->script("beat", in_milliseconds(2 * beat_period(server)), in_milliseconds(server.liveness),
+                          beats_seen_.load());
 }
 
 bool RedisWire::hear_of_beat(const Reply& reply) {
-  if (reply.is_nil()) tell([this](Listener& listener) { listener.on_departed(me(), Presence::fell_silent); });
+  if (reply.is_nil())
+    tell([this](Listener& listener) { listener.on_departed(me(), Presence::fell_silent); });
+  else
+    beats_seen_ = reply.integer();
   return !reply.is_nil();
 }
 
@@ -202,11 +207,17 @@ void RedisWire::listen() {
   std::string last_read = "0-0";
   try {
     Connection connection(session_->server, stop_.get());
+    // Each beat puts the marker back, in case SCRIPT FLUSH has removed it.
+    const Command keep_marker("SCRIPT", "LOAD", session_->server.marker().value().script);
     std::size_t untrimmed = 0;
-    for (TimePoint next_beat; !is_stopping_;) {
+    for (TimePoint next_beat, next_aging; !is_stopping_;) {
+      if (Clock::now() >= next_aging) {
+        next_aging = Clock::now() + beat_period(session_->server);
+        age_gaps();
+      }
       if (std::exchange(must_beat_, false) || Clock::now() >= next_beat) {
         next_beat = Clock::now() + beat_period(session_->server);
-        if (!hear_of_beat(connection.exchange(std::array{beat()}).front())) return;
+        if (!hear_of_beat(connection.exchange(std::array{keep_marker, beat()}).back())) return;
         untrimmed += untrimmed > 0 ? most_untrimmed : 0;
       }
       std::vector<Command> commands;
@@ -260,24 +271,42 @@ void RedisWire::take_event(const JobEvent& event) {
   if (event.process) death_watch_->add(event.member, *event.process);
   if (event.kind == JobEvent::Kind::departed) {
     death_watch_->remove(event.member);
+    const Sender& sender = senders_[event.member];
+    if (event.how == Presence::left && sender.chunks_seen > sender.chunks) throw_message_lost();
     senders_[event.member] = {.is_gone = true};
   }
   tell([&event](Listener& listener) { event.tell(listener); });
 }
 
 void RedisWire::take_chunk(std::string_view sealed) {
-  const auto [chunk, part] = Chunk::read(session_->open(inbox_of(me()), sealed));
+  const ChunkHeader chunk = ChunkHeader::read(*session_, inbox_of(me()), sealed);
   Sender& sender = senders_[chunk.from];
   // What a member sends after the others gave it up is dropped, as is what it sends again after a broken
   // connection.
   if (sender.is_gone || chunk.number < sender.chunks) return;
-  if (chunk.number != sender.chunks++)
-    throw EngineLost(text("{} has lost a message of the job", session_->server.url.server()));
+  sender.chunks_seen = std::max(sender.chunks_seen, chunk.number + 1);
+  // Redis has refused an earlier chunk for the moment, as with BUSY. The sender will repeat both, in order.
+  if (chunk.number > sender.chunks) return;
+  ++sender.chunks;
+  sender.gap_age = {};
   if (chunk.index == 0) sender.frame = Bytes(chunk.total_size);
-  copy_bytes(part, sender.frame.data() + std::size_t{chunk.index} * Chunk::capacity);
-  if (chunk.index + 1 < Chunk::count_for(chunk.total_size)) return;
+  chunk.decrypt_part(*session_, sealed, sender.frame);
+  if (chunk.index + 1 < chunk.chunk_count()) return;
   Packet frame = share_flat(Blob::own(std::move(sender.frame)));
   tell([&frame, from = chunk.from](Listener& listener) { listener.on_frame(from, std::move(frame)); });
+}
+
+// A sender repeats a refused chunk for one liveness period at most. Periods are counted, and not read from a
+// clock, so that a pause of the whole job does not count.
+void RedisWire::age_gaps() {
+  for (auto& [member, sender] : senders_) {
+    if (sender.chunks_seen > sender.chunks) sender.gap_age += beat_period(session_->server);
+    if (sender.gap_age > 2 * session_->server.liveness) throw_message_lost();
+  }
+}
+
+void RedisWire::throw_message_lost() const {
+  throw EngineLost(text("{} has lost a message of the job", session_->server.url.server()));
 }
 
 }  // namespace fanfold::detail

@@ -64,6 +64,10 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
     /// What has come of a frame of several chunks.
     Bytes frame;
     bool is_gone = false;
+    /// One more than the highest number that has come. It is above `chunks` while a chunk is missing.
+    std::uint64_t chunks_seen = 0;
+    /// For how long no chunk has come in its turn since one went missing.
+    Duration gap_age{};
   };
 
   void listen();
@@ -73,6 +77,8 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   void take(std::string_view kind, std::string_view content);
   void take_event(const JobEvent& event);
   void take_chunk(std::string_view sealed);
+  void age_gaps();
+  [[noreturn]] void throw_message_lost() const;
   void report_loss(const std::string& reason);
   void tell(FunctionRef<void(Listener&)> news);
 
@@ -84,6 +90,8 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   std::atomic<bool> is_leaving_{false};
   std::atomic<bool> is_stopping_{false};
   Fd stop_;
+  /// The job's count of beats, as this member last heard it.
+  std::atomic<std::int64_t> beats_seen_{0};
 
   std::mutex sending_;
   std::map<MemberId, std::uint64_t> chunks_sent_;

@@ -1,10 +1,22 @@
 #include "engine/redis/session.hpp"
 
-#include "base/flat_packet.hpp"
+#include <openssl/sha.h>
+
 #include "base/settings.hpp"
 #include "base/text.hpp"
 
 namespace fanfold::detail {
+namespace {
+
+Marker marker_of(const std::string& incarnation) {
+  // The incarnation comes from Redis, so it is not trusted to be digits.
+  const std::string script = text("-- Fanfold run {:016x}", std::strtoull(incarnation.c_str(), nullptr, 16));
+  std::array<unsigned char, SHA_DIGEST_LENGTH> digest{};
+  ::SHA1(reinterpret_cast<const unsigned char*>(script.data()), script.size(), digest.data());
+  return {script, hex_digits(digest)};
+}
+
+}  // namespace
 
 // The braces keep a job's keys apart from those of a job whose name starts alike.
 Session::Session(RedisUrl url, std::string job_name, const Deadline& each_call)
@@ -21,33 +33,39 @@ Reply Session::call(Command command) {
       text("a board, counter or tally waited {:g} s for {}", deadline.seconds(), server.url.server()));
 }
 
-ByteView Session::open(std::string_view place, std::string_view sealed) const {
-  if (const std::optional<ByteView> content = sealer->open(place, bytes_of(sealed))) return *content;
+std::string Session::open(std::string_view place, std::string_view sealed) const {
+  std::string content(sealed.size() - std::min(sealed.size(), Sealer::seal_size), '\0');
+  open_into(place, sealed, std::as_writable_bytes(std::span(content)));
+  return content;
+}
+
+void Session::open_into(std::string_view place, std::string_view sealed, std::span<std::byte> content) const {
+  Sealer::Seal seal{};
+  if (sealed.size() != seal.size() + content.size()) throw_not_genuine();
+  std::memcpy(seal.data(), sealed.data(), seal.size());
+  if (!sealer->decrypt(place, seal, bytes_of(sealed.substr(seal.size())), content.data()))
+    throw_not_genuine();
+}
+
+void Session::throw_not_genuine() const {
   throw EngineLost(
       text("{} holds data for the job {} that failed authentication, and was not read: something without "
            "the job key has written to it",
            server.url.server(), excerpt(job)));
 }
 
-Blob Chunk::flatten(const Packet& packet) {
-  Bytes flat(flat_size(packet));
-  write_flat(packet, flat.data());
-  return Blob::own(std::move(flat));
+// The courier connects only when it has a command, so it cannot change servers between the two steps.
+void Session::create_marker() {
+  Marker marker = marker_of(incarnation);
+  courier.call(Command("SCRIPT", "LOAD", marker.script));
+  server.set_marker(std::move(marker));
 }
 
-void Chunk::add_to(Command& command, const Sealer& sealer, std::string_view place, const Blob& flat) const {
-  const std::size_t offset = std::size_t{index} * capacity;
-  Blob part = flat.slice(offset, std::min(capacity, flat.size() - offset));
-  const ByteView head = std::as_bytes(std::span(this, 1));
-  const std::string start =
-      std::string(chars_of(sealer.seal(place, head, part.view()))).append(chars_of(head));
-  command.add(start, std::move(part));
-}
-
-std::pair<Chunk, ByteView> Chunk::read(ByteView opened) {
-  Chunk chunk;
-  std::memcpy(static_cast<void*>(&chunk), opened.data(), sizeof chunk);
-  return {chunk, opened.subspan(sizeof chunk)};
+bool Session::find_marker() {
+  Marker marker = marker_of(incarnation);
+  if (courier.call(Command("SCRIPT", "EXISTS", marker.digest))[0].integer() == 0) return false;
+  server.set_marker(std::move(marker));
+  return true;
 }
 
 }  // namespace fanfold::detail

@@ -3,7 +3,7 @@
 #include "base/packet.hpp"
 #include "engine/member_id.hpp"
 #include "engine/redis/courier.hpp"
-#include "engine/redis/job_key.hpp"
+#include "engine/redis/sealer.hpp"
 
 namespace fanfold::detail {
 
@@ -24,7 +24,17 @@ struct Session {
     return root_key + ':' + incarnation + ':' + std::string(name);
   }
   /// The content of something sealed for this place. Throws `EngineLost` if it is not genuine.
-  ByteView open(std::string_view place, std::string_view sealed) const;
+  std::string open(std::string_view place, std::string_view sealed) const;
+  /// The same, for content of a known size. `content` may be where the ciphertext lies.
+  void open_into(std::string_view place, std::string_view sealed, std::span<std::byte> content) const;
+  [[noreturn]] void throw_not_genuine() const;
+
+  /// A run's *marker* is an empty script with the incarnation in a comment. Redis neither saves nor
+  /// replicates its script cache, so only the server process on which the run began has the marker. After
+  /// either of these calls has succeeded, every new connection looks for the marker before it sends anything
+  /// else.
+  void create_marker();
+  bool find_marker();
 
   Server server;
   std::string job;
@@ -35,26 +45,6 @@ struct Session {
   std::optional<Sealer> sealer;
   Courier courier;
   Deadline patience;
-};
-
-/// A packet travels flat, in chunks that Redis can handle without keeping others waiting.
-struct Chunk {
-  static constexpr std::size_t capacity = 1U << 20U;
-
-  MemberId from = 0;
-  std::uint32_t index = 0;
-  /// For a frame, its count among its sender's chunks. For an entry, its version.
-  std::uint64_t number = 0;
-  std::uint64_t total_size = 0;
-
-  static Blob flatten(const Packet& packet);
-  static std::uint32_t count_for(std::uint64_t total_size) {
-    return static_cast<std::uint32_t>((total_size - 1) / capacity + 1);
-  }
-  /// Adds this chunk of `flat` to a command, as one argument.
-  void add_to(Command& command, const Sealer& sealer, std::string_view place, const Blob& flat) const;
-  /// Splits an opened chunk into its head and its part of the packet.
-  static std::pair<Chunk, ByteView> read(ByteView opened);
 };
 
 }  // namespace fanfold::detail
