@@ -64,7 +64,8 @@ class Cluster:
     """A batch queue, as its file describes it.
 
     `nodes`, `ppn` (processes a node) and `threads` override the file's. `gpus` is as for a `Pool`, and the
-    file must ask the scheduler for them.
+    file must ask the scheduler for them. `encoding` is the file's, by a name from `iconv -l`.
+    The default is UTF-8.
     """
 
     def __init__(
@@ -75,12 +76,16 @@ class Cluster:
         ppn: int | None = None,
         threads: int | None = None,
         gpus: int = 0,
+        encoding: str | None = None,
     ) -> None:
+        if not isinstance(encoding, str | None):
+            raise InvalidInput(f"encoding must be a name such as 'cp1252', not {encoding!r}")
         self._file = _core.ClusterFile(
             _arguments.path("file", file),
             _arguments.optional_integer("nodes", nodes, 1, 2**15),
             _arguments.optional_integer("ppn", ppn, 1, 2**15),
             _arguments.optional_integer("threads", threads, 1, 2**15),
+            encoding or "",
         )
         self._gpus = _arguments.integer("gpus", gpus, 0, 2**15)
 

@@ -87,10 +87,10 @@ void bind_batch(nb::module_& module) {
       .def(
           "__init__",
           [](ClusterFile* self, const nb::bytes& path, std::optional<unsigned> nodes,
-             std::optional<unsigned> ppn, std::optional<unsigned> threads) {
-            new (self) ClusterFile(ClusterFile::read(string_of(path), {nodes, ppn, threads}));
+             std::optional<unsigned> ppn, std::optional<unsigned> threads, const std::string& encoding) {
+            new (self) ClusterFile(ClusterFile::read(string_of(path), {nodes, ppn, threads}, encoding));
           },
-          nb::arg(), any, any, any);
+          nb::arg(), any, any, any, nb::arg());
   module.def("start_job", start_job, nb::arg(), nb::arg(), nb::arg(), any, any);
   module.def("await_job", await_job, nb::arg(), nb::arg(), any, any, any);
   module.def("job_state", [](const nb::bytes& handle) {

@@ -59,7 +59,13 @@ void replace_file(const std::string& path, ByteView content, bool durable) {
   const Fd file = checked_fd(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), action);
   try {
     struct stat previous {};
-    if (::stat(path.c_str(), &previous) == 0) ::fchmod(file.get(), previous.st_mode & 0777U);
+    if (::stat(path.c_str(), &previous) == 0) {
+      // Only root may keep another user's ownership, but any member of the group may keep the group.
+      for (const uid_t owner : {previous.st_uid, static_cast<uid_t>(-1)}) {
+        if (::fchown(file.get(), owner, previous.st_gid) == 0) break;
+      }
+      ::fchmod(file.get(), previous.st_mode & 0777U);
+    }
     write_all(file.get(), content, action);
     if (durable && ::fsync(file.get()) != 0) throw_errno(action);
     if (::rename(draft.c_str(), path.c_str()) != 0) throw_errno(action);

@@ -254,22 +254,23 @@ std::optional<std::int64_t> parse_time_limit(std::string_view time) {
 }
 
 ClusterFile ClusterFile::parse(std::string content, const std::string& name,
-                               const ClusterFile::Layout& layout) {
-  const std::vector<IniEntry> entries = parse_ini(std::move(content), name);
+                               const ClusterFile::Layout& layout, const std::string& encoding) {
+  const std::vector<IniEntry> entries = parse_ini(std::move(content), name, encoding);
   if (entries.empty()) throw InvalidInput(text("{}:1: it needs a section [Attributes] or [Resources]", name));
   ClusterReader reader(name);
   for (const IniEntry& entry : entries) reader.take(entry);
   return reader.finish(layout);
 }
 
-ClusterFile ClusterFile::read(const std::string& path, const ClusterFile::Layout& layout) {
+ClusterFile ClusterFile::read(const std::string& path, const ClusterFile::Layout& layout,
+                              const std::string& encoding) {
   std::string content;
   try {
     content = read_file(path, largest_ini);
   } catch (const Error& error) {
     throw InvalidInput(error.what());
   }
-  return parse(std::move(content), path, layout);
+  return parse(std::move(content), path, layout, encoding);
 }
 
 }  // namespace fanfold::detail

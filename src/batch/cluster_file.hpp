@@ -14,8 +14,9 @@ struct ClusterFile {
   };
 
   /// These throw `InvalidInput` with file, line and cause.
-  static ClusterFile parse(std::string content, const std::string& name, const Layout& layout = {});
-  static ClusterFile read(const std::string& path, const Layout& layout);
+  static ClusterFile parse(std::string content, const std::string& name, const Layout& layout = {},
+                           const std::string& encoding = {});
+  static ClusterFile read(const std::string& path, const Layout& layout, const std::string& encoding = {});
 
   std::string backend;
   std::string shell;

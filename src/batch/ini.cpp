@@ -94,11 +94,11 @@ void refuse_entry(const std::string& file, const IniEntry& entry, std::string_vi
   throw InvalidInput(text("{}:{}: {}{}", file, entry.line, entry.key.empty() ? "" : entry.key + ": ", cause));
 }
 
-std::vector<IniEntry> parse_ini(std::string content, const std::string& name) {
+std::vector<IniEntry> parse_ini(std::string content, const std::string& name, const std::string& encoding) {
   if (content.size() > largest_ini)
     throw InvalidInput(text("{}: the file is larger than 4 MiB; check that it is a cluster file", name));
   std::vector<IniEntry> entries;
-  std::istringstream lines(decode_text_file(std::move(content), name));
+  std::istringstream lines(decode_text_file(std::move(content), name, encoding));
   std::size_t number = 0;
   std::size_t key_indent = 0;
   for (std::string whole; ++number, std::getline(lines, whole);) {

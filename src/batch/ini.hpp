@@ -19,7 +19,7 @@ struct IniEntry {
 
 /// As Python's configparser reads it, with `%(key)s` filled in, but a lone `%` stands for itself. A section's
 /// heading is an entry with no key. Throws `InvalidInput` with the line.
-std::vector<IniEntry> parse_ini(std::string content, const std::string& name);
+std::vector<IniEntry> parse_ini(std::string content, const std::string& name, const std::string& encoding);
 
 [[noreturn]] void refuse_entry(const std::string& file, const IniEntry& entry, std::string_view cause);
 

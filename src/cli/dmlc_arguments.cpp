@@ -76,6 +76,8 @@ std::vector<DmlcFlag> dmlc_flags(bool& has_cluster) {
        [](Request& request, Text value) { request.launch.servers = parse_amount(value, 0); }},
       {"--host-file", "FILE", "For mpi and ssh, the hosts",
        [](Request& request, Text value) { request.launch.host_file = value; }},
+      {"--encoding", "NAME", "The host file's encoding; default: UTF-8",
+       [](Request& request, Text value) { request.launch.encoding = parse_encoding(value); }},
       {"--host-ip", "ADDRESS", "Where the tracker or scheduler listens; or auto, ip or dns",
        [](Request& request, Text value) { request.host_ip = value; }},
       {"--sync-dst-dir", "DIR", "For ssh, first copy this folder to DIR on each host",
@@ -88,7 +90,7 @@ std::vector<DmlcFlag> dmlc_flags(bool& has_cluster) {
        [](Request& request, Text value) {
          request.launch.recovery.retries = parse_amount(value, 0, INT_MAX);
        }},
-      {"--env", "NAME=VALUE", "Set a variable in every process; repeatable", take_variable},
+      {"--env", "NAME=VALUE", "Set a variable in every process; repeatable", take_variable, Repeats::yes},
       {"--jobname", "NAME", "The name that the scheduler shows",
        [](Request& request, Text value) { request.launch.title = value; }},
       {"--log-level", "LEVEL", "INFO, or DEBUG for the tracker's steps", take_log_level},
@@ -106,7 +108,7 @@ std::vector<DmlcFlag> dmlc_flags(bool& has_cluster) {
        {"--files", "--archives", "--auto-file-cache", "--hdfs-tempdir", "--yarn-app-classpath",
         "--yarn-app-dir", "--ship-libcxx", "--mesos-master", "--kube-namespace", "--kube-worker-image",
         "--kube-server-image", "--kube-worker-template", "--kube-server-template"}) {
-    flags.push_back({name, "VALUE", "", ignore});
+    flags.push_back({name, "VALUE", "", ignore, Repeats::yes});
   }
   return flags;
 }
@@ -115,7 +117,7 @@ std::vector<DmlcFlag> dmlc_flags(bool& has_cluster) {
 
 int dmlc_submit_from_arguments(std::span<const std::string> arguments) {
   bool has_cluster = false;
-  const FlagTable<DmlcRequest> table{
+  FlagTable<DmlcRequest> table{
       {"dmlc-submit", dmlc_summary, "--cluster NAME --num-workers N [OPTIONS] COMMAND...", dmlc_footer,
        Abbreviations::allowed},
       dmlc_flags(has_cluster)};

@@ -82,10 +82,11 @@ std::vector<std::string> take_flags(std::span<const std::string>& arguments, con
 }
 
 bool Subcommand::parse(std::span<const std::string>& arguments, const Entries& entries,
-                       FunctionRef<void(std::size_t, const std::string&)> take) const {
+                       FunctionRef<void(std::size_t, const std::string&)> take) {
   const std::vector<std::string> words = take_flags(arguments, [&](const std::string& flag) {
     return !asks_for_help(flag) && !entries[entry_named(flag, entries, *this)].value.empty();
   });
+  given.resize(entries.size());
   for (auto word = words.begin(); word != words.end(); ++word) {
     if (asks_for_help(*word)) return print_help(*this, entries), false;
     const std::string& flag = *word;
@@ -94,6 +95,9 @@ bool Subcommand::parse(std::span<const std::string>& arguments, const Entries& e
       take(entry, "");
     } else {
       const std::string& value = *++word;
+      if (entries[entry].repeats == Repeats::no && !given[entry].empty())
+        check_same_value(flag, given[entry], value);
+      given[entry] = value;
       naming_value(flag, value, [&] { take(entry, value); });
     }
   }
@@ -102,6 +106,12 @@ bool Subcommand::parse(std::span<const std::string>& arguments, const Entries& e
 
 void Subcommand::refuse(std::string_view fault) const {
   throw InvalidInput(text("{}: see `fanfold {} --help`", fault, name));
+}
+
+void check_same_value(std::string_view name, const std::string& first, const std::string& second) {
+  // The values are not shown, since one may be a URL with a password.
+  if (first != second)
+    throw InvalidInput(text("{} is given twice, but takes one value: leave one out", name));
 }
 
 void naming_value(std::string_view name, const std::string& value, FunctionRef<void()> take) {

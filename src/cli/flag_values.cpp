@@ -6,6 +6,7 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "command/words.hpp"
+#include "table/charset.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -85,6 +86,11 @@ HaltRule parse_halt(std::string_view value) {
         "supported)");
   }
   return {.after_failures = count, .kill_running = when == "now"};
+}
+
+std::string parse_encoding(const std::string& value) {
+  check_encoding(value);
+  return value;
 }
 
 FoldSpec parse_fold(std::string_view value) {

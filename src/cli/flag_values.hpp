@@ -15,5 +15,6 @@ Duration parse_duration(std::string_view value);
 std::int64_t parse_jobs(std::string_view value);
 HaltRule parse_halt(std::string_view value);
 FoldSpec parse_fold(std::string_view value);
+std::string parse_encoding(const std::string& value);
 
 }  // namespace fanfold::detail

@@ -32,6 +32,7 @@ Examples:
 
 struct SubmitRequest {
   std::string cluster;
+  std::string encoding;
   std::optional<unsigned> nodes;
   std::optional<unsigned> ppn;
   bool waits = false;
@@ -108,10 +109,12 @@ int print_all_jobs(bool as_json) {
 int submit_from_arguments(std::span<const std::string> arguments) {
   using Text = const std::string&;
   const auto count = [](Text value) { return static_cast<unsigned>(parse_integer(value, 1, 1 << 15)); };
-  const FlagTable<SubmitRequest> table{
+  FlagTable<SubmitRequest> table{
       {"submit", submit_summary, "--cluster FILE [OPTIONS] -- COMMAND...", submit_footer},
       {{"--cluster", "FILE", "The cluster file",
         [](SubmitRequest& request, Text value) { request.cluster = value; }},
+       {"--encoding", "NAME", "The cluster file's encoding; default: UTF-8",
+        [](SubmitRequest& request, Text value) { request.encoding = parse_encoding(value); }},
        {"--nodes", "N", "How many nodes; default: the file's",
         [count](SubmitRequest& request, Text value) { request.nodes = count(value); }},
        {"--ppn", "P", "Processes on each; default: the file's",
@@ -124,7 +127,8 @@ int submit_from_arguments(std::span<const std::string> arguments) {
   if (!table.parse(arguments, request)) return 0;
   if (request.cluster.empty()) table.refuse("give the cluster file with --cluster, before the command");
   if (arguments.empty()) table.refuse("give a command to run");
-  const ClusterFile cluster = ClusterFile::read(request.cluster, {request.nodes, request.ppn});
+  const ClusterFile cluster =
+      ClusterFile::read(request.cluster, {request.nodes, request.ppn}, request.encoding);
   const Submission submission{.arguments = {arguments.begin(), arguments.end()}, .program = own_program()};
   if (request.dry_run) {
     std::string script = BatchJob::preview(cluster, submission) + "# which runs:";

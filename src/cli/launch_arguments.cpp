@@ -43,12 +43,14 @@ std::vector<Flag<LaunchRequest>> launch_flags() {
        [](LaunchRequest& request, Text value) { request.via = parse_via(value); }},
       {"--host-file", "FILE", "The hosts, a line each: `h1 slots=2` or `h1:2`",
        [](LaunchRequest& request, Text value) { request.host_file = value; }},
+      {"--encoding", "NAME", "The host file's encoding; default: UTF-8",
+       [](LaunchRequest& request, Text value) { request.encoding = parse_encoding(value); }},
       {"--engine", "NAME", "shm, mpi or redis://HOST; through mpirun and srun, mpi",
        [](LaunchRequest& request, Text value) { request.engine = value; }},
       {"--job", "NAME", "The name that others join by; default: a fresh one",
        [](LaunchRequest& request, Text value) { request.job = value; }},
       {"--env", "NAME=VALUE", "Set a variable in every process; repeatable",
-       [](LaunchRequest& request, Text value) { request.assignments.push_back(value); }},
+       [](LaunchRequest& request, Text value) { request.assignments.push_back(value); }, Repeats::yes},
       {"--tag", "", "Start each line with the rank and a tab",
        [](LaunchRequest& request, Text) { request.tag = true; }},
       {"--keep-going", "", "After a failure, let the rest finish",
@@ -69,8 +71,8 @@ std::vector<Flag<LaunchRequest>> launch_flags() {
 }  // namespace
 
 int launch_from_arguments(std::span<const std::string> arguments) {
-  const FlagTable<LaunchRequest> table{
-      {"launch", launch_summary, "-n WORKERS [OPTIONS] -- COMMAND...", footer}, launch_flags()};
+  FlagTable<LaunchRequest> table{{"launch", launch_summary, "-n WORKERS [OPTIONS] -- COMMAND...", footer},
+                                 launch_flags()};
   LaunchRequest request;
   if (!table.parse(arguments, request)) return 0;
   if (request.workers == 0) table.refuse("give the number of workers with -n, before the command");

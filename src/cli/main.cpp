@@ -21,8 +21,8 @@
 #include "cli/worker_arguments.hpp"
 #include "command/cluster_map.hpp"
 #include "command/command_workload.hpp"
-#include "command/job_log.hpp"
 #include "command/map_command.hpp"
+#include "command/result_files.hpp"
 #include "engine/secrets.hpp"
 #include "launch/remote/shepherd.hpp"
 
@@ -40,7 +40,7 @@ Several sources form a product.
 Placeholders:
   {}  the value        {.}  no extension    {/}  basename    {//}  folder    {/.}  both
   {1} {2.} ...  one column or source        {COLUMN}  a column of --tasks
-  {#}  number, from 1  {%}  slot, from 1    {seed}  the task's own seed
+  {#}  number, from 1  {%}  slot, from 1    {seed} {ff.seed}  the task's own seed
 
 Examples:
   fanfold map -k gzip -9 {} ::: *.log
@@ -60,18 +60,22 @@ class Section {
  public:
   Section(CLI::App& app, const char* title) : app_(app), title_(title) {}
 
-  CLI::Option* flag(const char* names, bool& target, const char* help) {
+  CLI::Option* flag(const char* names, bool& target, const char* help, bool value = true) {
     return app_
         .add_flag_callback(
-            names, [&target] { target = true; }, help)
+            names, [&target, value] { target = value; }, help)
         ->group(title_);
   }
 
-  /// `take` hears every use of the flag, so that the last one wins unless it collects them.
-  CLI::Option* option(const char* names, const char* type, const char* help, std::function<void(Text)> take) {
+  CLI::Option* option(const char* names, const char* type, const char* help, std::function<void(Text)> take,
+                      Repeats repeats = Repeats::no) {
     const std::string_view all = names;
-    const auto take_each = [take = std::move(take), name = all.substr(0, all.find(','))](const auto& values) {
-      for (Text value : values) naming_value(name, value, [&] { take(value); });
+    const auto take_each = [take = std::move(take), repeats,
+                            name = all.substr(0, all.find(','))](const auto& values) {
+      for (Text value : values) {
+        if (repeats == Repeats::no) check_same_value(name, values.front(), value);
+        naming_value(name, value, [&] { take(value); });
+      }
       return true;
     };
     return app_.add_option(names, CLI::callback_t(take_each), help)
@@ -87,8 +91,9 @@ class Section {
 
 void add_task_flags(Section section, MapRequest& request) {
   TaskOptions& tasks = request.tasks;
-  section.option("-a,--arg-file", "FILE", "A task per line of FILE; - is standard input",
-                 [&](Text value) { tasks.inputs.push_back({.path = value}); });
+  section.option(
+      "-a,--arg-file", "FILE", "A task per line of FILE; - is standard input",
+      [&](Text value) { tasks.inputs.push_back({.path = value}); }, Repeats::yes);
   auto* nul = section.flag("-0,--null", tasks.nul_delimited, "Values end in NUL, not in a newline");
   auto* columns = section.option("--colsep,--col-sep", "REGEX", "Cut each value into {1}, {2}, ...",
                                  [&](Text value) { tasks.column_separator = value; });
@@ -96,10 +101,16 @@ void add_task_flags(Section section, MapRequest& request) {
                                [&](Text value) { tasks.count = parse_integer(value, 0, most); });
   auto* file = section.option("--tasks", "FILE", "A task per row of CSV, TSV, JSON or JSON Lines",
                               [&](Text value) { tasks.task_file = value; });
+  section.option("--encoding", "NAME", "The encoding of the tasks and the cluster file; default: UTF-8",
+                 [&](Text value) { tasks.encoding = parse_encoding(value); });
   section.option("--repeat", "N", "Go through all tasks N times, each with a seed of its own",
-                 [&](Text value) { request.run.repeat = parse_integer(value, 1, most); });
-  section.option("--file", "PATH", "Send this file or folder to where tasks run; repeatable",
-                 [&](Text value) { request.run.files.push_back(value); });
+                 [&](Text value) {
+                   request.run.repeat = parse_integer(value, 1, most);
+                   tasks.are_repeated = true;
+                 });
+  section.option(
+      "--file", "PATH", "Send this file or folder to where tasks run; repeatable",
+      [&](Text value) { request.run.files.push_back(value); }, Repeats::yes);
   count->excludes(file, nul, columns);
   file->excludes(nul, columns);
 }
@@ -149,8 +160,9 @@ void add_folding_flags(Section section, MapRequest& request) {
       section.option("--fold", "FOLD", "Fold the printed numbers: sum, mean, min, max or hist:BINS:LO:HI",
                      [&](Text value) { run.fold = parse_fold(value); });
   section
-      .option("--by", "COLUMN", "Fold each value of COLUMN apart: a name or a number, or several",
-              [&](Text value) { request.tasks.by.push_back(value); })
+      .option(
+          "--by", "COLUMN", "Fold each value of COLUMN apart: a name or a number, or several",
+          [&](Text value) { request.tasks.by.push_back(value); }, Repeats::yes)
       ->needs(fold);
   section.option("--seed", "N", "The run's seed, from which each {seed} follows",
                  [&](Text value) { run.identity.seed = parse_integer(value, 0, INT64_MAX); });
@@ -168,10 +180,13 @@ void add_keeping_flags(Section section, MapRequest& request) {
                                 [&](Text value) { request.run.run_dir = value; });
   section.flag("--force", request.run.identity.force, "Resume although the command or its program changed")
       ->needs(folder);
+  section.flag("--no-spot-check", request.run.spot_check,
+               "Resume without running a finished task again as a check", false);
   section.option("--task-dirs", "DIR", "Start each task in an empty folder, and keep it as DIR/INDEX",
                  [&](Text value) { request.run.task_dirs = value; });
-  section.option("-o", "FILE", "Write the result as .json, .csv or .npy, or plot it as .svg; repeatable",
-                 [&](Text value) { request.result_files.push_back(value); });
+  section.option(
+      "-o", "FILE", "Write the result as .json, .csv or .npy, or plot it as .svg; repeatable",
+      [&](Text value) { request.result_files.push_back(value); }, Repeats::yes);
 }
 
 CLI::App& add_map(CLI::App& app, MapRequest& request) {
@@ -274,10 +289,9 @@ int run_command_line(std::span<const std::string> arguments) {
   if (cancel.parsed()) return cancel_job(folder);
   if (doctor.parsed()) return print((as_json ? checkup_json : checkup_text)(examine_machine()));
   if (!map.parsed()) throw InvalidInput("give a subcommand, such as map or launch: see `fanfold --help`");
+  refuse_misplaced_flags(all.first(all.size() - arguments.size()), arguments, flags_of(map));
   read_operands(arguments, request);
-  request.run.outputs = request.result_files;
-  if (request.job_log) request.run.outputs.push_back(JobLog::path_of(*request.job_log));
-  request.warnings = misplaced_flags(all.first(all.size() - arguments.size()), arguments, flags_of(map));
+  request.run.outputs = output_paths(request);
   if (request.cluster)
     return run_map_on_cluster(std::move(request), {all.begin(), all.end()}, {words.rbegin(), words.rend()});
   return run_map(std::move(request));

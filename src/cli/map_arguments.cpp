@@ -22,6 +22,31 @@ void check_sources(const MapRequest& request) {
   if (request.command.empty()) throw InvalidInput(text("{} needs a command to run", flag));
 }
 
+/// The flag that a word after ::: or :::: spells, as in --seed=5, -o, -j4 or -ox.csv.
+std::optional<std::string> flag_among_values(const std::string& word, const FlagLookup& takes_value) {
+  if (!word.starts_with('-') || word.size() < 2 || is_listed(word, "-0 -h --help")) return std::nullopt;
+  const std::string flag = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
+  const std::string_view rest = std::string_view(word).substr(flag.size());
+  const bool fits = rest.empty() || word.starts_with("--") || (flag == "-j" && parse_number<int>(rest)) ||
+                    (flag == "-o" && rest.find('.') != std::string_view::npos);
+  return fits && takes_value(flag).has_value() ? std::optional(flag) : std::nullopt;
+}
+
+/// Whether a flag among the command's words is Fanfold's. Many programs have a --seed or a -o of their own.
+bool has_strayed(const std::string& flag, std::string_view value, const std::set<std::string>& given) {
+  if (flag == "--fold") return is_listed(value, "sum mean min max") || value.starts_with("hist:");
+  constexpr std::string_view telling =
+      "--until-stderr --min-tasks --run-dir --joblog --keep-order --colsep --task-dirs --no-spot-check";
+  return is_listed(flag, telling) && !given.contains(flag) && value.find('{') == std::string_view::npos;
+}
+
+[[noreturn]] void refuse_misplaced(std::string_view flag, std::string_view meaning) {
+  throw InvalidInput(
+      text("{0} comes after the command, where it would be {1}: put Fanfold's flags before the command, or "
+           "put -- there if {0} is meant as {1}",
+           flag, meaning));
+}
+
 }  // namespace
 
 void read_operands(std::span<const std::string> operands, MapRequest& request) {
@@ -46,30 +71,22 @@ void read_operands(std::span<const std::string> operands, MapRequest& request) {
   check_sources(request);
 }
 
-std::vector<std::string> misplaced_flags(std::span<const std::string> own_words,
-                                         std::span<const std::string> operands,
-                                         const FlagLookup& takes_value) {
-  // Many programs have a --seed or a --threads of their own.
-  constexpr std::string_view telling =
-      "--fold --until-stderr --min-tasks --run-dir --joblog --keep-order --colsep --task-dirs";
-  std::set<std::string> settled{"--help"};
-  for (const std::string& word : own_words) settled.insert(word.substr(0, word.find('=')));
-  if (settled.contains("--")) return {};
+void refuse_misplaced_flags(std::span<const std::string> own_words, std::span<const std::string> operands,
+                            const FlagLookup& takes_value) {
+  std::set<std::string> given;
+  for (const std::string& word : own_words) given.insert(word.substr(0, word.find('=')));
+  if (given.contains("--")) return;
 
-  std::vector<std::string> warnings;
-  bool in_command = true;
-  for (auto word = operands.begin(); word != operands.end(); ++word) {
-    if (word->starts_with(":::")) in_command = false;
+  auto word = operands.begin();
+  for (; word != operands.end() && !word->starts_with(":::"); ++word) {
     const std::string flag = word->substr(0, word->find('='));
-    if (!flag.starts_with("--") || !takes_value(flag).has_value()) continue;
-    const std::string& value = flag == *word && std::next(word) != operands.end() ? *std::next(word) : *word;
-    if (in_command && (!is_listed(flag, telling) || value.find('{') != std::string::npos)) continue;
-    if (!settled.insert(flag).second) continue;
-    warnings.push_back(
-        text("{} is taken as {}. Put Fanfold's flags before the command, or -- there if this is meant", flag,
-             in_command ? "part of the command" : "input"));
+    const bool value_follows = flag == *word && std::next(word) != operands.end();
+    const std::string value = value_follows ? *std::next(word) : word->substr(word->find('=') + 1);
+    if (has_strayed(flag, value, given)) refuse_misplaced(flag, "part of the command");
   }
-  return warnings;
+  for (; word != operands.end(); ++word) {
+    if (const auto flag = flag_among_values(*word, takes_value)) refuse_misplaced(*flag, "input");
+  }
 }
 
 }  // namespace fanfold::detail

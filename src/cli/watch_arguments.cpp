@@ -32,7 +32,7 @@ std::vector<std::string> with_port_given(std::span<const std::string> arguments)
 
 int watch_from_arguments(std::span<const std::string> arguments) {
   using Text = const std::string&;
-  const FlagTable<WatchRequest> table{
+  FlagTable<WatchRequest> table{
       {"watch", watch_summary, "(RUN_DIR | --job NAME [--engine E] --tally NAME) [--web [PORT]] [-o FILE]",
        watch_footer},
       {{"--job", "NAME", "The job that has the tally; default: FANFOLD_JOB",
@@ -46,7 +46,7 @@ int watch_from_arguments(std::span<const std::string> arguments) {
           request.web_port = static_cast<unsigned>(parse_integer(value, 0, 65535));
         }},
        {"-o", "FILE", "Keep the plot in .svg, or the value in .json, .csv or .npy; repeatable",
-        [](WatchRequest& request, Text value) { request.files.push_back(value); }},
+        [](WatchRequest& request, Text value) { request.files.push_back(value); }, Repeats::yes},
        {"--once", "", "Show the present state, and end",
         [](WatchRequest& request, Text) { request.once = true; }}}};
   WatchRequest request;

@@ -19,7 +19,7 @@ Example:
 
 int worker_from_arguments(std::span<const std::string> arguments) {
   using Text = const std::string&;
-  const FlagTable<WorkerRequest> table{
+  FlagTable<WorkerRequest> table{
       {"worker", worker_summary, "--engine URL --job NAME [-j N] [--idle SECONDS]", worker_footer},
       {{"--engine", "URL", "redis://[user:password@]host[:port][/db]; default: FANFOLD_ENGINE",
         [](WorkerRequest& request, Text value) { request.engine = value; }},

@@ -26,6 +26,9 @@ class Cells {
   double at(std::size_t cell) const {
     return floats_.empty() ? static_cast<double>(integers_[cell]) : floats_[cell];
   }
+  Value value_at(std::size_t cell) const {
+    return floats_.empty() ? Value(integers_[cell]) : Value(floats_[cell]);
+  }
 
   /// A list was printed as a row if the header names each element, and is shown as a column otherwise.
   std::size_t width(std::size_t names) const {

@@ -17,7 +17,9 @@
 #include "command/code_finder.hpp"
 #include "command/console.hpp"
 #include "command/interrupt.hpp"
+#include "command/job_log.hpp"
 #include "command/map_command.hpp"
+#include "command/output_file.hpp"
 #include "command/result_files.hpp"
 #include "command/tasks.hpp"
 #include "engine/mpi/launcher.hpp"
@@ -65,6 +67,7 @@ int run_inside_job(MapRequest request, const std::string& folder) {
   for (const Staged& file : outputs_of(request)) *file.path = text("{}/out/{}", folder, file.name);
   request.run.run_dir = folder + "/run";
   request.run.keeps_failures = std::filesystem::exists(folder + "/resuming");
+  if (request.run.keeps_failures) request.run.spot_check = false;  // nobody has changed anything in between
   if (!request.run.task_dirs.empty()) request.run.task_dirs = folder + "/tasks";
   request.run.files = Record::load(folder + "/in/names").value_or(Record()).all("name");
   request.engine.reset();
@@ -128,7 +131,7 @@ std::vector<Ingredient> ingredients_of_call(MapRequest& request, const std::vect
                             *word == "--joblog" || *word == "--jl";
     if (names_file && std::next(word) != flags.end()) {
       ++word;
-    } else if (*word != "--progress" && *word != "--force") {
+    } else if (*word != "--progress" && *word != "--force" && *word != "--no-spot-check") {
       call.add("flag", *word);
     }
   }
@@ -141,16 +144,23 @@ std::vector<Ingredient> ingredients_of_call(MapRequest& request, const std::vect
       {"the command", request.command, true}, {"the tasks", tasks.encode()}, {"the options", call.encode()}};
 }
 
-void deliver_files(MapRequest& request, const Record& result) {
+void deliver_job_log(const std::string& path, std::string_view log) {
+  const std::string target = JobLog::path_of(path);
+  const std::string earlier = target != path && !is_stream(target) ? read_file_end(target, SIZE_MAX) : "";
+  if (!earlier.empty()) log.remove_prefix(log.find('\n') + 1);
+  if (earlier.empty() || earlier.find(log) == std::string::npos)
+    write_output_file(target, bytes_of(earlier + std::string(log)));
+}
+
+void deliver_files(MapRequest& request, const Record& result, Console& console) {
   for (const auto& [name, path] : outputs_of(request)) {
-    if (!result.has(name)) continue;
-    const bool appends = name == "joblog" && path->starts_with('+');
-    const std::string target = path->substr(appends ? 1 : 0);
-    const std::string earlier = appends ? read_file_end(target, SIZE_MAX) : "";
-    const std::string_view content =
-        std::string_view(result[name]).substr(earlier.empty() ? 0 : result[name].find('\n') + 1);
-    if (earlier.empty() || earlier.find(content) == std::string::npos)
-      replace_file(target, bytes_of(earlier + std::string(content)));
+    if (name == "joblog") {
+      if (result.has(name)) deliver_job_log(*path, result[name]);
+    } else if (const std::string partial = partial_path(name); result.has(partial)) {
+      console.say("the partial result is in " + write_result_file(*path, true, result[partial]));
+    } else if (result.has(name)) {
+      write_result_file(*path, false, result[name]);
+    }
   }
 }
 
@@ -160,10 +170,10 @@ int submit_and_wait(MapRequest& request, Submission submission, const std::vecto
                     Console& console) {
   const unsigned threads = demand_of({.threads = request.threads, .gpus = request.gpus}).threads;
   const ClusterFile cluster = ClusterFile::read(
-      request.cluster.value_or(""), {.threads = request.threads ? std::optional(threads) : std::nullopt});
+      request.cluster.value_or(""), {.threads = request.threads ? std::optional(threads) : std::nullopt},
+      request.tasks.encoding);
   if (request.engine.value_or("mpi") != "mpi")
     throw InvalidInput("--cluster runs the map on the mpi engine, and takes no other");
-  for (const std::string& warning : request.warnings) console.say("warning: " + warning);
   check_run(request.run);
   check_output_paths(request);
   stage_inputs(request, submission);
@@ -183,7 +193,7 @@ int submit_and_wait(MapRequest& request, Submission submission, const std::vecto
                                   [&](const Progress& progress) { console.show_progress(progress); }, check});
   const JobStatus status = job.wait(std::numeric_limits<double>::infinity());
   const Record result = job.result(status);
-  deliver_files(request, result);
+  deliver_files(request, result, console);
   console.print(Printed{Blob::borrow(bytes_of(result["output"])), Blob::borrow(bytes_of(result["errors"]))});
   return status.exit_status.value_or(0);
 }

@@ -100,6 +100,12 @@ std::string CommandTemplate::render(const TaskValues& task, const std::string& l
   return line.finish(lead);
 }
 
+bool CommandTemplate::uses_seed() const {
+  return std::ranges::any_of(script_.pieces, [](const ScriptPiece& piece) {
+    return piece.hole && piece.hole->placeholder.source == Placeholder::Source::seed;
+  });
+}
+
 std::size_t CommandTemplate::columns_needed() const {
   std::size_t needed = 0;
   for (const ScriptPiece& piece : script_.pieces) {

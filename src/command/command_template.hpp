@@ -20,8 +20,11 @@ class CommandTemplate {
 
   /// As in `Script`.
   const std::vector<std::vector<std::string>>& commands() const { return script_.commands; }
+  const std::string& unquoted_braces() const { return script_.unquoted_braces; }
   /// How many columns a task needs for every numbered placeholder to have a value.
   std::size_t columns_needed() const;
+  /// Whether a placeholder stands for the task's seed.
+  bool uses_seed() const;
 
  private:
   bool values_are_command_;

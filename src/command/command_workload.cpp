@@ -4,13 +4,15 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 
 #include "base/fd.hpp"
 #include "base/process.hpp"
 #include "base/program.hpp"
+#include "base/settings.hpp"
 #include "base/text.hpp"
+#include "command/named_columns.hpp"
+#include "command/pipelines.hpp"
 #include "command/programs.hpp"
 #include "command/spawn.hpp"
 #include "command/task_record.hpp"
@@ -31,22 +33,39 @@ std::string last_words(const Blob& errors) {
   return tail;
 }
 
-// A shell reports its child's death as 128 plus the signal.
 bool has_crashed(const TaskRecord& record) {
-  constexpr std::array fatal{SIGKILL, SIGTERM, SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE};
-  if (record.signal != 0) return record.signal != SIGPIPE;
-  return std::find(fatal.begin(), fatal.end(), record.exit_value - 128) != fatal.end();
+  return record.signal != 0 ? record.signal != SIGPIPE : is_crash_status(static_cast<int>(record.exit_value));
+}
+
+// A decimal comma would be read as a separator. LC_ALL overrides LC_NUMERIC, so it is spelt out for the other
+// categories.
+void ask_for_decimal_points() {
+  const std::optional<std::string> all = setting("LC_ALL");
+  if (all && *all != "C" && *all != "POSIX") {
+    for (const char* category :
+         {"LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION", "LC_MEASUREMENT", "LC_MESSAGES",
+          "LC_MONETARY", "LC_NAME", "LC_PAPER", "LC_TELEPHONE", "LC_TIME"})
+      ::setenv(category, all->c_str(), 1);
+    ::unsetenv("LC_ALL");
+  }
+  ::setenv("LC_NUMERIC", "C", 1);
+}
+
+std::vector<std::string> texts_in(const Value& list) {
+  std::vector<std::string> texts;
+  for (const Value& item : list.get<List>().items) texts.push_back(item.get<std::string>());
+  return texts;
 }
 
 TaskValues values_of(const Value& item, const Attempt& attempt) {
-  TaskValues task{.index = attempt.index, .slot = attempt.slot, .seed = attempt.seed()};
-  for (const Value& column : item.get<List>().items) task.columns.push_back(column.get<std::string>());
-  return task;
+  return {.columns = texts_in(item), .index = attempt.index, .slot = attempt.slot, .seed = attempt.seed()};
 }
 
 class CommandProgram : public Program {
  public:
-  CommandProgram(CommandSpec spec, const std::string& home) : spec_(std::move(spec)) {
+  CommandProgram(CommandSpec spec, const std::string& home, std::vector<std::string> stored_header)
+      : spec_(std::move(spec)), stored_header_(std::move(stored_header)) {
+    if (spec_.fold != FoldKind::none) ask_for_decimal_points();
     if (spec_.relative_program.empty()) return;
     const bool is_among_files = ::access(spec_.relative_program.c_str(), X_OK) == 0;
     way_to_program_ = shell_words({(is_among_files ? current_directory() : home) + "/"});
@@ -90,8 +109,12 @@ class CommandProgram : public Program {
       // Otherwise the shell has its go: it runs scripts with no #! line, and words the other errors.
       if (finished.start_error == 0) return finished;
     }
-    Finished finished = spawn_and_wait(spec_.shell.through_shell(line), spec_.timeout, process_group);
+    std::optional<PipelineCheck> pipelines;
+    if (spec_.fold != FoldKind::none) pipelines.emplace(line, spec_.shell);
+    Finished finished = spawn_and_wait(spec_.shell.through_shell(pipelines ? pipelines->line() : line),
+                                       spec_.timeout, process_group);
     if (finished.start_error != 0) throw_errno("run " + excerpt(line), finished.start_error);
+    if (pipelines) finished.failed_stage = pipelines->failure();
     return finished;
   }
 
@@ -106,18 +129,22 @@ class CommandProgram : public Program {
       record.exit_value = -1;
       fail(FailureKind::timeout, text("timed out after {:g} s", to_seconds(*spec_.timeout)), record);
     }
+    if (const auto& stage = finished.failed_stage;
+        stage && (is_crash_status(stage->status) || !has_crashed(record))) {
+      record.exit_value = stage->status;
+      record.signal = 0;
+      fail(has_crashed(record) ? FailureKind::crash : FailureKind::error, stage->describe(), record);
+    }
     if (status == 0) return;
     const bool is_crash = spec_.reruns_crashes && has_crashed(record);
     fail(is_crash ? FailureKind::crash : FailureKind::error, describe_exit(status), record);
   }
 
-  Value read_numbers(TaskRecord& record) const {
+  Value read_numbers(const TaskRecord& record) const {
     try {
       const std::string_view output = chars_of(record.output.view());
       if (spec_.fold == FoldKind::histogram) return read_samples(output);
-      NumberTable table = read_number_table(output);
-      record.header = joined(table.columns, "\n");
-      return std::move(table.value);
+      return value_to_fold(read_number_table(output), stored_header_);
     } catch (const InvalidInput& error) {
       fail(FailureKind::error, text("did not print a table of numbers: {}", error.what()), record);
     }
@@ -130,6 +157,7 @@ class CommandProgram : public Program {
   }
 
   CommandSpec spec_;
+  std::vector<std::string> stored_header_;
   std::string way_to_program_;
 };
 
@@ -145,8 +173,7 @@ class CommandWorkload : public Workload {
     enter_directory(fields.at(0).get<std::string>());
     home_ = current_directory();
     ::setenv("PWD", home_.c_str(), 1);
-    std::vector<std::string> columns;
-    for (const Value& column : fields.at(2).get<List>().items) columns.push_back(column.get<std::string>());
+    const std::vector<std::string> columns = texts_in(fields.at(2));
     const Shell shell;
     spec_ = CommandSpec{.command = {fields.at(1).get<std::string>(), columns, shell.dialect()},
                         .relative_program = relative_program(fields.at(1).get<std::string>()),
@@ -155,11 +182,13 @@ class CommandWorkload : public Workload {
                         .reruns_crashes = fields.at(4).get<std::int64_t>() != 0};
     if (!fields.at(6).get<bool>())
       check_first_program(fields.at(1).get<std::string>(), spec_->command, shell);
+    if (spec_->fold != FoldKind::none) require_pipeline_checks(fields.at(1).get<std::string>(), shell);
     if (const auto* timeout = fields.at(5).get_if<std::int64_t>()) spec_->timeout = Duration(*timeout);
   }
 
-  std::unique_ptr<Program> load(const Value& /*definition*/) override {
-    return std::make_unique<CommandProgram>(spec_.value(), home_);
+  std::unique_ptr<Program> load(const Value& definition) override {
+    return std::make_unique<CommandProgram>(
+        spec_.value(), home_, definition.is_none() ? std::vector<std::string>() : texts_in(definition));
   }
 
  private:

@@ -25,7 +25,8 @@ struct CommandSpec {
 };
 
 /// Runs the command once per item, which is a list of texts. A result is a `TaskRecord`; in a fold it is the
-/// numbers that the command printed, and the record is the note.
+/// numbers that the command printed, and the record is the note. The job's definition is none, or the
+/// list of names from `stored_header`.
 std::shared_ptr<Workload> command_workload(CommandSpec spec);
 
 // Across hosts, the keeper is a fresh copy of the `fanfold` command, and learns what to run from the setup.

@@ -12,8 +12,9 @@
 
 namespace fanfold::detail {
 
-LineReader::LineReader(const std::string& path, ItemSplitter::Delimiter delimiter)
-    : name_(path == "-" ? "standard input" : path), splitter_(name_, delimiter) {
+LineReader::LineReader(const std::string& path, ItemSplitter::Delimiter delimiter,
+                       const std::string& encoding)
+    : name_(path == "-" ? "standard input" : path), splitter_(name_, delimiter, encoding) {
   const std::string action = "read " + name_;
   file_ = checked_fd(
       path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC),
@@ -21,7 +22,7 @@ LineReader::LineReader(const std::string& path, ItemSplitter::Delimiter delimite
   struct stat status {};
   if (::fstat(file_.get(), &status) != 0) throw_errno(action);
   if (S_ISDIR(status.st_mode)) throw_errno(action, EISDIR);
-  if (S_ISREG(status.st_mode)) count_ = count_lines();
+  if (S_ISREG(status.st_mode)) count_ = count_lines(ItemSplitter(name_, delimiter, encoding));
 }
 
 bool LineReader::feed(ItemSplitter& splitter) const {
@@ -33,9 +34,8 @@ bool LineReader::feed(ItemSplitter& splitter) const {
   return size != 0;
 }
 
-Index LineReader::count_lines() const {
+Index LineReader::count_lines(ItemSplitter splitter) const {
   const off_t start = ::lseek(file_.get(), 0, SEEK_CUR);
-  ItemSplitter splitter = splitter_;
   Index count = 0;
   for (bool more = true; more;) {
     more = feed(splitter);

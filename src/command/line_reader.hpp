@@ -14,7 +14,7 @@ namespace fanfold::detail {
 class LineReader {
  public:
   /// "-" is standard input. A regular file is read through once, to count and check its lines.
-  LineReader(const std::string& path, ItemSplitter::Delimiter delimiter);
+  LineReader(const std::string& path, ItemSplitter::Delimiter delimiter, const std::string& encoding);
 
   std::optional<Index> count() const { return count_; }
   bool ended() const { return ended_; }
@@ -26,7 +26,7 @@ class LineReader {
 
  private:
   bool feed(ItemSplitter& splitter) const;
-  Index count_lines() const;
+  Index count_lines(ItemSplitter splitter) const;
 
   std::string name_;
   Fd file_;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "base/process.hpp"
 #include "base/text.hpp"
@@ -10,11 +11,16 @@
 #include "command/command_workload.hpp"
 #include "command/interrupt.hpp"
 #include "command/map_observer.hpp"
+#include "command/named_columns.hpp"
+#include "command/pipelines.hpp"
+#include "command/placeholder.hpp"
 #include "command/programs.hpp"
 #include "command/result_files.hpp"
 #include "command/tasks.hpp"
 #include "command/value_sheet.hpp"
 #include "command/words.hpp"
+#include "journal/folder.hpp"
+#include "journal/snapshot.hpp"
 #include "map/coordinator.hpp"
 #include "map/hosts/ranks.hpp"
 #include "map/pool_spec.hpp"
@@ -32,9 +38,32 @@ void use_standard_input(MapRequest& request, Console& console) {
   console.say("reading tasks from the terminal, one a line; Ctrl-D ends them");
 }
 
+/// The seed with which the run would start or resume, for a dry run that shows seeds.
+std::uint64_t seed_to_show(const RunSpec& run, Console& console) {
+  std::optional<std::uint64_t> stored;
+  if (!run.run_dir.empty() && std::filesystem::exists(snapshot_path(run.run_dir)))
+    stored = read_status(run.run_dir).snapshot.seed;
+  const std::optional<std::uint64_t> given = run.identity.seed;
+  if (stored && given && *stored != *given) {
+    throw InvalidInput(
+        text("the run in {} has the seed {}, not {}: leave out --seed, or choose another run folder",
+             run.run_dir, *stored, *given));
+  }
+  if (stored) return *stored;
+  if (given) return *given;
+  if (!run.run_dir.empty()) {
+    throw InvalidInput(
+        text("--dry-run cannot show the seeds, since {} holds no run's seed yet: give --seed N, "
+             "and the same to the run",
+             run.run_dir));
+  }
+  const std::uint64_t drawn = fresh_seed();
+  console.say(text("each run draws a new seed; for these commands, give --seed {}", drawn));
+  return drawn;
+}
+
 void leave_no_trace(MapRequest& request) {
   RunSpec dry;
-  dry.identity.seed = request.run.identity.seed;
   dry.repeat = request.run.repeat;
   request.run = std::move(dry);
   request.tasks.by.clear();
@@ -50,10 +79,16 @@ CommandSpec command_spec(const MapRequest& request, const Tasks& tasks, Console&
   Shell shell;
   CommandTemplate command(request.command, tasks.columns, shell.dialect());
   if (!request.dry_run) check_first_program(request.command, command, shell);
+  if (request.folds()) require_pipeline_checks(request.command, shell);
   if (tasks.width && *tasks.width > 0 && command.columns_needed() > *tasks.width) {
-    console.say(text("warning: {{{}}} stands for nothing, since each task has {}", command.columns_needed(),
-                     counted(*tasks.width, "value")));
+    throw InvalidInput(
+        text("the command has {{{0}}}, but each task has {1}: give another number, or write {{{0},{0}}} "
+             "if it is a count in a regular expression",
+             command.columns_needed(), counted(*tasks.width, "value")));
   }
+  // In quotes, braces may be code for awk or Python. Outside, they can hardly be anything but a mistake.
+  if (const auto doubts = doubtful_braces(command.unquoted_braces(), tasks.columns); !doubts.empty())
+    throw InvalidInput(doubts.front() + "; correct the name, or put it in quotes if that is meant");
   for (const std::string& warning : doubtful_braces(request.command, tasks.columns)) {
     console.say("warning: " + warning);
   }
@@ -78,6 +113,10 @@ RunSpec run_spec(const MapRequest& request, const Tasks& tasks, const CommandSpe
   run.has_keys = tasks.keys != nullptr;
   if (run.has_keys) run.key_name = tasks.keys->title();
   run.halt.if_hopeless = request.folds();
+  if (request.folds() && run.fold.kind != FoldKind::histogram) {
+    const std::vector<std::string> header = stored_header(run.run_dir);
+    if (!header.empty()) run.program = List{{header.begin(), header.end()}};
+  }
   identify_command(request, tasks.columns, spec, run);
   return run;
 }
@@ -127,31 +166,37 @@ std::string summary(const MapRequest& request, const RunReport& report) {
   return line;
 }
 
-/// Returns what went wrong, so that one file's fault costs neither the others nor the printed value.
-std::vector<std::string> write_result_files(const MapRequest& request, const MapResult& result) {
-  std::vector<std::string> faults;
+/// False if a file could not be written. One file's fault costs neither the others nor the printed value.
+bool write_result_files(const MapRequest& request, const MapResult& result, Console& console) {
+  const StopReason reason = result.report.stop_reason;
+  const bool is_partial = reason != StopReason::complete && reason != StopReason::target_reached;
+  bool are_written = true;
   for (const std::string& path : request.result_files) {
     try {
-      result.write_to(path);
+      const std::string written = write_result_file(path, is_partial, result.content_of(path));
+      // In a batch job, the caller says where the file has arrived.
+      if (is_partial && !request.cluster) console.say("the partial result is in " + written);
     } catch (const Error& error) {
-      faults.emplace_back(error.what());
+      console.say(error.what());
+      are_written = false;
     }
   }
-  return faults;
+  return are_written;
 }
 
 /// False if a file could not be written, though the run has a value.
-bool deliver(const MapRequest& request, const RunReport& report, const KeyTable* keys, Console& console) {
-  const MapResult result{report, request.run.fold, header_in(report.annotation), keys};
-  const std::vector<std::string> faults = write_result_files(request, result);
-  for (const std::string& fault : faults) console.say(fault);
+bool deliver(const MapRequest& request, RunReport& report, const KeyTable* keys, Console& console) {
+  const MapResult result{
+      report, request.run.fold,
+      restore_tables(report.value, request.run.fold.kind, keys != nullptr, report.annotation), keys};
+  const bool are_written = write_result_files(request, result, console);
   if (request.folds() && !report.value.is_none()) {
     console.print(result.sheet().aligned());
   }
   if (request.folds() || !request.run.run_dir.empty() || report.stop_reason != StopReason::complete) {
     console.say(summary(request, report));
   }
-  return faults.empty() || report.value.is_none();
+  return are_written || report.value.is_none();
 }
 
 int failure_status(const MapRequest& request, const RunReport& report, const MapObserver& observer) {
@@ -164,14 +209,16 @@ int failure_status(const MapRequest& request, const RunReport& report, const Map
 int run_to_the_end(MapRequest& request, Console& console) {
   // Before all else, since only rank 0 may read the input, write files or refuse them.
   if (find_pool_place(request.engine, request.job).is_mpi()) gather_ranks(command_keeper(), nullptr);
-  for (const std::string& warning : request.warnings) console.say("warning: " + warning);
   check_run(request.run);
   find_inputs(request.run);
   use_standard_input(request, console);
   check_output_paths(request);
+  const RunSpec asked = request.run;
   if (request.dry_run) leave_no_trace(request);
   const Tasks tasks = open_tasks(request.tasks, request.command);
   CommandSpec command = command_spec(request, tasks, console);
+  if (request.dry_run && command.command.uses_seed())
+    request.run.identity.seed = seed_to_show(asked, console);
   const RunSpec run = run_spec(request, tasks, command);
   const PoolSpec pool = pool_spec(request, tasks, std::move(command));
   MapObserver observer(request, console);

@@ -5,8 +5,7 @@
 #include "base/program.hpp"
 #include "base/text.hpp"
 #include "command/interrupt.hpp"
-#include "command/value_sheet.hpp"
-#include "command/words.hpp"
+#include "command/named_columns.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail {
@@ -18,10 +17,6 @@ int shell_status(const TaskRecord& record) {
   if (record.exit_value < 0) return 255;
   if (record.signal != 0) return signal_status(static_cast<int>(record.signal));
   return std::max(1, static_cast<int>(record.exit_value));
-}
-
-bool is_reordered(const std::vector<std::string>& before, const std::vector<std::string>& after) {
-  return before != after && std::is_permutation(before.begin(), before.end(), after.begin(), after.end());
 }
 
 }  // namespace
@@ -50,20 +45,11 @@ void MapObserver::on_failure(const Failure& failure, const Value& detail) {
   report(failure, record);
 }
 
-// The annotation is a task's index and then its column names, a line each.
 void MapObserver::on_note(Index index, const Value& note, std::string& annotation) {
   const TaskRecord record = TaskRecord::from(note);
   if (job_log_) job_log_->add(index, record);
   show(index, record);
-  if (record.header.empty()) return;
-  const auto named_by = parse_number<Index>(std::string_view(annotation).substr(0, annotation.find('\n')));
-  std::string own = text("{}\n{}", index, record.header);
-  if (named_by && !has_warned_of_order_ && is_reordered(header_in(annotation), header_in(own))) {
-    has_warned_of_order_ = true;
-    on_warning(text("tasks {} and {} print their columns in different orders, but are folded by position",
-                    std::min(index, *named_by), std::max(index, *named_by)));
-  }
-  if (!named_by || index < *named_by) annotation = std::move(own);
+  if (annotation.empty()) annotation = columns_by_name;
 }
 
 bool MapObserver::on_progress(const Progress& progress) {
@@ -93,7 +79,10 @@ void MapObserver::report(const Failure& failure, const TaskRecord& record) {
   const bool has_exited = has_run && failure.kind == FailureKind::error && record.signal == 0;
   if (has_exited && !request_.folds() && !request_.run.halt.after_failures) return;
   if (++failures_reported_ <= most_failures_reported) {
-    console_.say(text("task {} failed: {}", failure.index, failure.message));
+    // A failure with no command comes from the fold, which compares each result with the first.
+    const bool is_misshapen = record.command.empty() && failure.message.starts_with("its result is");
+    console_.say(text("task {} failed: {}{}", failure.index, failure.message,
+                      is_misshapen ? "; every task must print the same column names and as many rows" : ""));
   } else if (failures_reported_ == most_failures_reported + 1) {
     console_.say("more tasks failed; -o FILE.json lists them all");
   }

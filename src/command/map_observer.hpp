@@ -41,7 +41,6 @@ class MapObserver : public RunObserver {
   List outputs_;
   int first_failure_status_ = 0;
   Index failures_reported_ = 0;
-  bool has_warned_of_order_ = false;
 };
 
 }  // namespace fanfold::detail

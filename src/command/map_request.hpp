@@ -23,6 +23,10 @@ struct TaskOptions {
   std::optional<std::string> task_file;
   /// The columns whose values make a key.
   std::vector<std::string> by;
+  /// Of the files of tasks and of the cluster file, or empty.
+  std::string encoding;
+  /// Whether `--repeat` was given, with any number.
+  bool are_repeated = false;
 };
 
 /// All that `fanfold map` was asked for.
@@ -46,8 +50,6 @@ struct MapRequest {
   bool progress = false;
   std::optional<std::string> job_log;
   std::vector<std::string> result_files;
-  /// About the command line.
-  std::vector<std::string> warnings;
 
   bool folds() const { return run.fold.kind != FoldKind::none; }
 };

@@ -109,6 +109,7 @@ std::vector<std::string> Placeholder::values(const TaskValues& task) const {
 }
 
 std::optional<Placeholder> parse_placeholder(std::string_view name, std::span<const std::string> columns) {
+  if (name == "ff.seed") return Placeholder{Source::seed};
   if (name.starts_with("ff.")) {
     throw InvalidInput(text("the command has {{{}}}, but names that start with ff. are reserved", name));
   }

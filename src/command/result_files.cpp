@@ -4,9 +4,9 @@
 
 #include <filesystem>
 
-#include "base/files.hpp"
 #include "base/text.hpp"
 #include "command/job_log.hpp"
+#include "command/output_file.hpp"
 #include "command/sweep_sheet.hpp"
 #include "command/value_sheet.hpp"
 #include "view/drawing.hpp"
@@ -15,12 +15,6 @@ namespace fanfold::detail {
 namespace {
 
 namespace fs = std::filesystem;
-
-fs::path resolved(const fs::path& path) {
-  std::error_code ignored;
-  const fs::path canonical = fs::weakly_canonical(fs::absolute(path, ignored), ignored);
-  return canonical.has_filename() ? canonical : canonical.parent_path();
-}
 
 void check_format(const std::string& path, bool folds) {
   if (path.ends_with(".json")) return;
@@ -32,9 +26,9 @@ void check_format(const std::string& path, bool folds) {
 
 std::vector<fs::path> input_paths(const TaskOptions& tasks) {
   std::vector<fs::path> paths;
-  if (tasks.task_file) paths.push_back(resolved(*tasks.task_file));
+  if (tasks.task_file) paths.push_back(link_target(*tasks.task_file));
   for (const Input& input : tasks.inputs) {
-    if (input.path) paths.push_back(resolved(*input.path));
+    if (input.path) paths.push_back(link_target(*input.path));
   }
   return paths;
 }
@@ -64,37 +58,31 @@ std::string report_json(const RunReport& report, const KeyTable* keys) {
 
 }  // namespace
 
-void check_replaceable(const std::string& path) {
-  const fs::path folder = fs::path(path).parent_path() / ".";
-  std::error_code ignored;
-  if (fs::is_directory(path, ignored)) throw_errno("write " + path, EISDIR);
-  if (::access(folder.c_str(), W_OK | X_OK) != 0) throw_errno("write " + path);
-  // Permissions do not tell all: root may write anywhere, but not on every file system.
-  std::string probe = folder / ".fanfold-XXXXXX";
-  checked_fd(::mkstemp(probe.data()), "write " + path);
-  ::unlink(probe.c_str());
+std::vector<std::string> output_paths(const MapRequest& request) {
+  std::vector<std::string> paths;
+  for (const std::string& path : request.result_files) paths.insert(paths.end(), {path, partial_path(path)});
+  if (request.job_log && *request.job_log != "-") paths.push_back(JobLog::path_of(*request.job_log));
+  return paths;
 }
 
 void check_output_paths(const MapRequest& request) {
   for (const std::string& path : request.result_files) check_format(path, request.folds());
-  std::vector<std::string> outputs = request.result_files;
-  if (request.job_log && *request.job_log != "-") outputs.push_back(JobLog::path_of(*request.job_log));
   std::vector<fs::path> taken = input_paths(request.tasks);
-  for (const std::string& output : outputs) {
-    const fs::path path = resolved(output);
-    if (!path.empty() && std::find(taken.begin(), taken.end(), path) != taken.end()) {
+  for (const std::string& output : output_paths(request)) {
+    const fs::path path = link_target(output);
+    if (!is_stream(output) && std::find(taken.begin(), taken.end(), path) != taken.end()) {
       throw InvalidInput(
           text("{} is already an input or an output of this run: choose another name", output));
     }
     taken.push_back(path);
     std::error_code shows_as_unwritable;
     if (!request.run.run_dir.empty() && !request.dry_run &&
-        path.parent_path() == resolved(request.run.run_dir)) {
+        path.parent_path() == link_target(request.run.run_dir + "/.").parent_path()) {
       fs::create_directories(request.run.run_dir, shows_as_unwritable);
     }
   }
   if (request.dry_run) return;
-  for (const std::string& path : request.result_files) check_replaceable(path);
+  for (const std::string& path : request.result_files) check_writable(path);
 }
 
 Sheet MapResult::sheet() const {
@@ -102,8 +90,8 @@ Sheet MapResult::sheet() const {
                          : sweep_sheet(*keys, report, fold, header);
 }
 
-void MapResult::write_to(const std::string& path) const {
-  if (path.ends_with(".json")) return replace_file(path, bytes_of(report_json(report, keys)));
+std::string MapResult::content_of(const std::string& path) const {
+  if (path.ends_with(".json")) return report_json(report, keys);
   if (report.value.is_none()) throw Error("no value to write to " + path);
   if (path.ends_with(".svg")) {
     Preview preview{
@@ -114,12 +102,18 @@ void MapResult::write_to(const std::string& path) const {
     }
     for (Index key = 0; keys != nullptr && key < report.counts.size(); ++key)
       preview.keys->push_back(keys->name_of(key));
-    return replace_file(path, bytes_of(svg_of(plot_of(preview, header))));
+    return svg_of(plot_of(preview, header));
   }
-  if (path.ends_with(".csv")) return replace_file(path, bytes_of(sheet().csv()));
-  const Value numbers =
-      keys == nullptr ? main_numbers(report.value, fold.kind) : sweep_array(*keys, report, fold.kind);
-  replace_file(path, bytes_of(npy_bytes(numbers)));
+  if (path.ends_with(".csv")) return sheet().csv();
+  return npy_bytes(keys == nullptr ? main_numbers(report.value, fold.kind)
+                                   : sweep_array(*keys, report, fold.kind));
+}
+
+std::string write_result_file(const std::string& path, bool is_partial, std::string_view content) {
+  std::string written = is_partial ? partial_path(path) : path;
+  write_output_file(written, bytes_of(content));
+  if (!is_partial) ::unlink(partial_path(path).c_str());
+  return written;
 }
 
 }  // namespace fanfold::detail

@@ -9,19 +9,23 @@
 
 namespace fanfold::detail {
 
+/// Every file that the map may write or remove.
+std::vector<std::string> output_paths(const MapRequest& request);
+
 /// Throws unless each `-o` file has a format that fits the run and can be written, and no output is also an
 /// input.
 void check_output_paths(const MapRequest& request);
 
-/// Throws unless a file can be put there.
-void check_replaceable(const std::string& path);
+/// Writes the result of a finished run to `path`, and removes an earlier partial result. A partial result
+/// leaves `path` alone, and goes to its `partial_path`. Returns the path that was written.
+std::string write_result_file(const std::string& path, bool is_partial, std::string_view content);
 
 /// What a map has come to, with the names for its parts.
 struct MapResult {
   /// For a fold that has a value.
   Sheet sheet() const;
-  /// Replaces the file atomically, in the format that its name ends in.
-  void write_to(const std::string& path) const;
+  /// In the format that the name ends in.
+  std::string content_of(const std::string& path) const;
 
   const RunReport& report;
   const FoldSpec& fold;

@@ -54,7 +54,8 @@ void Scanner::command_list(bool in_substitution) {
     } else if (is_one_of(peek(), "<>") && peek(1) != '(') {
       redirection(grammar);
     } else if (is_one_of(peek(), ";&|")) {
-      copy();
+      script_.has_pipeline = script_.has_pipeline || (sees("|") && !sees("||"));
+      copy(sees("||") ? 2 : 1);
       grammar.separator();
     } else if (sees("\n")) {
       copy();
@@ -194,6 +195,7 @@ void Scanner::backticks(Quotes quotes) {
   Context context = context_;
   context.accepts = Hole::Accepts::anything;
   Script inner = Scanner(body, context).commands();
+  script_.has_pipeline = script_.has_pipeline || inner.has_pipeline;
   if (inner.placeholder_count == 0 || peek(size) != '`') return copy(size + 1);
   at_ += size + 1;
   emit(body.starts_with('(') ? "$( " : "$(");

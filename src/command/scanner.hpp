@@ -74,6 +74,7 @@ class Scanner {
   // scanner_holes.cpp
   std::optional<Placeholder> placeholder_at(std::size_t open) const;
   bool merges_with_neighbours(std::size_t end) const;
+  void note_unquoted_braces();
   bool hole(Quotes quotes);
 
   // scanner_here_documents.cpp

@@ -65,6 +65,7 @@ void Scanner::here_document(const HereDocument& document) {
   Context context = context_;
   context.in_here_document = true;
   Script inner = Scanner(body, context).here_text(document.is_quoted);
+  script_.has_pipeline = script_.has_pipeline || inner.has_pipeline;
   if (inner.placeholder_count == 0) return emit(typed);
   splice(std::move(inner));
   if (!document.is_quoted) return emit(typed.substr(body.size()));

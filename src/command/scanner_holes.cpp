@@ -30,12 +30,23 @@ bool Scanner::merges_with_neighbours(std::size_t end) const {
   return lead != before.rend() && is_one_of(*lead, "$~");
 }
 
+void Scanner::note_unquoted_braces() {
+  if (!sees("{") || context_.in_parameter) return;
+  const std::size_t close = source_.find_first_of("{}", at_ + 1);
+  if (close == std::string_view::npos || source_[close] != '}') return;
+  const bool names_descriptor = is_one_of(peek(close - at_ + 1), "<>");  // as in `exec {log}>file`
+  if (!names_descriptor) script_.unquoted_braces += source_.substr(at_, close + 1 - at_);
+}
+
 bool Scanner::hole(Quotes quotes) {
   // Quoted text is often a script for another shell, so its ${...} stays as typed too.
   const bool is_literal = quotes == Quotes::single || quotes == Quotes::ansi;
   if (is_literal && source_.substr(0, at_).ends_with('$')) return false;
   const std::optional<Placeholder> placeholder = placeholder_at(at_);
-  if (!placeholder) return false;
+  if (!placeholder) {
+    if (quotes == Quotes::none) note_unquoted_braces();
+    return false;
+  }
   const std::size_t end = source_.find('}', at_) + 1;
   word_holes_.push_back(script_.pieces.size() - 1);
   script_.pieces.back().hole = Hole{

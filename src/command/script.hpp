@@ -41,6 +41,10 @@ struct Script {
   std::vector<std::vector<std::string>> commands;
   /// Those in comments count too.
   std::size_t placeholder_count = 0;
+  /// Each `{...}` outside quotes that is no placeholder, one after the other.
+  std::string unquoted_braces;
+  /// Whether it has a `|` operator. One between the patterns of a `case` counts too.
+  bool has_pipeline = false;
 };
 
 /// Follows the shell's own lexing to learn the surroundings of each placeholder.

@@ -87,6 +87,16 @@ bool Shell::defines(const std::string& name) const {
   return is_listed(name, keywords_and_builtins) || functions_.contains(name);
 }
 
+bool Shell::may_run_pipeline(std::string_view line) const {
+  const auto has_bar = [](std::string_view code) { return code.find('|') != std::string_view::npos; };
+  const auto is_called = [&](const auto& function) {
+    return line.find(function.first) != std::string_view::npos;
+  };
+  return has_bar(line) ||
+         (std::ranges::any_of(functions_, is_called) &&
+          std::ranges::any_of(functions_, [&](const auto& each) { return has_bar(each.second); }));
+}
+
 Invocation Shell::through_shell(const std::string& line) const {
   // The shell would take a leading sign for the start of an option.
   const bool looks_like_option = line.starts_with('-') || line.starts_with('+');

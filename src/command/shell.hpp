@@ -28,6 +28,8 @@ class Shell {
   bool defines(const std::string& name) const;
   /// Whether a start-up file may give any name a meaning.
   bool reads_startup_file() const { return reads_startup_file_; }
+  /// False only if neither the line nor a function that it may call has a pipeline.
+  bool may_run_pipeline(std::string_view line) const;
 
   Invocation through_shell(const std::string& line) const;
   /// None if the line needs the shell.

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/clock.hpp"
+#include "command/pipelines.hpp"
 #include "command/shell.hpp"
 #include "fanfold/bytes.hpp"
 
@@ -19,6 +20,8 @@ struct Finished {
   bool timed_out = false;
   Blob output;
   Blob errors;
+  /// For a caller that has made a `PipelineCheck`.
+  std::optional<StageFailure> failed_stage;
 };
 
 /// Runs a program in a process group of its own, whose id is in `process_group` meanwhile, and captures what

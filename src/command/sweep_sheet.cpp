@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <set>
 
 #include "base/text.hpp"
 #include "command/cells.hpp"
+#include "command/named_columns.hpp"
 #include "command/value_sheet.hpp"
 
 namespace fanfold::detail {
@@ -14,14 +16,21 @@ namespace {
 const std::vector<Value>& values_in(const RunReport& report) { return report.value.get<List>().items; }
 
 /// The point whose value has the most elements, if any has a value.
-const Value* widest_value(const RunReport& report, FoldKind fold) {
+const Value* widest_value(std::span<const Value> values, FoldKind fold) {
   const Value* widest = nullptr;
   std::size_t most = 0;
-  for (const Value& value : values_in(report)) {
+  for (const Value& value : values) {
     if (!value.is_none() && Cells(main_numbers(value, fold)).size() > most)
       most = Cells(main_numbers(*(widest = &value), fold)).size();
   }
   return widest;
+}
+
+/// Whether the points have different column names, so that `join_columns` has left them as dicts.
+bool differ_in_columns(std::span<const Value> values, FoldKind fold) {
+  return std::ranges::any_of(values, [fold](const Value& value) {
+    return !value.is_none() && main_numbers(value, fold).get_if<Dict>() != nullptr;
+  });
 }
 
 std::vector<std::string> bin_headings(const Value& histogram) {
@@ -34,20 +43,20 @@ std::vector<std::string> bin_headings(const Value& histogram) {
 }
 
 /// Whether each cell of a smaller value is in the row and column that it has in the widest.
-bool have_one_width(const RunReport& report, const Cells& widest, FoldKind fold) {
-  return std::ranges::all_of(values_in(report), [&](const Value& value) {
+bool have_one_width(std::span<const Value> values, const Cells& widest, FoldKind fold) {
+  return std::ranges::all_of(values, [&](const Value& value) {
     return value.is_none() || Cells(main_numbers(value, fold)).width(0) == widest.width(0);
   });
 }
 
 // One number is "mean" and "stderr", whatever the task calls it, so that every sweep's table reads alike.
-std::vector<std::string> value_headings(const RunReport& report, const FoldSpec& fold,
+std::vector<std::string> value_headings(std::span<const Value> values, const FoldSpec& fold,
                                         std::span<const std::string> header) {
-  const Value* widest = widest_value(report, fold.kind);
+  const Value* widest = widest_value(values, fold.kind);
   if (fold.kind == FoldKind::histogram)
     return widest == nullptr ? std::vector<std::string>() : bin_headings(*widest);
   const Cells cells(widest == nullptr ? Value(0.0) : main_numbers(*widest, fold.kind));
-  const bool is_regular = have_one_width(report, cells, fold.kind);
+  const bool is_regular = have_one_width(values, cells, fold.kind);
   const std::size_t width = is_regular ? cells.width(header.size()) : 1;
   const bool is_named = is_regular && cells.size() > 1 && header.size() == width;
   std::vector<std::string> headings;
@@ -61,18 +70,52 @@ std::vector<std::string> value_headings(const RunReport& report, const FoldSpec&
   return headings;
 }
 
-/// Returns how many cells it has added.
-std::size_t add_value(Sheet& sheet, const Value& value, FoldKind fold) {
-  if (value.is_none()) return 0;
+/// A point's numbers, in the order of `value_headings`.
+std::vector<Value> numbers_of(const Value& value, FoldKind fold) {
+  if (value.is_none()) return {};
   std::vector<Cells> side_by_side{Cells(main_numbers(value, fold))};
   if (fold == FoldKind::mean) side_by_side.emplace_back(value.get<Dict>().at("stderr"));
+  std::vector<Value> numbers;
   for (std::size_t cell = 0; cell < side_by_side.front().size(); ++cell) {
-    for (const Cells& cells : side_by_side) cells.add_to(sheet, cell);
+    for (const Cells& cells : side_by_side) numbers.push_back(cells.value_at(cell));
   }
-  if (fold != FoldKind::histogram) return side_by_side.size() * side_by_side.front().size();
-  for (const char* name : {"underflow", "overflow", "nan"})
-    Cells(value.get<Dict>().at(name)).add_to(sheet, 0);
-  return side_by_side.front().size() + 3;
+  if (fold != FoldKind::histogram) return numbers;
+  for (const char* name : {"underflow", "overflow", "nan"}) numbers.push_back(value.get<Dict>().at(name));
+  return numbers;
+}
+
+/// The part of the table that holds the values. A row may be short, and has none for an empty cell.
+struct ValueColumns {
+  std::vector<std::string> headings;
+  std::vector<std::vector<Value>> rows;
+};
+
+ValueColumns columns_by_position(std::span<const Value> values, const FoldSpec& fold,
+                                 std::span<const std::string> header) {
+  ValueColumns table{value_headings(values, fold, header), {}};
+  for (const Value& value : values) table.rows.push_back(numbers_of(value, fold.kind));
+  return table;
+}
+
+/// Has every heading that some point has.
+ValueColumns columns_by_heading(std::span<const Value> values, const FoldSpec& fold) {
+  ValueColumns table;
+  std::map<std::string, std::size_t> places;
+  for (Value value : values) {
+    const std::vector<std::string> header = join_columns({&value, 1}, fold.kind);
+    ValueColumns own = columns_by_position({&value, 1}, fold, header);
+    std::vector<Value>& row = table.rows.emplace_back();
+    std::set<std::string> taken;
+    for (std::size_t at = 0; at < own.rows.front().size(); ++at) {
+      std::string& heading = own.headings[at];
+      while (!taken.insert(heading).second) heading += '_';
+      const auto [place, is_new] = places.try_emplace(heading, places.size());
+      if (is_new) table.headings.push_back(heading);
+      row.resize(places.size());
+      row[place->second] = own.rows.front()[at];
+    }
+  }
+  return table;
 }
 
 }  // namespace
@@ -80,7 +123,10 @@ std::size_t add_value(Sheet& sheet, const Value& value, FoldKind fold) {
 Sheet sweep_sheet(const KeyTable& keys, const RunReport& report, const FoldSpec& fold,
                   std::span<const std::string> header) {
   const std::vector<std::size_t> columns = keys.describing_columns();
-  const std::vector<std::string> headings = value_headings(report, fold, header);
+  const std::vector<Value>& values = values_in(report);
+  const auto [headings, rows] = differ_in_columns(values, fold.kind)
+                                    ? columns_by_heading(values, fold)
+                                    : columns_by_position(values, fold, header);
   Sheet sheet;
   std::set<std::string> taken;
   const auto add_heading = [&](std::string name) {
@@ -91,12 +137,13 @@ Sheet sweep_sheet(const KeyTable& keys, const RunReport& report, const FoldSpec&
   add_heading("count");
   for (const std::string& heading : headings) add_heading(heading);
   sheet.end_row();
-  for (Index key = 0; key < values_in(report).size(); ++key) {
+  for (Index key = 0; key < rows.size(); ++key) {
     for (const std::size_t column : columns) sheet.add_text(keys.cell(key, column));
     sheet.add_integer(static_cast<std::int64_t>(report.counts[key]));
-    for (std::size_t cell = add_value(sheet, values_in(report)[key], fold.kind); cell < headings.size();
-         ++cell)
-      sheet.add_text("");
+    for (std::size_t cell = 0; cell < headings.size(); ++cell) {
+      const bool is_empty = cell >= rows[key].size() || rows[key][cell].is_none();
+      is_empty ? sheet.add_text("") : Cells(rows[key][cell]).add_to(sheet, 0);
+    }
     sheet.end_row();
   }
   return sheet;
@@ -110,7 +157,9 @@ Value sweep_dict(const KeyTable& keys, const RunReport& report) {
 }
 
 Value sweep_array(const KeyTable& keys, const RunReport& report, FoldKind fold) {
-  const Value* widest = widest_value(report, fold);
+  if (differ_in_columns(values_in(report), fold))
+    throw InvalidInput("the points have different columns, so they make no .npy array; write .csv or .json");
+  const Value* widest = widest_value(values_in(report), fold);
   const Cells model(widest == nullptr ? Value(0.0) : main_numbers(*widest, fold));
   std::vector<double> numbers(values_in(report).size() * model.size(),
                               std::numeric_limits<double>::quiet_NaN());

@@ -3,7 +3,7 @@
 namespace fanfold::detail {
 
 Value TaskRecord::to_value() const {
-  return List{{command, tag, output, errors, output_size, start, seconds, exit_value, signal, header}};
+  return List{{command, tag, output, errors, output_size, start, seconds, exit_value, signal}};
 }
 
 TaskRecord TaskRecord::from(const Value& value) {
@@ -16,8 +16,7 @@ TaskRecord TaskRecord::from(const Value& value) {
           .start = fields.at(5).get<double>(),
           .seconds = fields.at(6).get<double>(),
           .exit_value = fields.at(7).get<std::int64_t>(),
-          .signal = fields.at(8).get<std::int64_t>(),
-          .header = fields.at(9).get<std::string>()};
+          .signal = fields.at(8).get<std::int64_t>()};
 }
 
 }  // namespace fanfold::detail

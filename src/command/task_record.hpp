@@ -22,8 +22,6 @@ struct TaskRecord {
   /// As in GNU parallel's job log: -1 after a time-out.
   std::int64_t exit_value = 0;
   std::int64_t signal = 0;
-  /// The header of a folded output, a name per line.
-  std::string header;
 
   /// Journals store this form.
   Value to_value() const;

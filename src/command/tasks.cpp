@@ -32,9 +32,9 @@ class Rows : public TaskSource {
 /// Steps through one input. All but the first factor of a product go round again, and so keep their values.
 class Factor {
  public:
-  Factor(const Input& input, ItemSplitter::Delimiter delimiter, bool repeats)
+  Factor(const Input& input, ItemSplitter::Delimiter delimiter, const std::string& encoding, bool repeats)
       : values_(input.words), repeats_(repeats) {
-    if (input.path) lines_.emplace(*input.path, delimiter);
+    if (input.path) lines_.emplace(*input.path, delimiter, encoding);
   }
 
   std::optional<Index> size() const { return lines_ ? lines_->count() : values_.size(); }
@@ -76,7 +76,7 @@ class Product : public TaskSource {
     if (options.column_separator) splitter_.emplace(*options.column_separator);
     for (const Input& input : options.inputs) {
       factors_.emplace_back(input, options.nul_delimited ? Delimiter::nul : Delimiter::newline,
-                            !factors_.empty());
+                            options.encoding, !factors_.empty());
     }
   }
 
@@ -133,11 +133,23 @@ class Product : public TaskSource {
   bool ended_ = false;
 };
 
-Tasks tasks_from_file(const std::string& path, std::string_view command) {
+// Repeats with one seed would be copies of one result, with a standard error that is far too small.
+void refuse_repeated_seeds(const TaskTable& table, std::span<const std::string> mentioned) {
+  const auto column = std::ranges::find(table.columns(), "seed");
+  if (column == table.columns().end() || std::ranges::find(mentioned, "seed") == mentioned.end()) return;
+  throw InvalidInput(
+      text("{{seed}} is a column of the task file, so --repeat would give every repeat the same seed: write "
+           "{{ff.seed}} for a seed of each task's own, or {{{}}} for the column",
+           column - table.columns().begin() + 1));
+}
+
+Tasks tasks_from_file(const std::string& path, const TaskOptions& options, std::string_view command) {
   const std::vector<std::string> mentioned = names_in_braces(command);
-  const auto table = std::make_shared<TaskTable>(
-      path == "-" ? parse_task_file(read_file("/dev/stdin", largest_task_file), "standard input", mentioned)
-                  : read_task_file(path, mentioned));
+  const auto table =
+      std::make_shared<TaskTable>(path == "-" ? parse_task_file(read_file("/dev/stdin", largest_task_file),
+                                                                "standard input", mentioned, options.encoding)
+                                              : read_task_file(path, mentioned, options.encoding));
+  if (options.are_repeated) refuse_repeated_seeds(*table, mentioned);
   const auto row = [table](Index index) {
     List columns;
     for (std::size_t column = 0; column < table->width(); ++column) {
@@ -149,7 +161,7 @@ Tasks tasks_from_file(const std::string& path, std::string_view command) {
 }
 
 Tasks tasks_from(const TaskOptions& options, std::string_view command) {
-  if (options.task_file) return tasks_from_file(*options.task_file, command);
+  if (options.task_file) return tasks_from_file(*options.task_file, options, command);
   if (options.count) {
     return {std::make_unique<Rows>(*options.count, [](Index index) { return List{{std::to_string(index)}}; }),
             {},

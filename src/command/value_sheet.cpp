@@ -69,14 +69,4 @@ const Value& main_numbers(const Value& value, FoldKind fold) {
   return fold == FoldKind::histogram ? value.get<Dict>().at("counts") : value;
 }
 
-std::vector<std::string> header_in(std::string_view annotation) {
-  std::vector<std::string> names;
-  for (std::size_t end = annotation.find('\n'); end != std::string_view::npos;) {
-    annotation.remove_prefix(end + 1);
-    end = annotation.find('\n');
-    names.emplace_back(annotation.substr(0, end));
-  }
-  return names;
-}
-
 }  // namespace fanfold::detail

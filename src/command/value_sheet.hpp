@@ -16,7 +16,4 @@ Sheet value_sheet(const Value& value, FoldKind fold, std::span<const std::string
 const Value& main_numbers(const Value& value, FoldKind fold);
 const Value& main_numbers(Value&& value, FoldKind fold) = delete;
 
-/// The column names that `MapObserver` has left in an annotation.
-std::vector<std::string> header_in(std::string_view annotation);
-
 }  // namespace fanfold::detail

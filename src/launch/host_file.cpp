@@ -95,11 +95,12 @@ void check_host_file_size(std::size_t size, const std::string& name) {
     throw InvalidInput(text("{}: the file is larger than 64 MiB; check that it is a host file", name));
 }
 
-std::vector<Host> parse_host_file(std::string content, const std::string& name, NumberAfterHost number) {
+std::vector<Host> parse_host_file(std::string content, const std::string& name, NumberAfterHost number,
+                                  const std::string& encoding) {
   check_host_file_size(content.size(), name);
   std::vector<Host> hosts;
   std::map<std::pair<std::string, std::optional<unsigned>>, std::size_t> positions;
-  std::istringstream lines(decode_text_file(std::move(content), name));
+  std::istringstream lines(decode_text_file(std::move(content), name, encoding));
   std::size_t line_number = 0;
   for (std::string line; ++line_number, std::getline(lines, line);) {
     if (line.empty()) continue;
@@ -127,8 +128,9 @@ std::vector<Host> parse_host_file(std::string content, const std::string& name, 
   return hosts;
 }
 
-std::vector<Host> read_host_file(const std::string& path, NumberAfterHost number) {
-  return parse_host_file(read_file(path, largest_host_file), path, number);
+std::vector<Host> read_host_file(const std::string& path, NumberAfterHost number,
+                                 const std::string& encoding) {
+  return parse_host_file(read_file(path, largest_host_file), path, number, encoding);
 }
 
 std::vector<std::size_t> fill_slots(const std::vector<Host>& hosts, unsigned ranks) {

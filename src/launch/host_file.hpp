@@ -26,8 +26,10 @@ enum class NumberAfterHost : bool { slots, port };
 
 /// In Open MPI's or MPICH's spelling. Where numbers are slots, a host's lines add up. Throws `InvalidInput`
 /// with the line.
-std::vector<Host> parse_host_file(std::string content, const std::string& name, NumberAfterHost number);
-std::vector<Host> read_host_file(const std::string& path, NumberAfterHost number);
+std::vector<Host> parse_host_file(std::string content, const std::string& name, NumberAfterHost number,
+                                  const std::string& encoding = {});
+std::vector<Host> read_host_file(const std::string& path, NumberAfterHost number,
+                                 const std::string& encoding = {});
 
 /// Each rank's host. Hosts are filled in their order, and again if that is not enough. A host's ranks are
 /// adjacent, which is the one layout that every launcher can be told.

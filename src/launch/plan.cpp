@@ -89,7 +89,8 @@ void Plan::place_on_hosts() {
   }
   if (request_.via == Via::local) throw InvalidInput("--host-file needs --via mpirun, srun or ssh");
   const bool is_dmlc = request_.has_dmlc_host_file;
-  hosts_ = read_host_file(*request_.host_file, is_dmlc ? NumberAfterHost::port : NumberAfterHost::slots);
+  hosts_ = read_host_file(*request_.host_file, is_dmlc ? NumberAfterHost::port : NumberAfterHost::slots,
+                          request_.encoding);
   if (!is_dmlc) placement_ = fill_slots(hosts_, members());
   for (unsigned rank = 0; is_dmlc && rank < members(); ++rank)
     placement_.push_back((rank + request_.servers) % members() % hosts_.size());

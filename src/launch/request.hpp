@@ -34,6 +34,8 @@ struct LaunchRequest {
   unsigned servers = 0;
   Via via = Via::local;
   std::optional<std::string> host_file;
+  /// Of the host file, or empty.
+  std::string encoding;
   std::optional<std::string> engine;
   std::optional<std::string> job;
   /// NAME=VALUE each. The last for a name wins.

@@ -1,33 +1,44 @@
 #include "table/charset.hpp"
 
+#include <array>
+#include <cerrno>
+#include <cstdint>
+
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
 #include "table/scan.hpp"
 
 namespace fanfold::detail {
 namespace {
 
-using Layout = StreamDecoder::Layout;
+using namespace std::string_view_literals;
 
-constexpr bool is_ascii(char character) { return static_cast<unsigned char>(character) < 0x80; }
+struct Mark {
+  std::string_view bytes;
+  std::string_view encoding;
+};
+
+// UTF-32LE comes first, since its mark starts with that of UTF-16LE.
+constexpr std::array<Mark, 5> marks{{{"\xFF\xFE\0\0"sv, "UTF-32LE"},
+                                     {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+                                     {"\xFF\xFE", "UTF-16LE"},
+                                     {"\xFE\xFF", "UTF-16BE"},
+                                     {byte_order_mark, "UTF-8"}}};
+
 constexpr bool is_surrogate(char32_t code) { return code >= 0xD800 && code <= 0xDFFF; }
 
-/// None while `start` is too short to tell. Plain text is known after two bytes, so a pipe is not held up.
-std::optional<Layout> detect_layout(std::string_view start, bool is_whole) {
-  if (start.size() < 2) return is_whole ? std::optional(Layout{}) : std::nullopt;
-  if (start.starts_with("\xFE\xFF")) return Layout{2, true, true};
-  const bool marked = start.starts_with("\xFF\xFE");
-  if (!marked && start[0] != '\0' && start[1] != '\0') return Layout{};
-  if (start.size() < 4 && !is_whole) return std::nullopt;
-  if (start[0] == '\0') return Layout{start[1] == '\0' ? 4U : 2U, true, start.substr(2, 2) == "\xFE\xFF"};
-  return Layout{start.substr(2, 2) == std::string_view("\0\0", 2) ? 4U : 2U, false, marked};
+iconv_t open_converter(const std::string& encoding) {
+  iconv_t converter = ::iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<std::intptr_t>(converter) != -1) return converter;
+  throw InvalidInput(text("iconv knows no encoding {}; give a name from `iconv -l`, such as latin1 or cp1250",
+                          excerpt(encoding)));
 }
 
-char32_t unit_at(std::string_view bytes, std::size_t offset, Layout layout) {
-  char32_t unit = 0;
-  for (std::size_t index = 0; index < layout.unit_size; ++index) {
-    const std::size_t place = layout.big_endian ? index : layout.unit_size - 1 - index;
-    unit = (unit << 8U) | static_cast<unsigned char>(bytes[offset + place]);
-  }
-  return unit;
+std::string not_encoded_as(std::string_view encoding) {
+  return text(
+      "this line is not valid {}; save the file as UTF-8, or name its encoding with --encoding, as in "
+      "--encoding cp1252",
+      encoding);
 }
 
 void unify_line_ends(std::string& content) {
@@ -40,92 +51,52 @@ void unify_line_ends(std::string& content) {
   content.resize(kept);
 }
 
-struct Utf8Survey {
-  std::size_t first_bad_byte = npos;
-  bool has_multibyte = false;
-};
-
-Utf8Survey survey_utf8(std::string_view content) {
-  Utf8Survey survey;
-  for (std::size_t at = 0; at < content.size(); ++at) {
-    if (is_ascii(content[at])) continue;
-    if (const std::size_t length = utf8_length(content.substr(at)); length > 0) {
-      survey.has_multibyte = true;
-      at += length - 1;
-    } else if (survey.first_bad_byte == npos) {
-      survey.first_bad_byte = at;
-    }
-  }
-  return survey;
-}
-
-std::string from_windows_1252(std::string_view content, const std::string& name) {
-  // The characters 0x80 to 0x9F, with '?' where there is none. The others are those of Latin-1.
-  constexpr std::u16string_view extras = u"€?‚ƒ„…†‡ˆ‰Š‹Œ?Ž??‘’“”•–—˜™š›œ?žŸ";
-  // Whole words of such bytes are Cyrillic, Greek or East Asian text in a code page of its own.
-  constexpr std::size_t longest_western_run = 3;
-  std::string result;
-  std::size_t run = 0;
-  for (std::size_t at = 0; at < content.size(); ++at) {
-    const auto byte = static_cast<unsigned char>(content[at]);
-    const char32_t code = byte >= 0x80 && byte < 0xA0 ? extras[byte - 0x80U] : byte;
-    run = byte < 0x80 ? 0 : run + 1;
-    if (run > longest_western_run || (run > 0 && code == '?')) {
-      refuse(name, line_at(content, at),
-             "the text is neither UTF-8 nor Windows-1252; save the file as UTF-8");
-    }
-    append_utf8(result, code);
-  }
-  return result;
-}
-
 }  // namespace
 
-void StreamDecoder::feed(std::string_view piece, std::string& out) {
+void check_encoding(const std::string& encoding) { ::iconv_close(open_converter(encoding)); }
+
+std::string_view marked_encoding(std::string_view start) {
+  const auto* mark =
+      std::ranges::find_if(marks, [&](const Mark& each) { return start.starts_with(each.bytes); });
+  return mark == marks.end() ? std::string_view() : mark->encoding;
+}
+
+void StreamDecoder::feed(std::string_view piece, bool is_last, std::string& out) {
+  if (has_failed_) return;
   pending_ += piece;
-  if (!layout_) layout_ = detect_layout(pending_, false);
-  if (layout_) drain(*layout_, out);
-}
-
-void StreamDecoder::finish(std::string& out) {
-  if (!layout_) layout_ = detect_layout(pending_, true);
-  drain(layout_.value_or(Layout{}), out);
-  if (!pending_.empty()) out += '\0';
-  pending_.clear();
-}
-
-void StreamDecoder::drain(Layout layout, std::string& out) {
-  if (layout.unit_size == 1) {
+  if (!has_started_) {
+    const auto may_grow_into = [this](const Mark& mark) { return mark.bytes.starts_with(pending_); };
+    if (!is_last && std::ranges::any_of(marks, may_grow_into)) return;
+    if (const std::string_view marked = marked_encoding(pending_); !marked.empty()) encoding_ = marked;
+    if (!encoding_.empty()) converter_.reset(open_converter(encoding_));
+    has_started_ = true;
+  }
+  if (!converter_) {
     out += pending_;
-    pending_.clear();
-    return;
+    return pending_.clear();
   }
-  std::size_t at = 0;
-  for (; at + layout.unit_size <= pending_.size(); at += layout.unit_size) {
-    char32_t code = unit_at(pending_, at, layout);
-    if (layout.unit_size == 2 && code >= 0xD800 && code < 0xDC00) {
-      if (at + 4 > pending_.size()) break;
-      if (const char32_t low = unit_at(pending_, at + 2, layout); low >= 0xDC00 && low <= 0xDFFF) {
-        code = 0x10000 + ((code - 0xD800) << 10U) + (low - 0xDC00);
-        at += 2;
-      }
-    }
-    append_utf8(out, is_surrogate(code) || code > 0x10FFFF ? 0 : code);
-  }
-  pending_.erase(0, at);
+  char* in = pending_.data();
+  std::size_t left = pending_.size();
+  convert(&in, &left, out);
+  pending_.erase(0, pending_.size() - left);
+  if (!is_last) return;
+  convert(nullptr, nullptr, out);  // some converters hold a letter back, in case an accent follows
+  has_failed_ = has_failed_ || left > 0;
 }
 
-bool is_wide_text(std::string_view content) {
-  return detect_layout(content, true).value_or(Layout{}).unit_size > 1;
+void StreamDecoder::convert(char** in, std::size_t* left, std::string& out) {
+  std::array<char, 16384> buffer{};
+  int error = E2BIG;
+  while (error == E2BIG) {
+    char* next = buffer.data();
+    std::size_t room = buffer.size();
+    error = ::iconv(converter_.get(), in, left, &next, &room) == SIZE_MAX ? errno : 0;
+    out.append(buffer.data(), next);
+  }
+  has_failed_ = has_failed_ || error == EILSEQ;
 }
 
-std::string narrowed(std::string_view content) {
-  std::string result;
-  StreamDecoder decoder;
-  decoder.feed(content, result);
-  decoder.finish(result);
-  return result;
-}
+std::string StreamDecoder::problem() const { return not_encoded_as(encoding_); }
 
 std::size_t utf8_length(std::string_view content) {
   if (content.empty()) return 0;
@@ -154,25 +125,30 @@ void append_utf8(std::string& out, char32_t code) {
   while (following-- > 0) out += static_cast<char>(0x80U | ((code >> (6 * following)) & 0x3FU));
 }
 
-std::string decode_text_file(std::string content, const std::string& name) {
-  if (is_wide_text(content)) content = narrowed(content);
-  const bool marked = content.starts_with(byte_order_mark);
-  if (marked) content.erase(0, byte_order_mark.size());
+std::string decode_text_file(std::string content, const std::string& name, const std::string& encoding) {
+  StreamDecoder decoder(encoding);
+  std::string decoded;
+  decoded.reserve(content.size());
+  // In pieces, so that the decoder holds no third copy of a large file.
+  constexpr std::size_t piece = 1U << 20U;
+  for (std::size_t at = 0; at < content.size(); at += piece)
+    decoder.feed(std::string_view(content).substr(at, piece), at + piece >= content.size(), decoded);
+  content = std::move(decoded);
+  if (content.starts_with(byte_order_mark)) content.erase(0, byte_order_mark.size());
   if (content.ends_with('\x1A')) content.pop_back();  // The end-of-file mark that Windows' `copy` appends.
   unify_line_ends(content);
-  if (const std::size_t nul = content.find('\0'); nul != npos) {
-    refuse(
-        name, line_at(content, nul),
-        "a NUL byte or a broken character cannot be passed to a task; remove it, or save the file again as "
-        "UTF-8 text");
+  for (std::size_t at = 0, length = 0; at < content.size(); at += length) {
+    if (content[at] == '\0') {
+      refuse(
+          name, line_at(content, at),
+          "a NUL byte cannot be passed on; remove it, or if the file is UTF-16, give --encoding utf-16le or "
+          "utf-16be");
+    }
+    length = utf8_length(std::string_view(content).substr(at));
+    if (length == 0) refuse(name, line_at(content, at), not_encoded_as("UTF-8"));
   }
-  const Utf8Survey survey = survey_utf8(content);
-  if (survey.first_bad_byte == npos) return content;
-  if (marked || survey.has_multibyte) {
-    refuse(name, line_at(content, survey.first_bad_byte),
-           "this line is not UTF-8, though other text in the file is; save the whole file as UTF-8");
-  }
-  return from_windows_1252(content, name);
+  if (decoder.has_failed()) refuse(name, line_at(content, content.size()), decoder.problem());
+  return content;
 }
 
 }  // namespace fanfold::detail

@@ -1,50 +1,57 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
+#include <iconv.h>
+
+#include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
+// Turns users' bytes into UTF-8. An encoding is a name that iconv knows, and is empty if none was given.
 namespace fanfold::detail {
 
 inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 inline constexpr std::string_view replacement_character = "\uFFFD";
 
-/// Turns UTF-16 and UTF-32 into UTF-8 as they arrive, and passes all else unchanged. Half a character
-/// becomes a NUL, which every reader refuses with its line.
+/// Throws `InvalidInput` unless iconv knows the name.
+void check_encoding(const std::string& encoding);
+
+/// The encoding that a byte-order mark at the start declares, or empty.
+std::string_view marked_encoding(std::string_view start);
+
+/// Decodes a stream as it arrives. A byte-order mark overrides `encoding`, and is kept as a character.
+/// With neither a mark nor an encoding, the bytes pass unchanged.
 class StreamDecoder {
  public:
-  void feed(std::string_view piece, std::string& out);
-  void finish(std::string& out);
-  /// Whether the stream is taken for UTF-16 or UTF-32 by its NUL bytes alone.
-  bool guessed() const { return layout_ && layout_->unit_size > 1 && !layout_->marked; }
+  explicit StreamDecoder(std::string encoding) : encoding_(std::move(encoding)) {}
 
-  struct Layout {
-    std::size_t unit_size = 1;
-    bool big_endian = false;
-    bool marked = false;
-  };
+  /// Appends to `out`, up to the first byte that is not valid in the encoding.
+  void feed(std::string_view piece, bool is_last, std::string& out);
+  bool has_failed() const { return has_failed_; }
+  /// The cause and the cure, once it has failed.
+  std::string problem() const;
 
  private:
-  void drain(Layout layout, std::string& out);
+  struct Close {
+    void operator()(iconv_t converter) const { ::iconv_close(converter); }
+  };
 
-  std::optional<Layout> layout_;
+  void convert(char** in, std::size_t* left, std::string& out);
+
+  std::string encoding_;
+  std::unique_ptr<std::remove_pointer_t<iconv_t>, Close> converter_;
   std::string pending_;
+  bool has_started_ = false;
+  bool has_failed_ = false;
 };
-
-/// Whether `content` starts as UTF-16 or UTF-32 does.
-bool is_wide_text(std::string_view content);
-
-/// All of `content` through a `StreamDecoder`.
-std::string narrowed(std::string_view content);
 
 /// The length of the well-formed UTF-8 character that starts `content`, or 0.
 std::size_t utf8_length(std::string_view content);
 
 void append_utf8(std::string& out, char32_t code);
 
-/// A whole file as UTF-8 with LF line ends and no byte-order mark, from UTF-8, UTF-16, UTF-32 or
-/// Windows-1252. Throws `InvalidInput` if it holds a NUL or mixes encodings.
-std::string decode_text_file(std::string content, const std::string& name);
+/// A whole file as UTF-8 with LF line ends and no byte-order mark. With no mark and no encoding, the file
+/// must be UTF-8. Throws `InvalidInput` with the line of a NUL or of an invalid byte.
+std::string decode_text_file(std::string content, const std::string& name, const std::string& encoding = {});
 
 }  // namespace fanfold::detail

@@ -33,8 +33,10 @@ class CsvBody {
     for (const std::size_t field : columns_) names.push_back(layout_.names[field]);
     TaskTable table(std::move(names));
     for_each_value([&](std::size_t column, const Field& field, bool may_be_number) {
-      if (const auto number =
-              converts[column] && may_be_number ? with_decimal_point(field.raw) : std::nullopt) {
+      // A semicolon file may also group the digits of a whole number, which a task would read as its first
+      // group.
+      const bool is_converted = converts[column] || (layout_.separator == ';' && field.raw.find(',') == npos);
+      if (const auto number = is_converted && may_be_number ? with_decimal_point(field.raw) : std::nullopt) {
         table.append(*number);
       } else if (field.quoted) {
         table.append(field.value());

@@ -13,6 +13,13 @@ std::string_view take_digits(std::string_view& rest) {
   return digits;
 }
 
+bool may_group_thousands(std::string_view value) {
+  if (!consume(value, "-")) consume(value, "+");
+  const std::string_view leading = take_digits(value);
+  return leading.size() <= 3 && !leading.starts_with('0') && consume(value, ",") && value.size() == 3 &&
+         is_digits(value);
+}
+
 }  // namespace
 
 std::optional<std::string> with_decimal_point(std::string_view value) {
@@ -26,6 +33,7 @@ std::optional<std::string> with_decimal_point(std::string_view value) {
     if (leading.size() > 3 || leading[0] == '0' || thousands.size() != 3) return std::nullopt;
     result += thousands;
   }
+  if (rest.empty() && result != value && value.find('.') == npos) return result;
   if (!consume(rest, ",") || rest.empty() || !is_digit(rest[0])) return std::nullopt;
   result.append(".").append(rest);
   return is_number(result) ? std::optional(std::move(result)) : std::nullopt;
@@ -36,8 +44,9 @@ void DecimalSurvey::see(std::size_t column, std::string_view value, std::size_t 
     Column& seen = columns_[column];
     if (!with_decimal_point(value)) {
       seen.has_other_comma = seen.has_other_comma || std::count(value.begin(), value.end(), ',') > 1;
-    } else if (seen.decimal_comma.line == 0) {
-      seen.decimal_comma = {value, line};
+    } else {
+      if (seen.decimal_comma.line == 0) seen.decimal_comma = {value, line};
+      seen.excludes_thousands = seen.excludes_thousands || !may_group_thousands(value);
     }
   } else if (decimal_point_.line == 0 && value.find('.') != std::string_view::npos && is_number(value)) {
     decimal_point_ = {value, line};
@@ -45,6 +54,8 @@ void DecimalSurvey::see(std::size_t column, std::string_view value, std::size_t 
 }
 
 std::vector<bool> DecimalSurvey::columns_to_convert(const std::string& name, char separator) const {
+  const bool has_decimal_commas = std::ranges::any_of(
+      columns_, [](const Column& column) { return column.excludes_thousands && !column.has_other_comma; });
   std::vector<bool> converts;
   for (const Column& column : columns_) {
     const Sighting& comma = column.decimal_comma;
@@ -55,6 +66,12 @@ std::vector<bool> DecimalSurvey::columns_to_convert(const std::string& name, cha
              text("{} could be a list or a number with a comma; put text in double quotes, and write numbers "
                   "as 1234.5 or separate the columns with semicolons",
                   excerpt(comma.value)));
+    }
+    if (!has_decimal_commas) {
+      const std::size_t at = comma.value.find(',');
+      refuse(name, comma.line,
+             text("{0} could be {1}{2} or {1}.{2}; write the numbers of this column in one of those ways",
+                  excerpt(comma.value), comma.value.substr(0, at), comma.value.substr(at + 1)));
     }
     if (decimal_point_.line != 0) {
       refuse(name, decimal_point_.line,

@@ -7,7 +7,8 @@
 
 namespace fanfold::detail {
 
-/// "1234.5" for "1234,5", "1.234,5" or "1 234,5" with a no-break space. None for any other text.
+/// "1234.5" for "1234,5", "1.234,5" or "1 234,5" with a no-break space. "1234" for "1 234" with such a
+/// space. None for any other text.
 std::optional<std::string> with_decimal_point(std::string_view value);
 
 /// Sees a file's values, and decides in which columns a comma is a decimal mark.
@@ -27,6 +28,8 @@ class DecimalSurvey {
   };
   struct Column {
     Sighting decimal_comma;
+    /// Whether some value, such as "0,5" or "1,25", shows that the commas do not group thousands.
+    bool excludes_thousands = false;
     /// Whether some value, such as "1,2,3", shows that the column's commas are text.
     bool has_other_comma = false;
   };

@@ -11,14 +11,15 @@ namespace fanfold::detail {
 /// Cuts a stream into items, the same ones however the stream is cut into pieces.
 ///
 /// As in GNU parallel, an empty line is an item, blanks are kept, the last delimiter is optional, and bytes
-/// that are not UTF-8 pass unchanged. Lines may also end in CRLF, start with a byte-order mark, or be UTF-16
-/// or UTF-32. NUL-delimited items are taken byte for byte.
+/// pass unchanged, since a file's name need not be text. Lines may also end in CRLF, and are decoded if an
+/// encoding or a byte-order mark is given. NUL-delimited items are decoded only if an encoding is given.
 class ItemSplitter {
  public:
   enum class Delimiter : char { newline = '\n', nul = '\0' };
 
   /// `name` is the place in messages: a path, or "standard input".
-  explicit ItemSplitter(std::string name, Delimiter delimiter = Delimiter::newline);
+  explicit ItemSplitter(std::string name, Delimiter delimiter = Delimiter::newline,
+                        const std::string& encoding = {});
 
   void feed(std::string_view piece);
   /// The stream has ended, so what follows the last delimiter is an item too.
@@ -29,11 +30,11 @@ class ItemSplitter {
   std::optional<std::string_view> next();
 
  private:
-  std::string_view checked_line(std::string_view line, bool terminated) const;
+  std::string_view checked_line(std::string_view line) const;
 
   std::string name_;
   Delimiter delimiter_;
-  StreamDecoder decoder_;
+  std::optional<StreamDecoder> decoder_;
   std::string text_;
   std::size_t item_start_ = 0;
   std::size_t searched_ = 0;

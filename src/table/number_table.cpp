@@ -43,6 +43,29 @@ std::vector<std::string> names_in(std::string_view line, std::size_t width) {
   return {};
 }
 
+/// Whether text that starts with '#' is a cell that holds no number, where it could pass for a comment: a
+/// spreadsheet's #N/A, #DIV/0! or ##### in any language, or the end of Windows' 1.#INF. `before` is the
+/// character that precedes it.
+bool is_error_value(std::string_view comment, char before) {
+  const std::string_view word = comment.substr(0, comment.find_first_of(" \t,;\""));
+  if (word.size() < 2) return false;
+  if (is_mark(before) || before == '.' || before == '"') return true;
+  const bool has_lower_case = std::ranges::any_of(word, [](char each) { return each >= 'a' && each <= 'z'; });
+  if (has_lower_case || is_digit(word[1]) || word[1] == '-' || word[1] == '+' || word[1] == '.') return false;
+  if (word.size() > 2 && (word.ends_with('!') || word.ends_with('?'))) return true;
+  if (word.starts_with("#N/") || word == "#NV") return true;
+  // Any other such word is a cell if a row of numbers goes on behind it.
+  std::string_view rest = comment.substr(word.size());
+  return (consume(rest, ",") || consume(rest, ";")) &&
+         is_number(trimmed(rest.substr(0, rest.find_first_of(",;"))));
+}
+
+/// As R, pandas, Python and SQL print a missing number.
+bool is_missing_value(std::string_view word) {
+  const std::string name = loose_name(word);
+  return name == "na" || name == "n/a" || name == "<na>" || name == "none" || name == "null";
+}
+
 /// Numbers that stay integers until the first one that is not.
 class Numbers {
  public:
@@ -81,12 +104,10 @@ class Numbers {
 class OutputReader {
  public:
   OutputReader(std::string_view output, bool exact) : rest_(output), numbers_(exact) {
-    if (is_wide_text(output)) {
-      narrowed_ = narrowed(output);
-      // NUL-delimited digits would pass for UTF-16, but have no line end.
-      if (narrowed_.find('\n') != npos) rest_ = narrowed_;
+    if (!marked_encoding(output).empty()) {
+      decoded_ = decode_text_file(std::string(output), "the output");
+      rest_ = decoded_;
     }
-    consume(rest_, byte_order_mark);
   }
 
   /// How many numbers the next row has; 0 at the end.
@@ -103,7 +124,11 @@ class OutputReader {
 
   /// From the header, or else from the last comment above the numbers, as NumPy and gnuplot write it.
   std::vector<std::string> column_names(std::size_t width) const {
-    if (header_.empty()) return comment_.empty() ? std::vector<std::string>() : names_in(comment_, width);
+    if (header_.empty()) {
+      std::vector<std::string> names = names_in(comment_, width);
+      if (is_remark(names)) names.clear();
+      return names;
+    }
     if (ends_in_mark_ && split_names(header_, ",;").size() == width + 1) refuse_empty(width + 1);
     std::vector<std::string> names = names_in(header_, width);
     if (names.empty()) {
@@ -140,9 +165,16 @@ class OutputReader {
   bool at_content() const { return !rest_.empty() && !ends_line(rest_[0]) && rest_[0] != '#'; }
 
   std::size_t read_line() {
+    const std::string_view start = rest_;
     skip_blanks();
     const std::size_t count = at_content() ? read_words() : 0;
+    const std::string_view before = start.substr(0, start.size() - rest_.size());
     const std::string_view comment = take_until(ends_line);
+    if (is_error_value(comment, before.empty() ? ' ' : before.back())) {
+      refuse_line(line_, text("{} is not a number; print nan for a missing number, and start a "
+                              "comment with '# '",
+                              excerpt(comment.substr(0, comment.find_first_of(" \t,;\"")))));
+    }
     if (numbers_.size() == 0 && !comment.empty()) comment_ = comment.substr(1);
     return count;
   }
@@ -178,6 +210,8 @@ class OutputReader {
     const std::vector<std::string> words = split_names(row, " \t,;");
     if (std::any_of(words.begin(), words.end(), is_number)) refuse_word(line_, word);
     if (!header_.empty()) refuse_word(header_line_, header_);
+    if (std::ranges::all_of(words, is_missing_value))
+      refuse_line(line_, text("{} is not a number; print nan for a missing number", excerpt(word)));
     header_ = row;
     header_line_ = line_;
     return 0;
@@ -189,11 +223,11 @@ class OutputReader {
 
   [[noreturn]] void refuse_commas(std::string_view row) const {
     refuse_line(line_, text("the commas in {} could be decimal commas or separators; print decimal points "
-                            "(LC_ALL=C) and one kind of separator",
+                            "and one kind of separator",
                             excerpt(row)));
   }
 
-  std::string narrowed_;
+  std::string decoded_;
   std::string_view rest_;
   std::size_t line_ = 0;
   Numbers numbers_;
@@ -204,6 +238,13 @@ class OutputReader {
 };
 
 }  // namespace
+
+bool is_remark(std::span<const std::string> words) {
+  return std::ranges::any_of(words, [](std::string_view word) {
+    const std::size_t equals = word.find('=');
+    return word.ends_with(':') || (equals != npos && word.find_first_of("([") > equals);
+  });
+}
 
 NumberTable read_number_table(std::string_view output) {
   OutputReader reader(output, true);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,9 @@ struct NumberTable {
   /// as an integer that fits, else float64.
   Value value;
 };
+
+/// Whether the words of a comment give a setting, as in "seed=5" or "host: node7", and so name no columns.
+bool is_remark(std::span<const std::string> words);
 
 /// Reads what a task printed. Throws `InvalidInput` as "line N of the output: cause; what to do" if that is
 /// not numbers or is ragged, and also if it holds no numbers.

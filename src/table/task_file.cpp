@@ -102,17 +102,19 @@ std::string read_task_text(const std::string& path) {
 
 }  // namespace
 
-TaskTable read_task_file(const std::string& path, std::span<const std::string> mentioned) {
-  return parse_task_file(read_task_text(path), path, mentioned);
+TaskTable read_task_file(const std::string& path, std::span<const std::string> mentioned,
+                         const std::string& encoding) {
+  return parse_task_file(read_task_text(path), path, mentioned, encoding);
 }
 
 TaskTable parse_task_file(std::string content, const std::string& name,
-                          std::span<const std::string> mentioned) {
+                          std::span<const std::string> mentioned, const std::string& encoding) {
   check_size(content.size(), name);
   for (const ForeignFormat& format : foreign_formats) {
     if (content.starts_with(format.signature)) refuse(name, 1, format.problem);
   }
-  content = decode_text_file(std::move(content), name);
+  content = decode_text_file(std::move(content), name, encoding);
+  check_size(content.size(), name);
   remove_code_fence(content);
   TaskTable table = parse_by_format(content, name, mentioned);
   adopt_spellings(table, name, mentioned);

@@ -7,7 +7,7 @@
 
 namespace fanfold::detail {
 
-/// Decoding at most triples a file, and `TaskTable` counts bytes in 32 bits.
+/// Before and after decoding, since `TaskTable` counts bytes in 32 bits.
 inline constexpr std::size_t largest_task_file = std::size_t{1} << 30U;
 
 /// Reads and checks a whole file of tasks: CSV, TSV, JSON or JSON Lines. Throws `InvalidInput` as
@@ -16,10 +16,11 @@ inline constexpr std::size_t largest_task_file = std::size_t{1} << 30U;
 /// `mentioned` holds whatever the command has in braces that could name a column. It helps to find the
 /// header below titles, and a column that differs from such a name only in case, blanks, `_` or `-` takes
 /// that spelling. Names that match nothing are harmless.
-TaskTable read_task_file(const std::string& path, std::span<const std::string> mentioned = {});
+TaskTable read_task_file(const std::string& path, std::span<const std::string> mentioned = {},
+                         const std::string& encoding = {});
 
 /// The same for content that is already read. `name` gives the extension and the place in messages.
 TaskTable parse_task_file(std::string content, const std::string& name,
-                          std::span<const std::string> mentioned = {});
+                          std::span<const std::string> mentioned = {}, const std::string& encoding = {});
 
 }  // namespace fanfold::detail

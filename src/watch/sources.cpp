@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 #include "batch/batch_job.hpp"
-#include "command/value_sheet.hpp"
+#include "command/named_columns.hpp"
 #include "group/tally_watch.hpp"
 #include "map/progress_meter.hpp"
 #include "watch/scene.hpp"
@@ -43,7 +43,8 @@ class RunSource final : public SceneSource {
       if (scene.is_final && worker.state != "gone") worker.state = "ended";
     }
     if (!scene.is_final) note_silence(status.updated, scene);
-    scene.header = header_in(scene.preview.annotation);
+    scene.header = restore_tables(scene.preview.value, FoldSpec::named(scene.preview.fold).kind,
+                                  scene.preview.keys.has_value(), scene.preview.annotation);
     scene.plot = plot_of(scene.preview, scene.header);
     return scene;
   }

@@ -5,14 +5,13 @@
 
 #include <csignal>
 
-#include "base/files.hpp"
 #include "base/process.hpp"
 #include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "command/console.hpp"
 #include "command/interrupt.hpp"
-#include "command/result_files.hpp"
+#include "command/output_file.hpp"
 #include "watch/downloads.hpp"
 #include "watch/screen.hpp"
 #include "watch/web_page.hpp"
@@ -62,7 +61,8 @@ class Watcher {
       look();
     }
     if (!server_) draw();
-    for (const std::string& path : request_.files) replace_file(path, bytes_of(download_of(scene_, path)));
+    for (const std::string& path : request_.files)
+      write_output_file(path, bytes_of(download_of(scene_, path)));
     return interrupting_signal() == 0 ? 0 : signal_status(interrupting_signal());
   }
 
@@ -72,7 +72,8 @@ class Watcher {
     const TimePoint start = Clock::now();
     scene_ = source_->look();
     for (const std::string& path : request_.files) {
-      if (!scene_.preview.value.is_none()) replace_file(path, bytes_of(download_of(scene_, path)), false);
+      if (!scene_.preview.value.is_none() && !is_stream(path))
+        write_output_file(path, bytes_of(download_of(scene_, path)), false);
     }
     next_look_ = Clock::now() + std::clamp(30 * (Clock::now() - start), between_looks, longest_between_looks);
   }
@@ -128,7 +129,7 @@ class Watcher {
 int run_watch(const WatchRequest& request) {
   for (const std::string& path : request.files) {
     check_download_name(path);
-    check_replaceable(path);
+    check_writable(path);
   }
   catch_interrupts();
   try {

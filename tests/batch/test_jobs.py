@@ -39,6 +39,28 @@ def left_on_cluster():
     return [path.name for path in Path("the cluster").rglob("*") if path.is_file()]
 
 
+def test_a_job_gets_the_maps_flags_and_delivers_partial_results_through_links(monkeypatch):
+    install_stand_in(monkeypatch, "pbspro")
+    write_cluster_file("time = 10", backend="pbspro")
+    Path("t.csv").write_text("ilość\n3\noops\n4\n", "cp1250")
+    Path("target").write_text("earlier\n")
+    Path("x.csv").symlink_to("target")
+    flags = [
+        *ON_CLUSTER,
+        "--no-spot-check",
+        "--encoding=cp1250",
+        "--tasks=t.csv",
+        "--fold=sum",
+        "-o",
+        "x.csv",
+    ]
+    halted = fanfold_map(*flags, "-j1", "--halt=now,fail=1", "echo {ilość}")
+    assert "the partial result is in x.partial.csv" in halted.stderr
+    assert lines_of("target") == ["earlier"] and Path("x.partial.csv").exists()
+    assert fanfold_map(*flags, "echo {ilość}").returncode == 1
+    assert lines_of("target") == ["7"] and not Path("x.partial.csv").exists()
+
+
 @pytest.mark.parametrize("backend", ["pbspro", "pbs", "lsf"])
 def test_a_command_gets_its_words_and_gives_its_status_and_log(backend, monkeypatch):  # L1
     install_stand_in(monkeypatch, backend)

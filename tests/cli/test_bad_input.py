@@ -37,6 +37,8 @@ CASES = [
     ("--tasks absent.csv touch ran", "absent.csv"),
     ("--tasks t.csv touch ran {omgea}", "write {omega}"),
     ("--tasks t.csv touch ran '{decay rte}'", "write {decay rate}"),
+    ("--tasks t.csv 'touch ran > {city}.dat'", "{city} stays as typed, since the task file's columns are"),
+    ("touch ran {Seed} ::: a", "a task's seed is {seed}; correct the name"),
     ("touch ran {ff.host} ::: a", "reserved"),
     ("--fold sum -o x.txt touch ::: ran", "must end in .json, .csv, .npy or .svg"),
     ("-o x.npy touch ::: ran", "needs --fold"),
@@ -48,12 +50,30 @@ CASES = [
     ("touch ran :::: - -", "standard input can be only one"),
     ("--force touch ::: ran", "--force requires --run-dir"),
     ("--fold sum --until-stderr 0.1 touch ::: ran", "mean"),
+    ("touch {} --fold sum ::: ran", "--fold comes after the command"),
+    ("--fold sum touch ran --fold=mean ::: a", "--fold comes after the command"),
+    ("touch --run-dir=run ::: ran", "--run-dir comes after the command"),
+    ("touch ::: ran --seed 5", "--seed comes after the command"),
+    ("--fold sum touch ::: ran -o x.csv", "-o comes after the command"),
+    ("--fold sum -o y.csv touch ::: ran -ox.csv", "-o comes after the command"),
+    ("touch ran :::: t.csv -j4", "-j comes after the command"),
+    ("--fold sum --fold mean touch ::: ran", "--fold is given twice"),
+    ("-j1 --jobs 2 touch ::: ran", "-j is given twice"),
+    ("--tasks t.csv --tasks seeds.csv touch ran", "--tasks is given twice"),
+    (
+        "--tasks seeds.csv --repeat 2 touch ran {seed}",
+        "write {ff.seed} for a seed of each task's own, or {2}",
+    ),
+    ("touch ran {2} ::: a", "the command has {2}, but each task has 1 value"),
+    ("--encoding klingon touch ::: ran", "iconv knows no encoding 'klingon'"),
+    ("--fold sum -a x.partial.csv -o x.csv touch ran", "x.partial.csv is already an input"),
 ]
 
 
 @pytest.mark.parametrize(("arguments", "message"), CASES)
 def test_refused_before_any_work(arguments, message):
     Path("t.csv").write_text("omega,decay rate\n1,2\n")
+    Path("seeds.csv").write_text("x,Seed\n1,2\n")
     Path("binary").write_bytes(b"first line\nsecond\0line\n")
     done = fanfold_map(*shlex.split(arguments))
     assert (done.returncode, done.stdout) == (255, "")
@@ -69,7 +89,7 @@ def test_refused_before_any_work(arguments, message):
         ("{decay rate} {no.} {seed} ${HOME} {a,b} {1..3} {print x} { rate }", None),
     ],
 )
-def test_a_name_that_is_no_placeholder_draws_a_warning(braces, warning):
+def test_a_quoted_name_that_is_no_placeholder_draws_a_warning(braces, warning):
     Path("t.csv").write_text("decay rate,no.\n1,2\n")
     done = fanfold_map("--tasks", "t.csv", f"echo '{braces}'")
     assert (done.returncode, done.stderr) == (0, f"fanfold: warning: {warning}\n" if warning else "")
@@ -79,6 +99,22 @@ def test_a_name_that_is_no_placeholder_draws_a_warning(braces, warning):
 def test_other_mistakes(arguments):
     done = fanfold(*arguments)
     assert done.returncode == 255 and done.stderr.startswith("fanfold: ")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "watch --tally a --job j --tally b",
+        "watch --web 1 run --web 2",
+        "launch -n 1 -n 2 true",
+        "submit --nodes 1 --nodes 2 true",
+        "worker --job a --job b",
+        "dmlc-submit --num-workers 1 --num-w 2 true",
+    ],
+)
+def test_every_subcommand_refuses_a_second_value(arguments):
+    done = fanfold(*arguments.split())
+    assert done.returncode == 255 and "is given twice" in done.stderr
 
 
 @pytest.mark.parametrize("subcommand", [[], ["map"], ["status"]])

@@ -36,16 +36,6 @@ def test_floats_read_back_exactly():
     assert float(output_of("--fold", "sum", "echo", ":::", "0.1", "0.2")) == 0.1 + 0.2
 
 
-def test_the_first_task_names_the_columns():
-    assert cells(output_of("--fold", "sum", "--count", "9", "echo x{}; echo 1")) == [["x0"], ["9"]]
-
-
-def test_columns_in_another_order_draw_one_warning():
-    done = fanfold_map("-j1", "--fold", "sum", "echo {}; echo 1 2", ":::", "x y", "x y", "y x", "y x")
-    assert done.returncode == 0
-    assert done.stderr.count("warning") == 1 and "tasks 0 and 2 print their columns" in done.stderr
-
-
 def test_result_files():
     files = ["-o", "m.json", "-o", "m.csv", "-o", "m.npy"]
     done = fanfold_map("--fold", "mean", "--seed", "5", *files, TABLE + "; echo note >&2", ":::", "1", "3")

@@ -144,6 +144,27 @@ def test_a_dry_run_writes_nothing():
     assert os.listdir() == []
 
 
+def test_a_dry_run_shows_the_seeds_that_the_run_will_use():
+    flags = ["-k", "--run-dir", "run", "echo {seed}", ":::", "a"]
+    refused = fanfold_map("--dry-run", *flags)
+    assert (refused.returncode, refused.stdout) == (255, "") and "give --seed" in refused.stderr
+    output_of(*flags)
+    assert output_of("--dry-run", *flags, "b").replace("echo ", "") == output_of(*flags, "b")
+    assert "leave out --seed" in fanfold_map("--dry-run", "--seed=1", *flags).stderr
+
+    shown = fanfold_map("--dry-run", *flags[3:])
+    assert shown.stdout == "echo " + output_of("--seed", shown.stderr.split()[-1], *flags[3:])
+
+
+def test_a_column_called_seed_does_not_hide_the_tasks_own():
+    Path("t.csv").write_text("seed\n7\n")
+    flags = ["-k", "--seed=1", "--repeat=3"]
+    own = output_of(*flags, "echo {seed} 7", ":::", "x")
+    assert len(set(own.splitlines())) == 3
+    assert output_of(*flags, "--tasks", "t.csv", "echo {ff.seed} {1}") == own
+    assert output_of("--tasks", "t.csv", "echo {seed}") == "7\n"
+
+
 def test_a_full_disk_is_an_error():
     with open("/dev/full", "w") as full, started("echo", ":::", "a", stdout=full) as process:
         assert process.wait(DEADLINE) == 255
@@ -188,24 +209,12 @@ def test_tasks_end_with_a_map_that_is_killed_while_suspended():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "flag"),
-    [
-        ("echo {} --fold sum ::: 1", "--fold"),
-        ("echo --run-dir=run ::: 1", "--run-dir"),
-        ("echo ::: 1 --seed 5", "--seed"),
-        ("echo ::: 1 --fold=sum", "--fold"),
-    ],
-)
-def test_a_flag_after_the_command_draws_a_warning_and_is_passed_on(arguments, flag):
-    done = fanfold_map(*arguments.split())
-    assert done.returncode == 0 and flag in done.stdout
-    assert f"warning: {flag} " in done.stderr and "before the command" in done.stderr
-
-
-@pytest.mark.parametrize(
     "arguments",
     [
-        ["echo", "--seed", "5", "--threads", "2", "-k", ":::", "-j", "--help", "--other"],
+        ["echo", "--seed", "5", "--threads", "2", "-k", ":::", "-0", "-O2", "-all", "--help", "--other"],
+        ["echo", "--fold", "3", "-o", "x.csv", ":::", "1"],
+        ["--", "echo", ":::", "-o", "--seed"],
+        ["-j2", "--jobs=2", "echo", ":::", "1"],
         ["echo", "--fold", "{}", ":::", "1"],
         ["echo --fold sum", ":::", "1"],
         ["--", "echo", "--fold", "sum", ":::", "1"],
@@ -213,7 +222,7 @@ def test_a_flag_after_the_command_draws_a_warning_and_is_passed_on(arguments, fl
     ],
     ids=" ".join,
 )
-def test_a_flag_that_is_plainly_the_commands_draws_no_warning(arguments):
+def test_a_flag_that_is_plainly_the_commands_is_passed_on(arguments):
     done = fanfold_map(*arguments)
     assert (done.returncode, done.stderr) == (0, "")
 

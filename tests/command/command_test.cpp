@@ -34,6 +34,15 @@ Finished run_line(const std::string& line, Duration limit = 60s) {
 
 std::string text_of(const Blob& blob) { return std::string(chars_of(blob.view())); }
 
+TEST(Pipelines, AHostWithoutBashRefusesThemUnlessTheCommandOptsOut) {
+  const Shell plain("/bin/sh", Dialect::posix);
+  for (const std::string line : {"false | cat", "echo $(a|b)", "echo `a | b`", "cat <<E\n$(a | b)\nE"})
+    EXPECT_THAT([&] { PipelineCheck(line, plain); }, ThrowsMessage<InvalidInput>(HasSubstr("install bash")));
+  for (const std::string line :
+       {"false || echo '|'", "set +o pipefail; false | echo \\|", "echo \"|\" # a | b"})
+    EXPECT_EQ(text_of(run(plain.through_shell(PipelineCheck(line, plain).line())).output), "|\n") << line;
+}
+
 TEST(Template, FillsEveryKindOfPlaceholder) {
   EXPECT_EQ(render("x {} {.} {/} {//} {/.}", {"a/b.c.d"}), "x a/b.c.d a/b.c b.c.d a b.c");
   EXPECT_EQ(render("x {2} {1.} {-1/} {3}.", {"a.b", "c/d"}), "x c/d a d .");

@@ -19,8 +19,9 @@ using Words = std::vector<std::string>;
 using Pairs = std::vector<std::pair<std::string, std::string>>;
 using Delimiter = ItemSplitter::Delimiter;
 
-Words items_of(std::string_view stream, std::size_t piece_size, Delimiter delimiter = Delimiter::newline) {
-  ItemSplitter splitter("in", delimiter);
+Words items_of(std::string_view stream, std::size_t piece_size, Delimiter delimiter = Delimiter::newline,
+               const std::string& encoding = {}) {
+  ItemSplitter splitter("in", delimiter, encoding);
   Words items;
   for (std::size_t at = 0; at < stream.size(); at += piece_size) {
     splitter.feed(stream.substr(at, piece_size));
@@ -34,10 +35,23 @@ Words items_of(std::string_view stream, std::size_t piece_size, Delimiter delimi
 TEST(ItemSplitter, T16SavedFormsGiveTheCleanItemsInPiecesOfAnySize) {
   for (const std::string& stream :
        {"a 😀\n\n b\n"s, "\uFEFFa 😀\r\n\r\n b"s, "a 😀\r\r b\r"s, wide_bytes(u"\uFEFFa 😀\r\n\r\n b\r\n"),
-        wide_bytes(u"a 😀\n\n b"), wide_bytes(u"\uFEFFa 😀\n\n b\n", true), wide_bytes(U"a 😀\n\n b\n", true)}) {
+        wide_bytes(U"\uFEFFa 😀\n\n b"), wide_bytes(u"\uFEFFa 😀\n\n b\n", true),
+        wide_bytes(U"\uFEFFa 😀\n\n b\n", true)}) {
     for (std::size_t size = 1; size <= stream.size(); ++size) {
       EXPECT_THAT(items_of(stream, size), ElementsAre("a 😀", "", " b")) << stream << size;
     }
+  }
+}
+
+TEST(ItemSplitter, DecodesADeclaredEncodingInPiecesOfAnySize) {
+  for (std::size_t size = 1; size < 12; ++size) {
+    EXPECT_THAT(items_of(wide_bytes(u"a 😀\nb"), size, Delimiter::newline, "utf-16le"),
+                ElementsAre("a 😀", "b"));
+    EXPECT_THAT(items_of("\xA3\0\x9F"s, size, Delimiter::nul, "cp1250"), ElementsAre("Ł", "ź"));
+    EXPECT_THAT(items_of("x\nab", size, Delimiter::newline, "cp1258"), ElementsAre("x", "ab"));
+    EXPECT_THAT(refusal_of([&] { items_of("a\nb\n\x81\nc\n", size, Delimiter::newline, "cp1250"); }),
+                StartsWith("in:3: this line is not valid cp1250"));
+    EXPECT_THAT(refusal_of([&] { items_of(wide_bytes(u"a\nb\n"), size); }), HasSubstr("--encoding utf-16le"));
   }
 }
 
@@ -82,6 +96,27 @@ TEST(NumberTable, NamesColumns) {
   EXPECT_THAT(read_number_table("time (s), \"a, b\"\n1, 2\n").columns, ElementsAre("time (s)", "a, b"));
   EXPECT_THAT(read_number_table("# a run\n# t x\n1 2\n# u v\n").columns, ElementsAre("t", "x"));
   EXPECT_THAT(read_number_table("# seed 5\n1 2\n").columns, ElementsAre());
+}
+
+TEST(NumberTable, ASettingInACommentNamesNoColumns) {
+  EXPECT_THAT(read_number_table("# seed=5\n1\n").columns, ElementsAre());
+  EXPECT_THAT(read_number_table("# host: node7\n1 2\n").columns, ElementsAre());
+  EXPECT_THAT(read_number_table("# 1:t P(T=2)\n1 2\n").columns, ElementsAre("1:t", "P(T=2)"));
+}
+
+TEST(NumberTable, AnErrorValueIsNoComment) {
+  for (const std::string row :
+       {"#N/A,4", "1,#DIV/0!", "1\t#VALUE!", "#NAME? 2", "#NV;4", "1;#WERT!", "#ДЕЛ/0!", "#N/A", "#####,4",
+        "1,####", "1 1.#INF", "-1.#IND00 2", "\"#N/A\",\"4\"", "#Н/Д;4"}) {
+    for (const std::string& output : {row + "\n2,5\n", "t,x\n2,5\n" + row}) {
+      EXPECT_THAT(refusal_of([&] { read_number_table(output); }), HasSubstr("is not a number")) << output;
+      EXPECT_THAT(refusal_of([&] { read_samples(output); }), HasSubstr("is not a number")) << output;
+    }
+  }
+  EXPECT_THAT(refusal_of([] { read_number_table("NA\n1\n2\n"); }), HasSubstr("'NA' is not a number"));
+  for (const std::string comment :
+       {"########", "#T/K E/eV", "#X,Y", "#3,4", "#done!", "# N/A", "#", "#N 100", "#!"})
+    EXPECT_EQ(json_text(read_number_table(comment + "\n1,2 " + comment).value), "[1, 2]\n") << comment;
 }
 
 TEST(NumberTable, RefusesOtherOutputWithLineAndCause) {

@@ -53,10 +53,8 @@ TEST(TaskFile, T16SavedFormsGiveTheCleanResult) {
       "id,x\né€,1.5\n007,-2\n",
       "\uFEFFid,x\r\né€,1.5\r\n007,-2",
       "id,x\ré€,1.5\r007,-2\r\x1A",
-      "id,x\n\xE9\x80,1.5\n007,-2\n",
       wide_bytes(u"\uFEFFid\tx\r\né€\t1.5\r\n007\t-2\r\n"),
-      wide_bytes(u"id,x\né€,1.5\n007,-2\n"),
-      wide_bytes(u"id,x\né€,1.5\n007,-2\n", true),
+      wide_bytes(u"\uFEFFid,x\né€,1.5\n007,-2\n", true),
       wide_bytes(U"\uFEFFid,x\né€,1.5\n007,-2\n"),
       "id;x\né€;1,5\n007;-2\n",
       "\"id\";\"x\"\n\"é€\";\"1,5\"\n\"007\";\"-2\"\n",
@@ -81,6 +79,16 @@ TEST(TaskFile, T16SavedFormsGiveTheCleanResult) {
   }
 }
 
+TEST(TaskFile, ADeclaredEncodingIsReadUnlessAMarkDeclaresAnother) {
+  const std::vector<std::pair<std::string, std::string>> files = {
+      {"cp1250", "city\n\xA3\xF3\x64\x9F\n"},
+      {"utf-16be", wide_bytes(u"city\nŁódź\n", true)},
+      {"utf-16", wide_bytes(u"\uFEFFcity\nŁódź\n", true)},
+      {"cp1250", "\uFEFFcity\nŁódź\n"}};
+  for (const auto& [encoding, content] : files)
+    EXPECT_EQ(shown(parse_task_file(content, "t.csv", {}, encoding)), "city / Łódź") << encoding;
+}
+
 TEST(TaskFile, MentionedNamesFindTheHeader) {
   expect_tables({
       {"t.csv", "Sweep\nx\n1\n", "x / 1", {"x"}},
@@ -103,6 +111,9 @@ TEST(TaskFile, ValuesStayTheUsersText) {
       {"t.csv", "t, s;m, kg\n1,5;-1.234,5e3\n", "t, s|m, kg / 1.5|-1234.5e3"},
       {"t.csv", "gpus;rate\n\"0,1\";0,5\n", "gpus|rate / 0,1|0.5"},
       {"t.csv", "gpus;rate\n0,1;0.5\n0,1,2;1\n", "gpus|rate / 0,1|0.5 / 0,1,2|1"},
+      {"t.csv", "a;b\n1,125;0,125\n", "a|b / 1.125|0.125"},
+      {"t.csv", "a;b\nx;1,125\ny;1,25\n", "a|b / x|1.125 / y|1.25"},
+      {"t.csv", "a;b\n20\u00A0000;0,5\n1\u00A02;+1\n", "a|b / 20000|0.5 / 1\u00A02|+1"},
       {"t.csv", ",a\n0,x\n", "|a / 0|x"},
       {"t.csv", "a,b\nauto,none\n1,2\n", "a|b / auto|none / 1|2"},
       {"t.csv", "op,n\nmin,1\nmax,2\nsum,5\n", "op|n / min|1 / max|2 / sum|5"},
@@ -139,6 +150,8 @@ TEST(TaskFile, T16BadTablesAreRefusedWithLineAndCause) {
       {"t.csv", "a,b\n-,-\n1,2\n", ":2: this row looks like units"},
       {"t.csv", "a,b\nx,1\ny,2\nTotal,3\n", ":4: this row looks like totals"},
       {"t.csv", "a;b\n1,5;2\n2;1.000\n", ":3: '1.000' has a point, but '1,5' on line 2"},
+      {"t.csv", "a;n\nx;5\ny;20,000\n", ":3: '20,000' could be 20000 or 20.000"},
+      {"t.csv", "a;n\n0,1,2;-1,500\n0,1;2\n", ":2: '-1,500' could be -1500 or -1.500"},
       {"t.tsv", "a\tb\nx\t1,234\n", ":2: '1,234' could be a list or a number"},
       {"t.csv", "Ab,AB\n1,2\n", ": {ab} could be the column 'Ab' or 'AB'", {"ab"}},
   });
@@ -171,9 +184,11 @@ TEST(TaskFile, OtherFormatsAndEncodingsAreNamed) {
       {"t.csv", "PK\x03\x04\0"s, ":1: this is a workbook"},
       {"t.yaml", "- a: x\n", ":1: tasks are read from CSV"},
       {"t.csv", "a,b\n1,2\0\n"s, ":2: a NUL byte"},
-      {"t.csv", wide_bytes(u"\uFEFFa\nb") + "c", ":2: a NUL byte or a broken character"},
-      {"t.csv", "a\né\n\xE9\n", ":3: this line is not UTF-8"},
-      {"t.csv", "a\n\xCC\xE8\xE1\xE0\n", ":2: the text is neither UTF-8 nor Windows-1252"},
+      {"t.csv", wide_bytes(u"\uFEFFa\nb") + "c", ":2: this line is not valid UTF-16LE"},
+      {"t.csv", "a\né\n\xE9\n", ":3: this line is not valid UTF-8"},
+      {"t.csv", "a\n\xCC\xE8\xE1\xE0\n", ":2: this line is not valid UTF-8"},
+      {"t.csv", "a\r\xF8\x88\x80\x80\x80\r", ":2: this line is not valid UTF-8"},
+      {"t.csv", wide_bytes(u"a\nb\n"), ":1: a NUL byte"},
   });
   EXPECT_THAT(refusal_of([] { read_task_file("/no/such.csv"); }), StartsWith("cannot read /no/such.csv"));
 }
