@@ -150,7 +150,8 @@ def test_a_second_pool_for_the_same_job_is_refused_at_once(site):
     assert ff.run(abs, [-1], workers=1).value == [1]
 
 
-def test_another_client_reads_no_code_item_result_or_file(site):
+def test_another_client_reads_no_code_item_result_or_file(site, monkeypatch, tmp_path):
+    monkeypatch.setenv("FANFOLD_CACHE", str(tmp_path / "cache"))
     Path("secret-name.txt").write_text("secret file " * 10_000)
 
     def task(item):

@@ -63,9 +63,8 @@ std::uint64_t RedisShelf::publish(const Packet& packet) {
   const auto with_chunk = [&](Command command, std::uint32_t index) {
     chunks.encrypt(index);
     chunks.add_to(command, cell_of(session_.me), version);
-    // Staged chunks must not mix with the previous entry's, and all must be there when the entry is
-    // published.
-    if (count > 1 && index <= 1) return std::move(command).after_earlier_ones();
+    // Staged chunks must not mix with those of an entry whose publishing was interrupted.
+    if (index == 1) return std::move(command).after_earlier_ones();
     return command;
   };
   for (std::uint32_t index = 1; index < count; ++index) {
