@@ -43,10 +43,14 @@ struct RunOptions {
 
   /// Keeps the journal. The same call again resumes.
   std::string run_dir;
-  /// What a journal knows a lambda by. Change it when the results would change.
+  /// What a journal knows the task by. Change it when the results would change. If neither this nor the
+  /// `Task` has a version, the journal compares the executable.
   std::string version;
-  /// Resume although the version has changed.
+  /// Resume although the version, the executable, a file or the spot check's result has changed.
   bool force = false;
+  /// Whether a resumed run with a fold first runs one finished task again, to see that its result is the
+  /// same.
+  bool spot_check = true;
 
   /// Files and folders within the present directory, which tasks find on any host. A journal knows them.
   std::vector<std::string> files;

@@ -68,6 +68,20 @@ class PythonProgram final : public Program {
     });
   }
 
+  // The bytes of a pickle differ between processes, as for a set or for a script's class.
+  std::uint64_t digest_of(const Value& result) override {
+    if (folds_numbers_) return Program::digest_of(result);
+    return reporting_errors([&] {
+      static const nb::handle item_digest = package_name("_fingerprint", "item_digest");
+      return nb::cast<std::uint64_t>(item_digest(from_value(result, Files::copy)));
+    });
+  }
+
+  std::string text_of(const Value& result) override {
+    if (folds_numbers_) return Program::text_of(result);
+    return reporting_errors([&] { return std::string(nb::repr(from_value(result, Files::copy)).c_str()); });
+  }
+
   void end_batch() override {
     static const nb::handle flush_streams = runner_name("flush_streams");
     flush_streams();

@@ -4,6 +4,7 @@
 
 #include "api/folds.hpp"
 #include "api/functions.hpp"
+#include "base/process.hpp"
 #include "base/text.hpp"
 #include "map/coordinator.hpp"
 #include "value/encoding.hpp"
@@ -85,6 +86,11 @@ RunSpec spec_of(const ErasedRun& run, const RunOptions& options) {
                     {"the version", options.version, true, true}},
                    options.seed,
                    options.force};
+  spec.spot_check = options.spot_check;
+  if (!spec.run_dir.empty() && run.task.version.empty() && options.version.empty()) {
+    static const std::uint64_t executable = parcel_of_file(own_executable, [] {}).digest;
+    spec.identity.ingredients.push_back({"the executable", text("{:016x}", executable), true});
+  }
   return spec;
 }
 

@@ -20,6 +20,7 @@
 #include "launch/ending.hpp"
 #include "launch/offspring.hpp"
 #include "launch/poller.hpp"
+#include "staging/task_folders.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -115,11 +116,13 @@ class Foreman {
     Record().save(folder_.file(attempt_, "begun"));
   }
 
-  // An attempt that was killed on another host holds the journal until its lease has run out.
+  // An attempt that was killed on another host holds the journal and the tasks' folder until its leases have
+  // run out.
   void await_journal() {
     const auto is_held = [this] {
       try {
-        return read_status(folder_.file("run")).holder.has_value();
+        return read_status(folder_.file("run")).holder.has_value() ||
+               TaskFolders::is_in_use(folder_.file("tasks"));
       } catch (const Error&) {
         return false;
       }

@@ -1,18 +1,16 @@
 #include "command/code_finder.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
-#include "base/fd.hpp"
 #include "base/hash.hpp"
+#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "command/expansion.hpp"
-#include "command/interpreters.hpp"
+#include "command/word_finder.hpp"
 #include "command/words.hpp"
-#include "fanfold/error.hpp"
+#include "engine/mpi/launcher.hpp"
 #include "map/working_directory.hpp"
 
 namespace fanfold::detail {
@@ -20,24 +18,26 @@ namespace {
 
 using Path = std::filesystem::path;
 
-constexpr std::string_view wrappers =
-    "env exec command time nice ionice nohup setsid timeout taskset numactl stdbuf xargs srun mpirun mpiexec";
 constexpr std::size_t most_folders = 64;
-constexpr int deepest_shell = 8;
+constexpr int deepest_quoting = 8;
 
-std::string_view program_family(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  return name == "." ? name : name.substr(0, name.find_last_not_of("0123456789.") + 1);
+/// Whether the shell, a scheduler, a launcher or Fanfold sets it, so that it may differ in every job.
+bool differs_between_jobs(std::string_view variable) {
+  constexpr std::array<std::string_view, 10> prefixes{"FANFOLD_", "CLUSTERJOB_", "DMLC_", "SLURM", "SRUN_",
+                                                      "PBS_",     "LSB_",        "LSF_",  "SGE_",  "HYDRA_"};
+  constexpr std::string_view names =
+      "TMPDIR HOSTNAME PWD OLDPWD SHLVL _ NCPUS LS_SUBCWD LS_JOBPID JOB_ID JOB_NAME NSLOTS NHOSTS NQUEUES "
+      "QUEUE "
+      "PE PE_HOSTFILE RESTARTED";
+  return is_listed(variable, names) || is_mpi_variable(variable) || variable.ends_with("_NUM_THREADS") ||
+         variable.ends_with("_VISIBLE_DEVICES") ||
+         std::ranges::any_of(prefixes, [&](std::string_view prefix) { return variable.starts_with(prefix); });
 }
 
-std::optional<std::uint64_t> file_digest(const std::string& path) {
-  struct stat status {};
-  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-  Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return std::nullopt;
-  Hasher hasher;
-  hasher.add(Blob::file(file.release(), static_cast<std::size_t>(status.st_size)));
-  return hasher.digest();
+/// The kernel's files, such as /proc/uptime and /dev/stdout, pass for regular ones.
+bool is_kernels_file(const std::string& path) {
+  return path.starts_with("/proc/") || path.starts_with("/sys/") ||
+         (path.starts_with("/dev/") && !path.starts_with("/dev/shm/"));
 }
 
 bool mentions(std::string_view code, std::string_view name) {
@@ -49,131 +49,196 @@ bool mentions(std::string_view code, std::string_view name) {
   return false;
 }
 
-/// A folder that the command may be in.
-struct Folder {
-  Path path;
-  /// The way there, as typed, so that a project can move. Empty for the first.
-  Path way;
-};
-
-std::vector<Argument> arguments_in(const Folder& folder, std::span<const std::string> typed_words) {
-  std::vector<Argument> arguments;
-  for (const std::string& typed : typed_words) {
-    const std::vector<std::string> words = expand_word(typed, folder.path);
-    const bool is_substituted = words.size() == 1 && typed.find_first_of("$`~") != std::string::npos;
-    for (const std::string& word : words) arguments.push_back({word, is_substituted ? typed : word});
+/// Those that may be paths, as in `--config=FILE`, `-fFILE`, `@FILE` and `FILE,FILE`.
+std::vector<std::string> parts_of_word(const std::string& typed) {
+  constexpr const char* separators = "=,:@";
+  std::vector<std::string> parts;
+  if (typed.size() > 2 && typed[0] == '-' && typed[1] != '-') parts.push_back(typed.substr(2));
+  if (typed.find_first_of(separators) == std::string::npos) return parts;
+  if (const std::size_t equals = typed.find('='); equals != std::string::npos)
+    parts.push_back(typed.substr(equals + 1));
+  for (std::size_t start = 0, end = 0; start < typed.size(); start = end + 1) {
+    end = std::min(typed.find_first_of(separators, start), typed.size());
+    if (typed[end] != '=') parts.push_back(typed.substr(start, end - start));
   }
-  return arguments;
+  return parts;
+}
+
+Ingredient digested(std::string name, std::uint64_t digest) {
+  return {std::move(name), text("{:016x}", digest), true};
 }
 
 // It does not follow branches and subshells, but looks in every folder that a `cd` has named so far.
 class CodeFinder {
  public:
-  explicit CodeFinder(const Shell& shell) : shell_(shell), folders_{{current_directory(), {}}} {}
+  CodeFinder(const Shell& shell, const std::vector<std::string>& written)
+      : shell_(shell), folders_{{current_directory(), {}}} {
+    for (const std::string& path : written) outputs_.insert(resolve(folders_.front(), path));
+  }
 
-  void add_functions(std::string code) {
+  NamedInputs find(std::string_view typed) && {
+    const std::string code = with_functions(std::string(typed));
+    for (const std::string& name : find_variables(code)) add_variable(name);
+    add_words(code, 0);
+    for (const auto& [name, path] : paths_) {
+      const std::optional<FileStamp> stamp = outputs_.contains(path) ? std::nullopt : FileStamp::of(path);
+      if (stamp) found_.files.push_back({name, path, true, stamp});
+      // In the order of the names, so that the list is the same once the outputs exist.
+      found_.ingredients.push_back(stamp ? Ingredient{name, {}, true} : output_ingredient(name));
+    }
+    return std::move(found_);
+  }
+
+ private:
+  using Role = FoundWord::Role;
+
+  /// A folder that the command may be in.
+  struct Folder {
+    Path path;
+    /// The way there, as typed, so that a project can move. Empty for the first.
+    Path way;
+  };
+
+  /// A word as a program gets it, and the name that it has in messages and journals.
+  struct Argument {
+    std::string text;
+    std::string name;
+  };
+
+  static std::vector<Argument> arguments_of(const std::string& typed, const Folder& folder) {
+    std::vector<Argument> arguments;
+    const std::vector<std::string> words = expand_word(typed, folder.path);
+    const bool is_substituted = words.size() == 1 && typed.find_first_of("$`~") != std::string::npos;
+    for (const std::string& word : words) {
+      if (!word.empty()) arguments.push_back({word, is_substituted ? typed : word});
+    }
+    return arguments;
+  }
+
+  // The last part stays, so that a link that is turned to another file is seen to change.
+  static Path resolve(const Folder& folder, const std::string& word) {
+    const Path path = folder.path / word;
+    std::error_code error;
+    const Path parent = std::filesystem::weakly_canonical(path.parent_path(), error);
+    return error ? path : parent / path.filename();
+  }
+
+  /// Appends the exported functions that the code calls.
+  std::string with_functions(std::string code) {
     std::map<std::string, std::string> unused = exported_functions();
     for (auto function = unused.begin(); function != unused.end();) {
       if (!mentions(code, function->first)) {
         ++function;
         continue;
       }
-      digests_.emplace("the function " + function->first, hash_bytes(bytes_of(function->second)));
-      code += function->second;
+      found_.ingredients.push_back(
+          digested("the function " + function->first, hash_bytes(bytes_of(function->second))));
+      code += "\n" + function->second;
       unused.erase(function);
       function = unused.begin();
     }
+    return code;
   }
 
-  void add_commands(const std::vector<std::vector<std::string>>& commands) {
-    for (const std::vector<std::string>& words : commands) {
-      for (const Folder& folder : std::vector(folders_)) add_command(folder, arguments_in(folder, words));
+  // Only a digest of the value is kept, since it may be a secret.
+  void add_variable(const std::string& name) {
+    const std::optional<std::string> value = setting(name.c_str());
+    if (!value) return;
+    if (differs_between_jobs(name)) {
+      outputs_.insert(resolve(folders_.front(), *value));  // such as a job's list of hosts
+    } else {
+      found_.ingredients.push_back(digested("the variable " + name, hash_bytes(bytes_of(*value))));
     }
   }
 
-  std::vector<Ingredient> ingredients() const {
-    std::vector<Ingredient> found;
-    found.reserve(digests_.size());
-    for (const auto& [name, digest] : digests_) found.push_back({name, text("{:016x}", digest), true});
-    return found;
-  }
-
- private:
-  void add_command(Folder folder, std::span<const Argument> words) {
-    for (bool is_wrapped = false; !words.empty(); words = words.subspan(1)) {
-      const std::string& name = words.front().text;
-      if (is_listed(name, "cd pushd")) return add_folder(folder, words.back());
-      if (is_wrapped && is_listed(name, "-C --chdir") && words.size() > 1) {
-        folder = folder_at(folder, words[1]).value_or(folder);
+  void add_words(std::string_view code, int depth) {
+    std::string previous;
+    for (const auto& [typed, role] : find_words(code)) {
+      const bool names_folder = is_listed(std::exchange(previous, typed), "cd pushd -C --chdir");
+      for (const Folder& folder : std::vector(folders_)) {
+        for (const Argument& argument : arguments_of(typed, folder)) {
+          add_file(folder, argument, role);
+          if (names_folder) add_folder(folder, argument);
+        }
+        if (role == Role::redirected_output) continue;
+        for (const std::string& part : parts_of_word(typed)) {
+          for (const Argument& argument : arguments_of(part, folder))
+            add_file(folder, argument, Role::argument);
+        }
       }
-      const bool is_program = !shell_.defines(name) && add_program(folder, words.front());
-      if (const auto code = code_given_to(program_family(name), words.subspan(1)))
-        return add_code(folder, *code);
-      if (!is_listed(program_family(name), wrappers) && (is_program || !is_wrapped)) return;
-      is_wrapped = true;
+      if (depth < deepest_quoting && role != Role::redirected_output) add_quoted_code(typed, depth);
     }
   }
 
-  static std::optional<Folder> folder_at(const Folder& from, const Argument& target) {
-    std::error_code absent;
-    Path path = std::filesystem::canonical(from.path / target.text, absent);
-    if (target.text.empty() || absent) return std::nullopt;
-    return Folder{std::move(path),
-                  Path(target.text).is_absolute() ? Path(target.name) : from.way / target.name};
+  /// Quoted text may be code, as after `sh -c`.
+  void add_quoted_code(const std::string& typed, int depth) {
+    if (typed.find_first_of("'\"") == std::string::npos) return;
+    const auto is_code = [](const std::string& word) {
+      return word.find_first_of(" \t\n;&|()<>`") != std::string::npos;
+    };
+    const std::string expanded = joined(expand_word(typed, "."));
+    if (is_code(expanded.empty() ? unquoted(typed) : expanded)) add_words(unquoted(typed), depth + 1);
   }
 
+  // One that is absent counts too, since a task may make it.
   void add_folder(const Folder& from, const Argument& target) {
-    const std::optional<Folder> folder = folder_at(from, target);
-    if (!folder || folders_.size() == most_folders) return;
-    if (std::ranges::find(folders_, folder->path, &Folder::path) == folders_.end())
-      folders_.push_back(*folder);
+    std::error_code error;
+    Path path = std::filesystem::weakly_canonical(from.path / target.text, error);
+    if (error || folders_.size() == most_folders || std::ranges::count(folders_, path, &Folder::path) > 0)
+      return;
+    folders_.push_back(
+        {std::move(path), Path(target.text).is_absolute() ? Path(target.name) : from.way / target.name});
   }
 
-  bool add_program(const Folder& folder, const Argument& word) {
-    const bool is_path = word.text.find('/') != std::string::npos;
-    const std::optional<std::string> path =
-        find_program(is_path ? (folder.path / word.text).string() : word.text);
-    return path &&
-           add_file("the program " + word.name, is_path ? folder : Folder{}, is_path ? word.text : *path);
-  }
-
-  void add_code(const Folder& folder, const InterpretedCode& code) {
-    for (const Argument& script : code.scripts) add_file("the script " + script.name, folder, script.text);
-    if (!code.shell_line || depth_ == deepest_shell) return;
-    std::vector<Folder> outer = std::exchange(folders_, {folder});
-    ++depth_;
-    try {
-      add_commands(scan_script(*code.shell_line, {}, shell_.dialect()).commands);
-    } catch (const InvalidInput&) {
-      // The line was not written as a template, so what it has in braces is no fault.
+  void add_file(const Folder& folder, const Argument& word, Role role) {
+    if (word.text.starts_with('-') || is_kernels_file(word.text)) return;
+    const Path path = resolve(folder, word.text);
+    if (role == Role::redirected_output) {
+      outputs_.insert(path);
+      return;
     }
-    --depth_;
-    folders_ = std::move(outer);
-  }
-
-  bool add_file(const std::string& name, const Folder& folder, const std::string& path) {
-    const std::optional<std::uint64_t> digest = file_digest(folder.path / path);
-    if (!digest) return false;
-    const auto known = digests_.find(name);
-    if (known != digests_.end() && known->second == *digest) return true;
-    digests_.emplace(folder.way.empty() ? name : text("{} in {}", name, folder.way.string()), *digest);
-    return true;
+    const bool is_path = word.text.find('/') != std::string::npos;
+    // Any word may be a program, since others such as `nice` and `mpirun` run their arguments.
+    if (!is_path && !shell_.defines(word.text))
+      paths_.emplace("the program " + word.name, find_program(word.text).value_or(""));
+    if (!is_path && role == Role::program && shell_.defines(word.text)) return;
+    const std::string name = (is_path && role == Role::program ? "the program " : "the file ") + word.name;
+    if (const auto known = paths_.find(name); known != paths_.end() && known->second == path) return;
+    paths_.emplace(folder.way.empty() ? name : text("{} in {}", name, folder.way.string()), path);
   }
 
   const Shell& shell_;
   std::vector<Folder> folders_;
-  int depth_ = 0;
-  std::map<std::string, std::uint64_t> digests_;
+  /// By the names of their ingredients.
+  std::map<std::string, Path> paths_;
+  std::set<Path> outputs_;
+  NamedInputs found_;
 };
 
 }  // namespace
 
-std::vector<Ingredient> code_ingredients(std::string_view typed, const CommandTemplate& command,
+NamedInputs find_named_inputs(std::string_view typed, const Shell& shell,
+                              const std::vector<std::string>& written) {
+  return CodeFinder(shell, written).find(typed);
+}
+
+std::vector<Ingredient> digest_named_inputs(NamedInputs& inputs) {
+  std::vector<Ingredient> ingredients = inputs.ingredients;
+  std::map<std::string, std::optional<std::uint64_t>> digests;
+  for (WatchedFile& file : inputs.files) {
+    if (!digests.contains(file.path)) digests.emplace(file.path, digest_of_file(file.path));
+    file.digest = digests.at(file.path);
+    Ingredient& own = *std::ranges::find(ingredients, file.name, &Ingredient::name);
+    own = digested(file.name, file.digest.value_or(0));
+    own.may_be_output = true;
+  }
+  return ingredients;
+}
+
+std::vector<Ingredient> code_ingredients(std::string_view typed, const CommandTemplate& /*command*/,
                                          const Shell& shell) {
-  CodeFinder finder(shell);
-  finder.add_functions(std::string(typed));
-  finder.add_commands(command.commands());
-  return finder.ingredients();
+  NamedInputs inputs = find_named_inputs(typed, shell);
+  return digest_named_inputs(inputs);
 }
 
 }  // namespace fanfold::detail

@@ -1,15 +1,32 @@
 #pragma once
 
+// Finds what a command's results depend on: the files, programs, variables and exported functions that it
+// names.
+
 #include <string>
 #include <vector>
 
 #include "command/command_template.hpp"
 #include "command/shell.hpp"
-#include "journal/identity.hpp"
+#include "map/file_watch.hpp"
 
 namespace fanfold::detail {
 
-/// The code that a command names: programs, interpreters' scripts, and the exported functions that it calls.
+struct NamedInputs {
+  /// Those of `files` have no values yet.
+  std::vector<Ingredient> ingredients;
+  /// They have no digests yet.
+  std::vector<WatchedFile> files;
+};
+
+/// `written` are the files that Fanfold itself writes.
+NamedInputs find_named_inputs(std::string_view typed, const Shell& shell,
+                              const std::vector<std::string>& written = {});
+
+/// Reads the files, fills in their digests, and returns all ingredients.
+std::vector<Ingredient> digest_named_inputs(NamedInputs& inputs);
+
+/// Both of the above.
 std::vector<Ingredient> code_ingredients(std::string_view typed, const CommandTemplate& command,
                                          const Shell& shell);
 

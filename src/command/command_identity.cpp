@@ -1,26 +1,41 @@
 #include "command/command_identity.hpp"
 
-#include "base/text.hpp"
+#include <filesystem>
+
 #include "command/code_finder.hpp"
 #include "command/words.hpp"
 #include "map/working_directory.hpp"
 
 namespace fanfold::detail {
+namespace {
+
+// Tasks may read any file by a relative path, so another directory may hold another study. A project that was
+// moved together with its run folder is the same.
+void identify_directory(RunSpec& run) {
+  const std::string absolute = "the working directory";
+  const std::string relative = "the path from the run folder to the working directory";
+  std::error_code ignored;
+  const std::filesystem::path here = current_directory();
+  const std::filesystem::path way = std::filesystem::relative(here, here / run.run_dir, ignored);
+  run.identity.ingredients.push_back(
+      {.name = absolute, .value = here, .forceable = true, .readable = true, .unless_same = relative});
+  run.identity.ingredients.push_back(
+      {.name = relative, .value = way, .forceable = true, .readable = true, .unless_same = absolute});
+}
+
+}  // namespace
 
 void identify_command(const MapRequest& request, const std::vector<std::string>& columns,
                       const CommandSpec& spec, RunSpec& run) {
-  if (run.run_dir.empty()) return;
-  std::vector<Ingredient>& ingredients = run.identity.ingredients;
-  ingredients = {{"the command", request.command, true, true},
-                 {"the task file's header", joined(columns, ","), false, true},
-                 {.name = "the working directory",
-                  .value = current_directory(),
-                  .forceable = true,
-                  .readable = true,
-                  .advisory = true}};
-  for (Ingredient& code : code_ingredients(request.command, spec.command, spec.shell)) {
-    ingredients.push_back(std::move(code));
+  if (run.run_dir.empty() && run.fold.kind == FoldKind::none) return;
+  NamedInputs inputs = find_named_inputs(request.command, spec.shell, run.outputs);
+  if (!run.run_dir.empty()) {
+    run.identity.ingredients = {{"the command", request.command, true, true},
+                                {"the task file's header", joined(columns, ","), false, true}};
+    if (run.task_dirs.empty()) identify_directory(run);
+    for (Ingredient& each : digest_named_inputs(inputs)) run.identity.ingredients.push_back(std::move(each));
   }
+  run.watched = std::move(inputs.files);
 }
 
 }  // namespace fanfold::detail

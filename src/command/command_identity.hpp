@@ -8,7 +8,7 @@
 
 namespace fanfold::detail {
 
-/// Adds to `run` what must stay the same for this command to resume.
+/// Adds to `run` what must stay the same while this command runs, and for it to resume.
 void identify_command(const MapRequest& request, const std::vector<std::string>& columns,
                       const CommandSpec& spec, RunSpec& run);
 

@@ -14,11 +14,11 @@ namespace fanfold::detail {
 namespace {
 
 constexpr std::uint32_t application_id = 0x46464C44;  // "FFLD"
-constexpr std::uint32_t format_version = 1;
+constexpr std::uint32_t format_version = 2;
 
 // Stored journals are compared with this text, so it changes only with the version. Every key is a rowid,
 // whose order `quick_check` verifies: a lookup then finds exactly the rows that a scan has checked.
-constexpr std::array<const char*, 5> tables = {
+constexpr std::array<const char*, 6> tables = {
     "CREATE TABLE failures(task INTEGER PRIMARY KEY, kind INTEGER, message BLOB, traceback BLOB, "
     "checksum INTEGER)",
     "CREATE TABLE ingredients(position INTEGER PRIMARY KEY, name BLOB, value BLOB, forceable INTEGER, "
@@ -28,7 +28,10 @@ constexpr std::array<const char*, 5> tables = {
     "attachments BLOB, checksum INTEGER, content BLOB)",
     "CREATE TABLE run(id INTEGER PRIMARY KEY, salt INTEGER, seed INTEGER, ingredients INTEGER, "
     "annotation BLOB, checksum INTEGER)",
+    "CREATE TABLE samples(place INTEGER PRIMARY KEY, task INTEGER, item INTEGER, nanoseconds INTEGER, "
+    "platform INTEGER, digest INTEGER, result BLOB, checksum INTEGER)",
 };
+constexpr std::size_t tables_in_format_1 = 5;
 
 /// The start of a SQLite file.
 struct Header {
@@ -64,7 +67,9 @@ void check_tables(Database& database) {
   Statement stored(database,
                    "SELECT sql FROM sqlite_master WHERE name NOT GLOB 'sqlite_stat?' ORDER BY name");
   bool same = true;
-  for (const char* table : tables) same = same && stored.next() && stored.bytes(0) == table;
+  const std::size_t count = stored_format(database) == 1 ? tables_in_format_1 : tables.size();
+  for (const char* table : std::span(tables).first(count))
+    same = same && stored.next() && stored.bytes(0) == table;
   if (!same || stored.next()) throw_damaged(database.path(), "its tables are not those of its format");
 }
 
@@ -74,6 +79,17 @@ void create_tables(Database& database) {
   database.execute(
       text("PRAGMA application_id = {}; PRAGMA user_version = {}", application_id, format_version).c_str());
   for (const char* table : tables) database.execute(table);
+}
+
+// The file's header may show another, until SQLite has rolled back an upgrade that was cut short.
+std::uint64_t stored_format(Database& database) {
+  Statement version(database, "PRAGMA user_version");
+  return version.next() ? version.number(0) : 0;
+}
+
+void upgrade_tables(Database& database) {
+  database.execute(text("PRAGMA user_version = {}", format_version).c_str());
+  for (const char* table : std::span(tables).subspan(tables_in_format_1)) database.execute(table);
 }
 
 void check_header(const std::string& path) {

@@ -10,7 +10,14 @@ namespace fanfold::detail {
 class Database;
 
 /// The numbers are part of the stored format.
-enum class Table : std::uint8_t { run = 1, ingredients = 2, marks = 3, pieces = 4, failures = 5 };
+enum class Table : std::uint8_t {
+  run = 1,
+  ingredients = 2,
+  marks = 3,
+  pieces = 4,
+  failures = 5,
+  samples = 6
+};
 
 inline std::uint64_t chain(std::uint64_t sum, std::string_view field) {
   return hash_bytes(bytes_of(field), sum);
@@ -28,6 +35,11 @@ std::uint64_t row_checksum(std::uint64_t salt, Table table, const Fields&... fie
 }
 
 void create_tables(Database& database);
+
+std::uint64_t stored_format(Database& database);
+
+/// Turns a journal of format 1 into one of the present format, within a transaction.
+void upgrade_tables(Database& database);
 
 /// Refuses what is not a journal of a known version, before SQLite can change it.
 void check_header(const std::string& path);

@@ -1,8 +1,16 @@
 #include "journal/identity.hpp"
 
 #include "base/hash.hpp"
+#include "base/text.hpp"
 
 namespace fanfold::detail {
+
+// The name is hashed, since any word of a command may be an absent file, even a secret from a variable.
+Ingredient output_ingredient(std::string_view name) {
+  return {text("output {:016x}", hash_bytes(bytes_of(name))), "", true};
+}
+
+bool is_output(const Ingredient& ingredient) { return ingredient.name.starts_with("output "); }
 
 std::uint64_t fresh_seed() { return random_bits() >> 11U; }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace fanfold::detail {
@@ -17,9 +18,20 @@ struct Ingredient {
   bool forceable = false;
   /// Whether a message may show the value: false for a digest.
   bool readable = false;
-  /// Whether a change only draws a warning. This is not stored.
+
+  // The rest is not stored.
+  /// Whether a change only draws a warning.
   bool advisory = false;
+  /// Whether this is a file that tasks may write, which is known only once a task has ended.
+  bool may_be_output = false;
+  /// The name of another ingredient. If that one is unchanged, a change of this one is accepted.
+  std::string unless_same;
 };
+
+/// What stands in place of the ingredient `name` if that is a file which tasks write, or which was absent. A
+/// run that has stored it does not compare the file again.
+Ingredient output_ingredient(std::string_view name);
+bool is_output(const Ingredient& ingredient);
 
 struct RunIdentity {
   std::vector<Ingredient> ingredients;

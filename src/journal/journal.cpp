@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include "base/files.hpp"
@@ -18,6 +19,9 @@ namespace fanfold::detail {
 namespace {
 
 constexpr std::size_t most_warnings_per_table = 10;
+/// An ingredient of this name is stored until a task has ended and shown which files are outputs. No call has
+/// it, so the next opening finds that the ingredients differ.
+constexpr std::string_view outputs_unknown = "output unknown";
 
 /// A journal gets its name only when it is whole, so a short or empty one is always damage.
 void create_journal(const std::string& folder, const RunIdentity& identity, Lease& lease) {
@@ -62,16 +66,18 @@ struct Journal::State {
         lease(folder),
         database(find_or_create_journal(folder, identity, lease), lease),
         record(checked_record(database)),
-        record_is_stale(check_same_run(folder, record, identity, warnings)),
         files(folder),
         mark_table(database, record.salt),
         piece_table(database, files, record.salt),
-        failure_table(database, record.salt) {
-    record.ingredients = identity.ingredients;
+        failure_table(database, record.salt),
+        sample_table(database, record.salt) {
+    accept(check_same_run(folder, record, identity, warnings));
     opening_annotation = record.annotation;
     verify_and_repair();
   }
 
+  void accept(std::vector<Ingredient> ingredients);
+  void mark_outputs(const std::vector<std::string>& names);
   void verify_and_repair();
   template <class Rows>
   void discard(Rows& table, const Damage& damage);
@@ -87,37 +93,64 @@ struct Journal::State {
   Database database;
   RunRecord record;
   std::vector<std::string> warnings;
-  bool record_is_stale;
+  bool record_is_stale = false;
+  bool knows_outputs = false;
   ValueFiles files;
   MarkTable mark_table;
   PieceTable piece_table;
   FailureTable failure_table;
+  SampleTable sample_table;
   /// The count of the last stored mark.
   std::optional<Index> covered;
 
   std::vector<InputMark> marks;
   std::vector<Range> finished;
+  std::vector<TaskSample> samples;
   std::string opening_annotation;
 };
+
+void Journal::State::accept(std::vector<Ingredient> ingredients) {
+  const auto is_same = [](const Ingredient& left, const Ingredient& right) {
+    return left.name == right.name && left.value == right.value;
+  };
+  record_is_stale = record.is_format_1 || !std::ranges::equal(ingredients, record.ingredients, is_same);
+  knows_outputs = record.has_results && !record_is_stale;
+  record.ingredients = std::move(ingredients);
+  if (!knows_outputs && std::ranges::any_of(record.ingredients, &Ingredient::may_be_output)) {
+    record.ingredients.push_back({std::string(outputs_unknown), "", true});
+    record_is_stale = true;
+  }
+}
+
+void Journal::State::mark_outputs(const std::vector<std::string>& names) {
+  std::erase_if(record.ingredients, [](const Ingredient& each) { return each.name == outputs_unknown; });
+  for (Ingredient& each : record.ingredients) {
+    if (std::ranges::find(names, each.name) != names.end()) each = output_ingredient(each.name);
+  }
+  record_is_stale = true;
+}
 
 void Journal::State::verify_and_repair() {
   Damage bad_marks;
   Damage bad_pieces;
   Damage bad_failures;
+  Damage bad_samples;
   marks = mark_table.verify(bad_marks);
   if (!marks.empty()) covered = marks.back().count;
   const bool is_last_mark_lost = !bad_marks.empty() && bad_marks.back().key > covered.value_or(0);
   PieceTable::Sound sound = piece_table.verify(covered.value_or(0), is_last_mark_lost, bad_pieces);
   finished = std::move(sound.ranges);
   failure_table.verify(bad_failures);
+  if (!record.is_format_1) samples = sample_table.verify(bad_samples);
 
   lease.confirm();
   // They must go now: a later mark would vouch for pieces that came from unknown items.
-  if (!bad_marks.empty() || !bad_pieces.empty() || !bad_failures.empty()) {
+  if (!bad_marks.empty() || !bad_pieces.empty() || !bad_failures.empty() || !bad_samples.empty()) {
     database.transact([&] {
       discard(mark_table, bad_marks);
       discard(piece_table, bad_pieces);
       discard(failure_table, bad_failures);
+      discard(sample_table, bad_samples);
     });
   }
   files.remove_all_but(std::move(sound.files));
@@ -162,6 +195,7 @@ void Journal::State::commit(const JournalUpdate& update) {
   require_owner();
   const std::optional<Index> newly_covered = check(update);
   lease.confirm();
+  if (update.outputs) mark_outputs(*update.outputs);
   FileChanges changes;
   // If the COMMIT itself fails it may still have landed, so its files stay for the next opening to judge.
   database.transact([&] {
@@ -173,12 +207,13 @@ void Journal::State::commit(const JournalUpdate& update) {
     }
   });
   covered = newly_covered;
-  record_is_stale = false;
+  record_is_stale = record.is_format_1 = false;
   if (update.annotation) record.annotation = *update.annotation;
   files.remove(changes.obsolete);
 }
 
 void Journal::State::apply(const JournalUpdate& update, FileChanges& changes) {
+  if (record.is_format_1) upgrade_tables(database);
   if (record_is_stale || (update.annotation && *update.annotation != record.annotation)) {
     write_run_record(database, {record.salt, record.seed, record.ingredients,
                                 update.annotation.value_or(record.annotation)});
@@ -191,6 +226,7 @@ void Journal::State::apply(const JournalUpdate& update, FileChanges& changes) {
     failure_table.erase_within(piece.range);
   }
   for (const Failure& failure : update.failures) failure_table.put(failure);
+  if (update.samples) sample_table.replace_all(*update.samples);
   if (!changes.made.empty()) files.sync_names();
 }
 
@@ -207,6 +243,9 @@ std::uint64_t Journal::seed() const { return state_->record.seed; }
 const std::vector<InputMark>& Journal::marks() const { return state_->marks; }
 const std::vector<Range>& Journal::finished() const { return state_->finished; }
 const std::string& Journal::annotation() const { return state_->opening_annotation; }
+const std::vector<TaskSample>& Journal::samples() const { return state_->samples; }
+const std::vector<Ingredient>& Journal::ingredients() const { return state_->record.ingredients; }
+bool Journal::knows_outputs() const { return state_->knows_outputs; }
 const std::vector<std::string>& Journal::warnings() const { return state_->warnings; }
 
 Packet Journal::load(Range range) {

@@ -23,6 +23,20 @@ struct Piece {
   Packet content;
 };
 
+/// The result of one task, which the spot check compares with that of a rerun.
+struct TaskSample {
+  Index place = 0;
+  Index task = 0;
+  /// The position of its item in the input.
+  Index item = 0;
+  std::uint64_t nanoseconds = 0;
+  /// A digest of the number of threads and of the CPU and GPU models.
+  std::uint64_t platform = 0;
+  std::uint64_t digest = 0;
+  /// As a message shows it. Empty if it is large.
+  std::string result;
+};
+
 /// What one commit stores, whole or not at all.
 struct JournalUpdate {
   /// They follow the stored marks, and cover every piece.
@@ -36,13 +50,17 @@ struct JournalUpdate {
   std::optional<std::string> annotation;
   /// Whether all stored failures are removed first, since their tasks will run anew.
   bool forgets_failures = false;
+  /// They replace all stored samples.
+  std::optional<std::vector<TaskSample>> samples;
+  /// Once the first task has ended: the names of the ingredients that have turned out to be outputs.
+  std::optional<std::vector<std::string>> outputs;
 };
 
 /// A run folder, held for writing by one thread at a time. Errors are `JournalError`.
 class Journal {
  public:
   /// Makes the folder or resumes the run in it. Throws `RunMismatch`, naming what changed, if it holds
-  /// another run. Changes that `force` accepts are stored by the first commit.
+  /// another run. The first commit stores the changes that `force` accepts, and upgrades an older format.
   Journal(const std::string& folder, const RunIdentity& identity);
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
@@ -58,6 +76,11 @@ class Journal {
   const std::vector<Range>& finished() const;
   /// The front end's own text, such as column names.
   const std::string& annotation() const;
+  const std::vector<TaskSample>& samples() const;
+  /// The given ingredients, in which the files that earlier runs found to be outputs are marked as such.
+  const std::vector<Ingredient>& ingredients() const;
+  /// Whether a task has ended with these very ingredients, so that all outputs among them are marked.
+  bool knows_outputs() const;
   /// Damage that costs only the redoing of some tasks, each with its place and cause.
   const std::vector<std::string>& warnings() const;
 

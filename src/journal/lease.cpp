@@ -82,7 +82,8 @@ std::optional<Tenancy> tenancy_of(const std::string& path, double now) {
   return tenancy;
 }
 
-void require_vacant(const std::string& folder, std::uint64_t generation, double now) {
+void require_vacant(const std::string& folder, const std::string& title, std::uint64_t generation,
+                    double now) {
   auto tenancy = tenancy_of(path_of(folder, generation), now);
   // A run that is started right after `kill -9` may find the last one still on its way out.
   const TimePoint deadline = Clock::now() + longest_death;
@@ -92,8 +93,7 @@ void require_vacant(const std::string& folder, std::uint64_t generation, double 
   }
   if (!tenancy) return;
   std::string message =
-      text("the run folder {} is in use by {}: wait for that run, end it, or choose another folder", folder,
-           tenancy->holder);
+      text("{} is in use by {}: wait for that run, end it, or choose another folder", title, tenancy->holder);
   if (tenancy->life == Holder::Life::unknown) {
     message += text(". If that process is dead, the folder is free in {:.0f} s", tenancy->seconds_left + 0.5);
   }
@@ -121,8 +121,10 @@ int check_same_file(const std::string& path, const Fd& file) noexcept {
 
 }  // namespace
 
-Lease::Lease(std::string folder)
-    : folder_(std::move(folder)), period_seconds_(to_seconds(liveness_period())) {
+Lease::Lease(std::string folder, const std::optional<std::string>& title)
+    : folder_(std::move(folder)),
+      title_(title.value_or("the run folder " + folder_)),
+      period_seconds_(to_seconds(liveness_period())) {
   make_folder(leases_path(folder_));
   const std::string draft = text("{}/{}{:016x}", leases_path(folder_), draft_prefix, random_bits());
   try {
@@ -147,7 +149,7 @@ Lease::~Lease() {
 }
 
 void Lease::acquire(const std::string& draft) {
-  const std::string action = "write in the run folder " + folder_;
+  const std::string action = "write in " + title_;
   file_ = checked_fd(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), action);
   write_all(file_.get(), bytes_of(Holder::this_process().line()), action);
   if (::fsync(file_.get()) != 0) throw_errno(action);
@@ -157,10 +159,10 @@ void Lease::acquire(const std::string& draft) {
     if (::futimens(file_.get(), nullptr) != 0) throw_errno(action);
     const double now = modified_at(file_, draft);
     const std::uint64_t latest = latest_generation(folder_);
-    require_vacant(folder_, latest, now);
+    require_vacant(folder_, title_, latest, now);
     if (claim(draft, latest + 1)) return remove_earlier(folder_, latest + 1, now);
   }
-  throw JournalError(text("the run folder {} keeps changing hands: choose a folder for each run", folder_));
+  throw JournalError(text("{} keeps changing hands: choose a folder for each run", title_));
 }
 
 bool Lease::claim(const std::string& draft, std::uint64_t generation) {
@@ -170,7 +172,7 @@ bool Lease::claim(const std::string& draft, std::uint64_t generation) {
   // NFS may report failure for a link that it made, if the first reply was lost.
   if (cause != 0 && check_same_file(path_, file_) != 0) {
     if (cause == EEXIST) return false;
-    throw_errno(text("link {} (a run folder needs a file system with hard links)", path_), cause);
+    throw_errno(text("link {} ({} needs a file system with hard links)", path_, title_), cause);
   }
   // A slow contender can win a generation that has come and gone.
   if (latest_generation(folder_) != generation) {

@@ -17,8 +17,9 @@ namespace fanfold::detail {
 /// link(), which one alone can win. A released lease is emptied, not removed, so generations never go back.
 class Lease {
  public:
-  /// Throws `JournalError`, naming the holder, if the folder is in use.
-  explicit Lease(std::string folder);
+  /// Throws `JournalError`, naming the holder, if the folder is in use. `title` is what that message calls a
+  /// folder that is no run folder.
+  explicit Lease(std::string folder, const std::optional<std::string>& title = std::nullopt);
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease();
@@ -37,6 +38,7 @@ class Lease {
   void release() noexcept;
 
   std::string folder_;
+  std::string title_;
   std::string path_;
   std::string successor_path_;
   Fd file_;

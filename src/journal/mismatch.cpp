@@ -39,25 +39,69 @@ Change one_sided(const Ingredient& ingredient, std::string_view what) {
   return {text("{}{} {}", ingredient.name, value, what), ingredient.forceable};
 }
 
-std::vector<Change> changes_between(const RunRecord& stored, const RunIdentity& given) {
-  std::map<std::string_view, const Ingredient*> unmatched;
-  for (const Ingredient& ingredient : stored.ingredients) unmatched.emplace(ingredient.name, &ingredient);
-
-  std::vector<Change> changes;
-  for (const Ingredient& ingredient : given.ingredients) {
-    const auto before = unmatched.extract(ingredient.name);
-    if (before.empty()) {
-      if (!ingredient.advisory) changes.push_back(one_sided(ingredient, "is new"));
-    } else if (before.mapped()->value != ingredient.value) {
-      changes.push_back(changed(*before.mapped(), ingredient));
-    }
+/// Format 1 said "the script" and "the program" of some files that a command names.
+std::string renamed_since_format_1(const std::string& name) {
+  for (const std::string_view kind : {"the script ", "the program "}) {
+    if (name.starts_with(kind)) return "the file " + name.substr(kind.size());
   }
-  for (const auto& [name, ingredient] : unmatched) changes.push_back(one_sided(*ingredient, "is gone"));
-  if (given.seed && *given.seed != stored.seed) {
-    changes.push_back({text("the seed changed from {} to {}", stored.seed, *given.seed), false});
-  }
-  return changes;
+  return name;
 }
+
+class Comparison {
+ public:
+  Comparison(const RunRecord& stored, const RunIdentity& given)
+      : accepted(given.ingredients), stored_(stored) {
+    for (const Ingredient& each : given.ingredients) given_.emplace(each.name, &each);
+    for (const Ingredient& each : stored.ingredients) {
+      const bool is_renamed = stored.is_format_1 && !given_.contains(each.name);
+      before_.emplace(is_renamed ? renamed_since_format_1(each.name) : each.name, &each);
+    }
+    for (Ingredient& each : accepted) compare(each);
+    for (const auto& [name, before] : before_) {
+      if (given_.contains(name) || is_output(*before)) continue;
+      has_compared_all = false;
+      add_one_sided(*before, "is gone");
+    }
+    if (given.seed && *given.seed != stored.seed)
+      changes.push_back({text("the seed changed from {} to {}", stored.seed, *given.seed), false});
+  }
+
+  std::vector<Ingredient> accepted;
+  std::vector<Change> changes;
+  bool has_compared_all = true;
+
+ private:
+  void compare(Ingredient& after) {
+    // The first task may have written the file before the run was ended, and there is nothing to mix with.
+    if (after.may_be_output && !stored_.has_results) return;
+    if (const auto output = before_.find(output_ingredient(after.name).name); output != before_.end())
+      after = *output->second;
+    const auto found = before_.find(after.name);
+    if (found == before_.end()) {
+      if (!after.advisory && !is_output(after)) add_one_sided(after, "is new");
+      return;
+    }
+    const Ingredient& before = *found->second;
+    if (after.value == before.value || is_unchanged(after.unless_same)) return;
+    changes.push_back(changed(before, after));
+    // Without the other ingredient, a project that was moved cannot be told from another project.
+    if (!after.unless_same.empty() && !before_.contains(after.unless_same)) changes.back().advisory = true;
+  }
+
+  bool is_unchanged(const std::string& name) const {
+    return before_.contains(name) && given_.contains(name) &&
+           before_.at(name)->value == given_.at(name)->value;
+  }
+
+  // Format 1 recorded other code and files than this release does.
+  void add_one_sided(const Ingredient& ingredient, std::string_view what) {
+    if (!stored_.is_format_1 || !ingredient.forceable) changes.push_back(one_sided(ingredient, what));
+  }
+
+  const RunRecord& stored_;
+  std::map<std::string, const Ingredient*> before_;
+  std::map<std::string, const Ingredient*> given_;
+};
 
 std::string_view what_force_does(std::size_t forceable, std::size_t all) {
   if (forceable == all) return "To keep the finished results all the same, use force (--force, force=True)";
@@ -67,18 +111,22 @@ std::string_view what_force_does(std::size_t forceable, std::size_t all) {
 
 }  // namespace
 
-bool check_same_run(const std::string& folder, const RunRecord& stored, const RunIdentity& given,
-                    std::vector<std::string>& warnings) {
-  std::vector<Change> changes = changes_between(stored, given);
-  if (changes.empty()) return false;
+bool is_same_run(const RunRecord& stored, const RunIdentity& given) {
+  const Comparison comparison(stored, given);
+  return comparison.changes.empty() && comparison.has_compared_all;
+}
+
+std::vector<Ingredient> check_same_run(const std::string& folder, const RunRecord& stored,
+                                       const RunIdentity& given, std::vector<std::string>& warnings) {
+  Comparison comparison(stored, given);
+  std::vector<Change>& changes = comparison.changes;
   for (const Change& change : changes) {
     if (change.advisory)
       warnings.push_back(text("{} since the run in {} last ran", change.description, folder));
   }
   std::erase_if(changes, [](const Change& change) { return change.advisory; });
-  if (changes.empty()) return true;
   const auto forceable = static_cast<std::size_t>(std::ranges::count_if(changes, &Change::forceable));
-  if (given.force && forceable == changes.size()) return true;
+  if (changes.empty() || (given.force && forceable == changes.size())) return std::move(comparison.accepted);
 
   std::string list;
   for (const Change& change : changes) {

@@ -39,6 +39,8 @@ RunRecord read_run_record(Database& database) {
     throw_damaged(database.path(), text("the run's fingerprint has {} in place of {}",
                                         counted(record.ingredients.size(), "row"), row.number(3)));
   }
+  record.is_format_1 = stored_format(database) == 1;
+  record.has_results = Statement(database, "SELECT 1 FROM pieces LIMIT 1").next();
   return record;
 }
 
@@ -51,9 +53,10 @@ void write_run_record(Database& database, const RunRecord& record) {
 
   Statement insert(database, "INSERT INTO ingredients VALUES (?, ?, ?, ?, ?, ?)");
   for (std::uint64_t position = 0; position < count; ++position) {
-    const auto& [name, value, forceable, readable, advisory] = record.ingredients[position];
-    insert.run(position, name, value, forceable, readable,
-               row_checksum(record.salt, Table::ingredients, position, name, value, forceable, readable));
+    const Ingredient& each = record.ingredients[position];
+    insert.run(position, each.name, each.value, each.forceable, each.readable,
+               row_checksum(record.salt, Table::ingredients, position, each.name, each.value, each.forceable,
+                            each.readable));
   }
 }
 

@@ -12,6 +12,12 @@ struct RunRecord {
   std::uint64_t seed = 0;
   std::vector<Ingredient> ingredients;
   std::string annotation;
+
+  // Found when it is read.
+  /// Format 1 had fewer ingredients, and other names for some.
+  bool is_format_1 = false;
+  /// Whether any finished work is stored.
+  bool has_results = true;
 };
 
 /// Throws `JournalError` if any of it is damaged or missing.

@@ -41,4 +41,21 @@ class FailureTable {
   Statement insert_;
 };
 
+/// The table `samples`. Format 1 lacks it, so no statement is prepared before it is needed.
+class SampleTable {
+ public:
+  SampleTable(Database& database, std::uint64_t salt) : database_(database), salt_(salt) {}
+
+  /// The sound samples.
+  std::vector<TaskSample> verify(Damage& damage);
+  void erase(std::uint64_t key) { Statement(database_, "DELETE FROM samples WHERE place = ?").run(key); }
+  void replace_all(const std::vector<TaskSample>& samples);
+
+ private:
+  std::uint64_t checksum_of(const TaskSample& sample) const;
+
+  Database& database_;
+  std::uint64_t salt_;
+};
+
 }  // namespace fanfold::detail

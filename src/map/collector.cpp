@@ -5,6 +5,7 @@
 #include "base/overloaded.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "map/spot_check.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail {
@@ -45,6 +46,12 @@ Collector::Collector(const RunContext& run, std::optional<Index> total)
   progress_.total = total;
   progress_.done = progress_.resumed = unrestored_;
   while (run_.roll != nullptr && unrestored_ > 0) restore(run_.journal->finished()[next_piece_++]);
+}
+
+bool Collector::has_work_left(std::optional<Index> total) {
+  if (progress_.resumed == total) return false;
+  if (run_.spec.until_stderr && run_.kept_failures.empty()) restore_through(0);
+  return !ledger_.has_met_all_targets();
 }
 
 void Collector::start() {
@@ -173,6 +180,7 @@ void Collector::handle(Outcome outcome) {
 
 // With keys, each result is the state of one task.
 void Collector::take(Results& results) {
+  if (run_.watch != nullptr) run_.watch->note_result();
   keep_folders(results.range);
   if (run_.roll == nullptr) {
     add(results, false);
@@ -190,6 +198,7 @@ void Collector::take(Results& results) {
 }
 
 void Collector::take(FoldNode& node) {
+  if (run_.watch != nullptr) run_.watch->note_result();
   const Range range = node.range;
   keep_folders(range);
   ledger_.add(std::move(node), false);
@@ -211,6 +220,7 @@ void Collector::take(protocol::Failed& failed) {
 
 void Collector::take(protocol::Note& note) {
   if (!note.folder.is_none()) folders_[note.index] = std::move(note.folder);
+  if (!note.sample.is_none() && run_.spot_check != nullptr) run_.spot_check->record(note.index, note.sample);
   if (error_ || note.content.is_none()) return;
   run_.observer.on_note(run_.roll == nullptr ? note.index : run_.roll->at(note.index).task, note.content,
                         report_.annotation);
@@ -326,18 +336,26 @@ void Collector::save() {
   const TimePoint start = Clock::now();
   next_save_ = start + save_period;
   JournalUpdate update = ledger_.take_unsaved();
-  if (run_.journal == nullptr || !may_save_) return;
+  if (run_.watch == nullptr || !may_save_) return;
+  // It stays so if a file has changed, or if the commit fails: a later one would lack its marks.
+  may_save_ = false;
+  run_.watch->check();
+  if (run_.journal != nullptr) commit(std::move(update));
+  may_save_ = true;
+  next_save_ = start + std::max(save_period, 10 * (Clock::now() - start));
+  if (run_.journal != nullptr) bulletin_.post(progress(), report_);
+}
+
+void Collector::commit(JournalUpdate update) {
   update.marks = run_.input->take_new_marks();
+  update.outputs = run_.watch->take_outputs();
+  if (run_.spot_check != nullptr) update.samples = run_.spot_check->take_unsaved();
   if (report_.annotation != saved_annotation_) update.annotation = saved_annotation_ = report_.annotation;
   const bool has_news = !update.marks.empty() || !update.dropped.empty() || !update.pieces.empty() ||
-                        !update.failures.empty() || update.annotation;
-  may_save_ = false;  // stays so if the commit fails: a later one would lack its marks
+                        !update.failures.empty() || update.annotation || update.samples || update.outputs;
   if (run_.folders != nullptr) run_.folders->sync();
   update.forgets_failures = !saved_once_ && !run_.spec.keeps_failures;
   if (!std::exchange(saved_once_, true) || has_news) run_.journal->commit(update);
-  may_save_ = true;
-  next_save_ = start + std::max(save_period, 10 * (Clock::now() - start));
-  bulletin_.post(progress(), report_);
 }
 
 }  // namespace fanfold::detail

@@ -21,6 +21,8 @@ class Collector {
   /// Interrupts a run that has not ended, and waits until it is saved.
   ~Collector();
 
+  /// Before `start`: whether the journal's work leaves any task to run, as far as that can be told.
+  bool has_work_left(std::optional<Index> total);
   void start();
   void interrupt();
   void set_total(Index total);
@@ -53,6 +55,7 @@ class Collector {
   void conclude();
   void publish(bool last);
   void save();
+  void commit(JournalUpdate update);
   template <class Step>
   void attempt(Step step);
 

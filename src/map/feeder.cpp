@@ -1,6 +1,7 @@
 #include "map/feeder.hpp"
 
 #include "base/text.hpp"
+#include "map/spot_check.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -28,6 +29,7 @@ class PlainFeeder final : public Feeder {
     const Range range{drawn_, drawn_ + block_.size()};
     drawn_ = range.hi;
     if (run_.input != nullptr) {
+      if (run_.spot_check != nullptr) run_.spot_check->see_items(range.lo, block_);
       run_.input->add(block_.digests());
       if (total_) run_.input->check_total(*total_);
     }

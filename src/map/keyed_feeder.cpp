@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "map/feeder.hpp"
+#include "map/spot_check.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -23,6 +24,7 @@ class KeyedFeeder final : public Feeder {
     const bool has_more = items_.fill(block_);
     const Index count = count_tasks(drawn_ + block_.size(), run_.spec);
     for (std::string& name : block_.take_new_keys()) roll_.add_key(std::move(name));
+    if (run_.spot_check != nullptr) run_.spot_check->see_items(drawn_, block_);
     auto key = block_.keys().begin();
     for (Packet& item : block_.split()) {
       const Roll::Entry entry{drawn_, roll_.draw(*key++, drawn_)};

@@ -152,9 +152,7 @@ std::optional<Index> Ledger::expected_count() const {
   return expected_count_;
 }
 
-bool Ledger::target_reached() const {
-  return (roll_ == nullptr || closed_) && targets_met_ > 0 && targets_met_ == accounts_.size();
-}
+bool Ledger::target_reached() const { return (roll_ == nullptr || closed_) && has_met_all_targets(); }
 
 bool Ledger::is_left_out(Index place) const {
   const Index number = tree_at(place) - first_tree();

@@ -36,6 +36,8 @@ class Ledger {
   const std::map<Index, Failure>& failures() const { return failures_; }
   /// With keys, that is known only after `close`.
   bool target_reached() const;
+  /// Whether every tree that has results has met the target.
+  bool has_met_all_targets() const { return targets_met_ > 0 && targets_met_ == accounts_.size(); }
   /// Whether it comes after its tree's target was met, or after 100 failures at the start of a key's.
   bool is_left_out(Index place) const;
   /// Whether the first 100 tasks have all failed.

@@ -42,6 +42,7 @@ void write_record(PacketWriter& out, const Record& record) {
                           out.put(note.index);
                           encode(out, note.content);
                           encode(out, note.folder);
+                          encode(out, note.sample);
                         },
                         [&](const BatchCost& cost) {
                           out.put(Kind::cost);
@@ -62,7 +63,7 @@ Record read_record(PacketReader& in) {
           {in.get<Index>(), in.choice(FailureKind::timeout, "kind of failure"), in.string(), in.string()},
           decode(in)};
     case Kind::note:
-      return Note{in.get<Index>(), decode(in), decode(in)};
+      return Note{in.get<Index>(), decode(in), decode(in), decode(in)};
     case Kind::cost:
       return in.get<BatchCost>();
   }

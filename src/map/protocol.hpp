@@ -44,6 +44,12 @@ struct JobHeader {
   /// The job's indices are the turns of a `Roll`. Each item starts with its task's own index, and each result
   /// is a state.
   bool has_keys = false;
+  /// Whether runners send a few results in notes as well, for a later spot check.
+  bool takes_samples = false;
+  /// Each item starts with its task's own index. Its result is the task's sample, or none if the runner's
+  /// `TaskSample::platform` is not `platform`.
+  bool is_spot_check = false;
+  std::uint64_t platform = 0;
 };
 
 /// A failed attempt, with `TaskFailure::detail`.
@@ -54,10 +60,12 @@ struct Failed {
 
 struct Note {
   Index index = 0;
-  /// Either may be none.
+  /// Any of these may be none.
   Value content;
   /// From `AttemptFolder::hand_in`.
   Value folder;
+  /// From `Sampler`.
+  Value sample;
 };
 
 /// A `BatchCost` is the last record of its batch.

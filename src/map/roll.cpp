@@ -91,6 +91,11 @@ Roll::Entry Roll::settle(Index turn) {
   return last_settled_;
 }
 
+Index Roll::item_of(Index task) {
+  const std::lock_guard lock(mutex_);
+  return period_ == 0 ? task : task % period_;
+}
+
 Index Roll::task_at(Index place) {
   const std::lock_guard lock(mutex_);
   if (place == last_settled_.place) return last_settled_.task;

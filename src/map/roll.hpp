@@ -42,6 +42,8 @@ class Roll {
   std::vector<std::string> names();
   Entry at(Index turn);
   Entry settle(Index turn);
+  /// The position in the input of a task's item.
+  Index item_of(Index task);
   /// Only for a tree whose shape is open, and for the task that was settled last.
   Index task_at(Index place);
   /// The tree's shape is fixed, so a task that is in it will not be asked for.

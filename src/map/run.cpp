@@ -5,11 +5,27 @@
 #include "base/text.hpp"
 #include "map/collector.hpp"
 #include "map/feeder.hpp"
+#include "map/spot_check.hpp"
 
 namespace fanfold::detail {
 namespace {
 
-constexpr Duration tick_period = 100ms;
+std::string name_of_input(const SentFile& file) { return "the input file " + file.path; }
+
+/// Measures the files that the journal or other hosts need digests of. Returns all that a `FileWatch` takes.
+std::vector<WatchedFile> measure_inputs(const RunSpec& spec, bool spans_hosts, SentFiles& inputs) {
+  std::vector<WatchedFile> watched;
+  for (const SentFile& file : inputs.files) {
+    const std::string path = text("{}/{}", inputs.home, file.path);
+    watched.push_back({name_of_input(file), path, !file.is_given, FileStamp::of(path)});
+  }
+  if (spans_hosts || !spec.run_dir.empty()) {
+    inputs.measure(spans_hosts);
+    for (std::size_t at = 0; at < watched.size(); ++at) watched[at].digest = inputs.files[at].parcel.digest;
+  }
+  watched.insert(watched.end(), spec.watched.begin(), spec.watched.end());
+  return watched;
+}
 
 std::unique_ptr<Journal> open_journal(const RunSpec& spec, const SentFiles& inputs) {
   if (spec.run_dir.empty()) return nullptr;
@@ -44,7 +60,8 @@ JobSpec job_of(const RunContext& run) {
           .header = {.fold = spec.fold,
                      .checkpoints = checkpoints_of(spec),
                      .seed = run.seed,
-                     .has_keys = spec.has_keys},
+                     .has_keys = spec.has_keys,
+                     .takes_samples = run.spot_check != nullptr},
           .policy = policy_of(spec),
           .inbox = run.inbox,
           .bounded = true,
@@ -55,19 +72,26 @@ JobSpec job_of(const RunContext& run) {
 // Nothing runs and nothing stored is trusted until the items that the journal knows have been drawn again.
 bool verify_input(const RunContext& run, Feeder& feeder, std::optional<Index> total) {
   if (total) run.input->check_total(*total);
-  TimePoint next_tick = Clock::now() + tick_period;
+  TimePoint next_tick = Clock::now() + progress_period;
   while (!run.input->is_verified()) {
     feeder.draw_block();
     if (Clock::now() < next_tick) continue;
-    next_tick = Clock::now() + tick_period;
+    next_tick = Clock::now() + progress_period;
     if (!run.observer.on_progress({.total = total})) return false;
   }
   return true;
 }
 
+bool verify_results(const RunContext& run, const Feeder& feeder, Collector& collector,
+                    std::optional<Index> total) {
+  return run.spot_check == nullptr ||
+         run.spot_check->verify(collector.has_work_left(total ? total : feeder.total()),
+                                collector.progress());
+}
+
 RunReport feed_and_collect(const RunContext& run, Feeder& feeder, Collector& collector) {
   collector.start();
-  for (TimePoint next_tick = Clock::now() + tick_period;;) {
+  for (TimePoint next_tick = Clock::now() + progress_period;;) {
     if (const std::optional<Index> total = feeder.total()) collector.set_total(*total);
     if (feeder.is_done()) {
       if (collector.wait(next_tick)) break;
@@ -76,7 +100,7 @@ RunReport feed_and_collect(const RunContext& run, Feeder& feeder, Collector& col
     }
     if (Clock::now() < next_tick) continue;
     if (!run.observer.on_progress(collector.progress())) collector.interrupt();
-    next_tick = Clock::now() + tick_period;
+    next_tick = Clock::now() + progress_period;
   }
   RunReport report = collector.take_report();
   if (const auto& warning = collector.warning()) run.observer.on_warning(*warning);
@@ -88,8 +112,12 @@ RunReport feed_and_collect(const RunContext& run, Feeder& feeder, Collector& col
 std::vector<Ingredient> ingredients_of(const SentFiles& inputs) {
   std::vector<Ingredient> ingredients;
   ingredients.reserve(inputs.files.size());
-  for (const SentFile& file : inputs.files)
-    ingredients.push_back({"the input file " + file.path, text("{:016x}", file.parcel.digest), true, false});
+  for (const SentFile& file : inputs.files) {
+    ingredients.push_back({.name = name_of_input(file),
+                           .value = text("{:016x}", file.parcel.digest),
+                           .forceable = true,
+                           .may_be_output = !file.is_given});
+  }
   return ingredients;
 }
 
@@ -130,7 +158,7 @@ RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, Run
   std::optional<Index> total = items.size();
   if (total) total = count_tasks(*total, spec);
   RunContext run{pool, spec, observer, std::make_shared<Inbox>(), {find_inputs(spec)}};
-  if (pool.spans_hosts() || !spec.run_dir.empty()) run.workplace.inputs.measure(pool.spans_hosts());
+  std::vector<WatchedFile> watched = measure_inputs(spec, pool.spans_hosts(), run.workplace.inputs);
 
   const std::unique_ptr<Journal> journal = open_journal(spec, run.workplace.inputs);
   std::optional<InputRecord> input;
@@ -149,11 +177,16 @@ RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, Run
   }
   Roll roll;
   if (spec.has_keys) run.roll = &roll;
+  const bool folds = spec.fold.kind != FoldKind::none;
+  std::optional<FileWatch> watch;
+  if (folds || journal) run.watch = &watch.emplace(std::move(watched), journal.get());
+  std::optional<SpotCheck> spot_check;
+  if (folds && journal) run.spot_check = &spot_check.emplace(run);
 
   run.job = pool.open(job_of(run));
   const std::unique_ptr<Feeder> feeder = (spec.has_keys ? keyed_feeder : plain_feeder)(run, items);
   Collector collector(run, total);
-  if (journal && !verify_input(run, *feeder, total))
+  if (journal && !(verify_input(run, *feeder, total) && verify_results(run, *feeder, collector, total)))
     return {.stop_reason = StopReason::interrupted, .seed = run.seed};
   RunReport report = feed_and_collect(run, *feeder, collector);
   if (const std::vector<std::string> changed = run.workplace.inputs.changed(); !changed.empty())

@@ -9,6 +9,7 @@
 #include "fold/spec.hpp"
 #include "journal/identity.hpp"
 #include "journal/preview.hpp"
+#include "map/file_watch.hpp"
 #include "map/item_block.hpp"
 #include "map/results.hpp"
 #include "staging/sent_files.hpp"
@@ -60,6 +61,8 @@ struct RunSpec {
   /// Whether a resume runs one finished task again, to see that it still gives the same result.
   bool spot_check = true;
   std::vector<std::string> files;
+  /// Besides `files`, those whose change stops a run with a fold or a journal.
+  std::vector<WatchedFile> watched;
   /// What the front end will write, and so is not sent with a folder.
   std::vector<std::string> outputs;
   /// Empty unless each task has a folder.

@@ -8,6 +8,11 @@
 
 namespace fanfold::detail {
 
+class SpotCheck;
+
+/// How often `RunObserver::on_progress` is called.
+inline constexpr Duration progress_period = 100ms;
+
 /// What the thread that feeds a run shares with the one that collects it.
 struct RunContext {
   Coordinator& pool;
@@ -29,6 +34,10 @@ struct RunContext {
   Roll* roll = nullptr;
   /// Null without `task_dirs`.
   TaskFolders* folders = nullptr;
+  /// Null unless the run has a fold and a journal.
+  SpotCheck* spot_check = nullptr;
+  /// Null unless it has either.
+  FileWatch* watch = nullptr;
 };
 
 }  // namespace fanfold::detail

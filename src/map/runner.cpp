@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "fold/custom.hpp"
 #include "map/pool_spec.hpp"
+#include "map/sampler.hpp"
 #include "map/slate.hpp"
 #include "map/uplink.hpp"
 #include "map/working_directory.hpp"
@@ -67,6 +68,7 @@ class Runner {
     Workplace workplace;
     Value definition;
     std::unique_ptr<Program> program;
+    Sampler sampler;
   };
 
   std::optional<Message> next_message() {
@@ -105,12 +107,16 @@ class Runner {
     attempt_.number = order.attempt;
     attempt_.run_seed = job.header.seed;
     attempt_.is_diverted = job.workplace.is_staged || !job.workplace.attempts.empty();
+    attempt_.is_spot_check = job.header.is_spot_check;
+    std::optional<SilencedOutput> silence;
+    if (attempt_.is_spot_check) silence.emplace();
+    const bool items_have_indices = job.header.has_keys || attempt_.is_spot_check;
     cost_ = {};
     began_ = Clock::now();
     where_ = {Phase::idle, order.batch, 0};
     while (!(job.header.halts && failures_ != order.failures_seen) && slate_.claim(order.batch)) {
       turn_ = order.range.lo + where_.offset;
-      attempt_.index = job.header.has_keys ? in.get<Index>() : turn_;
+      attempt_.index = items_have_indices ? in.get<Index>() : turn_;
       run_task(job, in);
       ++where_.offset;
     }
@@ -131,10 +137,13 @@ class Runner {
     const Value item = decode(items);
     attempt_.note.reset();
     folder_.reset();
+    sample_.reset();
     try {
       if (where_.offset == 0 || !job.program) enter(job);
       if (job.header.merges) return keep(job, merge_pair(job, item.get<List>()));
-      keep(job, job.workplace.attempts.empty() ? call(job, item) : call_in_own_folder(job, item));
+      if (attempt_.is_spot_check) return add_result(job, rerun(job, item));
+      keep(job, job.header.takes_samples && where_.offset == 0 ? call_and_sample(job, item)
+                                                               : call_in_place(job, item));
     } catch (...) {
       leave_task();
       TaskFailure failure = current_failure();
@@ -160,13 +169,34 @@ class Runner {
     began_ = Clock::now();
   }
 
+  // Only the first task of a batch comes here, so that the others read no clock.
+  Value call_and_sample(Job& job, const Value& item) {
+    own_platform();  // before a task can change the variables that it reads
+    const TimePoint start = Clock::now();
+    Value result = call_in_place(job, item);
+    // A rerun is a first attempt, and a result may depend on that.
+    if (attempt_.number == 0) sample_ = job.sampler.offer(*job.program, result, Clock::now() - start);
+    return result;
+  }
+
+  Value rerun(Job& job, const Value& item) {
+    if (own_platform() != job.header.platform) return {};
+    const TimePoint start = Clock::now();
+    const Value result = call_in_place(job, item);
+    return sample_of(*job.program, result, Clock::now() - start);
+  }
+
+  Value call_in_place(Job& job, const Value& item) {
+    return job.workplace.attempts.empty() ? call(job, item) : call_in_own_folder(job, item);
+  }
+
   Value call_in_own_folder(Job& job, const Value& item) {
     AttemptFolder folder(job.workplace, attempt_.index, attempt_.number);
     divert_directory(folder.path());
     try {
       Value result = call(job, item);
       divert_directory(staged_directory());
-      folder_ = folder.hand_in();
+      if (!attempt_.is_spot_check) folder_ = folder.hand_in();
       return result;
     } catch (...) {
       leave_task();
@@ -203,14 +233,14 @@ class Runner {
 
   void keep(Job& job, const Value& result) {
     const FoldKind kind = job.header.fold.kind;
-    const bool has_note = attempt_.note || folder_;
+    const bool has_note = attempt_.note || folder_ || sample_;
     if (kind == FoldKind::sum && !has_note && !job.header.has_keys && add_to_sibling(job, result)) return;
     Outbox::Subtree subtree{{turn_, turn_ + 1}, {}};
     if (kind != FoldKind::none)
       subtree.state = kind == FoldKind::custom ? custom_state(result) : job.fold.lift(result);
     if (has_note) {
       const protocol::Note note{turn_, std::move(attempt_.note).value_or(Value()),
-                                std::move(folder_).value_or(Value())};
+                                std::move(folder_).value_or(Value()), std::move(sample_).value_or(Value())};
       uplink_.update_outbox(Send::later, [&](Outbox& outbox) { outbox.add_record(note); });
     }
     if (kind == FoldKind::none) return add_result(job, result);
@@ -272,6 +302,7 @@ class Runner {
   /// The attempt's index in its job.
   Index turn_ = 0;
   std::optional<Value> folder_;
+  std::optional<Value> sample_;
   Whereabouts where_;
   BatchCost cost_;
   TimePoint began_;

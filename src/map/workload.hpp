@@ -22,6 +22,8 @@ struct Attempt {
   std::atomic<pid_t>* process_group = nullptr;
   /// Whether it starts elsewhere than in the caller's directory.
   bool is_diverted = false;
+  /// Whether this is the spot check's rerun of a finished task. The user must see no output of it.
+  bool is_spot_check = false;
   /// A program may leave a value here. If the task succeeds, it goes to `RunObserver::on_note` at once,
   /// and is neither folded nor kept.
   std::optional<Value> note;
@@ -50,6 +52,11 @@ class Program {
   virtual Value merge(const Value& /*left*/, const Value& /*right*/) {
     throw Error("this task has no merge function");
   }
+  /// For the spot check: equal for equal results, in any process. By default it is of the value's content,
+  /// with the entries of dicts in any order.
+  virtual std::uint64_t digest_of(const Value& result);
+  /// A small result, as a message shows it.
+  virtual std::string text_of(const Value& result);
   /// After the last task of each batch, before its results are sent.
   virtual void end_batch() {}
   /// Whether each result should leave the runner at once, as when a task must not run twice for nothing.

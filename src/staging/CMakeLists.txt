@@ -1,3 +1,3 @@
 fanfold_layer(staging
   SOURCES archive.cpp attempt_folder.cpp host_cache.cpp sent_files.cpp task_folders.cpp workplace.cpp
-  USES value)
+  USES journal)

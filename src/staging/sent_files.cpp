@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "base/files.hpp"
@@ -45,20 +46,23 @@ class FileFinder {
     if (fs::is_directory(path)) {
       for (const auto& entry : fs::directory_iterator(path)) add(entry.path().lexically_normal(), false);
     } else if (fs::is_regular_file(path)) {
-      found.insert(path);
+      found[path] |= is_given;
     } else if (is_given) {
       throw InvalidInput(
           text("cannot send {}: it is neither a file nor a folder", excerpt(path.string(), 200)));
     }
   }
 
-  std::set<fs::path> found;
+  /// With whether each was given by its own name.
+  std::map<fs::path, bool> found;
 
  private:
   // An editor marks its open files with links to nowhere.
   bool is_passed_over(const fs::path& path) const {
     std::error_code ignored;
-    return passed_over_.contains(path) || path.filename() == "__pycache__" || !fs::exists(path, ignored);
+    return passed_over_.contains(path) || path.filename() == "__pycache__" || !fs::exists(path, ignored) ||
+           fs::equivalent(path, "/proc/self/fd/1", ignored) ||
+           fs::equivalent(path, "/proc/self/fd/2", ignored);
   }
 
   std::set<fs::path> passed_over_{".fanfold"};
@@ -90,9 +94,12 @@ SentFiles SentFiles::find(const std::vector<std::string>& given, const std::vect
     finder.add(path, true);
   }
   SentFiles sent{home};
-  for (const fs::path& path : finder.found) {
+  for (const auto& [path, is_given] : finder.found) {
     const bool is_executable = (fs::status(path).permissions() & fs::perms::owner_exec) != fs::perms::none;
-    sent.files.push_back({.path = path, .is_executable = is_executable, .modified = modification_time(path)});
+    sent.files.push_back({.path = path,
+                          .is_executable = is_executable,
+                          .modified = modification_time(path),
+                          .is_given = is_given});
   }
   return sent;
 }

@@ -29,12 +29,14 @@ struct SentFile {
   std::optional<Blob> content;
   /// In the file clock's ticks.
   std::int64_t modified = 0;
+  /// Otherwise it lies in a folder that was given.
+  bool is_given = false;
 };
 
 /// The inputs that a run sends along: `files`, or `--file`.
 struct SentFiles {
   /// Throws `InvalidInput` for a path that is missing or lies outside the present directory. Within a folder
-  /// that is given, those that the run writes to are passed over.
+  /// that is given, those that the run writes to are passed over, its standard output and error among them.
   static SentFiles find(const std::vector<std::string>& given, const std::vector<std::string>& written);
 
   /// Fills in the parcels. With `hold`, small files are kept in memory, so that later edits do not show.

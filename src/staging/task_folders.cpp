@@ -12,6 +12,8 @@
 #include "base/hash.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
+#include "journal/folder.hpp"
+#include "journal/lease.hpp"
 #include "staging/archive.hpp"
 
 namespace fanfold::detail {
@@ -43,6 +45,12 @@ TaskFolders::TaskFolders(const std::string& path, bool is_durable)
       attempts_(text("{}/.attempts/{:016x}", path_, random_bits())),
       is_durable_(is_durable) {
   check(path_);
+  try {
+    make_folder(path_ + "/.attempts");
+    lease_ = std::make_unique<Lease>(path_ + "/.attempts", "the tasks' folder " + path_);
+  } catch (const Error& error) {
+    throw InvalidInput(error.what());
+  }
   has_failed_ = is_taken(path_ + "/.failed");
   std::filesystem::create_directories(attempts_);
 }
@@ -55,9 +63,16 @@ void TaskFolders::check(const std::string& path) {
       text("cannot make the tasks' folders in {}: {}", path, describe_errno(error ? error.value() : errno)));
 }
 
+bool TaskFolders::is_in_use(const std::string& path) { return lease_holder(path + "/.attempts").has_value(); }
+
 TaskFolders::~TaskFolders() {
+  if (!lease_->held()) return;
+  // The lease and the attempts go in one rename, so that the removal cannot touch those of the next run.
+  const std::string removed = text("{}/.removed-{:016x}", path_, random_bits());
+  const bool is_moved = ::rename((path_ + "/.attempts").c_str(), removed.c_str()) == 0;
+  lease_.reset();
   std::error_code ignored;
-  std::filesystem::remove_all(path_ + "/.attempts", ignored);
+  std::filesystem::remove_all(is_moved ? removed : attempts_, ignored);
 }
 
 void TaskFolders::put_in_place(const std::string& name, const std::string& task) {

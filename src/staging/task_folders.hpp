@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -8,24 +9,27 @@
 
 namespace fanfold::detail {
 
+class Lease;
+
 /// `task_dirs`, as the coordinator sees it. A task's folder appears whole, by a rename, once its attempt
 /// counts.
 ///
 ///     0/, 1/, ...       the finished tasks
-///     .attempts/        those under way, until the run ends
+///     .attempts/        those under way, and the lease that keeps a second run out, until the run ends
 ///     .failed/          the last attempt of each failed task
 ///     .replaced/        earlier folders that were in the way
 class TaskFolders {
  public:
-  /// Throws `InvalidInput` if the folder cannot be written.
+  /// Throws `InvalidInput` if the folder cannot be written, or if another run is using it.
   TaskFolders(const std::string& path, bool is_durable);
   TaskFolders(const TaskFolders&) = delete;
   TaskFolders& operator=(const TaskFolders&) = delete;
   /// Removes the attempts that did not count.
   ~TaskFolders();
 
-  /// Throws as the constructor would.
+  /// Throws `InvalidInput` if the folder cannot be written.
   static void check(const std::string& path);
+  static bool is_in_use(const std::string& path);
 
   /// This run's own, so that a host that sees it shares the caller's files.
   const std::string& attempts() const { return attempts_; }
@@ -53,6 +57,7 @@ class TaskFolders {
 
   std::string path_;
   std::string attempts_;
+  std::unique_ptr<Lease> lease_;
   bool is_durable_;
   bool has_failed_ = false;
   bool needs_sync_ = false;

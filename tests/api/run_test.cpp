@@ -93,6 +93,7 @@ TEST(Run, AFailedMergeKeepsTheJournal) {
   const Folder folder;
   RunOptions options = on(2);
   options.run_dir = folder / "run";
+  options.spot_check = false;  // another function shows which results are stored
   double (*broken)(double, double) = [](double, double) -> double { throw std::runtime_error("no merge"); };
   EXPECT_THAT([&] { run(Function(identity), Indices(2), broken, options); },
               ThrowsMessage<FoldFailed>(HasSubstr("no merge")));
@@ -104,6 +105,7 @@ TEST(RunDir, RunsOnlyFailedTasksAgainAndRefusesChanges) {
   RunOptions options = on(2);
   options.run_dir = folder / "run";
   options.seed = 1;
+  options.spot_check = false;  // another function shows which results are stored
   const auto sum = [&](Index count) {
     return run(Function([](Index) { return 100.0; }), Indices(count), Sum{}, options).value;
   };

@@ -15,11 +15,9 @@ from cli_support import (
     fanfold_map,
     lines_of,
     output_of,
-    run,
     started,
     until_exists,
     wait_until,
-    write_program,
 )
 
 # Tasks from 20 on wait for the file `go`.
@@ -48,7 +46,8 @@ def test_t6_an_ended_run_resumes_to_the_same_bits(ending):
     Path("go").touch()
     Path("ran").unlink()
     resumed = output_of("-j3", *KEPT, *MEAN)
-    assert sorted(map(int, lines_of("ran"))) == list(range(20, 40))
+    spot_checked, *ran = map(int, lines_of("ran"))
+    assert spot_checked < 20 and sorted(ran) == list(range(20, 40))
     assert resumed == output_of(*MEAN)
 
 
@@ -57,82 +56,6 @@ def test_t6_changed_input_is_refused_even_with_force():
     done = fanfold_map(*KEPT, "--force", "touch", ":::", "a", "c", "d")
     assert done.returncode == 255 and "other input: item 1 has changed" in done.stderr
     assert os.listdir() == ["run"]
-
-
-@pytest.mark.parametrize(
-    ("command", "named"),
-    [
-        ("./sim", "program ./sim"),
-        ("A=1 nice -n 1 ./sim {} | cat", "program ./sim"),
-        ("sh -e sim", "script sim"),
-    ],
-)
-def test_changed_code_needs_force(command, named):
-    write_program("sim", "#!/bin/sh\necho old\n")
-    output_of(*KEPT, command, ":::", "1")
-    write_program("sim", "#!/bin/sh\necho new\n")
-    refused = fanfold_map(*KEPT, command, ":::", "1", "2")
-    assert refused.returncode == 255 and f"the {named} changed" in refused.stderr
-    assert output_of(*KEPT, "-k", "--force", command, ":::", "1", "2") == "old\nnew\n"
-
-
-@pytest.mark.parametrize(
-    ("command", "named"),
-    [
-        ("cd sub && ./sim", "program ./sim in sub"),
-        ("cd sub; cd ../sub; sh sim", "script sim in sub"),
-        ("(cd /; true); pushd sub >/dev/null; ./sim", "program ./sim in sub"),
-        ("env -C sub ./sim", "program ./sim in sub"),
-        ("$PWD/sub/sim", "program $PWD/sub/sim"),
-        ('cd sub && "${PWD}"/sim', 'program "${PWD}"/sim in sub'),
-        ('"$(pwd)/sub/sim"', 'program "$(pwd)/sub/sim"'),
-        ("~/sub/sim", "program ~/sub/sim"),
-        ('sh "$HOME/sub/sim"', 'script "$HOME/sub/sim"'),
-        ("$RUNNER sub/sim", "script sub/sim"),
-        ("bash -o pipefail sub/sim", "script sub/sim"),
-        ("sh -ec 'cd sub; ./sim'", "program ./sim in sub"),
-        ("echo | awk -v x=1 -f prog.awk #", "script prog.awk"),
-        ("echo | sed --file=prog.sed #", "script prog.sed"),
-        ("echo | sed -nf prog.sed -e p #", "script prog.sed"),
-    ],
-)
-def test_code_is_found_wherever_the_command_names_it(command, named, monkeypatch):
-    def write_code(word):
-        write_program("sub/sim", f"#!/bin/sh\necho {word}\n")
-        Path("prog.awk").write_text(f'{{ print "{word}" }}\n')
-        Path("prog.sed").write_text(f"s/^/{word}/\n")
-
-    monkeypatch.setenv("HOME", os.getcwd())
-    monkeypatch.setenv("RUNNER", "nice sh")
-    os.mkdir("sub")
-    write_code("old")
-    assert output_of(*KEPT, command, ":::", "1") == output_of(*KEPT, command, ":::", "1") == "old\n"
-    write_code("new")
-    refused = fanfold_map(*KEPT, command, ":::", "1")
-    assert refused.returncode == 255 and f"the {named} changed" in refused.stderr
-
-
-@pytest.mark.parametrize("command", ["awk 1 data", "sh -c 'cat $0' data", "sed -e p data"])
-def test_an_interpreters_data_is_not_code(command):
-    Path("data").write_text("old\n")
-    first = output_of(*KEPT, f"{command} # {{}}", ":::", "1")
-    Path("data").write_text("new\n")
-    assert output_of(*KEPT, f"{command} # {{}}", ":::", "1") == first
-
-
-def test_resuming_from_another_directory_warns_once():
-    os.mkdir("sub")
-    output_of(*KEPT, "echo", ":::", "a")
-    moved, again = (fanfold_map("--run-dir", "../run", "echo", ":::", "a", cwd="sub") for _ in range(2))
-    assert (moved.returncode, moved.stdout) == (0, "a\n")
-    assert "warning: the working directory changed" in moved.stderr and "/sub'" in moved.stderr
-    assert "warning" not in again.stderr
-
-
-def test_a_changed_function_is_refused():
-    script = "f() { g; }; g() { echo %s; }; export -f f g; fanfold map --run-dir run f ::: 1"
-    assert run(["bash", "-c", script % "old"]).stdout == "old\n"
-    assert "the function g changed" in run(["bash", "-c", script % "new"]).stderr
 
 
 def test_a_resumed_map_prints_again_and_reruns_only_failures():

@@ -174,9 +174,17 @@ TEST_F(Damaging, DamageToTheIdentityIsRefusedEvenWithForce) {
   }
 }
 
+TEST_F(Damaging, ADamagedSampleIsSetAside) {
+  Journal(folder, identity).commit({.samples = {{{.place = 1, .digest = 7}, {.place = 2, .digest = 8}}}});
+  edit("UPDATE samples SET digest = 9 WHERE place = 1");
+  const Journal journal(folder, identity);
+  EXPECT_THAT(journal.warnings(), ElementsAre(HasSubstr("spot check fails its checksum")));
+  EXPECT_THAT(journal.samples(), ElementsAre(testing::Field(&TaskSample::place, 2)));
+}
+
 TEST_F(Damaging, ANewerVersionIsRefusedByName) {
-  edit("PRAGMA user_version = 2");
-  EXPECT_THAT(refusal(), AllOf(HasSubstr("format version 2"), HasSubstr("upgrade")));
+  edit("PRAGMA user_version = 3");
+  EXPECT_THAT(refusal(), AllOf(HasSubstr("format version 3"), HasSubstr("upgrade")));
 }
 
 /// A commit that outgrows the cache and makes a value file meets a limit on the size of files.

@@ -136,6 +136,20 @@ TEST_F(Storing, AStoredFolderOfVersionOneOpens) {
   journal.commit({{mark_at(9)}, {}, {piece_of({8, 9})}});
 }
 
+TEST_F(Storing, VersionOneAcceptsOtherIngredientsOnceAndThenKeepsSamples) {
+  std::filesystem::copy(FANFOLD_VERSION_1_FOLDER, folder, std::filesystem::copy_options::recursive);
+  identity.ingredients[1].value = "another";
+  EXPECT_THROW(Journal(folder, identity), RunMismatch);
+  identity.ingredients[1] = {"the package numpy", "2.0", true, true};
+  Journal(folder, identity).commit({.samples = {{{.place = 3, .digest = 77, .result = "1.5"}}}});
+  const std::vector<TaskSample> samples = Journal(folder, identity).samples();
+  ASSERT_EQ(samples.size(), 1U);
+  EXPECT_EQ(std::tie(samples[0].place, samples[0].digest, samples[0].result), std::tuple(3U, 77U, "1.5"));
+  identity.ingredients.pop_back();
+  EXPECT_THAT(message_of<RunMismatch>([this] { Journal(folder, identity); }),
+              HasSubstr("numpy ('2.0') is gone"));
+}
+
 class Resuming : public RunFolderTest {
  protected:
   Resuming() { Journal(folder, identity); }

@@ -104,7 +104,7 @@ def test_kills_and_a_tighter_target_change_no_bit(pool):
     assert fields(tight) == fields(pool.run(noise, [1, 2], until_stderr=0.03, **options))
     ran = len(lines_of("ran"))
     assert fields(pool.run(troubled, [1, 2], until_stderr=0.1, run_dir="run", **options)) == fields(loose)
-    assert len(lines_of("ran")) == ran
+    assert len(lines_of("ran")) == ran + 1  # the spot check
 
 
 def test_a_failure_past_a_keys_stop_does_not_count(pool):

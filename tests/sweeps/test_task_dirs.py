@@ -82,6 +82,19 @@ def test_a_killed_run_resumes_with_every_folder_whole():
     assert "keeping a folder for each task is gone" in fanfold_map(*command[:3], *command[5:]).stderr
 
 
+def test_a_second_run_on_the_same_folders_is_refused():
+    task = f"echo {{}} >file; touch {Path('begun').absolute()}; {until_exists(Path('go').absolute())}"
+    with started("--task-dirs", "out", task, ":::", "first") as first:
+        wait_until(Path("begun").exists)
+        second = fanfold_map("--task-dirs", "out", "true", ":::", "second")
+        assert second.returncode == 255 and f"out is in use by process {first.pid}" in second.stderr
+        with pytest.raises(ff.InvalidInput, match=r"the tasks' folder .* is in use"):
+            ff.run(abs, [1], task_dirs="out")
+        Path("go").touch()
+        assert first.wait(DEADLINE) == 0
+    assert content_of("out") == {"0/file": "first\n"}
+
+
 def test_of_two_attempts_at_once_the_folder_goes_with_the_result(site):
     here = Path.cwd()
     slow = site.worker("slow")

@@ -232,6 +232,17 @@ def test_modules_travel_however_they_are_imported(package, workers):
     assert printed_by(source) == ["6", "7", "None"]
 
 
+def test_an_input_that_changes_during_a_fold_stops_it():
+    def task(x):
+        if x == 1:
+            Path("input").write_text("100")
+        return int(Path("input").read_text())
+
+    Path("input").write_text("1")
+    with pytest.raises(ff.RunMismatch, match="the input file input changed during the run"):
+        ff.run(task, range(3), fold=ff.Sum(), files=["input"], workers=1)
+
+
 def test_a_runs_own_outputs_are_not_sent_and_an_edit_draws_a_warning():
     Path("input").touch()
     command = [

@@ -14,7 +14,7 @@ namespace {
 
 // Counts the changes to frames. A hello's first three fields stay as they are, so that any version can name
 // any other.
-constexpr std::uint32_t pool_protocol = 1;
+constexpr std::uint32_t pool_protocol = 2;
 
 void write_words(PacketWriter& out, const std::vector<std::string>& words) {
   out.put_size(words.size());

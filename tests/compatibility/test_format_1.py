@@ -1,0 +1,72 @@
+"""Run folders and job handles that release 0.1.0 wrote."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from cli_support import fanfold_map, lines_of, output_of
+from python_support import printed_by, run_script
+
+STORED = Path(__file__).with_name("format-1")
+MEAN = ["--file", "scale.txt", "--fold", "mean", "--seed", "3", "--count", "40", ". ./sim.sh {} {seed} $RATE"]
+STUDY = """
+    import sys
+    import study
+
+    print(ff.run(study.task, range(40), fold=ff.Mean(), seed=3, workers=2, run_dir=sys.argv[1]).value)
+"""
+
+
+def restore(name):
+    shutil.copytree(STORED / name, ".", dirs_exist_ok=True)
+    Path("go").touch()
+
+
+def stored_format():
+    return int.from_bytes(Path("run/fanfold-journal.sqlite").read_bytes()[60:64], "big")
+
+
+def assert_only_the_missing_tasks_ran():
+    assert sorted(map(int, lines_of("ran"))) == list(range(20, 40))
+    assert json.loads(Path("run/fanfold-status.json").read_text())["resumed"] == 20
+
+
+def append_to(path, line):
+    Path(path).write_text(f"{Path(path).read_text()}{line}\n")
+
+
+def test_a_commands_folder_resumes_and_then_compares_all_that_a_new_one_does(monkeypatch):
+    restore("command")
+    monkeypatch.setenv("RATE", "1")
+    resumed = output_of("--run-dir", "run", *MEAN)
+    assert_only_the_missing_tasks_ran()
+    assert resumed == output_of(*MEAN) == output_of("--run-dir", "run", *MEAN)
+    assert stored_format() == 2
+    monkeypatch.setenv("RATE", "2")
+    assert "the variable RATE changed" in fanfold_map("--run-dir", "run", *MEAN).stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "named"), [("sim.sh", "file ./sim.sh"), ("scale.txt", "input file scale.txt")]
+)
+def test_what_format_1_compared_of_a_command_is_still_compared(file, named):
+    restore("command")
+    append_to(file, "true")
+    refused = fanfold_map("--run-dir", "run", *MEAN)
+    assert refused.returncode == 255 and f"the {named} changed" in refused.stderr
+    assert (stored_format(), lines_of("ran")) == (1, [])
+
+
+def test_a_python_folder_resumes():
+    restore("python")
+    resumed = printed_by(STUDY, "run")
+    assert_only_the_missing_tasks_ran()
+    assert resumed == printed_by(STUDY, "fresh") == printed_by(STUDY, "run")
+    assert stored_format() == 2
+
+
+def test_what_format_1_compared_of_python_is_still_compared():
+    restore("python")
+    append_to("study.py", "RATE = 2")
+    assert "the module study.py changed" in run_script(STUDY, "run").stderr
