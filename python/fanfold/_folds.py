@@ -2,35 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
-from fanfold import _arguments, _core, _histograms, _notebook
+from fanfold import _arguments, _core, _foldable, _histograms, _notebook
 from fanfold._errors import InvalidInput
 
 
 @dataclass(frozen=True)
 class Sum:
-    """Adds numbers, arrays and dicts of them."""
+    """Adds numbers, arrays, tensors, pandas and xarray objects, and containers of them, by label."""
 
 
 @dataclass(frozen=True)
 class Min:
-    """The least of numbers, arrays and dicts of them, element by element."""
+    """The least of the results that `Sum` takes, element by element."""
 
 
 @dataclass(frozen=True)
 class Max:
-    """The greatest of numbers, arrays and dicts of them, element by element."""
+    """The greatest of the results that `Sum` takes, element by element."""
 
 
 @dataclass(frozen=True)
 class Mean:
-    """Averages numbers, arrays and dicts of them into a `MeanValue`."""
+    """Averages the results that `Sum` takes into a `MeanValue`."""
 
 
 @dataclass(frozen=True)
@@ -118,25 +118,13 @@ def fields_of(fold: Fold | None) -> FoldFields:
 def value_of(fold: Fold | None, folded: Any) -> Any:
     """Dress the core's value of a fold."""
     if folded is not None and isinstance(fold, Mean):
-        return MeanValue(**_histograms.put_together(folded, is_sum=False))
+        # A variance is in the square of the results' units.
+        return MeanValue(
+            **{
+                name: _foldable.put_together(part, keeps_units=name != "variance")
+                for name, part in folded.items()
+            }
+        )
     if folded is not None and isinstance(fold, Histogram):
         return HistogramValue(**folded)
-    return _histograms.put_together(folded, isinstance(fold, Sum)) if type(fold) in _NAMES else folded
-
-
-def as_numbers(result: Any) -> dict[Any, Any] | npt.NDArray[Any]:
-    """Turn a result into something that the core folds: a dict, or a row-major array of plain numbers."""
-    if _histograms.is_boost(result):
-        return _histograms.take_apart(result)
-    if isinstance(result, Mapping):
-        return dict(result)
-    if isinstance(result, int) and not -(2**63) <= result < 2**63:
-        raise InvalidInput(f"an integer of {result.bit_length()} bits is too large to fold; return a float")
-    if hasattr(result, "mask") and np.ma.is_masked(result):
-        raise InvalidInput("the fold would ignore the array's mask; return its filled() values")
-    array = np.asarray(result)
-    plain = {"b": np.bool_, "i": np.int64, "u": np.uint64, "f": np.float64, "c": np.complex128}
-    if array.dtype.kind not in plain:
-        what = f"an array of {array.dtype}" if isinstance(result, np.ndarray) else type(result).__name__
-        raise InvalidInput(f"the fold takes numbers, arrays and dicts of them, not {what}")
-    return np.array(array, dtype=plain[array.dtype.kind], order="C")
+    return _foldable.put_together(folded, is_sum=isinstance(fold, Sum)) if type(fold) in _NAMES else folded

@@ -17,7 +17,7 @@ from fanfold._errors import InvalidInput
 
 # The first part of the key under which a boost-histogram's bins are folded. Journals store it, and
 # view/plain_value.cpp reads it.
-_MARK = "boost-histogram"
+MARK = "boost-histogram"
 
 
 class Counts(np.ndarray[Any, np.dtype[np.int64]]):
@@ -81,7 +81,7 @@ def take_apart(histogram: Any) -> dict[Any, Any]:
     parts = {name: np.ascontiguousarray(bins[name]) for name in bins.dtype.names or ()} or {"value": bins}
     # After a weighted fill, plain bins no longer tell their variances.
     is_weighted = bins.dtype.names is None and histogram.variances() is None
-    key = (_MARK, zlib.compress(stream.getvalue()), _edges_with_flow(histogram))
+    key = (MARK, zlib.compress(stream.getvalue()), _edges_with_flow(histogram))
     return {key: {**parts, "weighted": int(is_weighted)}}
 
 
@@ -94,14 +94,8 @@ def _edges_with_flow(histogram: Any) -> bytes:
     return np.concatenate(edges, dtype=np.float64).tobytes()
 
 
-def put_together(folded: Any, is_sum: bool) -> Any:
-    """Make histograms again of those within a folded value. Of any other fold than a sum, give their bins."""
-    if type(folded) is not dict:
-        return folded
-    key = next(iter(folded), None)
-    if len(folded) != 1 or type(key) is not tuple or key[:1] != (_MARK,):
-        return {key: put_together(part, is_sum) for key, part in folded.items()}
-    parts = folded[key]
+def put_together(key: tuple[Any, ...], parts: dict[str, Any], is_sum: bool) -> Any:
+    """Make a histogram again of a sum. Of any other fold, give the bins."""
     if not is_sum:
         return parts["value"]
     kind, axes, storage, attributes = pickle.loads(zlib.decompress(key[1]))

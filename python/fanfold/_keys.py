@@ -14,6 +14,16 @@ import numpy as np
 from fanfold._fingerprint import item_digest
 
 
+class Layout:
+    """The part of a key that restores a result's form, such as the order of its labels.
+
+    It does not affect whether two keys are the same. Stored pickles name this class.
+    """
+
+    def __init__(self, *fields: Any) -> None:
+        self.fields = fields
+
+
 def plain_twin(key: Any) -> Any:
     """Give an equal key of a built-in type, or the key itself if it is one or has none."""
     twin = _as_plain(key)
@@ -62,6 +72,8 @@ class _ContentPickler(pickle.Pickler):
 
 
 def content_digest(key: object) -> bytes:
+    if isinstance(key, Layout):
+        return b""
     stream = io.BytesIO()
     pickler = _ContentPickler(stream, protocol=4)
     pickler.fast = True  # no memo, so that it does not matter which fields are one object

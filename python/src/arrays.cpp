@@ -11,10 +11,6 @@
 namespace fanfold::python {
 namespace {
 
-nb::handle numpy_name(const char* name) {
-  return nb::object(nb::module_::import_("numpy").attr(name)).release();
-}
-
 class Buffer {
  public:
   Buffer(nb::handle object, int flags) : held_(PyObject_GetBuffer(object.ptr(), &view, flags) == 0) {}
@@ -115,6 +111,10 @@ std::optional<Array> borrow_as(nb::handle ndarray, Access access) {
 }
 
 }  // namespace
+
+nb::handle numpy_name(const char* name) {
+  return nb::object(nb::module_::import_("numpy").attr(name)).release();
+}
 
 bool is_ndarray(nb::handle object) {
   static const nb::handle ndarray = numpy_name("ndarray");

@@ -7,6 +7,9 @@
 
 namespace fanfold::python {
 
+/// A name in NumPy. It is never released, so that a static may keep it.
+nb::handle numpy_name(const char* name);
+
 bool is_ndarray(nb::handle object);
 
 enum class Access : bool { read, write };

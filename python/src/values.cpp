@@ -1,5 +1,7 @@
 #include "values.hpp"
 
+#include <algorithm>
+
 #include "base/overloaded.hpp"
 #include "keys.hpp"
 
@@ -14,6 +16,9 @@ constexpr int deepest_folded_dict = 64;
 nb::handle dumps;
 nb::handle loads;
 nb::handle as_numbers;
+nb::handle stacked;
+nb::handle numpy_float;
+nb::handle numpy_scalar;
 
 std::optional<Value> to_integer(PyObject* object) {
   int overflow = 0;
@@ -74,11 +79,26 @@ std::optional<Value> to_plain(nb::handle object, int depth) {
   return std::nullopt;
 }
 
+// Whether NumPy can stack these lists and tuples without losing the meaning of anything in them.
+bool holds_only_plain_numbers(PyObject* object, int depth) {
+  if (PyFloat_CheckExact(object) || PyLong_CheckExact(object) || PyBool_Check(object) ||
+      PyComplex_CheckExact(object) || is_ndarray(object)) {
+    return true;
+  }
+  if (!PyList_CheckExact(object) && !PyTuple_CheckExact(object))
+    return PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(numpy_scalar.ptr())) != 0;
+  const std::span items(PySequence_Fast_ITEMS(object),
+                        static_cast<std::size_t>(PySequence_Fast_GET_SIZE(object)));
+  return depth < deepest_folded_dict && std::ranges::all_of(items, [depth](PyObject* item) {
+           return holds_only_plain_numbers(item, depth + 1);
+         });
+}
+
 Value to_nested_numbers(nb::handle object, int depth) {
   if (std::optional<Value> scalar = to_scalar(object)) return std::move(*scalar);
-  if (PyFloat_Check(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
+  if (object.type().is(numpy_float)) return PyFloat_AS_DOUBLE(object.ptr());
   if (PyDict_Check(object.ptr())) {
-    if (depth == deepest_folded_dict) throw InvalidInput("the result's dicts are nested too deeply to fold");
+    if (depth == deepest_folded_dict) throw InvalidInput("the result is nested too deeply to fold");
     Dict dict;
     for (const auto [key, entry] : nb::borrow<nb::dict>(object)) {
       dict.add(to_key(key), to_nested_numbers(entry, depth + 1));
@@ -88,7 +108,9 @@ Value to_nested_numbers(nb::handle object, int depth) {
   if (is_ndarray(object)) {
     if (std::optional<Array> array = borrow_array(object)) return std::move(*array);
   }
-  const nb::object numbers = as_numbers(object);
+  const bool is_sequence = PyList_CheckExact(object.ptr()) || PyTuple_CheckExact(object.ptr());
+  const nb::object numbers =
+      is_sequence && holds_only_plain_numbers(object.ptr(), depth) ? stacked(object) : as_numbers(object);
   return to_nested_numbers(numbers, depth);
 }
 
@@ -134,7 +156,10 @@ nb::object unpickle(const Opaque& opaque, Files files) {
 void prepare_conversions() {
   dumps = package_name("_pickling", "dumps");
   loads = package_name("_pickling", "loads");
-  as_numbers = package_name("_folds", "as_numbers");
+  as_numbers = package_name("_foldable", "as_numbers");
+  stacked = package_name("_foldable", "stacked");
+  numpy_float = numpy_name("float64");
+  numpy_scalar = numpy_name("generic");
   prepare_keys();
   const nb::object empty = make_array({DType::uint8, {0}, {}}, Files::copy);
   is_ndarray(empty);

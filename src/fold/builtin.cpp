@@ -160,7 +160,7 @@ void BuiltinFold::merge(Bytes& left, ByteView right) const {
 bool BuiltinFold::add_in_place(Bytes& left, const Value& result) const {
   const MutableStateView into(left.data());
   if (spec_.kind == FoldKind::histogram) {
-    count_samples_into(spec_, result, as<std::int64_t>(into.numbers()));
+    if (!try_count_samples_into(spec_, result, into)) return false;
   } else {
     const auto* array = spec_.kind == FoldKind::sum ? result.get_if<Array>() : nullptr;
     const std::optional<ByteView> numbers =
@@ -221,7 +221,7 @@ Value BuiltinFold::finish(Bytes state) const {
     offset += 8 * leaf.words();
   }
   Value value = unflatten(view, leaves);
-  return spec_.kind == FoldKind::histogram ? histogram_value(spec_, value.get<Array>()) : std::move(value);
+  return spec_.kind == FoldKind::histogram ? histogram_value(spec_, value) : std::move(value);
 }
 
 bool BuiltinFold::same_shape(ByteView a, ByteView b) {

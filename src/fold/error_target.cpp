@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/text.hpp"
-#include "fold/builtin.hpp"
 #include "fold/flatten.hpp"
 #include "fold/mean.hpp"
 #include "fold/shape.hpp"
@@ -42,15 +41,14 @@ std::string list_elements(StateView state, const std::vector<std::size_t>& eleme
 }  // namespace
 
 ErrorTarget::ErrorTarget(const Value& target)
-    : limits_(checked_limits(target)),
-      shaped_(static_cast<ShapeTag>(StateView(limits_.data()).shape().front()) != ShapeTag::number) {}
+    : limits_(checked_limits(target)), shaped_(!is_one_number(StateView(limits_.data()))) {}
 
 ErrorTarget::Verdict ErrorTarget::judge(ByteView mean_state) const {
   const StateView state(mean_state.data());
   const StateView limits(limits_.data());
-  if (shaped_ && !BuiltinFold::same_shape(limits_.view(), mean_state)) {
-    throw FoldFailed(
-        text("until_stderr is {}, but the tasks return {}", describe_shape(limits), describe_shape(state)));
+  if (shaped_ && !is_target_for(limits, state)) {
+    throw FoldFailed(text("until_stderr is {}, but the tasks return {}{}", describe_shape(limits),
+                          describe_shape(state), explain_mismatch(limits, state)));
   }
   if (state.header().count < 2) return {false, std::nullopt, "one result has no standard error"};
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/text.hpp"
+#include "fold/custom.hpp"
 #include "fold/keys.hpp"
 #include "value/encoding.hpp"
 
@@ -98,6 +99,12 @@ void put_shape(PacketWriter& shape, const Array& array) {
   for (const std::size_t extent : array.shape) shape.put_size(extent);
 }
 
+bool needs_attachment(const Value& key) {
+  if (key.get_if<std::string>() != nullptr || kind_of_number(key)) return false;
+  if (const auto* tuple = key.get_if<List>()) return std::ranges::any_of(tuple->items, needs_attachment);
+  return !encode_borrowing(key).attachments.empty();
+}
+
 class Flattener {
  public:
   explicit Flattener(NumberKind least) : least_(least) {}
@@ -135,11 +142,12 @@ class Flattener {
     }
     std::sort(entries.begin(), entries.end(),
               [](const Entry& a, const Entry& b) { return a.identity < b.identity; });
-    shape_.put(ShapeTag::dict);
+    const bool has_large_keys = std::ranges::any_of(dict.keys, needs_attachment);
+    shape_.put(has_large_keys ? ShapeTag::dict_with_large_keys : ShapeTag::dict);
     shape_.put_size(entries.size());
     for (const Entry& entry : entries) {
-      encode(shape_, *entry.key);
-      if (shape_.has_attachments()) throw InvalidInput("a key of the result is too large");
+      has_large_keys ? shape_.put_text(chars_of(custom_state(*entry.key).view()))
+                     : encode(shape_, *entry.key);
       add(*entry.value, entry.position);
     }
   }

@@ -34,8 +34,9 @@ void put_identity(PacketWriter& out, const Value& key) {
 std::string key_identity(const Value& key) {
   PacketWriter out;
   put_identity(out, key);
-  if (out.has_attachments()) throw InvalidInput("a key of the result is too large");
-  return std::string(chars_of(out.body()));
+  std::string identity(chars_of(out.body()));
+  for (const Blob& attachment : out.attachments()) identity += chars_of(attachment.view());
+  return identity;
 }
 
 }  // namespace fanfold::detail

@@ -18,10 +18,17 @@ Value unflatten(StateView state, const std::vector<LeafNumbers>& leaves);
 /// Such as "a number", "an array of shape (2, 3)" or "{'x': a number}".
 std::string describe_shape(StateView state);
 
+/// A sentence to append to the descriptions of two shapes, which names the labels that differ. May be empty.
+std::string explain_mismatch(StateView a, StateView b);
+
 /// Such as "value['x'][1, 2]". Elements count through all leaves.
 std::string describe_element(StateView state, std::size_t element);
 
-/// Whether the extents and the keys are equal. Equal keys may differ in type.
+/// Whether the extents, the keys and the labels are equal. Equal keys may differ in type.
 bool have_equal_shapes(StateView a, StateView b);
+/// The same for an error target, which may omit the names of axes, the units and other coordinates.
+bool is_target_for(StateView target, StateView result);
+
+bool is_one_number(StateView state);
 
 }  // namespace fanfold::detail

@@ -68,9 +68,11 @@ void FoldTree::reject_if_misshapen(Position at) {
     return;
   }
   const Range range{at->first, node.hi};
-  orders_.rejections.push_back({range, text("its result is {}, but the first successful task's is {}",
-                                            describe_shape(StateView(node.state.view().data())),
-                                            describe_shape(StateView(first_shape_.data())))});
+  const StateView own(node.state.view().data());
+  const StateView first(first_shape_.data());
+  orders_.rejections.push_back(
+      {range, text("its result is {}, but the first successful task's is {}{}", describe_shape(own),
+                   describe_shape(first), explain_mismatch(own, first))});
   std::erase_if(unsaved_, [range](const FoldNode& part) { return range.contains(part.range.lo); });
   done_ -= node.done;
   node = {node.hi};

@@ -6,13 +6,14 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "value/describe.hpp"
 #include "view/figures.hpp"
 #include "view/plain_value.hpp"
+#include "view/plotted_numbers.hpp"
 
 namespace fanfold::detail {
 namespace {
 
+using Numbers = PlottedNumbers;
 using Series = Plot::Series;
 using Style = Plot::Style;
 
@@ -22,59 +23,6 @@ constexpr std::size_t longest_name = 24;
 /// A histogram's counts that are in no bin.
 constexpr std::array<std::pair<const char*, const char*>, 3> outside_fields{
     {{"underflow", "below"}, {"overflow", "above"}, {"nan", "NaN"}}};
-
-/// A number or an array within a value.
-struct Numbers {
-  std::string name;
-  std::vector<std::size_t> shape;
-  std::vector<double> values;
-  /// Empty unless it is a mean.
-  std::vector<double> errors;
-  /// If it is a histogram, in place of the rest.
-  std::optional<Dict> histogram;
-
-  Plot::Point point(double x, std::size_t at) const {
-    return {x, values[at], errors.empty() ? 0 : errors[at]};
-  }
-  bool is_single() const { return values.size() == 1; }
-};
-
-std::string joined_name(const std::string& outer, const std::string& inner) {
-  return outer.empty() || inner.empty() ? outer + inner : outer + " " + inner;
-}
-
-Array as_array(const Value& value) {
-  if (const auto* integer = value.get_if<std::int64_t>()) return Array::of(std::span(integer, 1));
-  if (const auto* real = value.get_if<double>()) return Array::of(std::span(real, 1));
-  if (const auto* number = value.get_if<std::complex<double>>()) return Array::of(std::span(number, 1));
-  return value.get<Array>();
-}
-
-void gather(const Value& value, const Value* error, const std::string& name, std::vector<Numbers>& found) {
-  if (is_histogram_value(value)) return found.push_back({.name = name, .histogram = value.get<Dict>()});
-  if (const auto* dict = value.get_if<Dict>()) {
-    for (std::size_t at = 0; at < dict->keys.size(); ++at) {
-      const auto* key = dict->keys[at].get_if<std::string>();
-      gather(dict->values[at], error == nullptr ? nullptr : &error->get<Dict>().values.at(at),
-             joined_name(name, key != nullptr ? *key : describe_key(dict->keys[at])), found);
-    }
-    return;
-  }
-  const Array array = as_array(value);
-  Numbers numbers{
-      name, array.shape, {}, error == nullptr ? std::vector<double>() : as_array(*error).to_vector<double>()};
-  if (array.dtype != DType::complex128 && array.dtype != DType::complex64) {
-    numbers.values = array.to_vector<double>();
-    found.push_back(std::move(numbers));
-    return;
-  }
-  for (const bool is_real : {true, false}) {
-    found.push_back(numbers);
-    found.back().name = joined_name(name, is_real ? "real" : "imaginary");
-    for (const auto number : array.to_vector<std::complex<double>>())
-      found.back().values.push_back(is_real ? number.real() : number.imag());
-  }
-}
 
 std::optional<double> number_in(std::string_view name) {
   const std::optional<double> number = parse_number<double>(name);
@@ -116,10 +64,9 @@ class Plotter {
   bool is_histogram() const { return preview_.fold.starts_with("hist"); }
 
   std::vector<Numbers> numbers_in(const Value& value) const {
-    std::vector<Numbers> found;
     const Value plain = plain_value(value);
-    gather(is_mean() ? plain.get<Dict>().at("mean") : plain,
-           is_mean() ? &plain.get<Dict>().at("stderr") : nullptr, "", found);
+    std::vector<Numbers> found = plotted_numbers(is_mean() ? plain.get<Dict>().at("mean") : plain,
+                                                 is_mean() ? &plain.get<Dict>().at("stderr") : nullptr);
     // A row under a header is so many single numbers.
     if (found.size() != 1 || found[0].shape.size() != 1 || found[0].values.size() != header_.size())
       return found;
@@ -226,7 +173,7 @@ class Plotter {
   }
 
   void add_curves(const std::string& key, const std::vector<const Numbers*>& arrays) {
-    if (plot_.x_label.empty()) plot_.x_label = "index";
+    if (plot_.x_label.empty()) plot_.x_label = arrays.front()->x_name;
     for (const Numbers* array : arrays) {
       const Numbers& numbers = *array;
       const std::size_t width =
@@ -252,7 +199,7 @@ class Plotter {
         for (std::size_t step = 0; step < length; ++step) {
           const std::size_t at = width > 1 ? step * width + line : line * length + step;
           series.points.push_back(
-              numbers.point(has_x ? numbers.values[step * width] : static_cast<double>(step), at));
+              numbers.point(has_x ? numbers.values[step * width] : numbers.x_at(step), at));
         }
         plot_.series.push_back(std::move(series));
       }

@@ -72,3 +72,10 @@ def test_fanfold_imports_none_of_these_libraries():
         print({"qutip", "joblib", "boost_histogram", "uhi", "IPython", "scipy"} & sys.modules.keys())
     """
     assert printed_by(source) == ["set()"]
+
+
+def test_a_histogram_of_many_bins_folds(pool):
+    def fill(x):
+        return bh.Histogram(bh.axis.Regular(20_000, 0, 1)).fill([x])
+
+    assert pool.run(fill, [0.1, 0.7], fold=ff.Sum()).value == fill(0.1) + fill(0.7)

@@ -122,7 +122,7 @@ def test_other_keys_fail_that_task_alone(pool):
     assert "mass" in failure.message
 
 
-@pytest.mark.parametrize("result", [None, "12", [1, [2, 3]], {"x": "y"}, np.array([None])], ids=repr)
+@pytest.mark.parametrize("result", [None, "12", [1, [2, "3"]], {"x": "y"}, np.array([None])], ids=repr)
 def test_result_that_is_not_numbers_fails_that_task_alone(pool, result):
     run = pool.run(lambda x: x, [result, 1, 2], fold=ff.Sum(), on_error="skip")
     assert (run.value, [failure.index for failure in run.failures]) == (3, [0])

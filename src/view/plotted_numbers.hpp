@@ -1,0 +1,36 @@
+// Finds the numbers, curves and histograms that a plot can show of a folded value.
+#pragma once
+
+#include "view/plot.hpp"
+
+namespace fanfold::detail {
+
+/// A number or an array within a value.
+struct PlottedNumbers {
+  std::string name;
+  std::vector<std::size_t> shape;
+  std::vector<double> values;
+  /// Empty unless it is a mean.
+  std::vector<double> errors;
+  /// If it is a histogram, in place of the rest.
+  std::optional<Dict> histogram;
+  std::string x_name = "index";
+  /// Empty unless it has one axis, whose labels are numbers.
+  std::vector<double> x;
+
+  double x_at(std::size_t at) const { return at < x.size() ? x[at] : static_cast<double>(at); }
+  Plot::Point point(double place, std::size_t at) const {
+    return {place, values[at], errors.empty() ? 0 : errors[at]};
+  }
+  bool is_single() const { return values.size() == 1; }
+};
+
+/// Of a `plain_value`. `error` is null, or has the value's shape.
+std::vector<PlottedNumbers> plotted_numbers(const Value& value, const Value* error);
+
+/// A number as an array of one element.
+Array as_array(const Value& value);
+
+std::string joined_name(const std::string& outer, const std::string& inner);
+
+}  // namespace fanfold::detail
