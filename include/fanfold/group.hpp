@@ -89,7 +89,8 @@ class Group {
     gather_array(detail::array_of(own), detail::target_of(all), std::nullopt, options.timeout);
   }
 
-  /// Nothing except at the root. Numbers keep their type, and every member and engine gets the same bits.
+  /// Nothing except at the root. Numbers keep their type, and every member and engine gets the same bits. An
+  /// integer that overflows throws `FoldFailed` on every member.
   template <class T, ReductionOf<T> Merge = Op>
   std::optional<T> reduce(const T& value, Merge merge = Op::sum, RootOptions options = {}) {
     return reduce_any(value, merge, options.root, options.timeout);
@@ -178,8 +179,7 @@ class Group {
       const auto erased = [&merge](const Value& a, const Value& b) {
         return to_value<T>(merge(detail::received<T>(a), detail::received<T>(b)));
       };
-      result = reduce_value(contribution(value, root ? "reduce" : "allreduce"), std::nullopt, erased, root,
-                            timeout);
+      result = reduce_by_function(contribution(value, root ? "reduce" : "allreduce"), erased, root, timeout);
     } else if constexpr (Number<T>) {
       T number{};
       const detail::Numbers in{dtype_of<T>(), {}, std::as_bytes(std::span(&value, 1))};
@@ -187,7 +187,8 @@ class Group {
                  ? std::optional(number)
                  : std::nullopt;
     } else {
-      result = reduce_value(contribution(value, root ? "reduce" : "allreduce"), merge, {}, root, timeout);
+      const auto decode = [](const Value& merged) { from_value<T>(merged); };
+      result = reduce_by_op(contribution(value, root ? "reduce" : "allreduce"), merge, decode, root, timeout);
     }
     return typed<T>(result);
   }
@@ -207,8 +208,10 @@ class Group {
   void scatter_array(const Array& all, const detail::Target& own, const RootOptions& options);
   std::vector<std::optional<Value>> gather_values(const Value& value, Root root, Seconds timeout);
   void gather_array(const Array& own, const detail::Target& all, Root root, Seconds timeout);
-  std::optional<Value> reduce_value(const Value& value, std::optional<Op> op,
-                                    const detail::ErasedMerge& merge, Root root, Seconds timeout);
+  std::optional<Value> reduce_by_op(const Value& value, Op op, void (*decode)(const Value&), Root root,
+                                    Seconds timeout);
+  std::optional<Value> reduce_by_function(const Value& value, const detail::ErasedMerge& merge, Root root,
+                                          Seconds timeout);
   bool reduce_numbers(const detail::Numbers& in, const detail::Target& out, Op op, Root root,
                       Seconds timeout);
   void send_value(const Value& value, Who to, const MessageOptions& options);

@@ -13,7 +13,7 @@ struct Snapshot {
   std::uint64_t adds = 0;
   /// Those who may still add.
   std::vector<Member> active;
-  /// Those who died without closing. What they had flushed is in the value.
+  /// Those who died, or left by an exception, without closing. What they had flushed is in the value.
   std::vector<Member> lost;
   /// Whether every member has closed, left or died.
   bool final = false;
@@ -58,7 +58,7 @@ class Tally {
   void add(const T& value) const { tally_.add(detail::lend(value)); }
   /// Makes the adds so far visible, and safe from this member's death.
   void flush() const { tally_.flush(); }
-  /// Flushes, and says that this member adds no more. Leaving the group does so too.
+  /// Flushes, and says that this member adds no more. Leaving the group does so too, except by an exception.
   void close() const { tally_.close(); }
   Total read() const { return typed(tally_.read()); }
 

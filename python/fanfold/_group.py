@@ -11,7 +11,7 @@ from fanfold._board import Board, Counter
 from fanfold._core import Member
 from fanfold._errors import InvalidInput
 from fanfold._folds import Histogram, Max, Mean, Min, Sum
-from fanfold._leaving import leave_at_exit
+from fanfold._leaving import is_failure, leave_at_exit
 from fanfold._tally import Tally
 
 Op: TypeAlias = Literal["sum", "prod", "min", "max", "concat"] | Callable[[Any, Any], Any]
@@ -30,8 +30,8 @@ class Group:
     def __enter__(self) -> Group:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.leave()
+    def __exit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
+        self._core.leave(is_failure(exception))
 
     def __repr__(self) -> str:
         return f"<fanfold.Group: rank {self.rank} of {self.size}>"
@@ -146,8 +146,11 @@ class Group:
         self._core.regroup(timeout)
 
     def leave(self) -> None:
-        """Close this member's tallies and go. Leaving the group of `join` leaves its subgroups too."""
-        self._core.leave()
+        """Close this member's tallies and go. Leaving the group of `join` leaves its subgroups too.
+
+        While an exception is being raised or handled, tallies that are still open list this member as lost.
+        """
+        self._core.leave(is_failure(sys.exc_info()[1]))
 
     def board(self, name: str) -> Board:
         return Board(self._core, _name(name))

@@ -1,4 +1,4 @@
-"""Makes a process that ends in good order leave its groups, so that it does not count as lost."""
+"""Makes a process leave its groups at exit, and tells a normal departure from a failure."""
 
 from __future__ import annotations
 
@@ -14,6 +14,12 @@ from fanfold import _core
 _joined: weakref.WeakSet[_core.Group] = weakref.WeakSet()
 
 
+def is_failure(exception: BaseException | None) -> bool:
+    if isinstance(exception, SystemExit):
+        return exception.code not in (None, 0)
+    return exception is not None and not isinstance(exception, GeneratorExit)
+
+
 def leave_at_exit(group: _core.Group) -> None:
     _joined.add(group)
     multiprocessing = sys.modules.get("multiprocessing")
@@ -21,10 +27,16 @@ def leave_at_exit(group: _core.Group) -> None:
         _hook_into_multiprocessing(os.getpid())
 
 
-@atexit.register
-def _leave_all() -> None:
+def _leave_all(has_failed: bool) -> None:
     for group in list(_joined):
-        group.leave()
+        group.leave(has_failed)
+
+
+@atexit.register
+def _leave_at_exit() -> None:
+    # Python notes an uncaught exception in `last_value`. At a prompt or in a notebook, it ended no program.
+    is_interactive = hasattr(sys, "ps1")
+    _leave_all(not is_interactive and is_failure(getattr(sys, "last_value", None)))
 
 
 @functools.cache
@@ -37,14 +49,16 @@ def _hook_into_multiprocessing(_process: int) -> None:
 
 def _finalize() -> None:
     """Before Python 3.13, this runs while other threads may still be at work."""
-    if threading.main_thread().is_alive():
-        threading.Thread(target=_leave_last, name="fanfold-leave", daemon=False).start()
-    else:
-        _leave_all()
+    has_failed = is_failure(sys.exc_info()[1])
+    if not threading.main_thread().is_alive():
+        return _leave_all(has_failed)
+    # A group that only the traceback holds would be dropped with it, and would then leave normally.
+    held = list(_joined) if has_failed else []
+    threading.Thread(target=_leave_last, args=(has_failed, held), name="fanfold-leave", daemon=False).start()
 
 
-def _leave_last() -> None:
+def _leave_last(has_failed: bool, _held: list[_core.Group]) -> None:
     me = threading.current_thread()
     while others := [t for t in threading.enumerate() if t is not me and t.is_alive() and not t.daemon]:
         others[0].join()
-    _leave_all()
+    _leave_all(has_failed)

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 import functools
-import math
-import operator
 import pickle
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import cloudpickle
@@ -76,10 +73,6 @@ def simplified(obj: Any) -> Any:
     return obj
 
 
-def as_counts(mask: npt.NDArray[np.bool_]) -> npt.NDArray[np.int64]:
-    return mask.astype(np.int64)
-
-
 def shares_of(shares: Any) -> Iterable[Any]:
     if isinstance(shares, (Mapping, Set)) or not np.iterable(shares):
         raise InvalidInput(
@@ -110,99 +103,22 @@ def places_in(out: Any, ranks: int) -> list[Any]:
     return list(out)
 
 
-def _described(obj: Any) -> str:
+def described(obj: Any) -> str:
     if isinstance(obj, np.ndarray):
         return f"an array of {obj.dtype} with shape {obj.shape}"
     return f"a value of type {type(obj).__name__}"
 
 
-def _are_alike(a: Any, b: Any) -> bool:
+def are_alike(a: Any, b: Any) -> bool:
     return (
         isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and (a.dtype, a.shape) == (b.dtype, b.shape)
     )
 
 
 def fill(out: npt.NDArray[Any], value: Any) -> None:
-    if not _are_alike(out, value):
-        raise Mismatch(f"the result is {_described(value)}, but out has room for {_described(out)}")
+    if not are_alike(out, value):
+        raise Mismatch(f"the result is {described(value)}, but out has room for {described(out)}")
     out[...] = value
-
-
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "sum": operator.add,
-    "prod": operator.mul,
-    "min": min,
-    "max": max,
-    "concat": operator.concat,
-}
-_ARRAY_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {**_OPERATORS, "min": np.minimum, "max": np.maximum}
-_METHODS = {"sum": "__add__", "prod": "__mul__", "min": "__lt__", "max": "__lt__", "concat": "__add__"}
-
-
-def merged(op: str | Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    if callable(op):
-        result = op(a, b)
-        if result is None and a is not None and b is not None:
-            raise TypeError("it returned None; one that changes its first argument must return it")
-        return result
-    if _goes_as(dict, op, a) and _goes_as(dict, op, b):
-        return _merged_by_key(op, a, b)
-    if op != "concat" and all(_goes_as(list, op, x) or _goes_as(tuple, op, x) for x in (a, b)):
-        return _merged_by_item(op, a, b)
-    a, b = _operand(op, a), _operand(op, b)
-    if not isinstance(a, np.ndarray) and not isinstance(b, np.ndarray):
-        if op in ("min", "max") and isinstance(b, float) and math.isnan(b):
-            return b  # Python's own keep a NaN only if it comes first
-        return _OPERATORS[op](a, b)
-    if op == "concat":
-        return _concatenated(a, b)
-    if not _are_alike(a, b):
-        raise Mismatch(f"op={op} cannot merge {_described(a)} with {_described(b)}")
-    result = _ARRAY_OPERATORS[op](a, b)
-    return np.array(result, a.dtype) if a.ndim == 0 else result
-
-
-def _goes_as(base: type, op: str, obj: Any) -> bool:
-    """A subclass, such as a named tuple, merges as its base does unless it has an operator of its own."""
-    method = _METHODS[op]
-    return isinstance(obj, base) and getattr(type(obj), method, None) is getattr(base, method, None)
-
-
-def _merged_by_key(op: str, a: dict[Any, Any], b: dict[Any, Any]) -> Any:
-    if odd := [key for key in (*a, *b) if (key in a) != (key in b)]:
-        raise Mismatch(f"op={op} cannot merge two dicts of which only one has the key {odd[0]!r}")
-    result = copy.copy(a)
-    for key in a:
-        result[key] = merged(op, a[key], b[key])
-    return result
-
-
-def _merged_by_item(op: str, a: Any, b: Any) -> Any:
-    if len(a) != len(b):
-        raise Mismatch(f"op={op} cannot merge a {type(a).__name__} of {len(a)} items with one of {len(b)}")
-    items = [merged(op, x, y) for x, y in zip(a, b, strict=True)]
-    if isinstance(a, tuple):
-        return getattr(a, "_make", type(a))(items)
-    result = copy.copy(a)
-    result[:] = items
-    return result
-
-
-def _operand(op: str, obj: Any) -> Any:
-    is_mask = isinstance(obj, np.ndarray) and obj.dtype.kind == "b"
-    return as_counts(obj) if is_mask and op == "sum" else simplified(obj)
-
-
-def _concatenated(a: Any, b: Any) -> Any:
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.ndim > 0 and b.ndim > 0:
-        # A member with nothing to give cannot always know the type of the others' rows.
-        if len(a) == 0 or len(b) == 0:
-            return a if len(b) == 0 else b
-        is_text = a.dtype.kind == b.dtype.kind and a.dtype.kind in "SU"
-        if a.shape[1:] == b.shape[1:] and (a.dtype == b.dtype or is_text):
-            is_masked = np.ma.isMaskedArray(a) or np.ma.isMaskedArray(b)
-            return (np.ma if is_masked else np).concatenate([a, b])
-    raise Mismatch(f"op=concat cannot merge {_described(a)} with {_described(b)}")
 
 
 def are_equal(a: Any, b: Any) -> bool:

@@ -22,7 +22,7 @@ class Snapshot:
     active: list[Member]
     """Those who may still add."""
     lost: list[Member]
-    """Those who died without closing. What they had flushed is in the value."""
+    """Those who died, or left by an exception, without closing. What they had flushed is in the value."""
     final: bool
     """Whether every member has closed, left or died."""
 
@@ -48,7 +48,7 @@ class Tally:
         self._core.flush()
 
     def close(self) -> None:
-        """Flush, and say that this member adds no more. Leaving the group does so too."""
+        """Flush, and say that this member adds no more. Leaving the group normally does so too."""
         self._core.close()
 
     def read(self) -> Snapshot:

@@ -290,7 +290,10 @@ void bind_group(nb::module_& module) {
             without_gil([&] { group.collectives().regroup(seconds); });
           },
           any)
-      .def("leave", [](GroupCore& group) { without_gil([&] { group.leave(); }); });
+      .def("leave", [](GroupCore& group, bool has_failed) {
+        without_gil(
+            [&] { group.leave(has_failed ? detail::Departure::failure : detail::Departure::normal); });
+      });
 }
 
 }  // namespace fanfold::python

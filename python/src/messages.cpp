@@ -13,6 +13,7 @@ constexpr int deepest_operand = 32;
 nb::handle dump_message;
 nb::handle simplified;
 nb::handle as_counts;
+nb::handle holds_tuple;
 nb::handle check_out;
 nb::handle places_in;
 nb::handle fill_out;
@@ -44,6 +45,8 @@ Value to_operand(nb::handle object, Op op, int depth) {
     for (const nb::handle item : object) list.items.push_back(to_operand(item, op, depth + 1));
     return list;
   }
+  // The core refuses these ops for tuples. It cannot see into a named tuple's pickle, so it gets a plain one.
+  if ((op == Op::min || op == Op::max) && nb::cast<bool>(holds_tuple(object))) return List{{}, true};
   const nb::object simple = simplified(object);
   return simple.is(object) ? to_message(object) : to_operand(simple, op, depth);
 }
@@ -53,12 +56,13 @@ Value to_operand(nb::handle object, Op op, int depth) {
 void prepare_messages() {
   dump_message = package_name("_messages", "dumps");
   simplified = package_name("_messages", "simplified");
-  as_counts = package_name("_messages", "as_counts");
+  as_counts = package_name("_reductions", "as_counts");
+  holds_tuple = package_name("_reductions", "holds_tuple");
   check_out = package_name("_messages", "check_out");
   places_in = package_name("_messages", "places_in");
   fill_out = package_name("_messages", "fill");
   shares_of = package_name("_messages", "shares_of");
-  merge_in_python = package_name("_messages", "merged");
+  merge_in_python = package_name("_reductions", "merged");
 }
 
 std::optional<double> to_seconds(nb::handle timeout) {

@@ -98,9 +98,13 @@ void Group::gather_array(const Array& own, const Target& all, Root root, Seconds
   core().collectives().gather(own, root, parts, timeout);
 }
 
-std::optional<Value> Group::reduce_value(const Value& value, std::optional<Op> op,
-                                         const detail::ErasedMerge& merge, Root root, Seconds timeout) {
-  if (op) return core().collectives().reduce(value, {op, {}}, root, nullptr, timeout);
+std::optional<Value> Group::reduce_by_op(const Value& value, Op op, void (*decode)(const Value&), Root root,
+                                         Seconds timeout) {
+  return core().collectives().reduce(value, {op, {}, decode}, root, nullptr, timeout);
+}
+
+std::optional<Value> Group::reduce_by_function(const Value& value, const detail::ErasedMerge& merge,
+                                               Root root, Seconds timeout) {
   // Every member throws the same kind of error, whichever of them ran the merge.
   const auto guarded = [&merge](const Value& left, const Value& right) {
     try {
@@ -138,7 +142,7 @@ std::pair<Group, Group> Group::grid(std::int64_t rows, std::int64_t columns, Wai
 
 void Group::regroup(WaitOptions options) { core().collectives().regroup(options.timeout); }
 
-void Group::leave() { core().leave(); }
+void Group::leave() { core().leave(detail::Departure::normal); }
 
 detail::ErasedBoard Group::open_board(const std::string& name) {
   return detail::ErasedBoard(core().board(name));

@@ -127,6 +127,7 @@ std::optional<Value> Collectives::reduce(const Value& value, const Reducer& redu
   Guarded given(value);
   std::optional<Value> result;
   run(call, root, timeout, [&](Route& route, const CallAttempt& attempt) {
+    refuse_ambiguous_tuples(reducer.op, value);
     if (shrinks()) given.guard_against(target, false);
     Value reduced = route.reduce(given.get(), reducer, audience_of(root));
     if (listens(root, attempt)) result = land(std::move(reduced), target, attempt.ranks[attempt.me]);

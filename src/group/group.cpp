@@ -34,13 +34,13 @@ GroupCore::~GroupCore() { leave_or_warn(); }
 
 void GroupCore::leave_or_warn() noexcept {
   try {
-    leave();
+    leave(std::uncaught_exceptions() > exceptions_at_start_ ? Departure::failure : Departure::normal);
   } catch (const std::exception& error) {
     tell_user(text("warning: {}", error.what()));
   }
 }
 
-void GroupCore::leave() {
+void GroupCore::leave(Departure departure) {
   if (roster_->is_inherited()) return;
   const std::lock_guard only_one(leaving_);
   std::unique_lock lock(mutex_);
@@ -59,14 +59,22 @@ void GroupCore::leave() {
     }
   };
   for (const auto& subgroup : subgroups) {
-    if (const auto alive = subgroup.lock()) attempt([&alive] { alive->leave(); });
+    if (const auto alive = subgroup.lock()) attempt([&] { alive->leave(departure); });
   }
-  for (const auto& tally : tallies()) attempt([&tally] { tally->close_if_possible(); });
+  for (const auto& tally : tallies())
+    attempt(
+        [&] { departure == Departure::normal ? tally->close_if_possible() : tally->flush_if_possible(); });
   const bool was_in = roster_->is_usable();
+  if (was_in && departure == Departure::failure) attempt([this] { failures()->seal(); });
   attempt([this] { roster_->leave(); });
   if (!whole_) roster_->mesh().leave();
   if (whole_ && was_in) attempt([this] { free_remains(); });
   if (failure) std::rethrow_exception(failure);
+}
+
+const std::shared_ptr<Shelf>& GroupCore::failures() {
+  if (!failures_) failures_ = roster_->mesh().open_shelf(failures_name(roster_->scope()));
+  return failures_;
 }
 
 // The job outlives a subgroup, and would keep its unread messages and its names to the end.
@@ -79,6 +87,7 @@ void GroupCore::free_remains() {
   for (const auto& [name, board] : boards_) board->discard();
   for (const auto& [name, counter] : counters_) counter->discard();
   for (const auto& [name, tally] : tallies_) tally->discard();
+  if (failures_) failures_->remove();
 }
 
 // Each member proposes a token with each choice, and a new group takes that of its first member.
@@ -194,7 +203,8 @@ std::shared_ptr<TallyCore> GroupCore::tally(const std::string& name, const FoldS
   // A tally that opened while another thread leaves would take adds that nobody flushes.
   std::unique_lock staying(leaving_, std::defer_lock);
   if (!roster_->is_inherited()) staying.lock();
-  std::shared_ptr<TallyCore> tally = open(tallies_, name, fold);
+  roster_->check_usable(text("opening {}", excerpt(name)));
+  std::shared_ptr<TallyCore> tally = open(tallies_, name, fold, failures());
   tally->check_fold(fold);
   const std::lock_guard lock(mutex_);
   if (!flusher_) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <map>
 
 #include "base/ticker.hpp"
@@ -9,6 +10,9 @@
 #include "group/tally.hpp"
 
 namespace fanfold::detail {
+
+/// Whether a member leaves because of an exception.
+enum class Departure : bool { normal, failure };
 
 /// One member's side of a group. Destroying it leaves. Any thread may call.
 class GroupCore : public std::enable_shared_from_this<GroupCore> {
@@ -36,8 +40,10 @@ class GroupCore : public std::enable_shared_from_this<GroupCore> {
   std::shared_ptr<CounterCore> counter(const std::string& name);
   std::shared_ptr<TallyCore> tally(const std::string& name, const FoldSpec& fold);
 
-  /// Closes the tallies. Leaving the whole job leaves its subgroups too.
-  void leave();
+  /// A normal departure closes the tallies. A failure only flushes them, and they list this member as lost.
+  /// Leaving the whole job leaves its subgroups too.
+  void leave(Departure departure);
+  /// For destructors. It is a failure if an exception is unwinding the stack.
   void leave_or_warn() noexcept;
 
  private:
@@ -46,6 +52,8 @@ class GroupCore : public std::enable_shared_from_this<GroupCore> {
   template <class Core, class... Arguments>
   std::shared_ptr<Core> open(Opened<Core>& opened, const std::string& name, const Arguments&... arguments);
   std::vector<std::shared_ptr<TallyCore>> tallies();
+  /// The shelf of `failures_name`. The caller holds `leaving_`.
+  const std::shared_ptr<Shelf>& failures();
   void free_remains();
 
   struct Choice {
@@ -61,8 +69,10 @@ class GroupCore : public std::enable_shared_from_this<GroupCore> {
   std::shared_ptr<GroupCore> whole_;
   Collectives collectives_;
   Messenger messenger_;
+  int exceptions_at_start_ = std::uncaught_exceptions();
 
   std::mutex leaving_;
+  std::shared_ptr<Shelf> failures_;
   std::mutex mutex_;
   Opened<BoardCore> boards_;
   Opened<CounterCore> counters_;

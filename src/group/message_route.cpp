@@ -263,6 +263,8 @@ void MessageRoute::reduce_in_slices(Op op, DType dtype, ByteView input, std::byt
   const std::span reduced(output == nullptr ? spare.data() : output + start(me), slice(me).size());
   combine_tree(op, dtype, sources, attempt_.ranks, reduced);
   parts.clear();
+  // Members that get no result must also learn of an overflow in another member's slice.
+  if (audience == Audience::root && can_overflow(op, dtype)) barrier();
   parts = collect(raw(reduced), audience);
   for (std::size_t position = 0; position < parts.size(); ++position) {
     if (position != me) parts[position].body.read(0, {output + start(position), slice(position).size()});

@@ -89,11 +89,9 @@ struct Merger {
     if (type == DType::complex128) return combined<std::complex<double>>(op, left, right);
     if (type == DType::float64) return combined<double>(op, left, right);
     if (type == DType::boolean && (op == Op::min || op == Op::max)) return combined<bool>(op, left, right);
-    if (!overflows(op, number_as<std::int64_t>(left), number_as<std::int64_t>(right))) {
-      return combined<std::int64_t>(op, left, right);
-    }
-    if (!reducer.function) throw FoldFailed(text("an integer {} does not fit 64 bits", name_of(op)));
-    return reducer.function(left, right);
+    if (reducer.function && overflows(op, number_as<std::int64_t>(left), number_as<std::int64_t>(right)))
+      return reducer.function(left, right);
+    return combined<std::int64_t>(op, left, right);
   }
 
   Value merge_arrays(const Value& left, const Value& right) const {
@@ -167,6 +165,31 @@ struct Merger {
   int right_rank;
 };
 
+/// Whether the value, or any value in its lists and dicts, passes the test.
+bool contains(const Value& value, bool (*test)(const Value&)) {
+  const auto inside = [test](const Value& part) { return contains(part, test); };
+  if (test(value)) return true;
+  if (const auto* list = value.get_if<List>()) return std::ranges::any_of(list->items, inside);
+  const auto* dict = value.get_if<Dict>();
+  return dict != nullptr && std::ranges::any_of(dict->values, inside);
+}
+
+bool is_bare_integer(const Value& value) { return value.get_if<std::int64_t>() != nullptr; }
+
+bool is_tuple(const Value& value) {
+  const auto* list = value.get_if<List>();
+  return list != nullptr && list->is_tuple;
+}
+
+bool can_decode(const Reducer& reducer, const Value& value) {
+  try {
+    reducer.decode(value);
+    return true;
+  } catch (const InvalidInput&) {
+    return false;
+  }
+}
+
 std::string describe_target(const Target& target) {
   if (target.shape) return describe_array(target.dtype, *target.shape);
   return text("{} of {}", counted(target.bytes.size() / size_of(target.dtype), "number"),
@@ -176,7 +199,22 @@ std::string describe_target(const Target& target) {
 }  // namespace
 
 Value Reducer::merge(const Value& left, const Value& right, int left_rank, int right_rank) const {
-  return op ? Merger{*this, *op, left_rank, right_rank}.merge(left, right) : function(left, right);
+  if (!op) return function(left, right);
+  Value merged = Merger{*this, *op, left_rank, right_rank}.merge(left, right);
+  // An operand that cannot be decoded is of another type. The receiver reports that as a mismatch.
+  if (decode != nullptr && can_overflow(*op, DType::int64) && contains(merged, is_bare_integer) &&
+      !can_decode(*this, merged) && can_decode(*this, left) && can_decode(*this, right)) {
+    throw_overflow(*op, "the type of its operands");
+  }
+  return merged;
+}
+
+void refuse_ambiguous_tuples(std::optional<Op> op, const Value& operand) {
+  if ((op != Op::min && op != Op::max) || !contains(operand, is_tuple)) return;
+  throw InvalidInput(text(
+      "op={0} of tuples is ambiguous. To compare whole tuples, such as (value, rank), give a function as "
+      "the op, such as Python's {0}; to reduce each item apart, give a list or an array",
+      name_of(*op)));
 }
 
 void check_fit(const Target& target, DType dtype, std::span<const std::size_t> shape, std::size_t bytes,

@@ -10,10 +10,17 @@ struct Reducer {
   std::optional<Op> op;
   /// With an `op`, it does what only the front end can: objects, and integers past 64 bits. It may be empty.
   std::function<Value(const Value&, const Value&)> function;
+  /// With an `op`, it throws `InvalidInput` for a value that the caller's C++ type cannot hold. Integers in
+  /// tuples and maps merge in 64 bits, whatever their type. It may be null.
+  void (*decode)(const Value&) = nullptr;
 
   /// Each side is named by its first rank. Throws `Mismatch` if the two do not go together.
   Value merge(const Value& left, const Value& right, int left_rank, int right_rank) const;
 };
+
+/// Throws `InvalidInput` if the op is min or max and the value holds a tuple. Some callers would expect the
+/// tuples to be compared whole, and others item by item.
+void refuse_ambiguous_tuples(std::optional<Op> op, const Value& operand);
 
 /// Throws `Mismatch` unless such an array, sent by `rank`, fits the target.
 void check_fit(const Target& target, DType dtype, std::span<const std::size_t> shape, std::size_t bytes,

@@ -224,8 +224,17 @@ void ShortcutRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output
   const bool fits = input.size() <= room();
   exchange(fits ? input : ByteView());
   if (!fits && lanes_ == nullptr) return MessageRoute(attempt_).reduce(op, dtype, input, output, audience);
-  if (!fits) return lanes_->reduce({op, dtype, attempt_.ranks, input, output}, attempt_.deadline);
-  if (output == nullptr) return;
+  // Members that get no result must also learn of an overflow. They wait until the others have reduced a
+  // large input, and reduce a small one themselves.
+  const bool all_must_check = audience == Audience::root && can_overflow(op, dtype);
+  if (!fits) {
+    lanes_->reduce({op, dtype, attempt_.ranks, input, output}, attempt_.deadline);
+    if (all_must_check) barrier();
+    return;
+  }
+  if (output == nullptr && !all_must_check) return;
+  std::array<std::byte, Shortcuts::note_capacity> unwanted;  // NOLINT(*-member-init): it is never read
+  if (output == nullptr) output = unwanted.data();
   std::array<const std::byte*, Shortcuts::most_members>
       sources;  // NOLINT(*-member-init): only the first are used
   for (std::size_t position = 0; position < attempt_.size(); ++position)

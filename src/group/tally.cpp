@@ -13,8 +13,11 @@ constexpr std::size_t large_total = 2U << 20U;
 
 }  // namespace
 
-TallyCore::TallyCore(std::shared_ptr<Roster> roster, const std::string& name, const FoldSpec& spec)
-    : Named(std::move(roster), "tally", name), spec_(spec), fold_(spec) {
+std::string failures_name(std::uint64_t scope) { return shelf_name(scope, "failures", ""); }
+
+TallyCore::TallyCore(std::shared_ptr<Roster> roster, const std::string& name, const FoldSpec& spec,
+                     std::shared_ptr<Shelf> failures)
+    : Named(std::move(roster), "tally", name), spec_(spec), fold_(spec), failures_(std::move(failures)) {
   if (spec.kind == FoldKind::none || spec.kind == FoldKind::custom) {
     throw InvalidInput(text("{} needs one of the folds Sum, Mean, Min, Max and Histogram", title_));
   }
@@ -32,9 +35,11 @@ void TallyCore::check_fold(const FoldSpec& spec) {
 }
 
 void TallyCore::throw_misshapen(ByteView given, ByteView fixed, std::string_view fixer) const {
-  throw Mismatch(text("{} adds {} to {}, but {} began it with {}", roster_->name({roster_->me()}),
-                      describe_shape(StateView(given.data())), title_, fixer,
-                      describe_shape(StateView(fixed.data()))));
+  const StateView own(given.data());
+  const StateView first(fixed.data());
+  throw Mismatch(text("{} adds {} to {}, but {} began it with {}{}", roster_->name({roster_->me()}),
+                      describe_shape(own), title_, fixer, describe_shape(first),
+                      explain_mismatch(own, first)));
 }
 
 // The first add of any member fixes the shape, so that no add can spoil the others' totals.
@@ -129,11 +134,24 @@ TallyCore::Standing TallyCore::standing() {
   members.insert(members.end(), owners.begin(), owners.end());
   Standing standing;
   const std::lock_guard lock(reading_);
+  std::vector<MemberId> left;
   for (const MemberId member : roster_->by_seniority(std::move(members))) {
     const Presence presence = roster_->presence(member);
-    if (presence == Presence::left || shelf_->is_sealed(member)) continue;
-    (presence == Presence::here ? standing.active : standing.lost).push_back(member);
+    if (shelf_->is_sealed(member)) continue;
+    (presence == Presence::here   ? standing.active
+     : presence == Presence::left ? left
+                                  : standing.lost)
+        .push_back(member);
   }
+  if (left.empty()) return standing;
+  const std::vector<MemberId> failed = failures_->owners();
+  // On MPI, `is_sealed` answers from the last listing, and a member may have closed and failed since then.
+  if (!failed.empty()) shelf_->owners();
+  for (const MemberId member : left) {
+    if (std::ranges::binary_search(failed, member) && !shelf_->is_sealed(member))
+      standing.lost.push_back(member);
+  }
+  standing.lost = roster_->by_seniority(std::move(standing.lost));
   return standing;
 }
 

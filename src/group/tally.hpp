@@ -6,6 +6,10 @@
 
 namespace fanfold::detail {
 
+/// A member that leaves by an exception first seals its cell on this shelf of its group. So the group's
+/// tallies can list it as lost, even those that it never opened.
+std::string failures_name(std::uint64_t scope);
+
 /// A board of running totals, which a reader folds. So no add can count twice, however it is delivered.
 class TallyCore final : public Named {
  public:
@@ -13,7 +17,8 @@ class TallyCore final : public Named {
   static constexpr Duration flush_period = 40ms;
 
   /// Throws `Mismatch` if a member has opened it with another fold.
-  TallyCore(std::shared_ptr<Roster> roster, const std::string& name, const FoldSpec& spec);
+  TallyCore(std::shared_ptr<Roster> roster, const std::string& name, const FoldSpec& spec,
+            std::shared_ptr<Shelf> failures);
   void check_fold(const FoldSpec& spec);
 
   void add(const Value& value);
@@ -58,6 +63,7 @@ class TallyCore final : public Named {
 
   FoldSpec spec_;
   BuiltinFold fold_;
+  std::shared_ptr<Shelf> failures_;
 
   std::mutex adding_;
   /// Empty before the first add, and while only the shelf has the latest.

@@ -17,6 +17,7 @@ class TallyWatch {
     /// "adding", "closed", "left" or "lost".
     std::string_view state;
     std::uint64_t adds = 0;
+    bool has_closed = false;
   };
   struct Reading {
     /// `FoldSpec::name`. Empty while no member has the tally open.
@@ -31,7 +32,10 @@ class TallyWatch {
   std::optional<Reading> read();
 
  private:
+  void mark_failures(std::vector<Adder>& adders);
+
   std::unique_ptr<Peephole> peephole_;
+  std::unique_ptr<Peephole> failures_;
 };
 
 }  // namespace fanfold::detail

@@ -6,7 +6,9 @@
 #include <cmath>
 #include <limits>
 
+#include "base/text.hpp"
 #include "base/vectorised.hpp"
+#include "value/describe.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -31,6 +33,15 @@ T apply(T a, T b) {
   return Operation == Op::min ? std::min(a, b) : std::max(a, b);
 }
 
+// Nonzero if `result` has wrapped around. A sum's test has no branch, so that its loop stays vectorised.
+template <Op Operation, std::integral T>
+T overflow_of(T a, T b, T result) {
+  if (Operation == Op::prod) return __builtin_mul_overflow(a, b, &result);
+  if (Operation != Op::sum) return 0;
+  if constexpr (std::is_signed_v<T>) return ((a ^ result) & (b ^ result)) < 0;
+  return result < a;
+}
+
 // As in the folds, NaN wins and of equals the left one stays.
 template <Op Operation, std::floating_point T>
 T apply(T a, T b) {
@@ -52,49 +63,49 @@ Complex<T> apply(Complex<T> a, Complex<T> b) {
   return (Operation == Op::min ? right < left : right > left) ? b : a;
 }
 
+/// False if an integer overflowed.
 template <Op Operation, class T>
-FANFOLD_VECTORISED void combine_as(const std::byte* left, const std::byte* right, std::byte* out,
+FANFOLD_VECTORISED bool combine_as(const std::byte* left, const std::byte* right, std::byte* out,
                                    std::size_t bytes) {
   const std::size_t count = bytes / sizeof(T);
+  std::conditional_t<std::integral<T>, T, int> overflows = 0;
   for (std::size_t at = 0; at < count; ++at) {
     T a;
     T b;
     std::memcpy(&a, left + at * sizeof(T), sizeof(T));
     std::memcpy(&b, right + at * sizeof(T), sizeof(T));
     const T result = apply<Operation>(a, b);
+    if constexpr (std::integral<T>) overflows |= overflow_of<Operation>(a, b, result);
     std::memcpy(out + at * sizeof(T), &result, sizeof(T));
   }
+  return overflows == 0;
 }
 
-using Kernel = void (*)(const std::byte*, const std::byte*, std::byte*, std::size_t);
+using Kernel = bool (*)(const std::byte*, const std::byte*, std::byte*, std::size_t);
 using Kernels = std::array<Kernel, 4>;
 
-// In the order of `Op`. A complex sum is the sum of the parts, and signs do not matter to wrapping.
-template <class T, class Summed = T, class Multiplied = Summed>
-constexpr Kernels kernels_of{combine_as<Op::sum, Summed>, combine_as<Op::prod, Multiplied>,
-                             combine_as<Op::min, T>, combine_as<Op::max, T>};
+// In the order of `Op`. A complex sum is the sum of the parts.
+template <class T, class Summed = T>
+constexpr Kernels kernels_of{combine_as<Op::sum, Summed>, combine_as<Op::prod, T>, combine_as<Op::min, T>,
+                             combine_as<Op::max, T>};
 
 constexpr Kernel logical_and = combine_as<Op::min, std::uint8_t>;
 constexpr Kernel logical_or = combine_as<Op::max, std::uint8_t>;
 
 // In the order of `DType`.
 constexpr std::array kernels{Kernels{logical_or, logical_and, logical_and, logical_or},
-                             kernels_of<std::int8_t, std::uint8_t>,
-                             kernels_of<std::int16_t, std::uint16_t>,
-                             kernels_of<std::int32_t, std::uint32_t>,
-                             kernels_of<std::int64_t, std::uint64_t>,
+                             kernels_of<std::int8_t>,
+                             kernels_of<std::int16_t>,
+                             kernels_of<std::int32_t>,
+                             kernels_of<std::int64_t>,
                              kernels_of<std::uint8_t>,
                              kernels_of<std::uint16_t>,
                              kernels_of<std::uint32_t>,
                              kernels_of<std::uint64_t>,
                              kernels_of<float>,
                              kernels_of<double>,
-                             kernels_of<Complex<float>, float, Complex<float>>,
-                             kernels_of<Complex<double>, double, Complex<double>>};
-
-Kernel kernel_for(Op op, DType dtype) {
-  return kernels[static_cast<std::size_t>(dtype)][static_cast<std::size_t>(op)];
-}
+                             kernels_of<Complex<float>, float>,
+                             kernels_of<Complex<double>, double>};
 
 // The tree is walked for one block at a time, so that partial results stay in the first-level cache.
 constexpr std::size_t block_bytes = 2048;
@@ -105,11 +116,13 @@ struct Block {
     const std::size_t fork = tree_fork(ranks.subspan(first, count));
     alignas(64) std::array<std::byte, block_bytes> left;   // NOLINT(*-member-init)
     alignas(64) std::array<std::byte, block_bytes> right;  // NOLINT(*-member-init)
-    kernel(walk(first, fork, left.data()), walk(first + fork, count - fork, right.data()), into, bytes);
+    combine(op, dtype, walk(first, fork, left.data()), walk(first + fork, count - fork, right.data()),
+            {into, bytes});
     return into;
   }
 
-  Kernel kernel;
+  Op op;
+  DType dtype;
   std::span<const std::byte* const> sources;
   std::span<const int> ranks;
   std::size_t offset;
@@ -124,8 +137,14 @@ std::size_t tree_fork(std::span<const int> ranks) {
   return static_cast<std::size_t>(std::ranges::partition_point(ranks, goes_left) - ranks.begin());
 }
 
+void throw_overflow(Op op, std::string_view type) {
+  throw FoldFailed(text("an integer {} does not fit {}; convert the values to a wider type, or to floats",
+                        op == Op::sum ? "sum" : "product", type));
+}
+
 void combine(Op op, DType dtype, const std::byte* left, const std::byte* right, std::span<std::byte> out) {
-  kernel_for(op, dtype)(left, right, out.data(), out.size());
+  const Kernel kernel = kernels[static_cast<std::size_t>(dtype)][static_cast<std::size_t>(op)];
+  if (!kernel(left, right, out.data(), out.size())) throw_overflow(op, name_of(dtype));
 }
 
 void combine_tree(Op op, DType dtype, std::span<const std::byte* const> sources, std::span<const int> ranks,
@@ -137,8 +156,7 @@ void combine_tree(Op op, DType dtype, std::span<const std::byte* const> sources,
   }
   if (sources.size() == 2) return combine(op, dtype, sources[0], sources[1], out);
   for (std::size_t offset = 0; offset < out.size(); offset += block_bytes) {
-    const Block block{kernel_for(op, dtype), sources, ranks, offset,
-                      std::min(block_bytes, out.size() - offset)};
+    const Block block{op, dtype, sources, ranks, offset, std::min(block_bytes, out.size() - offset)};
     block.walk(0, sources.size(), out.data() + offset);
   }
 }

@@ -137,7 +137,7 @@ TEST_P(Collective, EachOpReducesNumbersAndContainers) {
     EXPECT_EQ(group.allreduce(number), 10);
     EXPECT_EQ(group.allreduce(number, Op::prod), 24);
     EXPECT_EQ(group.allreduce(-0.5F * static_cast<float>(number), Op::min), -2.F);
-    EXPECT_EQ(group.allreduce(std::uint8_t{100}), 400 % 256);
+    EXPECT_EQ(group.allreduce(std::uint8_t{63}), 252);
     EXPECT_EQ(group.allreduce(std::complex<double>(1, 1), Op::prod), std::complex<double>(-4, 0));
     EXPECT_TRUE(group.allreduce(number == 3, Op::max));
     EXPECT_EQ(group.reduce(number, Op::max, {.root = 2}), number == 3 ? std::optional(4) : std::nullopt);
@@ -239,6 +239,33 @@ TEST_P(Collective, AMergeThatThrowsIsFoldFailedForAll) {
     const auto refuse = [](int, int) -> int { throw std::domain_error("no common ground"); };
     expect_failure<FoldFailed>(group, "no common ground", [&] { group.allreduce(1, refuse); });
     expect_failure<FoldFailed>(group, "no common ground", [&] { group.reduce(1, refuse, {.root = 2}); });
+  });
+}
+
+TEST_P(Collective, AnIntegerThatOverflowsIsFoldFailedForAll) {
+  run_members(4, [](Group& group) {
+    constexpr int billion = 1'000'000'000;
+    const auto expect_overflow = [&](const std::string& words, const auto& value, Op op) {
+      expect_failure<FoldFailed>(group, words, [&] { group.allreduce(value, op); });
+      expect_failure<FoldFailed>(group, words, [&] { group.reduce(value, op, {.root = 3}); });
+    };
+    expect_overflow("sum does not fit int32", billion, Op::sum);
+    expect_overflow("product does not fit uint8", std::uint8_t{4}, Op::prod);
+    expect_overflow("sum does not fit", std::pair(billion, 0.5), Op::sum);
+    expect_overflow("sum does not fit", std::map<int, std::int64_t>{{1, INT64_MIN / 3}}, Op::sum);
+    std::vector<int> many(100'000);
+    many.back() = -billion;
+    expect_overflow("sum does not fit int32", many, Op::sum);
+    expect_failure<FoldFailed>(group, "int32", [&] { group.allreduce_into(many, many); });
+  });
+}
+
+TEST_P(Collective, TheLeastOrGreatestTupleIsRefusedAsAmbiguous) {
+  run_members(2, [](Group& group) {
+    const std::pair mine(-1.5 * group.rank(), group.rank());
+    expect_failure<InvalidInput>(group, "ambiguous", [&] { group.allreduce(mine, Op::max); });
+    const auto greater = [](const auto& a, const auto& b) { return std::max(a, b); };
+    EXPECT_EQ(group.allreduce(mine, greater), std::pair(0.0, 0));
   });
 }
 

@@ -144,6 +144,24 @@ TEST(Tallies, AddsShowWithoutAFlushAndLeavingEndsAWatch) {
   });
 }
 
+TEST(Tallies, AMemberWhoseGroupIsUnwoundByAnExceptionIsLost) {
+  const JoinOptions job = new_job(3);
+  for_each_at_once(3, [&job](int rank) {
+    const auto take_part = [&] {
+      Group group = join(with_rank(job, rank));
+      const auto tally = group.tally<int>("hits");
+      tally.add(1);
+      if (rank == 2) tally.close();
+      if (rank > 0) throw std::domain_error("the solver diverged");
+      const auto last = tally.watch([](const auto&) {}, {.interval = briefly});
+      EXPECT_EQ(last.value, 3);
+      EXPECT_THAT(ranks_of(last.lost), ElementsAre(1));
+    };
+    if (rank == 0) return take_part();
+    EXPECT_THROW(take_part(), std::domain_error);
+  });
+}
+
 TEST(Tallies, WhatDoesNotFitIsRefusedAndLeavesTheTotal) {
   Group group = join();
   const auto tally = group.tally<std::vector<int>>("rows");

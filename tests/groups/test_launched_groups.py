@@ -1,11 +1,11 @@
 """Whole scripts under `fanfold launch`."""
 
-import os
 import sys
 import textwrap
 
 import pytest
 from cli_support import fanfold
+from python_support import TORCH_PYTHON, script_environment
 
 pytestmark = pytest.mark.needs("joins")
 
@@ -14,12 +14,10 @@ PRELUDE = "import os, signal, sys\nimport fanfold as ff\n"
 
 @pytest.fixture
 def launch(engine, tmp_path):
-    def run(flags, script, status=0):
+    def run(flags, script, status=0, python=sys.executable):
         (tmp_path / "member.py").write_text(PRELUDE + textwrap.dedent(script))
-        environment = {**os.environ, **engine.environment, "OPENBLAS_NUM_THREADS": "1"}
-        done = fanfold(
-            "launch", *flags.split(), "--", sys.executable, "member.py", cwd=tmp_path, env=environment
-        )
+        environment = script_environment({**engine.environment, "OPENBLAS_NUM_THREADS": "1"})
+        done = fanfold("launch", *flags.split(), "--", python, "member.py", cwd=tmp_path, env=environment)
         assert done.returncode == status, done.stderr
         return sorted(done.stdout.splitlines())
 
@@ -136,3 +134,59 @@ def test_a_child_of_multiprocessing_leaves_at_exit_after_its_threads(launch, met
             print(final.value, final.lost)
     """
     assert launch("-n 1", script) == ["11 []"]
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "program",
+        "finally",
+        pytest.param(
+            "fork",
+            marks=pytest.mark.skipif(
+                sys.version_info >= (3, 12), reason="multiprocessing hides the exception"
+            ),
+        ),
+    ],
+)
+def test_a_member_that_an_exception_ends_is_lost(launch, method):
+    script = f"""
+        import multiprocessing, subprocess
+
+        def work():
+            g = ff.join(job=os.environ["FANFOLD_JOB"] + "-own", rank=1, size=2)
+            g.tally("t").add(1)
+            try:
+                raise RuntimeError
+            finally:
+                if "{method}" == "finally":
+                    g.leave()
+
+        if sys.argv[1:]:
+            work()
+        if "{method}" == "fork":
+            multiprocessing.get_context("fork").Process(target=work).start()
+        else:
+            child = subprocess.Popen([sys.executable, __file__, "work"])
+        *_, final = ff.join(job=os.environ["FANFOLD_JOB"] + "-own", rank=0, size=2).tally("t").watch(0.01)
+        print(final.value, [member.rank for member in final.lost])
+    """
+    assert launch("-n 1", script) == ["1 [1]"]
+
+
+@pytest.mark.needs("shared_memory", "own_transport")
+def test_tensors_are_never_broadcast_and_never_wrap(launch):
+    script = """
+        import torch
+
+        with ff.join() as g:
+            print(g.allreduce(torch.ones(2)).tolist())
+            for x in (torch.ones((3, 1)[: g.rank + 1]), torch.tensor([2**30], dtype=torch.int32)):
+                try:
+                    g.allreduce(x)
+                except ff.Error as error:
+                    print(type(error).__name__, "(3, 1)" in str(error), "int32" in str(error))
+                g.regroup()
+    """
+    lines = ["FoldFailed False True", "Mismatch True False", "[2.0, 2.0]"]
+    assert launch("-n 2", script, python=TORCH_PYTHON) == sorted(2 * lines)

@@ -46,11 +46,20 @@ steps = st.fixed_dictionaries(
 ).filter(lambda step: step["dtype"].kind != "c" or step["op"] not in ("min", "max"))
 
 
-def numbers(rng, dtype, length):
+def integer_range(dtype, op, members):
+    """The widest in which no result overflows."""
+    lo, hi = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    if op not in ("sum", "prod"):
+        return lo, hi
+    hi = hi // members if op == "sum" else int((hi / 2) ** (1 / members))
+    return max(lo, -hi), hi
+
+
+def numbers(rng, dtype, length, op, members):
     if dtype.kind == "b":
         return rng.random(length) < 0.5
     if dtype.kind in "iu":
-        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, length, dtype, endpoint=True)
+        return rng.integers(*integer_range(dtype, op, members), length, dtype, endpoint=True)
     if dtype.kind == "c":
         return (
             (rng.normal(size=2 * length) * 10.0 ** rng.integers(-3, 4, 2 * length)).view("c16").astype(dtype)
@@ -68,7 +77,7 @@ def numbers(rng, dtype, length):
 
 def check_step(g, present, verb, op, dtype, length, form, root, seed):
     rng = np.random.default_rng(seed)
-    inputs = [numbers(rng, dtype, length) for _ in range(g.size)]
+    inputs = [numbers(rng, dtype, length, op, g.size) for _ in range(g.size)]
     arrived = [array if rank in present else None for rank, array in enumerate(inputs)]
     root = present[root % len(present)]
 

@@ -1,5 +1,6 @@
 """Live totals."""
 
+import contextlib
 import itertools
 
 import numpy as np
@@ -175,3 +176,19 @@ def test_an_add_that_overflows_leaves_a_large_total_as_it_was(job):
         assert_same(tally.read().value, 3 * counts)
 
     job.crew(1).run(overflow)
+
+
+def test_a_member_that_raises_before_it_closes_is_lost(job):
+    def member(g):
+        sub = g.split(0)
+        if g.rank == 0:
+            finals = [final_of(each.tally("t")) for each in (g, sub)]
+            return [(final.value, ranks_of(final.lost)) for final in finals]
+        with contextlib.suppress(ArithmeticError, SystemExit), g:
+            if g.rank != 2:  # which fails before it opens the tally
+                g.tally("t").add(1)
+            if g.rank == 3:
+                g.tally("t").close()
+            raise {4: SystemExit(0), 5: SystemExit(1)}.get(g.rank, ArithmeticError())
+
+    assert job.crew(6).run(member)[0] == [(4, [1, 2, 5]), (None, [1, 2, 3, 5])]

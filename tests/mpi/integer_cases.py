@@ -63,10 +63,17 @@ def join(library):
 
 
 def random_array(seed, dtype, shape):
-    """Any bit pattern, so sums and products overflow. The raw stream is the same in every numpy."""
+    """Any bit pattern. The raw stream is the same in every numpy."""
     count = int(np.prod(shape))
     words = np.random.PCG64(seed).random_raw(count * np.dtype(dtype).itemsize // 8 + 1)
     return words.view(dtype)[:count].reshape(shape)
+
+
+def without_overflow(array, op, size):
+    """MPI lets a sum or a product wrap around, where Fanfold raises an error."""
+    if op == "sum":
+        return array // (size + 1)
+    return np.fmod(array, int(np.iinfo(array.dtype).max ** (1 / size))) if op == "prod" else array
 
 
 def describe(result):
@@ -82,7 +89,7 @@ def results(group, seed):
     for number, (dtype, (verb, op), lengths) in enumerate(CASES):
         length, root = shared.randrange(*lengths), shared.randrange(group.size)
         shape = (group.size, length) if verb == "scatter" else (length,)
-        own = random_array([seed, number, group.rank], dtype, shape)
+        own = without_overflow(random_array([seed, number, group.rank], dtype, shape), op, group.size)
         options = ({"op": op} if op else {}) | ({} if verb.startswith("all") else {"root": root})
         yield f"{verb} of {length} {dtype} with {options}: {describe(getattr(group, verb)(own, **options))}\n"
 

@@ -22,9 +22,10 @@ T model(Op op, T a, T b) {
   if constexpr (std::is_same_v<T, bool>) {
     return op == Op::sum ? a || b : a && b;
   } else {
-    T wrapped = 0;
-    op == Op::sum ? __builtin_add_overflow(a, b, &wrapped) : __builtin_mul_overflow(a, b, &wrapped);
-    return wrapped;
+    T result = 0;
+    if (op == Op::sum ? __builtin_add_overflow(a, b, &result) : __builtin_mul_overflow(a, b, &result))
+      throw std::overflow_error("the model overflows");
+    return result;
   }
 }
 
@@ -67,14 +68,17 @@ T in_tree_order(Op op, std::vector<std::optional<T>> level) {
   return level.front().value();
 }
 
+/// Most integers are -1, 0 or 1, so that some cases overflow in no element and others in only one.
 template <class T>
-T draw(std::mt19937_64& random) {
+T draw(std::mt19937_64& random, std::size_t wide_one_in = 1) {
   using Limits = std::numeric_limits<T>;
   if constexpr (std::is_same_v<T, bool>) {
     return random() % 2 == 0;
   } else if constexpr (std::is_integral_v<T>) {
-    // Odd ones keep a long product from becoming zero.
-    return static_cast<T>(random() | (random() % 8 == 0 ? 0U : 1U));
+    const auto number = static_cast<T>(random());
+    return random() % wide_one_in == 0
+               ? number
+               : static_cast<T>(number % 2 == 0 && random() % 4 != 0 ? 1 : number % 2);
   } else if constexpr (std::is_floating_point_v<T>) {
     const std::array<T, 6> special{
         0, 1, Limits::infinity(), Limits::quiet_NaN(), Limits::max(), Limits::denorm_min()};
@@ -109,15 +113,26 @@ void check_against_the_model() {
   const std::size_t overwritten = up_to(2 * sources.size());
   const std::span out(overwritten < sources.size() ? sources[overwritten] : misaligned(), count * sizeof(T));
 
+  const std::size_t wide_one_in = std::size_t{1} << up_to(12);
+  bool overflows = false;
   std::vector<std::byte> expected(out.size());
   for (std::size_t offset = 0; offset < out.size(); offset += sizeof(T)) {
     std::vector<std::optional<T>> by_rank(ranks.back() + 1);
     for (std::size_t at = 0; at < ranks.size(); ++at)
-      std::memcpy(sources[at] + offset, &by_rank[ranks[at]].emplace(draw<T>(random)), sizeof(T));
-    const T result = in_tree_order(op, std::move(by_rank));
-    std::memcpy(expected.data() + offset, &result, sizeof(T));
+      std::memcpy(sources[at] + offset, &by_rank[ranks[at]].emplace(draw<T>(random, wide_one_in)), sizeof(T));
+    try {
+      const T result = in_tree_order(op, std::move(by_rank));
+      std::memcpy(expected.data() + offset, &result, sizeof(T));
+    } catch (const std::overflow_error&) {
+      overflows = true;
+    }
   }
-  combine_tree(op, dtype_of<T>(), std::vector<const std::byte*>(sources.begin(), sources.end()), ranks, out);
+  const std::vector<const std::byte*> inputs(sources.begin(), sources.end());
+  if (overflows) {
+    RC_ASSERT_THROWS_AS(combine_tree(op, dtype_of<T>(), inputs, ranks, out), FoldFailed);
+    return;
+  }
+  combine_tree(op, dtype_of<T>(), inputs, ranks, out);
   RC_ASSERT(hex(out) == hex(expected));
 }
 
@@ -130,6 +145,25 @@ void check_each_type() {
 TEST(CombineTree, IntegersEqualTheSerialModel) {
   check_each_type<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t, std::uint16_t,
                   std::uint32_t, std::uint64_t>();
+}
+
+TEST(Combine, EveryPairOfBytesOverflowsOrIsExact) {
+  const auto check = []<class T>(Op op, T a, T b) {
+    const int exact = op == Op::sum ? a + b : a * b;
+    const auto out = std::as_writable_bytes(std::span(&a, 1));
+    try {
+      combine(op, dtype_of<T>(), out.data(), std::as_bytes(std::span(&b, 1)).data(), out);
+      return a == exact;
+    } catch (const FoldFailed&) {
+      return !std::in_range<T>(exact);
+    }
+  };
+  for (int pair = 0; pair < 1 << 16; ++pair) {
+    for (const Op op : {Op::sum, Op::prod}) {
+      ASSERT_TRUE(check(op, static_cast<std::int8_t>(pair >> 8), static_cast<std::int8_t>(pair))) << pair;
+      ASSERT_TRUE(check(op, static_cast<std::uint8_t>(pair >> 8), static_cast<std::uint8_t>(pair))) << pair;
+    }
+  }
 }
 
 TEST(CombineTree, InexactNumbersHaveTheSerialModelsBits) {
