@@ -99,15 +99,9 @@ void put_shape(PacketWriter& shape, const Array& array) {
   for (const std::size_t extent : array.shape) shape.put_size(extent);
 }
 
-bool needs_attachment(const Value& key) {
-  if (key.get_if<std::string>() != nullptr || kind_of_number(key)) return false;
-  if (const auto* tuple = key.get_if<List>()) return std::ranges::any_of(tuple->items, needs_attachment);
-  return !encode_borrowing(key).attachments.empty();
-}
-
 class Flattener {
  public:
-  explicit Flattener(NumberKind least) : least_(least) {}
+  Flattener(NumberKind least, ShapeTag dict_tag) : least_(least), dict_tag_(dict_tag) {}
 
   void add(const Value& value, std::size_t position) {
     if (const auto* dict = value.get_if<Dict>()) return add_dict(*dict, position);
@@ -124,6 +118,7 @@ class Flattener {
     sources_.push_back(&value);
   }
 
+  bool has_large_keys() const { return shape_.has_attachments(); }
   Bytes finish() const { return assemble(leaves_, sources_, shape_.body()); }
 
  private:
@@ -142,17 +137,20 @@ class Flattener {
     }
     std::sort(entries.begin(), entries.end(),
               [](const Entry& a, const Entry& b) { return a.identity < b.identity; });
-    const bool has_large_keys = std::ranges::any_of(dict.keys, needs_attachment);
-    shape_.put(has_large_keys ? ShapeTag::dict_with_large_keys : ShapeTag::dict);
+    shape_.put(dict_tag_);
     shape_.put_size(entries.size());
     for (const Entry& entry : entries) {
-      has_large_keys ? shape_.put_text(chars_of(custom_state(*entry.key).view()))
-                     : encode(shape_, *entry.key);
+      if (dict_tag_ == ShapeTag::dict) {
+        encode(shape_, *entry.key);
+      } else {
+        shape_.put_text(chars_of(custom_state(*entry.key).view()));
+      }
       add(*entry.value, entry.position);
     }
   }
 
   NumberKind least_;
+  ShapeTag dict_tag_;
   PacketWriter shape_;
   std::vector<Leaf> leaves_;
   std::vector<const Value*> sources_;
@@ -176,9 +174,12 @@ Bytes flatten(const Value& result, NumberKind least) {
     const ShapeTag tag = ShapeTag::number;
     return assemble({&leaf, 1}, {&source, 1}, std::as_bytes(std::span(&tag, 1)));
   }
-  Flattener flattener(least);
+  Flattener flattener(least, ShapeTag::dict);
   flattener.add(result, 0);
-  return flattener.finish();
+  if (!flattener.has_large_keys()) return flattener.finish();
+  Flattener again(least, ShapeTag::dict_with_large_keys);
+  again.add(result, 0);
+  return again.finish();
 }
 
 }  // namespace fanfold::detail

@@ -133,6 +133,10 @@ std::string label_difference(const Shape& first, const Shape& second) {
   const std::optional<Labels> own = a.labels();
   const std::optional<Labels> other = b.labels();
   if (own && other) return describe_label_difference(*own, *other);
+  if (own && b.tag == ShapeTag::array) {
+    return "An array has no labels to align by. If it comes from a run folder of Fanfold 0.1, which added "
+           "labelled results by position, start a new folder";
+  }
   for (std::size_t at = 0; at < std::min(a.entries.size(), b.entries.size()); ++at) {
     if (!are_equal_keys(a.entries[at].key, b.entries[at].key)) break;
     if (std::string found = label_difference(a.entries[at], b.entries[at]); !found.empty()) return found;

@@ -8,7 +8,7 @@ enum class NumberKind : std::uint32_t { integer = 0, real = 1, complex = 2 };
 
 /// A shape is a sequence of these, in the order of a walk. An array's is followed by its rank and extents,
 /// a dict's by its size and then each encoded key with the shape of its value. A shape has no attachments, so
-/// if any key needs one, each key of that dict is stored as a size and its `custom_state`.
+/// if any key needs one, every key is stored as a size and its `custom_state`.
 enum class ShapeTag : std::uint8_t { number = 0, array = 1, dict = 2, dict_with_large_keys = 3 };
 
 /// A number or an array within a result.

@@ -144,7 +144,7 @@ def test_results_land_in_out(job, size, on_loss):
     def member(g):
         for dtype in (np.float64, np.float16, np.int8, np.complex64):
             for turn, shape in enumerate([(), (0,), (2, 3), (150, 200)]):
-                rows = np.random.default_rng(turn).integers(100, size=(size, *shape)).astype(dtype)
+                rows = np.random.default_rng(turn).integers(128 // size, size=(size, *shape)).astype(dtype)
                 check(g, rows, turn % size)
 
     job.crew(size, on_loss=on_loss).run(member)

@@ -246,7 +246,7 @@ def test_stored_sums_without_labels_are_not_mixed_with_labelled_results(pool):
         return pd.Series({"u": 3, "d": 1}) if is_labelled else np.array([3, 1])
 
     pool.run(lambda n: counts(n, False), range(4), fold=ff.Sum(), run_dir="old", on_error="skip")
-    with pytest.raises(ff.TasksFailed, match=r"a Series .* an array of shape") as caught:
+    with pytest.raises(ff.TasksFailed, match=r"a Series .* an array .* start a new folder") as caught:
         pool.run(lambda n: counts(n, True), range(4), fold=ff.Sum(), run_dir="old", force=True)
     assert caught.value.run.value.tolist() == [6, 2]
 
