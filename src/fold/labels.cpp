@@ -33,7 +33,8 @@ std::string describe_axis(const LabelledAxis& axis) {
 }
 
 std::string describe_axis_difference(const LabelledAxis& a, const LabelledAxis& b) {
-  if (a.role != b.role || a.name != b.name || a.labels.empty() || b.labels.empty()) return "";
+  const bool are_named_apart = !a.name.empty() && !b.name.empty() && a.name != b.name;
+  if (are_named_apart || a.labels == b.labels || a.labels.empty() || b.labels.empty()) return "";
   const auto distinct = [](const std::vector<std::string>& all) { return std::set(all.begin(), all.end()); };
   std::vector<std::string> unshared;
   std::ranges::set_symmetric_difference(distinct(a.split_labels()), distinct(b.split_labels()),
