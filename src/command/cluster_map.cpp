@@ -108,6 +108,7 @@ void stage_inputs(MapRequest& request, Submission& submission) {
   if (submission.tasks) *submission.tasks *= static_cast<Index>(request.run.repeat);
   const Shell shell;
   const CommandTemplate command(request.command, tasks.columns, shell.dialect());
+  check_placeholders(command, tasks);
   submission.identity.ingredients = code_ingredients(request.command, command, shell);
 }
 

@@ -80,15 +80,7 @@ CommandSpec command_spec(const MapRequest& request, const Tasks& tasks, Console&
   CommandTemplate command(request.command, tasks.columns, shell.dialect());
   if (!request.dry_run) check_first_program(request.command, command, shell);
   if (request.folds()) require_pipeline_checks(request.command, shell);
-  if (tasks.width && *tasks.width > 0 && command.columns_needed() > *tasks.width) {
-    throw InvalidInput(
-        text("the command has {{{0}}}, but each task has {1}: give another number, or write {{{0},{0}}} "
-             "if it is a count in a regular expression",
-             command.columns_needed(), counted(*tasks.width, "value")));
-  }
-  // In quotes, braces may be code for awk or Python. Outside, they can hardly be anything but a mistake.
-  if (const auto doubts = doubtful_braces(command.unquoted_braces(), tasks.columns); !doubts.empty())
-    throw InvalidInput(doubts.front() + "; correct the name, or put it in quotes if that is meant");
+  check_placeholders(command, tasks);
   for (const std::string& warning : doubtful_braces(request.command, tasks.columns)) {
     console.say("warning: " + warning);
   }

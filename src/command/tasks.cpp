@@ -180,6 +180,18 @@ void TaskSource::add(ItemBlock& block, List columns) const {
   if (keys_ != nullptr) keys_->add_key(block, task.get<List>());
 }
 
+void check_placeholders(const CommandTemplate& command, const Tasks& tasks) {
+  if (tasks.width && *tasks.width > 0 && command.columns_needed() > *tasks.width) {
+    throw InvalidInput(
+        text("the command has {{{0}}}, but each task has {1}: give another number, or write {{{0},{0}}} "
+             "if it is a count in a regular expression",
+             command.columns_needed(), counted(*tasks.width, "value")));
+  }
+  // In quotes, braces may be code for awk or Python. Outside, they can hardly be anything but a mistake.
+  if (const auto doubts = doubtful_braces(command.unquoted_braces(), tasks.columns); !doubts.empty())
+    throw InvalidInput(doubts.front() + "; correct the name, or put it in quotes if that is meant");
+}
+
 Tasks open_tasks(const TaskOptions& options, std::string_view command) {
   Tasks tasks = tasks_from(options, command);
   if (tasks.items->size() > most_tasks) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "command/command_template.hpp"
 #include "command/key_table.hpp"
 #include "command/map_request.hpp"
 
@@ -34,5 +35,8 @@ struct Tasks {
 
 /// Opens every source and checks what can be checked at once. The command helps to find a file's header.
 Tasks open_tasks(const TaskOptions& options, std::string_view command);
+
+/// Throws `InvalidInput` if the command names a column that the tasks lack.
+void check_placeholders(const CommandTemplate& command, const Tasks& tasks);
 
 }  // namespace fanfold::detail
