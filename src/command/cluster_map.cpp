@@ -67,7 +67,6 @@ int run_inside_job(MapRequest request, const std::string& folder) {
   for (const Staged& file : outputs_of(request)) *file.path = text("{}/out/{}", folder, file.name);
   request.run.run_dir = folder + "/run";
   request.run.keeps_failures = std::filesystem::exists(folder + "/resuming");
-  if (request.run.keeps_failures) request.run.spot_check = false;  // nobody has changed anything in between
   if (!request.run.task_dirs.empty()) request.run.task_dirs = folder + "/tasks";
   request.run.files = Record::load(folder + "/in/names").value_or(Record()).all("name");
   request.engine.reset();

@@ -47,7 +47,6 @@ def test_a_job_gets_the_maps_flags_and_delivers_partial_results_through_links(mo
     Path("x.csv").symlink_to("target")
     flags = [
         *ON_CLUSTER,
-        "--no-spot-check",
         "--encoding=cp1250",
         "--tasks=t.csv",
         "--fold=sum",
@@ -105,6 +104,23 @@ def test_inputs_go_out_and_failures_come_back(pbs):
     write_cluster_file("ppn = 3", backend="pbspro")
     done = fanfold_map(*ON_CLUSTER, "-k", "echo", stdin="a b\n$(c)\n")
     assert done.stdout == "a b\n$(c)\n" and "warning: 2 tasks for 3 processes" in done.stderr
+
+
+def test_no_spot_check_reaches_the_job_and_makes_no_other_call(pbs):
+    here = Path.cwd()
+    write_cluster_file("ppn = 1", backend="pbspro")
+    write_program("sim", f"#!/bin/sh\n[ $1 -lt 2 ] || {until_exists(here / 'go')}; cat {here}/data\n")
+    Path("data").write_text("1")
+    command = [*ON_CLUSTER, "--run-dir", "run", "--count", "4", "--fold", "sum", here / "sim"]
+    with started(*command) as caller:
+        wait_until(lambda: fanfold("status", "run").stdout.count("2 done"))
+        assert fanfold("cancel", "run").returncode == 0
+        caller.wait(DEADLINE)
+    Path("data").write_text("10")
+    Path("go").touch()
+    refused = fanfold_map(*command)
+    assert refused.returncode == 255 and "--force" in refused.stderr
+    assert output_of("--no-spot-check", *command) == "22\n"
 
 
 def test_interrupting_detaches_and_a_warning_makes_the_job_submit_its_successor(pbs):
