@@ -173,6 +173,7 @@ def test_a_change_that_the_command_does_not_name_is_refused(command, change, mon
         Path(change).write_text(Path(change).read_text().replace("1", "2"))
     refused = fanfold_map(*SUM, "--count", "3", command)
     assert refused.returncode == 255 and "now gives 2 where it gave 1" in refused.stderr
+    assert output_of(*SUM, "--no-spot-check", "--count", "2", command) == "2\n"
     assert output_of(*SUM, "--force", "--count", "3", command) == "4\n"
 
 
@@ -199,5 +200,5 @@ def test_a_command_is_rerun_unseen_in_a_scratch_folder(workers, tmp_path):
     assert (os.listdir("out"), lines_of("out/0/file")) == (["0"], ["1"])
 
 
-def test_a_finished_run_needs_no_workers(site, monkeypatch):
+def test_a_finished_run_needs_no_workers(site):
     assert output_of(*SUM, "-j1", "echo", ":::", "5") == output_of(*SUM, "-j0", "echo", ":::", "5") == "5\n"
