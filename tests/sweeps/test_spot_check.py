@@ -92,11 +92,13 @@ def test_a_changed_variable_is_refused_with_both_results():
     [
         ("{word: 1.0 for word in WORDS}", "ff.Sum()"),
         ("[Words(WORDS), {word: 1 for word in WORDS}]", "lambda a, b: a"),
+        ("importlib.import_module('pandas').Series({word: ord(word) for word in WORDS})", "ff.Sum()"),
+        ("importlib.import_module('pandas').DataFrame({'x': [x, 2.5], 'y': ['a', 'b']})", "lambda a, b: a"),
     ],
 )
 def test_an_equal_result_passes_whatever_its_bytes_and_nothing_is_printed(result, fold):
     source = f"""
-        import ctypes, dataclasses, os, sys
+        import ctypes, dataclasses, importlib, os, sys
         from python_support import note
 
         WORDS = set("abcdefghijkl")
