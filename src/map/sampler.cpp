@@ -13,6 +13,7 @@
 #include "base/overloaded.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "fold/labels.hpp"
 #include "map/devices.hpp"
 #include "value/describe.hpp"
 #include "value/encoding.hpp"
@@ -30,7 +31,10 @@ constexpr std::array silenced_streams{STDOUT_FILENO, STDERR_FILENO};
 std::uint64_t digest_in_any_order(const Value& value) {
   std::vector<std::uint64_t> parts;
   if (const auto* list = value.get_if<List>()) {
-    for (const Value& item : list->items) parts.push_back(digest_in_any_order(item));
+    // The last field of such a key is the layout, such as the order in which the labels came.
+    const bool has_layout = labels_in(value) || type_in(value);
+    for (const Value& item : std::span(list->items).first(list->items.size() - (has_layout ? 1 : 0)))
+      parts.push_back(digest_in_any_order(item));
   } else if (const auto* dict = value.get_if<Dict>()) {
     for (std::size_t at = 0; at < dict->keys.size(); ++at) {
       const std::array entry{digest_in_any_order(dict->keys[at]), digest_in_any_order(dict->values[at])};
@@ -53,6 +57,8 @@ std::string number_text(Scalar number) {
 }
 
 std::string whole_text(const Value& value) {
+  if (const std::optional<Labels> labels = labels_in(value)) return describe_labels(*labels);
+  if (const std::optional<std::string> type = type_in(value)) return *type;
   std::string parts;
   const auto add = [&parts](const std::string& part) { parts += (parts.empty() ? "" : ", ") + part; };
   return std::visit(Overloaded{[&](const Array& array) {

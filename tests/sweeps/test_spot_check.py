@@ -179,6 +179,16 @@ def test_a_change_that_the_command_does_not_name_is_refused(command, change, mon
     assert output_of(*SUM, "--force", "--count", "3", command) == "4\n"
 
 
+def test_named_columns_in_another_order_are_the_same_result():
+    call = [*SUM, "--count", "2", "cat tabl? #"]
+    Path("table").write_text("x y\n1 2\n")
+    first = output_of(*call)
+    Path("table").write_text("y x\n2 1\n")
+    assert output_of(*call) == first
+    Path("table").write_text("y x\n1 2\n")
+    assert "spot check ran task" in fanfold_map(*call).stderr
+
+
 def test_a_command_is_rerun_unseen_in_a_scratch_folder(workers, tmp_path):
     runs = tmp_path / "runs"
     write_program("sim", f"#!/bin/sh\necho $1 >>{runs}; echo noise >&2; wc -l <{runs} >file; echo 1\n")
