@@ -1,17 +1,20 @@
 """Checks of arguments' types. The core checks their values."""
 
+import inspect
 import numbers
 import operator
 import os
 from collections.abc import Iterable
 from typing import Any
 
+from fanfold._captures import is_importable
 from fanfold._errors import InvalidInput
+from fanfold._own_modules import is_own
 
 
 def integer(name: str, value: Any, lo: int = -(2**63), hi: int = 2**63 - 1) -> int:
     try:
-        number = operator.index(value)
+        number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
     except TypeError:
         raise InvalidInput(f"{name} must be an integer, not {value!r}") from None
     if not lo <= number <= hi:
@@ -46,3 +49,23 @@ def optional_text(name: str, value: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value
     raise InvalidInput(f"{name} must be a string, not {type(value).__name__}")
+
+
+def check_merge(merge: Any) -> None:
+    """Refuse a function that reduces one list, such as `sum`. Its second argument means something else."""
+    try:
+        signature = inspect.signature(merge)
+    except (TypeError, ValueError):  # as for `max`, which has several
+        return
+    try:
+        second = signature.parameters[list(signature.bind(None, None).arguments)[-1]]
+        is_option = (
+            second.default is not second.empty and is_importable(merge) and not is_own(merge.__module__)
+        )
+    except TypeError:
+        is_option = True
+    if is_option:
+        raise InvalidInput(
+            f"fold={getattr(merge, '__name__', merge)} does not merge two results into one, as "
+            "merge(a, b) must. Use Sum(), Mean(), Min() or Max(), or a function such as operator.add"
+        )

@@ -11,11 +11,14 @@ from typing import Any
 
 import cloudpickle
 
-from fanfold import _editions
+from fanfold import _editions, _settings, _skeletons
 from fanfold._errors import InvalidInput
 from fanfold._fingerprint import ItemWalk, Walk
 from fanfold._identity import RunIdentity
-from fanfold._own_modules import find_spec, own_file, source_digests
+from fanfold._own_modules import find_spec, own_file
+from fanfold._pickling import is_by_value
+from fanfold._sender import Sender
+from fanfold._supplier import Supplier
 
 _IMPORT_AT_TOP = re.compile(rb"^(?:from|import)[ \t]+(\w+)", re.MULTILINE)
 
@@ -29,33 +32,47 @@ class Call:
     def __init__(
         self, function: Callable[[Any], Any], items: Sequence[Any], settings: dict[str, Any], gpus: int
     ) -> None:
+        reseeds = bool(settings["reseed"])
         code = Walk()
+        code.reseeds_globals = reseeds
         walk = ItemWalk(lambda each: (code.digest(each), set()))
-        deciding = {name: value for name, value in settings.items() if name != "force"}
+        deciding = {name: value for name, value in settings.items() if name not in ("force", "spot_check")}
         digests = {"the items": walk.digest(items), "the options": walk.digest(deciding)}
-        identity = RunIdentity()
+        identity = RunIdentity(reseeds)
         identity.add_code({"the function": function})
-        identity.sources |= source_digests(code.modules | walk.modules)
+        code.modules |= walk.modules
+        identity.add_reached_by((items, settings), code)
         self.ingredients = identity.ingredients()
         self.ingredients += [(name, digest.hex(), False, False) for name, digest in digests.items()]
         self.tasks = len(items) * settings["repeat"]
 
-        used = identity.modules | code.modules | walk.modules
+        used = identity.modules
         sources = _editions.current_sources(used)
         self.packages = _packages_behind(
             used, [sources[name][1] for name in identity.sources if name in sources]
         )
         self.code, roots = _placed(sources, among_files=bool(settings["files"]))
+        sender = _CallSender((), spans_hosts=True, out_of_band=False)
         try:
-            call: bytes = cloudpickle.dumps((function, items, settings))
+            sender.dump((function, items, settings))
+            state = Supplier(spans_hosts=True).state(sender.roots).parcel
         except Exception as error:
             raise InvalidInput(
                 f"the function and the items cannot be sent to the cluster: {error}"
             ) from error
-        # The import path comes first, since the rest may need it.
-        self.pickled = (
-            pickle.dumps((roots, [os.path.abspath(entry) for entry in sys.path], sys.argv, gpus)) + call
-        )
+        path = [os.path.abspath(entry) for entry in sys.path]
+        # A `_batch_job.Head`.
+        head = (roots, path, sys.argv, gpus, _settings.current(spans_hosts=True).pickled, state)
+        self.pickled = pickle.dumps(head) + sender.stream.getvalue()
+
+
+class _CallSender(Sender):
+    """The job is a caller in its turn, so it gets classes as cloudpickle makes them."""
+
+    def reduce_class(self, kind: type) -> Any:
+        self.note_definition(kind)
+        recipe = cloudpickle.Pickler.reducer_override(self, kind)
+        return _skeletons.mended(kind, recipe) if is_by_value(recipe) else recipe
 
 
 def _packages_behind(modules: set[str], sources: list[bytes]) -> list[bytes]:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib
 import os
 import pickle
 import sys
 import traceback
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import cloudpickle
 
+from fanfold import _module_receiver, _settings
 from fanfold._errors import EngineLost, FoldFailed, PoolBroken, TasksFailed
 from fanfold._outcomes import Run
 from fanfold._pool import Pool
@@ -19,11 +21,40 @@ from fanfold._pool import Pool
 _FAILED = 255
 
 
-def _run_call(pool: Pool, folder: Path, call: BinaryIO) -> Run[Any]:
-    function, items, settings = pickle.load(call)
+class Head(NamedTuple):
+    """What a job's stored call begins with, since the rest may need it to be unpickled."""
+
+    # The folders of the sent modules.
+    roots: list[str]
+    callers_path: list[str]
+    argv: list[str]
+    gpus: int
+    # From `_settings` and `_module_state`.
+    settings: bytes | None = None
+    state: bytes | None = None
+
+
+def _load_call(head: Head, call: BinaryIO) -> Any:
+    """Take over the settings and the module values of the process that submitted it, to pass them on."""
+    entries = _module_receiver.State.load(head.state).entries
+    if head.settings:
+        _settings.receiver.apply(head.settings)  # imports may read the environment
+    with _settings.suspended():
+        for module in dict.fromkeys(module for module, _ in entries):
+            importlib.import_module(module)
+        _module_receiver.receiver.activate(entries)
+        content = pickle.load(call)
+    if head.settings:
+        _settings.receiver.apply(head.settings)  # and may have changed the rest
+    return content
+
+
+def _run_call(pool: Pool, folder: Path, head: Head, call: BinaryIO) -> Run[Any]:
+    function, items, given = _load_call(head, call)
+    settings = {**(Pool.run.__kwdefaults__ or {}), **given, "run_dir": folder / "run", "progress": False}
     if settings["task_dirs"] is not None:
         settings["task_dirs"] = folder / "tasks"
-    request = pool._make_request(function, items, **settings, run_dir=folder / "run", progress=False)
+    request = pool._make_request(function, items, **settings)
     try:
         return pool._execute(dataclasses.replace(request, keeps_failures=(folder / "resuming").exists()))
     except TasksFailed as error:
@@ -31,13 +62,14 @@ def _run_call(pool: Pool, folder: Path, call: BinaryIO) -> Run[Any]:
 
 
 def _serve(folder: Path, workers: int | None, call: BinaryIO) -> int:
-    roots, callers_path, sys.argv, gpus = pickle.load(call)
+    head = Head(*pickle.load(call))
+    roots, callers_path, sys.argv, gpus = head[:4]
     with Pool(None if gpus else workers, gpus=gpus) as pool:  # only rank 0 goes on from here
         sys.path[:0] = [str(folder / "in/sent" / root) for root in roots]
         # Where the cluster shares the caller's files, its compiled modules are found there.
         sys.path += [entry for entry in callers_path if entry not in sys.path and os.path.isdir(entry)]
         try:
-            outcome: Run[Any] | FoldFailed = _run_call(pool, folder, call)
+            outcome: Run[Any] | FoldFailed = _run_call(pool, folder, head, call)
         except FoldFailed as error:
             outcome = error
         (folder / "out/outcome").write_bytes(cloudpickle.dumps(outcome))

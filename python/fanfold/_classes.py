@@ -102,8 +102,9 @@ def restore(kind: type, sent: tuple[str, Callable[[type, Any], object], Any]) ->
 
 
 def _in_script(name: str) -> type | None:
-    found: Any = sys.modules["__main__"]
-    for part in name.split("."):
+    outermost, *parts = name.split(".")
+    found: Any = vars(sys.modules["__main__"]).get(outermost)  # a runner's own has a `__getattr__`
+    for part in parts:
         found = getattr(found, part, None)
     return found if isinstance(found, type) else None
 

@@ -17,6 +17,7 @@ from fanfold._errors import InvalidInput
 from fanfold._folds import Fold
 from fanfold._outcomes import Run
 from fanfold._pool import Pool
+from fanfold._supplier import Supplier
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -119,6 +120,7 @@ class Cluster:
         if unknown := options.keys() - Pool.run.__kwdefaults__.keys():  # type: ignore[union-attr]
             raise TypeError(f"Cluster.run() got an unexpected keyword argument {min(unknown)!r}")
         settings: dict[str, Any] = {**(Pool.run.__kwdefaults__ or {}), **options, "fold": fold, "by": by}
+        items = _run.rows_if_table(items)
         if settings["until_stderr"] is not None and not isinstance(items, Sized):
             raise InvalidInput(
                 "all items go to the cluster at once, so they must end: give a range or a list"
@@ -126,10 +128,11 @@ class Cluster:
         listed = items if isinstance(items, range) else list(_run.iterator_of(items))
         # All that a pool would refuse is refused before the wait in the queue.
         run_dir, settings["run_dir"] = settings["run_dir"], None
-        request = _run.make_request(f, listed, None, None, **settings)
+        request = _run.make_request(f, listed, None, Supplier(spans_hosts=True), **settings)
         request = dataclasses.replace(
             request, run_dir=b"" if run_dir is None else _arguments.path("run_dir", run_dir)
         )
+        settings["repeat"] = request.repeat
         settings |= {"files": _core.check_run(request), "task_dirs": request.task_dirs or None}
         del settings["run_dir"], settings["progress"]
         handle = _core.start_job(

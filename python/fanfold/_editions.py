@@ -18,7 +18,7 @@ from importlib.machinery import ModuleSpec
 from typing import NamedTuple, TypeAlias
 
 from fanfold import _core
-from fanfold._own_modules import files_within, find_spec, own_file
+from fanfold._own_modules import files_within, find_spec, imports_so_far, own_file, spec_of
 
 # A module's path and its text, by its name.
 Sources: TypeAlias = dict[str, tuple[str, bytes]]
@@ -104,11 +104,8 @@ def _units_along(name: str) -> Iterator[tuple[str, str]]:
 
 def _loaded_names() -> Iterator[str]:
     for name, module in list(sys.modules.items()):
-        try:
-            spec = object.__getattribute__(module, "__spec__")  # a lazy module is not to wake
-        except AttributeError:
-            continue
-        if isinstance(spec, ModuleSpec) and spec.name == name and _own_source(spec):
+        spec = spec_of(module)
+        if spec is not None and spec.name == name and _own_source(spec):
             yield name
 
 
@@ -116,6 +113,10 @@ class _Library:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.units: dict[str, _Unit] = {}
+        # Each imported module's source as it was first seen. A reload gives the module a new spec.
+        self._first_seen: dict[str, tuple[ModuleSpec, bytes]] = {}
+        # The modules whose files differ from that now, with both texts.
+        self.edited: dict[str, tuple[bytes, bytes]] = {}
         self._mentioned: set[str] = set()
         self._edition = Edition(0, {})
         self._imports: tuple[int, int] | None = None
@@ -126,7 +127,7 @@ class _Library:
             if name not in sys.modules and any(unit not in self.units for unit, _ in _units_along(name)):
                 self._mentioned.add(name)
                 self._imports = None
-        imports = (len(sys.modules), id(sys.modules[next(reversed(sys.modules))]))
+        imports = imports_so_far()
         if imports != self._imports or (self.units and self._finds_edit(may_be_burst)):
             self._gather()
             self._imports = imports
@@ -162,6 +163,25 @@ class _Library:
         digest = _core.hash_bytes(listing)
         parcels = {digest: listing} | {unit.digest: unit.parcel for unit in units.values()}
         self._edition = Edition(digest, parcels) if units else Edition(0, {})
+        self._note_edits()
+
+    def _note_edits(self) -> None:
+        edited = {}
+        for unit in self.units.values():
+            for name, (_, source) in unit.sources.items():
+                spec = spec_of(sys.modules.get(name))
+                if spec is None:
+                    continue
+                if name not in self._first_seen or self._first_seen[name][0] is not spec:
+                    self._first_seen[name] = (spec, source)
+                elif self._first_seen[name][1] != source:
+                    edited[name] = (self._first_seen[name][1], source)
+        self.edited = edited
+
+    def edits(self) -> dict[str, tuple[bytes, bytes]]:
+        if self.edited:
+            self._note_edits()  # a reload changes no file
+        return self.edited
 
 
 _library = _Library()
@@ -180,17 +200,7 @@ def current_sources(mentions: Iterable[str]) -> Sources:
         return {name: source for unit in _library.units.values() for name, source in unit.sources.items()}
 
 
-class Supplier:
-    """Keeps one pool's runners supplied."""
-
-    def __init__(self, pool: _core.Coordinator) -> None:
-        self._pool = pool
-        self._stocked = {0}
-
-    def __call__(self, mentions: Iterable[str] = (), may_be_burst: bool = False) -> int:
-        """Give the digest of the present edition, which the runners then have."""
-        digest, parcels = current(mentions, may_be_burst)
-        if digest not in self._stocked:
-            self._pool.stock({key: parcel for key, parcel in parcels.items() if key not in self._stocked})
-            self._stocked.update(parcels)
-        return digest
+def edits() -> dict[str, tuple[bytes, bytes]]:
+    """Give the old and the new source of each module that has been edited since this process imported it."""
+    with _library.lock:
+        return _library.edits()

@@ -6,12 +6,14 @@ import _thread
 import concurrent.futures
 import threading
 from collections.abc import Callable
-from concurrent.futures._base import FINISHED, PENDING
+from concurrent.futures._base import FINISHED, LOGGER, PENDING
 from typing import Any, TypeVar
 
 from fanfold import _core, _shipping
 from fanfold._errors import PoolBroken
+from fanfold._logging import Listener
 from fanfold._outcomes import Arrivals, exception_of
+from fanfold._supplier import Supplier
 
 T = TypeVar("T")
 
@@ -39,12 +41,14 @@ class Future(concurrent.futures.Future[T]):
     _result = None
     _exception = None
 
-    def __init__(self, calls: Calls, index: int) -> None:
+    def __init__(self, calls: Calls, index: int, held: object) -> None:
         self._condition = _LazyCondition()  # type: ignore[assignment]
         self._waiters = []
         self._done_callbacks: list[Callable[..., object]] = []
         self._calls = calls
         self._index = index
+        # What must stay alive until the task is done.
+        self.held = held
 
     def cancel(self) -> bool:
         with self._condition:  # two threads that cancel at once must get the same answer
@@ -56,6 +60,13 @@ class Future(concurrent.futures.Future[T]):
         if withdrawn:
             self.set_running_or_notify_cancel()
         return True
+
+    def _invoke_callbacks(self) -> None:
+        for callback in self._done_callbacks:
+            try:
+                callback(self)
+            except BaseException:  # even `sys.exit` must not end the thread that delivers all other futures
+                LOGGER.exception("exception calling callback for %r", self)
 
     def running(self) -> bool:
         return self._calls.has_started(self._index) and not self.done()
@@ -74,22 +85,28 @@ class Future(concurrent.futures.Future[T]):
 class Calls:
     """Pushes calls to the core, and completes their futures from a thread."""
 
-    def __init__(self, pool: _core.Coordinator) -> None:
-        self._job = _core.Job(pool, ("calls",), _shipping.CallPickler())
+    def __init__(self, pool: _core.Coordinator, supplier: Supplier, log: Listener) -> None:
+        self._pickler = _shipping.CallPickler(supplier)
+        self._job = _core.Job(pool, ("calls",), self._pickler)
+        self._log = log
         self._open: dict[int, Future[Any]] = {}
         self._breakage: str | None = None
         self._lock = threading.RLock()
         self._thread = threading.Thread(target=self._deliver_all, name="fanfold-futures", daemon=True)
         self._thread.start()
 
-    def submit(self, call: tuple[Any, ...]) -> Future[Any]:
+    def submit(self, call: tuple[Any, ...], held: object) -> Future[Any]:
         with self._lock:
             if self._breakage is not None:
                 raise PoolBroken(self._breakage)
             index = self._job.count
-            future: Future[Any] = Future(self, index)
+            future: Future[Any] = Future(self, index, held)
             self._open[index] = future
             self._job.push(call, len(self._open))
+            if self._pickler.held:
+                if index in self._open:
+                    future.held = (held, self._pickler.held)
+                self._pickler.held = None
         return future
 
     def withdraw(self, index: int) -> bool:
@@ -128,16 +145,20 @@ class Calls:
 
     def _deliver(self, arrivals: Arrivals) -> tuple[bool, str | None]:
         stretches, failures, ended, breakage = arrivals
+        if self._log.is_started:
+            self._log.deliver()
         for failure in failures:
             self._fail(failure[0], exception_of(failure))
         for first, values in stretches:
             for index, value in enumerate(values, first):
                 future = self._open.pop(index, None)
                 if future is not None:
+                    future.held = None
                     future.set_result(value)
         return ended, breakage
 
     def _fail(self, index: int, error: BaseException) -> None:
         future = self._open.pop(index, None)
         if future is not None:
+            future.held = None
             future.set_exception(error)

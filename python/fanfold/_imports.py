@@ -7,16 +7,20 @@ import hashlib
 import os
 import pickle
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import AbstractContextManager
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 from fanfold import _core
 from fanfold._errors import Error
-from fanfold._own_modules import library_folders, own_file
+from fanfold._installed import library_folders
+from fanfold._own_modules import own_file
+
+Hook: TypeAlias = Callable[[ModuleType], AbstractContextManager[None]]
 
 # Parcels that came with the pool's initializer.
 brought: dict[int, bytes] = {}
@@ -134,24 +138,43 @@ def _record(spec: ModuleSpec, source: bytes) -> ModuleSpec:
 class _Finder:
     """Looks in the edition. Otherwise it asks the other finders, and notes what they find."""
 
+    def __init__(self, libraries: Container[str], around: Hook) -> None:
+        self._libraries = libraries
+        self._around = around
+
+    def _hooked(self, spec: ModuleSpec) -> ModuleSpec:
+        loader = spec.loader
+        if isinstance(loader, SourceFileLoader):  # which serves this module alone
+
+            def execute(module: ModuleType) -> None:
+                vars(loader).pop("exec_module", None)
+                with self._around(module):
+                    loader.exec_module(module)
+
+            vars(loader)["exec_module"] = execute
+        return spec
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         sent = _sent(name)
         spec = sent and spec_from_file_location(name, sent[0])
         if sent and spec:
-            return _record(spec, sent[1])
+            return self._hooked(_record(spec, sent[1]))
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if not hasattr(finder, "find_spec"):
                 return None
             spec = finder.find_spec(name, path, target)
             if spec is not None:
                 file = own_file(spec)
-                return spec if file is None else _record(spec, file.read_bytes())
+                if file is not None:
+                    return self._hooked(_record(spec, file.read_bytes()))
+                return self._hooked(spec) if name in self._libraries else spec
         is_folder_of_units = any(unit.startswith(f"{name}.") for unit in _units)
         return ModuleSpec(name, None, is_package=True) if is_folder_of_units else None
 
 
-def take_over() -> None:
+def take_over(libraries: Container[str], around: Hook) -> None:
+    """From now on, the code of the user's modules and of these libraries runs within `around(module)`."""
     library_folders()  # finding them imports modules, which would ask for them again
-    sys.meta_path.insert(0, _Finder())
+    sys.meta_path.insert(0, _Finder(libraries, around))

@@ -21,6 +21,10 @@ def restore_function(function: FunctionType, sent: tuple[int, Callable[[Any, Any
     function.__globals__.update(_initialized_globals.get(scope_id, ()))
 
 
+def is_initialized_global(value: object) -> bool:
+    return any(value is other for scope in _initialized_globals.values() for other in scope.values())
+
+
 def call(
     initialize: Callable[[], object], scopes: dict[int, dict[str, Any]], classes: Iterable[type]
 ) -> None:

@@ -14,7 +14,10 @@ from typing import Any, NamedTuple
 from fanfold import _core
 from fanfold._errors import PoolBroken
 from fanfold._futures import Calls, Future
+from fanfold._logging import Listener
 from fanfold._ordered import OrderedResults
+from fanfold._shipping import ItemPickler
+from fanfold._supplier import Supplier
 
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from fanfold._runner import main; import {}; main()"
 _PORTABLE_BOOTSTRAP = "from fanfold._runner import main; main(keeps_own_path=True)"
@@ -46,25 +49,34 @@ def keeper(preloaded: str = "") -> Keeper:
 class Lifetime:
     """Kept apart from the `Pool`, so that a dropped pool can be collected while its tasks finish."""
 
-    def __init__(self, core: _core.Coordinator) -> None:
+    def __init__(self, core: _core.Coordinator, log: Listener, held: object) -> None:
+        """`held` must stay alive for as long as runners may start."""
         self.core = core
+        self.log = log
+        self.supplier = Supplier(core.spans_hosts, core, log)
+        self._held = held
+        # A map's tasks go on when its results are dropped, and so does their need for what it holds.
+        self._held_by_maps: list[tuple[Callable[[], bool], object]] = []
         self._calls: Calls | None = None
         self._maps: weakref.WeakSet[OrderedResults] = weakref.WeakSet()
         self._closing = False
         self._lock = threading.RLock()
         _unfinished.add(self)
 
-    def submit(self, call: tuple[Any, ...]) -> Future[Any]:
+    def submit(self, call: tuple[Any, ...], held: object) -> Future[Any]:
         with self._lock:
             self.check_open()
             if self._calls is None:
-                self._calls = Calls(self.core)
-            return self._calls.submit(call)
+                self._calls = Calls(self.core, self.supplier, self.log)
+            return self._calls.submit(call, held)
 
-    def open_job(self, program: object, dumps: Callable[[Any], object]) -> _core.Job:
+    def open_job(self, program: object, dumps: ItemPickler) -> _core.Job:
         with self._lock:
             self.check_open()
-            return _core.Job(self.core, program, dumps)
+            job = _core.Job(self.core, program, dumps)
+            self._held_by_maps = [entry for entry in self._held_by_maps if not entry[0]()]
+            self._held_by_maps.append((job.end_check(), dumps.held))
+            return job
 
     def adopt(self, results: OrderedResults) -> None:
         with self._lock:
@@ -110,6 +122,8 @@ class Lifetime:
             self.core.close()
         if self._calls is not None:
             self._calls.join()
+        self.log.close()
+        self._held, self._held_by_maps = None, []
         _unfinished.discard(self)
 
 

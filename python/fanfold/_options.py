@@ -21,6 +21,7 @@ class RunOptions(TypedDict, total=False):
     on_error: OnError
     run_dir: str | os.PathLike[str] | None
     force: bool
+    spot_check: bool
     files: Iterable[str | os.PathLike[str]]
     task_dirs: str | os.PathLike[str] | None
     progress: bool | Callable[[Progress], object] | None

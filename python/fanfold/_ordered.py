@@ -12,6 +12,7 @@ import numpy as np
 
 from fanfold import _core
 from fanfold._errors import PoolBroken, Timeout
+from fanfold._logging import Listener
 from fanfold._outcomes import RemoteFailure, exception_of
 
 
@@ -37,8 +38,13 @@ class OrderedResults:
         eager: bool,
         timeout: float | None,
         buffersize: int | None,
+        log: Listener,
+        held: list[object],
     ) -> None:
         self._job = job
+        self._log = log
+        # What must stay alive until the tasks are done.
+        self._held = held
         self._items: Iterator[Any] | None = items
         # Held while there are items to draw, since a pool that is dropped shuts down.
         self._pool = pool
@@ -94,6 +100,7 @@ class OrderedResults:
                     self._draw(False, 1)
                     pops = [()] * (len(values) if self._items is None else 1)
                     yield starmap(values.pop, pops)  # so that no result is held once it is yielded
+            self._held.clear()
             for _ in self._undrawn:
                 raise PoolBroken(
                     f"the pool was shut down when this map had drawn only {index} items; "
@@ -124,6 +131,7 @@ class OrderedResults:
             raise PoolBroken(self._ending) if self._ending else concurrent.futures.CancelledError()
         left = None if self._deadline is None else self._deadline - time.monotonic()
         stretches, failures, ended, breakage = self._job.take(left)
+        self._log.deliver()
         if not (stretches or failures or ended):
             raise Timeout(f"the map has not finished in {self._timeout} s")
         self._stretches.update(stretches)

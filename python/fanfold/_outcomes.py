@@ -74,7 +74,7 @@ def exception_of(failure: RemoteFailure) -> BaseException:
         return TaskCrashed(f"task {index}: {message}")
     try:
         error = pickle.loads(pickled) if pickled else None
-    except Exception:
+    except (Exception, SystemExit):
         error = None
     if not isinstance(error, BaseException):
         error = TaskError(message)

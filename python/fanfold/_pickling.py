@@ -15,7 +15,7 @@ from typing import Any, NewType, NoReturn, TypeAlias
 import cloudpickle
 import numpy as np
 
-from fanfold import _classes, _generators
+from fanfold import _classes, _generators, _skeletons
 from fanfold._captures import CachedFunction, is_dispatcher, is_importable
 from fanfold._errors import TaskError
 
@@ -66,11 +66,12 @@ def dispatcher(registry: list[tuple[type, Callable[..., Any]]]) -> Any:
     return function
 
 
-def _marshalled(code: CodeType) -> bytes:
+def reduce_code(code: CodeType) -> Recipe:
+    """Unlike cloudpickle, keep the file's name."""
     try:
-        return marshal.dumps(code, 2)  # the last format whose bytes do not depend on reference counts
+        return marshal.loads, (marshal.dumps(code, 2),)  # the last format that ignores reference counts
     except ValueError:  # from Python 3.14, a slice can be a constant
-        return marshal.dumps(code)
+        return marshal.loads, (marshal.dumps(code),)
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -87,13 +88,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
         kind = type(obj)
-        if issubclass(kind, np.ndarray) and (reducer := array_reducer.get()) and (recipe := reducer(obj)):
-            return recipe
+        if issubclass(kind, np.ndarray):
+            return self.reduce_array(obj)
         if kind is MethodType and type(obj.__func__).__name__ == "cython_function_or_method":
             return obj.__reduce__()  # cloudpickle would look for the function apart from its class
-        if kind is np.ndarray:
-            # What a process receives is its own to change.
-            return NotImplemented if obj.flags.writeable else obj.copy(order="K").__reduce_ex__(5)
         if kind is FunctionType:
             if is_dispatcher(obj) and not is_importable(obj):  # its cache cannot be pickled
                 return dispatcher, (list(obj.registry.items()),)
@@ -101,8 +99,15 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if issubclass(kind, type):
             return self.reduce_class(obj)
         if kind is CodeType and not _in_runner:
-            return marshal.loads, (_marshalled(obj),)  # unlike cloudpickle, keeps the file's name
+            return reduce_code(obj)
         return self.reduce_instance(obj)
+
+    def reduce_array(self, array: Any) -> Any:
+        if (reducer := array_reducer.get()) and (recipe := reducer(array)):
+            return recipe
+        if type(array) is np.ndarray and not array.flags.writeable:
+            return array.copy(order="K").__reduce_ex__(5)  # what a process receives is its own to change
+        return NotImplemented
 
     def reduce_function(self, function: FunctionType) -> Any:
         return super().reducer_override(function)
@@ -119,7 +124,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         recipe = super().reducer_override(kind)
         if not is_by_value(recipe):
             return recipe
-        make, arguments, state, _, _, set_state = recipe
+        make, arguments, state, _, _, set_state = _skeletons.mended(kind, recipe)
         return make, arguments, (_classes.token_of(kind), set_state, state), None, None, _classes.restore
 
 
@@ -178,7 +183,7 @@ def describe(error: BaseException) -> tuple[str, str, bytes]:
     try:
         (pickled,) = Pickler(out_of_band=False).parts_of(error)
         pickle.loads(pickled)
-    except Exception:
+    except (Exception, SystemExit):
         pickled = b""
     return _encodable(message), _encodable(trace), pickled
 

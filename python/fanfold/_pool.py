@@ -10,8 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
-from fanfold import _arguments, _core, _run, _shipping
-from fanfold._editions import Supplier
+from fanfold import _arguments, _core, _logging, _run, _settings, _shipping
 from fanfold._errors import InvalidInput
 from fanfold._folds import Fold, Histogram, HistogramValue, Max, Mean, MeanValue, Min, Sum
 from fanfold._lifetime import Lifetime, keeper
@@ -39,6 +38,9 @@ class Pool(concurrent.futures.Executor):
 
     With `engine="redis://host"` and a `job` name, `fanfold worker` adds other hosts. Under mpirun or srun,
     the other ranks serve here, and exit with rank 0. `workers` then counts per host, and 0 only coordinates.
+
+    As in `ProcessPoolExecutor`, `max_workers` is `workers`, and a runner is replaced after
+    `max_tasks_per_child` tasks. `mp_context` has no effect: runners are forks of a fresh interpreter.
     """
 
     _preloaded = ""
@@ -46,31 +48,56 @@ class Pool(concurrent.futures.Executor):
     def __init__(
         self,
         workers: int | None = None,
+        mp_context: object = None,
+        initializer: Callable[..., object] | None = None,
+        initargs: Iterable[Any] = (),
         *,
         threads: int | None = None,
         gpus: int = 0,
         engine: str | None = None,
         job: str | None = None,
-        initializer: Callable[..., object] | None = None,
-        initargs: Iterable[Any] = (),
+        max_workers: int | None = None,
+        max_tasks_per_child: int | None = None,
     ) -> None:
         if initializer is not None and not callable(initializer):
             raise TypeError("initializer must be a callable")
+        if not (mp_context is None or hasattr(mp_context, "get_start_method")):
+            raise TypeError(f"mp_context must be a multiprocessing context, not {mp_context!r}")
+        if max_workers is not None:
+            if workers is not None:
+                raise TypeError("max_workers is another name for workers: give only one")
+            workers = _arguments.integer("max_workers", max_workers)
+            if workers < 1:
+                raise InvalidInput("max_workers must be greater than 0")
+        max_tasks = _arguments.optional_integer("max_tasks_per_child", max_tasks_per_child, 1) or 0
+        gpus = _arguments.integer("gpus", gpus)
+        place = (_arguments.optional_text("engine", engine), _arguments.optional_text("job", job))
         self._setup = None if initializer is None else (initializer, tuple(initargs))
-        package = None if self._setup is None else _shipping.pack_initializer(self._setup)
+        sent, held, log = None, None, _logging.Listener()
+        if self._setup is not None:
+            (package, _, held), edition = _shipping.pack_initializer(
+                self._setup, _core.spans_hosts(*place), log
+            )
+            sent = (package, edition)
         core = _core.Coordinator(
             keeper(self._preloaded),
-            (list(sys.argv), _core.current_directory(), package),
+            (
+                list(sys.argv),
+                _core.current_directory(),
+                _settings.inherited_variables(),
+                gpus > 0,
+                max_tasks,
+                sent,
+            ),
             _arguments.optional_integer("workers", workers),
             _arguments.optional_integer("threads", threads),
-            _arguments.integer("gpus", gpus),
-            _arguments.optional_text("engine", engine),
-            _arguments.optional_text("job", job),
+            gpus,
+            *place,
+            log.queue,
         )
         self._max_workers = max(1, core.workers)  # the name that Dask reads
-        self._supplier = Supplier(core)
-        self._packages = _shipping.Packages(supplier=self._supplier)
-        self._lifetime = Lifetime(core)
+        self._lifetime = Lifetime(core, log, held)
+        self._functions = _shipping.Functions(self._lifetime.supplier)
         weakref.finalize(self, self._lifetime.shut_down, wait=False).atexit = False
 
     @property
@@ -82,9 +109,9 @@ class Pool(concurrent.futures.Executor):
         self, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs
     ) -> concurrent.futures.Future[R]:
         """Run `fn(*args, **kwargs)`. The future raises the task's own exception, or `TaskCrashed`."""
-        package = self._packages.get(fn, True)
+        package, _, held = self._functions.get(fn, True)
         return self._lifetime.submit(
-            (package, _core.current_directory(), args, {**kwargs} if kwargs else None)
+            (package, _core.current_directory(), args, {**kwargs} if kwargs else None), held
         )
 
     def map(
@@ -107,10 +134,12 @@ class Pool(concurrent.futures.Executor):
             raise InvalidInput("chunksize must be >= 1")
         spreads = len(iterables) != 1
         items = zip(*iterables, strict=False) if spreads else iter(iterables[0])
-        package = self._packages.get(fn)
-        program = ("map", package, _core.current_directory(), spreads)
-        job = self._lifetime.open_job(program, _shipping.ItemPickler(package))
-        ordered = OrderedResults(self, job, items, all(map(is_at_hand, iterables)), timeout, buffersize)
+        lifetime, packed = self._lifetime, self._functions.get(fn)
+        program = ("map", packed.package, _core.current_directory(), spreads)
+        dumps = _shipping.ItemPickler(lifetime.supplier, packed)
+        job = lifetime.open_job(program, dumps)
+        eager = all(map(is_at_hand, iterables))
+        ordered = OrderedResults(self, job, items, eager, timeout, buffersize, lifetime.log, dumps.held)
         self._lifetime.adopt(ordered)
         return ordered.results()
 
@@ -176,6 +205,7 @@ class Pool(concurrent.futures.Executor):
         on_error: OnError = "raise",
         run_dir: str | os.PathLike[str] | None = None,
         force: bool = False,
+        spot_check: bool = True,
         files: Iterable[str | os.PathLike[str]] = (),
         task_dirs: str | os.PathLike[str] | None = None,
         progress: bool | Callable[[Progress], object] | None = None,
@@ -186,11 +216,12 @@ class Pool(concurrent.futures.Executor):
         by: folds the tasks of each `by(item)` apart, into a dict. `until_stderr` then applies to each key.
         repeat: how many times the items are gone through, each time with other seeds.
         seed: decides each task's `task().seed` and `task().rng`. None draws one, kept in `Run.seed`.
-        reseed: seed `random` and `numpy.random` before each task.
+        reseed: before each task, seed every random generator that it would share with other tasks.
         until_stderr: with `Mean()`, stop once every standard error is this low, from `min_tasks` tasks on.
         tries, timeout: how often a task that raises or outlasts `timeout` seconds is tried in all.
         on_error: "raise" finishes the rest and raises `TasksFailed`, "skip" returns, "halt" raises at once.
         run_dir: keeps a journal, so that the same call resumes. `force` accepts changed code.
+        spot_check: on a resume, first run one finished task again, and refuse if its result has changed.
         files: paths within the present directory, which tasks then find on any host.
         task_dirs: each attempt starts in an empty folder, and the one that counts becomes `task_dirs/INDEX`.
         progress: whether to draw a bar (None: on a terminal), or a function that is given each `Progress`.
@@ -210,6 +241,7 @@ class Pool(concurrent.futures.Executor):
             on_error=on_error,
             run_dir=run_dir,
             force=force,
+            spot_check=spot_check,
             files=files,
             task_dirs=task_dirs,
             progress=progress,
@@ -218,7 +250,7 @@ class Pool(concurrent.futures.Executor):
 
     def _make_request(self, f: Callable[[Any], Any], items: Iterable[Any], **settings: Any) -> _run.Request:
         self._lifetime.check_open()
-        return _run.make_request(f, items, self._setup, self._supplier, **settings)
+        return _run.make_request(f, items, self._setup, self._lifetime.supplier, **settings)
 
     def _execute(self, request: _run.Request) -> Run[Any]:
         return _run.conclude(_run.execute(self._lifetime.core, request), request)

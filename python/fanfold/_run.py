@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import numbers
 import os
 import sys
@@ -9,12 +10,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sized
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, cast
 
-from fanfold import _arguments, _classes, _core, _folds, _generators, _notebook, _shipping
-from fanfold._editions import Supplier
+from fanfold import _arguments, _classes, _core, _folds, _notebook, _shipping
 from fanfold._errors import InvalidInput, TasksFailed
 from fanfold._identity import Ingredient, RunIdentity
 from fanfold._ordered import is_at_hand
 from fanfold._outcomes import Failure, Progress, RemoteFailure, RemoteTraceback, Run, StopReason
+from fanfold._supplier import Supplier
 from fanfold._sweeps import Keys
 
 OnError: TypeAlias = Literal["raise", "skip", "halt"]
@@ -45,6 +46,7 @@ class Request:
     on_error: OnError
     run_dir: bytes
     force: bool
+    spot_check: bool
     files: list[bytes]
     task_dirs: bytes
     ingredients: list[Ingredient]
@@ -52,13 +54,14 @@ class Request:
     bar: bool | None
     notebook_bar: _notebook.Bar | None
     on_progress: Callable[..., object] | None
+    deliver_log: Callable[[], None]
 
 
 def make_request(
     function: Callable[[Any], Any],
     items: Iterable[Any],
     setup: object,
-    supplier: Supplier | None,
+    supplier: Supplier,
     *,
     fold: _folds.Fold | None,
     by: Callable[[Any], Hashable] | None,
@@ -72,6 +75,7 @@ def make_request(
     on_error: OnError,
     run_dir: str | os.PathLike[str] | None,
     force: bool,
+    spot_check: bool,
     files: Iterable[str | os.PathLike[str]],
     task_dirs: str | os.PathLike[str] | None,
     progress: bool | Callable[[Progress], object] | None,
@@ -84,13 +88,14 @@ def make_request(
     folder = b"" if run_dir is None else _arguments.path("run_dir", run_dir)
     fields = _folds.fields_of(fold)
     merge = fold if fields == ("custom",) else None
+    if merge is not None:
+        _arguments.check_merge(merge)
     labels = _classes.RunLabels()
-    try:
-        package, generators = _shipping.pack_run(function, merge, labels, supplier)
-    except Exception as error:
-        raise InvalidInput(f"the function cannot be sent to the runners: {error}") from error
-    _generators.warn_of_copies(generators, function)
-    iterator, size, identity = iterator_of(items), _size_of(items), RunIdentity()
+    repeat = _arguments.integer("repeat", repeat)
+    packed = _shipping.pack_run(function, merge, bool(reseed), labels, supplier)
+    dumps = _shipping.ItemPickler(supplier, packed, labels, bool(reseed))
+    items = rows_if_table(items)
+    iterator, size, identity = iterator_of(items), _size_of(items), RunIdentity(bool(reseed))
     keys = None if by is None else Keys(by)
     if keys is not None and fold is None:
         iterator = keys.noting(iterator)
@@ -101,9 +106,12 @@ def make_request(
     if run_dir is not None:
         identity.add_code({"the function": function, "the merge": merge, "the initializer": setup})
         try:
-            iterator = identity.add_first_item(iterator)
+            first = list(itertools.islice(iterator, 1))
         except BaseException as error:  # it ends the run, and the folder cannot be compared
             iterator, folder = _raising(error), b""
+        else:
+            identity.add_first_item(first)
+            iterator = itertools.chain(first, iterator) if first else iter(())
         known += identity.ingredients()
     folds_numbers = fold is not None and merge is None
     notebook_bar = None
@@ -111,10 +119,17 @@ def make_request(
         notebook_bar = _notebook.Bar(is_asked_for=bool(progress))
     listener = notebook_bar.update if notebook_bar else progress
     return Request(
-        program=("run", package, identity.sources, _core.current_directory(), folds_numbers, bool(reseed)),
+        program=(
+            "run",
+            packed.package,
+            identity.sources,
+            _core.current_directory(),
+            folds_numbers,
+            bool(reseed),
+        ),
         title=getattr(function, "__qualname__", type(function).__name__).encode(errors="replace"),
-        iterator=iterator,
-        dumps=_shipping.ItemPickler(package, labels),
+        iterator=dumps.counting(iterator) if repeat > 1 else iterator,
+        dumps=dumps,
         identify=identity.identify,
         classes=labels.classes,
         size=size,
@@ -122,7 +137,7 @@ def make_request(
         fold=fields,
         given_fold=fold,
         keys=keys,
-        repeat=_arguments.integer("repeat", repeat),
+        repeat=repeat,
         seed=_arguments.optional_integer("seed", seed, 0, 2**64 - 1),
         until_stderr=until_stderr,
         min_tasks=_arguments.integer("min_tasks", min_tasks),
@@ -131,13 +146,33 @@ def make_request(
         on_error=cast(OnError, str(on_error)),
         run_dir=folder,
         force=bool(force),
+        spot_check=bool(spot_check),
         files=_arguments.paths("files", files),
         task_dirs=b"" if task_dirs is None else _arguments.path("task_dirs", task_dirs),
         ingredients=known,
         notebook_bar=notebook_bar,
         bar=None if progress is None or notebook_bar else not callable(progress) and bool(progress),
         on_progress=(lambda *state: listener(Progress(*state))) if callable(listener) else None,
+        deliver_log=supplier.deliver_log,
     )
+
+
+def rows_if_table(items: Any) -> Iterable[Any]:
+    """Give a dict for each row of a DataFrame. Iterating over it would give its columns."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(items, pandas.DataFrame):
+        labels = [name for name in items.index.names if name is not None and name not in items.columns]
+        table = items.reset_index(labels) if labels else items
+        if not table.columns.is_unique:
+            twice = table.columns[table.columns.duplicated()][0]
+            raise InvalidInput(f"the DataFrame of items has several columns named {twice!r}; rename them")
+        rows: list[dict[Any, Any]] = table.to_dict("records")
+        return rows
+    if hasattr(type(items), "columns") and hasattr(type(items), "schema"):
+        raise InvalidInput(
+            f"iterating over a {type(items).__name__} may give its columns; give a list of its rows as items"
+        )
+    return cast(Iterable[Any], items)
 
 
 def iterator_of(items: Iterable[Any]) -> Iterator[Any]:

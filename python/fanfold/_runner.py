@@ -6,16 +6,32 @@ import contextlib
 import gc
 import io
 import os
-import random
+import re
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.random
 
-from fanfold import _classes, _core, _imports, _initializer, _pickling, _unpacking
+from fanfold import (
+    _classes,
+    _core,
+    _imports,
+    _initializer,
+    _module_receiver,
+    _pickling,
+    _reseeding,
+    _seeding,
+    _settings,
+    _unpacking,
+)
 from fanfold._unpacking import Package
+
+_MAIN_GUARD = re.compile(rb"""__name__\s*==\s*["']__main__["']""")
 
 
 class Program(NamedTuple):
@@ -30,19 +46,74 @@ class Program(NamedTuple):
     reseed: Callable[[int], None] | None = None
 
 
+class Setup(NamedTuple):
+    """What each runner of a pool starts with."""
+
+    argv: list[str]
+    directory: bytes
+    # From `_settings.inherited_variables`.
+    variables: dict[bytes, tuple[bytes | None, bytes | None]]
+    has_own_gpus: bool
+    max_tasks: int
+    # Its package, and the edition of the user's modules with its parcels.
+    initializer: tuple[Package, tuple[int, dict[int, bytes]]] | None
+
+
+class _ImportDepth(threading.local):
+    depth = 0
+
+
+_importing = _ImportDepth()
+
+
+@contextlib.contextmanager
+def _around_import(module: ModuleType) -> Iterator[None]:
+    """Make a module that is imported late as it would be had the runner had it from the start."""
+    call = _unpacking.serving()
+    key = call.streams.key_for if call else lambda _: os.urandom(32)
+    is_outermost = _importing.depth == 0
+    _importing.depth += 1
+    try:
+        with _reseeding.global_streams_preserved(key) if is_outermost else contextlib.nullcontext():
+            yield
+            if module.__name__ in _settings.LIBRARIES:
+                _settings.receiver.set_up_library(module.__name__, module)
+        if is_outermost:
+            _unpacking.after_import()
+    finally:
+        _importing.depth -= 1
+
+
+def _script_member(name: str) -> object:
+    """Let plain pickle find the script's functions and classes, as multiprocessing in a task must."""
+    call = _unpacking.serving()
+    member = call.script_member(name) if call else None
+    # With this, multiprocessing's spawn runs the script again, which only one with a guard can bear.
+    if name == "__file__" and not (
+        os.path.isfile(str(member)) and _MAIN_GUARD.search(Path(str(member)).read_bytes())
+    ):
+        member = None
+    if member is None:
+        raise AttributeError(f"the script's {name} has not come to this runner")
+    return member
+
+
 def main(keeps_own_path: bool = False) -> None:
     """Be a pool's keeper. Each runner is a fork, and returns from here at its end."""
     if keeps_own_path:
         _unpacking.own_path[:] = sys.path
     _pickling.become_runner()
     _classes.on_stand_ins = _unpacking.adopt_stand_ins
-    _imports.take_over()
+    _imports.take_over({*_settings.LIBRARIES, *_seeding.OPTIONAL_LIBRARIES}, _around_import)
+    vars(sys.modules["__main__"])["__getattr__"] = _script_member
     gc.freeze()  # so that a collection in a runner does not copy the pages of all that is imported
     _core.serve()
 
 
-def start(setup: tuple[list[str], bytes, tuple[Package, tuple[int, dict[int, bytes]]] | None]) -> None:
-    sys.argv, directory, initializer = setup
+def start(fields: tuple[Any, ...]) -> None:
+    sys.argv, directory, variables, has_own_gpus, max_tasks, initializer = Setup(*fields)
+    _core.limit_tasks(max_tasks)
+    _settings.receiver.start(variables, {b"CUDA_VISIBLE_DEVICES"} if has_own_gpus else set())
     if devices := _core.own_devices():
         os.environ["CUDA_VISIBLE_DEVICES"] = devices
     os.environ.pop("FANFOLD_KEEPER_OF", None)  # the core has unset it, but this copy is older
@@ -61,9 +132,10 @@ def _initialize(package: Package, directory: bytes) -> None:
     _core.enter_directory(directory)
     code = _unpacking.unpack_initializer(package)
     initializer, arguments = code.content
-    _initializer.call(
-        lambda: initializer(*arguments), code.scopes, [version.kind for version in code.versions]
-    )
+    with _settings.receiver.keeping_changes(), _module_receiver.receiver.keeping_changes():
+        _initializer.call(
+            lambda: initializer(*arguments), code.scopes, [version.kind for version in code.versions]
+        )
     flush_streams()
 
 
@@ -88,17 +160,17 @@ def _load_run(
     package: Package, sources: dict[str, bytes], directory: bytes, folds_numbers: bool, reseeds: bool
 ) -> Program:
     _core.enter_directory(directory)
-    call = _unpacking.run_call(package, sources)
+    call = _unpacking.run_call(package, sources, reseeds)
     function, merge = call.content
-    return Program(function, call.enter, directory, False, folds_numbers, merge, _reseed if reseeds else None)
+    if not reseeds:
+        return Program(function, call.enter, directory, False, folds_numbers, merge)
+    streams = call.streams.of_tasks
+    return Program(
+        streams.checked(function), call.enter, directory, False, folds_numbers, merge, streams.seed
+    )
 
 
 _LOADERS: dict[str, Callable[..., Program]] = {"calls": _load_calls, "map": _load_map, "run": _load_run}
-
-
-def _reseed(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)
 
 
 def describe(error: BaseException) -> tuple[bytes, bytes, bytes]:

@@ -2,61 +2,62 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import pickle
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fanfold import _classes, _core, _editions, _generators, _initializer, _pickling, _unpacking
-from fanfold._bindings import Bindings
-from fanfold._captures import imports_in, is_importable
-from fanfold._editions import Supplier
-from fanfold._pickling import Parts, Recipe
+from fanfold import _classes, _core, _editions, _generators, _pickling, _unpacking
+from fanfold._captures import MISSING, captured_names, captured_values, is_importable
+from fanfold._changes import Watch
+from fanfold._errors import InvalidInput
+from fanfold._logging import Listener
+from fanfold._module_state import ModuleState, has_identity, named_objects
+from fanfold._pickling import Parts
+from fanfold._sender import Invocation, Root, Sender
+from fanfold._sharing import CannotShare
+from fanfold._slots import Slot, import_and_read
+from fanfold._supplier import PackedState, Supplier
 from fanfold._unpacking import Package
 
 Labeller: TypeAlias = Callable[[type], str]
 
-_MOST_CACHED = 32
+_MAX_CACHED = 32
 # From this size, a class's pickle is kept out of its items', so that they share it.
 _LARGE_DEFINITION = 16 * 2**10
+# Among this many generators of earlier items, a run notices one that comes again.
+_MAX_REMEMBERED_GENERATORS = 4096
 
 
-class _Sender(_pickling.Pickler):
-    """Pickles for a runner that already has the classes with these tokens."""
-
-    def __init__(self, tokens: tuple[str, ...]) -> None:
-        super().__init__()
-        self._tokens = tokens
-        self.functions: list[FunctionType] = []
-
-    def reduce_function(self, function: FunctionType) -> Any:
-        recipe = super().reduce_function(function)
-        if not _pickling.is_by_value(recipe):
-            return recipe
-        self.functions.append(function)
-        make, arguments, state, _, _, set_state = recipe
-        sent = (id(function.__globals__), set_state, state)
-        return make, arguments, sent, None, None, _initializer.restore_function
-
-    def reference_to(self, kind: type) -> Recipe | None:
-        token = _classes.token_of(kind)
-        return (_classes.find, ("", token, b"")) if token in self._tokens else None
+class Packed(NamedTuple):
+    package: Package
+    roots: dict[Root, None]
+    # What must stay alive until the tasks that use the package are done.
+    held: list[object]
 
 
-class _Packer(_Sender):
+class _Packer(Sender):
     """Pickles code, and notes what it holds."""
 
-    def __init__(self, tokens: tuple[str, ...] = (), label: Labeller = _classes.script_label) -> None:
-        super().__init__(tokens)
+    sends_globals = True
+
+    def __init__(
+        self, supplier: Supplier, tokens: tuple[str, ...] = (), label: Labeller = _classes.script_label
+    ) -> None:
+        super().__init__(tokens, supplier.spans_hosts)
+        self._supplier = supplier
         self._label = label
+        self._named: dict[int, Slot] | None = None
         self.labels: dict[type, str] = {}
-        self.generators: list[object] = []
+        # For a call, what else it depends on.
+        self.watch = Watch()
         self.edition: int | None = None
+        self.state: ModuleState | None = None
 
     def reduce_class(self, kind: type) -> Any:
         recipe = self.reference_to(kind) or self.define_class(kind)
@@ -64,162 +65,316 @@ class _Packer(_Sender):
             self.labels[kind] = self._label(kind)
         return recipe
 
-    def reduce_instance(self, obj: object) -> Any:
-        recipe = super().reduce_instance(obj)
-        if recipe is NotImplemented and _generators.is_generator(obj):
-            self.generators.append(obj)
-        return recipe
+    def global_as_sent(self, value: object) -> object:
+        """After `from model import table`, the script and the module must still have one table."""
+        if self._named is not None and has_identity(value):
+            self._named = self._named or named_objects()
+            if slot := self._named.get(id(value)):
+                self.roots[slot[0], (str(slot[1][0]),)] = None
+                return Invocation(import_and_read, *slot)
+        return super().global_as_sent(value)
 
-    def mentions(self) -> set[str]:
-        """Name the modules that the functions so far import only when they run."""
-        return {name for function in self.functions for name in imports_in(function.__code__)}
+    def _dump_code(self, content: object) -> None:
+        # All but the first are filled while the first is pickled.
+        self.dump((content, self.labels, self.globals_ref, self.functions))
 
-    def pack(self, content: object, supplier: Supplier | None = None, home: str = "") -> Package:
-        """Without a supplier, a runner keeps the edition of the user's modules that it has."""
-        self.dump((content, self.labels, self.globals_ref))  # these are filled while the first is pickled
-        self.edition = None if supplier is None else supplier(self.mentions())
-        head = pickle.dumps(([str(entry) for entry in sys.path], list(sys.argv), self.edition, home))
+    def _packed(self, surroundings: object) -> Packed:
+        head = pickle.dumps((surroundings, _sources_without_files(self.functions)))
         parts = (
             head + self.stream.getvalue(),
             *(np.frombuffer(part.raw(), np.uint8) for part in self.buffers),
         )
-        return (_core.digest(parts), tuple(map(_classes.token_of, self.labels)), *parts)
+        package = (_core.digest(parts), tuple(map(_classes.token_of, self.labels)), *parts)
+        return Packed(package, self.roots, self.held or [])
+
+    def pack_class(self, kind: object) -> Packed:
+        """The item that brings the class sees to its roots."""
+        self._dump_code(kind)
+        return self._packed(None)
+
+    def pack_call(self, content: object, home: str = "") -> Packed:
+        self._named = {}
+        try:
+            self._dump_code(content)
+        except CannotShare:
+            raise
+        except Exception as error:
+            raise _with_culprit(error, self.functions) from None
+        for name in ("path", "argv"):
+            self.watch.entry(vars(sys), name)
+            self.watch.members(vars(sys)[name])
+        self.edition = self._supplier.edition(self.mentions())
+        settings, settings_parcel, held = self._supplier.settings()
+        self.state, state_parcel = self._supplier.state(self.roots)
+        self.watch.include(settings.watch)
+        self.watch.include(self.state.watch)
+        self.held = [*(self.held or ()), held, self.state.held]
+        path = [str(entry) for entry in sys.path]
+        return self._packed((path, list(sys.argv), self.edition, home, settings_parcel, state_parcel))
+
+    def copied_generators(self, content: object, are_separated: bool) -> list[object]:
+        """List the generators of which every runner gets a copy that draws the same numbers."""
+        generators = self.generators + (self.state.generators if self.state else [])
+        if not generators:
+            return []
+        separated: list[object] = []
+        if are_separated:
+            functions = self.functions if type(content) is FunctionType else []
+            separated += [value for function in functions for value in captured_values(function)]
+            separated += [value for function in self.functions for value in _global_values(function)]
+            separated += self.state.values.values() if self.state else ()
+        owners = [_generators.generator_behind(value) for value in separated]
+        known = {id(part) for owner in owners for part in _generators.parts_of(owner)}
+        return [each for each in generators if id(each) not in known and _generators.is_generator(each)]
 
 
-def _failing_package(error: Exception) -> Package:
-    return _Packer().pack(_pickling.Unsendable(error))
+def _global_values(function: FunctionType) -> list[Any]:
+    values = captured_values(function)
+    return values[: len(values) - len(function.__closure__ or ())]
 
 
-def pack_initializer(content: object) -> tuple[Package, tuple[int, dict[int, bytes]]]:
-    """It runs before a pool is supplied, so it brings its own edition. Each runner raises any error."""
-    packer = _Packer()
+def _sources_without_files(functions: Iterable[FunctionType]) -> dict[str, list[str]]:
+    """Give the lines of notebook cells, which a runner needs for tracebacks and for `inspect`."""
+    entries = {
+        name: linecache.cache.get(name, ()) for name in {each.__code__.co_filename for each in functions}
+    }
+    return {name: entry[2] for name, entry in sorted(entries.items()) if len(entry) == 4 and entry[1] is None}
+
+
+def _with_culprit(error: Exception, functions: list[FunctionType]) -> Exception:
+    """Name the captured variable that cannot be pickled. The function that was met last is the innermost."""
+    for function in reversed(functions):
+        for name, value in zip(captured_names(function), captured_values(function), strict=True):
+            try:
+                _pickling.dumps(None if value is MISSING or type(value) is FunctionType else value)
+            except Exception as own:
+                if own.args == error.args:
+                    error.args = (
+                        f"{function.__qualname__} uses the variable {name}, which cannot be pickled: "
+                        f"{error}. Create it inside the task or in an initializer",
+                    )
+                    return error
+    return error
+
+
+def _failing(error: Exception, supplier: Supplier) -> Packed:
+    return _Packer(supplier).pack_class(_pickling.Unsendable(error))
+
+
+def pack_initializer(
+    content: object, spans_hosts: bool, log: Listener
+) -> tuple[Packed, tuple[int, dict[int, bytes]]]:
+    """It runs before a pool is supplied, so it brings its own edition. Runners raise any pickling error."""
+    packer = _Packer(supplier := Supplier(spans_hosts, log=log))
     try:
-        package = packer.pack(content)
+        packed = packer.pack_call(content)
+    except CannotShare:
+        raise
     except Exception as error:
-        package = _failing_package(error)
+        packed = _failing(error, supplier)
     digest, parcels = _editions.current(packer.mentions())
-    return package, (digest, parcels)
+    return packed, (digest, parcels)
 
 
-def pack_run(
-    function: object, merge: object, label: Labeller, supplier: Supplier | None
-) -> tuple[Package, list[object]]:
-    """Pack a run's functions, and list the random generators that they capture."""
-    packer = _Packer(label=label)
-    return packer.pack((function, merge), supplier, os.fsdecode(_core.current_directory())), packer.generators
+def pack_run(function: object, merge: object, reseeds: bool, label: Labeller, supplier: Supplier) -> Packed:
+    packer = _Packer(supplier, label=label)
+    try:
+        packed = packer.pack_call((function, merge), os.fsdecode(_core.current_directory()))
+    except Exception as error:
+        raise InvalidInput(f"the function cannot be sent to the runners: {error}") from error
+    if not reseeds:
+        _generators.warn_of_copies(packer.copied_generators(function, are_separated=False), function)
+    return packed
 
 
-@dataclass
-class _Entry:
+class _Entry(NamedTuple):
     content: object
-    package: Package
-    import_path: list[str]
-    argv: list[str]
-    bindings: Bindings
+    packed: Packed
+    records: list[Any]
     edition: int | None
 
 
-class Packages:
+class _Cache:
     """Pickling code takes longer than a whole task, so what cannot have changed is packed once."""
 
-    def __init__(
-        self,
-        tokens: tuple[str, ...] = (),
-        label: Labeller = _classes.script_label,
-        supplier: Supplier | None = None,
-    ) -> None:
-        self._tokens = tokens
-        self._label = label
-        self._supplier = supplier
+    def __init__(self) -> None:
         self._entries: dict[int, _Entry] = {}
 
-    def get(self, content: object, may_be_burst: bool = False) -> Package:
-        """Pack a function or a class. An error is raised by each task that needs the package."""
-        entry = self._entries.get(id(content))
-        if (
-            entry
-            and entry.bindings.is_unchanged()
-            and entry.import_path == sys.path
-            and entry.argv == sys.argv
-            and (self._supplier is None or entry.edition == self._supplier((), may_be_burst))
-        ):
-            return entry.package
-        bindings = Bindings()
-        is_watched = bindings.add_all(
-            [content]
-        )  # first, so that a change by another thread is seen next time
-        packer = _Packer(self._tokens, self._label)
-        try:
-            package = packer.pack(content, self._supplier)
-        except Exception as error:
-            return _failing_package(error)
-        _generators.warn_of_copies(packer.generators, content)
-        if len(self._entries) >= _MOST_CACHED:
+    def _pack(self, content: object, packer: _Packer, pack: Callable[[object], Packed]) -> Packed:
+        watch = Watch()
+        is_watched = watch.add_all([content])  # first, so that a change by another thread is seen next time
+        packed = pack(content)
+        if len(self._entries) >= _MAX_CACHED:
             self._entries.clear()
         # Annotations and base classes bring code along too.
-        if is_watched and bindings.add_all([*packer.labels, *packer.functions]):
-            self._entries[id(content)] = _Entry(
-                content, package, list(sys.path), list(sys.argv), bindings, packer.edition
-            )
-        return package
+        if is_watched and watch.add_all([*packer.labels, *packer.functions]):
+            watch.include(packer.watch)
+            self._entries[id(content)] = _Entry(content, packed, watch.records, packer.edition)
+        return packed
 
 
-class _ItemSender(_Sender):
-    def __init__(self, tokens: tuple[str, ...], packages: Packages, recipes: dict[type, Any]) -> None:
-        super().__init__(tokens)
-        self._packages = packages
-        self._recipes = recipes
+class Functions(_Cache):
+    """Packs the functions of `submit` and `map`. An error is raised by each task that needs the package."""
+
+    def __init__(self, supplier: Supplier) -> None:
+        super().__init__()
+        self._supplier = supplier
+
+    def get(self, function: object, may_be_burst: bool = False) -> Packed:
+        entry = self._entries.get(id(function))
+        if (
+            entry
+            and _core.is_unchanged(entry.records)
+            and entry.edition == _editions.current((), may_be_burst).digest
+        ):
+            return entry.packed
+        packer = _Packer(self._supplier)
+        try:
+            packed = self._pack(function, packer, packer.pack_call)
+        except Exception as error:
+            return _failing(error, self._supplier)
+        _generators.warn_of_copies(packer.copied_generators(function, are_separated=True), function)
+        return packed
+
+
+class _Classes(_Cache):
+    """Packs the classes that items bring, for runners that have those with these tokens."""
+
+    def __init__(
+        self, supplier: Supplier, tokens: tuple[str, ...], label: Labeller, reseeds: bool | None
+    ) -> None:
+        """`reseeds` is None for `submit` and `map`."""
+        super().__init__()
+        self.supplier, self.tokens, self._label, self._reseeds = supplier, tokens, label, reseeds
+
+    def get(self, kind: type) -> Packed:
+        entry = self._entries.get(id(kind))
+        if entry and _core.is_unchanged(entry.records):
+            return entry.packed
+        packer = _Packer(self.supplier, self.tokens, self._label)
+        try:
+            packed = self._pack(kind, packer, packer.pack_class)
+        except Exception as error:
+            return _failing(error, self.supplier)
+        if not self._reseeds:
+            _generators.warn_of_copies(packer.copied_generators(kind, self._reseeds is None), kind)
+        return packed
+
+
+class _ItemSender(Sender):
+    def __init__(self, classes: _Classes, brought: dict[type, tuple[Any, dict[Root, None]]]) -> None:
+        super().__init__(classes.tokens, classes.supplier.spans_hosts)
+        self._classes = classes
+        self._brought = brought
+        self.classes: list[type] = []
 
     def reduce_class(self, kind: type) -> Any:
-        if kind not in self._recipes:
-            self._recipes[kind] = self.reference_to(kind) or self._bring(kind)
-        return self._recipes[kind]
+        if kind not in self._brought:
+            reference = self.reference_to(kind)
+            self._brought[kind] = (reference, {}) if reference else self._bring(kind)
+        recipe, roots = self._brought[kind]
+        self.roots |= roots
+        if recipe is not NotImplemented and recipe[0] is _unpacking.bring_class:
+            self.classes.append(kind)
+        return recipe
 
-    def _bring(self, kind: type) -> Any:
+    def _bring(self, kind: type) -> tuple[Any, dict[Root, None]]:
         if is_importable(kind):
-            return self.define_class(kind)
-        digest, tokens, pickled, *buffers = self._packages.get(kind)
+            sender = Sender((), self.spans_hosts)
+            return sender.define_class(kind), sender.roots
+        (digest, tokens, pickled, *buffers), roots, held = self._classes.get(kind)
+        if held and self.held is not None:
+            self.held.append(held)
         if len(pickled) >= _LARGE_DEFINITION:
             pickled = np.frombuffer(pickled, np.uint8).copy()
-        return _unpacking.bring_class, (digest, tokens, pickled, *(buffer.copy() for buffer in buffers))
+        return (_unpacking.bring_class, (digest, tokens, pickled, *(part.copy() for part in buffers))), roots
+
+    def parts_with(self, item: object, notes: _unpacking.ItemNotes) -> Parts:
+        """Add what has become known only by pickling the item, for the runner to act on before the task."""
+        # In place of the STOP that ends the item, a POP lets the unpickler go on. The item is in its memo.
+        self.stream.seek(-1, os.SEEK_END)
+        self.stream.write(pickle.POP)
+        self.dump(Invocation(_unpacking.finish_item, item, *notes))
+        return [self.stream.getvalue(), *self.buffers]
 
 
 class ItemPickler:
-    """Pickles the items of one `map` or `run`. A class is pickled once, or never if `package` has it."""
+    """Pickles the items of one `map` or `run`. A class is pickled once, or never if `packed` has it."""
 
-    def __init__(self, package: Package, label: Labeller = _classes.script_label) -> None:
-        self._tokens = package[1]
-        self._packages = Packages(self._tokens, label)
-        self._recipes: dict[type, Any] = {}
+    def __init__(
+        self,
+        supplier: Supplier,
+        packed: Packed,
+        label: Labeller = _classes.script_label,
+        reseeds: bool | None = None,
+    ) -> None:
+        """`reseeds` is None for a `map`."""
+        self._classes = _Classes(supplier, packed.package[1], label, reseeds)
+        self._reseeds = reseeds
+        self._brought: dict[type, Any] = {}
+        self._states: dict[tuple[Root, ...], PackedState] = {}
+        self._earlier_generators: dict[int, object] = {}
+        # The place of the present item in the input, if the run repeats its items.
+        self._position: int | None = None
+        self.held: list[object] = [packed.held]
+
+    def counting(self, items: Iterator[Any]) -> Iterator[Any]:
+        """For a run with `repeat`, whose items must all be drawn through this."""
+        for self._position, item in enumerate(items):
+            yield item
 
     def __call__(self, item: object) -> Parts:
-        return _ItemSender(self._tokens, self._packages, self._recipes).parts_of(item)
+        sender = _ItemSender(self._classes, self._brought)
+        sender.dump(item)
+        self.held += sender.held or ()
+        repeated = [] if self._position is None else sender.generators
+        shared = [each for each in sender.generators if self._reseeds and self._has_come_before(each)]
+        if not (sender.roots or sender.functions or sender.classes or repeated or shared):
+            return [sender.stream.getvalue(), *sender.buffers]
+        roots = tuple(sender.roots)
+        if roots not in self._states:
+            self._classes.supplier.edition(sender.mentions())
+            self._states[roots] = self._classes.supplier.state(roots)
+            self.held.append(self._states[roots].state.held)
+        state = self._states[roots].parcel
+        notes = (state, sender.functions[:], sender.classes[:], shared, repeated[:], self._position)
+        return sender.parts_with(item, notes)
 
-
-class Invocation:
-    """Is unpickled as the result of a call."""
-
-    def __init__(self, function: Callable[..., Any], *arguments: object) -> None:
-        self._recipe = (function, arguments)
-
-    def __reduce__(self) -> Recipe:
-        return self._recipe
+    def _has_come_before(self, generator: object) -> bool:
+        """A serial loop would draw from it in turn, but each item gets a copy with the same state."""
+        earlier = self._earlier_generators
+        has_come = earlier.pop(id(generator), None) is not None
+        earlier[id(generator)] = generator
+        if len(earlier) > _MAX_REMEMBERED_GENERATORS:
+            del earlier[next(iter(earlier))]
+        return has_come and _generators.is_generator(generator)
 
 
 class CallPickler:
     """Pickles what `submit` sends, if its arguments are not plain."""
 
-    def __init__(self) -> None:
-        self._packages: dict[tuple[str, ...], Packages] = {}
+    def __init__(self, supplier: Supplier) -> None:
+        self._supplier = supplier
+        self._classes: dict[tuple[str, ...], _Classes] = {}
+        # What the latest call's arguments need held. Its future takes it from here.
+        self.held: list[object] | None = None
 
     def __call__(self, call: tuple[Any, ...]) -> Parts:
         package, directory, arguments, keywords = call
         tokens = package[1]
-        packages = self._packages.get(tokens)
-        if packages is None:
-            if len(self._packages) >= _MOST_CACHED:
-                self._packages.clear()
-            packages = self._packages[tokens] = Packages(tokens)
+        if tokens not in self._classes:
+            if len(self._classes) >= _MAX_CACHED:
+                self._classes.clear()
+            self._classes[tokens] = _Classes(self._supplier, tokens, _classes.script_label, None)
         # The arguments need the call's directory, import path and classes, so these come first.
-        begin = Invocation(_unpacking.begin_call, package, directory)
-        return _ItemSender(tokens, packages, {}).parts_of((begin, directory, arguments, keywords))
+        item = (Invocation(_unpacking.begin_call, package, directory), directory, arguments, keywords)
+        sender = _ItemSender(self._classes[tokens], {})
+        sender.dump(item)
+        self.held = sender.held
+        if not (sender.roots or sender.functions):
+            return [sender.stream.getvalue(), *sender.buffers]
+        state, parcel = self._supplier.state(sender.roots)
+        self.held = [sender.held, state.held]
+        if parcel is None and not sender.functions:
+            return [sender.stream.getvalue(), *sender.buffers]
+        return sender.parts_with(item, (parcel, sender.functions[:], [], [], [], None))

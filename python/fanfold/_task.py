@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
 from fanfold import _core
 from fanfold._errors import Error
+from fanfold._seeds import PhiloxKey
 
 
 class Task:
@@ -27,7 +29,7 @@ class Task:
     @cached_property
     def rng(self) -> np.random.Generator:
         """A random stream of this task's own."""
-        return np.random.Generator(np.random.Philox(key=self._run_seed | self.index << 64))
+        return np.random.Generator(np.random.Philox(cast(Any, PhiloxKey(self._run_seed, self.index))))
 
     def __repr__(self) -> str:
         return f"Task(index={self.index}, attempt={self.attempt}, seed={self.seed})"

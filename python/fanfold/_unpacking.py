@@ -4,21 +4,40 @@ from __future__ import annotations
 
 import importlib
 import io
+import linecache
 import pickle
 import sys
 from collections.abc import Callable, Mapping
+from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
-from fanfold import _classes, _core, _imports
+from fanfold import _classes, _core, _imports, _settings
+from fanfold._call_streams import CallStreams, Streams
 from fanfold._classes import Version
+from fanfold._module_receiver import State, content_of
+from fanfold._module_receiver import receiver as _modules
+from fanfold._slots import Entry, Parcel, Slot
 
 # A digest, the tokens of the classes within, then pickled parts.
 Package: TypeAlias = tuple[Any, ...]
-# The caller's `sys.path` and `sys.argv`, the edition of its modules if it names one, and a run's directory.
-Surroundings: TypeAlias = tuple[list[str], list[str], int | None, str]
+# The arguments of `finish_item` after the item.
+ItemNotes: TypeAlias = tuple[Parcel | None, list[FunctionType], list[type], list[Any], list[Any], int | None]
 
 _MOST_LOADED = 64
 _MOST_LOADED_BYTES = 256 * 2**20
+
+
+class Surroundings(NamedTuple):
+    """What the caller's process is like at a call."""
+
+    path: list[str]
+    argv: list[str]
+    # Of the user's modules. It is None for the initializer, which brings its own.
+    edition: int | None
+    # A run's directory.
+    home: str
+    settings: bytes
+    state: State
 
 
 class Unpacked(NamedTuple):
@@ -26,7 +45,10 @@ class Unpacked(NamedTuple):
     versions: list[Version]
     # The stand-ins for its functions' globals, by the caller's id of those.
     scopes: dict[int, dict[str, Any]]
-    surroundings: Surroundings
+    # Those that came by value.
+    functions: list[FunctionType]
+    # None for a class that an item brings.
+    surroundings: Surroundings | None
     size: int
 
 
@@ -37,14 +59,17 @@ _initializer_versions: list[Version] = []
 # What it has set up in the user's modules goes with them, so it is due again after an edit.
 initialize: Callable[[], None] | None = None
 _is_initializer_due = False
+# Whether an import may have changed the settings since they were applied.
+_has_imported = False
 
 
-def _surround(surroundings: Surroundings) -> None:
-    global _surroundings, _is_initializer_due
-    path, argv, edition, home = surroundings
+def _surround(surroundings: Surroundings, afresh: bool = False) -> None:
+    global _surroundings, _is_initializer_due, _has_imported
+    path, argv, edition, home, settings, state = surroundings
     if edition is not None:
         if _imports.use(edition, home):
             _shared_cache.clear()
+            _modules.forget()
             _is_initializer_due = True
         if _is_initializer_due and initialize is not None:
             initialize()
@@ -53,30 +78,42 @@ def _surround(surroundings: Surroundings) -> None:
     if _surroundings is None or (path, argv) != _surroundings[:2]:
         sys.path[:], sys.argv[:] = own_path + path, argv
     _surroundings = surroundings
+    _settings.receiver.apply(settings)
+    _has_imported = False
+    _modules.activate(state.entries, state.entries if afresh else ())
 
 
 def unpack(
     package: Package, is_everywhere: bool = True, sources: Mapping[str, bytes] | None = None
 ) -> Unpacked:
+    """Only a run has `sources`."""
     stream = io.BytesIO(package[2])
-    surroundings = pickle.load(stream)
-    _surround(surroundings)
+    sent, cells = pickle.load(stream)
+    linecache.cache.update({name: (0, None, lines, name) for name, lines in cells.items()})
+    surroundings = None
+    if sent is not None:
+        surroundings = Surroundings(*sent[:4], content_of(sent[4]), State.load(sent[5]))  # type: ignore[call-arg]
+        _surround(surroundings, afresh=sources is not None)
     if sources is not None:
         _imports.expect(sources)
     importlib.invalidate_caches()
-    content, labels, scopes = pickle.load(stream, buffers=package[3:])
+    with _settings.suspended():
+        content, labels, scopes, functions = pickle.load(stream, buffers=package[3:])
     versions = [_classes.claim(kind, label, is_everywhere) for kind, label in labels.items()]
-    return Unpacked(content, versions, scopes, surroundings, sum(map(len, package[2:])))
+    return Unpacked(content, versions, scopes, functions, surroundings, sum(map(len, package[2:])))
 
 
 def unpack_initializer(package: Package) -> Unpacked:
     unpacked = unpack(package)
     _initializer_versions[:] = unpacked.versions
+    assert unpacked.surroundings is not None
+    _settings.receiver.apply(unpacked.surroundings.settings)
     return unpacked
 
 
 class _Cache:
-    def __init__(self, is_everywhere: bool = True) -> None:
+    def __init__(self, streams: Streams, is_everywhere: bool = True) -> None:
+        self.streams = streams
         self._is_everywhere = is_everywhere
         self._loaded: dict[int, Unpacked] = {}
 
@@ -90,19 +127,26 @@ class _Cache:
                 len(loaded) >= _MOST_LOADED or sum(old.size for old in loaded.values()) > _MOST_LOADED_BYTES
             ):
                 del loaded[next(iter(loaded))]
-            loaded[package[0]] = unpack(package, self._is_everywhere)
+            code = loaded[package[0]] = unpack(package, self._is_everywhere)
+            self.streams.prepare_code(code.content, code.functions)
         return loaded[package[0]]
 
 
-_shared_cache = _Cache()
+_shared_cache = _Cache(Streams.SEPARATE_RUNNERS)
 
 
 class Call:
     """A `submit`, `map` or `run`, as a runner knows it."""
 
     def __init__(self, code: Unpacked, cache: _Cache, sources: Mapping[str, bytes] | None = None) -> None:
+        assert code.surroundings is not None
         self.content = code.content
+        self.streams = CallStreams(cache.streams, code.content, code.surroundings.state)
         self._surroundings = code.surroundings
+        self._functions = code.functions
+        self._item_functions: list[FunctionType] = []
+        # For each state that items have brought: the state, and its entries together with the call's own.
+        self._item_states: dict[Parcel | None, tuple[State, dict[Slot, Entry]]] = {}
         self._cache = cache
         self._sources = dict(sources or {})
         self._versions = {version.kind: version for version in (*_initializer_versions, *code.versions)}
@@ -117,7 +161,37 @@ class Call:
             version.install()
         _classes.labelled.set(self._labelled)
         _imports.expect(self._sources)
+        self.streams.enter()
         _serving = self
+
+    def finish_item(self, notes: ItemNotes) -> None:
+        global _has_imported
+        parcel, self._item_functions, *others = notes
+        if _has_imported:
+            _has_imported = False
+            _settings.receiver.apply(self._surroundings.settings)
+        is_new = parcel not in self._item_states
+        if is_new:
+            if len(self._item_states) >= _MOST_LOADED:
+                self._item_states.clear()
+            own = self._surroundings.state.entries
+            state = State.load(parcel)
+            self._item_states[parcel] = (state, state.entries | own if state.entries else own)
+        state, entries = self._item_states[parcel]
+        is_run = self._cache is not _shared_cache
+        _modules.activate(
+            entries, entries.keys() - self._surroundings.state.entries if is_new and is_run else ()
+        )
+        self.streams.prepare_item(state, self._item_functions, *others)  # type: ignore[arg-type]
+
+    def script_member(self, name: str) -> object:
+        """Give what the script has under this name, as far as it came with this call. None if it did not."""
+        functions = [
+            each for each in (*self._item_functions, *self._functions) if each.__module__ == "__main__"
+        ]
+        if name == "__file__":
+            return next((function.__globals__.get(name) for function in functions), None)
+        return next((each for each in functions if each.__qualname__ == name), self._labelled.get(name))
 
     def bring(self, package: Package) -> Any:
         unpacked = self._cache.get(package)
@@ -144,7 +218,7 @@ class Call:
             self._labelled[version.label] = version.kind
 
 
-# None between jobs, and in a `submit` whose function and initializer have no classes.
+# None between jobs.
 _serving: Call | None = None
 # The digest and the function of the latest `submit`, while nothing else has touched the runner.
 _submitted_digest: int | None = None
@@ -163,12 +237,13 @@ def map_call(package: Package) -> Call:
     return Call(_shared_cache.get(package), _shared_cache)
 
 
-def run_call(package: Package, sources: Mapping[str, bytes]) -> Call:
+def run_call(package: Package, sources: Mapping[str, bytes], reseeds: bool) -> Call:
     """Nothing of it is cached: an earlier run's tasks may have changed their data."""
     leave()
     code = unpack(package, sources=sources)
     has_merge = code.content[1] is not None  # which may run where no item has brought a class
-    return Call(code, _Cache(is_everywhere=not has_merge), sources)
+    streams = Streams.SEED_EACH_TASK if reseeds else Streams.LEAVE
+    return Call(code, _Cache(streams, is_everywhere=not has_merge), sources)
 
 
 def begin_call(package: Package, directory: bytes) -> None:
@@ -177,14 +252,9 @@ def begin_call(package: Package, directory: bytes) -> None:
     _core.enter_directory(directory)
     if package[0] == _submitted_digest:
         return
-    if _serving is not None:
-        leave()
-    _submitted_digest = None
+    leave()
     code = _shared_cache.get(package)
-    if code.versions or _initializer_versions:
-        Call(code, _shared_cache).enter()
-    else:
-        _surround(code.surroundings)
+    Call(code, _shared_cache).enter()
     _submitted_digest, _submitted_function = package[0], code.content
 
 
@@ -201,12 +271,28 @@ def call_function(
 def bring_class(*package: Any) -> Any:
     global _submitted_digest
     _submitted_digest = None  # the next `submit` must not see these members
+    assert _serving is not None
+    return _serving.bring(package)
+
+
+def finish_item(item: object, *notes: Any) -> object:
+    """Give an item, once the runner is ready for the code and the generators that came with it."""
+    assert _serving is not None
+    _serving.finish_item(notes)
+    return item
+
+
+def after_import() -> None:
+    """Called after the outermost import of one of the user's modules, or of a library with global state."""
+    global _has_imported
+    _has_imported = True
+    _modules.install_pending()
     if _serving is not None:
-        return _serving.bring(package)
-    unpacked = _shared_cache.get(package)
-    for version in unpacked.versions:
-        version.install()
-    return unpacked.content
+        _serving.streams.after_import()
+
+
+def serving() -> Call | None:
+    return _serving
 
 
 def expect_sources(item: object, sources: Mapping[str, bytes]) -> object:

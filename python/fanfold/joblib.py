@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import joblib
-from joblib._memmapping_reducer import _get_backing_memmap, _reduce_memmap_backed
 from joblib._parallel_backends import AutoBatchingMixin, ParallelBackendBase
 
-from fanfold import _pickling, _shared_pool
+from fanfold import _pickling, _shared_pool, _sharing
 from fanfold._pool import Pool
 
 __all__: list[str] = []
@@ -22,13 +22,6 @@ def _call(batch: Callable[[], Any]) -> Any:
 
 def _setup_in(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: settings[name] for name in ("initializer", "initargs") if name in settings}
-
-
-def _by_file_name(array: Any) -> Any:
-    """joblib's users share output by writing to a memmap, so one that can be written to is not copied."""
-    mapped = _get_backing_memmap(array)
-    is_shared = mapped is not None and getattr(mapped, "mode", None) in ("r+", "w+")
-    return _reduce_memmap_backed(array, mapped) if is_shared else None
 
 
 class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
@@ -65,7 +58,9 @@ class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[mi
         self, func: Callable[[], Any], callback: Callable[[Future[Any]], object] | None = None
     ) -> Future[Any]:
         assert self._pool is not None
-        before = _pickling.array_reducer.set(_by_file_name)
+        # joblib's users share output by writing to a memmap. Other hosts get a copy of one that is read-only.
+        modes = ("r+", "w+") if self._pool._lifetime.core.spans_hosts else ("r", "r+", "w+")
+        before = _pickling.array_reducer.set(partial(_sharing.by_file_name, modes=modes))
         try:
             future = self._pool.submit(_call, func)
         finally:

@@ -7,6 +7,7 @@
 namespace fanfold::python {
 
 void bind_runner(nb::module_& module);
+void bind_changes(nb::module_& module);
 void bind_jobs(nb::module_& module);
 void bind_run(nb::module_& module);
 void bind_group(nb::module_& module);

@@ -46,7 +46,7 @@ void store_results(const detail::Results& results, nb::list& values, Index first
       nb::object result = from_value(detail::decode(in), Files::copy);
       PyList_SetItem(values.ptr(), static_cast<Py_ssize_t>(index - first), result.release().ptr());
     } catch (nb::python_error& error) {
-      if (!error.matches(PyExc_Exception)) throw;
+      if (error.matches(PyExc_KeyboardInterrupt)) throw;
       failures.append(package_name("_outcomes", "unreadable_result")(index, exception_in(error)));
     }
   }

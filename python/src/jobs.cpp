@@ -1,10 +1,15 @@
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
+#include "arrays.hpp"
 #include "base/hash.hpp"
+#include "base/settings.hpp"
 #include "bindings.hpp"
+#include "engine/mpi/launcher.hpp"
 #include "items.hpp"
 #include "journal/identity.hpp"
+#include "log_queue.hpp"
 #include "map/coordinator.hpp"
 #include "map/hosts/ranks.hpp"
 #include "map/shared_arguments.hpp"
@@ -33,6 +38,10 @@ class Job {
         packing_{dumps, {}} {}
 
   Index count() const { return count_; }
+  /// Makes a function that tells whether the job has ended and been dropped. It keeps no results alive.
+  nb::object end_check() const {
+    return nb::cpp_function([inbox = std::weak_ptr(inbox_)] { return inbox.expired(); });
+  }
 
   void push(nb::handle item, Index unfinished) {
     ItemBlock block(&arguments_);
@@ -134,11 +143,12 @@ ExecutedKeeper keeper_of(nb::handle keeper) {
 
 void make_pool(Coordinator* place, nb::handle keeper, nb::handle setup, std::optional<std::int64_t> workers,
                std::optional<std::int64_t> threads, std::int64_t gpus, std::optional<std::string> engine,
-               std::optional<std::string> job) {
+               std::optional<std::string> job, const std::shared_ptr<LogQueue>& log) {
   // The pool outlives this call, so it gets a copy that borrows nothing from Python.
   const Value own_setup = decode(encode(to_value(setup)));
-  const PoolSpec spec{keeper_of(keeper), own_setup,       workers, threads, std::move(engine),
-                      std::move(job),    check_interrupt, false,   gpus};
+  PoolSpec spec{keeper_of(keeper), own_setup,       workers, threads, std::move(engine),
+                std::move(job),    check_interrupt, false,   gpus};
+  spec.log_sink = [log](Blob record) { log->put(std::move(record)); };
   try {
     // A pool on one host starts its keeper here, while the GIL keeps other threads from the environment.
     std::optional<Release> unlocked;
@@ -150,12 +160,25 @@ void make_pool(Coordinator* place, nb::handle keeper, nb::handle setup, std::opt
   }
 }
 
-void stock(Coordinator& pool, const nb::dict& parcels) {
+Stock stock_of(const nb::dict& parcels) {
   SharedArguments sharing(false);
-  Stock code;
+  Stock stock;
   for (const auto [digest, parcel] : parcels)
-    code.emplace(nb::cast<std::uint64_t>(digest), sharing.keep(to_value(parcel).get<Blob>()));
-  pool.stock(code);
+    stock.emplace(nb::cast<std::uint64_t>(digest), sharing.keep(borrow_bytes(parcel)));
+  return stock;
+}
+
+nb::list take_records(LogQueue& log) {
+  nb::list records;
+  for (const Bytes& record : log.take()) records.append(nb::bytes(record.view().data(), record.size()));
+  return records;
+}
+
+/// Whether Fanfold itself sets or removes this variable for its runners.
+bool is_reserved_variable(const nb::bytes& bytes) {
+  const std::string name = string_of(bytes);
+  return name.starts_with("FANFOLD_") || is_mpi_variable(name) ||
+         std::ranges::find(thread_variables, name) != thread_variables.end();
 }
 
 void wait_until_idle(Coordinator& pool) {
@@ -169,9 +192,16 @@ void wait_until_idle(Coordinator& pool) {
 
 void bind_jobs(nb::module_& module) {
   const auto maybe = nb::arg().none();
+  nb::class_<LogQueue>(module, "LogQueue")
+      .def(nb::new_([] { return std::make_shared<LogQueue>(); }))
+      .def("take", take_records)
+      .def("wait", &LogQueue::wait, nb::call_guard<Release>())
+      .def("close", &LogQueue::close);
+
   nb::class_<Coordinator>(module, "Coordinator")
-      .def("__init__", make_pool, nb::arg(), nb::arg(), maybe, maybe, nb::arg(), maybe, maybe)
-      .def("stock", stock)
+      .def("__init__", make_pool, nb::arg(), nb::arg(), maybe, maybe, nb::arg(), maybe, maybe, nb::arg())
+      .def("stock", [](Coordinator& pool, const nb::dict& code) { pool.stock(stock_of(code)); })
+      .def("share", [](Coordinator& pool, const nb::dict& changes) { pool.share(stock_of(changes)); })
       .def_prop_ro("workers", &Coordinator::workers)
       .def_prop_ro("spans_hosts", &Coordinator::spans_hosts)
       .def_prop_ro("is_inherited", &Coordinator::is_inherited)
@@ -188,6 +218,7 @@ void bind_jobs(nb::module_& module) {
       .def(nb::init<Coordinator&, nb::handle, const nb::object&>(), nb::arg(), maybe, nb::arg(),
            nb::keep_alive<1, 2>())
       .def_prop_ro("count", &Job::count)
+      .def("end_check", &Job::end_check)
       .def("push", &Job::push)
       .def("feed", &Job::feed, nb::arg(), nb::arg(), maybe)
       .def("complete", &Job::complete)
@@ -197,9 +228,14 @@ void bind_jobs(nb::module_& module) {
       .def("take", &Job::take, maybe)
       .def("intercept", &Job::intercept);
   module.def("dismiss_ranks", dismiss_ranks, nb::call_guard<Release>());
-  module.def("hash_bytes", [](const nb::bytes& content) {
-    return hash_bytes(bytes_of({content.c_str(), content.size()}));
-  });
+  module.def(
+      "spans_hosts",
+      [](const std::optional<std::string>& engine, const std::optional<std::string>& job) {
+        return find_pool_place(engine, job).spans_hosts();
+      },
+      maybe, maybe);
+  module.def("is_reserved_variable", is_reserved_variable);
+  module.def("hash_bytes", [](nb::handle content) { return hash_bytes(borrow_bytes(content).view()); });
   // Signed, since a call that holds a larger integer must be pickled.
   module.def("digest",
              [](nb::handle object) { return static_cast<std::int64_t>(canonical_hash(to_value(object))); });

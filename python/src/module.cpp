@@ -48,6 +48,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
     prepare_messages();
   });
   bind_runner(module);
+  bind_changes(module);
   bind_jobs(module);
   bind_run(module);
   bind_group(module);

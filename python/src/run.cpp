@@ -32,6 +32,7 @@ class Caller final : public ItemSource, public RunObserver {
         packing_{request.attr("dumps"), request.attr("identify")},
         size_(nb::cast<std::optional<Index>>(request.attr("size"))),
         callback_(request.attr("on_progress")),
+        deliver_log_(request.attr("deliver_log")),
         bar_(nb::cast<std::optional<bool>>(request.attr("bar"))),
         eager_(nb::cast<bool>(request.attr("eager"))),
         arguments_(eager_) {
@@ -63,6 +64,7 @@ class Caller final : public ItemSource, public RunObserver {
     bar_.update(progress);
     call_python([&] {
       check_signals();
+      deliver_log_();
       report(progress);
     });
     return !interruption_.is_valid();
@@ -76,7 +78,10 @@ class Caller final : public ItemSource, public RunObserver {
   /// The fields of a `_run.Report`.
   nb::tuple conclude(const RunReport& run, bool folded) {
     bar_.finish(run.progress);
-    call_python([&] { report(run.progress); });
+    call_python([&] {
+      deliver_log_();
+      report(run.progress);
+    });
     nb::list failures;
     for (const Failure& failure : run.failures) failures.append(failure_fields(failure));
     const nb::object value = folded ? from_value(run.value, Files::copy) : collect(run, failures);
@@ -118,6 +123,7 @@ class Caller final : public ItemSource, public RunObserver {
   ItemPacking packing_;
   std::optional<Index> size_;
   nb::object callback_;
+  nb::object deliver_log_;
   ProgressBar bar_;
   bool eager_;
   SharedArguments arguments_;
@@ -181,6 +187,7 @@ RunSpec spec_of(nb::handle request) {
   spec.has_keys = has_keys(request);
   spec.repeat = nb::cast<std::int64_t>(request.attr("repeat"));
   spec.keeps_failures = nb::cast<bool>(request.attr("keeps_failures"));
+  spec.spot_check = nb::cast<bool>(request.attr("spot_check"));
   for (const nb::handle file : request.attr("files")) spec.files.push_back(string_of(file));
   spec.task_dirs = string_of(request.attr("task_dirs"));
   return spec;

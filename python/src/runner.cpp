@@ -16,6 +16,8 @@ using namespace detail;
 
 // Tells one task's `task()` from the next one's.
 std::uint64_t tasks_begun = 0;
+// After this many the runner is replaced, unless it is 0.
+std::uint64_t max_tasks = 0;
 
 // The program that the runner is set up for. Loading resets it, so a reused address cannot pass for it.
 const Program* entered = nullptr;
@@ -49,7 +51,7 @@ class PythonProgram final : public Program {
 
   Value run(const Value& item, Attempt& attempt) override {
     return reporting_errors([&] {
-      ++tasks_begun;
+      attempt.ends_runner = ++tasks_begun == max_tasks;
       enter();
       const nb::object argument = from_value(item, Files::map);
       if (!reseed_.is_none()) reseed_(attempt.seed());
@@ -157,6 +159,13 @@ nb::object current_task() {
 void bind_runner(nb::module_& module) {
   module.def("serve", serve);
   module.def("current_task", current_task);
+  module.def("limit_tasks", [](std::uint64_t count) { max_tasks = count; });
+  module.def("send_log_record", [](const nb::bytes& bytes) {
+    if (const Attempt* attempt = current_attempt(); attempt != nullptr && attempt->is_spot_check) return true;
+    const Blob record = Blob::copy(bytes_of({bytes.c_str(), bytes.size()}));
+    const Release unlocked;
+    return send_log_record(record);
+  });
   module.def("current_directory", [] {
     const std::string path = current_directory();
     return nb::bytes(path.data(), path.size());

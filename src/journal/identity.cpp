@@ -12,6 +12,10 @@ Ingredient output_ingredient(std::string_view name) {
 
 bool is_output(const Ingredient& ingredient) { return ingredient.name.starts_with("output "); }
 
+std::uint64_t RunIdentity::seed_of_new_run() const {
+  return seed.value_or(default_seed.value_or(fresh_seed()));
+}
+
 std::uint64_t fresh_seed() { return random_bits() >> 11U; }
 
 }  // namespace fanfold::detail

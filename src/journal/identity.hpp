@@ -38,6 +38,10 @@ struct RunIdentity {
   /// Without one, a resumed run keeps its seed and a new one draws it.
   std::optional<std::uint64_t> seed;
   bool force = false;
+  /// What a new run that has no `seed` takes in place of a fresh one.
+  std::optional<std::uint64_t> default_seed;
+
+  std::uint64_t seed_of_new_run() const;
 };
 
 /// A seed for a run that was given none. It is below 2^53, so that every JSON reader keeps it whole.

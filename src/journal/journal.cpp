@@ -36,8 +36,7 @@ void create_journal(const std::string& folder, const RunIdentity& identity, Leas
     Database database(draft, lease);
     database.transact([&] {
       create_tables(database);
-      write_run_record(database,
-                       {random_bits(), identity.seed.value_or(fresh_seed()), identity.ingredients, {}});
+      write_run_record(database, {random_bits(), identity.seed_of_new_run(), identity.ingredients, {}});
     });
   }
   const std::string action = "make the journal " + path;

@@ -36,7 +36,8 @@ std::unique_ptr<PoolService> start_service(const PoolSpec& spec) {
   std::unique_ptr<Gateway> gateway =
       place.is_mpi() ? open_mpi_gateway(keeper, demand, spec.workers != 0, mail, spec.check_interrupts)
                      : open_redis_gateway(place, demand, size, mail, spec.check_interrupts);
-  return std::make_unique<Hub>(PoolTerms{keeper, spec.setup, demand}, std::move(gateway), mail);
+  return std::make_unique<Hub>(PoolTerms{keeper, spec.setup, demand}, std::move(gateway), mail,
+                               spec.log_sink);
 }
 
 }  // namespace
@@ -71,6 +72,8 @@ unsigned Coordinator::workers() const { return service_->workers(); }
 std::vector<WorkerReport> Coordinator::report_workers() { return service().report_workers(); }
 
 void Coordinator::stock(const Stock& code) { service().stock(code); }
+
+void Coordinator::share(const Stock& changes) { service().share(changes); }
 
 JobId Coordinator::open(JobSpec spec) { return service().open(std::move(spec)); }
 

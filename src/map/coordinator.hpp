@@ -59,6 +59,8 @@ class Coordinator {
 
   /// Every runner has this code before any task that is added later. It moves once to each host.
   void stock(const Stock& code);
+  /// The same for data, which hosts keep in memory and not in their caches. An empty blob removes its entry.
+  void share(const Stock& changes);
   /// Throws `PoolBroken` if the pool is broken or closed.
   JobId open(JobSpec spec);
   /// Adds the tasks of `range`, whose items are in a block that starts at task `first`.

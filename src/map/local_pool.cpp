@@ -10,7 +10,7 @@ LocalPool::LocalPool(const PoolSpec& spec, const PoolSize& size, Duration livene
     : size_(size),
       engine_(std::in_place, liveness),
       crew_(spec, size, liveness, *engine_),
-      board_(*engine_, crew_, size.workers, real_time),
+      board_(*engine_, crew_, size.workers, real_time, spec.log_sink),
       thread_(start_thread("ff-coordinator", [this] { serve(); })) {}
 
 // Changes the switchboard, whose lock is held. An exception leaves it in doubt, so it breaks the pool.

@@ -20,6 +20,7 @@ class LocalPool final : public PoolService, public Workshop {
   unsigned workers() override { return size_.workers; }
   std::vector<WorkerReport> report_workers() override;
   void stock(const Stock& code) override;
+  void share(const Stock& changes) override { stock(changes); }
   JobId open(JobSpec spec) override;
   void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) override;
   Appetite wait_for_appetite(JobId job, std::size_t ahead_bytes, TimePoint deadline) override;

@@ -12,6 +12,7 @@ class PoolService {
   virtual unsigned workers() = 0;
   virtual std::vector<WorkerReport> report_workers() = 0;
   virtual void stock(const Stock& code) = 0;
+  virtual void share(const Stock& changes) = 0;
   virtual JobId open(JobSpec spec) = 0;
   virtual void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) = 0;
   virtual Appetite wait_for_appetite(JobId job, std::size_t ahead_bytes, TimePoint deadline) = 0;

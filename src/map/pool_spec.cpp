@@ -99,6 +99,16 @@ PoolSize check_pool(const PoolSpec& spec) {
   return size;
 }
 
+void update_stock(Stock& stock, const Stock& changes) {
+  for (const auto& [digest, content] : changes) {
+    if (content.size() == 0) {
+      stock.erase(digest);
+    } else {
+      stock.emplace(digest, content);
+    }
+  }
+}
+
 void write_stock(PacketWriter& out, const Stock& stock) {
   out.put_size(stock.size());
   for (const auto& [digest, code] : stock) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -32,6 +33,10 @@ struct ExecutedKeeper {
   std::vector<std::string> portable_arguments;
 };
 
+/// Takes what tasks pass to `send_log_record`, before their outcomes. It is called on the pool's thread, and
+/// must not call the pool.
+using LogSink = std::function<void(Blob)>;
+
 struct PoolSpec {
   std::variant<ForkedKeeper, ExecutedKeeper> keeper;
   /// For `Workload::start`.
@@ -48,10 +53,13 @@ struct PoolSpec {
   std::int64_t gpus = 0;
   /// Those that this pool may use, if not all that are visible.
   std::optional<Devices> devices;
+  LogSink log_sink;
 };
 
-/// A front end's code, by its `hash_bytes`.
+/// A front end's code and data, by its `hash_bytes`.
 using Stock = std::map<std::uint64_t, Blob>;
+/// Adds the changes. An empty blob removes its entry.
+void update_stock(Stock& stock, const Stock& changes);
 void write_stock(PacketWriter& out, const Stock& stock);
 Stock read_stock(PacketReader& in);
 

@@ -38,11 +38,15 @@ void ProcessCrew::start_keeper() {
   engine_.watch(keeper_->socket());
 }
 
-void ProcessCrew::stock(const Stock& code) {
+void ProcessCrew::stock(const Stock& changes) {
+  update_stock(stock_, changes);
+  for (const auto& entry : members_) send_stock(entry.first, changes);
+}
+
+void ProcessCrew::send_stock(RunnerId id, const Stock& changes) {
   PacketWriter out;
-  write_stock(out, code);
-  stock_.push_back(out.finish());
-  for (const auto& entry : members_) engine_.send(entry.first, protocol::stock, stock_.back());
+  write_stock(out, changes);
+  engine_.send(id, protocol::stock, out.finish());
 }
 
 unsigned ProcessCrew::slot_of(RunnerId id) const {
@@ -113,7 +117,7 @@ bool ProcessCrew::start_runner() {
     return false;
   }
   engine_.send(id, protocol::setup, setup_for(member.slot));
-  for (const Packet& code : stock_) engine_.send(id, protocol::stock, code);
+  if (!stock_.empty()) send_stock(id, stock_);
   members_.emplace(id, std::move(member));
   return true;
 }

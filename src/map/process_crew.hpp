@@ -15,7 +15,7 @@ class ProcessCrew final : public Crew {
   ProcessCrew(PoolSpec spec, PoolSize size, Duration liveness, ShmEngine& engine);
 
   /// Sends it to each runner, and to those that start later.
-  void stock(const Stock& code);
+  void stock(const Stock& changes);
   unsigned slot_of(RunnerId id) const override;
   void mark_ready(RunnerId id) override;
   void note_progress() override { keepers_lost_ = 0; }
@@ -29,6 +29,7 @@ class ProcessCrew final : public Crew {
   void replace_keeper(std::vector<Event>& events, std::vector<Loss>& losses);
   bool keeper_is_stuck(TimePoint now);
   bool start_runner();
+  void send_stock(RunnerId id, const Stock& changes);
   Packet setup_for(unsigned slot) const;
   Loss remove(RunnerId id, std::optional<std::string> how, std::vector<Event>& events);
   Loss bury(const KeeperNews& news, std::vector<Event>& events);
@@ -38,7 +39,7 @@ class ProcessCrew final : public Crew {
   Duration liveness_;
   ShmEngine& engine_;
   Packet setup_;
-  std::vector<Packet> stock_;
+  Stock stock_;
 
   std::unique_ptr<KeeperProcess> keeper_;
   bool keeper_ready_ = false;

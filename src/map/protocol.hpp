@@ -30,6 +30,10 @@ enum Tag : MessageTag {
   unfit,
   /// From a runner: records about its oldest batch.
   report,
+  /// From a runner: a blob for the pool's `LogSink`.
+  log_record,
+  /// From a runner, after its last report: it exits because of `Attempt::ends_runner`.
+  exiting,
 };
 
 struct JobHeader {

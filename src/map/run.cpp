@@ -27,9 +27,8 @@ std::vector<WatchedFile> measure_inputs(const RunSpec& spec, bool spans_hosts, S
   return watched;
 }
 
-std::unique_ptr<Journal> open_journal(const RunSpec& spec, const SentFiles& inputs) {
+std::unique_ptr<Journal> open_journal(const RunSpec& spec, RunIdentity identity, const SentFiles& inputs) {
   if (spec.run_dir.empty()) return nullptr;
-  RunIdentity identity = spec.identity;
   identity.ingredients.push_back({"the fold", spec.fold.name(), false, true});
   if (spec.has_keys) identity.ingredients.push_back({"folding by key", "", false, false});
   // Tasks that are finished already would have no folders.
@@ -160,9 +159,11 @@ RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, Run
   RunContext run{pool, spec, observer, std::make_shared<Inbox>(), {find_inputs(spec)}};
   std::vector<WatchedFile> watched = measure_inputs(spec, pool.spans_hosts(), run.workplace.inputs);
 
-  const std::unique_ptr<Journal> journal = open_journal(spec, run.workplace.inputs);
+  RunIdentity identity = spec.identity;
+  if (!identity.seed) identity.default_seed = next_nested_seed();
+  const std::unique_ptr<Journal> journal = open_journal(spec, identity, run.workplace.inputs);
   std::optional<InputRecord> input;
-  run.seed = journal ? journal->seed() : spec.identity.seed.value_or(fresh_seed());
+  run.seed = journal ? journal->seed() : identity.seed_of_new_run();
   if (journal) {
     for (const std::string& warning : journal->warnings()) observer.on_warning(warning);
     run.journal = journal.get();

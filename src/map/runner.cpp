@@ -2,9 +2,11 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/hash.hpp"
 #include "base/text.hpp"
 #include "fold/custom.hpp"
 #include "map/pool_spec.hpp"
@@ -22,6 +24,7 @@ using Phase = Whereabouts::Phase;
 using Send = Uplink::Send;
 
 constinit std::atomic<const Attempt*> running_attempt{nullptr};
+constinit std::atomic<std::uint64_t> nested_runs{0};
 
 Stock& own_stock() {
   static Stock stock;
@@ -46,13 +49,22 @@ class Runner {
     attempt_.process_group = &slate.task_group;
   }
 
+  bool send_log_record(const Blob& record) {
+    if (fork_generation() != generation_) return false;
+    PacketWriter out;
+    out.put_blob(record);
+    uplink_.send(protocol::log_record, out.finish());
+    return true;
+  }
+
   void serve() {
     while (std::optional<Message> message = next_message()) {
       PacketReader in(std::move(message->packet));
       if (message->tag == protocol::setup) start(in);
       if (message->tag == protocol::close_job) jobs_.erase(in.get<JobId>());
       if (message->tag == protocol::batch) run_batch(in);
-      if (message->tag == protocol::stock) own_stock().merge(read_stock(in));
+      if (attempt_.ends_runner) return uplink_.send(protocol::exiting, {});
+      if (message->tag == protocol::stock) update_stock(own_stock(), read_stock(in));
       if (message->tag == protocol::open_job) {
         const auto header = in.get<protocol::JobHeader>();
         jobs_.emplace(header.job,
@@ -114,7 +126,8 @@ class Runner {
     cost_ = {};
     began_ = Clock::now();
     where_ = {Phase::idle, order.batch, 0};
-    while (!(job.header.halts && failures_ != order.failures_seen) && slate_.claim(order.batch)) {
+    while (!attempt_.ends_runner && !(job.header.halts && failures_ != order.failures_seen) &&
+           slate_.claim(order.batch)) {
       turn_ = order.range.lo + where_.offset;
       attempt_.index = items_have_indices ? in.get<Index>() : turn_;
       run_task(job, in);
@@ -206,6 +219,7 @@ class Runner {
   }
 
   Value call(Job& job, const Value& item) {
+    nested_runs.store(0, std::memory_order_relaxed);
     running_attempt.store(&attempt_, std::memory_order_release);
     mark(Phase::in_task);
     Value result = job.program->run(item, attempt_);
@@ -309,9 +323,24 @@ class Runner {
   std::uint32_t failures_ = 0;
 };
 
+constinit std::atomic<Runner*> own_runner{nullptr};
+
 }  // namespace
 
+bool send_log_record(const Blob& record) {
+  Runner* runner = own_runner.load();
+  return runner != nullptr && runner->send_log_record(record);
+}
+
 const Attempt* current_attempt() { return running_attempt.load(std::memory_order_acquire); }
+
+// Part of the stored format. Like a fresh seed, it is below 2^53.
+std::optional<std::uint64_t> next_nested_seed() {
+  const Attempt* attempt = current_attempt();
+  if (attempt == nullptr) return std::nullopt;
+  const std::array<std::uint64_t, 2> place{attempt->index, nested_runs++};
+  return hash_bytes(std::as_bytes(std::span(place)), attempt->run_seed) >> 11U;
+}
 
 Blob stocked_code(std::uint64_t digest) {
   const auto found = own_stock().find(digest);
@@ -323,7 +352,15 @@ pid_t Workload::fork() { return ::fork(); }
 
 void serve_batches(Workload& workload, Fd invitation, Slate& slate, unsigned slot, Duration liveness) {
   running_attempt = nullptr;  // this may be a fork of another pool's runner
-  Runner(workload, std::move(invitation), slate, slot, liveness).serve();
+  Runner runner(workload, std::move(invitation), slate, slot, liveness);
+  own_runner = &runner;
+  try {
+    runner.serve();
+  } catch (...) {
+    own_runner = nullptr;
+    throw;
+  }
+  own_runner = nullptr;
 }
 
 }  // namespace fanfold::detail

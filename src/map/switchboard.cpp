@@ -15,8 +15,8 @@ constexpr Duration grace_period = 100ms;
 
 }  // namespace
 
-Switchboard::Switchboard(Engine& engine, Crew& crew, unsigned workers, ReadClock now)
-    : engine_(engine), crew_(crew), workers_(workers), now_(now) {}
+Switchboard::Switchboard(Engine& engine, Crew& crew, unsigned workers, ReadClock now, LogSink log_sink)
+    : engine_(engine), crew_(crew), workers_(workers), now_(now), log_sink_(std::move(log_sink)) {}
 
 std::vector<WorkerReport> Switchboard::report_workers() {
   std::vector<WorkerReport> reports;
@@ -129,7 +129,9 @@ TimePoint Switchboard::tend() {
   std::vector<Crew::Loss> losses;
   crew_.tend(now, events_, losses);
   handle_events();
-  for (const Crew::Loss& loss : losses) dispatcher_.lose_runner(loss.runner, loss.last, loss.how);
+  for (const Crew::Loss& loss : losses)
+    dispatcher_.lose_runner(loss.runner, loss.last,
+                            exiting_.erase(loss.runner) > 0 ? std::nullopt : loss.how);
   if (now >= next_look_) {
     next_look_ = now + look_period;
     for (const auto& [id, member] : crew_.members()) {
@@ -154,6 +156,14 @@ void Switchboard::handle_events() {
 
 void Switchboard::handle(Message& message) {
   if (message.tag == protocol::report) return handle_report(message.from, std::move(message.packet));
+  if (message.tag == protocol::log_record) {
+    if (log_sink_) log_sink_(PacketReader(std::move(message.packet)).blob());
+    return;
+  }
+  if (message.tag == protocol::exiting) {
+    exiting_.insert(message.from);
+    return dispatcher_.retire_runner(message.from);
+  }
   if (message.tag == protocol::broken) {
     throw PoolBroken("a runner's initializer failed: " + PacketReader(std::move(message.packet)).string());
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "map/coordinator.hpp"
 #include "map/crew.hpp"
@@ -12,7 +13,7 @@ namespace fanfold::detail {
 /// thread-safe and never waits.
 class Switchboard {
  public:
-  Switchboard(Engine& engine, Crew& crew, unsigned workers, ReadClock now);
+  Switchboard(Engine& engine, Crew& crew, unsigned workers, ReadClock now, LogSink log_sink = {});
 
   std::vector<WorkerReport> report_workers();
   JobId open(JobSpec spec);
@@ -67,7 +68,10 @@ class Switchboard {
   Crew& crew_;
   unsigned workers_;
   ReadClock now_;
+  LogSink log_sink_;
   Dispatcher dispatcher_;
+  /// Runners that have announced their exit, which is therefore no crash.
+  std::unordered_set<RunnerId> exiting_;
   std::unordered_map<JobId, Job> jobs_;
   JobId last_job_ = 0;
   bool has_had_runners_ = false;

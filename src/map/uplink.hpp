@@ -36,8 +36,9 @@ class Uplink {
   void flush();
   void flush_if_old();
 
-  /// Held through whole sends and receives, so that only one thread ever waits in the engine.
-  std::mutex mutex_;
+  /// Held through whole sends and receives, so that only one thread ever waits in the engine. It is
+  /// recursive because a user's merge, which runs within `update_outbox`, may log.
+  std::recursive_mutex mutex_;
   ShmEngine engine_;
   std::vector<Event> events_;
   std::deque<Message> messages_;

@@ -27,6 +27,8 @@ struct Attempt {
   /// A program may leave a value here. If the task succeeds, it goes to `RunObserver::on_note` at once,
   /// and is neither folded nor kept.
   std::optional<Value> note;
+  /// A program may set this to have the runner replaced after the task.
+  bool ends_runner = false;
 
   /// In 1..2^31-1, and shared with no other task of the run.
   std::uint32_t seed() const;
@@ -81,7 +83,16 @@ class Workload {
 /// The attempt that this process is running, or null outside a task.
 const Attempt* current_attempt();
 
-/// In a runner: code from `Coordinator::stock`. Throws `Error` if there is none with this digest.
+/// The seed for a run that the present task starts. It depends on that task's own key, and on how many such
+/// seeds the task has taken. None outside a task.
+std::optional<std::uint64_t> next_nested_seed();
+
+/// In a runner, on any thread: sends a record to the pool's `LogSink`. False in any other process, such as a
+/// task's child.
+bool send_log_record(const Blob& record);
+
+/// In a runner: a blob from `Coordinator::stock` or `share`. Throws `Error` if there is none with this
+/// digest.
 Blob stocked_code(std::uint64_t digest);
 
 }  // namespace fanfold::detail

@@ -55,7 +55,12 @@ PoolSpec Agent::pool_spec(PoolTerms terms) const {
           .engine = "shm",
           .is_away = site_.is_away,
           .gpus = demand.gpus,
-          .devices = std::move(terms.devices)};
+          .devices = std::move(terms.devices),
+          .log_sink = [this](const Blob& record) {
+            PacketWriter frame = start_frame(pool_, FrameKind::log_record);
+            frame.put_blob(record);
+            reply_(frame.finish());
+          }};
 }
 
 void Agent::live(PoolTerms terms) {

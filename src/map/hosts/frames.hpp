@@ -14,8 +14,7 @@ enum class FrameKind : std::uint32_t {
   /// `PoolTerms`.
   open_pool,
   close_pool,
-  /// A `Stock` for the coordinator's own agent. For any other it is empty, and a count and that many
-  /// `Parcel`s follow.
+  /// A `Stock`, then a count and that many `Parcel`s of code, which the agent takes from its host's cache.
   stock,
   /// The answer to `want`: a blob for each `Cutting`, or none at all if their job has ended.
   cuttings,
@@ -45,6 +44,8 @@ enum class FrameKind : std::uint32_t {
   /// It takes no more tasks.
   retiring,
   pulse,
+  /// A blob for the pool's `LogSink`.
+  log_record,
 };
 
 struct FrameHead {

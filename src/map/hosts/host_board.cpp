@@ -15,8 +15,8 @@ constexpr unsigned most_fruitless_outages = 3;
 
 }  // namespace
 
-HostBoard::HostBoard(PoolTerms terms, Gateway::Plan plan, ReadClock now)
-    : terms_(std::move(terms)), plan_(std::move(plan)), now_(now) {
+HostBoard::HostBoard(PoolTerms terms, Gateway::Plan plan, ReadClock now, LogSink log_sink)
+    : terms_(std::move(terms)), plan_(std::move(plan)), now_(now), log_sink_(std::move(log_sink)) {
   if (plan_.own_workers > 0) hosts_.emplace(own_host, "the coordinator's host");
 }
 
@@ -32,12 +32,24 @@ void HostBoard::stock(const Stock& code) {
   for (const auto& entry : hosts_) offer(entry.first, code);
 }
 
+void HostBoard::share(const Stock& changes) {
+  update_stock(shared_, changes);
+  for (const auto& entry : hosts_) send_stock(entry.first, changes);
+}
+
 void HostBoard::offer(HostId host, const Stock& code) {
+  if (host == own_host) return send_stock(host, code);
   PacketWriter frame = start_frame(plan_.pool, FrameKind::stock);
-  write_stock(frame, host == own_host ? code : Stock());
-  frame.put_size(host == own_host ? 0 : code.size());
-  for (const auto& [digest, content] : host == own_host ? Stock() : code)
-    frame.put(Parcel{digest, content.size()});
+  write_stock(frame, {});
+  frame.put_size(code.size());
+  for (const auto& [digest, content] : code) frame.put(Parcel{digest, content.size()});
+  output_.frames.emplace_back(host, frame.finish());
+}
+
+void HostBoard::send_stock(HostId host, const Stock& contents) {
+  PacketWriter frame = start_frame(plan_.pool, FrameKind::stock);
+  write_stock(frame, contents);
+  frame.put_size(0);
   output_.frames.emplace_back(host, frame.finish());
 }
 
@@ -85,6 +97,7 @@ void HostBoard::handle(const HostMail::Came& came) {
   terms.write(frame);
   output_.frames.emplace_back(came.host, frame.finish());
   if (!storeroom_.code().empty()) offer(came.host, storeroom_.code());
+  if (!shared_.empty()) send_stock(came.host, shared_);
   refusal_.reset();
 }
 
@@ -96,6 +109,7 @@ void HostBoard::handle(HostMail::Said& said) {
   PacketReader in(std::move(said.frame));
   const FrameKind kind = in.get<FrameHead>().kind;
   if (kind == FrameKind::report) handle_report(said.host, in, bytes, files);
+  if (kind == FrameKind::log_record && log_sink_) log_sink_(in.blob());
   if (kind == FrameKind::want) handle_want(said.host, in);
   if (kind == FrameKind::ready) dispatcher_.add_host(said.host, in.get<unsigned>());
   if (kind == FrameKind::recalled) dispatcher_.recalled(said.host);

@@ -11,10 +11,11 @@ namespace fanfold::detail {
 /// never waits. It throws `PoolBroken` when no host is left and none can come.
 class HostBoard {
  public:
-  HostBoard(PoolTerms terms, Gateway::Plan plan, ReadClock now);
+  HostBoard(PoolTerms terms, Gateway::Plan plan, ReadClock now, LogSink log_sink = {});
 
   std::vector<WorkerReport> report_workers() const;
   void stock(const Stock& code);
+  void share(const Stock& changes);
   JobId open(JobSpec spec);
   void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste);
   Appetite appetite(JobId job, std::size_t ahead_bytes) const;
@@ -51,6 +52,7 @@ class HostBoard {
   void handle_report(HostId host, PacketReader& in, std::size_t bytes, std::size_t files);
   void handle_want(HostId host, PacketReader& in);
   void offer(HostId host, const Stock& code);
+  void send_stock(HostId host, const Stock& contents);
   void drop_host(HostId host, const std::optional<std::string>& how);
   void deliver(Outcome outcome, Range settled, std::size_t bytes = 0, std::size_t files = 0);
 
@@ -67,8 +69,10 @@ class HostBoard {
   PoolTerms terms_;
   Gateway::Plan plan_;
   ReadClock now_;
+  LogSink log_sink_;
   HostDispatcher dispatcher_;
   Storeroom storeroom_;
+  Stock shared_;
   std::unordered_map<JobId, Job> jobs_;
   JobId last_job_ = 0;
   /// The names of those that serve the pool, or are starting to.

@@ -17,12 +17,13 @@ std::unique_ptr<Agent> start_own_agent(PoolTerms terms, const Gateway::Plan& pla
 
 }  // namespace
 
-Hub::Hub(const PoolTerms& terms, std::unique_ptr<Gateway> gateway, std::shared_ptr<HostMail> mail)
+Hub::Hub(const PoolTerms& terms, std::unique_ptr<Gateway> gateway, std::shared_ptr<HostMail> mail,
+         LogSink log_sink)
     : mail_(std::move(mail)),
       gateway_(std::move(gateway)),
       own_agent_(start_own_agent(terms, gateway_->plan(), *mail_)),
       workers_(gateway_->plan().workers),
-      board_(terms, gateway_->plan(), real_time),
+      board_(terms, gateway_->plan(), real_time, std::move(log_sink)),
       thread_(start_thread("ff-hub", [this] { serve(); })) {}
 
 // An exception leaves the board in doubt, so it breaks the pool.
@@ -94,6 +95,10 @@ std::vector<WorkerReport> Hub::report_workers() {
 
 void Hub::stock(const Stock& code) {
   apply([&] { board_.stock(code); });
+}
+
+void Hub::share(const Stock& changes) {
+  request([&] { board_.share(changes); });
 }
 
 JobId Hub::open(JobSpec spec) {

@@ -9,7 +9,8 @@ namespace fanfold::detail {
 /// lock meanwhile.
 class Hub final : public PoolService {
  public:
-  Hub(const PoolTerms& terms, std::unique_ptr<Gateway> gateway, std::shared_ptr<HostMail> mail);
+  Hub(const PoolTerms& terms, std::unique_ptr<Gateway> gateway, std::shared_ptr<HostMail> mail,
+      LogSink log_sink);
   Hub(const Hub&) = delete;
   Hub& operator=(const Hub&) = delete;
   ~Hub() override { Hub::close(); }
@@ -17,6 +18,7 @@ class Hub final : public PoolService {
   unsigned workers() override { return workers_; }
   std::vector<WorkerReport> report_workers() override;
   void stock(const Stock& code) override;
+  void share(const Stock& changes) override;
   JobId open(JobSpec spec) override;
   void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) override;
   Appetite wait_for_appetite(JobId job, std::size_t ahead_bytes, TimePoint deadline) override;

@@ -1,0 +1,205 @@
+"""Keeps a runner's tasks from drawing the same random numbers as other tasks.
+
+A run seeds every shared generator anew for each task, from the task's Philox key and the generator's name.
+`submit` and `map` only make the runners differ, with entropy from the system.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import copy
+import gc
+import os
+import random
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fanfold import _core, _seeding
+from fanfold._captures import MISSING, captured_names, captured_values, global_names, is_importable
+from fanfold._errors import Error
+from fanfold._generators import generator_behind, generator_types, is_generator
+from fanfold._own_modules import loaded_own
+
+Named: TypeAlias = list[tuple[str, Any]]
+
+_LEAVES = frozenset([type(None), bool, int, float, complex, str, bytes, CodeType, FrameType])
+
+
+def task_key(name: str) -> bytes:
+    fields = _core.current_task()
+    assert fields is not None
+    return f"{fields[4]} {fields[1]} {name}".encode(errors="backslashreplace")
+
+
+def _held_by(name: str, thing: Any) -> Named:
+    """List what an object refers to, without going into libraries or into any module's globals."""
+    kind = type(thing)
+    if kind is FunctionType:
+        scope = thing.__globals__
+        is_copy = getattr(sys.modules.get(scope.get("__name__", "")), "__dict__", None) is not scope
+        captured = list(zip(captured_names(thing), captured_values(thing), strict=True))
+        own = [(name, part) for part in (thing.__defaults__, thing.__kwdefaults__, vars(thing))]
+        return captured[0 if is_copy else len(global_names(thing.__code__)) :] + own
+    if issubclass(kind, type):
+        if thing.__module__ == "builtins" or (is_importable(thing) and not loaded_own(thing.__module__)):
+            return []
+        members = [(f"{thing.__qualname__}.{key}", vars(thing)[key]) for key in sorted(vars(thing))]
+        return [*members, (name, thing.__bases__)]
+    if issubclass(kind, ModuleType):
+        return []
+    parts = thing.flat if kind is np.ndarray and thing.dtype == object else gc.get_referents(thing)
+    return [(name, part) for part in parts if type(part) not in _LEAVES]
+
+
+def find_generators(roots: Named, known: Iterable[Any] = ()) -> Named:
+    """Name each generator within the roots after the variable that leads to it, the same in any runner."""
+    found: Named = []
+    seen = {id(generator): generator for generator in known}
+    counts: collections.Counter[str] = collections.Counter()
+    kinds = generator_types()
+    waiting = roots[::-1]
+    while waiting:
+        name, thing = waiting.pop()
+        if type(thing) is np.random.Generator:  # several may draw from one bit generator
+            thing = thing.bit_generator
+        if thing is MISSING or type(thing) in _LEAVES or id(thing) in seen:
+            continue
+        seen[id(thing)] = thing
+        if not issubclass(type(thing), kinds):
+            waiting += _held_by(name, thing)[::-1]
+        elif is_generator(thing):
+            found.append((f"{name}#{counts[name]}" if counts[name] else name, thing))
+            counts[name] += 1
+    return found
+
+
+def globals_of(functions: Iterable[FunctionType]) -> Named:
+    return [
+        (name, function.__globals__[name])
+        for function in functions
+        for name in global_names(function.__code__)
+        if name in function.__globals__
+    ]
+
+
+def seed_for_task(generators: Named, prefix: str = "") -> None:
+    for name, generator in generators:
+        _seeding.seed(generator, task_key(prefix + name))
+
+
+def seed_for_repeat(generators: Iterable[Any]) -> None:
+    """Give each of an item's generators a new stream, which still depends on the seed that it came with."""
+    keys = [(generator, _seeding.digest_of(generator)) for generator in generators]
+    for generator, digest in keys:
+        _seeding.seed(generator, task_key("repeat") + digest)
+
+
+def separate(values: Iterable[Any]) -> None:
+    """Give the generators among these values a stream that no other runner has."""
+    for value in values:
+        if (generator := generator_behind(value)) is not None:
+            _seeding.seed(generator, os.urandom(32))
+
+
+def separate_globals(functions: Iterable[FunctionType], is_kept: Callable[[object], bool]) -> None:
+    """`separate` the generators that copied functions use as globals. An argument may be the same object,
+    and must stay as it is, so the globals get copies."""
+    for function in functions:
+        for name, value in globals_of([function]):
+            if generator_behind(value) is not None and not is_kept(value):
+                if is_generator(value):
+                    value = function.__globals__[name] = copy.deepcopy(value)
+                separate([value])
+
+
+@contextlib.contextmanager
+def global_streams_preserved(key: Callable[[str], bytes]) -> Iterator[None]:
+    """Undo what an import does to the global generators, and seed those of libraries that it loads.
+
+    `np.random.seed(0)` at the top of a module would otherwise give every runner the same numbers.
+    """
+    before = {name: _seeding.state_of(generator) for name, generator in _seeding.global_generators().items()}
+    try:
+        yield
+    finally:
+        for name, generator in _seeding.global_generators().items():
+            if name in before:
+                _seeding.restore_global(generator, before[name])
+            else:
+                _seeding.seed(generator, key(name))
+
+
+class TaskStreams:
+    """Seeds the generators that a run's tasks share in this runner. `roots` lists where they may be."""
+
+    def __init__(self, roots: Callable[[], Named]) -> None:
+        self._roots = roots
+        self._shared: Named = []
+        self._generators: Named = []
+        self._is_stale = True
+        # Generators that a task has created and left where later tasks can reach them, with their states.
+        self._left_behind: list[tuple[str, Any, bytes]] = []
+        self._tasks = 0
+        self._next_search = 1
+
+    def forget(self) -> None:
+        """Note that the roots have been replaced, or that a library has been imported."""
+        self._is_stale = True
+
+    def known(self) -> list[Any]:
+        if self._is_stale:
+            left = [generator for _, generator, _ in self._left_behind]
+            self._shared = find_generators(self._roots(), left)
+            libraries = list(_seeding.global_generators().items())
+            self._generators = libraries[2:] + self._shared  # the first two are seeded by `task().seed`
+            self._is_stale = False
+        return [generator for _, generator in self._shared]
+
+    def seed(self, task_seed: int) -> None:
+        random.seed(task_seed)
+        np.random.seed(task_seed)
+        if self._is_stale:
+            self.known()
+        if self._generators:
+            seed_for_task(self._generators)
+
+    def seed_imported(self) -> None:
+        """Seed the generators that an import within the running task has added."""
+        before = {id(generator) for _, generator in self._shared}
+        self.forget()
+        self.known()
+        seed_for_task([entry for entry in self._shared if id(entry[1]) not in before])
+
+    def checked(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Wrap a task, so that it fails if it draws from a generator that an earlier task created.
+
+        The first task of each runner would have created it with the same seed, before Fanfold could act.
+        """
+
+        def task(item: object) -> object:
+            result = function(item)
+            self._tasks += 1
+            if self._left_behind or self._tasks == self._next_search:
+                self._check()
+            return result
+
+        return task
+
+    def _check(self) -> None:
+        for name, generator, digest in self._left_behind:
+            if _seeding.digest_of(generator) != digest:
+                raise Error(
+                    f"the task drew from the generator in {name}, which an earlier task on its runner had "
+                    "created, so runners would repeat each other's numbers. Create it at the top of the "
+                    "module or in an initializer, or draw from fanfold.task().rng. If each task seeds it, "
+                    "pass reseed=False"
+                )
+        if self._tasks == self._next_search:
+            self._next_search *= 16  # a search takes as long as the captured data is large
+            found = find_generators(self._roots(), self.known())
+            self._left_behind = [(name, each, _seeding.digest_of(each)) for name, each in found]

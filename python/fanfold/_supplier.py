@@ -1,0 +1,97 @@
+"""Keeps one pool's runners supplied with the caller's modules, the values in them, and its settings."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from fanfold import _core, _editions, _logging, _settings
+from fanfold._module_state import ModuleState
+from fanfold._sender import Root
+from fanfold._slots import Parcel
+
+_MAX_STATES = 16
+# A smaller part of a state is cheaper to send again with it than to keep track of.
+_MIN_SHARED_BYTES = 16 * 2**10
+
+
+class _Lease:
+    """The runners keep a parcel for as long as its lease is held."""
+
+
+class PackedState(NamedTuple):
+    state: ModuleState
+    parcel: Parcel | None
+
+
+class Supplier:
+    """Without a pool, as for an initializer or a batch job, each parcel is its own bytes."""
+
+    def __init__(
+        self, spans_hosts: bool, pool: _core.Coordinator | None = None, log: _logging.Listener | None = None
+    ) -> None:
+        self.spans_hosts = spans_hosts
+        self._pool = pool
+        self._log = log
+        self._stocked = {0}
+        self._lock = threading.RLock()
+        self._leases: dict[int, weakref.ref[_Lease]] = {}
+        self._states: dict[tuple[Root, ...], PackedState] = {}
+        self._settings: tuple[_settings.Settings, Parcel, list[object]] | None = None
+
+    def deliver_log(self) -> None:
+        if self._log is not None:
+            self._log.deliver()
+
+    def edition(self, mentions: Iterable[str] = (), may_be_burst: bool = False) -> int | None:
+        """Give the digest of the present edition of the user's modules, which the runners then have."""
+        digest, parcels = _editions.current(mentions, may_be_burst)
+        if digest not in self._stocked and self._pool is not None:
+            self._pool.stock({key: parcel for key, parcel in parcels.items() if key not in self._stocked})
+            self._stocked.update(parcels)
+            self._states.clear()  # what an edit has changed is no longer taken from the caller
+        return None if self._pool is None else digest
+
+    def settings(self) -> tuple[_settings.Settings, Parcel, list[object]]:
+        """Give the present settings, their parcel, and what must be held for that."""
+        settings, latest = _settings.current(self.spans_hosts), self._settings
+        if latest is None or latest[0] is not settings:
+            if settings.takes_log and self._log is not None:
+                self._log.start()
+            held: list[object] = []
+            parcel = self._share(settings.pickled, _core.hash_bytes(settings.pickled), held)
+            latest = self._settings = (settings, parcel, held)
+        return latest
+
+    def state(self, roots: Iterable[Root]) -> PackedState:
+        """Give the present values that these roots reach. Keep their `held` until the tasks are done."""
+        key = tuple(roots)
+        packed = self._states.get(key)
+        if packed is None or not packed.state.watch.is_unchanged():
+            state = ModuleState(key, self.spans_hosts, self._share_if_large)
+            pickled = state.pickled()
+            parcel = pickled and self._share(pickled, _core.hash_bytes(pickled), state.held)
+            if len(self._states) >= _MAX_STATES:
+                self._states.clear()
+            packed = self._states[key] = PackedState(state, parcel)
+        return packed
+
+    def _share_if_large(self, content: Any, digest: int, held: list[object]) -> Parcel:
+        return self._share(content, digest, held) if len(content) >= _MIN_SHARED_BYTES else bytes(content)
+
+    def _share(self, content: Any, digest: int, held: list[object]) -> Parcel:
+        if self._pool is None:
+            return bytes(content)
+        with self._lock:
+            lease = self._leases[digest]() if digest in self._leases else None
+            if lease is None:
+                changes = {old: b"" for old, holder in self._leases.items() if holder() is None}
+                for old in changes:
+                    del self._leases[old]
+                lease = _Lease()
+                self._pool.share(changes | {digest: content})
+                self._leases[digest] = weakref.ref(lease)
+        held.append(lease)
+        return digest
