@@ -35,7 +35,8 @@ std::vector<std::string> download_formats(const Scene& scene) {
   if (preview.value.is_none()) return {};
   std::vector<std::string> formats{".svg", ".json"};
   if (preview.keys) return formats;
-  const Value& numbers = main_numbers(preview.value, FoldSpec::named(preview.fold).kind);
+  const Value plain = plain_value(preview.value);
+  const Value& numbers = main_numbers(plain, FoldSpec::named(preview.fold).kind);
   if (numbers.get_if<Dict>() != nullptr) return formats;
   const auto* array = numbers.get_if<Array>();
   const bool is_complex = array != nullptr ? array->dtype == DType::complex128
@@ -64,8 +65,9 @@ std::string download_of(const Scene& scene, std::string_view name) {
         text("cannot write {}: {}", name,
              formats.empty() ? "there is no value" : "this value fits only " + listed(formats)));
   const FoldKind fold = FoldSpec::named(preview.fold).kind;
-  return format == ".csv" ? value_sheet(preview.value, fold, scene.header).csv()
-                          : npy_bytes(main_numbers(preview.value, fold));
+  const Value plain = plain_value(preview.value);
+  return format == ".csv" ? value_sheet(plain, fold, scene.header).csv()
+                          : npy_bytes(main_numbers(plain, fold));
 }
 
 }  // namespace fanfold::detail

@@ -14,6 +14,7 @@ import pint
 import pytest
 import scipy.sparse
 import xarray as xr
+from cli_support import fanfold
 from python_support import TORCH_PYTHON, printed_by
 
 import fanfold as ff
@@ -133,7 +134,7 @@ def test_tensors_come_back_as_tensors():
             return [row.bfloat16(), torch.nn.Parameter(row) * 1, torch.nn.Parameter(row), row.numpy()][kind]
 
         with ff.Pool(1) as pool:
-            print(pool.run(task, range(4), fold=ff.Sum()).value)
+            print(pool.run(task, range(4), fold=ff.Sum(), run_dir="study").value)
             print(pool.run(task, ["nested"] * 2, fold=ff.Sum()).value)
             run = pool.run(lambda n: task(0) * (n % 2), range(200), fold=ff.Mean(), until_stderr=np.ones(2))
             print(run.value.mean, run.stop_reason, run._repr_svg_()[:4])
@@ -150,3 +151,5 @@ def test_tensors_come_back_as_tensors():
         "return a dense one",
         "return its cpu()",
     ]
+    assert fanfold("watch", "study", "-o", "sum.npy").returncode == 0
+    assert np.load("sum.npy").tolist() == [4, 8]
