@@ -20,7 +20,6 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr const char* handle_name = "fanfold-job";
 constexpr const char* result_name = "fanfold-result";
 constexpr const char* log_name = "fanfold-log";
 constexpr double endless = std::numeric_limits<double>::infinity();
@@ -90,7 +89,9 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
   const Record call = submission.kind == Submission::Kind::command ? Record{{"fingerprint", id}}
                                                                    : identify_call(cluster, submission);
   const std::string& fingerprint = call["fingerprint"];
-  const std::string folder = submission.run_dir.empty() ? ".fanfold/" + fingerprint : submission.run_dir;
+  const std::string folder = !submission.run_dir.empty() ? submission.run_dir
+                             : call.has("ingredient")    ? default_handle(call)
+                                                         : ".fanfold/" + fingerprint;
   make_private_folder(std::filesystem::absolute(folder));
   const Fd lock = lock_folder(folder, caller.check);
   // One that has never reached a cluster, as after a slip in the cluster file, binds nobody.
@@ -106,7 +107,12 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
   }
   BatchJob job(folder, std::move(caller));
   Record& handle = job.handle_;
-  check_same_call(job.folder_, handle, call, submission.identity.force);
+  const std::vector<std::string> ingredients =
+      check_same_call(job.folder_, handle, call, submission.identity.force);
+  if (has_old_ingredients(handle) && call.has("ingredient") && !submission.identity.force) {
+    set_ingredients(handle, ingredients);
+    handle.save(job.file(handle_name));
+  }
   if (::access(job.file(result_name).c_str(), F_OK) == 0) {
     job.caller_.say(
         text("warning: this is the result of an earlier job; to run it again, remove {}", job.folder_));
@@ -126,8 +132,7 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
   if (handle.has("submitted") && !handle.has("end")) {
     job.caller_.say(text("attached to the job in {}", job.folder_));
   } else {
-    handle.remove("ingredient");  // force may have accepted others
-    handle.add_all("ingredient", call.all("ingredient"));
+    set_ingredients(handle, ingredients);  // force may have accepted others
     try {
       job.submit(cluster, submission);
     } catch (const Error&) {

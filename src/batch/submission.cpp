@@ -1,5 +1,7 @@
 #include "batch/submission.hpp"
 
+#include <filesystem>
+
 #include "base/hash.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
@@ -20,6 +22,19 @@ std::vector<Ingredient> ingredients_in(const Record& record) {
     ingredients.push_back({each.substr(1, end - 1), each.substr(end + 1), each.starts_with('+')});
   }
   return ingredients;
+}
+
+std::string field_of(const Ingredient& ingredient) {
+  return text("{}{}{}{}", ingredient.forceable ? '+' : '-', ingredient.name, '\0', ingredient.value);
+}
+
+std::vector<Ingredient> without_named_files(std::vector<Ingredient> ingredients) {
+  std::erase_if(ingredients, [](const Ingredient& each) { return each.name.starts_with("the file "); });
+  return ingredients;
+}
+
+RunRecord run_in(const Record& handle) {
+  return {.ingredients = ingredients_in(handle), .is_format_1 = has_old_ingredients(handle)};
 }
 
 }  // namespace
@@ -76,18 +91,53 @@ Record identify_call(const ClusterFile& cluster, const Submission& submission) {
   ingredients.push_back(
       {"the cluster", text("{} {} {}", cluster.remote, cluster.backend, cluster.directory)});
   ingredients.push_back({"the tasks' folder", submission.task_dirs});
+  std::vector<std::string> fields;
+  for (Ingredient& each : ingredients) {
+    each.value = text("{:016x}", hash_bytes(bytes_of(each.value)));
+    fields.push_back(field_of(each));
+  }
   Record call;
-  for (const Ingredient& each : ingredients)
-    call.add("ingredient", text("{}{}{}{:016x}", each.forceable ? '+' : '-', each.name, '\0',
-                                hash_bytes(bytes_of(each.value))));
+  set_ingredients(call, fields);
   call.add("fingerprint", text("{:016x}", hash_bytes(bytes_of(call.encode()))));
   return call;
 }
 
-void check_same_call(const std::string& folder, const Record& handle, const Record& call, bool force) {
+// The same call has another fingerprint once its job has written a file that it names, or in another release.
+std::string default_handle(const Record& call) {
+  const std::filesystem::path own = ".fanfold/" + call["fingerprint"];
+  if (std::filesystem::exists(own / handle_name)) return own;
+  const std::vector<Ingredient> given = ingredients_in(call);
+  std::filesystem::path found = own;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(own.parent_path(), missing)) {
+    const std::optional<Record> handle = Record::load(entry.path() / handle_name);
+    if (!handle) continue;
+    RunRecord stored = run_in(*handle);
+    if (is_same_run(stored, {given})) return entry.path();
+    // That job may be writing the files that differ. The caller is then refused, and submits no second job.
+    stored.ingredients = without_named_files(std::move(stored.ingredients));
+    if (handle->has("submitted") && !handle->has("end") && is_same_run(stored, {without_named_files(given)}))
+      found = entry.path();
+  }
+  return found;
+}
+
+std::vector<std::string> check_same_call(const std::string& folder, const Record& handle, const Record& call,
+                                         bool force) {
   std::vector<std::string> no_warnings;
-  check_same_run(folder, {.ingredients = ingredients_in(handle)}, {ingredients_in(call), std::nullopt, force},
-                 no_warnings);
+  std::vector<std::string> fields;
+  for (const Ingredient& each :
+       check_same_run(folder, run_in(handle), {ingredients_in(call), std::nullopt, force}, no_warnings))
+    fields.push_back(field_of(each));
+  return fields;
+}
+
+bool has_old_ingredients(const Record& handle) { return !handle.has("journal format"); }
+
+void set_ingredients(Record& handle, const std::vector<std::string>& fields) {
+  handle.remove("ingredient");
+  handle.add_all("ingredient", fields);
+  handle.set("journal format", 2);
 }
 
 }  // namespace fanfold::detail

@@ -8,6 +8,8 @@
 
 namespace fanfold::detail {
 
+inline constexpr const char* handle_name = "fanfold-job";
+
 /// What a caller wants run in a batch job.
 struct Submission {
   enum class Kind : std::uint8_t { command, map, python };
@@ -45,7 +47,16 @@ Record staging_request(const ClusterFile& cluster, const Submission& submission,
 /// What tells this call from another, as fields of a handle: a `fingerprint`, and each `ingredient` of it.
 Record identify_call(const ClusterFile& cluster, const Submission& submission);
 
-/// Throws `RunMismatch`, naming what has changed, unless `call` may go on with the handle's job.
-void check_same_call(const std::string& folder, const Record& handle, const Record& call, bool force);
+/// The folder of this call's handle, for a call that names none. It may not exist yet.
+std::string default_handle(const Record& call);
+
+/// Throws `RunMismatch`, naming what has changed, unless `call` may go on with the handle's job. Returns the
+/// fields `ingredient` that the handle should have from now on.
+std::vector<std::string> check_same_call(const std::string& folder, const Record& handle, const Record& call,
+                                         bool force);
+
+/// Whether the handle's ingredients are those that journals of format 1 have.
+bool has_old_ingredients(const Record& handle);
+void set_ingredients(Record& handle, const std::vector<std::string>& fields);
 
 }  // namespace fanfold::detail

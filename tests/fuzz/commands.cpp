@@ -2,19 +2,19 @@
 #include "command/column_splitter.hpp"
 #include "command/command_template.hpp"
 #include "command/expansion.hpp"
-#include "command/interpreters.hpp"
 #include "command/shell.hpp"
+#include "command/word_finder.hpp"
 #include "fuzz/targets.hpp"
 
 namespace fanfold::detail::fuzz {
 namespace {
 
-void look_for_code(const std::vector<std::string>& typed_words) {
-  std::vector<Argument> arguments;
-  for (const std::string& typed : typed_words) {
-    for (const std::string& word : expand_word(typed, "/a folder")) arguments.push_back({word, typed});
+void look_for_code(std::string_view command) {
+  find_variables(command);
+  for (const FoundWord& word : find_words(command)) {
+    expand_word(word.typed, "/a folder");
+    find_words(unquoted(word.typed));
   }
-  code_given_to(arguments.front().text, std::span(arguments).subspan(1));
 }
 
 void require_one_word(const std::string& value) {
@@ -38,9 +38,9 @@ void command_template(std::string_view input) {
           "each separator starts a column");
   doubtful_braces(command, columns);
   plain_words(command);
+  look_for_code(command);
   for (const Dialect dialect : {Dialect::bash, Dialect::posix}) {
     const CommandTemplate scanned(command, columns, dialect);
-    for (const std::vector<std::string>& words : scanned.commands()) look_for_code(words);
     const std::string line = scanned.render({{value, "7"}, 6, 1, 99});
     require(line.find('\0') == std::string::npos, "a line has no NUL");
   }
