@@ -31,6 +31,15 @@ def take_runs():
     return runs
 
 
+def take_runs_after_spot_check(stored):
+    """The first run is of a task below `stored`."""
+    checked = numbers_in("runs")[0]
+    runs = take_runs()
+    runs.remove(checked)
+    assert checked < stored
+    return runs
+
+
 def saved_count():
     snapshot = Path("run/fanfold-status.json")
     return json.loads(snapshot.read_text())["done"] if snapshot.exists() else 0
@@ -60,7 +69,7 @@ def test_t6_coordinator_killed_half_way():
     assert take_runs() == []
 
     resumed = printed_by(source, "run", 0)
-    assert take_runs() == list(range(500, 1000))
+    assert take_runs_after_spot_check(500) == list(range(500, 1000))
     assert resumed == printed_by(source, "clean", 0)
 
 
@@ -71,9 +80,9 @@ def test_finished_run_is_not_redone_and_more_items_extend_it(pool, serial_pool, 
     assert (
         serial_pool.run(noisy, iter(range(37)), fold=fold, run_dir=Path("run"), tries=3, timeout=50) == first
     )
-    assert take_runs() == []
+    assert (take_runs_after_spot_check(37) if fold else take_runs()) == []
     extended = pool.run(noisy, list(range(100)), fold=fold, run_dir="run")
-    assert take_runs() == list(range(37, 100))
+    assert (take_runs_after_spot_check(37) if fold else take_runs()) == list(range(37, 100))
     assert extended == pool.run(noisy, range(100), fold=fold, seed=first.seed)
 
 
@@ -88,7 +97,7 @@ def test_failed_tasks_run_anew(pool, noisy):
     take_runs()
     note("mended")
     run = pool.run(task, range(100), fold=ff.Mean(), seed=1, run_dir="run")
-    assert take_runs() == [5, 64]
+    assert take_runs_after_spot_check(100) == [5, 64]
     assert run == pool.run(task, range(100), fold=ff.Mean(), seed=1)
 
 

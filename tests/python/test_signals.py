@@ -77,7 +77,8 @@ def test_ctrl_c_saves_and_raises_with_the_run():
     os.remove("runs")
     note("gate")
     assert printed_by(source) == ["complete 200 19900 1"]
-    assert numbers_in("runs") == list(range(100, 200))
+    spot_checked, *resumed = numbers_in("runs")
+    assert spot_checked < 100 and resumed == list(range(100, 200))
 
 
 def test_ctrl_z_suspends_the_tasks_and_their_time_limit():
