@@ -136,6 +136,11 @@ bool Dispatcher::failed(RunnerId id, FailureKind kind) {
   Runner& runner = runners_.at(id);
   Batch& batch = runner.batches.front();
   ++runner.failures;
+  // In a job that halts, the runner now hands back its batches. One that queued behind them would run first.
+  if (jobs_.at(batch.job).policy.halt_after) {
+    for (Batch& held : runner.batches) held.brief = false;
+    classify(id);
+  }
   const bool last_try = !jobs_.at(batch.job).retry(batch.unsettled++, kind);
   if (last_try) note_failure(batch.job);
   update_job(batch.job);

@@ -259,6 +259,23 @@ TEST(Dispatcher, HaltsAfterTheGivenFailures) {
   EXPECT_EQ(job.start_times.size(), 2U);
 }
 
+TEST(Dispatcher, QueuesNothingBehindABatchThatAFailureSendsBack) {
+  Dispatcher dispatcher;
+  dispatcher.open_job(0, {.halt_after = 2});
+  dispatcher.find_job(0)->add({0, 100}, false);
+  dispatcher.find_job(0)->learn({1, 6ms, 0});
+  dispatcher.update_job(0);
+  dispatcher.add_runner(1);
+  const auto next_task = [&] { return std::get<Dispatcher::Assign>(*dispatcher.next_order({})).range.lo; };
+  EXPECT_EQ(next_task(), 0U);
+  EXPECT_EQ(next_task(), 1U);
+  dispatcher.failed(1, FailureKind::error);
+  dispatcher.finished(1, {1, 6ms, 0});
+  EXPECT_FALSE(dispatcher.next_order({}));
+  dispatcher.finished(1, {});
+  EXPECT_EQ(next_task(), 1U);
+}
+
 TEST(Dispatcher, SpacesStartsByTheDelay) {
   Simulation simulation(3);
   const TimePoint start = simulation.now;
