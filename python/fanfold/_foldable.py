@@ -68,6 +68,15 @@ def as_numbers(result: Any) -> Any:
     raise _refusal(result)
 
 
+def as_in_format_1(result: Any) -> Any:
+    """Journals of format 1 hold named tuples and lists of tensors as one array, which new results must fit."""
+    if isinstance(result, Mapping):
+        return {key: as_in_format_1(part) for key, part in result.items()}
+    if type(result) in (list, tuple) or (isinstance(result, tuple) and hasattr(result, "_make")):
+        return list(map(as_in_format_1, result))
+    return _numbers_in_tensor(result) if is_exactly(result, "torch", "Tensor") else result
+
+
 def stacked(sequence: list[Any] | tuple[Any, ...]) -> Any:
     """Plain numbers and arrays make one array if their shapes are equal. Otherwise they fold by item."""
     try:

@@ -57,7 +57,9 @@ class PythonProgram final : public Program {
       if (!reseed_.is_none()) reseed_(attempt.seed());
       const nb::object result = checked(spreads_ ? PyObject_Call(function_.ptr(), argument.ptr(), nullptr)
                                                  : PyObject_CallOneArg(function_.ptr(), argument.ptr()));
-      return folds_numbers_ ? to_numbers(result) : to_value(result);
+      if (!folds_numbers_) return to_value(result);
+      if (!attempt.began_in_format_1) return to_numbers(result);
+      return to_numbers(package_name("_foldable", "as_in_format_1")(result));
     });
   }
 

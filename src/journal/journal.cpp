@@ -94,6 +94,7 @@ struct Journal::State {
   std::vector<std::string> warnings;
   bool record_is_stale = false;
   bool knows_outputs = false;
+  bool began_in_format_1 = false;
   ValueFiles files;
   MarkTable mark_table;
   PieceTable piece_table;
@@ -109,6 +110,9 @@ struct Journal::State {
 };
 
 void Journal::State::accept(std::vector<Ingredient> ingredients) {
+  began_in_format_1 =
+      record.is_format_1 || std::ranges::count(record.ingredients, begun_in_format_1, &Ingredient::name) > 0;
+  if (began_in_format_1) ingredients.push_back({std::string(begun_in_format_1), "", true});
   const auto is_same = [](const Ingredient& left, const Ingredient& right) {
     return left.name == right.name && left.value == right.value;
   };
@@ -238,6 +242,7 @@ Journal::~Journal() {
 }
 
 const std::string& Journal::folder() const { return state_->folder; }
+bool Journal::began_in_format_1() const { return state_->began_in_format_1; }
 std::uint64_t Journal::seed() const { return state_->record.seed; }
 const std::vector<InputMark>& Journal::marks() const { return state_->marks; }
 const std::vector<Range>& Journal::finished() const { return state_->finished; }

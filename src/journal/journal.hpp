@@ -69,6 +69,7 @@ class Journal {
   /// Absolute, so that it survives a change of directory.
   const std::string& folder() const;
   std::uint64_t seed() const;
+  bool began_in_format_1() const;
 
   // What the folder held when it was opened.
   const std::vector<InputMark>& marks() const;

@@ -58,9 +58,11 @@ class Comparison {
     }
     for (Ingredient& each : accepted) compare(each);
     for (const auto& [name, before] : before_) {
-      if (given_.contains(name) || is_output(*before)) continue;
+      if (given_.contains(name) || is_output(*before) || name == begun_in_format_1) continue;
       has_compared_all = false;
-      add_one_sided(*before, "is gone");
+      // Format 1 recorded it even for tasks that start in folders of their own.
+      if (!stored.is_format_1 || name != "the working directory")
+        changes.push_back(one_sided(*before, "is gone"));
     }
     if (given.seed && *given.seed != stored.seed)
       changes.push_back({text("the seed changed from {} to {}", stored.seed, *given.seed), false});
@@ -78,7 +80,9 @@ class Comparison {
       after = *output->second;
     const auto found = before_.find(after.name);
     if (found == before_.end()) {
-      if (!after.advisory && !is_output(after)) add_one_sided(after, "is new");
+      const bool was_not_recorded = stored_.is_format_1 && after.forceable;
+      if (!after.advisory && !is_output(after) && !was_not_recorded)
+        changes.push_back(one_sided(after, "is new"));
       return;
     }
     const Ingredient& before = *found->second;
@@ -91,11 +95,6 @@ class Comparison {
   bool is_unchanged(const std::string& name) const {
     return before_.contains(name) && given_.contains(name) &&
            before_.at(name)->value == given_.at(name)->value;
-  }
-
-  // Format 1 recorded other code and files than this release does.
-  void add_one_sided(const Ingredient& ingredient, std::string_view what) {
-    if (!stored_.is_format_1 || !ingredient.forceable) changes.push_back(one_sided(ingredient, what));
   }
 
   const RunRecord& stored_;

@@ -6,6 +6,9 @@ namespace fanfold::detail {
 
 class Database;
 
+/// The name of an ingredient that a journal gets when it is upgraded from format 1, and then keeps.
+inline constexpr std::string_view begun_in_format_1 = "begun in format 1";
+
 /// Whose journal it is: the tables `run` and `ingredients`.
 struct RunRecord {
   std::uint64_t salt = 0;

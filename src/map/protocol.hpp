@@ -54,6 +54,8 @@ struct JobHeader {
   /// `TaskSample::platform` is not `platform`.
   bool is_spot_check = false;
   std::uint64_t platform = 0;
+  /// For `Attempt`.
+  bool began_in_format_1 = false;
 };
 
 /// A failed attempt, with `TaskFailure::detail`.

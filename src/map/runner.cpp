@@ -119,6 +119,7 @@ class Runner {
     attempt_.number = order.attempt;
     attempt_.run_seed = job.header.seed;
     attempt_.is_diverted = job.workplace.is_staged || !job.workplace.attempts.empty();
+    attempt_.began_in_format_1 = job.header.began_in_format_1;
     attempt_.is_spot_check = job.header.is_spot_check;
     std::optional<SilencedOutput> silence;
     if (attempt_.is_spot_check) silence.emplace();

@@ -116,7 +116,10 @@ SpotCheck::Rerun SpotCheck::rerun(const TaskSample& recorded) {
   block.add_as_task(recorded.task, items_.at(recorded.item));
   const JobId job = run_.pool.open(
       {.program = run_.spec.program,
-       .header = {.seed = run_.seed, .is_spot_check = true, .platform = recorded.platform},
+       .header = {.seed = run_.seed,
+                  .is_spot_check = true,
+                  .platform = recorded.platform,
+                  .began_in_format_1 = run_.journal->began_in_format_1()},
        .policy = {.timeout = std::min(timeout, policy_of(run_.spec).timeout.value_or(timeout))},
        .inbox = inbox,
        .workplace = run_.workplace});

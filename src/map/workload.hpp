@@ -24,6 +24,8 @@ struct Attempt {
   bool is_diverted = false;
   /// Whether this is the spot check's rerun of a finished task. The user must see no output of it.
   bool is_spot_check = false;
+  /// Whether the run began in a journal of format 1, whose stored results the new ones must fit.
+  bool began_in_format_1 = false;
   /// A program may leave a value here. If the task succeeds, it goes to `RunObserver::on_note` at once,
   /// and is neither folded nor kept.
   std::optional<Value> note;

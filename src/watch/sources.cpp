@@ -5,6 +5,7 @@
 #include "command/named_columns.hpp"
 #include "group/tally_watch.hpp"
 #include "map/progress_meter.hpp"
+#include "view/plain_value.hpp"
 #include "watch/scene.hpp"
 
 namespace fanfold::detail {
@@ -86,11 +87,12 @@ std::optional<Estimate> estimate_in(const Preview& preview) {
     if (const auto* integer = value.get_if<std::int64_t>()) return static_cast<double>(*integer);
     return value.get_if<double>() != nullptr ? std::optional(value.get<double>()) : std::nullopt;
   };
-  const bool is_mean = preview.fold == "mean" && !preview.value.is_none();
-  const std::optional<double> value = number(is_mean ? preview.value.get<Dict>().at("mean") : preview.value);
+  const Value plain = plain_value(preview.value);
+  const bool is_mean = preview.fold == "mean" && !plain.is_none();
+  const std::optional<double> value = number(is_mean ? plain.get<Dict>().at("mean") : plain);
   if (!value) return std::nullopt;
-  return Estimate{
-      *value, is_mean && preview.count > 1 ? number(preview.value.get<Dict>().at("stderr")) : std::nullopt};
+  return Estimate{*value,
+                  is_mean && preview.count > 1 ? number(plain.get<Dict>().at("stderr")) : std::nullopt};
 }
 
 class TallySource final : public SceneSource {

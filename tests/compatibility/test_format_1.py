@@ -66,6 +66,13 @@ def test_a_python_folder_resumes():
     assert stored_format() == 2
 
 
+def test_named_tuples_go_on_as_the_one_array_that_format_1_made_of_them():
+    restore("named-tuples")
+    for count in (30, 40, 40):
+        (mean,) = printed_by(STUDY.replace("40", str(count)).replace(".value", ".value.mean.tolist()"), "run")
+    assert mean == "[26.47435871737941, 1309.0186067377308]"  # as release 0.1.0 gives for all 40
+
+
 def test_what_format_1_compared_of_python_is_still_compared():
     restore("python")
     append_to("study.py", "RATE = 2")

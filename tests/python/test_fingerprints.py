@@ -100,7 +100,8 @@ CHANGES = {
         "task",
     ),
     "pydantic": (
-        "import pydantic\nclass Config(pydantic.BaseModel):\n    rate: int = VALUE\ntask = lambda x: Config().rate",
+        "import pydantic\nclass Config(pydantic.BaseModel):\n    rate: int = VALUE\n"
+        "task = lambda x: Config().rate",
         {},
         "task",
     ),
