@@ -279,3 +279,9 @@ def item_digest(item: object) -> int:
     """Digest a value by itself, without the modules that it uses."""
     walk = ItemWalk(lambda code: (Walk().digest(code), set()))
     return int.from_bytes(walk.digest(item)[:8], "little")
+
+
+def result_digest(result: object) -> int:
+    """Digest a result for the spot check. Code counts by name, since its use may change a class."""
+    walk = ItemWalk(lambda code: (hash_of(f"{code.__module__}.{code.__name__}"), set()))
+    return int.from_bytes(walk.digest(result)[:8], "little")

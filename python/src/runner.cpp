@@ -76,8 +76,8 @@ class PythonProgram final : public Program {
   std::uint64_t digest_of(const Value& result) override {
     if (folds_numbers_) return Program::digest_of(result);
     return reporting_errors([&] {
-      static const nb::handle item_digest = package_name("_fingerprint", "item_digest");
-      return nb::cast<std::uint64_t>(item_digest(from_value(result, Files::copy)));
+      static const nb::handle result_digest = package_name("_fingerprint", "result_digest");
+      return nb::cast<std::uint64_t>(result_digest(from_value(result, Files::copy)));
     });
   }
 

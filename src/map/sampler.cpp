@@ -13,6 +13,7 @@
 #include "base/overloaded.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "fold/keys.hpp"
 #include "fold/labels.hpp"
 #include "map/devices.hpp"
 #include "value/describe.hpp"
@@ -31,13 +32,12 @@ constexpr std::array silenced_streams{STDOUT_FILENO, STDERR_FILENO};
 std::uint64_t digest_in_any_order(const Value& value) {
   std::vector<std::uint64_t> parts;
   if (const auto* list = value.get_if<List>()) {
-    // The last field of such a key is the layout, such as the order in which the labels came.
-    const bool has_layout = labels_in(value) || type_in(value);
-    for (const Value& item : std::span(list->items).first(list->items.size() - (has_layout ? 1 : 0)))
-      parts.push_back(digest_in_any_order(item));
+    for (const Value& item : list->items) parts.push_back(digest_in_any_order(item));
   } else if (const auto* dict = value.get_if<Dict>()) {
     for (std::size_t at = 0; at < dict->keys.size(); ++at) {
-      const std::array entry{digest_in_any_order(dict->keys[at]), digest_in_any_order(dict->values[at])};
+      // A key's pickle may differ between processes, as may the order of the labels that it records.
+      const std::array entry{hash_bytes(bytes_of(key_identity(dict->keys[at]))),
+                             digest_in_any_order(dict->values[at])};
       parts.push_back(hash_bytes(std::as_bytes(std::span(entry))));
     }
     std::ranges::sort(parts);
