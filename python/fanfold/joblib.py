@@ -24,6 +24,17 @@ def _setup_in(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: settings[name] for name in ("initializer", "initargs") if name in settings}
 
 
+def _count_of(n_jobs: int | None) -> int | None:
+    """Give None for as many as fit."""
+    if n_jobs is None or n_jobs == -1:
+        return None
+    return n_jobs if n_jobs > 0 else max(int(joblib.cpu_count()) + 1 + n_jobs, 1)
+
+
+# The unfinished futures of all back ends, with their pools.
+_pending: dict[Future[Any], Pool] = {}
+
+
 class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
     """`n_jobs` counts per host. By default, and for -1, it is as many as fit."""
 
@@ -38,20 +49,21 @@ class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[mi
         self._pending: set[Future[Any]] = set()
 
     def _pool_for(self, n_jobs: int | None) -> Pool:
-        count = None if n_jobs in (None, -1) else n_jobs
-        workers = count if count is None or count > 0 else max(joblib.cpu_count() + 1 + count, 1)
-        return _shared_pool.get(workers, self.inner_max_num_threads, **self._setup)
+        threads, workers = self.inner_max_num_threads, _count_of(n_jobs)
+        if workers is None and (threads or 1) > joblib.cpu_count():
+            workers = 1  # a pool would refuse what joblib allows
+        return _shared_pool.get(workers, threads, **self._setup)
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
         if n_jobs == 0:
             raise ValueError("n_jobs == 0 in Parallel has no meaning")
         # With 1, joblib runs the tasks itself. That is not meant for a pool whose workers have yet to come.
-        return 1 if n_jobs == 1 else max(self._pool_for(n_jobs).workers, 2)
+        return 1 if _count_of(n_jobs) == 1 else max(self._pool_for(n_jobs).workers, 2)
 
     def configure(self, n_jobs: int | None = 1, parallel: Any = None, **settings: Any) -> int:
         self.parallel = parallel
         self._setup |= _setup_in(settings)
-        self._pool = None if n_jobs in (0, 1) else self._pool_for(n_jobs)
+        self._pool = None if n_jobs == 0 or _count_of(n_jobs) == 1 else self._pool_for(n_jobs)
         return self.effective_n_jobs(n_jobs)
 
     def submit(
@@ -65,6 +77,8 @@ class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[mi
             future = self._pool.submit(_call, func)
         finally:
             _pickling.array_reducer.reset(before)
+        _pending[future] = self._pool
+        future.add_done_callback(_pending.pop)
         self._pending.add(future)
         future.add_done_callback(self._pending.discard)
         if callback is not None:
@@ -82,7 +96,11 @@ class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[mi
 
     def abort_everything(self, ensure_ready: bool = True) -> None:
         running = [future for future in list(self._pending) if not future.cancel() and not future.done()]
-        if running and self._pool is not None:
+        # Only the pool's end stops running tasks, and it would fail those of any other `Parallel` too.
+        is_shared = any(
+            pool is self._pool and future not in running for future, pool in _pending.copy().items()
+        )
+        if running and self._pool is not None and not is_shared:
             _shared_pool.end(self._pool)
         if ensure_ready:
             self.configure(self.parallel.n_jobs, self.parallel)

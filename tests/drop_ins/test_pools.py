@@ -11,7 +11,8 @@ import joblib
 import numpy as np
 import pytest
 import scipy.optimize
-from python_support import die, first_time
+from cli_support import lines_of, wait_until
+from python_support import closed_gate, die, first_time, gated
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
@@ -97,3 +98,21 @@ def test_joblib_shares_a_memmap_and_runs_an_initializer(tmp_path):
         joblib.delayed(put)({"out": out[1:]}, index) for index in range(4)
     )
     assert out.tolist() == [0, 10, 11, 12, 13]
+
+
+def test_joblib_call_that_is_aborted_does_not_fail_another_on_the_same_pool():
+    def parallel(tasks):
+        return joblib.Parallel(3, backend="fanfold", return_as="generator")(tasks)
+
+    with closed_gate():
+        kept, dropped = parallel([joblib.delayed(gated)(1)]), parallel([joblib.delayed(gated)(2)])
+        wait_until(lambda: len(lines_of("started")) == 2)
+        with pytest.warns(UserWarning, match="cancelled"):
+            dropped.close()
+    assert list(kept) == [1]
+
+
+def test_joblib_accepts_more_threads_than_cores():
+    with joblib.parallel_config("fanfold", inner_max_num_threads=joblib.cpu_count() + 1):
+        threads = joblib.Parallel(-1)([joblib.delayed(os.getenv)("OMP_NUM_THREADS")])
+    assert threads == [str(joblib.cpu_count() + 1)]
