@@ -70,7 +70,8 @@ class _CallSender(Sender):
     """The job is a caller in its turn, so it gets classes as cloudpickle makes them."""
 
     def reduce_class(self, kind: type) -> Any:
-        self.note_definition(kind)
+        if self.travels_by_name(kind):
+            return NotImplemented
         recipe = cloudpickle.Pickler.reducer_override(self, kind)
         return _skeletons.mended(kind, recipe) if is_by_value(recipe) else recipe
 

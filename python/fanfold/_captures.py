@@ -27,6 +27,8 @@ def is_dispatcher(function: FunctionType) -> bool:
 def is_sent_by_value(module: str) -> bool:
     """Tell whether it is the script, or has been registered with cloudpickle to travel like the script."""
     registered = cloudpickle.list_registry_pickle_by_value()
+    if not registered:
+        return module == "__main__"
     return module == "__main__" or any(module == name or module.startswith(f"{name}.") for name in registered)
 
 

@@ -122,24 +122,28 @@ class _Library:
         self._imports: tuple[int, int] | None = None
         self._last_call = self._last_look = self._look_time = 0.0
 
-    def edition(self, mentions: Iterable[str], may_be_burst: bool) -> Edition:
+    def edition(self, mentions: Iterable[str]) -> Edition:
         for name in mentions:
             if name not in sys.modules and any(unit not in self.units for unit, _ in _units_along(name)):
                 self._mentioned.add(name)
                 self._imports = None
         imports = imports_so_far()
-        if imports != self._imports or (self.units and self._finds_edit(may_be_burst)):
+        if imports != self._imports or (self.units and self._finds_edit()):
             self._gather()
             self._imports = imports
         return self._edition
 
-    def _finds_edit(self, may_be_burst: bool) -> bool:
+    def edition_in_burst(self) -> Edition:
         """A look at each file would cost more than a whole `submit`, so a burst of them shares one."""
         now = time.perf_counter()
         pause, self._last_call = now - self._last_call, now
-        is_burst = may_be_burst and pause < max(_SHORTEST_EDIT, 2 * self._look_time)
+        is_burst = pause < _SHORTEST_EDIT or pause < 2 * self._look_time
         if is_burst and now - self._last_look < 200 * self._look_time:
-            return False
+            return self._edition
+        return current()
+
+    def _finds_edit(self) -> bool:
+        now = time.perf_counter()
         is_edited = not all(unit.is_current() for unit in self.units.values())
         self._last_call = self._last_look = time.perf_counter()
         self._look_time = min(self._last_look - now, 2 * self._look_time or 1)
@@ -186,12 +190,13 @@ class _Library:
 
 _library = _Library()
 os.register_at_fork(after_in_child=_library.__init__)  # type: ignore[misc]
+current_in_burst = _library.edition_in_burst
 
 
-def current(mentions: Iterable[str] = (), may_be_burst: bool = False) -> Edition:
+def current(mentions: Iterable[str] = ()) -> Edition:
     """`mentions` are what a function imports only when it runs."""
     with _library.lock:
-        return _library.edition(mentions, may_be_burst)
+        return _library.edition(mentions)
 
 
 def current_sources(mentions: Iterable[str]) -> Sources:

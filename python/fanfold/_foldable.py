@@ -69,7 +69,7 @@ def as_numbers(result: Any) -> Any:
 
 
 def as_in_format_1(result: Any) -> Any:
-    """Journals of format 1 hold named tuples and lists of tensors as one array, which new results must fit."""
+    """Journals of format 1 hold named tuples and lists of tensors as one array; new results must fit."""
     if isinstance(result, Mapping):
         return {key: as_in_format_1(part) for key, part in result.items()}
     if type(result) in (list, tuple) or (isinstance(result, tuple) and hasattr(result, "_make")):

@@ -120,8 +120,9 @@ class Calls:
         if len(self._open) == 1 and index in self._open and (arrivals := self._job.intercept(index)):
             self._deliver(arrivals)
 
-    def cancel_unstarted(self) -> None:
-        for future in reversed(list(self._open.values())):
+    def cancel_unstarted(self, spared: int = 0) -> None:
+        """Leave the oldest `spared` futures alone."""
+        for future in reversed(list(self._open.values())[spared:]):
             future.cancel()
 
     def complete(self) -> None:

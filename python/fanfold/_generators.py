@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import random
 import sys
 from collections.abc import Sequence
 from types import BuiltinMethodType, MethodType
-from typing import Any
+from typing import Any, cast
 
 from fanfold._captures import MISSING
 from fanfold._errors import warn
@@ -47,14 +48,15 @@ def generator_types() -> tuple[type, ...]:
     return (random.Random, *numpy_types, *_loaded("torch", "Generator"))
 
 
+@functools.lru_cache(maxsize=256)
+def _is_generator_type(kind: Any) -> bool:
+    """A type cannot derive from one whose library has yet to be imported, so the answer stays true."""
+    return issubclass(kind, generator_types()) and not issubclass(kind, random.SystemRandom)
+
+
 def is_generator(thing: object) -> bool:
     """Tell whether it is a generator with a state of its own, other than a library's global one."""
-    kind = type(thing)
-    return (
-        issubclass(kind, generator_types())
-        and not issubclass(kind, random.SystemRandom)
-        and not global_owner(thing)
-    )
+    return _is_generator_type(cast(Any, type(thing))) and not global_owner(thing)
 
 
 def is_seed_sequence(thing: object) -> bool:

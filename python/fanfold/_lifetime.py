@@ -98,7 +98,8 @@ class Lifetime:
             results.cancel() if cancel else results.stop_drawing()
         if self._calls is not None:
             if cancel:
-                self._calls.cancel_unstarted()
+                # As in `ProcessPoolExecutor`, a task that waits only for a runner to start is not pending.
+                self._calls.cancel_unstarted(spared=0 if maps or self.core.spans_hosts else self.core.workers)
             self._calls.complete()
         if wait and not (self._calls and self._calls.is_delivering_here()):
             self._finish()

@@ -181,7 +181,7 @@ def describe(error: BaseException) -> tuple[str, str, bytes]:
         frames = frames.tb_next
     trace = "".join(traceback.format_exception(type(error), error, frames))
     try:
-        (pickled,) = Pickler(out_of_band=False).parts_of(error)
+        (pickled,) = Pickler(out_of_band=False).parts_of(error.with_traceback(None))  # tblib would pickle it
         pickle.loads(pickled)
     except (Exception, SystemExit):
         pickled = b""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
-from fanfold import _arguments, _core, _logging, _run, _settings, _shipping
+from fanfold import _arguments, _core, _editions, _logging, _run, _settings, _shipping
 from fanfold._errors import InvalidInput
 from fanfold._folds import Fold, Histogram, HistogramValue, Max, Mean, MeanValue, Min, Sum
 from fanfold._lifetime import Lifetime, keeper
@@ -109,7 +109,7 @@ class Pool(concurrent.futures.Executor):
         self, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs
     ) -> concurrent.futures.Future[R]:
         """Run `fn(*args, **kwargs)`. The future raises the task's own exception, or `TaskCrashed`."""
-        package, _, held = self._functions.get(fn, True)
+        package, _, held = self._functions.get(fn, _editions.current_in_burst)
         return self._lifetime.submit(
             (package, _core.current_directory(), args, {**kwargs} if kwargs else None), held
         )

@@ -75,14 +75,19 @@ class Sender(_pickling.Pickler):
         """Name the modules that the functions so far import only when they run."""
         return {name for function in self.functions for name in imports_in(function)}
 
-    def note_definition(self, thing: Any) -> None:
-        if is_importable(thing) and loaded_own(thing.__module__):
+    def travels_by_name(self, thing: Any) -> bool:
+        """Tell whether a function or class is importable, and note it as a root if it is the user's."""
+        if not is_importable(thing):
+            return False
+        if loaded_own(thing.__module__):
             self.roots[thing.__module__, tuple(thing.__qualname__.split("."))] = None
+        return True
 
     def reduce_function(self, function: FunctionType) -> Any:
+        if self.travels_by_name(function):
+            return NotImplemented
         recipe = super().reduce_function(function)
         if not _pickling.is_by_value(recipe):
-            self.note_definition(function)
             return recipe
         self.functions.append(function)
         self.roots.update(dict.fromkeys(module_roots(function)))
@@ -104,12 +109,11 @@ class Sender(_pickling.Pickler):
         return value if name is None else Invocation(importlib.import_module, name)
 
     def reference_to(self, kind: type) -> Recipe | None:
-        token = _classes.token_of(kind)
+        token = _classes.token_of(kind) if self._tokens else ""
         return (_classes.find, ("", token, b"")) if token in self._tokens else None
 
     def define_class(self, kind: type) -> Any:
-        self.note_definition(kind)
-        return super().define_class(kind)
+        return NotImplemented if self.travels_by_name(kind) else super().define_class(kind)
 
     def reduce_array(self, array: Any) -> Any:
         if self.sends_globals and array.base is not None:
@@ -130,7 +134,7 @@ class Sender(_pickling.Pickler):
         elif _generators.is_generator(obj) or _generators.is_seed_sequence(obj):
             self.generators.append(obj)
         elif callable(obj):  # such as a cached or a compiled function
-            self.note_definition(obj)
+            self.travels_by_name(obj)
         return _sharing.reduce_shared(obj, self.held, self.spans_hosts) or NotImplemented
 
 

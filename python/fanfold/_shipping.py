@@ -220,13 +220,9 @@ class Functions(_Cache):
         super().__init__()
         self._supplier = supplier
 
-    def get(self, function: object, may_be_burst: bool = False) -> Packed:
+    def get(self, function: object, edition: Callable[[], _editions.Edition] = _editions.current) -> Packed:
         entry = self._entries.get(id(function))
-        if (
-            entry
-            and _core.is_unchanged(entry.records)
-            and entry.edition == _editions.current((), may_be_burst).digest
-        ):
+        if entry and _core.is_unchanged(entry.records) and entry.edition == edition().digest:
             return entry.packed
         packer = _Packer(self._supplier)
         try:

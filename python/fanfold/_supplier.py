@@ -45,9 +45,9 @@ class Supplier:
         if self._log is not None:
             self._log.deliver()
 
-    def edition(self, mentions: Iterable[str] = (), may_be_burst: bool = False) -> int | None:
+    def edition(self, mentions: Iterable[str] = ()) -> int | None:
         """Give the digest of the present edition of the user's modules, which the runners then have."""
-        digest, parcels = _editions.current(mentions, may_be_burst)
+        digest, parcels = _editions.current(mentions)
         if digest not in self._stocked and self._pool is not None:
             self._pool.stock({key: parcel for key, parcel in parcels.items() if key not in self._stocked})
             self._stocked.update(parcels)
