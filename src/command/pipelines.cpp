@@ -36,6 +36,12 @@ constexpr std::string_view trap_setup =
     R"(fanfold_trap='{ fanfold_check "${PIPESTATUS[@]}" "$_"; } 2>/dev/null'; )"
     R"(set -T; trap "$fanfold_trap" DEBUG RETURN)";
 
+// The shell also hides a crash in `a; b` and in `b $(a)`. The ERR trap sees each failure that the command
+// does not test itself, as it does in `a || b` and `if a`.
+constexpr std::string_view error_trap_setup =
+    R"(fanfold_report() { builtin echo "$1" >&"$fanfold_reports"; }; )"
+    R"(set -E; trap '{ fanfold_report "$?" "$_"; } 2>/dev/null' ERR)";
+
 }  // namespace
 
 bool is_crash_status(int status) {
@@ -56,6 +62,12 @@ void require_pipeline_checks(std::string_view command, const Shell& shell) {
 }
 
 std::string StageFailure::describe() const {
+  if (stages == 1) {
+    return text(
+        "crashed: one of its commands was killed by signal {}; if that is harmless, add `|| true` to that "
+        "command",
+        status - signal_status(0));
+  }
   const std::string place = text("command {} of {} in a pipeline", stage, stages);
   if (is_crash_status(status))
     return text("crashed: {} was killed by signal {}", place, status - signal_status(0));
@@ -69,30 +81,37 @@ PipelineCheck::PipelineCheck(std::string line, const Shell& shell) : line_(std::
     if (line_.starts_with(opt_out)) line_.erase(0, opt_out.size());  // sh may not know the option
     return;
   }
-  if (!shell.may_run_pipeline(line_)) return;
+  const bool checks_pipelines = shell.may_run_pipeline(line_);
+  const bool checks_lists = shell.may_run_list(line_) && !line_.starts_with(opt_out);
+  if (!checks_pipelines && !checks_lists) return;
   constexpr std::string_view action = "make a file for the statuses of a pipeline";
   const Fd file = checked_fd(::memfd_create("fanfold-pipelines", MFD_CLOEXEC), action);
   reports_ = checked_fd(::fcntl(file.get(), F_DUPFD, lowest_report_descriptor), action);
-  line_ = text("fanfold_reports={}; {}\n{}", reports_.get(), trap_setup, line_);
+  line_ = text("fanfold_reports={}; {}; {}\n{}", reports_.get(), checks_lists ? error_trap_setup : ":",
+               checks_pipelines ? trap_setup : ":", line_);
 }
 
 std::optional<StageFailure> PipelineCheck::failure() const {
   if (!reports_) return std::nullopt;
   std::optional<StageFailure> first;
+  std::optional<StageFailure> lone_crash;
   std::istringstream reports(read_file(text("/proc/self/fd/{}", reports_.get())));
   for (std::string report; std::getline(reports, report);) {
     std::istringstream words(report);
     const std::vector<int> statuses(std::istream_iterator<int>(words), {});
     for (std::size_t stage = 1; stage <= statuses.size(); ++stage) {
       const StageFailure each{stage, statuses.size(), statuses[stage - 1]};
-      if (is_crash_status(each.status)) return each;
+      // That is how a command ends a helper of its own, as in `kill $!; wait $!`.
+      if (each.stages == 1 && each.status == signal_status(SIGTERM)) continue;
+      if (is_crash_status(each.status) && each.stages > 1) return each;
+      if (is_crash_status(each.status) && !lone_crash) lone_crash = each;
       // The last status is not hidden, and may be the answer to a question, as in `if a | grep -q b`.
       const bool is_failure =
           each.status != 0 && each.status != signal_status(SIGPIPE) && stage < each.stages;
       if (is_failure && !first) first = each;
     }
   }
-  return first;
+  return lone_crash ? lone_crash : first;
 }
 
 }  // namespace fanfold::detail

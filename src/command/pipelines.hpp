@@ -7,7 +7,8 @@
 #include "base/fd.hpp"
 #include "command/shell.hpp"
 
-// Finds the failures that a pipeline hides: the shell reports only the status of its last command.
+// Finds the failures that a pipeline hides, and the crashes that a list hides: the shell reports only the
+// status of the last command.
 namespace fanfold::detail {
 
 /// Whether a shell's exit status says that a command was killed or has crashed.
@@ -16,7 +17,7 @@ bool is_crash_status(int status);
 /// Throws `InvalidInput` if the command has a pipeline that this shell cannot check.
 void require_pipeline_checks(std::string_view command, const Shell& shell);
 
-/// One command of a pipeline, which ended badly.
+/// A command that ended badly. One that is in no pipeline is stage 1 of 1.
 struct StageFailure {
   /// From 1.
   std::size_t stage = 0;
@@ -35,7 +36,7 @@ class PipelineCheck {
 
   /// What the shell is to run, in a child of this process.
   const std::string& line() const { return line_; }
-  /// Once the shell has ended: the first crash, or else the first failure.
+  /// Once the shell has ended: a crash, or else the first failure.
   std::optional<StageFailure> failure() const;
 
  private:

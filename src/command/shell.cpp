@@ -89,12 +89,18 @@ bool Shell::defines(const std::string& name) const {
 
 bool Shell::may_run_pipeline(std::string_view line) const {
   const auto has_bar = [](std::string_view code) { return code.find('|') != std::string_view::npos; };
-  const auto is_called = [&](const auto& function) {
-    return line.find(function.first) != std::string_view::npos;
-  };
-  return has_bar(line) ||
-         (std::ranges::any_of(functions_, is_called) &&
-          std::ranges::any_of(functions_, [&](const auto& each) { return has_bar(each.second); }));
+  return has_bar(line) || (may_call_function(line) && std::ranges::any_of(functions_, [&](const auto& each) {
+                             return has_bar(each.second);
+                           }));
+}
+
+bool Shell::may_run_list(std::string_view line) const {
+  return line.find_first_of(";\n(`") != std::string_view::npos || may_call_function(line);
+}
+
+bool Shell::may_call_function(std::string_view line) const {
+  return std::ranges::any_of(
+      functions_, [&](const auto& function) { return line.find(function.first) != std::string_view::npos; });
 }
 
 Invocation Shell::through_shell(const std::string& line) const {

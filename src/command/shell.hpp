@@ -30,12 +30,16 @@ class Shell {
   bool reads_startup_file() const { return reads_startup_file_; }
   /// False only if neither the line nor a function that it may call has a pipeline.
   bool may_run_pipeline(std::string_view line) const;
+  /// Whether it may go on after one of its commands has failed, as in `a; b` or `b $(a)`.
+  bool may_run_list(std::string_view line) const;
 
   Invocation through_shell(const std::string& line) const;
   /// None if the line needs the shell.
   std::optional<Invocation> direct(std::string_view line);
 
  private:
+  bool may_call_function(std::string_view line) const;
+
   std::string path_;
   Dialect dialect_;
   std::map<std::string, std::string> functions_;

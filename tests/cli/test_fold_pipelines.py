@@ -41,6 +41,24 @@ def test_a_crash_of_any_stage_is_the_tasks_crash(command):
     assert len(lines_of("runs")) == 3
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sim > out; tail -1 out",
+        "sim > out\ncat out | tail -1",
+        "for n in 1; do sim; done; true",
+        "echo $(sim)",
+        "echo `sim`",
+        "f() { sim; true; }; f",
+        "(sim; true) | tail -1",
+    ],
+)
+def test_a_crash_that_the_command_ignores_is_the_tasks_crash(command):
+    failure = fold_once(command, "kill -SEGV $$")
+    assert failure["kind"] == "crash" and "|| true" in failure["message"]
+    assert len(lines_of("runs")) == 3
+
+
 @pytest.mark.parametrize("command", HIDING)
 def test_a_failure_of_any_stage_fails_the_task_and_names_the_cure(command):
     failure = fold_once(command, "exit 3")
@@ -66,6 +84,14 @@ def test_half_of_the_tasks_crash_once_and_the_mean_is_right():
         "if echo a | grep -q b; then echo 0; else echo 7; fi",
         "true | (exit 7); echo $?",
         "true 7; echo $_ | cat",
+        "false 7; echo $_",
+        "(exit 7); echo $?",
+        "(exit 7); echo $? | cat",
+        "true | (exit 7); echo ${PIPESTATUS[1]}",
+        "(exit 139) || echo 7",
+        "if (exit 139); then echo 0; else echo 7; fi",
+        "set +o pipefail; (exit 139); echo 7",
+        "sh -c 'kill $$' & wait $!; echo 7",
         "exec 3>&1 4>&1 9>&1; echo 7 | cat >&3",
         "echo 'false | cat; true' > setup; . ./setup; echo 7 | cat",
     ],
