@@ -108,7 +108,7 @@ void stage_inputs(MapRequest& request, Submission& submission) {
   const Shell shell;
   const CommandTemplate command(request.command, tasks.columns, shell.dialect());
   check_placeholders(command, tasks);
-  submission.identity.ingredients = code_ingredients(request.command, command, shell);
+  submission.identity.ingredients = code_ingredients(request.command, shell);
 }
 
 void stage_files(const RunSpec& run, Submission& submission) {

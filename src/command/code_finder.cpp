@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 
+#include "base/files.hpp"
 #include "base/hash.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
@@ -38,6 +39,19 @@ bool differs_between_jobs(std::string_view variable) {
 bool is_kernels_file(const std::string& path) {
   return path.starts_with("/proc/") || path.starts_with("/sys/") ||
          (path.starts_with("/dev/") && !path.starts_with("/dev/shm/"));
+}
+
+/// Whether Fanfold's own standard output or error is redirected to it.
+bool is_own_stream(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::equivalent(path, "/proc/self/fd/1", ignored) ||
+         std::filesystem::equivalent(path, "/proc/self/fd/2", ignored);
+}
+
+/// Whether the kernel could execute its content.
+bool has_program_header(const Path& path) {
+  const std::string start = read_file(path, 4);
+  return start.starts_with("#!") || start.starts_with("\177ELF");
 }
 
 bool mentions(std::string_view code, std::string_view name) {
@@ -81,8 +95,9 @@ class CodeFinder {
     for (const std::string& name : find_variables(code)) add_variable(name);
     add_words(code, 0);
     for (const auto& [name, path] : paths_) {
-      const std::optional<FileStamp> stamp = outputs_.contains(path) ? std::nullopt : FileStamp::of(path);
-      if (stamp) found_.files.push_back({name, path, true, stamp});
+      const bool is_written = outputs_.contains(path) || is_own_stream(path);
+      const std::optional<FileStamp> stamp = is_written ? std::nullopt : FileStamp::of(path);
+      if (stamp) found_.files.push_back({name, path, !is_only_executed(path), stamp});
       // In the order of the names, so that the list is the same once the outputs exist.
       found_.ingredients.push_back(stamp ? Ingredient{name, {}, true} : output_ingredient(name));
     }
@@ -121,6 +136,13 @@ class CodeFinder {
     std::error_code error;
     const Path parent = std::filesystem::weakly_canonical(path.parent_path(), error);
     return error ? path : parent / path.filename();
+  }
+
+  /// Such a file is no output, however early it changes. One that is named in two ways may be, as in
+  /// `cc -o sim sim.c && ./sim`.
+  bool is_only_executed(const Path& path) const {
+    const auto& uses = uses_.at(path);
+    return uses.size() == 1 && (uses.begin()->second == Role::program || has_program_header(path));
   }
 
   /// Appends the exported functions that the code calls.
@@ -199,9 +221,13 @@ class CodeFinder {
     }
     const bool is_path = word.text.find('/') != std::string::npos;
     // Any word may be a program, since others such as `nice` and `mpirun` run their arguments.
-    if (!is_path && !shell_.defines(word.text))
-      paths_.emplace("the program " + word.name, find_program(word.text).value_or(""));
+    if (!is_path && !shell_.defines(word.text)) {
+      const Path program = find_program(word.text).value_or("");
+      paths_.emplace("the program " + word.name, program);
+      uses_[program].emplace(word.text, role);
+    }
     if (!is_path && role == Role::program && shell_.defines(word.text)) return;
+    uses_[path].emplace(word.text, role);
     const std::string name = (is_path && role == Role::program ? "the program " : "the file ") + word.name;
     if (const auto known = paths_.find(name); known != paths_.end() && known->second == path) return;
     paths_.emplace(folder.way.empty() ? name : text("{} in {}", name, folder.way.string()), path);
@@ -211,6 +237,8 @@ class CodeFinder {
   std::vector<Folder> folders_;
   /// By the names of their ingredients.
   std::map<std::string, Path> paths_;
+  /// The words that lead to each of `paths_`.
+  std::map<Path, std::set<std::pair<std::string, Role>>> uses_;
   std::set<Path> outputs_;
   NamedInputs found_;
 };
@@ -235,8 +263,7 @@ std::vector<Ingredient> digest_named_inputs(NamedInputs& inputs) {
   return ingredients;
 }
 
-std::vector<Ingredient> code_ingredients(std::string_view typed, const CommandTemplate& /*command*/,
-                                         const Shell& shell) {
+std::vector<Ingredient> code_ingredients(std::string_view typed, const Shell& shell) {
   NamedInputs inputs = find_named_inputs(typed, shell);
   return digest_named_inputs(inputs);
 }

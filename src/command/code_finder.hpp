@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "command/command_template.hpp"
 #include "command/shell.hpp"
 #include "map/file_watch.hpp"
 
@@ -27,7 +26,6 @@ NamedInputs find_named_inputs(std::string_view typed, const Shell& shell,
 std::vector<Ingredient> digest_named_inputs(NamedInputs& inputs);
 
 /// Both of the above.
-std::vector<Ingredient> code_ingredients(std::string_view typed, const CommandTemplate& command,
-                                         const Shell& shell);
+std::vector<Ingredient> code_ingredients(std::string_view typed, const Shell& shell);
 
 }  // namespace fanfold::detail

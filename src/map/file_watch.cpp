@@ -60,7 +60,7 @@ FileWatch::FileWatch(std::vector<WatchedFile> files, const Journal* journal)
 // The stamp decides here, since a task may write what the file held already.
 void FileWatch::note_result() {
   if (std::exchange(knows_outputs_, true)) return;
-  if (std::ranges::none_of(files_, &WatchedFile::may_be_output)) return;
+  if (files_.empty()) return;
   std::vector<std::string>& outputs = outputs_.emplace();
   std::erase_if(files_, [&](const WatchedFile& file) {
     const bool is_written = file.may_be_output && FileStamp::of(file.path) != file.stamp;
@@ -84,8 +84,7 @@ void FileWatch::check() {
   if (changed.empty()) return;
   throw RunMismatch(
       text("{} changed during the run, so the run has stopped before it could mix two versions. {}. If tasks "
-           "write "
-           "such a file, remove it before the run, so that it counts as an output",
+           "write such a file, remove it before the run, so that it counts as an output",
            listed(changed),
            has_journal_
                ? "The run folder holds only results from before the change: undo it and resume, or choose "

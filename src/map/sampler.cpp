@@ -47,6 +47,25 @@ std::uint64_t digest_in_any_order(const Value& value) {
   return hash_bytes(std::as_bytes(std::span(parts)), value.variant().index());
 }
 
+/// Of the real numbers alone, in any order and shape, which is all that a histogram depends on.
+std::uint64_t digest_of_numbers(const Value& value) {
+  std::uint64_t sum = 0;
+  const auto add = [&sum]<class Part>(const Part& part) {
+    if constexpr (std::is_arithmetic_v<Part>) {
+      const std::array number{static_cast<double>(part)};
+      sum += hash_bytes(std::as_bytes(std::span(number)));
+    }
+  };
+  const auto add_all = [&sum](const std::vector<Value>& parts) {
+    for (const Value& part : parts) sum += digest_of_numbers(part);
+  };
+  std::visit(Overloaded{[&](const Array& array) { array.for_each(add); },
+                        [&](const List& list) { add_all(list.items); },
+                        [&](const Dict& dict) { add_all(dict.values); }, add},
+             value.variant());
+  return sum;
+}
+
 template <class Scalar>
 std::string number_text(Scalar number) {
   if constexpr (std::is_arithmetic_v<Scalar>) {
@@ -134,17 +153,18 @@ Value sample_of(Program& program, const Value& result, Duration time) {
   if (shown.size() > longest_result_text) shown.clear();
   return List{{std::int64_t{std::chrono::nanoseconds(time).count()},
                static_cast<std::int64_t>(own_platform()),
-               static_cast<std::int64_t>(program.digest_of(result)), std::move(shown)}};
+               static_cast<std::int64_t>(program.digest_of(result)), std::move(shown),
+               static_cast<std::int64_t>(digest_of_numbers(result))}};
 }
 
-TaskSample read_sample(const Value& sample) {
+TaskSample read_sample(const Value& sample, FoldKind fold) {
   const std::vector<Value>& fields = sample.get<List>().items;
   const auto number = [&](std::size_t at) {
     return static_cast<std::uint64_t>(fields.at(at).get<std::int64_t>());
   };
   return {.nanoseconds = number(0),
           .platform = number(1),
-          .digest = number(2),
+          .digest = number(fold == FoldKind::histogram ? 4 : 2),
           .result = fields.at(3).get<std::string>()};
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/clock.hpp"
 #include "base/fd.hpp"
+#include "fold/spec.hpp"
 #include "journal/journal.hpp"
 #include "map/workload.hpp"
 
@@ -24,8 +25,9 @@ class Sampler {
 };
 
 Value sample_of(Program& program, const Value& result, Duration time);
-/// The inverse, without the fields that say which task it is.
-TaskSample read_sample(const Value& sample);
+/// The inverse, without the fields that say which task it is. For a histogram, the digest ignores the order
+/// of the result's numbers.
+TaskSample read_sample(const Value& sample, FoldKind fold);
 
 /// `TaskSample::platform` of this process.
 std::uint64_t own_platform();

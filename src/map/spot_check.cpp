@@ -150,7 +150,7 @@ SpotCheck::Rerun SpotCheck::await(Inbox& inbox) {
         rerun.failure = failed->failure.message;
       if (const auto* results = std::get_if<Results>(&outcome.content)) {
         if (const Value sample = decode(results->values); !sample.is_none())
-          rerun.sample = read_sample(sample);
+          rerun.sample = read_sample(sample, run_.spec.fold.kind);
       }
       if (const auto* ended = std::get_if<Ended>(&outcome.content)) {
         if (ended->breakage) throw PoolBroken(*ended->breakage);
@@ -169,7 +169,7 @@ SpotCheck::Rerun SpotCheck::await(Inbox& inbox) {
 }
 
 void SpotCheck::record(Index turn, const Value& sample) {
-  TaskSample added = read_sample(sample);
+  TaskSample added = read_sample(sample, run_.spec.fold.kind);
   const Roll::Entry entry = run_.roll == nullptr ? Roll::Entry{turn, turn} : run_.roll->at(turn);
   added.place = entry.place;
   added.task = entry.task;

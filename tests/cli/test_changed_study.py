@@ -196,6 +196,55 @@ def test_an_edit_during_a_run_stops_it_and_only_the_first_version_is_kept(option
     assert output_of(*call) == expected
 
 
+@pytest.mark.parametrize(
+    ("command", "header"),
+    [("bin/sim", ""), ("sim", ""), ("nice bin/sim", "#!/bin/sh\n"), ("sh bin/sim", "#!/bin/sh\n")],
+)
+def test_a_program_that_is_edited_during_the_first_task_is_no_output(command, header, monkeypatch):
+    os.mkdir("bin")
+    monkeypatch.setenv("PATH", f"{os.getcwd()}/bin:{os.environ['PATH']}")
+    write_program("bin/sim", f"{header}echo 1\n")
+    call = [
+        *KEPT,
+        "-j1",
+        "--fold",
+        "sum",
+        "--count",
+        "2",
+        f"{command}; echo {{}} >>ran; {until_exists('go')}",
+    ]
+    with started(*call, text=True) as process:
+        wait_until(lambda: lines_of("ran"))
+        write_program("bin/sim", f"{header}echo 100\n")
+        Path("go").touch()
+        output, errors = process.communicate(timeout=DEADLINE)
+    assert (process.returncode, output) == (255, "") and "sim changed during the run" in errors
+    assert output_of(*call) == "200\n"
+
+
+def test_a_program_that_the_command_builds_is_an_output():
+    write_program("sim", "")
+    call = [*KEPT, "-j1", "--fold", "sum", "echo echo {} | tee sim >/dev/null; ./sim", ":::", "1", "2"]
+    assert (output_of(*call), output_of(*call, "3")) == ("3\n", "6\n")
+
+
+def test_a_word_that_names_the_maps_own_output_is_no_input():
+    call = "fanfold map -k -j1 --run-dir run echo result errors ::: %s >result 2>errors"
+    for tasks in ("1", "1 2"):
+        assert run(["sh", "-c", call % tasks]).returncode == 0
+    assert lines_of("result") == ["result errors 1", "result errors 2"]
+
+
+def test_the_spot_check_takes_a_histograms_samples_in_any_order():
+    call = [*KEPT, "--fold", "hist:2:0:4", "--count", "1", "cat sample? # {}"]
+    Path("samples").write_text("1 3 3\n")
+    counts = output_of(*call)
+    Path("samples").write_text("3 1 3\n")
+    assert output_of(*call) == counts
+    Path("samples").write_text("1 1 3\n")
+    assert "the spot check ran task 0 again" in refusal(*call)
+
+
 def test_saving_a_script_unchanged_does_not_stop_a_run():
     assert run_with_edit(["--fold", "sum"], "sh value", "echo 1\n")[1:3] == (0, "6\n")
 
