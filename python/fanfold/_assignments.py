@@ -9,6 +9,8 @@ from typing import Any
 
 from fanfold._captures import MISSING
 
+_MUTATORS = ("append", "clear", "extend", "fill", "pop", "remove", "setdefault", "update")
+
 
 def _bound_by(node: ast.AST) -> Iterator[str]:
     if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
@@ -50,6 +52,49 @@ def _statements(source: bytes, steps: tuple[object, ...]) -> list[ast.stmt]:
             break
         body = found[0].body
     return found
+
+
+@functools.lru_cache(maxsize=4096)
+def count_definitions(source: bytes, name: str) -> int:
+    """Count the `def` statements of this name, if any of them depends on an `if` or a `try`."""
+    branches = [each for each in _statements(source, (name,)) if not isinstance(each, ast.FunctionDef)]
+    nodes = (node for statement in _statements(source, (name,)) for node in ast.walk(statement))
+    return sum(isinstance(node, ast.FunctionDef) and node.name == name for node in nodes) if branches else 0
+
+
+@functools.lru_cache(maxsize=4096)
+def assigned_in(source: bytes, steps: tuple[object, ...]) -> list[str]:
+    """Name what a class's body assigns, or with no steps, the module's."""
+    classes = [each for each in _statements(source, steps) if isinstance(each, ast.ClassDef)] if steps else []
+    bodies = [each.body for each in classes] if steps else [_parse(source)]
+    assigned = [each for body in bodies for each in body if isinstance(each, ast.Assign)]
+    return [name for statement in assigned for target in statement.targets for name in _bound_by(target)]
+
+
+def names_used_for(source: bytes, steps: tuple[object, ...]) -> set[str]:
+    """Give the names and attributes in the statements that give a slot its value."""
+    nodes = (node for statement in _statements(source, steps) for node in ast.walk(statement))
+    return {name for node in nodes if (name := getattr(node, "id", None) or getattr(node, "attr", None))}
+
+
+@functools.lru_cache(maxsize=256)
+def writes_in(source: bytes) -> dict[str, set[str]]:
+    """For each function at the top of a module, and for "", the names whose values it may assign or change."""
+    writes: dict[str, set[str]] = {}
+    for statement in _parse(source):
+        owner = getattr(statement, "name", "")
+        names = writes.setdefault(owner, set())
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Global):
+                names.update(node.names)
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):  # as for `setattr`
+                names.add(node.value.rpartition(".")[2])
+            elif isinstance(node, (ast.Attribute, ast.Subscript)) and (
+                not isinstance(node.ctx, ast.Load) or getattr(node, "attr", "") in _MUTATORS
+            ):
+                names.update(each.attr for each in ast.walk(node) if isinstance(each, ast.Attribute))
+                names.update(each.id for each in ast.walk(node) if isinstance(each, ast.Name) and owner)
+    return writes
 
 
 def is_edited(old: bytes, new: bytes, steps: tuple[object, ...]) -> bool:

@@ -36,13 +36,13 @@ class Head(NamedTuple):
 
 def _load_call(head: Head, call: BinaryIO) -> Any:
     """Take over the settings and the module values of the process that submitted it, to pass them on."""
-    entries = _module_receiver.State.load(head.state).entries
+    state = _module_receiver.State(head.state)
     if head.settings:
         _settings.receiver.apply(head.settings)  # imports may read the environment
     with _settings.suspended():
-        for module in dict.fromkeys(module for module, _ in entries):
+        for module in dict.fromkeys(module for module, _ in state.slots):
             importlib.import_module(module)
-        _module_receiver.receiver.activate(entries)
+        _module_receiver.receiver.activate(state)
         content = pickle.load(call)
     if head.settings:
         _settings.receiver.apply(head.settings)  # and may have changed the rest

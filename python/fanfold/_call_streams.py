@@ -8,7 +8,6 @@ from types import FunctionType
 from typing import Any
 
 from fanfold import _core, _initializer, _reseeding, _slots
-from fanfold._captures import captured_values
 from fanfold._module_receiver import State
 from fanfold._module_receiver import receiver as _modules
 from fanfold._reseeding import Named
@@ -23,12 +22,8 @@ class Streams(enum.Enum):
 
     def prepare_code(self, content: object, functions: list[FunctionType]) -> None:
         """For a package that has just been unpickled, with the functions that came by value."""
-        if self is not Streams.SEPARATE_RUNNERS:
-            return
-        _reseeding.separate_globals(functions, _initializer.is_initialized_global)
-        for function in functions if type(content) is FunctionType else ():
-            if function.__closure__:
-                _reseeding.separate(captured_values(function)[-len(function.__closure__) :])
+        if self is Streams.SEPARATE_RUNNERS:
+            _reseeding.separate_variables(content, functions, _initializer.is_initialized_global)
 
 
 def _named_values(state: State) -> Named:
@@ -36,7 +31,10 @@ def _named_values(state: State) -> Named:
 
 
 def _separate(state: State) -> None:
-    _reseeding.separate(value for slot, value in state.values() if slot not in _modules.kept)
+    if state.generators[1] != _modules.changes:
+        values = [value for slot, value in state.values() if slot not in _modules.kept]
+        state.generators = (_reseeding.separable_generators(values), _modules.changes)
+    _reseeding.separate(state.generators[0])
 
 
 class CallStreams:
@@ -78,7 +76,7 @@ class CallStreams:
         if repeated and (task := _core.current_task()) and task[1] != position:
             _reseeding.seed_for_repeat(repeated)
         if self._streams is Streams.SEPARATE_RUNNERS:
-            _reseeding.separate_globals(functions, _initializer.is_initialized_global)
+            _reseeding.separate_variables(None, functions, _initializer.is_initialized_global)
             if state is not self._item_state:
                 _separate(state)
         self._item_state = state

@@ -68,6 +68,11 @@ def global_uses(code: CodeType) -> tuple[tuple[str, ...], ...]:
 
 
 @functools.lru_cache(maxsize=8192)
+def assigned_globals(code: CodeType) -> frozenset[str]:
+    return frozenset(step.argval for step in instructions(code) if step.opname == "STORE_GLOBAL")
+
+
+@functools.lru_cache(maxsize=8192)
 def global_names(code: CodeType) -> tuple[str, ...]:
     return tuple(sorted({use[0] for use in global_uses(code)}))
 

@@ -7,6 +7,7 @@ those records in well under a microsecond.
 from __future__ import annotations
 
 import enum
+import operator
 import sys
 from collections.abc import Callable, Iterable
 from types import (
@@ -57,7 +58,9 @@ def is_constant(thing: object) -> bool:
 class Watch:
     """Records of how objects are now. Each holds its objects, so that their addresses are not reused."""
 
-    def __init__(self) -> None:
+    def __init__(self, takes_large: bool = False) -> None:
+        """With `takes_large`, it also watches read-only arrays and long containers, and so keeps them alive."""
+        self._takes_large = takes_large
         self.records: list[tuple[int, object, object, object]] = []
         self._seen: set[int] = set()
 
@@ -96,7 +99,12 @@ class Watch:
         if kind is tuple or kind is frozenset:
             return len(thing) < _MAX_WATCHED and self.add_all(thing)
         if kind is dict or kind is list or kind is set:
-            return len(thing) < _MAX_WATCHED and self._admit(thing) and self.add_all(self.members(thing))
+            if len(thing) >= _MAX_WATCHED:
+                return self._takes_large and _CONSTANT_TYPES.issuperset(map(type, self.members(thing)))
+            return self._admit(thing) and self.add_all(self.members(thing))
+        if kind is np.ndarray and self._takes_large and thing.base is None and not thing.dtype.hasobject:
+            self.result(operator.attrgetter("flags.writeable", "shape", "dtype"), thing)
+            return not thing.flags.writeable
         if kind is BuiltinFunctionType:
             return isinstance(thing.__self__, ModuleType) or self._add(thing.__self__)
         if kind is MethodType:

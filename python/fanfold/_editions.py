@@ -115,6 +115,9 @@ class _Library:
         self.units: dict[str, _Unit] = {}
         # Each imported module's source as it was first seen. A reload gives the module a new spec.
         self._first_seen: dict[str, tuple[ModuleSpec, bytes]] = {}
+        # The ids of its globals at that time.
+        self.first_ids: dict[str, dict[str, int]] = {}
+        self.sources: dict[str, bytes] = {}
         # The modules whose files differ from that now, with both texts.
         self.edited: dict[str, tuple[bytes, bytes]] = {}
         self._mentioned: set[str] = set()
@@ -167,6 +170,7 @@ class _Library:
         digest = _core.hash_bytes(listing)
         parcels = {digest: listing} | {unit.digest: unit.parcel for unit in units.values()}
         self._edition = Edition(digest, parcels) if units else Edition(0, {})
+        self.sources = {name: text for unit in units.values() for name, (_, text) in unit.sources.items()}
         self._note_edits()
 
     def _note_edits(self) -> None:
@@ -178,6 +182,9 @@ class _Library:
                     continue
                 if name not in self._first_seen or self._first_seen[name][0] is not spec:
                     self._first_seen[name] = (spec, source)
+                    self.first_ids[name] = {
+                        key: id(each) for key, each in vars(sys.modules[name]).copy().items()
+                    }
                 elif self._first_seen[name][1] != source:
                     edited[name] = (self._first_seen[name][1], source)
         self.edited = edited
@@ -209,3 +216,13 @@ def edits() -> dict[str, tuple[bytes, bytes]]:
     """Give the old and the new source of each module that has been edited since this process imported it."""
     with _library.lock:
         return _library.edits()
+
+
+def source_of(module: str) -> bytes:
+    """Give the text of one of the user's modules as of the latest call, or nothing."""
+    return _library.sources.get(module) or b""
+
+
+def is_as_first_seen(module: str, name: str, value: object) -> bool:
+    """Tell whether a global is still the object that it was at the first call after its module's import."""
+    return _library.first_ids.get(module, {}).get(name) == id(value)

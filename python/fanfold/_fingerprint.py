@@ -52,10 +52,10 @@ def hash_of(tag: str, parts: Iterable[Any] = ()) -> bytes:
     return state.digest()
 
 
-def _is_plain(value: Any, depth: int = 0) -> bool:
+def is_plain(value: Any, depth: int = 0) -> bool:
     if type(value) in _CONTAINERS or type(value) is dict:
         parts = value.values() if type(value) is dict else value
-        return depth < 16 and all(_is_plain(part, depth + 1) for part in parts)
+        return depth < 16 and all(is_plain(part, depth + 1) for part in parts)
     return isinstance(value, (*_SCALARS, int, str, bytes, np.ndarray, np.generic))
 
 
@@ -110,6 +110,7 @@ class Walk:
         self.omitted: list[str] = []
         # Whether an object has decided its own state, which it may do differently each time.
         self.has_met_reducer = False
+        self.has_met_shared_state = False
         # Each object is held, so that its id stays its own.
         self._seen: dict[int, tuple[object, bytes]] = {}
         self._addresses = _volatile.Addresses()
@@ -155,6 +156,10 @@ class Walk:
             return self._of_all("mapped file", place[1])  # the tasks write to it
         if (kind is np.ndarray or isinstance(value, np.generic)) and not value.dtype.hasobject:
             flat = np.ascontiguousarray(value).reshape(-1).view(np.uint8) if value.nbytes else b""
+            if value.nbytes and value.dtype.char in "gG" and np.finfo(np.longdouble).nmant == 63:
+                flat = np.reshape(flat, (-1, np.dtype(np.longdouble).itemsize))[
+                    :, :10
+                ].copy()  # the rest is padding
             return hash_of(f"array {value.dtype.descr} {value.shape}", [flat])
         if isinstance(value, ModuleType):
             self.modules.add(value.__name__)
@@ -201,7 +206,7 @@ class Walk:
         self.modules.add(function.__module__)
         own = captured if is_own(function.__module__) else {}
         name = f"{function.__module__}.{function.__qualname__}"
-        return {"name": name, **{key: value for key, value in own.items() if _is_plain(value)}}
+        return {"name": name, **{key: value for key, value in own.items() if is_plain(value)}}
 
     def _class(self, kind: type) -> bytes:
         if is_importable(kind) or kind.__module__ == "builtins":
@@ -210,15 +215,20 @@ class Walk:
         members = {name: member for name, member in vars(kind).items() if name not in _CLASS_NOISE}
         self.classes.append(kind)
         ancestry = self.digest((type(kind), kind.__bases__))
-        return hash_of(f"class {kind.__qualname__}", [ancestry, self._unordered(members)])
+        return hash_of(f"class {self.name_of_class(kind)}", [ancestry, self._unordered(members)])
+
+    def name_of_class(self, kind: type) -> str:
+        return kind.__qualname__
 
     def _instance(self, value: Any) -> bytes:
         if isinstance(value, property):
             return self._of_all("property", (value.fget, value.fset, value.fdel))
         if isinstance(value, (staticmethod, classmethod)):
             return self._of_all(type(value).__name__, [value.__func__])
-        if _sharing.is_shared(value) and not _is_tensor(value):
-            return self._of_all("shared", [type(value)])
+        if _sharing.is_shared(value):
+            self.has_met_shared_state = True
+            if not _is_tensor(value):
+                return self._of_all("shared", [type(value)])
         if self.reseeds and _generators.is_generator(value):
             return self._of_all("generator", map(type, _generators.parts_of(value)))
         if (content := _content_of(value)) is not None:

@@ -95,17 +95,18 @@ class Calls:
         self._thread = threading.Thread(target=self._deliver_all, name="fanfold-futures", daemon=True)
         self._thread.start()
 
-    def submit(self, call: tuple[Any, ...], held: object) -> Future[Any]:
+    def submit(self, call: tuple[Any, ...], packed: _shipping.Packed) -> Future[Any]:
         with self._lock:
             if self._breakage is not None:
                 raise PoolBroken(self._breakage)
             index = self._job.count
-            future: Future[Any] = Future(self, index, held)
+            future: Future[Any] = Future(self, index, packed)
+            self._pickler.roots = packed.roots
             self._open[index] = future
             self._job.push(call, len(self._open))
             if self._pickler.held:
                 if index in self._open:
-                    future.held = (held, self._pickler.held)
+                    future.held = (packed, self._pickler.held)
                 self._pickler.held = None
         return future
 

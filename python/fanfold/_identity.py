@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fanfold import _assignments, _installed, _slots, _unpacking
-from fanfold._captures import MISSING, is_importable
+from fanfold import _installed, _slots, _unpacking, _value_origins
+from fanfold._captures import is_importable
 from fanfold._errors import InvalidInput, warn
 from fanfold._fingerprint import ItemWalk, Walk, enum_values, hash_of, item_digest
 from fanfold._module_state import ModuleState
@@ -24,6 +24,7 @@ from fanfold._own_modules import (
 )
 from fanfold._sender import Invocation, roots_of
 from fanfold._slots import Slot
+from fanfold._value_origins import Origin
 
 # A name, a value, whether force accepts a change, and whether the value is fit to show.
 Ingredient: TypeAlias = tuple[str, str, bool, bool]
@@ -33,13 +34,6 @@ Digested: TypeAlias = tuple[bytes, set[str]]
 
 def _state_reached_by(value: object) -> ModuleState:
     return ModuleState(roots_of(value), spans_hosts=False, keep=None)
-
-
-def _is_set_by_caller(slot: Slot, value: object) -> bool:
-    """Tell whether a value is known to be another than its module's source gives it."""
-    path = own_file(find_spec(slot[0]))
-    literal = ... if path is None else _assignments.literal_in(path.read_bytes(), slot[1])
-    return literal is MISSING or (literal is not ... and item_digest(literal) != item_digest(value))
 
 
 class RunIdentity:
@@ -98,12 +92,15 @@ class RunIdentity:
         """Add the modules that a value leads to, and the values in them. `walk` has been through it."""
         state = _state_reached_by(value)
         for slot, held in state.values.items():
-            if slot not in self._slots:
+            origin = _value_origins.origin_of(slot, held, state.definitions)
+            if slot not in self._slots and origin is not Origin.NOT_AN_INPUT:
                 self._slots.add(slot)
                 # As a plain array, a large file is digested without a copy.
+                held = np.asarray(held) if isinstance(held, np.memmap) else held
+                # An import may fill a dict in the order of a set.
                 self._add(
                     f"the value of {_slots.name_of(slot)}",
-                    np.asarray(held) if isinstance(held, np.memmap) else held,
+                    item_digest(held) if origin is Origin.IMPORT else held,
                 )
         for kind in dict.fromkeys([*walk.classes, *self._walk.classes]):
             if kind not in self._enums and (values := enum_values(kind)) is not None:
@@ -177,9 +174,12 @@ class RunIdentity:
         """Digest what a later item's code uses, but neither its own digest nor a module's source shows."""
         key = (getattr(code, "__code__", code), frozenset(walk.modules))
         if key not in self._later_values:
-            reached = _state_reached_by(code).values.items()
+            state = _state_reached_by(code)
             values = [
-                value for slot, value in reached if slot not in self._slots and _is_set_by_caller(slot, value)
+                value
+                for slot, value in state.values.items()
+                if slot not in self._slots
+                and _value_origins.origin_of(slot, value, state.definitions) is Origin.CALLER
             ]
             self._later_values[key] = [Walk(self._reseeds).digest(value) for value in values]
         enums = [enum_values(kind) for kind in walk.classes if kind not in self._enums]

@@ -16,7 +16,7 @@ from fanfold._errors import PoolBroken
 from fanfold._futures import Calls, Future
 from fanfold._logging import Listener
 from fanfold._ordered import OrderedResults
-from fanfold._shipping import ItemPickler
+from fanfold._shipping import ItemPickler, Packed
 from fanfold._supplier import Supplier
 
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from fanfold._runner import main; import {}; main()"
@@ -63,12 +63,12 @@ class Lifetime:
         self._lock = threading.RLock()
         _unfinished.add(self)
 
-    def submit(self, call: tuple[Any, ...], held: object) -> Future[Any]:
+    def submit(self, call: tuple[Any, ...], packed: Packed) -> Future[Any]:
         with self._lock:
             self.check_open()
             if self._calls is None:
                 self._calls = Calls(self.core, self.supplier, self.log)
-            return self._calls.submit(call, held)
+            return self._calls.submit(call, packed)
 
     def open_job(self, program: object, dumps: ItemPickler) -> _core.Job:
         with self._lock:

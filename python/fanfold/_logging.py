@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from fanfold import _core
 from fanfold._changes import Watch
+from fanfold._own_modules import loaded_own
 
 # A level that nobody logs at.
 _UNUSED_LEVEL = -1
@@ -28,6 +29,8 @@ class _Logger(NamedTuple):
     disabled: bool = False
     # The lowest level among its handlers, if it has any.
     handled_from: int | None = None
+    # From `_destination`.
+    destinations: tuple[tuple[str, str], ...] = ()
 
 
 class Configuration(NamedTuple):
@@ -45,6 +48,16 @@ def _real_handlers(logger: logging.Logger) -> list[logging.Handler]:
     return [handler for handler in logger.handlers if type(handler) is not logging.NullHandler]
 
 
+def _destination(handler: logging.Handler) -> tuple[str, str]:
+    return f"{type(handler).__module__}.{type(handler).__name__}", getattr(handler, "baseFilename", "")
+
+
+def _is_duplicate(handler: logging.Handler, sent: _Logger) -> bool:
+    """An import in the runner adds what it added in the caller. A task may read a handler of its own class."""
+    is_own = loaded_own(type(handler).__module__) is not None
+    return type(handler) is _Forwarder or (_destination(handler) in sent.destinations and not is_own)
+
+
 def read_configuration() -> Configuration:
     loggers = {
         logger.name: _Logger(
@@ -52,6 +65,7 @@ def read_configuration() -> Configuration:
             logger.propagate,
             logger.disabled,
             min((handler.level for handler in _real_handlers(logger)), default=None),
+            tuple(map(_destination, _real_handlers(logger))),
         )
         for logger in _all_loggers()
     }
@@ -114,20 +128,20 @@ class Forwarding:
         # What the initializer has set, by logger. Where it has added handlers, they replace the caller's.
         self._kept_fields: dict[str, dict[str, Any]] = {}
         self._kept_handlers: set[str] = set()
+        # A logger that the caller has left alone is the tasks' to configure.
+        self._configured: list[str] = []
 
     def configure(self, configuration: Configuration) -> None:
-        existing = {logger.name for logger in _all_loggers()}
-        for name, sent in configuration.loggers.items():
-            if name not in existing and sent == _Logger():
-                continue
+        loggers = {name: sent for name, sent in configuration.loggers.items() if sent != _Logger()}
+        for name, sent in (dict.fromkeys(self._configured, _Logger()) | loggers).items():
             logger = logging.getLogger(name)
             wanted = sent._replace(**self._kept_fields.get(name, {}))
             logger.level, logger.propagate, logger.disabled = wanted[:3]
             if name not in self._kept_handlers:
-                # Any other handler was added by an import, which has done the same in the caller.
-                nulls = [handler for handler in logger.handlers if type(handler) is logging.NullHandler]
+                own = [handler for handler in logger.handlers if not _is_duplicate(handler, sent)]
                 level = sent.handled_from
-                logger.handlers[:] = nulls if level is None else [_Forwarder(name, level)]
+                logger.handlers[:] = own if level is None else [*own, _Forwarder(name, level)]
+        self._configured = list(loggers)
         logging.disable(configuration.disabled_up_to)  # which also makes the new levels count
         if configuration.captures_warnings:
             logging.captureWarnings(True)

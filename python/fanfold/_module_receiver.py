@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import operator
 import pickle
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from fanfold import _core, _slots
 from fanfold._captures import MISSING
 from fanfold._errors import Error
+from fanfold._fingerprint import Walk
 from fanfold._own_modules import all_loaded
 from fanfold._slots import Entry, Parcel, Slot
 
@@ -21,25 +23,25 @@ def content_of(parcel: Parcel) -> bytes:
     return parcel if isinstance(parcel, bytes) else _core.stocked_code(parcel)
 
 
-class State(NamedTuple):
-    entries: dict[Slot, Entry]
-    # Whether the code may import a module of the user's that the caller has not imported.
-    is_open: bool
+class State:
+    """What `ModuleState.pickled` gives."""
 
-    @staticmethod
-    def load(parcel: Parcel | None) -> State:
-        if parcel is None:
-            return NO_STATE
-        entries, is_open = pickle.loads(content_of(parcel))
-        return State({fields[0]: Entry(*fields) for fields in entries}, is_open)
+    def __init__(self, parcel: Parcel | None) -> None:
+        entries, caches, imported = ([], [], None) if parcel is None else pickle.loads(content_of(parcel))
+        self.entries = [Entry(*fields) for fields in entries]
+        self.slots = dict.fromkeys(slot for entry in self.entries for slot in entry.slots)
+        # The decorated functions, which may have cached what they computed from the values.
+        self.caches: list[Slot] = caches
+        # If the code may import a module of the user's that the caller has not: those that the caller has.
+        self.imported: list[str] | None = imported
+        # For `_call_streams`: the generators within the values, and `Receiver.changes` when they were found.
+        self.generators: tuple[list[Any], int] = ([], -1)
 
     def values(self) -> list[tuple[Slot, Any]]:
-        """List what the slots hold in this runner, and all other globals if the state is open."""
-        others = [slot for name in (all_loaded() if self.is_open else ()) for slot in _slots_of(name)]
-        return [(slot, _slots.read(slot)) for slot in (*self.entries, *others)]
-
-
-NO_STATE = State({}, False)
+        """List what the slots hold in this runner, and the globals of modules that the caller lacks."""
+        late = () if self.imported is None else [name for name in all_loaded() if name not in self.imported]
+        slots = (*self.slots, *(slot for name in late for slot in _slots_of(name)))
+        return [(slot, _slots.read(slot)) for slot in slots]
 
 
 def _slots_of(module: str) -> Iterator[Slot]:
@@ -54,11 +56,11 @@ class Receiver:
     def __init__(self) -> None:
         # It counts the changes to slots, so that others can tell when to look at them again.
         self.changes = 0
-        self._active: dict[Slot, Entry] = {}
-        # The active slots of modules that have not been imported yet.
-        self._pending: dict[Slot, Entry] = {}
+        self._active: State | None = None
+        # The active entries whose modules have not been imported yet.
+        self._pending: list[Entry] = []
         self._is_installing = False
-        # The version that each slot was given last.
+        # The version of the entry that each slot was given last.
         self._versions: dict[Slot, int] = {}
         # For each slot that has been given another object: the one from the import, and the other while the
         # slot is not active.
@@ -74,33 +76,49 @@ class Receiver:
         self.__init__()  # type: ignore[misc]
         self.changes = changes + 1
 
-    def activate(self, entries: dict[Slot, Entry], afresh: Collection[Slot] = ()) -> None:
-        """Give these slots the caller's values, and all others their own again.
+    def activate(self, state: State, afresh: bool = False) -> None:
+        """Give the state's slots the caller's values, and all others their own again.
 
-        What tasks have changed in a value stays, unless the caller has changed it too, or its slot is in
-        `afresh`.
+        What tasks have changed or cached stays, unless the caller has changed a value or `afresh` is given.
         """
-        if entries is self._active and not afresh:
+        if state is self._active and not afresh:
             return
-        self._active = {}  # in case of an error
-        for slot in self._originals.keys() - entries.keys() - self._set_aside.keys() - self.kept:
+        self._active = None  # in case of an error
+        for slot in self._originals.keys() - state.slots.keys() - self._set_aside.keys() - self.kept:
             self._set_aside[slot] = _slots.read(slot)
             self._write(slot, self._originals[slot])
-        for slot in afresh:
-            self._versions.pop(slot, None)
-        self._pending = dict(entries)
+        known = self._versions
+        has_changed = any(known.get(each.slots[0], each.version) != each.version for each in state.entries)
+        for slot in state.slots if afresh or has_changed else ():
+            known.pop(slot, None)
+        for slot in state.caches if has_changed else ():
+            _clear_cache(_slots.read(slot))
+        self._pending = list(state.entries)
         self.install_pending()
-        self._active = entries
+        self._active = state
 
-    def install_pending(self) -> None:
-        """Call this after each import of the user's modules."""
-        if self._is_installing:  # which has caused this import, and goes on with it in the right order
+    def imported_by_caller(self) -> list[str] | None:
+        return None if self._active is None else self._active.imported
+
+    def install_early(self, module: str) -> None:
+        """Set a module's plain values within another's import, which may read them. They are checked again."""
+        for entry in self._pending:
+            if entry.is_plain and not entry.doubt and all(slot[0] == module for slot in entry.slots):
+                self._update(entry)
+
+    def install_pending(self, is_after_import: bool = False) -> None:
+        if self._is_installing:  # which has caused this import, and goes on with it
             return
         self._is_installing = True
+        self.changes += is_after_import
         try:
-            while ready := [slot for slot in self._pending if slot[0] in sys.modules]:
-                for slot in ready:
-                    self._install(slot)
+            while ready := [
+                each for each in self._pending if any(name in sys.modules for name, _ in each.slots)
+            ]:
+                for entry in ready:
+                    self._install(entry)
+                done = set(map(id, ready))
+                self._pending = [entry for entry in self._pending if id(entry) not in done]
         finally:
             self._is_installing = False
         if self._before is not None:
@@ -110,40 +128,29 @@ class Receiver:
         _slots.write(slot, value)
         self.changes += 1
 
-    def _install(self, slot: Slot) -> None:
-        entry = self._pending.pop(slot, None)
-        if entry is None or any((slot[0], slot[1][:end]) in self.kept for end in range(1, len(slot[1]) + 1)):
-            return
-        try:
-            for used in entry.uses:
-                importlib.import_module(used[0])
-                self._install(used)
+    def _is_kept(self, slot: Slot) -> bool:
+        return any((slot[0], slot[1][:end]) in self.kept for end in range(1, len(slot[1]) + 1))
+
+    def _install(self, entry: Entry) -> None:
+        for slot in entry.slots:
+            if slot[0] not in sys.modules:
+                importlib.import_module(slot[0])
             if slot in self._set_aside:
                 self._write(slot, self._set_aside.pop(slot))
-            if self._versions.get(slot) != entry.version:
-                self._update(entry)
-                self._versions[slot] = entry.version
-        except BaseException:
-            self._pending[slot] = entry
-            raise
+        if any(self._versions.get(slot) != entry.version for slot in entry.slots):
+            self._update(entry)
+            self._versions |= dict.fromkeys(entry.slots, entry.version)
 
     def _update(self, entry: Entry) -> None:
-        slot = entry.slot
-        present = _slots.read(slot)
-        original = self._originals.get(slot, present)
-        value = original
-        if entry.digest is not None:
-            references = {id(_slots.read(used)): used for used in entry.uses}
-            if present is not MISSING and _slots.digest_of(present, references) == entry.digest:
-                return
-            if original is present or _slots.digest_of(original, references) != entry.digest:
-                value = _loaded(entry, original)
-        elif _slots.describe(present) == entry.description:
+        if all(map(self._is_kept, entry.slots)):
             return
-        else:
-            _check_type(entry, original, "it cannot be pickled")
-        self._originals.setdefault(slot, present)
-        self._write(slot, value)
+        present = tuple(map(_slots.read, entry.slots))
+        originals = tuple(map(self._originals.get, entry.slots, present))
+        values = _chosen(entry, present, originals)
+        for slot, old, new in zip(entry.slots, present, values, strict=True):
+            if new is not old and not self._is_kept(slot):
+                self._originals.setdefault(slot, old)
+                self._write(slot, new)
 
     def _note_new_slots(self, before: dict[Slot, tuple[Any, int | None]]) -> None:
         noted = {module for module, _ in before}
@@ -169,32 +176,73 @@ class Receiver:
 
 def _snapshot(slot: Slot) -> tuple[Any, int | None]:
     value = _slots.read(slot)
-    return value, None if isinstance(value, (type, ModuleType)) else _slots.digest_of(value, {})
+    return value, None if isinstance(value, (type, ModuleType)) else _slots.digest_of((value,))
 
 
-def _loaded(entry: Entry, original: object) -> Any:
-    name = _slots.name_of(entry.slot)
-    if entry.doubt:
-        raise Error(
-            f"the module {entry.doubt} has been edited since you imported it, and {name} now has another "
-            "value after a fresh import than in your process. Restart, or use importlib.reload on "
-            f"{entry.doubt} and on the modules that import it"
-        )
+def _clear_cache(function: Any) -> None:
+    """Numba, too, keeps what it has compiled with the values of globals."""
+    for method in ("cache_clear", "recompile"):
+        getattr(function, method, int)()
+
+
+def _chosen(entry: Entry, present: tuple[Any, ...], originals: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Prefer the runner's own objects if they equal the caller's, since libraries may refer to them too."""
+    if entry.digest is None:
+        if entry.descriptions == (_slots.describe(MISSING),):
+            return (MISSING,)
+        if entry.descriptions == (_slots.describe(present[0]),):
+            return present
+        return _checked(entry, originals, "it cannot be pickled")
+    is_replaced = any(map(operator.is_not, present, originals))
+    for candidate in (present, originals) if is_replaced else (present,):
+        if all(value is not MISSING for value in candidate) and _slots.digest_of(candidate) == entry.digest:
+            return candidate
     pickled, *buffers = map(content_of, entry.parts)
     try:
-        return pickle.loads(pickled, buffers=list(map(bytearray, buffers)))
+        copies: tuple[Any, ...] = pickle.loads(pickled, buffers=list(map(bytearray, buffers)))
     except Exception as error:
-        _check_type(entry, original, f"it cannot be unpickled ({type(error).__name__}: {error})")
-        return original
-
-
-def _check_type(entry: Entry, own: object, cause: str) -> None:
-    if _slots.describe(own) != entry.description:
+        return _checked(entry, originals, f"it cannot be unpickled ({type(error).__name__}: {error})")
+    if not is_replaced and _have_same_content(copies, present):
+        return present
+    if entry.doubt:
         raise Error(
-            f"{_slots.name_of(entry.slot)} is {entry.description} in your process, but "
-            f"{_slots.describe(own)} after a fresh import in a runner, and {cause}. Set it at the top of its "
-            "module, or in the pool's initializer"
+            f"the module {entry.doubt} has been edited since you imported it, and "
+            f"{_slots.name_of(entry.slots[0])} now has another value after a fresh import than in your "
+            f"process. Restart, or use importlib.reload on {entry.doubt} and on the modules that import it"
         )
+    return copies
+
+
+class _ContentWalk(Walk):
+    """Passes over what a copy loses: a class's qualified name, and the meaning of keys that are `id`s."""
+
+    def name_of_class(self, kind: type) -> str:
+        return kind.__name__
+
+    def _dict(self, entries: Mapping[Any, Any]) -> bytes:
+        is_by_id = all(type(key) is int and 2**46 <= key < 2**48 and key % 16 == 0 for key in entries)
+        return self.digest(list(entries.values())) if is_by_id else super()._dict(entries)
+
+
+def _have_same_content(copies: tuple[Any, ...], own: tuple[Any, ...]) -> bool:
+    """The pickles of equal sets or tensors differ between processes."""
+    walks = _ContentWalk(), _ContentWalk()
+    try:
+        is_same = all(each is not MISSING for each in own) and walks[0].digest(copies) == walks[1].digest(own)
+    except RecursionError:
+        return False
+    return is_same and not walks[0].has_met_shared_state
+
+
+def _checked(entry: Entry, own: tuple[Any, ...], cause: str) -> tuple[Any, ...]:
+    for slot, description, value in zip(entry.slots, entry.descriptions, own, strict=True):
+        if _slots.describe(value) != description:
+            raise Error(
+                f"{_slots.name_of(slot)} is {description} in your process, but {_slots.describe(value)} after a "
+                f"fresh import in a runner, and {cause}. Set it at the top of its module, or in the pool's "
+                "initializer"
+            )
+    return own
 
 
 receiver = Receiver()

@@ -10,14 +10,15 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import inspect
 import pickle
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 from fanfold import _assignments, _core, _editions, _slots
-from fanfold._captures import MISSING, global_uses, imports_in, is_dispatcher, is_importable
+from fanfold._captures import MISSING, assigned_globals, global_uses, imports_in, is_dispatcher, is_importable
 from fanfold._changes import Watch, is_constant
 from fanfold._generators import global_owner
 from fanfold._own_modules import all_loaded, imported_through, imports_so_far, is_own, loaded_own, own_name
@@ -80,7 +81,8 @@ def _is_definition(slot: Slot, value: Any) -> bool:
         return False
     origin = getattr(value, "__module__", None)
     if origin == module:
-        return getattr(value, "__qualname__", None) == ".".join(map(str, steps))
+        is_named_so = getattr(value, "__qualname__", None) == ".".join(map(str, steps))
+        return is_named_so and not (type(value) is FunctionType and _slots.is_conditional(value))
     # A library that makes classes gives them methods of its own.
     is_foreign = isinstance(origin, str) and origin != "__main__" and not loaded_own(origin)
     return len(steps) > 1 and is_foreign and type(value) is FunctionType and not is_importable(value)
@@ -96,6 +98,39 @@ def _attribute_names(kind: type) -> Iterator[str]:
             yield name
 
 
+def _steps_within(value: Any) -> list[Step]:
+    """List the members of a container, a namespace, or an object of the user's that pickles in the usual way."""
+    kind = type(value)
+    if kind in (dict, list):
+        return [(key,) for key in (value if kind is dict else range(len(value))) if type(key) in (str, int)]
+    hooks = ("__reduce__", "__reduce_ex__", "__getstate__")
+    is_plain = all(getattr(kind, name, None) is getattr(object, name, None) for name in hooks)
+    is_users = is_plain and (kind.__module__ == "__main__" or loaded_own(kind.__module__) is not None)
+    if not (is_users or kind.__name__ in ("Namespace", "SimpleNamespace")):
+        return []
+    members = inspect.getmembers(kind, inspect.ismemberdescriptor) if is_users else []
+    return [*getattr(value, "__dict__", ()), *(name for name, _ in members)]
+
+
+def _grouped(picklers: dict[Slot, SlotPickler]) -> list[list[Slot]]:
+    """Join the slots whose values share an object, in the order in which they were reached."""
+    leaders = {slot: slot for slot in picklers}
+
+    def leader_of(slot: Slot) -> Slot:
+        while leaders[slot] != slot:
+            slot = leaders[slot]
+        return slot
+
+    holders: dict[int, Slot] = {}
+    for slot, pickler in picklers.items():
+        for other in {holders.setdefault(key, slot) for key in pickler.mutable_objects()}:
+            leaders[leader_of(other)] = leader_of(slot)
+    groups: dict[Slot, list[Slot]] = {}
+    for slot in picklers:
+        groups.setdefault(leader_of(slot), []).append(slot)
+    return list(groups.values())
+
+
 class ModuleState:
     """All that can be reached from some roots. It stays valid for as long as its `watch` sees no change."""
 
@@ -108,28 +143,44 @@ class ModuleState:
         self.generators: list[object] = []
         self.held: list[object] = []
         self._spans_hosts, self._keep = spans_hosts, keep
-        self._entries: dict[Slot, Entry] = {}
+        self._entries: list[Entry] = []
+        self._picklers: dict[Slot, SlotPickler] = {}
+        # The names of the functions and classes that were reached, and of the globals that they assign.
+        self.definitions: set[Slot] = set()
+        self._assigned: set[Slot] = set()
+        self._kinds: list[type] = []
+        self._uses_subclasses = False
         # Whether the code may import a module of the user's that this process has not imported.
         self._is_open = False
+        _editions.current()
         self._edits = _editions.edits()
         if self._edits:
             self.watch.result(_editions.edits)
-        self._named: dict[int, Slot] | None = None
         self._seen_roots: set[Root] = set()
         self._seen_slots: set[Slot] = set()
         self._seen_code: set[int] = set()
-        self._being_pickled: list[Slot] = []
         self._waiting = collections.deque(roots)
         while self._waiting:
             root = self._waiting.popleft()
             if root not in self._seen_roots:
                 self._seen_roots.add(root)
                 self._follow(root)
+            while self._uses_subclasses and self._kinds:
+                subclasses: list[type] = type.__subclasses__(self._kinds.pop())
+                for subclass in subclasses:
+                    self._add_definition_of(subclass)
+        self._leave_flags_to_runners()
+        if keep is not None:
+            for group in _grouped(self._picklers):
+                self._add_entry(group, keep)
+        self._picklers.clear()
 
     def pickled(self) -> bytes | None:
         """Give what `_module_receiver.State` loads. None if a runner needs nothing."""
-        entries = list(map(tuple, self._entries.values()))
-        return pickle.dumps((entries, self._is_open)) if entries or self._is_open else None
+        caches = [slot for slot in self.definitions if hasattr(_slots.read(slot), "__wrapped__")]
+        imported = sorted(all_loaded()) if self._is_open else None
+        fields = (list(map(tuple, self._entries)), sorted(caches, key=_slots.name_of), imported)
+        return pickle.dumps(fields) if self._entries or self._is_open else None
 
     def _follow(self, root: Root) -> None:
         name, attributes = root
@@ -144,6 +195,7 @@ class ModuleState:
         self.watch.entry(sys.modules, name)
         if not attributes or attributes[0] == "__dict__":
             names = self.watch.members(vars(module))[::2]
+            names += _assignments.assigned_in(_editions.source_of(name), ())  # some may have been deleted
             return self._waiting.extend((name, (each,)) for each in names if each.isidentifier())
         if _is_dunder(attributes[0]):
             return None
@@ -155,7 +207,18 @@ class ModuleState:
                 return None
         elif value is MISSING and hasattr(module, "__path__"):
             return self._follow_import(f"{name}.{attributes[0]}")
+        if value is MISSING:
+            return self._add_if_deleted((name, attributes[:1]))
         return self._add((name, attributes[:1]), value)
+
+    def _add_if_deleted(self, slot: Slot) -> None:
+        if _assignments.literal_in(_editions.source_of(slot[0]), slot[1]) is not MISSING:
+            self._expect(slot, MISSING)
+
+    def _expect(self, slot: Slot, value: object) -> None:
+        """Have each runner check that its own value is of this kind, or delete it if this is MISSING."""
+        if slot[0] not in self._edits:
+            self._entries.append(Entry((slot,), (_slots.describe(value),)))
 
     def _follow_import(self, name: str) -> None:
         """A module that only a runner will import may use any of those that it imports in turn."""
@@ -170,8 +233,9 @@ class ModuleState:
         self._seen_slots.add(slot)
         if not _is_definition(slot, value):
             return self._add_value(slot, value)
+        self.definitions.add(slot)
         if callable(value) and not isinstance(value, type) and any(_inner_functions(value)):
-            self._add_entry(slot, value)  # so that a runner notices a wrapper that was added after the import
+            self._expect(slot, value)  # so that a runner notices a wrapper that was added after the import
         return self._add_code(slot, value)
 
     def _add_code(self, slot: Slot | None, code: Any) -> None:
@@ -193,9 +257,16 @@ class ModuleState:
             self._add_definition_of(other)
         for name in _attribute_names(kind):
             self._add((slot[0], (*slot[1], name)), vars(kind)[name])
+        self._kinds.append(kind)
+        for name in _assignments.assigned_in(_editions.source_of(slot[0]), slot[1]):
+            if type(kind) is type and name not in vars(kind) and not name.startswith("__"):
+                self._expect((slot[0], (*slot[1], name)), MISSING)
         members: Iterable[enum.Enum] = kind if isinstance(kind, enum.EnumMeta) else ()
         for member in members:
             self._add_definition_of(member.value)
+            for name in self.watch.members(vars(member))[::2]:
+                if not name.startswith("_") and member.name in vars(kind):
+                    self._add((slot[0], (*slot[1], member.name, name)), vars(member)[name])
 
     def _add_definition_of(self, thing: Any) -> None:
         if is_importable(thing):
@@ -207,14 +278,20 @@ class ModuleState:
                 self._add_definition_of(part) if part is not thing and callable(part) else None
 
     def _add_function(self, slot: Slot | None, function: FunctionType) -> None:
-        for implementation in vars(function)["registry"].values() if is_dispatcher(function) else ():
-            self._add_code(None, implementation)
-        for cell in function.__closure__ or ():
-            for value in _core.members_of(cell):
-                self._add_definition_of(value if callable(value) else type(value))
+        if is_dispatcher(function):
+            self._add_implementations(slot, vars(function)["registry"])
         module = function.__globals__.get("__name__", "")
-        if not loaded_own(module):
+        is_users = loaded_own(module) is not None
+        for index, cell in enumerate(function.__closure__ or ()):
+            (value,) = self.watch.members(cell)
+            if slot is not None and is_users and not callable(value) and value is not ...:
+                self._add((slot[0], (*slot[1], "__closure__", (index,), "cell_contents")), value)
+            else:
+                self._add_definition_of(value if callable(value) else type(value))
+        if not is_users:
             return
+        self._uses_subclasses |= "__subclasses__" in function.__code__.co_names
+        self._assigned.update((module, (name,)) for name in assigned_globals(function.__code__))
         uses = global_uses(function.__code__)
         self._waiting.extend((module, () if use[0] in INTROSPECTORS else use) for use in uses)
         self._waiting.extend(module_roots(function))
@@ -228,92 +305,90 @@ class ModuleState:
             self._add((slot[0], (*slot[1], name)), MISSING if value is None and _is_dunder(name) else value)
         self._add((slot[0], (*slot[1], "__kwdefaults__")), function.__kwdefaults__ or MISSING)
 
-    def _slot_of(self, obj: object) -> Slot | None:
-        if not has_identity(obj):
-            return None
-        if self._named is None:
-            self._named = named_objects()
-        slot = self._named.get(id(obj))
-        return None if slot in self._being_pickled else slot
+    def _add_implementations(self, slot: Slot | None, registry: Mapping[type, Any]) -> None:
+        self.watch.members(registry)
+        for implementation in registry.values():
+            self._add_code(None, implementation)
+        if slot is not None:
+            added: Slot = (slot[0], (*slot[1], _slots.REGISTERED))
+            self._add(added, _slots.read(added) or MISSING)
+
+    def _takes_value_from_file(self, slot: Slot, value: object) -> bool:
+        """Tell whether an edit has changed the slot's assignment, and the caller has not set it instead."""
+        module, steps = slot
+        if module not in self._edits or not _assignments.is_edited(*self._edits[module], steps):
+            return False
+        literal = _assignments.literal_in(self._edits[module][0], steps)
+        if literal is ...:
+            return len(steps) > 1 or _editions.is_as_first_seen(module, str(steps[0]), value)
+        return type(literal) is type(value) and repr(literal) == repr(value)
 
     def _add_value(self, slot: Slot, value: Any) -> None:
-        module, steps = slot
-        if module in self._edits and _assignments.is_edited(*self._edits[module], steps):
-            return self._add_definition_of(
-                value if callable(value) else type(value)
-            )  # the file's value counts
-        is_watched = self._is_watched(value)  # first, so that a change by another thread is seen next time
-        pickler = SlotPickler(self._slot_of, self._spans_hosts)
-        self._being_pickled.append(slot)
+        if self._takes_value_from_file(slot, value):
+            return self._add_definition_of(value if callable(value) else type(value))
+        watch = Watch(takes_large=True)
+        is_watched = watch.add_all([value])  # first, so that a change by another thread is seen next time
         try:
-            parts = pickler.value_parts(value)
-            for used in pickler.uses:
-                self._waiting.append((used[0], (str(used[1][0]),)))
-                self._add(used, _slots.read(used))
+            pickler = _slots.pickle_values((value,), self._spans_hosts)
         except CannotShare as error:
             raise CannotShare(f"{_slots.name_of(slot)}: {error}") from None
         except Exception:
             return self._add_unpicklable(slot, value)
-        finally:
-            self._being_pickled.pop()
+        if is_watched:
+            self.watch.include(watch)
+        elif self._keep:
+            self.watch.result(_slots.digest_of, (value,), True)
         self._waiting.extend(pickler.roots)
         self.modules |= pickler.mentions()
         self.generators += pickler.generators
-        self.held += pickler.held or ()
         self.values[slot] = value
-        digests = list(map(_core.hash_bytes, parts))
-        digest = _slots.digest_of_parts(digests)
-        if not is_watched:
-            references = {id(_slots.read(used)): used for used in pickler.uses}
-            self.watch.result(_slots.digest_of, value, references, True, equals=digest)
-        sent = [self._keep(*part, self.held) for part in zip(parts, digests, strict=True) if self._keep]
-        return self._add_entry(slot, value, digest, tuple(sent), tuple(pickler.uses))
-
-    def _is_watched(self, value: object) -> bool:
-        watch = Watch()
-        is_watched = watch.add_all([value])
-        if is_watched:
-            self.watch.include(watch)
-        return is_watched
+        self._picklers[slot] = pickler
+        return None
 
     def _add_unpicklable(self, slot: Slot, value: Any) -> None:
-        """A runner keeps its own. But a dict or an object of the user's may hold parameters beside a lock."""
-        self._add_entry(slot, value)
-        kind = type(value)
-        self._add_definition_of(value if type(value) is FunctionType else kind)
-        is_plain = all(
-            getattr(kind, name, None) is getattr(object, name, None)
-            for name in ("__reduce__", "__reduce_ex__", "__getstate__")
-        )
-        is_users = is_plain and loaded_own(kind.__module__) and hasattr(value, "__dict__")
-        if (kind is dict or is_users) and id(value) not in self._seen_code:
-            self._seen_code.add(id(value))
-            entries = value if kind is dict else vars(value)
-            self.watch.members(entries)
-            for key in [key for key in entries if type(key) is str]:
-                step: Step = (key,) if kind is dict else key
-                self._add((slot[0], (*slot[1], step)), entries[key])
-
-    def _add_entry(
-        self,
-        slot: Slot,
-        value: object,
-        digest: int | None = None,
-        parts: tuple[Parcel, ...] = (),
-        uses: tuple[Slot, ...] = (),
-    ) -> None:
-        if digest is None and slot[0] in self._edits:
+        """A runner keeps its own. But a plain container may hold parameters beside a lock or a file."""
+        self._expect(slot, value)
+        self._add_definition_of(value if type(value) is FunctionType else type(value))
+        if id(value) in self._seen_code:
             return
-        versions = [digest or 0, *(self._entries[used].version for used in uses if used in self._entries)]
-        version = _slots.digest_of_parts(versions)
-        self._entries[slot] = Entry(
-            slot, _slots.describe(value), digest, parts, uses, version, self._doubt(slot)
+        self._seen_code.add(id(value))
+        for step in _steps_within(value):
+            inner = (slot[0], (*slot[1], step))
+            self.watch.result(lambda inner=inner: id(_slots.read(inner)))
+            self._add(inner, _slots.read(inner))
+        self.watch.result(_steps_within, value)
+
+    def _leave_flags_to_runners(self) -> None:
+        """Beside a connection that each runner makes for itself, a flag such as `is_loaded` is its own too."""
+        modules = {entry.slots[0][0] for entry in self._entries if entry.slots[0] not in self.definitions}
+        for slot in self._assigned:
+            if slot[0] in modules and type(self.values.get(slot)) is bool:
+                del self.values[slot], self._picklers[slot]
+
+    def _add_entry(self, slots: list[Slot], keep: Keep) -> None:
+        values = tuple(self.values[slot] for slot in slots)
+        pickler = _slots.pickle_values(values, self._spans_hosts) if slots[1:] else self._picklers[slots[0]]
+        self.held += pickler.held or ()
+        parts = pickler.parts()
+        digests = list(map(_core.hash_bytes, parts))
+        digest = _slots.digest_of_parts(digests)
+        self._entries.append(
+            Entry(
+                tuple(slots),
+                tuple(map(_slots.describe, values)),
+                digest,
+                tuple(keep(*part, self.held) for part in zip(parts, digests, strict=True)),
+                _slots.digest_of_parts([digest, *(id(value) for value in values if has_identity(value))]),
+                not (pickler.roots or pickler.functions),
+                max(map(self._doubt, slots)),
+            )
         )
 
     def _doubt(self, slot: Slot) -> str:
         """A value that its module computes at import may depend on what has been edited since."""
-        if not self._edits:
+        module, steps = slot
+        if not self._edits or _assignments.literal_in(_editions.source_of(module), steps) is not ...:
             return ""
-        edited = sorted(imported_through([slot[0]]) & self._edits.keys())
-        source = _editions.current_sources(()).get(slot[0])
-        return edited[0] if edited and source and _assignments.literal_in(source[1], slot[1]) is ... else ""
+        if len(steps) == 1 and not _editions.is_as_first_seen(module, str(steps[0]), self.values[slot]):
+            return ""
+        return min(imported_through([module]) & self._edits.keys(), default="")

@@ -109,9 +109,9 @@ class Pool(concurrent.futures.Executor):
         self, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs
     ) -> concurrent.futures.Future[R]:
         """Run `fn(*args, **kwargs)`. The future raises the task's own exception, or `TaskCrashed`."""
-        package, _, held = self._functions.get(fn, _editions.current_in_burst)
+        packed = self._functions.get(fn, _editions.current_in_burst)
         return self._lifetime.submit(
-            (package, _core.current_directory(), args, {**kwargs} if kwargs else None), held
+            (packed.package, _core.current_directory(), args, {**kwargs} if kwargs else None), packed
         )
 
     def map(

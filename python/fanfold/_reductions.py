@@ -6,7 +6,7 @@ import copy
 import math
 import operator
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -50,10 +50,24 @@ def merged(op: str | Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
         if op in ("min", "max") and isinstance(b, float) and math.isnan(b):
             return b  # Python's own keep a NaN only if it comes first
         b = _with_levels_of(a, b)
-        result = _OPERATORS[op](a, b)
+        result = _extreme(op, a, b) if op in ("min", "max") else _OPERATORS[op](a, b)
     if op in ("sum", "prod"):
         _check_overflow(op, a, b, result)
     return result
+
+
+def _extreme(op: str, a: Any, b: Any) -> Any:
+    if isinstance(a, Set) and not (a <= b or b <= a):
+        raise InvalidInput(
+            f"op={op} cannot order sets of which neither holds the other; give operator.or_ as op"
+        )
+    if not getattr(a, "ndim", 0):
+        return _OPERATORS[op](a, b)
+    if is_instance(a, "torch", "Tensor"):
+        return a.minimum(b) if op == "min" else a.maximum(b)
+    if is_instance(a, "pandas", "Series") or is_instance(a, "pandas", "DataFrame"):
+        a, b = a.align(b, join="left")
+    return _ARRAY_OPERATORS[op](a, b)
 
 
 def _goes_as(base: type, op: str, obj: Any) -> bool:
@@ -179,7 +193,10 @@ def _check_overflow(op: str, a: Any, b: Any, result: Any) -> None:
     elif _has_integers(result):
         x, y, operation = _as_floats(a), _as_floats(b), _OPERATORS[op]
         excess = abs(operation(x, y) - _as_floats(result)) - operation(abs(x), abs(y)) / 4
-        if (excess > 0).sum():
+        # A duration that wraps around to the lowest integer becomes NaT, and so NaN.
+        is_duration = getattr(result.dtype, "kind", None) == "m"
+        has_new_nan = is_duration and np.isnan(excess).sum() > np.isnan(x + y).sum()
+        if has_new_nan or (excess > 0).sum():
             raise OverflowError(
                 f"an integer {'sum' if op == 'sum' else 'product'} does not fit {result.dtype}; "
                 "convert the values to a wider type, or to floats"
@@ -189,10 +206,12 @@ def _check_overflow(op: str, a: Any, b: Any, result: Any) -> None:
 def _has_integers(obj: Any) -> bool:
     if is_instance(obj, "torch", "Tensor"):
         return not obj.is_floating_point() and not obj.is_complex()
-    return getattr(getattr(obj, "dtype", None), "kind", None) in ("b", "i", "u")
+    return getattr(getattr(obj, "dtype", None), "kind", None) in ("b", "i", "u", "m")
 
 
 def _as_floats(obj: Any) -> Any:
     if is_instance(obj, "torch", "Tensor"):
         return obj.double()
+    if getattr(getattr(obj, "dtype", None), "kind", None) == "m":
+        return obj / np.timedelta64(1, "s" if np.datetime_data(np.asarray(obj).dtype)[0] not in "YM" else "M")
     return obj.astype(np.float64) if hasattr(obj, "astype") else obj * 1.0

@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import copy
+import functools
 import gc
 import os
 import random
@@ -22,7 +23,7 @@ import numpy as np
 from fanfold import _core, _seeding
 from fanfold._captures import MISSING, captured_names, captured_values, global_names, is_importable
 from fanfold._errors import Error
-from fanfold._generators import generator_behind, generator_types, is_generator
+from fanfold._generators import generator_types, is_generator, is_seed_sequence
 from fanfold._own_modules import loaded_own
 
 Named: TypeAlias = list[tuple[str, Any]]
@@ -56,8 +57,24 @@ def _held_by(name: str, thing: Any) -> Named:
     return [(name, part) for part in parts if type(part) not in _LEAVES]
 
 
-def find_generators(roots: Named, known: Iterable[Any] = ()) -> Named:
-    """Name each generator within the roots after the variable that leads to it, the same in any runner."""
+def _is_sequence_of_draws(thing: object) -> bool:
+    """These advance as a generator does, but seeding them would change what a task reads from them."""
+    kind = type(thing)
+    return is_seed_sequence(thing) or (
+        kind.__name__ in ("Sobol", "Halton") and kind.__module__.startswith("scipy.")
+    )
+
+
+def find_generators(
+    roots: Named,
+    known: Iterable[Any] = (),
+    is_closed: Callable[[object], bool] = lambda _: False,
+    sequences: Named | None = None,
+) -> Named:
+    """Name each generator within the roots after the variable that leads to it, the same in any runner.
+
+    It does not look into what `is_closed`, and adds seed sequences and the like to `sequences`.
+    """
     found: Named = []
     seen = {id(generator): generator for generator in known}
     counts: collections.Counter[str] = collections.Counter()
@@ -70,8 +87,10 @@ def find_generators(roots: Named, known: Iterable[Any] = ()) -> Named:
         if thing is MISSING or type(thing) in _LEAVES or id(thing) in seen:
             continue
         seen[id(thing)] = thing
+        if sequences is not None and _is_sequence_of_draws(thing):
+            sequences.append((name, thing))
         if not issubclass(type(thing), kinds):
-            waiting += _held_by(name, thing)[::-1]
+            waiting += [] if is_closed(thing) else _held_by(name, thing)[::-1]
         elif is_generator(thing):
             found.append((f"{name}#{counts[name]}" if counts[name] else name, thing))
             counts[name] += 1
@@ -99,22 +118,44 @@ def seed_for_repeat(generators: Iterable[Any]) -> None:
         _seeding.seed(generator, task_key("repeat") + digest)
 
 
-def separate(values: Iterable[Any]) -> None:
-    """Give the generators among these values a stream that no other runner has."""
-    for value in values:
-        if (generator := generator_behind(value)) is not None:
-            _seeding.seed(generator, os.urandom(32))
+def _keeps_its_streams(thing: object) -> bool:
+    """A list has a generator for each task, and an estimator's `random_state` is to repeat its numbers."""
+    is_code = isinstance(thing, (type, FunctionType, functools.partial))
+    return is_code or isinstance(thing, (list, tuple, np.ndarray)) or hasattr(type(thing), "get_params")
 
 
-def separate_globals(functions: Iterable[FunctionType], is_kept: Callable[[object], bool]) -> None:
-    """`separate` the generators that copied functions use as globals. An argument may be the same object,
-    and must stay as it is, so the globals get copies."""
+def variables_of(content: object, functions: list[FunctionType]) -> list[Any]:
+    """List the globals of functions that travel by value, and the closures if the call's own is a function."""
+    closures = [
+        cell for function in functions if type(content) is FunctionType for cell in function.__closure__ or ()
+    ]
+    return [value for _, value in globals_of(functions)] + [_core.members_of(cell)[0] for cell in closures]
+
+
+def separable_generators(values: list[Any]) -> list[Any]:
+    """List the generators within these variables that `submit` and `map` make differ between runners."""
+    roots = [("", value) for value in values if type(value) not in _LEAVES]
+    return (
+        [generator for _, generator in find_generators(roots, is_closed=_keeps_its_streams)] if roots else []
+    )
+
+
+def separate(generators: Iterable[Any]) -> None:
+    for generator in generators:
+        _seeding.seed(generator, os.urandom(32))
+
+
+def separate_variables(
+    content: object, functions: list[FunctionType], is_kept: Callable[[object], bool]
+) -> None:
+    """An argument may be the same generator as a global, and must stay as it is, so the global gets a copy."""
     for function in functions:
         for name, value in globals_of([function]):
-            if generator_behind(value) is not None and not is_kept(value):
-                if is_generator(value):
-                    value = function.__globals__[name] = copy.deepcopy(value)
-                separate([value])
+            if is_generator(value) and not is_kept(value):
+                function.__globals__[name] = copy.deepcopy(value)
+    separate(
+        separable_generators([value for value in variables_of(content, functions) if not is_kept(value)])
+    )
 
 
 @contextlib.contextmanager
@@ -134,6 +175,17 @@ def global_streams_preserved(key: Callable[[str], bytes]) -> Iterator[None]:
                 _seeding.seed(generator, key(name))
 
 
+def _draws_from(sequence: Any) -> int:
+    count: int = sequence.n_children_spawned if is_seed_sequence(sequence) else sequence.num_generated
+    return count
+
+
+def _is_unseeded(generator: Any) -> bool:
+    """Such a generator has 128 bits from the system. It repeats no runner's numbers, nor would a serial run's."""
+    entropy = getattr(getattr(generator, "_seed_seq", None), "entropy", None)
+    return isinstance(entropy, int) and entropy >= 2**64
+
+
 class TaskStreams:
     """Seeds the generators that a run's tasks share in this runner. `roots` lists where they may be."""
 
@@ -144,6 +196,7 @@ class TaskStreams:
         self._is_stale = True
         # Generators that a task has created and left where later tasks can reach them, with their states.
         self._left_behind: list[tuple[str, Any, bytes]] = []
+        self._sequences: list[tuple[str, Any, int]] = []
         self._tasks = 0
         self._next_search = 1
 
@@ -154,7 +207,9 @@ class TaskStreams:
     def known(self) -> list[Any]:
         if self._is_stale:
             left = [generator for _, generator, _ in self._left_behind]
-            self._shared = find_generators(self._roots(), left)
+            sequences: Named = []
+            self._shared = find_generators(self._roots(), left, sequences=sequences)
+            self._sequences = [(name, each, _draws_from(each)) for name, each in sequences]
             libraries = list(_seeding.global_generators().items())
             self._generators = libraries[2:] + self._shared  # the first two are seeded by `task().seed`
             self._is_stale = False
@@ -184,13 +239,20 @@ class TaskStreams:
         def task(item: object) -> object:
             result = function(item)
             self._tasks += 1
-            if self._left_behind or self._tasks == self._next_search:
+            if self._left_behind or self._sequences or self._tasks == self._next_search:
                 self._check()
             return result
 
         return task
 
     def _check(self) -> None:
+        for name, sequence, draws in self._sequences:
+            if _draws_from(sequence) != draws:
+                raise Error(
+                    f"the task advanced the {type(sequence).__name__} in {name}, of which each runner has a "
+                    "copy, so runners would repeat each other's numbers. Pass what it gives as items, or use "
+                    "fanfold.task().rng"
+                )
         for name, generator, digest in self._left_behind:
             if _seeding.digest_of(generator) != digest:
                 raise Error(
@@ -202,4 +264,5 @@ class TaskStreams:
         if self._tasks == self._next_search:
             self._next_search *= 16  # a search takes as long as the captured data is large
             found = find_generators(self._roots(), self.known())
-            self._left_behind = [(name, each, _seeding.digest_of(each)) for name, each in found]
+            seeded = [(name, each) for name, each in found if not _is_unseeded(each)]
+            self._left_behind = [(name, each, _seeding.digest_of(each)) for name, each in seeded]

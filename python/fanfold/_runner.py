@@ -74,12 +74,18 @@ def _around_import(module: ModuleType) -> Iterator[None]:
     is_outermost = _importing.depth == 0
     _importing.depth += 1
     try:
-        with _reseeding.global_streams_preserved(key) if is_outermost else contextlib.nullcontext():
+        with contextlib.ExitStack() as stack:
+            if is_outermost:
+                stack.enter_context(_reseeding.global_streams_preserved(key))
+            if is_outermost and _unpacking.is_imported_late(module.__name__):
+                stack.enter_context(_settings.receiver.noting_late_import())
             yield
             if module.__name__ in _settings.LIBRARIES:
                 _settings.receiver.set_up_library(module.__name__, module)
         if is_outermost:
             _unpacking.after_import()
+        else:
+            _module_receiver.receiver.install_early(module.__name__)
     finally:
         _importing.depth -= 1
 

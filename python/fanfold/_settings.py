@@ -224,6 +224,8 @@ class Receiver:
         self._kept_variables: set[bytes] = set()
         self._kept_filters: list[tuple[Any, ...]] = []
         self._kept_fields: dict[str, Fields] = {}
+        # By library and field, what an import within a task has set, and the caller's value at that time.
+        self._late_fields: dict[tuple[str, str], tuple[object, object]] = {}
         self._fields_before: dict[str, Fields] = {}
         self._log = _logging.Forwarding()
 
@@ -248,7 +250,13 @@ class Receiver:
     def set_up_library(self, name: str, module: Any) -> None:
         setting = LIBRARIES[name]
         if name in self._libraries:
-            setting.write(module, self._libraries[name] | self._kept_fields.get(name, {}))
+            sent = self._libraries[name]
+            late = {
+                field: own
+                for (library, field), (own, then) in self._late_fields.items()
+                if library == name and sent[field] == then
+            }
+            setting.write(module, sent | late | self._kept_fields.get(name, {}))
         self._fields_before[name] = setting.read(module)
 
     def _write_variables(self, variables: Variables) -> None:
@@ -260,6 +268,20 @@ class Receiver:
             else:
                 del self._replaced[name]
             os.environb.pop(name, None) if value is None else os.environb.update({name: value})
+
+    @contextlib.contextmanager
+    def noting_late_import(self) -> Iterator[None]:
+        """In a serial loop, what a task's import sets lasts until the caller sets it otherwise."""
+        before, filters = (
+            {name: setting.read(module) for name, module, setting in _imported_libraries()},
+            _read_filters(),
+        )
+        yield
+        self._kept_filters += [entry for entry in _read_filters() if entry not in filters]
+        for name, module, setting in _imported_libraries():
+            for field, value in setting.read(module).items() if name in self._libraries else ():
+                if value != before.get(name, self._libraries[name])[field]:
+                    self._late_fields[name, field] = (value, self._libraries[name][field])
 
     @contextlib.contextmanager
     def keeping_changes(self) -> Iterator[None]:

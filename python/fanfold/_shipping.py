@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fanfold import _classes, _core, _editions, _generators, _pickling, _unpacking
+from fanfold import _classes, _core, _editions, _generators, _pickling, _reseeding, _unpacking
 from fanfold._captures import MISSING, captured_names, captured_values, is_importable
 from fanfold._changes import Watch
 from fanfold._errors import InvalidInput
@@ -115,22 +115,19 @@ class _Packer(Sender):
     def copied_generators(self, content: object, are_separated: bool) -> list[object]:
         """List the generators of which every runner gets a copy that draws the same numbers."""
         generators = self.generators + (self.state.generators if self.state else [])
-        if not generators:
-            return []
         separated: list[object] = []
-        if are_separated:
-            functions = self.functions if type(content) is FunctionType else []
-            separated += [value for function in functions for value in captured_values(function)]
-            separated += [value for function in self.functions for value in _global_values(function)]
-            separated += self.state.values.values() if self.state else ()
-        owners = [_generators.generator_behind(value) for value in separated]
-        known = {id(part) for owner in owners for part in _generators.parts_of(owner)}
-        return [each for each in generators if id(each) not in known and _generators.is_generator(each)]
-
-
-def _global_values(function: FunctionType) -> list[Any]:
-    values = captured_values(function)
-    return values[: len(values) - len(function.__closure__ or ())]
+        if generators and are_separated:
+            values = [
+                *_reseeding.variables_of(content, self.functions),
+                *(self.state.values.values() if self.state else ()),
+            ]
+            separated = _reseeding.separable_generators(values)
+        known = set(map(id, separated))
+        return [
+            each
+            for each in generators
+            if _generators.is_generator(each) and known.isdisjoint(map(id, _generators.parts_of(each)))
+        ]
 
 
 def _sources_without_files(functions: Iterable[FunctionType]) -> dict[str, list[str]]:
@@ -307,6 +304,7 @@ class ItemPickler:
         """`reseeds` is None for a `map`."""
         self._classes = _Classes(supplier, packed.package[1], label, reseeds)
         self._reseeds = reseeds
+        self._own_roots = packed.roots
         self._brought: dict[type, Any] = {}
         self._states: dict[tuple[Root, ...], PackedState] = {}
         self._earlier_generators: dict[int, object] = {}
@@ -327,12 +325,13 @@ class ItemPickler:
         shared = [each for each in sender.generators if self._reseeds and self._has_come_before(each)]
         if not (sender.roots or sender.functions or sender.classes or repeated or shared):
             return [sender.stream.getvalue(), *sender.buffers]
-        roots = tuple(sender.roots)
-        if roots not in self._states:
+        roots = tuple(self._own_roots | sender.roots)
+        is_beyond_call = len(roots) > len(self._own_roots)
+        if is_beyond_call and roots not in self._states:
             self._classes.supplier.edition(sender.mentions())
             self._states[roots] = self._classes.supplier.state(roots)
             self.held.append(self._states[roots].state.held)
-        state = self._states[roots].parcel
+        state = self._states[roots].parcel if is_beyond_call else None
         notes = (state, sender.functions[:], sender.classes[:], shared, repeated[:], self._position)
         return sender.parts_with(item, notes)
 
@@ -354,6 +353,8 @@ class CallPickler:
         self._classes: dict[tuple[str, ...], _Classes] = {}
         # What the latest call's arguments need held. Its future takes it from here.
         self.held: list[object] | None = None
+        # Those of the function that is being submitted.
+        self.roots: dict[Root, None] = {}
 
     def __call__(self, call: tuple[Any, ...]) -> Parts:
         package, directory, arguments, keywords = call
@@ -369,7 +370,7 @@ class CallPickler:
         self.held = sender.held
         if not (sender.roots or sender.functions):
             return [sender.stream.getvalue(), *sender.buffers]
-        state, parcel = self._supplier.state(sender.roots)
+        state, parcel = self._supplier.state(self.roots | sender.roots)
         self.held = [sender.held, state.held]
         if parcel is None and not sender.functions:
             return [sender.stream.getvalue(), *sender.buffers]

@@ -7,23 +7,25 @@ that its own object is equal to the caller's already, and keep it.
 
 from __future__ import annotations
 
+import collections
+import enum
 import importlib
 import io
 import sys
-from collections.abc import Callable
+from collections.abc import Collection
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fanfold import _core, _pickling, _sharing
-from fanfold._captures import MISSING, global_uses
+from fanfold import _assignments, _core, _editions, _pickling, _sharing
+from fanfold._captures import MISSING, global_uses, is_importable
 from fanfold._own_modules import loaded_own
 from fanfold._pickling import Recipe
-from fanfold._sender import Invocation, Sender
+from fanfold._sender import Invocation, Sender, module_roots
 
-# An attribute's name, or a dict's key in a tuple of one.
-Step: TypeAlias = str | tuple[str]
+# An attribute's name, or a key or index in a tuple of one.
+Step: TypeAlias = str | tuple[str | int]
 # A module's name, and the steps from there.
 Slot: TypeAlias = tuple[str, tuple[Step, ...]]
 # Bytes themselves, or the digest by which a runner finds them in its pool's stock.
@@ -31,23 +33,25 @@ Parcel: TypeAlias = bytes | int
 
 # Code that names one of these can reach any global of its module.
 INTROSPECTORS = frozenset(["globals", "eval", "exec"])
+# The step from a `functools.singledispatch` function to the implementations that the script has added to it.
+REGISTERED = "<registered>"
 
 
 class Entry(NamedTuple):
-    """A slot's value, as it travels."""
+    """The values of slots, as they travel. Slots that share an object are in one entry, so that they still do."""
 
-    slot: Slot
+    slots: tuple[Slot, ...]
     # From `describe`.
-    description: str
-    # Of its pickle. It is None for a value that cannot be pickled, and that each runner makes for itself.
-    digest: int | None
-    parts: tuple[Parcel, ...]
-    # The slots whose values the pickle refers to.
-    uses: tuple[Slot, ...]
-    # It changes with the digest of this value, and with those of the values that it uses.
-    version: int
+    descriptions: tuple[str, ...]
+    # Of the values' pickle. It is None for one value that is deleted, or that cannot be pickled.
+    digest: int | None = None
+    parts: tuple[Parcel, ...] = ()
+    # It changes with the digest, and when the caller binds a slot to another object, even an equal one.
+    version: int = 0
+    # Whether the pickle leads to none of the user's code, and so can be loaded in the middle of an import.
+    is_plain: bool = False
     # If the runner's value differs, the edited module that makes it unclear which of the two is meant.
-    doubt: str
+    doubt: str = ""
 
 
 def name_of(slot: Slot) -> str:
@@ -64,11 +68,15 @@ def describe(value: Any) -> str:
 
 
 def _step_into(owner: Any, step: Step) -> Any:
-    if not isinstance(step, str):
-        return owner.get(step[0], MISSING) if isinstance(owner, dict) else MISSING
     if isinstance(owner, (type, ModuleType)):  # which would also look in base classes, or compute a value
-        return vars(owner).get(step, MISSING)
-    return getattr(owner, step, MISSING)
+        return vars(owner).get(step, MISSING)  # type: ignore[arg-type]
+    if step == REGISTERED:
+        registry = getattr(owner, "registry", {})
+        return {kind: each for kind, each in registry.items() if each.__module__ == "__main__"}
+    try:
+        return getattr(owner, step) if isinstance(step, str) else owner[step[0]]
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return MISSING
 
 
 def read(slot: Slot) -> Any:
@@ -78,15 +86,19 @@ def read(slot: Slot) -> Any:
     return value
 
 
-def write(slot: Slot, value: object) -> None:
+def write(slot: Slot, value: Any) -> None:
     owner, step = read((slot[0], slot[1][:-1])), slot[1][-1]
-    if owner is MISSING:
+    if owner is MISSING or read(slot) is value:
         return
-    if isinstance(step, str) and isinstance(owner, (type, FunctionType)):
+    if step == REGISTERED:
+        for kind, implementation in value.items():
+            owner.register(kind, implementation)
+    elif not isinstance(step, str):
+        owner.pop(step[0]) if value is MISSING else owner.__setitem__(step[0], value)
+    elif isinstance(owner, (type, ModuleType)):
         delattr(owner, step) if value is MISSING else setattr(owner, step, value)
-        return
-    entries, key = (vars(owner), step) if isinstance(step, str) else (owner, step[0])
-    entries.pop(key, None) if value is MISSING else entries.update({key: value})
+    else:  # also for a frozen dataclass
+        object.__delattr__(owner, step) if value is MISSING else object.__setattr__(owner, step, value)
 
 
 def import_and_read(module: str, steps: tuple[Step, ...]) -> Any:
@@ -98,34 +110,48 @@ def _globals_of(module: str) -> dict[str, Any]:
     return vars(importlib.import_module(module))
 
 
+_IMMUTABLE = frozenset([str, bytes, tuple, frozenset, int, float, complex, CodeType, ModuleType, np.ufunc])
+
+
+def _is_reference(thing: object) -> bool:
+    return isinstance(thing, (np.dtype, enum.Enum)) or (callable(thing) and is_importable(thing))
+
+
+def is_conditional(function: FunctionType) -> bool:
+    """Tell whether its module chooses among several definitions of it, as a runner might do differently."""
+    source = _editions.source_of(function.__module__)
+    return "." not in function.__qualname__ and _assignments.count_definitions(source, function.__name__) > 1
+
+
+def _owner_of(array: Any) -> Any:
+    while type(array.base) is np.ndarray:
+        array = array.base
+    return array
+
+
 class SlotPickler(Sender):
-    """Pickles one slot's value. An object that `slot_of` finds in another slot travels as that slot's name,
-    so that it stays one object."""
+    """Pickles the values of an entry. Use `pickle_values`."""
 
     sends_globals = True
 
-    def __init__(self, slot_of: Callable[[object], Slot | None], spans_hosts: bool) -> None:
+    def __init__(self, values: tuple[Any, ...], spans_hosts: bool, viewed: Collection[int] = ()) -> None:
+        """Views of the arrays with the ids in `viewed` stay views."""
         super().__init__((), spans_hosts)
-        self._slot_of = slot_of
-        self.uses: dict[Slot, None] = {}
+        self._values = values
+        self._viewed = viewed
+        # For each array, the array that owns its memory.
+        self.owners: list[Any] = []
 
-    def _reference_to(self, obj: object) -> Recipe | None:
-        slot = self._slot_of(obj)
-        if slot is None:
-            return None
-        self.uses[slot] = None
-        return import_and_read, slot
-
-    def _or_reference(self, obj: object) -> object:
-        recipe = self._reference_to(obj)
-        return obj if recipe is None else Invocation(recipe[0], *recipe[1])
-
-    def value_parts(self, value: object) -> list[Any]:
-        """Give the pickle and its buffers, which are views of the value's own memory."""
-        # pickle asks `reducer_override` about no dict or list, so those are looked up here, two levels deep.
-        sent = self._or_reference(value)
-        self.dump(tuple(map(self._or_reference, sent)) if type(sent) is tuple and len(sent) < 64 else sent)
+    def parts(self) -> list[Any]:
+        """Give the pickle and its buffers, which are views of the values' own memory."""
         return [self.stream.getvalue(), *(buffer.raw() for buffer in self.buffers)]
+
+    def mutable_objects(self) -> dict[int, object]:
+        """Give those within the values whose identity matters, by id."""
+        objects = {key: each for key, (_, each) in self.memo.copy().items() if type(each) not in _IMMUTABLE}
+        return {key: each for key, each in objects.items() if not _is_reference(each)} | {
+            id(owner): owner for owner in self.owners
+        }
 
     def reducer_override(self, obj: Any) -> Any:
         if type(obj) is CodeType:
@@ -134,12 +160,27 @@ class SlotPickler(Sender):
             return getattr, (sys, "stdout" if obj is sys.stdout else "stderr")
         if isinstance(obj, io.TextIOWrapper):  # cloudpickle would send its content
             raise TypeError("an open file cannot be pickled")
-        return self._reference_to(obj) or super().reducer_override(obj)
+        return super().reducer_override(obj)
+
+    def reduce_function(self, function: FunctionType) -> Any:
+        if not (
+            is_importable(function)
+            and is_conditional(function)
+            and any(function is each for each in self._values)
+        ):
+            return super().reduce_function(function)
+        self.roots.update(dict.fromkeys(module_roots(function)))
+        return self.define_function(function, self._dynamic_function_reduce(function))
 
     def reduce_array(self, array: Any) -> Any:
         recipe = _sharing.by_file_name(array) if array.base is not None else None
-        is_plain = type(array) is np.ndarray and not _sharing.is_in_shared_memory(array)
-        return recipe or (NotImplemented if is_plain else super().reduce_array(array))
+        if recipe or type(array) is not np.ndarray or _sharing.is_in_shared_memory(array):
+            return recipe or super().reduce_array(array)
+        self.owners.append(owner := _owner_of(array))
+        if owner is array or id(owner) not in self._viewed or not array.size:
+            return NotImplemented
+        start = array.__array_interface__["data"][0] - owner.__array_interface__["data"][0]
+        return np.ndarray, (array.shape, array.dtype, owner, start, array.strides)
 
     def reduce_class(self, kind: type) -> Any:
         return self.define_class(kind)
@@ -163,15 +204,28 @@ class SlotPickler(Sender):
         )
 
 
+def pickle_values(values: tuple[Any, ...], spans_hosts: bool, may_share: bool = True) -> SlotPickler:
+    def pickled(viewed: Collection[int]) -> SlotPickler:
+        pickler = SlotPickler(values, spans_hosts, viewed)
+        pickler.held = [] if may_share else None
+        pickler.dump(values)
+        return pickler
+
+    pickler = pickled(())
+    counts = collections.Counter(
+        id(each) for each in pickler.owners if each.flags.forc and not each.dtype.hasobject
+    )
+    viewed = {key for key, count in counts.items() if count > 1}
+    return pickled(viewed) if viewed else pickler
+
+
 def digest_of_parts(digests: list[int]) -> int:
     return _core.hash_bytes(np.array(digests, np.uint64))
 
 
-def digest_of(value: object, references: dict[int, Slot], may_share: bool = False) -> int | None:
-    """Digest a value as its `Entry` would. `references` has the slots that it uses, by their values' ids."""
-    pickler = SlotPickler(lambda obj: references.get(id(obj)), spans_hosts=False)
-    pickler.held = [] if may_share else None
+def digest_of(values: tuple[Any, ...], may_share: bool = False) -> int | None:
+    """Digest values as their `Entry` would."""
     try:
-        return digest_of_parts(list(map(_core.hash_bytes, pickler.value_parts(value))))
+        return digest_of_parts(list(map(_core.hash_bytes, pickle_values(values, False, may_share).parts())))
     except Exception:
         return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from fanfold import _core, _editions, _logging, _settings
@@ -15,6 +16,10 @@ from fanfold._slots import Parcel
 _MAX_STATES = 16
 # A smaller part of a state is cheaper to send again with it than to keep track of.
 _MIN_SHARED_BYTES = 16 * 2**10
+
+# While it is set, the roots in it have been checked for changes, and need not be again. That is for one call
+# of another library that makes many `submit` calls.
+checked_states: ContextVar[set[tuple[Root, ...]] | None] = ContextVar("checked_states", default=None)
 
 
 class _Lease:
@@ -69,13 +74,16 @@ class Supplier:
         """Give the present values that these roots reach. Keep their `held` until the tasks are done."""
         key = tuple(roots)
         packed = self._states.get(key)
-        if packed is None or not packed.state.watch.is_unchanged():
+        checked = checked_states.get()
+        if packed is None or not (key in (checked or ()) or packed.state.watch.is_unchanged()):
             state = ModuleState(key, self.spans_hosts, self._share_if_large)
             pickled = state.pickled()
             parcel = pickled and self._share(pickled, _core.hash_bytes(pickled), state.held)
             if len(self._states) >= _MAX_STATES:
                 self._states.clear()
             packed = self._states[key] = PackedState(state, parcel)
+        if checked is not None:
+            checked.add(key)
         return packed
 
     def _share_if_large(self, content: Any, digest: int, held: list[object]) -> Parcel:

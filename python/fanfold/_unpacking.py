@@ -16,7 +16,7 @@ from fanfold._call_streams import CallStreams, Streams
 from fanfold._classes import Version
 from fanfold._module_receiver import State, content_of
 from fanfold._module_receiver import receiver as _modules
-from fanfold._slots import Entry, Parcel, Slot
+from fanfold._slots import Parcel
 
 # A digest, the tokens of the classes within, then pickled parts.
 Package: TypeAlias = tuple[Any, ...]
@@ -80,7 +80,7 @@ def _surround(surroundings: Surroundings, afresh: bool = False) -> None:
     _surroundings = surroundings
     _settings.receiver.apply(settings)
     _has_imported = False
-    _modules.activate(state.entries, state.entries if afresh else ())
+    _modules.activate(state, afresh)
 
 
 def unpack(
@@ -92,7 +92,7 @@ def unpack(
     linecache.cache.update({name: (0, None, lines, name) for name, lines in cells.items()})
     surroundings = None
     if sent is not None:
-        surroundings = Surroundings(*sent[:4], content_of(sent[4]), State.load(sent[5]))  # type: ignore[call-arg]
+        surroundings = Surroundings(*sent[:4], content_of(sent[4]), State(sent[5]))  # type: ignore[call-arg]
         _surround(surroundings, afresh=sources is not None)
     if sources is not None:
         _imports.expect(sources)
@@ -145,8 +145,8 @@ class Call:
         self._surroundings = code.surroundings
         self._functions = code.functions
         self._item_functions: list[FunctionType] = []
-        # For each state that items have brought: the state, and its entries together with the call's own.
-        self._item_states: dict[Parcel | None, tuple[State, dict[Slot, Entry]]] = {}
+        # The states that items have brought. Each covers what the call's own does.
+        self._item_states: dict[Parcel | None, State] = {}
         self._cache = cache
         self._sources = dict(sources or {})
         self._versions = {version.kind: version for version in (*_initializer_versions, *code.versions)}
@@ -170,18 +170,13 @@ class Call:
         if _has_imported:
             _has_imported = False
             _settings.receiver.apply(self._surroundings.settings)
-        is_new = parcel not in self._item_states
+        is_new = parcel is not None and parcel not in self._item_states
         if is_new:
             if len(self._item_states) >= _MOST_LOADED:
                 self._item_states.clear()
-            own = self._surroundings.state.entries
-            state = State.load(parcel)
-            self._item_states[parcel] = (state, state.entries | own if state.entries else own)
-        state, entries = self._item_states[parcel]
-        is_run = self._cache is not _shared_cache
-        _modules.activate(
-            entries, entries.keys() - self._surroundings.state.entries if is_new and is_run else ()
-        )
+            self._item_states[parcel] = State(parcel)
+        state = self._item_states.get(parcel, self._surroundings.state)
+        _modules.activate(state, afresh=is_new and self._cache is not _shared_cache)
         self.streams.prepare_item(state, self._item_functions, *others)  # type: ignore[arg-type]
 
     def script_member(self, name: str) -> object:
@@ -282,11 +277,17 @@ def finish_item(item: object, *notes: Any) -> object:
     return item
 
 
+def is_imported_late(module: str) -> bool:
+    """Tell whether the call that is being served imports a module that its caller has not imported."""
+    imported = _modules.imported_by_caller()
+    return _serving is not None and imported is not None and module not in imported
+
+
 def after_import() -> None:
     """Called after the outermost import of one of the user's modules, or of a library with global state."""
     global _has_imported
     _has_imported = True
-    _modules.install_pending()
+    _modules.install_pending(is_after_import=True)
     if _serving is not None:
         _serving.streams.after_import()
 

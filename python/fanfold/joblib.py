@@ -10,7 +10,7 @@ from typing import Any
 import joblib
 from joblib._parallel_backends import AutoBatchingMixin, ParallelBackendBase
 
-from fanfold import _pickling, _shared_pool, _sharing
+from fanfold import _pickling, _shared_pool, _sharing, _supplier
 from fanfold._pool import Pool
 
 __all__: list[str] = []
@@ -47,6 +47,10 @@ class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[mi
         self._pool: Pool | None = None
         self._setup = _setup_in(settings)
         self._pending: set[Future[Any]] = set()
+        self._checked: set[Any] = set()
+
+    def start_call(self) -> None:
+        self._checked = set()
 
     def _pool_for(self, n_jobs: int | None) -> Pool:
         threads, workers = self.inner_max_num_threads, _count_of(n_jobs)
@@ -73,9 +77,11 @@ class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[mi
         # joblib's users share output by writing to a memmap. Other hosts get a copy of one that is read-only.
         modes = ("r+", "w+") if self._pool._lifetime.core.spans_hosts else ("r", "r+", "w+")
         before = _pickling.array_reducer.set(partial(_sharing.by_file_name, modes=modes))
+        unchecked = _supplier.checked_states.set(self._checked)
         try:
             future = self._pool.submit(_call, func)
         finally:
+            _supplier.checked_states.reset(unchecked)
             _pickling.array_reducer.reset(before)
         _pending[future] = self._pool
         future.add_done_callback(_pending.pop)

@@ -93,6 +93,9 @@ pid_t start(const ExecutedKeeper& keeper, Fd& /*ours*/, Fd theirs, unsigned thre
   arguments.reserve(keeper.arguments.size());
   for (const std::string& argument : keeper.arguments) arguments.push_back(without_secrets(argument));
   std::vector<std::string> environment = keeper_environment(threads, is_rank);
+  // Otherwise the order of a set of strings, and so a sum over it, would differ between hosts and resumes.
+  if (keeper.kind == ExecutedKeeper::Kind::python && !setting("PYTHONHASHSEED"))
+    environment.emplace_back("PYTHONHASHSEED=0");
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_adddup2(&actions, theirs.get(), keeper_descriptor);

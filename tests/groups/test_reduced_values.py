@@ -104,3 +104,18 @@ def test_labelled_objects_align_or_fail(job):
         assert_same(last.value.to_dict(), {"u": 2, "d": 4})
 
     job.crew(2).run(member)
+
+
+def test_extremes_go_by_element_and_what_has_no_order_or_does_not_fit_is_refused(job):
+    def member(g):
+        import pandas as pd
+
+        series = pd.Series([g.rank, 10 - g.rank], ["a", "b"]).iloc[:: (-1) ** g.rank]
+        assert g.allreduce(series, "max").to_dict() == {"a": 1, "b": 10}
+        assert g.allreduce(series.to_frame("x"), "min").x.to_dict() == {"a": 0, "b": 9}
+        assert_fails(g, ff.Error, "cannot order sets", g.allreduce, {g.rank}, "max")
+        assert g.allreduce(np.array([2**61, "NaT"], "m8[ns]")).view("i8")[0] == 2**62
+        for length in (2**62, 2**62 + 5):
+            assert_fails(g, ff.FoldFailed, "does not fit", g.allreduce, np.array([length], "m8[ns]"))
+
+    job.crew(2).run(member)

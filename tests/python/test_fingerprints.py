@@ -83,8 +83,16 @@ CHANGES = {
     ),
     "global that only a later item uses": (
         "import sim\nsim.RATE = VALUE\ntask, items = lambda f: f(), [int, sim.rate]",
-        {"sim.py": "RATE = 0\ndef rate(): return RATE"},
+        {"sim.py": "RATE = 1 / 2\ndef rate(): return RATE"},
         "item 1",
+    ),
+    "object that a module's function sets up": (
+        "import sim\nsim.configure(VALUE)\ntask = sim.task",
+        {
+            "sim.py": "import types\nOPTIONS = types.SimpleNamespace()\n"
+            "def configure(rate): OPTIONS.rate = rate\ndef task(x): return OPTIONS.rate"
+        },
+        "sim.OPTIONS",
     ),
     "data that a module loads": (
         "import sim\ntask = lambda x: sim.Model().step()",
@@ -156,6 +164,17 @@ def test_use_of_a_compiled_function_in_the_script_is_no_change():
             kernel(1.0), each(1.0)
     """
     assert printed_by(study(source)) == printed_by(study(source), "use") == ["[5]"]
+
+
+def test_what_an_import_makes_differently_each_time_is_no_change():
+    Path("sim.py").write_text(
+        "import time, numpy as np, scipy.spatial\nBEGAN = time.time()\nBUFFER = np.empty(1000)\n"
+        "TREE = scipy.spatial.cKDTree(np.eye(3))\nLENGTHS = {name: len(name) for name in {'a', 'bb', 'ccc'}}\n"
+        "EXACT = np.ones(3, np.longdouble) / 3\n"
+        "def task(x):\n    BUFFER[:] = BEGAN\n    return TREE.n + LENGTHS['bb'] + len(EXACT)\n"
+    )
+    source = study("from sim import task as step\ntask = lambda x: step(x)")
+    assert [printed_by(source, PYTHONHASHSEED=seed) for seed in "12"] == [["[8]"]] * 2
 
 
 def test_what_no_task_reaches_or_what_is_shared_may_differ():

@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from python_support import printed_by
+from python_support import TORCH_PYTHON, printed_by
 
 
 def write_module(source, name="model"):
@@ -70,6 +70,18 @@ MODEL = """
     def counted(_=None): return counted.calls
     counted.calls = 1
 
+    def scaled(options):
+        return lambda function: functools.wraps(function)(lambda _=None: function() * options["a"])
+
+    @scaled(TABLE)
+    def enclosed(): return 1
+
+    @functools.singledispatch
+    def dispatched(_): return 1
+
+    @functools.cache
+    def cached(_): return RATE
+
     @traced
     def decorated(_=None): return RATE
 """
@@ -90,6 +102,9 @@ CHANGES = [
     ("model.late", "params.STEP = value"),
     ("model.table", "model.TABLE['a'] = value"),
     ("model.default", "model.TABLE['a'] = value"),
+    ("model.enclosed", "model.TABLE['a'] = value"),
+    ("model.dispatched", "model.dispatched.register(int, lambda _, value=value: value)"),
+    ("model.cached", "model.RATE = value; model.cached.cache_clear()"),
     ("model.grid", "model.GRID[-1] = value"),
     ("model.config", "model.CONFIG.rate = value"),
     ("model.options", "model.OPTIONS['steps'] = value"),
@@ -286,6 +301,8 @@ def test_edit_wins_for_the_statements_that_it_changes():
             open("model.py", "w").write({text.format(22)!r})
             print(pool.submit(model.plain).result())
             print(pool.submit(model.derived).exception())
+            model.A = 7
+            assert pool.submit(model.plain).result() == (7, 5)
             importlib.reload(model)
             print(pool.submit(model.derived).result())
     """
@@ -316,3 +333,112 @@ def test_adapters_see_them_too():
             print(joblib.Parallel(2, backend="fanfold")([joblib.delayed(model.rate)()]))
     """
     assert printed_by(source, PYTHONWARNINGS="ignore:matplotlib") == ["True", "True", "[3.0]", "[0.5]"]
+
+
+ALIASES = """
+    import argparse, os
+    import numpy as np
+
+    def make():
+        class Made: pass
+        return Made
+
+    CONFIG = {"solver": {"steps": 1}, "tags": {"a", "b", "c"}, "rate": 1}
+    SOLVER = CONFIG["solver"]
+    STATE = np.zeros(4)
+    POSITION = STATE[:2]
+    Made = make()
+    class Sub(Made): pass
+    BY_ID = {id(Sub): 7}
+    ARGUMENTS = argparse.Namespace(log=open(os.devnull, "w"), rate=1)
+    LIMIT = 1
+
+    def step(_):
+        SOLVER["steps"] += CONFIG["rate"]
+        POSITION[0] += ARGUMENTS.rate
+        return CONFIG["solver"]["steps"], STATE.sum(), isinstance(Sub(), Made), BY_ID.get(id(Sub))
+"""
+
+
+@pytest.mark.parametrize(
+    "change", ["pass", "model.CONFIG['rate'] = model.ARGUMENTS.rate = model.STATE[3] = 5"]
+)
+def test_objects_that_globals_share_stay_shared(change):
+    write_module(ALIASES)
+    source = f"""
+        import model
+
+        {change}
+        print(ff.run(model.step, range(2), workers=1).value == [model.step(0), model.step(1)])
+    """
+    assert printed_by(source) == ["True"]
+
+
+def test_optimizer_still_trains_the_modules_model():
+    write_module("""
+        import torch
+        net = torch.nn.Linear(1, 1)
+        optimizer = torch.optim.SGD(net.parameters(), lr=0.5)
+        def step(_):
+            net(torch.ones(1)).backward()
+            optimizer.step()
+            return net.bias.item()
+    """)
+    source = "import model\nprint(ff.run(model.step, [0], workers=1).value == [model.step(0)])"
+    assert printed_by(source, python=TORCH_PYTHON) == ["True"]
+
+
+def test_what_is_set_before_an_import_counts_in_that_import():
+    write_module("METHOD, SCALE = 'euler', 1", "config")
+    write_module("import config\nTWICE = 2 * config.SCALE", "late")
+    write_module("""
+        import config
+        if config.METHOD == "euler":
+            def step(): return "euler"
+        else:
+            def step(): return "rk4"
+        def task(_):
+            import late
+            return step(), late.TWICE
+    """)
+    source = """
+        import config
+        config.METHOD, config.SCALE = "rk4", 3
+        import model
+
+        print(ff.run(model.task, [0], workers=1).value)
+    """
+    assert printed_by(source) == ["[('rk4', 6)]"]
+
+
+def test_resetting_or_deleting_a_global_counts_as_a_change():
+    write_module("""
+        TOTALS, LIMIT = {"n": 0}, 5
+        def add(_):
+            TOTALS["n"] += 1
+            return TOTALS["n"], globals().get("LIMIT")
+    """)
+    source = """
+        import model
+
+        with ff.Pool(1) as pool:
+            print(list(pool.map(model.add, range(2))))
+            model.TOTALS = {"n": 0}
+            del model.LIMIT
+            print(list(pool.map(model.add, range(2))))
+    """
+    assert printed_by(source) == ["[(1, 5), (2, 5)]", "[(1, None), (2, None)]"]
+
+
+def test_flag_beside_a_connection_is_the_runners_own():
+    write_module("""
+        import sqlite3
+        DATABASE, is_loaded = sqlite3.connect(":memory:"), False
+        def count(_):
+            global is_loaded
+            if not is_loaded:
+                DATABASE.execute("create table t (x)")
+                is_loaded = True
+            return len(DATABASE.execute("select * from sqlite_master").fetchall())
+    """)
+    assert printed_by("import model\nprint(model.count(0), ff.run(model.count, [0]).value)") == ["1 [1]"]

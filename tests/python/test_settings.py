@@ -223,3 +223,33 @@ def test_each_record_is_written_once_though_a_module_adds_a_handler_at_import(ca
     printed_by(source)
     steps = ["step 0", "step 1", "step 2"]
     assert (lines_of("sim.log"), lines_of("all.log")) == (steps, ["ready", *steps])
+
+
+def test_what_a_task_sets_up_for_itself_lasts():
+    Path("exact.py").write_text(
+        "import decimal, logging\ndecimal.getcontext().prec = 50\nlog = logging.getLogger('exact')\n"
+        "log.setLevel(logging.INFO)\nlog.addHandler(logging.FileHandler('exact.log'))\n"
+    )
+    source = """
+        import decimal, logging
+
+        class Item: pass
+
+        def task(_):
+            import exact
+            exact.log.info("step")
+            return decimal.getcontext().prec
+
+        logging.getLogger("exact")
+        with ff.Pool(1) as pool:
+            print(pool.run(task, [Item(), Item()]).value, pool.run(task, [0]).value)
+            decimal.getcontext().prec = 9
+            print(pool.run(task, [0]).value)
+    """
+    assert printed_by(source) == ["[50, 50] [50]", "[9]"]
+    assert lines_of("exact.log") == ["step"] * 4
+
+
+def test_sets_have_one_order_in_all_runners_and_runs():
+    source = """print(ff.run(lambda _: list({f"name {n}" for n in range(20)}), [0], workers=1).value)"""
+    assert printed_by(source) == printed_by(source)

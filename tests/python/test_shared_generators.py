@@ -50,7 +50,7 @@ MODEL = """
     def frozen(_=None): return law.rvs()
     def default(_=None, own=np.random.default_rng(3)): return own.random()
 """
-BY_NAME = ["plain", "method", "unseeded", "attribute", "global_ones", "spawned"]
+BY_NAME = ["plain", "method", "unseeded", "attribute", "global_ones", "spawned", "nested", "frozen"]
 
 # Prints how many distinct values each task gives, and whether they depend on the seed and not on the workers.
 COMPARE = """
@@ -82,7 +82,7 @@ def model():
 
 
 def test_generators_of_a_module(model):
-    names = [*BY_NAME, "nested", "frozen", "default"]
+    names = [*BY_NAME, "default"]
     source = f"""
         import model
 
@@ -173,6 +173,29 @@ def test_generator_that_the_first_task_creates_for_the_others_is_refused(body):
             print(error)
     """
     assert "the task drew from the generator in lazy." in printed_by(source)[0]
+
+
+def test_seed_sequence_that_tasks_advance_is_refused_and_one_that_they_only_read_is_not(pool):
+    root = np.random.SeedSequence(1)
+    children = root.spawn(3)
+    drawn = pool.run(lambda n: np.random.default_rng(children[n]).random(), range(3)).value
+    assert drawn == [np.random.default_rng(child).random() for child in children]
+    with pytest.raises(ff.TasksFailed, match="advanced the SeedSequence in root"):
+        pool.run(lambda _: root.spawn(1), range(3))
+
+
+def test_unseeded_generator_that_a_task_leaves_behind_repeats_nothing(pool):
+    def task(_):
+        return vars(task).setdefault("rng", np.random.default_rng()).random()
+
+    assert len(set(pool.run(task, range(40)).value)) == 40
+
+
+def test_list_of_generators_keeps_its_streams_under_map(pool):
+    generators = [np.random.default_rng(seed) for seed in range(3)]
+    with pytest.warns(RuntimeWarning, match="captures a Generator"):
+        drawn = list(pool.map(lambda n: generators[n].random(), range(3)))
+    assert drawn == [generator.random() for generator in generators]
 
 
 def test_generator_that_each_task_creates_is_its_own(pool):
