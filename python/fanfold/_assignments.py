@@ -9,6 +9,13 @@ from typing import Any
 
 from fanfold._captures import MISSING
 
+_VOLATILE = frozenset(
+    [
+        *("time_ns", "perf_counter", "monotonic", "now", "getpid", "uuid1", "uuid4", "mkdtemp", "mkstemp"),
+        *("time", "empty", "empty_like"),
+    ]
+)
+_HOST_FACTS = frozenset(["gethostname", "cpu_count", "__file__"])
 _MUTATORS = ("append", "clear", "extend", "fill", "pop", "remove", "setdefault", "update")
 
 
@@ -71,15 +78,28 @@ def assigned_in(source: bytes, steps: tuple[object, ...]) -> list[str]:
     return [name for statement in assigned for target in statement.targets for name in _bound_by(target)]
 
 
-def names_used_for(source: bytes, steps: tuple[object, ...]) -> set[str]:
-    """Give the names and attributes in the statements that give a slot its value."""
-    nodes = (node for statement in _statements(source, steps) for node in ast.walk(statement))
-    return {name for node in nodes if (name := getattr(node, "id", None) or getattr(node, "attr", None))}
+def _names_used_for(source: bytes, steps: tuple[object, ...]) -> set[str]:
+    """Name what the statements that give a slot its value call, and `__file__` if they use that."""
+    nodes = [node for statement in _statements(source, steps) for node in ast.walk(statement)]
+    called = [node.func for node in nodes if isinstance(node, ast.Call)]
+    files = [node for node in nodes if getattr(node, "id", "") == "__file__"]
+    return {getattr(node, "id", None) or getattr(node, "attr", "") for node in (*called, *files)}
+
+
+def is_volatile(source: bytes, steps: tuple[object, ...]) -> bool:
+    """Tell whether a slot's value comes from the clock or the like, and so differs in each process."""
+    statements = _statements(source, steps)
+    is_assigned_once = len(statements) == 1 and isinstance(statements[0], (ast.Assign, ast.AnnAssign))
+    return is_assigned_once and not _VOLATILE.isdisjoint(_names_used_for(source, steps))
+
+
+def describes_host(source: bytes, steps: tuple[object, ...]) -> bool:
+    return not _HOST_FACTS.isdisjoint(_names_used_for(source, steps))
 
 
 @functools.lru_cache(maxsize=256)
 def writes_in(source: bytes) -> dict[str, set[str]]:
-    """For each function at the top of a module, and for "", the names whose values it may assign or change."""
+    """Give the names that each function or class of a module may change, and under "" its other code."""
     writes: dict[str, set[str]] = {}
     for statement in _parse(source):
         owner = getattr(statement, "name", "")

@@ -59,7 +59,7 @@ class Watch:
     """Records of how objects are now. Each holds its objects, so that their addresses are not reused."""
 
     def __init__(self, takes_large: bool = False) -> None:
-        """With `takes_large`, it also watches read-only arrays and long containers, and so keeps them alive."""
+        """With `takes_large`, it also watches read-only arrays and long containers, which it then holds."""
         self._takes_large = takes_large
         self.records: list[tuple[int, object, object, object]] = []
         self._seen: set[int] = set()

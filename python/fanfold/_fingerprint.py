@@ -17,7 +17,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from fanfold import _generators, _sharing, _volatile
+from fanfold import _assignments, _editions, _generators, _sharing, _volatile
 from fanfold._captures import (
     MISSING,
     captured_names,
@@ -205,6 +205,8 @@ class Walk:
             return {"code": function.__code__, "default arguments": defaults, **captured, **attributes}
         self.modules.add(function.__module__)
         own = captured if is_own(function.__module__) else {}
+        source = _editions.source_of(function.__module__)
+        own = {key: own[key] for key in own if not _assignments.is_volatile(source, (key.split()[-1],))}
         name = f"{function.__module__}.{function.__qualname__}"
         return {"name": name, **{key: value for key, value in own.items() if is_plain(value)}}
 

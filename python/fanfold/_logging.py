@@ -53,7 +53,7 @@ def _destination(handler: logging.Handler) -> tuple[str, str]:
 
 
 def _is_duplicate(handler: logging.Handler, sent: _Logger) -> bool:
-    """An import in the runner adds what it added in the caller. A task may read a handler of its own class."""
+    """An import adds the handlers that it added in the caller. But a task may read one of its own class."""
     is_own = loaded_own(type(handler).__module__) is not None
     return type(handler) is _Forwarder or (_destination(handler) in sent.destinations and not is_own)
 

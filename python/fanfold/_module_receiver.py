@@ -101,7 +101,7 @@ class Receiver:
         return None if self._active is None else self._active.imported
 
     def install_early(self, module: str) -> None:
-        """Set a module's plain values within another's import, which may read them. They are checked again."""
+        """Set a module's plain values within another's import, which may read them."""
         for entry in self._pending:
             if entry.is_plain and not entry.doubt and all(slot[0] == module for slot in entry.slots):
                 self._update(entry)
@@ -238,9 +238,9 @@ def _checked(entry: Entry, own: tuple[Any, ...], cause: str) -> tuple[Any, ...]:
     for slot, description, value in zip(entry.slots, entry.descriptions, own, strict=True):
         if _slots.describe(value) != description:
             raise Error(
-                f"{_slots.name_of(slot)} is {description} in your process, but {_slots.describe(value)} after a "
-                f"fresh import in a runner, and {cause}. Set it at the top of its module, or in the pool's "
-                "initializer"
+                f"{_slots.name_of(slot)} is {description} in your process, but {_slots.describe(value)} "
+                f"after a fresh import in a runner, and {cause}. Set it at the top of its module, or in the "
+                "pool's initializer"
             )
     return own
 

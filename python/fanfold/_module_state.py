@@ -10,6 +10,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import gc
 import inspect
 import pickle
 import sys
@@ -99,7 +100,7 @@ def _attribute_names(kind: type) -> Iterator[str]:
 
 
 def _steps_within(value: Any) -> list[Step]:
-    """List the members of a container, a namespace, or an object of the user's that pickles in the usual way."""
+    """List the members of a container, a namespace, or a user's object that pickles in the usual way."""
     kind = type(value)
     if kind in (dict, list):
         return [(key,) for key in (value if kind is dict else range(len(value))) if type(key) in (str, int)]
@@ -306,7 +307,7 @@ class ModuleState:
         self._add((slot[0], (*slot[1], "__kwdefaults__")), function.__kwdefaults__ or MISSING)
 
     def _add_implementations(self, slot: Slot | None, registry: Mapping[type, Any]) -> None:
-        self.watch.members(registry)
+        self.watch.members(gc.get_referents(registry)[0])  # the dict behind the read-only view
         for implementation in registry.values():
             self._add_code(None, implementation)
         if slot is not None:
@@ -359,7 +360,7 @@ class ModuleState:
         self.watch.result(_steps_within, value)
 
     def _leave_flags_to_runners(self) -> None:
-        """Beside a connection that each runner makes for itself, a flag such as `is_loaded` is its own too."""
+        """Beside a connection that each runner makes itself, a flag such as `is_loaded` is its own too."""
         modules = {entry.slots[0][0] for entry in self._entries if entry.slots[0] not in self.definitions}
         for slot in self._assigned:
             if slot[0] in modules and type(self.values.get(slot)) is bool:

@@ -125,7 +125,7 @@ def _keeps_its_streams(thing: object) -> bool:
 
 
 def variables_of(content: object, functions: list[FunctionType]) -> list[Any]:
-    """List the globals of functions that travel by value, and the closures if the call's own is a function."""
+    """List the globals of functions that travel by value, and their closures if `content` is a function."""
     closures = [
         cell for function in functions if type(content) is FunctionType for cell in function.__closure__ or ()
     ]
@@ -148,7 +148,7 @@ def separate(generators: Iterable[Any]) -> None:
 def separate_variables(
     content: object, functions: list[FunctionType], is_kept: Callable[[object], bool]
 ) -> None:
-    """An argument may be the same generator as a global, and must stay as it is, so the global gets a copy."""
+    """An argument may be the same generator as a global and must stay as it is, so the global is copied."""
     for function in functions:
         for name, value in globals_of([function]):
             if is_generator(value) and not is_kept(value):
@@ -181,7 +181,7 @@ def _draws_from(sequence: Any) -> int:
 
 
 def _is_unseeded(generator: Any) -> bool:
-    """Such a generator has 128 bits from the system. It repeats no runner's numbers, nor would a serial run's."""
+    """Such a generator has 128 bits from the system, so it repeats no other runner's numbers."""
     entropy = getattr(getattr(generator, "_seed_seq", None), "entropy", None)
     return isinstance(entropy, int) and entropy >= 2**64
 

@@ -122,7 +122,7 @@ class _Packer(Sender):
                 *(self.state.values.values() if self.state else ()),
             ]
             separated = _reseeding.separable_generators(values)
-        known = set(map(id, separated))
+        known = {id(part) for each in separated for part in _generators.parts_of(each) if part is not None}
         return [
             each
             for each in generators

@@ -38,7 +38,7 @@ REGISTERED = "<registered>"
 
 
 class Entry(NamedTuple):
-    """The values of slots, as they travel. Slots that share an object are in one entry, so that they still do."""
+    """The values of slots, as they travel. Slots that share an object are in one entry, to keep it so."""
 
     slots: tuple[Slot, ...]
     # From `describe`.

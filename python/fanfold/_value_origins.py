@@ -17,24 +17,6 @@ from fanfold._fingerprint import is_plain, item_digest
 from fanfold._own_modules import all_loaded
 from fanfold._slots import Slot
 
-# What a statement computes from these describes the process, and not the study.
-_PROCESS_FACTS = frozenset(
-    [
-        *(
-            "time",
-            "time_ns",
-            "perf_counter",
-            "monotonic",
-            "now",
-            "today",
-            "getpid",
-            "gethostname",
-            "cpu_count",
-        ),
-        *("uuid1", "uuid4", "mkdtemp", "mkstemp", "empty", "empty_like", "id", "__file__"),
-    ]
-)
-
 
 class Origin(enum.Enum):
     CALLER = enum.auto()
@@ -74,5 +56,5 @@ def origin_of(slot: Slot, value: object, reached: set[Slot]) -> Origin:
         return Origin.NOT_AN_INPUT if is_as_written else Origin.CALLER
     if _may_be_set_by_caller(slot, reached):
         return Origin.CALLER
-    is_data = is_plain(value) and _PROCESS_FACTS.isdisjoint(_assignments.names_used_for(source, slot[1]))
-    return Origin.IMPORT if is_data else Origin.NOT_AN_INPUT
+    is_of_process = _assignments.is_volatile(source, slot[1]) or _assignments.describes_host(source, slot[1])
+    return Origin.IMPORT if is_plain(value) and not is_of_process else Origin.NOT_AN_INPUT

@@ -169,9 +169,9 @@ def test_use_of_a_compiled_function_in_the_script_is_no_change():
 def test_what_an_import_makes_differently_each_time_is_no_change():
     Path("sim.py").write_text(
         "import time, numpy as np, scipy.spatial\nBEGAN = time.time()\nBUFFER = np.empty(1000)\n"
-        "TREE = scipy.spatial.cKDTree(np.eye(3))\nLENGTHS = {name: len(name) for name in {'a', 'bb', 'ccc'}}\n"
-        "EXACT = np.ones(3, np.longdouble) / 3\n"
-        "def task(x):\n    BUFFER[:] = BEGAN\n    return TREE.n + LENGTHS['bb'] + len(EXACT)\n"
+        "TREE = scipy.spatial.cKDTree(np.eye(3))\nEXACT = np.ones(3, np.longdouble) / 3\n"
+        "LENGTHS = {name: len(name) for name in {'a', 'bb', 'ccc'}}\ndef length(): return LENGTHS['bb']\n"
+        "def task(x):\n    BUFFER[:] = BEGAN\n    return TREE.n + length() + len(EXACT)\n"
     )
     source = study("from sim import task as step\ntask = lambda x: step(x)")
     assert [printed_by(source, PYTHONHASHSEED=seed) for seed in "12"] == [["[8]"]] * 2

@@ -349,14 +349,15 @@ ALIASES = """
     POSITION = STATE[:2]
     Made = make()
     class Sub(Made): pass
-    BY_ID = {id(Sub): 7}
+    KEY = Sub()
+    BY_ID = {id(KEY): 7}
     ARGUMENTS = argparse.Namespace(log=open(os.devnull, "w"), rate=1)
     LIMIT = 1
 
     def step(_):
         SOLVER["steps"] += CONFIG["rate"]
         POSITION[0] += ARGUMENTS.rate
-        return CONFIG["solver"]["steps"], STATE.sum(), isinstance(Sub(), Made), BY_ID.get(id(Sub))
+        return CONFIG["solver"]["steps"], STATE.sum(), isinstance(Sub(), Made), BY_ID.get(id(KEY))
 """
 
 
