@@ -48,15 +48,15 @@ class Pool(concurrent.futures.Executor):
     def __init__(
         self,
         workers: int | None = None,
-        mp_context: object = None,
-        initializer: Callable[..., object] | None = None,
-        initargs: Iterable[Any] = (),
         *,
         threads: int | None = None,
         gpus: int = 0,
         engine: str | None = None,
         job: str | None = None,
+        initializer: Callable[..., object] | None = None,
+        initargs: Iterable[Any] = (),
         max_workers: int | None = None,
+        mp_context: object = None,
         max_tasks_per_child: int | None = None,
     ) -> None:
         if initializer is not None and not callable(initializer):

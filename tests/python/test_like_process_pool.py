@@ -19,7 +19,7 @@ import fanfold as ff
 def test_arguments_of_the_constructor():
     with ff.Pool(max_workers=3) as pool:
         assert pool.workers == 3
-    with ff.Pool(1, multiprocessing.get_context("spawn"), os.chdir, ["/"]) as pool:
+    with ff.Pool(1, mp_context=multiprocessing.get_context("spawn")) as pool:
         assert pool.submit(abs, -1).result(DEADLINE) == 1
     with pytest.raises(ValueError, match="max_workers must be greater than 0"):
         ff.Pool(max_workers=0)
