@@ -1,2 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-fanfold_layer(command SOURCES ${sources} USES batch map table view)
+fanfold_layer(command GROUPS 4 USES batch map table view)

@@ -1,3 +1,1 @@
-fanfold_layer(staging
-  SOURCES archive.cpp attempt_folder.cpp host_cache.cpp sent_files.cpp task_folders.cpp workplace.cpp
-  USES journal)
+fanfold_layer(staging GROUPS 1 USES journal)

@@ -1,2 +1,2 @@
-fanfold_layer(value SOURCES combine.cpp describe.cpp encoding.cpp value.cpp USES base)
+fanfold_layer(value GROUPS 1 USES base)
 fanfold_vectorise(combine.cpp)

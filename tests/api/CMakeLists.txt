@@ -1,4 +1,4 @@
-fanfold_test(api folds_test.cpp main.cpp pool_test.cpp resume_test.cpp run_test.cpp same_bits_test.cpp sweep_test.cpp)
+fanfold_test(api main.cpp)
 target_compile_definitions(api_test PRIVATE FANFOLD_FORMAT_1_FOLDER="${PROJECT_SOURCE_DIR}/tests/compatibility/format-1/cpp/run")
 
 # For the tests of pools across hosts.

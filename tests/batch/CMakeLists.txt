@@ -1,1 +1,1 @@
-fanfold_test(batch cluster_file_test.cpp record_test.cpp)
+fanfold_test(batch)

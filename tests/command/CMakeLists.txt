@@ -1,1 +1,1 @@
-fanfold_test(command command_test.cpp)
+fanfold_test(command)

@@ -1,1 +1,1 @@
-fanfold_test(fold fold_test.cpp)
+fanfold_test(fold)

@@ -4,7 +4,7 @@ add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL
             web_requests.cpp)
 target_include_directories(fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzz_targets PUBLIC fanfold_watch)
-fanfold_batched(fuzz_targets)
+fanfold_batched(fuzz_targets 1)
 fanfold_precompiled(fuzz_targets)
 if(NOT fanfold_fuzz_coverage)
   return()

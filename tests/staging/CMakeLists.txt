@@ -1,1 +1,1 @@
-fanfold_test(staging staging_test.cpp)
+fanfold_test(staging)

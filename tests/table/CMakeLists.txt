@@ -1,1 +1,1 @@
-fanfold_test(table streams_test.cpp task_file_test.cpp)
+fanfold_test(table)

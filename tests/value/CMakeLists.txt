@@ -1,1 +1,1 @@
-fanfold_test(value combine_test.cpp value_test.cpp)
+fanfold_test(value)

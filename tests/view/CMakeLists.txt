@@ -1,1 +1,1 @@
-fanfold_test(view view_test.cpp)
+fanfold_test(view)
