@@ -6,6 +6,7 @@
 #include "api/functions.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "journal/field_names.hpp"
 #include "map/coordinator.hpp"
 #include "value/encoding.hpp"
 #include "view/progress_bar.hpp"
@@ -78,18 +79,18 @@ RunSpec spec_of(const ErasedRun& run, const RunOptions& options) {
   spec.timeout_seconds = options.timeout;
   spec.halt = HaltRule::of(options.on_error);
   spec.run_dir = options.run_dir;
-  spec.identity = {{{"the language", "C++", false, true},
-                    {"the task", run.task.name, true, true},
-                    {"the task's version", run.task.version, true, true},
-                    {"the merge", run.merge.name, true, true},
-                    {"the merge's version", run.merge.version, true, true},
-                    {"the version", options.version, true, true}},
+  spec.identity = {{{field_name::language, "C++", false, true},
+                    {field_name::task, run.task.name, true, true},
+                    {field_name::task_version, run.task.version, true, true},
+                    {field_name::merge, run.merge.name, true, true},
+                    {field_name::merge_version, run.merge.version, true, true},
+                    {field_name::version, options.version, true, true}},
                    options.seed,
                    options.force};
   spec.spot_check = options.spot_check;
   if (!spec.run_dir.empty() && run.task.version.empty() && options.version.empty()) {
     static const std::uint64_t executable = parcel_of_file(own_executable, [] {}).digest;
-    spec.identity.ingredients.push_back({"the executable", text("{:016x}", executable), true});
+    spec.identity.ingredients.push_back({field_name::executable, text("{:016x}", executable), true});
   }
   return spec;
 }

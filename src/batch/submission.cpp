@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "batch/job_script.hpp"
 #include "engine/redis/job_key.hpp"
+#include "journal/field_names.hpp"
 #include "journal/mismatch.hpp"
 #include "staging/archive.hpp"
 
@@ -29,7 +30,7 @@ std::string field_of(const Ingredient& ingredient) {
 }
 
 std::vector<Ingredient> without_named_files(std::vector<Ingredient> ingredients) {
-  std::erase_if(ingredients, [](const Ingredient& each) { return each.name.starts_with("the file "); });
+  std::erase_if(ingredients, [](const Ingredient& each) { return each.name.starts_with(field_name::file); });
   return ingredients;
 }
 
@@ -89,8 +90,8 @@ Record staging_request(const ClusterFile& cluster, const Submission& submission,
 Record identify_call(const ClusterFile& cluster, const Submission& submission) {
   std::vector<Ingredient> ingredients = submission.identity.ingredients;
   ingredients.push_back(
-      {"the cluster", text("{} {} {}", cluster.remote, cluster.backend, cluster.directory)});
-  ingredients.push_back({"the tasks' folder", submission.task_dirs});
+      {field_name::cluster, text("{} {} {}", cluster.remote, cluster.backend, cluster.directory)});
+  ingredients.push_back({field_name::batch_task_folders, submission.task_dirs});
   std::vector<std::string> fields;
   for (Ingredient& each : ingredients) {
     each.value = text("{:016x}", hash_bytes(bytes_of(each.value)));

@@ -23,6 +23,7 @@
 #include "command/result_files.hpp"
 #include "command/tasks.hpp"
 #include "engine/mpi/launcher.hpp"
+#include "journal/field_names.hpp"
 #include "map/pool_spec.hpp"
 #include "staging/task_folders.hpp"
 
@@ -140,8 +141,9 @@ std::vector<Ingredient> ingredients_of_call(MapRequest& request, const std::vect
     tasks.add_all("word", input.words);
   }
   for (const Staged& file : outputs_of(request)) call.add("output", file.name);
-  return {
-      {"the command", request.command, true}, {"the tasks", tasks.encode()}, {"the options", call.encode()}};
+  return {{field_name::command, request.command, true},
+          {field_name::batch_tasks, tasks.encode()},
+          {field_name::batch_options, call.encode()}};
 }
 
 void deliver_job_log(const std::string& path, std::string_view log) {

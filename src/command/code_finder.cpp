@@ -12,6 +12,7 @@
 #include "command/word_finder.hpp"
 #include "command/words.hpp"
 #include "engine/mpi/launcher.hpp"
+#include "journal/field_names.hpp"
 #include "map/working_directory.hpp"
 
 namespace fanfold::detail {
@@ -154,7 +155,7 @@ class CodeFinder {
         continue;
       }
       found_.ingredients.push_back(
-          digested("the function " + function->first, hash_bytes(bytes_of(function->second))));
+          digested(field_name::shell_function + function->first, hash_bytes(bytes_of(function->second))));
       code += "\n" + function->second;
       unused.erase(function);
       function = unused.begin();
@@ -169,7 +170,7 @@ class CodeFinder {
     if (differs_between_jobs(name)) {
       outputs_.insert(resolve(folders_.front(), *value));  // such as a job's list of hosts
     } else {
-      found_.ingredients.push_back(digested("the variable " + name, hash_bytes(bytes_of(*value))));
+      found_.ingredients.push_back(digested(field_name::variable + name, hash_bytes(bytes_of(*value))));
     }
   }
 
@@ -223,12 +224,13 @@ class CodeFinder {
     // Any word may be a program, since others such as `nice` and `mpirun` run their arguments.
     if (!is_path && !shell_.defines(word.text)) {
       const Path program = find_program(word.text).value_or("");
-      paths_.emplace("the program " + word.name, program);
+      paths_.emplace(field_name::program + word.name, program);
       uses_[program].emplace(word.text, role);
     }
     if (!is_path && role == Role::program && shell_.defines(word.text)) return;
     uses_[path].emplace(word.text, role);
-    const std::string name = (is_path && role == Role::program ? "the program " : "the file ") + word.name;
+    const std::string name =
+        (is_path && role == Role::program ? field_name::program : field_name::file) + word.name;
     if (const auto known = paths_.find(name); known != paths_.end() && known->second == path) return;
     paths_.emplace(folder.way.empty() ? name : text("{} in {}", name, folder.way.string()), path);
   }

@@ -4,6 +4,7 @@
 
 #include "command/code_finder.hpp"
 #include "command/words.hpp"
+#include "journal/field_names.hpp"
 #include "map/working_directory.hpp"
 
 namespace fanfold::detail {
@@ -12,8 +13,8 @@ namespace {
 // Tasks may read any file by a relative path, so another directory may hold another study. A project that was
 // moved together with its run folder is the same.
 void identify_directory(RunSpec& run) {
-  const std::string absolute = "the working directory";
-  const std::string relative = "the path from the run folder to the working directory";
+  const std::string absolute = field_name::working_directory;
+  const std::string relative = field_name::relative_working_directory;
   std::error_code ignored;
   const std::filesystem::path here = current_directory();
   const std::filesystem::path way = std::filesystem::relative(here, here / run.run_dir, ignored);
@@ -30,8 +31,8 @@ void identify_command(const MapRequest& request, const std::vector<std::string>&
   if (run.run_dir.empty() && run.fold.kind == FoldKind::none) return;
   NamedInputs inputs = find_named_inputs(request.command, spec.shell, run.outputs);
   if (!run.run_dir.empty()) {
-    run.identity.ingredients = {{"the command", request.command, true, true},
-                                {"the task file's header", joined(columns, ","), false, true}};
+    run.identity.ingredients = {{field_name::command, request.command, true, true},
+                                {field_name::task_file_header, joined(columns, ","), false, true}};
     if (run.task_dirs.empty()) identify_directory(run);
     for (Ingredient& each : digest_named_inputs(inputs)) run.identity.ingredients.push_back(std::move(each));
   }

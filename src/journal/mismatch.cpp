@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
+#include "journal/field_names.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -41,8 +42,8 @@ Change one_sided(const Ingredient& ingredient, std::string_view what) {
 
 /// Format 1 said "the script" and "the program" of some files that a command names.
 std::string renamed_since_format_1(const std::string& name) {
-  for (const std::string_view kind : {"the script ", "the program "}) {
-    if (name.starts_with(kind)) return "the file " + name.substr(kind.size());
+  for (const std::string_view kind : {field_name::script, field_name::program}) {
+    if (name.starts_with(kind)) return field_name::file + name.substr(kind.size());
   }
   return name;
 }
@@ -61,7 +62,7 @@ class Comparison {
       if (given_.contains(name) || is_output(*before) || name == begun_in_format_1) continue;
       has_compared_all = false;
       // Format 1 recorded it even for tasks that start in folders of their own.
-      if (!stored.is_format_1 || name != "the working directory")
+      if (!stored.is_format_1 || name != field_name::working_directory)
         changes.push_back(one_sided(*before, "is gone"));
     }
     if (given.seed && *given.seed != stored.seed)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "journal/field_names.hpp"
 #include "map/collector.hpp"
 #include "map/feeder.hpp"
 #include "map/spot_check.hpp"
@@ -10,7 +11,7 @@
 namespace fanfold::detail {
 namespace {
 
-std::string name_of_input(const SentFile& file) { return "the input file " + file.path; }
+std::string name_of_input(const SentFile& file) { return field_name::input_file + file.path; }
 
 /// Measures the files that the journal or other hosts need digests of. Returns all that a `FileWatch` takes.
 std::vector<WatchedFile> measure_inputs(const RunSpec& spec, bool spans_hosts, SentFiles& inputs) {
@@ -29,12 +30,12 @@ std::vector<WatchedFile> measure_inputs(const RunSpec& spec, bool spans_hosts, S
 
 std::unique_ptr<Journal> open_journal(const RunSpec& spec, RunIdentity identity, const SentFiles& inputs) {
   if (spec.run_dir.empty()) return nullptr;
-  identity.ingredients.push_back({"the fold", spec.fold.name(), false, true});
-  if (spec.has_keys) identity.ingredients.push_back({"folding by key", "", false, false});
+  identity.ingredients.push_back({field_name::fold, spec.fold.name(), false, true});
+  if (spec.has_keys) identity.ingredients.push_back({field_name::folds_by_key, "", false, false});
   // Tasks that are finished already would have no folders.
   if (!spec.task_dirs.empty()) {
-    identity.ingredients.push_back({"keeping a folder for each task", "", false, false});
-    identity.ingredients.push_back({"the place of the tasks' folders", spec.task_dirs, true, true, true});
+    identity.ingredients.push_back({field_name::has_task_folders, "", false, false});
+    identity.ingredients.push_back({field_name::task_folders_path, spec.task_dirs, true, true, true});
   }
   for (Ingredient& file : ingredients_of(inputs)) identity.ingredients.push_back(std::move(file));
   return std::make_unique<Journal>(spec.run_dir, identity);

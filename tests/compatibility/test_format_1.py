@@ -1,7 +1,9 @@
 """Run folders and job handles that release 0.1.0 wrote."""
 
+import contextlib
 import json
 import shutil
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -77,3 +79,34 @@ def test_what_format_1_compared_of_python_is_still_compared():
     restore("python")
     append_to("study.py", "RATE = 2")
     assert "the module study.py changed" in run_script(STUDY, "run").stderr
+
+
+def test_the_names_of_pythons_fingerprint_fields_are_those_that_users_have_stored():
+    Path("model.py").write_text("RATE = 1\ndef rate(): return RATE\n")
+    source = """
+        import enum, sys, numpy, model
+
+        class Item(enum.Enum): A = 1
+
+        def task(item, scale=1): return model.rate() + len(sys.argv) + numpy.pi
+
+        task.note = model.RATE = 2
+        ff.run(task, [Item.A], fold=max, initializer=int, workers=1, run_dir="run")
+    """
+    printed_by(source)
+    with contextlib.closing(sqlite3.connect("run/fanfold-journal.sqlite")) as journal:
+        names = {name for (name,) in journal.execute("select name from ingredients")}
+    parts = [
+        "code",
+        "default arguments",
+        "attribute note",
+        "value of model",
+        "value of numpy",
+        "value of sys",
+    ]
+    assert names == {
+        *("the language", "reseed", "the fold", "the merge", "the initializer", "sys.argv"),
+        *(f"the function's {part}" for part in parts),
+        *("the items' class Item", "the values of Item", "the module model.py", "the value of model.RATE"),
+        "the version of numpy",
+    }
