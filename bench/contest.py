@@ -26,7 +26,7 @@ Samples = dict[str, list[Sample]]
 
 
 @dataclass(frozen=True)
-class Standing:
+class Ranking:
     # By side.
     samples: Samples
 
@@ -92,7 +92,7 @@ def contest(
     rounds: int = 5,
     minds_distance: bool = False,
     in_pieces: bool = False,
-) -> dict[str, Standing]:
+) -> dict[str, Ranking]:
     """Fanfold is the first launcher. Each launch measures every case in which it still competes, for about
     `budget` seconds each. `minds_distance` is for two members that have a core each."""
     pieces = scale.size(PIECES, 1) if minds_distance or in_pieces else 1
@@ -119,7 +119,7 @@ def contest(
         if round_number < len(SURVIVORS):
             for of_case in samples.values():
                 drop_slower_peers(of_case, SURVIVORS[round_number])
-    return {case: Standing(of_case) for case, of_case in samples.items()}
+    return {case: Ranking(of_case) for case, of_case in samples.items()}
 
 
 def drop_slower_peers(samples: Samples, keep: int) -> None:

@@ -54,7 +54,7 @@ Load<HostDispatcher::Assign> play_hosts(unsigned workers, Index tasks) {
     const HostDispatcher::Assign done = load.take_next();
     dispatcher.heard(done.host);
     if (dispatcher.settled(done.host, job, done.range, false)) load.settled += done.range.size();
-    dispatcher.paced(done.host, job, {64});
+    dispatcher.set_credit(done.host, job, {64});
     ++load.events;
     if (load.is_tick_due()) dispatcher.tick(load.now);
   }

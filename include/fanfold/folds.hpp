@@ -37,26 +37,26 @@ using Wide = std::conditional_t<std::is_integral_v<T>, std::int64_t, Inexact<T>>
 
 /// `T` with each of its numbers replaced by another kind.
 template <class T, template <class> class Kind>
-struct Recast {
+struct RebindNumbers {
   using Type = T;
 };
 template <class T, template <class> class Kind>
-using Recasted = typename Recast<T, Kind>::Type;
+using Recasted = typename RebindNumbers<T, Kind>::Type;
 
 template <Number T, template <class> class Kind>
-struct Recast<T, Kind> {
+struct RebindNumbers<T, Kind> {
   using Type = Kind<T>;
 };
 template <class T, template <class> class Kind>
-struct Recast<std::vector<T>, Kind> {
+struct RebindNumbers<std::vector<T>, Kind> {
   using Type = std::vector<Recasted<T, Kind>>;
 };
 template <class T, std::size_t Size, template <class> class Kind>
-struct Recast<std::array<T, Size>, Kind> {
+struct RebindNumbers<std::array<T, Size>, Kind> {
   using Type = std::array<Recasted<T, Kind>, Size>;
 };
 template <class Key, class T, template <class> class Kind>
-struct Recast<std::map<Key, T>, Kind> {
+struct RebindNumbers<std::map<Key, T>, Kind> {
   using Type = std::map<Key, Recasted<T, Kind>>;
 };
 

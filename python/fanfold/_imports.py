@@ -35,7 +35,7 @@ _expected: Mapping[str, bytes] = {}
 
 @functools.lru_cache(maxsize=256)
 def _parcel(digest: int) -> Any:
-    return pickle.loads(brought.get(digest) or _core.stocked_code(digest))
+    return pickle.loads(brought.get(digest) or _core.shared_blob(digest))
 
 
 def _sent(name: str) -> tuple[str, bytes] | None:

@@ -25,21 +25,21 @@ _PORTABLE_BOOTSTRAP = "from fanfold._runner import main; main(keeps_own_path=Tru
 _unfinished: set[Lifetime] = set()
 
 
-class Keeper(NamedTuple):
+class ForkServer(NamedTuple):
     command: list[bytes]
     # For a worker that lacks this interpreter, but has another of this version.
     version: str
     portable_arguments: list[bytes]
 
 
-def keeper(preloaded: str = "") -> Keeper:
+def fork_server(preloaded: str = "") -> ForkServer:
     """A fresh interpreter inherits none of the caller's threads or locks, and does not run its script.
 
     A `preloaded` module is imported once for all runners, where the caller's own interpreter serves.
     """
     flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     words = [sys.executable, *flags, "-c", _BOOTSTRAP.format(preloaded or "sys"), *map(str, sys.path)]
-    return Keeper(
+    return ForkServer(
         [os.fsencode(word) for word in words],
         f"{sys.version_info[0]}.{sys.version_info[1]}",
         [os.fsencode(word) for word in (*flags, "-c", _PORTABLE_BOOTSTRAP)],

@@ -20,7 +20,7 @@ from fanfold._slots import Entry, Parcel, Slot
 
 
 def content_of(parcel: Parcel) -> bytes:
-    return parcel if isinstance(parcel, bytes) else _core.stocked_code(parcel)
+    return parcel if isinstance(parcel, bytes) else _core.shared_blob(parcel)
 
 
 class State:

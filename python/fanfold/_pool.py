@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 from fanfold import _arguments, _core, _editions, _logging, _run, _settings, _shipping
 from fanfold._errors import InvalidInput
 from fanfold._folds import Fold, Histogram, HistogramValue, Max, Mean, MeanValue, Min, Sum
-from fanfold._lifetime import Lifetime, keeper
+from fanfold._lifetime import Lifetime, fork_server
 from fanfold._ordered import OrderedResults, is_at_hand
 from fanfold._outcomes import Progress, Run
 from fanfold._run import OnError
@@ -80,7 +80,7 @@ class Pool(concurrent.futures.Executor):
             )
             sent = (package, edition)
         core = _core.Coordinator(
-            keeper(self._preloaded),
+            fork_server(self._preloaded),
             (
                 list(sys.argv),
                 _core.current_directory(),

@@ -105,7 +105,7 @@ def _script_member(name: str) -> object:
 
 
 def main(keeps_own_path: bool = False) -> None:
-    """Be a pool's keeper. Each runner is a fork, and returns from here at its end."""
+    """Be a pool's fork server. Each runner is a fork, and returns from here at its end."""
     if keeps_own_path:
         _unpacking.own_path[:] = sys.path
     _pickling.become_runner()
@@ -122,10 +122,10 @@ def start(fields: tuple[Any, ...]) -> None:
     _settings.receiver.start(variables, {b"CUDA_VISIBLE_DEVICES"} if has_own_gpus else set())
     if devices := _core.own_devices():
         os.environ["CUDA_VISIBLE_DEVICES"] = devices
-    os.environ.pop("FANFOLD_KEEPER_OF", None)  # the core has unset it, but this copy is older
+    os.environ.pop("FANFOLD_FORK_SERVER_OF", None)  # the core has unset it, but this copy is older
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # or a crash would take the task's last lines with it
-    np.random.seed()  # a fork would share the keeper's stream
+    np.random.seed()  # a fork would share the fork server's stream
     if initializer is None:
         return
     package, (edition, _imports.brought) = initializer

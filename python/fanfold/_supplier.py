@@ -54,7 +54,7 @@ class Supplier:
         """Give the digest of the present edition of the user's modules, which the runners then have."""
         digest, parcels = _editions.current(mentions)
         if digest not in self._stocked and self._pool is not None:
-            self._pool.stock({key: parcel for key, parcel in parcels.items() if key not in self._stocked})
+            self._pool.share_code({key: parcel for key, parcel in parcels.items() if key not in self._stocked})
             self._stocked.update(parcels)
             self._states.clear()  # what an edit has changed is no longer taken from the caller
         return None if self._pool is None else digest
@@ -99,7 +99,7 @@ class Supplier:
                 for old in changes:
                     del self._leases[old]
                 lease = _Lease()
-                self._pool.share(changes | {digest: content})
+                self._pool.share_data(changes | {digest: content})
                 self._leases[digest] = weakref.ref(lease)
         held.append(lease)
         return digest

@@ -27,7 +27,7 @@ BatchJob::Caller python_caller(std::optional<bool> wish, nb::handle on_progress 
   const auto say = [bar, wish](std::string_view line) {
     if (wish == false && !line.starts_with("warning")) return;
     const auto out_of_the_way = bar->make_way();
-    detail::tell_user(line);
+    detail::print_message(line);
   };
   const auto show = [bar, on_progress](const Progress& progress) {
     bar->update(progress);
@@ -43,11 +43,11 @@ void describe_call(nb::handle call, nb::handle request, Submission& submission) 
   const detail::RunSpec spec = spec_of(request);
   submission.kind = Submission::Kind::python;
   submission.inputs.add("call", string_of(call.attr("pickled")));
-  submission.identity = {ingredients_of(call.attr("ingredients")), std::nullopt, spec.identity.force};
+  submission.identity = {fingerprint_of(call.attr("ingredients")), std::nullopt, spec.identity.force};
   submission.files = find_inputs(spec);
   submission.files.measure(false);
-  for (detail::Ingredient& file : detail::ingredients_of(submission.files))
-    submission.identity.ingredients.push_back(std::move(file));
+  for (detail::FingerprintField& file : detail::fingerprint_of(submission.files))
+    submission.identity.fingerprint.push_back(std::move(file));
   for (const auto [path, source] : nb::cast<nb::dict>(call.attr("code")))
     submission.code.add(string_of(path), string_of(source));
   for (const nb::handle package : call.attr("packages")) submission.packages.push_back(string_of(package));

@@ -18,7 +18,7 @@ using detail::text;
 using detail::Verb;
 
 std::string summary_of(const nb::python_error& error) {
-  return text("{}: {}", nb::str(error.type().attr("__name__")).c_str(), nb::str(error.value()).c_str());
+  return fmt::format("{}: {}", nb::str(error.type().attr("__name__")).c_str(), nb::str(error.value()).c_str());
 }
 
 /// Converts the arguments or the result of a collective. If that fails, the other members must hear of it.
@@ -80,7 +80,7 @@ nb::object gather(GroupCore& group, nb::handle x, nb::handle root, nb::handle ou
   const Common common = converted(group, verb, [&] { return Common(group, root, timeout); });
   Value value = converted(group, verb, [&] { return to_message(x); });
   const Out places = converted(group, verb, [&] {
-    return common.is_root && !out.is_none() ? Out(out, group.roster().lineup()->members.size())
+    return common.is_root && !out.is_none() ? Out(out, group.roster().membership()->members.size())
                                             : Out(nb::none());
   });
   const auto results = without_gil([&] {
@@ -100,7 +100,7 @@ class Operation {
         reducer.op = known;
       if (reducer.op) return;
     }
-    throw InvalidInput(text(R"(op must be "sum", "prod", "min", "max", "concat" or a function, not {:.60})",
+    throw InvalidInput(fmt::format(R"(op must be "sum", "prod", "min", "max", "concat" or a function, not {:.60})",
                             nb::repr(op).c_str()));
   }
   Operation(const Operation&) = delete;
@@ -226,7 +226,7 @@ void bind_member(nb::module_& module) {
       .def("__hash__", [](const Member& member) { return std::hash<Member>()(member); })
       .def("__repr__",
            [](const Member& member) {
-             return lenient_str(text("Member(rank={}, role='{}', host='{}')", member.rank(),
+             return lenient_str(fmt::format("Member(rank={}, role='{}', host='{}')", member.rank(),
                                      role_name(member), member.host()));
            })
       .def("__getstate__",
@@ -253,9 +253,9 @@ void bind_group(nb::module_& module) {
   bind_member(module);
   module.def("join", join, any, any, any, any, any, any, any);
   nb::class_<GroupCore>(module, "Group", nb::is_weak_referenceable())
-      .def_prop_ro("me", [](GroupCore& group) -> Member { return group.roster().lineup()->self(); })
-      .def_prop_ro("size", [](GroupCore& group) { return group.roster().lineup()->members.size(); })
-      .def_prop_ro("members", [](GroupCore& group) { return to_list(group.roster().lineup()->members); })
+      .def_prop_ro("me", [](GroupCore& group) -> Member { return group.roster().membership()->self(); })
+      .def_prop_ro("size", [](GroupCore& group) { return group.roster().membership()->members.size(); })
+      .def_prop_ro("members", [](GroupCore& group) { return to_list(group.roster().membership()->members); })
       .def_prop_ro("contributors",
                    [](GroupCore& group) {
                      nb::list ranks;

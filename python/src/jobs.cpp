@@ -27,7 +27,7 @@ constexpr Duration signal_check_period = 50ms;
 constexpr Duration spin_time = 100us;
 // Among this many unfinished tasks, one more can wait a moment for company.
 constexpr Index crowd = 64;
-constexpr std::size_t most_items_per_block = 8192;
+constexpr std::size_t max_items_per_block = 8192;
 
 /// A stream of tasks and their outcomes: an executor's `map`, or all its `submit` calls.
 class Job {
@@ -46,18 +46,18 @@ class Job {
   void push(nb::handle item, Index unfinished) {
     ItemBlock block(&arguments_);
     add_item(block, item, packing_);
-    push_block(block, unfinished < crowd ? Haste::at_once : Haste::gather);
+    push_block(block, unfinished < crowd ? FlushPolicy::at_once : FlushPolicy::gather);
   }
 
   /// False once the iterator is exhausted.
-  bool feed(nb::handle iterator, bool eager, std::optional<Index> most) {
+  bool feed(nb::handle iterator, bool eager, std::optional<Index> max_count) {
     SharedArguments constant_arguments(true);
     ItemBlock block(eager ? &constant_arguments : &arguments_);
-    const Index end = most ? count_ + *most : ~Index{0};
+    const Index end = max_count ? count_ + *max_count : ~Index{0};
     for (bool more = true; count_ < end; check_signals()) {
-      block.reset(std::min<Index>(most_items_per_block, end - count_));
+      block.reset(std::min<Index>(max_items_per_block, end - count_));
       more = draw_items(block, iterator, eager, packing_);
-      push_block(block, most || eager || count_ < crowd ? Haste::at_once : Haste::gather);
+      push_block(block, max_count || eager || count_ < crowd ? FlushPolicy::at_once : FlushPolicy::gather);
       if (!more) return false;
     }
     return true;
@@ -94,9 +94,9 @@ class Job {
   }
 
  private:
-  void push_block(const ItemBlock& block, Haste haste) {
+  void push_block(const ItemBlock& block, FlushPolicy flush_policy) {
     const Range range{count_, count_ + block.size()};
-    if (!range.empty()) pool_.push(id_, range, block, range.lo, haste);
+    if (!range.empty()) pool_.push(id_, range, block, range.lo, flush_policy);
     count_ = range.hi;
   }
 
@@ -134,25 +134,25 @@ std::vector<std::string> words_of(nb::handle list) {
   return words;
 }
 
-/// From a `_lifetime.Keeper`.
-ExecutedKeeper keeper_of(nb::handle keeper) {
-  const std::vector<std::string> command = words_of(keeper.attr("command"));
-  return {command.at(0), command, ExecutedKeeper::Kind::python, nb::cast<std::string>(keeper.attr("version")),
-          words_of(keeper.attr("portable_arguments"))};
+/// From a `_lifetime.ForkServer`.
+ExecutedForkServer fork_server_of(nb::handle fork_server) {
+  const std::vector<std::string> command = words_of(fork_server.attr("command"));
+  return {command.at(0), command, ExecutedForkServer::Kind::python, nb::cast<std::string>(fork_server.attr("version")),
+          words_of(fork_server.attr("portable_arguments"))};
 }
 
-void make_pool(Coordinator* place, nb::handle keeper, nb::handle setup, std::optional<std::int64_t> workers,
+void make_pool(Coordinator* place, nb::handle fork_server, nb::handle setup, std::optional<std::int64_t> workers,
                std::optional<std::int64_t> threads, std::int64_t gpus, std::optional<std::string> engine,
                std::optional<std::string> job, const std::shared_ptr<LogQueue>& log) {
   // The pool outlives this call, so it gets a copy that borrows nothing from Python.
   const Value own_setup = decode(encode(to_value(setup)));
-  PoolSpec spec{keeper_of(keeper), own_setup,       workers, threads, std::move(engine),
+  PoolSpec spec{fork_server_of(fork_server), own_setup,       workers, threads, std::move(engine),
                 std::move(job),    check_interrupt, false,   gpus};
   spec.log_sink = [log](Blob record) { log->put(std::move(record)); };
   try {
-    // A pool on one host starts its keeper here, while the GIL keeps other threads from the environment.
+    // A pool on one host starts its fork server here, while the GIL keeps other threads from the environment.
     std::optional<Release> unlocked;
-    if (find_pool_place(spec.engine, spec.job).spans_hosts()) unlocked.emplace();
+    if (find_pool_address(spec.engine, spec.job).spans_hosts()) unlocked.emplace();
     new (place) Coordinator(spec);
   } catch (const Dismissed&) {
     PyErr_SetNone(PyExc_SystemExit);
@@ -160,12 +160,12 @@ void make_pool(Coordinator* place, nb::handle keeper, nb::handle setup, std::opt
   }
 }
 
-Stock stock_of(const nb::dict& parcels) {
+SharedBlobs blobs_of(const nb::dict& blob_refs) {
   SharedArguments sharing(false);
-  Stock stock;
-  for (const auto [digest, parcel] : parcels)
-    stock.emplace(nb::cast<std::uint64_t>(digest), sharing.keep(borrow_bytes(parcel)));
-  return stock;
+  SharedBlobs blobs;
+  for (const auto [digest, blob_ref] : blob_refs)
+    blobs.emplace(nb::cast<std::uint64_t>(digest), sharing.keep(borrow_bytes(blob_ref)));
+  return blobs;
 }
 
 nb::list take_records(LogQueue& log) {
@@ -200,8 +200,8 @@ void bind_jobs(nb::module_& module) {
 
   nb::class_<Coordinator>(module, "Coordinator")
       .def("__init__", make_pool, nb::arg(), nb::arg(), maybe, maybe, nb::arg(), maybe, maybe, nb::arg())
-      .def("stock", [](Coordinator& pool, const nb::dict& code) { pool.stock(stock_of(code)); })
-      .def("share", [](Coordinator& pool, const nb::dict& changes) { pool.share(stock_of(changes)); })
+      .def("share_code", [](Coordinator& pool, const nb::dict& code) { pool.share_code(blobs_of(code)); })
+      .def("share_data", [](Coordinator& pool, const nb::dict& changes) { pool.share_data(blobs_of(changes)); })
       .def_prop_ro("workers", &Coordinator::workers)
       .def_prop_ro("spans_hosts", &Coordinator::spans_hosts)
       .def_prop_ro("is_inherited", &Coordinator::is_inherited)
@@ -231,7 +231,7 @@ void bind_jobs(nb::module_& module) {
   module.def(
       "spans_hosts",
       [](const std::optional<std::string>& engine, const std::optional<std::string>& job) {
-        return find_pool_place(engine, job).spans_hosts();
+        return find_pool_address(engine, job).spans_hosts();
       },
       maybe, maybe);
   module.def("is_reserved_variable", is_reserved_variable);

@@ -70,7 +70,7 @@ std::optional<double> to_seconds(nb::handle timeout) {
   const double seconds = PyFloat_AsDouble(timeout.ptr());
   if (seconds != -1 || PyErr_Occurred() == nullptr) return seconds;
   PyErr_Clear();
-  throw InvalidInput(text("timeout must be a number of seconds, not {}", nb::repr(timeout).c_str()));
+  throw InvalidInput(fmt::format("timeout must be a number of seconds, not {}", nb::repr(timeout).c_str()));
 }
 
 std::int64_t to_integer(nb::handle number, const char* argument) {
@@ -78,13 +78,13 @@ std::int64_t to_integer(nb::handle number, const char* argument) {
   if (integer != -1 || PyErr_Occurred() == nullptr) return integer;
   PyErr_Clear();
   throw InvalidInput(
-      text("{} must be an integer of 64 bits, not {:.60}", argument, nb::repr(number).c_str()));
+      fmt::format("{} must be an integer of 64 bits, not {:.60}", argument, nb::repr(number).c_str()));
 }
 
 Who to_who(nb::handle member, const char* argument) {
   if (PyIndex_Check(member.ptr()) != 0) return to_integer(member, argument);
   if (nb::isinstance<Member>(member)) return nb::cast<const Member&>(member);
-  throw InvalidInput(text("{} must be a rank or a Member, not {:.60}", argument, nb::repr(member).c_str()));
+  throw InvalidInput(fmt::format("{} must be a rank or a Member, not {:.60}", argument, nb::repr(member).c_str()));
 }
 
 nb::list to_list(const std::vector<Member>& members) {

@@ -42,7 +42,7 @@ class Caller final : public ItemSource, public RunObserver {
   }
 
   std::optional<Index> size() const override { return size_; }
-  BlobKeeper* blob_keeper() override { return &arguments_; }
+  BlobOwner* blob_owner() override { return &arguments_; }
 
   bool fill(ItemBlock& block) override {
     bool more = true;
@@ -135,7 +135,7 @@ OnError on_error_of(const std::string& name) {
   if (name == "raise") return OnError::raise;
   if (name == "skip") return OnError::skip;
   if (name == "halt") return OnError::halt;
-  throw InvalidInput(text("on_error must be 'raise', 'skip' or 'halt', not {}", excerpt(name)));
+  throw InvalidInput(fmt::format("on_error must be 'raise', 'skip' or 'halt', not {}", excerpt(name)));
 }
 
 nb::tuple run(Coordinator& pool, nb::handle request) {
@@ -160,13 +160,13 @@ nb::list check_request(nb::handle request) {
 
 }  // namespace
 
-std::vector<Ingredient> ingredients_of(nb::handle list) {
-  std::vector<Ingredient> ingredients;
+std::vector<FingerprintField> fingerprint_of(nb::handle list) {
+  std::vector<FingerprintField> fingerprint;
   for (const nb::handle fields : list) {
-    ingredients.push_back({nb::cast<std::string>(fields[0]), nb::cast<std::string>(fields[1]),
+    fingerprint.push_back({nb::cast<std::string>(fields[0]), nb::cast<std::string>(fields[1]),
                            nb::cast<bool>(fields[2]), nb::cast<bool>(fields[3])});
   }
-  return ingredients;
+  return fingerprint;
 }
 
 RunSpec spec_of(nb::handle request) {
@@ -183,7 +183,7 @@ RunSpec spec_of(nb::handle request) {
   spec.run_dir = string_of(request.attr("run_dir"));
   spec.identity.seed = nb::cast<std::optional<std::uint64_t>>(request.attr("seed"));
   spec.identity.force = nb::cast<bool>(request.attr("force"));
-  spec.identity.ingredients = ingredients_of(request.attr("ingredients"));
+  spec.identity.fingerprint = fingerprint_of(request.attr("ingredients"));
   spec.has_keys = has_keys(request);
   spec.repeat = nb::cast<std::int64_t>(request.attr("repeat"));
   spec.keeps_failures = nb::cast<bool>(request.attr("keeps_failures"));

@@ -5,7 +5,7 @@
 #include "base/settings.hpp"
 #include "bindings.hpp"
 #include "map/devices.hpp"
-#include "map/keeper.hpp"
+#include "map/fork_server.hpp"
 #include "map/working_directory.hpp"
 #include "values.hpp"
 
@@ -147,7 +147,7 @@ int notice_chdir(const char* event, PyObject* /*arguments*/, void* /*context*/) 
 void serve() {
   if (PySys_AddAuditHook(notice_chdir, nullptr) != 0) throw nb::python_error();
   PythonWorkload workload;
-  serve_as_keeper(workload);
+  serve_as_fork_server(workload);
 }
 
 nb::object current_task() {
@@ -174,8 +174,8 @@ void bind_runner(nb::module_& module) {
   });
   module.def("staged_directory",
              [] { return nb::bytes(staged_directory().data(), staged_directory().size()); });
-  module.def("stocked_code",
-             [](std::uint64_t digest) { return from_value(stocked_code(digest), Files::copy); });
+  module.def("shared_blob",
+             [](std::uint64_t digest) { return from_value(shared_blob(digest), Files::copy); });
   module.def("own_devices", [] { return lenient_str(setting(devices_variable).value_or("")); });
   module.def("enter_directory", [](const nb::bytes& path) { enter_directory(string_of(path)); });
 }

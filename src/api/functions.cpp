@@ -9,7 +9,7 @@
 
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "map/keeper.hpp"
+#include "map/fork_server.hpp"
 #include "map/working_directory.hpp"
 
 namespace fanfold {
@@ -34,11 +34,11 @@ ErasedFunction find_task(const std::string& name) {
   const auto found = registry().tasks.find(name);
   if (found == registry().tasks.end()) {
     throw InvalidInput(
-        text("the task {} was defined after fanfold::init, so no runner knows it; define it at "
+        fmt::format("the task {} was defined after fanfold::init, so no runner knows it; define it at "
              "namespace scope",
              excerpt(name)));
   }
-  if (!found->second) throw InvalidInput(text("two tasks are named {}", excerpt(name)));
+  if (!found->second) throw InvalidInput(fmt::format("two tasks are named {}", excerpt(name)));
   return found->second;
 }
 
@@ -108,9 +108,9 @@ void register_task(const std::string& name, ErasedFunction function) {
   if (!is_new) entry->second = nullptr;
 }
 
-ForkedKeeper forked_keeper(const ErasedRun& run) { return {std::make_shared<ForkedFunctions>(run)}; }
+ForkedForkServer forked_fork_server(const ErasedRun& run) { return {std::make_shared<ForkedFunctions>(run)}; }
 
-ExecutedKeeper executed_keeper() {
+ExecutedForkServer executed_fork_server() {
   const std::lock_guard lock(registry().mutex);
   if (!registry().arguments)
     throw InvalidInput("a Pool needs fanfold::init(argc, argv) at the start of main");
@@ -130,9 +130,9 @@ void init(int argc, char** argv) {
     const std::lock_guard lock(detail::registry().mutex);
     detail::registry().arguments.emplace(argv, argv + argc);
   }
-  if (!detail::started_as_keeper()) return;
+  if (!detail::started_as_fork_server()) return;
   detail::NamedFunctions workload;
-  detail::serve_as_keeper(workload);
+  detail::serve_as_fork_server(workload);
   std::exit(EXIT_SUCCESS);
 }
 

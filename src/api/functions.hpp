@@ -7,10 +7,10 @@
 namespace fanfold::detail {
 
 /// Runners are forks, and call the caller's own functions.
-ForkedKeeper forked_keeper(const ErasedRun& run);
+ForkedForkServer forked_fork_server(const ErasedRun& run);
 
 /// Runners are fresh copies of this program, and look functions up by name.
-ExecutedKeeper executed_keeper();
+ExecutedForkServer executed_fork_server();
 
 /// For `Workload::load`. Throws `InvalidInput` if a fresh copy of the program would not know a name.
 Value named_program(const std::string& task, const std::string& merge = {});

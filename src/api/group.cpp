@@ -17,9 +17,9 @@ std::vector<Member> with_role(std::vector<Member> members, Role role) {
 }
 
 void check_parts(detail::GroupCore& group, Verb verb, std::size_t all, std::size_t own) {
-  const std::size_t size = group.roster().lineup()->members.size();
+  const std::size_t size = group.roster().membership()->members.size();
   if (all == own * size) return;
-  const std::string reason = detail::text("the buffer for all must hold {} times {}, not {}", size,
+  const std::string reason = fmt::format("the buffer for all must hold {} times {}, not {}", size,
                                           detail::counted(own, "number"), all);
   group.collectives().give_up(verb, reason);
   throw InvalidInput(reason);
@@ -40,11 +40,11 @@ detail::GroupCore& Group::core() const {
 
 int Group::rank() const { return me().rank(); }
 
-int Group::size() const { return static_cast<int>(core().roster().lineup()->members.size()); }
+int Group::size() const { return static_cast<int>(core().roster().membership()->members.size()); }
 
-Member Group::me() const { return core().roster().lineup()->self(); }
+Member Group::me() const { return core().roster().membership()->self(); }
 
-std::vector<Member> Group::members() const { return core().roster().lineup()->members; }
+std::vector<Member> Group::members() const { return core().roster().membership()->members; }
 
 std::vector<Member> Group::workers() const { return with_role(members(), Role::worker); }
 

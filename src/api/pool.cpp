@@ -43,7 +43,7 @@ Value result_of(Call& call, std::optional<double> timeout) {
     std::deque<Outcome> outcomes = call.inbox->take(deadline);
     if (!outcomes.empty()) call.outcome = std::move(outcomes.front());
   }
-  if (!lock || !call.outcome) throw Timeout(text("the task has not finished in {} s", timeout.value_or(0)));
+  if (!lock || !call.outcome) throw Timeout(fmt::format("the task has not finished in {} s", timeout.value_or(0)));
   if (const auto* results = std::get_if<Results>(&call.outcome->content)) return decode(results->values);
   if (const auto* failed = std::get_if<protocol::Failed>(&call.outcome->content))
     throw_failure(failed->failure);
@@ -57,7 +57,7 @@ bool cancel(Call& call) {
 }
 
 void throw_failure(const Failure& failure) {
-  const std::string message = text("task {}: {}", failure.index, failure.message);
+  const std::string message = fmt::format("task {}: {}", failure.index, failure.message);
   if (failure.kind == FailureKind::crash) throw TaskCrashed(message);
   throw TaskError(message);
 }
@@ -66,7 +66,7 @@ void throw_failure(const Failure& failure) {
 
 Pool::Pool(const PoolOptions& options) : exceptions_at_start_(std::uncaught_exceptions()) {
   detail::PoolSpec spec{
-      detail::executed_keeper(), {}, options.workers, options.threads, options.engine, options.job};
+      detail::executed_fork_server(), {}, options.workers, options.threads, options.engine, options.job};
   spec.gpus = options.gpus;
   if (options.initializer != nullptr) spec.setup = detail::named_program(options.initializer->name());
   try {

@@ -53,7 +53,7 @@ class CallerObserver final : public RunObserver {
 
   void on_warning(const std::string& message) override {
     const auto cleared = bar.make_way();
-    tell_user("warning: " + message);
+    print_message("warning: " + message);
     warnings.push_back(message);
   }
 
@@ -89,8 +89,8 @@ RunSpec spec_of(const ErasedRun& run, const RunOptions& options) {
                    options.force};
   spec.spot_check = options.spot_check;
   if (!spec.run_dir.empty() && run.task.version.empty() && options.version.empty()) {
-    static const std::uint64_t executable = parcel_of_file(own_executable, [] {}).digest;
-    spec.identity.ingredients.push_back({field_name::executable, text("{:016x}", executable), true});
+    static const std::uint64_t executable = blob_ref_of_file(own_executable, [] {}).digest;
+    spec.identity.fingerprint.push_back({field_name::executable, fmt::format("{:016x}", executable), true});
   }
   return spec;
 }
@@ -102,7 +102,7 @@ Run<Value> run_erased(Coordinator* pool, const ErasedRun& run, const RunOptions&
   check_run(spec);
   std::optional<Coordinator> own_pool;
   if (pool == nullptr) {
-    pool = &own_pool.emplace(PoolSpec{.keeper = forked_keeper(run),
+    pool = &own_pool.emplace(PoolSpec{.fork_server = forked_fork_server(run),
                                       .workers = options.workers,
                                       .threads = options.threads,
                                       .engine = "shm",

@@ -10,7 +10,6 @@
 #include <mutex>
 
 #include "base/fd.hpp"
-#include "base/shared_memory.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
 
@@ -19,7 +18,7 @@ namespace detail {
 namespace {
 
 constexpr std::size_t smallest_mapped = 1U << 20U;
-constexpr std::size_t most_spare_bytes = 128U << 20U;
+constexpr std::size_t max_spare_bytes = 128U << 20U;
 
 // Fresh pages cost many times a warm copy, so a few freed mappings wait here for reuse. Each slot is one
 // atomic and a spare holds its own size, so that a fork can never inherit a held lock.
@@ -38,7 +37,7 @@ class SpareMappings {
   }
 
   void give(std::byte* mapping, std::size_t capacity) {
-    if (bytes_.fetch_add(capacity) + capacity <= most_spare_bytes) {
+    if (bytes_.fetch_add(capacity) + capacity <= max_spare_bytes) {
       std::memcpy(mapping, &capacity, sizeof capacity);
       for (auto& slot : slots_) {
         std::byte* vacant = nullptr;
@@ -92,7 +91,7 @@ void Bytes::grow(std::size_t least) {
     larger.capacity_ = (larger.capacity_ + step - 1) / step * step;
     larger.data_ = map_block(larger.capacity_);
   }
-  if (larger.data_ == nullptr) throw_errno(text("allocate {} bytes", least), ENOMEM);
+  if (larger.data_ == nullptr) throw_errno(fmt::format("allocate {} bytes", least), ENOMEM);
   if (size_ > 0) std::memcpy(larger.data_, data_, size_);
   larger.size_ = size_;
   swap(larger);
@@ -163,7 +162,7 @@ ByteView Blob::view() const {
     const std::lock_guard lock(storage_->mapping);
     if (storage_->data == nullptr) {
       void* mapping = ::mmap(nullptr, storage_->size, PROT_READ, MAP_SHARED, descriptor(), 0);
-      if (mapping == MAP_FAILED) detail::throw_errno(detail::text("map {} bytes", storage_->size));
+      if (mapping == MAP_FAILED) detail::throw_errno(fmt::format("map {} bytes", storage_->size));
       storage_->data = static_cast<const std::byte*>(mapping);
     }
   }

@@ -23,7 +23,7 @@ void Fd::reset(int descriptor) {
 std::string describe_errno(int code) {
   std::string cause = std::generic_category().message(code);
   if (code == EMFILE) {
-    cause += text(" (the limit is {}: raise `ulimit -n` or use fewer workers)", open_file_limit());
+    cause += fmt::format(" (the limit is {}: raise `ulimit -n` or use fewer workers)", open_file_limit());
   }
   if (code == ENOMEM) cause += " (check free memory and `ulimit -v`)";
   if (code == EAGAIN)
@@ -33,7 +33,7 @@ std::string describe_errno(int code) {
 }
 
 void throw_errno(std::string_view action, int code) {
-  throw Error(text("cannot {}: {}", action, describe_errno(code)));
+  throw Error(fmt::format("cannot {}: {}", action, describe_errno(code)));
 }
 
 Fd checked_fd(int descriptor, std::string_view action) {

@@ -44,10 +44,10 @@ Blob open_as_blob(const std::string& path) {
   return size == 0 ? Blob() : Blob::file(file.release(), static_cast<std::size_t>(size));
 }
 
-std::string read_file_end(const std::string& path, std::size_t most) {
+std::string read_file_end(const std::string& path, std::size_t max_count) {
   const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   const off_t size = std::max<off_t>(::lseek(file.get(), 0, SEEK_END), 0);
-  std::string end(std::min(static_cast<std::size_t>(size), most), '\0');
+  std::string end(std::min(static_cast<std::size_t>(size), max_count), '\0');
   end.resize(std::max<ssize_t>(
       ::pread(file.get(), end.data(), end.size(), size - static_cast<off_t>(end.size())), 0));
   return end;
@@ -55,7 +55,7 @@ std::string read_file_end(const std::string& path, std::size_t most) {
 
 void replace_file(const std::string& path, ByteView content, bool durable) {
   const std::string action = "write " + path;
-  const std::string draft = text("{}.fanfold-{:016x}.tmp", folder_of(path), random_bits());
+  const std::string draft = fmt::format("{}.fanfold-{:016x}.tmp", folder_of(path), random_bits());
   const Fd file = checked_fd(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), action);
   try {
     struct stat previous {};
@@ -84,7 +84,7 @@ void sync_folder(const std::string& path) {
 Fd temporary_file() {
   const std::string folder = setting("TMPDIR").value_or("/tmp");
   std::string path = folder + "/fanfold-XXXXXX";
-  Fd file = checked_fd(::mkostemp(path.data(), O_CLOEXEC), text("make a file in {} (TMPDIR)", folder));
+  Fd file = checked_fd(::mkostemp(path.data(), O_CLOEXEC), fmt::format("make a file in {} (TMPDIR)", folder));
   ::unlink(path.c_str());
   return file;
 }

@@ -14,8 +14,8 @@ std::string read_file(const std::string& path, std::size_t enough = std::string:
 /// A regular file, which is read only as the blob is.
 Blob open_as_blob(const std::string& path);
 
-/// At most the last `most` bytes of a regular file, or nothing if it cannot be read.
-std::string read_file_end(const std::string& path, std::size_t most);
+/// At most the last `max_count` bytes of a regular file, or nothing if it cannot be read.
+std::string read_file_end(const std::string& path, std::size_t max_count);
 
 /// Readers see the old file or the new one, whole. `durable` makes that hold after a power cut too.
 void replace_file(const std::string& path, ByteView content, bool durable = true);

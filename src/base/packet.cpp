@@ -11,11 +11,11 @@ std::size_t Packet::size() const {
   return total;
 }
 
-BlobKeeper& lend_blobs() {
-  static struct : BlobKeeper {
+BlobOwner& lend_blobs() {
+  static struct : BlobOwner {
     Blob keep(const Blob& borrowed) override { return borrowed; }
-  } keeper;
-  return keeper;
+  } fork_server;
+  return fork_server;
 }
 
 void PacketWriter::put_size(std::uint64_t size) {
@@ -36,7 +36,7 @@ void PacketWriter::put_blob(const Blob& blob) {
   } else if (!blob.borrowed()) {
     attachments_.push_back(blob);
   } else {
-    attachments_.push_back(keeper_ != nullptr ? keeper_->keep(blob) : Blob::copy(blob.view()));
+    attachments_.push_back(fork_server_ != nullptr ? fork_server_->keep(blob) : Blob::copy(blob.view()));
   }
 }
 
@@ -85,7 +85,7 @@ Packet PacketReader::rest() {
 void PacketReader::throw_cut_short() { throw Error("an encoded value ends too soon"); }
 
 void PacketReader::throw_unknown(std::string_view what, std::uint64_t number) {
-  throw Error(text("a message holds the unknown {} {}", what, number));
+  throw Error(fmt::format("a message holds the unknown {} {}", what, number));
 }
 
 Blob PacketReader::slice(std::size_t count) {

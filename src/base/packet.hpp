@@ -23,19 +23,19 @@ struct Packet {
 inline constexpr std::size_t smallest_attachment = 64U << 10U;
 
 /// Turns a large borrowed blob into one that outlives its lender.
-class BlobKeeper {
+class BlobOwner {
  public:
-  virtual ~BlobKeeper() = default;
+  virtual ~BlobOwner() = default;
   virtual Blob keep(const Blob& borrowed) = 0;
 };
 
-/// The keeper for a packet that is done with before its lenders are: borrowed blobs stay borrowed.
-BlobKeeper& lend_blobs();
+/// The fork server for a packet that is done with before its lenders are: borrowed blobs stay borrowed.
+BlobOwner& lend_blobs();
 
 class PacketWriter {
  public:
-  /// Without a keeper, borrowed blobs are copied.
-  explicit PacketWriter(BlobKeeper* keeper = nullptr) : keeper_(keeper) {}
+  /// Without a fork server, borrowed blobs are copied.
+  explicit PacketWriter(BlobOwner* fork_server = nullptr) : fork_server_(fork_server) {}
 
   template <class T>
   requires std::is_trivially_copyable_v<T>
@@ -61,7 +61,7 @@ class PacketWriter {
   Packet finish() { return {Blob::own(std::move(body_)), std::exchange(attachments_, {})}; }
 
  private:
-  BlobKeeper* keeper_;
+  BlobOwner* fork_server_;
   Bytes body_;
   std::vector<Blob> attachments_;
 };

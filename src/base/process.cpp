@@ -36,17 +36,17 @@ std::vector<pid_t> numbered_entries(const std::string& folder) {
   return numbers;
 }
 
-struct Standing {
+struct ProcessStatus {
   char state = 0;
   pid_t parent = 0;
 };
 
-Standing standing_of(pid_t process) {
-  const std::string stat = read_if_possible(text("/proc/{}/stat", process));
+ProcessStatus status_of(pid_t process) {
+  const std::string stat = read_if_possible(fmt::format("/proc/{}/stat", process));
   std::istringstream fields(stat.substr(stat.rfind(')') + 1));
-  Standing standing;
-  fields >> standing.state >> standing.parent;
-  return standing;
+  ProcessStatus status;
+  fields >> status.state >> status.parent;
+  return status;
 }
 
 unsigned within_quota(unsigned cores, const std::string& quota_and_period) {
@@ -80,7 +80,7 @@ unsigned usable_cores() {
 }
 
 std::string describe_exit(int wait_status) {
-  if (WIFEXITED(wait_status)) return text("exited with status {}", WEXITSTATUS(wait_status));
+  if (WIFEXITED(wait_status)) return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
   const int signal = WTERMSIG(wait_status);
   static constexpr std::pair<int, std::string_view> names[] = {
       // NOLINT(*-avoid-c-arrays)
@@ -89,26 +89,26 @@ std::string describe_exit(int wait_status) {
       {SIGSEGV, "SIGSEGV"}, {SIGPIPE, "SIGPIPE"}, {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"},
       {SIGXCPU, "SIGXCPU"}, {SIGXFSZ, "SIGXFSZ"}};
   for (const auto& [number, name] : names) {
-    if (number == signal) return text("was killed by signal {} ({})", signal, name);
+    if (number == signal) return fmt::format("was killed by signal {} ({})", signal, name);
   }
-  return text("was killed by signal {}", signal);
+  return fmt::format("was killed by signal {}", signal);
 }
 
 std::vector<pid_t> all_processes() { return numbered_entries("/proc"); }
 
-bool is_stopped(pid_t process) { return standing_of(process).state == 'T'; }
+bool is_stopped(pid_t process) { return status_of(process).state == 'T'; }
 
 std::vector<pid_t> children_of(pid_t parent) {
   std::vector<pid_t> children;
   static const bool kernel_lists_children = ::access("/proc/thread-self/children", R_OK) == 0;
   if (!kernel_lists_children) {
     for (const pid_t process : all_processes()) {
-      if (standing_of(process).parent == parent) children.push_back(process);
+      if (status_of(process).parent == parent) children.push_back(process);
     }
     return children;
   }
-  for (const pid_t thread : numbered_entries(text("/proc/{}/task", parent))) {
-    std::istringstream listed(read_if_possible(text("/proc/{}/task/{}/children", parent, thread)));
+  for (const pid_t thread : numbered_entries(fmt::format("/proc/{}/task", parent))) {
+    std::istringstream listed(read_if_possible(fmt::format("/proc/{}/task/{}/children", parent, thread)));
     for (pid_t child = 0; listed >> child;) children.push_back(child);
   }
   return children;
@@ -200,11 +200,11 @@ std::string describe_current_exception() {
   } catch (const Error& error) {
     return error.what();
   } catch (const std::bad_alloc&) {
-    return text("{}: {}", type, describe_errno(ENOMEM));
+    return fmt::format("{}: {}", type, describe_errno(ENOMEM));
   } catch (const std::exception& error) {
-    return text("{}: {}", type, error.what());
+    return fmt::format("{}: {}", type, error.what());
   } catch (...) {
-    return text("an exception of type {}", type);
+    return fmt::format("an exception of type {}", type);
   }
 }
 
@@ -216,11 +216,11 @@ std::string host_name() {
 
 std::string own_program() { return std::filesystem::read_symlink(own_executable); }
 
-pid_t parent_of(pid_t process) { return standing_of(process).parent; }
+pid_t parent_of(pid_t process) { return status_of(process).parent; }
 
 std::optional<bool> is_pending(int signal, pid_t process) {
   constexpr std::string_view label = "\nShdPnd:";
-  const std::string status = read_if_possible(text("/proc/{}/status", process));
+  const std::string status = read_if_possible(fmt::format("/proc/{}/status", process));
   if (status.empty()) return std::nullopt;
   const std::size_t at = status.find(label);
   return at != std::string::npos &&

@@ -23,7 +23,7 @@ bool is_executable_file(const std::string& path) {
   return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && ::access(path.c_str(), X_OK) == 0;
 }
 
-struct Birth {
+struct SpawnArgs {
   const char* path;
   char* const* arguments;
   const ChildSetup& setup;
@@ -34,11 +34,11 @@ struct Birth {
 
 // Runs in the parent's memory while the parent waits, on a stack that the sanitizer does not know.
 __attribute__((no_sanitize("address", "undefined"))) int become_program(void* argument) {
-  auto* birth = static_cast<Birth*>(argument);
-  const ChildSetup& setup = birth->setup;
+  auto* spawn_args = static_cast<SpawnArgs*>(argument);
+  const ChildSetup& setup = spawn_args->setup;
   ::setpgid(0, setup.group);
   ::syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
-  if (::getppid() != birth->parent) return 127;
+  if (::getppid() != spawn_args->parent) return 127;
   if (setup.leaves_terminal) {
     const long terminal = ::syscall(SYS_openat, AT_FDCWD, "/dev/tty", O_RDWR | O_NOCTTY | O_CLOEXEC);
     if (terminal >= 0) ::syscall(SYS_ioctl, terminal, TIOCNOTTY);
@@ -47,9 +47,9 @@ __attribute__((no_sanitize("address", "undefined"))) int become_program(void* ar
   ::dup2(setup.output, STDOUT_FILENO);
   ::dup2(setup.errors, STDERR_FILENO);
   if (setup.open_files != nullptr) ::setrlimit(RLIMIT_NOFILE, setup.open_files);
-  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &birth->no_signals, nullptr, NSIG / 8);
-  ::execve(birth->path, birth->arguments, setup.environment);
-  birth->error = errno;
+  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &spawn_args->no_signals, nullptr, NSIG / 8);
+  ::execve(spawn_args->path, spawn_args->arguments, setup.environment);
+  spawn_args->error = errno;
   return 127;
 }
 
@@ -75,7 +75,7 @@ void refuse_program(const std::string& name) {
   const bool exists = ::access(name.c_str(), F_OK) == 0;
   std::string cause = is_path ? "there is no such file" : "there is no such command on PATH";
   if (exists) cause = is_path ? "it is not an executable file (try chmod +x)" : cause + "; try ./" + name;
-  throw InvalidInput(text("cannot run {}: {}", excerpt(name, 200), cause));
+  throw InvalidInput(fmt::format("cannot run {}: {}", excerpt(name, 200), cause));
 }
 
 std::string in_single_quotes(std::string_view value) {
@@ -100,13 +100,13 @@ std::vector<char*> pointers_to(std::span<const std::string> strings) {
 
 StartedChild start_program(const Invocation& invocation, const ChildSetup& setup) {
   const std::vector<char*> arguments = pointers_to(invocation.arguments);
-  Birth birth{invocation.path.c_str(), arguments.data(), setup, ::getpid()};
+  SpawnArgs spawn_args{invocation.path.c_str(), arguments.data(), setup, ::getpid()};
   alignas(16) std::array<std::byte, 32U << 10U> stack;
   int exit_notice = -1;
   const pid_t child = ::clone(become_program, stack.data() + stack.size(),
-                              CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &birth, &exit_notice);
+                              CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &spawn_args, &exit_notice);
   if (child < 0) throw_errno("start a command");
-  return {child, Fd(exit_notice), birth.error};
+  return {child, Fd(exit_notice), spawn_args.error};
 }
 
 std::string shell_words(const std::vector<std::string>& words) {

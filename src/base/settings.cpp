@@ -18,7 +18,7 @@ std::optional<std::int64_t> number_setting(const char* name) {
   if (!given) return std::nullopt;
   const std::optional<std::int64_t> number = parse_number<std::int64_t>(*given);
   if (!number) {
-    throw InvalidInput(text("{} must be a whole number, not {}", name, excerpt(*given)));
+    throw InvalidInput(fmt::format("{} must be a whole number, not {}", name, excerpt(*given)));
   }
   return number;
 }
@@ -27,7 +27,7 @@ Duration liveness_period() {
   const std::string given = setting("FANFOLD_LIVENESS").value_or("30");
   const double seconds = parse_number<double>(given).value_or(0);
   if (!(seconds > 0)) {
-    throw InvalidInput(text("FANFOLD_LIVENESS is {}: give a number of seconds above 0", excerpt(given)));
+    throw InvalidInput(fmt::format("FANFOLD_LIVENESS is {}: give a number of seconds above 0", excerpt(given)));
   }
   return from_seconds(seconds);
 }

@@ -22,6 +22,6 @@ std::optional<std::int64_t> number_setting(const char* name);
 /// The silence after which a member or a lease is lost: `FANFOLD_LIVENESS` seconds, or 30.
 Duration liveness_period();
 /// How many signs of life a member gives in that time.
-inline constexpr int beats_per_period = 8;
+inline constexpr int heartbeats_per_period = 8;
 
 }  // namespace fanfold::detail

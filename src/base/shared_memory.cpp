@@ -24,10 +24,10 @@ Fd empty_memory_file(std::size_t size, const std::string& action) {
   return checked_fd(::memfd_create("fanfold", MFD_CLOEXEC), action);
 }
 
-std::string making(std::size_t size) { return text("make {} bytes of shared memory", size); }
+std::string making(std::size_t size) { return fmt::format("make {} bytes of shared memory", size); }
 
 constexpr std::size_t bytes_per_copier = 16U << 20U;
-constexpr std::size_t most_copiers = 4;
+constexpr std::size_t max_copiers = 4;
 constexpr int madvise_collapse = 25;  // Linux 6.1, and newer than some C libraries
 
 bool write_at(int file, ByteView content, std::size_t offset) {
@@ -112,7 +112,7 @@ Blob copy_to_memory_file(ByteView content) {
   };
   {
     Threads helpers;
-    const std::size_t wanted = std::min(content.size() / bytes_per_copier, most_copiers);
+    const std::size_t wanted = std::min(content.size() / bytes_per_copier, max_copiers);
     for (std::size_t count = wanted > 1 ? std::min<std::size_t>(wanted, usable_cores()) : 1; count > 1;
          --count) {
       helpers.started.push_back(start_thread("ff-copier", copy));
@@ -127,7 +127,7 @@ Mapping::Mapping(int descriptor, std::size_t offset, std::size_t size, int flags
     : skipped_(offset % static_cast<std::size_t>(::getpagesize())) {
   size_ = skipped_ + size;
   void* start = map_aligned(size_, flags, descriptor, static_cast<off_t>(offset - skipped_));
-  if (start == MAP_FAILED) throw_errno(text("map {} bytes", size));
+  if (start == MAP_FAILED) throw_errno(fmt::format("map {} bytes", size));
   start_ = static_cast<std::byte*>(start);
 }
 

@@ -17,9 +17,9 @@ struct Envelope {
     header.msg_controllen = CMSG_SPACE(descriptors * sizeof(int));
   }
 
-  static constexpr std::size_t most_descriptors = 3;
+  static constexpr std::size_t max_descriptors = 3;
   iovec part;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(most_descriptors * sizeof(int))> control{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(max_descriptors * sizeof(int))> control{};
   msghdr header{};
 };
 
@@ -54,7 +54,7 @@ bool send_datagram(int socket, ByteView content, std::span<const int> descriptor
 std::optional<std::size_t> receive_datagram(int socket, std::span<std::byte> into,
                                             std::deque<Fd>& descriptors, Waiting waiting) {
   Envelope envelope(into.data(), into.size());
-  envelope.make_room(Envelope::most_descriptors);
+  envelope.make_room(Envelope::max_descriptors);
   ssize_t size = 0;
   while ((size = ::recvmsg(socket, &envelope.header, MSG_CMSG_CLOEXEC | flag_for(waiting))) < 0) {
     if (errno == EAGAIN) return std::nullopt;

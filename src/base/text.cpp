@@ -6,12 +6,11 @@
 
 namespace fanfold::detail {
 
-std::string format_erased(fmt::string_view pattern, fmt::format_args arguments) {
-  return fmt::vformat(pattern, arguments);
-}
+// Makes the compiler emit the function that `fmt::format` calls in every other file.
+[[gnu::used]] std::string (*const compiled_vformat)(fmt::string_view, fmt::format_args) = fmt::vformat;
 
-std::string excerpt(std::string_view content, std::size_t most) {
-  std::size_t shown = std::min(most, content.size());
+std::string excerpt(std::string_view content, std::size_t max_count) {
+  std::size_t shown = std::min(max_count, content.size());
   const auto continues_character = [&](std::size_t at) {
     return (static_cast<unsigned char>(content[at]) & 0xC0U) == 0x80U;
   };
@@ -25,7 +24,7 @@ std::string excerpt(std::string_view content, std::size_t most) {
     } else if (character == '\t') {
       result += "\\t";
     } else if (code < 0x20 || code == 0x7F) {
-      result += text("\\x{:02x}", code);
+      result += fmt::format("\\x{:02x}", code);
     } else {
       result += character;
     }
@@ -34,19 +33,19 @@ std::string excerpt(std::string_view content, std::size_t most) {
 }
 
 std::string counted(std::size_t count, std::string_view noun) {
-  return text("{} {}{}", count, noun, count == 1 ? "" : "s");
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string listed(const std::vector<std::string>& items) {
-  constexpr std::size_t most = 8;
+  constexpr std::size_t max_count = 8;
   std::string list;
   for (std::size_t at = 0; at < items.size(); ++at) {
-    if (at == most && items.size() > most + 1) return text("{} and {} more", list, items.size() - most);
+    if (at == max_count && items.size() > max_count + 1) return fmt::format("{} and {} more", list, items.size() - max_count);
     list += (at == 0 ? "" : at + 1 == items.size() ? " and " : ", ") + items[at];
   }
   return list;
 }
 
-void tell_user(std::string_view message) { std::fputs(text("fanfold: {}\n", message).c_str(), stderr); }
+void print_message(std::string_view message) { std::fputs(fmt::format("fanfold: {}\n", message).c_str(), stderr); }
 
 }  // namespace fanfold::detail

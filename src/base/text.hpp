@@ -1,5 +1,6 @@
 #pragma once
 
+// Whoever includes this may call `fmt::format`. Only text.cpp compiles its body, so nothing links libfmt.
 #include <fmt/core.h>
 
 #include <charconv>
@@ -10,16 +11,8 @@
 
 namespace fanfold::detail {
 
-std::string format_erased(fmt::string_view pattern, fmt::format_args arguments);
-
-/// `fmt::format` for numbers and strings. Only text.cpp compiles fmt's body, so nothing links libfmt.
-template <class... Arguments>
-std::string text(fmt::format_string<const Arguments&...> pattern, const Arguments&... arguments) {
-  return format_erased(pattern, fmt::make_format_args(arguments...));
-}
-
 /// Users' text as a message shows it: in quotes, with control characters escaped, and cut if long.
-std::string excerpt(std::string_view content, std::size_t most = 60);
+std::string excerpt(std::string_view content, std::size_t max_count = 60);
 
 /// "1 task", "2 tasks".
 std::string counted(std::size_t count, std::string_view noun);
@@ -37,6 +30,6 @@ std::optional<T> parse_number(std::string_view content, Base... base) {
 }
 
 /// A line on standard error, in Fanfold's name.
-void tell_user(std::string_view message);
+void print_message(std::string_view message);
 
 }  // namespace fanfold::detail

@@ -52,7 +52,7 @@ std::vector<Host> parse_grid_engine_hosts(const std::string& content) {
     std::string host;
     std::string slots;
     std::istringstream(line) >> host >> slots;
-    list += host.empty() ? "\n" : text("{} slots={}\n", host, slots);
+    list += host.empty() ? "\n" : fmt::format("{} slots={}\n", host, slots);
   }
   return hosts_in_list(list);
 }
@@ -73,7 +73,7 @@ std::vector<std::string> command_for_allocation(const Record& description, std::
   std::string host_file;
   for (const Host& host : hosts) {
     processes += host.slots;
-    host_file += text("{} slots={}\n", host.name, host.slots);
+    host_file += fmt::format("{} slots={}\n", host.name, host.slots);
   }
   if (is_map && rank.back().empty() && !hosts.empty() && processes == nodes) rank.back() = "1";
   // On one host a pool makes its own runners, and needs no MPI.

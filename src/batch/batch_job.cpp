@@ -13,7 +13,7 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "batch/job_folder.hpp"
-#include "batch/way_in.hpp"
+#include "batch/remote_client.hpp"
 #include "journal/snapshot.hpp"
 #include "staging/task_folders.hpp"
 
@@ -63,16 +63,16 @@ JobStatus status_from(const Record& record) {
 }  // namespace
 
 bool BatchJob::is_handle(const std::string& folder) {
-  return ::access(text("{}/{}", folder, handle_name).c_str(), F_OK) == 0;
+  return ::access(fmt::format("{}/{}", folder, handle_name).c_str(), F_OK) == 0;
 }
 
 BatchJob::BatchJob(const std::string& handle, Caller caller)
     : folder_(std::filesystem::absolute(handle).lexically_normal()), caller_(std::move(caller)) {
   if (!is_handle(folder_))
-    throw InvalidInput(text("{} is no job's handle: it holds no file {}", excerpt(handle, 200), handle_name));
+    throw InvalidInput(fmt::format("{} is no job's handle: it holds no file {}", excerpt(handle, 200), handle_name));
   std::optional<Record> stored = Record::load(file(handle_name));
   if (!stored)
-    throw InvalidInput(text("{} is damaged. Cancel its job with the scheduler's own command, and remove it",
+    throw InvalidInput(fmt::format("{} is damaged. Cancel its job with the scheduler's own command, and remove it",
                             file(handle_name)));
   handle_ = std::move(*stored);
 }
@@ -85,7 +85,7 @@ std::string BatchJob::preview(const ClusterFile& cluster, const Submission& subm
 }
 
 BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submission, Caller caller) {
-  const std::string id = text("{:016x}", random_bits());
+  const std::string id = fmt::format("{:016x}", random_bits());
   const Record call = submission.kind == Submission::Kind::command ? Record{{"fingerprint", id}}
                                                                    : identify_call(cluster, submission);
   const std::string& fingerprint = call["fingerprint"];
@@ -107,15 +107,15 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
   }
   BatchJob job(folder, std::move(caller));
   Record& handle = job.handle_;
-  const std::vector<std::string> ingredients =
+  const std::vector<std::string> fingerprint =
       check_same_call(job.folder_, handle, call, submission.identity.force);
-  if (has_old_ingredients(handle) && call.has("ingredient") && !submission.identity.force) {
-    set_ingredients(handle, ingredients);
+  if (has_format_1_fingerprint(handle) && call.has("ingredient") && !submission.identity.force) {
+    set_fingerprint(handle, fingerprint);
     handle.save(job.file(handle_name));
   }
   if (::access(job.file(result_name).c_str(), F_OK) == 0) {
     job.caller_.say(
-        text("warning: this is the result of an earlier job; to run it again, remove {}", job.folder_));
+        fmt::format("warning: this is the result of an earlier job; to run it again, remove {}", job.folder_));
     return job;
   }
   // The way to the cluster may have changed since.
@@ -130,9 +130,9 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
   for (const auto& [name, value] : way.fields()) handle.set(name, value);
   handle.save(job.file(handle_name));
   if (handle.has("submitted") && !handle.has("end")) {
-    job.caller_.say(text("attached to the job in {}", job.folder_));
+    job.caller_.say(fmt::format("attached to the job in {}", job.folder_));
   } else {
-    set_ingredients(handle, ingredients);  // force may have accepted others
+    set_fingerprint(handle, fingerprint);  // force may have accepted others
     try {
       job.submit(cluster, submission);
     } catch (const Error&) {
@@ -146,7 +146,7 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
 
 Record BatchJob::ask(const std::string& order, Record request) const {
   request.set("order", order);
-  return ask_clerk(handle_, std::move(request), caller_.check);
+  return ask_login_agent(handle_, std::move(request), caller_.check);
 }
 
 Record BatchJob::ask_again_if_cut(const std::string& order, const Record& request) const {
@@ -165,7 +165,7 @@ void BatchJob::submit(const ClusterFile& cluster, const Submission& submission) 
   const Resources& resources = cluster.resources;
   if (const Index processes = Index{resources.nodes.value_or(1)} * resources.ppn.value_or(1);
       submission.tasks < processes && submission.tasks)
-    caller_.say(text("warning: {} for {} processes; the rest will be idle",
+    caller_.say(fmt::format("warning: {} for {} processes; the rest will be idle",
                      counted(*submission.tasks, "task"), processes));
   const std::int64_t attempts =
       ask_again_if_cut("prepare", staging_request(cluster, submission, handle_["id"])).number("attempt");
@@ -176,7 +176,7 @@ void BatchJob::submit(const ClusterFile& cluster, const Submission& submission) 
   const Record status = ask_again_if_cut("submit", {{"after", handle_["after"]}});
   handle_.set("submitted", status["id"]);
   handle_.save(file(handle_name));
-  caller_.say(text("submitted job {}; its handle is {}", status["id"], folder_));
+  caller_.say(fmt::format("submitted job {}; its handle is {}", status["id"], folder_));
 }
 
 void BatchJob::run_here(const std::string& script, const std::string& what, const std::string& id) const {
@@ -185,14 +185,14 @@ void BatchJob::run_here(const std::string& script, const std::string& what, cons
   replace_file(path, bytes_of(script + "\n"), false);
   const std::string& own = handle_["shell"];
   const std::string shell = ::access(own.substr(0, own.find(' ')).c_str(), X_OK) == 0 ? own : "sh";
-  const Answer answer = detail::ask(
-      {"sh", "-c", text(R"(cd "$1" && exec {} "$2")", shell), "sh", handle_["callers directory"], path},
+  const CompletedProcess answer = detail::ask(
+      {"sh", "-c", fmt::format(R"(cd "$1" && exec {} "$2")", shell), "sh", handle_["callers directory"], path},
       Deadline(endless, caller_.check), {}, {{"CLUSTERJOB_ID", id}});
   ::unlink(path.c_str());
   if (answer.status != 0)
-    throw Error(text("the {} has failed with status {}: {}", what, answer.status, answer.last_words()));
+    throw Error(fmt::format("the {} has failed with status {}: {}", what, answer.status, answer.last_words()));
   if (!answer.output.empty() || !answer.errors.empty())
-    caller_.say(text("{}: {}", what, answer.last_words()));
+    caller_.say(fmt::format("{}: {}", what, answer.last_words()));
 }
 
 // The cluster lets go of a folder only once it hears that this machine has it.
@@ -234,12 +234,12 @@ JobStatus BatchJob::take(const Record& status) {
   try {
     if (handle_.has("cleared")) ask("clear");
   } catch (const Error& error) {
-    caller_.say(text("warning: the job's files stay on the cluster: {}", error.what()));
+    caller_.say(fmt::format("warning: the job's files stay on the cluster: {}", error.what()));
   }
   try {
     if (status["state"] != "cancelled") run_here(handle_["epilogue"], "epilogue", status["id"]);
   } catch (const Error& error) {
-    caller_.say(text("warning: {}", error.what()));
+    caller_.say(fmt::format("warning: {}", error.what()));
   }
   return status_from(end);
 }
@@ -263,28 +263,28 @@ JobStatus BatchJob::wait(double seconds) {
       if (now.is_final()) return now;
       if (!now.message.empty()) caller_.say(now.message);
       if ((now.state != last.state || now.id != last.id) && !now.id.empty())
-        caller_.say(text("job {} is {}", now.id, now.state));
+        caller_.say(fmt::format("job {} is {}", now.id, now.state));
       if (now.state != last.state || now.id != last.id || now.word != last.word) pause = first_poll;
       if (now.progress && now.state == "running") caller_.show_progress(*now.progress);
       last = now;
     } catch (const Error& error) {
-      if (!failing_since) caller_.say(text("warning: {}; trying again", error.what()));
+      if (!failing_since) caller_.say(fmt::format("warning: {}; trying again", error.what()));
       const Duration outage = Clock::now() - failing_since.emplace(failing_since.value_or(Clock::now()));
       if (dynamic_cast<const FolderMissing*>(&error) != nullptr && outage > 4 * liveness_period())
-        throw JobFailed(text("{}: {}", error.what(), folder_));
+        throw JobFailed(fmt::format("{}: {}", error.what(), folder_));
       if (outage > periods_of_outage * liveness_period())
-        throw Error(text("{}. The job goes on, and its handle is {}", error.what(), folder_));
+        throw Error(fmt::format("{}. The job goes on, and its handle is {}", error.what(), folder_));
     }
     if (Clock::now() >= deadline)
-      throw Timeout(text("waited {:g} s for the job in {}, which goes on", seconds, folder_));
+      throw Timeout(fmt::format("waited {:g} s for the job in {}, which goes on", seconds, folder_));
     sleep_through(std::min(pause, deadline - Clock::now()), caller_.check);
   }
 }
 
 void BatchJob::throw_failure(const JobStatus& status) const {
-  if (status.state == "cancelled") throw JobFailed(text("job {} was cancelled", status.id));
+  if (status.state == "cancelled") throw JobFailed(fmt::format("job {} was cancelled", status.id));
   const std::string log = handle_["remote"].empty() ? status.log : handle_["remote"] + ":" + status.log;
-  throw JobFailed(text("job {} has failed: {}{}", status.id, status.message,
+  throw JobFailed(fmt::format("job {} has failed: {}{}", status.id, status.message,
                        status.log.empty() ? "" : "\nIts log is " + log));
 }
 
@@ -293,7 +293,7 @@ Record BatchJob::result(const JobStatus& status) const {
   std::optional<Record> result = Record::load(file(result_name));
   if (!result)
     throw JobFailed(
-        text("{} is missing or damaged. Remove it, and the same call runs the job again", file(result_name)));
+        fmt::format("{} is missing or damaged. Remove it, and the same call runs the job again", file(result_name)));
   return std::move(*result);
 }
 

@@ -34,7 +34,7 @@ class ClusterReader {
 
   void take(const IniEntry& entry) {
     if (entry.section != "Attributes" && entry.section != "Resources")
-      refuse_entry(name_, entry, text("[{}] is not [Attributes] or [Resources]", entry.section));
+      refuse_entry(name_, entry, fmt::format("[{}] is not [Attributes] or [Resources]", entry.section));
     if (entry.key.empty()) return;
     if (entry.key == "resources" || entry.key == "backends")
       refuse_entry(name_, entry, "this key is reserved");
@@ -55,10 +55,10 @@ class ClusterReader {
     const Scheduler* scheduler = find_scheduler(cluster_.backend);
     if (scheduler == nullptr)
       refuse_entry(name_, attributes_["backend"],
-                   text("{} is not slurm, pbs, pbspro, lpbs, sge or lsf", excerpt(cluster_.backend)));
+                   fmt::format("{} is not slurm, pbs, pbspro, lpbs, sge or lsf", excerpt(cluster_.backend)));
     check_against_backend(nodes || ppn);
     attributes_.try_emplace(
-        "filename", IniEntry{.value = text("{}.{}", placeholders_["jobname"], scheduler->extension())});
+        "filename", IniEntry{.value = fmt::format("{}.{}", placeholders_["jobname"], scheduler->extension())});
     for (const auto& [key, entry] : attributes_) placeholders_.emplace(key, entry.value);
 
     cluster_.shell = attribute("shell");
@@ -93,7 +93,7 @@ class ClusterReader {
     for (char& each : key) each = static_cast<char>(std::tolower(static_cast<unsigned char>(each)));
     const auto known = sections.find(key);
     if (known != sections.end() && (key != entry.key || known->second != entry.section))
-      refuse_entry(name_, entry, text("write it as {}, under [{}]", key, known->second));
+      refuse_entry(name_, entry, fmt::format("write it as {}, under [{}]", key, known->second));
   }
 
   void check_against_backend(bool is_layout_overridden) {
@@ -119,11 +119,11 @@ class ClusterReader {
 
   unsigned count_in(const IniEntry& entry) const {
     const std::optional<unsigned> number = parse_number<unsigned>(entry.value);
-    const unsigned most = entry.key == "mem" || entry.key == "max_sleep_interval" ? 1U << 30U : 1U << 15U;
-    if (number >= 1U && number <= most) return number.value_or(0);
+    const unsigned max_count = entry.key == "mem" || entry.key == "max_sleep_interval" ? 1U << 30U : 1U << 15U;
+    if (number >= 1U && number <= max_count) return number.value_or(0);
     refuse_entry(
         name_, entry,
-        text("{} is not a whole number from 1 to {}{}", excerpt(entry.value), most,
+        fmt::format("{} is not a whole number from 1 to {}{}", excerpt(entry.value), max_count,
              entry.value.find_first_of("#;") == std::string::npos ? ""
                                                                   : "; a comment needs a line of its own"));
   }
@@ -140,7 +140,7 @@ class ClusterReader {
     if (key == "parallel_environment" && value.find('\n') != std::string::npos)
       refuse_entry(name_, entry, "it goes on in an indented line, but a directive has only one");
     if (key == "remote" && (value.starts_with('-') || value.find_first_of(" \t\n") != std::string::npos))
-      refuse_entry(name_, entry, text("{} is no host name", excerpt(value)));
+      refuse_entry(name_, entry, fmt::format("{} is no host name", excerpt(value)));
     if ((key == "rootdir" || key == "workdir") &&
         (value.find_first_of("\"'") == 0 || value.find(" #") != std::string::npos))
       refuse_entry(name_, entry, "a path takes no quotes, and a comment needs a line of its own");
@@ -167,7 +167,7 @@ class ClusterReader {
       resources.seconds = parse_time_limit(entry.value);
       if (!resources.seconds)
         refuse_entry(name_, entry,
-                     text("{} is not M, M:S, H:M:S, D-H, D-H:M, D-H:M:S or D:H:M:S", excerpt(entry.value)));
+                     fmt::format("{} is not M, M:S, H:M:S, D-H, D-H:M, D-H:M:S or D:H:M:S", excerpt(entry.value)));
     } else if (entry.value != "False" && entry.value != "None") {
       const bool is_bare = entry.value.empty() || entry.value == "True";
       options_.push_back(entry);
@@ -179,7 +179,7 @@ class ClusterReader {
     const auto value = placeholders_.find(std::string(name));
     if (value == placeholders_.end())
       refuse_entry(name_, attributes_[key],
-                   text("{{{}}} is no attribute or resource; for braces, write {{{{ and }}}}", name));
+                   fmt::format("{{{}}} is no attribute or resource; for braces, write {{{{ and }}}}", name));
     return value->second;
   }
 
@@ -256,7 +256,7 @@ std::optional<std::int64_t> parse_time_limit(std::string_view time) {
 ClusterFile ClusterFile::parse(std::string content, const std::string& name,
                                const ClusterFile::Layout& layout, const std::string& encoding) {
   const std::vector<IniEntry> entries = parse_ini(std::move(content), name, encoding);
-  if (entries.empty()) throw InvalidInput(text("{}:1: it needs a section [Attributes] or [Resources]", name));
+  if (entries.empty()) throw InvalidInput(fmt::format("{}:1: it needs a section [Attributes] or [Resources]", name));
   ClusterReader reader(name);
   for (const IniEntry& entry : entries) reader.take(entry);
   return reader.finish(layout);

@@ -18,10 +18,10 @@ class GridEngine final : public Scheduler {
     const std::uint64_t cores = resources.cores_per_node();
     const std::uint64_t slots = resources.nodes.value_or(1) * cores;
     if (slots > 1 && !resources.option({"-pe"}))
-      lines.push_back(text("-pe {} {}", resources.parallel_environment, slots));
+      lines.push_back(fmt::format("-pe {} {}", resources.parallel_environment, slots));
     if (resources.seconds) lines.push_back("-l h_rt=" + clock_time(*resources.seconds));
     if (resources.megabytes)
-      lines.push_back(text("-l h_vmem={}M", (*resources.megabytes + cores - 1) / cores));
+      lines.push_back(fmt::format("-l h_vmem={}M", (*resources.megabytes + cores - 1) / cores));
     for (const Resources::Option& option : resources.options) lines.push_back(qsub_option(option));
     return lines;
   }
@@ -43,7 +43,7 @@ class GridEngine final : public Scheduler {
 
   QueueState read_state(const std::string& id, Ask ask) const override {
     using Kind = QueueState::Kind;
-    const Answer answer = ask({"qstat"});
+    const CompletedProcess answer = ask({"qstat"});
     if (answer.status != 0) throw_no_answer("qstat", answer);
     for (const auto& words : lines_backwards(answer.output)) {
       if (words.size() < 5 || words[0] != id) continue;
@@ -54,10 +54,10 @@ class GridEngine final : public Scheduler {
     return {};
   }
 
-  Answer cancel(const std::string& id) const override { return ask_scheduler({"qdel", id}); }
+  CompletedProcess cancel(const std::string& id) const override { return ask_scheduler({"qdel", id}); }
 
  private:
-  Answer hand_in(const std::string& script) const override {
+  CompletedProcess hand_in(const std::string& script) const override {
     return ask_scheduler({"qsub", "-terse", script});
   }
 

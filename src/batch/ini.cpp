@@ -11,8 +11,8 @@ namespace fanfold::detail {
 namespace {
 
 constexpr int deepest_interpolation = 10;
-constexpr std::size_t most_references = 10'000;
-constexpr std::size_t most_ini_entries = 1000;
+constexpr std::size_t max_references = 10'000;
+constexpr std::size_t max_ini_entries = 1000;
 /// Each entry holds a copy of its section's name.
 constexpr std::size_t longest_ini_name = 200;
 
@@ -38,7 +38,7 @@ class Interpolation {
   void append(const IniEntry& entry, std::string& value, int depth = 0) {
     if (depth > deepest_interpolation)
       refuse_entry(file_, entry,
-                   text("it refers to itself, or through more than {} keys", deepest_interpolation));
+                   fmt::format("it refers to itself, or through more than {} keys", deepest_interpolation));
     bytes_ += entry.value.size();
     if (bytes_ > largest_filled_ini)
       refuse_entry(file_, entry, "with references filled in, the file is larger than 16 MiB");
@@ -62,9 +62,9 @@ class Interpolation {
  private:
   const IniEntry& referred_to(const IniEntry& entry, std::string_view key) {
     const IniEntry* other = key.empty() ? nullptr : entry_in(entries_, entry.section, key);
-    if (other == nullptr) refuse_entry(file_, entry, text("%({})s names no key of [{}]", key, entry.section));
-    if (++references_ > most_references)
-      refuse_entry(file_, entry, text("the file needs more than {} references filled in", most_references));
+    if (other == nullptr) refuse_entry(file_, entry, fmt::format("%({})s names no key of [{}]", key, entry.section));
+    if (++references_ > max_references)
+      refuse_entry(file_, entry, fmt::format("the file needs more than {} references filled in", max_references));
     return *other;
   }
 
@@ -81,7 +81,7 @@ IniEntry parse_ini_line(const std::string& line, IniEntry entry, const std::stri
   }
   const std::size_t separator = line.find_first_of("=:");
   if (separator == 0 || separator == std::string::npos)
-    refuse_entry(file, entry, text("{} is not `key = value`", excerpt(line)));
+    refuse_entry(file, entry, fmt::format("{} is not `key = value`", excerpt(line)));
   entry.key = stripped(line.substr(0, separator));
   entry.value = stripped(line.substr(separator + 1));
   if (entry.section.empty()) refuse_entry(file, entry, "it comes before any section, such as [Attributes]");
@@ -91,12 +91,12 @@ IniEntry parse_ini_line(const std::string& line, IniEntry entry, const std::stri
 }  // namespace
 
 void refuse_entry(const std::string& file, const IniEntry& entry, std::string_view cause) {
-  throw InvalidInput(text("{}:{}: {}{}", file, entry.line, entry.key.empty() ? "" : entry.key + ": ", cause));
+  throw InvalidInput(fmt::format("{}:{}: {}{}", file, entry.line, entry.key.empty() ? "" : entry.key + ": ", cause));
 }
 
 std::vector<IniEntry> parse_ini(std::string content, const std::string& name, const std::string& encoding) {
   if (content.size() > largest_ini)
-    throw InvalidInput(text("{}: the file is larger than 4 MiB; check that it is a cluster file", name));
+    throw InvalidInput(fmt::format("{}: the file is larger than 4 MiB; check that it is a cluster file", name));
   std::vector<IniEntry> entries;
   std::istringstream lines(decode_text_file(std::move(content), name, encoding));
   std::size_t number = 0;
@@ -111,11 +111,11 @@ std::vector<IniEntry> parse_ini(std::string content, const std::string& name, co
     const IniEntry entry = parse_ini_line(
         line, {.section = entries.empty() ? "" : entries.back().section, .line = number}, name);
     if (std::max(entry.section.size(), entry.key.size()) > longest_ini_name)
-      refuse_entry(name, {.line = number}, text("a name is longer than {} bytes", longest_ini_name));
-    if (entries.size() == most_ini_entries)
-      refuse_entry(name, entry, text("the file has more than {} keys and sections", most_ini_entries));
+      refuse_entry(name, {.line = number}, fmt::format("a name is longer than {} bytes", longest_ini_name));
+    if (entries.size() == max_ini_entries)
+      refuse_entry(name, entry, fmt::format("the file has more than {} keys and sections", max_ini_entries));
     if (const IniEntry* earlier = entry_in(entries, entry.section, entry.key))
-      refuse_entry(name, entry, text("it was given on line {} already", earlier->line));
+      refuse_entry(name, entry, fmt::format("it was given on line {} already", earlier->line));
     entries.push_back(entry);
     key_indent = indent;
   }

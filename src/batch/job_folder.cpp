@@ -44,16 +44,16 @@ void make_private_folder(const std::string& path) {
   std::error_code error;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), error);
   if (::mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST)
-    throw_errno(text("make the folder {}", excerpt(path, 300)), error ? error.value() : errno);
+    throw_errno(fmt::format("make the folder {}", excerpt(path, 300)), error ? error.value() : errno);
 }
 
 std::string JobFolder::file(unsigned attempt, std::string_view name) const {
-  return text("{}/{}/{}", path_, attempt, name);
+  return fmt::format("{}/{}/{}", path_, attempt, name);
 }
 
 Record JobFolder::description() const {
   std::optional<Record> description = Record::load(file("description"));
-  if (!description) throw Error(text("the job's folder {} is missing or damaged", path_));
+  if (!description) throw Error(fmt::format("the job's folder {} is missing or damaged", path_));
   return std::move(*description);
 }
 
@@ -84,7 +84,7 @@ void JobFolder::submit_after(unsigned last, std::int64_t fruitless) const {
   const unsigned attempt = last + 1;
   if (::mkdir(file(attempt, "").c_str(), S_IRWXU) != 0) {
     if (errno == EEXIST) return;
-    throw_errno(text("make a folder in {}", path_));
+    throw_errno(fmt::format("make a folder in {}", path_));
   }
   try {
     Record claim;
@@ -99,7 +99,7 @@ void JobFolder::submit_after(unsigned last, std::int64_t fruitless) const {
     const std::string script = file(attempt, "script-" + job["filename"]);
     replace_file(script, bytes_of(job_script(job, attempt)));
     ::chmod(script.c_str(), S_IRWXU);
-    if (::chdir(job["directory"].c_str()) != 0) throw_errno(text("enter {}", job["directory"]));
+    if (::chdir(job["directory"].c_str()) != 0) throw_errno(fmt::format("enter {}", job["directory"]));
     const std::string id = scheduler_of(job).submit(script);
     Record{{"id", id}}.save(file(attempt, "id"));
   } catch (const Error&) {
@@ -133,7 +133,7 @@ Record JobFolder::judge_finished(unsigned attempt, const Record& exit) const {
     if (exit.number("status") == 0) return {{"state", "completed"}, {"status", "0"}};
     return {{"state", "failed"},
             {"status", exit["status"]},
-            {"message", text("its command exited with status {}", exit["status"])}};
+            {"message", fmt::format("its command exited with status {}", exit["status"])}};
   }
   const std::optional<Record> result = Record::load(file("result"));
   if (result && (*result)["attempt"] == std::to_string(attempt))
@@ -148,14 +148,14 @@ Record JobFolder::judge_ended(unsigned attempt, const std::string& how) const {
   const std::int64_t fruitless = tasks_settled() > claim.number("done") ? 0 : claim.number("fruitless") + 1;
   // A command has no journal, and may not be safe to run twice.
   const bool is_command = description()["kind"] == "command";
-  if (!is_command && fruitless < most_fruitless) {
+  if (!is_command && fruitless < max_fruitless) {
     submit_after(attempt, fruitless);
     return {{"state", "queued"},
-            {"message", text("job {} {}, and was submitted again", id_of(attempt), how)}};
+            {"message", fmt::format("job {} {}, and was submitted again", id_of(attempt), how)}};
   }
   Record verdict{{"state", "failed"},
                  {"message", is_command ? "it " + how
-                                        : text("it {}, and {} submissions in a row have made no progress",
+                                        : fmt::format("it {}, and {} submissions in a row have made no progress",
                                                how, fruitless)}};
   verdict.save(file(attempt, "verdict"));
   return verdict;
@@ -187,7 +187,7 @@ Record JobFolder::judge(unsigned attempt) const {
     return judge(attempt);
   scheduler_of(description()).cancel(id_of(attempt));  // Grid Engine keeps a job that it cannot start
   return judge_ended(attempt,
-                     text("{}{}", state->word.empty() ? "has left the queue" : "has ended as " + state->word,
+                     fmt::format("{}{}", state->word.empty() ? "has left the queue" : "has ended as " + state->word,
                           exit.has("message") ? " (" + exit["message"] + ")" : " with no exit record"));
 }
 
@@ -212,9 +212,9 @@ void JobFolder::cancel() const {
   const std::string id = id_of(attempts());
   if (id.empty()) return;
   const Scheduler& scheduler = scheduler_of(description());
-  const Answer answer = scheduler.cancel(id);
+  const CompletedProcess answer = scheduler.cancel(id);
   if (answer.status != 0 && scheduler.state(id).kind < QueueState::Kind::gone && !says(answer, "already"))
-    throw Error(text("job {} could not be cancelled: {}", id, answer.last_words()));
+    throw Error(fmt::format("job {} could not be cancelled: {}", id, answer.last_words()));
 }
 
 std::string JobFolder::log_of(unsigned attempt) const {
@@ -236,14 +236,14 @@ std::string JobFolder::log_of(unsigned attempt) const {
 }
 
 std::string JobFolder::logs() const {
-  constexpr std::size_t most_of_each = 64U << 20U;
+  constexpr std::size_t max_of_each = 64U << 20U;
   std::string all;
   std::string last;
   for (unsigned attempt = 1, count = attempts(); attempt <= count; ++attempt) {
-    if (count > 1) all += text("--- submission {}, job {}\n", attempt, id_of(attempt));
+    if (count > 1) all += fmt::format("--- submission {}, job {}\n", attempt, id_of(attempt));
     for (const std::string& path : {file(attempt, "queue.log"), log_of(attempt)}) {
       if (std::exchange(last, path) == path || !std::filesystem::is_regular_file(path)) continue;
-      all += read_file_end(path, most_of_each);
+      all += read_file_end(path, max_of_each);
     }
   }
   return all;

@@ -17,7 +17,7 @@ namespace fanfold::detail {
 class JobFolder {
  public:
   /// How many attempts in a row may get no further before the job has failed.
-  static constexpr int most_fruitless = 3;
+  static constexpr int max_fruitless = 3;
 
   explicit JobFolder(std::string path) : path_(std::move(path)) {}
 

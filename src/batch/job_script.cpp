@@ -59,21 +59,21 @@ Record describe_cluster(const ClusterFile& cluster) {
 const Scheduler& scheduler_of(const Record& description) {
   const Scheduler* scheduler = find_scheduler(description["backend"]);
   if (scheduler == nullptr)
-    throw InvalidInput(text("this Fanfold has no backend {}", excerpt(description["backend"])));
+    throw InvalidInput(fmt::format("this Fanfold has no backend {}", excerpt(description["backend"])));
   return *scheduler;
 }
 
 std::string job_script(const Record& description, unsigned attempt) {
   const Scheduler& scheduler = scheduler_of(description);
-  const std::string folder = text("{}/{}", jobs_folder, description["id"]);
-  std::string script = text("#!{}\n", description["shell"]);
+  const std::string folder = fmt::format("{}/{}", jobs_folder, description["id"]);
+  std::string script = fmt::format("#!{}\n", description["shell"]);
   for (const std::string& directive : description.all("directive"))
-    script += text("{} {}\n", scheduler.prefix(), directive);
+    script += fmt::format("{} {}\n", scheduler.prefix(), directive);
   if (!description.has("output"))
-    script += text("{} -o {}/{}/queue.log\n", scheduler.prefix(), folder, attempt);
-  script += text("\ncd {}\n", shell_words({description["directory"]}));
+    script += fmt::format("{} -o {}/{}/queue.log\n", scheduler.prefix(), folder, attempt);
+  script += fmt::format("\ncd {}\n", shell_words({description["directory"]}));
   if (!description["setup"].empty()) script += with_job_variables(description["setup"], scheduler) + "\n";
-  return script + text("exec {} {}\n",
+  return script + fmt::format("exec {} {}\n",
                        shell_words({description["program"], "batch", "foreman",
                                     description["directory"] + "/" + folder}),
                        attempt);

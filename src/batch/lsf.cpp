@@ -16,12 +16,12 @@ class Lsf final : public Scheduler {
                                       const std::string& /*shell*/) const override {
     std::vector<std::string> lines;
     if (resources.has_layout()) {
-      lines.push_back(text("-n {}", resources.nodes.value_or(1) * resources.cores_per_node()));
-      lines.push_back(text("-R \"span[ptile={}]\"", resources.cores_per_node()));
+      lines.push_back(fmt::format("-n {}", resources.nodes.value_or(1) * resources.cores_per_node()));
+      lines.push_back(fmt::format("-R \"span[ptile={}]\"", resources.cores_per_node()));
     }
-    if (resources.seconds) lines.push_back(text("-W {}", (*resources.seconds + 59) / 60));
+    if (resources.seconds) lines.push_back(fmt::format("-W {}", (*resources.seconds + 59) / 60));
     // Without a unit, the site's would hold.
-    if (resources.megabytes) lines.push_back(text("-M {}MB", *resources.megabytes));
+    if (resources.megabytes) lines.push_back(fmt::format("-M {}MB", *resources.megabytes));
     for (const Resources::Option& option : resources.options) {
       const std::string line = qsub_option(option, "-J");
       const bool is_own_flag = !option.key.starts_with('-') && line.starts_with("-l ");
@@ -43,8 +43,8 @@ class Lsf final : public Scheduler {
 
   QueueState read_state(const std::string& id, Ask ask) const override {
     using Kind = QueueState::Kind;
-    const Answer answer = ask({"bjobs", "-a", id});
-    if (says(answer, text("Job <{}> is not found", id))) return {};
+    const CompletedProcess answer = ask({"bjobs", "-a", id});
+    if (says(answer, fmt::format("Job <{}> is not found", id))) return {};
     for (const auto& words : lines_backwards(answer.output)) {
       if (words.size() < 3 || words[0] != id) continue;
       const std::string& state = words[2];
@@ -54,11 +54,11 @@ class Lsf final : public Scheduler {
     throw_no_answer("bjobs", answer);
   }
 
-  Answer cancel(const std::string& id) const override { return ask_scheduler({"bkill", id}); }
+  CompletedProcess cancel(const std::string& id) const override { return ask_scheduler({"bkill", id}); }
 
  private:
   // It reads directives only from its input.
-  Answer hand_in(const std::string& script) const override {
+  CompletedProcess hand_in(const std::string& script) const override {
     return ask_scheduler({"bsub"}, read_file(script));
   }
 };

@@ -20,14 +20,14 @@ class Pbs final : public Scheduler {
                                       const std::string& /*shell*/) const override {
     std::vector<std::string> lines;
     const unsigned nodes = resources.nodes.value_or(1);
-    std::string memory = resources.megabytes ? text("mem={}mb", *resources.megabytes) : "";
+    std::string memory = resources.megabytes ? fmt::format("mem={}mb", *resources.megabytes) : "";
     if (kind_ == PbsKind::professional && resources.has_layout()) {
-      lines.push_back(text("-l select={}:ncpus={}:mpiprocs={}:ompthreads={}{}", nodes,
+      lines.push_back(fmt::format("-l select={}:ncpus={}:mpiprocs={}:ompthreads={}{}", nodes,
                            resources.cores_per_node(), resources.ppn.value_or(1),
                            resources.threads.value_or(1), memory.empty() ? "" : ":" + memory));
       memory.clear();
     } else if (resources.has_layout()) {
-      lines.push_back(text("-l nodes={}:ppn={}", nodes, resources.cores_per_node()));
+      lines.push_back(fmt::format("-l nodes={}:ppn={}", nodes, resources.cores_per_node()));
     }
     if (!memory.empty()) lines.push_back("-l " + memory);
     if (resources.seconds) lines.push_back("-l walltime=" + clock_time(*resources.seconds));
@@ -55,7 +55,7 @@ class Pbs final : public Scheduler {
   // Without -x, which is XML to Torque and needs a history in PBS Pro.
   QueueState read_state(const std::string& id, Ask ask) const override {
     using Kind = QueueState::Kind;
-    Answer answer = ask({command("qstat"), "-f", id});
+    CompletedProcess answer = ask({command("qstat"), "-f", id});
     if (says(answer, "Unknown Job")) return {};
     const bool has_finished = says(answer, "Job has finished");
     if (has_finished) answer = ask({command("qstat"), "-x", "-f", id});
@@ -67,20 +67,20 @@ class Pbs final : public Scheduler {
         field_in(answer, kind_ == PbsKind::professional ? "Exit_status" : "exit_status");
     if (status.empty() || status == "0") return {Kind::gone, state};
     const char* cause = status == "-29" ? " (over its time)" : status == "-27" ? " (out of memory)" : "";
-    return {Kind::failed, text("{}, exit status {}{}", state, status, cause)};
+    return {Kind::failed, fmt::format("{}, exit status {}{}", state, status, cause)};
   }
 
-  Answer cancel(const std::string& id) const override { return ask_scheduler({command("qdel"), id}); }
+  CompletedProcess cancel(const std::string& id) const override { return ask_scheduler({command("qdel"), id}); }
 
  private:
   std::string command(const char* name) const {
-    return text("{}{}", kind_ == PbsKind::local ? "l" : "", name);
+    return fmt::format("{}{}", kind_ == PbsKind::local ? "l" : "", name);
   }
-  Answer hand_in(const std::string& script) const override {
+  CompletedProcess hand_in(const std::string& script) const override {
     return ask_scheduler({command("qsub"), script});
   }
 
-  static std::string field_in(const Answer& answer, std::string_view name) {
+  static std::string field_in(const CompletedProcess& answer, std::string_view name) {
     for (const auto& words : lines_backwards(answer.output)) {
       if (words.size() == 3 && words[0] == name && words[1] == "=") return words[2];
     }

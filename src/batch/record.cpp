@@ -17,16 +17,16 @@ namespace {
 constexpr std::string_view record_mark = "fanfold-record ";
 constexpr std::string_view record_version = "1";
 
-std::string checksum_of(std::string_view content) { return text("{:016x}", hash_bytes(bytes_of(content))); }
+std::string checksum_of(std::string_view content) { return fmt::format("{:016x}", hash_bytes(bytes_of(content))); }
 
 void append_field(std::string& out, std::string_view name, std::string_view value) {
-  out.append(text("{} {}\n", name, value.size())).append(value).append("\n");
+  out.append(fmt::format("{} {}\n", name, value.size())).append(value).append("\n");
 }
 
 }  // namespace
 
 std::string Record::encode() const {
-  std::string out = text("{}{}\n", record_mark, record_version);
+  std::string out = fmt::format("{}{}\n", record_mark, record_version);
   for (const auto& [name, value] : fields_) append_field(out, name, value);
   append_field(out, "checksum", checksum_of(out));
   return out;
@@ -39,7 +39,7 @@ std::optional<Record> Record::decode(std::string_view content) {
   if (const auto version = content.substr(record_mark.size(), at - record_mark.size());
       version != record_version) {
     throw InvalidInput(
-        text("the job is stored in format {}, but this Fanfold knows only format {}; upgrade it",
+        fmt::format("the job is stored in format {}, but this Fanfold knows only format {}; upgrade it",
              excerpt(version), record_version));
   }
   Record record;

@@ -19,10 +19,10 @@ const Scheduler* find_scheduler(std::string_view backend) {
 }
 
 std::string Scheduler::submit(const std::string& script) const {
-  const Answer answer = hand_in(script);
-  if (answer.status != 0) throw Error(text("{} has refused the job: {}", submitter(), answer.last_words()));
+  const CompletedProcess answer = hand_in(script);
+  if (answer.status != 0) throw Error(fmt::format("{} has refused the job: {}", submitter(), answer.last_words()));
   std::string id = id_in(answer.output);
-  if (id.empty()) throw Error(text("{} has given no job id: {}", submitter(), answer.last_words()));
+  if (id.empty()) throw Error(fmt::format("{} has given no job id: {}", submitter(), answer.last_words()));
   return id;
 }
 
@@ -30,19 +30,19 @@ QueueState Scheduler::state(const std::string& id) const {
   return read_state(id, [](const std::vector<std::string>& command) { return ask_scheduler(command); });
 }
 
-Answer ask_scheduler(const std::vector<std::string>& command, std::string_view input) {
+CompletedProcess ask_scheduler(const std::vector<std::string>& command, std::string_view input) {
   constexpr double seconds_to_answer = 180;
   // Grid Engine's qstat may list every job of the cluster, in about 120 bytes each.
   constexpr std::size_t longest_reply = 64U << 20U;
   return ask(command, Deadline(seconds_to_answer), input, {{"LC_MESSAGES", "C"}}, longest_reply);
 }
 
-bool says(const Answer& answer, std::string_view words) {
+bool says(const CompletedProcess& answer, std::string_view words) {
   return answer.output.find(words) != std::string::npos || answer.errors.find(words) != std::string::npos;
 }
 
-void throw_no_answer(std::string_view program, const Answer& answer) {
-  throw Error(text("{} has failed: {}", program, answer.last_words()));
+void throw_no_answer(std::string_view program, const CompletedProcess& answer) {
+  throw Error(fmt::format("{} has failed: {}", program, answer.last_words()));
 }
 
 std::vector<std::vector<std::string>> lines_backwards(const std::string& printed) {
@@ -65,7 +65,7 @@ std::string leading_id(const std::string& word, std::string_view separators) {
 }
 
 std::string clock_time(std::int64_t seconds) {
-  return text("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+  return fmt::format("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
 }
 
 std::string directive_word(const std::string& value) {
@@ -85,8 +85,8 @@ std::string qsub_option(const Resources::Option& option, std::string_view name_f
   const std::map<std::string, std::string_view> flags{
       {"jobname", name_flag}, {"queue", "-q"}, {"stdout", "-o"}, {"stderr", "-e"}};
   if (const auto flag = flags.find(option.key); flag != flags.end())
-    return text("{} {}", flag->second, directive_word(option.value.value_or("")));
-  return text("-l {}{}", option.key, option.value ? "=" + directive_word(*option.value) : "");
+    return fmt::format("{} {}", flag->second, directive_word(option.value.value_or("")));
+  return fmt::format("-l {}{}", option.key, option.value ? "=" + directive_word(*option.value) : "");
 }
 
 }  // namespace fanfold::detail

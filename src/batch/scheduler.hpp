@@ -4,7 +4,7 @@
 
 #include "base/function_ref.hpp"
 #include "batch/resources.hpp"
-#include "launch/conversation.hpp"
+#include "launch/subprocess.hpp"
 
 namespace fanfold::detail {
 
@@ -32,7 +32,7 @@ class Scheduler {
   using JobVariables = std::map<std::string, std::string>;
 
   /// Gives what one of the scheduler's commands prints.
-  using Ask = FunctionRef<Answer(const std::vector<std::string>& command)>;
+  using Ask = FunctionRef<CompletedProcess(const std::vector<std::string>& command)>;
 
   virtual ~Scheduler() = default;
 
@@ -50,13 +50,13 @@ class Scheduler {
   /// Throws `Error` if the scheduler does not answer.
   QueueState state(const std::string& id) const;
   virtual QueueState read_state(const std::string& id, Ask ask) const = 0;
-  virtual Answer cancel(const std::string& id) const = 0;
+  virtual CompletedProcess cancel(const std::string& id) const = 0;
 
   /// From what the submitter has printed, among banners and warnings. Empty if there is none.
   virtual std::string id_in(const std::string& printed) const = 0;
 
  protected:
-  virtual Answer hand_in(const std::string& script) const = 0;
+  virtual CompletedProcess hand_in(const std::string& script) const = 0;
 };
 
 /// By its name in a cluster file. Null for an unknown one.
@@ -70,9 +70,9 @@ const Scheduler& pbs_scheduler(PbsKind kind);
 const Scheduler& grid_engine_scheduler();
 const Scheduler& lsf_scheduler();
 
-Answer ask_scheduler(const std::vector<std::string>& command, std::string_view input = {});
-bool says(const Answer& answer, std::string_view words);
-[[noreturn]] void throw_no_answer(std::string_view program, const Answer& answer);
+CompletedProcess ask_scheduler(const std::vector<std::string>& command, std::string_view input = {});
+bool says(const CompletedProcess& answer, std::string_view words);
+[[noreturn]] void throw_no_answer(std::string_view program, const CompletedProcess& answer);
 /// Each line's words, the last line first, since banners come before the answer.
 std::vector<std::vector<std::string>> lines_backwards(const std::string& printed);
 /// The digits that start `word`, if the rest is empty or starts with one of `separators`.

@@ -16,11 +16,11 @@ class Slurm final : public Scheduler {
   std::vector<std::string> directives(const Resources& resources,
                                       const std::string& /*shell*/) const override {
     std::vector<std::string> lines{"--open-mode=append"};
-    if (resources.nodes) lines.push_back(text("--nodes={}", *resources.nodes));
-    if (resources.ppn) lines.push_back(text("--ntasks-per-node={}", *resources.ppn));
-    if (resources.threads) lines.push_back(text("--cpus-per-task={}", *resources.threads));
+    if (resources.nodes) lines.push_back(fmt::format("--nodes={}", *resources.nodes));
+    if (resources.ppn) lines.push_back(fmt::format("--ntasks-per-node={}", *resources.ppn));
+    if (resources.threads) lines.push_back(fmt::format("--cpus-per-task={}", *resources.threads));
     if (resources.seconds) lines.push_back("--time=" + clock_time(*resources.seconds));
-    if (resources.megabytes) lines.push_back(text("--mem={}", *resources.megabytes));
+    if (resources.megabytes) lines.push_back(fmt::format("--mem={}", *resources.megabytes));
     const std::map<std::string, std::string> names{
         {"jobname", "job-name"}, {"queue", "partition"}, {"stdout", "output"}, {"stderr", "error"}};
     for (Resources::Option option : resources.options) {
@@ -50,7 +50,7 @@ class Slurm final : public Scheduler {
   }
 
   QueueState read_state(const std::string& id, Ask ask) const override {
-    const Answer answer = ask(about(id, {"squeue", "--noheader", "--states=all", "--format=%T", "--jobs"}));
+    const CompletedProcess answer = ask(about(id, {"squeue", "--noheader", "--states=all", "--format=%T", "--jobs"}));
     if (answer.status != 0 && !says(answer, "Invalid job id")) throw_no_answer("squeue", answer);
     if (std::optional<QueueState> found = state_in(answer)) return *found;
     // Accounting may be off, or behind. It serves only to say how the job has ended.
@@ -59,10 +59,10 @@ class Slurm final : public Scheduler {
     return recorded && recorded->kind >= QueueState::Kind::gone ? *recorded : QueueState{};
   }
 
-  Answer cancel(const std::string& id) const override { return ask_scheduler(about(id, {"scancel"})); }
+  CompletedProcess cancel(const std::string& id) const override { return ask_scheduler(about(id, {"scancel"})); }
 
  private:
-  Answer hand_in(const std::string& script) const override {
+  CompletedProcess hand_in(const std::string& script) const override {
     return ask_scheduler({"sbatch", "--parsable", script});
   }
 
@@ -74,7 +74,7 @@ class Slurm final : public Scheduler {
     return command;
   }
 
-  static std::optional<QueueState> state_in(const Answer& answer) {
+  static std::optional<QueueState> state_in(const CompletedProcess& answer) {
     using Kind = QueueState::Kind;
     using Words = std::set<std::string>;
     const std::map<Kind, Words> states{

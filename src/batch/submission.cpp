@@ -16,26 +16,26 @@ namespace {
 
 constexpr std::string_view among_files = "files/";
 
-std::vector<Ingredient> ingredients_in(const Record& record) {
-  std::vector<Ingredient> ingredients;
+std::vector<FingerprintField> fingerprint_in(const Record& record) {
+  std::vector<FingerprintField> fingerprint;
   for (const std::string& each : record.all("ingredient")) {
     const std::size_t end = each.find('\0');
-    ingredients.push_back({each.substr(1, end - 1), each.substr(end + 1), each.starts_with('+')});
+    fingerprint.push_back({each.substr(1, end - 1), each.substr(end + 1), each.starts_with('+')});
   }
-  return ingredients;
+  return fingerprint;
 }
 
-std::string field_of(const Ingredient& ingredient) {
-  return text("{}{}{}{}", ingredient.forceable ? '+' : '-', ingredient.name, '\0', ingredient.value);
+std::string field_of(const FingerprintField& field) {
+  return fmt::format("{}{}{}{}", field.forceable ? '+' : '-', field.name, '\0', field.value);
 }
 
-std::vector<Ingredient> without_named_files(std::vector<Ingredient> ingredients) {
-  std::erase_if(ingredients, [](const Ingredient& each) { return each.name.starts_with(field_name::file); });
-  return ingredients;
+std::vector<FingerprintField> without_named_files(std::vector<FingerprintField> fingerprint) {
+  std::erase_if(fingerprint, [](const FingerprintField& each) { return each.name.starts_with(field_name::file); });
+  return fingerprint;
 }
 
 RunRecord run_in(const Record& handle) {
-  return {.ingredients = ingredients_in(handle), .is_format_1 = has_old_ingredients(handle)};
+  return {.fingerprint = fingerprint_in(handle), .is_format_1 = has_format_1_fingerprint(handle)};
 }
 
 }  // namespace
@@ -69,8 +69,8 @@ Record staging_request(const ClusterFile& cluster, const Submission& submission,
   Record request{{"inputs", submission.inputs.encode()}};
   ArchiveWriter archive;
   for (const SentFile& file : submission.files.files) {
-    archive.add_file(text("{}/{}", submission.files.home, file.path),
-                     text("sent/{}{}", among_files, file.path));
+    archive.add_file(fmt::format("{}/{}", submission.files.home, file.path),
+                     fmt::format("sent/{}{}", among_files, file.path));
     description.add("sent", file.path);
   }
   for (const auto& [path, content] : submission.code.fields()) {
@@ -88,18 +88,18 @@ Record staging_request(const ClusterFile& cluster, const Submission& submission,
 }
 
 Record identify_call(const ClusterFile& cluster, const Submission& submission) {
-  std::vector<Ingredient> ingredients = submission.identity.ingredients;
-  ingredients.push_back(
-      {field_name::cluster, text("{} {} {}", cluster.remote, cluster.backend, cluster.directory)});
-  ingredients.push_back({field_name::batch_task_folders, submission.task_dirs});
+  std::vector<FingerprintField> fingerprint = submission.identity.fingerprint;
+  fingerprint.push_back(
+      {field_name::cluster, fmt::format("{} {} {}", cluster.remote, cluster.backend, cluster.directory)});
+  fingerprint.push_back({field_name::batch_task_folders, submission.task_dirs});
   std::vector<std::string> fields;
-  for (Ingredient& each : ingredients) {
-    each.value = text("{:016x}", hash_bytes(bytes_of(each.value)));
+  for (FingerprintField& each : fingerprint) {
+    each.value = fmt::format("{:016x}", hash_bytes(bytes_of(each.value)));
     fields.push_back(field_of(each));
   }
   Record call;
-  set_ingredients(call, fields);
-  call.add("fingerprint", text("{:016x}", hash_bytes(bytes_of(call.encode()))));
+  set_fingerprint(call, fields);
+  call.add("fingerprint", fmt::format("{:016x}", hash_bytes(bytes_of(call.encode()))));
   return call;
 }
 
@@ -107,7 +107,7 @@ Record identify_call(const ClusterFile& cluster, const Submission& submission) {
 std::string default_handle(const Record& call) {
   const std::filesystem::path own = ".fanfold/" + call["fingerprint"];
   if (std::filesystem::exists(own / handle_name)) return own;
-  const std::vector<Ingredient> given = ingredients_in(call);
+  const std::vector<FingerprintField> given = fingerprint_in(call);
   std::filesystem::path found = own;
   std::error_code missing;
   for (const auto& entry : std::filesystem::directory_iterator(own.parent_path(), missing)) {
@@ -116,7 +116,7 @@ std::string default_handle(const Record& call) {
     RunRecord stored = run_in(*handle);
     if (is_same_run(stored, {given})) return entry.path();
     // That job may be writing the files that differ. The caller is then refused, and submits no second job.
-    stored.ingredients = without_named_files(std::move(stored.ingredients));
+    stored.fingerprint = without_named_files(std::move(stored.fingerprint));
     if (handle->has("submitted") && !handle->has("end") && is_same_run(stored, {without_named_files(given)}))
       found = entry.path();
   }
@@ -127,15 +127,15 @@ std::vector<std::string> check_same_call(const std::string& folder, const Record
                                          bool force) {
   std::vector<std::string> no_warnings;
   std::vector<std::string> fields;
-  for (const Ingredient& each :
-       check_same_run(folder, run_in(handle), {ingredients_in(call), std::nullopt, force}, no_warnings))
+  for (const FingerprintField& each :
+       check_same_run(folder, run_in(handle), {fingerprint_in(call), std::nullopt, force}, no_warnings))
     fields.push_back(field_of(each));
   return fields;
 }
 
-bool has_old_ingredients(const Record& handle) { return !handle.has("journal format"); }
+bool has_format_1_fingerprint(const Record& handle) { return !handle.has("journal format"); }
 
-void set_ingredients(Record& handle, const std::vector<std::string>& fields) {
+void set_fingerprint(Record& handle, const std::vector<std::string>& fields) {
   handle.remove("ingredient");
   handle.add_all("ingredient", fields);
   handle.set("journal format", 2);

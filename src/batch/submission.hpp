@@ -41,22 +41,22 @@ struct Submission {
 /// The record that the job's folder keeps.
 Record describe_job(const ClusterFile& cluster, const Submission& submission, const std::string& id);
 
-/// All that the clerk needs to make that folder.
+/// All that the login agent needs to make that folder.
 Record staging_request(const ClusterFile& cluster, const Submission& submission, const std::string& id);
 
-/// What tells this call from another, as fields of a handle: a `fingerprint`, and each `ingredient` of it.
+/// What tells this call from another, as fields of a handle: a `fingerprint`, and each `field` of it.
 Record identify_call(const ClusterFile& cluster, const Submission& submission);
 
 /// The folder of this call's handle, for a call that names none. It may not exist yet.
 std::string default_handle(const Record& call);
 
 /// Throws `RunMismatch`, naming what has changed, unless `call` may go on with the handle's job. Returns the
-/// fields `ingredient` that the handle should have from now on.
+/// fields `field` that the handle should have from now on.
 std::vector<std::string> check_same_call(const std::string& folder, const Record& handle, const Record& call,
                                          bool force);
 
-/// Whether the handle's ingredients are those that journals of format 1 have.
-bool has_old_ingredients(const Record& handle);
-void set_ingredients(Record& handle, const std::vector<std::string>& fields);
+/// Whether the handle's fingerprint fields are those that journals of format 1 have.
+bool has_format_1_fingerprint(const Record& handle);
+void set_fingerprint(Record& handle, const std::vector<std::string>& fields);
 
 }  // namespace fanfold::detail

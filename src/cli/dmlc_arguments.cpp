@@ -24,15 +24,15 @@ Examples:
   fanfold dmlc-submit --cluster ssh --host-file hosts --num-workers 8 --num-servers 2 ./learner
 )";
 
-unsigned parse_amount(Text value, unsigned least, unsigned most = most_launched) {
-  return static_cast<unsigned>(parse_integer(value, least, most));
+unsigned parse_amount(Text value, unsigned least, unsigned max_count = max_launched) {
+  return static_cast<unsigned>(parse_integer(value, least, max_count));
 }
 
 Via parse_cluster(Text value) {
   const auto* name = std::ranges::find(dmlc_cluster_names, value);
   if (name != dmlc_cluster_names.end()) return static_cast<Via>(name - dmlc_cluster_names.begin());
   const bool is_known = value == "yarn" || value == "mesos" || value == "kubernetes";
-  throw InvalidInput(text("{}give local, mpi, slurm, ssh or sge",
+  throw InvalidInput(fmt::format("{}give local, mpi, slurm, ssh or sge",
                           is_known ? "Fanfold does not support " + value + "; " : ""));
 }
 

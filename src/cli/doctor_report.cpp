@@ -8,27 +8,27 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::array checkup_parts{std::pair("engines", &Checkup::engines),
-                                   std::pair("launchers", &Checkup::launchers),
-                                   std::pair("schedulers", &Checkup::schedulers)};
+constexpr std::array doctor_report_parts{std::pair("engines", &DoctorReport::engines),
+                                   std::pair("launchers", &DoctorReport::launchers),
+                                   std::pair("schedulers", &DoctorReport::schedulers)};
 
 }  // namespace
 
-std::string checkup_text(const Checkup& checkup) {
+std::string doctor_report_text(const DoctorReport& doctor_report) {
   std::string lines;
-  for (const auto& [title, part] : checkup_parts) {
-    lines += text("{}:\n", title);
-    for (const Diagnosis& each : checkup.*part)
-      lines += text("  {:<15} {:<4} {}\n", each.name, each.works ? "yes" : "no", each.detail);
+  for (const auto& [title, part] : doctor_report_parts) {
+    lines += fmt::format("{}:\n", title);
+    for (const Diagnosis& each : doctor_report.*part)
+      lines += fmt::format("  {:<15} {:<4} {}\n", each.name, each.works ? "yes" : "no", each.detail);
   }
   return lines;
 }
 
-std::string checkup_json(const Checkup& checkup) {
+std::string doctor_report_json(const DoctorReport& doctor_report) {
   Dict whole;
-  for (const auto& [title, part] : checkup_parts) {
+  for (const auto& [title, part] : doctor_report_parts) {
     Dict entries;
-    for (const Diagnosis& each : checkup.*part)
+    for (const Diagnosis& each : doctor_report.*part)
       entries.add(each.name, Dict{{std::string("works"), std::string("detail")}, {each.works, each.detail}});
     whole.add(std::string(title), std::move(entries));
   }

@@ -5,7 +5,7 @@
 namespace fanfold::detail {
 
 /// What `fanfold doctor` prints, without `--json` and with it.
-std::string checkup_text(const Checkup& checkup);
-std::string checkup_json(const Checkup& checkup);
+std::string doctor_report_text(const DoctorReport& doctor_report);
+std::string doctor_report_json(const DoctorReport& doctor_report);
 
 }  // namespace fanfold::detail

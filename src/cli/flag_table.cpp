@@ -48,21 +48,21 @@ bool asks_for_help(const std::string& word) { return word == "-h" || word == "--
 std::size_t entry_named(const std::string& name, const Entries& entries, const Subcommand& subcommand) {
   std::vector<std::size_t> abbreviated;
   for (std::size_t at = 0; at < entries.size(); ++at) {
-    if (text(",{},", entries[at].names).find(text(",{},", name)) != std::string::npos) return at;
+    if (fmt::format(",{},", entries[at].names).find(fmt::format(",{},", name)) != std::string::npos) return at;
     if (subcommand.abbreviations == Abbreviations::allowed && entries[at].names.starts_with(name))
       abbreviated.push_back(at);
   }
-  if (abbreviated.size() > 1) subcommand.refuse(text("{} is the start of several flags", excerpt(name)));
-  if (abbreviated.empty()) subcommand.refuse(text("there is no flag {}", excerpt(name)));
+  if (abbreviated.size() > 1) subcommand.refuse(fmt::format("{} is the start of several flags", excerpt(name)));
+  if (abbreviated.empty()) subcommand.refuse(fmt::format("there is no flag {}", excerpt(name)));
   return abbreviated.front();
 }
 
 void print_help(const Subcommand& subcommand, const Entries& entries) {
   std::string help =
-      text("{}\nUsage: fanfold {} {}\n\nOptions:\n", subcommand.summary, subcommand.name, subcommand.usage);
-  help += text("  {:28}{}\n", "-h,--help", "Print this help message and exit");
+      fmt::format("{}\nUsage: fanfold {} {}\n\nOptions:\n", subcommand.summary, subcommand.name, subcommand.usage);
+  help += fmt::format("  {:28}{}\n", "-h,--help", "Print this help message and exit");
   for (const Subcommand::Entry& entry : entries) {
-    if (!entry.help.empty()) help += text("  {:28}{}\n", text("{} {}", entry.names, entry.value), entry.help);
+    if (!entry.help.empty()) help += fmt::format("  {:28}{}\n", fmt::format("{} {}", entry.names, entry.value), entry.help);
   }
   write_all(STDOUT_FILENO, bytes_of(help += subcommand.footer), "write standard output");
 }
@@ -105,13 +105,13 @@ bool Subcommand::parse(std::span<const std::string>& arguments, const Entries& e
 }
 
 void Subcommand::refuse(std::string_view fault) const {
-  throw InvalidInput(text("{}: see `fanfold {} --help`", fault, name));
+  throw InvalidInput(fmt::format("{}: see `fanfold {} --help`", fault, name));
 }
 
 void check_same_value(std::string_view name, const std::string& first, const std::string& second) {
   // The values are not shown, since one may be a URL with a password.
   if (first != second)
-    throw InvalidInput(text("{} is given twice, but takes one value: leave one out", name));
+    throw InvalidInput(fmt::format("{} is given twice, but takes one value: leave one out", name));
 }
 
 void naming_value(std::string_view name, const std::string& value, FunctionRef<void()> take) {
@@ -119,7 +119,7 @@ void naming_value(std::string_view name, const std::string& value, FunctionRef<v
     if (value.empty()) throw InvalidInput("the value is empty");
     take();
   } catch (const InvalidInput& error) {
-    throw InvalidInput(text("{} {}: {}", name, excerpt(value), error.what()));
+    throw InvalidInput(fmt::format("{} {}: {}", name, excerpt(value), error.what()));
   }
 }
 

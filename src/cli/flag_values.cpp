@@ -31,10 +31,10 @@ double seconds_in(char unit) {
 
 }  // namespace
 
-std::int64_t parse_integer(std::string_view value, std::int64_t least, std::int64_t most) {
+std::int64_t parse_integer(std::string_view value, std::int64_t least, std::int64_t max_count) {
   const auto number = parse_number<std::int64_t>(value);
-  if (!number || *number < least || *number > most) {
-    throw InvalidInput(text("give a whole number from {} to {}", least, most));
+  if (!number || *number < least || *number > max_count) {
+    throw InvalidInput(fmt::format("give a whole number from {} to {}", least, max_count));
   }
   return *number;
 }

@@ -8,7 +8,7 @@ namespace fanfold::detail {
 
 // Each reads the value of a flag, and throws `InvalidInput` with what it should be.
 
-std::int64_t parse_integer(std::string_view value, std::int64_t least, std::int64_t most);
+std::int64_t parse_integer(std::string_view value, std::int64_t least, std::int64_t max_count);
 double parse_target(std::string_view value);
 /// Seconds, or parts with units, as in "1h30m".
 Duration parse_duration(std::string_view value);

@@ -74,12 +74,12 @@ constexpr std::string_view other_gnu_flags =
 void refuse_flag(std::string_view flag) {
   for (const auto& [flags, instead] : advice) {
     if (is_listed(flag, flags))
-      throw InvalidInput(text("GNU parallel's {} is not supported: {}", flag, instead));
+      throw InvalidInput(fmt::format("GNU parallel's {} is not supported: {}", flag, instead));
   }
   if (is_listed(flag, other_gnu_flags)) {
-    throw InvalidInput(text("GNU parallel's {} is not supported: see `fanfold map --help`", flag));
+    throw InvalidInput(fmt::format("GNU parallel's {} is not supported: see `fanfold map --help`", flag));
   }
-  throw InvalidInput(text("there is no flag {}: see `fanfold map --help`", excerpt(flag)));
+  throw InvalidInput(fmt::format("there is no flag {}: see `fanfold map --help`", excerpt(flag)));
 }
 
 }  // namespace fanfold::detail

@@ -44,7 +44,7 @@ int show(std::string_view content) {
   return 0;
 }
 
-BatchJob::Caller terminal() { return {tell_user}; }
+BatchJob::Caller terminal() { return {print_message}; }
 
 Dict fields_of(const std::string& handle, const JobStatus& status) {
   const auto text_or_none = [](const std::string& words) { return words.empty() ? Value() : Value(words); };
@@ -70,14 +70,14 @@ Dict fields_of(const std::string& handle, const JobStatus& status) {
 std::string rows_of(const std::string& handle, const JobStatus& status) {
   std::string rows;
   const auto row = [&rows](std::string_view name, const std::string& value) {
-    if (!value.empty()) rows += text("{:<10}{}\n", name, value);
+    if (!value.empty()) rows += fmt::format("{:<10}{}\n", name, value);
   };
   row("handle", handle);
-  row("state", status.word.empty() ? status.state : text("{} ({})", status.state, status.word));
-  row("job", status.submissions > 1 ? text("{}, submission {}", status.id, status.submissions) : status.id);
+  row("state", status.word.empty() ? status.state : fmt::format("{} ({})", status.state, status.word));
+  row("job", status.submissions > 1 ? fmt::format("{}, submission {}", status.id, status.submissions) : status.id);
   if (const auto& progress = status.progress)
-    row("tasks", text("{} done{}, {} failed", progress->done,
-                      progress->total ? text(" of {}", *progress->total) : "", progress->failed));
+    row("tasks", fmt::format("{} done{}, {} failed", progress->done,
+                      progress->total ? fmt::format(" of {}", *progress->total) : "", progress->failed));
   row("message", status.message);
   row("log", status.log);
   return rows;
@@ -166,7 +166,7 @@ int print_logs(const std::string& handle) { return show(BatchJob(handle, termina
 int cancel_job(const std::string& handle) {
   const JobStatus status = BatchJob(handle, terminal()).cancel();
   terminal().say(
-      text("job {} {} {}", status.id, status.state == "cancelled" ? "is" : "has already", status.state));
+      fmt::format("job {} {} {}", status.id, status.state == "cancelled" ? "is" : "has already", status.state));
   return 0;
 }
 

@@ -23,8 +23,8 @@ Examples:
 
 using Text = const std::string&;
 
-unsigned parse_count(Text value, unsigned least, unsigned most) {
-  return static_cast<unsigned>(parse_integer(value, least, most));
+unsigned parse_count(Text value, unsigned least, unsigned max_count) {
+  return static_cast<unsigned>(parse_integer(value, least, max_count));
 }
 
 Via parse_via(Text value) {
@@ -36,9 +36,9 @@ Via parse_via(Text value) {
 std::vector<Flag<LaunchRequest>> launch_flags() {
   return {
       {"-n", "WORKERS", "How many workers to start",
-       [](LaunchRequest& request, Text value) { request.workers = parse_count(value, 1, most_launched); }},
+       [](LaunchRequest& request, Text value) { request.workers = parse_count(value, 1, max_launched); }},
       {"-s", "SERVERS", "How many servers to start (0)",
-       [](LaunchRequest& request, Text value) { request.servers = parse_count(value, 0, most_launched); }},
+       [](LaunchRequest& request, Text value) { request.servers = parse_count(value, 0, max_launched); }},
       {"--via", "HOW", "How to start them: local, mpirun, srun or ssh",
        [](LaunchRequest& request, Text value) { request.via = parse_via(value); }},
       {"--host-file", "FILE", "The hosts, a line each: `h1 slots=2` or `h1:2`",

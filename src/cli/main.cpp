@@ -9,7 +9,7 @@
 #include "base/fd.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "batch/foreman.hpp"
+#include "batch/job_wrapper.hpp"
 #include "cli/dmlc_arguments.hpp"
 #include "cli/doctor_report.hpp"
 #include "cli/flag_table.hpp"
@@ -24,14 +24,14 @@
 #include "command/map_command.hpp"
 #include "command/result_files.hpp"
 #include "engine/secrets.hpp"
-#include "launch/remote/shepherd.hpp"
+#include "launch/remote/node_daemon.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 using Text = const std::string&;
 
-constexpr std::int64_t most = most_tasks;
+constexpr std::int64_t max_count = max_tasks;
 
 constexpr const char* map_footer =
     R"(Tasks come from standard input, a line each, unless another source is given.
@@ -98,14 +98,14 @@ void add_task_flags(Section section, MapRequest& request) {
   auto* columns = section.option("--colsep,--col-sep", "REGEX", "Cut each value into {1}, {2}, ...",
                                  [&](Text value) { tasks.column_separator = value; });
   auto* count = section.option("--count", "N", "N tasks, with {} from 0 to N-1",
-                               [&](Text value) { tasks.count = parse_integer(value, 0, most); });
+                               [&](Text value) { tasks.count = parse_integer(value, 0, max_count); });
   auto* file = section.option("--tasks", "FILE", "A task per row of CSV, TSV, JSON or JSON Lines",
                               [&](Text value) { tasks.task_file = value; });
   section.option("--encoding", "NAME", "The encoding of the tasks and the cluster file; default: UTF-8",
                  [&](Text value) { tasks.encoding = parse_encoding(value); });
   section.option("--repeat", "N", "Go through all tasks N times, each with a seed of its own",
                  [&](Text value) {
-                   request.run.repeat = parse_integer(value, 1, most);
+                   request.run.repeat = parse_integer(value, 1, max_count);
                    tasks.are_repeated = true;
                  });
   section.option(
@@ -122,12 +122,12 @@ void add_running_flags(Section section, MapRequest& request) {
                    request.jobs_is_zero = value == "0";
                  });
   section.option("--threads", "N", "Threads per task, for OpenMP and BLAS",
-                 [&](Text value) { request.threads = parse_integer(value, 1, most); });
+                 [&](Text value) { request.threads = parse_integer(value, 1, max_count); });
   section.option("--gpus", "N", "GPUs per task, through CUDA_VISIBLE_DEVICES",
-                 [&](Text value) { request.gpus = parse_integer(value, 0, most); });
+                 [&](Text value) { request.gpus = parse_integer(value, 0, max_count); });
   section.option("--retries", "N", "Try a failing task N times in all; 0 is without end", [&](Text value) {
-    const std::int64_t tries = parse_integer(value, 0, most);
-    request.run.tries = tries == 0 ? most : tries;
+    const std::int64_t tries = parse_integer(value, 0, max_count);
+    request.run.tries = tries == 0 ? max_count : tries;
   });
   section.option("--timeout", "TIME", "End a task after TIME: seconds, or as in 1h30m", [&](Text value) {
     const Duration limit = parse_duration(value);
@@ -170,7 +170,7 @@ void add_folding_flags(Section section, MapRequest& request) {
       section.option("--until-stderr", "X", "Stop once every standard error of the mean is at most X",
                      [&](Text value) { run.until_stderr = parse_target(value); });
   auto* least = section.option("--min-tasks", "N", "Do not stop before N tasks (100)",
-                               [&](Text value) { run.min_tasks = parse_integer(value, 1, most); });
+                               [&](Text value) { run.min_tasks = parse_integer(value, 1, max_count); });
   until->needs(fold);
   least->needs(until);
 }
@@ -242,8 +242,8 @@ int run_command_line(std::span<const std::string> arguments) {
   if (first == "dmlc-submit") return dmlc_submit_from_arguments(arguments.subspan(1));
   if (first == "submit") return submit_from_arguments(arguments.subspan(1));
   if (first == "batch") return run_batch_role(arguments.subspan(1));
-  if (first == "shepherd") return run_shepherd();
-  if (is_command_keeper(arguments)) return keep_command_runners();
+  if (first == "node-daemon") return run_node_daemon();
+  if (is_command_fork_server(arguments)) return keep_command_runners();
   CLI::App app("Fanfold runs tasks on all cores and folds their results, repeatably and through crashes.",
                "fanfold");
   app.formatter(std::make_shared<HelpFormatter>());
@@ -260,7 +260,7 @@ int run_command_line(std::span<const std::string> arguments) {
   CLI::App& cancel = *app.add_subcommand("cancel", "End a batch job");
   for (CLI::App* each : {&logs, &cancel}) {
     each->add_option("HANDLE", folder, "The job's handle")->required();
-    each->footer(text("Example:\n  fanfold {} .fanfold/5d41402abc4b2a76", each->get_name()));
+    each->footer(fmt::format("Example:\n  fanfold {} .fanfold/5d41402abc4b2a76", each->get_name()));
   }
   CLI::App& doctor = *app.add_subcommand("doctor", "Show which engines, launchers and schedulers work here");
   Section(doctor, "Options").flag("--json", as_json, "Print JSON");
@@ -279,15 +279,15 @@ int run_command_line(std::span<const std::string> arguments) {
   } catch (const CLI::CallForHelp&) {
     return print(app.help());
   } catch (const CLI::CallForVersion& version) {
-    return print(text("{}\n", version.what()));
+    return print(fmt::format("{}\n", version.what()));
   } catch (const CLI::ParseError& error) {
     throw InvalidInput(
-        text("{}: see `fanfold {}--help`", without_secrets(error.what()), map.parsed() ? "map " : ""));
+        fmt::format("{}: see `fanfold {}--help`", without_secrets(error.what()), map.parsed() ? "map " : ""));
   }
   if (status.parsed()) return print_status(folder, as_json);
   if (logs.parsed()) return print_logs(folder);
   if (cancel.parsed()) return cancel_job(folder);
-  if (doctor.parsed()) return print((as_json ? checkup_json : checkup_text)(examine_machine()));
+  if (doctor.parsed()) return print((as_json ? doctor_report_json : doctor_report_text)(examine_machine()));
   if (!map.parsed()) throw InvalidInput("give a subcommand, such as map or launch: see `fanfold --help`");
   refuse_misplaced_flags(all.first(all.size() - arguments.size()), arguments, flags_of(map));
   read_operands(arguments, request);
@@ -312,11 +312,11 @@ int main(int argc, char** argv) {
   occupy_closed_streams();
   try {
     std::vector<std::string> arguments(argv + 1, argv + argc);
-    if (text("/{}", argv[0]).ends_with("/dmlc-submit")) arguments.insert(arguments.begin(), "dmlc-submit");
+    if (fmt::format("/{}", argv[0]).ends_with("/dmlc-submit")) arguments.insert(arguments.begin(), "dmlc-submit");
     hide_secrets(argc, argv);
     return run_command_line(arguments);
   } catch (const std::exception&) {
-    tell_user(describe_current_exception());
+    print_message(describe_current_exception());
     return error_status;
   }
 }

@@ -18,8 +18,8 @@ void check_sources(const MapRequest& request) {
   }
   if (!tasks.count && !tasks.task_file) return;
   const std::string_view flag = tasks.count ? "--count" : "--tasks";
-  if (!tasks.inputs.empty()) throw InvalidInput(text("{} excludes :::, :::: and -a", flag));
-  if (request.command.empty()) throw InvalidInput(text("{} needs a command to run", flag));
+  if (!tasks.inputs.empty()) throw InvalidInput(fmt::format("{} excludes :::, :::: and -a", flag));
+  if (request.command.empty()) throw InvalidInput(fmt::format("{} needs a command to run", flag));
 }
 
 /// The flag that a word after ::: or :::: spells, as in --seed=5, -o, -j4 or -ox.csv.
@@ -42,7 +42,7 @@ bool has_strayed(const std::string& flag, std::string_view value, const std::set
 
 [[noreturn]] void refuse_misplaced(std::string_view flag, std::string_view meaning) {
   throw InvalidInput(
-      text("{0} comes after the command, where it would be {1}: put Fanfold's flags before the command, or "
+      fmt::format("{0} comes after the command, where it would be {1}: put Fanfold's flags before the command, or "
            "put -- there if {0} is meant as {1}",
            flag, meaning));
 }

@@ -11,7 +11,7 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t most_in_memory = 1U << 20U;
+constexpr std::size_t max_in_memory = 1U << 20U;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ Capture::Capture() { std::tie(read_end_, write_end_) = make_pipe(); }
 void Capture::collect() {
   int waiting = 0;
   if (::ioctl(read_end(), FIONREAD, &waiting) != 0) throw_errno("read a command's output");
-  if (memory_.size() + waiting > most_in_memory) spill();
+  if (memory_.size() + waiting > max_in_memory) spill();
   const std::size_t before = memory_.size();
   const ssize_t count = ::read(read_end(), memory_.extend(waiting), waiting);
   if (count < 0) throw_errno("read a command's output");

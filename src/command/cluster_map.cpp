@@ -13,7 +13,7 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "batch/batch_job.hpp"
-#include "batch/foreman.hpp"
+#include "batch/job_wrapper.hpp"
 #include "command/code_finder.hpp"
 #include "command/console.hpp"
 #include "command/interrupt.hpp"
@@ -40,7 +40,7 @@ Staged staged(std::string& path, std::size_t number) {
   std::string extension = std::filesystem::path(path).extension();
   std::erase_if(extension,
                 [](char each) { return each != '.' && std::isalnum(static_cast<unsigned char>(each)) == 0; });
-  return {text("{}{}", number, extension), &path};
+  return {fmt::format("{}{}", number, extension), &path};
 }
 
 std::vector<Staged> inputs_of(TaskOptions& tasks) {
@@ -64,8 +64,8 @@ std::vector<Staged> outputs_of(MapRequest& request) {
 int run_inside_job(MapRequest request, const std::string& folder) {
   if (!request.workers && request.gpus == 0) request.workers = number_setting(batch_workers_variable);
   for (const char* name : {batch_folder_variable, batch_workers_variable}) ::unsetenv(name);
-  for (const Staged& file : inputs_of(request.tasks)) *file.path = text("{}/in/{}", folder, file.name);
-  for (const Staged& file : outputs_of(request)) *file.path = text("{}/out/{}", folder, file.name);
+  for (const Staged& file : inputs_of(request.tasks)) *file.path = fmt::format("{}/in/{}", folder, file.name);
+  for (const Staged& file : outputs_of(request)) *file.path = fmt::format("{}/out/{}", folder, file.name);
   request.run.run_dir = folder + "/run";
   request.run.keeps_failures = std::filesystem::exists(folder + "/resuming");
   if (!request.run.task_dirs.empty()) request.run.task_dirs = folder + "/tasks";
@@ -76,7 +76,7 @@ int run_inside_job(MapRequest request, const std::string& folder) {
 
   for (const auto& [stream, name] :
        {std::pair(STDOUT_FILENO, "output"), std::pair(STDERR_FILENO, "errors")}) {
-    const std::string path = text("{}/out/{}", folder, name);
+    const std::string path = fmt::format("{}/out/{}", folder, name);
     ::dup2(checked_fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), "write " + path)
                .get(),
            stream);
@@ -96,7 +96,7 @@ void stage_inputs(MapRequest& request, Submission& submission) {
     if (is_regular) continue;
     write_all(copies.emplace_back(temporary_file()).get(), bytes_of(submission.inputs[file.name]),
               "write a temporary file");
-    *file.path = text("/proc/self/fd/{}", copies.back().get());
+    *file.path = fmt::format("/proc/self/fd/{}", copies.back().get());
   }
   const Tasks tasks = open_tasks(request.tasks, request.command);
   submission.tasks = tasks.items->size();
@@ -109,21 +109,21 @@ void stage_inputs(MapRequest& request, Submission& submission) {
   const Shell shell;
   const CommandTemplate command(request.command, tasks.columns, shell.dialect());
   check_placeholders(command, tasks);
-  submission.identity.ingredients = code_ingredients(request.command, shell);
+  submission.identity.fingerprint = code_fingerprint(request.command, shell);
 }
 
 void stage_files(const RunSpec& run, Submission& submission) {
   submission.files = find_inputs(run);
   submission.files.measure(false);
-  for (Ingredient& file : ingredients_of(submission.files))
-    submission.identity.ingredients.push_back(std::move(file));
+  for (FingerprintField& file : fingerprint_of(submission.files))
+    submission.identity.fingerprint.push_back(std::move(file));
   Record names;
   for (const SentFile& file : submission.files.files) names.add("name", file.path);
   submission.inputs.add("names", names.encode());
 }
 
 /// Where the results go, and how the wait is shown, make no other call of it.
-std::vector<Ingredient> ingredients_of_call(MapRequest& request, const std::vector<std::string>& flags,
+std::vector<FingerprintField> fingerprint_of_call(MapRequest& request, const std::vector<std::string>& flags,
                                             const Record& inputs) {
   Record call;
   Record tasks = inputs;
@@ -170,7 +170,7 @@ struct Detached {};
 
 int submit_and_wait(MapRequest& request, Submission submission, const std::vector<std::string>& flags,
                     Console& console) {
-  const unsigned threads = demand_of({.threads = request.threads, .gpus = request.gpus}).threads;
+  const unsigned threads = resources_of({.threads = request.threads, .gpus = request.gpus}).threads;
   const ClusterFile cluster = ClusterFile::read(
       request.cluster.value_or(""), {.threads = request.threads ? std::optional(threads) : std::nullopt},
       request.tasks.encoding);
@@ -179,8 +179,8 @@ int submit_and_wait(MapRequest& request, Submission submission, const std::vecto
   check_run(request.run);
   check_output_paths(request);
   stage_inputs(request, submission);
-  for (Ingredient& each : ingredients_of_call(request, flags, submission.inputs))
-    submission.identity.ingredients.push_back(std::move(each));
+  for (FingerprintField& each : fingerprint_of_call(request, flags, submission.inputs))
+    submission.identity.fingerprint.push_back(std::move(each));
   stage_files(request.run, submission);
   submission.identity.force = request.run.identity.force;
   submission.task_dirs = request.run.task_dirs;

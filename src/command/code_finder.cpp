@@ -20,7 +20,7 @@ namespace {
 
 using Path = std::filesystem::path;
 
-constexpr std::size_t most_folders = 64;
+constexpr std::size_t max_folders = 64;
 constexpr int deepest_quoting = 8;
 
 /// Whether the shell, a scheduler, a launcher or Fanfold sets it, so that it may differ in every job.
@@ -79,8 +79,8 @@ std::vector<std::string> parts_of_word(const std::string& typed) {
   return parts;
 }
 
-Ingredient digested(std::string name, std::uint64_t digest) {
-  return {std::move(name), text("{:016x}", digest), true};
+FingerprintField digested(std::string name, std::uint64_t digest) {
+  return {std::move(name), fmt::format("{:016x}", digest), true};
 }
 
 // It does not follow branches and subshells, but looks in every folder that a `cd` has named so far.
@@ -100,7 +100,7 @@ class CodeFinder {
       const std::optional<FileStamp> stamp = is_written ? std::nullopt : FileStamp::of(path);
       if (stamp) found_.files.push_back({name, path, !is_only_executed(path), stamp});
       // In the order of the names, so that the list is the same once the outputs exist.
-      found_.ingredients.push_back(stamp ? Ingredient{name, {}, true} : output_ingredient(name));
+      found_.fingerprint.push_back(stamp ? FingerprintField{name, {}, true} : output_field(name));
     }
     return std::move(found_);
   }
@@ -154,7 +154,7 @@ class CodeFinder {
         ++function;
         continue;
       }
-      found_.ingredients.push_back(
+      found_.fingerprint.push_back(
           digested(field_name::shell_function + function->first, hash_bytes(bytes_of(function->second))));
       code += "\n" + function->second;
       unused.erase(function);
@@ -170,7 +170,7 @@ class CodeFinder {
     if (differs_between_jobs(name)) {
       outputs_.insert(resolve(folders_.front(), *value));  // such as a job's list of hosts
     } else {
-      found_.ingredients.push_back(digested(field_name::variable + name, hash_bytes(bytes_of(*value))));
+      found_.fingerprint.push_back(digested(field_name::variable + name, hash_bytes(bytes_of(*value))));
     }
   }
 
@@ -207,7 +207,7 @@ class CodeFinder {
   void add_folder(const Folder& from, const Argument& target) {
     std::error_code error;
     Path path = std::filesystem::weakly_canonical(from.path / target.text, error);
-    if (error || folders_.size() == most_folders || std::ranges::count(folders_, path, &Folder::path) > 0)
+    if (error || folders_.size() == max_folders || std::ranges::count(folders_, path, &Folder::path) > 0)
       return;
     folders_.push_back(
         {std::move(path), Path(target.text).is_absolute() ? Path(target.name) : from.way / target.name});
@@ -232,12 +232,12 @@ class CodeFinder {
     const std::string name =
         (is_path && role == Role::program ? field_name::program : field_name::file) + word.name;
     if (const auto known = paths_.find(name); known != paths_.end() && known->second == path) return;
-    paths_.emplace(folder.way.empty() ? name : text("{} in {}", name, folder.way.string()), path);
+    paths_.emplace(folder.way.empty() ? name : fmt::format("{} in {}", name, folder.way.string()), path);
   }
 
   const Shell& shell_;
   std::vector<Folder> folders_;
-  /// By the names of their ingredients.
+  /// By the names of their fingerprint fields.
   std::map<std::string, Path> paths_;
   /// The words that lead to each of `paths_`.
   std::map<Path, std::set<std::pair<std::string, Role>>> uses_;
@@ -252,20 +252,20 @@ NamedInputs find_named_inputs(std::string_view typed, const Shell& shell,
   return CodeFinder(shell, written).find(typed);
 }
 
-std::vector<Ingredient> digest_named_inputs(NamedInputs& inputs) {
-  std::vector<Ingredient> ingredients = inputs.ingredients;
+std::vector<FingerprintField> digest_named_inputs(NamedInputs& inputs) {
+  std::vector<FingerprintField> fingerprint = inputs.fingerprint;
   std::map<std::string, std::optional<std::uint64_t>> digests;
   for (WatchedFile& file : inputs.files) {
     if (!digests.contains(file.path)) digests.emplace(file.path, digest_of_file(file.path));
     file.digest = digests.at(file.path);
-    Ingredient& own = *std::ranges::find(ingredients, file.name, &Ingredient::name);
+    FingerprintField& own = *std::ranges::find(fingerprint, file.name, &FingerprintField::name);
     own = digested(file.name, file.digest.value_or(0));
     own.may_be_output = true;
   }
-  return ingredients;
+  return fingerprint;
 }
 
-std::vector<Ingredient> code_ingredients(std::string_view typed, const Shell& shell) {
+std::vector<FingerprintField> code_fingerprint(std::string_view typed, const Shell& shell) {
   NamedInputs inputs = find_named_inputs(typed, shell);
   return digest_named_inputs(inputs);
 }

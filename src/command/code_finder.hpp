@@ -13,7 +13,7 @@ namespace fanfold::detail {
 
 struct NamedInputs {
   /// Those of `files` have no values yet.
-  std::vector<Ingredient> ingredients;
+  std::vector<FingerprintField> fingerprint;
   /// They have no digests yet.
   std::vector<WatchedFile> files;
 };
@@ -22,10 +22,10 @@ struct NamedInputs {
 NamedInputs find_named_inputs(std::string_view typed, const Shell& shell,
                               const std::vector<std::string>& written = {});
 
-/// Reads the files, fills in their digests, and returns all ingredients.
-std::vector<Ingredient> digest_named_inputs(NamedInputs& inputs);
+/// Reads the files, fills in their digests, and returns all fingerprint fields.
+std::vector<FingerprintField> digest_named_inputs(NamedInputs& inputs);
 
 /// Both of the above.
-std::vector<Ingredient> code_ingredients(std::string_view typed, const Shell& shell);
+std::vector<FingerprintField> code_fingerprint(std::string_view typed, const Shell& shell);
 
 }  // namespace fanfold::detail

@@ -18,7 +18,7 @@ std::string posix_escape(char letter, bool in_brackets) {
   if (letter == 'd') return in_brackets ? "0-9" : "[0-9]";
   // The C library knows these few, outside brackets, and would take any other for the letter itself.
   if (is_name_character(letter) && (in_brackets || !is_one_of(letter, "SwWbB")))
-    throw InvalidInput(text("--colsep has no escape \\{}{}", letter, in_brackets ? " within brackets" : ""));
+    throw InvalidInput(fmt::format("--colsep has no escape \\{}{}", letter, in_brackets ? " within brackets" : ""));
   return in_brackets ? std::string{letter} : std::string{'\\', letter};
 }
 
@@ -49,12 +49,12 @@ ColumnSplitter::ColumnSplitter(const std::string& pattern) {
   if (const int error = ::regcomp(&separator_, posix_pattern(pattern).c_str(), REG_EXTENDED)) {
     std::array<char, 128> cause{};
     ::regerror(error, &separator_, cause.data(), cause.size());
-    throw InvalidInput(text("--colsep {} is not a regular expression: {}", excerpt(pattern), cause.data()));
+    throw InvalidInput(fmt::format("--colsep {} is not a regular expression: {}", excerpt(pattern), cause.data()));
   }
   if (::regexec(&separator_, "", 0, nullptr, 0) == 0) {
     ::regfree(&separator_);
     throw InvalidInput(
-        text("--colsep {} is a regular expression that matches empty text: for a bar, write '\\|'",
+        fmt::format("--colsep {} is a regular expression that matches empty text: for a bar, write '\\|'",
              excerpt(pattern)));
   }
 }
@@ -70,8 +70,8 @@ std::vector<std::string> ColumnSplitter::split(const std::string& line) const {
         match.rm_eo == 0)
       break;
     columns.push_back(without_blanks(rest.substr(0, match.rm_so)));
-    if (columns.size() == most_task_columns)
-      throw InvalidInput(text("{}: {}", excerpt(line), too_many_columns));
+    if (columns.size() == max_task_columns)
+      throw InvalidInput(fmt::format("{}: {}", excerpt(line), too_many_columns));
     rest.remove_prefix(match.rm_eo);
   }
   columns.push_back(without_blanks(rest));

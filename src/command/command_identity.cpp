@@ -18,9 +18,9 @@ void identify_directory(RunSpec& run) {
   std::error_code ignored;
   const std::filesystem::path here = current_directory();
   const std::filesystem::path way = std::filesystem::relative(here, here / run.run_dir, ignored);
-  run.identity.ingredients.push_back(
+  run.identity.fingerprint.push_back(
       {.name = absolute, .value = here, .forceable = true, .readable = true, .unless_same = relative});
-  run.identity.ingredients.push_back(
+  run.identity.fingerprint.push_back(
       {.name = relative, .value = way, .forceable = true, .readable = true, .unless_same = absolute});
 }
 
@@ -31,10 +31,10 @@ void identify_command(const MapRequest& request, const std::vector<std::string>&
   if (run.run_dir.empty() && run.fold.kind == FoldKind::none) return;
   NamedInputs inputs = find_named_inputs(request.command, spec.shell, run.outputs);
   if (!run.run_dir.empty()) {
-    run.identity.ingredients = {{field_name::command, request.command, true, true},
+    run.identity.fingerprint = {{field_name::command, request.command, true, true},
                                 {field_name::task_file_header, joined(columns, ","), false, true}};
     if (run.task_dirs.empty()) identify_directory(run);
-    for (Ingredient& each : digest_named_inputs(inputs)) run.identity.ingredients.push_back(std::move(each));
+    for (FingerprintField& each : digest_named_inputs(inputs)) run.identity.fingerprint.push_back(std::move(each));
   }
   run.watched = std::move(inputs.files);
 }

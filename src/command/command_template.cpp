@@ -18,17 +18,17 @@ bool is_numeral(std::string_view value) {
   return is_name_with(value, ".") && is_one_of(value.front(), "0123456789");
 }
 
-void check_accepted(const std::string& value, Hole::Accepts accepts) {
+void check_accepted(const std::string& value, Substitution::Accepts accepts) {
   if (value.find('\0') != std::string::npos) {
-    throw InvalidInput(text("the value {} holds a NUL, which no command can take", excerpt(value)));
+    throw InvalidInput(fmt::format("the value {} holds a NUL, which no command can take", excerpt(value)));
   }
-  if (accepts == Hole::Accepts::numbers && !is_numeral(value)) {
+  if (accepts == Substitution::Accepts::numbers && !is_numeral(value)) {
     throw InvalidInput(
-        text("the value {} is not a number, and the shell would evaluate it as arithmetic", excerpt(value)));
+        fmt::format("the value {} is not a number, and the shell would evaluate it as arithmetic", excerpt(value)));
   }
-  if (accepts == Hole::Accepts::plain_words && !is_plain(value)) {
+  if (accepts == Substitution::Accepts::plain_words && !is_plain(value)) {
     throw InvalidInput(
-        text("the value {} cannot be quoted safely where its placeholder stands: start the "
+        fmt::format("the value {} cannot be quoted safely where its placeholder stands: start the "
              "command with x={{}}; and use \"$x\" there",
              excerpt(value)));
   }
@@ -45,32 +45,32 @@ class Line {
  public:
   void add(const ScriptPiece& piece, const TaskValues& task) {
     body_ += piece.shell_text;
-    if (!piece.hole) return;
-    std::vector<std::string> words = piece.hole->placeholder.values(task);
+    if (!piece.substitution) return;
+    std::vector<std::string> words = piece.substitution->placeholder.values(task);
     // A missing column leaves nothing, unless its neighbours would then merge.
-    if (words.empty() && piece.hole->needs_quotes) words.emplace_back();
-    for (std::string& word : words) word = spell(word, *piece.hole);
+    if (words.empty() && piece.substitution->needs_quotes) words.emplace_back();
+    for (std::string& word : words) word = spell(word, *piece.substitution);
     body_ += joined(words);
   }
 
   std::string finish(const std::string& lead) const { return assignments_ + lead + body_; }
 
  private:
-  std::string spell(const std::string& value, const Hole& hole) {
-    check_accepted(value, hole.accepts);
-    if (hole.accepts == Hole::Accepts::numbers) return value;
-    if (hole.needs_variable) {
+  std::string spell(const std::string& value, const Substitution& substitution) {
+    check_accepted(value, substitution.accepts);
+    if (substitution.accepts == Substitution::Accepts::numbers) return value;
+    if (substitution.needs_variable) {
       const std::string reference = assign(value);
-      return hole.quotes == Quotes::here_document ? reference
-                                                  : set_within(hole.quotes, '"' + reference + '"');
+      return substitution.quotes == Quotes::here_document ? reference
+                                                  : set_within(substitution.quotes, '"' + reference + '"');
     }
-    if (is_plain(value) && !hole.needs_quotes) return value;
-    if (hole.quotes == Quotes::single) return replaced(value, '\'', R"('"'"')");
-    return set_within(hole.quotes, in_single_quotes(value));
+    if (is_plain(value) && !substitution.needs_quotes) return value;
+    if (substitution.quotes == Quotes::single) return replaced(value, '\'', R"('"'"')");
+    return set_within(substitution.quotes, in_single_quotes(value));
   }
 
   std::string assign(const std::string& value) {
-    const std::string name = text("fanfold_value_{}", ++variable_count_);
+    const std::string name = fmt::format("fanfold_value_{}", ++variable_count_);
     assignments_ += name + "=" + in_single_quotes(value) + "; ";
     return "${" + name + "}";
   }
@@ -92,7 +92,7 @@ CommandTemplate::CommandTemplate(std::string_view command, std::span<const std::
 
 std::string CommandTemplate::render(const TaskValues& task, const std::string& lead) const {
   if (values_are_command_) {
-    for (const std::string& value : task.columns) check_accepted(value, Hole::Accepts::anything);
+    for (const std::string& value : task.columns) check_accepted(value, Substitution::Accepts::anything);
     return lead + joined(task.columns);
   }
   Line line;
@@ -102,14 +102,14 @@ std::string CommandTemplate::render(const TaskValues& task, const std::string& l
 
 bool CommandTemplate::uses_seed() const {
   return std::ranges::any_of(script_.pieces, [](const ScriptPiece& piece) {
-    return piece.hole && piece.hole->placeholder.source == Placeholder::Source::seed;
+    return piece.substitution && piece.substitution->placeholder.source == Placeholder::Source::seed;
   });
 }
 
 std::size_t CommandTemplate::columns_needed() const {
   std::size_t needed = 0;
   for (const ScriptPiece& piece : script_.pieces) {
-    if (piece.hole) needed = std::max<std::size_t>(needed, std::llabs(piece.hole->placeholder.column));
+    if (piece.substitution) needed = std::max<std::size_t>(needed, std::llabs(piece.substitution->placeholder.column));
   }
   return needed;
 }

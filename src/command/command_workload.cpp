@@ -17,7 +17,7 @@
 #include "command/spawn.hpp"
 #include "command/task_record.hpp"
 #include "command/words.hpp"
-#include "map/keeper.hpp"
+#include "map/fork_server.hpp"
 #include "map/working_directory.hpp"
 #include "table/number_table.hpp"
 
@@ -25,7 +25,7 @@ namespace fanfold::detail {
 namespace {
 
 constexpr std::int64_t cannot_execute = 126;
-constexpr const char* keeper_word = "keeper";
+constexpr const char* fork_server_word = "fork-server";
 
 std::string last_words(const Blob& errors) {
   std::string tail(std::min<std::size_t>(errors.size(), 2000), '\0');
@@ -82,7 +82,7 @@ class CommandProgram : public Program {
     if (spec_.fold == FoldKind::none) return record.to_value();
     Value numbers = read_numbers(record);
     record.output = {};
-    attempt.note = record.to_value();
+    attempt.side_result = record.to_value();
     return numbers;
   }
 
@@ -127,7 +127,7 @@ class CommandProgram : public Program {
     record.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     if (finished.timed_out && spec_.timeout) {
       record.exit_value = -1;
-      fail(FailureKind::timeout, text("timed out after {:g} s", to_seconds(*spec_.timeout)), record);
+      fail(FailureKind::timeout, fmt::format("timed out after {:g} s", to_seconds(*spec_.timeout)), record);
     }
     if (const auto& stage = finished.failed_stage;
         stage && (is_crash_status(stage->status) || !has_crashed(record))) {
@@ -146,13 +146,13 @@ class CommandProgram : public Program {
       if (spec_.fold == FoldKind::histogram) return read_samples(output);
       return value_to_fold(read_number_table(output), stored_header_);
     } catch (const InvalidInput& error) {
-      fail(FailureKind::error, text("did not print a table of numbers: {}", error.what()), record);
+      fail(FailureKind::error, fmt::format("did not print a table of numbers: {}", error.what()), record);
     }
   }
 
   [[noreturn]] void fail(FailureKind kind, std::string_view cause, TaskRecord record) const {
     if (spec_.fold != FoldKind::none) record.output = {};
-    throw TaskFailure{kind, text("{} {}", excerpt(record.command, 200), cause), last_words(record.errors),
+    throw TaskFailure{kind, fmt::format("{} {}", excerpt(record.command, 200), cause), last_words(record.errors),
                       record.to_value()};
   }
 
@@ -202,8 +202,8 @@ std::shared_ptr<Workload> command_workload(CommandSpec spec) {
   return std::make_shared<CommandWorkload>(std::move(spec));
 }
 
-ExecutedKeeper command_keeper() {
-  return {own_executable, {"fanfold", keeper_word}, ExecutedKeeper::Kind::fanfold_command};
+ExecutedForkServer command_fork_server() {
+  return {own_executable, {"fanfold", fork_server_word}, ExecutedForkServer::Kind::fanfold_command};
 }
 
 Value command_setup(const CommandSpec& spec, const std::string& command, std::span<const std::string> columns,
@@ -213,14 +213,14 @@ Value command_setup(const CommandSpec& spec, const std::string& command, std::sp
                spec.timeout ? Value(std::int64_t{spec.timeout->count()}) : Value(), sends_files}};
 }
 
-bool is_command_keeper(std::span<const std::string> arguments) {
-  return arguments.size() == 1 && arguments.front() == keeper_word && started_as_keeper();
+bool is_command_fork_server(std::span<const std::string> arguments) {
+  return arguments.size() == 1 && arguments.front() == fork_server_word && started_as_fork_server();
 }
 
 int keep_command_runners() {
   restore_default_signals();
   CommandWorkload workload(std::nullopt);
-  serve_as_keeper(workload);
+  serve_as_fork_server(workload);
   return 0;
 }
 

@@ -29,14 +29,14 @@ struct CommandSpec {
 /// list of names from `stored_header`.
 std::shared_ptr<Workload> command_workload(CommandSpec spec);
 
-// Across hosts, the keeper is a fresh copy of the `fanfold` command, and learns what to run from the setup.
-ExecutedKeeper command_keeper();
+// Across hosts, the fork server is a fresh copy of the `fanfold` command, and learns what to run from the setup.
+ExecutedForkServer command_fork_server();
 /// `command` and `columns` are what made the spec's template, which each host makes anew for its own shell.
 /// With `sends_files`, a host may lack the program until they come.
 Value command_setup(const CommandSpec& spec, const std::string& command, std::span<const std::string> columns,
                     bool sends_files);
-/// Whether this process is such a keeper, given the words after its name.
-bool is_command_keeper(std::span<const std::string> arguments);
+/// Whether this process is such a fork server, given the words after its name.
+bool is_command_fork_server(std::span<const std::string> arguments);
 /// Returns the exit status.
 int keep_command_runners();
 

@@ -38,7 +38,7 @@ void Console::print(std::string_view content) {
 void Console::say(std::string_view message) {
   const std::lock_guard lock(mutex_);
   const auto cleared = bar_.make_way();
-  write(errors_, text("{}fanfold: {}\n", line_is_open_ ? "\n" : "", message));
+  write(errors_, fmt::format("{}fanfold: {}\n", line_is_open_ ? "\n" : "", message));
 }
 
 void Console::write(Stream& stream, std::string_view content) {
@@ -53,7 +53,7 @@ void Console::write(Stream& stream, const Blob& content, const std::optional<std
 }
 
 void Console::write_tagged(Stream& stream, const Blob& content, const std::string& tag) {
-  constexpr std::size_t most_buffered = 64U << 10U;
+  constexpr std::size_t max_buffered = 64U << 10U;
   std::string buffer;
   bool at_line_start = true;
   for_each_piece(content, [&](ByteView piece) {
@@ -64,7 +64,7 @@ void Console::write_tagged(Stream& stream, const Blob& content, const std::strin
       const std::size_t size = at_line_start ? newline + 1 : rest.size();
       buffer += rest.substr(0, size);
       rest.remove_prefix(size);
-      if (buffer.size() < most_buffered) continue;
+      if (buffer.size() < max_buffered) continue;
       write(stream, buffer);
       buffer.clear();
     }

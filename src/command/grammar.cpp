@@ -7,14 +7,14 @@
 
 namespace fanfold::detail {
 
-void Grammar::word(std::string_view typed, std::vector<std::size_t> holes) {
-  if (const auto accepts = std::exchange(redirecting_, std::nullopt)) return restrict(holes, *accepts);
+void Grammar::word(std::string_view typed, std::vector<std::size_t> substitutions) {
+  if (const auto accepts = std::exchange(redirecting_, std::nullopt)) return restrict(substitutions, *accepts);
   if (in_test_) {
-    test_word(typed, std::move(holes));
+    test_word(typed, std::move(substitutions));
   } else if (command_) {
     std::vector<std::string>& words = script_.commands[*command_];
-    if (words.front() == "let") restrict(holes, Hole::Accepts::numbers);
-    if (words.front() == "case") always_quote(holes);  // a value could be `esac`
+    if (words.front() == "let") restrict(substitutions, Substitution::Accepts::numbers);
+    if (words.front() == "case") always_quote(substitutions);  // a value could be `esac`
     words.emplace_back(typed);
     if (words.front() == "function") separator();
   } else {
@@ -31,16 +31,16 @@ void Grammar::first_word(std::string_view typed) {
   script_.commands.push_back({std::string(typed)});
 }
 
-void Grammar::test_word(std::string_view typed, std::vector<std::size_t> holes) {
-  always_quote(holes);  // a value such as -n would be an operator
-  restrict(holes, std::exchange(operand_, Hole::Accepts::anything));
-  if (typed == "-v") operand_ = Hole::Accepts::plain_words;  // it evaluates subscripts
+void Grammar::test_word(std::string_view typed, std::vector<std::size_t> substitutions) {
+  always_quote(substitutions);  // a value such as -n would be an operator
+  restrict(substitutions, std::exchange(operand_, Substitution::Accepts::anything));
+  if (typed == "-v") operand_ = Substitution::Accepts::plain_words;  // it evaluates subscripts
   if (is_listed(typed, "-eq -ne -lt -le -gt -ge")) {
-    operand_ = Hole::Accepts::numbers;
-    restrict(previous_holes_, operand_);
+    operand_ = Substitution::Accepts::numbers;
+    restrict(previous_substitutions_, operand_);
   }
   in_test_ = typed != "]]";
-  previous_holes_ = std::move(holes);
+  previous_substitutions_ = std::move(substitutions);
 }
 
 void Grammar::separator() {
@@ -50,7 +50,7 @@ void Grammar::separator() {
 
 void Grammar::redirection(std::string_view typed) {
   // Bash expands the word after >& twice.
-  redirecting_ = typed == ">&" ? Hole::Accepts::plain_words : Hole::Accepts::anything;
+  redirecting_ = typed == ">&" ? Substitution::Accepts::plain_words : Substitution::Accepts::anything;
 }
 
 void Grammar::open_parenthesis() {
@@ -65,15 +65,15 @@ bool Grammar::close_parenthesis() {
   return true;
 }
 
-void Grammar::always_quote(const std::vector<std::size_t>& holes) {
-  for (const std::size_t piece : holes) {
-    if (auto& hole = script_.pieces[piece].hole) hole->needs_quotes = true;
+void Grammar::always_quote(const std::vector<std::size_t>& substitutions) {
+  for (const std::size_t piece : substitutions) {
+    if (auto& substitution = script_.pieces[piece].substitution) substitution->needs_quotes = true;
   }
 }
 
-void Grammar::restrict(const std::vector<std::size_t>& holes, Hole::Accepts accepts) {
-  for (const std::size_t piece : holes) {
-    if (auto& hole = script_.pieces[piece].hole) hole->accepts = std::max(hole->accepts, accepts);
+void Grammar::restrict(const std::vector<std::size_t>& substitutions, Substitution::Accepts accepts) {
+  for (const std::size_t piece : substitutions) {
+    if (auto& substitution = script_.pieces[piece].substitution) substitution->accepts = std::max(substitution->accepts, accepts);
   }
 }
 

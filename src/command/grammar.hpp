@@ -15,8 +15,8 @@ class Grammar {
 
   bool at_command_start() const { return !command_ && !redirecting_ && !in_test_; }
 
-  /// `holes` are the pieces whose holes stand directly in this word.
-  void word(std::string_view typed, std::vector<std::size_t> holes);
+  /// `substitutions` are the pieces whose holes stand directly in this word.
+  void word(std::string_view typed, std::vector<std::size_t> substitutions);
   void separator();
   void redirection(std::string_view typed);
   void open_parenthesis();
@@ -25,9 +25,9 @@ class Grammar {
 
  private:
   void first_word(std::string_view typed);
-  void test_word(std::string_view typed, std::vector<std::size_t> holes);
-  void always_quote(const std::vector<std::size_t>& holes);
-  void restrict(const std::vector<std::size_t>& holes, Hole::Accepts accepts);
+  void test_word(std::string_view typed, std::vector<std::size_t> substitutions);
+  void always_quote(const std::vector<std::size_t>& substitutions);
+  void restrict(const std::vector<std::size_t>& substitutions, Substitution::Accepts accepts);
 
   Script& script_;
   /// The current one of `Script::commands`.
@@ -35,11 +35,11 @@ class Grammar {
   /// A '(' for each open parenthesis, and a 'c' for each open `case`.
   std::string open_;
   /// What the target of the pending redirection accepts.
-  std::optional<Hole::Accepts> redirecting_;
+  std::optional<Substitution::Accepts> redirecting_;
   bool in_test_ = false;
   /// What the operator just before, within [[ ]], accepts.
-  Hole::Accepts operand_ = Hole::Accepts::anything;
-  std::vector<std::size_t> previous_holes_;
+  Substitution::Accepts operand_ = Substitution::Accepts::anything;
+  std::vector<std::size_t> previous_substitutions_;
 };
 
 }  // namespace fanfold::detail

@@ -17,9 +17,9 @@ KeyTable::KeyTable(std::span<const std::string> by, std::vector<std::string> col
       const std::optional<std::size_t> column = find_column(name);
       if (!column) {
         const std::string choice = columns_.empty() ? "they have no names, so give a number from 1" +
-                                                          (width ? text(" to {}", *width) : "")
+                                                          (width ? fmt::format(" to {}", *width) : "")
                                                     : "they are " + excerpt(joined(columns_, ", "), 300);
-        throw InvalidInput(text("--by {}: the tasks have no such column; {}", excerpt(name), choice));
+        throw InvalidInput(fmt::format("--by {}: the tasks have no such column; {}", excerpt(name), choice));
       }
       by_.push_back(*column);
       if (name.size() == rest.size()) break;
@@ -41,7 +41,7 @@ std::string KeyTable::name_of(const std::vector<std::string>& row) const {
   for (const std::size_t column : by_) {
     const std::string& value = row[column];
     const bool is_ambiguous = by_.size() > 1 && value.find_first_of(",\"") != std::string::npos;
-    values.push_back(is_ambiguous ? text("\"{}\"", replaced(value, '"', "\"\"")) : value);
+    values.push_back(is_ambiguous ? fmt::format("\"{}\"", replaced(value, '"', "\"\"")) : value);
   }
   return joined(values, ",");
 }
@@ -76,7 +76,7 @@ std::vector<std::size_t> KeyTable::describing_columns() const {
 }
 
 std::string KeyTable::heading(std::size_t column) const {
-  return column < columns_.size() ? columns_[column] : text("column_{}", column + 1);
+  return column < columns_.size() ? columns_[column] : fmt::format("column_{}", column + 1);
 }
 
 }  // namespace fanfold::detail

@@ -45,7 +45,7 @@ Index LineReader::count_lines(ItemSplitter splitter) const {
   return count;
 }
 
-std::string LineReader::place() const { return text("{}:{}", name_, given_); }
+std::string LineReader::place() const { return fmt::format("{}:{}", name_, given_); }
 
 std::optional<std::string> LineReader::next(TimePoint deadline) {
   while (given_ != count_) {
@@ -53,7 +53,7 @@ std::optional<std::string> LineReader::next(TimePoint deadline) {
       ++given_;
       return std::string(*line);
     }
-    if (drained_ && count_) throw Error(text("{} was cut short while its tasks ran", name_));
+    if (drained_ && count_) throw Error(fmt::format("{} was cut short while its tasks ran", name_));
     if (drained_) break;
     pollfd readable{file_.get(), POLLIN, 0};
     if (::poll(&readable, 1, milliseconds_until(deadline)) <= 0) return std::nullopt;

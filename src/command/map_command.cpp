@@ -46,19 +46,19 @@ std::uint64_t seed_to_show(const RunSpec& run, Console& console) {
   const std::optional<std::uint64_t> given = run.identity.seed;
   if (stored && given && *stored != *given) {
     throw InvalidInput(
-        text("the run in {} has the seed {}, not {}: leave out --seed, or choose another run folder",
+        fmt::format("the run in {} has the seed {}, not {}: leave out --seed, or choose another run folder",
              run.run_dir, *stored, *given));
   }
   if (stored) return *stored;
   if (given) return *given;
   if (!run.run_dir.empty()) {
     throw InvalidInput(
-        text("--dry-run cannot show the seeds, since {} holds no run's seed yet: give --seed N, "
+        fmt::format("--dry-run cannot show the seeds, since {} holds no run's seed yet: give --seed N, "
              "and the same to the run",
              run.run_dir));
   }
   const std::uint64_t drawn = fresh_seed();
-  console.say(text("each run draws a new seed; for these commands, give --seed {}", drawn));
+  console.say(fmt::format("each run draws a new seed; for these commands, give --seed {}", drawn));
   return drawn;
 }
 
@@ -87,7 +87,7 @@ CommandSpec command_spec(const MapRequest& request, const Tasks& tasks, Console&
   if (!request.run.task_dirs.empty()) {
     for (const std::string& file : files_left_behind(command, find_inputs(request.run)))
       console.say(
-          text("warning: each task starts in an empty folder, so it will not find {}; send it with --file",
+          fmt::format("warning: each task starts in an empty folder, so it will not find {}; send it with --file",
                excerpt(file)));
   }
   return {.command = std::move(command),
@@ -119,14 +119,14 @@ PoolSpec pool_spec(const MapRequest& request, const Tasks& tasks, CommandSpec co
                 .engine = request.engine,
                 .job = request.job,
                 .gpus = request.gpus};
-  if (find_pool_place(pool.engine, pool.job).spans_hosts()) {
-    pool.keeper = command_keeper();
+  if (find_pool_address(pool.engine, pool.job).spans_hosts()) {
+    pool.fork_server = command_fork_server();
     pool.setup = command_setup(command, request.command, tasks.columns, !request.run.files.empty());
     if (request.jobs_is_zero) pool.workers = 0;
     check_pool(pool);
     return pool;
   }
-  pool.keeper = ForkedKeeper{command_workload(std::move(command))};
+  pool.fork_server = ForkedForkServer{command_workload(std::move(command))};
   if (const std::optional<Index> count = tasks.items->size()) {
     const std::int64_t wanted = pool.workers ? *pool.workers : check_pool(pool).workers;
     pool.workers =
@@ -144,12 +144,12 @@ RunReport run_on_pool(const PoolSpec& spec, const RunSpec& run, ItemSource& item
 
 std::string summary(const MapRequest& request, const RunReport& report) {
   std::string line = counted(report.done, "task") + " done";
-  if (report.progress.resumed > 0) line += text(" ({} resumed)", report.progress.resumed);
-  if (!report.failures.empty()) line += text(", {} failed", report.failures.size());
-  line += text(", {}, seed {}", replaced(name_of(report.stop_reason), '_', " "), report.seed);
+  if (report.progress.resumed > 0) line += fmt::format(" ({} resumed)", report.progress.resumed);
+  if (!report.failures.empty()) line += fmt::format(", {} failed", report.failures.size());
+  line += fmt::format(", {}, seed {}", replaced(name_of(report.stop_reason), '_', " "), report.seed);
   if (request.run.fold.kind == FoldKind::histogram && !report.value.is_none() && request.tasks.by.empty()) {
     for (const char* name : {"underflow", "overflow", "nan"}) {
-      line += text(", {} {}", name, report.value.get<Dict>().at(name).get<std::int64_t>());
+      line += fmt::format(", {} {}", name, report.value.get<Dict>().at(name).get<std::int64_t>());
     }
   }
   if (report.stop_reason == StopReason::interrupted && !request.run.run_dir.empty()) {
@@ -200,7 +200,7 @@ int failure_status(const MapRequest& request, const RunReport& report, const Map
 
 int run_to_the_end(MapRequest& request, Console& console) {
   // Before all else, since only rank 0 may read the input, write files or refuse them.
-  if (find_pool_place(request.engine, request.job).is_mpi()) gather_ranks(command_keeper(), nullptr);
+  if (find_pool_address(request.engine, request.job).is_mpi()) gather_ranks(command_fork_server(), nullptr);
   check_run(request.run);
   find_inputs(request.run);
   use_standard_input(request, console);

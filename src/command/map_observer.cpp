@@ -11,7 +11,7 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr Index most_failures_reported = 20;
+constexpr Index max_failures_reported = 20;
 
 int shell_status(const TaskRecord& record) {
   if (record.exit_value < 0) return 255;
@@ -45,8 +45,8 @@ void MapObserver::on_failure(const Failure& failure, const Value& detail) {
   report(failure, record);
 }
 
-void MapObserver::on_note(Index index, const Value& note, std::string& annotation) {
-  const TaskRecord record = TaskRecord::from(note);
+void MapObserver::on_side_result(Index index, const Value& side_result, std::string& annotation) {
+  const TaskRecord record = TaskRecord::from(side_result);
   if (job_log_) job_log_->add(index, record);
   show(index, record);
   if (annotation.empty()) annotation = columns_by_name;
@@ -78,12 +78,12 @@ void MapObserver::report(const Failure& failure, const TaskRecord& record) {
   const bool has_run = record.seconds > 0;
   const bool has_exited = has_run && failure.kind == FailureKind::error && record.signal == 0;
   if (has_exited && !request_.folds() && !request_.run.halt.after_failures) return;
-  if (++failures_reported_ <= most_failures_reported) {
+  if (++failures_reported_ <= max_failures_reported) {
     // A failure with no command comes from the fold, which compares each result with the first.
     const bool is_misshapen = record.command.empty() && failure.message.starts_with("its result is");
-    console_.say(text("task {} failed: {}{}", failure.index, failure.message,
+    console_.say(fmt::format("task {} failed: {}{}", failure.index, failure.message,
                       is_misshapen ? "; every task must print the same column names and as many rows" : ""));
-  } else if (failures_reported_ == most_failures_reported + 1) {
+  } else if (failures_reported_ == max_failures_reported + 1) {
     console_.say("more tasks failed; -o FILE.json lists them all");
   }
 }

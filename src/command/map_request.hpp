@@ -33,7 +33,7 @@ struct TaskOptions {
 struct MapRequest {
   std::string command;
   TaskOptions tasks;
-  /// Without its program, title and ingredients.
+  /// Without its program, title and fingerprint fields.
   RunSpec run;
   std::optional<Duration> timeout;
   std::optional<std::int64_t> workers;

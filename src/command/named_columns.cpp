@@ -143,7 +143,7 @@ Value value_to_fold(NumberTable table, std::span<const std::string> stored_heade
   if (stored_header.empty()) return split(table.value, keys);
   const ColumnKeys order = keys_for(stored_header);
   if (have_same_keys(keys, order)) return join(split(table.value, keys), order);
-  throw InvalidInput(text("it has {}, but the finished tasks' columns are {}",
+  throw InvalidInput(fmt::format("it has {}, but the finished tasks' columns are {}",
                           keys.empty() ? "no header" : "the columns " + excerpt(joined(table.columns), 200),
                           excerpt(joined(stored_header), 200)));
 }

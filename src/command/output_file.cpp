@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// As in Linux.
-constexpr int most_links = 40;
+constexpr int max_links = 40;
 
 /// /dev/stdout and /dev/fd/N lead to such a path.
 std::optional<int> own_descriptor(const fs::path& path) {
@@ -28,7 +28,7 @@ std::optional<int> own_descriptor(const fs::path& path) {
 fs::path link_target(const std::string& path) {
   std::error_code error;
   fs::path target = fs::absolute(path, error);
-  for (int links = 0; links < most_links; ++links) {
+  for (int links = 0; links < max_links; ++links) {
     const fs::path folder = fs::weakly_canonical(target.parent_path(), error);
     if (!error) target = folder / target.filename();
     const fs::path next = fs::read_symlink(target, error);

@@ -56,22 +56,22 @@ void require_pipeline_checks(std::string_view command, const Shell& shell) {
     return;
   }
   throw InvalidInput(
-      text("--fold needs bash to see a failure inside a pipeline, and this host has none: install bash, or "
+      fmt::format("--fold needs bash to see a failure inside a pipeline, and this host has none: install bash, or "
            "start the command with `{}` to judge a pipeline by its last command alone",
            opt_out));
 }
 
 std::string StageFailure::describe() const {
   if (stages == 1) {
-    return text(
+    return fmt::format(
         "crashed: one of its commands was killed by signal {}; if that is harmless, add `|| true` to that "
         "command",
         status - signal_status(0));
   }
-  const std::string place = text("command {} of {} in a pipeline", stage, stages);
+  const std::string place = fmt::format("command {} of {} in a pipeline", stage, stages);
   if (is_crash_status(status))
-    return text("crashed: {} was killed by signal {}", place, status - signal_status(0));
-  return text("failed: {} exited with status {}; if that is harmless, start the command with `{}`", place,
+    return fmt::format("crashed: {} was killed by signal {}", place, status - signal_status(0));
+  return fmt::format("failed: {} exited with status {}; if that is harmless, start the command with `{}`", place,
               status, opt_out);
 }
 
@@ -87,7 +87,7 @@ PipelineCheck::PipelineCheck(std::string line, const Shell& shell) : line_(std::
   constexpr std::string_view action = "make a file for the statuses of a pipeline";
   const Fd file = checked_fd(::memfd_create("fanfold-pipelines", MFD_CLOEXEC), action);
   reports_ = checked_fd(::fcntl(file.get(), F_DUPFD, lowest_report_descriptor), action);
-  line_ = text("fanfold_reports={}; {}; {}\n{}", reports_.get(), checks_lists ? error_trap_setup : ":",
+  line_ = fmt::format("fanfold_reports={}; {}; {}\n{}", reports_.get(), checks_lists ? error_trap_setup : ":",
                checks_pipelines ? trap_setup : ":", line_);
 }
 
@@ -95,7 +95,7 @@ std::optional<StageFailure> PipelineCheck::failure() const {
   if (!reports_) return std::nullopt;
   std::optional<StageFailure> first;
   std::optional<StageFailure> lone_crash;
-  std::istringstream reports(read_file(text("/proc/self/fd/{}", reports_.get())));
+  std::istringstream reports(read_file(fmt::format("/proc/self/fd/{}", reports_.get())));
   for (std::string report; std::getline(reports, report);) {
     std::istringstream words(report);
     const std::vector<int> statuses(std::istream_iterator<int>(words), {});

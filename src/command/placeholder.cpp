@@ -86,7 +86,7 @@ void refuse_if_misspelt(std::string_view name, std::span<const std::string> colu
   for (const std::string& column : columns) {
     if (!differ_by_a_slip(name, column)) continue;
     throw InvalidInput(
-        text("the command has {{{}}}, but the task file's columns are {}: write {{{}}}, or put "
+        fmt::format("the command has {{{}}}, but the task file's columns are {}: write {{{}}}, or put "
              "a space inside the braces to keep them as typed",
              name, joined(columns, ", "), column));
   }
@@ -111,7 +111,7 @@ std::vector<std::string> Placeholder::values(const TaskValues& task) const {
 std::optional<Placeholder> parse_placeholder(std::string_view name, std::span<const std::string> columns) {
   if (name == "ff.seed") return Placeholder{Source::seed};
   if (name.starts_with("ff.")) {
-    throw InvalidInput(text("the command has {{{}}}, but names that start with ff. are reserved", name));
+    throw InvalidInput(fmt::format("the command has {{{}}}, but names that start with ff. are reserved", name));
   }
   if (name == "#") return Placeholder{Source::number};
   if (name == "%") return Placeholder{Source::slot};
@@ -144,10 +144,10 @@ std::vector<std::string> doubtful_braces(std::string_view command, std::span<con
   for (const std::string& name : names_in_braces(command)) {
     if (!looks_like_a_name(name) || !passed.insert(name).second) continue;
     if (differ_by_a_slip(name, "seed")) {
-      warnings.push_back(text("{{{}}} stays as typed: a task's seed is {{seed}}", name));
+      warnings.push_back(fmt::format("{{{}}} stays as typed: a task's seed is {{seed}}", name));
     } else if (!columns.empty()) {
       warnings.push_back(
-          text("{{{}}} stays as typed, since the task file's columns are {}", name, joined(columns, ", ")));
+          fmt::format("{{{}}} stays as typed, since the task file's columns are {}", name, joined(columns, ", ")));
     }
   }
   return warnings;

@@ -19,9 +19,9 @@ namespace fs = std::filesystem;
 void check_format(const std::string& path, bool folds) {
   if (path.ends_with(".json")) return;
   if (!path.ends_with(".csv") && !path.ends_with(".npy") && !path.ends_with(".svg")) {
-    throw InvalidInput(text("-o {}: the name must end in .json, .csv, .npy or .svg", path));
+    throw InvalidInput(fmt::format("-o {}: the name must end in .json, .csv, .npy or .svg", path));
   }
-  if (!folds) throw InvalidInput(text("-o {} needs --fold: without one, only .json can be written", path));
+  if (!folds) throw InvalidInput(fmt::format("-o {} needs --fold: without one, only .json can be written", path));
 }
 
 std::vector<fs::path> input_paths(const TaskOptions& tasks) {
@@ -72,7 +72,7 @@ void check_output_paths(const MapRequest& request) {
     const fs::path path = link_target(output);
     if (!is_stream(output) && std::find(taken.begin(), taken.end(), path) != taken.end()) {
       throw InvalidInput(
-          text("{} is already an input or an output of this run: choose another name", output));
+          fmt::format("{} is already an input or an output of this run: choose another name", output));
     }
     taken.push_back(path);
     std::error_code shows_as_unwritable;

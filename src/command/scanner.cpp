@@ -13,7 +13,7 @@ Scanner::Level::Level(Scanner& scanner) : depth_(scanner.context_.depth) {
   constexpr int deepest_construct = 100;
   // The command itself is the first level.
   if (depth_ > deepest_construct) {
-    throw InvalidInput(text("the command nests substitutions more than {} deep, at {}; put it in a script",
+    throw InvalidInput(fmt::format("the command nests substitutions more than {} deep, at {}; put it in a script",
                             deepest_construct, excerpt(scanner.source_.substr(scanner.at_), 30)));
   }
   ++depth_;
@@ -83,7 +83,7 @@ void Scanner::comment() {
 
 void Scanner::word(Grammar& grammar) {
   const std::size_t start = at_;
-  std::vector<std::size_t> outer_holes = std::exchange(word_holes_, {});
+  std::vector<std::size_t> outer_substitutions = std::exchange(word_substitutions_, {});
   if (grammar.at_command_start()) command_start_ = start;
   subscript();
   while (!done()) {
@@ -96,7 +96,7 @@ void Scanner::word(Grammar& grammar) {
       step(Quotes::none);
     }
   }
-  grammar.word(source_.substr(start, at_ - start), std::exchange(word_holes_, std::move(outer_holes)));
+  grammar.word(source_.substr(start, at_ - start), std::exchange(word_substitutions_, std::move(outer_substitutions)));
 }
 
 // In `name[...]=value` the subscript is arithmetic.
@@ -112,7 +112,7 @@ void Scanner::subscript() {
 }
 
 void Scanner::step(Quotes quotes) {
-  if (hole(quotes)) return;
+  if (substitution(quotes)) return;
   if (quotes == Quotes::single) return copy();
   if (sees("\\")) return backslash(quotes);
   if (quotes == Quotes::ansi) return copy();
@@ -146,7 +146,7 @@ void Scanner::dollar(Quotes quotes) {
   if (sees("[") && context_.dialect == Dialect::bash) return arithmetic('[', ']');
   if (sees("(")) {
     copy();
-    const Hole::Accepts outer = std::exchange(context_.accepts, Hole::Accepts::anything);
+    const Substitution::Accepts outer = std::exchange(context_.accepts, Substitution::Accepts::anything);
     command_list(true);
     context_.accepts = outer;
   } else if (sees("'") && quotes == Quotes::none) {
@@ -173,7 +173,7 @@ void Scanner::parameter(Quotes quotes) {
 
 void Scanner::arithmetic(char open, char close) {
   const Level level(*this);
-  const Hole::Accepts outer = std::exchange(context_.accepts, Hole::Accepts::numbers);
+  const Substitution::Accepts outer = std::exchange(context_.accepts, Substitution::Accepts::numbers);
   copy();
   for (int depth = 1; depth > 0 && !done();) {
     if (peek() == open) ++depth;
@@ -193,7 +193,7 @@ void Scanner::backticks(Quotes quotes) {
     body += peek(size);
   }
   Context context = context_;
-  context.accepts = Hole::Accepts::anything;
+  context.accepts = Substitution::Accepts::anything;
   Script inner = Scanner(body, context).commands();
   script_.has_pipeline = script_.has_pipeline || inner.has_pipeline;
   if (inner.placeholder_count == 0 || peek(size) != '`') return copy(size + 1);

@@ -16,7 +16,7 @@ class Scanner {
   struct Context {
     std::span<const std::string> columns;
     Dialect dialect = Dialect::bash;
-    Hole::Accepts accepts = Hole::Accepts::anything;
+    Substitution::Accepts accepts = Substitution::Accepts::anything;
     bool in_here_document = false;
     bool in_parameter = false;
     int depth = 0;
@@ -75,7 +75,7 @@ class Scanner {
   std::optional<Placeholder> placeholder_at(std::size_t open) const;
   bool merges_with_neighbours(std::size_t end) const;
   void note_unquoted_braces();
-  bool hole(Quotes quotes);
+  bool substitution(Quotes quotes);
 
   // scanner_here_documents.cpp
   void here_operator();
@@ -91,7 +91,7 @@ class Scanner {
   std::string unused_delimiter_;
   std::size_t at_ = 0;
   Script script_;
-  std::vector<std::size_t> word_holes_;
+  std::vector<std::size_t> word_substitutions_;
   std::optional<std::size_t> command_start_;
   /// Their bodies start after the next newline.
   std::vector<HereDocument> pending_;

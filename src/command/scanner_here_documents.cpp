@@ -83,7 +83,7 @@ Script Scanner::here_text(bool is_quoted) && {
     } else if (sees("${")) {
       emit("\\");
       copy(2);
-    } else if (!hole(Quotes::here_document)) {
+    } else if (!substitution(Quotes::here_document)) {
       if (is_one_of(peek(), "$`\\")) emit("\\");
       copy();
     }

@@ -15,7 +15,7 @@ enum class Dialect : std::uint8_t { bash, posix };
 enum class Quotes : std::uint8_t { none, single, twin, ansi, here_document };
 
 /// A placeholder, and how the shell will read the place where it stands.
-struct Hole {
+struct Substitution {
   /// Where the shell evaluates even quoted text, only some values are harmless.
   enum class Accepts : std::uint8_t { anything, plain_words, numbers };
 
@@ -31,7 +31,7 @@ struct Hole {
 /// Shell text, and the hole that follows it.
 struct ScriptPiece {
   std::string shell_text;
-  std::optional<Hole> hole;
+  std::optional<Substitution> substitution;
 };
 
 /// A command, cut at its placeholders.

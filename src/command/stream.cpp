@@ -19,7 +19,7 @@ Stream::Stream(int descriptor, const std::string& name)
   if (::fstat(descriptor, &status) != 0) return;
   if (S_ISFIFO(status.st_mode) || (is_terminal_ && ::ptsname(descriptor) == nullptr)) {
     // Opened anew, since O_NONBLOCK on the inherited one would change it for every process that shares it.
-    const std::string path = text("/proc/self/fd/{}", descriptor);
+    const std::string path = fmt::format("/proc/self/fd/{}", descriptor);
     nonblocking_.reset(::open(path.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   }
   if (nonblocking_) descriptor_ = nonblocking_.get();

@@ -18,10 +18,10 @@ const std::vector<Value>& values_in(const RunReport& report) { return report.val
 /// The point whose value has the most elements, if any has a value.
 const Value* widest_value(std::span<const Value> values, FoldKind fold) {
   const Value* widest = nullptr;
-  std::size_t most = 0;
+  std::size_t max_count = 0;
   for (const Value& value : values) {
-    if (!value.is_none() && Cells(main_numbers(value, fold)).size() > most)
-      most = Cells(main_numbers(*(widest = &value), fold)).size();
+    if (!value.is_none() && Cells(main_numbers(value, fold)).size() > max_count)
+      max_count = Cells(main_numbers(*(widest = &value), fold)).size();
   }
   return widest;
 }
@@ -37,7 +37,7 @@ std::vector<std::string> bin_headings(const Value& histogram) {
   const Cells edges(histogram.get<Dict>().at("edges"));
   std::vector<std::string> headings;
   for (std::size_t bin = 0; bin + 1 < edges.size(); ++bin)
-    headings.push_back(text("bin_{}", float_text(edges.at(bin))));
+    headings.push_back(fmt::format("bin_{}", float_text(edges.at(bin))));
   headings.insert(headings.end(), {"underflow", "overflow", "nan"});
   return headings;
 }
@@ -61,8 +61,8 @@ std::vector<std::string> value_headings(std::span<const Value> values, const Fol
   const bool is_named = is_regular && cells.size() > 1 && header.size() == width;
   std::vector<std::string> headings;
   for (std::size_t cell = 0; cell < cells.size(); ++cell) {
-    std::string suffix = cells.size() > width ? text("_{}", cell / width + 1) : "";
-    if (!is_named && width > 1) suffix += text("_{}", cell % width + 1);
+    std::string suffix = cells.size() > width ? fmt::format("_{}", cell / width + 1) : "";
+    if (!is_named && width > 1) suffix += fmt::format("_{}", cell % width + 1);
     headings.push_back((is_named ? header[cell % width] : fold.name()) + suffix);
     if (fold.kind == FoldKind::mean)
       headings.push_back(is_named ? headings.back() + "_stderr" : "stderr" + suffix);
@@ -167,7 +167,7 @@ Value sweep_array(const KeyTable& keys, const RunReport& report, FoldKind fold) 
     if (values_in(report)[key].is_none()) continue;
     const Cells cells(main_numbers(values_in(report)[key], fold));
     if (cells.shape() != model.shape())
-      throw InvalidInput(text("the point {} has another shape than the rest, so they make no .npy array",
+      throw InvalidInput(fmt::format("the point {} has another shape than the rest, so they make no .npy array",
                               excerpt(keys.name_of(key))));
     for (std::size_t cell = 0; cell < cells.size(); ++cell)
       numbers[key * model.size() + cell] = cells.at(cell);

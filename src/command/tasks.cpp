@@ -46,7 +46,7 @@ class Factor {
       return splitter.split(value());
     } catch (const InvalidInput& error) {
       if (!lines_) throw;
-      throw InvalidInput(text("{}: {}", lines_->place(), error.what()));
+      throw InvalidInput(fmt::format("{}: {}", lines_->place(), error.what()));
     }
   }
 
@@ -85,7 +85,7 @@ class Product : public TaskSource {
     for (const Factor& factor : factors_) {
       const std::optional<Index> count = factor.size();
       if (!count) return std::nullopt;
-      product = std::min(product * std::min(*count, most_tasks + 1), most_tasks + 1);
+      product = std::min(product * std::min(*count, max_tasks + 1), max_tasks + 1);
     }
     return product;
   }
@@ -138,7 +138,7 @@ void refuse_repeated_seeds(const TaskTable& table, std::span<const std::string> 
   const auto column = std::ranges::find(table.columns(), "seed");
   if (column == table.columns().end() || std::ranges::find(mentioned, "seed") == mentioned.end()) return;
   throw InvalidInput(
-      text("{{seed}} is a column of the task file, so --repeat would give every repeat the same seed: write "
+      fmt::format("{{seed}} is a column of the task file, so --repeat would give every repeat the same seed: write "
            "{{ff.seed}} for a seed of each task's own, or {{{}}} for the column",
            column - table.columns().begin() + 1));
 }
@@ -183,7 +183,7 @@ void TaskSource::add(ItemBlock& block, List columns) const {
 void check_placeholders(const CommandTemplate& command, const Tasks& tasks) {
   if (tasks.width && *tasks.width > 0 && command.columns_needed() > *tasks.width) {
     throw InvalidInput(
-        text("the command has {{{0}}}, but each task has {1}: give another number, or write {{{0},{0}}} "
+        fmt::format("the command has {{{0}}}, but each task has {1}: give another number, or write {{{0},{0}}} "
              "if it is a count in a regular expression",
              command.columns_needed(), counted(*tasks.width, "value")));
   }
@@ -194,8 +194,8 @@ void check_placeholders(const CommandTemplate& command, const Tasks& tasks) {
 
 Tasks open_tasks(const TaskOptions& options, std::string_view command) {
   Tasks tasks = tasks_from(options, command);
-  if (tasks.items->size() > most_tasks) {
-    throw InvalidInput(text("the input makes more than {} tasks, the most that one run holds", most_tasks));
+  if (tasks.items->size() > max_tasks) {
+    throw InvalidInput(fmt::format("the input makes more than {} tasks, the most that one run holds", max_tasks));
   }
   if (!options.by.empty()) {
     tasks.keys = std::make_unique<KeyTable>(options.by, tasks.columns, tasks.width);

@@ -33,7 +33,7 @@ Sheet mean_sheet(const Dict& value, std::span<const std::string> header) {
   const bool is_named = header.size() == width;
   Sheet sheet;
   for (std::size_t column = 0; column < width; ++column) {
-    const std::string suffix = width == 1 ? "" : text("_{}", column + 1);
+    const std::string suffix = width == 1 ? "" : fmt::format("_{}", column + 1);
     sheet.add_text(is_named ? header[column] : "mean" + suffix);
     sheet.add_text(is_named ? header[column] + "_stderr" : "stderr" + suffix);
   }

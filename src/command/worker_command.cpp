@@ -8,9 +8,9 @@
 #include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "command/local_keeper.hpp"
+#include "command/local_fork_server.hpp"
 #include "map/hosts/redis_gateway.hpp"
-#include "map/hosts/station.hpp"
+#include "map/hosts/worker_node.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -39,7 +39,7 @@ void throw_if_signalled() {
 class Worker {
  public:
   explicit Worker(const WorkerRequest& request)
-      : request_(request), place_(find_pool_place(request.engine, request.job)) {
+      : request_(request), place_(find_pool_address(request.engine, request.job)) {
     if (!place_.spans_hosts() || place_.is_mpi())
       throw InvalidInput("a worker joins through Redis: give --engine redis://HOST, or set FANFOLD_ENGINE");
     if (request.workers) workers_ = check_pool({.workers = request.workers, .engine = "shm"}).workers;
@@ -48,7 +48,7 @@ class Worker {
 
   void serve_all() {
     while (std::shared_ptr<Wire> wire = await_coordinator()) serve(std::move(wire));
-    tell_user(text("the job {} has had no coordinator for {:g} s, so this worker leaves", excerpt(place_.job),
+    print_message(fmt::format("the job {} has had no coordinator for {:g} s, so this worker leaves", excerpt(place_.job),
                    to_seconds(request_.idle)));
   }
 
@@ -68,21 +68,21 @@ class Worker {
   }
 
   void serve(std::shared_ptr<Wire> wire) const {
-    Station station(std::move(wire), {local_keeper, workers_});
+    WorkerNode worker_node(std::move(wire), {local_fork_server, workers_});
     const auto on_fault = [](const Agent::Fault& fault) {
       if (fault.kind == FrameKind::unfit) throw InvalidInput(fault.reason);
-      tell_user(fault.reason);
+      print_message(fault.reason);
     };
-    std::optional<Station::Parting> parting;
-    while (!(parting = station.wait(on_fault))) {
+    std::optional<WorkerNode::ExitReason> exit_reason;
+    while (!(exit_reason = worker_node.wait(on_fault))) {
       if (workers_signal == SIGINT) throw Signalled();
-      if (workers_signal == SIGTERM) station.retire();
+      if (workers_signal == SIGTERM) worker_node.retire();
     }
-    if (parting->cause == Station::Parting::Cause::lost) tell_user("warning: " + parting->reason);
+    if (exit_reason->cause == WorkerNode::ExitReason::Cause::lost) print_message("warning: " + exit_reason->reason);
   }
 
   const WorkerRequest& request_;
-  const PoolPlace place_;
+  const PoolAddress place_;
   std::optional<unsigned> workers_;
   bool has_reached_redis_ = false;
 };

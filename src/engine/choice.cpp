@@ -4,11 +4,11 @@
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "engine/mpi/entrance.hpp"
-#include "engine/redis/entrance.hpp"
-#include "engine/redis/redis_peephole.hpp"
-#include "engine/shm/entrance.hpp"
-#include "engine/shm/shm_peephole.hpp"
+#include "engine/mpi/join.hpp"
+#include "engine/redis/join.hpp"
+#include "engine/redis/redis_cell_observer.hpp"
+#include "engine/shm/join.hpp"
+#include "engine/shm/shm_cell_observer.hpp"
 
 namespace fanfold::detail {
 
@@ -19,12 +19,12 @@ std::string choose_engine(const std::optional<std::string>& given) {
   // The rest of a URL may hold a password.
   const std::string name = engine.substr(0, engine.find(':'));
   if (name == "redis" || name == "rediss")
-    throw InvalidInput(text("the engine {0} needs a URL: {0}://host", name));
+    throw InvalidInput(fmt::format("the engine {0} needs a URL: {0}://host", name));
   throw InvalidInput(
-      text("the engine {} is not available: Fanfold has shm, mpi and redis://host", excerpt(name)));
+      fmt::format("the engine {} is not available: Fanfold has shm, mpi and redis://host", excerpt(name)));
 }
 
-Admission enter_job(const std::optional<std::string>& engine, const Place& place, Deadline& deadline,
+Admission enter_job(const std::optional<std::string>& engine, const JoinSpec& place, Deadline& deadline,
                     const std::optional<Communicator>& comm) {
   const std::string chosen = choose_engine(engine);
   if (chosen == "mpi") return enter_mpi_job(place, comm, deadline);
@@ -32,17 +32,17 @@ Admission enter_job(const std::optional<std::string>& engine, const Place& place
                          : enter_redis_job(RedisUrl::parse(chosen), place, deadline);
 }
 
-std::unique_ptr<Peephole> open_peephole(const std::optional<std::string>& engine, const std::string& job,
-                                        const std::string& shelf, Deadline& deadline) {
+std::unique_ptr<CellObserver> open_cell_observer(const std::optional<std::string>& engine, const std::string& job,
+                                        const std::string& cell_store, Deadline& deadline) {
   const std::string chosen = choose_engine(engine);
   if (chosen == "mpi")
     throw InvalidInput(
         "nothing outside a job on mpi can see into it; let a member watch, or use shm or Redis");
   while (true) {
-    std::unique_ptr<Peephole> peephole =
-        chosen == "shm" ? open_shm_peephole(job, shelf)
-                        : open_redis_peephole(RedisUrl::parse(chosen), job, shelf, deadline);
-    if (peephole || deadline.next_sleep() == Duration::zero()) return peephole;
+    std::unique_ptr<CellObserver> cell_observer =
+        chosen == "shm" ? open_shm_cell_observer(job, cell_store)
+                        : open_redis_cell_observer(RedisUrl::parse(chosen), job, cell_store, deadline);
+    if (cell_observer || deadline.next_sleep() == Duration::zero()) return cell_observer;
     std::this_thread::sleep_for(50ms);
   }
 }

@@ -9,7 +9,7 @@ namespace fanfold::detail {
 std::string choose_engine(const std::optional<std::string>& given);
 
 /// Enters a job on the engine that `choose_engine` chooses.
-Admission enter_job(const std::optional<std::string>& engine, const Place& place, Deadline& deadline,
+Admission enter_job(const std::optional<std::string>& engine, const JoinSpec& place, Deadline& deadline,
                     const std::optional<Communicator>& comm = std::nullopt);
 
 }  // namespace fanfold::detail

@@ -12,7 +12,7 @@
 
 namespace fanfold::detail {
 
-class Shelf;
+class CellStore;
 class Team;
 
 /// Once it is not `here`, it never changes.
@@ -34,13 +34,13 @@ struct Topic {
   auto operator<=>(const Topic&) const = default;  // NOLINT(modernize-use-nullptr): a false finding
 };
 
-struct Letter {
+struct Message {
   MemberId from = 0;
   Packet packet;
 };
 
 /// The seam between groups and a transport: one member's view of a job in which all are equals. It offers
-/// members and messages itself, cells through `Shelf`, and agreement through `Team`.
+/// members and messages itself, cells through `CellStore`, and agreement through `Team`.
 ///
 /// Any thread may call. Only `await` and the calls that take a deadline block.
 class Mesh {
@@ -67,17 +67,17 @@ class Mesh {
   /// Waits until what has been sent would outlive this process, or until the deadline.
   virtual void await_delivery(Deadline& /*deadline*/) {}
   /// From one member, or from any.
-  virtual std::optional<Letter> try_receive(std::optional<MemberId> from, Topic topic) = 0;
+  virtual std::optional<Message> try_receive(std::optional<MemberId> from, Topic topic) = 0;
   /// Frees the messages of a scope in which this member will receive no more.
   virtual void drop_messages(std::uint64_t scope) noexcept = 0;
 
   /// Waits until `ready` holds, and returns false at the deadline. It looks again after each message,
-  /// departure or change that a shelf expects. Before each sleep it also asks `is_hopeless`, which may be
+  /// departure or change that a cell store expects. Before each sleep it also asks `is_hopeless`, which may be
   /// slower, and which ends the wait too.
   virtual bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) = 0;
 
-  /// Finds or makes the shelf of this name.
-  virtual std::unique_ptr<Shelf> open_shelf(const std::string& name) = 0;
+  /// Finds or makes the cell store of this name.
+  virtual std::unique_ptr<CellStore> open_cell_store(const std::string& name) = 0;
 
   /// An even number above zero that no other team has, for one of up to `size` members.
   virtual std::uint64_t propose_token(std::size_t size) = 0;
@@ -85,10 +85,10 @@ class Mesh {
   virtual std::shared_ptr<Team> form_team(std::uint64_t token, std::vector<MemberId> members) = 0;
 };
 
-inline constexpr std::int64_t most_members = 1 << 16;
+inline constexpr std::int64_t max_members = 1 << 16;
 
 /// Where a process belongs in a job.
-struct Place {
+struct JoinSpec {
   /// Empty for a private group of one.
   std::string job;
   /// With a size but no rank, the first free one. With neither, or with none free, a newcomer.

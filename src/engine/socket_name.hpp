@@ -16,7 +16,7 @@ class SocketName {
   // A socket's name is short and a job's may be long. Its start is there for people who list sockets.
   SocketName(const std::string& job, std::string_view part) {
     const std::string name =
-        text("fanfold/{}/{:016x}/{}/{}", ::geteuid(), hash_bytes(bytes_of(job)), part, job.substr(0, 40));
+        fmt::format("fanfold/{}/{:016x}/{}/{}", ::geteuid(), hash_bytes(bytes_of(job)), part, job.substr(0, 40));
     name.copy(&address_.sun_path[1], name.size());
     size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
   }

@@ -4,13 +4,13 @@
 
 namespace fanfold::detail {
 
-class Shortcuts;
+class NativeCollectives;
 
 /// Why a member gave up on a step. The others raise the same kind of error.
 enum class Fault : std::uint8_t { loss, mismatch, timeout, merge };
 
 /// Thrown by a team's waits when a step cannot end.
-struct Setback {
+struct StepFailure {
   enum class Kind : std::uint8_t {
     /// The members went before they had done their part.
     departure,
@@ -44,13 +44,13 @@ class Team {
   virtual Topic begin_step() = 0;
   /// Says that this member has done its part, so that its going no longer harms the step.
   virtual void end_step() = 0;
-  /// Waits within a step, for something that the member at `position` does. Throws `Setback`.
+  /// Waits within a step, for something that the member at `position` does. Throws `StepFailure`.
   virtual void await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) = 0;
   /// Makes the others' waits in this step and all later ones fail.
   virtual void abandon(Fault fault, std::string_view reason) = 0;
 
   /// Whether the step succeeded for every member that is still here. All of them get the same answer, or all
-  /// get a `Setback`.
+  /// get a `StepFailure`.
   virtual bool agree(bool succeeded, Deadline& deadline) = 0;
 
   enum class Newcomers : bool { keep_waiting, admit };
@@ -60,7 +60,7 @@ class Team {
   virtual std::shared_ptr<Team> reform(Newcomers newcomers, Deadline& deadline) = 0;
 
   /// Null if the engine has none for this team.
-  virtual Shortcuts* shortcuts() = 0;
+  virtual NativeCollectives* native_collectives() = 0;
 };
 
 }  // namespace fanfold::detail

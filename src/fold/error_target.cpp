@@ -23,19 +23,19 @@ Bytes checked_limits(const Value& target) {
   for (const Leaf& leaf : view.leaves()) {
     if (leaf.kind == NumberKind::complex) throw InvalidInput("until_stderr must be real, not complex");
     for (const double* end = limit + leaf.elements; limit != end; ++limit) {
-      if (!(*limit > 0)) throw InvalidInput(text("until_stderr must be above 0, not {}", *limit));
+      if (!(*limit > 0)) throw InvalidInput(fmt::format("until_stderr must be above 0, not {}", *limit));
     }
   }
   return limits;
 }
 
 std::string list_elements(StateView state, const std::vector<std::size_t>& elements) {
-  constexpr std::size_t most_listed = 10;
+  constexpr std::size_t max_listed = 10;
   std::string list;
-  for (std::size_t index = 0; index < std::min(elements.size(), most_listed); ++index) {
+  for (std::size_t index = 0; index < std::min(elements.size(), max_listed); ++index) {
     list += (index > 0 ? ", " : "") + describe_element(state, elements[index]);
   }
-  return elements.size() > most_listed ? text("{} and {} more", list, elements.size() - most_listed) : list;
+  return elements.size() > max_listed ? fmt::format("{} and {} more", list, elements.size() - max_listed) : list;
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ ErrorTarget::Verdict ErrorTarget::judge(ByteView mean_state) const {
   const StateView state(mean_state.data());
   const StateView limits(limits_.data());
   if (shaped_ && !is_target_for(limits, state)) {
-    throw FoldFailed(text("until_stderr is {}, but the tasks return {}{}", describe_shape(limits),
+    throw FoldFailed(fmt::format("until_stderr is {}, but the tasks return {}{}", describe_shape(limits),
                           describe_shape(state), explain_mismatch(limits, state)));
   }
   if (state.header().count < 2) return {false, std::nullopt, "one result has no standard error"};
@@ -65,7 +65,7 @@ ErrorTarget::Verdict ErrorTarget::judge(ByteView mean_state) const {
     if (shaped_ && std::isinf(limit)) continue;
     if (std::isnan(error)) {
       throw FoldFailed(
-          text("the standard error of {} is NaN, so until_stderr can never be met: a task returned NaN "
+          fmt::format("the standard error of {} is NaN, so until_stderr can never be met: a task returned NaN "
                "or infinity",
                describe_element(state, element)));
     }
@@ -80,11 +80,11 @@ ErrorTarget::Verdict ErrorTarget::judge(ByteView mean_state) const {
   verdict.met = !worst_miss && (shaped_ ? unvaried.empty() : verdict.excess.has_value());
   if (worst_miss) {
     verdict.remark =
-        text("the standard error of {} is {:.3g}, above the target of {}",
+        fmt::format("the standard error of {} is {:.3g}, above the target of {}",
              describe_element(state, *worst_miss), errors[*worst_miss].standard_error, limit_of(*worst_miss));
   } else if (!unvaried.empty()) {
     verdict.remark =
-        text("{} did not vary in {}", list_elements(state, unvaried), counted(state.header().count, "task"));
+        fmt::format("{} did not vary in {}", list_elements(state, unvaried), counted(state.header().count, "task"));
   }
   return verdict;
 }

@@ -30,7 +30,7 @@ template <class Target, class Source>
 void store(std::byte*& out, Source number) {
   if constexpr (std::is_same_v<Target, std::int64_t> && std::is_same_v<Source, std::uint64_t>) {
     if (number > std::uint64_t{std::numeric_limits<std::int64_t>::max()}) {
-      throw InvalidInput(text("the integer {} is too large to fold; return a float", number));
+      throw InvalidInput(fmt::format("the integer {} is too large to fold; return a float", number));
     }
   }
   if constexpr (std::is_constructible_v<Target, Source>) {
@@ -87,7 +87,7 @@ std::size_t count_leaves(const Value& value, int depth) {
   const auto* dict = value.get_if<Dict>();
   if (dict == nullptr) return 1;
   if (depth == deepest_dict)
-    throw InvalidInput(text("a fold takes dicts nested up to {} deep", deepest_dict));
+    throw InvalidInput(fmt::format("a fold takes dicts nested up to {} deep", deepest_dict));
   std::size_t count = 0;
   for (const Value& entry : dict->values) count += count_leaves(entry, depth + 1);
   return count;
@@ -108,7 +108,7 @@ class Flattener {
     const auto* array = value.get_if<Array>();
     const auto kind = array != nullptr ? kind_of(array->dtype) : kind_of_number(value);
     if (!kind) {
-      throw InvalidInput(text("the fold takes numbers, arrays and dicts of them, not {}", value.kind_name()));
+      throw InvalidInput(fmt::format("the fold takes numbers, arrays and dicts of them, not {}", value.kind_name()));
     }
     const bool is_number = array == nullptr || array->shape.empty();
     if (array != nullptr) check_shape(*array);

@@ -28,8 +28,8 @@ LabelledAxis axis_in(const Value& axis) {
 
 std::string describe_axis(const LabelledAxis& axis) {
   const std::string title = axis.name.empty() ? axis.role : axis.role + " " + axis.name;
-  return axis.labels.empty() ? text("{} of size {}", title, axis.size)
-                             : text("{}: {}", title, listed(axis.split_labels()));
+  return axis.labels.empty() ? fmt::format("{} of size {}", title, axis.size)
+                             : fmt::format("{}: {}", title, listed(axis.split_labels()));
 }
 
 std::string describe_axis_difference(const LabelledAxis& a, const LabelledAxis& b) {
@@ -40,7 +40,7 @@ std::string describe_axis_difference(const LabelledAxis& a, const LabelledAxis& 
   std::ranges::set_symmetric_difference(distinct(a.split_labels()), distinct(b.split_labels()),
                                         std::back_inserter(unshared));
   if (unshared.empty()) return "Labels that repeat must come in the same order in every result";
-  return text("Only one of them has the label{} {}; reindex every result to the same labels",
+  return fmt::format("Only one of them has the label{} {}; reindex every result to the same labels",
               unshared.size() == 1 ? "" : "s", listed(unshared));
 }
 
@@ -79,7 +79,7 @@ std::string describe_labels(const Labels& labels) {
   for (const LabelledAxis& axis : labels.axes) add(describe_axis(axis));
   if (!labels.units.empty()) add("units " + labels.units);
   for (const std::string& coordinate : labels.coordinates) add("coordinate " + coordinate);
-  return parts.empty() ? "a " + labels.type : text("a {} ({})", labels.type, parts);
+  return parts.empty() ? "a " + labels.type : fmt::format("a {} ({})", labels.type, parts);
 }
 
 std::string describe_label_difference(const Labels& a, const Labels& b) {

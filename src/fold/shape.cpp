@@ -122,7 +122,7 @@ std::string describe(const Shape& whole) {
   std::string entries;
   for (const Shape* entry : shape.in_result_order()) {
     if (entries.size() > 1000) return "{" + entries + ", ...}";
-    entries += text("{}{}: {}", entries.empty() ? "" : ", ", describe_key(entry->key), describe(*entry));
+    entries += fmt::format("{}{}: {}", entries.empty() ? "" : ", ", describe_key(entry->key), describe(*entry));
   }
   return "{" + entries + "}";
 }
@@ -165,7 +165,7 @@ std::optional<std::string> labelled_path_to(const Labels& labels, const Shape& n
     const LabelledAxis& axis = labels.axes.at(at);
     const std::string label =
         axis.labels.empty() ? std::to_string(subscripts[at]) : axis.split_labels().at(subscripts[at]);
-    path += axis.role == "dimension" ? text("[{} = {}]", axis.name, label) : text("[{}]", label);
+    path += axis.role == "dimension" ? fmt::format("[{} = {}]", axis.name, label) : fmt::format("[{}]", label);
   }
   return path;
 }
@@ -176,10 +176,10 @@ std::optional<std::string> path_to(const Shape& whole, std::size_t leaf, std::si
     return labelled_path_to(*labels, shape.entries[0], leaf, element);
   for (const Shape& entry : shape.entries) {
     if (const auto path = path_to(entry, leaf, element))
-      return text("[{}]{}", describe_key(entry.key), *path);
+      return fmt::format("[{}]{}", describe_key(entry.key), *path);
   }
   if (shape.tag == ShapeTag::dict || shape.leaf != leaf) return std::nullopt;
-  return shape.extents.empty() ? "" : text("[{}]", describe_numbers(subscripts_of(shape, element)));
+  return shape.extents.empty() ? "" : fmt::format("[{}]", describe_numbers(subscripts_of(shape, element)));
 }
 
 }  // namespace

@@ -9,12 +9,12 @@
 namespace fanfold::detail {
 
 FoldSpec FoldSpec::histogram(std::int64_t bins, double lo, double hi) {
-  constexpr std::int64_t most_bins = std::int64_t{1} << 28U;
-  if (bins < 1 || bins > most_bins) {
-    throw InvalidInput(text("a histogram needs 1 to {} bins, not {}", most_bins, bins));
+  constexpr std::int64_t max_bins = std::int64_t{1} << 28U;
+  if (bins < 1 || bins > max_bins) {
+    throw InvalidInput(fmt::format("a histogram needs 1 to {} bins, not {}", max_bins, bins));
   }
   if (!(lo < hi) || !std::isfinite(hi - lo)) {
-    throw InvalidInput(text("a histogram needs finite bounds with lo below hi, not {} and {}", lo, hi));
+    throw InvalidInput(fmt::format("a histogram needs finite bounds with lo below hi, not {} and {}", lo, hi));
   }
   return {FoldKind::histogram, static_cast<std::uint64_t>(bins), lo, hi};
 }
@@ -48,7 +48,7 @@ std::string FoldSpec::name() const {
     case FoldKind::mean:
       return "mean";
     case FoldKind::histogram:
-      return text("hist:{}:{}:{}", bins, lo, hi);
+      return fmt::format("hist:{}:{}:{}", bins, lo, hi);
     case FoldKind::custom:
       return "custom";
     case FoldKind::none:

@@ -7,7 +7,7 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr Index root_size = most_tasks + 1;
+constexpr Index root_size = max_tasks + 1;
 
 Index largest_aligned(Index lo, Index limit) {
   const Index fitting = std::bit_floor(limit - lo);
@@ -71,7 +71,7 @@ void FoldTree::reject_if_misshapen(Position at) {
   const StateView own(node.state.view().data());
   const StateView first(first_shape_.data());
   orders_.rejections.push_back(
-      {range, text("its result is {}, but the first successful task's is {}{}", describe_shape(own),
+      {range, fmt::format("its result is {}, but the first successful task's is {}{}", describe_shape(own),
                    describe_shape(first), explain_mismatch(own, first))});
   std::erase_if(unsaved_, [range](const FoldNode& part) { return range.contains(part.range.lo); });
   done_ -= node.done;

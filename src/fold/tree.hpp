@@ -62,7 +62,7 @@ class FoldTree {
   Bytes preview() const;
 
   /// Drops the tasks from `count` on, and leaves out the missing ones. The root follows the last merge.
-  void close(Index count = most_tasks);
+  void close(Index count = max_tasks);
   bool is_merging() const { return merges_under_way_ > 0; }
   /// The folded value. The tree must be closed and not merging.
   Value take_value();

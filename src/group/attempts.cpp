@@ -32,7 +32,7 @@ class Collectives::Turn {
     owner.roster_.check_usable(call);
     if (busy_.exchange(true, std::memory_order_acquire)) {
       throw InvalidInput(
-          text("{} was called during another collective of the same group; give each thread a "
+          fmt::format("{} was called during another collective of the same group; give each thread a "
                "group of its own, with split",
                call));
     }
@@ -46,11 +46,11 @@ class Collectives::Turn {
 };
 
 Collectives::Collectives(Roster& roster, Team::Newcomers newcomers)
-    : roster_(roster), newcomers_(newcomers), lineup_(roster.lineup()) {
+    : roster_(roster), newcomers_(newcomers), membership_(roster.membership()) {
   note_contributors();
 }
 
-void Collectives::run(CallForm& call, const Root& root, Seconds timeout, Body body, Accord accord) {
+void Collectives::run(CallForm& call, const Root& root, Seconds timeout, Body body, NeedsAgreement agreement_need) {
   const Turn turn(*this, name_of(call.verb()));
   if (breakage_) {
     announce_breakage();
@@ -60,9 +60,9 @@ void Collectives::run(CallForm& call, const Root& root, Seconds timeout, Body bo
   std::optional<PeerLost> lost_root;
   try {
     try {
-      lost_root = attempt_until_agreed(call, root, deadline, body, accord);
-    } catch (const Setback& setback) {
-      throw_as_error(setback, name_of(call.verb()), deadline);
+      lost_root = attempt_until_agreed(call, root, deadline, body, agreement_need);
+    } catch (const StepFailure& step_failure) {
+      throw_as_error(step_failure, name_of(call.verb()), deadline);
     } catch (...) {
       // A member that has been given up may have stumbled over memory that the others have freed.
       if (!deadline.interrupted()) roster_.check_usable(name_of(call.verb()));
@@ -78,10 +78,10 @@ void Collectives::run(CallForm& call, const Root& root, Seconds timeout, Body bo
 }
 
 std::optional<PeerLost> Collectives::attempt_until_agreed(CallForm& call, const Root& root,
-                                                          Deadline& deadline, Body body, Accord accord) {
+                                                          Deadline& deadline, Body body, NeedsAgreement agreement_need) {
   for (;; shrink(deadline)) {
-    Team& team = *lineup_->team;
-    CallAttempt attempt{roster_.mesh(),    team, lineup_->ranks, lineup_->me, 0,
+    Team& team = *membership_->team;
+    CallAttempt attempt{roster_.mesh(),    team, membership_->ranks, membership_->me, 0,
                         team.begin_step(), call, deadline};
     checked_timeout(deadline.seconds());
     if (root) {
@@ -90,35 +90,35 @@ std::optional<PeerLost> Collectives::attempt_until_agreed(CallForm& call, const 
       if (attempt.root == attempt.size()) {
         if (!shrinks()) throw roster_.loss(name_of(call.verb()), {id});
         team.end_step();
-        return roster_.loss(text("{}, which needs its root,", name_of(call.verb())), {id});
+        return roster_.loss(fmt::format("{}, which needs its root,", name_of(call.verb())), {id});
       }
       call.set_root(attempt.ranks[attempt.root]);
     }
 
-    const bool needs_accord = shrinks() || accord == Accord::required;
+    const bool needs_agreement = shrinks() || agreement_need == NeedsAgreement::required;
     bool succeeded = true;
     try {
-      if (Shortcuts* shortcuts = team.shortcuts()) {
-        ShortcutRoute route(attempt, *shortcuts);
+      if (NativeCollectives* native_collectives = team.native_collectives()) {
+        NativeRoute route(attempt, *native_collectives);
         body(route, attempt);
       } else {
         MessageRoute route(attempt);
         body(route, attempt);
       }
       team.end_step();
-    } catch (const Setback& setback) {
-      if (!needs_accord || setback.kind != Setback::Kind::departure) throw;
+    } catch (const StepFailure& step_failure) {
+      if (!needs_agreement || step_failure.kind != StepFailure::Kind::departure) throw;
       succeeded = false;
     }
-    if (!needs_accord || team.agree(succeeded, deadline)) return std::nullopt;
-    if (!shrinks()) throw Setback{Setback::Kind::departure, missing_from(team)};
+    if (!needs_agreement || team.agree(succeeded, deadline)) return std::nullopt;
+    if (!shrinks()) throw StepFailure{StepFailure::Kind::departure, missing_from(team)};
   }
 }
 
 void Collectives::shrink(Deadline& deadline) {
   pending_ = Pending::shrink;
-  if (std::shared_ptr<Team> team = lineup_->team->reform(Team::Newcomers::keep_waiting, deadline)) {
-    lineup_ = roster_.adopt(std::move(team), Roster::Ranks::keep);
+  if (std::shared_ptr<Team> team = membership_->team->reform(Team::Newcomers::keep_waiting, deadline)) {
+    membership_ = roster_.adopt(std::move(team), Roster::Ranks::keep);
     contributors_are_current_ = false;
   }
   pending_ = Pending::nothing;
@@ -132,14 +132,14 @@ void Collectives::regroup(Seconds timeout) {
   try {
     if (pending_ == Pending::shrink) shrink(deadline);
     pending_ = Pending::regroup;
-    std::shared_ptr<Team> team = lineup_->team->reform(newcomers_, deadline);
-    if (!team && lineup_->ranks.size() < lineup_->members.size()) team = lineup_->team;
+    std::shared_ptr<Team> team = membership_->team->reform(newcomers_, deadline);
+    if (!team && membership_->ranks.size() < membership_->members.size()) team = membership_->team;
     if (team) {
-      lineup_ = roster_.adopt(std::move(team), Roster::Ranks::renumber);
+      membership_ = roster_.adopt(std::move(team), Roster::Ranks::renumber);
       note_contributors();
     }
-  } catch (const Setback& setback) {
-    throw_as_error(setback, "regroup", deadline);
+  } catch (const StepFailure& step_failure) {
+    throw_as_error(step_failure, "regroup", deadline);
   }
   pending_ = Pending::nothing;
   breakage_.reset();
@@ -148,31 +148,31 @@ void Collectives::regroup(Seconds timeout) {
 void Collectives::give_up(std::string_view call, const std::string& reason) {
   if (!roster_.is_usable() || busy_.exchange(true)) return;
   if (!breakage_) {
-    breakage_ = {Fault::mismatch, text("{} failed: {}", call, reason), {}};
-    lineup_->team->begin_step();
-    lineup_->team->abandon(breakage_->fault, breakage_->reason);
+    breakage_ = {Fault::mismatch, fmt::format("{} failed: {}", call, reason), {}};
+    membership_->team->begin_step();
+    membership_->team->abandon(breakage_->fault, breakage_->reason);
   }
   busy_ = false;
 }
 
-void Collectives::throw_as_error(const Setback& setback, std::string_view call, const Deadline& deadline) {
+void Collectives::throw_as_error(const StepFailure& step_failure, std::string_view call, const Deadline& deadline) {
   roster_.check_usable(call);
-  if (setback.kind == Setback::Kind::departure) throw with_advice(roster_.loss(call, setback.members));
-  if (setback.kind == Setback::Kind::timeout) throw roster_.timeout(call, deadline, setback.members);
-  const std::string other = roster_.name(setback.members);
-  if (setback.kind == Setback::Kind::reform) {
-    throw Mismatch(text("the calls do not match: {} called {}, but {} called regroup",
+  if (step_failure.kind == StepFailure::Kind::departure) throw with_advice(roster_.loss(call, step_failure.members));
+  if (step_failure.kind == StepFailure::Kind::timeout) throw roster_.timeout(call, deadline, step_failure.members);
+  const std::string other = roster_.name(step_failure.members);
+  if (step_failure.kind == StepFailure::Kind::reform) {
+    throw Mismatch(fmt::format("the calls do not match: {} called {}, but {} called regroup",
                         roster_.name({roster_.me()}), call, other));
   }
   // Those who follow suit pass the first cause on as they got it.
   const std::string message =
-      setback.reason.starts_with("on rank ")
-          ? setback.reason
-          : text("on {}, {}", other, setback.reason.empty() ? "the call timed out" : setback.reason);
-  if (setback.fault == Fault::timeout) throw Timeout(message);
-  if (setback.fault == Fault::merge) throw FoldFailed(message);
-  if (setback.fault == Fault::mismatch) throw Mismatch(message);
-  throw with_advice(roster_.loss(call, missing_from(*lineup_->team)));
+      step_failure.reason.starts_with("on rank ")
+          ? step_failure.reason
+          : fmt::format("on {}, {}", other, step_failure.reason.empty() ? "the call timed out" : step_failure.reason);
+  if (step_failure.fault == Fault::timeout) throw Timeout(message);
+  if (step_failure.fault == Fault::merge) throw FoldFailed(message);
+  if (step_failure.fault == Fault::mismatch) throw Mismatch(message);
+  throw with_advice(roster_.loss(call, missing_from(*membership_->team)));
 }
 
 // After Ctrl-C a member mostly leaves, which tells the others more than a failure would. If it regroups or
@@ -190,20 +190,20 @@ void Collectives::record_failure(Verb verb, const Deadline& deadline) {
     breakage_ = {Fault::merge, error.what(), {}};
   } catch (...) {
     breakage_ = {Fault::mismatch,
-                 deadline.interrupted() ? text("{} was interrupted", name_of(verb))
-                                        : text("{} failed: {}", name_of(verb), describe_current_exception()),
+                 deadline.interrupted() ? fmt::format("{} was interrupted", name_of(verb))
+                                        : fmt::format("{} failed: {}", name_of(verb), describe_current_exception()),
                  {}};
   }
-  if (!deadline.interrupted()) lineup_->team->abandon(breakage_->fault, breakage_->reason);
+  if (!deadline.interrupted()) membership_->team->abandon(breakage_->fault, breakage_->reason);
 }
 
 void Collectives::announce_breakage() {
-  if (breakage_ && pending_ == Pending::nothing) lineup_->team->abandon(breakage_->fault, breakage_->reason);
+  if (breakage_ && pending_ == Pending::nothing) membership_->team->abandon(breakage_->fault, breakage_->reason);
 }
 
 void Collectives::throw_broken(Verb verb) const {
   const std::string message =
-      text("{} cannot follow a failed collective ({}){}", name_of(verb), breakage_->reason, advice);
+      fmt::format("{} cannot follow a failed collective ({}){}", name_of(verb), breakage_->reason, advice);
   if (breakage_->fault == Fault::loss) throw PeerLost(message, breakage_->lost);
   if (breakage_->fault == Fault::mismatch) throw Mismatch(message);
   throw Error(message);
@@ -211,7 +211,7 @@ void Collectives::throw_broken(Verb verb) const {
 
 void Collectives::note_contributors() {
   const std::lock_guard lock(contributors_mutex_);
-  contributors_ = lineup_->ranks;
+  contributors_ = membership_->ranks;
   contributors_are_current_ = true;
 }
 

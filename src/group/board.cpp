@@ -11,14 +11,14 @@ std::uint64_t BoardCore::publish(const Value& value) {
   check_usable();
   const Packet packet = encode_borrowing(value);
   const std::lock_guard lock(publishing_);
-  const std::uint64_t version = shelf_->publish(packet);
+  const std::uint64_t version = cell_store_->publish(packet);
   check_usable();
   return version;
 }
 
 std::optional<Entry<Value>> BoardCore::read_entry(MemberId owner) {
   std::unique_lock lock(reading_);
-  std::optional<Shelf::Entry> entry = shelf_->read(owner);
+  std::optional<CellStore::Entry> entry = cell_store_->read(owner);
   lock.unlock();
   check_usable();
   if (!entry) return std::nullopt;
@@ -27,7 +27,7 @@ std::optional<Entry<Value>> BoardCore::read_entry(MemberId owner) {
 
 std::uint64_t BoardCore::version(MemberId owner) {
   const std::lock_guard lock(reading_);
-  return shelf_->version(owner);
+  return cell_store_->version(owner);
 }
 
 std::optional<Entry<Value>> BoardCore::read(Who owner) {
@@ -39,7 +39,7 @@ std::vector<Entry<Value>> BoardCore::fresh() {
   check_usable();
   const std::lock_guard lock(asking_);
   std::vector<Entry<Value>> entries;
-  for (const MemberId owner : roster_->by_seniority(shelf_->owners())) {
+  for (const MemberId owner : roster_->by_seniority(cell_store_->owners())) {
     if (owner == roster_->me() || version(owner) <= given_[owner]) continue;
     if (std::optional<Entry<Value>> entry = read_entry(owner)) entries.push_back(std::move(*entry));
   }
@@ -53,7 +53,7 @@ void BoardCore::await_newer(const Versions& seen, Deadline& deadline) {
   const auto has_news = [&] { return std::ranges::any_of(seen, is_newer); };
   std::vector<MemberId> gone;
   const auto is_hopeless = [&] {
-    shelf_->expect_change();
+    cell_store_->expect_change();
     for (const auto& [owner, version] : seen) {
       if (roster_->presence(owner) != Presence::here) gone.push_back(owner);
     }
@@ -62,7 +62,7 @@ void BoardCore::await_newer(const Versions& seen, Deadline& deadline) {
   roster_->mesh().await(has_news, is_hopeless, deadline);
   check_usable();
   if (has_news()) return;
-  const std::string call = text("a wait on {}", title_);
+  const std::string call = fmt::format("a wait on {}", title_);
   if (!gone.empty()) throw roster_->loss(call, gone);
   std::vector<MemberId> awaited;
   for (const auto& [owner, version] : seen) awaited.push_back(owner);
@@ -85,9 +85,9 @@ void BoardCore::wait_until(const std::function<bool(const Value&)>& satisfies,
   if (owners) {
     for (const Who owner : *owners) waiting.emplace_back(roster_->resolve(owner, "members"), 0);
   } else {
-    const std::shared_ptr<const Lineup> lineup = roster_->lineup();
-    for (const Member& owner : lineup->members) {
-      if (owner != lineup->self()) waiting.emplace_back(owner.record().id, 0);
+    const std::shared_ptr<const Membership> membership = roster_->membership();
+    for (const Member& owner : membership->members) {
+      if (owner != membership->self()) waiting.emplace_back(owner.record().id, 0);
     }
   }
   while (!waiting.empty()) {
@@ -104,9 +104,9 @@ void BoardCore::wait_until(const std::function<bool(const Value&)>& satisfies,
     }
     waiting = std::move(unsatisfied);
     // Owners that keep publishing other values would keep the wait from ever sleeping, and so from ending.
-    if (!gone.empty()) throw roster_->loss(text("a wait on {}", title_), gone);
+    if (!gone.empty()) throw roster_->loss(fmt::format("a wait on {}", title_), gone);
     if (!awaited.empty() && deadline.next_sleep() == Duration::zero()) {
-      throw roster_->timeout(text("a wait on {}", title_), deadline, awaited);
+      throw roster_->timeout(fmt::format("a wait on {}", title_), deadline, awaited);
     }
   }
 }

@@ -18,7 +18,7 @@ std::string_view name_of(Op op) {
 
 void CallForm::set_array(DType dtype, std::span<const std::size_t> shape) {
   if (shape.size() > extents_.size()) {
-    throw InvalidInput(text("an array may have {} dimensions, not {}", extents_.size(), shape.size()));
+    throw InvalidInput(fmt::format("an array may have {} dimensions, not {}", extents_.size(), shape.size()));
   }
   head_.dtype = static_cast<std::uint8_t>(dtype);
   head_.dimensions = static_cast<std::uint8_t>(shape.size());
@@ -27,7 +27,7 @@ void CallForm::set_array(DType dtype, std::span<const std::size_t> shape) {
 
 std::string CallForm::describe() const {
   const std::span shape(extents_.data(), head_.dimensions);
-  if (verb() == Verb::grid) return text("grid{}", describe_extents(shape));
+  if (verb() == Verb::grid) return fmt::format("grid{}", describe_extents(shape));
   std::vector<std::string> arguments;
   if (head_.dtype != unset) {
     arguments.push_back(describe_array(static_cast<DType>(head_.dtype), shape));
@@ -36,19 +36,19 @@ std::string CallForm::describe() const {
   }
   if (head_.op != unset) {
     arguments.push_back(
-        text("op={}", head_.op == function ? "a function" : name_of(static_cast<Op>(head_.op))));
+        fmt::format("op={}", head_.op == function ? "a function" : name_of(static_cast<Op>(head_.op))));
   }
-  if (head_.root >= 0) arguments.push_back(text("root={}", head_.root));
+  if (head_.root >= 0) arguments.push_back(fmt::format("root={}", head_.root));
   std::string joined;
   for (const std::string& argument : arguments) joined += (joined.empty() ? "" : ", ") + argument;
-  return text("{}({})", name_of(verb()), joined);
+  return fmt::format("{}({})", name_of(verb()), joined);
 }
 
 void CallForm::throw_mismatch(int own_rank, ByteView note, int other_rank) const {
   CallForm other(Verb::barrier);
   std::memcpy(static_cast<void*>(&other), note.data(), std::min(note.size(), sizeof other));
   const bool own_first = own_rank < other_rank;
-  throw Mismatch(text("the calls do not match: rank {} called {}, but rank {} called {}",
+  throw Mismatch(fmt::format("the calls do not match: rank {} called {}, but rank {} called {}",
                       std::min(own_rank, other_rank), (own_first ? *this : other).describe(),
                       std::max(own_rank, other_rank), (own_first ? other : *this).describe()));
 }

@@ -7,7 +7,7 @@
 namespace fanfold::detail {
 namespace {
 
-Audience audience_of(const Collectives::Root& root) { return root ? Audience::root : Audience::all; }
+ResultScope result_scope_of(const Collectives::Root& root) { return root ? ResultScope::root : ResultScope::all; }
 
 bool listens(const Collectives::Root& root, const CallAttempt& attempt) { return !root || attempt.is_root(); }
 
@@ -41,10 +41,10 @@ class Guarded {
   std::optional<Value> copy_;
 };
 
-void check_count(std::string_view what, std::size_t count, const Lineup& lineup) {
-  if (count == lineup.members.size()) return;
+void check_count(std::string_view what, std::size_t count, const Membership& membership) {
+  if (count == membership.members.size()) return;
   throw InvalidInput(
-      text("{} must have one entry for each of the {} ranks, not {}", what, lineup.members.size(), count));
+      fmt::format("{} must have one entry for each of the {} ranks, not {}", what, membership.members.size(), count));
 }
 
 }  // namespace
@@ -71,7 +71,7 @@ Value Collectives::scatter(std::span<const Value> values, Who root, const Target
   Value result;
   run(call, root, timeout, [&](Route& route, const CallAttempt& attempt) {
     std::vector<const Value*> dealt;
-    if (attempt.is_root()) check_count("what the root scatters", given.size(), *lineup_);
+    if (attempt.is_root()) check_count("what the root scatters", given.size(), *membership_);
     for (std::size_t position = 0; attempt.is_root() && position < attempt.size(); ++position) {
       Guarded& each = given[static_cast<std::size_t>(attempt.ranks[position])];
       each.guard_against(target, position == attempt.me);
@@ -91,14 +91,14 @@ std::vector<std::optional<Value>> Collectives::gather(Value value, const Root& r
   run(call, root, timeout, [&](Route& route, const CallAttempt& attempt) {
     std::vector<const Target*> places;
     if (listens(root, attempt) && !targets.empty()) {
-      check_count("out", targets.size(), *lineup_);
+      check_count("out", targets.size(), *membership_);
       for (const int rank : attempt.ranks) {
         given.guard_against(&targets[static_cast<std::size_t>(rank)], places.size() == attempt.me);
         places.push_back(&targets[static_cast<std::size_t>(rank)]);
       }
     }
-    std::vector<Value> values = route.gather(given.get(), audience_of(root), places);
-    results.assign(values.empty() ? 0 : lineup_->members.size(), std::nullopt);
+    std::vector<Value> values = route.gather(given.get(), result_scope_of(root), places);
+    results.assign(values.empty() ? 0 : membership_->members.size(), std::nullopt);
     for (std::size_t position = 0; position < values.size(); ++position) {
       results[static_cast<std::size_t>(attempt.ranks[position])] = std::move(values[position]);
     }
@@ -129,7 +129,7 @@ std::optional<Value> Collectives::reduce(const Value& value, const Reducer& redu
   run(call, root, timeout, [&](Route& route, const CallAttempt& attempt) {
     refuse_ambiguous_tuples(reducer.op, value);
     if (shrinks()) given.guard_against(target, false);
-    Value reduced = route.reduce(given.get(), reducer, audience_of(root));
+    Value reduced = route.reduce(given.get(), reducer, result_scope_of(root));
     if (listens(root, attempt)) result = land(std::move(reduced), target, attempt.ranks[attempt.me]);
   });
   return result;
@@ -159,7 +159,7 @@ bool Collectives::reduce(const Numbers& numbers, Op op, const Root& root, const 
       }
     }
     route.reduce(op, numbers.dtype, copy.empty() ? numbers.bytes : copy.view(),
-                 has_result ? target->bytes.data() : nullptr, audience_of(root));
+                 has_result ? target->bytes.data() : nullptr, result_scope_of(root));
   });
   return has_result;
 }
@@ -168,12 +168,12 @@ void Collectives::confer(CallForm call, FunctionRef<Value()> propose, Proposals&
   const auto body = [&](Route& route, const CallAttempt& attempt) {
     heard.clear();
     const Value own = propose();
-    for (Value& each : route.gather(own, Audience::all, {})) {
+    for (Value& each : route.gather(own, ResultScope::all, {})) {
       heard.emplace_back(attempt.team.members()[heard.size()], std::move(each));
     }
     heard[attempt.me].second = own;
   };
-  run(call, std::nullopt, timeout, body, Accord::required);
+  run(call, std::nullopt, timeout, body, NeedsAgreement::required);
 }
 
 }  // namespace fanfold::detail

@@ -44,16 +44,16 @@ class Collectives {
  private:
   class Turn;
   /// Whether the survivors must all succeed or all fail.
-  enum class Accord : bool { optional, required };
+  enum class NeedsAgreement : bool { optional, required };
   enum class Pending : std::uint8_t { nothing, shrink, regroup };
   using Body = FunctionRef<void(Route&, const CallAttempt&)>;
 
-  void run(CallForm& call, const Root& root, Seconds timeout, Body body, Accord accord = Accord::optional);
+  void run(CallForm& call, const Root& root, Seconds timeout, Body body, NeedsAgreement agreement_need = NeedsAgreement::optional);
   std::optional<PeerLost> attempt_until_agreed(CallForm& call, const Root& root, Deadline& deadline,
-                                               Body body, Accord accord);
+                                               Body body, NeedsAgreement agreement_need);
   void shrink(Deadline& deadline);
   void note_contributors();
-  [[noreturn]] void throw_as_error(const Setback& setback, std::string_view call, const Deadline& deadline);
+  [[noreturn]] void throw_as_error(const StepFailure& step_failure, std::string_view call, const Deadline& deadline);
   void record_failure(Verb verb, const Deadline& deadline);
   void announce_breakage();
   [[noreturn]] void throw_broken(Verb verb) const;
@@ -63,7 +63,7 @@ class Collectives {
   Team::Newcomers newcomers_;
   std::atomic<bool> busy_{false};
   /// The roster's, which only this class changes.
-  std::shared_ptr<const Lineup> lineup_;
+  std::shared_ptr<const Membership> membership_;
 
   /// What made collectives fail until `regroup`.
   struct Breakage {

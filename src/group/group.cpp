@@ -8,7 +8,7 @@
 #include "base/text.hpp"
 #include "engine/choice.hpp"
 #include "fold/keys.hpp"
-#include "group/place.hpp"
+#include "group/join_spec.hpp"
 
 namespace fanfold::detail {
 
@@ -36,7 +36,7 @@ void GroupCore::leave_or_warn() noexcept {
   try {
     leave(std::uncaught_exceptions() > exceptions_at_start_ ? Departure::failure : Departure::normal);
   } catch (const std::exception& error) {
-    tell_user(text("warning: {}", error.what()));
+    print_message(fmt::format("warning: {}", error.what()));
   }
 }
 
@@ -72,8 +72,8 @@ void GroupCore::leave(Departure departure) {
   if (failure) std::rethrow_exception(failure);
 }
 
-const std::shared_ptr<Shelf>& GroupCore::failures() {
-  if (!failures_) failures_ = roster_->mesh().open_shelf(failures_name(roster_->scope()));
+const std::shared_ptr<CellStore>& GroupCore::failures() {
+  if (!failures_) failures_ = roster_->mesh().open_cell_store(failures_name(roster_->scope()));
   return failures_;
 }
 
@@ -98,7 +98,7 @@ std::vector<std::shared_ptr<GroupCore>> GroupCore::divide(const CallForm& call,
     List proposals;
     for (const Choice& choice : choices) {
       const auto token =
-          static_cast<std::int64_t>(roster_->mesh().propose_token(roster_->lineup()->members.size()));
+          static_cast<std::int64_t>(roster_->mesh().propose_token(roster_->membership()->members.size()));
       proposals.items.emplace_back(List{{key_identity(choice.color), choice.key, token}});
     }
     return Value(std::move(proposals));
@@ -126,12 +126,12 @@ std::vector<std::shared_ptr<GroupCore>> GroupCore::form_groups(const std::vector
                                                                const Collectives::Proposals& everyones) {
   std::vector<std::shared_ptr<GroupCore>> groups;
   for (const Choice& choice : choices) {
-    struct Fellow {
+    struct SplitEntry {
       std::int64_t key;
       std::uint64_t token;
       MemberId id;
     };
-    std::vector<Fellow> fellows;
+    std::vector<SplitEntry> fellows;
     const std::string color = key_identity(choice.color);
     for (const auto& [id, theirs] : everyones) {
       const std::vector<Value>& fields = theirs.get<List>().items.at(groups.size()).get<List>().items;
@@ -141,9 +141,9 @@ std::vector<std::shared_ptr<GroupCore>> GroupCore::form_groups(const std::vector
     }
     std::shared_ptr<GroupCore>& group = groups.emplace_back();
     if (choice.color.is_none()) continue;
-    std::ranges::stable_sort(fellows, {}, &Fellow::key);
+    std::ranges::stable_sort(fellows, {}, &SplitEntry::key);
     std::vector<MemberId> members(fellows.size());
-    std::ranges::transform(fellows, members.begin(), &Fellow::id);
+    std::ranges::transform(fellows, members.begin(), &SplitEntry::id);
     const std::uint64_t token = fellows.front().token;
     const std::shared_ptr<GroupCore> whole = whole_ ? whole_ : shared_from_this();
     group = make_uninheritable<GroupCore>(
@@ -166,17 +166,17 @@ std::shared_ptr<GroupCore> GroupCore::split(const Value& color, std::int64_t key
 std::array<std::shared_ptr<GroupCore>, 2> GroupCore::grid(std::int64_t rows, std::int64_t columns,
                                                           std::optional<double> timeout) {
   roster_->check_usable("grid");
-  const std::shared_ptr<const Lineup> lineup = roster_->lineup();
-  const auto size = static_cast<std::int64_t>(lineup->members.size());
+  const std::shared_ptr<const Membership> membership = roster_->membership();
+  const auto size = static_cast<std::int64_t>(membership->members.size());
   if (rows < 1 || rows > size || columns < 1 || columns > size || rows * columns != size) {
     const std::string reason =
-        text("{} rows of {} columns do not make the group's {}", rows, columns, counted(size, "member"));
+        fmt::format("{} rows of {} columns do not make the group's {}", rows, columns, counted(size, "member"));
     collectives_.give_up(Verb::grid, reason);
     throw InvalidInput(reason);
   }
   CallForm call(Verb::grid);
   call.set_array(DType::int64, std::array{static_cast<std::size_t>(rows), static_cast<std::size_t>(columns)});
-  const std::int64_t rank = lineup->ranks[lineup->me];
+  const std::int64_t rank = membership->ranks[membership->me];
   const auto groups = divide(call, {{rank / columns, 0}, {rank % columns, 0}}, timeout);
   return {groups[0], groups[1]};
 }
@@ -185,7 +185,7 @@ std::array<std::shared_ptr<GroupCore>, 2> GroupCore::grid(std::int64_t rows, std
 template <class Core, class... Arguments>
 std::shared_ptr<Core> GroupCore::open(Opened<Core>& opened, const std::string& name,
                                       const Arguments&... arguments) {
-  roster_->check_usable(text("opening {}", excerpt(name)));
+  roster_->check_usable(fmt::format("opening {}", excerpt(name)));
   const std::lock_guard lock(mutex_);
   if (const auto known = opened.find(name); known != opened.end() && !known->second->is_removed())
     return known->second;
@@ -203,7 +203,7 @@ std::shared_ptr<TallyCore> GroupCore::tally(const std::string& name, const FoldS
   // A tally that opened while another thread leaves would take adds that nobody flushes.
   std::unique_lock staying(leaving_, std::defer_lock);
   if (!roster_->is_inherited()) staying.lock();
-  roster_->check_usable(text("opening {}", excerpt(name)));
+  roster_->check_usable(fmt::format("opening {}", excerpt(name)));
   std::shared_ptr<TallyCore> tally = open(tallies_, name, fold, failures());
   tally->check_fold(fold);
   const std::lock_guard lock(mutex_);

@@ -52,8 +52,8 @@ class GroupCore : public std::enable_shared_from_this<GroupCore> {
   template <class Core, class... Arguments>
   std::shared_ptr<Core> open(Opened<Core>& opened, const std::string& name, const Arguments&... arguments);
   std::vector<std::shared_ptr<TallyCore>> tallies();
-  /// The shelf of `failures_name`. The caller holds `leaving_`.
-  const std::shared_ptr<Shelf>& failures();
+  /// The cell store of `failures_name`. The caller holds `leaving_`.
+  const std::shared_ptr<CellStore>& failures();
   void free_remains();
 
   struct Choice {
@@ -72,7 +72,7 @@ class GroupCore : public std::enable_shared_from_this<GroupCore> {
   int exceptions_at_start_ = std::uncaught_exceptions();
 
   std::mutex leaving_;
-  std::shared_ptr<Shelf> failures_;
+  std::shared_ptr<CellStore> failures_;
   std::mutex mutex_;
   Opened<BoardCore> boards_;
   Opened<CounterCore> counters_;

@@ -66,12 +66,12 @@ void MessageRoute::send(std::size_t to, const Packet& packet) {
 
 Packet MessageRoute::receive(std::size_t from) {
   const MemberId member = attempt_.team.members()[from];
-  std::optional<Letter> letter;
+  std::optional<Message> message;
   const auto has_come = [&] {
-    return (letter = attempt_.mesh.try_receive(member, attempt_.topic)).has_value();
+    return (message = attempt_.mesh.try_receive(member, attempt_.topic)).has_value();
   };
   attempt_.team.await(has_come, from, attempt_.deadline);
-  return std::move(letter->packet);
+  return std::move(message->packet);
 }
 
 bool MessageRoute::is_large(std::uint64_t total_bytes) const {
@@ -115,8 +115,8 @@ Packet MessageRoute::answer(Packet packet) {
 
 // Those outside the audience wait too, to learn of a mismatch or a failed merge. They get only a sign of
 // whether there is a result.
-Packet MessageRoute::answer(Packet result, Audience audience) {
-  if (audience == Audience::all) return answer(std::move(result));
+Packet MessageRoute::answer(Packet result, ResultScope result_scope) {
+  if (result_scope == ResultScope::all) return answer(std::move(result));
   Packet sign = answer(is_none(result) ? Packet() : raw(bytes_of("+")));
   if (is_none(sign)) return {};
   if (attempt_.me == 0 && !attempt_.is_root()) send(attempt_.root, result);
@@ -135,11 +135,11 @@ Packet MessageRoute::spread(Packet packet) {
   return packet;
 }
 
-std::vector<Packet> MessageRoute::collect(Packet packet, Audience audience) {
+std::vector<Packet> MessageRoute::collect(Packet packet, ResultScope result_scope) {
   const std::size_t size = attempt_.size();
   const std::size_t me = attempt_.me;
   std::vector<Packet> packets;
-  if (audience == Audience::all) {
+  if (result_scope == ResultScope::all) {
     packets.resize(size);
     packets[me] = std::move(packet);
     for (std::size_t step = 0; step + 1 < size; ++step) {
@@ -187,7 +187,7 @@ Value MessageRoute::scatter(std::span<const Value* const> values, const Target* 
   return land(decode(std::move(part)), target, attempt_.ranks[attempt_.root]);
 }
 
-std::vector<Value> MessageRoute::gather(const Value& value, Audience audience,
+std::vector<Value> MessageRoute::gather(const Value& value, ResultScope result_scope,
                                         std::span<const Target* const> targets) {
   Packet own = encode_borrowing(value);
   std::vector<Packet> packets{own};
@@ -199,11 +199,11 @@ std::vector<Value> MessageRoute::gather(const Value& value, Audience audience,
     unbundle(std::move(theirs), packets);
   };
   const auto give = [&] { return is_whole && !is_large(bytes) ? bundle(packets) : Packet(); };
-  Packet bundled = answer(call_roll(take, give), audience);
+  Packet bundled = answer(call_roll(take, give), result_scope);
   packets.clear();
   if (is_none(bundled)) {
-    packets = collect(std::move(own), audience);
-  } else if (audience == Audience::all || attempt_.is_root()) {
+    packets = collect(std::move(own), result_scope);
+  } else if (result_scope == ResultScope::all || attempt_.is_root()) {
     unbundle(std::move(bundled), packets);
   }
 
@@ -216,33 +216,33 @@ std::vector<Value> MessageRoute::gather(const Value& value, Audience audience,
   return values;
 }
 
-Value MessageRoute::reduce(const Value& value, const Reducer& reducer, Audience audience) {
+Value MessageRoute::reduce(const Value& value, const Reducer& reducer, ResultScope result_scope) {
   Value partial = value;
   const auto merge = [&](Packet theirs, std::size_t from) {
     partial =
         reducer.merge(partial, decode(std::move(theirs)), attempt_.ranks[attempt_.me], attempt_.ranks[from]);
   };
-  Packet result = answer(call_roll(merge, [&partial] { return encode_borrowing(partial); }), audience);
-  return audience == Audience::all || attempt_.is_root() ? decode(std::move(result)) : Value();
+  Packet result = answer(call_roll(merge, [&partial] { return encode_borrowing(partial); }), result_scope);
+  return result_scope == ResultScope::all || attempt_.is_root() ? decode(std::move(result)) : Value();
 }
 
-void MessageRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output, Audience audience) {
+void MessageRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope result_scope) {
   if (input.empty() || is_large(input.size())) {
     barrier();
-    return input.empty() ? void() : reduce_in_slices(op, dtype, input, output, audience);
+    return input.empty() ? void() : reduce_in_slices(op, dtype, input, output, result_scope);
   }
   Bytes partial(input);
   const auto merge = [&](const Packet& theirs, std::size_t) {
     combine(op, dtype, partial.data(), theirs.body.view().data(), {partial.data(), partial.size()});
   };
-  const Packet result = answer(call_roll(merge, [&partial] { return raw(partial.view()); }), audience);
+  const Packet result = answer(call_roll(merge, [&partial] { return raw(partial.view()); }), result_scope);
   if (output != nullptr) result.body.read(0, {output, input.size()});
 }
 
 // Each member reduces one slice of all inputs. A ring could not keep the tree's order, but direct sends move
 // no more bytes.
 void MessageRoute::reduce_in_slices(Op op, DType dtype, ByteView input, std::byte* output,
-                                    Audience audience) {
+                                    ResultScope result_scope) {
   const std::size_t size = attempt_.size();
   const std::size_t me = attempt_.me;
   const std::size_t count = input.size() / size_of(dtype);
@@ -264,8 +264,8 @@ void MessageRoute::reduce_in_slices(Op op, DType dtype, ByteView input, std::byt
   combine_tree(op, dtype, sources, attempt_.ranks, reduced);
   parts.clear();
   // Members that get no result must also learn of an overflow in another member's slice.
-  if (audience == Audience::root && can_overflow(op, dtype)) barrier();
-  parts = collect(raw(reduced), audience);
+  if (result_scope == ResultScope::root && can_overflow(op, dtype)) barrier();
+  parts = collect(raw(reduced), result_scope);
   for (std::size_t position = 0; position < parts.size(); ++position) {
     if (position != me) parts[position].body.read(0, {output + start(position), slice(position).size()});
   }

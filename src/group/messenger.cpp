@@ -24,7 +24,7 @@ void Messenger::send(const Value& value, Who to, std::int64_t tag, std::optional
   if (sent) return roster_.mesh().await_delivery(deadline);
   roster_.check_usable("send");
   if (in_time) throw roster_.loss("send", {receiver});
-  throw Timeout(text("{} to take earlier messages", roster_.timeout("send", deadline, {receiver}).what()));
+  throw Timeout(fmt::format("{} to take earlier messages", roster_.timeout("send", deadline, {receiver}).what()));
 }
 
 // One who is left alone must learn so even once the others have been dropped.
@@ -56,40 +56,40 @@ Value Messenger::receive(std::optional<Who> source, std::int64_t tag, const Targ
   const std::optional<MemberId> sender =
       source ? std::optional(roster_.resolve(*source, "source")) : std::nullopt;
   Deadline deadline = roster_.deadline(timeout);
-  std::optional<Letter> letter = take_put_back(sender, tag);
+  std::optional<Message> message = take_put_back(sender, tag);
   const auto has_come = [&] {
-    return (letter = roster_.mesh().try_receive(sender, {roster_.scope(), tag})).has_value();
+    return (message = roster_.mesh().try_receive(sender, {roster_.scope(), tag})).has_value();
   };
   std::vector<MemberId> gone;
   const auto is_hopeless = [&] { return !roster_.is_usable() || !(gone = hopeless_senders(sender)).empty(); };
-  if (!letter) roster_.mesh().await(has_come, is_hopeless, deadline);
-  if (letter || has_come()) return open(std::move(*letter), tag, target);
+  if (!message) roster_.mesh().await(has_come, is_hopeless, deadline);
+  if (message || has_come()) return open(std::move(*message), tag, target);
   roster_.check_usable("recv");
-  const std::string call = tag == 0 ? "recv" : text("recv with tag {}", tag);
+  const std::string call = tag == 0 ? "recv" : fmt::format("recv with tag {}", tag);
   if (!gone.empty()) throw roster_.loss(call, gone);
   throw roster_.timeout(call, deadline, possible_senders(sender));
 }
 
-Value Messenger::open(Letter letter, std::int64_t tag, const Target* target) {
-  if (target == nullptr) return decode(std::move(letter.packet));
+Value Messenger::open(Message message, std::int64_t tag, const Target* target) {
+  if (target == nullptr) return decode(std::move(message.packet));
   try {
-    return land(decode(letter.packet), target, roster_.member(letter.from).rank());
+    return land(decode(message.packet), target, roster_.member(message.from).rank());
   } catch (const Mismatch& misfit) {
     const std::lock_guard lock(mutex_);
-    put_back_.emplace_front(tag, std::move(letter));
-    throw Mismatch(text("{}. The message waits for the next recv", misfit.what()));
+    put_back_.emplace_front(tag, std::move(message));
+    throw Mismatch(fmt::format("{}. The message waits for the next recv", misfit.what()));
   }
 }
 
-std::optional<Letter> Messenger::take_put_back(std::optional<MemberId> sender, std::int64_t tag) {
+std::optional<Message> Messenger::take_put_back(std::optional<MemberId> sender, std::int64_t tag) {
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find_if(put_back_, [&](const auto& kept) {
     return kept.first == tag && (!sender || kept.second.from == *sender);
   });
   if (found == put_back_.end()) return std::nullopt;
-  Letter letter = std::move(found->second);
+  Message message = std::move(found->second);
   put_back_.erase(found);
-  return letter;
+  return message;
 }
 
 }  // namespace fanfold::detail

@@ -18,13 +18,13 @@ class Messenger {
  private:
   std::vector<MemberId> possible_senders(std::optional<MemberId> source) const;
   std::vector<MemberId> hopeless_senders(std::optional<MemberId> source) const;
-  Value open(Letter letter, std::int64_t tag, const Target* target);
-  std::optional<Letter> take_put_back(std::optional<MemberId> sender, std::int64_t tag);
+  Value open(Message message, std::int64_t tag, const Target* target);
+  std::optional<Message> take_put_back(std::optional<MemberId> sender, std::int64_t tag);
 
   Roster& roster_;
   std::mutex mutex_;
   /// Messages that did not fit their target, with their tags.
-  std::list<std::pair<std::int64_t, Letter>> put_back_;
+  std::list<std::pair<std::int64_t, Message>> put_back_;
 };
 
 }  // namespace fanfold::detail

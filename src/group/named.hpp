@@ -1,14 +1,14 @@
 #pragma once
 
-#include "engine/shelf.hpp"
+#include "engine/cell_store.hpp"
 #include "group/roster.hpp"
 
 namespace fanfold::detail {
 
 /// Where a group of this scope keeps a "board", a "counter" or a "tally". The whole job's scope is 0.
-std::string shelf_name(std::uint64_t scope, std::string_view kind, std::string_view name);
+std::string cell_store_name(std::uint64_t scope, std::string_view kind, std::string_view name);
 
-/// What a board, a counter and a tally share: a name in a group, and its shelf.
+/// What a board, a counter and a tally share: a name in a group, and its cell store.
 class Named {
  public:
   Named(const Named&) = delete;
@@ -18,8 +18,8 @@ class Named {
   /// Frees the name and its contents, for every member.
   void remove();
   /// The same, by the last member to leave the group.
-  void discard() { shelf_->remove(); }
-  bool is_removed() const { return shelf_->is_removed(); }
+  void discard() { cell_store_->remove(); }
+  bool is_removed() const { return cell_store_->is_removed(); }
 
  protected:
   Named(std::shared_ptr<Roster> roster, std::string_view kind, const std::string& name);
@@ -32,7 +32,7 @@ class Named {
   std::shared_ptr<Roster> roster_;
   /// Such as "the board 'weights'".
   std::string title_;
-  std::unique_ptr<Shelf> shelf_;
+  std::unique_ptr<CellStore> cell_store_;
 
  private:
   [[noreturn]] void throw_unusable() const;

@@ -72,16 +72,16 @@ struct Merger {
 
   Value hand_over(const Value& left, const Value& right) const {
     if (!reducer.function)
-      throw InvalidInput(text("op={} cannot take {}", name_of(op), describe_value(left)));
+      throw InvalidInput(fmt::format("op={} cannot take {}", name_of(op), describe_value(left)));
     try {
       return reducer.function(left, right);
     } catch (const Mismatch& mismatch) {
-      throw Mismatch(text("{}, from ranks {} and {}", mismatch.what(), left_rank, right_rank));
+      throw Mismatch(fmt::format("{}, from ranks {} and {}", mismatch.what(), left_rank, right_rank));
     }
   }
 
   [[noreturn]] void throw_mismatch(const Value& left, const Value& right) const {
-    throw Mismatch(text("op={} cannot merge {} from rank {} with {} from rank {}", name_of(op),
+    throw Mismatch(fmt::format("op={} cannot merge {} from rank {} with {} from rank {}", name_of(op),
                         describe_value(left), left_rank, describe_value(right), right_rank));
   }
 
@@ -143,7 +143,7 @@ struct Merger {
     const auto* b = right.get_if<Array>();
     if (a == nullptr || a->shape.empty() || b->shape.empty()) {
       throw InvalidInput(
-          text("op=concat takes lists, text, bytes, arrays and dicts of them, not {}; gather "
+          fmt::format("op=concat takes lists, text, bytes, arrays and dicts of them, not {}; gather "
                "collects single values",
                describe_value(a != nullptr && b->shape.empty() ? right : left)));
     }
@@ -192,7 +192,7 @@ bool can_decode(const Reducer& reducer, const Value& value) {
 
 std::string describe_target(const Target& target) {
   if (target.shape) return describe_array(target.dtype, *target.shape);
-  return text("{} of {}", counted(target.bytes.size() / size_of(target.dtype), "number"),
+  return fmt::format("{} of {}", counted(target.bytes.size() / size_of(target.dtype), "number"),
               name_of(target.dtype));
 }
 
@@ -211,7 +211,7 @@ Value Reducer::merge(const Value& left, const Value& right, int left_rank, int r
 
 void refuse_ambiguous_tuples(std::optional<Op> op, const Value& operand) {
   if ((op != Op::min && op != Op::max) || !contains(operand, is_tuple)) return;
-  throw InvalidInput(text(
+  throw InvalidInput(fmt::format(
       "op={0} of tuples is ambiguous. To compare whole tuples, such as (value, rank), give a function as "
       "the op, such as Python's {0}; to reduce each item apart, give a list or an array",
       name_of(*op)));
@@ -223,7 +223,7 @@ void check_fit(const Target& target, DType dtype, std::span<const std::size_t> s
       (!target.shape || std::ranges::equal(*target.shape, shape))) {
     return;
   }
-  throw Mismatch(text("rank {} gave {}, but out has room for {}", rank, describe_array(dtype, shape),
+  throw Mismatch(fmt::format("rank {} gave {}, but out has room for {}", rank, describe_array(dtype, shape),
                       describe_target(target)));
 }
 
@@ -231,7 +231,7 @@ Value land(Value value, const Target* target, int rank) {
   if (target == nullptr) return value;
   const auto* array = value.get_if<Array>();
   if (array == nullptr) {
-    throw Mismatch(text("rank {} gave {}, but out has room for {}", rank, describe_value(value),
+    throw Mismatch(fmt::format("rank {} gave {}, but out has room for {}", rank, describe_value(value),
                         describe_target(*target)));
   }
   check_fit(*target, array->dtype, array->shape, array->data.size(), rank);

@@ -23,7 +23,7 @@ const char* describe(Presence presence) {
 }  // namespace
 
 double checked_timeout(double seconds) {
-  if (!(seconds >= 0)) throw InvalidInput(text("timeout must be zero or more seconds, not {}", seconds));
+  if (!(seconds >= 0)) throw InvalidInput(fmt::format("timeout must be zero or more seconds, not {}", seconds));
   return seconds;
 }
 
@@ -32,10 +32,10 @@ Roster::Roster(std::shared_ptr<Mesh> mesh, std::shared_ptr<Team> team, std::uint
   adopt(std::move(team), Ranks::renumber);
 }
 
-std::shared_ptr<const Lineup> Roster::lineup() const {
-  if (is_inherited()) return lineup_;  // the fork may have copied the mutex locked
+std::shared_ptr<const Membership> Roster::membership() const {
+  if (is_inherited()) return membership_;  // the fork may have copied the mutex locked
   const std::lock_guard lock(mutex_);
-  return lineup_;
+  return membership_;
 }
 
 Roster::Record& Roster::record_of(MemberId id) {
@@ -53,9 +53,9 @@ Roster::Record& Roster::record_of(MemberId id) {
   return record;
 }
 
-std::shared_ptr<const Lineup> Roster::adopt(std::shared_ptr<Team> team, Ranks ranks) {
+std::shared_ptr<const Membership> Roster::adopt(std::shared_ptr<Team> team, Ranks ranks) {
   std::unique_lock lock(mutex_);
-  const std::shared_ptr<const Lineup> old = lineup_;
+  const std::shared_ptr<const Membership> old = membership_;
   const std::vector<MemberId> before = old ? old->team->members() : std::vector<MemberId>();
   for (std::size_t position = 0; position < before.size(); ++position) {
     Record& record = record_of(before[position]);
@@ -63,7 +63,7 @@ std::shared_ptr<const Lineup> Roster::adopt(std::shared_ptr<Team> team, Ranks ra
     record.fate = old->team->presence(position);
   }
 
-  auto next = std::make_shared<Lineup>();
+  auto next = std::make_shared<Membership>();
   if (ranks == Ranks::keep) next->members = old->members;
   for (const MemberId id : team->members()) {
     Record& record = record_of(id);
@@ -77,7 +77,7 @@ std::shared_ptr<const Lineup> Roster::adopt(std::shared_ptr<Team> team, Ranks ra
   }
   if (left_) team->leave();
   next->team = std::move(team);
-  lineup_ = next;
+  membership_ = next;
   lock.unlock();
 
   for (const MemberId id : before) {
@@ -89,24 +89,24 @@ std::shared_ptr<const Lineup> Roster::adopt(std::shared_ptr<Team> team, Ranks ra
 void Roster::leave() {
   const std::lock_guard lock(mutex_);
   left_ = true;
-  lineup_->team->leave();
+  membership_->team->leave();
 }
 
 void Roster::throw_unusable(std::string_view call) const {
   if (is_inherited()) {
     throw Error(
-        text("{} was called in a forked child of rank {}, which is no member of the group; use the group "
+        fmt::format("{} was called in a forked child of rank {}, which is no member of the group; use the group "
              "in the parent, or join from the child",
-             call, lineup_->ranks[lineup_->me]));
+             call, membership_->ranks[membership_->me]));
   }
-  const std::shared_ptr<const Lineup> now = lineup();
+  const std::shared_ptr<const Membership> now = membership();
   const int rank = now->ranks[now->me];
   if (left_ || mesh_->presence(me_) == Presence::left) {
-    throw Error(text("{} was called after this member, rank {}, had left the group", call, rank));
+    throw Error(fmt::format("{} was called after this member, rank {}, had left the group", call, rank));
   }
   mesh_->check_engine();
   throw PeerLost(
-      text("{} failed: the others have given up this member, rank {}, which {}. Join again as a newcomer",
+      fmt::format("{} failed: the others have given up this member, rank {}, which {}. Join again as a newcomer",
            call, rank, describe(mesh_->presence(me_))),
       {now->self()});
 }
@@ -120,23 +120,23 @@ MemberId Roster::resolve(Who who, std::string_view argument) const {
         (records_.contains(id) || (scope_ == 0 && mesh_->presence(id) != Presence::here))) {
       return id;
     }
-    throw InvalidInput(text("{} is a member of another group", argument));
+    throw InvalidInput(fmt::format("{} is a member of another group", argument));
   }
-  const std::vector<Member>& members = lineup_->members;
+  const std::vector<Member>& members = membership_->members;
   if (who.number() < 0 || static_cast<std::size_t>(who.number()) >= members.size()) {
     throw InvalidInput(
-        text("{} must be a rank from 0 to {}, not {}", argument, members.size() - 1, who.number()));
+        fmt::format("{} must be a rank from 0 to {}, not {}", argument, members.size() - 1, who.number()));
   }
   return members[static_cast<std::size_t>(who.number())].record().id;
 }
 
 bool Roster::is_me(Who who) const {
   if (who.job() != 0) return who.job() == mesh_->incarnation() && who.number() == me_;
-  return who.number() == lineup()->self().rank();
+  return who.number() == membership()->self().rank();
 }
 
 std::vector<MemberId> Roster::others() const {
-  std::vector<MemberId> ids = lineup()->team->members();
+  std::vector<MemberId> ids = membership()->team->members();
   std::erase(ids, me_);
   return ids;
 }
@@ -166,7 +166,7 @@ Presence Roster::presence(MemberId id) const {
   const auto found = records_.find(id);
   if (found == records_.end()) return mesh_->presence(id);
   const Record& record = found->second;
-  if (record.position) return lineup_->team->presence(*record.position);
+  if (record.position) return membership_->team->presence(*record.position);
   return record.fate == Presence::here ? mesh_->presence(id) : record.fate;
 }
 
@@ -183,17 +183,17 @@ PeerLost Roster::loss(std::string_view call, const std::vector<MemberId>& ids) {
   for (const MemberId id : ids) {
     const Identity identity = mesh_->identity(id);
     const std::string where =
-        identity.process == 0 ? "" : text(" (process {} on {})", identity.process, identity.host);
+        identity.process == 0 ? "" : fmt::format(" (process {} on {})", identity.process, identity.host);
     mesh_->note_missed(id);
     members.push_back(member(id));
-    fates.push_back(text("{}{} {}", name({id}), where, describe(presence(id))));
+    fates.push_back(fmt::format("{}{} {}", name({id}), where, describe(presence(id))));
   }
-  return {text("{} failed: {}", call, listed(fates)), std::move(members)};
+  return {fmt::format("{} failed: {}", call, listed(fates)), std::move(members)};
 }
 
 Timeout Roster::timeout(std::string_view call, const Deadline& deadline,
                         const std::vector<MemberId>& awaited) {
-  return Timeout{text("{} waited {:g} s for {}", call, deadline.seconds(),
+  return Timeout{fmt::format("{} waited {:g} s for {}", call, deadline.seconds(),
                       awaited.empty() ? "the other members" : name(awaited))};
 }
 

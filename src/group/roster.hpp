@@ -9,7 +9,7 @@
 namespace fanfold::detail {
 
 /// A group between two changes.
-struct Lineup {
+struct Membership {
   /// By rank.
   std::vector<Member> members;
   /// Those of them who take part in collectives: all, until a loss shrinks it.
@@ -48,9 +48,9 @@ class Roster {
     return Deadline(timeout ? checked_timeout(*timeout) : terms_.timeout, terms_.check_interrupt);
   }
 
-  std::shared_ptr<const Lineup> lineup() const;
+  std::shared_ptr<const Membership> membership() const;
   enum class Ranks : bool { keep, renumber };
-  std::shared_ptr<const Lineup> adopt(std::shared_ptr<Team> team, Ranks ranks);
+  std::shared_ptr<const Membership> adopt(std::shared_ptr<Team> team, Ranks ranks);
 
   bool is_inherited() const { return fork_generation() != generation_; }
   /// False after leaving, after a fork, and once the others have given this member up.
@@ -97,7 +97,7 @@ class Roster {
   std::atomic<bool> left_{false};
 
   mutable std::mutex mutex_;
-  std::shared_ptr<const Lineup> lineup_;
+  std::shared_ptr<const Membership> membership_;
   std::unordered_map<MemberId, Record> records_;
 };
 

@@ -1,16 +1,16 @@
 #pragma once
 
-#include "engine/shortcuts.hpp"
+#include "engine/native_collectives.hpp"
 #include "group/call.hpp"
 #include "group/operands.hpp"
 
 namespace fanfold::detail {
 
 /// Whether the root alone gets a result.
-enum class Audience : bool { root, all };
+enum class ResultScope : bool { root, all };
 
 /// The algorithms of one attempt at a collective. Each first checks that all members make the same call, so
-/// none returns before all have come. They throw `Mismatch` and `Setback`.
+/// none returns before all have come. They throw `Mismatch` and `StepFailure`.
 ///
 /// A result that has a target lands there. Lists of values and targets are by position.
 class Route {
@@ -21,11 +21,11 @@ class Route {
   virtual Value broadcast(const Value& value, const Target* target) = 0;
   virtual Value scatter(std::span<const Value* const> values, const Target* target) = 0;
   /// `targets` may be empty, and then this member's own entry may be too.
-  virtual std::vector<Value> gather(const Value& value, Audience audience,
+  virtual std::vector<Value> gather(const Value& value, ResultScope result_scope,
                                     std::span<const Target* const> targets) = 0;
-  virtual Value reduce(const Value& value, const Reducer& reducer, Audience audience) = 0;
+  virtual Value reduce(const Value& value, const Reducer& reducer, ResultScope result_scope) = 0;
   /// `output` is null for a member outside the audience. It may be the input.
-  virtual void reduce(Op op, DType dtype, ByteView input, std::byte* output, Audience audience) = 0;
+  virtual void reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope result_scope) = 0;
 };
 
 /// The general algorithms, for every engine.
@@ -36,10 +36,10 @@ class MessageRoute final : public Route {
   void barrier() override { answer(call_roll({})); }
   Value broadcast(const Value& value, const Target* target) override;
   Value scatter(std::span<const Value* const> values, const Target* target) override;
-  std::vector<Value> gather(const Value& value, Audience audience,
+  std::vector<Value> gather(const Value& value, ResultScope result_scope,
                             std::span<const Target* const> targets) override;
-  Value reduce(const Value& value, const Reducer& reducer, Audience audience) override;
-  void reduce(Op op, DType dtype, ByteView input, std::byte* output, Audience audience) override;
+  Value reduce(const Value& value, const Reducer& reducer, ResultScope result_scope) override;
+  void reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope result_scope) override;
 
  private:
   void send(std::size_t to, const Packet& packet);
@@ -48,28 +48,28 @@ class MessageRoute final : public Route {
   Packet call_roll(FunctionRef<void(Packet cargo, std::size_t from)> take, FunctionRef<Packet()> give);
   Packet call_roll(Packet cargo);
   Packet answer(Packet packet);
-  Packet answer(Packet result, Audience audience);
+  Packet answer(Packet result, ResultScope result_scope);
   Packet spread(Packet packet);
-  std::vector<Packet> collect(Packet packet, Audience audience);
-  void reduce_in_slices(Op op, DType dtype, ByteView input, std::byte* output, Audience audience);
+  std::vector<Packet> collect(Packet packet, ResultScope result_scope);
+  void reduce_in_slices(Op op, DType dtype, ByteView input, std::byte* output, ResultScope result_scope);
 
   const CallAttempt& attempt_;
 };
 
-/// For an engine with shortcuts. A small value goes in a note that all read, and a large array by a lane if
+/// For an engine with native collectives. A small value goes in a note that all read, and a large array by a lane if
 /// there are any. The rest is left to messages.
-class ShortcutRoute final : public Route {
+class NativeRoute final : public Route {
  public:
-  ShortcutRoute(const CallAttempt& attempt, Shortcuts& shortcuts)
-      : attempt_(attempt), shortcuts_(shortcuts), lanes_(shortcuts.lanes()) {}
+  NativeRoute(const CallAttempt& attempt, NativeCollectives& native_collectives)
+      : attempt_(attempt), native_collectives_(native_collectives), lanes_(native_collectives.lanes()) {}
 
   void barrier() override { exchange({}); }
   Value broadcast(const Value& value, const Target* target) override;
   Value scatter(std::span<const Value* const> values, const Target* target) override;
-  std::vector<Value> gather(const Value& value, Audience audience,
+  std::vector<Value> gather(const Value& value, ResultScope result_scope,
                             std::span<const Target* const> targets) override;
-  Value reduce(const Value& value, const Reducer& reducer, Audience audience) override;
-  void reduce(Op op, DType dtype, ByteView input, std::byte* output, Audience audience) override;
+  Value reduce(const Value& value, const Reducer& reducer, ResultScope result_scope) override;
+  void reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope result_scope) override;
 
  private:
   std::size_t room() const;
@@ -80,8 +80,8 @@ class ShortcutRoute final : public Route {
   }
 
   const CallAttempt& attempt_;
-  Shortcuts& shortcuts_;
-  LaneShortcuts* lanes_;
+  NativeCollectives& native_collectives_;
+  ShmCollectives* lanes_;
   std::span<const ByteView> notes_;
   ByteView own_content_;
 };

@@ -13,31 +13,31 @@ constexpr std::size_t large_total = 2U << 20U;
 
 }  // namespace
 
-std::string failures_name(std::uint64_t scope) { return shelf_name(scope, "failures", ""); }
+std::string failures_name(std::uint64_t scope) { return cell_store_name(scope, "failures", ""); }
 
 TallyCore::TallyCore(std::shared_ptr<Roster> roster, const std::string& name, const FoldSpec& spec,
-                     std::shared_ptr<Shelf> failures)
+                     std::shared_ptr<CellStore> failures)
     : Named(std::move(roster), "tally", name), spec_(spec), fold_(spec), failures_(std::move(failures)) {
   if (spec.kind == FoldKind::none || spec.kind == FoldKind::custom) {
-    throw InvalidInput(text("{} needs one of the folds Sum, Mean, Min, Max and Histogram", title_));
+    throw InvalidInput(fmt::format("{} needs one of the folds Sum, Mean, Min, Max and Histogram", title_));
   }
   check_fold(spec);
 }
 
 void TallyCore::check_fold(const FoldSpec& spec) {
   const std::string me = roster_->name({roster_->me()});
-  const std::string first = shelf_->settle(Shelf::Question::kind, spec.name() + '\n' + me);
+  const std::string first = cell_store_->settle(CellStore::Question::kind, spec.name() + '\n' + me);
   const std::size_t end = first.find('\n');
   if (first.substr(0, end) == spec.name()) return;
   check_usable();
-  throw Mismatch(text("{} opened {} with the fold {}, but {} gives {}", first.substr(end + 1), title_,
+  throw Mismatch(fmt::format("{} opened {} with the fold {}, but {} gives {}", first.substr(end + 1), title_,
                       first.substr(0, end), me, spec.name()));
 }
 
 void TallyCore::throw_misshapen(ByteView given, ByteView fixed, std::string_view fixer) const {
   const StateView own(given.data());
   const StateView first(fixed.data());
-  throw Mismatch(text("{} adds {} to {}, but {} began it with {}{}", roster_->name({roster_->me()}),
+  throw Mismatch(fmt::format("{} adds {} to {}, but {} began it with {}{}", roster_->name({roster_->me()}),
                       describe_shape(own), title_, fixer, describe_shape(first),
                       explain_mismatch(own, first)));
 }
@@ -46,7 +46,7 @@ void TallyCore::throw_misshapen(ByteView given, ByteView fixed, std::string_view
 void TallyCore::start_total(Bytes first) {
   const std::string_view shape = chars_of(first.view().first(StateView(first.data()).prefix_size()));
   const std::string settled =
-      shelf_->settle(Shelf::Question::shape, std::string(shape) + roster_->name({roster_->me()}));
+      cell_store_->settle(CellStore::Question::shape, std::string(shape) + roster_->name({roster_->me()}));
   check_usable();
   const Bytes fixed(bytes_of(settled));
   if (!BuiltinFold::same_shape(fixed.view(), first.view())) {
@@ -57,20 +57,20 @@ void TallyCore::start_total(Bytes first) {
 }
 
 // One pass adds and flushes.
-bool TallyCore::try_to_add_on_shelf(const Value& value) {
+bool TallyCore::try_to_add_on_cell_store(const Value& value) {
   const auto* array = value.get_if<Array>();
   if (!has_begun_ || array == nullptr || array->data.size() < large_total || spec_.kind != FoldKind::sum)
     return false;
   if (has_unflushed_) return false;
   const auto add_array = [&](ByteView last, std::byte* next) { return fold_.add_into(last, *array, next); };
-  if (!shelf_->try_amend(add_array)) return false;
+  if (!cell_store_->try_amend(add_array)) return false;
   total_ = {};
   return true;
 }
 
 std::optional<Bytes> TallyCore::total_of(MemberId owner) {
   std::unique_lock lock(reading_);
-  std::optional<Shelf::Entry> entry = shelf_->read(owner);
+  std::optional<CellStore::Entry> entry = cell_store_->read(owner);
   lock.unlock();
   check_usable();
   return entry ? std::optional(std::move(entry->packet.body).release()) : std::nullopt;
@@ -79,8 +79,8 @@ std::optional<Bytes> TallyCore::total_of(MemberId owner) {
 void TallyCore::add(const Value& value) {
   check_usable();
   const std::lock_guard lock(adding_);
-  if (closed_) throw Error(text("this member has closed {}, and can add no more", title_));
-  if (try_to_add_on_shelf(value)) return;
+  if (closed_) throw Error(fmt::format("this member has closed {}, and can add no more", title_));
+  if (try_to_add_on_cell_store(value)) return;
   if (has_begun_ && total_.empty()) total_ = total_of(roster_->me()).value();
   if (!has_begun_) {
     start_total(fold_.lift(value));
@@ -95,7 +95,7 @@ void TallyCore::add(const Value& value) {
 
 void TallyCore::publish() {
   if (!has_unflushed_) return;
-  shelf_->publish({Blob::borrow(total_.view()), {}});
+  cell_store_->publish({Blob::borrow(total_.view()), {}});
   has_unflushed_ = false;
 }
 
@@ -111,7 +111,7 @@ void TallyCore::close() {
   check_usable();
   const std::lock_guard lock(adding_);
   publish();
-  shelf_->seal();
+  cell_store_->seal();
   closed_ = true;
   total_ = {};
 }
@@ -128,43 +128,43 @@ void TallyCore::close_if_possible() {
   if (roster_->is_usable() && !is_removed()) close();
 }
 
-TallyCore::Standing TallyCore::standing() {
+TallyCore::ContributorState TallyCore::contributor() {
   std::vector<MemberId> members = roster_->everyone();
-  const std::vector<MemberId> owners = shelf_->owners();
+  const std::vector<MemberId> owners = cell_store_->owners();
   members.insert(members.end(), owners.begin(), owners.end());
-  Standing standing;
+  ContributorState contributor;
   const std::lock_guard lock(reading_);
   std::vector<MemberId> left;
   for (const MemberId member : roster_->by_seniority(std::move(members))) {
     const Presence presence = roster_->presence(member);
-    if (shelf_->is_sealed(member)) continue;
-    (presence == Presence::here   ? standing.active
+    if (cell_store_->is_sealed(member)) continue;
+    (presence == Presence::here   ? contributor.active
      : presence == Presence::left ? left
-                                  : standing.lost)
+                                  : contributor.lost)
         .push_back(member);
   }
-  if (left.empty()) return standing;
+  if (left.empty()) return contributor;
   const std::vector<MemberId> failed = failures_->owners();
   // On MPI, `is_sealed` answers from the last listing, and a member may have closed and failed since then.
-  if (!failed.empty()) shelf_->owners();
+  if (!failed.empty()) cell_store_->owners();
   for (const MemberId member : left) {
-    if (std::ranges::binary_search(failed, member) && !shelf_->is_sealed(member))
-      standing.lost.push_back(member);
+    if (std::ranges::binary_search(failed, member) && !cell_store_->is_sealed(member))
+      contributor.lost.push_back(member);
   }
-  standing.lost = roster_->by_seniority(std::move(standing.lost));
-  return standing;
+  contributor.lost = roster_->by_seniority(std::move(contributor.lost));
+  return contributor;
 }
 
 Bytes TallyCore::fold_totals(Peeking peeking) {
   Bytes total;
-  for (const MemberId owner : roster_->by_seniority(shelf_->owners())) {
+  for (const MemberId owner : roster_->by_seniority(cell_store_->owners())) {
     if (peeking == Peeking::yes && total.size() >= large_total) {
       bool has_looked = false;
       const auto merge = [&](ByteView theirs) {
         return (has_looked = true) && fold_.try_merge_unsteady(total, theirs);
       };
       std::unique_lock lock(reading_);
-      if (shelf_->try_peek(owner, merge)) continue;
+      if (cell_store_->try_peek(owner, merge)) continue;
       lock.unlock();
       if (has_looked) return fold_totals(Peeking::no);  // the total is spoiled
     }
@@ -179,7 +179,7 @@ Bytes TallyCore::fold_totals(Peeking peeking) {
 // Who is done is read first, so that a final snapshot has their last totals.
 Snapshot<Value> TallyCore::read() {
   flush();
-  const Standing now = standing();
+  const ContributorState now = contributor();
   Bytes total = fold_totals(spec_.kind == FoldKind::sum || spec_.kind == FoldKind::histogram ? Peeking::yes
                                                                                              : Peeking::no);
   Snapshot<Value> snapshot;
@@ -197,7 +197,7 @@ TallyCore::Watch::Watch(std::shared_ptr<TallyCore> tally, double interval, std::
       interval_(from_seconds(interval >= 0 ? interval : 0)),
       restarts_on_news_(!timeout),
       limit_(tally_->roster_->deadline(timeout)) {
-  if (!(interval >= 0)) throw InvalidInput(text("interval must be zero or more seconds, not {}", interval));
+  if (!(interval >= 0)) throw InvalidInput(fmt::format("interval must be zero or more seconds, not {}", interval));
   tally_->close();
 }
 
@@ -205,12 +205,12 @@ std::optional<Snapshot<Value>> TallyCore::Watch::next() {
   if (ended_) return std::nullopt;
   Roster& roster = *tally_->roster_;
   const auto is_over = [&] {
-    return !roster.is_usable() || tally_->is_removed() || tally_->standing().active.empty();
+    return !roster.is_usable() || tally_->is_removed() || tally_->contributor().active.empty();
   };
   while (due_ && !is_over()) {
     const Duration allowed = limit_.next_sleep();
     if (allowed == Duration::zero()) {
-      throw roster.timeout(text("watching {}", tally_->title_), limit_, tally_->standing().active);
+      throw roster.timeout(fmt::format("watching {}", tally_->title_), limit_, tally_->contributor().active);
     }
     const Duration left = *due_ - Clock::now();
     if (left <= Duration::zero()) break;

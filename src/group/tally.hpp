@@ -6,7 +6,7 @@
 
 namespace fanfold::detail {
 
-/// A member that leaves by an exception first seals its cell on this shelf of its group. So the group's
+/// A member that leaves by an exception first seals its cell on this cell store of its group. So the group's
 /// tallies can list it as lost, even those that it never opened.
 std::string failures_name(std::uint64_t scope);
 
@@ -18,7 +18,7 @@ class TallyCore final : public Named {
 
   /// Throws `Mismatch` if a member has opened it with another fold.
   TallyCore(std::shared_ptr<Roster> roster, const std::string& name, const FoldSpec& spec,
-            std::shared_ptr<Shelf> failures);
+            std::shared_ptr<CellStore> failures);
   void check_fold(const FoldSpec& spec);
 
   void add(const Value& value);
@@ -47,26 +47,26 @@ class TallyCore final : public Named {
   };
 
  private:
-  struct Standing {
+  struct ContributorState {
     std::vector<MemberId> active;
     std::vector<MemberId> lost;
   };
 
-  Standing standing();
+  ContributorState contributor();
   void start_total(Bytes first);
   [[noreturn]] void throw_misshapen(ByteView given, ByteView fixed, std::string_view fixer) const;
   void publish();
-  bool try_to_add_on_shelf(const Value& value);
+  bool try_to_add_on_cell_store(const Value& value);
   std::optional<Bytes> total_of(MemberId owner);
   enum class Peeking : bool { no, yes };
   Bytes fold_totals(Peeking peeking);
 
   FoldSpec spec_;
   BuiltinFold fold_;
-  std::shared_ptr<Shelf> failures_;
+  std::shared_ptr<CellStore> failures_;
 
   std::mutex adding_;
-  /// Empty before the first add, and while only the shelf has the latest.
+  /// Empty before the first add, and while only the cell store has the latest.
   Bytes total_;
   bool has_begun_ = false;
   bool has_unflushed_ = false;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/peephole.hpp"
+#include "engine/cell_observer.hpp"
 #include "fanfold/value.hpp"
 
 namespace fanfold::detail {
@@ -34,8 +34,8 @@ class TallyWatch {
  private:
   void mark_failures(std::vector<Adder>& adders);
 
-  std::unique_ptr<Peephole> peephole_;
-  std::unique_ptr<Peephole> failures_;
+  std::unique_ptr<CellObserver> cell_observer_;
+  std::unique_ptr<CellObserver> failures_;
 };
 
 }  // namespace fanfold::detail

@@ -28,7 +28,7 @@ bool means_damage(int result) {
 
 void throw_damaged(const std::string& path, std::string_view cause) {
   throw JournalError(
-      text("the journal {} is damaged: {}. Restore it from a copy, or remove it to start the run over", path,
+      fmt::format("the journal {} is damaged: {}. Restore it from a copy, or remove it to start the run over", path,
            cause));
 }
 
@@ -38,7 +38,7 @@ Database::Database(std::string path, Lease& lease)
     : path_(std::move(path)), lease_(lease), vfs_(std::make_unique<FencedVfs>(lease)) {
   if (path_.size() > longest_path) {
     throw JournalError(
-        text("the path {} is longer than the {} bytes that SQLite takes: choose another run folder", path_,
+        fmt::format("the path {} is longer than the {} bytes that SQLite takes: choose another run folder", path_,
              longest_path));
   }
   sqlite3* opened = nullptr;
@@ -47,7 +47,7 @@ Database::Database(std::string path, Lease& lease)
   connection_.reset(opened);
   check(result);
   if (sqlite3_db_readonly(opened, "main") == 1) {
-    throw JournalError(text("the journal {} is read-only: make it writable, or resume in a copy", path_));
+    throw JournalError(fmt::format("the journal {} is read-only: make it writable, or resume in a copy", path_));
   }
   execute(connection_settings);
 }
@@ -61,7 +61,7 @@ void Database::check(int result) {
   lease_.confirm();
   if (means_damage(result)) throw_damaged(path_, "SQLite reports " + excerpt(words, 200));
   throw JournalError(
-      text("cannot use the journal {}: {}. Earlier commits are kept: mend that, and run again to resume",
+      fmt::format("cannot use the journal {}: {}. Earlier commits are kept: mend that, and run again to resume",
            path_, code != 0 ? describe_errno(code) : words));
 }
 

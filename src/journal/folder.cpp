@@ -23,7 +23,7 @@ bool is_folder(const std::string& path) {
 
 std::string make_run_folder(const std::string& path) {
   if (path.empty() || path.find('\0') != std::string::npos) {
-    throw JournalError(text("{} cannot name a run folder: give a path", excerpt(path)));
+    throw JournalError(fmt::format("{} cannot name a run folder: give a path", excerpt(path)));
   }
   try {
     for (std::size_t end = 0; end != std::string::npos;) {
@@ -31,7 +31,7 @@ std::string make_run_folder(const std::string& path) {
       make_folder(path.substr(0, end));
     }
   } catch (const Error& error) {
-    throw JournalError(text("cannot keep a run in {}: {}. Choose another run folder", path, error.what()));
+    throw JournalError(fmt::format("cannot keep a run in {}: {}. Choose another run folder", path, error.what()));
   }
   std::array<char, PATH_MAX> absolute{};
   if (::realpath(path.c_str(), absolute.data()) == nullptr) throw_errno("find the run folder " + path);
@@ -43,7 +43,7 @@ void make_folder(const std::string& path) {
   if (::mkdir(path.c_str(), 0777) == 0) return sync_folder(path + "/..");
   const int cause = errno;
   if (cause != EEXIST) throw_errno("make the folder " + path, cause);
-  if (!is_folder(path)) throw Error(text("{} is not a folder", path));
+  if (!is_folder(path)) throw Error(fmt::format("{} is not a folder", path));
 }
 
 bool path_exists(const std::string& path) {

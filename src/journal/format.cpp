@@ -77,7 +77,7 @@ void check_tables(Database& database) {
 
 void create_tables(Database& database) {
   database.execute(
-      text("PRAGMA application_id = {}; PRAGMA user_version = {}", application_id, format_version).c_str());
+      fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", application_id, format_version).c_str());
   for (const char* table : tables) database.execute(table);
 }
 
@@ -88,7 +88,7 @@ std::uint64_t stored_format(Database& database) {
 }
 
 void upgrade_tables(Database& database) {
-  database.execute(text("PRAGMA user_version = {}", format_version).c_str());
+  database.execute(fmt::format("PRAGMA user_version = {}", format_version).c_str());
   for (const char* table : std::span(tables).subspan(tables_in_format_1)) database.execute(table);
 }
 
@@ -98,7 +98,7 @@ void check_header(const std::string& path) {
   if (header.application() != application_id) throw_damaged(path, "its application id is not Fanfold's");
   if (header.version() > format_version) {
     throw JournalError(
-        text("the journal {} has format version {}, and this release reads up to version {}: "
+        fmt::format("the journal {} has format version {}, and this release reads up to version {}: "
              "upgrade Fanfold, or choose another run folder",
              path, header.version(), format_version));
   }

@@ -12,7 +12,7 @@ class Database;
 /// The numbers are part of the stored format.
 enum class Table : std::uint8_t {
   run = 1,
-  ingredients = 2,
+  fingerprint = 2,
   marks = 3,
   pieces = 4,
   failures = 5,

@@ -60,7 +60,7 @@ struct ProcessState {
 };
 
 ProcessState state_of(pid_t pid) {
-  const std::string stat = read_if_possible(text("/proc/{}/stat", pid));
+  const std::string stat = read_if_possible(fmt::format("/proc/{}/stat", pid));
   const auto words = words_of(std::string_view(stat).substr(stat.rfind(')') + 1));
   if (words.size() < 20) return {};
   // Fields are numbered as in proc(5), where the third follows the command's name.
@@ -80,7 +80,7 @@ std::string this_scope() {
   const bool proc_is_ours = number_or_zero<pid_t>(link_target("/proc/self")) == ::getpid();
   if (boot.empty() || pids.empty() || !proc_is_ours) return std::string(unknown_word);
   // A time namespace shifts the start times that /proc shows.
-  return as_word(text("{},{},{}", boot.substr(0, boot.find('\n')), pids, link_target("/proc/self/ns/time")));
+  return as_word(fmt::format("{},{},{}", boot.substr(0, boot.find('\n')), pids, link_target("/proc/self/ns/time")));
 }
 
 }  // namespace
@@ -100,9 +100,9 @@ std::optional<Holder> Holder::parse(std::string_view line) {
   return holder;
 }
 
-std::string Holder::line() const { return text("{} {} {} {} {}\n", host, scope, pid, started, period_ms); }
+std::string Holder::line() const { return fmt::format("{} {} {} {} {}\n", host, scope, pid, started, period_ms); }
 
-std::string Holder::name() const { return text("process {} on {}", pid, host); }
+std::string Holder::name() const { return fmt::format("process {} on {}", pid, host); }
 
 Holder::Life Holder::life() const {
   if (scope == unknown_word || scope != this_scope() || host != this_host()) return Life::unknown;

@@ -6,11 +6,11 @@
 namespace fanfold::detail {
 
 // The name is hashed, since any word of a command may be an absent file, even a secret from a variable.
-Ingredient output_ingredient(std::string_view name) {
-  return {text("output {:016x}", hash_bytes(bytes_of(name))), "", true};
+FingerprintField output_field(std::string_view name) {
+  return {fmt::format("output {:016x}", hash_bytes(bytes_of(name))), "", true};
 }
 
-bool is_output(const Ingredient& ingredient) { return ingredient.name.starts_with("output "); }
+bool is_output(const FingerprintField& field) { return field.name.starts_with("output "); }
 
 std::uint64_t RunIdentity::seed_of_new_run() const {
   return seed.value_or(default_seed.value_or(fresh_seed()));

@@ -9,7 +9,7 @@
 namespace fanfold::detail {
 
 /// One thing that must be the same for a run to resume.
-struct Ingredient {
+struct FingerprintField {
   /// Unique in a run, and fit for a message: "the fold", "the command", "the module physics".
   std::string name;
   /// Its text, or a digest.
@@ -24,17 +24,17 @@ struct Ingredient {
   bool advisory = false;
   /// Whether this is a file that tasks may write, which is known only once a task has ended.
   bool may_be_output = false;
-  /// The name of another ingredient. If that one is unchanged, a change of this one is accepted.
+  /// The name of another fingerprint field. If that one is unchanged, a change of this one is accepted.
   std::string unless_same;
 };
 
-/// What stands in place of the ingredient `name` if that is a file which tasks write, or which was absent. A
+/// What stands in place of the fingerprint field `name` if that is a file which tasks write, or which was absent. A
 /// run that has stored it does not compare the file again.
-Ingredient output_ingredient(std::string_view name);
-bool is_output(const Ingredient& ingredient);
+FingerprintField output_field(std::string_view name);
+bool is_output(const FingerprintField& field);
 
 struct RunIdentity {
-  std::vector<Ingredient> ingredients;
+  std::vector<FingerprintField> fingerprint;
   /// Without one, a resumed run keeps its seed and a new one draws it.
   std::optional<std::uint64_t> seed;
   bool force = false;

@@ -18,9 +18,9 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t most_warnings_per_table = 10;
-/// An ingredient of this name is stored until a task has ended and shown which files are outputs. No call has
-/// it, so the next opening finds that the ingredients differ.
+constexpr std::size_t max_warnings_per_table = 10;
+/// A fingerprint field of this name is stored until a task has ended and shown which files are outputs. No call has
+/// it, so the next opening finds that the fingerprint fields differ.
 constexpr std::string_view outputs_unknown = "output unknown";
 
 /// A journal gets its name only when it is whole, so a short or empty one is always damage.
@@ -36,7 +36,7 @@ void create_journal(const std::string& folder, const RunIdentity& identity, Leas
     Database database(draft, lease);
     database.transact([&] {
       create_tables(database);
-      write_run_record(database, {random_bits(), identity.seed_of_new_run(), identity.ingredients, {}});
+      write_run_record(database, {random_bits(), identity.seed_of_new_run(), identity.fingerprint, {}});
     });
   }
   const std::string action = "make the journal " + path;
@@ -75,7 +75,7 @@ struct Journal::State {
     verify_and_repair();
   }
 
-  void accept(std::vector<Ingredient> ingredients);
+  void accept(std::vector<FingerprintField> fingerprint);
   void mark_outputs(const std::vector<std::string>& names);
   void verify_and_repair();
   template <class Rows>
@@ -109,26 +109,26 @@ struct Journal::State {
   std::string opening_annotation;
 };
 
-void Journal::State::accept(std::vector<Ingredient> ingredients) {
+void Journal::State::accept(std::vector<FingerprintField> fingerprint) {
   began_in_format_1 =
-      record.is_format_1 || std::ranges::count(record.ingredients, begun_in_format_1, &Ingredient::name) > 0;
-  if (began_in_format_1) ingredients.push_back({std::string(begun_in_format_1), "", true});
-  const auto is_same = [](const Ingredient& left, const Ingredient& right) {
+      record.is_format_1 || std::ranges::count(record.fingerprint, begun_in_format_1, &FingerprintField::name) > 0;
+  if (began_in_format_1) fingerprint.push_back({std::string(begun_in_format_1), "", true});
+  const auto is_same = [](const FingerprintField& left, const FingerprintField& right) {
     return left.name == right.name && left.value == right.value;
   };
-  record_is_stale = record.is_format_1 || !std::ranges::equal(ingredients, record.ingredients, is_same);
+  record_is_stale = record.is_format_1 || !std::ranges::equal(fingerprint, record.fingerprint, is_same);
   knows_outputs = record.has_results && !record_is_stale;
-  record.ingredients = std::move(ingredients);
-  if (!knows_outputs && std::ranges::any_of(record.ingredients, &Ingredient::may_be_output)) {
-    record.ingredients.push_back({std::string(outputs_unknown), "", true});
+  record.fingerprint = std::move(fingerprint);
+  if (!knows_outputs && std::ranges::any_of(record.fingerprint, &FingerprintField::may_be_output)) {
+    record.fingerprint.push_back({std::string(outputs_unknown), "", true});
     record_is_stale = true;
   }
 }
 
 void Journal::State::mark_outputs(const std::vector<std::string>& names) {
-  std::erase_if(record.ingredients, [](const Ingredient& each) { return each.name == outputs_unknown; });
-  for (Ingredient& each : record.ingredients) {
-    if (std::ranges::find(names, each.name) != names.end()) each = output_ingredient(each.name);
+  std::erase_if(record.fingerprint, [](const FingerprintField& each) { return each.name == outputs_unknown; });
+  for (FingerprintField& each : record.fingerprint) {
+    if (std::ranges::find(names, each.name) != names.end()) each = output_field(each.name);
   }
   record_is_stale = true;
 }
@@ -141,8 +141,8 @@ void Journal::State::verify_and_repair() {
   marks = mark_table.verify(bad_marks);
   if (!marks.empty()) covered = marks.back().count;
   const bool is_last_mark_lost = !bad_marks.empty() && bad_marks.back().key > covered.value_or(0);
-  PieceTable::Sound sound = piece_table.verify(covered.value_or(0), is_last_mark_lost, bad_pieces);
-  finished = std::move(sound.ranges);
+  PieceTable::ValidPieces valid = piece_table.verify(covered.value_or(0), is_last_mark_lost, bad_pieces);
+  finished = std::move(valid.ranges);
   failure_table.verify(bad_failures);
   if (!record.is_format_1) samples = sample_table.verify(bad_samples);
 
@@ -156,30 +156,30 @@ void Journal::State::verify_and_repair() {
       discard(sample_table, bad_samples);
     });
   }
-  files.remove_all_but(std::move(sound.files));
+  files.remove_all_but(std::move(valid.files));
 }
 
 template <class Rows>
 void Journal::State::discard(Rows& table, const Damage& damage) {
   for (const DamagedRow& row : damage) table.erase(row.key);
-  const std::size_t shown = std::min(damage.size(), most_warnings_per_table);
+  const std::size_t shown = std::min(damage.size(), max_warnings_per_table);
   for (const DamagedRow& row : std::span(damage).first(shown)) {
-    warnings.push_back(text("damage in the journal {}: {}", database.path(), row.warning));
+    warnings.push_back(fmt::format("damage in the journal {}: {}", database.path(), row.warning));
   }
-  if (shown < damage.size()) warnings.back() += text(" (and {} more like it)", damage.size() - shown);
+  if (shown < damage.size()) warnings.back() += fmt::format(" (and {} more like it)", damage.size() - shown);
 }
 
 void Journal::State::require_owner() const {
   if (generation == fork_generation()) return;
-  throw JournalError(text("the journal in {} belongs to the process that opened it, not to a fork", folder));
+  throw JournalError(fmt::format("the journal in {} belongs to the process that opened it, not to a fork", folder));
 }
 
 /// Refuses an update that the next opening would take for damage. Returns the count of its last mark.
 std::optional<Index> Journal::State::check(const JournalUpdate& update) const {
   std::optional<Index> last = covered;
   for (const InputMark& mark : update.marks) {
-    if (mark.count > most_tasks || (last && mark.count <= *last)) {
-      throw JournalError(text("the journal in {} cannot take a mark at {} after the one at {}", folder,
+    if (mark.count > max_tasks || (last && mark.count <= *last)) {
+      throw JournalError(fmt::format("the journal in {} cannot take a mark at {} after the one at {}", folder,
                               mark.count, last.value_or(0)));
     }
     last = mark.count;
@@ -187,7 +187,7 @@ std::optional<Index> Journal::State::check(const JournalUpdate& update) const {
   for (const Piece& piece : update.pieces) {
     if (piece.range.lo >= piece.range.hi ||
         position_at(piece.range.lo) + piece.range.size() > last.value_or(0)) {
-      throw JournalError(text("the journal in {} cannot take the piece [{}, {}) with marks up to {}", folder,
+      throw JournalError(fmt::format("the journal in {} cannot take the piece [{}, {}) with marks up to {}", folder,
                               piece.range.lo, piece.range.hi, last.value_or(0)));
     }
   }
@@ -218,7 +218,7 @@ void Journal::State::commit(const JournalUpdate& update) {
 void Journal::State::apply(const JournalUpdate& update, FileChanges& changes) {
   if (record.is_format_1) upgrade_tables(database);
   if (record_is_stale || (update.annotation && *update.annotation != record.annotation)) {
-    write_run_record(database, {record.salt, record.seed, record.ingredients,
+    write_run_record(database, {record.salt, record.seed, record.fingerprint,
                                 update.annotation.value_or(record.annotation)});
   }
   if (update.forgets_failures) failure_table.erase_within({0, INT64_MAX});
@@ -248,7 +248,7 @@ const std::vector<InputMark>& Journal::marks() const { return state_->marks; }
 const std::vector<Range>& Journal::finished() const { return state_->finished; }
 const std::string& Journal::annotation() const { return state_->opening_annotation; }
 const std::vector<TaskSample>& Journal::samples() const { return state_->samples; }
-const std::vector<Ingredient>& Journal::ingredients() const { return state_->record.ingredients; }
+const std::vector<FingerprintField>& Journal::fingerprint() const { return state_->record.fingerprint; }
 bool Journal::knows_outputs() const { return state_->knows_outputs; }
 const std::vector<std::string>& Journal::warnings() const { return state_->warnings; }
 

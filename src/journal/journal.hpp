@@ -52,7 +52,7 @@ struct JournalUpdate {
   bool forgets_failures = false;
   /// They replace all stored samples.
   std::optional<std::vector<TaskSample>> samples;
-  /// Once the first task has ended: the names of the ingredients that have turned out to be outputs.
+  /// Once the first task has ended: the names of the fingerprint fields that have turned out to be outputs.
   std::optional<std::vector<std::string>> outputs;
 };
 
@@ -78,9 +78,9 @@ class Journal {
   /// The front end's own text, such as column names.
   const std::string& annotation() const;
   const std::vector<TaskSample>& samples() const;
-  /// The given ingredients, in which the files that earlier runs found to be outputs are marked as such.
-  const std::vector<Ingredient>& ingredients() const;
-  /// Whether a task has ended with these very ingredients, so that all outputs among them are marked.
+  /// The given fingerprint fields, in which the files that earlier runs found to be outputs are marked as such.
+  const std::vector<FingerprintField>& fingerprint() const;
+  /// Whether a task has ended with these very fingerprint fields, so that all outputs among them are marked.
   bool knows_outputs() const;
   /// Damage that costs only the redoing of some tasks, each with its place and cause.
   const std::vector<std::string>& warnings() const;

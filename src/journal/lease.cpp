@@ -21,7 +21,7 @@ namespace {
 constexpr std::string_view draft_prefix = "draft-";
 constexpr double abandoned_draft_seconds = 3600;
 constexpr Duration longest_death = 5s;
-constexpr int most_claims = 100;
+constexpr int max_claims = 100;
 
 double seconds_of(const timespec& time) {
   return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
@@ -40,7 +40,7 @@ double modified_at(const Fd& file, const std::string& path) {
 }
 
 std::string path_of(const std::string& folder, std::uint64_t generation) {
-  return text("{}/{}", leases_path(folder), generation);
+  return fmt::format("{}/{}", leases_path(folder), generation);
 }
 
 /// 0 for a name that is not a lease's.
@@ -58,13 +58,13 @@ std::uint64_t latest_generation(const std::string& folder) {
 }
 
 /// A lease that is in force.
-struct Tenancy {
+struct ActiveLease {
   std::string holder;
   Holder::Life life = Holder::Life::unknown;
   double seconds_left = 0;
 };
 
-std::optional<Tenancy> tenancy_of(const std::string& path, double now) {
+std::optional<ActiveLease> active_lease_of(const std::string& path, double now) {
   // Opening, unlike stat(), makes NFS fetch fresh attributes.
   const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::array<char, 1024> line{};
@@ -75,34 +75,34 @@ std::optional<Tenancy> tenancy_of(const std::string& path, double now) {
   const auto holder = Holder::parse({line.data(), static_cast<std::size_t>(size)});
   const double period =
       holder ? 1e-3 * static_cast<double>(holder->period_ms) : to_seconds(liveness_period());
-  Tenancy tenancy{holder ? holder->name() : "an unknown process",
+  ActiveLease active_lease{holder ? holder->name() : "an unknown process",
                   holder ? holder->life() : Holder::Life::unknown, modified_at(file, path) + period - now};
-  const bool lapsed = tenancy.life == Holder::Life::unknown && tenancy.seconds_left < 0;
-  if (lapsed || tenancy.life == Holder::Life::dead) return std::nullopt;
-  return tenancy;
+  const bool lapsed = active_lease.life == Holder::Life::unknown && active_lease.seconds_left < 0;
+  if (lapsed || active_lease.life == Holder::Life::dead) return std::nullopt;
+  return active_lease;
 }
 
 void require_vacant(const std::string& folder, const std::string& title, std::uint64_t generation,
                     double now) {
-  auto tenancy = tenancy_of(path_of(folder, generation), now);
+  auto active_lease = active_lease_of(path_of(folder, generation), now);
   // A run that is started right after `kill -9` may find the last one still on its way out.
   const TimePoint deadline = Clock::now() + longest_death;
-  while (tenancy && tenancy->life == Holder::Life::dying && Clock::now() < deadline) {
+  while (active_lease && active_lease->life == Holder::Life::dying && Clock::now() < deadline) {
     std::this_thread::sleep_for(2ms);
-    tenancy = tenancy_of(path_of(folder, generation), now);
+    active_lease = active_lease_of(path_of(folder, generation), now);
   }
-  if (!tenancy) return;
+  if (!active_lease) return;
   std::string message =
-      text("{} is in use by {}: wait for that run, end it, or choose another folder", title, tenancy->holder);
-  if (tenancy->life == Holder::Life::unknown) {
-    message += text(". If that process is dead, the folder is free in {:.0f} s", tenancy->seconds_left + 0.5);
+      fmt::format("{} is in use by {}: wait for that run, end it, or choose another folder", title, active_lease->holder);
+  if (active_lease->life == Holder::Life::unknown) {
+    message += fmt::format(". If that process is dead, the folder is free in {:.0f} s", active_lease->seconds_left + 0.5);
   }
   throw JournalError(message);
 }
 
 void remove_earlier(const std::string& folder, std::uint64_t generation, double now) {
   for (const std::string& name : names_in(leases_path(folder))) {
-    const std::string path = text("{}/{}", leases_path(folder), name);
+    const std::string path = fmt::format("{}/{}", leases_path(folder), name);
     struct stat status {};
     const bool superseded = generation_of(name) != 0 && generation_of(name) < generation;
     const bool abandoned = name.starts_with(draft_prefix) && ::stat(path.c_str(), &status) == 0 &&
@@ -126,7 +126,7 @@ Lease::Lease(std::string folder, const std::optional<std::string>& title)
       title_(title.value_or("the run folder " + folder_)),
       period_seconds_(to_seconds(liveness_period())) {
   make_folder(leases_path(folder_));
-  const std::string draft = text("{}/{}{:016x}", leases_path(folder_), draft_prefix, random_bits());
+  const std::string draft = fmt::format("{}/{}{:016x}", leases_path(folder_), draft_prefix, random_bits());
   try {
     acquire(draft);
     ::unlink(draft.c_str());
@@ -154,7 +154,7 @@ void Lease::acquire(const std::string& draft) {
   write_all(file_.get(), bytes_of(Holder::this_process().line()), action);
   if (::fsync(file_.get()) != 0) throw_errno(action);
 
-  for (int attempt = 0; attempt < most_claims; ++attempt) {
+  for (int attempt = 0; attempt < max_claims; ++attempt) {
     // The draft's time stamp reads the file system's clock, so hosts need not agree on the time.
     if (::futimens(file_.get(), nullptr) != 0) throw_errno(action);
     const double now = modified_at(file_, draft);
@@ -162,7 +162,7 @@ void Lease::acquire(const std::string& draft) {
     require_vacant(folder_, title_, latest, now);
     if (claim(draft, latest + 1)) return remove_earlier(folder_, latest + 1, now);
   }
-  throw JournalError(text("{} keeps changing hands: choose a folder for each run", title_));
+  throw JournalError(fmt::format("{} keeps changing hands: choose a folder for each run", title_));
 }
 
 bool Lease::claim(const std::string& draft, std::uint64_t generation) {
@@ -172,7 +172,7 @@ bool Lease::claim(const std::string& draft, std::uint64_t generation) {
   // NFS may report failure for a link that it made, if the first reply was lost.
   if (cause != 0 && check_same_file(path_, file_) != 0) {
     if (cause == EEXIST) return false;
-    throw_errno(text("link {} ({} needs a file system with hard links)", path_, title_), cause);
+    throw_errno(fmt::format("link {} ({} needs a file system with hard links)", path_, title_), cause);
   }
   // A slow contender can win a generation that has come and gone.
   if (latest_generation(folder_) != generation) {
@@ -203,7 +203,7 @@ void Lease::confirm() {
   if (cause != ENOENT && cause != ESTALE) throw_errno("renew the lease " + path_, cause);
   const auto holder = lease_holder(folder_);
   throw JournalError(
-      text("this run has lost its lease on {}: {}. What it saved until then stays as it is", folder_,
+      fmt::format("this run has lost its lease on {}: {}. What it saved until then stays as it is", folder_,
            holder ? *holder + " took the folder over" : "the folder was removed or taken over"));
 }
 
@@ -226,9 +226,9 @@ void Lease::release() noexcept {
 }
 
 std::optional<std::string> lease_holder(const std::string& folder) {
-  const auto tenancy = tenancy_of(path_of(folder, latest_generation(folder)), seconds_on(CLOCK_REALTIME));
-  if (!tenancy) return std::nullopt;
-  return tenancy->holder;
+  const auto active_lease = active_lease_of(path_of(folder, latest_generation(folder)), seconds_on(CLOCK_REALTIME));
+  if (!active_lease) return std::nullopt;
+  return active_lease->holder;
 }
 
 }  // namespace fanfold::detail

@@ -10,7 +10,7 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t most_shown = 100;
+constexpr std::size_t max_shown = 100;
 
 struct Change {
   std::string description;
@@ -22,22 +22,22 @@ struct Change {
 std::string from_to(std::string_view before, std::string_view after) {
   constexpr std::size_t lead = 30;
   const auto common = static_cast<std::size_t>(std::ranges::mismatch(before, after).in1 - before.begin());
-  std::size_t start = common + lead > most_shown ? common - lead : 0;
+  std::size_t start = common + lead > max_shown ? common - lead : 0;
   while (start > 0 && (static_cast<unsigned char>(before[start]) & 0xC0U) == 0x80U) --start;
   const auto shown = [start](std::string_view value) {
-    return excerpt(text("{}{}", start > 0 ? "..." : "", value.substr(start)), most_shown);
+    return excerpt(fmt::format("{}{}", start > 0 ? "..." : "", value.substr(start)), max_shown);
   };
-  return text(" from {} to {}", shown(before), shown(after));
+  return fmt::format(" from {} to {}", shown(before), shown(after));
 }
 
-Change changed(const Ingredient& before, const Ingredient& after) {
+Change changed(const FingerprintField& before, const FingerprintField& after) {
   const std::string values = before.readable && after.readable ? from_to(before.value, after.value) : "";
-  return {text("{} changed{}", after.name, values), before.forceable && after.forceable, after.advisory};
+  return {fmt::format("{} changed{}", after.name, values), before.forceable && after.forceable, after.advisory};
 }
 
-Change one_sided(const Ingredient& ingredient, std::string_view what) {
-  const std::string value = ingredient.readable ? text(" ({})", excerpt(ingredient.value, most_shown)) : "";
-  return {text("{}{} {}", ingredient.name, value, what), ingredient.forceable};
+Change one_sided(const FingerprintField& field, std::string_view what) {
+  const std::string value = field.readable ? fmt::format(" ({})", excerpt(field.value, max_shown)) : "";
+  return {fmt::format("{}{} {}", field.name, value, what), field.forceable};
 }
 
 /// Format 1 said "the script" and "the program" of some files that a command names.
@@ -51,13 +51,13 @@ std::string renamed_since_format_1(const std::string& name) {
 class Comparison {
  public:
   Comparison(const RunRecord& stored, const RunIdentity& given)
-      : accepted(given.ingredients), stored_(stored) {
-    for (const Ingredient& each : given.ingredients) given_.emplace(each.name, &each);
-    for (const Ingredient& each : stored.ingredients) {
+      : accepted(given.fingerprint), stored_(stored) {
+    for (const FingerprintField& each : given.fingerprint) given_.emplace(each.name, &each);
+    for (const FingerprintField& each : stored.fingerprint) {
       const bool is_renamed = stored.is_format_1 && !given_.contains(each.name);
       before_.emplace(is_renamed ? renamed_since_format_1(each.name) : each.name, &each);
     }
-    for (Ingredient& each : accepted) compare(each);
+    for (FingerprintField& each : accepted) compare(each);
     for (const auto& [name, before] : before_) {
       if (given_.contains(name) || is_output(*before) || name == begun_in_format_1) continue;
       has_compared_all = false;
@@ -66,18 +66,18 @@ class Comparison {
         changes.push_back(one_sided(*before, "is gone"));
     }
     if (given.seed && *given.seed != stored.seed)
-      changes.push_back({text("the seed changed from {} to {}", stored.seed, *given.seed), false});
+      changes.push_back({fmt::format("the seed changed from {} to {}", stored.seed, *given.seed), false});
   }
 
-  std::vector<Ingredient> accepted;
+  std::vector<FingerprintField> accepted;
   std::vector<Change> changes;
   bool has_compared_all = true;
 
  private:
-  void compare(Ingredient& after) {
+  void compare(FingerprintField& after) {
     // The first task may have written the file before the run was ended, and there is nothing to mix with.
     if (after.may_be_output && !stored_.has_results) return;
-    if (const auto output = before_.find(output_ingredient(after.name).name); output != before_.end())
+    if (const auto output = before_.find(output_field(after.name).name); output != before_.end())
       after = *output->second;
     const auto found = before_.find(after.name);
     if (found == before_.end()) {
@@ -86,10 +86,10 @@ class Comparison {
         changes.push_back(one_sided(after, "is new"));
       return;
     }
-    const Ingredient& before = *found->second;
+    const FingerprintField& before = *found->second;
     if (after.value == before.value || is_unchanged(after.unless_same)) return;
     changes.push_back(changed(before, after));
-    // Without the other ingredient, a project that was moved cannot be told from another project.
+    // Without the other fingerprint field, a project that was moved cannot be told from another project.
     if (!after.unless_same.empty() && !before_.contains(after.unless_same)) changes.back().advisory = true;
   }
 
@@ -99,8 +99,8 @@ class Comparison {
   }
 
   const RunRecord& stored_;
-  std::map<std::string, const Ingredient*> before_;
-  std::map<std::string, const Ingredient*> given_;
+  std::map<std::string, const FingerprintField*> before_;
+  std::map<std::string, const FingerprintField*> given_;
 };
 
 std::string_view what_force_does(std::size_t forceable, std::size_t all) {
@@ -116,13 +116,13 @@ bool is_same_run(const RunRecord& stored, const RunIdentity& given) {
   return comparison.changes.empty() && comparison.has_compared_all;
 }
 
-std::vector<Ingredient> check_same_run(const std::string& folder, const RunRecord& stored,
+std::vector<FingerprintField> check_same_run(const std::string& folder, const RunRecord& stored,
                                        const RunIdentity& given, std::vector<std::string>& warnings) {
   Comparison comparison(stored, given);
   std::vector<Change>& changes = comparison.changes;
   for (const Change& change : changes) {
     if (change.advisory)
-      warnings.push_back(text("{} since the run in {} last ran", change.description, folder));
+      warnings.push_back(fmt::format("{} since the run in {} last ran", change.description, folder));
   }
   std::erase_if(changes, [](const Change& change) { return change.advisory; });
   const auto forceable = static_cast<std::size_t>(std::ranges::count_if(changes, &Change::forceable));
@@ -132,9 +132,9 @@ std::vector<Ingredient> check_same_run(const std::string& folder, const RunRecor
   for (const Change& change : changes) {
     const bool stands_out = forceable > 0 && !change.forceable;
     list +=
-        text("{}{}{}", list.empty() ? "" : "; ", change.description, stands_out ? " (cannot be forced)" : "");
+        fmt::format("{}{}{}", list.empty() ? "" : "; ", change.description, stands_out ? " (cannot be forced)" : "");
   }
-  throw RunMismatch(text("the run folder {} holds another run: {}. Undo that, or choose another folder. {}",
+  throw RunMismatch(fmt::format("the run folder {} holds another run: {}. Undo that, or choose another folder. {}",
                          folder, list, what_force_does(forceable, changes.size())));
 }
 

@@ -2,15 +2,15 @@
 
 #include "journal/run_record.hpp"
 
-// Compares the ingredients of a stored run with those of a call that would resume it.
+// Compares the fingerprint fields of a stored run with those of a call that would resume it.
 namespace fanfold::detail {
 
-/// Throws `RunMismatch` unless `given` may resume the stored run. Returns the ingredients to store: the given
+/// Throws `RunMismatch` unless `given` may resume the stored run. Returns the fingerprint fields to store: the given
 /// ones, in which the stored run's outputs stay marked.
-std::vector<Ingredient> check_same_run(const std::string& folder, const RunRecord& stored,
+std::vector<FingerprintField> check_same_run(const std::string& folder, const RunRecord& stored,
                                        const RunIdentity& given, std::vector<std::string>& warnings);
 
-/// For finding a run among others: nothing has changed, and every stored ingredient could be compared.
+/// For finding a run among others: nothing has changed, and every stored fingerprint field could be compared.
 bool is_same_run(const RunRecord& stored, const RunIdentity& given);
 
 }  // namespace fanfold::detail

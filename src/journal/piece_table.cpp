@@ -11,9 +11,9 @@ constexpr std::size_t largest_inline = 1U << 20U;
 
 std::string describe(Range range) {
   const Index first = position_at(range.lo);
-  const std::string key = tree_at(range.lo) == 0 ? "" : text(" of key number {}", tree_at(range.lo));
-  return range.size() == 1 ? text("task {}{}", first, key)
-                           : text("tasks {} to {}{}", first, first + range.size() - 1, key);
+  const std::string key = tree_at(range.lo) == 0 ? "" : fmt::format(" of key number {}", tree_at(range.lo));
+  return range.size() == 1 ? fmt::format("task {}{}", first, key)
+                           : fmt::format("tasks {} to {}{}", first, first + range.size() - 1, key);
 }
 
 std::string sizes_of(const std::vector<Blob>& attachments) {
@@ -91,17 +91,17 @@ std::string PieceTable::fault_of(const Row& row) const {
 std::string PieceTable::fault_of_file(const Row& row) const {
   const std::string path = files_.path_of(row.file);
   const std::optional<Blob> content = files_.open(row.file);
-  if (!content) return text("the file {} is missing", path);
+  if (!content) return fmt::format("the file {} is missing", path);
   if (content->size() != row.bytes) {
-    return text("the file {} has {} in place of {}", path, counted(content->size(), "byte"), row.bytes);
+    return fmt::format("the file {} has {} in place of {}", path, counted(content->size(), "byte"), row.bytes);
   }
   Hasher hasher(row.seed(salt_));
   hasher.add(*content);
-  return hasher.digest() == row.checksum ? "" : text("the file {} fails its checksum", path);
+  return hasher.digest() == row.checksum ? "" : fmt::format("the file {} fails its checksum", path);
 }
 
-PieceTable::Sound PieceTable::verify(Index covered, bool is_last_mark_lost, Damage& damage) {
-  Sound sound;
+PieceTable::ValidPieces PieceTable::verify(Index covered, bool is_last_mark_lost, Damage& damage) {
+  ValidPieces valid;
   Statement all(database_, "SELECT * FROM pieces ORDER BY place");
   while (all.next()) {
     const Row row = Row::at(all);
@@ -110,30 +110,30 @@ PieceTable::Sound PieceTable::verify(Index covered, bool is_last_mark_lost, Dama
     const bool is_covered =
         position_at(row.place) + row.tasks <= covered && !(is_last_mark_lost && tree_at(row.place) > 0);
     if (fault.empty() && !is_covered) fault = "the digest of their items is lost";
-    if (fault.empty() && !sound.ranges.empty() && row.place < sound.ranges.back().hi) {
+    if (fault.empty() && !valid.ranges.empty() && row.place < valid.ranges.back().hi) {
       fault = "they overlap other results";
     }
     if (fault.empty()) {
-      sound.ranges.push_back(row.range());
-      if (row.file != 0) sound.files.push_back(row.file);
+      valid.ranges.push_back(row.range());
+      if (row.file != 0) valid.files.push_back(row.file);
     } else {
       damage.push_back(
-          {row.place, text("the results of {} are computed again: {}", describe(row.range()), fault)});
+          {row.place, fmt::format("the results of {} are computed again: {}", describe(row.range()), fault)});
     }
   }
-  return sound;
+  return valid;
 }
 
 Packet PieceTable::load(Range range) {
   one_.start(range.lo, range.size());
   if (!one_.next())
-    throw JournalError(text("the journal {} holds no piece of {}", database_.path(), describe(range)));
+    throw JournalError(fmt::format("the journal {} holds no piece of {}", database_.path(), describe(range)));
   const Row row = Row::at(one_);
   // Opening has read each file once, which is enough for what may be gigabytes.
   const std::optional<Blob> whole = row.file != 0 ? files_.open(row.file) : Blob::copy(bytes_of(row.content));
   if (!whole || whole->size() != row.bytes || (row.file == 0 && !fault_of(row).empty())) {
     throw JournalError(
-        text("the results of {} in the journal {} were damaged while in use: run again to redo them",
+        fmt::format("the results of {} in the journal {} were damaged while in use: run again to redo them",
              describe(range), database_.path()));
   }
   Packet packet = split(*whole, row.attachments);

@@ -16,7 +16,7 @@ struct FileChanges {
 /// The table `pieces`, with its value files.
 class PieceTable {
  public:
-  struct Sound {
+  struct ValidPieces {
     std::vector<Range> ranges;
     std::vector<std::uint64_t> files;
   };
@@ -24,7 +24,7 @@ class PieceTable {
   PieceTable(Database& database, const ValueFiles& files, std::uint64_t salt);
 
   /// Reads every byte of every piece. One that reaches beyond `covered` items counts as damaged.
-  Sound verify(Index covered, bool is_last_mark_lost, Damage& damage);
+  ValidPieces verify(Index covered, bool is_last_mark_lost, Damage& damage);
   Packet load(Range range);
 
   void erase(std::uint64_t key) { erase_.run(key, key); }

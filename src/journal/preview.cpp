@@ -11,7 +11,7 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t most_history_points = 400;
+constexpr std::size_t max_history_points = 400;
 /// It seeds the checksum, so another version's file reads as none.
 constexpr std::uint64_t preview_version = 1;
 
@@ -34,9 +34,9 @@ void History::add(Index count, const Estimate& estimate) {
   while (!points_.empty() && points_.back().count >= count) points_.pop_back();
   // The latest point stays only until another has come, unless it is far enough from the one before.
   if (const std::size_t size = points_.size();
-      size > 1 && points_[size - 1].count - points_[size - 2].count < count / most_history_points)
+      size > 1 && points_[size - 1].count - points_[size - 2].count < count / max_history_points)
     points_.pop_back();
-  if (points_.size() >= most_history_points) {
+  if (points_.size() >= max_history_points) {
     for (std::size_t at = 0; at < points_.size() / 2; ++at) points_[at] = points_[2 * at];
     points_.resize(points_.size() / 2);
   }

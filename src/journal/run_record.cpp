@@ -9,19 +9,19 @@ namespace {
 
 constexpr std::uint64_t only_row = 1;
 
-std::vector<Ingredient> read_ingredients(Database& database, std::uint64_t salt) {
-  std::vector<Ingredient> ingredients;
+std::vector<FingerprintField> read_fingerprint(Database& database, std::uint64_t salt) {
+  std::vector<FingerprintField> fingerprint;
   Statement row(database, "SELECT position, name, value, forceable, readable, checksum FROM ingredients");
   while (row.next()) {
-    if (row.number(5) != row_checksum(salt, Table::ingredients, row.number(0), row.bytes(1), row.bytes(2),
+    if (row.number(5) != row_checksum(salt, Table::fingerprint, row.number(0), row.bytes(1), row.bytes(2),
                                       row.number(3), row.number(4))) {
       throw_damaged(database.path(),
-                    text("row {} of the run's fingerprint fails its checksum", row.number(0)));
+                    fmt::format("row {} of the run's fingerprint fails its checksum", row.number(0)));
     }
-    ingredients.push_back(
+    fingerprint.push_back(
         {std::string(row.bytes(1)), std::string(row.bytes(2)), row.number(3) != 0, row.number(4) != 0});
   }
-  return ingredients;
+  return fingerprint;
 }
 
 }  // namespace
@@ -34,10 +34,10 @@ RunRecord read_run_record(Database& database) {
       row_checksum(salt, Table::run, row.number(0), row.number(2), row.number(3), row.bytes(4))) {
     throw_damaged(database.path(), "the row that describes the run fails its checksum");
   }
-  RunRecord record{salt, row.number(2), read_ingredients(database, salt), std::string(row.bytes(4))};
-  if (record.ingredients.size() != row.number(3)) {
-    throw_damaged(database.path(), text("the run's fingerprint has {} in place of {}",
-                                        counted(record.ingredients.size(), "row"), row.number(3)));
+  RunRecord record{salt, row.number(2), read_fingerprint(database, salt), std::string(row.bytes(4))};
+  if (record.fingerprint.size() != row.number(3)) {
+    throw_damaged(database.path(), fmt::format("the run's fingerprint has {} in place of {}",
+                                        counted(record.fingerprint.size(), "row"), row.number(3)));
   }
   record.is_format_1 = stored_format(database) == 1;
   record.has_results = Statement(database, "SELECT 1 FROM pieces LIMIT 1").next();
@@ -46,16 +46,16 @@ RunRecord read_run_record(Database& database) {
 
 void write_run_record(Database& database, const RunRecord& record) {
   database.execute("DELETE FROM run; DELETE FROM ingredients");
-  const std::uint64_t count = record.ingredients.size();
+  const std::uint64_t count = record.fingerprint.size();
   Statement(database, "INSERT INTO run VALUES (?, ?, ?, ?, ?, ?)")
       .run(only_row, record.salt, record.seed, count, record.annotation,
            row_checksum(record.salt, Table::run, only_row, record.seed, count, record.annotation));
 
   Statement insert(database, "INSERT INTO ingredients VALUES (?, ?, ?, ?, ?, ?)");
   for (std::uint64_t position = 0; position < count; ++position) {
-    const Ingredient& each = record.ingredients[position];
+    const FingerprintField& each = record.fingerprint[position];
     insert.run(position, each.name, each.value, each.forceable, each.readable,
-               row_checksum(record.salt, Table::ingredients, position, each.name, each.value, each.forceable,
+               row_checksum(record.salt, Table::fingerprint, position, each.name, each.value, each.forceable,
                             each.readable));
   }
 }

@@ -6,18 +6,18 @@ namespace fanfold::detail {
 
 class Database;
 
-/// The name of an ingredient that a journal gets when it is upgraded from format 1, and then keeps.
+/// The name of a fingerprint field that a journal gets when it is upgraded from format 1, and then keeps.
 inline constexpr std::string_view begun_in_format_1 = "begun in format 1";
 
 /// Whose journal it is: the tables `run` and `ingredients`.
 struct RunRecord {
   std::uint64_t salt = 0;
   std::uint64_t seed = 0;
-  std::vector<Ingredient> ingredients;
+  std::vector<FingerprintField> fingerprint;
   std::string annotation;
 
   // Found when it is read.
-  /// Format 1 had fewer ingredients, and other names for some.
+  /// Format 1 had fewer fingerprint fields, and other names for some.
   bool is_format_1 = false;
   /// Whether any finished work is stored.
   bool has_results = true;

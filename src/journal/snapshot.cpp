@@ -49,7 +49,7 @@ Enum named(const Json& json, Enum last) {
   for (int number = 0; number <= static_cast<int>(last); ++number) {
     if (name_of(static_cast<Enum>(number)) == name) return static_cast<Enum>(number);
   }
-  throw Error(text("{} is not a known name", excerpt(name)));
+  throw Error(fmt::format("{} is not a known name", excerpt(name)));
 }
 
 void put_progress(Json& json, const Progress& progress) {
@@ -142,11 +142,11 @@ void read_snapshot(const std::string& path, RunStatus& status) {
     }
   } catch (const std::exception& error) {
     throw JournalError(
-        text("the status file {} is damaged: {}. It holds no results, and resuming the run rewrites it", path,
+        fmt::format("the status file {} is damaged: {}. It holds no results, and resuming the run rewrites it", path,
              excerpt(error.what(), 200)));
   }
   throw JournalError(
-      text("the status file {} has version {}, and this release reads up to version {}: upgrade Fanfold",
+      fmt::format("the status file {} has version {}, and this release reads up to version {}: upgrade Fanfold",
            path, version, snapshot_version));
 }
 
@@ -160,11 +160,11 @@ void write_snapshot(const std::string& folder, const RunSnapshot& snapshot) {
 
 RunStatus read_status(const std::string& folder) {
   return with_journal_errors([&] {
-    if (!path_exists(folder)) throw JournalError(text("there is no run folder {}: check the path", folder));
+    if (!path_exists(folder)) throw JournalError(fmt::format("there is no run folder {}: check the path", folder));
     const bool has_snapshot = path_exists(snapshot_path(folder));
     if (!has_snapshot && !path_exists(database_path(folder))) {
       throw JournalError(
-          text("{} holds no run: give the folder that was passed as --run-dir or run_dir", folder));
+          fmt::format("{} holds no run: give the folder that was passed as --run-dir or run_dir", folder));
     }
     // The lease comes first, or a run that ends between the two readings would seem killed.
     RunStatus status;

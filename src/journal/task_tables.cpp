@@ -18,7 +18,7 @@ std::vector<InputMark> MarkTable::verify(Damage& damage) {
     if (all_.number(2) == row_checksum(salt_, Table::marks, mark.count, mark.digest)) {
       marks.push_back(mark);
     } else {
-      damage.push_back({mark.count, text("the digest of the first {} fails its checksum, and is set aside",
+      damage.push_back({mark.count, fmt::format("the digest of the first {} fails its checksum, and is set aside",
                                          counted(mark.count, "item"))});
     }
   }
@@ -41,7 +41,7 @@ void FailureTable::verify(Damage& damage) {
     if (all_.number(4) !=
         row_checksum(salt_, Table::failures, task, all_.number(1), all_.bytes(2), all_.bytes(3))) {
       damage.push_back(
-          {task, text("the record of how task {} failed fails its checksum, and is set aside", task)});
+          {task, fmt::format("the record of how task {} failed fails its checksum, and is set aside", task)});
     }
   }
 }

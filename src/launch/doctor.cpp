@@ -18,7 +18,7 @@ constexpr double seconds_for_a_trial = 5;
 // Nothing short of a real job shows that the kernel, or the server and its rights, will do.
 void hold_job_of_one(const std::string& engine) {
   Deadline deadline(seconds_for_a_trial);
-  enter_job(engine, {.job = text("doctor-{:016x}", random_bits()), .rank = 0, .size = 1}, deadline);
+  enter_job(engine, {.job = fmt::format("doctor-{:016x}", random_bits()), .rank = 0, .size = 1}, deadline);
 }
 
 Diagnosis diagnose(std::string name, FunctionRef<std::string()> trial) {
@@ -38,7 +38,7 @@ std::string try_redis() {
   const std::string url = setting("FANFOLD_ENGINE").value_or("");
   if (!RedisUrl::matches(url)) {
     throw Error(
-        text("no server is named: {} redis-server or valkey-server, and set FANFOLD_ENGINE=redis://HOST",
+        fmt::format("no server is named: {} redis-server or valkey-server, and set FANFOLD_ENGINE=redis://HOST",
              find_program("redis-server") || find_program("valkey-server") ? "start" : "install"));
   }
   hold_job_of_one(url);
@@ -47,28 +47,28 @@ std::string try_redis() {
 
 Diagnosis look_for(const std::string& program, std::string_view source) {
   const std::optional<std::string> path = find_program(program);
-  return {program, path.has_value(), path ? *path : text("not on PATH; it comes with {}", source)};
+  return {program, path.has_value(), path ? *path : fmt::format("not on PATH; it comes with {}", source)};
 }
 
 }  // namespace
 
-Checkup examine_machine() {
-  Checkup checkup;
-  checkup.engines.push_back(diagnose("shm", [] { return try_shm(); }));
+DoctorReport examine_machine() {
+  DoctorReport doctor_report;
+  doctor_report.engines.push_back(diagnose("shm", [] { return try_shm(); }));
   for (const MpiPluginReport& plugin : survey_mpi_plugins()) {
     const bool works = plugin.problem.empty();
-    checkup.engines.push_back(
-        {text("mpi ({})", plugin.family), works, works ? plugin.library : plugin.problem});
+    doctor_report.engines.push_back(
+        {fmt::format("mpi ({})", plugin.family), works, works ? plugin.library : plugin.problem});
   }
-  checkup.engines.push_back(diagnose("redis", [] { return try_redis(); }));
-  checkup.launchers = {{"local", true, "fanfold launch"},
+  doctor_report.engines.push_back(diagnose("redis", [] { return try_redis(); }));
+  doctor_report.launchers = {{"local", true, "fanfold launch"},
                        look_for("mpirun", "Open MPI or MPICH; on a cluster, try `module avail mpi`"),
                        look_for("srun", "Slurm, on a cluster's login nodes"),
                        look_for("ssh", "OpenSSH's client")};
-  checkup.schedulers = {look_for("sbatch", "Slurm, on a cluster's login nodes"),
+  doctor_report.schedulers = {look_for("sbatch", "Slurm, on a cluster's login nodes"),
                         look_for("qsub", "PBS or Grid Engine, on a cluster's login nodes"),
                         look_for("bsub", "LSF, on a cluster's login nodes")};
-  return checkup;
+  return doctor_report;
 }
 
 }  // namespace fanfold::detail

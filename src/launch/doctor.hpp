@@ -13,13 +13,13 @@ struct Diagnosis {
   std::string detail;
 };
 
-struct Checkup {
+struct DoctorReport {
   std::vector<Diagnosis> engines;
   std::vector<Diagnosis> launchers;
   std::vector<Diagnosis> schedulers;
 };
 
 /// It contacts no server but the one that `FANFOLD_ENGINE` names.
-Checkup examine_machine();
+DoctorReport examine_machine();
 
 }  // namespace fanfold::detail

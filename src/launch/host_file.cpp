@@ -14,13 +14,13 @@ namespace {
 
 constexpr unsigned largest_number = 65535;
 constexpr std::size_t longest_host_line = 4096;
-constexpr std::size_t most_hosts = 1'000'000;
+constexpr std::size_t max_hosts = 1'000'000;
 
 unsigned host_number(std::string_view what, std::string_view digits) {
   const unsigned number = parse_number<unsigned>(digits).value_or(0);
   if (number < 1 || number > largest_number)
     throw InvalidInput(
-        text("{} must be a number from 1 to {}, not {}", what, largest_number, excerpt(digits)));
+        fmt::format("{} must be a number from 1 to {}, not {}", what, largest_number, excerpt(digits)));
   return number;
 }
 
@@ -28,7 +28,7 @@ unsigned host_number(std::string_view what, std::string_view digits) {
 std::vector<std::string> words_of_line(std::string line) {
   line.resize(std::min(line.find('#'), line.size()));
   if (line.size() > longest_host_line)
-    throw InvalidInput(text("the line is longer than {} bytes; give one host a line", longest_host_line));
+    throw InvalidInput(fmt::format("the line is longer than {} bytes; give one host a line", longest_host_line));
   constexpr std::string_view no_break_space = "\u00A0";
   for (std::size_t at = 0; (at = line.find(no_break_space, at)) != std::string::npos;)
     line.replace(at, no_break_space.size(), "  ");
@@ -49,7 +49,7 @@ void check_host_name(const std::string& name) {
   };
   if (name.empty() || name.front() == '-' || name.back() == '@' || name.find("@-") != std::string::npos ||
       !std::ranges::all_of(name, is_allowed)) {
-    throw InvalidInput(text("{} is no host name; give one host a line", excerpt(name)));
+    throw InvalidInput(fmt::format("{} is no host name; give one host a line", excerpt(name)));
   }
 }
 
@@ -78,13 +78,13 @@ void take_host_option(const std::string& word, Host& host) {
   if (key == "slots" || key == "cpu" || key == "count") {
     host.slots = host_number(key, value);
   } else if (key == "max_slots" || key == "max-slots") {
-    host.most_slots = host_number(key, value);
+    host.max_slots = host_number(key, value);
   } else if (key == "port") {
     host.ssh_port = host_number(key, value);
   } else if (key == "user" || key == "username") {
     check_host_name(host.name = value + "@" + host.name);
   } else if (key != "ifhn" && key != "binding") {  // MPICH's, which place no process
-    throw InvalidInput(text("{} is not understood; write `host slots=N` or `host:N`", excerpt(word)));
+    throw InvalidInput(fmt::format("{} is not understood; write `host slots=N` or `host:N`", excerpt(word)));
   }
 }
 
@@ -92,7 +92,7 @@ void take_host_option(const std::string& word, Host& host) {
 
 void check_host_file_size(std::size_t size, const std::string& name) {
   if (size > largest_host_file)
-    throw InvalidInput(text("{}: the file is larger than 64 MiB; check that it is a host file", name));
+    throw InvalidInput(fmt::format("{}: the file is larger than 64 MiB; check that it is a host file", name));
 }
 
 std::vector<Host> parse_host_file(std::string content, const std::string& name, NumberAfterHost number,
@@ -111,20 +111,20 @@ std::vector<Host> parse_host_file(std::string content, const std::string& name, 
       host = parse_host(words.front(), number);
       for (auto word = words.begin() + 1; word != words.end(); ++word) take_host_option(*word, host);
     } catch (const InvalidInput& error) {
-      throw InvalidInput(text("{}:{}: {}", name, line_number, error.what()));
+      throw InvalidInput(fmt::format("{}:{}: {}", name, line_number, error.what()));
     }
     const auto [position, is_new] = positions.try_emplace({host.name, host.ssh_port}, hosts.size());
     if (is_new || number == NumberAfterHost::port) {
-      if (hosts.size() == most_hosts)
-        throw InvalidInput(text("{}:{}: the file names more than {} hosts", name, line_number, most_hosts));
+      if (hosts.size() == max_hosts)
+        throw InvalidInput(fmt::format("{}:{}: the file names more than {} hosts", name, line_number, max_hosts));
       hosts.push_back(std::move(host));
       continue;
     }
     Host& earlier = hosts[position->second];
     earlier.slots = std::min(earlier.slots + host.slots, largest_number + 1);
-    if (host.most_slots) earlier.most_slots = host.most_slots;
+    if (host.max_slots) earlier.max_slots = host.max_slots;
   }
-  if (hosts.empty()) throw InvalidInput(text("{}: it names no host", name));
+  if (hosts.empty()) throw InvalidInput(fmt::format("{}: it names no host", name));
   return hosts;
 }
 
@@ -139,12 +139,12 @@ std::vector<std::size_t> fill_slots(const std::vector<Host>& hosts, unsigned ran
     const unsigned left_before = left;
     for (std::size_t at = 0; at < hosts.size(); ++at) {
       const unsigned taken =
-          std::min({left, hosts[at].slots, hosts[at].most_slots.value_or(ranks) - counts[at]});
+          std::min({left, hosts[at].slots, hosts[at].max_slots.value_or(ranks) - counts[at]});
       counts[at] += taken;
       left -= taken;
     }
     if (left == left_before)
-      throw InvalidInput(text("the host file's max_slots allow {} of the {} processes", ranks - left, ranks));
+      throw InvalidInput(fmt::format("the host file's max_slots allow {} of the {} processes", ranks - left, ranks));
   }
   std::vector<std::size_t> placement;
   for (std::size_t at = 0; at < hosts.size(); ++at) placement.insert(placement.end(), counts[at], at);

@@ -15,7 +15,7 @@ struct Host {
   /// With its `user@`, if it has one.
   std::string name;
   unsigned slots = 1;
-  std::optional<unsigned> most_slots;
+  std::optional<unsigned> max_slots;
   std::optional<unsigned> ssh_port;
 
   bool operator==(const Host&) const = default;

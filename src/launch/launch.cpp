@@ -13,7 +13,7 @@
 #include "base/socket.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
-#include "launch/remote/carrier.hpp"
+#include "launch/remote/remote_launcher.hpp"
 #include "launch/supervisor.hpp"
 
 namespace fanfold::detail {
@@ -23,7 +23,7 @@ void print_commands(const Plan& plan) {
   const auto print = [](const std::string& line) {
     write_all(STDOUT_FILENO, bytes_of(line + "\n"), "write standard output");
   };
-  for (const Carrier& carrier : carriers_for(plan)) print(shell_words(carrier.invocation.arguments));
+  for (const RemoteLauncher& remote_launcher : remote_launchers_for(plan)) print(shell_words(remote_launcher.invocation.arguments));
   for (unsigned rank = 0; rank < plan.size(); ++rank) {
     const Host* host = plan.host_of(rank);
     print(plan.shell_line({rank}) + (host != nullptr ? "  # on " + host->name : ""));
@@ -56,7 +56,7 @@ pid_t fork_helper(const char* name, const std::function<int()>& body) {
   try {
     ::_exit(body());
   } catch (...) {
-    tell_user(describe_current_exception());
+    print_message(describe_current_exception());
     ::_exit(error_status);
   }
 }
@@ -68,7 +68,7 @@ std::optional<TerminalGroup> share_terminal() {
     while (::getppid() == launcher) ::pause();
     return 0;
   };
-  return TerminalGroup{::getpgrp(), fork_helper("ff-witness", wait_for_death)};
+  return TerminalGroup{::getpgrp(), fork_helper("ff-signal-probe", wait_for_death)};
 }
 
 struct Outcome {
@@ -115,7 +115,7 @@ int run_launch(const LaunchRequest& request) {
 
   const auto [status, interrupt] = forward_signals_until_exit(signals, supervisor, ends.first.get());
   end_descendants(strangers);
-  if (!WIFEXITED(status)) throw Error(text("the job's supervisor {}", describe_exit(status)));
+  if (!WIFEXITED(status)) throw Error(fmt::format("the job's supervisor {}", describe_exit(status)));
   // A process that shares the terminal may end on Ctrl-C before the supervisor has heard of it.
   return interrupt != 0 ? signal_status(interrupt) : WEXITSTATUS(status);
 }

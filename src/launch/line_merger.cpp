@@ -74,10 +74,10 @@ void LineMerger::continue_open_line() {
 
 bool LineMerger::open_line_must_yield() const {
   // Cutting a progress bar loses nothing.
-  const Duration patience = open_line_->is_redrawn ? moment : patience_;
+  const Duration timeout = open_line_->is_redrawn ? moment : timeout_;
   return std::any_of(writers_.begin(), writers_.end(), [&](const auto& entry) {
     const std::optional<Duration> since = entry.second.waiting_since();
-    return since && now_ - std::max(*since, open_line_->flowed_at) >= patience;
+    return since && now_ - std::max(*since, open_line_->flowed_at) >= timeout;
   });
 }
 
@@ -93,7 +93,7 @@ void LineMerger::pass_finished_lines() {
 
 void LineMerger::open_oldest_line() {
   // While finished lines keep coming, an open one would only be in their way.
-  const Duration delay = now_ - last_finished_at_ >= moment ? moment : patience_;
+  const Duration delay = now_ - last_finished_at_ >= moment ? moment : timeout_;
   auto oldest = writers_.end();
   for (auto entry = writers_.begin(); entry != writers_.end(); ++entry) {
     const std::optional<Duration> since = entry->second.waiting_since();

@@ -22,8 +22,8 @@ class LineMerger {
   /// The most that is held for a writer before it has to wait.
   static constexpr std::size_t piece_size = 64U << 10U;
 
-  /// `patience` is how long an unfinished line may keep other writers waiting.
-  explicit LineMerger(Duration patience) : patience_(patience) {}
+  /// `timeout` is how long an unfinished line may keep other writers waiting.
+  explicit LineMerger(Duration timeout) : timeout_(timeout) {}
 
   /// `tag` goes before each line.
   WriterId open(std::string tag);
@@ -71,7 +71,7 @@ class LineMerger {
   void pass(Writer& writer, std::size_t size);
   void append_tagged(std::string_view content, std::string_view tag);
 
-  Duration patience_;
+  Duration timeout_;
   Duration now_{};
   Duration last_finished_at_{};
   WriterId next_id_ = 0;

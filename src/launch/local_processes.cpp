@@ -1,16 +1,16 @@
 #include "launch/local_processes.hpp"
 
 #include "base/process.hpp"
-#include "engine/places.hpp"
+#include "engine/rank_reservations.hpp"
 
 namespace fanfold::detail {
 
 // Each process has two pipes and a place.
 LocalProcesses::LocalProcesses(const Plan& plan, Output& output, std::optional<TerminalGroup> terminal_group)
-    : plan_(plan), output_(output), offspring_(3 * plan.size(), terminal_group), host_(host_name()) {}
+    : plan_(plan), output_(output), process_tree_(3 * plan.size(), terminal_group), host_(host_name()) {}
 
 void LocalProcesses::begin_group() {
-  for (unsigned rank = 0; rank < plan_.size(); ++rank) places_.push_back(hold_place(plan_.job(), rank));
+  for (unsigned rank = 0; rank < plan_.size(); ++rank) places_.push_back(reserve_rank(plan_.job(), rank));
 }
 
 void LocalProcesses::start(const Start& start) {
@@ -19,15 +19,15 @@ void LocalProcesses::start(const Start& start) {
   const Variables environment =
       overlaid(inherited_variables(), overlaid(plan_.common_variables(), plan_.own_variables(start)));
   const pid_t pid =
-      offspring_.start(plan_.invocation(), environment,
+      process_tree_.start(plan_.invocation(), environment,
                        {is_first ? STDIN_FILENO : -1, streams.output.get(), streams.errors.get(), is_first});
   running_.emplace(pid, Process{start, streams.id, std::move(places_.at(start.rank))});
 }
 
-std::vector<Ending> LocalProcesses::serve(const Poller& poller) {
-  std::vector<Ending> endings;
-  if (!poller.is_ready(offspring_.exit_notices())) return endings;
-  for (const auto [pid, status] : offspring_.reap()) {
+std::vector<ProcessExit> LocalProcesses::serve(const Poller& poller) {
+  std::vector<ProcessExit> endings;
+  if (!poller.is_ready(process_tree_.exit_notices())) return endings;
+  for (const auto [pid, status] : process_tree_.reap()) {
     if (const auto ended = running_.extract(pid)) {
       const Process& process = ended.mapped();
       endings.push_back({process.start, host_, pid, status, output_.take_last_errors(process.output)});
@@ -37,7 +37,7 @@ std::vector<Ending> LocalProcesses::serve(const Poller& poller) {
 }
 
 void LocalProcesses::kill_all() {
-  offspring_.kill_all();
+  process_tree_.kill_all();
   running_.clear();
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/suspension.hpp"
-#include "launch/offspring.hpp"
+#include "launch/process_tree.hpp"
 #include "launch/output.hpp"
 #include "launch/processes.hpp"
 
@@ -18,16 +18,16 @@ class LocalProcesses final : public Processes {
   void start(const Start& start) override;
   void stop_starting() override { places_.clear(); }
 
-  void watch(Poller& poller) override { poller.watch(offspring_.exit_notices()); }
-  std::vector<Ending> serve(const Poller& poller) override;
+  void watch(Poller& poller) override { poller.watch(process_tree_.exit_notices()); }
+  std::vector<ProcessExit> serve(const Poller& poller) override;
   bool any_running() const override { return !running_.empty(); }
-  bool any_left() const override { return offspring_.any_left(); }
+  bool any_left() const override { return process_tree_.any_left(); }
 
-  void signal_all(int signal) override { offspring_.signal_all(signal); }
-  void relay(int signal) override { offspring_.relay(signal); }
-  void terminate_descendants() override { offspring_.terminate_descendants(); }
-  void kill_leftovers_of(const Ending& ending) override {
-    offspring_.kill_leftovers_of(ending.pid, ending.start.rank == 0);
+  void signal_all(int signal) override { process_tree_.signal_all(signal); }
+  void relay(int signal) override { process_tree_.relay(signal); }
+  void terminate_descendants() override { process_tree_.terminate_descendants(); }
+  void kill_leftovers_of(const ProcessExit& process_exit) override {
+    process_tree_.kill_leftovers_of(process_exit.pid, process_exit.start.rank == 0);
   }
   void set_suspended(bool is_suspended) override { suspension_.set_in_force(is_suspended); }
   void kill_all() override;
@@ -41,7 +41,7 @@ class LocalProcesses final : public Processes {
 
   const Plan& plan_;
   Output& output_;
-  Offspring offspring_;
+  ProcessTree process_tree_;
   Suspension suspension_;
   std::string host_;
   std::vector<Fd> places_;

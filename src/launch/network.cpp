@@ -46,7 +46,7 @@ Fd tcp_socket(int family) {
 }  // namespace
 
 Fd bind_tcp(const std::string& address, unsigned port, bool reuse) {
-  const std::string action = text("listen at {}", address);
+  const std::string action = fmt::format("listen at {}", address);
   const AddressList found = look_up(address, port, AI_NUMERICHOST);
   if (!found) throw_errno(action, EINVAL);
   Fd socket = checked_fd(tcp_socket(found->ai_family).release(), action);

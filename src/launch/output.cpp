@@ -115,7 +115,7 @@ class Output::Outlet {
 Output::Output(const std::optional<std::string>& log_file) : progress_(std::make_shared<Fd>(make_eventfd())) {
   if (log_file) {
     log_ = checked_fd(::open(log_file->c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666),
-                      text("write the log {}", excerpt(*log_file, 200)));
+                      fmt::format("write the log {}", excerpt(*log_file, 200)));
   }
   outlets_.push_back(std::make_unique<Outlet>(STDOUT_FILENO, "standard output", progress_));
   if (are_same_file(STDOUT_FILENO, STDERR_FILENO)) return;
@@ -134,8 +134,8 @@ Output::ProcessId Output::open_feed(const std::string& tag) {
 
 Output::Attachment Output::attach(const std::string& tag) {
   const ProcessId id = open_feed(tag);
-  Fd output = taps_[{id, false}].open();
-  return {id, std::move(output), taps_[{id, true}].open()};
+  Fd output = readers_[{id, false}].open();
+  return {id, std::move(output), readers_[{id, true}].open()};
 }
 
 void Output::take(StreamId stream, std::string_view content) {
@@ -169,25 +169,25 @@ bool Output::has_room(ProcessId id, bool is_errors) const {
 
 std::string Output::take_last_errors(ProcessId id) {
   for (const StreamId& stream : {StreamId{id, false}, StreamId{id, true}}) {
-    if (const auto tap = taps_.find(stream); tap != taps_.end())
-      tap->second.drain([&](std::string_view content) { take(stream, content); });
+    if (const auto reader = readers_.find(stream); reader != readers_.end())
+      reader->second.drain([&](std::string_view content) { take(stream, content); });
   }
   const auto last = last_errors_.extract(id);
   return last ? std::move(last.mapped()) : "";
 }
 
 void Output::detach_all() {
-  for (auto& tap : taps_) tap.second.drain([&](std::string_view content) { take(tap.first, content); });
-  taps_.clear();
+  for (auto& reader : readers_) reader.second.drain([&](std::string_view content) { take(reader.first, content); });
+  readers_.clear();
   while (!writers_.empty()) take(writers_.begin()->first, {});
   last_errors_.clear();
   for (const auto& outlet : outlets_) outlet->send_merged();
 }
 
-void Output::say(std::string_view message) { log(text("fanfold: {}", message)); }
+void Output::say(std::string_view message) { log(fmt::format("fanfold: {}", message)); }
 
 void Output::log(std::string_view line) {
-  const std::string whole = text("{}\n", line);
+  const std::string whole = fmt::format("{}\n", line);
   if (log_) write_waiting(log_.get(), whole);
   Outlet& outlet = *outlets_.back();
   const LineMerger::WriterId writer = outlet.lines.open("");
@@ -201,8 +201,8 @@ void Output::watch(Poller& poller) {
     outlet->is_full = outlet->backlog() >= full_backlog;
     if (!outlet->is_full && outlet->lines.is_waiting()) poller.wake_within(tick);
   }
-  for (const auto& [stream, tap] : taps_) {
-    if (has_room(stream.first, stream.second)) tap.watch(poller);
+  for (const auto& [stream, reader] : readers_) {
+    if (has_room(stream.first, stream.second)) reader.watch(poller);
   }
   poller.watch(progress_->get());
 }
@@ -216,9 +216,9 @@ void Output::serve(const Poller& poller) {
   for (const auto& outlet : outlets_) {
     if (!outlet->is_full) outlet->lines.pass_time(elapsed);
   }
-  for (auto& tap : taps_)
-    tap.second.serve(poller, [&](std::string_view content) { take(tap.first, content); });
-  std::erase_if(taps_, [](const auto& tap) { return !tap.second.is_open(); });
+  for (auto& reader : readers_)
+    reader.second.serve(poller, [&](std::string_view content) { take(reader.first, content); });
+  std::erase_if(readers_, [](const auto& reader) { return !reader.second.is_open(); });
   for (const auto& outlet : outlets_) outlet->send_merged();
 }
 

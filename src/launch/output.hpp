@@ -5,7 +5,7 @@
 
 #include "launch/line_merger.hpp"
 #include "launch/poller.hpp"
-#include "launch/tap.hpp"
+#include "launch/pipe_reader.hpp"
 
 namespace fanfold::detail {
 
@@ -71,7 +71,7 @@ class Output {
   /// Only one if both streams are the same file, so that their lines do not mix there either.
   std::vector<std::unique_ptr<Outlet>> outlets_;
   std::map<StreamId, LineMerger::WriterId> writers_;
-  std::map<StreamId, Tap> taps_;
+  std::map<StreamId, PipeReader> readers_;
   Fd log_;
   std::map<ProcessId, std::string> last_errors_;
   ProcessId next_id_ = 0;

@@ -9,7 +9,7 @@
 #include "engine/choice.hpp"
 #include "engine/secrets.hpp"
 #include "fanfold/error.hpp"
-#include "launch/companion.hpp"
+#include "launch/launcher_service.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -28,7 +28,7 @@ std::string job_name(const LaunchRequest& request) {
   // A launched member's FANFOLD_JOB names its own job, whose places are taken.
   const std::optional<std::string> inherited = setting("FANFOLD_JOB");
   if (inherited && !setting("FANFOLD_LAUNCHED")) return *inherited;
-  return text("launch-{:016x}", random_bits());
+  return fmt::format("launch-{:016x}", random_bits());
 }
 
 std::string engine_for(const LaunchRequest& request) {
@@ -48,8 +48,8 @@ std::string engine_for(const LaunchRequest& request) {
 
 Plan::Plan(LaunchRequest request)
     : request_(std::move(request)), job_(job_name(request_)), engine_(engine_for(request_)) {
-  if (members() > most_launched) {
-    throw InvalidInput(text("a job has at most {} workers and servers, not {}", most_launched, members()));
+  if (members() > max_launched) {
+    throw InvalidInput(fmt::format("a job has at most {} workers and servers, not {}", max_launched, members()));
   }
   for (const std::string& assignment : request_.assignments) add_assignment(assignment);
   common_.insert({{"FANFOLD_JOB", job_},
@@ -74,11 +74,11 @@ void Plan::add_assignment(std::string_view assignment) {
   const std::size_t equals = assignment.find('=');
   const std::string_view name = assignment.substr(0, equals);
   const std::string shown = excerpt(name.substr(0, name.find(':')));
-  if (equals == std::string_view::npos) throw InvalidInput(text("--env {}: give NAME=VALUE", shown));
+  if (equals == std::string_view::npos) throw InvalidInput(fmt::format("--env {}: give NAME=VALUE", shown));
   if (!is_made_of_alphanumerics_and("_", name) || is_digit(name.front())) {
-    throw InvalidInput(text("--env {}: a name is letters, digits and _, and starts with no digit", shown));
+    throw InvalidInput(fmt::format("--env {}: a name is letters, digits and _, and starts with no digit", shown));
   }
-  if (is_in_contract(name)) throw InvalidInput(text("--env {}: launch sets this variable itself", shown));
+  if (is_in_contract(name)) throw InvalidInput(fmt::format("--env {}: launch sets this variable itself", shown));
   common_.insert_or_assign(std::string(name), assignment.substr(equals + 1));
 }
 
@@ -100,14 +100,14 @@ std::string_view Plan::role(unsigned rank) const {
   return rank < request_.workers ? "worker" : rank < members() ? "server" : "scheduler";
 }
 
-std::string Plan::tag(unsigned rank) const { return request_.tag ? text("{}\t", rank) : ""; }
+std::string Plan::tag(unsigned rank) const { return request_.tag ? fmt::format("{}\t", rank) : ""; }
 
 const Host* Plan::host_of(unsigned rank) const {
   return rank < placement_.size() ? &hosts_[placement_[rank]] : nullptr;
 }
 
 Variables Plan::own_variables(const Start& start) const {
-  Variables own = request_.companion ? request_.companion->variables(*this, start) : Variables();
+  Variables own = request_.launcher_service ? request_.launcher_service->variables(*this, start) : Variables();
   own.emplace("FANFOLD_ROLE", role(start.rank));
   own.emplace("FANFOLD_ATTEMPT", std::to_string(start.attempt));
   // A respawned process joins as a newcomer, if there is anybody to join.
@@ -119,8 +119,8 @@ std::string Plan::shell_line(const Start& start) const {
   // `env` keeps the shell from running a builtin instead, but would take a name with = for a variable.
   std::string line = invocation_.arguments.front().find('=') == std::string::npos ? "env " : "";
   for (const auto& [name, value] : overlaid(common_, own_variables(start)))
-    line += text("{}={} ", name,
-                 shell_words({without_secrets(text("{}={}", name, value)).substr(name.size() + 1)}));
+    line += fmt::format("{}={} ", name,
+                 shell_words({without_secrets(fmt::format("{}={}", name, value)).substr(name.size() + 1)}));
   return line + shell_words(invocation_.arguments);
 }
 

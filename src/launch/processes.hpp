@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launch/ending.hpp"
+#include "launch/process_exit.hpp"
 #include "launch/poller.hpp"
 
 namespace fanfold::detail {
@@ -22,7 +22,7 @@ class Processes {
 
   virtual void watch(Poller& poller) = 0;
   /// The first of them is the one that ended first.
-  virtual std::vector<Ending> serve(const Poller& poller) = 0;
+  virtual std::vector<ProcessExit> serve(const Poller& poller) = 0;
   virtual bool any_running() const = 0;
   /// Whether any process is left, be it only the child of an ended one.
   virtual bool any_left() const = 0;
@@ -34,7 +34,7 @@ class Processes {
   /// Sends SIGTERM to each descendant that has not had it.
   virtual void terminate_descendants() = 0;
   /// Kills what an ended process has left in its process group.
-  virtual void kill_leftovers_of(const Ending& ending) = 0;
+  virtual void kill_leftovers_of(const ProcessExit& process_exit) = 0;
   /// Stops or continues every descendant. While they are stopped, it is called again and again.
   virtual void set_suspended(bool is_suspended) = 0;
 

@@ -9,9 +9,9 @@
 
 namespace fanfold::detail {
 
-class Companion;
+class LauncherService;
 
-inline constexpr unsigned most_launched = 1U << 16U;
+inline constexpr unsigned max_launched = 1U << 16U;
 
 enum class Via : std::uint8_t { local, mpirun, srun, ssh, grid_engine };
 /// Those that `--via` offers.
@@ -23,7 +23,7 @@ struct Recovery {
   /// In all, for the whole job.
   unsigned respawns = 0;
   unsigned restarts = 0;
-  /// For each process: alone, or with the whole group once the companion has bound that.
+  /// For each process: alone, or with the whole group once the launcher service has bound that.
   unsigned retries = 0;
 };
 
@@ -44,7 +44,7 @@ struct LaunchRequest {
   bool tag = false;
   bool dry_run = false;
 
-  std::shared_ptr<Companion> companion;
+  std::shared_ptr<LauncherService> launcher_service;
   /// One more process, on this machine, with the last rank.
   bool has_scheduler = false;
   /// Whether a host's `:N` is its ssh port, and processes go round the hosts, servers first.

@@ -7,9 +7,9 @@
 #include "base/process.hpp"
 #include "base/socket.hpp"
 #include "base/text.hpp"
-#include "engine/redis/entrance.hpp"
+#include "engine/redis/join.hpp"
 #include "fanfold/error.hpp"
-#include "launch/companion.hpp"
+#include "launch/launcher_service.hpp"
 #include "launch/local_processes.hpp"
 #include "launch/remote/remote_processes.hpp"
 
@@ -44,7 +44,7 @@ class Supervisor {
   Supervisor(const Plan& plan, const Launcher& launcher)
       : plan_(plan),
         recovery_(plan.request().recovery),
-        companion_(plan.request().companion.get()),
+        launcher_service_(plan.request().launcher_service.get()),
         launcher_(launcher),
         output_(plan.request().log_file),
         processes_(processes_for(plan, output_, launcher)),
@@ -62,7 +62,7 @@ class Supervisor {
       const bool is_retry = is_bound() && cause_->start.attempt < recovery_.retries;
       if (!is_retry && restarts >= recovery_.restarts) break;
       report(*cause_,
-             text("restarting the group ({} of {})", 1 + (is_retry ? cause_->start.attempt : restarts),
+             fmt::format("restarting the group ({} of {})", 1 + (is_retry ? cause_->start.attempt : restarts),
                   is_retry ? recovery_.retries : recovery_.restarts));
       cause_.reset();
       for (unsigned& attempt : attempts_) ++attempt;
@@ -75,7 +75,7 @@ class Supervisor {
 
   /// Whether no process can be tried again alone. One in an old MPI job would wait in MPI_Init for ever.
   bool is_bound() const {
-    return companion_ != nullptr && (companion_->has_bound_group() || plan_.engine() == "mpi");
+    return launcher_service_ != nullptr && (launcher_service_->has_bound_group() || plan_.engine() == "mpi");
   }
 
   /// Returns when all processes have ended, or when the rest are to be stopped.
@@ -84,7 +84,7 @@ class Supervisor {
     to_start_.clear();
     processes_->begin_group();
     while (!must_end() && !processes_->is_ready()) serve(never);
-    if (companion_ != nullptr && !must_end()) companion_->begin_group(processes_->own_address(), output_);
+    if (launcher_service_ != nullptr && !must_end()) launcher_service_->begin_group(processes_->own_address(), output_);
     for (unsigned rank = 0; rank < plan_.size(); ++rank) to_start_.push_back({rank, attempts_[rank]});
     while (!must_end() && (!cause_ || recovery_.keep_going)) {
       if (to_start_.empty() && !processes_->any_running() && failures_.empty()) return;
@@ -104,29 +104,29 @@ class Supervisor {
     if (failures_.empty()) return never;
     const bool may_yet_find_cause =
         !cause_ && processes_->any_running() &&
-        std::all_of(failures_.begin(), failures_.end(), std::mem_fn(&Ending::blames_peer));
+        std::all_of(failures_.begin(), failures_.end(), std::mem_fn(&ProcessExit::blames_peer));
     return first_failure_at_ + (may_yet_find_cause ? time_to_find_cause : time_to_gather);
   }
 
   void judge_failures() {
-    std::vector<Ending> failures = std::exchange(failures_, {});
+    std::vector<ProcessExit> failures = std::exchange(failures_, {});
     put_cause_first(failures);
     // To respawn some in a group that must stop for the others would only hide the cause.
     const bool can_go_on = recovery_.keep_going || failures.size() <= recovery_.respawns - respawns_;
-    const auto has_retry = [this](const Ending& failure) {
+    const auto has_retry = [this](const ProcessExit& failure) {
       return failure.start.attempt < recovery_.retries;
     };
     const bool can_retry = !is_bound() && std::ranges::all_of(failures, has_retry);
     if (!is_bound() && recovery_.retries > 0)
       std::stable_partition(failures.begin(), failures.end(), std::not_fn(has_retry));
-    for (const Ending& failure : failures) {
+    for (const ProcessExit& failure : failures) {
       if (can_retry) {
-        replace(failure, text("trying it again ({} of {})", failure.start.attempt + 1, recovery_.retries));
+        replace(failure, fmt::format("trying it again ({} of {})", failure.start.attempt + 1, recovery_.retries));
         continue;
       }
       if (can_go_on && respawns_ < recovery_.respawns) {
         ++respawns_;
-        replace(failure, text("respawning it ({} of {})", respawns_, recovery_.respawns));
+        replace(failure, fmt::format("respawning it ({} of {})", respawns_, recovery_.respawns));
         continue;
       }
       if (recovery_.keep_going && (cause_ || processes_->any_running())) output_.say(failure.headline(plan_));
@@ -134,7 +134,7 @@ class Supervisor {
     }
   }
 
-  void replace(const Ending& failure, const std::string& remedy) {
+  void replace(const ProcessExit& failure, const std::string& remedy) {
     report(failure, remedy);
     processes_->kill_leftovers_of(failure);
     const unsigned rank = failure.start.rank;
@@ -160,12 +160,12 @@ class Supervisor {
     serve_while(any_left, deadline);
     if (is_interrupted && !is_abandoned_ && processes_->any_left()) {
       output_.say(
-          text("killing what still runs {} s after the interrupt", to_seconds(grace_after_interrupt)));
+          fmt::format("killing what still runs {} s after the interrupt", to_seconds(grace_after_interrupt)));
     }
     for (processes_->dismiss(); processes_->is_dismissing();) serve(never);
     processes_->kill_all();
     output_.detach_all();
-    if (RedisUrl::matches(plan_.engine())) bury_local_members(RedisUrl::parse(plan_.engine()), plan_.job());
+    if (RedisUrl::matches(plan_.engine())) reap_local_members(RedisUrl::parse(plan_.engine()), plan_.job());
   }
 
   int finish() {
@@ -174,7 +174,7 @@ class Supervisor {
     flush();
     const std::optional<Output::Fault> fault = output_.fault();
     if (fault && fault->code != EPIPE) {
-      output_.say(text("cannot write {}: {}", fault->stream, describe_errno(fault->code)));
+      output_.say(fmt::format("cannot write {}: {}", fault->stream, describe_errno(fault->code)));
       flush();
     }
     if (interrupt_ != 0) return signal_status(interrupt_);
@@ -189,7 +189,7 @@ class Supervisor {
     while (!output_.is_flushed() && now() < deadline) serve(deadline);
   }
 
-  void report(const Ending& failure, const std::string& remedy = "") {
+  void report(const ProcessExit& failure, const std::string& remedy = "") {
     output_.say(failure.headline(plan_) + (remedy.empty() ? "" : "; " + remedy) +
                 quote_errors(failure.last_errors));
   }
@@ -204,17 +204,17 @@ class Supervisor {
     poller.watch(launcher_.socket);
     output_.watch(poller);
     processes_->watch(poller);
-    if (companion_ != nullptr) companion_->watch(poller);
+    if (launcher_service_ != nullptr) launcher_service_->watch(poller);
     poller.wait();
     output_.serve(poller);
     pause_while_launcher_is_stopped();
     if (poller.is_ready(launcher_.socket)) hear_launcher();
-    if (companion_ != nullptr) companion_->serve(poller);
-    for (Ending& ending : processes_->serve(poller)) {
-      if (ending.status() == 0 && companion_ != nullptr) companion_->on_success(ending.start);
-      if (ending.status() == 0) continue;
+    if (launcher_service_ != nullptr) launcher_service_->serve(poller);
+    for (ProcessExit& process_exit : processes_->serve(poller)) {
+      if (process_exit.status() == 0 && launcher_service_ != nullptr) launcher_service_->on_success(process_exit.start);
+      if (process_exit.status() == 0) continue;
       if (failures_.empty()) first_failure_at_ = now();
-      failures_.push_back(std::move(ending));
+      failures_.push_back(std::move(process_exit));
     }
   }
 
@@ -253,7 +253,7 @@ class Supervisor {
 
   const Plan& plan_;
   Recovery recovery_;
-  Companion* companion_;
+  LauncherService* launcher_service_;
   Launcher launcher_;
   Output output_;
   std::unique_ptr<Processes> processes_;
@@ -263,10 +263,10 @@ class Supervisor {
   std::deque<Start> to_start_;
   unsigned respawns_ = 0;
   /// Those not yet judged.
-  std::vector<Ending> failures_;
+  std::vector<ProcessExit> failures_;
   TimePoint first_failure_at_;
   /// The failure that the present group ends with.
-  std::optional<Ending> cause_;
+  std::optional<ProcessExit> cause_;
   std::optional<std::string> error_;
 
   TimePoint next_look_;

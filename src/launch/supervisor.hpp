@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launch/offspring.hpp"
+#include "launch/process_tree.hpp"
 #include "launch/plan.hpp"
 
 namespace fanfold::detail {

@@ -30,7 +30,7 @@ bool belongs_to_host(std::string_view name) {
 bool is_in_contract(std::string_view name) {
   return is_among(name, {"FANFOLD_JOB", "FANFOLD_ENGINE", "FANFOLD_RANK", "FANFOLD_SIZE", "FANFOLD_SERVERS",
                          "FANFOLD_ROLE", "FANFOLD_ATTEMPT", "FANFOLD_LAUNCHED", "FANFOLD_HOSTS",
-                         "FANFOLD_PLACES", "FANFOLD_SHEPHERD", "FANFOLD_SUPERVISED"});
+                         "FANFOLD_PLACES", "FANFOLD_NODE_DAEMON", "FANFOLD_SUPERVISED"});
 }
 
 Variables inherited_variables() {
@@ -67,7 +67,7 @@ Variables overlaid(Variables base, Variables top) {
 
 std::vector<std::string> assignments_of(const Variables& variables) {
   std::vector<std::string> assignments;
-  for (const auto& [name, value] : variables) assignments.push_back(text("{}={}", name, value));
+  for (const auto& [name, value] : variables) assignments.push_back(fmt::format("{}={}", name, value));
   return assignments;
 }
 

@@ -15,12 +15,12 @@ using Running = Coordinator::Running;
 
 constexpr Duration publication_period = 100ms;
 constexpr Duration save_period = 500ms;
-constexpr std::size_t most_unsaved_bytes = 32U << 20U;
+constexpr std::size_t max_unsaved_bytes = 32U << 20U;
 // How long an interrupted run waits for a user's merges before it does without its value.
-constexpr Duration merge_patience = 10s;
-constexpr std::size_t most_waiting_merges = 1024;
+constexpr Duration merge_timeout = 10s;
+constexpr std::size_t max_waiting_merges = 1024;
 // At one look. Where tasks are so quick that more wait, they cost little.
-constexpr std::size_t most_withdrawn = 256;
+constexpr std::size_t max_withdrawn = 256;
 
 std::string describe(const std::exception_ptr& error) {
   try {
@@ -34,7 +34,7 @@ std::string describe(const std::exception_ptr& error) {
 
 Collector::Collector(const RunContext& run, std::optional<Index> total)
     : run_(run),
-      ledger_(run.spec, run.roll),
+      run_state_(run.spec, run.key_index),
       meter_(Clock::now()),
       merges_(run),
       next_estimate_(Clock::now() + 300ms) {
@@ -45,21 +45,21 @@ Collector::Collector(const RunContext& run, std::optional<Index> total)
   }
   progress_.total = total;
   progress_.done = progress_.resumed = unrestored_;
-  while (run_.roll != nullptr && unrestored_ > 0) restore(run_.journal->finished()[next_piece_++]);
+  while (run_.key_index != nullptr && unrestored_ > 0) restore(run_.journal->finished()[next_piece_++]);
 }
 
 bool Collector::has_work_left(std::optional<Index> total) {
   if (progress_.resumed == total) return false;
   if (run_.spec.until_stderr && run_.kept_failures.empty()) restore_through(0);
-  return !ledger_.has_met_all_targets();
+  return !run_state_.has_met_all_targets();
 }
 
 void Collector::start() {
   for (Failure failure : run_.kept_failures) {
     const Index place = std::exchange(
-        failure.index, run_.roll == nullptr ? failure.index : run_.roll->task_at(failure.index));
-    if (ledger_.is_left_out(place)) continue;
-    ledger_.add(failure, place);
+        failure.index, run_.key_index == nullptr ? failure.index : run_.key_index->task_at(failure.index));
+    if (run_state_.is_left_out(place)) continue;
+    run_state_.add(failure, place);
     run_.observer.on_failure(failure, {});
   }
   thread_ = start_thread("ff-collector", [this] { collect(); });
@@ -117,20 +117,20 @@ void Collector::attempt(Step step) {
 void Collector::collect() {
   attempt([this] {
     save();
-    follow_ledger();
+    follow_run_state();
     restore_through(0);
   });
   run_.pool.resume(run_.job);
   while (!tasks_ended_) take_outcomes();
-  if (!ledger_.target_reached()) attempt([this] { restore_through(most_tasks); });
-  if (ledger_.is_merging()) attempt([this] { save(); });
+  if (!run_state_.target_reached()) attempt([this] { restore_through(max_tasks); });
+  if (run_state_.is_merging()) attempt([this] { save(); });
   await_merges();
   attempt([this] { save(); });
   if (!error_) attempt([this] { conclude(); });
   merges_.close();
   attempt([this] { publish(true); });
   if (run_.journal != nullptr)
-    attempt([this] { bulletin_.post_last(progress(), report_, error_ ? describe(error_) : ""); });
+    attempt([this] { status_writer_.post_last(progress(), report_, error_ ? describe(error_) : ""); });
 
   const std::lock_guard lock(mutex_);
   report_.progress = progress_;
@@ -141,20 +141,20 @@ void Collector::collect() {
 void Collector::take_outcomes() {
   std::deque<Outcome> outcomes = run_.inbox->take(next_publication_);
   if (!outcomes.empty()) run_.pool.resume(run_.job);
-  if (interrupted_ && !patience_end_) {
-    patience_end_ = Clock::now() + merge_patience;
-    if (!ledger_.target_reached()) stop_reason_ = StopReason::interrupted;
+  if (interrupted_ && !timeout_end_) {
+    timeout_end_ = Clock::now() + merge_timeout;
+    if (!run_state_.target_reached()) stop_reason_ = StopReason::interrupted;
   }
   for (; !outcomes.empty(); outcomes.pop_front()) attempt([&] { handle(std::move(outcomes.front())); });
-  if (const bool is_behind = merges_.backlog() > most_waiting_merges; is_behind != is_behind_) {
+  if (const bool is_behind = merges_.backlog() > max_waiting_merges; is_behind != is_behind_) {
     const std::lock_guard lock(mutex_);
     is_behind_ = is_behind;
     changed_.notify_all();
   }
   const TimePoint now = Clock::now();
-  if (now >= next_publication_ && run_.roll != nullptr) drop_left_out();
+  if (now >= next_publication_ && run_.key_index != nullptr) drop_left_out();
   if (now >= next_publication_) attempt([this] { publish(false); });
-  if (now >= next_save_ || ledger_.unsaved_bytes() > most_unsaved_bytes) attempt([this] { save(); });
+  if (now >= next_save_ || run_state_.unsaved_bytes() > max_unsaved_bytes) attempt([this] { save(); });
 }
 
 void Collector::handle(Outcome outcome) {
@@ -167,14 +167,14 @@ void Collector::handle(Outcome outcome) {
   }
   if (of_task) {
     if (const auto* results = std::get_if<Results>(&outcome.content))
-      bulletin_.count(outcome.worker, results->range.size());
+      status_writer_.count(outcome.worker, results->range.size());
     if (const auto* node = std::get_if<FoldNode>(&outcome.content))
-      bulletin_.count(outcome.worker, node->range.size());
+      status_writer_.count(outcome.worker, node->range.size());
     std::visit(Overloaded{[](Ended& /*handled*/) {}, [this](auto& content) { take(content); }},
                outcome.content);
   } else {
-    for (FoldNode& node : merges_.take(std::move(outcome))) ledger_.add_merged(std::move(node));
-    follow_ledger();
+    for (FoldNode& node : merges_.take(std::move(outcome))) run_state_.add_merged(std::move(node));
+    follow_run_state();
   }
 }
 
@@ -182,18 +182,18 @@ void Collector::handle(Outcome outcome) {
 void Collector::take(Results& results) {
   if (run_.watch != nullptr) run_.watch->note_result();
   keep_folders(results.range);
-  if (run_.roll == nullptr) {
+  if (run_.key_index == nullptr) {
     add(results, false);
-    follow_ledger();
+    follow_run_state();
     return restore_through(results.range.hi);
   }
   PacketReader states(std::move(results.values));
   for (Index turn = results.range.lo; turn < results.range.hi; ++turn) {
-    const Index place = run_.roll->settle(turn).place;
+    const Index place = run_.key_index->settle(turn).place;
     const Value state = decode(states);
-    if (ledger_.is_left_out(place)) continue;
-    ledger_.add(FoldNode{{place, place + 1}, state.get<Blob>()}, false);
-    follow_ledger();
+    if (run_state_.is_left_out(place)) continue;
+    run_state_.add(FoldNode{{place, place + 1}, state.get<Blob>()}, false);
+    follow_run_state();
   }
 }
 
@@ -201,62 +201,62 @@ void Collector::take(FoldNode& node) {
   if (run_.watch != nullptr) run_.watch->note_result();
   const Range range = node.range;
   keep_folders(range);
-  ledger_.add(std::move(node), false);
-  follow_ledger();
+  run_state_.add(std::move(node), false);
+  follow_run_state();
   restore_through(range.hi);
 }
 
 void Collector::take(protocol::Failed& failed) {
   Index& index = failed.failure.index;
   folders_.erase(index);
-  const auto [task, place] = run_.roll == nullptr ? Roll::Entry{index, index} : run_.roll->settle(index);
-  if (run_.roll != nullptr && ledger_.is_left_out(place)) return;
+  const auto [task, place] = run_.key_index == nullptr ? KeyIndex::Entry{index, index} : run_.key_index->settle(index);
+  if (run_.key_index != nullptr && run_state_.is_left_out(place)) return;
   index = task;
-  ledger_.add(failed.failure, place);
-  if (!error_ && !ledger_.is_left_out(place)) run_.observer.on_failure(failed.failure, failed.detail);
-  follow_ledger();
+  run_state_.add(failed.failure, place);
+  if (!error_ && !run_state_.is_left_out(place)) run_.observer.on_failure(failed.failure, failed.detail);
+  follow_run_state();
   restore_through(task + 1);
 }
 
-void Collector::take(protocol::Note& note) {
-  if (!note.folder.is_none()) folders_[note.index] = std::move(note.folder);
-  if (!note.sample.is_none() && run_.spot_check != nullptr) run_.spot_check->record(note.index, note.sample);
-  if (error_ || note.content.is_none()) return;
-  run_.observer.on_note(run_.roll == nullptr ? note.index : run_.roll->at(note.index).task, note.content,
+void Collector::take(protocol::SideResult& side_result) {
+  if (!side_result.folder.is_none()) folders_[side_result.index] = std::move(side_result.folder);
+  if (!side_result.sample.is_none() && run_.spot_check != nullptr) run_.spot_check->record(side_result.index, side_result.sample);
+  if (error_ || side_result.content.is_none()) return;
+  run_.observer.on_side_result(run_.key_index == nullptr ? side_result.index : run_.key_index->at(side_result.index).task, side_result.content,
                         report_.annotation);
 }
 
 void Collector::add(const Results& results, bool resumed) {
-  ledger_.add(results, resumed);
+  run_state_.add(results, resumed);
   if (!error_) run_.observer.on_results(results, resumed);
 }
 
-// Before the ledger hears of them, so that no journal holds a task that lacks its folder.
+// Before the run state hears of them, so that no journal holds a task that lacks its folder.
 void Collector::keep_folders(Range turns) {
   for (auto next = folders_.lower_bound(turns.lo); next != folders_.end() && next->first < turns.hi;
        next = folders_.erase(next))
-    run_.folders->keep(run_.roll == nullptr ? next->first : run_.roll->at(next->first).task, next->second);
+    run_.folders->keep(run_.key_index == nullptr ? next->first : run_.key_index->at(next->first).task, next->second);
 }
 
-void Collector::follow_ledger() {
+void Collector::follow_run_state() {
   const HaltRule& halt = run_.spec.halt;
-  const std::vector<Failure> rejected = ledger_.take_rejected();
-  if (ledger_.target_reached()) stop(StopReason::target_reached, Running::kill);
-  if (ledger_.failures().size() >= halt.after_failures.value_or(most_tasks + 1)) {
+  const std::vector<Failure> rejected = run_state_.take_rejected();
+  if (run_state_.target_reached()) stop(StopReason::target_reached, Running::kill);
+  if (run_state_.failures().size() >= halt.after_failures.value_or(max_tasks + 1)) {
     stop(StopReason::halted, halt.kill_running ? Running::kill : Running::finish);
   }
-  if (halt.if_hopeless && ledger_.is_hopeless()) stop(StopReason::halted, Running::finish);
+  if (halt.if_hopeless && run_state_.is_hopeless()) stop(StopReason::halted, Running::finish);
   if (error_) return;
-  for (const FoldTree::Merge& merge : ledger_.take_merges()) merges_.request(merge);
+  for (const FoldTree::Merge& merge : run_state_.take_merges()) merges_.request(merge);
   for (const Failure& failure : rejected) run_.observer.on_failure(failure, {});
 }
 
 void Collector::drop_left_out() {
-  if (!run_.roll->has_stopped_any()) return;
-  const Roll::Unsettled unsettled = run_.roll->unsettled(most_withdrawn);
+  if (!run_.key_index->has_stopped_any()) return;
+  const KeyIndex::Unsettled unsettled = run_.key_index->unsettled(max_withdrawn);
   if (!unsettled.any_counts) return run_.pool.stop(run_.job, Running::kill);
   for (auto turn = unsettled.left_out.rbegin(); turn != unsettled.left_out.rend(); ++turn) {
-    if (run_.pool.withdraw(run_.job, *turn)) run_.roll->settle(*turn);
+    if (run_.pool.withdraw(run_.job, *turn)) run_.key_index->settle(*turn);
   }
 }
 
@@ -264,17 +264,17 @@ void Collector::restore(Range piece) {
   unrestored_ -= piece.size();
   Packet content = run_.journal->load(piece);
   if (run_.spec.fold.kind == FoldKind::none) return add({piece, std::move(content)}, true);
-  ledger_.add(FoldNode{piece, std::move(content.body)}, true);
+  run_state_.add(FoldNode{piece, std::move(content.body)}, true);
 }
 
 void Collector::restore_through(Index index) {
   if (run_.journal == nullptr) return;
   const std::vector<Range>& pieces = run_.journal->finished();
   while (next_piece_ < pieces.size() && pieces[next_piece_].lo <= index && !error_ &&
-         !ledger_.target_reached()) {
+         !run_state_.target_reached()) {
     index = std::max(index, pieces[next_piece_].hi);
     restore(pieces[next_piece_++]);
-    follow_ledger();
+    follow_run_state();
   }
 }
 
@@ -285,32 +285,32 @@ void Collector::stop(StopReason reason, Running running) {
 }
 
 void Collector::await_merges() {
-  while (ledger_.is_merging() && !error_ && Clock::now() < patience_end_.value_or(TimePoint::max()))
+  while (run_state_.is_merging() && !error_ && Clock::now() < timeout_end_.value_or(TimePoint::max()))
     take_outcomes();
 }
 
 void Collector::conclude() {
   may_save_ = false;  // what follows leaves out the missing tasks, and is not to be kept
   unrestored_ = 0;
-  ledger_.close();
+  run_state_.close();
   // That every key so far has met its target says nothing of those that a run which was cut short has not
   // seen.
-  const std::optional<StopReason> cut_short = run_.roll == nullptr ? std::nullopt : stop_reason_;
-  follow_ledger();
+  const std::optional<StopReason> cut_short = run_.key_index == nullptr ? std::nullopt : stop_reason_;
+  follow_run_state();
   if (cut_short) stop_reason_ = cut_short;
   await_merges();
   if (error_) return;
   report_.stop_reason = stop_reason_.value_or(StopReason::complete);
-  warning_ = ledger_.target_warning(report_.stop_reason == StopReason::complete);
+  warning_ = run_state_.target_warning(report_.stop_reason == StopReason::complete);
   next_estimate_ = {};
   publish(false);
   next_estimate_ = TimePoint::max();
-  if (!ledger_.is_merging()) {
-    report_.done = ledger_.done();
-    if (run_.roll != nullptr) report_.counts = ledger_.counts();
-    report_.value = ledger_.take_value();
+  if (!run_state_.is_merging()) {
+    report_.done = run_state_.done();
+    if (run_.key_index != nullptr) report_.counts = run_state_.counts();
+    report_.value = run_state_.take_value();
   }
-  for (const auto& entry : ledger_.failures()) report_.failures.push_back(entry.second);
+  for (const auto& entry : run_state_.failures()) report_.failures.push_back(entry.second);
   std::ranges::sort(report_.failures, {}, &Failure::index);
 }
 
@@ -319,23 +319,23 @@ void Collector::publish(bool last) {
   next_publication_ = now + publication_period;
   std::optional<Estimate> estimate = progress().estimate;
   if (now >= next_estimate_) {
-    estimate = ledger_.estimate();
-    if (estimate) report_.history.add(ledger_.done(), *estimate);
+    estimate = run_state_.estimate();
+    if (estimate) report_.history.add(run_state_.done(), *estimate);
     next_estimate_ = now + 50 * (Clock::now() - now);  // a large value is previewed seldom
   }
   const std::lock_guard lock(mutex_);
-  progress_.done = ledger_.done() + unrestored_;
+  progress_.done = run_state_.done() + unrestored_;
   progress_.resumed = std::min(progress_.resumed, progress_.done);
-  progress_.failed = ledger_.failures().size();
+  progress_.failed = run_state_.failures().size();
   progress_.estimate = estimate;
-  meter_.measure(progress_, ledger_.expected_count(), now);
+  meter_.measure(progress_, run_state_.expected_count(), now);
   if (last) progress_.seconds_left.reset();
 }
 
 void Collector::save() {
   const TimePoint start = Clock::now();
   next_save_ = start + save_period;
-  JournalUpdate update = ledger_.take_unsaved();
+  JournalUpdate update = run_state_.take_unsaved();
   if (run_.watch == nullptr || !may_save_) return;
   // It stays so if a file has changed, or if the commit fails: a later one would lack its marks.
   may_save_ = false;
@@ -343,7 +343,7 @@ void Collector::save() {
   if (run_.journal != nullptr) commit(std::move(update));
   may_save_ = true;
   next_save_ = start + std::max(save_period, 10 * (Clock::now() - start));
-  if (run_.journal != nullptr) bulletin_.post(progress(), report_);
+  if (run_.journal != nullptr) status_writer_.post(progress(), report_);
 }
 
 void Collector::commit(JournalUpdate update) {

@@ -4,13 +4,13 @@
 #include <exception>
 #include <thread>
 
-#include "map/bulletin.hpp"
-#include "map/merge_desk.hpp"
+#include "map/status_writer.hpp"
+#include "map/merge_scheduler.hpp"
 #include "map/progress_meter.hpp"
 
 namespace fanfold::detail {
 
-/// Takes a run's outcomes to its ledger, observer and journal, on a thread of its own: so that neither a slow
+/// Takes a run's outcomes to its run state, observer and journal, on a thread of its own: so that neither a slow
 /// source of items nor a slow disk holds up the other, or the pool.
 class Collector {
  public:
@@ -43,10 +43,10 @@ class Collector {
   void take(Results& results);
   void take(FoldNode& node);
   void take(protocol::Failed& failed);
-  void take(protocol::Note& note);
+  void take(protocol::SideResult& side_result);
   void add(const Results& results, bool resumed);
   void keep_folders(Range turns);
-  void follow_ledger();
+  void follow_run_state();
   void drop_left_out();
   void restore(Range piece);
   void restore_through(Index index);
@@ -60,8 +60,8 @@ class Collector {
   void attempt(Step step);
 
   const RunContext& run_;
-  Ledger ledger_;
-  Bulletin bulletin_{run_, ledger_};
+  RunState run_state_;
+  StatusWriter status_writer_{run_, run_state_};
   ProgressMeter meter_;
   RunReport report_;
   std::optional<StopReason> stop_reason_;
@@ -69,7 +69,7 @@ class Collector {
   std::optional<std::string> warning_;
   bool tasks_ended_ = false;
 
-  MergeDesk merges_;
+  MergeScheduler merges_;
   /// By turn, of the latest attempt that has succeeded. It counts if its result follows.
   std::map<Index, Value> folders_;
 
@@ -82,7 +82,7 @@ class Collector {
   TimePoint next_save_;
   TimePoint next_publication_;
   TimePoint next_estimate_;
-  std::optional<TimePoint> patience_end_;
+  std::optional<TimePoint> timeout_end_;
 
   std::atomic<bool> interrupted_{false};
   std::mutex mutex_;

@@ -5,46 +5,46 @@
 #include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "map/hosts/hub.hpp"
+#include "map/hosts/cluster_pool.hpp"
 #include "map/hosts/ranks.hpp"
 #include "map/hosts/redis_gateway.hpp"
-#include "map/keeper.hpp"
+#include "map/fork_server.hpp"
 #include "map/local_pool.hpp"
 
 namespace fanfold::detail {
 namespace {
 
-void warn_of_shortage(const std::string& words) { tell_user("warning: " + words); }
+void warn_of_shortage(const std::string& words) { print_message("warning: " + words); }
 
 std::unique_ptr<PoolService> start_service(const PoolSpec& spec) {
-  const PoolPlace place = find_pool_place(spec.engine, spec.job);
+  const PoolAddress place = find_pool_address(spec.engine, spec.job);
   const PoolSize size = check_pool(spec);
   const Duration liveness = liveness_period();
-  const Demand demand = demand_of(spec);
-  if (!place.is_mpi() && size.workers > 0 && demand.needs_threads && demand.threads > usable_cores())
-    warn_of_shortage(text("a task has {} threads, but only {} can be used", demand.threads,
+  const ResourceRequest resources = resources_of(spec);
+  if (!place.is_mpi() && size.workers > 0 && resources.needs_threads && resources.threads > usable_cores())
+    warn_of_shortage(fmt::format("a task has {} threads, but only {} can be used", resources.threads,
                           counted(usable_cores(), "core")));
   if (!place.spans_hosts()) return std::make_unique<LocalPool>(spec, size, liveness);
   if (!place.is_mpi() && size.workers == 0 && spec.workers != 0) {
     warn_of_shortage(
-        text("only workers will run tasks, since on this host {}",
-             demand.shortage(demand.runners_for(usable_cores()), usable_cores(), visible_devices().size())));
+        fmt::format("only workers will run tasks, since on this host {}",
+             resources.shortage(resources.runners_for(usable_cores()), usable_cores(), visible_devices().size())));
   }
 
-  const auto mail = std::make_shared<HostMail>();
-  const auto& keeper = std::get<ExecutedKeeper>(spec.keeper);
+  const auto event_queue = std::make_shared<HostEventQueue>();
+  const auto& fork_server = std::get<ExecutedForkServer>(spec.fork_server);
   std::unique_ptr<Gateway> gateway =
-      place.is_mpi() ? open_mpi_gateway(keeper, demand, spec.workers != 0, mail, spec.check_interrupts)
-                     : open_redis_gateway(place, demand, size, mail, spec.check_interrupts);
-  return std::make_unique<Hub>(PoolTerms{keeper, spec.setup, demand}, std::move(gateway), mail,
+      place.is_mpi() ? open_mpi_gateway(fork_server, resources, spec.workers != 0, event_queue, spec.check_interrupts)
+                     : open_redis_gateway(place, resources, size, event_queue, spec.check_interrupts);
+  return std::make_unique<ClusterPool>(AgentConfig{fork_server, spec.setup, resources}, std::move(gateway), event_queue,
                                spec.log_sink);
 }
 
 }  // namespace
 
 Coordinator::Coordinator(const PoolSpec& spec)
-    : generation_(fork_generation()), spans_hosts_(find_pool_place(spec.engine, spec.job).spans_hosts()) {
-  if (started_as_keeper()) {
+    : generation_(fork_generation()), spans_hosts_(find_pool_address(spec.engine, spec.job).spans_hosts()) {
+  if (started_as_fork_server()) {
     throw PoolBroken("this program was started to serve a pool: its main must call fanfold::init first");
   }
   service_ = start_service(spec);
@@ -71,18 +71,18 @@ unsigned Coordinator::workers() const { return service_->workers(); }
 
 std::vector<WorkerReport> Coordinator::report_workers() { return service().report_workers(); }
 
-void Coordinator::stock(const Stock& code) { service().stock(code); }
+void Coordinator::share_code(const SharedBlobs& code) { service().share_code(code); }
 
-void Coordinator::share(const Stock& changes) { service().share(changes); }
+void Coordinator::share_data(const SharedBlobs& changes) { service().share_data(changes); }
 
 JobId Coordinator::open(JobSpec spec) { return service().open(std::move(spec)); }
 
-void Coordinator::push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) {
-  service().push(job, range, block, first, haste);
+void Coordinator::push(JobId job, Range range, const ItemBlock& block, Index first, FlushPolicy flush_policy) {
+  service().push(job, range, block, first, flush_policy);
 }
 
-Appetite Coordinator::wait_for_appetite(JobId job, std::size_t ahead_bytes, TimePoint deadline) {
-  return service().wait_for_appetite(job, ahead_bytes, deadline);
+ItemDemand Coordinator::wait_for_item_demand(JobId job, std::size_t ahead_bytes, TimePoint deadline) {
+  return service().wait_for_item_demand(job, ahead_bytes, deadline);
 }
 
 void Coordinator::complete(JobId job) { service().complete(job); }
@@ -95,8 +95,8 @@ bool Coordinator::withdraw(JobId job, Index index) { return service().withdraw(j
 
 bool Coordinator::has_started(JobId job, Index index) { return service().has_started(job, index); }
 
-std::optional<Outcome> Coordinator::await(JobId job, Index index, Duration patience) {
-  return service().await(job, index, patience);
+std::optional<Outcome> Coordinator::await(JobId job, Index index, Duration timeout) {
+  return service().await(job, index, timeout);
 }
 
 bool Coordinator::wait_until_idle(TimePoint deadline) { return service().wait_until_idle(deadline); }

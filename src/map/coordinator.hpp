@@ -5,7 +5,7 @@
 #include "map/inbox.hpp"
 #include "map/item_block.hpp"
 #include "map/pool_spec.hpp"
-#include "staging/workplace.hpp"
+#include "staging/staging_spec.hpp"
 
 namespace fanfold::detail {
 
@@ -22,7 +22,7 @@ struct JobSpec {
   /// Whether the job pauses while its inbox is full, until `resume`.
   bool bounded = false;
   bool starts_paused = false;
-  Workplace workplace;
+  StagingSpec staging_spec;
 };
 
 /// A runner's place on one machine, or a host of a pool across hosts.
@@ -33,10 +33,10 @@ struct WorkerReport {
 };
 
 /// When a job wants more items.
-enum class Appetite : std::uint8_t { now, later, never };
+enum class ItemDemand : std::uint8_t { now, later, never };
 
 /// `gather` lets a task wait a millisecond for others to share its batch.
-enum class Haste : bool { gather, at_once };
+enum class FlushPolicy : bool { gather, at_once };
 
 /// A pool: runs the tasks of any number of jobs on its runners, from a thread of its own. Any thread may
 /// call it. A call about a job that has ended does nothing.
@@ -58,15 +58,15 @@ class Coordinator {
   void check_not_inherited() const;
 
   /// Every runner has this code before any task that is added later. It moves once to each host.
-  void stock(const Stock& code);
+  void share_code(const SharedBlobs& code);
   /// The same for data, which hosts keep in memory and not in their caches. An empty blob removes its entry.
-  void share(const Stock& changes);
+  void share_data(const SharedBlobs& changes);
   /// Throws `PoolBroken` if the pool is broken or closed.
   JobId open(JobSpec spec);
   /// Adds the tasks of `range`, whose items are in a block that starts at task `first`.
-  void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste = Haste::at_once);
+  void push(JobId job, Range range, const ItemBlock& block, Index first, FlushPolicy flush_policy = FlushPolicy::at_once);
   /// Waits until the job could use more items: soon, or at all if `ahead_bytes` of them may wait.
-  Appetite wait_for_appetite(JobId job, std::size_t ahead_bytes, TimePoint deadline);
+  ItemDemand wait_for_item_demand(JobId job, std::size_t ahead_bytes, TimePoint deadline);
   /// The job ends once the tasks pushed so far are settled.
   void complete(JobId job);
   void resume(JobId job);
@@ -78,9 +78,9 @@ class Coordinator {
   /// started.
   bool withdraw(JobId job, Index index);
   bool has_started(JobId job, Index index);
-  /// Serves the pool on this thread for up to `patience`, and returns the task's outcome if it comes
+  /// Serves the pool on this thread for up to `timeout`, and returns the task's outcome if it comes
   /// meanwhile and alone. That spares two wake-ups.
-  std::optional<Outcome> await(JobId job, Index index, Duration patience);
+  std::optional<Outcome> await(JobId job, Index index, Duration timeout);
 
   /// Waits until every job has ended.
   bool wait_until_idle(TimePoint deadline);

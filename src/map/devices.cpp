@@ -48,14 +48,14 @@ Devices visible_devices() {
 }
 
 std::string device_scope() {
-  return text("{} {}", host_name(), setting("SLURM_JOB_ID").value_or(setting("PBS_JOBID").value_or("")));
+  return fmt::format("{} {}", host_name(), setting("SLURM_JOB_ID").value_or(setting("PBS_JOBID").value_or("")));
 }
 
 Devices DeviceRegister::claim(std::uint64_t holder, const std::string& scope, const Devices& visible,
-                              std::size_t most, std::size_t each) {
+                              std::size_t max_count, std::size_t each) {
   Devices claimed;
   for (const std::string& device : visible) {
-    if (claimed.size() < most && !holders_.contains({scope, device})) claimed.push_back(device);
+    if (claimed.size() < max_count && !holders_.contains({scope, device})) claimed.push_back(device);
   }
   if (each > 0) claimed.resize(claimed.size() / each * each);
   for (const std::string& device : claimed) holders_[{scope, device}] = holder;

@@ -21,8 +21,8 @@ std::string device_scope();
 /// Keeps the ranks or workers of one host from taking the same devices.
 class DeviceRegister {
  public:
-  /// Up to `most` of those that are free, in whole multiples of `each`.
-  Devices claim(std::uint64_t holder, const std::string& scope, const Devices& visible, std::size_t most,
+  /// Up to `max_count` of those that are free, in whole multiples of `each`.
+  Devices claim(std::uint64_t holder, const std::string& scope, const Devices& visible, std::size_t max_count,
                 std::size_t each);
   void release(std::uint64_t holder);
 

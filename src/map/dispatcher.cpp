@@ -43,18 +43,18 @@ void Dispatcher::stop_job(JobId job, std::optional<TimePoint> kill_at) {
   update_job(job);
 }
 
-std::optional<Dispatcher::Place> Dispatcher::locate(JobId job, Index index) const {
+std::optional<Dispatcher::JoinSpec> Dispatcher::locate(JobId job, Index index) const {
   for (const auto& [id, runner] : runners_) {
     for (const Batch& batch : runner.batches) {
       if (batch.job == job && Range{batch.unsettled, batch.range.hi}.contains(index)) {
-        return Place{id, batch.number, index - batch.range.lo};
+        return JoinSpec{id, batch.number, index - batch.range.lo};
       }
     }
   }
   return std::nullopt;
 }
 
-void Dispatcher::recall(const Place& from) {
+void Dispatcher::recall(const JoinSpec& from) {
   orders_.emplace_back(Recall{from.runner, from.batch, from.offset, false});
 }
 
@@ -78,11 +78,11 @@ void Dispatcher::retire_runner(RunnerId id) {
   classify(id);
 }
 
-void Dispatcher::lose_runner(RunnerId id, Whereabouts last, const std::optional<std::string>& how) {
+void Dispatcher::lose_runner(RunnerId id, TaskCursor last, const std::optional<std::string>& how) {
   if (!runners_.contains(id)) return;
   retire_runner(id);
   Runner runner = std::move(runners_.extract(id).mapped());
-  const bool timed_out = runner.killed_for && runner.killed_for->phase != Whereabouts::Phase::idle;
+  const bool timed_out = runner.killed_for && runner.killed_for->phase != TaskCursor::Phase::idle;
   const bool crashed = !runner.killed_for && how;
   if (timed_out) last = *runner.killed_for;
 
@@ -90,7 +90,7 @@ void Dispatcher::lose_runner(RunnerId id, Whereabouts last, const std::optional<
     const Range unsettled{batch.unsettled, batch.range.hi};
     if (unsettled.empty()) continue;
     std::optional<Index> culprit;
-    if (last.phase != Whereabouts::Phase::idle) {
+    if (last.phase != TaskCursor::Phase::idle) {
       const Index marked = batch.range.lo + last.offset;
       if ((timed_out || crashed) && last.batch == batch.number && unsettled.contains(marked))
         culprit = marked;
@@ -111,8 +111,8 @@ void Dispatcher::charge(const Batch& batch, Index index, FailureKind kind, const
   if (queue.retry(index, kind) || queue.stopped) return;
   const std::string message =
       kind == FailureKind::timeout
-          ? text("it outlasted the time-out of {} s", to_seconds(queue.policy.timeout.value_or(Duration{})))
-          : text("its runner {}, and the task has now crashed {} times", how, JobQueue::most_crashes);
+          ? fmt::format("it outlasted the time-out of {} s", to_seconds(queue.policy.timeout.value_or(Duration{})))
+          : fmt::format("its runner {}, and the task has now crashed {} times", how, JobQueue::max_crashes);
   orders_.emplace_back(GiveUp{batch.job, {index, kind, message, {}}});
   note_failure(batch.job);
 }
@@ -178,17 +178,17 @@ bool Dispatcher::is_busy(RunnerId id) const {
   return found != runners_.end() && !found->second.batches.empty();
 }
 
-void Dispatcher::observe(RunnerId id, Whereabouts now_at, TimePoint now) {
+void Dispatcher::observe(RunnerId id, TaskCursor now_at, TimePoint now) {
   Runner& runner = runners_.at(id);
   const Duration step = std::min(now - std::exchange(runner.last_seen_at, now), longest_observation);
-  const Whereabouts before = std::exchange(runner.last_seen, now_at);
+  const TaskCursor before = std::exchange(runner.last_seen, now_at);
   runner.time_in_place = before == now_at ? runner.time_in_place + step : Duration{};
-  Batch* batch = now_at.phase == Whereabouts::Phase::idle ? nullptr : find_batch(runner, now_at.batch);
+  Batch* batch = now_at.phase == TaskCursor::Phase::idle ? nullptr : find_batch(runner, now_at.batch);
   JobQueue* queue = batch == nullptr ? nullptr : find_job(batch->job);
   if (queue == nullptr || runner.killed_for) return;
-  if (before.phase != Whereabouts::Phase::idle && before.batch == now_at.batch) batch->observed += step;
+  if (before.phase != TaskCursor::Phase::idle && before.batch == now_at.batch) batch->observed += step;
 
-  const bool in_task = now_at.phase == Whereabouts::Phase::in_task;
+  const bool in_task = now_at.phase == TaskCursor::Phase::in_task;
   if (in_task && queue->policy.timeout && runner.time_in_place >= *queue->policy.timeout)
     return kill(id, now_at);
   if (queue->kill_at && now >= *queue->kill_at) return kill(id, {});
@@ -202,7 +202,7 @@ void Dispatcher::observe(RunnerId id, Whereabouts now_at, TimePoint now) {
   classify(id);
 }
 
-void Dispatcher::kill(RunnerId id, Whereabouts culprit) {
+void Dispatcher::kill(RunnerId id, TaskCursor culprit) {
   runners_.at(id).killed_for = culprit;
   retire_runner(id);
   recall_all(id);
@@ -235,7 +235,7 @@ void Dispatcher::classify(RunnerId id) {
   };
   const std::vector<Batch>& batches = runner.batches;
   file(with_room_, runner.has_room,
-       !batches.empty() && batches.size() < most_batches_per_runner && batches.front().brief);
+       !batches.empty() && batches.size() < max_batches_per_runner && batches.front().brief);
   file(with_unstarted_, runner.has_unstarted,
        !runner.recalling && std::any_of(batches.begin(), batches.end(),
                                         [&](const Batch& batch) { return unstarted(runner, batch) > 0; }));

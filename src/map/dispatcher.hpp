@@ -19,20 +19,20 @@ using RunnerId = std::uint32_t;
 using BatchNumber = std::uint32_t;
 
 /// The task that a runner last marked as its own.
-struct Whereabouts {
+struct TaskCursor {
   enum class Phase : std::uint8_t { idle, around_task, in_task };
   Phase phase = Phase::idle;
   BatchNumber batch = 0;
   std::uint32_t offset = 0;
 
-  bool operator==(const Whereabouts&) const = default;
+  bool operator==(const TaskCursor&) const = default;
 };
 
 /// Decides which runner runs what, and who pays for a failure. It has no I/O and no clock: calls are events,
 /// and what must be done in return piles up as orders.
 class Dispatcher {
  public:
-  static constexpr std::size_t most_batches_per_runner = 2;
+  static constexpr std::size_t max_batches_per_runner = 2;
 
   struct Assign {
     RunnerId runner;
@@ -74,20 +74,20 @@ class Dispatcher {
   /// Starts no more of its tasks, and kills the runners of those that outlast `kill_at`.
   void stop_job(JobId job, std::optional<TimePoint> kill_at = std::nullopt);
 
-  struct Place {
+  struct JoinSpec {
     RunnerId runner;
     BatchNumber batch;
     Index offset;
   };
   /// Where an unsettled task is, if it has been assigned.
-  std::optional<Place> locate(JobId job, Index index) const;
-  void recall(const Place& from);
+  std::optional<JoinSpec> locate(JobId job, Index index) const;
+  void recall(const JoinSpec& from);
 
   void add_runner(RunnerId id);
   /// The runner is dying: it gets no more work.
   void retire_runner(RunnerId id);
   /// `how` completes "its runner ...". Without it the loss is no task's fault.
-  void lose_runner(RunnerId id, Whereabouts last, const std::optional<std::string>& how);
+  void lose_runner(RunnerId id, TaskCursor last, const std::optional<std::string>& how);
 
   // A runner reports on its oldest batch, in the order of the tasks.
   JobId job_of(RunnerId id) const { return runners_.at(id).batches.front().job; }
@@ -98,7 +98,7 @@ class Dispatcher {
   /// The batch now ends after `size` tasks, of which `started` have begun.
   void recalled(RunnerId id, BatchNumber number, Index started, Index size);
   /// To be called for each busy runner every few hundredths of a second.
-  void observe(RunnerId id, Whereabouts now_at, TimePoint now);
+  void observe(RunnerId id, TaskCursor now_at, TimePoint now);
   bool is_busy(RunnerId id) const;
 
   /// The next order, after handing out work if there is none.
@@ -130,11 +130,11 @@ class Dispatcher {
     bool has_room = false;
     bool has_unstarted = false;
     bool recalling = false;
-    Whereabouts last_seen;
+    TaskCursor last_seen;
     TimePoint last_seen_at;
     Duration time_in_place{};
     /// Why this dispatcher had it killed: for the task that timed out, or for none.
-    std::optional<Whereabouts> killed_for;
+    std::optional<TaskCursor> killed_for;
   };
 
   static Batch* find_batch(Runner& runner, BatchNumber number);
@@ -146,7 +146,7 @@ class Dispatcher {
   void shorten(Batch& batch, Index hi);
   void charge(const Batch& batch, Index index, FailureKind kind, const std::string& how);
   void note_failure(JobId job);
-  void kill(RunnerId id, Whereabouts culprit);
+  void kill(RunnerId id, TaskCursor culprit);
 
   std::unordered_map<JobId, JobQueue> jobs_;
   /// The jobs that may have tasks to hand out. They take turns.

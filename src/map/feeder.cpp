@@ -14,17 +14,17 @@ class PlainFeeder final : public Feeder {
   PlainFeeder(const RunContext& run, ItemSource& items)
       : Feeder(run),
         items_(items),
-        block_(items.blob_keeper()),
+        block_(items.blob_owner()),
         lookahead_bytes_(run.journal != nullptr && items.size() ? journaled_lookahead_bytes : 0) {}
 
   void feed_when_wanted(TimePoint deadline) override {
-    const Appetite appetite = run_.pool.wait_for_appetite(run_.job, lookahead_bytes_, deadline);
-    is_done_ = appetite == Appetite::never;
-    if (appetite == Appetite::now) draw_block();
+    const ItemDemand item_demand = run_.pool.wait_for_item_demand(run_.job, lookahead_bytes_, deadline);
+    is_done_ = item_demand == ItemDemand::never;
+    if (item_demand == ItemDemand::now) draw_block();
   }
 
   void draw_block() override {
-    block_.reset(most_items_per_block, run_.input != nullptr);
+    block_.reset(max_items_per_block, run_.input != nullptr);
     total_ ? replay(*total_) : draw_from_source();
     const Range range{drawn_, drawn_ + block_.size()};
     drawn_ = range.hi;
@@ -63,7 +63,7 @@ class PlainFeeder final : public Feeder {
   Range next_settled(Index from) {
     const std::vector<Range>& pieces = run_.settled;
     while (next_piece_ < pieces.size() && pieces[next_piece_].hi <= from) ++next_piece_;
-    return next_piece_ < pieces.size() ? pieces[next_piece_] : Range{most_tasks, most_tasks};
+    return next_piece_ < pieces.size() ? pieces[next_piece_] : Range{max_tasks, max_tasks};
   }
 
   ItemSource& items_;
@@ -83,11 +83,11 @@ std::unique_ptr<Feeder> plain_feeder(const RunContext& run, ItemSource& items) {
 }
 
 Index count_tasks(Index items, const RunSpec& spec) {
-  if (items > most_tasks / static_cast<Index>(spec.repeat)) {
-    throw InvalidInput(text(
-        "a run has at most {} tasks; {}", most_tasks,
+  if (items > max_tasks / static_cast<Index>(spec.repeat)) {
+    throw InvalidInput(fmt::format(
+        "a run has at most {} tasks; {}", max_tasks,
         spec.repeat == 1 ? "split the input"
-                         : text("{} can be repeated {} times", counted(items, "item"), most_tasks / items)));
+                         : fmt::format("{} can be repeated {} times", counted(items, "item"), max_tasks / items)));
   }
   return items * static_cast<Index>(spec.repeat);
 }

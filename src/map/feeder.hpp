@@ -20,7 +20,7 @@ class Feeder {
   std::optional<Index> total() const { return total_; }
 
  protected:
-  static constexpr std::size_t most_items_per_block = 8192;
+  static constexpr std::size_t max_items_per_block = 8192;
 
   const RunContext& run_;
   bool is_done_ = false;

@@ -16,7 +16,7 @@ namespace fanfold::detail {
 namespace {
 
 // How much a run with no journal reads at its start, so that saving an unchanged script does not stop it.
-constexpr std::int64_t most_bytes_digested = 1 << 20;
+constexpr std::int64_t max_bytes_digested = 1 << 20;
 
 }  // namespace
 
@@ -31,7 +31,7 @@ std::optional<FileStamp> FileStamp::of(const std::string& path) {
 
 std::optional<std::uint64_t> digest_of_file(const std::string& path) {
   try {
-    return parcel_of_file(path, [] {}).digest;
+    return blob_ref_of_file(path, [] {}).digest;
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -43,13 +43,13 @@ FileWatch::FileWatch(std::vector<WatchedFile> files, const Journal* journal)
       knows_outputs_(journal != nullptr && journal->knows_outputs()) {
   if (journal != nullptr) {
     std::set<std::string_view> outputs;
-    for (const Ingredient& each : journal->ingredients()) {
+    for (const FingerprintField& each : journal->fingerprint()) {
       if (is_output(each)) outputs.insert(each.name);
     }
     std::erase_if(
-        files_, [&](const WatchedFile& file) { return outputs.contains(output_ingredient(file.name).name); });
+        files_, [&](const WatchedFile& file) { return outputs.contains(output_field(file.name).name); });
   }
-  std::int64_t room = most_bytes_digested;
+  std::int64_t room = max_bytes_digested;
   for (WatchedFile& file : files_) {
     if (file.digest || !file.stamp || file.stamp->size > room) continue;
     room -= file.stamp->size;
@@ -83,7 +83,7 @@ void FileWatch::check() {
   }
   if (changed.empty()) return;
   throw RunMismatch(
-      text("{} changed during the run, so the run has stopped before it could mix two versions. {}. If tasks "
+      fmt::format("{} changed during the run, so the run has stopped before it could mix two versions. {}. If tasks "
            "write such a file, remove it before the run, so that it counts as an output",
            listed(changed),
            has_journal_

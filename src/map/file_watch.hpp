@@ -25,7 +25,7 @@ struct FileStamp {
 };
 
 struct WatchedFile {
-  /// That of its ingredient.
+  /// That of its fingerprint field.
   std::string name;
   std::string path;
   /// Whether a change before the first task has ended shows that tasks write it.

@@ -17,7 +17,7 @@ struct Ended {
 
 struct Outcome {
   JobId job = 0;
-  std::variant<Results, FoldNode, protocol::Failed, protocol::Note, Ended> content;
+  std::variant<Results, FoldNode, protocol::Failed, protocol::SideResult, Ended> content;
   /// The `WorkerReport::id` of whoever has sent it.
   std::uint64_t worker = 0;
 };

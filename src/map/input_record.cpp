@@ -24,15 +24,15 @@ void InputRecord::add(std::span<const std::uint64_t> item_digests) {
       const Index first = next_stored_ == 0 ? 0 : stored_[next_stored_ - 1].count;
       if (stored_[next_stored_++].digest == current_.digest) continue;
       refuse(first + 1 == current_.count
-                 ? text("item {} has changed", first)
-                 : text("an item among {} to {} has changed", first, current_.count - 1));
+                 ? fmt::format("item {} has changed", first)
+                 : fmt::format("an item among {} to {} has changed", first, current_.count - 1));
     }
   }
 }
 
 void InputRecord::check_total(Index total) const {
   if (stored_.empty() || total >= stored_.back().count) return;
-  refuse(text("it had at least {}, and now has {}", counted(stored_.back().count, "item"), total));
+  refuse(fmt::format("it had at least {}, and now has {}", counted(stored_.back().count, "item"), total));
 }
 
 void InputRecord::repeat_until(Index total) {
@@ -41,7 +41,7 @@ void InputRecord::repeat_until(Index total) {
   for (; !is_verified(); ++next_stored_) {
     if (stored_[next_stored_].digest != current_.digest)
       throw RunMismatch(
-          text("{} holds a run that repeats other items; use another run folder for these", folder_));
+          fmt::format("{} holds a run that repeats other items; use another run folder for these", folder_));
   }
   // So that a later run with a larger repeat finds the same marks.
   if (current_.count > marked_) new_marks_.push_back(current_);
@@ -59,7 +59,7 @@ std::vector<InputMark> InputRecord::take_new_marks() {
 
 void InputRecord::refuse(const std::string& change) const {
   throw RunMismatch(
-      text("{} holds a run with other input: {}. Items may only be added at the end; use another "
+      fmt::format("{} holds a run with other input: {}. Items may only be added at the end; use another "
            "run folder for this input",
            folder_, change));
 }

@@ -54,19 +54,19 @@ std::vector<Packet> ItemBlock::split() const {
 
 void ItemBlock::read(PacketReader& in) {
   reset(in.count());
-  if (most_items_ == 0) throw Error("a block of items is empty");
+  if (max_items_ == 0) throw Error("a block of items is empty");
   std::size_t end = 0;
-  while (ends_.size() < most_items_) ends_.push_back(end += in.count(end));
+  while (ends_.size() < max_items_) ends_.push_back(end += in.count(end));
   writer_.put_raw(in.raw(end));
   for (std::uint64_t left = in.size(); left > 0; --left) writer_.attach(in.blob());
 }
 
-void ItemBlock::reset(std::size_t most_items, bool wants_digests) {
+void ItemBlock::reset(std::size_t max_items, bool wants_digests) {
   writer_.rewind();
   ends_.clear();
   digests_.clear();
   keys_.clear();
-  most_items_ = most_items;
+  max_items_ = max_items;
   wants_digests_ = wants_digests;
 }
 

@@ -13,7 +13,7 @@ namespace fanfold::detail {
 /// Consecutive items, encoded. Only the last one can have attachments: it fills the block.
 class ItemBlock {
  public:
-  explicit ItemBlock(BlobKeeper* keeper = nullptr) : writer_(keeper) {}
+  explicit ItemBlock(BlobOwner* fork_server = nullptr) : writer_(fork_server) {}
 
   /// Copies the item. A journal knows it by `digest`, or else by its canonical hash.
   void add(const Value& item, std::optional<std::uint64_t> digest = std::nullopt);
@@ -25,13 +25,13 @@ class ItemBlock {
   /// The same, for a job whose items each say which task they are.
   void add_as_task(Index task, const Packet& item);
   bool full() const {
-    return ends_.size() >= most_items_ || writer_.body().size() >= most_bytes || writer_.has_attachments();
+    return ends_.size() >= max_items_ || writer_.body().size() >= max_bytes || writer_.has_attachments();
   }
   /// Whether a journal will ask for digests.
   bool wants_digests() const { return wants_digests_; }
 
-  /// Empties the block for up to `most_items` more.
-  void reset(std::size_t most_items, bool wants_digests = false);
+  /// Empties the block for up to `max_items` more.
+  void reset(std::size_t max_items, bool wants_digests = false);
   /// Replaces the content with the next block that `ItemStore::write_blocks` wrote.
   void read(PacketReader& in);
   std::size_t size() const { return ends_.size(); }
@@ -41,7 +41,7 @@ class ItemBlock {
   /// A copy of each item.
   std::vector<Packet> split() const;
 
-  static constexpr std::size_t most_bytes = 128U << 10U;
+  static constexpr std::size_t max_bytes = 128U << 10U;
 
  private:
   friend class ItemStore;
@@ -53,7 +53,7 @@ class ItemBlock {
   std::vector<std::string> new_keys_;
   /// It outlasts `reset`.
   Index keys_seen_ = 0;
-  std::size_t most_items_ = 1;
+  std::size_t max_items_ = 1;
   bool wants_digests_ = false;
 };
 
@@ -67,7 +67,7 @@ class ItemSource {
   /// there are no more. A source that can should return within 0.1 s, even with nothing added.
   virtual bool fill(ItemBlock& block) = 0;
   /// What keeps the large blobs that items borrow, if plain copies will not do.
-  virtual BlobKeeper* blob_keeper() { return nullptr; }
+  virtual BlobOwner* blob_owner() { return nullptr; }
 };
 
 }  // namespace fanfold::detail

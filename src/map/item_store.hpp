@@ -26,7 +26,7 @@ class ItemStore {
   std::size_t bytes() const { return bytes_; }
 
  private:
-  struct Shelf {
+  struct CellStore {
     Bytes body;
     std::vector<std::size_t> ends;
     /// The last item's.
@@ -38,7 +38,7 @@ class ItemStore {
 
   bool shelve(Range range, const ItemBlock& block, Index first);
 
-  std::map<Index, Shelf> shelves_;
+  std::map<Index, CellStore> cell_stores_;
   std::size_t bytes_ = 0;
 };
 

@@ -47,18 +47,18 @@ bool JobQueue::withdraw(Index index) {
   return true;
 }
 
-std::vector<Range> JobQueue::take_back(Index most) {
+std::vector<Range> JobQueue::take_back(Index max_count) {
   std::vector<Range> taken;
-  while (most > 0 && !waiting_.empty()) {
+  while (max_count > 0 && !waiting_.empty()) {
     const auto last = std::prev(waiting_.end());
-    Range range{last->second - std::min(most, last->second - last->first), last->second};
+    Range range{last->second - std::min(max_count, last->second - last->first), last->second};
     if (const auto used = used_.lower_bound(range.hi); used != used_.begin())
       range.lo = std::max(range.lo, std::prev(used)->first + 1);
     if (range.empty()) break;
     last->second = range.lo;
     if (last->first == range.lo) waiting_.erase(last);
     waiting_count_ -= range.size();
-    most -= range.size();
+    max_count -= range.size();
     taken.push_back(range);
   }
   return taken;
@@ -69,23 +69,23 @@ void JobQueue::clear() {
   waiting_count_ = 0;
 }
 
-JobQueue::Handout JobQueue::take(std::size_t runners) {
+JobQueue::Assignment JobQueue::take(std::size_t runners) {
   auto first = waiting_.extract(waiting_.begin());
   const Index lo = first.key();
   const Index share = (waiting_count_ + in_flight + runners - 1) / runners;
   // A batch ends on a multiple of its size, so that it folds into one node of the tree.
   const Index size = policy.delay > Duration{} ? 1 : std::bit_floor(std::min(batch_size_, share));
-  Handout handout{{lo, std::min(first.mapped(), (lo + size) / size * size)}, 0};
-  if (const auto used = used_.lower_bound(lo); used != used_.end() && used->first < handout.range.hi) {
+  Assignment assignment{{lo, std::min(first.mapped(), (lo + size) / size * size)}, 0};
+  if (const auto used = used_.lower_bound(lo); used != used_.end() && used->first < assignment.range.hi) {
     // A task with a past goes alone.
-    handout.range.hi = std::max(used->first, lo + 1);
-    if (used->first == lo) handout.attempt = used->second.tries + used->second.crashes;
+    assignment.range.hi = std::max(used->first, lo + 1);
+    if (used->first == lo) assignment.attempt = used->second.tries + used->second.crashes;
   }
-  first.key() = handout.range.hi;
+  first.key() = assignment.range.hi;
   if (first.key() < first.mapped()) waiting_.insert(std::move(first));
-  waiting_count_ -= handout.range.size();
-  in_flight += handout.range.size();
-  return handout;
+  waiting_count_ -= assignment.range.size();
+  in_flight += assignment.range.size();
+  return assignment;
 }
 
 bool JobQueue::is_brief() const { return task_time_ && *task_time_ < batch_time; }
@@ -107,7 +107,7 @@ void JobQueue::learn(const BatchCost& cost) {
 
 bool JobQueue::retry(Index index, FailureKind kind) {
   Used& used = used_[index];
-  const bool again = kind == FailureKind::crash ? ++used.crashes < most_crashes : ++used.tries < policy.tries;
+  const bool again = kind == FailureKind::crash ? ++used.crashes < max_crashes : ++used.tries < policy.tries;
   if (again && !stopped) {
     put_back({index, index + 1});
     return true;
@@ -118,7 +118,7 @@ bool JobQueue::retry(Index index, FailureKind kind) {
 }
 
 bool JobQueue::excuse(Index index, std::size_t runners) {
-  return ++used_[index].excuses <= runners + most_crashes;
+  return ++used_[index].excuses <= runners + max_crashes;
 }
 
 }  // namespace fanfold::detail

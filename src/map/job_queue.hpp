@@ -29,7 +29,7 @@ struct BatchCost {
 /// The tasks of one job that wait for a runner, what each has used up, and how many make a batch.
 class JobQueue {
  public:
-  static constexpr unsigned most_crashes = 3;
+  static constexpr unsigned max_crashes = 3;
 
   explicit JobQueue(const JobPolicy& job_policy) : policy(job_policy) {}
 
@@ -39,18 +39,18 @@ class JobQueue {
   void put_back(Range range);
   /// Removes a task if it is waiting.
   bool withdraw(Index index);
-  /// Removes up to `most` of the last waiting tasks, but none that has used up a try.
-  std::vector<Range> take_back(Index most);
+  /// Removes up to `max_count` of the last waiting tasks, but none that has used up a try.
+  std::vector<Range> take_back(Index max_count);
   bool is_waiting(Index index) const;
   void clear();
   Index waiting() const { return waiting_count_; }
 
-  struct Handout {
+  struct Assignment {
     Range range;
     unsigned attempt;
   };
   /// The next batch, of a size that leaves the other runners their share.
-  Handout take(std::size_t runners);
+  Assignment take(std::size_t runners);
   Index batch_size() const { return batch_size_; }
   /// Whether a batch of this job is over in a moment.
   bool is_brief() const;

@@ -3,13 +3,13 @@
 #include <thread>
 
 #include "map/pool_service.hpp"
-#include "map/process_crew.hpp"
-#include "map/switchboard.hpp"
+#include "map/runner_supervisor.hpp"
+#include "map/local_scheduler.hpp"
 #include "map/workshop.hpp"
 
 namespace fanfold::detail {
 
-/// The runners of one host: the switchboard with its lock and its thread.
+/// The runners of one host: the local scheduler with its lock and its thread.
 class LocalPool final : public PoolService, public Workshop {
  public:
   LocalPool(const PoolSpec& spec, const PoolSize& size, Duration liveness);
@@ -19,17 +19,17 @@ class LocalPool final : public PoolService, public Workshop {
 
   unsigned workers() override { return size_.workers; }
   std::vector<WorkerReport> report_workers() override;
-  void stock(const Stock& code) override;
-  void share(const Stock& changes) override { stock(changes); }
+  void share_code(const SharedBlobs& code) override;
+  void share_data(const SharedBlobs& changes) override { share_code(changes); }
   JobId open(JobSpec spec) override;
-  void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) override;
-  Appetite wait_for_appetite(JobId job, std::size_t ahead_bytes, TimePoint deadline) override;
+  void push(JobId job, Range range, const ItemBlock& block, Index first, FlushPolicy flush_policy) override;
+  ItemDemand wait_for_item_demand(JobId job, std::size_t ahead_bytes, TimePoint deadline) override;
   void complete(JobId job) override;
   void resume(JobId job) override;
   void stop(JobId job, Coordinator::Running running) override;
   bool withdraw(JobId job, Index index) override;
   bool has_started(JobId job, Index index) override;
-  std::optional<Outcome> await(JobId job, Index index, Duration patience) override;
+  std::optional<Outcome> await(JobId job, Index index, Duration timeout) override;
   bool wait_until_idle(TimePoint deadline) override;
   void close() override;
 
@@ -39,7 +39,7 @@ class LocalPool final : public PoolService, public Workshop {
   /// Whether it broke since this host lacks what a job needs.
   bool is_unfit();
   Index lookahead(JobId job) override;
-  std::vector<Range> take_back(JobId job, Index most) override;
+  std::vector<Range> take_back(JobId job, Index max_count) override;
 
  private:
   template <class Change>
@@ -53,9 +53,9 @@ class LocalPool final : public PoolService, public Workshop {
   std::mutex mutex_;
   std::condition_variable changed_;
   /// Given up with its descriptors once the pool is broken. The board then has no job to use it for.
-  std::optional<ShmEngine> engine_;
-  ProcessCrew crew_;
-  Switchboard board_;
+  std::optional<ShmRunnerIpc> ipc_;
+  RunnerSupervisor runner_set_;
+  LocalScheduler scheduler_;
   std::optional<std::string> breakage_;
   /// Whether the thread sleeps for long, having found nothing to watch.
   bool dormant_ = false;

@@ -30,8 +30,8 @@ void Outbox::add_record(const protocol::Record& record) {
 }
 
 bool Outbox::is_full() const {
-  constexpr std::size_t most_bytes = 96U << 10U;
-  return records_.has_attachments() || records_.body().size() + results_.body().size() > most_bytes;
+  constexpr std::size_t max_bytes = 96U << 10U;
+  return records_.has_attachments() || records_.body().size() + results_.body().size() > max_bytes;
 }
 
 Packet Outbox::take() {

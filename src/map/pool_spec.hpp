@@ -14,13 +14,13 @@
 
 namespace fanfold::detail {
 
-/// The keeper is a fork of the caller, and its runners use the caller's copy of the workload.
-struct ForkedKeeper {
+/// The fork server is a fork of the caller, and its runners use the caller's copy of the workload.
+struct ForkedForkServer {
   std::shared_ptr<Workload> workload;
 };
 
-/// The keeper is a fresh program, which calls `serve_as_keeper`.
-struct ExecutedKeeper {
+/// The fork server is a fresh program, which calls `serve_as_fork_server`.
+struct ExecutedForkServer {
   std::string executable;
   std::vector<std::string> arguments;
 
@@ -38,7 +38,7 @@ struct ExecutedKeeper {
 using LogSink = std::function<void(Blob)>;
 
 struct PoolSpec {
-  std::variant<ForkedKeeper, ExecutedKeeper> keeper;
+  std::variant<ForkedForkServer, ExecutedForkServer> fork_server;
   /// For `Workload::start`.
   Value setup;
   std::optional<std::int64_t> workers;
@@ -57,14 +57,14 @@ struct PoolSpec {
 };
 
 /// A front end's code and data, by its `hash_bytes`.
-using Stock = std::map<std::uint64_t, Blob>;
+using SharedBlobs = std::map<std::uint64_t, Blob>;
 /// Adds the changes. An empty blob removes its entry.
-void update_stock(Stock& stock, const Stock& changes);
-void write_stock(PacketWriter& out, const Stock& stock);
-Stock read_stock(PacketReader& in);
+void update_blobs(SharedBlobs& blobs, const SharedBlobs& changes);
+void write_blobs(PacketWriter& out, const SharedBlobs& blobs);
+SharedBlobs read_blobs(PacketReader& in);
 
 /// Where a pool runs.
-struct PoolPlace {
+struct PoolAddress {
   std::string engine;
   /// Only on Redis.
   std::string job;
@@ -74,10 +74,10 @@ struct PoolPlace {
 };
 
 /// Completes what was given from the environment, and throws `InvalidInput` if that is no place.
-PoolPlace find_pool_place(const std::optional<std::string>& engine, const std::optional<std::string>& job);
+PoolAddress find_pool_address(const std::optional<std::string>& engine, const std::optional<std::string>& job);
 
 /// What a pool asks of each host.
-struct Demand {
+struct ResourceRequest {
   /// How many runners the host has cores for. `chosen` is its own wish, which goes before the pool's.
   unsigned runners_for(unsigned cores, std::optional<unsigned> chosen = std::nullopt) const;
   /// Why a host with these can have no runner, or else empty.
@@ -92,7 +92,7 @@ struct Demand {
 };
 
 /// Throws `InvalidInput` for a number out of range.
-Demand demand_of(const PoolSpec& spec);
+ResourceRequest resources_of(const PoolSpec& spec);
 
 struct PoolSize {
   /// On this host. Zero only if the pool spans hosts.

@@ -7,12 +7,12 @@
 namespace fanfold::detail::protocol {
 namespace {
 
-enum class Kind : std::uint8_t { results, node, failed, note, cost };
+enum class Kind : std::uint8_t { results, node, failed, side_result, cost };
 
 Range read_settled_range(PacketReader& in) {
   const auto range = in.get<Range>();
   if (range.hi < range.lo)
-    throw Error(text("a runner reported on the tasks from {} to {}", range.lo, range.hi));
+    throw Error(fmt::format("a runner reported on the tasks from {} to {}", range.lo, range.hi));
   return range;
 }
 
@@ -37,12 +37,12 @@ void write_record(PacketWriter& out, const Record& record) {
                           out.put_text(failed.failure.traceback);
                           encode(out, failed.detail);
                         },
-                        [&](const Note& note) {
-                          out.put(Kind::note);
-                          out.put(note.index);
-                          encode(out, note.content);
-                          encode(out, note.folder);
-                          encode(out, note.sample);
+                        [&](const SideResult& side_result) {
+                          out.put(Kind::side_result);
+                          out.put(side_result.index);
+                          encode(out, side_result.content);
+                          encode(out, side_result.folder);
+                          encode(out, side_result.sample);
                         },
                         [&](const BatchCost& cost) {
                           out.put(Kind::cost);
@@ -62,8 +62,8 @@ Record read_record(PacketReader& in) {
       return Failed{
           {in.get<Index>(), in.choice(FailureKind::timeout, "kind of failure"), in.string(), in.string()},
           decode(in)};
-    case Kind::note:
-      return Note{in.get<Index>(), decode(in), decode(in), decode(in)};
+    case Kind::side_result:
+      return SideResult{in.get<Index>(), decode(in), decode(in), decode(in)};
     case Kind::cost:
       return in.get<BatchCost>();
   }

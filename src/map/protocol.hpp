@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "engine/engine.hpp"
+#include "engine/runner_ipc.hpp"
 #include "fold/spec.hpp"
 #include "fold/tree.hpp"
 #include "map/dispatcher.hpp"
@@ -15,15 +15,15 @@ enum Tag : MessageTag {
   /// To a runner: `PoolSpec::is_away`, its GPUs as a text, then the value for `Workload::start`. It answers
   /// `ready` or, with a text, `broken`.
   setup,
-  /// To a runner, before its first batch of a job: a `JobHeader`, a `Workplace`, then the value for
+  /// To a runner, before its first batch of a job: a `JobHeader`, a `StagingSpec`, then the value for
   /// `Workload::load`.
   open_job,
   /// To a runner: a `JobId`.
   close_job,
   /// To a runner: a `Dispatcher::Assign`, then the items.
   batch,
-  /// To a runner: a `Stock`.
-  stock,
+  /// To a runner: a `SharedBlobs`.
+  blobs,
   ready,
   broken,
   /// From a runner, with a text: this host lacks what a job needs.
@@ -45,7 +45,7 @@ struct JobHeader {
   bool merges = false;
   /// After a failure, the runner starts nothing that was assigned before the coordinator knew of it.
   bool halts = false;
-  /// The job's indices are the turns of a `Roll`. Each item starts with its task's own index, and each result
+  /// The job's indices are the turns of a `KeyIndex`. Each item starts with its task's own index, and each result
   /// is a state.
   bool has_keys = false;
   /// Whether runners send a few results in notes as well, for a later spot check.
@@ -64,7 +64,7 @@ struct Failed {
   Value detail;
 };
 
-struct Note {
+struct SideResult {
   Index index = 0;
   /// Any of these may be none.
   Value content;
@@ -75,7 +75,7 @@ struct Note {
 };
 
 /// A `BatchCost` is the last record of its batch.
-using Record = std::variant<Results, FoldNode, Failed, Note, BatchCost>;
+using Record = std::variant<Results, FoldNode, Failed, SideResult, BatchCost>;
 
 void write_record(PacketWriter& out, const Record& record);
 Record read_record(PacketReader& in);

@@ -17,12 +17,12 @@ std::string name_of_input(const SentFile& file) { return field_name::input_file 
 std::vector<WatchedFile> measure_inputs(const RunSpec& spec, bool spans_hosts, SentFiles& inputs) {
   std::vector<WatchedFile> watched;
   for (const SentFile& file : inputs.files) {
-    const std::string path = text("{}/{}", inputs.home, file.path);
+    const std::string path = fmt::format("{}/{}", inputs.home, file.path);
     watched.push_back({name_of_input(file), path, !file.is_given, FileStamp::of(path)});
   }
   if (spans_hosts || !spec.run_dir.empty()) {
     inputs.measure(spans_hosts);
-    for (std::size_t at = 0; at < watched.size(); ++at) watched[at].digest = inputs.files[at].parcel.digest;
+    for (std::size_t at = 0; at < watched.size(); ++at) watched[at].digest = inputs.files[at].blob_ref.digest;
   }
   watched.insert(watched.end(), spec.watched.begin(), spec.watched.end());
   return watched;
@@ -30,14 +30,14 @@ std::vector<WatchedFile> measure_inputs(const RunSpec& spec, bool spans_hosts, S
 
 std::unique_ptr<Journal> open_journal(const RunSpec& spec, RunIdentity identity, const SentFiles& inputs) {
   if (spec.run_dir.empty()) return nullptr;
-  identity.ingredients.push_back({field_name::fold, spec.fold.name(), false, true});
-  if (spec.has_keys) identity.ingredients.push_back({field_name::folds_by_key, "", false, false});
+  identity.fingerprint.push_back({field_name::fold, spec.fold.name(), false, true});
+  if (spec.has_keys) identity.fingerprint.push_back({field_name::folds_by_key, "", false, false});
   // Tasks that are finished already would have no folders.
   if (!spec.task_dirs.empty()) {
-    identity.ingredients.push_back({field_name::has_task_folders, "", false, false});
-    identity.ingredients.push_back({field_name::task_folders_path, spec.task_dirs, true, true, true});
+    identity.fingerprint.push_back({field_name::has_task_folders, "", false, false});
+    identity.fingerprint.push_back({field_name::task_folders_path, spec.task_dirs, true, true, true});
   }
-  for (Ingredient& file : ingredients_of(inputs)) identity.ingredients.push_back(std::move(file));
+  for (FingerprintField& file : fingerprint_of(inputs)) identity.fingerprint.push_back(std::move(file));
   return std::make_unique<Journal>(spec.run_dir, identity);
 }
 
@@ -67,7 +67,7 @@ JobSpec job_of(const RunContext& run) {
           .inbox = run.inbox,
           .bounded = true,
           .starts_paused = true,
-          .workplace = run.workplace};
+          .staging_spec = run.staging_spec};
 }
 
 // Nothing runs and nothing stored is trusted until the items that the journal knows have been drawn again.
@@ -110,16 +110,16 @@ RunReport feed_and_collect(const RunContext& run, Feeder& feeder, Collector& col
 
 }  // namespace
 
-std::vector<Ingredient> ingredients_of(const SentFiles& inputs) {
-  std::vector<Ingredient> ingredients;
-  ingredients.reserve(inputs.files.size());
+std::vector<FingerprintField> fingerprint_of(const SentFiles& inputs) {
+  std::vector<FingerprintField> fingerprint;
+  fingerprint.reserve(inputs.files.size());
   for (const SentFile& file : inputs.files) {
-    ingredients.push_back({.name = name_of_input(file),
-                           .value = text("{:016x}", file.parcel.digest),
+    fingerprint.push_back({.name = name_of_input(file),
+                           .value = fmt::format("{:016x}", file.blob_ref.digest),
                            .forceable = true,
                            .may_be_output = !file.is_given});
   }
-  return ingredients;
+  return fingerprint;
 }
 
 SentFiles find_inputs(const RunSpec& spec) {
@@ -138,15 +138,15 @@ JobPolicy policy_of(const RunSpec& spec) {
 }
 
 void check_run(const RunSpec& spec) {
-  if (spec.tries < 1) throw InvalidInput(text("tries must be at least 1, not {}", spec.tries));
-  if (spec.min_tasks < 0 || spec.min_tasks > static_cast<std::int64_t>(most_tasks)) {
-    throw InvalidInput(text("min_tasks must be 0 to {}, not {}", most_tasks, spec.min_tasks));
+  if (spec.tries < 1) throw InvalidInput(fmt::format("tries must be at least 1, not {}", spec.tries));
+  if (spec.min_tasks < 0 || spec.min_tasks > static_cast<std::int64_t>(max_tasks)) {
+    throw InvalidInput(fmt::format("min_tasks must be 0 to {}, not {}", max_tasks, spec.min_tasks));
   }
-  if (spec.repeat < 1 || spec.repeat > static_cast<std::int64_t>(most_tasks)) {
-    throw InvalidInput(text("repeat must be 1 to {}, not {}", most_tasks, spec.repeat));
+  if (spec.repeat < 1 || spec.repeat > static_cast<std::int64_t>(max_tasks)) {
+    throw InvalidInput(fmt::format("repeat must be 1 to {}, not {}", max_tasks, spec.repeat));
   }
   if (spec.timeout_seconds && !(*spec.timeout_seconds > 0)) {
-    throw InvalidInput(text("timeout must be above 0 seconds, not {}", *spec.timeout_seconds));
+    throw InvalidInput(fmt::format("timeout must be above 0 seconds, not {}", *spec.timeout_seconds));
   }
   if (spec.until_stderr) {
     if (spec.fold.kind != FoldKind::mean) throw InvalidInput("until_stderr needs the mean as its fold");
@@ -159,11 +159,11 @@ RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, Run
   std::optional<Index> total = items.size();
   if (total) total = count_tasks(*total, spec);
   RunContext run{pool, spec, observer, std::make_shared<Inbox>(), {find_inputs(spec)}};
-  std::vector<WatchedFile> watched = measure_inputs(spec, pool.spans_hosts(), run.workplace.inputs);
+  std::vector<WatchedFile> watched = measure_inputs(spec, pool.spans_hosts(), run.staging_spec.inputs);
 
   RunIdentity identity = spec.identity;
   if (!identity.seed) identity.default_seed = next_nested_seed();
-  const std::unique_ptr<Journal> journal = open_journal(spec, identity, run.workplace.inputs);
+  const std::unique_ptr<Journal> journal = open_journal(spec, identity, run.staging_spec.inputs);
   std::optional<InputRecord> input;
   run.seed = journal ? journal->seed() : identity.seed_of_new_run();
   if (journal) {
@@ -174,12 +174,12 @@ RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, Run
   }
   std::optional<TaskFolders> folders;
   if (!spec.task_dirs.empty()) {
-    run.workplace.is_durable = journal != nullptr;
-    run.folders = &folders.emplace(spec.task_dirs, run.workplace.is_durable);
-    run.workplace.attempts = folders->attempts();
+    run.staging_spec.is_durable = journal != nullptr;
+    run.folders = &folders.emplace(spec.task_dirs, run.staging_spec.is_durable);
+    run.staging_spec.attempts = folders->attempts();
   }
-  Roll roll;
-  if (spec.has_keys) run.roll = &roll;
+  KeyIndex key_index;
+  if (spec.has_keys) run.key_index = &key_index;
   const bool folds = spec.fold.kind != FoldKind::none;
   std::optional<FileWatch> watch;
   if (folds || journal) run.watch = &watch.emplace(std::move(watched), journal.get());
@@ -192,16 +192,16 @@ RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, Run
   if (journal && !(verify_input(run, *feeder, total) && verify_results(run, *feeder, collector, total)))
     return {.stop_reason = StopReason::interrupted, .seed = run.seed};
   RunReport report = feed_and_collect(run, *feeder, collector);
-  if (const std::vector<std::string> changed = run.workplace.inputs.changed(); !changed.empty())
+  if (const std::vector<std::string> changed = run.staging_spec.inputs.changed(); !changed.empty())
     observer.on_warning(
-        text("{} changed during the run, so tasks may have read different content", listed(changed)));
+        fmt::format("{} changed during the run, so tasks may have read different content", listed(changed)));
   if (folders) folders->keep_failed(report.failures);
   if (folders && !folders->warning().empty()) observer.on_warning(folders->warning());
   return report;
 }
 
 std::string summarise_failures(const Failure& first, Index failed, Index done) {
-  return text("{} of {} failed{} task {}: {}", failed, counted(done + failed, "task"),
+  return fmt::format("{} of {} failed{} task {}: {}", failed, counted(done + failed, "task"),
               failed == 1 ? ";" : "; the first is", first.index, first.message);
 }
 

@@ -67,7 +67,7 @@ struct RunSpec {
   std::vector<std::string> outputs;
   /// Empty unless each task has a folder.
   std::string task_dirs;
-  /// `execute` adds the fold to the ingredients. The seed counts without a journal too.
+  /// `execute` adds the fold to the fingerprint fields. The seed counts without a journal too.
   RunIdentity identity;
 };
 
@@ -83,7 +83,7 @@ class RunObserver {
   /// shape comes here after its note.
   virtual void on_failure(const Failure& /*failure*/, const Value& /*detail*/) {}
   /// May replace `annotation`, a text that the journal keeps for the front end.
-  virtual void on_note(Index /*index*/, const Value& /*note*/, std::string& /*annotation*/) {}
+  virtual void on_side_result(Index /*index*/, const Value& /*side_result*/, std::string& /*annotation*/) {}
 
   // On the thread that called `execute`.
   /// About ten times a second. Return false to interrupt the run.
@@ -116,7 +116,7 @@ void check_run(const RunSpec& spec);
 /// Throws `InvalidInput` for a file that cannot be sent.
 SentFiles find_inputs(const RunSpec& spec);
 /// Of files that have been measured.
-std::vector<Ingredient> ingredients_of(const SentFiles& inputs);
+std::vector<FingerprintField> fingerprint_of(const SentFiles& inputs);
 
 /// Runs every item on the pool and folds the results. Failed tasks are reported, not thrown.
 RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, RunObserver& observer);

@@ -2,7 +2,7 @@
 
 #include "map/coordinator.hpp"
 #include "map/input_record.hpp"
-#include "map/roll.hpp"
+#include "map/key_index.hpp"
 #include "map/run.hpp"
 #include "staging/task_folders.hpp"
 
@@ -19,7 +19,7 @@ struct RunContext {
   const RunSpec& spec;
   RunObserver& observer;
   std::shared_ptr<Inbox> inbox;
-  Workplace workplace;
+  StagingSpec staging_spec;
   /// Opened paused. The collector resumes it.
   JobId job = 0;
   std::uint64_t seed = 0;
@@ -31,7 +31,7 @@ struct RunContext {
   /// The places of those and of the finished tasks, sorted.
   std::vector<Range> settled;
   /// Null without keys.
-  Roll* roll = nullptr;
+  KeyIndex* key_index = nullptr;
   /// Null without `task_dirs`.
   TaskFolders* folders = nullptr;
   /// Null unless the run has a fold and a journal.

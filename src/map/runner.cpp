@@ -11,8 +11,8 @@
 #include "fold/custom.hpp"
 #include "map/pool_spec.hpp"
 #include "map/sampler.hpp"
-#include "map/slate.hpp"
-#include "map/uplink.hpp"
+#include "map/control_block.hpp"
+#include "map/pool_connection.hpp"
 #include "map/working_directory.hpp"
 #include "staging/attempt_folder.hpp"
 #include "value/encoding.hpp"
@@ -20,15 +20,15 @@
 namespace fanfold::detail {
 namespace {
 
-using Phase = Whereabouts::Phase;
-using Send = Uplink::Send;
+using Phase = TaskCursor::Phase;
+using Send = PoolConnection::Send;
 
 constinit std::atomic<const Attempt*> running_attempt{nullptr};
 constinit std::atomic<std::uint64_t> nested_runs{0};
 
-Stock& own_stock() {
-  static Stock stock;
-  return stock;
+SharedBlobs& own_blobs() {
+  static SharedBlobs blobs;
+  return blobs;
 }
 
 TaskFailure current_failure() {
@@ -43,32 +43,32 @@ TaskFailure current_failure() {
 
 class Runner {
  public:
-  Runner(Workload& workload, Fd invitation, Slate& slate, unsigned slot, Duration liveness)
-      : workload_(workload), uplink_(std::move(invitation), liveness), slate_(slate) {
+  Runner(Workload& workload, Fd endpoint, ControlBlock& control_block, unsigned slot, Duration liveness)
+      : workload_(workload), pool_connection_(std::move(endpoint), liveness), control_block_(control_block) {
     attempt_.slot = slot;
-    attempt_.process_group = &slate.task_group;
+    attempt_.process_group = &control_block.task_group;
   }
 
   bool send_log_record(const Blob& record) {
     if (fork_generation() != generation_) return false;
     PacketWriter out;
     out.put_blob(record);
-    uplink_.send(protocol::log_record, out.finish());
+    pool_connection_.send(protocol::log_record, out.finish());
     return true;
   }
 
   void serve() {
-    while (std::optional<Message> message = next_message()) {
+    while (std::optional<IpcMessage> message = next_message()) {
       PacketReader in(std::move(message->packet));
       if (message->tag == protocol::setup) start(in);
       if (message->tag == protocol::close_job) jobs_.erase(in.get<JobId>());
       if (message->tag == protocol::batch) run_batch(in);
-      if (attempt_.ends_runner) return uplink_.send(protocol::exiting, {});
-      if (message->tag == protocol::stock) update_stock(own_stock(), read_stock(in));
+      if (attempt_.ends_runner) return pool_connection_.send(protocol::exiting, {});
+      if (message->tag == protocol::blobs) update_blobs(own_blobs(), read_blobs(in));
       if (message->tag == protocol::open_job) {
         const auto header = in.get<protocol::JobHeader>();
         jobs_.emplace(header.job,
-                      Job{header, BuiltinFold(header.fold), Workplace::read(in), decode(in), nullptr});
+                      Job{header, BuiltinFold(header.fold), StagingSpec::read(in), decode(in), nullptr});
       }
     }
   }
@@ -77,16 +77,16 @@ class Runner {
   struct Job {
     protocol::JobHeader header;
     BuiltinFold fold;
-    Workplace workplace;
+    StagingSpec staging_spec;
     Value definition;
     std::unique_ptr<Program> program;
     Sampler sampler;
   };
 
-  std::optional<Message> next_message() {
-    if (auto message = uplink_.try_receive()) return message;
+  std::optional<IpcMessage> next_message() {
+    if (auto message = pool_connection_.try_receive()) return message;
     workload_.pause();
-    auto message = uplink_.receive();
+    auto message = pool_connection_.receive();
     workload_.resume();
     return message;
   }
@@ -104,13 +104,13 @@ class Runner {
       return complain(protocol::broken,
                       failure.message + (failure.traceback.empty() ? "" : "\n" + failure.traceback));
     }
-    uplink_.send(protocol::ready, {});
+    pool_connection_.send(protocol::ready, {});
   }
 
   void complain(protocol::Tag tag, const std::string& words) {
     PacketWriter out;
     out.put_text(words);
-    uplink_.send(tag, out.finish());
+    pool_connection_.send(tag, out.finish());
   }
 
   void run_batch(PacketReader& in) {
@@ -118,7 +118,7 @@ class Runner {
     Job& job = jobs_.at(order.job);
     attempt_.number = order.attempt;
     attempt_.run_seed = job.header.seed;
-    attempt_.is_diverted = job.workplace.is_staged || !job.workplace.attempts.empty();
+    attempt_.is_diverted = job.staging_spec.is_staged || !job.staging_spec.attempts.empty();
     attempt_.began_in_format_1 = job.header.began_in_format_1;
     attempt_.is_spot_check = job.header.is_spot_check;
     std::optional<SilencedOutput> silence;
@@ -128,7 +128,7 @@ class Runner {
     began_ = Clock::now();
     where_ = {Phase::idle, order.batch, 0};
     while (!attempt_.ends_runner && !(job.header.halts && failures_ != order.failures_seen) &&
-           slate_.claim(order.batch)) {
+           control_block_.claim(order.batch)) {
       turn_ = order.range.lo + where_.offset;
       attempt_.index = items_have_indices ? in.get<Index>() : turn_;
       run_task(job, in);
@@ -137,19 +137,19 @@ class Runner {
     cost_.tasks = where_.offset;
     cost_.time = Clock::now() - began_;
     if (job.program) job.program->end_batch();
-    uplink_.update_outbox(Send::now, [this](Outbox& outbox) { outbox.add_record(cost_); });
+    pool_connection_.update_outbox(Send::now, [this](Outbox& outbox) { outbox.add_record(cost_); });
     mark(Phase::idle);
   }
 
   void mark(Phase phase) {
     where_.phase = phase;
-    slate_.mark(where_);
+    control_block_.mark(where_);
   }
 
   void run_task(Job& job, PacketReader& items) {
     mark(Phase::around_task);
     const Value item = decode(items);
-    attempt_.note.reset();
+    attempt_.side_result.reset();
     folder_.reset();
     sample_.reset();
     try {
@@ -165,13 +165,13 @@ class Runner {
           {turn_, failure.kind, std::move(failure.message), std::move(failure.traceback)},
           std::move(failure.detail)};
       ++failures_;
-      uplink_.update_outbox(job.header.halts ? Send::now : urgency(job),
+      pool_connection_.update_outbox(job.header.halts ? Send::now : urgency(job),
                             [&](Outbox& outbox) { outbox.add_record(failed); });
     }
   }
 
   void enter(Job& job) {
-    set_staged_directory(job.workplace.is_staged ? job.workplace.inputs.home : "");
+    set_staged_directory(job.staging_spec.is_staged ? job.staging_spec.inputs.home : "");
     if (job.program) return;
     try {
       job.program = workload_.load(job.definition);
@@ -201,11 +201,11 @@ class Runner {
   }
 
   Value call_in_place(Job& job, const Value& item) {
-    return job.workplace.attempts.empty() ? call(job, item) : call_in_own_folder(job, item);
+    return job.staging_spec.attempts.empty() ? call(job, item) : call_in_own_folder(job, item);
   }
 
   Value call_in_own_folder(Job& job, const Value& item) {
-    AttemptFolder folder(job.workplace, attempt_.index, attempt_.number);
+    AttemptFolder folder(job.staging_spec, attempt_.index, attempt_.number);
     divert_directory(folder.path());
     try {
       Value result = call(job, item);
@@ -248,24 +248,24 @@ class Runner {
 
   void keep(Job& job, const Value& result) {
     const FoldKind kind = job.header.fold.kind;
-    const bool has_note = attempt_.note || folder_ || sample_;
-    if (kind == FoldKind::sum && !has_note && !job.header.has_keys && add_to_sibling(job, result)) return;
+    const bool has_side_result = attempt_.side_result || folder_ || sample_;
+    if (kind == FoldKind::sum && !has_side_result && !job.header.has_keys && add_to_sibling(job, result)) return;
     Outbox::Subtree subtree{{turn_, turn_ + 1}, {}};
     if (kind != FoldKind::none)
       subtree.state = kind == FoldKind::custom ? custom_state(result) : job.fold.lift(result);
-    if (has_note) {
-      const protocol::Note note{turn_, std::move(attempt_.note).value_or(Value()),
+    if (has_side_result) {
+      const protocol::SideResult side_result{turn_, std::move(attempt_.side_result).value_or(Value()),
                                 std::move(folder_).value_or(Value()), std::move(sample_).value_or(Value())};
-      uplink_.update_outbox(Send::later, [&](Outbox& outbox) { outbox.add_record(note); });
+      pool_connection_.update_outbox(Send::later, [&](Outbox& outbox) { outbox.add_record(side_result); });
     }
     if (kind == FoldKind::none) return add_result(job, result);
     if (job.header.has_keys) return add_result(job, Blob::own(std::move(subtree.state)));
     cost_.state_bytes = std::max<std::uint64_t>(cost_.state_bytes, subtree.state.size());
-    uplink_.update_outbox(urgency(job), [&](Outbox& outbox) { climb(job, outbox, std::move(subtree)); });
+    pool_connection_.update_outbox(urgency(job), [&](Outbox& outbox) { climb(job, outbox, std::move(subtree)); });
   }
 
   void add_result(const Job& job, const Value& result) {
-    uplink_.update_outbox(urgency(job), [&](Outbox& outbox) { outbox.add_result(turn_, result); });
+    pool_connection_.update_outbox(urgency(job), [&](Outbox& outbox) { outbox.add_result(turn_, result); });
   }
 
   // Spares every second large array its copy.
@@ -276,7 +276,7 @@ class Runner {
     }
     check_shape(*array);  // so that nothing throws while the sibling is out of the outbox
     bool added = false;
-    uplink_.update_outbox(urgency(job), [&](Outbox& outbox) {
+    pool_connection_.update_outbox(urgency(job), [&](Outbox& outbox) {
       std::optional<Outbox::Subtree> left = outbox.take_sibling_of({turn_, turn_ + 1});
       if (!left) return;
       added = job.fold.add_in_place(left->state, result);
@@ -308,8 +308,8 @@ class Runner {
   }
 
   Workload& workload_;
-  Uplink uplink_;
-  Slate& slate_;
+  PoolConnection pool_connection_;
+  ControlBlock& control_block_;
   unsigned generation_ = fork_generation();
   std::unordered_map<JobId, Job> jobs_;
   bool is_away_ = false;
@@ -318,7 +318,7 @@ class Runner {
   Index turn_ = 0;
   std::optional<Value> folder_;
   std::optional<Value> sample_;
-  Whereabouts where_;
+  TaskCursor where_;
   BatchCost cost_;
   TimePoint began_;
   std::uint32_t failures_ = 0;
@@ -343,17 +343,17 @@ std::optional<std::uint64_t> next_nested_seed() {
   return hash_bytes(std::as_bytes(std::span(place)), attempt->run_seed) >> 11U;
 }
 
-Blob stocked_code(std::uint64_t digest) {
-  const auto found = own_stock().find(digest);
-  if (found == own_stock().end()) throw Error("the caller's code has not arrived");
+Blob shared_blob(std::uint64_t digest) {
+  const auto found = own_blobs().find(digest);
+  if (found == own_blobs().end()) throw Error("the caller's code has not arrived");
   return found->second;
 }
 
 pid_t Workload::fork() { return ::fork(); }
 
-void serve_batches(Workload& workload, Fd invitation, Slate& slate, unsigned slot, Duration liveness) {
+void serve_batches(Workload& workload, Fd endpoint, ControlBlock& control_block, unsigned slot, Duration liveness) {
   running_attempt = nullptr;  // this may be a fork of another pool's runner
-  Runner runner(workload, std::move(invitation), slate, slot, liveness);
+  Runner runner(workload, std::move(endpoint), control_block, slot, liveness);
   own_runner = &runner;
   try {
     runner.serve();

@@ -6,9 +6,9 @@
 
 namespace fanfold::detail {
 
-class Slate;
+class ControlBlock;
 
 /// The life of a runner: serves batches until its coordinator leaves.
-void serve_batches(Workload& workload, Fd invitation, Slate& slate, unsigned slot, Duration liveness);
+void serve_batches(Workload& workload, Fd endpoint, ControlBlock& control_block, unsigned slot, Duration liveness);
 
 }  // namespace fanfold::detail

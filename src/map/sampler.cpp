@@ -69,9 +69,9 @@ std::uint64_t digest_of_numbers(const Value& value) {
 template <class Scalar>
 std::string number_text(Scalar number) {
   if constexpr (std::is_arithmetic_v<Scalar>) {
-    return text("{}", number);
+    return fmt::format("{}", number);
   } else {
-    return text("{}{:+}i", number.real(), number.imag());
+    return fmt::format("{}{:+}i", number.real(), number.imag());
   }
 }
 

@@ -21,10 +21,10 @@ std::uint32_t permute(std::uint32_t number, std::uint64_t run_seed) {
 
 // Permuting again until the number is back in range gives a permutation of the range.
 std::uint32_t Attempt::seed() const {
-  auto image = static_cast<std::uint32_t>(index % most_tasks);
+  auto image = static_cast<std::uint32_t>(index % max_tasks);
   do {
     image = permute(image, run_seed);
-  } while (image >= most_tasks);
+  } while (image >= max_tasks);
   return image + 1;
 }
 

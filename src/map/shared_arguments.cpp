@@ -9,7 +9,7 @@ namespace fanfold::detail {
 namespace {
 
 constexpr std::size_t smallest_shared = 4U << 20U;
-constexpr std::size_t most_recent = 16;
+constexpr std::size_t max_recent = 16;
 
 // Each file holds a descriptor until its tasks are done. The kernel gives out the lowest free number, so a
 // high one says that the program is running short.
@@ -17,8 +17,8 @@ Blob copy_of(ByteView content) {
   if (content.size() < smallest_shared) return Blob::copy(content);
   try {
     const Fd probe = memory_file(1);
-    const std::size_t most_descriptors = std::min<std::size_t>(open_file_limit() / 2, 512);
-    if (static_cast<std::size_t>(probe.get()) < most_descriptors) return copy_to_memory_file(content);
+    const std::size_t max_descriptors = std::min<std::size_t>(open_file_limit() / 2, 512);
+    if (static_cast<std::size_t>(probe.get()) < max_descriptors) return copy_to_memory_file(content);
   } catch (const Error&) {
     // A limit on files or their size need not stop a plain copy.
   }
@@ -37,7 +37,7 @@ Blob SharedArguments::keep(const Blob& borrowed) {
   }
   Blob kept = copy_of(content);
   recent_.push_front({content.data(), lenders_are_constant_ ? borrowed : Blob(), Blob::Weak(kept)});
-  if (recent_.size() > most_recent) recent_.pop_back();
+  if (recent_.size() > max_recent) recent_.pop_back();
   return kept;
 }
 

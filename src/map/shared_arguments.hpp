@@ -8,7 +8,7 @@ namespace fanfold::detail {
 
 /// Copies large arguments for their tasks: once for all the tasks that get the same one, and if it is
 /// very large, into memory that runners map instead of receiving.
-class SharedArguments final : public BlobKeeper {
+class SharedArguments final : public BlobOwner {
  public:
   /// With `lenders_are_constant`, the same address means the same content for as long as this object lives,
   /// and it holds on to the lenders. Otherwise contents are compared.

@@ -10,18 +10,18 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t most_samples = 8;
+constexpr std::size_t max_samples = 8;
 constexpr Duration longest_rerun = 60s;
 constexpr Duration longest_rerun_when_finished = 10s;
-constexpr int most_retries = 20;
+constexpr int max_retries = 20;
 // A rerun gets this many times the limit, since it may pay for imports and compilation, or share its core.
 constexpr int rerun_timeout_factor = 3;
 // A finished run needs no workers to give its value.
 constexpr Duration wait_for_workers_when_finished = 2s;
 
 std::string shown(const TaskSample& sample, const TaskSample& other) {
-  if (sample.result.empty()) return text("a result with the hash {:016x}", sample.digest);
-  return sample.result == other.result ? text("{} (hash {:016x})", sample.result, sample.digest)
+  if (sample.result.empty()) return fmt::format("a result with the hash {:016x}", sample.digest);
+  return sample.result == other.result ? fmt::format("{} (hash {:016x})", sample.result, sample.digest)
                                        : sample.result;
 }
 
@@ -92,10 +92,10 @@ void SpotCheck::judge(const TaskSample& recorded, Rerun latest, TimePoint deadli
                   "them from the task's seed");
     }
     const TimePoint next_end = Clock::now() + std::chrono::nanoseconds(latest.sample->nanoseconds);
-    if (retries == most_retries || (retries > 0 && next_end > deadline)) break;
+    if (retries == max_retries || (retries > 0 && next_end > deadline)) break;
     latest = rerun(recorded);
   }
-  throw RunMismatch(text(
+  throw RunMismatch(fmt::format(
       "the run folder {} holds another run: the spot check ran task {} again, and it now gives {} where it "
       "gave {}. Something that the task uses has changed, such as a data file, a module or a variable. Undo "
       "that, or choose another folder. To keep the finished results all the same, use force (--force, "
@@ -105,7 +105,7 @@ void SpotCheck::judge(const TaskSample& recorded, Rerun latest, TimePoint deadli
 
 void SpotCheck::warn(const TaskSample& recorded, std::string_view cause) const {
   run_.observer.on_warning(
-      text("the spot check cannot tell whether the results in {} still hold: task {} was run again and {}",
+      fmt::format("the spot check cannot tell whether the results in {} still hold: task {} was run again and {}",
            run_.journal->folder(), recorded.task, cause));
 }
 
@@ -122,7 +122,7 @@ SpotCheck::Rerun SpotCheck::rerun(const TaskSample& recorded) {
                   .began_in_format_1 = run_.journal->began_in_format_1()},
        .policy = {.timeout = std::min(timeout, policy_of(run_.spec).timeout.value_or(timeout))},
        .inbox = inbox,
-       .workplace = run_.workplace});
+       .staging_spec = run_.staging_spec});
   Rerun outcome;
   try {
     run_.pool.push(job, {0, 1}, block, 0);
@@ -170,13 +170,13 @@ SpotCheck::Rerun SpotCheck::await(Inbox& inbox) {
 
 void SpotCheck::record(Index turn, const Value& sample) {
   TaskSample added = read_sample(sample, run_.spec.fold.kind);
-  const Roll::Entry entry = run_.roll == nullptr ? Roll::Entry{turn, turn} : run_.roll->at(turn);
+  const KeyIndex::Entry entry = run_.key_index == nullptr ? KeyIndex::Entry{turn, turn} : run_.key_index->at(turn);
   added.place = entry.place;
   added.task = entry.task;
-  added.item = run_.roll == nullptr ? entry.task : run_.roll->item_of(entry.task);
+  added.item = run_.key_index == nullptr ? entry.task : run_.key_index->item_of(entry.task);
   samples_.push_back(added);
   is_unsaved_ = true;
-  if (samples_.size() <= most_samples) return;
+  if (samples_.size() <= max_samples) return;
   // The slowest goes, of the platform that has the most, so that each platform keeps one.
   const auto surplus = [this](const TaskSample& each) {
     return std::pair(std::ranges::count(samples_, each.platform, &TaskSample::platform), each.nanoseconds);

@@ -22,7 +22,7 @@ class SpotCheck {
   bool verify(bool work_remains, const Progress& progress);
 
   // On the collector's thread.
-  /// Takes a `Note::sample`.
+  /// Takes a `SideResult::sample`.
   void record(Index turn, const Value& sample);
   /// All the samples, if the journal's are out of date.
   std::optional<std::vector<TaskSample>> take_unsaved();

@@ -18,7 +18,7 @@ struct Attempt {
   std::uint64_t run_seed = 0;
   /// Which of the pool's runners this is, from 0.
   unsigned slot = 0;
-  /// If the runner dies, the keeper kills the process group that is stored here.
+  /// If the runner dies, the fork server kills the process group that is stored here.
   std::atomic<pid_t>* process_group = nullptr;
   /// Whether it starts elsewhere than in the caller's directory.
   bool is_diverted = false;
@@ -26,9 +26,9 @@ struct Attempt {
   bool is_spot_check = false;
   /// Whether the run began in a journal of format 1, whose stored results the new ones must fit.
   bool began_in_format_1 = false;
-  /// A program may leave a value here. If the task succeeds, it goes to `RunObserver::on_note` at once,
+  /// A program may leave a value here. If the task succeeds, it goes to `RunObserver::on_side_result` at once,
   /// and is neither folded nor kept.
-  std::optional<Value> note;
+  std::optional<Value> side_result;
   /// A program may set this to have the runner replaced after the task.
   bool ends_runner = false;
 
@@ -78,7 +78,7 @@ class Workload {
   /// Around each wait for work, so that an interpreter can let its other threads run.
   virtual void pause() {}
   virtual void resume() {}
-  /// Forks the keeper into a runner.
+  /// Forks the fork server into a runner.
   virtual pid_t fork();
 };
 
@@ -95,6 +95,6 @@ bool send_log_record(const Blob& record);
 
 /// In a runner: a blob from `Coordinator::stock` or `share`. Throws `Error` if there is none with this
 /// digest.
-Blob stocked_code(std::uint64_t digest);
+Blob shared_blob(std::uint64_t digest);
 
 }  // namespace fanfold::detail

@@ -36,12 +36,12 @@ class ArchiveReader {
   /// An entry's name, or a link's target.
   std::string take_path(std::size_t size) {
     if (size >= PATH_MAX)
-      throw Error(text("a task's files hold a path of {} bytes, which is too long", size));
+      throw Error(fmt::format("a task's files hold a path of {} bytes, which is too long", size));
     const Blob part = take(size);
     std::string content(size, '\0');
     part.read(0, std::as_writable_bytes(std::span(content)));
     if (content.find('\0') != std::string::npos)
-      throw Error(text("the path {} among a task's files holds a NUL", excerpt(content, 200)));
+      throw Error(fmt::format("the path {} among a task's files holds a NUL", excerpt(content, 200)));
     return content;
   }
 
@@ -121,8 +121,8 @@ void unpack_archive(const Blob& archive, const std::string& into) {
     const std::string name = in.take_path(head.name_size);
     // A folder that was made just now is no link, and ".." cannot be made.
     if (!folders.contains(std::filesystem::path(name).parent_path()))
-      throw Error(text("the path {} leaves its task's folder", excerpt(name, 200)));
-    const std::string path = text("{}/{}", into, name);
+      throw Error(fmt::format("the path {} leaves its task's folder", excerpt(name, 200)));
+    const std::string path = fmt::format("{}/{}", into, name);
     if (S_ISDIR(head.mode)) {
       if (::mkdir(path.c_str(), (head.mode & 0777U) | S_IRWXU) != 0) throw_errno("make the folder " + path);
       folders.insert(name);

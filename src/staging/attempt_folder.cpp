@@ -11,30 +11,30 @@
 
 namespace fanfold::detail {
 
-AttemptFolder::AttemptFolder(const Workplace& workplace, Index task, unsigned attempt)
-    : workplace_(workplace),
-      name_(text("{}-{}-{:016x}", task, attempt, random_bits())),
-      path_(text("{}/{}", workplace.attempts, name_)) {
+AttemptFolder::AttemptFolder(const StagingSpec& staging_spec, Index task, unsigned attempt)
+    : staging_spec_(staging_spec),
+      name_(fmt::format("{}-{}-{:016x}", task, attempt, random_bits())),
+      path_(fmt::format("{}/{}", staging_spec.attempts, name_)) {
   if (::mkdir(path_.c_str(), 0777) != 0) throw_errno("make the task's folder " + path_);
   // Each file has its own, so that what a task writes beside it stays in this folder.
-  for (const SentFile& file : workplace.inputs.files) {
+  for (const SentFile& file : staging_spec.inputs.files) {
     const std::filesystem::path name = file.path;
     std::filesystem::create_directories(path_ / name.parent_path());
-    std::filesystem::create_symlink(workplace.inputs.home / name, path_ / name);
+    std::filesystem::create_symlink(staging_spec.inputs.home / name, path_ / name);
   }
 }
 
 // A failed attempt's stays for the coordinator, if that can see it.
 AttemptFolder::~AttemptFolder() {
   std::error_code ignored;
-  if (workplace_.sends_back) std::filesystem::remove_all(path_, ignored);
+  if (staging_spec_.sends_back) std::filesystem::remove_all(path_, ignored);
 }
 
 void AttemptFolder::remove_links() const {
-  for (const SentFile& file : workplace_.inputs.files) {
+  for (const SentFile& file : staging_spec_.inputs.files) {
     const std::filesystem::path name = file.path;
     std::error_code replaced;
-    if (std::filesystem::read_symlink(path_ / name, replaced) != workplace_.inputs.home / name) continue;
+    if (std::filesystem::read_symlink(path_ / name, replaced) != staging_spec_.inputs.home / name) continue;
     ::unlink((path_ / name).c_str());
     for (auto above = name.parent_path(); !above.empty(); above = above.parent_path())
       ::rmdir((path_ / above).c_str());
@@ -43,14 +43,14 @@ void AttemptFolder::remove_links() const {
 
 Value AttemptFolder::hand_in() {
   remove_links();
-  if (workplace_.sends_back) {
+  if (staging_spec_.sends_back) {
     ArchiveWriter archive;
     archive.add_folder(path_, name_);
     Blob whole = std::move(archive).finish();
     // A small one need not hold a descriptor on its way.
     return List{{name_, whole.size() < smallest_attachment ? Blob::own(std::move(whole).release()) : whole}};
   }
-  if (workplace_.is_durable) sync_tree(path_);
+  if (staging_spec_.is_durable) sync_tree(path_);
   return List{{name_}};
 }
 

@@ -2,14 +2,14 @@
 
 #include "fanfold/outcome.hpp"
 #include "fanfold/value.hpp"
-#include "staging/workplace.hpp"
+#include "staging/staging_spec.hpp"
 
 namespace fanfold::detail {
 
 /// The folder of one attempt, as its runner sees it. It is new, and holds only links to the sent files.
 class AttemptFolder {
  public:
-  AttemptFolder(const Workplace& workplace, Index task, unsigned attempt);
+  AttemptFolder(const StagingSpec& staging_spec, Index task, unsigned attempt);
   AttemptFolder(const AttemptFolder&) = delete;
   AttemptFolder& operator=(const AttemptFolder&) = delete;
   ~AttemptFolder();
@@ -21,7 +21,7 @@ class AttemptFolder {
  private:
   void remove_links() const;
 
-  const Workplace& workplace_;
+  const StagingSpec& staging_spec_;
   std::string name_;
   std::string path_;
 };

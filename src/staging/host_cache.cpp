@@ -18,7 +18,7 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::uint64_t most_bytes_at_once = 8U << 20U;
+constexpr std::uint64_t max_bytes_at_once = 8U << 20U;
 constexpr std::chrono::days time_to_keep{30};
 constexpr std::string_view entry_prefix = "sent-";
 
@@ -28,7 +28,7 @@ void touch(const std::string& path) { ::utimensat(AT_FDCWD, path.c_str(), nullpt
 class Arrival {
  public:
   Arrival(const SentFile& file, std::string path)
-      : file_(file), path_(std::move(path)), draft_(text("{}.{:016x}", path_, random_bits())) {
+      : file_(file), path_(std::move(path)), draft_(fmt::format("{}.{:016x}", path_, random_bits())) {
     const mode_t mode = file.is_executable ? 0555 : 0444;
     descriptor_ = checked_fd(::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), action());
   }
@@ -42,13 +42,13 @@ class Arrival {
   }
   void finish() {
     descriptor_.reset();
-    if (hasher_.digest() != file_.parcel.digest)
-      throw Error(text("the file {} has changed since the run began", file_.path));
+    if (hasher_.digest() != file_.blob_ref.digest)
+      throw Error(fmt::format("the file {} has changed since the run began", file_.path));
     if (::rename(draft_.c_str(), path_.c_str()) != 0) throw_errno(action());
   }
 
  private:
-  std::string action() const { return text("keep {} as {} (FANFOLD_CACHE)", file_.path, path_); }
+  std::string action() const { return fmt::format("keep {} as {} (FANFOLD_CACHE)", file_.path, path_); }
 
   const SentFile& file_;
   std::string path_;
@@ -59,26 +59,26 @@ class Arrival {
 
 }  // namespace
 
-bool has_content(const std::string& path, Parcel parcel, FunctionRef<void()> meanwhile) {
+bool has_content(const std::string& path, BlobRef blob_ref, FunctionRef<void()> meanwhile) {
   struct stat status {};
   const bool may_have = ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
-                        static_cast<std::uint64_t>(status.st_size) == parcel.size &&
+                        static_cast<std::uint64_t>(status.st_size) == blob_ref.size &&
                         ::access(path.c_str(), R_OK) == 0;
-  return may_have && parcel_of_file(path, meanwhile) == parcel;
+  return may_have && blob_ref_of_file(path, meanwhile) == blob_ref;
 }
 
 HostCache::HostCache(Sender sender)
     : sender_(std::move(sender)),
       folder_(std::filesystem::absolute(
           setting("FANFOLD_CACHE")
-              .value_or(text("{}/fanfold-cache-{}", setting("TMPDIR").value_or("/tmp"), ::geteuid())))),
+              .value_or(fmt::format("{}/fanfold-cache-{}", setting("TMPDIR").value_or("/tmp"), ::geteuid())))),
       token_(random_bits()) {
   struct stat status {};
   if ((::mkdir(folder_.c_str(), S_IRWXU) != 0 && errno != EEXIST) || ::lstat(folder_.c_str(), &status) != 0)
-    throw_errno(text("make the folder {} (FANFOLD_CACHE)", folder_));
+    throw_errno(fmt::format("make the folder {} (FANFOLD_CACHE)", folder_));
   if (status.st_uid != ::geteuid() ||
       (S_ISDIR(status.st_mode) && (status.st_mode & (S_IWGRP | S_IWOTH)) != 0))
-    throw Error(text("others can write to {}, where code is kept; name a folder of your own in FANFOLD_CACHE",
+    throw Error(fmt::format("others can write to {}, where code is kept; name a folder of your own in FANFOLD_CACHE",
                      folder_));
   const auto expired = std::filesystem::file_time_type::clock::now() - time_to_keep;
   for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
@@ -98,7 +98,7 @@ HostCache::~HostCache() {
 }
 
 std::string HostCache::path_of(const SentFile& file) const {
-  return text("{}/{}{:016x}-{}{}", folder_, entry_prefix, file.parcel.digest, file.parcel.size,
+  return fmt::format("{}/{}{:016x}-{}{}", folder_, entry_prefix, file.blob_ref.digest, file.blob_ref.size,
               file.is_executable ? "x" : "");
 }
 
@@ -117,7 +117,7 @@ Fd HostCache::await_turn() const {
 bool HostCache::obtain(const std::vector<SentFile>& files) {
   const auto is_here = [this](const SentFile* file) {
     touch(path_of(*file));
-    return has_content(path_of(*file), file->parcel, sender_.meanwhile);
+    return has_content(path_of(*file), file->blob_ref, sender_.meanwhile);
   };
   std::vector<const SentFile*> missing;
   std::set<std::string> seen;
@@ -135,22 +135,22 @@ bool HostCache::fetch(const std::vector<const SentFile*>& missing) const {
   std::size_t asked = 0;
   std::uint64_t offset = 0;
   for (std::size_t arrived = 0; arrived < missing.size();) {
-    std::vector<Cutting> cuttings;
-    for (std::uint64_t room = most_bytes_at_once; room > 0 && asked < missing.size();) {
-      const Parcel parcel = missing[asked]->parcel;
-      const std::uint64_t size = std::min(room, parcel.size - offset);
-      cuttings.push_back({parcel.digest, offset, size});
+    std::vector<BlobChunk> chunks;
+    for (std::uint64_t room = max_bytes_at_once; room > 0 && asked < missing.size();) {
+      const BlobRef blob_ref = missing[asked]->blob_ref;
+      const std::uint64_t size = std::min(room, blob_ref.size - offset);
+      chunks.push_back({blob_ref.digest, offset, size});
       room -= size;
-      offset = offset + size == parcel.size ? 0 : offset + size;
+      offset = offset + size == blob_ref.size ? 0 : offset + size;
       if (offset == 0) ++asked;
     }
-    const std::optional<std::vector<Blob>> parts = sender_.fetch(cuttings);
+    const std::optional<std::vector<Blob>> parts = sender_.fetch(chunks);
     if (!parts) return false;
-    for (std::size_t at = 0; at < cuttings.size(); ++at) {
+    for (std::size_t at = 0; at < chunks.size(); ++at) {
       const SentFile& file = *missing[arrived];
       if (!arrival) arrival.emplace(file, path_of(file));
       arrival->add(parts->at(at));
-      if (cuttings[at].offset + cuttings[at].size < file.parcel.size) continue;
+      if (chunks[at].offset + chunks[at].size < file.blob_ref.size) continue;
       arrival->finish();
       arrival.reset();
       ++arrived;
@@ -161,10 +161,10 @@ bool HostCache::fetch(const std::vector<const SentFile*>& missing) const {
 
 std::string HostCache::arrange(const std::vector<SentFile>& files) {
   Hasher hasher(token_);
-  for (const SentFile& file : files) hasher.add(bytes_of(text("{}\n{}\n", file.path, path_of(file))));
-  std::string tree = text("{}/{}{:016x}", folder_, entry_prefix, hasher.digest());
+  for (const SentFile& file : files) hasher.add(bytes_of(fmt::format("{}\n{}\n", file.path, path_of(file))));
+  std::string tree = fmt::format("{}/{}{:016x}", folder_, entry_prefix, hasher.digest());
   for (const SentFile& file : files) {
-    const std::filesystem::path place = text("{}/{}", tree, file.path);
+    const std::filesystem::path place = fmt::format("{}/{}", tree, file.path);
     std::error_code missing;
     if (std::filesystem::equivalent(place, path_of(file), missing)) continue;
     std::filesystem::create_directories(place.parent_path());

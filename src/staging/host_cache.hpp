@@ -9,7 +9,7 @@
 namespace fanfold::detail {
 
 /// A part of a parcel.
-struct Cutting {
+struct BlobChunk {
   std::uint64_t digest = 0;
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
@@ -21,7 +21,7 @@ class HostCache {
  public:
   struct Sender {
     /// One blob for each, or nothing if they are no longer wanted.
-    std::function<std::optional<std::vector<Blob>>(const std::vector<Cutting>&)> fetch;
+    std::function<std::optional<std::vector<Blob>>(const std::vector<BlobChunk>&)> fetch;
     /// Called often during long work.
     std::function<void()> meanwhile;
   };
@@ -51,6 +51,6 @@ class HostCache {
 };
 
 /// Whether the file is there, with this content.
-bool has_content(const std::string& path, Parcel parcel, FunctionRef<void()> meanwhile);
+bool has_content(const std::string& path, BlobRef blob_ref, FunctionRef<void()> meanwhile);
 
 }  // namespace fanfold::detail

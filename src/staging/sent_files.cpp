@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::uint64_t most_held_bytes = 256U << 20U;
+constexpr std::uint64_t max_held_bytes = 256U << 20U;
 // A link may lead back to a folder above it.
 constexpr std::ptrdiff_t deepest_folder = 32;
 
@@ -40,16 +40,16 @@ class FileFinder {
   void add(const fs::path& path, bool is_given) {
     if (!is_given && is_passed_over(path)) return;
     if (::access(path.c_str(), R_OK) != 0)
-      throw InvalidInput(text("cannot send {}: {}", excerpt(path.string(), 200), describe_errno(errno)));
+      throw InvalidInput(fmt::format("cannot send {}: {}", excerpt(path.string(), 200), describe_errno(errno)));
     if (std::distance(path.begin(), path.end()) > deepest_folder)
-      throw InvalidInput(text("cannot send {}: a link leads round in a circle", excerpt(path.string(), 200)));
+      throw InvalidInput(fmt::format("cannot send {}: a link leads round in a circle", excerpt(path.string(), 200)));
     if (fs::is_directory(path)) {
       for (const auto& entry : fs::directory_iterator(path)) add(entry.path().lexically_normal(), false);
     } else if (fs::is_regular_file(path)) {
       found[path] |= is_given;
     } else if (is_given) {
       throw InvalidInput(
-          text("cannot send {}: it is neither a file nor a folder", excerpt(path.string(), 200)));
+          fmt::format("cannot send {}: it is neither a file nor a folder", excerpt(path.string(), 200)));
     }
   }
 
@@ -70,7 +70,7 @@ class FileFinder {
 
 }  // namespace
 
-Parcel parcel_of_file(const std::string& path, FunctionRef<void()> meanwhile) {
+BlobRef blob_ref_of_file(const std::string& path, FunctionRef<void()> meanwhile) {
   const Blob content = open_as_blob(path);
   Hasher hasher;
   for_each_piece(content, [&](ByteView piece) {
@@ -88,7 +88,7 @@ SentFiles SentFiles::find(const std::vector<std::string>& given, const std::vect
     const fs::path path = seen_from(home, each);
     if (each.empty() || path.empty() || *path.begin() == "..") {
       throw InvalidInput(
-          text("cannot send {}: it does not lie within {}, where tasks start. Copy or link it there",
+          fmt::format("cannot send {}: it does not lie within {}, where tasks start. Copy or link it there",
                excerpt(each, 200), home.string()));
     }
     finder.add(path, true);
@@ -113,15 +113,15 @@ std::vector<std::string> SentFiles::changed() const {
 }
 
 void SentFiles::measure(bool hold) {
-  std::uint64_t room = hold ? most_held_bytes : 0;
+  std::uint64_t room = hold ? max_held_bytes : 0;
   for (SentFile& file : files) {
-    const std::string path = text("{}/{}", home, file.path);
+    const std::string path = fmt::format("{}/{}", home, file.path);
     if (fs::file_size(path) >= room) {
-      file.parcel = parcel_of_file(path, [] {});
+      file.blob_ref = blob_ref_of_file(path, [] {});
       continue;
     }
     const Blob content = Blob::own(open_as_blob(path).release());
-    file.parcel = {hash_bytes(content.view()), content.size()};
+    file.blob_ref = {hash_bytes(content.view()), content.size()};
     file.content = content;
     room -= std::min<std::uint64_t>(room, content.size());
   }
@@ -129,7 +129,7 @@ void SentFiles::measure(bool hold) {
 
 Blob SentFiles::read(const SentFile& file, std::uint64_t offset, std::uint64_t size) const {
   try {
-    const Blob whole = file.content ? *file.content : open_as_blob(text("{}/{}", home, file.path));
+    const Blob whole = file.content ? *file.content : open_as_blob(fmt::format("{}/{}", home, file.path));
     return offset + size > whole.size() ? Blob() : Blob::own(whole.slice(offset, size).release());
   } catch (const Error&) {
     return {};

@@ -10,21 +10,21 @@
 namespace fanfold::detail {
 
 /// Content that hosts know by its `hash_bytes`: a file, or a front end's code.
-struct Parcel {
+struct BlobRef {
   std::uint64_t digest = 0;
   std::uint64_t size = 0;
 
-  bool operator==(const Parcel&) const = default;
+  bool operator==(const BlobRef&) const = default;
 };
 
 /// Throws `Error` if the file cannot be read. `meanwhile` is called after each piece.
-Parcel parcel_of_file(const std::string& path, FunctionRef<void()> meanwhile);
+BlobRef blob_ref_of_file(const std::string& path, FunctionRef<void()> meanwhile);
 
 struct SentFile {
   /// Relative, with no "..".
   std::string path;
   bool is_executable = false;
-  Parcel parcel;
+  BlobRef blob_ref;
   /// As it was when it was measured, if there was room for it.
   std::optional<Blob> content;
   /// In the file clock's ticks.

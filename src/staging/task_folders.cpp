@@ -26,7 +26,7 @@ bool is_taken(const std::string& path) {
 }
 
 void move_folder(const std::string& from, const std::string& to) {
-  if (::rename(from.c_str(), to.c_str()) != 0) throw_errno(text("move {} to {}", from, to));
+  if (::rename(from.c_str(), to.c_str()) != 0) throw_errno(fmt::format("move {} to {}", from, to));
 }
 
 std::vector<std::string> sorted_names_in(const std::string& folder) {
@@ -42,7 +42,7 @@ std::vector<std::string> sorted_names_in(const std::string& folder) {
 
 TaskFolders::TaskFolders(const std::string& path, bool is_durable)
     : path_(std::filesystem::absolute(path)),
-      attempts_(text("{}/.attempts/{:016x}", path_, random_bits())),
+      attempts_(fmt::format("{}/.attempts/{:016x}", path_, random_bits())),
       is_durable_(is_durable) {
   check(path_);
   try {
@@ -60,7 +60,7 @@ void TaskFolders::check(const std::string& path) {
   std::filesystem::create_directories(path, error);
   if (!error && ::access(path.c_str(), W_OK) == 0) return;
   throw InvalidInput(
-      text("cannot make the tasks' folders in {}: {}", path, describe_errno(error ? error.value() : errno)));
+      fmt::format("cannot make the tasks' folders in {}: {}", path, describe_errno(error ? error.value() : errno)));
 }
 
 bool TaskFolders::is_in_use(const std::string& path) { return lease_holder(path + "/.attempts").has_value(); }
@@ -68,7 +68,7 @@ bool TaskFolders::is_in_use(const std::string& path) { return lease_holder(path 
 TaskFolders::~TaskFolders() {
   if (!lease_->held()) return;
   // The lease and the attempts go in one rename, so that the removal cannot touch those of the next run.
-  const std::string removed = text("{}/.removed-{:016x}", path_, random_bits());
+  const std::string removed = fmt::format("{}/.removed-{:016x}", path_, random_bits());
   const bool is_moved = ::rename((path_ + "/.attempts").c_str(), removed.c_str()) == 0;
   lease_.reset();
   std::error_code ignored;
@@ -76,24 +76,24 @@ TaskFolders::~TaskFolders() {
 }
 
 void TaskFolders::put_in_place(const std::string& name, const std::string& task) {
-  const std::string target = text("{}/{}", path_, task);
+  const std::string target = fmt::format("{}/{}", path_, task);
   if (is_taken(target)) {
     std::filesystem::create_directory(path_ + "/.replaced");
-    std::string aside = text("{}/.replaced/{}", path_, task);
-    for (int number = 2; is_taken(aside); ++number) aside = text("{}/.replaced/{}.{}", path_, task, number);
+    std::string aside = fmt::format("{}/.replaced/{}", path_, task);
+    for (int number = 2; is_taken(aside); ++number) aside = fmt::format("{}/.replaced/{}.{}", path_, task, number);
     move_folder(target, aside);
     ++replaced_;
   }
-  move_folder(text("{}/{}", attempts_, name), target);
-  if (has_failed_) std::filesystem::remove_all(text("{}/.failed/{}", path_, task));
+  move_folder(fmt::format("{}/{}", attempts_, name), target);
+  if (has_failed_) std::filesystem::remove_all(fmt::format("{}/.failed/{}", path_, task));
   needs_sync_ = is_durable_;
 }
 
 void TaskFolders::put_among_failed(const std::string& name, const std::string& task) const {
-  const std::string target = text("{}/.failed/{}", path_, task);
+  const std::string target = fmt::format("{}/.failed/{}", path_, task);
   std::filesystem::create_directory(path_ + "/.failed");
   std::filesystem::remove_all(target);
-  move_folder(text("{}/{}", attempts_, name), target);
+  move_folder(fmt::format("{}/{}", attempts_, name), target);
 }
 
 void TaskFolders::keep(Index task, const Value& folder) {
@@ -101,7 +101,7 @@ void TaskFolders::keep(Index task, const Value& folder) {
   const auto& name = fields.at(0).get<std::string>();
   if (fields.size() > 1) {
     unpack_archive(fields[1].get<Blob>(), attempts_);
-    if (is_durable_) sync_tree(text("{}/{}", attempts_, name));
+    if (is_durable_) sync_tree(fmt::format("{}/{}", attempts_, name));
   }
   put_in_place(name, std::to_string(task));
 }
@@ -134,17 +134,17 @@ void TaskFolders::sync() {
 
 std::string TaskFolders::warning() const {
   if (replaced_ == 0) return "";
-  return text("{} already held {} of these tasks, which moved to .replaced within it", path_,
+  return fmt::format("{} already held {} of these tasks, which moved to .replaced within it", path_,
               counted(replaced_, "folder"));
 }
 
 std::vector<TaskFolders::Listed> TaskFolders::listed(const std::string& path) {
   std::vector<Listed> all;
   for (const std::string& name : sorted_names_in(path)) {
-    if (!name.starts_with('.')) all.push_back({text("{}/{}", path, name), name});
+    if (!name.starts_with('.')) all.push_back({fmt::format("{}/{}", path, name), name});
   }
   for (const std::string& name : sorted_names_in(path + "/.failed"))
-    all.push_back({text("{}/.failed/{}", path, name), text("{}{}", failed_prefix, name)});
+    all.push_back({fmt::format("{}/.failed/{}", path, name), fmt::format("{}{}", failed_prefix, name)});
   return all;
 }
 

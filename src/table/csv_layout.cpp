@@ -158,7 +158,7 @@ void check_separator(const CsvRecord& header, const std::string& name, const Loo
     const std::string_view word = rest.substr(0, rest.find_first_of(" |:,;\t"));
     if (word != built_in_name && wanted.contains(loose_name(word))) {
       refuse(name, header.line,
-             text("{} is read as one column, so there is no column {}; separate columns with commas, "
+             fmt::format("{} is read as one column, so there is no column {}; separate columns with commas, "
                   "semicolons or tabs, or add a first line such as sep=|",
                   excerpt(header.fields[0].raw), excerpt(word)));
     }
@@ -175,7 +175,7 @@ void check_is_header(const CsvRecord& header, const std::string& name) {
     std::replace(spelling.begin(), spelling.end(), ',', '.');
     if (!is_number(spelling) || !std::any_of(spelling.begin(), spelling.end(), is_digit)) continue;
     refuse(name, header.line,
-           text("{} looks like a value, not a column name; add a header line, or use -a FILE with --colsep",
+           fmt::format("{} looks like a value, not a column name; add a header line, or use -a FILE with --colsep",
                 excerpt(field.raw)));
   }
 }
@@ -184,7 +184,7 @@ void check_distinct(const CsvLayout& layout, const std::string& name) {
   LooseNames seen;
   for (const std::string& column : layout.names) {
     if (column.empty() || seen.insert(column).second) continue;
-    refuse(name, layout.header.line, text("two columns are named {}; rename one", excerpt(column)));
+    refuse(name, layout.header.line, fmt::format("two columns are named {}; rename one", excerpt(column)));
   }
 }
 

@@ -47,7 +47,7 @@ void RecordReader::read_fields(CsvRecord& record) {
     } else {
       record.fields.push_back({content});
     }
-    if (record.fields.size() > most_task_columns) {
+    if (record.fields.size() > max_task_columns) {
       record.fields.pop_back();
       record.fault = too_many_columns;
     }

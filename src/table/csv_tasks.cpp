@@ -106,7 +106,7 @@ class CsvBody {
     for (std::size_t field = 0; field < record.fields.size(); ++field) {
       if (record.fields[field].raw.empty() || is_column(field)) continue;
       refuse(name_, record.line,
-             text("{} is in column {}, which has no name on line {}; name the column, or remove the value",
+             fmt::format("{} is in column {}, which has no name on line {}; name the column, or remove the value",
                   excerpt(record.fields[field].raw), field + 1, layout_.header.line));
     }
     const auto repeats_name = [&](std::size_t field) {
@@ -121,13 +121,13 @@ class CsvBody {
     const std::size_t width = columns_.back() + 1;
     std::string advice = "give every column a value, or an empty field";
     if (record.fields.size() > width) {
-      advice = text("put a value that holds {} in double quotes",
+      advice = fmt::format("put a value that holds {} in double quotes",
                     excerpt(std::string_view(&layout_.separator, 1)));
       if (width == 1 && layout_.separator == ',') advice += ", or add a first line sep=; for decimal commas";
     }
-    if (first_line_ == 0) advice += text(", or delete line {} if it is a title", layout_.header.line);
+    if (first_line_ == 0) advice += fmt::format(", or delete line {} if it is a title", layout_.header.line);
     refuse(name_, record.line,
-           text("the row has {}, but the header on line {} has {}; {}",
+           fmt::format("the row has {}, but the header on line {} has {}; {}",
                 counted(record.fields.size(), "field"), layout_.header.line, width, advice));
   }
 

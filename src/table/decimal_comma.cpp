@@ -58,24 +58,24 @@ std::vector<bool> DecimalSurvey::columns_to_convert(const std::string& name, cha
       columns_, [](const Column& column) { return column.excludes_thousands && !column.has_other_comma; });
   std::vector<bool> converts;
   for (const Column& column : columns_) {
-    const Sighting& comma = column.decimal_comma;
+    const Example& comma = column.decimal_comma;
     converts.push_back(comma.line != 0 && !column.has_other_comma);
     if (!converts.back()) continue;
     if (separator != ';') {
       refuse(name, comma.line,
-             text("{} could be a list or a number with a comma; put text in double quotes, and write numbers "
+             fmt::format("{} could be a list or a number with a comma; put text in double quotes, and write numbers "
                   "as 1234.5 or separate the columns with semicolons",
                   excerpt(comma.value)));
     }
     if (!has_decimal_commas) {
       const std::size_t at = comma.value.find(',');
       refuse(name, comma.line,
-             text("{0} could be {1}{2} or {1}.{2}; write the numbers of this column in one of those ways",
+             fmt::format("{0} could be {1}{2} or {1}.{2}; write the numbers of this column in one of those ways",
                   excerpt(comma.value), comma.value.substr(0, at), comma.value.substr(at + 1)));
     }
     if (decimal_point_.line != 0) {
       refuse(name, decimal_point_.line,
-             text("{} has a point, but {} on line {} has a decimal comma; use one decimal mark and no "
+             fmt::format("{} has a point, but {} on line {} has a decimal comma; use one decimal mark and no "
                   "thousands marks, and put text in double quotes",
                   excerpt(decimal_point_.value), excerpt(comma.value), comma.line));
     }

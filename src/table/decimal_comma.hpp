@@ -22,12 +22,12 @@ class DecimalSurvey {
   std::vector<bool> columns_to_convert(const std::string& name, char separator) const;
 
  private:
-  struct Sighting {
+  struct Example {
     std::string_view value;
     std::size_t line = 0;
   };
   struct Column {
-    Sighting decimal_comma;
+    Example decimal_comma;
     /// Whether some value, such as "0,5" or "1,25", shows that the commas do not group thousands.
     bool excludes_thousands = false;
     /// Whether some value, such as "1,2,3", shows that the column's commas are text.
@@ -35,7 +35,7 @@ class DecimalSurvey {
   };
 
   std::vector<Column> columns_;
-  Sighting decimal_point_;
+  Example decimal_point_;
 };
 
 }  // namespace fanfold::detail

@@ -57,7 +57,7 @@ bool JsonScanner::at_line_end() const {
 }
 
 bool JsonScanner::has_member(char closer, bool is_first) {
-  if (!is_first && !accept(',') && peek() != closer) refuse_token(text("',' or '{}'", closer));
+  if (!is_first && !accept(',') && peek() != closer) refuse_token(fmt::format("',' or '{}'", closer));
   return !accept(closer);
 }
 
@@ -89,8 +89,8 @@ void JsonScanner::refuse_here(std::string_view problem) const {
 
 void JsonScanner::refuse_token(std::string_view expected) {
   if (peek() == '\0')
-    refuse_here(text("the file ends where JSON needs {}; check that it is whole", expected));
-  refuse_here(text("JSON needs {} at {}; check the quotes, commas and brackets", expected,
+    refuse_here(fmt::format("the file ends where JSON needs {}; check that it is whole", expected));
+  refuse_here(fmt::format("JSON needs {} at {}; check the quotes, commas and brackets", expected,
                    excerpt(rest_.substr(0, rest_.find('\n')), 30)));
 }
 
@@ -127,7 +127,7 @@ void JsonScanner::unescape(std::string_view quoted, std::string& out) const {
     } else if (const std::size_t known = letters.find(letter); known != npos) {
       out += meanings[known];
     } else {
-      refuse_here(text("{} has a backslash that starts no JSON escape; write it twice", excerpt(quoted)));
+      refuse_here(fmt::format("{} has a backslash that starts no JSON escape; write it twice", excerpt(quoted)));
     }
   }
   out += rest;
@@ -150,7 +150,7 @@ void JsonScanner::copy_value(std::string& out, std::size_t depth) {
     return;
   }
   if (depth == deepest_nesting) {
-    refuse_here(text("a value is nested more than {} deep; put it in a file of its own", deepest_nesting));
+    refuse_here(fmt::format("a value is nested more than {} deep; put it in a file of its own", deepest_nesting));
   }
   const char closer = opener == '[' ? ']' : '}';
   rest_.remove_prefix(1);

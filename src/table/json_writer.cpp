@@ -119,7 +119,7 @@ class JsonWriter {
       if (const std::size_t known = special.find(content[0]); known != std::string_view::npos) {
         out_.append("\\").append(1, letters[known]);
       } else if (code < 0x20 || code == 0x7F) {
-        out_ += text("\\u{:04x}", code);
+        out_ += fmt::format("\\u{:04x}", code);
       } else {
         out_ += length == 0 ? replacement_character : content.substr(0, length);
       }

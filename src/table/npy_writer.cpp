@@ -7,20 +7,20 @@ namespace {
 std::string description_of(DType dtype) {
   constexpr std::string_view kinds = "biiiiuuuuffcc";
   const std::size_t size = size_of(dtype);
-  return text("{}{}{}", size == 1 ? '|' : '<', kinds[static_cast<std::size_t>(dtype)], size);
+  return fmt::format("{}{}{}", size == 1 ? '|' : '<', kinds[static_cast<std::size_t>(dtype)], size);
 }
 
 std::string tuple_of(const std::vector<std::size_t>& shape) {
   std::string lengths;
-  for (const std::size_t length : shape) lengths += text("{}{}", lengths.empty() ? "" : ", ", length);
-  return text("({}{})", lengths, shape.size() == 1 ? "," : "");
+  for (const std::size_t length : shape) lengths += fmt::format("{}{}", lengths.empty() ? "" : ", ", length);
+  return fmt::format("({}{})", lengths, shape.size() == 1 ? "," : "");
 }
 
 /// Version 1.0 of the format: a signature, the header's length, and a header padded to align the data.
 std::string npy_file(DType dtype, const std::vector<std::size_t>& shape, ByteView data) {
   constexpr std::string_view signature("\x93NUMPY\x01\x00", 8);
   constexpr std::size_t alignment = 64;
-  std::string header = text("{{'descr': '{}', 'fortran_order': False, 'shape': {}, }}", description_of(dtype),
+  std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': {}, }}", description_of(dtype),
                             tuple_of(shape));
   header.append(alignment - 1 - (signature.size() + 2 + header.size()) % alignment, ' ').append("\n");
   std::string file(signature);
@@ -45,7 +45,7 @@ std::string npy_bytes(const Value& value) {
   if (const auto* number = value.get_if<std::complex<double>>()) return npy_scalar(*number);
   if (const auto* flag = value.get_if<bool>()) return npy_scalar(*flag);
   throw InvalidInput(
-      text("a .npy file holds a number or an array, not {}; write .json instead", value.kind_name()));
+      fmt::format("a .npy file holds a number or an array, not {}; write .json instead", value.kind_name()));
 }
 
 }  // namespace fanfold::detail

@@ -16,7 +16,7 @@ constexpr bool ends_word(char character) {
 }
 
 [[noreturn]] void refuse_line(std::size_t line, std::string_view problem) {
-  throw InvalidInput(text("line {} of the output: {}", line, problem));
+  throw InvalidInput(fmt::format("line {} of the output: {}", line, problem));
 }
 
 std::vector<std::string> split_names(std::string_view line, std::string_view separators) {
@@ -132,7 +132,7 @@ class OutputReader {
     if (ends_in_mark_ && split_names(header_, ",;").size() == width + 1) refuse_empty(width + 1);
     std::vector<std::string> names = names_in(header_, width);
     if (names.empty()) {
-      refuse_line(header_line_, text("{} is neither numbers nor a header for {}; {}", excerpt(header_),
+      refuse_line(header_line_, fmt::format("{} is neither numbers nor a header for {}; {}", excerpt(header_),
                                      counted(width, "column"), advice));
     }
     return names;
@@ -147,9 +147,9 @@ class OutputReader {
   [[noreturn]] static void refuse_word(std::size_t line, std::string_view word) {
     if (word.starts_with("***")) {
       refuse_line(line,
-                  text("{} is a number too wide for its Fortran format; widen the format", excerpt(word)));
+                  fmt::format("{} is a number too wide for its Fortran format; widen the format", excerpt(word)));
     }
-    refuse_line(line, text("{} is not a number; {}", excerpt(word), advice));
+    refuse_line(line, fmt::format("{} is not a number; {}", excerpt(word), advice));
   }
 
   template <class Stops>
@@ -171,7 +171,7 @@ class OutputReader {
     const std::string_view before = start.substr(0, start.size() - rest_.size());
     const std::string_view comment = take_until(ends_line);
     if (is_error_value(comment, before.empty() ? ' ' : before.back())) {
-      refuse_line(line_, text("{} is not a number; print nan for a missing number, and start a "
+      refuse_line(line_, fmt::format("{} is not a number; print nan for a missing number, and start a "
                               "comment with '# '",
                               excerpt(comment.substr(0, comment.find_first_of(" \t,;\"")))));
     }
@@ -211,18 +211,18 @@ class OutputReader {
     if (std::any_of(words.begin(), words.end(), is_number)) refuse_word(line_, word);
     if (!header_.empty()) refuse_word(header_line_, header_);
     if (std::ranges::all_of(words, is_missing_value))
-      refuse_line(line_, text("{} is not a number; print nan for a missing number", excerpt(word)));
+      refuse_line(line_, fmt::format("{} is not a number; print nan for a missing number", excerpt(word)));
     header_ = row;
     header_line_ = line_;
     return 0;
   }
 
   [[noreturn]] void refuse_empty(std::size_t field) const {
-    refuse_line(line_, text("field {} is empty; print nan for a missing number", field));
+    refuse_line(line_, fmt::format("field {} is empty; print nan for a missing number", field));
   }
 
   [[noreturn]] void refuse_commas(std::string_view row) const {
-    refuse_line(line_, text("the commas in {} could be decimal commas or separators; print decimal points "
+    refuse_line(line_, fmt::format("the commas in {} could be decimal commas or separators; print decimal points "
                             "and one kind of separator",
                             excerpt(row)));
   }
@@ -254,7 +254,7 @@ NumberTable read_number_table(std::string_view output) {
   std::vector<std::string> columns = reader.column_names(width);
   while (const std::size_t count = reader.read_row()) {
     if (count == width) continue;
-    refuse_line(reader.line(), text("the row has {}, but line {} has {}; print as many in every row",
+    refuse_line(reader.line(), fmt::format("the row has {}, but line {} has {}; print as many in every row",
                                     counted(count, "number"), first_line, width));
   }
   const Numbers& numbers = reader.numbers();

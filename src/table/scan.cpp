@@ -41,7 +41,7 @@ std::size_t line_at(std::string_view content, std::size_t offset) {
 }
 
 void refuse(std::string_view name, std::size_t line, std::string_view problem) {
-  throw InvalidInput(text("{}:{}: {}", name, line, problem));
+  throw InvalidInput(fmt::format("{}:{}: {}", name, line, problem));
 }
 
 }  // namespace fanfold::detail

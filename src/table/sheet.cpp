@@ -17,7 +17,7 @@ std::string csv_field(std::string_view content) {
   for (const char character : content) field.append(character == '"' ? 2 : 1, character);
   // Semicolons and tabs too, since spreadsheets in many countries split at them.
   const bool needs_quotes = content.find_first_of(",;\t\"\r\n") != npos || trimmed(content) != content;
-  return needs_quotes ? text("\"{}\"", field) : field;
+  return needs_quotes ? fmt::format("\"{}\"", field) : field;
 }
 
 std::string escaped_controls(std::string_view content) {
@@ -26,7 +26,7 @@ std::string escaped_controls(std::string_view content) {
     const std::string_view character = content.substr(0, std::max<std::size_t>(utf8_length(content), 1));
     const auto code = static_cast<unsigned char>(character.back());
     const bool is_control = character.size() == 1 ? code < 0x20 || code >= 0x7F : character < "\u00A0";
-    result += is_control ? text("\\x{:02x}", code) : std::string(character);
+    result += is_control ? fmt::format("\\x{:02x}", code) : std::string(character);
     content.remove_prefix(character.size());
   }
   return result;

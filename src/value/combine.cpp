@@ -138,7 +138,7 @@ std::size_t tree_fork(std::span<const int> ranks) {
 }
 
 void throw_overflow(Op op, std::string_view type) {
-  throw FoldFailed(text("an integer {} does not fit {}; convert the values to a wider type, or to floats",
+  throw FoldFailed(fmt::format("an integer {} does not fit {}; convert the values to a wider type, or to floats",
                         op == Op::sum ? "sum" : "product", type));
 }
 

@@ -16,29 +16,29 @@ std::string_view name_of(DType dtype) {
 
 std::string describe_numbers(std::span<const std::size_t> numbers) {
   std::string result;
-  for (const std::size_t number : numbers) result += text("{}{}", result.empty() ? "" : ", ", number);
+  for (const std::size_t number : numbers) result += fmt::format("{}{}", result.empty() ? "" : ", ", number);
   return result;
 }
 
 std::string describe_extents(std::span<const std::size_t> extents) {
-  return text("({}{})", describe_numbers(extents), extents.size() == 1 ? "," : "");
+  return fmt::format("({}{})", describe_numbers(extents), extents.size() == 1 ? "," : "");
 }
 
 std::string describe_array(DType dtype, std::span<const std::size_t> shape) {
-  return text("an array of {} with shape {}", name_of(dtype), describe_extents(shape));
+  return fmt::format("an array of {} with shape {}", name_of(dtype), describe_extents(shape));
 }
 
 std::string describe_key(const Value& key) {
   if (const auto* name = key.get_if<std::string>()) return excerpt(*name);
   if (const auto* integer = key.get_if<std::int64_t>()) return std::to_string(*integer);
   if (const auto* flag = key.get_if<bool>()) return *flag ? "True" : "False";
-  if (const auto* real = key.get_if<double>()) return text("{}", *real);
-  if (key.get_if<Blob>() != nullptr) return text("<bytes {:06x}>", canonical_hash(key) >> 40U);
+  if (const auto* real = key.get_if<double>()) return fmt::format("{}", *real);
+  if (key.get_if<Blob>() != nullptr) return fmt::format("<bytes {:06x}>", canonical_hash(key) >> 40U);
   const auto* list = key.get_if<List>();
   if (list == nullptr) return std::string(key.kind_name());
   std::string parts;
   for (const Value& part : list->items) parts += (parts.empty() ? "" : ", ") + describe_key(part);
-  return text("({})", parts);
+  return fmt::format("({})", parts);
 }
 
 std::string describe_value(const Value& value) {

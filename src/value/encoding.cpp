@@ -24,17 +24,17 @@ enum class Tag : std::uint8_t {
 
 constexpr int deepest_nesting = 200;
 /// NumPy has at most 64. Writers recurse over them.
-constexpr std::size_t most_dimensions = 200;
+constexpr std::size_t max_dimensions = 200;
 
 void check_dimensions(std::size_t count) {
-  if (count > most_dimensions)
+  if (count > max_dimensions)
     throw InvalidInput(
-        text("an array has {} dimensions, but at most {} are allowed", count, most_dimensions));
+        fmt::format("an array has {} dimensions, but at most {} are allowed", count, max_dimensions));
 }
 
 void check_depth(int depth) {
   if (depth > deepest_nesting)
-    throw InvalidInput(text("a value is nested more than {} deep", deepest_nesting));
+    throw InvalidInput(fmt::format("a value is nested more than {} deep", deepest_nesting));
 }
 
 struct Encoder {
@@ -171,7 +171,7 @@ Value decode_tagged(PacketReader& in, Tag tag, Enclosure enclosure) {
     case Tag::opaque:
       return decode_opaque(in);
   }
-  throw Error(text("an encoded value has the unknown tag {}", static_cast<int>(tag)));
+  throw Error(fmt::format("an encoded value has the unknown tag {}", static_cast<int>(tag)));
 }
 
 }  // namespace
@@ -182,7 +182,7 @@ void check_shape(const Array& array) {
   bool overflow = false;
   for (const std::size_t extent : array.shape) overflow |= __builtin_mul_overflow(bytes, extent, &bytes);
   if (overflow || bytes != array.data.size()) {
-    throw InvalidInput(text("an array's shape does not match its {}", counted(array.size(), "element")));
+    throw InvalidInput(fmt::format("an array's shape does not match its {}", counted(array.size(), "element")));
   }
 }
 

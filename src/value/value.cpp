@@ -16,7 +16,7 @@ const Value& Dict::at(std::string_view key) const {
     const auto* name = keys[entry].get_if<std::string>();
     if (name != nullptr && *name == key) return values.at(entry);
   }
-  throw InvalidInput(detail::text("the dict has no key {}", detail::excerpt(key)));
+  throw InvalidInput(fmt::format("the dict has no key {}", detail::excerpt(key)));
 }
 
 std::string_view Value::kind_name() const {
@@ -27,7 +27,7 @@ std::string_view Value::kind_name() const {
 }
 
 void Value::throw_not(const Value& expected) const {
-  throw InvalidInput(detail::text("expected {}, but got {}", expected.kind_name(), kind_name()));
+  throw InvalidInput(fmt::format("expected {}, but got {}", expected.kind_name(), kind_name()));
 }
 
 }  // namespace fanfold

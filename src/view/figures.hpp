@@ -28,7 +28,7 @@ std::string format_rate(double per_second);
 std::string format_estimate(const Estimate& estimate, Charset charset);
 
 /// Users' text on one line, with everything that could steer a terminal escaped, and cut if long.
-std::string printable(std::string_view content, std::size_t most_characters = 400);
+std::string printable(std::string_view content, std::size_t max_characters = 400);
 
 /// Printable names of about `longest` characters at most, which keep the parts in which they differ.
 std::vector<std::string> shortened(std::vector<std::string> names, std::size_t longest);

@@ -77,7 +77,7 @@ Value plain_labelled(const Labels& labels, const Value& numbers) {
   std::set<std::string> taken;
   for (std::size_t at = 0; at < std::min(names.size(), columns->values.size()); ++at) {
     const std::string name = unquoted(names[at]);
-    frame.add(taken.insert(name).second ? name : text("{} (column {})", name, at),
+    frame.add(taken.insert(name).second ? name : fmt::format("{} (column {})", name, at),
               plain_array(std::span(labels.axes).subspan(1), columns->values[at]));
   }
   return frame;
@@ -109,7 +109,7 @@ Value plain_value(const Value& value) {
     Value key = dict->keys[at];
     if (key.get_if<Opaque>() != nullptr || key.get_if<List>() != nullptr || key.get_if<Blob>() != nullptr) {
       const std::string name = describe_key(key);
-      key = key.get_if<Opaque>() == nullptr && taken.insert(name).second ? name : text("entry {}", at);
+      key = key.get_if<Opaque>() == nullptr && taken.insert(name).second ? name : fmt::format("entry {}", at);
     }
     plain.add(std::move(key), plain_value(dict->values[at]));
   }

@@ -17,8 +17,8 @@ using Numbers = PlottedNumbers;
 using Series = Plot::Series;
 using Style = Plot::Style;
 
-constexpr std::size_t most_series = 8;
-constexpr std::size_t most_points = 1000;
+constexpr std::size_t max_series = 8;
+constexpr std::size_t max_points = 1000;
 constexpr std::size_t longest_name = 24;
 /// A histogram's counts that are in no bin.
 constexpr std::array<std::pair<const char*, const char*>, 3> outside_fields{
@@ -31,8 +31,8 @@ std::optional<double> number_in(std::string_view name) {
 
 /// Keeps the lowest and the highest of each stretch, so that no peak is lost.
 void thin_out(std::vector<Plot::Point>& points) {
-  if (points.size() <= most_points) return;
-  const std::size_t stretch = 2 * points.size() / most_points + 1;
+  if (points.size() <= max_points) return;
+  const std::size_t stretch = 2 * points.size() / max_points + 1;
   std::vector<Plot::Point> kept;
   for (std::size_t start = 0; start < points.size(); start += stretch) {
     const auto part = std::span(points).subspan(start, std::min(stretch, points.size() - start));
@@ -52,7 +52,7 @@ class Plotter {
   Plot draw(Index count) && {
     if (preview_.value.is_none() || preview_.fold == "none" || preview_.fold == "custom") return {};
     preview_.keys ? draw_keys(*preview_.keys, preview_.value.get<List>().items) : draw_alone(count);
-    plot_.title = text("{} of {} result{}", is_histogram() ? "histogram" : preview_.fold, format_count(count),
+    plot_.title = fmt::format("{} of {} result{}", is_histogram() ? "histogram" : preview_.fold, format_count(count),
                        count == 1 ? "" : "s");
     if (is_mean()) plot_.title += ", with one standard error";
     tidy_up();
@@ -96,7 +96,7 @@ class Plotter {
     std::vector<std::pair<std::size_t, std::vector<Numbers>>> points;
     bool are_single = true;
     for (std::size_t at = 0; at < values.size() && at < keys.size(); ++at) {
-      if (!are_single && points.size() > most_series) break;
+      if (!are_single && points.size() > max_series) break;
       if (values[at].is_none()) continue;
       are_single &=
           std::ranges::all_of(points.emplace_back(at, numbers_in(values[at])).second, &Numbers::is_single);
@@ -115,7 +115,7 @@ class Plotter {
   void add_points(double x, const std::vector<Numbers>& all) {
     for (const Numbers& numbers : all) {
       auto series = std::ranges::find(plot_.series, numbers.name, &Series::name);
-      if (series == plot_.series.end() && plot_.series.size() < most_series)
+      if (series == plot_.series.end() && plot_.series.size() < max_series)
         series = plot_.series.insert(series, {numbers.name});
       has_more_series_ |= series == plot_.series.end();
       if (series != plot_.series.end()) series->points.push_back(numbers.point(x, 0));
@@ -185,16 +185,16 @@ class Plotter {
                                      : numbers.values.size() / width;
       const bool has_x = width > 1 && has_abscissa(numbers, width);
       const auto heading = [&](std::size_t line) {
-        return header_.size() == width ? header_[line] : text("[{}]", line);
+        return header_.size() == width ? header_[line] : fmt::format("[{}]", line);
       };
       if (has_x) plot_.x_label = heading(0);
       // A table with more columns than rows has a curve in each row.
       const std::size_t lines = numbers.values.size() / length;
-      for (std::size_t line = has_x ? 1 : 0; line < lines && plot_.series.size() <= most_series; ++line) {
+      for (std::size_t line = has_x ? 1 : 0; line < lines && plot_.series.size() <= max_series; ++line) {
         const bool is_named = lines > 1 || header_.size() == 1;
         Series series{joined_name(joined_name(key, numbers.name), !is_named ? ""
                                                                   : width == 1 && lines > 1
-                                                                      ? text("[{}]", line)
+                                                                      ? fmt::format("[{}]", line)
                                                                       : heading(line))};
         for (std::size_t step = 0; step < length; ++step) {
           const std::size_t at = width > 1 ? step * width + line : line * length + step;
@@ -209,7 +209,7 @@ class Plotter {
   void add_bins(const std::string& key, const Dict& histogram) {
     const std::vector<double> counts = histogram.at("counts").get<Array>().to_vector<double>();
     const std::vector<double> edges = histogram.at("edges").get<Array>().to_vector<double>();
-    const std::size_t merged = (counts.size() + most_points - 1) / most_points;
+    const std::size_t merged = (counts.size() + max_points - 1) / max_points;
     Series series{key};
     for (std::size_t bin = 0; bin < counts.size(); ++bin) {
       if (bin % merged == 0) series.points.push_back({edges.at(bin)});
@@ -219,7 +219,7 @@ class Plotter {
     plot_.series.push_back(std::move(series));
     plot_.style = Style::bins;
     plot_.x_label = "value";
-    plot_.y_label = merged == 1 ? "count" : text("count in {} bins", merged);
+    plot_.y_label = merged == 1 ? "count" : fmt::format("count in {} bins", merged);
     for (std::size_t at = 0; at < outside_.size(); ++at)
       outside_[at] += as_array(histogram.at(outside_fields[at].first)).to_vector<double>().at(0);
   }
@@ -240,20 +240,20 @@ class Plotter {
       const double count = outside_[at];
       const bool is_whole = count > 0 && count < 1e18 && count == std::floor(count);
       if (count != 0)
-        hidden.push_back(text("{} {}",
-                              is_whole ? format_count(static_cast<Index>(count)) : text("{:g}", count),
+        hidden.push_back(fmt::format("{} {}",
+                              is_whole ? format_count(static_cast<Index>(count)) : fmt::format("{:g}", count),
                               outside_fields[at].second));
     }
     std::string words = hidden.empty() ? "" : "not shown: " + listed(hidden);
     const auto add = [&words](const std::string& more) { words += (words.empty() ? "" : "; ") + more; };
-    if (has_more_series_) add(text("only the first {} series are shown", most_series));
+    if (has_more_series_) add(fmt::format("only the first {} series are shown", max_series));
     if (has_unfit_points_) add("values that are not finite are left out");
     return words;
   }
 
   void tidy_up() {
-    has_more_series_ |= plot_.series.size() > most_series;
-    plot_.series.resize(std::min(plot_.series.size(), most_series));
+    has_more_series_ |= plot_.series.size() > max_series;
+    plot_.series.resize(std::min(plot_.series.size(), max_series));
     std::vector<std::string> names;
     for (Series& series : plot_.series) {
       names.push_back(series.name);

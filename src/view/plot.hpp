@@ -53,9 +53,9 @@ struct Axis {
     std::string label;
   };
 
-  /// Each has at most `most_ticks`.
-  static Axis across(const Plot& plot, std::size_t most_ticks, std::size_t longest_name);
-  static Axis up(const Plot& plot, std::size_t most_ticks);
+  /// Each has at most `max_ticks`.
+  static Axis across(const Plot& plot, std::size_t max_ticks, std::size_t longest_name);
+  static Axis up(const Plot& plot, std::size_t max_ticks);
 
   /// From 0 at the low end to 1 at the high one.
   double share(double value) const;

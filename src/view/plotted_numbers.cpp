@@ -10,12 +10,12 @@ namespace fanfold::detail {
 namespace {
 
 /// An axis with more labels than this is too long to name each of them in a plot.
-constexpr std::size_t most_named_labels = 30;
+constexpr std::size_t max_named_labels = 30;
 
 std::string label_at(const Value& labels, std::size_t at) {
   if (const auto* texts = labels.get_if<List>()) return texts->items.at(at).get<std::string>();
   const auto* numbers = labels.get_if<Array>();
-  return numbers != nullptr ? text("{}", numbers->to_vector<double>().at(at)) : text("[{}]", at);
+  return numbers != nullptr ? fmt::format("{}", numbers->to_vector<double>().at(at)) : fmt::format("[{}]", at);
 }
 
 /// Every `stride`th element from `first` on.
@@ -32,7 +32,7 @@ PlottedNumbers slice_of(const PlottedNumbers& whole, const std::string& label, s
 // A few text labels give a named number each. Other labels give a curve.
 void add_along(PlottedNumbers line, const Value& dimension, const Value& labels,
                std::vector<PlottedNumbers>& found) {
-  if (labels.get_if<List>() != nullptr && line.values.size() <= most_named_labels) {
+  if (labels.get_if<List>() != nullptr && line.values.size() <= max_named_labels) {
     for (std::size_t at = 0; at < line.values.size(); ++at)
       found.push_back(slice_of(line, label_at(labels, at), at, 1, 1));
     return;
@@ -53,7 +53,7 @@ void gather_labelled(const Dict& array, const Value* error, const std::string& n
     const std::vector<std::size_t> shape = whole.shape;
     if (shape.size() == 1) {
       add_along(std::move(whole), dimensions.at(0), labels.at(0), found);
-    } else if (shape.size() == 2 && std::min(shape[0], shape[1]) <= most_named_labels) {
+    } else if (shape.size() == 2 && std::min(shape[0], shape[1]) <= max_named_labels) {
       const std::size_t shorter = shape[0] <= shape[1] ? 0 : 1;
       const std::size_t longer = 1 - shorter;
       const std::array<std::size_t, 2> strides{shape[1], 1};

@@ -16,7 +16,7 @@ namespace {
 constexpr Duration first_drawing_after = 500ms;
 constexpr Duration between_drawings = 100ms;
 constexpr Duration least_between_lines = 5s;
-constexpr Duration most_between_lines = 300s;
+constexpr Duration max_between_lines = 300s;
 constexpr const char* clear_rest_of_line = "\x1b[K";
 
 bool in_background() {
@@ -74,7 +74,7 @@ void ProgressBar::update(const Progress& progress) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   const TimePoint now = Clock::now();
   if (!lock || mode_ == Mode::silent || now < next_drawing_) return;
-  const Duration between_lines = std::clamp((now - started_) / 4, least_between_lines, most_between_lines);
+  const Duration between_lines = std::clamp((now - started_) / 4, least_between_lines, max_between_lines);
   next_drawing_ = now + (mode_ == Mode::in_place ? between_drawings : between_lines);
   if (draw(progress, false)) ever_drawn_ = true;
 }

@@ -10,28 +10,28 @@ namespace fanfold::detail {
 namespace {
 
 std::string row(std::string_view label, const std::string& content) {
-  return content.empty() ? "" : text("{:<10}{}\n", label, content);
+  return content.empty() ? "" : fmt::format("{:<10}{}\n", label, content);
 }
 
 std::string describe_state(const RunStatus& status) {
   const std::string_view state = state_of(status);
-  if (status.holder) return text("{} ({})", state, printable(*status.holder));
+  if (status.holder) return fmt::format("{} ({})", state, printable(*status.holder));
   const bool ended_well =
       state == name_of(StopReason::complete) || state == name_of(StopReason::target_reached);
-  return text("{}{}", state, ended_well ? "" : " (the same call resumes it)");
+  return fmt::format("{}{}", state, ended_well ? "" : " (the same call resumes it)");
 }
 
 std::string describe_tasks(const Progress& progress) {
   std::string tasks = format_position(progress);
-  if (progress.failed > 0) tasks += text(", {} failed", format_count(progress.failed));
-  if (progress.resumed > 0) tasks += text(", {} from the journal", format_count(progress.resumed));
+  if (progress.failed > 0) tasks += fmt::format(", {} failed", format_count(progress.failed));
+  if (progress.resumed > 0) tasks += fmt::format(", {} from the journal", format_count(progress.resumed));
   return tasks;
 }
 
 std::string describe_time(const Progress& progress, bool running) {
   std::string time = format_duration(progress.elapsed_seconds);
-  if (progress.tasks_per_second > 0) time += text(" at {}", format_rate(progress.tasks_per_second));
-  if (running && progress.seconds_left) time += text(", {} left", format_duration(*progress.seconds_left));
+  if (progress.tasks_per_second > 0) time += fmt::format(" at {}", format_rate(progress.tasks_per_second));
+  if (running && progress.seconds_left) time += fmt::format(", {} left", format_duration(*progress.seconds_left));
   return time;
 }
 
@@ -48,11 +48,11 @@ std::string failure_rows(const RunSnapshot& snapshot) {
   std::string rows;
   for (const Failure& failure : snapshot.failures) {
     rows += row(rows.empty() ? "failures" : "",
-                text("task {} ({}): {}", failure.index, name_of(failure.kind), printable(failure.message)));
+                fmt::format("task {} ({}): {}", failure.index, name_of(failure.kind), printable(failure.message)));
   }
   if (rows.empty() || snapshot.progress.failed <= snapshot.failures.size()) return rows;
   return rows +
-         row("", text("and {} more", format_count(snapshot.progress.failed - snapshot.failures.size())));
+         row("", fmt::format("and {} more", format_count(snapshot.progress.failed - snapshot.failures.size())));
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ std::string xml_text(std::string_view content) {
 
 std::string label(double x, double y, std::string_view anchor, std::string_view words,
                   std::string_view more = "") {
-  return text("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\"{}>{}</text>\n", x, y, anchor, more,
+  return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\"{}>{}</text>\n", x, y, anchor, more,
               xml_text(words));
 }
 
@@ -52,11 +52,11 @@ class SvgDrawing {
     std::string content = frame();
     for (std::size_t at = 0; at < plot_.series.size(); ++at) {
       const Plot::Series& series = plot_.series[at];
-      content += text("<g class=\"series\" fill=\"{0}\" stroke=\"{0}\">\n{1}</g>\n", colours.at(at),
+      content += fmt::format("<g class=\"series\" fill=\"{0}\" stroke=\"{0}\">\n{1}</g>\n", colours.at(at),
                       marks(series.points));
       if (series.name.empty()) continue;
       const double y = top + 12 + 20 * static_cast<double>(at);
-      content += text("<path d=\"M{:.1f} {:.1f}h18\" stroke=\"{}\" stroke-width=\"3\"/>\n", right_ + 12,
+      content += fmt::format("<path d=\"M{:.1f} {:.1f}h18\" stroke=\"{}\" stroke-width=\"3\"/>\n", right_ + 12,
                       y - 4, colours.at(at));
       content += label(right_ + 36, y, "start", series.name);
     }
@@ -68,20 +68,20 @@ class SvgDrawing {
 
   double x_of(double x) const { return left_ + across_.share(x) * (right_ - left_); }
   double y_of(double y) const { return bottom_ - up_.share(y) * (bottom_ - top); }
-  std::string place(double x, double y) const { return text("{:.1f},{:.1f} ", x_of(x), y_of(y)); }
+  std::string place(double x, double y) const { return fmt::format("{:.1f},{:.1f} ", x_of(x), y_of(y)); }
 
   std::string frame() const {
     std::string grid;
     std::string words = label(left_, 26, "start", plot_.title, " font-size=\"15\" font-weight=\"bold\"");
     for (const Axis::Tick& tick : across_.ticks) {
-      grid += text("M{:.1f} {}V{}", x_of(tick.at), top, bottom_ + 5);
+      grid += fmt::format("M{:.1f} {}V{}", x_of(tick.at), top, bottom_ + 5);
       const double x = x_of(tick.at);
       words += slants_ ? label(x, bottom_ + 16, "end", tick.label,
-                               text(" transform=\"rotate(-45 {:.1f} {:.1f})\"", x, bottom_ + 16))
+                               fmt::format(" transform=\"rotate(-45 {:.1f} {:.1f})\"", x, bottom_ + 16))
                        : label(x, bottom_ + 20, "middle", tick.label);
     }
     for (const Axis::Tick& tick : up_.ticks) {
-      grid += text("M{:.1f} {:.1f}H{:.1f}", left_ - 5, y_of(tick.at), right_);
+      grid += fmt::format("M{:.1f} {:.1f}H{:.1f}", left_ - 5, y_of(tick.at), right_);
       words += label(left_ - 9, y_of(tick.at) + 4, "end", tick.label);
     }
     words += label((left_ + right_) / 2, picture_height - 14, "middle", plot_.x_label, " class=\"x-label\"");
@@ -90,7 +90,7 @@ class SvgDrawing {
     if (!plot_.remark.empty())
       words += label(picture_width - 8, picture_height - 3, "end", plot_.remark,
                      " font-size=\"11\" fill=\"#666\"");
-    return text(
+    return fmt::format(
         "<path d=\"{}\" stroke=\"#e3e3e3\"/>\n<path d=\"M{:.1f} {}V{}H{:.1f}\" fill=\"none\" "
         "stroke=\"#444\"/>\n{}",
         grid, left_, top, bottom_, right_, words);
@@ -120,10 +120,10 @@ class SvgDrawing {
     const bool has_errors =
         std::ranges::any_of(points, [](const Plot::Point& point) { return point.error > 0; });
     return (has_errors
-                ? text("<polygon class=\"band\" points=\"{}\" fill-opacity=\"0.25\" stroke=\"none\"/>\n",
+                ? fmt::format("<polygon class=\"band\" points=\"{}\" fill-opacity=\"0.25\" stroke=\"none\"/>\n",
                        band)
                 : "") +
-           text("<polyline points=\"{}\" fill=\"none\" stroke-width=\"1.8\" stroke-linejoin=\"round\"/>\n",
+           fmt::format("<polyline points=\"{}\" fill=\"none\" stroke-width=\"1.8\" stroke-linejoin=\"round\"/>\n",
                 line);
   }
 
@@ -131,8 +131,8 @@ class SvgDrawing {
     std::string content;
     for (const auto& [x, y, error, follows_gap] : points) {
       if (error > 0)
-        content += text("<path class=\"band\" d=\"M{}L{}\"/>", place(x, y - error), place(x, y + error));
-      content += text("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"{}\"/>\n", x_of(x), y_of(y),
+        content += fmt::format("<path class=\"band\" d=\"M{}L{}\"/>", place(x, y - error), place(x, y + error));
+      content += fmt::format("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"{}\"/>\n", x_of(x), y_of(y),
                       points.size() > 60 ? 1.5 : 3);
     }
     return content;
@@ -142,7 +142,7 @@ class SvgDrawing {
     std::string outline = place(points.front().x, 0);
     for (std::size_t at = 0; at + 1 < points.size(); ++at)
       outline += place(points[at].x, points[at].y) + place(points[at + 1].x, points[at].y);
-    return text("<polygon class=\"bins\" points=\"{}{}\" fill-opacity=\"{}\"/>\n", outline,
+    return fmt::format("<polygon class=\"bins\" points=\"{}{}\" fill-opacity=\"{}\"/>\n", outline,
                 place(points.back().x, 0), plot_.series.size() == 1 ? 0.45 : 0.1);
   }
 
@@ -161,7 +161,7 @@ std::string svg_of(const Plot& plot) {
   const std::string content = plot.series.empty()
                                   ? label(picture_width / 2, picture_height / 2, "middle", "no value to draw")
                                   : SvgDrawing(plot).draw();
-  return text(
+  return fmt::format(
       "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0}\" height=\"{1}\" viewBox=\"0 0 {0} {1}\" "
       "role=\"img\" "
       "font-family=\"sans-serif\" font-size=\"13\" fill=\"#222\">\n<title>{2}</title>\n"

@@ -61,7 +61,7 @@ class TextDrawing {
       const auto tick =
           std::ranges::find(up_.ticks, row, [this](const Axis::Tick& each) { return row_of(each.at); });
       const bool has_tick = tick != up_.ticks.end();
-      lines.push_back(text("{:>{}} {}", has_tick ? tick->label : "", margin_,
+      lines.push_back(fmt::format("{:>{}} {}", has_tick ? tick->label : "", margin_,
                            has_tick ? glyphs_.side_tick : glyphs_.side));
       for (const std::string_view cell : cells_[row]) lines.back() += cell;
     }
@@ -124,18 +124,18 @@ class TextDrawing {
       if (labels.empty() || start > columns_of(labels))
         labels += std::string(start - columns_of(labels), ' ') + tick.label;
     }
-    lines.push_back(text("{:{}} {}", "", margin_, glyphs_.corner));
+    lines.push_back(fmt::format("{:{}} {}", "", margin_, glyphs_.corner));
     for (const std::string_view cell : floor) lines.back() += cell;
     lines.push_back(labels);
   }
 
   std::string legend() const {
-    std::string words = text("{} against {}", plot_.y_label, plot_.x_label);
+    std::string words = fmt::format("{} against {}", plot_.y_label, plot_.x_label);
     for (std::size_t at = 0; at < plot_.series.size(); ++at) {
       if (!plot_.series[at].name.empty())
-        words += text("   {} {}", glyphs_.marks.at(at), plot_.series[at].name);
+        words += fmt::format("   {} {}", glyphs_.marks.at(at), plot_.series[at].name);
     }
-    return plot_.remark.empty() ? words : text("{}   ({})", words, plot_.remark);
+    return plot_.remark.empty() ? words : fmt::format("{}   ({})", words, plot_.remark);
   }
 
   const Plot& plot_;

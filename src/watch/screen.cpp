@@ -14,29 +14,29 @@ using Lines = std::vector<std::string>;
 
 constexpr std::size_t tallest_plot = 24;
 
-Lines worker_lines(const Scene& scene, std::size_t room) {
-  if (scene.workers.empty()) return {};
+Lines worker_lines(const StatusView& status_view, std::size_t room) {
+  if (status_view.workers.empty()) return {};
   std::map<std::string, std::size_t> states;
   std::size_t name_width = 0;
-  for (const WorkerStatus& worker : scene.workers) {
+  for (const WorkerStatus& worker : status_view.workers) {
     ++states[printable(worker.state)];
     name_width = std::max(name_width, columns_of(printable(worker.name, 48)));
   }
   Lines lines{"", "workers:"};
   for (const auto& [state, count] : states)
-    lines.back() += text("{} {} {}", lines.back().ends_with(':') ? "" : ",", count, state);
-  for (const WorkerStatus& worker : std::span(scene.workers).first(std::min(room, scene.workers.size())))
-    lines.push_back(text("  {:{}}  {:8} {:>11} {}", printable(worker.name, 48), name_width,
-                         printable(worker.state), format_count(worker.done), scene.unit));
+    lines.back() += fmt::format("{} {} {}", lines.back().ends_with(':') ? "" : ",", count, state);
+  for (const WorkerStatus& worker : std::span(status_view.workers).first(std::min(room, status_view.workers.size())))
+    lines.push_back(fmt::format("  {:{}}  {:8} {:>11} {}", printable(worker.name, 48), name_width,
+                         printable(worker.state), format_count(worker.done), status_view.unit));
   return lines;
 }
 
-Lines failure_lines(const Scene& scene, std::size_t room) {
-  if (scene.progress.failed == 0) return {};
-  Lines lines{"", text("failures: {}", format_count(scene.progress.failed))};
-  for (const Failure& failure : std::span(scene.failures).first(std::min(room, scene.failures.size()))) {
+Lines failure_lines(const StatusView& status_view, std::size_t room) {
+  if (status_view.progress.failed == 0) return {};
+  Lines lines{"", fmt::format("failures: {}", format_count(status_view.progress.failed))};
+  for (const Failure& failure : std::span(status_view.failures).first(std::min(room, status_view.failures.size()))) {
     lines.push_back(
-        text("  task {} ({}): {}", failure.index, name_of(failure.kind), printable(failure.message)));
+        fmt::format("  task {} ({}): {}", failure.index, name_of(failure.kind), printable(failure.message)));
     // A command's last words. A Python traceback ends with the message.
     std::string_view words = failure.traceback;
     words = words.substr(0, words.find_last_not_of('\n') + 1);
@@ -48,25 +48,25 @@ Lines failure_lines(const Scene& scene, std::size_t room) {
 
 }  // namespace
 
-std::string progress_of(const Scene& scene, std::optional<std::size_t> width, Charset charset) {
-  const Progress& progress = scene.progress;
-  if (scene.unit == "tasks") return progress_line(progress, {width, charset, scene.is_final});
-  std::string line = text("{} {}", format_count(progress.done), scene.unit);
-  if (!scene.is_final && progress.tasks_per_second > 0) line += ", " + format_rate(progress.tasks_per_second);
-  return progress.estimate ? text("{}, {}", line, format_estimate(*progress.estimate, charset)) : line;
+std::string progress_of(const StatusView& status_view, std::optional<std::size_t> width, Charset charset) {
+  const Progress& progress = status_view.progress;
+  if (status_view.unit == "tasks") return progress_line(progress, {width, charset, status_view.is_final});
+  std::string line = fmt::format("{} {}", format_count(progress.done), status_view.unit);
+  if (!status_view.is_final && progress.tasks_per_second > 0) line += ", " + format_rate(progress.tasks_per_second);
+  return progress.estimate ? fmt::format("{}, {}", line, format_estimate(*progress.estimate, charset)) : line;
 }
 
-std::vector<std::string> screen_of(const Scene& scene, std::size_t columns, std::size_t rows,
+std::vector<std::string> screen_of(const StatusView& status_view, std::size_t columns, std::size_t rows,
                                    Charset charset) {
-  Lines lines{printable(scene.title),
-              scene.detail.empty() ? scene.state : text("{}: {}", scene.state, printable(scene.detail)),
-              progress_of(scene, columns, charset)};
-  const std::size_t room = scene.plot.series.empty() ? rows / 3 : std::max<std::size_t>(rows / 10, 1);
-  const Lines workers = worker_lines(scene, room);
-  const Lines failures = failure_lines(scene, room);
+  Lines lines{printable(status_view.title),
+              status_view.detail.empty() ? status_view.state : fmt::format("{}: {}", status_view.state, printable(status_view.detail)),
+              progress_of(status_view, columns, charset)};
+  const std::size_t room = status_view.plot.series.empty() ? rows / 3 : std::max<std::size_t>(rows / 10, 1);
+  const Lines workers = worker_lines(status_view, room);
+  const Lines failures = failure_lines(status_view, room);
   const std::size_t taken = lines.size() + 1 + workers.size() + failures.size();
   const Lines plot =
-      text_of(scene.plot, columns, std::min(rows - std::min(rows, taken), tallest_plot), charset);
+      text_of(status_view.plot, columns, std::min(rows - std::min(rows, taken), tallest_plot), charset);
   if (!plot.empty()) lines.emplace_back();
   for (const Lines* part : {&plot, &workers, &failures})
     lines.insert(lines.end(), part->begin(), part->end());

@@ -1,15 +1,15 @@
 #pragma once
 
 #include "view/figures.hpp"
-#include "watch/scene.hpp"
+#include "watch/status_view.hpp"
 
 namespace fanfold::detail {
 
-/// The scene as lines that fit a terminal of this size. Users' text has no control characters.
-std::vector<std::string> screen_of(const Scene& scene, std::size_t columns, std::size_t rows,
+/// The status view as lines that fit a terminal of this size. Users' text has no control characters.
+std::vector<std::string> screen_of(const StatusView& status_view, std::size_t columns, std::size_t rows,
                                    Charset charset);
 
 /// Counts, rate, time and the estimate, with a gauge if there is a width to fill.
-std::string progress_of(const Scene& scene, std::optional<std::size_t> width, Charset charset);
+std::string progress_of(const StatusView& status_view, std::optional<std::size_t> width, Charset charset);
 
 }  // namespace fanfold::detail

@@ -6,7 +6,7 @@
 #include "group/tally_watch.hpp"
 #include "map/progress_meter.hpp"
 #include "view/plain_value.hpp"
-#include "watch/scene.hpp"
+#include "watch/status_view.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -17,22 +17,22 @@ constexpr double seconds_to_find_run = 3;
 /// A run renews its status twice a second, unless its disk is slow.
 constexpr Duration longest_without_news = 10s;
 
-class RunSource final : public SceneSource {
+class RunSource final : public StatusViewSource {
  public:
-  RunSource(std::string folder, Deadline patience) : folder_(std::move(folder)) {
+  RunSource(std::string folder, Deadline timeout) : folder_(std::move(folder)) {
     if (BatchJob::is_handle(folder_))
       throw InvalidInput(
-          text("{} is a batch job's handle, and its run is on the cluster: see `fanfold status`",
+          fmt::format("{} is a batch job's handle, and its run is on the cluster: see `fanfold status`",
                excerpt(folder_, 200)));
-    while (!is_running_or_complete() && patience.next_sleep() > Duration::zero())
+    while (!is_running_or_complete() && timeout.next_sleep() > Duration::zero())
       std::this_thread::sleep_for(50ms);
     read_status(folder_);
   }
 
-  Scene look() override {
+  StatusView look() override {
     RunStatus status = read_status(folder_);
     RunSnapshot& snapshot = status.snapshot;
-    Scene scene{.title = snapshot.title.empty() ? folder_ : snapshot.title,
+    StatusView status_view{.title = snapshot.title.empty() ? folder_ : snapshot.title,
                 .state = std::string(state_of(status)),
                 .detail = status.holder.value_or(snapshot.error),
                 .progress = snapshot.progress,
@@ -40,14 +40,14 @@ class RunSource final : public SceneSource {
                 .failures = std::move(snapshot.failures),
                 .preview = read_preview(folder_).value_or(Preview()),
                 .is_final = !status.holder};
-    for (WorkerStatus& worker : scene.workers) {
-      if (scene.is_final && worker.state != "gone") worker.state = "ended";
+    for (WorkerStatus& worker : status_view.workers) {
+      if (status_view.is_final && worker.state != "gone") worker.state = "ended";
     }
-    if (!scene.is_final) note_silence(status.updated, scene);
-    scene.header = restore_tables(scene.preview.value, FoldSpec::named(scene.preview.fold).kind,
-                                  scene.preview.keys.has_value(), scene.preview.annotation);
-    scene.plot = plot_of(scene.preview, scene.header);
-    return scene;
+    if (!status_view.is_final) note_silence(status.updated, status_view);
+    status_view.header = restore_tables(status_view.preview.value, FoldSpec::named(status_view.preview.fold).kind,
+                                  status_view.preview.keys.has_value(), status_view.preview.annotation);
+    status_view.plot = plot_of(status_view.preview, status_view.header);
+    return status_view;
   }
 
  private:
@@ -62,13 +62,13 @@ class RunSource final : public SceneSource {
   }
 
   // By this host's clock, since the run's may differ.
-  void note_silence(double updated, Scene& scene) {
+  void note_silence(double updated, StatusView& status_view) {
     if (std::exchange(updated_, updated) != updated) last_news_ = Clock::now();
     const Duration silence = Clock::now() - last_news_;
     if (silence < longest_without_news) return;
-    scene.detail += text(", which has given no news for {:.0f} s", to_seconds(silence));
-    scene.progress.tasks_per_second = 0;
-    scene.progress.seconds_left.reset();
+    status_view.detail += fmt::format(", which has given no news for {:.0f} s", to_seconds(silence));
+    status_view.progress.tasks_per_second = 0;
+    status_view.progress.seconds_left.reset();
   }
 
   std::string folder_;
@@ -78,8 +78,8 @@ class RunSource final : public SceneSource {
 
 std::string describe_member(const Identity& identity) {
   const std::string who =
-      identity.seniority < most_members ? text("rank {}", identity.seniority) : "a newcomer";
-  return identity.process == 0 ? who : text("{}, process {} on {}", who, identity.process, identity.host);
+      identity.seniority < max_members ? fmt::format("rank {}", identity.seniority) : "a newcomer";
+  return identity.process == 0 ? who : fmt::format("{}, process {} on {}", who, identity.process, identity.host);
 }
 
 std::optional<Estimate> estimate_in(const Preview& preview) {
@@ -95,15 +95,15 @@ std::optional<Estimate> estimate_in(const Preview& preview) {
                   is_mean && preview.count > 1 ? number(plain.get<Dict>().at("stderr")) : std::nullopt};
 }
 
-class TallySource final : public SceneSource {
+class TallySource final : public StatusViewSource {
  public:
   TallySource(const std::optional<std::string>& engine, const std::string& job, const std::string& tally,
               Deadline::InterruptCheck check)
       : watch_(engine, job, tally, Deadline(seconds_to_find_job, check)),
         tally_(tally),
-        last_{.title = text("the tally {} of the job {}", tally, job), .unit = "adds"} {}
+        last_{.title = fmt::format("the tally {} of the job {}", tally, job), .unit = "adds"} {}
 
-  Scene look() override {
+  StatusView look() override {
     if (last_.is_final) return last_;
     std::optional<TallyWatch::Reading> reading = watch_.read();
     const bool has_seen_it = !last_.preview.fold.empty();
@@ -115,7 +115,7 @@ class TallySource final : public SceneSource {
       last_.detail = "the tally or its job has gone, and this is the last that was seen";
       last_.is_final = true;
     } else if (last_.is_final) {
-      throw InvalidInput(text("the job has ended, and had no tally {}", excerpt(tally_)));
+      throw InvalidInput(fmt::format("the job has ended, and had no tally {}", excerpt(tally_)));
     } else {
       last_.state = "waiting";
       last_.detail = "no member has opened a tally of this name yet";
@@ -132,7 +132,7 @@ class TallySource final : public SceneSource {
     meter_.measure(progress, std::nullopt, Clock::now());
     last_.state = reading.is_final ? "final" : "running";
     const auto lost = std::ranges::count(reading.adders, "lost", &TallyWatch::Adder::state);
-    last_.detail = lost == 0 ? "" : text("it lacks what {} had not flushed", counted(lost, "lost member"));
+    last_.detail = lost == 0 ? "" : fmt::format("it lacks what {} had not flushed", counted(lost, "lost member"));
     last_.workers.clear();
     for (const TallyWatch::Adder& adder : reading.adders)
       last_.workers.push_back({describe_member(adder.identity), std::string(adder.state), adder.adds});
@@ -148,17 +148,17 @@ class TallySource final : public SceneSource {
   TallyWatch watch_;
   std::string tally_;
   ProgressMeter meter_{Clock::now()};
-  Scene last_;
+  StatusView last_;
 };
 
 }  // namespace
 
-std::unique_ptr<SceneSource> watch_run(const std::string& folder, bool waits,
+std::unique_ptr<StatusViewSource> watch_run(const std::string& folder, bool waits,
                                        Deadline::InterruptCheck check) {
   return std::make_unique<RunSource>(folder, Deadline(waits ? seconds_to_find_run : 0, check));
 }
 
-std::unique_ptr<SceneSource> watch_tally(const std::optional<std::string>& engine, const std::string& job,
+std::unique_ptr<StatusViewSource> watch_tally(const std::optional<std::string>& engine, const std::string& job,
                                          const std::string& tally, Deadline::InterruptCheck check) {
   return std::make_unique<TallySource>(engine, job, tally, check);
 }

@@ -55,14 +55,14 @@ class Watcher {
   int run() {
     look();
     if (server_) console_.print(server_->url() + "\n");
-    while (interrupting_signal() == 0 && (server_ || !(scene_.is_final || request_.once))) {
+    while (interrupting_signal() == 0 && (server_ || !(status_view_.is_final || request_.once))) {
       if (!server_) show_live();
       await_next_look();
       look();
     }
     if (!server_) draw();
     for (const std::string& path : request_.files)
-      write_output_file(path, bytes_of(download_of(scene_, path)));
+      write_output_file(path, bytes_of(download_of(status_view_, path)));
     return interrupting_signal() == 0 ? 0 : signal_status(interrupting_signal());
   }
 
@@ -70,10 +70,10 @@ class Watcher {
   // A large value is looked at less often, so that the viewer takes little of a core that the job may need.
   void look() {
     const TimePoint start = Clock::now();
-    scene_ = source_->look();
+    status_view_ = source_->look();
     for (const std::string& path : request_.files) {
-      if (!scene_.preview.value.is_none() && !is_stream(path))
-        write_output_file(path, bytes_of(download_of(scene_, path)), false);
+      if (!status_view_.preview.value.is_none() && !is_stream(path))
+        write_output_file(path, bytes_of(download_of(status_view_, path)), false);
     }
     next_look_ = Clock::now() + std::clamp(30 * (Clock::now() - start), between_looks, longest_between_looks);
   }
@@ -84,7 +84,7 @@ class Watcher {
       if (server_) server_->watch(poller);
       poller.wait();
       if (server_)
-        server_->serve(poller, [this](std::string_view path) { return page_response(scene_, path); });
+        server_->serve(poller, [this](std::string_view path) { return page_response(status_view_, path); });
     }
   }
 
@@ -94,7 +94,7 @@ class Watcher {
       if (foreground <= 0 || foreground == ::getpgrp()) draw();
     } else if (Clock::now() >= next_line_) {
       next_line_ = Clock::now() + between_lines;
-      console_.print(text("{}: {}\n", scene_.state, progress_of(scene_, std::nullopt, charset_)));
+      console_.print(fmt::format("{}: {}\n", status_view_.state, progress_of(status_view_, std::nullopt, charset_)));
     }
   }
 
@@ -102,23 +102,23 @@ class Watcher {
   // end.
   void draw() {
     const auto [columns, rows] = screen_size();
-    const bool is_live = is_terminal_ && (has_drawn_ || !(scene_.is_final || request_.once));
+    const bool is_live = is_terminal_ && (has_drawn_ || !(status_view_.is_final || request_.once));
     // At first, what the screen holds is scrolled away.
     std::string content = !is_live                          ? ""
                           : std::exchange(has_drawn_, true) ? "\x1b[H"
                                                             : std::string(rows, '\n') + "\x1b[H";
-    for (const std::string& line : screen_of(scene_, columns, rows, charset_))
+    for (const std::string& line : screen_of(status_view_, columns, rows, charset_))
       content += line + (is_live ? "\x1b[K\n" : "\n");
     console_.print(is_live ? content + "\x1b[J" : content);
   }
 
   const WatchRequest& request_;
-  std::unique_ptr<SceneSource> source_;
+  std::unique_ptr<StatusViewSource> source_;
   std::optional<WebServer> server_;
   Console console_{ProgressBar::Show::never};
   const Charset charset_ = locale_charset();
   const bool is_terminal_ = ::isatty(STDOUT_FILENO) == 1 && setting("TERM") != "dumb";
-  Scene scene_;
+  StatusView status_view_;
   TimePoint next_look_;
   TimePoint next_line_;
   bool has_drawn_ = false;

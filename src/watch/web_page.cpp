@@ -10,30 +10,30 @@
 namespace fanfold::detail {
 namespace {
 
-std::string state_json(const Scene& scene) {
-  const Progress& progress = scene.progress;
+std::string state_json(const StatusView& status_view) {
+  const Progress& progress = status_view.progress;
   List workers;
-  for (const WorkerStatus& worker : scene.workers)
+  for (const WorkerStatus& worker : status_view.workers)
     workers.items.emplace_back(List{{worker.name, worker.state, format_count(worker.done)}});
   List failures;
-  for (const auto& [index, kind, message, traceback] : scene.failures)
+  for (const auto& [index, kind, message, traceback] : status_view.failures)
     failures.items.emplace_back(
         List{{std::to_string(index), std::string(name_of(kind)), message, traceback}});
-  const std::vector<std::string> formats = download_formats(scene);
+  const std::vector<std::string> formats = download_formats(status_view);
   const bool is_whole =
-      scene.state == "complete" || scene.state == "target_reached" || scene.state == "final";
+      status_view.state == "complete" || status_view.state == "target_reached" || status_view.state == "final";
   const double share = static_cast<double>(progress.done + progress.failed) /
                        static_cast<double>(std::max<Index>(progress.total.value_or(0), 1));
 
   Dict fields;
-  fields.add("title", scene.title);
-  fields.add("state", scene.state);
-  fields.add("detail", scene.detail);
-  fields.add("progress", progress_of(scene, std::nullopt, Charset::utf8));
+  fields.add("title", status_view.title);
+  fields.add("state", status_view.state);
+  fields.add("detail", status_view.detail);
+  fields.add("progress", progress_of(status_view, std::nullopt, Charset::utf8));
   fields.add("share", is_whole ? Value(1.0) : progress.total ? Value(share) : Value());
-  fields.add("plot", scene.plot.series.empty() ? "" : svg_of(scene.plot));
+  fields.add("plot", status_view.plot.series.empty() ? "" : svg_of(status_view.plot));
   fields.add("formats", List{{formats.begin(), formats.end()}});
-  fields.add("unit", std::string(scene.unit));
+  fields.add("unit", std::string(status_view.unit));
   fields.add("workers", std::move(workers));
   fields.add("failed", static_cast<std::int64_t>(progress.failed));
   fields.add("failures", std::move(failures));
@@ -42,12 +42,12 @@ std::string state_json(const Scene& scene) {
 
 }  // namespace
 
-WebServer::Response page_response(const Scene& scene, std::string_view path) {
+WebServer::Response page_response(const StatusView& status_view, std::string_view path) {
   if (path == "/") return {.type = "text/html; charset=utf-8", .body = std::string(page_html)};
-  if (path == "/state") return {.type = "application/json", .body = state_json(scene)};
-  for (const std::string& format : download_formats(scene)) {
+  if (path == "/state") return {.type = "application/json", .body = state_json(status_view)};
+  for (const std::string& format : download_formats(status_view)) {
     if (path == "/value" + format)
-      return {.type = "application/octet-stream", .body = download_of(scene, path)};
+      return {.type = "application/octet-stream", .body = download_of(status_view, path)};
   }
   return {.status = "404 Not Found", .body = "There is nothing of that name.\n"};
 }

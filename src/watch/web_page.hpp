@@ -1,6 +1,6 @@
 #pragma once
 
-#include "watch/scene.hpp"
+#include "watch/status_view.hpp"
 #include "watch/web_server.hpp"
 
 namespace fanfold::detail {
@@ -9,6 +9,6 @@ namespace fanfold::detail {
 extern const std::string_view page_html;
 
 /// The page at "/", what it shows at "/state", and downloads such as "/value.csv".
-WebServer::Response page_response(const Scene& scene, std::string_view path);
+WebServer::Response page_response(const StatusView& status_view, std::string_view path);
 
 }  // namespace fanfold::detail

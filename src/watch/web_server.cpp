@@ -14,7 +14,7 @@ namespace {
 
 // Cookies of other programs on this host come along.
 constexpr std::size_t longest_request = 64U << 10U;
-constexpr std::size_t most_visits = 64;
+constexpr std::size_t max_connections = 64;
 constexpr Duration longest_silence = 30s;
 
 // The page may run only its own script, and reach only this server.
@@ -37,34 +37,34 @@ bool is_same_secret(std::string_view given, std::string_view secret) {
 
 WebServer::WebServer(unsigned port)
     : listener_(bind_tcp("127.0.0.1", port, true)),
-      token_(text("{:016x}{:016x}", random_bits(), random_bits())) {
+      token_(fmt::format("{:016x}{:016x}", random_bits(), random_bits())) {
   if (!listener_)
-    throw InvalidInput(text("the port {} is taken; give another, or none for any free one", port));
+    throw InvalidInput(fmt::format("the port {} is taken; give another, or none for any free one", port));
   start_listening(listener_);
 }
 
 std::string WebServer::url() const {
-  return text("http://127.0.0.1:{}/?token={}", port_of(listener_), token_);
+  return fmt::format("http://127.0.0.1:{}/?token={}", port_of(listener_), token_);
 }
 
 void WebServer::watch(Poller& poller) const {
   poller.watch(listener_.get());
-  for (const Visit& visit : visits_)
+  for (const HttpConnection& visit : visits_)
     poller.watch(visit.socket.get(), visit.response.empty() ? POLLIN : POLLOUT);
 }
 
 void WebServer::serve(const Poller& poller, FunctionRef<Response(std::string_view)> answer) {
-  visits_.remove_if([&](Visit& visit) {
+  visits_.remove_if([&](HttpConnection& visit) {
     return poller.is_ready(visit.socket.get()) ? !advance(visit, answer)
                                                : Clock::now() - visit.last_active > longest_silence;
   });
   if (std::optional<Caller> caller = accept_caller(listener_)) {
-    if (visits_.size() == most_visits) visits_.pop_front();
+    if (visits_.size() == max_connections) visits_.pop_front();
     visits_.push_back({std::move(caller->socket), Clock::now()});
   }
 }
 
-bool WebServer::advance(Visit& visit, FunctionRef<Response(std::string_view)> answer) const {
+bool WebServer::advance(HttpConnection& visit, FunctionRef<Response(std::string_view)> answer) const {
   visit.last_active = Clock::now();
   if (visit.response.empty()) {
     std::array<char, 8192> piece{};
@@ -73,7 +73,7 @@ bool WebServer::advance(Visit& visit, FunctionRef<Response(std::string_view)> an
     visit.request.append(piece.data(), count);
     if (visit.request.find("\r\n\r\n") == std::string::npos) return visit.request.size() < longest_request;
     const Response response = respond(visit.request, answer);
-    visit.response = text("HTTP/1.1 {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}\r\n", response.status,
+    visit.response = fmt::format("HTTP/1.1 {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}\r\n", response.status,
                           response.type, response.body.size(), fixed_headers) +
                      response.body;
   }

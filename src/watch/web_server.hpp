@@ -30,7 +30,7 @@ class WebServer {
   Response respond(std::string_view request, FunctionRef<Response(std::string_view path)> answer) const;
 
  private:
-  struct Visit {
+  struct HttpConnection {
     Fd socket;
     TimePoint last_active;
     std::string request;
@@ -39,11 +39,11 @@ class WebServer {
   };
 
   /// False once the visit is over.
-  bool advance(Visit& visit, FunctionRef<Response(std::string_view path)> answer) const;
+  bool advance(HttpConnection& visit, FunctionRef<Response(std::string_view path)> answer) const;
 
   Fd listener_;
   std::string token_;
-  std::list<Visit> visits_;
+  std::list<HttpConnection> visits_;
 };
 
 }  // namespace fanfold::detail

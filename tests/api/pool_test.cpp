@@ -63,7 +63,7 @@ TEST(Pool, CancelsOnlyWhatHasNotStarted) {
     EXPECT_TRUE(waiting.cancel());
     EXPECT_THAT([&] { waiting.get(); }, ThrowsMessage<Error>(HasSubstr("cancelled")));
     claim(folder / "first");
-    EXPECT_NO_THROW(running.get(patience_seconds));
+    EXPECT_NO_THROW(running.get(timeout_seconds));
   }
   EXPECT_FALSE(std::filesystem::exists(folder / "second.reached"));
 }
@@ -72,7 +72,7 @@ TEST(Pool, ServesSeveralThreads) {
   Pool pool({.workers = 2});
   const auto use = [&pool] {
     for (Index index = 0; index < 100; ++index)
-      EXPECT_EQ(pool.submit(named_identity, index).get(patience_seconds), identity(index));
+      EXPECT_EQ(pool.submit(named_identity, index).get(timeout_seconds), identity(index));
     EXPECT_EQ(pool.run(named_identity, Indices(1000), Sum{}).value, 499'500);
   };
   const std::array threads = {std::jthread(use), std::jthread(use), std::jthread(use)};

@@ -18,7 +18,7 @@ double serial_model(std::uint64_t seed, Index count, double (*merge)(double, dou
   return fold_by_formula(numbers, merge);
 }
 
-/// Kills its keeper if it is the first to claim the file that its item names.
+/// Kills its fork server if it is the first to claim the file that its item names.
 const Task regicide("regicide", [](const std::string& path) {
   if (!path.empty() && claim(path)) {
     ::kill(::getppid(), SIGKILL);
@@ -78,7 +78,7 @@ TEST(SameBits, ForAnyWorkersCrashesAndResumePoint) {
   EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << account.str();
 }
 
-TEST(SameBits, WhenKeepersAreKilled) {
+TEST(SameBits, WhenForkServersAreKilled) {
   const Folder folder;
   std::vector<std::string> items(400);
   for (const Index index : {0, 77, 399}) items[index] = folder / std::to_string(index);

@@ -21,7 +21,7 @@ using Numbers = std::vector<double>;
 /// One type for every lambda, so that `run` is compiled once per fold.
 using Function = std::function<double(Index)>;
 
-inline constexpr double patience_seconds = 60;
+inline constexpr double timeout_seconds = 60;
 
 class Folder {
  public:
@@ -45,7 +45,7 @@ inline bool claim(const std::string& path) {
 }
 
 inline void await_file(const std::string& path) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(patience_seconds);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(timeout_seconds);
   while (!std::filesystem::exists(path)) {
     if (std::chrono::steady_clock::now() > deadline) throw std::runtime_error(path + " did not appear");
     std::this_thread::sleep_for(std::chrono::milliseconds(1));

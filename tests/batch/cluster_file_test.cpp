@@ -102,7 +102,7 @@ TEST(Scheduler, FindsTheIdAmongBannersAndWarnings) {
 std::string multiplying_keys(const std::string& first, int keys, std::size_t times) {
   std::string file = "[Attributes]\nk0 = " + first + "\n";
   for (int key = 1; key <= keys; ++key)
-    file += text("k{} = {}\n", key, repeated(text("%(k{})s", key - 1), times));
+    file += fmt::format("k{} = {}\n", key, repeated(fmt::format("%(k{})s", key - 1), times));
   return file;
 }
 

@@ -100,7 +100,7 @@ def test_all_slots_run_at_once():
 
 
 def test_no_more_runners_start_than_there_are_tasks():
-    count_runners = "read -r _ _ _ keeper _ </proc/$PPID/stat; cat /proc/$keeper/task/*/children | wc -w # {}"
+    count_runners = "read -r _ _ _ server _ </proc/$PPID/stat; cat /proc/$server/task/*/children | wc -w # {}"
     assert int(output_of("-j50", "--count", "1", count_runners)) == 1
 
 

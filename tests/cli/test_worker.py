@@ -172,7 +172,7 @@ def test_a_map_outlives_a_fault_of_redis(site, mean_on_shm, fault):
 
 
 def test_a_task_that_kills_its_hosts_fails_alone(site):
-    # Its ancestors are a runner, a keeper and the worker.
+    # Its ancestors are a runner, a fork server and the worker.
     parent = 'parent() { cut -d" " -f4 /proc/$1/stat; }'
     command = f"{parent}; [ {{}} != 5 ] || {{ kill -9 $(parent $(parent $PPID)); sleep 100; }}; echo 1"
     with started("-j0", "--count", "12", "--fold", "sum", command) as process:

@@ -7,11 +7,11 @@
 namespace fanfold::detail {
 namespace {
 
-class Cells : public InHall {
+class Cells : public InShmContext {
  protected:
-  Extent place = Cell::allocate(hall->arena());
-  Cell owner{hall->arena(), place.offset};
-  Cell reader{hall->arena(), place.offset};
+  Extent place = Cell::allocate(shm_context->arena());
+  Cell owner{shm_context->arena(), place.offset};
+  Cell reader{shm_context->arena(), place.offset};
 };
 
 TEST_F(Cells, AReaderGetsTheLatestValueAsItGrowsAndShrinks) {
@@ -21,7 +21,7 @@ TEST_F(Cells, AReaderGetsTheLatestValueAsItGrowsAndShrinks) {
     ++version;
     EXPECT_EQ(owner.publish(numbered_packet(version, size)), version);
     EXPECT_EQ(reader.version(), version);
-    const Shelf::Entry entry = reader.read().value();
+    const CellStore::Entry entry = reader.read().value();
     EXPECT_EQ(entry.version, version);
     EXPECT_TRUE(are_equal(entry.packet, numbered_packet(version, size))) << size;
   }
@@ -51,7 +51,7 @@ TEST_F(Cells, AReadBesideABusyOwnerIsNeverTorn) {
   const TimePoint deadline = Clock::now() + 60s;
   for (std::uint64_t seen = 0, reads = 0; seen < 3000 || reads < 1000; ++reads) {
     ASSERT_LT(Clock::now(), deadline);
-    const std::optional<Shelf::Entry> entry = reader.read();
+    const std::optional<CellStore::Entry> entry = reader.read();
     if (!entry) continue;
     ASSERT_GE(entry->version, seen);
     seen = entry->version;

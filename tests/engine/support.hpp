@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 #include <sys/stat.h>
 
-#include "engine/shm/hall.hpp"
+#include "engine/shm/shm_context.hpp"
 #include "value/support.hpp"
 
 namespace fanfold::detail {
@@ -24,17 +24,17 @@ inline bool are_equal(const Packet& packet, const Packet& expected) {
 }
 
 /// The shared memory of a job of one.
-class InHall : public testing::Test {
+class InShmContext : public testing::Test {
  protected:
-  InHall() { hall->enter(Role::worker); }
+  InShmContext() { shm_context->enter(Role::worker); }
 
   std::size_t bytes_in_memory() {
     struct stat status {};
-    EXPECT_EQ(::fstat(hall->arena().descriptor(), &status), 0);
+    EXPECT_EQ(::fstat(shm_context->arena().descriptor(), &status), 0);
     return static_cast<std::size_t>(status.st_blocks) * 512;
   }
 
-  std::unique_ptr<Hall> hall = Hall::build({});
+  std::unique_ptr<ShmContext> shm_context = ShmContext::build({});
 };
 
 }  // namespace fanfold::detail

@@ -51,7 +51,7 @@ void scheduler_replies(std::string_view input) {
   const auto next_reply = [&input](const std::vector<std::string>& /*command*/) {
     std::string_view reply = take_until(input, '\f');
     const int status = static_cast<int>(take_byte(reply) % 2);
-    return Answer{status, std::string(reply), ""};
+    return CompletedProcess{status, std::string(reply), ""};
   };
   const std::string id = scheduler.id_in(next_reply({}).output);
   if (id.empty()) throw Error("there is no id");

@@ -8,7 +8,7 @@
 #include "launch/remote/channel.hpp"
 #include "map/item_store.hpp"
 #include "map/protocol.hpp"
-#include "staging/workplace.hpp"
+#include "staging/staging_spec.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail::fuzz {
@@ -34,13 +34,13 @@ void require_round_trip(const Message& message) {
   require(in.bytes_left() == 0, "a message is read to its end");
 }
 
-void read_shepherds_message(PacketReader& in) {
-  const auto word = in.get<Word>();
-  if (word == Word::hello) require_round_trip(ShepherdHello::read(in));
-  if (word == Word::terms) require_round_trip(ShepherdTerms::read(in));
-  if (word != Word::start) return;
-  const std::string summons = Summons::decode(in.string()).encode();
-  require(Summons::decode(summons).key == summons.substr(0, summons.find('/')), "a summons keeps its key");
+void read_node_daemons_message(PacketReader& in) {
+  const auto word = in.get<MessageType>();
+  if (word == MessageType::hello) require_round_trip(NodeDaemonHello::read(in));
+  if (word == MessageType::terms) require_round_trip(NodeDaemonConfig::read(in));
+  if (word != MessageType::start) return;
+  const std::string connect_info = ConnectInfo::decode(in.string()).encode();
+  require(ConnectInfo::decode(connect_info).key == connect_info.substr(0, connect_info.find('/')), "a summons keeps its key");
 }
 
 }  // namespace
@@ -83,7 +83,7 @@ void runner_records(std::string_view input) {
   }
 }
 
-// The first byte picks a hello, terms or a workplace.
+// The first byte picks a hello, terms or a staging spec.
 void pool_frames(std::string_view input) {
   const unsigned kind = take_byte(input) % 3;
   PacketReader in(packet_of(input));
@@ -99,11 +99,11 @@ void pool_frames(std::string_view input) {
     require(PoolHello::read(PoolHello::own(read.workers).view(), "").workers == read.workers,
             "a number of workers comes back");
   } else if (kind == 1) {
-    const PoolTerms terms = PoolTerms::read(in);
-    require(terms.keeper.kind <= ExecutedKeeper::Kind::python, "a keeper is of a known kind");
-    terms.demand.shortage(terms.demand.runners_for(8), 8, terms.devices.size());
+    const AgentConfig terms = AgentConfig::read(in);
+    require(terms.fork_server.kind <= ExecutedForkServer::Kind::python, "a fork server is of a known kind");
+    terms.resources.shortage(terms.resources.runners_for(8), 8, terms.devices.size());
   } else {
-    require_round_trip(Workplace::read(in));
+    require_round_trip(StagingSpec::read(in));
   }
 }
 
@@ -124,41 +124,41 @@ void item_blocks(std::string_view input) {
   }
 }
 
-void shepherd_channel(std::string_view input) {
+void node_daemon_channel(std::string_view input) {
   auto [far_end, near_end] = make_pipe();
   // A pipe has room for a page at least, so this write does not wait.
   write_all(near_end.get(), bytes_of(input.substr(0, 4096)), "fill a pipe");
-  Channel channel{Conduit(std::move(far_end), Fd())};
+  Channel channel{BufferedStream(std::move(far_end), Fd())};
   Poller poller(0s);
   channel.watch(poller, 3600s);
   poller.wait();
   channel.serve(poller);
-  while (std::optional<PacketReader> message = channel.next()) read_shepherds_message(*message);
+  while (std::optional<PacketReader> message = channel.next()) read_node_daemons_message(*message);
 }
 
 // Each event is a byte for its kind, one for its sender, and a text. The first member hears them.
 void group_frames(std::string_view input) {
   constexpr MemberId members = 3;
-  Muster muster;
-  TeamRecord team(2, 0, muster);
+  Rendezvous rendezvous;
+  TeamRecord team(2, 0, rendezvous);
   for (PacketReader events(packet_of(input)); events.bytes_left() > 0;) {
     const auto event = events.get<char>();
     const MemberId from = events.get<std::uint8_t>() % members;
     const Blob content = events.slice(events.size());
-    if (!muster.knows(from)) {
-      muster.on_joined(from, content.view());
-      if (muster.knows(0) && muster.knows(1) && muster.knows(2)) team.set_members({0, 1, 2});
+    if (!rendezvous.knows(from)) {
+      rendezvous.on_joined(from, content.view());
+      if (rendezvous.knows(0) && rendezvous.knows(1) && rendezvous.knows(2)) team.set_members({0, 1, 2});
     } else if (event == 'a') {
-      muster.on_announced(from, content.view());
+      rendezvous.on_announced(from, content.view());
     } else if (event == 'd') {
-      muster.on_departed(from, Presence::fell_silent);
+      rendezvous.on_departed(from, Presence::fell_silent);
       team.on_departure();
     } else if (event == 'c') {
-      const std::string_view charter = chars_of(content.view());
-      require(Charter::decode(charter).encode() == charter, "a charter comes back");
+      const std::string_view group_view = chars_of(content.view());
+      require(GroupView::decode(group_view).encode() == group_view, "a charter comes back");
     } else if (from == 0) {
       const std::string vote = TeamRecord::reform_vote(content.size(), false, Team::Newcomers::admit);
-      team.reforms.propose({Agreement::Note::Kind::vote, content.size(), vote});
+      team.reforms.propose({Agreement::SideResult::Kind::vote, content.size(), vote});
     } else {
       PacketReader in({content, {}});
       team.on_frame(from, in.choice(GroupFrame::reform_note, "kind of frame"), in);

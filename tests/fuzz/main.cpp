@@ -33,7 +33,7 @@ const std::map<std::string, Target> targets{{"archive", archive},
                                             {"redis_url", redis_url},
                                             {"runner_records", runner_records},
                                             {"scheduler_replies", scheduler_replies},
-                                            {"shepherd_channel", shepherd_channel},
+                                            {"node_daemon_channel", node_daemon_channel},
                                             {"tracker", tracker},
                                             {"value", value}};
 
@@ -54,10 +54,10 @@ std::string refusal_of(std::string_view input) {
 void check_seeds(const std::filesystem::path& folder) {
   for (const auto& seed : std::filesystem::directory_iterator(folder)) {
     const std::string name = seed.path().filename();
-    std::fputs(text("Replaying {}\n", name).c_str(), stderr);
+    std::fputs(fmt::format("Replaying {}\n", name).c_str(), stderr);
     const std::string refusal = refusal_of(read_file(seed.path()));
     require(name.starts_with("refused-") != refusal.empty(),
-            text("only seeds named refused-* are refused; {}", refusal.empty() ? "it passed" : refusal));
+            fmt::format("only seeds named refused-* are refused; {}", refusal.empty() ? "it passed" : refusal));
   }
 }
 
@@ -70,7 +70,7 @@ void choose_target(std::span<char*> arguments) {
   require(targets.contains(folder.filename()), "--seeds= names a target's folder in tests/fuzz/seeds");
   // The folders decide which targets are run.
   for (const auto& [name, target] : targets)
-    require(std::filesystem::is_directory(folder.parent_path() / name), text("{} has seeds", name));
+    require(std::filesystem::is_directory(folder.parent_path() / name), fmt::format("{} has seeds", name));
   chosen_target = targets.at(folder.filename());
   check_seeds(folder);
 }

@@ -14,14 +14,14 @@ namespace {
 
 // The tracker dials only numeric addresses, so it cannot call this one back.
 std::shared_ptr<TrackerClient> new_client() {
-  Conduit conduit(checked_fd(::open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null"));
+  BufferedStream buffered_stream(checked_fd(::open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null"));
   return std::make_shared<TrackerClient>(
-      TrackerClient{std::move(conduit), "no address", TrackerClient::Stage::opening});
+      TrackerClient{std::move(buffered_stream), "no address", TrackerClient::Stage::opening});
 }
 
 std::string percent_escaped(std::string_view plain) {
   std::string escaped;
-  for (const char each : plain) escaped += text("%{:02x}", static_cast<unsigned char>(each));
+  for (const char each : plain) escaped += fmt::format("%{:02x}", static_cast<unsigned char>(each));
   return escaped;
 }
 
@@ -37,12 +37,12 @@ void tracker(std::string_view input) {
   std::array<std::shared_ptr<TrackerClient>, 8> clients;
   for (PacketReader pieces(packet_of(input)); pieces.bytes_left() > 0;) {
     auto& client = clients.at(pieces.get<std::uint8_t>() % clients.size());
-    if (!client || client->conduit.is_closed()) client = new_client();
-    std::string& received = client->conduit.received();
+    if (!client || client->buffered_stream.is_closed()) client = new_client();
+    std::string& received = client->buffered_stream.received();
     received += pieces.string();
     if (client->stage == TrackerClient::Stage::opening && received.size() >= 2 * sizeof(std::int32_t)) {
       if (JsonProtocol::is_spoken_in(received)) {
-        for (const auto& call : json.hear(client)) require(call->conduit.is_closed(), "nobody is dialled");
+        for (const auto& call : json.hear(client)) require(call->buffered_stream.is_closed(), "nobody is dialled");
       } else {
         classic.hear(client);
       }
@@ -55,9 +55,9 @@ void redis_url(std::string_view input) {
   if (!RedisUrl::matches(input)) throw InvalidInput("it is no URL of Redis");
   const RedisUrl url = RedisUrl::parse(input);
   const std::string credentials =
-      url.password ? text("{}:{}@", percent_escaped(url.user), percent_escaped(*url.password)) : "";
+      url.password ? fmt::format("{}:{}@", percent_escaped(url.user), percent_escaped(*url.password)) : "";
   const RedisUrl again = accepted([&] {
-    return RedisUrl::parse(text("redis://{}[{}]:{}/{}", credentials, url.host, url.port, url.database));
+    return RedisUrl::parse(fmt::format("redis://{}[{}]:{}/{}", credentials, url.host, url.port, url.database));
   });
   require(std::tie(url.user, url.password, url.host, url.port, url.database) ==
               std::tie(again.user, again.password, again.host, again.port, again.database),

@@ -32,7 +32,7 @@ void archive(std::string_view input) {
 void job_record(std::string_view input) {
   const std::string_view content = input.substr(std::min(input.find("fanfold-record "), input.size()));
   const std::optional<Record> record =
-      Record::decode(text("{}checksum 16\n{:016x}\n", input, hash_bytes(bytes_of(content))));
+      Record::decode(fmt::format("{}checksum 16\n{:016x}\n", input, hash_bytes(bytes_of(content))));
   if (!record) throw Error("the record is not whole");
   const std::optional<Record> again = accepted([&] { return Record::decode(record->encode()); });
   require(again && again->fields() == record->fields(), "a record comes back");

@@ -10,7 +10,7 @@ namespace fanfold::detail::fuzz {
 
 void require(bool holds, std::string_view property) {
   if (holds) return;
-  std::fputs(text("This does not hold: {}\n", property).c_str(), stderr);
+  std::fputs(fmt::format("This does not hold: {}\n", property).c_str(), stderr);
   std::abort();
 }
 
@@ -34,7 +34,7 @@ Packet packet_of(std::string_view input) {
 std::string empty_folder() {
   namespace fs = std::filesystem;
   static const struct Scratch {
-    fs::path path = fs::temp_directory_path() / text("fanfold-fuzz-{:016x}", random_bits());
+    fs::path path = fs::temp_directory_path() / fmt::format("fanfold-fuzz-{:016x}", random_bits());
     ~Scratch() { fs::remove_all(path); }
   } scratch;
   fs::remove_all(scratch.path);

@@ -15,7 +15,7 @@ void flat_packet(std::string_view input);
 void runner_records(std::string_view input);
 void pool_frames(std::string_view input);
 void item_blocks(std::string_view input);
-void shepherd_channel(std::string_view input);
+void node_daemon_channel(std::string_view input);
 void group_frames(std::string_view input);
 
 // stored_files.cpp

@@ -6,9 +6,9 @@
 #include <thread>
 
 #include "base/flat_packet.hpp"
-#include "engine/remote/muster.hpp"
+#include "engine/remote/rendezvous.hpp"
 #include "engine/remote/wire.hpp"
-#include "engine/shelf.hpp"
+#include "engine/cell_store.hpp"
 #include "group/support.hpp"
 
 namespace fanfold::detail {
@@ -24,9 +24,9 @@ class CountingNetwork {
  public:
   using News = std::function<void(Wire::Listener&)>;
 
-  explicit CountingNetwork(std::vector<Place> places) : places_(std::move(places)), ends_(places_.size()) {}
+  explicit CountingNetwork(std::vector<JoinSpec> places) : places_(std::move(places)), ends_(places_.size()) {}
 
-  const std::vector<Place>& places() const { return places_; }
+  const std::vector<JoinSpec>& places() const { return places_; }
 
   void count(MemberId member, std::uint64_t bytes) {
     const std::lock_guard lock(mutex_);
@@ -36,12 +36,12 @@ class CountingNetwork {
   /// The most that any member has had since the last call.
   Traffic take_busiest() {
     const std::lock_guard lock(mutex_);
-    Traffic most;
+    Traffic max_count;
     for (End& end : ends_) {
       const Traffic own = std::exchange(end.traffic, {});
-      most = {std::max(most.messages, own.messages), std::max(most.bytes, own.bytes)};
+      max_count = {std::max(max_count.messages, own.messages), std::max(max_count.bytes, own.bytes)};
     }
-    return most;
+    return max_count;
   }
 
   /// Empty news ends the member's listening.
@@ -69,12 +69,12 @@ class CountingNetwork {
     Traffic traffic;
   };
 
-  std::vector<Place> places_;
+  std::vector<JoinSpec> places_;
   std::mutex mutex_;
   std::vector<End> ends_;
 };
 
-/// A wire as MPI's and Redis's are, with no shelves and no shortcuts.
+/// A wire as MPI's and Redis's are, with no cell stores and no native collectives.
 class CountingWire final : public Wire {
  public:
   CountingWire(CountingNetwork& network, MemberId me) : network_(network), me_(me) {}
@@ -84,7 +84,7 @@ class CountingWire final : public Wire {
 
   void start(Listener& listener) override {
     for (MemberId member = 0; member < network_.places().size(); ++member)
-      listener.on_joined(member, Muster::hello(network_.places()[member]).view());
+      listener.on_joined(member, Rendezvous::hello(network_.places()[member]).view());
     thread_ = std::jthread([this, &listener] {
       while (const CountingNetwork::News news = network_.await_news(me_)) news(listener);
     });
@@ -110,7 +110,7 @@ class CountingWire final : public Wire {
     }
   }
   bool spin(FunctionRef<bool()> ready) override {
-    for (Deadline deadline(patience); network_.hides_delays && deadline.next_sleep() > Duration::zero();) {
+    for (Deadline deadline(timeout); network_.hides_delays && deadline.next_sleep() > Duration::zero();) {
       if (ready()) return true;
       std::this_thread::sleep_for(1ms);
     }
@@ -122,7 +122,7 @@ class CountingWire final : public Wire {
       listener.on_announced(from, copy.view());
     });
   }
-  std::unique_ptr<Shelf> open_shelf(const std::string& /*name*/) override {
+  std::unique_ptr<CellStore> open_cell_store(const std::string& /*name*/) override {
     throw Error("this wire has no shelves");
   }
 

@@ -125,7 +125,7 @@ TEST_P(Losses, RegroupAdmitsANewcomerInPlaceOfOneWhoLeft) {
     EXPECT_EQ(group.recv<std::string>(0), "left");
     EXPECT_THAT(ranks_lost_in([&] { group.barrier(); }), ElementsAre(0));
     const std::jthread newcomer = in_background([&job] {
-      Group late = join({.job = job.job, .timeout = patience});
+      Group late = join({.job = job.job, .timeout = timeout});
       EXPECT_EQ(late.rank(), 1);
       EXPECT_EQ(late.broadcast(0), 42);
     });

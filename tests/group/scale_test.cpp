@@ -3,9 +3,9 @@
 #include <bit>
 
 #include "engine/choice.hpp"
-#include "engine/shelf.hpp"
+#include "engine/cell_store.hpp"
 #include "engine/shm/shm_mesh.hpp"
-#include "engine/shortcuts.hpp"
+#include "engine/native_collectives.hpp"
 #include "group/group.hpp"
 #include "group/support.hpp"
 
@@ -22,10 +22,10 @@ class CountingMesh final : public Mesh {
     messages += is_sent ? 1 : 0;
     return is_sent;
   }
-  std::optional<Letter> try_receive(std::optional<MemberId> from, Topic topic) override {
-    std::optional<Letter> letter = mesh_->try_receive(from, topic);
-    messages += letter ? 1 : 0;
-    return letter;
+  std::optional<Message> try_receive(std::optional<MemberId> from, Topic topic) override {
+    std::optional<Message> message = mesh_->try_receive(from, topic);
+    messages += message ? 1 : 0;
+    return message;
   }
 
   std::uint64_t incarnation() const override { return mesh_->incarnation(); }
@@ -38,7 +38,7 @@ class CountingMesh final : public Mesh {
   bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) override {
     return mesh_->await(ready, is_hopeless, deadline);
   }
-  std::unique_ptr<Shelf> open_shelf(const std::string& name) override { return mesh_->open_shelf(name); }
+  std::unique_ptr<CellStore> open_cell_store(const std::string& name) override { return mesh_->open_cell_store(name); }
   std::uint64_t propose_token(std::size_t size) override { return mesh_->propose_token(size); }
   std::shared_ptr<Team> form_team(std::uint64_t token, std::vector<MemberId> members) override {
     return mesh_->form_team(token, std::move(members));
@@ -53,11 +53,11 @@ class CountingMesh final : public Mesh {
 void run_counted(int size, const std::function<void(Group&, int& messages)>& member) {
   const JoinOptions job = new_job(size);
   for_each_at_once(size, [&](int rank) {
-    Deadline deadline(patience);
+    Deadline deadline(timeout);
     Admission admission = enter_job("shm", {.job = *job.job, .rank = rank, .size = size}, deadline);
     const auto mesh = std::make_shared<CountingMesh>(std::move(admission.mesh));
     Group group(std::make_shared<GroupCore>(
-        std::make_shared<Roster>(mesh, std::move(admission.team), 0, Terms{.timeout = patience}), nullptr));
+        std::make_shared<Roster>(mesh, std::move(admission.team), 0, Terms{.timeout = timeout}), nullptr));
     member(group, mesh->messages);
   });
 }
@@ -84,15 +84,15 @@ TEST(Scale, TheBusiestMembersMessagesGrowWithTheLogarithm) {
   for (const int size : {2, 7, 16, 48}) run_counted(size, expect_logarithmic_traffic);
 }
 
-TEST(Scale, OnlyAGroupTooLargeForShortcutsSendsMessages) {
-  take_route(fanfold::Route::shortcuts);
+TEST(Scale, OnlyAGroupTooLargeForNativeCollectivesSendsMessages) {
+  take_route(fanfold::Route::native_collectives);
   // Here one process holds every member's descriptors.
   rlimit limit{};
   ASSERT_EQ(::getrlimit(RLIMIT_NOFILE, &limit), 0);
   limit.rlim_cur = limit.rlim_max;
   ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &limit), 0);
 
-  constexpr int size = Shortcuts::most_members + 3;
+  constexpr int size = NativeCollectives::max_members + 3;
   run_counted(size, [](Group& group, int& messages) {
     expect_logarithmic_traffic(group, messages);
     EXPECT_EQ(group.scatter(counting(size, 5), {.root = size - 1}), 5 + group.rank());
@@ -116,23 +116,23 @@ TEST(Scale, AMemberThatLeavesARoundLateWakesNobodyWhoHasLeftIt) {
     wait_until([awaited] { return stage == awaited; });
   };
   stage = Stage::begun;
-  take_route(fanfold::Route::shortcuts);
+  take_route(fanfold::Route::native_collectives);
   const JoinOptions job = new_job(2);
   for_each_at_once(2, [&](int rank) {
-    Deadline deadline(patience);
+    Deadline deadline(timeout);
     const Admission admission = enter_job("shm", {.job = *job.job, .rank = rank, .size = 2}, deadline);
     admission.team->begin_step();
     if (rank == 0) {
-      Deadline holding(patience, [] { move_on(Stage::late_one_is_held, Stage::early_one_waits); });
-      admission.team->shortcuts()->exchange_notes({}, {}, holding);
+      Deadline holding(timeout, [] { move_on(Stage::late_one_is_held, Stage::early_one_waits); });
+      admission.team->native_collectives()->eager_allgather({}, {}, holding);
       return move_on(Stage::late_one_has_left, Stage::ended);
     }
     wait_until([] { return stage == Stage::late_one_is_held; });
-    admission.team->shortcuts()->exchange_notes({}, {}, deadline);
-    Bell& bell = dynamic_cast<ShmMesh&>(*admission.mesh).hall().slot(admission.mesh->me()).bell;
-    const std::uint32_t armed = bell.arm();
+    admission.team->native_collectives()->eager_allgather({}, {}, deadline);
+    EventCount& event_count = dynamic_cast<ShmMesh&>(*admission.mesh).shm_context().slot(admission.mesh->me()).event_count;
+    const std::uint32_t armed = event_count.arm();
     move_on(Stage::early_one_waits, Stage::late_one_has_left);
-    EXPECT_FALSE(bell.has_rung(armed));
+    EXPECT_FALSE(event_count.has_rung(armed));
     stage = Stage::ended;
   });
 }

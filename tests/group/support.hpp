@@ -13,7 +13,7 @@
 namespace fanfold {
 
 /// Seconds after which a call that should have ended fails.
-inline constexpr double patience = 60;
+inline constexpr double timeout = 60;
 /// Seconds to wait for what never comes.
 inline constexpr double briefly = 0.01;
 
@@ -23,7 +23,7 @@ auto throws(const std::string& words) {
 }
 
 inline void wait_until(const std::function<bool()>& holds) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(patience);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(timeout);
   while (!holds()) {
     if (std::chrono::steady_clock::now() > deadline) throw std::runtime_error("the awaited state never came");
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -58,7 +58,7 @@ inline std::vector<int> ranks_of(const std::vector<Member>& members) {
 inline JoinOptions new_job(int size, OnLoss on_loss = OnLoss::raise) {
   static std::atomic<int> jobs{0};
   const std::string name = "test-" + std::to_string(::getpid()) + "-" + std::to_string(++jobs);
-  return {.job = name, .size = size, .on_loss = on_loss, .timeout = patience};
+  return {.job = name, .size = size, .on_loss = on_loss, .timeout = timeout};
 }
 
 inline JoinOptions with_rank(JoinOptions job, int rank) {
@@ -89,10 +89,10 @@ inline void run_members(int size, const std::function<void(Group&)>& member) {
   run_members(new_job(size), member);
 }
 
-enum class Route : bool { shortcuts, messages };
+enum class Route : bool { native_collectives, messages };
 
 inline void PrintTo(Route route, std::ostream* out) {
-  *out << (route == Route::shortcuts ? "shortcuts" : "messages");
+  *out << (route == Route::native_collectives ? "shortcuts" : "messages");
 }
 
 inline void take_route(Route route) {
@@ -106,6 +106,6 @@ class OnEachRoute : public testing::TestWithParam<Route> {
 };
 
 #define RUN_ON_EACH_ROUTE(suite) \
-  INSTANTIATE_TEST_SUITE_P(By, suite, testing::Values(Route::shortcuts, Route::messages))
+  INSTANTIATE_TEST_SUITE_P(By, suite, testing::Values(Route::native_collectives, Route::messages))
 
 }  // namespace fanfold

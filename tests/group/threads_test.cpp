@@ -93,7 +93,7 @@ void expect_leaving_to_end_waits(bool leaves_whole_job) {
   run_members(2, [&, until_done = done.get_future().share()](Group& whole) {
     Group group = whole.split(0);
     if (group.rank() == 1) {
-      EXPECT_EQ(until_done.wait_for(std::chrono::duration<double>(patience)), std::future_status::ready);
+      EXPECT_EQ(until_done.wait_for(std::chrono::duration<double>(timeout)), std::future_status::ready);
       return;
     }
     const auto board = group.board<int>("silent");

@@ -66,7 +66,7 @@ std::vector<MeasuredCall> measured_calls() {
 }
 
 std::vector<Traffic> traffic_of(const std::vector<MeasuredCall>& calls, int size, OnLoss on_loss) {
-  std::vector<Place> places;
+  std::vector<JoinSpec> places;
   places.reserve(size);
   for (int rank = 0; rank < size; ++rank)
     places.push_back({.job = "counted", .rank = rank, .size = size, .on_loss = on_loss});
@@ -75,10 +75,10 @@ std::vector<Traffic> traffic_of(const std::vector<MeasuredCall>& calls, int size
   busiest.reserve(calls.size());
   std::barrier between_calls(size, [&]() noexcept { busiest.push_back(network.take_busiest()); });
   for_each_at_once(size, [&](int rank) {
-    Deadline deadline(patience);
+    Deadline deadline(timeout);
     Admission admission =
         RemoteMesh::enter(std::make_shared<CountingWire>(network, rank), places[rank], deadline).value();
-    const Terms terms{.on_loss = on_loss, .timeout = patience};
+    const Terms terms{.on_loss = on_loss, .timeout = timeout};
     Group group(std::make_shared<GroupCore>(
         std::make_shared<Roster>(std::move(admission.mesh), std::move(admission.team), 0, terms), nullptr));
     for (const MeasuredCall& call : calls) {

@@ -21,7 +21,7 @@ class Damaging : public RunFolderTest {
     for (Index task = 0; task < 80; task += 2) update.pieces.push_back(stored_piece({task, task + 2}));
     update.failures.push_back({81, FailureKind::crash, "diverged", ""});
     Journal(folder, identity).commit(update);
-    sound = read_file(path);
+    valid = read_file(path);
   }
 
   static Piece stored_piece(Range range) { return piece_of(range, range.lo == 10 ? 9000 : 150); }
@@ -65,33 +65,33 @@ class Damaging : public RunFolderTest {
   }
 
   std::string flipped(std::size_t offset) const {
-    std::string damaged = sound;
+    std::string damaged = valid;
     damaged.at(offset) = static_cast<char>(damaged.at(offset) ^ (1U << (offset % 8)));
     return damaged;
   }
 
   const std::string path = database_path(folder);
-  std::string sound;
+  std::string valid;
 };
 
 TEST_F(Damaging, CutAtManyLengths) {
-  for (std::size_t size = 0; size + page_size <= sound.size(); size += size < 120 ? 17 : 509) {
-    EXPECT_FALSE(survives(sound.substr(0, size))) << size;
+  for (std::size_t size = 0; size + page_size <= valid.size(); size += size < 120 ? 17 : 509) {
+    EXPECT_FALSE(survives(valid.substr(0, size))) << size;
   }
-  for (const std::size_t lost : {1, 2, 100, 2000}) survives(sound.substr(0, sound.size() - lost));
+  for (const std::size_t lost : {1, 2, 100, 2000}) survives(valid.substr(0, valid.size() - lost));
 }
 
 TEST_F(Damaging, EachPageZeroed) {
-  for (std::size_t offset = 0; offset < sound.size(); offset += page_size) {
+  for (std::size_t offset = 0; offset < valid.size(); offset += page_size) {
     SCOPED_TRACE(offset);
-    survives(std::string(sound).replace(offset, page_size, page_size, '\0'));
+    survives(std::string(valid).replace(offset, page_size, page_size, '\0'));
   }
 }
 
 TEST_F(Damaging, ABitFlippedAtManyOffsets) {
   int opened = 0;
   int refused = 0;
-  for (std::size_t offset = 0; offset < sound.size(); ++offset) {
+  for (std::size_t offset = 0; offset < valid.size(); ++offset) {
     // A page's header and its last cell hold the most structure.
     const bool at_an_edge = (offset + 40) % page_size < 56 || offset < 100;
     if (offset % (at_an_edge ? 3 : 397) != 0) continue;
@@ -103,7 +103,7 @@ TEST_F(Damaging, ABitFlippedAtManyOffsets) {
 }
 
 TEST_F(Damaging, ADamagedPieceCostsOnlyItsTasks) {
-  overwrite(path, flipped(sound.find("<results 50..52>")));
+  overwrite(path, flipped(valid.find("<results 50..52>")));
   const Journal journal(folder, identity);
   EXPECT_EQ(journal.finished().size(), 39U);
   EXPECT_THAT(journal.warnings(),
@@ -113,7 +113,7 @@ TEST_F(Damaging, ADamagedPieceCostsOnlyItsTasks) {
 TEST_F(Damaging, ARowHoldsOnlyInItsOwnPlaceAndRun) {
   const std::string other = root + "/other";
   Journal(other, identity).commit({{mark_at(2)}, {}, {stored_piece({0, 2})}});
-  edit(text("ATTACH '{}' AS other; REPLACE INTO pieces SELECT * FROM other.pieces;"
+  edit(fmt::format("ATTACH '{}' AS other; REPLACE INTO pieces SELECT * FROM other.pieces;"
             "REPLACE INTO pieces SELECT 4, tasks, file, bytes, attachments, checksum, content FROM pieces "
             "WHERE place = 2",
             database_path(other))
@@ -154,20 +154,20 @@ TEST_F(Damaging, ADamagedValueFileCostsOnlyItsTasks) {
     harm(file);
     const Journal journal(folder, identity);
     EXPECT_EQ(journal.finished().size(), 39U);
-    EXPECT_THAT(journal.warnings(), ElementsAre(HasSubstr(text("{} {}", file, cause))));
+    EXPECT_THAT(journal.warnings(), ElementsAre(HasSubstr(fmt::format("{} {}", file, cause))));
     EXPECT_THAT(files_in(values_path(folder)), IsEmpty());
   }
 }
 
 TEST_F(Damaging, DamageToTheIdentityIsRefusedEvenWithForce) {
   Journal(folder, identity).commit({{}, {}, {piece_of({0, 2}, mebibyte)}});
-  sound = read_file(path);
+  valid = read_file(path);
   identity.force = true;
   for (const char* sql :
        {"UPDATE run SET seed = 43", "UPDATE run SET annotation = ''", "DELETE FROM run",
         "DELETE FROM ingredients WHERE position = 1", "UPDATE ingredients SET forceable = 1",
         "DROP TABLE marks", "PRAGMA application_id = 7"}) {
-    overwrite(path, sound);
+    overwrite(path, valid);
     edit(sql);
     EXPECT_THAT(refusal(), AllOf(HasSubstr(path + " is damaged"), HasSubstr("Restore it"))) << sql;
     EXPECT_EQ(files_in(values_path(folder)).size(), 1U);
@@ -259,7 +259,7 @@ TEST_F(Interrupting, AFullDiskIsNamedAndLeavesTheCommitBefore) {
 TEST_F(Interrupting, ACommitCanBeRepeatedOnceThereIsRoom) {
   for (const rlim_t limit : limits) {
     SCOPED_TRACE(limit);
-    overwrite(path, sound);
+    overwrite(path, valid);
     const pid_t child = start_child([&] {
       Journal journal(folder, identity);
       limit_files(limit, SIG_IGN);
@@ -275,7 +275,7 @@ TEST_F(Interrupting, ACommitCanBeRepeatedOnceThereIsRoom) {
 
 TEST_F(Interrupting, AKillWhileTheJournalIsMadeLeavesAUsableFolder) {
   for (const rlim_t limit : {0, 400, 10'000}) {
-    folder = text("{}/new-{}", root, limit);
+    folder = fmt::format("{}/new-{}", root, limit);
     const pid_t child = start_child([&] {
       limit_files(limit, [](int) { std::ignore = ::raise(SIGKILL); });
       return static_cast<int>(Journal(folder, identity).seed());

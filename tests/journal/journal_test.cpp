@@ -136,16 +136,16 @@ TEST_F(Storing, AStoredFolderOfVersionOneOpens) {
   journal.commit({{mark_at(9)}, {}, {piece_of({8, 9})}});
 }
 
-TEST_F(Storing, VersionOneAcceptsOtherIngredientsOnceAndThenKeepsSamples) {
+TEST_F(Storing, VersionOneAcceptsOtherFingerprintOnceAndThenKeepsSamples) {
   std::filesystem::copy(FANFOLD_VERSION_1_FOLDER, folder, std::filesystem::copy_options::recursive);
-  identity.ingredients[1].value = "another";
+  identity.fingerprint[1].value = "another";
   EXPECT_THROW(Journal(folder, identity), RunMismatch);
-  identity.ingredients[1] = {"the package numpy", "2.0", true, true};
+  identity.fingerprint[1] = {"the package numpy", "2.0", true, true};
   Journal(folder, identity).commit({.samples = {{{.place = 3, .digest = 77, .result = "1.5"}}}});
   const std::vector<TaskSample> samples = Journal(folder, identity).samples();
   ASSERT_EQ(samples.size(), 1U);
   EXPECT_EQ(std::tie(samples[0].place, samples[0].digest, samples[0].result), std::tuple(3U, 77U, "1.5"));
-  identity.ingredients.pop_back();
+  identity.fingerprint.pop_back();
   EXPECT_THAT(message_of<RunMismatch>([this] { Journal(folder, identity); }),
               HasSubstr("numpy ('2.0') is gone"));
 }
@@ -168,17 +168,17 @@ TEST_F(Resuming, EveryChangeIsNamedAndForceCannotHideOne) {
 
 TEST_F(Resuming, LongValuesAreShownWhereTheyDiffer) {
   folder += "-long";
-  identity.ingredients[0].value = std::string(500, 'x') + " --rate 1";
+  identity.fingerprint[0].value = std::string(500, 'x') + " --rate 1";
   Journal(folder, identity).commit({});
-  identity.ingredients[0].value.back() = '2';
+  identity.fingerprint[0].value.back() = '2';
   EXPECT_THAT(mismatch(), AllOf(HasSubstr("x --rate 1' to '...x"), HasSubstr("does not accept")));
 }
 
 TEST_F(Resuming, AForcedChangeIsStoredByTheFirstCommit) {
-  identity.ingredients[1].value = "fedcba";
+  identity.fingerprint[1].value = "fedcba";
   EXPECT_THAT(mismatch(),
               AllOf(HasSubstr("the function changed."), HasSubstr("use force"), Not(HasSubstr("fedcba"))));
-  const RunIdentity forced{identity.ingredients, {}, true};
+  const RunIdentity forced{identity.fingerprint, {}, true};
   EXPECT_EQ(Journal(folder, forced).seed(), 42U);
   EXPECT_THAT(mismatch(), HasSubstr("the function changed"));
   Journal(folder, forced).commit({});
@@ -191,7 +191,7 @@ class Leasing : public RunFolderTest {
     return message_of([this] { Journal(folder, identity); });
   }
   void plant(int generation, const Holder& holder, std::chrono::seconds age) {
-    const std::string path = text("{}/{}", make_run_folder(leases_path(folder)), generation);
+    const std::string path = fmt::format("{}/{}", make_run_folder(leases_path(folder)), generation);
     overwrite(path, holder.line());
     std::filesystem::last_write_time(path, std::filesystem::last_write_time(path) - age);
   }
@@ -200,7 +200,7 @@ class Leasing : public RunFolderTest {
 
 TEST_F(Leasing, ASecondJournalInOneProcessIsRefusedUntilTheFirstCloses) {
   auto first = std::make_unique<Journal>(folder, identity);
-  EXPECT_THAT(refusal(), HasSubstr(text("{} is in use by process {} on", folder, ::getpid())));
+  EXPECT_THAT(refusal(), HasSubstr(fmt::format("{} is in use by process {} on", folder, ::getpid())));
   first.reset();
   EXPECT_EQ(lease_holder(folder), std::nullopt);
   EXPECT_NO_THROW(Journal(folder, identity));
@@ -213,7 +213,7 @@ TEST_F(Leasing, AStoppedHolderKeepsTheFolderAndAZombieLosesIt) {
     return ::raise(SIGSTOP);
   });
   ASSERT_EQ(::waitpid(child, nullptr, WUNTRACED), child);
-  EXPECT_THAT(refusal(), HasSubstr(text("process {} on", child)));
+  EXPECT_THAT(refusal(), HasSubstr(fmt::format("process {} on", child)));
   ::kill(child, SIGKILL);
   EXPECT_NO_THROW(Journal(folder, identity));
   EXPECT_EQ(wait_for(child), -SIGKILL);

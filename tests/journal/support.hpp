@@ -74,7 +74,7 @@ inline std::vector<std::string> parts_of(const Packet& packet) {
 
 /// Its body names its range, so that content from another place is noticed.
 inline Piece piece_of(Range range, std::size_t attached_bytes = 0) {
-  Piece piece{range, {blob_of(text("<results {}..{}>", range.lo, range.hi))}};
+  Piece piece{range, {blob_of(fmt::format("<results {}..{}>", range.lo, range.hi))}};
   const auto letter = static_cast<char>('a' + range.lo % 26);
   if (attached_bytes > 0) piece.content.attachments.push_back(blob_of(std::string(attached_bytes, letter)));
   return piece;
@@ -89,7 +89,7 @@ inline void overwrite(const std::string& path, std::string_view content) {
 inline std::vector<std::string> files_in(const std::string& folder) {
   std::vector<std::string> paths;
   for (const std::string& name : names_in(folder)) {
-    if (name != "." && name != "..") paths.push_back(text("{}/{}", folder, name));
+    if (name != "." && name != "..") paths.push_back(fmt::format("{}/{}", folder, name));
   }
   return paths;
 }

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <random>
 
-#include "map/hosts/consignment.hpp"
+#include "map/hosts/agent_job.hpp"
 #include "map/hosts/frames.hpp"
 #include "map/item_store.hpp"
 #include "value/encoding.hpp"
@@ -31,9 +31,9 @@ class Cluster {
  public:
   struct Host {
     Host(unsigned runners, Index its_slowness)
-        : consignment({.fold = summing}, runners), running(runners), slowness(its_slowness) {}
+        : agent_job({.fold = summing}, runners), running(runners), slowness(its_slowness) {}
 
-    Consignment consignment;
+    AgentJob agent_job;
     RangeSet queued;
     std::vector<std::optional<std::pair<Index, TimePoint>>> running;
     Index slowness;
@@ -122,27 +122,27 @@ class Cluster {
       ++starts.at(index);
       if (killing.contains(index)) return false;
     }
-    host.consignment.set_lookahead(lookahead);
+    host.agent_job.set_lookahead(lookahead);
     report(id, host);
     if (host.up.empty()) host.up.emplace_back([this, id] { dispatcher.heard(id); });
     return true;
   }
 
   void end_task(Host& host, Index index) const {
-    if (failing.contains(index)) return host.consignment.add(protocol::Failed{{index}, {}});
-    host.consignment.add(leaf_of(index), now);
+    if (failing.contains(index)) return host.agent_job.add(protocol::Failed{{index}, {}});
+    host.agent_job.add(leaf_of(index), now);
   }
 
   void report(HostId id, Host& host) {
-    if (!host.consignment.wants_to_report(now)) return;
+    if (!host.agent_job.wants_to_report(now)) return;
     PacketWriter out;
-    host.consignment.report(out, now);
+    host.agent_job.report(out, now);
     host.up.emplace_back([this, id, frame = out.finish()] { hear(id, PacketReader(frame)); });
   }
 
   void hear(HostId id, PacketReader in) {
     dispatcher.heard(id);
-    const auto pace = in.get<Pace>();
+    const auto credit = in.get<Credit>();
     for (std::uint64_t left = in.size(); left > 0; --left) dispatcher.returned(id, job, in.get<Range>());
     while (in.bytes_left() > 0) {
       const protocol::Record record = protocol::read_record(in);
@@ -156,7 +156,7 @@ class Cluster {
         fail(failure);
       }
     }
-    dispatcher.paced(id, job, pace);
+    dispatcher.set_credit(id, job, credit);
   }
 
   void fail(const Failure& failure) {
@@ -165,11 +165,11 @@ class Cluster {
     tree.leave_out(failure.index);
   }
 
-  static void give_back(Host& host, Index most) {
-    for (; most > 0 && !host.queued.empty(); --most) {
+  static void give_back(Host& host, Index max_count) {
+    for (; max_count > 0 && !host.queued.empty(); --max_count) {
       const Index hi = host.queued.parts_in().back().hi;
       host.queued.remove({hi - 1, hi});
-      host.consignment.give_back({hi - 1, hi});
+      host.agent_job.give_back({hi - 1, hi});
     }
   }
 
@@ -183,9 +183,9 @@ class Cluster {
   void obey(const HostDispatcher::Assign& order) {
     Host& host = hosts.at(order.host);
     host.down.emplace_back([&host, range = order.range] {
-      const Index before = host.consignment.unfinished();
-      host.consignment.receive(range, 0);
-      EXPECT_EQ(host.consignment.unfinished(), before + range.size()) << "a host got a task that it holds";
+      const Index before = host.agent_job.unfinished();
+      host.agent_job.receive(range, 0);
+      EXPECT_EQ(host.agent_job.unfinished(), before + range.size()) << "a host got a task that it holds";
       host.queued.add(range);
     });
   }
@@ -203,7 +203,7 @@ class Cluster {
   void obey(const HostDispatcher::Stop& order) {
     if (!hosts.contains(order.host)) return;
     Host& host = hosts.at(order.host);
-    host.down.emplace_back([&host] { give_back(host, most_tasks); });
+    host.down.emplace_back([&host] { give_back(host, max_tasks); });
   }
 
   HostId last_host_ = 0;
@@ -257,7 +257,7 @@ TEST(HostDispatcher, ASilentHostIsNotWaitedFor) {
   Cluster cluster(100, 3);
   cluster.add_host(2);
   cluster.hosts.at(cluster.add_host(2)).cut_off_until = TimePoint::max();
-  EXPECT_LT(cluster.finish(), HostDispatcher::patience + 200ms);
+  EXPECT_LT(cluster.finish(), HostDispatcher::timeout + 200ms);
   EXPECT_THAT(cluster.settlements, testing::Each(1));
 }
 
@@ -281,7 +281,7 @@ TEST(HostDispatcher, OnlyTheTaskThatKillsItsHostsIsCharged) {
     EXPECT_THAT(cluster.settlements, testing::Each(1));
     ASSERT_THAT(cluster.failures, testing::ElementsAre(testing::Key(200)));
     EXPECT_EQ(cluster.failures.at(200).kind, FailureKind::crash);
-    EXPECT_EQ(cluster.losses, HostDispatcher::free_losses + JobQueue::most_crashes);
+    EXPECT_EQ(cluster.losses, HostDispatcher::free_losses + JobQueue::max_crashes);
   }
 }
 
@@ -295,19 +295,19 @@ TEST(HostDispatcher, AFailureOnOneHostHaltsAll) {
   EXPECT_LT(std::ranges::count(cluster.starts, 1), 300);
 }
 
-TEST(Consignment, FoldsNeitherAcrossACheckpointNorUnequalShapes) {
-  Consignment consignment({.fold = summing, .checkpoints = Checkpoints(0)}, 1);
-  consignment.receive({0, 16}, 0);
+TEST(AgentJob, FoldsNeitherAcrossACheckpointNorUnequalShapes) {
+  AgentJob agent_job({.fold = summing, .checkpoints = Checkpoints(0)}, 1);
+  agent_job.receive({0, 16}, 0);
   const std::vector<double> pair{1, 2};
   for (Index index = 16; index-- > 0;) {
     FoldNode leaf = leaf_of(index);
     if (index == 5) leaf.state = Blob::own(BuiltinFold(summing).lift(Array::of<double>(pair)));
-    consignment.add(std::move(leaf), {});
+    agent_job.add(std::move(leaf), {});
   }
   PacketWriter out;
-  consignment.report(out, {});
+  agent_job.report(out, {});
   PacketReader in(out.finish());
-  EXPECT_EQ(in.get<Pace>().finished, 0U);
+  EXPECT_EQ(in.get<Credit>().finished, 0U);
   EXPECT_EQ(in.size(), 0U);
   std::vector<Index> ends;
   while (in.bytes_left() > 0) ends.push_back(std::get<FoldNode>(protocol::read_record(in)).range.hi);

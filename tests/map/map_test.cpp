@@ -6,7 +6,7 @@
 
 #include "base/overloaded.hpp"
 #include "map/input_record.hpp"
-#include "map/slate.hpp"
+#include "map/control_block.hpp"
 #include "map/workload.hpp"
 
 namespace fanfold::detail {
@@ -15,12 +15,12 @@ namespace {
 using testing::Each;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-using Phase = Whereabouts::Phase;
+using Phase = TaskCursor::Phase;
 
 struct FakeTask {
-  enum class Ending : std::uint8_t { result, error, crash };
+  enum class Finish : std::uint8_t { result, error, crash };
   Duration time{};
-  Ending ending = Ending::result;
+  Finish ending = Finish::result;
 };
 
 /// A dispatcher, its runners and a clock, in one thread. Reports lag, and die with their runner.
@@ -67,7 +67,7 @@ class Simulation {
 
  private:
   struct Runner {
-    Slate slate{};
+    ControlBlock control_block{};
     std::deque<Dispatcher::Assign> batches;
     std::uint32_t offset = 0;
     std::optional<FakeTask> task;
@@ -94,22 +94,22 @@ class Simulation {
     if (random_() % 2 == 0) {
       for (const auto& report : std::exchange(runner.reports, {})) report();
     }
-    if (dispatcher.is_busy(id)) dispatcher.observe(id, runner.slate.whereabouts(), now);
+    if (dispatcher.is_busy(id)) dispatcher.observe(id, runner.control_block.task_cursor(), now);
   }
 
   void start_task(RunnerId id, Runner& runner) {
     const Dispatcher::Assign batch = runner.batches.front();
     if (runner.offset == 0) runner.began = now;
-    if (!runner.slate.claim(batch.batch)) {
+    if (!runner.control_block.claim(batch.batch)) {
       const BatchCost cost{std::exchange(runner.offset, 0), now - runner.began};
       runner.reports.emplace_back([this, id, cost] { dispatcher.finished(id, cost); });
       runner.batches.pop_front();
       for (const auto& report : std::exchange(runner.reports, {})) report();
-      return runner.slate.mark({});
+      return runner.control_block.mark({});
     }
     Job& job = jobs_.at(batch.job);
     const Index index = batch.range.lo + runner.offset;
-    runner.slate.mark({Phase::in_task, batch.batch, runner.offset});
+    runner.control_block.mark({Phase::in_task, batch.batch, runner.offset});
     runner.task = job.script(index, batch.attempt);
     runner.busy_until = now + runner.task->time;
     ++job.starts.at(index);
@@ -117,15 +117,15 @@ class Simulation {
   }
 
   void end_task(RunnerId id, Runner& runner) {
-    const FakeTask::Ending ending = std::exchange(runner.task, {})->ending;
-    runner.dead = ending == FakeTask::Ending::crash;
+    const FakeTask::Finish ending = std::exchange(runner.task, {})->ending;
+    runner.dead = ending == FakeTask::Finish::crash;
     if (runner.dead) return;
     const Dispatcher::Assign batch = runner.batches.front();
-    runner.slate.mark({Phase::around_task, batch.batch, runner.offset});
+    runner.control_block.mark({Phase::around_task, batch.batch, runner.offset});
     runner.reports.emplace_back(
         [this, id, ending, job = batch.job, index = batch.range.lo + runner.offset++] {
           ASSERT_EQ(dispatcher.job_of(id), job);
-          if (ending == FakeTask::Ending::result) {
+          if (ending == FakeTask::Finish::result) {
             dispatcher.succeeded(id, 1);
             ++jobs_.at(job).settlements.at(index);
           } else if (dispatcher.failed(id, FailureKind::error)) {
@@ -135,7 +135,7 @@ class Simulation {
   }
 
   void lose(RunnerId id, const std::optional<std::string>& how) {
-    dispatcher.lose_runner(id, runners_.at(id).slate.whereabouts(), how);
+    dispatcher.lose_runner(id, runners_.at(id).control_block.task_cursor(), how);
     runners_.erase(id);
     add_runner();
   }
@@ -150,15 +150,15 @@ class Simulation {
   void assign(const Dispatcher::Assign& order) {
     Runner& runner = runners_.at(order.runner);
     EXPECT_FALSE(order.range.empty());
-    EXPECT_LT(runner.batches.size(), Dispatcher::most_batches_per_runner);
-    runner.slate.begin(order.batch, order.range.size());
+    EXPECT_LT(runner.batches.size(), Dispatcher::max_batches_per_runner);
+    runner.control_block.begin(order.batch, order.range.size());
     runner.batches.push_back(order);
     ++batches;
   }
 
   void recall(const Dispatcher::Recall& order) {
     if (!runners_.contains(order.runner)) return;
-    const auto [started, size] = runners_.at(order.runner).slate.cut(order.batch, order.keep, order.half);
+    const auto [started, size] = runners_.at(order.runner).control_block.cut(order.batch, order.keep, order.half);
     dispatcher.recalled(order.runner, order.batch, started, size);
   }
 
@@ -179,7 +179,7 @@ class Simulation {
   RunnerId last_runner_ = 0;
 };
 
-using Ending = FakeTask::Ending;
+using Finish = FakeTask::Finish;
 
 FakeTask instant(Index /*index*/, unsigned /*attempt*/) { return {}; }
 
@@ -191,8 +191,8 @@ TEST(Dispatcher, SettlesEachTaskOnceOnAnySchedule) {
     simulation.steps_per_loss = random() % 2 * 200;
     const auto script = [seed](Index index, unsigned attempt) -> FakeTask {
       const std::uint64_t fate = (index * 37 + seed) % 101;
-      if (fate == 0 || (fate == 1 && attempt < 2)) return {0ms, Ending::crash};
-      if (fate == 2 || (fate == 3 && attempt == 0)) return {0ms, Ending::error};
+      if (fate == 0 || (fate == 1 && attempt < 2)) return {0ms, Finish::crash};
+      if (fate == 2 || (fate == 3 && attempt == 0)) return {0ms, Finish::error};
       if (fate == 4) return {1000s};
       return {fate == 5 ? 30ms : 0ms};
     };
@@ -219,7 +219,7 @@ TEST(Dispatcher, SettlesEachTaskOnceOnAnySchedule) {
 TEST(Dispatcher, ChargesThreeCrashesToTheTaskAlone) {
   Simulation simulation(2);
   const auto& job = simulation.open(500, {}, [](Index index, unsigned /*attempt*/) {
-    return FakeTask{0ms, index == 321 ? Ending::crash : Ending::result};
+    return FakeTask{0ms, index == 321 ? Finish::crash : Finish::result};
   });
   simulation.finish();
   ASSERT_EQ(job.failures.size(), 1U);
@@ -252,7 +252,7 @@ TEST(Dispatcher, DoesNotTimeATaskWhileSuspended) {
 TEST(Dispatcher, HaltsAfterTheGivenFailures) {
   Simulation simulation(1);
   const auto& job = simulation.open(100, {.halt_after = 2}, [](Index, unsigned) {
-    return FakeTask{50ms, Ending::error};
+    return FakeTask{50ms, Finish::error};
   });
   simulation.finish();
   EXPECT_TRUE(job.end && job.end->halted);
@@ -302,32 +302,32 @@ TEST(Dispatcher, SharesOutSlowTasksThatLandInOneBatch) {
   EXPECT_THAT(job.starts, Each(1));
 }
 
-TEST(Slate, CutLeavesWhatHasStarted) {
-  Slate slate{};
-  slate.begin(7, 10);
-  slate.begin(8, 5);
-  EXPECT_TRUE(slate.claim(7) && slate.claim(7));
-  EXPECT_EQ(slate.cut(7, 1, true).size, 6U);
-  EXPECT_EQ(slate.cut(7, 3, false).size, 3U);
-  EXPECT_EQ(slate.cut(7, 0, false).size, 2U);
-  EXPECT_FALSE(slate.claim(7));
-  EXPECT_EQ(slate.extent(7).started, 2U);
-  EXPECT_EQ(slate.extent(8).size, 5U);
+TEST(ControlBlock, CutLeavesWhatHasStarted) {
+  ControlBlock control_block{};
+  control_block.begin(7, 10);
+  control_block.begin(8, 5);
+  EXPECT_TRUE(control_block.claim(7) && control_block.claim(7));
+  EXPECT_EQ(control_block.cut(7, 1, true).size, 6U);
+  EXPECT_EQ(control_block.cut(7, 3, false).size, 3U);
+  EXPECT_EQ(control_block.cut(7, 0, false).size, 2U);
+  EXPECT_FALSE(control_block.claim(7));
+  EXPECT_EQ(control_block.extent(7).started, 2U);
+  EXPECT_EQ(control_block.extent(8).size, 5U);
 
-  const Whereabouts where{Phase::in_task, 0xFFFFFFFF, 65'535};
-  slate.mark(where);
-  EXPECT_EQ(slate.whereabouts(), where);
+  const TaskCursor where{Phase::in_task, 0xFFFFFFFF, 65'535};
+  control_block.mark(where);
+  EXPECT_EQ(control_block.task_cursor(), where);
 }
 
-TEST(Slate, ClaimsAndACutNeverCross) {
-  Slate slate{};
-  slate.begin(0, Index{1} << 31U);
+TEST(ControlBlock, ClaimsAndACutNeverCross) {
+  ControlBlock control_block{};
+  control_block.begin(0, Index{1} << 31U);
   Index claimed = 0;
   std::thread runner([&] {
-    while (slate.claim(0)) ++claimed;
+    while (control_block.claim(0)) ++claimed;
   });
-  while (slate.extent(0).started < 1000) std::this_thread::yield();
-  const Index kept = slate.cut(0, 0, false).size;
+  while (control_block.extent(0).started < 1000) std::this_thread::yield();
+  const Index kept = control_block.cut(0, 0, false).size;
   runner.join();
   EXPECT_EQ(claimed, kept);
 }
@@ -337,18 +337,18 @@ std::uint32_t seed_of(std::uint64_t run_seed, Index index) {
 }
 
 TEST(Seeds, KeepTheirStoredValues) {
-  EXPECT_THAT((std::vector{seed_of(0, 0), seed_of(42, 0), seed_of(42, 1), seed_of(~0ULL, most_tasks - 1)}),
+  EXPECT_THAT((std::vector{seed_of(0, 0), seed_of(42, 0), seed_of(42, 1), seed_of(~0ULL, max_tasks - 1)}),
               testing::ElementsAre(1361054720, 700037677, 220507161, 685417350));
 }
 
 TEST(Seeds, AreDistinctAndInRange) {
   std::vector<std::uint32_t> seeds;
   for (Index index = 0; index < 75'000; ++index)
-    seeds.insert(seeds.end(), {seed_of(7, index), seed_of(7, most_tasks - 1 - index)});
+    seeds.insert(seeds.end(), {seed_of(7, index), seed_of(7, max_tasks - 1 - index)});
   std::sort(seeds.begin(), seeds.end());
   EXPECT_EQ(std::adjacent_find(seeds.begin(), seeds.end()), seeds.end());
   EXPECT_GE(seeds.front(), 1U);
-  EXPECT_LE(seeds.back(), most_tasks);
+  EXPECT_LE(seeds.back(), max_tasks);
 }
 
 class RecordedInput : public testing::Test {

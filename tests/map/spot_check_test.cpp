@@ -59,7 +59,7 @@ class SpotChecking : public RunFolderTest {
     edit_samples([seconds](TaskSample& sample) { sample.nanoseconds = seconds * 1'000'000'000; });
   }
 
-  Coordinator pool{{.keeper = ForkedKeeper{std::make_shared<Constant>()}, .workers = 1, .engine = "shm"}};
+  Coordinator pool{{.fork_server = ForkedForkServer{std::make_shared<Constant>()}, .workers = 1, .engine = "shm"}};
   RunSpec spec;
 };
 

@@ -37,8 +37,8 @@ import os, pathlib, sys
 import fanfold as ff
 
 def task(index):
-    keeper = os.getppid()
-    rank = int(pathlib.Path(f"/proc/{keeper}/stat").read_text().rpartition(") ")[2].split()[1])
+    fork_server = os.getppid()
+    rank = int(pathlib.Path(f"/proc/{fork_server}/stat").read_text().rpartition(") ")[2].split()[1])
     if index == 100 and not os.path.exists("killed"):
         pathlib.Path("killed").touch()
         os.kill(coordinator if sys.argv[1] == "coordinator" else rank, 9)

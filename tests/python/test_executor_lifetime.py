@@ -85,9 +85,9 @@ def test_exit_waits_for_submitted_tasks(ending):
         pool.submit(os.getppid).add_done_callback(lambda done: print(done.result()))
         {ending}
     """
-    keeper, printed = sorted(printed_by(source))
+    fork_server, printed = sorted(printed_by(source))
     assert printed == "from a task"
-    assert not is_running(keeper)
+    assert not is_running(fork_server)
 
 
 def test_initializer_runs_once_in_each_runner_and_its_replacement():

@@ -1,4 +1,4 @@
-"""Runners and keepers that die, hang or fall silent."""
+"""Runners and fork servers that die, hang or fall silent."""
 
 import ctypes
 import os
@@ -104,7 +104,7 @@ def test_t5_stopped_runner_is_replaced_and_not_counted_twice(watchful_pool):
     wait_until(lambda: not is_running(noted_pid("sleeper")))
 
 
-def test_keeper_killed_in_mid_run():
+def test_fork_server_killed_in_mid_run():
     def task(x):
         if x == 500 and first_time("killed"):
             note("orphan", os.getpid())
@@ -157,14 +157,14 @@ def start_strays(path):
     subprocess.run(["env", "-i", "sh", "-c", f"sleep 600 & echo $! >> {path}"], start_new_session=True)
 
 
-@pytest.mark.parametrize("ending", ["crash", "timeout", "keeper"])
+@pytest.mark.parametrize("ending", ["crash", "timeout", "fork server"])
 def test_strays_end_with_their_runner_while_the_pool_lives(ending):
     def task(_):
         if not first_time("once"):
             return
         start_strays("strays")
         if ending != "timeout":
-            os.kill(os.getppid() if ending == "keeper" else os.getpid(), signal.SIGKILL)
+            os.kill(os.getppid() if ending == "fork server" else os.getpid(), signal.SIGKILL)
         wait_for("never")
 
     with ff.Pool(1) as pool:

@@ -12,10 +12,10 @@ class Assembly {
   explicit Assembly(World& world)
       : world_(world), ids_(2 + world.draw(world.one_in(8) ? 23 : 9)), rounds_(1 + world.draw(6)) {
     std::iota(ids_.begin(), ids_.end(), 0);
-    for (const MemberId id : ids_) seats_.push_back(&world.spawn<Seat>(id, ids_.size()));
+    for (const MemberId id : ids_) seats_.push_back(&world.spawn<MemberState>(id, ids_.size()));
     const Duration latency = 100us + world.lag(20ms);
-    for (Seat* from : seats_) {
-      for (Seat* to : seats_) from->lines.emplace_back(world, *to, latency);
+    for (MemberState* from : seats_) {
+      for (MemberState* to : seats_) from->lines.emplace_back(world, *to, latency);
       world.after(world.lag(5ms), *from, [this, from] {
         from->has_started = true;
         update(*from);
@@ -38,16 +38,16 @@ class Assembly {
   }
 
  private:
-  struct Seat : Actor {
+  struct MemberState : Actor {
     // Each leader decides differently, as in drawing a token.
-    Seat(MemberId its_id, std::size_t size)
+    MemberState(MemberId its_id, std::size_t size)
         : id(its_id),
           others(size, Presence::here),
           agreement(its_id, {std::plus<>(), [its_id](const auto& /*voters*/, const auto& votes) {
-                               return text("by {} from {}", its_id, votes);
+                               return fmt::format("by {} from {}", its_id, votes);
                              }}) {}
 
-    std::string vote() const { return text("<{}.{}>", id, decisions.size()); }
+    std::string vote() const { return fmt::format("<{}.{}>", id, decisions.size()); }
 
     MemberId id;
     std::vector<Presence> others;
@@ -62,15 +62,15 @@ class Assembly {
     bool has_quit = false;
   };
 
-  void update(Seat& seat) {
+  void update(MemberState& seat) {
     if (seat.has_started) seat.agreement.update(ids_, [&seat](MemberId other) { return seat.others[other]; });
     follow(seat);
   }
 
-  void propose(Seat& seat) {
+  void propose(MemberState& seat) {
     const std::uint64_t round = seat.decisions.size() + 1;
     seat.is_waiting = true;
-    seat.agreement.propose({Agreement::Note::Kind::vote, round, seat.vote()});
+    seat.agreement.propose({Agreement::SideResult::Kind::vote, round, seat.vote()});
     // As when it is kept waiting.
     if (world_.one_in(8)) {
       world_.after(world_.lag(10ms), seat, [this, &seat] {
@@ -82,20 +82,20 @@ class Assembly {
     if (world_.one_in(30)) {
       world_.after(world_.lag(10ms), seat, [this, &seat, round] {
         if (seat.decisions.size() + 1 != round) return;
-        seat.agreement.propose({Agreement::Note::Kind::urge, round, text("urged by {}", seat.id)});
+        seat.agreement.propose({Agreement::SideResult::Kind::urge, round, fmt::format("urged by {}", seat.id)});
         follow(seat);
       });
     }
     follow(seat);
   }
 
-  void follow(Seat& seat) {
+  void follow(MemberState& seat) {
     for (const Agreement::Order& order : seat.agreement.take_orders()) {
       for (const MemberId to : order.to) {
-        seat.lines[to].send([this, from = seat.id, to, note = order.note] {
-          world_.tell("{} hears from {}: kind {}, round {}, {}", to, from, static_cast<int>(note.kind),
-                      note.round, note.content);
-          seats_[to]->agreement.receive(from, note);
+        seat.lines[to].send([this, from = seat.id, to, side_result = order.side_result] {
+          world_.tell("{} hears from {}: kind {}, round {}, {}", to, from, static_cast<int>(side_result.kind),
+                      side_result.round, side_result.content);
+          seats_[to]->agreement.receive(from, side_result);
           follow(*seats_[to]);
         });
       }
@@ -112,7 +112,7 @@ class Assembly {
                  [this, &seat] { seat.is_done ? depart(seat, Presence::left) : propose(seat); });
   }
 
-  void depart(Seat& seat, Presence how) {
+  void depart(MemberState& seat, Presence how) {
     if (!seat.is_alive) return;
     if (how == Presence::left) {
       seat.agreement.leave();
@@ -122,7 +122,7 @@ class Assembly {
     seat.has_quit = !seat.is_done;
     seat.was_killed = how != Presence::left || world_.one_in(4);
     world_.tell("{} departs: {}, killed: {}", seat.id, static_cast<int>(how), seat.was_killed);
-    for (Seat* other : seats_) {
+    for (MemberState* other : seats_) {
       // One that is killed as it leaves has left for some, and died for the rest.
       const Presence seen = seat.was_killed && world_.one_in(2) ? Presence::died : how;
       if (seen == Presence::died) seat.lines[other->id].sever();
@@ -133,13 +133,13 @@ class Assembly {
     }
   }
 
-  void strike(Seat& seat) {
+  void strike(MemberState& seat) {
     const TimePoint end = World::now() + world_.lag(100ms);
     switch (world_.draw(5)) {
       case 0:
         return depart(seat, Presence::died);
       case 1:
-        if (const auto leader = std::ranges::find_if(seats_, &Seat::is_alive); leader != seats_.end())
+        if (const auto leader = std::ranges::find_if(seats_, &MemberState::is_alive); leader != seats_.end())
           depart(**leader, world_.one_in(2) ? Presence::died : Presence::left);
         return;
       case 2:
@@ -153,8 +153,8 @@ class Assembly {
   }
 
   void check() const {
-    const Seat* first = nullptr;
-    for (const Seat* seat : seats_) {
+    const MemberState* first = nullptr;
+    for (const MemberState* seat : seats_) {
       if (seat->was_killed || seat->has_quit) continue;
       if (first == nullptr) first = seat;
       require(seat->is_done, "member {} hangs in round {}", seat->id, seat->decisions.size() + 1);
@@ -165,7 +165,7 @@ class Assembly {
   World& world_;
   std::vector<MemberId> ids_;
   std::size_t rounds_;
-  std::vector<Seat*> seats_;
+  std::vector<MemberState*> seats_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace {
 
 struct Layout {
   unsigned hosts = 1;
-  unsigned most_runners = 1;
+  unsigned max_runners = 1;
   bool has_own_host = false;
   Duration latency = 200us;
 };
@@ -19,10 +19,10 @@ class Incarnation : public Actor {
       : world_(world),
         studies_(studies),
         layout_(layout),
-        board_({}, {.own_workers = layout.has_own_host ? 1U : 0U, .admits_newcomers = true}, World::now) {
+        scheduler_({}, {.own_workers = layout.has_own_host ? 1U : 0U, .admits_newcomers = true}, World::now) {
     for (std::size_t number = 0; number < studies.size(); ++number) {
       if (studies[number].is_finished) continue;
-      numbers_.emplace(runs_.emplace_back(world, *this, board_, studies[number], number).job(), number);
+      numbers_.emplace(runs_.emplace_back(world, *this, scheduler_, studies[number], number).job(), number);
     }
     if (layout.has_own_host) connect(own_host).host->take(start_frame(0, FrameKind::open_pool).finish());
     while (last_host_ + (layout.has_own_host ? 1 : 0) < layout.hosts) add_host();
@@ -47,13 +47,13 @@ class Incarnation : public Actor {
       case 0:
       case 1:
         tell("a runner is killed");
-        return link.host->crew().kill_one();
+        return link.host->runner_set().kill_one();
       case 2:
         tell("a runner is frozen");
-        return link.host->crew().freeze_one(time);
+        return link.host->runner_set().freeze_one(time);
       case 3:
-        tell("the keeper is killed");
-        return link.host->crew().kill_all();
+        tell("the fork server is killed");
+        return link.host->runner_set().kill_all();
       case 4:
         tell("killed");
         return lose(id, Presence::died);
@@ -63,7 +63,7 @@ class Incarnation : public Actor {
       case 6:
         tell("frozen");
         link.host->frozen_until = std::max(link.host->frozen_until, end);
-        if (world_.one_in(2)) link.host->crew().freeze_all(time);
+        if (world_.one_in(2)) link.host->runner_set().freeze_all(time);
         break;
       default:
         tell("cut off");
@@ -82,7 +82,7 @@ class Incarnation : public Actor {
       if (id != own_host) part_with(id);
     }
     ++epoch_;
-    hear(HostMail::Outage{"the server has restarted"});
+    hear(HostEventQueue::Outage{"the server has restarted"});
   }
 
   void kill_a_host() { lose(world_.one_of(links_).first, Presence::died); }
@@ -101,22 +101,22 @@ class Incarnation : public Actor {
 
   Link& connect(HostId id) {
     const Host::Ties ties{[this, id](Packet frame) {
-                            send_up(*links_.at(id), HostMail::Said{id, std::move(frame)});
+                            send_up(*links_.at(id), HostEventQueue::HostMessage{id, std::move(frame)});
                           },
                           [this, id] { lose(id, Presence::left); }, [this, id] { lose(id, Presence::died); }};
-    Host& host = world_.spawn<Host>(world_, studies_, 1 + world_.draw(layout_.most_runners), ties);
+    Host& host = world_.spawn<Host>(world_, studies_, 1 + world_.draw(layout_.max_runners), ties);
     return *(links_[id] = &world_.spawn<Link>(world_, *this, host, layout_.latency));
   }
 
   void add_host() {
     const HostId id = ++last_host_;
-    send_up(connect(id), HostMail::Came{id, text("host {}", id)});
+    send_up(connect(id), HostEventQueue::HostJoined{id, fmt::format("host {}", id)});
   }
 
   // What was under way to a server that has restarted is gone.
-  void send_up(Link& link, HostMail::News news) {
-    const auto* said = std::get_if<HostMail::Said>(&news);
-    const bool is_own = said != nullptr && said->host == own_host;
+  void send_up(Link& link, HostEventQueue::HostEvent news) {
+    const auto* message = std::get_if<HostEventQueue::HostMessage>(&news);
+    const bool is_own = message != nullptr && message->host == own_host;
     link.up.send([this, is_own, epoch = epoch_, news = std::move(news)] {
       if (is_own || epoch == epoch_) hear(news);
     });
@@ -134,26 +134,26 @@ class Incarnation : public Actor {
     if (!links_.contains(id)) return;
     Link& link = part_with(id);
     if (how != Presence::left) link.up.sever();
-    send_up(link, HostMail::Went{id, how});
+    send_up(link, HostEventQueue::HostLeft{id, how});
     if (how != Presence::left) doomed_.emplace(id, &link);
   }
 
-  void hear(const HostMail::News& news) {
-    if (const auto* went = std::get_if<HostMail::Went>(&news);
-        went != nullptr && doomed_.contains(went->host)) {
-      world_.tell("host {} is known to be lost", went->host);
-      for (auto& [job, given] : doomed_.extract(went->host).mapped()->given)
+  void hear(const HostEventQueue::HostEvent& news) {
+    if (const auto* left = std::get_if<HostEventQueue::HostLeft>(&news);
+        left != nullptr && doomed_.contains(left->host)) {
+      world_.tell("host {} is known to be lost", left->host);
+      for (auto& [job, given] : doomed_.extract(left->host).mapped()->given)
         studies_[numbers_.at(job)].hosts_lost.push_back(std::move(given));
     }
-    board_.hear(news);
+    scheduler_.hear(news);
     hub_.wake_soon();
   }
 
   void serve() {
     for (SimulatedRun& run : runs_) run.tend();
-    hub_.wake_by(board_.tend());
-    if (!board_.has_jobs()) hub_.wake_by(World::now() + 20ms);
-    for (auto& [id, frame] : board_.take_output().frames) {
+    hub_.wake_by(scheduler_.tend());
+    if (!scheduler_.has_jobs()) hub_.wake_by(World::now() + 20ms);
+    for (auto& [id, frame] : scheduler_.take_output().frames) {
       if (links_.contains(id) || doomed_.contains(id))
         send_down(id, *(links_.contains(id) ? links_ : doomed_).at(id), std::move(frame));
     }
@@ -172,7 +172,7 @@ class Incarnation : public Actor {
   World& world_;
   std::deque<Study>& studies_;
   Layout layout_;
-  HostBoard board_;
+  ClusterScheduler scheduler_;
   Sleeper hub_{world_, *this, [this] { serve(); }};
   std::deque<SimulatedRun> runs_;
   /// Each job's study.
@@ -237,7 +237,7 @@ class Cluster {
  private:
   // A host that comes back just after it has lost trust races those that have taken over its tasks.
   Duration time_of_fault() {
-    if (world_.one_in(3)) return HostDispatcher::patience + world_.lag(1s);
+    if (world_.one_in(3)) return HostDispatcher::timeout + world_.lag(1s);
     return world_.one_in(5) ? world_.up_to(7s) : world_.lag(1s);
   }
 

@@ -13,20 +13,20 @@ FakeCrew::FakeCrew(World& world, Actor& host, std::deque<Study>& studies, unsign
 
 void FakeCrew::start_runner() {
   const RunnerId id = ++last_runner_;
-  const Member& member = members_[id] = {Mapping::shared(-1, sizeof(Slate))};
+  const Member& member = members_[id] = {Mapping::shared(-1, sizeof(ControlBlock))};
   FakeRunner::Home home{[this, id](MessageTag tag, Packet packet) {
-                          post(Message{id, tag, std::move(packet)});
+                          post(IpcMessage{id, tag, std::move(packet)});
                         },
                         [this, id] { bury(id, "has crashed"); }, kill_host_};
-  runners_[id] = &world_.spawn<FakeRunner>(world_, studies_, member.slate(), std::move(home));
+  runners_[id] = &world_.spawn<FakeRunner>(world_, studies_, member.control_block(), std::move(home));
 }
 
-void FakeCrew::post(Event event) {
+void FakeCrew::post(IpcEvent event) {
   events_.push_back(std::move(event));
   wake();
 }
 
-// The engine and the keeper each notice a death, in either order.
+// The engine and the fork server each notice a death, in either order.
 void FakeCrew::bury(RunnerId id, const std::optional<std::string>& how) {
   if (!runners_.contains(id) || !runners_.at(id)->is_alive) return;
   runners_.at(id)->die();
@@ -57,12 +57,12 @@ void FakeCrew::kill_all() {
   for (const auto& entry : runners_) bury(entry.first, std::nullopt);
 }
 
-void FakeCrew::poll(std::vector<Event>& events) {
-  for (Event& event : events_) events.push_back(std::move(event));
+void FakeCrew::poll(std::vector<IpcEvent>& events) {
+  for (IpcEvent& event : events_) events.push_back(std::move(event));
   events_.clear();
 }
 
-void FakeCrew::expel(MemberId member, std::vector<Event>& events) {
+void FakeCrew::expel(MemberId member, std::vector<IpcEvent>& events) {
   poll(events);
   runners_.erase(member);
 }
@@ -71,10 +71,10 @@ void FakeCrew::kill(RunnerId id, bool /*fell_silent*/) {
   world_.after(world_.lag(5ms), host_, [this, id] { bury(id, "was killed"); });
 }
 
-void FakeCrew::tend(TimePoint /*now*/, std::vector<Event>& events, std::vector<Loss>& losses) {
+void FakeCrew::tend(TimePoint /*now*/, std::vector<IpcEvent>& events, std::vector<Loss>& losses) {
   for (auto& [id, how] : std::exchange(reaped_, {})) {
     expel(id, events);
-    losses.push_back({id, members_.extract(id).mapped().slate().whereabouts(), std::move(how)});
+    losses.push_back({id, members_.extract(id).mapped().control_block().task_cursor(), std::move(how)});
   }
   while (members_.size() < size_) start_runner();
 }
@@ -83,7 +83,7 @@ Host::Host(World& world, std::deque<Study>& studies, unsigned runners, const Tie
     : world_(world),
       runners_(runners),
       ties_(ties),
-      crew_(world, *this, studies, runners, pool_thread_, ties.die) {
+      runner_set_(world, *this, studies, runners, pool_thread_, ties.die) {
   pool_thread_.wake_soon();
 }
 
@@ -103,18 +103,18 @@ void Host::retire() {
 
 void Host::die() {
   is_alive = false;
-  crew_.kill_all();
+  runner_set_.kill_all();
 }
 
 JobId Host::open(JobSpec spec) {
   pool_thread_.wake_soon();
-  return board_.open(std::move(spec));
+  return scheduler_.open(std::move(spec));
 }
 
 void Host::serve_pool() {
-  const TimePoint next = board_.tend();
-  if (board_.has_jobs()) pool_thread_.wake_by(next);
-  if (!steward_) agent_thread_.wake_soon();
+  const TimePoint next = scheduler_.tend();
+  if (scheduler_.has_jobs()) pool_thread_.wake_by(next);
+  if (!agent_core_) agent_thread_.wake_soon();
   pass_on_outcomes();
 }
 
@@ -124,19 +124,19 @@ void Host::pass_on_outcomes() {
 }
 
 void Host::serve_agent() {
-  if (!is_invited_ || !board_.has_had_runners()) return;
-  if (!steward_)
-    steward_.emplace(
-        0, Steward::Surroundings{*this, inbox_, [](Workplace&) { return true; }, ties_.reply, World::now});
-  if (!outcomes_.empty()) steward_->collect(std::exchange(outcomes_, {}));
+  if (!is_invited_ || !scheduler_.has_had_runners()) return;
+  if (!agent_core_)
+    agent_core_.emplace(
+        0, AgentCore::Dependencies{*this, inbox_, [](StagingSpec&) { return true; }, ties_.reply, World::now});
+  if (!outcomes_.empty()) agent_core_->collect(std::exchange(outcomes_, {}));
   for (; !frames_.empty(); frames_.pop_front()) {
-    if (world_.one_in(8)) board_.poll();
-    steward_->obey(std::move(frames_.front()));
+    if (world_.one_in(8)) scheduler_.poll();
+    agent_core_->obey(std::move(frames_.front()));
   }
-  if (is_retiring_) steward_->retire();
-  steward_->tend();
-  if (steward_->has_ended()) return ties_.leave();
-  agent_thread_.wake_by(World::now() + steward_->patience());
+  if (is_retiring_) agent_core_->retire();
+  agent_core_->tend();
+  if (agent_core_->has_ended()) return ties_.leave();
+  agent_thread_.wake_by(World::now() + agent_core_->timeout());
   pass_on_outcomes();
 }
 

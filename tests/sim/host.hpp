@@ -1,7 +1,7 @@
 #pragma once
 
-#include "map/hosts/steward.hpp"
-#include "map/switchboard.hpp"
+#include "map/hosts/agent_core.hpp"
+#include "map/local_scheduler.hpp"
 #include "sim/runner.hpp"
 
 namespace fanfold::detail::sim {
@@ -9,8 +9,8 @@ namespace fanfold::detail::sim {
 /// The silence after which a wire or an engine gives a process up.
 inline constexpr Duration liveness = 5s;
 
-/// Stands in for a host's shared memory and its keeper.
-class FakeCrew final : public Engine, public Crew {
+/// Stands in for a host's shared memory and its fork server.
+class FakeCrew final : public RunnerIpc, public RunnerSet {
  public:
   FakeCrew(World& world, Actor& host, std::deque<Study>& studies, unsigned size, Sleeper& pool_thread,
            std::function<void()> kill_host);
@@ -18,30 +18,30 @@ class FakeCrew final : public Engine, public Crew {
   void kill_one();
   void freeze_one(Duration time);
   void freeze_all(Duration time);
-  /// As when the keeper dies.
+  /// As when the fork server dies.
   void kill_all();
 
   void send(MemberId to, MessageTag tag, Packet packet) override {
     runners_.at(to)->receive(tag, std::move(packet));
   }
   bool has_backlog(MemberId /*to*/) const override { return false; }
-  void poll(std::vector<Event>& events) override;
+  void poll(std::vector<IpcEvent>& events) override;
   void wait(std::unique_lock<std::mutex>& /*lock*/, TimePoint /*deadline*/) override {
     require(false, "a board has waited");
   }
   void wake() override { pool_thread_.wake_soon(); }
   void set_polling(bool /*polling*/) override {}
-  void expel(MemberId member, std::vector<Event>& events) override;
+  void expel(MemberId member, std::vector<IpcEvent>& events) override;
 
   unsigned slot_of(RunnerId /*id*/) const override { return 0; }
   void mark_ready(RunnerId /*id*/) override {}
   void note_progress() override {}
   void kill(RunnerId id, bool fell_silent) override;
-  void tend(TimePoint now, std::vector<Event>& events, std::vector<Loss>& losses) override;
+  void tend(TimePoint now, std::vector<IpcEvent>& events, std::vector<Loss>& losses) override;
 
  private:
   void start_runner();
-  void post(Event event);
+  void post(IpcEvent event);
   void bury(RunnerId id, const std::optional<std::string>& how);
 
   World& world_;
@@ -52,11 +52,11 @@ class FakeCrew final : public Engine, public Crew {
   std::function<void()> kill_host_;
   std::map<RunnerId, FakeRunner*> runners_;
   RunnerId last_runner_ = 0;
-  std::vector<Event> events_;
+  std::vector<IpcEvent> events_;
   std::vector<std::pair<RunnerId, std::optional<std::string>>> reaped_;
 };
 
-/// A real steward and switchboard. Their two threads take turns in any order.
+/// A real agent core and local scheduler. Their two threads take turns in any order.
 class Host final : public Actor, private Workshop {
  public:
   struct Ties {
@@ -69,7 +69,7 @@ class Host final : public Actor, private Workshop {
   void take(Packet frame);
   void retire();
   void die();
-  FakeCrew& crew() { return crew_; }
+  FakeCrew& runner_set() { return runner_set_; }
 
  private:
   void serve_pool();
@@ -78,25 +78,25 @@ class Host final : public Actor, private Workshop {
 
   unsigned workers() override { return runners_; }
   JobId open(JobSpec spec) override;
-  void push(JobId job, Range range, const ItemBlock& block, Index first, Haste haste) override {
-    board_.push(job, range, block, first, haste);
+  void push(JobId job, Range range, const ItemBlock& block, Index first, FlushPolicy flush_policy) override {
+    scheduler_.push(job, range, block, first, flush_policy);
   }
-  void resume(JobId job) override { board_.resume(job); }
-  void stop(JobId job, Coordinator::Running running) override { board_.stop(job, running); }
-  Index lookahead(JobId job) override { return board_.lookahead(job); }
-  std::vector<Range> take_back(JobId job, Index most) override { return board_.take_back(job, most); }
+  void resume(JobId job) override { scheduler_.resume(job); }
+  void stop(JobId job, Coordinator::Running running) override { scheduler_.stop(job, running); }
+  Index lookahead(JobId job) override { return scheduler_.lookahead(job); }
+  std::vector<Range> take_back(JobId job, Index max_count) override { return scheduler_.take_back(job, max_count); }
 
   World& world_;
   unsigned runners_;
   Ties ties_;
   Sleeper pool_thread_{world_, *this, [this] { serve_pool(); }};
   Sleeper agent_thread_{world_, *this, [this] { serve_agent(); }};
-  FakeCrew crew_;
-  Switchboard board_{crew_, crew_, runners_, World::now};
+  FakeCrew runner_set_;
+  LocalScheduler scheduler_{runner_set_, runner_set_, runners_, World::now};
   std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
   std::deque<Outcome> outcomes_;
   std::deque<Packet> frames_;
-  std::optional<Steward> steward_;
+  std::optional<AgentCore> agent_core_;
   bool is_invited_ = false;
   bool is_retiring_ = false;
 };

@@ -39,7 +39,7 @@ int try_seeds(std::uint64_t first, std::uint64_t last) {
     Tale total;
     std::uint64_t failed = 0;
     for (std::uint64_t seed = first; seed <= last; ++seed) {
-      under_way = text("{} {}: a crash\n", simulation.name, seed);
+      under_way = fmt::format("{} {}: a crash\n", simulation.name, seed);
       try {
         const Tale tale = simulation.run(seed, false);
         require(seed % 20 != 0 || simulation.run(seed, false) == tale, "the seed does not replay");
@@ -49,7 +49,7 @@ int try_seeds(std::uint64_t first, std::uint64_t last) {
         status = 1;
       }
     }
-    print_tale(text("{}, {} of {} seeds failed", simulation.name, failed, last - first + 1), total);
+    print_tale(fmt::format("{}, {} of {} seeds failed", simulation.name, failed, last - first + 1), total);
   }
   return status;
 }

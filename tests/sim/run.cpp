@@ -5,7 +5,7 @@
 
 namespace fanfold::detail::sim {
 
-SimulatedRun::SimulatedRun(World& world, Actor& coordinator, HostBoard& board, Study& study,
+SimulatedRun::SimulatedRun(World& world, Actor& coordinator, ClusterScheduler& board, Study& study,
                            std::uint64_t number)
     : world_(world),
       coordinator_(coordinator),
@@ -21,7 +21,7 @@ SimulatedRun::SimulatedRun(World& world, Actor& coordinator, HostBoard& board, S
     study.spec.fold.kind == FoldKind::none ? take(Results{piece.range, piece.content}, true)
                                            : take(FoldNode{piece.range, piece.content.body}, true);
   }
-  follow_ledger();
+  follow_run_state();
 }
 
 void SimulatedRun::pause(Duration time) {
@@ -30,12 +30,12 @@ void SimulatedRun::pause(Duration time) {
 }
 
 void SimulatedRun::feed() {
-  while (!unfed_.empty() && board_.appetite(job_, 0) == Appetite::now) {
+  while (!unfed_.empty() && board_.item_demand(job_, 0) == ItemDemand::now) {
     Range range = unfed_.next();
     range.hi = std::min(range.hi, range.lo + 1 + world_.draw(std::min<Index>(study_.count, 1024)));
     block_.reset(range.size());
     for (Index index = range.lo; index < range.hi; ++index) block_.add(static_cast<std::int64_t>(index));
-    board_.push(job_, range, block_, range.lo, world_.one_in(4) ? Haste::gather : Haste::at_once);
+    board_.push(job_, range, block_, range.lo, world_.one_in(4) ? FlushPolicy::gather : FlushPolicy::at_once);
     unfed_.remove(range);
   }
   if (unfed_.empty()) board_.dispatcher().complete(job_);
@@ -55,22 +55,22 @@ void SimulatedRun::take(const Results& results, bool resumed) {
   for (Index index = results.range.lo; index < results.range.hi; ++index)
     require(decode(values).get<double>() == study_.result_of(index).get<double>(),
             "task {} has another's result", index);
-  ledger_.add(results, resumed);
+  run_state_.add(results, resumed);
 }
 
 void SimulatedRun::take(FoldNode node, bool resumed) {
   count(node.range);
-  ledger_.add(std::move(node), resumed);
+  run_state_.add(std::move(node), resumed);
 }
 
-void SimulatedRun::follow_ledger() {
-  ledger_.take_rejected();
-  if (ledger_.target_reached() && !has_ended_) board_.dispatcher().stop(job_, true);
-  for (FoldTree::Merge& merge : ledger_.take_merges()) {
+void SimulatedRun::follow_run_state() {
+  run_state_.take_rejected();
+  if (run_state_.target_reached() && !has_ended_) board_.dispatcher().stop(job_, true);
+  for (FoldTree::Merge& merge : run_state_.take_merges()) {
     world_.after(world_.lag(20ms), coordinator_, [this, merge = std::move(merge)] {
       Bytes state(merge.left.view());
       study_.merge(state, merge.right.view());
-      ledger_.add_merged({merge.range, Blob::own(std::move(state))});
+      run_state_.add_merged({merge.range, Blob::own(std::move(state))});
       tend();
     });
   }
@@ -84,32 +84,32 @@ void SimulatedRun::tend() {
                           [&](const FoldNode& node) { take(node, false); },
                           [&](const protocol::Failed& failed) {
                             count({failed.failure.index, failed.failure.index + 1});
-                            ledger_.add(failed.failure, failed.failure.index);
+                            run_state_.add(failed.failure, failed.failure.index);
                           },
-                          [](const protocol::Note&) { require(false, "no task leaves a note"); },
+                          [](const protocol::SideResult&) { require(false, "no task leaves a note"); },
                           [&](const Ended& ended) {
                             has_ended_ = true;
                             halted_ = ended.halted;
                           }},
                outcome.content);
   }
-  if (!outcomes.empty() || ledger_.is_merging()) follow_ledger();
+  if (!outcomes.empty() || run_state_.is_merging()) follow_run_state();
   if (!has_ended_) feed();
   if (!is_closed_ && World::now() >= next_save_) save();
-  if (!has_ended_ || ledger_.is_merging()) return;
+  if (!has_ended_ || run_state_.is_merging()) return;
   if (!std::exchange(is_closed_, true)) {
-    ledger_.close();
-    follow_ledger();
+    run_state_.close();
+    follow_run_state();
     return tend();
   }
-  study_.check(ledger_, counted_, halted_);
+  study_.check(run_state_, counted_, halted_);
   study_.is_finished = true;
 }
 
 // A commit is whole or absent, and is absent if the coordinator dies first.
 void SimulatedRun::save() {
   next_save_ = World::now() + world_.lag(500ms);
-  JournalUpdate update = ledger_.take_unsaved();
+  JournalUpdate update = run_state_.take_unsaved();
   if (!update.pieces.empty() || !update.dropped.empty())
     to_disk_.send([this, update = std::move(update)] { commit(update); });
 }

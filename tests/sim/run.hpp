@@ -1,15 +1,15 @@
 #pragma once
 
-#include "map/hosts/host_board.hpp"
+#include "map/hosts/cluster_scheduler.hpp"
 #include "sim/study.hpp"
 
 namespace fanfold::detail::sim {
 
-/// One coordinator's go at a study: it resumes from the disk, feeds the board, and keeps a real ledger.
+/// One coordinator's go at a study: it resumes from the disk, feeds the board, and keeps a real run state.
 class SimulatedRun {
  public:
   /// `number` is the study's place.
-  SimulatedRun(World& world, Actor& coordinator, HostBoard& board, Study& study, std::uint64_t number);
+  SimulatedRun(World& world, Actor& coordinator, ClusterScheduler& board, Study& study, std::uint64_t number);
 
   void tend();
   /// As when its collector falls behind.
@@ -21,16 +21,16 @@ class SimulatedRun {
   void count(Range range);
   void take(const Results& results, bool resumed);
   void take(FoldNode node, bool resumed);
-  void follow_ledger();
+  void follow_run_state();
   void save();
   void commit(const JournalUpdate& update);
 
   World& world_;
   Actor& coordinator_;
-  HostBoard& board_;
+  ClusterScheduler& board_;
   Study& study_;
   std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
-  Ledger ledger_{study_.spec, nullptr};
+  RunState run_state_{study_.spec, nullptr};
   Line to_disk_{world_, coordinator_, 100ms};
   JobId job_;
   ItemBlock block_;

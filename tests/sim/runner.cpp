@@ -4,8 +4,8 @@
 
 namespace fanfold::detail::sim {
 
-FakeRunner::FakeRunner(World& world, std::deque<Study>& studies, Slate& slate, Home home)
-    : world_(world), studies_(studies), slate_(slate), home_(std::move(home)) {
+FakeRunner::FakeRunner(World& world, std::deque<Study>& studies, ControlBlock& control_block, Home home)
+    : world_(world), studies_(studies), control_block_(control_block), home_(std::move(home)) {
   world_.after(world_.lag(50ms), *this, [this] { home_.send(protocol::ready, {}); });
 }
 
@@ -30,8 +30,8 @@ void FakeRunner::freeze_until(TimePoint time) {
 
 void FakeRunner::die() {
   if (!std::exchange(is_alive, false) || batches_.empty()) return;
-  const Whereabouts last = slate_.whereabouts();
-  if (last.phase != Whereabouts::Phase::idle) {
+  const TaskCursor last = control_block_.task_cursor();
+  if (last.phase != TaskCursor::Phase::idle) {
     ++study_of(batches_.front()).runners_lost[batches_.front().order.range.lo + last.offset];
   } else {
     for (const Batch& batch : batches_) ++study_of(batch).runners_lost[batch.order.range.lo];
@@ -41,18 +41,18 @@ void FakeRunner::die() {
 void FakeRunner::start_task() {
   Batch& batch = batches_.front();
   if (offset_ == 0) batch.began = World::now();
-  if ((batch.header.halts && failures_ != batch.order.failures_seen) || !slate_.claim(batch.order.batch)) {
+  if ((batch.header.halts && failures_ != batch.order.failures_seen) || !control_block_.claim(batch.order.batch)) {
     outbox_.add_record(
         BatchCost{std::exchange(offset_, 0), World::now() - batch.began, std::exchange(state_bytes_, 0)});
     flush();
-    slate_.mark({});
+    control_block_.mark({});
     batches_.pop_front();
     if (!batches_.empty()) world_.after(world_.lag(20us), *this, [this] { start_task(); });
     return;
   }
   require(decode(batch.items).get<std::int64_t>() == static_cast<std::int64_t>(current()),
           "task {} got another's item", current());
-  slate_.mark({Whereabouts::Phase::in_task, batch.order.batch, offset_});
+  control_block_.mark({TaskCursor::Phase::in_task, batch.order.batch, offset_});
   if (study_of(batch).fate_of(current()) != Fate::hangs)
     world_.after(study_of(batch).time_of(current()), *this, [this] { end_task(); });
 }
@@ -62,7 +62,7 @@ void FakeRunner::end_task() {
   const Fate fate = study_of(batch).fate_of(current());
   if (fate == Fate::crashes) return home_.crash();
   if (fate == Fate::kills_host) return home_.kill_host();
-  slate_.mark({Whereabouts::Phase::around_task, batch.order.batch, offset_});
+  control_block_.mark({TaskCursor::Phase::around_task, batch.order.batch, offset_});
   if (fate == Fate::fails || (fate == Fate::fails_at_first && batch.order.attempt == 0)) {
     ++failures_;
     outbox_.add_record(protocol::Failed{{current(), FailureKind::error, "it fails"}, {}});
@@ -70,7 +70,7 @@ void FakeRunner::end_task() {
   } else {
     keep_result(batch);
   }
-  courier_.wake_by(World::now() + 80ms);
+  pipeline_writer_.wake_by(World::now() + 80ms);
   ++offset_;
   world_.one_in(16) ? world_.after(world_.lag(20us), *this, [this] { start_task(); }) : start_task();
 }

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "map/outbox.hpp"
-#include "map/slate.hpp"
+#include "map/control_block.hpp"
 #include "sim/study.hpp"
 
 namespace fanfold::detail::sim {
 
-/// Stands in for a runner's process. It speaks the real protocol, through a real slate and outbox.
+/// Stands in for a runner's process. It speaks the real protocol, through a real control block and outbox.
 class FakeRunner : public Actor {
  public:
   struct Home {
@@ -15,7 +15,7 @@ class FakeRunner : public Actor {
     std::function<void()> kill_host;
   };
   /// A job's seed is its place among the studies.
-  FakeRunner(World& world, std::deque<Study>& studies, Slate& slate, Home home);
+  FakeRunner(World& world, std::deque<Study>& studies, ControlBlock& control_block, Home home);
 
   void receive(MessageTag tag, Packet packet);
   void freeze_until(TimePoint time);
@@ -38,7 +38,7 @@ class FakeRunner : public Actor {
 
   World& world_;
   std::deque<Study>& studies_;
-  Slate& slate_;
+  ControlBlock& control_block_;
   Home home_;
   std::map<JobId, protocol::JobHeader> jobs_;
   std::deque<Batch> batches_;
@@ -46,7 +46,7 @@ class FakeRunner : public Actor {
   std::uint64_t state_bytes_ = 0;
   std::uint32_t failures_ = 0;
   Outbox outbox_;
-  Sleeper courier_{world_, *this, [this] { flush(); }};
+  Sleeper pipeline_writer_{world_, *this, [this] { flush(); }};
 };
 
 }  // namespace fanfold::detail::sim

@@ -91,11 +91,11 @@ Bytes Study::serial_fold(Range range, const RangeSet& included) const {
 }
 
 // Where a run with these failures would stop, were its tasks to end in order.
-Index Study::serial_count(const Ledger& ledger) const {
+Index Study::serial_count(const RunState& run_state) const {
   if (!spec.until_stderr) return count;
-  Ledger serial(spec, nullptr);
+  RunState serial(spec, nullptr);
   for (Index index = 0; index < count; ++index) {
-    ledger.failures().contains(index)
+    run_state.failures().contains(index)
         ? serial.add(Failure{index}, index)
         : serial.add(FoldNode{{index, index + 1}, Blob::own(lift(index))}, false);
     if (serial.target_reached()) return index + 1;
@@ -111,8 +111,8 @@ void Study::check_failure(const Failure& failure, bool halted) const {
   const auto on_runners = runners_lost.find(index);
   bool is_fair = false;
   if (failure.kind == FailureKind::crash) {
-    is_fair = on_hosts >= HostDispatcher::free_losses + JobQueue::most_crashes ||
-              (on_runners != runners_lost.end() && on_runners->second >= JobQueue::most_crashes);
+    is_fair = on_hosts >= HostDispatcher::free_losses + JobQueue::max_crashes ||
+              (on_runners != runners_lost.end() && on_runners->second >= JobQueue::max_crashes);
   } else if (failure.kind == FailureKind::timeout) {
     is_fair = fate == Fate::hangs || frozen.contains(index);
   } else {
@@ -123,30 +123,30 @@ void Study::check_failure(const Failure& failure, bool halted) const {
   require(is_fair, "task {} was blamed in error: {}", index, failure.message);
 }
 
-void Study::check(Ledger& ledger, const RangeSet& counted, bool halted) const {
+void Study::check(RunState& run_state, const RangeSet& counted, bool halted) const {
   Index wanted = count;
-  if (!halted || ledger.target_reached()) {
-    wanted = serial_count(ledger);
+  if (!halted || run_state.target_reached()) {
+    wanted = serial_count(run_state);
     require(wanted == 0 || counted.contains(Range{0, wanted}), "of the first {} tasks, some were lost",
             wanted);
   }
   RangeSet included = counted;
-  included.remove({wanted, most_tasks});
-  for (const auto& [index, failure] : ledger.failures()) {
+  included.remove({wanted, max_tasks});
+  for (const auto& [index, failure] : run_state.failures()) {
     check_failure(failure, halted);
     included.remove({index, index + 1});
   }
   for (const auto& [index, fate] : fates_)
     require(!included.contains(index) || (fate != Fate::fails && fate < Fate::crashes),
             "task {} cannot succeed", index);
-  require(ledger.done() == included.count(), "{} tasks are counted in place of {}", ledger.done(),
+  require(run_state.done() == included.count(), "{} tasks are counted in place of {}", run_state.done(),
           included.count());
   if (spec.fold.kind == FoldKind::none || included.empty()) return;
 
   Bytes state = serial_fold({0, wanted}, included);
   const Value serial = spec.fold.kind == FoldKind::custom ? Value(number_in(state.view()))
                                                           : BuiltinFold(spec.fold).finish(std::move(state));
-  require(canonical_hash(ledger.take_value()) == canonical_hash(serial),
+  require(canonical_hash(run_state.take_value()) == canonical_hash(serial),
           "the bits are not those of a serial fold");
 }
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "map/hosts/range_set.hpp"
-#include "map/ledger.hpp"
+#include "map/run_state.hpp"
 #include "sim/world.hpp"
 
 namespace fanfold::detail::sim {
@@ -26,8 +26,8 @@ class Study {
   Bytes lift(Index index) const;
   void merge(Bytes& left, ByteView right) const;
 
-  /// `counted` has the tasks that were given an outcome. The ledger has been closed.
-  void check(Ledger& ledger, const RangeSet& counted, bool halted) const;
+  /// `counted` has the tasks that were given an outcome. The run state has been closed.
+  void check(RunState& run_state, const RangeSet& counted, bool halted) const;
 
   RunSpec spec;
   Index count = 0;
@@ -43,7 +43,7 @@ class Study {
 
  private:
   void check_failure(const Failure& failure, bool halted) const;
-  Index serial_count(const Ledger& ledger) const;
+  Index serial_count(const RunState& run_state) const;
   Bytes serial_fold(Range range, const RangeSet& included) const;
 
   std::uint64_t salt_ = 0;

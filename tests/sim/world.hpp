@@ -22,12 +22,12 @@ struct Violation : std::logic_error {
 
 template <class... Parts>
 void require(bool holds, fmt::format_string<const Parts&...> otherwise, const Parts&... parts) {
-  if (!holds) throw Violation(text(otherwise, parts...));
+  if (!holds) throw Violation(fmt::format(otherwise, parts...));
 }
 
 template <class... Parts>
 void say(fmt::format_string<const Parts&...> line, const Parts&... parts) {
-  std::puts(text(line, parts...).c_str());
+  std::puts(fmt::format(line, parts...).c_str());
 }
 
 /// A process. What is due to a dead one is dropped, and what is due to a frozen one waits.
@@ -48,9 +48,9 @@ class World {
   // The standard distributions differ between libraries.
   std::uint64_t draw(std::uint64_t count) { return random_() % count; }
   bool one_in(std::uint64_t count) { return draw(count) == 0; }
-  Duration up_to(Duration most) { return Duration(draw(most.count() + 1)); }
+  Duration up_to(Duration max_count) { return Duration(draw(max_count.count() + 1)); }
   /// Mostly a small part of it.
-  Duration lag(Duration most) { return up_to(most / (1U << draw(8))); }
+  Duration lag(Duration max_count) { return up_to(max_count / (1U << draw(8))); }
   template <class Range>
   auto& one_of(Range& range) {
     return *std::next(std::begin(range), static_cast<std::ptrdiff_t>(draw(std::size(range))));
@@ -88,7 +88,7 @@ class World {
 
   template <class... Parts>
   void tell(fmt::format_string<const Parts&...> news, const Parts&... parts) const {
-    if (tells_) say("{:10.6f} {}", to_seconds(now_ - start), text(news, parts...));
+    if (tells_) say("{:10.6f} {}", to_seconds(now_ - start), fmt::format(news, parts...));
   }
 
  private:

@@ -20,8 +20,8 @@ FAULTS = {
     ("kill", "runner"): 6,
     ("pause", "runner"): 2,
     ("freeze", "runner"): 1,
-    ("kill", "keeper"): 3,
-    ("pause", "keeper"): 2,
+    ("kill", "fork server"): 3,
+    ("pause", "fork server"): 2,
     ("kill", "coordinator"): 2,
     ("pause", "coordinator"): 2,
 }
@@ -96,7 +96,7 @@ class MapRound(contextlib.ExitStack):
         return [ranks[rank] for rank in sorted(ranks)]
 
     def _hosts(self):
-        """The processes that have keepers, the coordinator first."""
+        """The processes that have fork servers, the coordinator first."""
         return self._ranks() if self._engine == "mpi" else [each.pid for each in (self._job, *self._workers)]
 
     def _strike(self):
@@ -104,12 +104,12 @@ class MapRound(contextlib.ExitStack):
         if role == "server":
             return self._strike_server(action)
         hosts = self._hosts()
-        keepers = children_of(hosts)
+        fork_servers = children_of(hosts)
         victims = {
             "coordinator": hosts[:1],
             "worker": hosts[2 if self._redis and action == "kill" else 1 :],
-            "keeper": keepers,
-            "runner": children_of(keepers),
+            "fork server": fork_servers,
+            "runner": children_of(fork_servers),
         }[role]
         if not victims:
             return
@@ -166,9 +166,9 @@ class MapRound(contextlib.ExitStack):
 
     def _is_whole(self):
         hosts = self._hosts()
-        keepers = children_of(hosts)
+        fork_servers = children_of(hosts)
         runners = 2 * len(hosts) if self._redis else len(hosts) if self._engine == "mpi" else 4
-        return (len(keepers), len(children_of(keepers))) == (len(hosts), runners)
+        return (len(fork_servers), len(children_of(fork_servers))) == (len(hosts), runners)
 
     @contextlib.contextmanager
     def _at_rest(self):

@@ -38,13 +38,13 @@ class Staging : public testing::Test {
   /// Returns how many bytes had to come.
   static std::uint64_t obtain(const SentFiles& sent) {
     std::uint64_t bytes = 0;
-    const auto fetch = [&](const std::vector<Cutting>& cuttings) {
+    const auto fetch = [&](const std::vector<BlobChunk>& chunks) {
       std::vector<Blob> parts;
-      for (const Cutting& cutting : cuttings) {
-        const auto file = std::ranges::find(sent.files, cutting.digest,
-                                            [](const SentFile& each) { return each.parcel.digest; });
-        parts.push_back(sent.read(*file, cutting.offset, cutting.size));
-        bytes += cutting.size;
+      for (const BlobChunk& chunk : chunks) {
+        const auto file = std::ranges::find(sent.files, chunk.digest,
+                                            [](const SentFile& each) { return each.blob_ref.digest; });
+        parts.push_back(sent.read(*file, chunk.offset, chunk.size));
+        bytes += chunk.size;
       }
       return std::optional(parts);
     };
@@ -52,7 +52,7 @@ class Staging : public testing::Test {
     EXPECT_TRUE(cache.obtain(sent.files));
     const fs::path tree = cache.arrange(sent.files);
     for (const SentFile& file : sent.files)
-      EXPECT_TRUE(has_content(tree / file.path, file.parcel, [] {})) << file.path;
+      EXPECT_TRUE(has_content(tree / file.path, file.blob_ref, [] {})) << file.path;
     return bytes;
   }
 
@@ -63,7 +63,7 @@ class Staging : public testing::Test {
   }
 
   const fs::path before_ = fs::current_path();
-  const fs::path root_ = fs::temp_directory_path() / text("fanfold-test-{:x}", random_bits());
+  const fs::path root_ = fs::temp_directory_path() / fmt::format("fanfold-test-{:x}", random_bits());
 };
 
 TEST_F(Staging, AnArchiveKeepsFilesLinksAndModes) {

@@ -227,11 +227,11 @@ TEST(TaskFile, AnyContentIsReadOrRefusedWithItsPlace) {
 }
 
 TEST(TaskFile, TakesAHundredThousandColumnsAndNoMore) {
-  const std::string zeros = repeated("0,", most_task_columns - 1) + "0";
-  EXPECT_EQ(parse_task_file("[" + zeros + "]", "t.jsonl").width(), most_task_columns);
+  const std::string zeros = repeated("0,", max_task_columns - 1) + "0";
+  EXPECT_EQ(parse_task_file("[" + zeros + "]", "t.jsonl").width(), max_task_columns);
   EXPECT_THAT(refusal_of([&] { parse_task_file("\n[0," + zeros + "]", "t.jsonl"); }),
               StartsWith("t.jsonl:2: this task has more than 100,000 values"));
-  const std::string padded = "sep=,\na\n1" + std::string(most_task_columns - 1, ',');
+  const std::string padded = "sep=,\na\n1" + std::string(max_task_columns - 1, ',');
   EXPECT_EQ(shown(parse_task_file(padded, "t.csv")), "a / 1");
   EXPECT_THAT(refusal_of([&] { parse_task_file(padded + ",", "t.csv"); }),
               StartsWith("t.csv:3: this task has more than 100,000 values"));

@@ -2,31 +2,31 @@
 
 namespace fanfold::detail {
 
-Packet Catalogue::apply(MemberId member, const Packet& edict) {
-  PacketReader in(edict);
-  const auto kind = in.get<Edict>();
-  const auto found = records_.find(kind == Edict::open ? open(in.string()) : in.size());
+Packet Catalogue::apply(MemberId member, const Packet& log_entry) {
+  PacketReader in(log_entry);
+  const auto kind = in.get<LogEntry>();
+  const auto found = records_.find(kind == LogEntry::open ? open(in.string()) : in.size());
   PacketWriter out;
   out.put_size(found == records_.end() ? 0 : found->first);
   if (found == records_.end()) return out.finish();
   Record& record = found->second;
-  if (kind == Edict::list) {
+  if (kind == LogEntry::list) {
     for (const auto& [owner, has_sealed] : record.owners) {
       out.put(owner);
       out.put(has_sealed);
     }
-  } else if (kind == Edict::enrol || kind == Edict::seal) {
-    record.owners[member] |= kind == Edict::seal;
-  } else if (kind == Edict::settle) {
+  } else if (kind == LogEntry::enrol || kind == LogEntry::seal) {
+    record.owners[member] |= kind == LogEntry::seal;
+  } else if (kind == LogEntry::settle) {
     const auto question = in.get<std::uint8_t>();
     out.put_text(record.answers.try_emplace(question, in.string()).first->second);
-  } else if (kind == Edict::total) {
+  } else if (kind == LogEntry::total) {
     out.put(record.total);
-  } else if (kind == Edict::add || kind == Edict::set) {
+  } else if (kind == LogEntry::add || kind == LogEntry::set) {
     const Change& made = change(member, kind, in, record);
     out.put(made.fits);
     out.put(made.total);
-  } else if (kind == Edict::remove) {
+  } else if (kind == LogEntry::remove) {
     numbers_.erase(record.name);
     records_.erase(found);
   }
@@ -39,12 +39,12 @@ std::uint64_t Catalogue::open(const std::string& name) {
   return entry->second;
 }
 
-const Catalogue::Change& Catalogue::change(MemberId member, Edict kind, PacketReader& in, Record& record) {
+const Catalogue::Change& Catalogue::change(MemberId member, LogEntry kind, PacketReader& in, Record& record) {
   Change& last = changes_[member];
   const std::uint64_t count = in.size();
   if (count <= last.count) return last;
   last = {count, in.get<std::int64_t>(), true};
-  if (kind == Edict::add) last.fits = !__builtin_add_overflow(record.total, last.total, &last.total);
+  if (kind == LogEntry::add) last.fits = !__builtin_add_overflow(record.total, last.total, &last.total);
   if (last.fits) record.total = last.total;
   return last;
 }

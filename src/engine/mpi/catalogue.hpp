@@ -7,13 +7,13 @@
 
 namespace fanfold::detail {
 
-/// All that a job's shelves hold apart from their cells. Copies that get the same edicts stay the same, and
-/// an edict that comes twice counts once.
+/// All that a job's cell stores hold apart from their cells. Copies that get the same edicts stay the same, and
+/// a log entry that comes twice counts once.
 class Catalogue {
  public:
-  /// An edict is its kind, the shelf's number and what is listed here. Its answer is the number, which is
-  /// zero once the shelf is removed, and what follows the arrow.
-  enum class Edict : std::uint8_t {
+  /// A log entry is its kind, the cell store's number and what is listed here. Its answer is the number, which is
+  /// zero once the cell store is removed, and what follows the arrow.
+  enum class LogEntry : std::uint8_t {
     /// A name in place of the number.
     open,
     /// -> for each owner, its id and whether it has sealed.
@@ -30,7 +30,7 @@ class Catalogue {
     remove,
   };
 
-  Packet apply(MemberId member, const Packet& edict);
+  Packet apply(MemberId member, const Packet& log_entry);
 
   void encode(PacketWriter& out) const;
   static Catalogue decode(PacketReader& in);
@@ -51,7 +51,7 @@ class Catalogue {
   };
 
   std::uint64_t open(const std::string& name);
-  const Change& change(MemberId member, Edict kind, PacketReader& in, Record& record);
+  const Change& change(MemberId member, LogEntry kind, PacketReader& in, Record& record);
 
   std::uint64_t last_number_ = 0;
   std::map<std::string, std::uint64_t> numbers_;

@@ -10,11 +10,11 @@ MpiFabric::MpiFabric(const LoadedMpi& mpi, FanfoldMpiHandle comm, bool survives_
     : mpi_(mpi), survives_deaths_(survives_deaths) {
   if (mpi_.calls.locate(comm, &rank_, &size_) != 0)
     throw InvalidInput("comm must be an intracommunicator that holds this process");
-  if (size_ > most_members)
-    throw InvalidInput(text("a job has at most {} ranks, not {}", most_members, size_));
+  if (size_ > max_members)
+    throw InvalidInput(fmt::format("a job has at most {} ranks, not {}", max_members, size_));
   is_silent_.resize(size());
   if (const int error = mpi_.calls.duplicate(comm, &copy_, &copying_))
-    throw EngineLost(text("MPI cannot copy the communicator: {}", mpi_.explain(error)));
+    throw EngineLost(fmt::format("MPI cannot copy the communicator: {}", mpi_.explain(error)));
   thread_ = start_thread("ff-mpi", [this] { keep_moving(); });
 }
 
@@ -39,7 +39,7 @@ bool MpiFabric::poll() {
 
 bool MpiFabric::finish_copying() {
   if (const int error = copying_ != 0 ? mpi_.calls.test(&copying_, nullptr) : 0)
-    throw EngineLost(text("MPI cannot copy the communicator: {}", mpi_.explain(error)));
+    throw EngineLost(fmt::format("MPI cannot copy the communicator: {}", mpi_.explain(error)));
   if (copying_ != 0) return false;
   transport_.emplace(mpi_, copy_, size(), survives_deaths_);
   return is_ready_ = true;
@@ -85,7 +85,7 @@ void MpiFabric::on_arrival(MpiArrival& arrival) {
     is_silent_[arrival.from] = true;
     ++silent_;
   } else {
-    endings_[arrival.from] = PacketReader(arrival.take()).get<Ending>();
+    endings_[arrival.from] = PacketReader(arrival.take()).get<ExitNotice>();
     for (const auto& [channel, client] : clients_) client->on_ending(arrival.from);
     must_review_ = true;
   }
@@ -129,7 +129,7 @@ void MpiFabric::end(int status) {
   const auto missed = static_cast<unsigned>(missed_.size());
   lock.unlock();
   exclusively([&] {
-    if (!own_ending_) endings_[rank()] = own_ending_.emplace(Ending{status, missed, has_followed_});
+    if (!own_ending_) endings_[rank()] = own_ending_.emplace(ExitNotice{status, missed, has_followed_});
   });
 }
 
@@ -142,8 +142,8 @@ void MpiFabric::quit_clients() {
 
 std::optional<int> MpiFabric::cause_of_failure() {
   const std::lock_guard lock(polling_);
-  const auto reasons = [](const Ending& ending) { return std::pair(ending.missed, ending.has_followed); };
-  const Ending* cause = nullptr;
+  const auto reasons = [](const ExitNotice& ending) { return std::pair(ending.missed, ending.has_followed); };
+  const ExitNotice* cause = nullptr;
   for (const auto& [rank, ending] : endings_) {
     if (ending.status != 0 && (cause == nullptr || reasons(ending) < reasons(*cause))) cause = &ending;
   }

@@ -3,7 +3,7 @@
 #include <set>
 #include <thread>
 
-#include "base/bell.hpp"
+#include "base/event_count.hpp"
 #include "engine/mesh.hpp"
 #include "engine/mpi/transport.hpp"
 
@@ -31,11 +31,11 @@ class MpiFabric final : private MpiTransport::Receiver {
   };
 
   /// How a rank's process ends.
-  struct Ending {
+  struct ExitNotice {
     int status = 0;
     /// For want of how many ranks its calls have failed.
     unsigned missed = 0;
-    /// Whether it saw another rank go first. That tells less, since farewells may cross.
+    /// Whether it saw another rank go first. That tells less, since leave messages may cross.
     bool has_followed = false;
   };
 
@@ -113,8 +113,8 @@ class MpiFabric final : private MpiTransport::Receiver {
   /// For clients that this rank has yet to attach.
   std::vector<MpiArrival> early_;
   std::vector<MemberId> dead_;
-  std::map<MemberId, Ending> endings_;
-  std::optional<Ending> own_ending_;
+  std::map<MemberId, ExitNotice> endings_;
+  std::optional<ExitNotice> own_ending_;
   bool has_told_ending_ = false;
   bool has_told_silence_ = false;
   /// Ranks that will send nothing more, this one among them.
@@ -123,9 +123,9 @@ class MpiFabric final : private MpiTransport::Receiver {
   bool must_review_ = false;
 
   /// Rung after anything has moved.
-  Bell news_{};
+  EventCount news_{};
   /// Ends the thread's nap.
-  Bell alarm_{};
+  EventCount alarm_{};
   std::atomic<bool> is_needed_{true};
   std::atomic<bool> is_roused_{false};
   std::atomic<bool> has_caller_polled_{false};

@@ -57,16 +57,16 @@ pid_t launching_process() {
 std::optional<std::string> name_of_launch(const LauncherVariables& variables, bool is_on_one_host) {
   const std::string program = variables.family != nullptr ? "mpirun" : "srun";
   if (variables.launch[0] != nullptr) {
-    return text("{}-{}-{}", program, setting(variables.launch[0]).value_or(""),
+    return fmt::format("{}-{}-{}", program, setting(variables.launch[0]).value_or(""),
                 setting(variables.launch[1]).value_or(""));
   }
-  return is_on_one_host ? std::optional(text("{}-{}", program, launching_process())) : std::nullopt;
+  return is_on_one_host ? std::optional(fmt::format("{}-{}", program, launching_process())) : std::nullopt;
 }
 
 }  // namespace
 
 std::string MpiLauncher::name() const {
-  return family != nullptr ? text("{}'s mpirun", family->name) : "srun";
+  return family != nullptr ? fmt::format("{}'s mpirun", family->name) : "srun";
 }
 
 std::optional<MpiLauncher> find_mpi_launcher() {
@@ -86,9 +86,9 @@ std::optional<MpiLaunch> mpi_launch() {
   const std::optional<MpiLauncher> launcher =
       setting("FANFOLD_LAUNCHED") ? std::nullopt : find_mpi_launcher();
   if (!launcher) return std::nullopt;
-  if (launcher->rank < 0 || launcher->rank >= launcher->size || launcher->size > most_members) {
-    throw InvalidInput(text("{} has made this process rank {} of {}, but a job has 1 to {} ranks",
-                            launcher->name(), launcher->rank, launcher->size, most_members));
+  if (launcher->rank < 0 || launcher->rank >= launcher->size || launcher->size > max_members) {
+    throw InvalidInput(fmt::format("{} has made this process rank {} of {}, but a job has 1 to {} ranks",
+                            launcher->name(), launcher->rank, launcher->size, max_members));
   }
   return MpiLaunch{static_cast<unsigned>(launcher->rank), static_cast<unsigned>(launcher->size)};
 }
@@ -104,7 +104,7 @@ std::optional<std::string> mpi_prefix() {
   std::error_code unreadable;
   for (pid_t process = ::getppid(); process > 0; process = parent_of(process)) {
     const std::filesystem::path program =
-        std::filesystem::read_symlink(text("/proc/{}/exe", process), unreadable);
+        std::filesystem::read_symlink(fmt::format("/proc/{}/exe", process), unreadable);
     if (std::ranges::find(launcher_programs, program.filename().native()) != launcher_programs.end())
       return program.parent_path().parent_path();
   }

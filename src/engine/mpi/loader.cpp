@@ -50,8 +50,8 @@ std::optional<FilePath> plugin_folder() {
 std::string how_to_build(const MpiFamily& family) {
   const std::optional<FilePath> folder = plugin_folder();
   if (!folder)
-    return text("There is no folder lib/fanfold above {}; install Fanfold anew", own_file().native());
-  return text("Build it with that MPI's compiler: mpicxx -shared -fPIC -O2 {} -o {}",
+    return fmt::format("There is no folder lib/fanfold above {}; install Fanfold anew", own_file().native());
+  return fmt::format("Build it with that MPI's compiler: mpicxx -shared -fPIC -O2 {} -o {}",
               in_single_quotes((*folder / "mpi_plugin.cpp").native()),
               in_single_quotes((*folder / family.plugin).native()));
 }
@@ -120,12 +120,12 @@ std::string library_for(const MpiFamily& family, const std::string& plugin) {
 MpiPluginReport report_on(const MpiFamily& family, const std::string& library = {}) {
   MpiPluginReport report{family.name, plugin_of(family)};
   if (report.path.empty()) {
-    report.problem = text("Fanfold has no plug-in for {}. {}", family.name, how_to_build(family));
+    report.problem = fmt::format("Fanfold has no plug-in for {}. {}", family.name, how_to_build(family));
     return report;
   }
   report.library = library.empty() ? library_for(family, report.path) : library;
   if (report.library.empty()) {
-    report.problem = text("{}'s {} was not found. Install it, or put its mpirun on PATH", family.name,
+    report.problem = fmt::format("{}'s {} was not found. Install it, or put its mpirun on PATH", family.name,
                           family.libraries[0]);
   }
   return report;
@@ -134,12 +134,12 @@ MpiPluginReport report_on(const MpiFamily& family, const std::string& library = 
 // MPI's own components look for its symbols among the global ones, as the plug-in does.
 LoadedMpi load_plugin(const MpiFamily& family, const MpiPluginReport& report) {
   if (FilePath(report.library).filename().native().starts_with("libmpi_abi")) {
-    throw EngineLost(text("this process has loaded {}, but Fanfold needs the libmpi of Open MPI or MPICH",
+    throw EngineLost(fmt::format("this process has loaded {}, but Fanfold needs the libmpi of Open MPI or MPICH",
                           report.library));
   }
   if (mpi_behind(RTLD_DEFAULT).family == nullptr &&
       ::dlopen(report.library.c_str(), RTLD_NOW | RTLD_GLOBAL) == nullptr) {
-    throw EngineLost(text("{} cannot be loaded: {}", family.name, ::dlerror()));
+    throw EngineLost(fmt::format("{} cannot be loaded: {}", family.name, ::dlerror()));
   }
   void* plugin = ::dlopen(report.path.c_str(), RTLD_NOW);
   void* entry = plugin != nullptr ? ::dlsym(plugin, "fanfold_mpi_plugin") : nullptr;
@@ -150,11 +150,11 @@ LoadedMpi load_plugin(const MpiFamily& family, const MpiPluginReport& report) {
   } else if (calls->version != fanfold_mpi_version) {
     problem = "it is of another version of Fanfold";
   } else if (std::string_view(calls->family) != family.name) {
-    problem = text("it was built for {}", calls->family);
+    problem = fmt::format("it was built for {}", calls->family);
   } else {
     return {*calls, family, report.library};
   }
-  throw EngineLost(text("the plug-in {} cannot be used with {} ({}): {}. {}", report.path, family.name,
+  throw EngineLost(fmt::format("the plug-in {} cannot be used with {} ({}): {}. {}", report.path, family.name,
                         report.library, problem, how_to_build(family)));
 }
 
@@ -169,7 +169,7 @@ std::array<const MpiFamily*, 2> families_by_likelihood() {
 
 }  // namespace
 
-std::string LoadedMpi::name() const { return text("{} ({})", family.name, library); }
+std::string LoadedMpi::name() const { return fmt::format("{} ({})", family.name, library); }
 
 std::string LoadedMpi::explain(int error) const {
   std::array<char, 512> words{};
@@ -195,10 +195,10 @@ LoadedMpi load_mpi(const std::optional<MpiLauncher>& launcher) {
   if (report.problem.empty()) return load_plugin(*needed, report);
   const MpiFamily& other = needed == &mpich_family ? open_mpi_family : mpich_family;
   const bool has_only_other = report.path.empty() && !plugin_of(other).empty();
-  throw EngineLost(text(
+  throw EngineLost(fmt::format(
       "{} {}{}. {}", present.family != nullptr ? "this process has loaded" : "this process was started by",
       present.family != nullptr ? present.path : launcher->name(),
-      has_only_other ? text(", but the only plug-in is for {}", other.name) : "", report.problem));
+      has_only_other ? fmt::format(", but the only plug-in is for {}", other.name) : "", report.problem));
 }
 
 std::vector<MpiPluginReport> survey_mpi_plugins() {

@@ -5,7 +5,7 @@
 #include "base/hash.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "engine/mpi/mpi_shelf.hpp"
+#include "engine/mpi/mpi_cell_store.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -19,13 +19,13 @@ constexpr double seconds_to_deliver = 2;
 
 std::shared_ptr<MpiWire> MpiWire::open(const std::shared_ptr<MpiFabric>& fabric, ByteView hello,
                                        Deadline& deadline) {
-  const Deadline patience = deadline.renewed();
+  const Deadline timeout = deadline.renewed();
   if (!fabric->await([&] { return fabric->is_ready() || fabric->has_failed(); }, deadline))
-    throw Timeout(text("waited {:g} s for all {} MPI ranks to join", deadline.seconds(), fabric->size()));
+    throw Timeout(fmt::format("waited {:g} s for all {} MPI ranks to join", deadline.seconds(), fabric->size()));
   const auto wire = std::make_shared<MpiWire>(fabric);
   wire->channel_ = fabric->attach(wire);
-  wire->errands_.emplace(*fabric, wire->label(Kind::errand), patience);
-  wire->notes_ = std::make_shared<NoteOffice>(fabric, wire->label(Kind::note));
+  wire->cell_rpc_.emplace(*fabric, wire->label(Kind::rpc_kind), timeout);
+  wire->notes_ = std::make_shared<EagerAllgather>(fabric, wire->label(Kind::note));
   // The fabric keeps the wire itself for longer.
   std::shared_ptr<MpiWire> handle(wire.get(), [wire, generation = fork_generation()](MpiWire* /*same*/) {
     if (generation == fork_generation()) wire->leave();
@@ -57,11 +57,11 @@ void MpiWire::greet(ByteView hello, Deadline& deadline) {
     }
   });
   if (!late.empty()) {
-    throw Timeout(text("waited {:g} s for MPI rank{} {} to join", deadline.seconds(),
+    throw Timeout(fmt::format("waited {:g} s for MPI rank{} {} to join", deadline.seconds(),
                        late.size() == 1 ? "" : "s", listed(late)));
   }
   if (stranger_)
-    throw InvalidInput(text("MPI rank {} runs another version of Fanfold than rank {}", *stranger_, me()));
+    throw InvalidInput(fmt::format("MPI rank {} runs another version of Fanfold than rank {}", *stranger_, me()));
   incarnation_ = *std::ranges::find_if(draws_, [](std::uint64_t draw) { return draw != 0; });
 }
 
@@ -96,7 +96,7 @@ void MpiWire::on_death(MemberId rank) {
 }
 
 void MpiWire::bury(MemberId rank) {
-  errands_->on_death(rank, peers_[rank].is_absent);
+  cell_rpc_->on_death(rank, peers_[rank].is_absent);
   depart(rank, peers_[rank].is_dead ? Presence::died : Presence::never_came);
 }
 
@@ -111,7 +111,7 @@ void MpiWire::depart(MemberId rank, Presence how) {
 void MpiWire::on_failure(const std::string& reason) {
   tell([&reason](Listener& listener) { listener.on_lost(reason); });
   listener_ = nullptr;
-  if (!backlog_) errands_->hang_up();
+  if (!backlog_) cell_rpc_->hang_up();
 }
 
 void MpiWire::tell(FunctionRef<void(Listener&)> news) {
@@ -146,14 +146,14 @@ void MpiWire::catch_up() {
 void MpiWire::on_arrival(MpiArrival& arrival) {
   const MemberId from = arrival.from;
   const auto kind = static_cast<Kind>(arrival.label.kind);
-  const auto wake = [](Listener& listener) { listener.on_shelf_change(); };
+  const auto wake = [](Listener& listener) { listener.on_cell_store_change(); };
   if (kind == Kind::hello) return take_hello(from, arrival.take());
   if (backlog_) return backlog_->push_back({from, arrival.label, {}, arrival.take()});
   if (kind == Kind::note) {
     notes_->on_note(from, arrival.body());
     tell(wake);
-  } else if (kind == Kind::errand) {
-    if (errands_->on_message(arrival.take())) tell(wake);
+  } else if (kind == Kind::rpc_kind) {
+    if (cell_rpc_->on_message(arrival.take())) tell(wake);
   } else if (kind == Kind::ping) {
     fabric_->transport().send(from, label(Kind::pong), arrival.take());
   } else if (kind == Kind::pong) {
@@ -219,7 +219,7 @@ void MpiWire::go(bool tells_listener) {
       listener_ = nullptr;
       catch_up();
       has_left_ = true;
-      errands_->hang_up();
+      cell_rpc_->hang_up();
       for (MemberId rank = 0; rank < peers_.size(); ++rank) {
         if (rank == me() || peers_[rank].is_absent) continue;
         fabric_->transport().send(rank, label(Kind::left), Packet());
@@ -241,10 +241,10 @@ bool MpiWire::spin(FunctionRef<bool()> ready) {
   });
 }
 
-std::unique_ptr<Shelf> MpiWire::open_shelf(const std::string& name) {
-  return std::make_unique<MpiShelf>(std::shared_ptr<Errands>(shared_from_this(), &*errands_), name);
+std::unique_ptr<CellStore> MpiWire::open_cell_store(const std::string& name) {
+  return std::make_unique<MpiCellStore>(std::shared_ptr<CellRpc>(shared_from_this(), &*cell_rpc_), name);
 }
 
-std::unique_ptr<Shortcuts> MpiWire::shortcuts_for(RemoteTeam& team) { return notes_->shortcuts_for(team); }
+std::unique_ptr<NativeCollectives> MpiWire::native_collectives_for(RemoteTeam& team) { return notes_->native_collectives_for(team); }
 
 }  // namespace fanfold::detail

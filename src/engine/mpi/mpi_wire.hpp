@@ -1,13 +1,13 @@
 #pragma once
 
-#include "engine/mpi/errands.hpp"
-#include "engine/mpi/notes.hpp"
+#include "engine/mpi/cell_rpc.hpp"
+#include "engine/mpi/eager_allgather.hpp"
 #include "engine/remote/wire.hpp"
 
 namespace fanfold::detail {
 
 /// The wire over MPI: one channel of a fabric. Its members are the ranks, and none comes late. After leaving,
-/// it serves its share of the shelves until all have left.
+/// it serves its share of the cell stores until all have left.
 class MpiWire final : public Wire, public MpiFabric::Client, public std::enable_shared_from_this<MpiWire> {
  public:
   /// Waits for every rank's hello, or the news that none will come. What it returns leaves when it is
@@ -31,11 +31,11 @@ class MpiWire final : public Wire, public MpiFabric::Client, public std::enable_
   /// Announcements are in order for each sender only.
   void announce(ByteView news) override;
   bool spin(FunctionRef<bool()> ready) override;
-  std::unique_ptr<Shelf> open_shelf(const std::string& name) override;
-  std::unique_ptr<Shortcuts> shortcuts_for(RemoteTeam& team) override;
+  std::unique_ptr<CellStore> open_cell_store(const std::string& name) override;
+  std::unique_ptr<NativeCollectives> native_collectives_for(RemoteTeam& team) override;
 
  private:
-  enum class Kind : std::uint8_t { hello, frame, announcement, note, errand, ping, pong, left };
+  enum class Kind : std::uint8_t { hello, frame, announcement, note, rpc_kind, ping, pong, left };
 
   struct Peer {
     /// Whether it has said hello, or never will.
@@ -69,8 +69,8 @@ class MpiWire final : public Wire, public MpiFabric::Client, public std::enable_
   std::uint32_t channel_ = 0;
   std::uint64_t incarnation_ = 0;
   std::vector<Peer> peers_;
-  std::optional<Errands> errands_;
-  std::shared_ptr<NoteOffice> notes_;
+  std::optional<CellRpc> cell_rpc_;
+  std::shared_ptr<EagerAllgather> notes_;
   std::atomic<std::size_t> accounted_for_{0};
   /// How often the listener has been told anything.
   std::atomic<std::uint64_t> tellings_{0};

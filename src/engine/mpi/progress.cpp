@@ -10,8 +10,8 @@ namespace {
 /// A few microseconds' worth, in which a caller neither reads the clock nor yields.
 constexpr int eager_polls = 256;
 /// How long a caller goes on after the last movement: while nothing is under way, and during a transfer.
-constexpr Duration patience_when_idle = 200us;
-constexpr Duration patience_in_transfer = 2ms;
+constexpr Duration timeout_when_idle = 200us;
+constexpr Duration timeout_in_transfer = 2ms;
 /// So that the caller gets to look at its deadline.
 constexpr Duration longest_spin = 20ms;
 
@@ -36,7 +36,7 @@ bool MpiFabric::spin(FunctionRef<bool()> ready) {
   }
   const TimePoint start = Clock::now();
   for (TimePoint now = start, moved = start;
-       now - moved < (is_busy() ? patience_in_transfer : patience_when_idle) && now - start < longest_spin;) {
+       now - moved < (is_busy() ? timeout_in_transfer : timeout_when_idle) && now - start < longest_spin;) {
     const bool has_moved = poll();
     if (ready()) return true;
     if (!has_moved) ::sched_yield();

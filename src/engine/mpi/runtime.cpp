@@ -9,7 +9,7 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "base/ticker.hpp"
-#include "engine/places.hpp"
+#include "engine/rank_reservations.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -23,11 +23,11 @@ std::unique_ptr<Ticker> watch_for_deserters() {
   if (places.empty()) return nullptr;
   const auto size = static_cast<unsigned>(number_setting("FANFOLD_SIZE").value_or(0));
   // It is given a second look, since a rank may die just after its own MPI_Init has returned.
-  return std::make_unique<Ticker>("ff-deserters", 2s, [places, size, was_seen = false]() mutable {
+  return std::make_unique<Ticker>("ff-reservations", 2s, [places, size, was_seen = false]() mutable {
     unsigned rank = 0;
     while (rank < size && mark_of_place(places, rank) != ended_on_mpi) ++rank;
     if (rank == size || !std::exchange(was_seen, true)) return;
-    tell_user(text("rank {} has ended without starting MPI, so no other can", rank));
+    print_message(fmt::format("rank {} has ended without starting MPI, so no other can", rank));
     std::_Exit(EXIT_FAILURE);
   });
 }
@@ -68,14 +68,14 @@ class MpiRuntime {
       if (is_ours && is_launcher_foreign() && launcher_->size > 1) refuse_launcher();
       const std::unique_ptr<Ticker> watch = is_ours ? watch_for_deserters() : nullptr;
       if (const int error = calls.start([] { instance().wind_down(0); }, &traits_))
-        throw EngineLost(text("{} cannot be initialised: {}", mpi_->name(), mpi_->explain(error)));
+        throw EngineLost(fmt::format("{} cannot be initialised: {}", mpi_->name(), mpi_->explain(error)));
       generation_ = fork_generation();
       is_started_ = true;
       if (is_ours) ::on_exit([](int status, void*) { instance().finalize(status & 0xFF); }, nullptr);
     }
     if (traits_.allows_threads == 0) {
       throw EngineLost(
-          text("{} was initialised without MPI_THREAD_MULTIPLE, which Fanfold's progress thread needs. Ask "
+          fmt::format("{} was initialised without MPI_THREAD_MULTIPLE, which Fanfold's progress thread needs. Ask "
                "MPI_Init_thread for it, or leave initialising to Fanfold",
                mpi_->name()));
     }
@@ -95,21 +95,21 @@ class MpiRuntime {
   [[noreturn]] void refuse_launcher() const {
     const bool is_open_mpi = &mpi_->family == &open_mpi_family;
     throw EngineLost(
-        text("{} has started {} ranks, but this process uses {}, to which each is rank 0 of 1. {}",
+        fmt::format("{} has started {} ranks, but this process uses {}, to which each is rank 0 of 1. {}",
              launcher_->name(), launcher_->size, mpi_->name(),
              launcher_->family != nullptr ? "Start the program with the mpirun of the MPI that it uses"
-                                          : text("Give srun --mpi={}", is_open_mpi ? "pmix" : "pmi2")));
+                                          : fmt::format("Give srun --mpi={}", is_open_mpi ? "pmix" : "pmi2")));
   }
 
   /// A rank serves its cells until all others have left too. Returns whether all came to an end in good
   /// order.
-  bool wind_down(int status, double patience = seconds_to_follow) {
+  bool wind_down(int status, double timeout = seconds_to_follow) {
     std::unique_lock lock(mutex_);
     if (std::exchange(has_wound_down_, true)) return true;
     lock.unlock();
     for (const auto& fabric : fabrics_) fabric->quit_clients();
     for (const auto& fabric : fabrics_) fabric->end(status);
-    Deadline deadline(status == 0 ? std::numeric_limits<double>::infinity() : patience);
+    Deadline deadline(status == 0 ? std::numeric_limits<double>::infinity() : timeout);
     bool is_in_order = true;
     for (const auto& fabric : fabrics_) {
       const auto is_over = [&] { return fabric->is_closed() || fabric->has_failed(); };

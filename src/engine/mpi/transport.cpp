@@ -144,7 +144,7 @@ bool MpiTransport::check_inbox(Receiver& receiver) {
   if (inbox_request_ == 0)
     error = mpi_.calls.receive(inbox_.data(), inbox_size, from, envelope_tag, comm_, &inbox_request_);
   if (error == 0 && inbox_request_ != 0) error = mpi_.calls.test(&inbox_request_, &from);
-  if (error != 0 && !survives_deaths_) throw EngineLost(text("MPI has failed: {}", mpi_.explain(error)));
+  if (error != 0 && !survives_deaths_) throw EngineLost(fmt::format("MPI has failed: {}", mpi_.explain(error)));
   if (error != 0) has_errors_ = true;
   if (from == fanfold_mpi_any_rank) return false;
   if (!is_dead_[from]) open_envelope(static_cast<MemberId>(from), receiver);
@@ -155,7 +155,7 @@ void MpiTransport::open_envelope(MemberId from, Receiver& receiver) {
   Envelope envelope{};
   std::memcpy(&envelope, inbox_.data(), sizeof envelope);
   if (envelope.number != envelopes_received_[from]++)
-    throw EngineLost(text("MPI has lost a message from rank {}", from));
+    throw EngineLost(fmt::format("MPI has lost a message from rank {}", from));
   const ByteView content = ByteView(inbox_).subspan(sizeof envelope);
   if (envelope.size != follows && envelope.is_last && !incoming_.contains(from)) {
     MpiArrival arrival{from, {envelope.channel, envelope.kind}, content.first(envelope.size), {}};
@@ -238,7 +238,7 @@ void MpiTransport::check_health(Receiver& receiver) {
   has_errors_ = !errors_.empty();
   for (const auto& [peer, error] : errors_) {
     if (survives_deaths_ && Clock::now() - error.second < time_to_report_death) continue;
-    throw EngineLost(text("MPI has failed in a transfer with rank {}: {}", peer, mpi_.explain(error.first)));
+    throw EngineLost(fmt::format("MPI has failed in a transfer with rank {}: {}", peer, mpi_.explain(error.first)));
   }
 }
 

@@ -6,7 +6,7 @@ namespace fanfold::detail {
 namespace {
 
 static_assert(std::has_unique_object_representations_v<ChunkHeader>, "all of its bytes are sent");
-constexpr std::size_t sealed_header_size = Sealer::seal_size + sizeof(ChunkHeader);
+constexpr std::size_t sealed_header_size = FrameCipher::seal_size + sizeof(ChunkHeader);
 // A part needs no place of its own, since only its header has its seal.
 constexpr std::string_view place_of_parts;
 
@@ -22,13 +22,13 @@ ChunkHeader ChunkHeader::read(const Session& session, std::string_view place, st
 void ChunkHeader::decrypt_part(const Session& session, std::string_view chunk, Bytes& flat) const {
   const ByteView part = bytes_of(chunk.substr(sealed_header_size));
   if (flat.size() != total_size || part.size() != part_size() ||
-      !session.sealer->decrypt(place_of_parts, part_seal, part, flat.data() + offset())) {
+      !session.frame_cipher->decrypt(place_of_parts, part_seal, part, flat.data() + offset())) {
     session.throw_not_genuine();
   }
 }
 
 ChunkWriter::ChunkWriter(const Session& session, const Packet& packet)
-    : sealer_(*session.sealer),
+    : frame_cipher_(*session.frame_cipher),
       packet_(packet),
       header_{.total_size = flat_size(packet), .from = session.me} {
   Bytes memory(header_.total_size);
@@ -65,12 +65,12 @@ void ChunkWriter::encrypt(std::uint32_t index) {
   };
   take_blob(packet_.body);
   for (const Blob& attachment : packet_.attachments) take_blob(attachment);
-  header_.part_seal = sealer_.encrypt(place_of_parts, parts, out_ + begin);
+  header_.part_seal = frame_cipher_.encrypt(place_of_parts, parts, out_ + begin);
 }
 
 void ChunkWriter::add_to(Command& command, std::string_view place, std::uint64_t number) {
   header_.number = number;
-  command.add(sealer_.sealed(place, std::as_bytes(std::span(&header_, 1))),
+  command.add(frame_cipher_.sealed(place, std::as_bytes(std::span(&header_, 1))),
               ciphertext_.slice(header_.offset(), header_.part_size()));
 }
 

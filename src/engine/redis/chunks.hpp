@@ -27,7 +27,7 @@ struct ChunkHeader {
   std::uint64_t total_size = 0;
   MemberId from = 0;
   std::uint32_t index = 0;
-  Sealer::Seal part_seal{};
+  FrameCipher::Seal part_seal{};
   std::uint32_t padding = 0;
 };
 
@@ -44,7 +44,7 @@ class ChunkWriter {
   void add_to(Command& command, std::string_view place, std::uint64_t number);
 
  private:
-  const Sealer& sealer_;
+  const FrameCipher& frame_cipher_;
   const Packet& packet_;
   ChunkHeader header_;
   Blob ciphertext_;

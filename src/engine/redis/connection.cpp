@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t largest_copied = 16U << 10U;
 // Redis answers nobody while it copies a large value.
-constexpr Duration least_patience = 5s;
+constexpr Duration least_timeout = 5s;
 constexpr Duration longest_pause = 200ms;
 
 [[noreturn]] void throw_malformed() {
@@ -45,7 +45,7 @@ void Server::set_marker(std::optional<Marker> marker) {
 
 void Server::throw_restarted() const {
   throw EngineLost(
-      text("{} has restarted, or another server has taken its place, which ends the job", url.server()));
+      fmt::format("{} has restarted, or another server has taken its place, which ends the job", url.server()));
 }
 
 std::size_t Command::size() const {
@@ -84,9 +84,9 @@ Reply Reply::operator[](std::size_t index) const {
 
 // A long argument is written from where it lies, after all that comes before it.
 void Connection::spell(const Command& command, std::string& out) {
-  out += text("*{}\r\n", command.words_.size() + (command.is_script_ ? 2 : 0));
+  out += fmt::format("*{}\r\n", command.words_.size() + (command.is_script_ ? 2 : 0));
   if (command.is_script_)
-    out += text("$7\r\nEVALSHA\r\n${}\r\n{}\r\n", script_digest_.size(), script_digest_);
+    out += fmt::format("$7\r\nEVALSHA\r\n${}\r\n{}\r\n", script_digest_.size(), script_digest_);
   for (const auto& [head, content] : command.words_) {
     out.append("$").append(std::to_string(head.size() + content.size())).append("\r\n").append(head);
     if (content.size() <= largest_copied) {
@@ -123,7 +123,7 @@ Reply Connection::read() {
   for (;;) {
     void* reply = nullptr;
     if (::redisReaderGetReply(reader_.get(), &reply) != REDIS_OK) {
-      throw Disconnected(text("it does not answer as Redis does ({})", &reader_->errstr[0]));
+      throw Disconnected(fmt::format("it does not answer as Redis does ({})", &reader_->errstr[0]));
     }
     if (reply != nullptr) return Reply(static_cast<redisReply*>(reply));
     const std::size_t count = stream_->read({buffer_.data(), buffer_.size()});
@@ -135,20 +135,20 @@ void Connection::throw_refusal(std::string_view error) const {
   const std::string server = server_.url.server();
   if (is_passing(error)) throw Refused(std::string(error));
   if (error.starts_with("FANFOLD "))
-    throw EngineLost(text("{} {}", server, error.substr(8, error.find(" script:") - 8)));
+    throw EngineLost(fmt::format("{} {}", server, error.substr(8, error.find(" script:") - 8)));
   if (error.find("OOM ") != std::string_view::npos) {
     throw EngineLost(
-        text("{} has reached its maxmemory; it must have room for all messages on their way", server));
+        fmt::format("{} has reached its maxmemory; it must have room for all messages on their way", server));
   }
   if (error.starts_with("NOAUTH"))
-    throw EngineLost(text("{} needs a password: redis://[user]:password@host", server));
-  throw EngineLost(text("{} refused a command: {}", server, error.substr(0, 200)));
+    throw EngineLost(fmt::format("{} needs a password: redis://[user]:password@host", server));
+  throw EngineLost(fmt::format("{} refused a command: {}", server, error.substr(0, 200)));
 }
 
 void Connection::open() {
   const RedisUrl& url = server_.url;
   is_checked_ = false;
-  stream_.emplace(url, std::max(server_.liveness / 3, least_patience), stop_);
+  stream_.emplace(url, std::max(server_.liveness / 3, least_timeout), stop_);
   reader_.reset(::redisReaderCreate(), ::redisReaderFree);
   reader_->maxbuf = 0;  // keep the buffer between replies
 
@@ -156,7 +156,7 @@ void Connection::open() {
     write(std::array{url.user.empty() ? Command("AUTH", *url.password)
                                       : Command("AUTH", url.user, *url.password)});
     // Its own words might quote the password.
-    if (read().is_error()) throw EngineLost(text("{} refused the user name or the password", url.server()));
+    if (read().is_error()) throw EngineLost(fmt::format("{} refused the user name or the password", url.server()));
   }
   if (url.database != 0) try_exchange(std::array{Command("SELECT", url.database)});
 
@@ -205,12 +205,12 @@ std::vector<Reply> Connection::exchange(std::span<const Command> commands) {
       may_lack_scripts_ = true;
       if (dynamic_cast<const Refused*>(&error) == nullptr) stream_.reset();
       if (!server_.was_reached)
-        throw EngineLost(text("cannot reach {}: {}", server_.url.server(), error.what()));
+        throw EngineLost(fmt::format("cannot reach {}: {}", server_.url.server(), error.what()));
       pollfd stop{stop_, POLLIN, 0};
       // A long gap may mean that this process did not run, so one failure is never the last.
       if (outage >= server_.liveness || ::poll(&stop, 1, milliseconds_until(Clock::now() + pause)) > 0) {
         if (outage >= server_.liveness) server_.is_given_up = true;
-        throw EngineLost(text("{} has been out of reach for {:.0f} s: {}", server_.url.server(),
+        throw EngineLost(fmt::format("{} has been out of reach for {:.0f} s: {}", server_.url.server(),
                               to_seconds(outage), error.what()));
       }
       outage += std::min(Clock::now() - start, server_.liveness / 2);

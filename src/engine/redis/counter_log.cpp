@@ -8,16 +8,16 @@
 namespace fanfold::detail {
 namespace {
 
-std::string place_of_changes(std::int64_t shelf) { return text("change:{}", shelf); }
+std::string place_of_changes(std::int64_t cell_store) { return fmt::format("change:{}", cell_store); }
 
 }  // namespace
 
-std::string CounterLog::sealed(const Session& session, std::int64_t shelf, const Change& change) {
-  return session.sealer->sealed(place_of_changes(shelf), std::as_bytes(std::span(&change, 1)));
+std::string CounterLog::sealed(const Session& session, std::int64_t cell_store, const Change& change) {
+  return session.frame_cipher->sealed(place_of_changes(cell_store), std::as_bytes(std::span(&change, 1)));
 }
 
-CounterLog::CounterLog(const Session& session, std::int64_t shelf, const Reply& stored)
-    : session_(session), shelf_(shelf), length_(static_cast<std::uint64_t>(stored[0].integer())) {
+CounterLog::CounterLog(const Session& session, std::int64_t cell_store, const Reply& stored)
+    : session_(session), cell_store_(cell_store), length_(static_cast<std::uint64_t>(stored[0].integer())) {
   if (length_ > 0) {
     const std::string checkpoint = session.open(place_of_checkpoint(), stored[1].text());
     std::memcpy(&total_, checkpoint.data(), sizeof total_);
@@ -25,7 +25,7 @@ CounterLog::CounterLog(const Session& session, std::int64_t shelf, const Reply& 
     outcomes_.resize(outcomes.size() / sizeof(Outcome));
     copy_bytes(outcomes, reinterpret_cast<std::byte*>(outcomes_.data()));
   }
-  const std::string place = place_of_changes(shelf);
+  const std::string place = place_of_changes(cell_store);
   const std::string_view changes = stored[2].text();
   for (std::size_t at = 0; at < changes.size(); at += sealed_change_size) {
     Change change;
@@ -54,10 +54,10 @@ std::optional<std::int64_t> CounterLog::result_of(const Change& change) const {
   return outcome->has_overflowed != 0 ? std::nullopt : std::optional(outcome->total);
 }
 
-std::string CounterLog::place_of_checkpoint() const { return text("checkpoint:{}:{}", shelf_, length_); }
+std::string CounterLog::place_of_checkpoint() const { return fmt::format("checkpoint:{}:{}", cell_store_, length_); }
 
 std::string CounterLog::sealed_checkpoint() const {
-  return session_.sealer->sealed(place_of_checkpoint(), std::as_bytes(std::span(&total_, 1)),
+  return session_.frame_cipher->sealed(place_of_checkpoint(), std::as_bytes(std::span(&total_, 1)),
                                  std::as_bytes(std::span(outcomes_)));
 }
 

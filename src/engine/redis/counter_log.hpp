@@ -20,12 +20,12 @@ class CounterLog {
     std::uint64_t number = 0;
     std::int64_t amount = 0;
   };
-  static constexpr std::size_t sealed_change_size = Sealer::seal_size + sizeof(Change);
+  static constexpr std::size_t sealed_change_size = FrameCipher::seal_size + sizeof(Change);
 
-  static std::string sealed(const Session& session, std::int64_t shelf, const Change& change);
+  static std::string sealed(const Session& session, std::int64_t cell_store, const Change& change);
 
   /// `stored` is what job.lua's `count` returns. Throws `EngineLost` if it is not genuine.
-  CounterLog(const Session& session, std::int64_t shelf, const Reply& stored);
+  CounterLog(const Session& session, std::int64_t cell_store, const Reply& stored);
 
   /// How many changes the counter has had.
   std::uint64_t length() const { return length_; }
@@ -50,7 +50,7 @@ class CounterLog {
   std::string place_of_checkpoint() const;
 
   const Session& session_;
-  std::int64_t shelf_;
+  std::int64_t cell_store_;
   std::uint64_t length_;
   std::int64_t total_ = 0;
   /// By ascending member.

@@ -27,13 +27,13 @@ std::string key_folder() {
 
 // Many members may start at once, on hosts that share the folder. The first link wins, and is whole.
 void make_key_file(const std::string& folder, const std::string& path) {
-  const std::string action = text("make the job key {} (or set FANFOLD_KEY)", path);
+  const std::string action = fmt::format("make the job key {} (or set FANFOLD_KEY)", path);
   std::error_code ignored;
   std::filesystem::create_directories(folder, ignored);
   std::string draft = path + ".XXXXXX";
   const Fd file = checked_fd(::mkostemp(draft.data(), O_CLOEXEC), action);
   const std::string key =
-      text("{:016x}{:016x}{:016x}{:016x}\n", random_bits(), random_bits(), random_bits(), random_bits());
+      fmt::format("{:016x}{:016x}{:016x}{:016x}\n", random_bits(), random_bits(), random_bits(), random_bits());
   const bool made = ::write(file.get(), key.data(), key.size()) == static_cast<ssize_t>(key.size()) &&
                     ::fsync(file.get()) == 0 && (::link(draft.c_str(), path.c_str()) == 0 || errno == EEXIST);
   const int cause = errno;
@@ -59,13 +59,13 @@ JobKey JobKey::load() {
     struct stat status {};
     if (::stat(key.source.c_str(), &status) != 0) make_key_file(folder, key.source);
     if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
-      throw InvalidInput(text(
+      throw InvalidInput(fmt::format(
           "others can use the job key in {0}, and so run code in your jobs; run: chmod 600 {0}", key.source));
     }
     key.secret = read_file(key.source);
   }
   key.secret = trimmed(std::move(key.secret));
-  if (key.secret.empty()) throw InvalidInput(text("the job key in {} is empty", key.source));
+  if (key.secret.empty()) throw InvalidInput(fmt::format("the job key in {} is empty", key.source));
   return key;
 }
 

@@ -10,17 +10,17 @@
 #include "base/text.hpp"
 #include "engine/death_watch.hpp"
 #include "engine/redis/chunks.hpp"
-#include "engine/redis/entrance.hpp"
-#include "engine/redis/redis_shelf.hpp"
+#include "engine/redis/join.hpp"
+#include "engine/redis/redis_cell_store.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 constexpr int entries_per_read = 32;
 // What has been read is deleted at each beat, and as soon as it is this much.
-constexpr std::size_t most_untrimmed = 256U << 10U;
+constexpr std::size_t max_untrimmed = 256U << 10U;
 
-std::string inbox_of(MemberId member) { return text("in:{}", member); }
+std::string inbox_of(MemberId member) { return fmt::format("in:{}", member); }
 
 template <class Number>
 Number take_number(std::string_view& words) {
@@ -33,14 +33,14 @@ Number take_number(std::string_view& words) {
 // An entry's id is a time and a count.
 std::string id_after(std::string_view id) {
   const auto time = take_number<std::uint64_t>(id);
-  return text("{}-{}", time, take_number<std::uint64_t>(id) + 1);
+  return fmt::format("{}-{}", time, take_number<std::uint64_t>(id) + 1);
 }
 
 std::int64_t in_milliseconds(Duration duration) {
   return std::chrono::ceil<std::chrono::milliseconds>(duration).count();
 }
 
-Duration beat_period(const Server& server) { return std::min(server.liveness / 8, longest_beat_period); }
+Duration heartbeat_period(const Server& server) { return std::min(server.liveness / 8, longest_heartbeat_period); }
 
 }  // namespace
 
@@ -49,7 +49,7 @@ std::string JobEvent::sealed_hello(const Session& session, ByteView hello) {
   out.put(process_scope());
   out.put(::getpid());
   out.put_raw(hello);
-  return session.sealer->sealed("hello", out.body());
+  return session.frame_cipher->sealed("hello", out.body());
 }
 
 JobEvent JobEvent::read(const Session& session, std::string_view stored) {
@@ -62,7 +62,7 @@ JobEvent JobEvent::read(const Session& session, std::string_view stored) {
                 : stored == "silent" ? Presence::fell_silent
                                      : Presence::died;
   } else if (event.kind == Kind::announced) {
-    event.content = session.open(text("news:{}", event.member), stored);
+    event.content = session.open(fmt::format("news:{}", event.member), stored);
   } else {
     PacketReader in({Blob::copy(bytes_of(session.open("hello", stored))), {}});
     const auto scope = in.get<std::uint64_t>();
@@ -84,17 +84,17 @@ RedisWire::RedisWire(std::unique_ptr<Session> session, std::vector<JobEvent> his
     : session_(std::move(session)),
       incarnation_(std::strtoull(session_->incarnation.c_str(), nullptr, 16) | 1U),
       history_(std::move(history)),
-      patience_to_leave_(to_leave),
+      timeout_to_leave_(to_leave),
       stop_(make_eventfd()) {}
 
 RedisWire::~RedisWire() { RedisWire::leave(); }
 
 void RedisWire::start(Listener& listener) {
   listener_ = &listener;
-  session_->courier.on_failure([this](const std::string& reason) { report_loss(reason); });
+  session_->pipeline_writer.on_failure([this](const std::string& reason) { report_loss(reason); });
   // A lease would take its whole period to tell of a death that this machine sees at once.
   death_watch_ = std::make_unique<DeathWatch>(
-      me(), [this](MemberId member) { session_->courier.post(session_->script("bury", member)); });
+      me(), [this](MemberId member) { session_->pipeline_writer.post(session_->script("bury", member)); });
   for (const JobEvent& event : std::exchange(history_, {})) take_event(event);
   thread_ = start_thread("ff-listener", [this] { listen(); });
 }
@@ -107,15 +107,15 @@ void RedisWire::leave() {
     listener_ = nullptr;
     lock.unlock();
     try {
-      session_->courier.post(session_->script("leave").after_earlier_ones());
-      session_->courier.finish(patience_to_leave_);
+      session_->pipeline_writer.post(session_->script("leave").after_earlier_ones());
+      session_->pipeline_writer.finish(timeout_to_leave_);
     } catch (...) {
       // Redis has failed, or the user will not wait. The others will miss this member's beats.
     }
     stop_listening();
     if (thread_.joinable()) thread_.join();
     death_watch_.reset();
-    session_->courier.stop();
+    session_->pipeline_writer.stop();
   });
 }
 
@@ -136,7 +136,7 @@ void RedisWire::report_loss(const std::string& reason) {
   loss_ = reason;
   if (listener_ != nullptr) listener_->on_lost(reason);
   lock.unlock();
-  session_->courier.fail(reason);
+  session_->pipeline_writer.fail(reason);
   stop_listening();
 }
 
@@ -155,39 +155,39 @@ void RedisWire::send(std::span<const MemberId> to, const Packet& frame) {
       const std::string inbox = inbox_of(member);
       Command command("XADD", session_->key(inbox), "NOMKSTREAM", "*", "f");
       chunks.add_to(command, inbox, chunks_sent_[member]++);
-      session_->courier.post(std::move(command));
+      session_->pipeline_writer.post(std::move(command));
     }
   }
 }
 
 void RedisWire::announce(ByteView news) {
   const std::lock_guard lock(sending_);
-  session_->courier.post(
-      session_->script("announce", ++announcements_, session_->sealer->sealed(text("news:{}", me()), news)));
+  session_->pipeline_writer.post(
+      session_->script("announce", ++announcements_, session_->frame_cipher->sealed(fmt::format("news:{}", me()), news)));
 }
 
-std::unique_ptr<Shelf> RedisWire::open_shelf(const std::string& name) {
-  return std::make_unique<RedisShelf>(shared_from_this(), name);
+std::unique_ptr<CellStore> RedisWire::open_cell_store(const std::string& name) {
+  return std::make_unique<RedisCellStore>(shared_from_this(), name);
 }
 
-std::shared_ptr<std::atomic<bool>> RedisWire::removal_flag(std::int64_t shelf) {
+std::shared_ptr<std::atomic<bool>> RedisWire::removal_flag(std::int64_t cell_store) {
   const std::lock_guard lock(flagging_);
-  std::shared_ptr<std::atomic<bool>> flag = removal_flags_[shelf].lock();
-  if (!flag) removal_flags_[shelf] = flag = std::make_shared<std::atomic<bool>>(false);
+  std::shared_ptr<std::atomic<bool>> flag = removal_flags_[cell_store].lock();
+  if (!flag) removal_flags_[cell_store] = flag = std::make_shared<std::atomic<bool>>(false);
   return flag;
 }
 
-Command RedisWire::beat() const {
+Command RedisWire::heartbeat() const {
   const Server& server = session_->server;
-  return session_->script("beat", in_milliseconds(2 * beat_period(server)), in_milliseconds(server.liveness),
-                          beats_seen_.load());
+  return session_->script("beat", in_milliseconds(2 * heartbeat_period(server)), in_milliseconds(server.liveness),
+                          heartbeats_seen_.load());
 }
 
-bool RedisWire::hear_of_beat(const Reply& reply) {
+bool RedisWire::hear_of_heartbeat(const Reply& reply) {
   if (reply.is_nil())
     tell([this](Listener& listener) { listener.on_departed(me(), Presence::fell_silent); });
   else
-    beats_seen_ = reply.integer();
+    heartbeats_seen_ = reply.integer();
   return !reply.is_nil();
 }
 
@@ -200,7 +200,7 @@ Reply RedisWire::call(Command command) {
   }
 }
 
-void RedisWire::beat_now() { hear_of_beat(call(beat())); }
+void RedisWire::heartbeat_now() { hear_of_heartbeat(call(heartbeat())); }
 
 void RedisWire::listen() {
   const std::string inbox = session_->key(inbox_of(me()));
@@ -210,23 +210,23 @@ void RedisWire::listen() {
     // Each beat puts the marker back, in case SCRIPT FLUSH has removed it.
     const Command keep_marker("SCRIPT", "LOAD", session_->server.marker().value().script);
     std::size_t untrimmed = 0;
-    for (TimePoint next_beat, next_aging; !is_stopping_;) {
+    for (TimePoint next_heartbeat, next_aging; !is_stopping_;) {
       if (Clock::now() >= next_aging) {
-        next_aging = Clock::now() + beat_period(session_->server);
+        next_aging = Clock::now() + heartbeat_period(session_->server);
         age_gaps();
       }
-      if (std::exchange(must_beat_, false) || Clock::now() >= next_beat) {
-        next_beat = Clock::now() + beat_period(session_->server);
-        if (!hear_of_beat(connection.exchange(std::array{keep_marker, beat()}).back())) return;
-        untrimmed += untrimmed > 0 ? most_untrimmed : 0;
+      if (std::exchange(must_heartbeat_, false) || Clock::now() >= next_heartbeat) {
+        next_heartbeat = Clock::now() + heartbeat_period(session_->server);
+        if (!hear_of_heartbeat(connection.exchange(std::array{keep_marker, heartbeat()}).back())) return;
+        untrimmed += untrimmed > 0 ? max_untrimmed : 0;
       }
       std::vector<Command> commands;
-      if (untrimmed >= most_untrimmed) {
+      if (untrimmed >= max_untrimmed) {
         commands.emplace_back("XTRIM", inbox, "MINID", id_after(last_read));
         untrimmed = 0;
       }
       commands.emplace_back("XREAD", "COUNT", entries_per_read, "BLOCK",
-                            std::max(1, milliseconds_until(next_beat)), "STREAMS", inbox, last_read);
+                            std::max(1, milliseconds_until(next_heartbeat)), "STREAMS", inbox, last_read);
       const Reply streams = connection.exchange(commands).back();
       if (streams.is_nil()) continue;
       const Reply entries = streams[0][1];
@@ -250,9 +250,9 @@ void RedisWire::take(std::string_view kind, std::string_view content) {
   if (kind == "f") return take_chunk(content);
   if (kind == "e") return take_event(JobEvent::read(*session_, content));
   if (kind == "!")
-    throw EngineLost(text("the job has failed for another member: {}", content.substr(0, 400)));
+    throw EngineLost(fmt::format("the job has failed for another member: {}", content.substr(0, 400)));
   if (kind == "b") {
-    must_beat_ = true;
+    must_heartbeat_ = true;
     return;
   }
   if (kind == "n") notes_.on_bundle(content);
@@ -261,13 +261,13 @@ void RedisWire::take(std::string_view kind, std::string_view content) {
     const auto flag = removal_flags_.extract(take_number<std::int64_t>(content));
     if (const auto removed = flag ? flag.mapped().lock() : nullptr) *removed = true;
   }
-  tell([](Listener& listener) { listener.on_shelf_change(); });
+  tell([](Listener& listener) { listener.on_cell_store_change(); });
 }
 
 void RedisWire::take_event(const JobEvent& event) {
   if (event.number < events_) return;
   if (event.number != events_++)
-    throw EngineLost(text("{} has lost news of the job's members", session_->server.url.server()));
+    throw EngineLost(fmt::format("{} has lost news of the job's members", session_->server.url.server()));
   if (event.process) death_watch_->add(event.member, *event.process);
   if (event.kind == JobEvent::Kind::departed) {
     death_watch_->remove(event.member);
@@ -300,13 +300,13 @@ void RedisWire::take_chunk(std::string_view sealed) {
 // clock, so that a pause of the whole job does not count.
 void RedisWire::age_gaps() {
   for (auto& [member, sender] : senders_) {
-    if (sender.chunks_seen > sender.chunks) sender.gap_age += beat_period(session_->server);
+    if (sender.chunks_seen > sender.chunks) sender.gap_age += heartbeat_period(session_->server);
     if (sender.gap_age > 2 * session_->server.liveness) throw_message_lost();
   }
 }
 
 void RedisWire::throw_message_lost() const {
-  throw EngineLost(text("{} has lost a message of the job", session_->server.url.server()));
+  throw EngineLost(fmt::format("{} has lost a message of the job", session_->server.url.server()));
 }
 
 }  // namespace fanfold::detail

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "engine/redis/redis_notes.hpp"
+#include "engine/redis/redis_eager_allgather.hpp"
 #include "engine/remote/wire.hpp"
 
 namespace fanfold::detail {
@@ -43,18 +43,18 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   void start(Listener& listener) override;
   void leave() override;
   void send(std::span<const MemberId> to, const Packet& frame) override;
-  void await_delivery(Deadline& deadline) override { session_->courier.await_delivery(deadline); }
+  void await_delivery(Deadline& deadline) override { session_->pipeline_writer.await_delivery(deadline); }
   void announce(ByteView news) override;
-  std::unique_ptr<Shelf> open_shelf(const std::string& name) override;
-  std::unique_ptr<Shortcuts> shortcuts_for(RemoteTeam& team) override { return notes_.shortcuts_for(team); }
+  std::unique_ptr<CellStore> open_cell_store(const std::string& name) override;
+  std::unique_ptr<NativeCollectives> native_collectives_for(RemoteTeam& team) override { return notes_.native_collectives_for(team); }
 
   Session& session() const { return *session_; }
-  /// Set when any member removes that shelf.
-  std::shared_ptr<std::atomic<bool>> removal_flag(std::int64_t shelf);
-  /// For a shelf, whose call another thread may cut short by leaving.
+  /// Set when any member removes that cell store.
+  std::shared_ptr<std::atomic<bool>> removal_flag(std::int64_t cell_store);
+  /// For a cell store, whose call another thread may cut short by leaving.
   Reply call(Command command);
   /// Finds out at once whether the others have given this member up.
-  void beat_now();
+  void heartbeat_now();
   /// Ends the job for all members, and throws `EngineLost`.
   [[noreturn]] void lose(const std::string& reason);
 
@@ -72,8 +72,8 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
 
   void listen();
   void stop_listening();
-  Command beat() const;
-  bool hear_of_beat(const Reply& reply);
+  Command heartbeat() const;
+  bool hear_of_heartbeat(const Reply& reply);
   void take(std::string_view kind, std::string_view content);
   void take_event(const JobEvent& event);
   void take_chunk(std::string_view sealed);
@@ -83,15 +83,15 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   void tell(FunctionRef<void(Listener&)> news);
 
   std::unique_ptr<Session> session_;
-  RedisNotes notes_{*session_};
+  RedisEagerAllgather notes_{*session_};
   std::uint64_t incarnation_;
   std::vector<JobEvent> history_;
-  Deadline patience_to_leave_;
+  Deadline timeout_to_leave_;
   std::atomic<bool> is_leaving_{false};
   std::atomic<bool> is_stopping_{false};
   Fd stop_;
   /// The job's count of beats, as this member last heard it.
-  std::atomic<std::int64_t> beats_seen_{0};
+  std::atomic<std::int64_t> heartbeats_seen_{0};
 
   std::mutex sending_;
   std::map<MemberId, std::uint64_t> chunks_sent_;
@@ -107,7 +107,7 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   // Only the listening thread's, once it runs.
   std::uint64_t events_ = 0;
   std::map<MemberId, Sender> senders_;
-  bool must_beat_ = true;
+  bool must_heartbeat_ = true;
   std::unique_ptr<DeathWatch> death_watch_;
 
   std::once_flag leaving_;

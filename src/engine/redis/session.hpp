@@ -2,8 +2,8 @@
 
 #include "base/packet.hpp"
 #include "engine/member_id.hpp"
-#include "engine/redis/courier.hpp"
-#include "engine/redis/sealer.hpp"
+#include "engine/redis/pipeline_writer.hpp"
+#include "engine/redis/frame_cipher.hpp"
 
 namespace fanfold::detail {
 
@@ -42,9 +42,9 @@ struct Session {
   std::string root_key;
   std::string incarnation;
   MemberId me = 0;
-  std::optional<Sealer> sealer;
-  Courier courier;
-  Deadline patience;
+  std::optional<FrameCipher> frame_cipher;
+  PipelineWriter pipeline_writer;
+  Deadline timeout;
 };
 
 }  // namespace fanfold::detail

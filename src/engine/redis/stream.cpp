@@ -20,7 +20,7 @@ constexpr std::size_t largest_call = 1U << 30U;
 std::string describe_tls_error() {
   const char* reason = ::ERR_reason_error_string(::ERR_get_error());
   ::ERR_clear_error();
-  return reason != nullptr ? text("TLS: {}", reason) : "the connection was closed";
+  return reason != nullptr ? fmt::format("TLS: {}", reason) : "the connection was closed";
 }
 
 // It trusts the system's authorities, or those of SSL_CERT_FILE and SSL_CERT_DIR.
@@ -37,8 +37,8 @@ SSL_CTX* tls_context() {
 
 }  // namespace
 
-RedisStream::RedisStream(const RedisUrl& url, Duration patience, int stop)
-    : patience_(patience), stop_(stop) {
+RedisStream::RedisStream(const RedisUrl& url, Duration timeout, int stop)
+    : timeout_(timeout), stop_(stop) {
   connect(url);
   if (url.tls) start_tls(url);
 }
@@ -82,7 +82,7 @@ void RedisStream::start_tls(const RedisUrl& url) {
   for (int result = 0; (result = ::SSL_connect(tls_.get())) != 1; wait_after(result, POLLIN)) {
     if (const long verdict = ::SSL_get_verify_result(tls_.get()); verdict != X509_V_OK) {
       throw Disconnected(
-          text("its certificate is not trusted ({}); SSL_CERT_FILE can name the authority that signed it",
+          fmt::format("its certificate is not trusted ({}); SSL_CERT_FILE can name the authority that signed it",
                ::X509_verify_cert_error_string(verdict)));
     }
   }
@@ -93,11 +93,11 @@ void RedisStream::wait_for(short events) const {
   constexpr int waits = 4;
   for (int wait = 0; wait < waits; ++wait) {
     std::array watched{pollfd{socket_.get(), events, 0}, pollfd{stop_, POLLIN, 0}};
-    ::poll(watched.data(), watched.size(), milliseconds_until(Clock::now() + patience_ / waits));
+    ::poll(watched.data(), watched.size(), milliseconds_until(Clock::now() + timeout_ / waits));
     if (watched[1].revents != 0) throw Disconnected("this member is leaving");
     if (watched[0].revents != 0) return;
   }
-  throw Disconnected(text("no answer in {:g} s", to_seconds(patience_)));
+  throw Disconnected(fmt::format("no answer in {:g} s", to_seconds(timeout_)));
 }
 
 void RedisStream::wait_after(int result, short events) const {

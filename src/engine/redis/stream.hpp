@@ -18,10 +18,10 @@ class Disconnected : public Error {
 };
 
 /// A TCP connection, with TLS if the URL asks for it. Each call throws `Disconnected` once nothing has moved
-/// for `patience`, or when `stop` is readable. For threads that take no signals.
+/// for `timeout`, or when `stop` is readable. For threads that take no signals.
 class RedisStream {
  public:
-  RedisStream(const RedisUrl& url, Duration patience, int stop);
+  RedisStream(const RedisUrl& url, Duration timeout, int stop);
 
   void write(ByteView content);
   /// Returns how much the system took at once, which is nothing under TLS. For any thread, and never throws.
@@ -36,7 +36,7 @@ class RedisStream {
   /// Given what a call returned, waits until it may be made again.
   void wait_after(int result, short events) const;
 
-  Duration patience_;
+  Duration timeout_;
   int stop_;
   Fd socket_;
   std::shared_ptr<ssl_st> tls_;

@@ -11,7 +11,7 @@ namespace {
 
 [[noreturn]] void refuse(std::string_view cause) {
   throw InvalidInput(
-      text("the engine's URL {}; its form is redis://[user:password@]host[:port][/db]", cause));
+      fmt::format("the engine's URL {}; its form is redis://[user:password@]host[:port][/db]", cause));
 }
 
 // A percent sign that starts no escape stands for itself.
@@ -27,9 +27,9 @@ std::string unescaped(std::string_view escaped) {
   return plain;
 }
 
-bool may_be_in_host(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
-         std::string_view(".-_:%").find(letter) != std::string_view::npos;
+bool may_be_in_host(char message) {
+  return std::isalnum(static_cast<unsigned char>(message)) != 0 ||
+         std::string_view(".-_:%").find(message) != std::string_view::npos;
 }
 
 }  // namespace
@@ -67,8 +67,8 @@ RedisUrl RedisUrl::parse(std::string_view url) {
 }
 
 std::string RedisUrl::server() const {
-  return host.find(':') == std::string::npos ? text("Redis at {}:{}", host, port)
-                                             : text("Redis at [{}]:{}", host, port);
+  return host.find(':') == std::string::npos ? fmt::format("Redis at {}:{}", host, port)
+                                             : fmt::format("Redis at [{}]:{}", host, port);
 }
 
 }  // namespace fanfold::detail

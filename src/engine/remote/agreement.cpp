@@ -97,7 +97,7 @@ void Agreement::leave() {
   std::erase(others, me_);
   for (const auto& [round, decision] : decisions_) {
     if (decision.teller != me_ && !others.empty())
-      orders_.push_back({others, {Note::Kind::farewell, round, decision.content}});
+      orders_.push_back({others, {Note::Kind::leave_message, round, decision.content}});
   }
 }
 
@@ -124,8 +124,8 @@ void Agreement::receive(MemberId from, Note note) {
     votes_[note.round][from] = std::move(note.content);
   } else if (note.kind == Note::Kind::urge) {
     urges_.try_emplace(note.round, std::move(note.content));
-  } else if (note.kind == Note::Kind::farewell) {
-    farewells_[note.round][from] = std::move(note.content);
+  } else if (note.kind == Note::Kind::leave_message) {
+    leave_messages_[note.round][from] = std::move(note.content);
   } else {
     learn(note.round,
           {std::move(note.content), note.kind == Note::Kind::decision ? std::optional(from) : std::nullopt});
@@ -139,7 +139,7 @@ void Agreement::learn(std::uint64_t round, Decision decision) {
   bundles_.erase(round);
   votes_.erase(round);
   urges_.erase(round);
-  farewells_.erase(round);
+  leave_messages_.erase(round);
   std::erase_if(proposals_, [round](const Note& note) { return note.round == round; });
 }
 
@@ -168,7 +168,7 @@ std::optional<std::string> Agreement::try_to_decide(std::uint64_t round) const {
 
 // Only once nobody who is here can have heard another decision.
 std::string Agreement::defer_to_leavers(std::uint64_t round, std::string own) const {
-  if (const auto heard = farewells_.find(round); heard != farewells_.end()) {
+  if (const auto heard = leave_messages_.find(round); heard != leave_messages_.end()) {
     for (const auto& [member, content] : heard->second) {
       if (left_.contains(member)) return content;
     }

@@ -32,7 +32,7 @@ class Agreement {
       /// A dead leader's decision, sent to the new one alone.
       relay,
       /// A decision that the sender has acted on, sent to all as it leaves.
-      farewell,
+      leave_message,
       /// The merged votes of the sender and all below it in the tree.
       bundle,
       /// The first leader's decision on its way down the tree.
@@ -48,14 +48,14 @@ class Agreement {
     std::vector<MemberId> to;
     Note note;
   };
-  struct Judge {
+  struct VoteReducer {
     /// Makes one vote of two. Votes are merged in the members' order, but in any grouping.
     std::function<std::string(const std::string& earlier, const std::string& later)> merge;
     /// Takes all who are here, and their merged votes.
     std::function<std::string(const std::vector<MemberId>& voters, const std::string& vote)> decide;
   };
 
-  Agreement(MemberId me, Judge judge) : me_(me), judge_(std::move(judge)) {}
+  Agreement(MemberId me, VoteReducer judge) : me_(me), judge_(std::move(judge)) {}
 
   /// To be called when the members are known, and after each departure. Notes may come before.
   void update(const std::vector<MemberId>& members, FunctionRef<Presence(MemberId)> presence);
@@ -104,7 +104,7 @@ class Agreement {
   std::string defer_to_leavers(std::uint64_t round, std::string own) const;
 
   MemberId me_;
-  Judge judge_;
+  VoteReducer judge_;
   std::vector<MemberId> here_;
   std::set<MemberId> left_;
   bool a_leader_went_ = false;
@@ -120,7 +120,7 @@ class Agreement {
   std::map<std::uint64_t, Votes> votes_;
   std::map<std::uint64_t, std::string> urges_;
   /// They bind only once their sender has left: one that was killed may have reached only some.
-  std::map<std::uint64_t, Votes> farewells_;
+  std::map<std::uint64_t, Votes> leave_messages_;
   std::set<MemberId> caught_up_;
   std::vector<Order> orders_;
 };

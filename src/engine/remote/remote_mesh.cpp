@@ -1,9 +1,9 @@
 #include "engine/remote/remote_mesh.hpp"
 
 #include "engine/admission.hpp"
-#include "engine/places.hpp"
+#include "engine/rank_reservations.hpp"
 #include "engine/remote/remote_team.hpp"
-#include "engine/shelf.hpp"
+#include "engine/cell_store.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -17,32 +17,32 @@ std::uint64_t cost_of(const Packet& packet) { return packet.size() + 256; }
 
 }  // namespace
 
-std::unique_ptr<Shortcuts> Wire::shortcuts_for(RemoteTeam& /*team*/) { return nullptr; }
+std::unique_ptr<NativeCollectives> Wire::native_collectives_for(RemoteTeam& /*team*/) { return nullptr; }
 
-std::optional<Admission> RemoteMesh::enter(std::shared_ptr<Wire> wire, const Place& place,
+std::optional<Admission> RemoteMesh::enter(std::shared_ptr<Wire> wire, const JoinSpec& place,
                                            Deadline& deadline) {
   const auto mesh = std::make_shared<RemoteMesh>(std::move(wire));
   std::unique_lock lock(mesh->mutex_);
-  const bool is_newcomer = mesh->muster_.is_newcomer(mesh->me_);
-  if (!is_newcomer && !mesh->muster_.has_rank(mesh->me_)) return std::nullopt;
+  const bool is_newcomer = mesh->rendezvous_.is_newcomer(mesh->me_);
+  if (!is_newcomer && !mesh->rendezvous_.has_rank(mesh->me_)) return std::nullopt;
   lock.unlock();
   return Admission{
       mesh, is_newcomer ? mesh->await_invitation(place, deadline) : mesh->await_founding(place, deadline)};
 }
 
 // A process that ends before it joins counts as one that was lost just after. Only a launcher's sockets tell.
-std::shared_ptr<Team> RemoteMesh::await_founding(const Place& place, Deadline& deadline) {
+std::shared_ptr<Team> RemoteMesh::await_founding(const JoinSpec& place, Deadline& deadline) {
   std::vector<unsigned> missing;
   const auto is_over = [&] {
     const std::lock_guard lock(mutex_);
-    missing = muster_.missing_ranks();
+    missing = rendezvous_.missing_ranks();
     return missing.empty() || own_presence_ != Presence::here;
   };
   for (std::set<unsigned> announced; !is_over();) {
     for (const unsigned rank : place.launched ? missing : std::vector<unsigned>()) {
-      if (place_is_held(place.job, rank)) break;
+      if (rank_is_reserved(place.job, rank)) break;
       if (announced.insert(rank).second)
-        wire_->announce(Muster::absence(rank, role_of_rank(place, rank, place.launched)).view());
+        wire_->announce(Rendezvous::absence(rank, role_of_rank(place, rank, place.launched)).view());
     }
     const Duration left = deadline.next_sleep();
     if (left == Duration::zero()) throw_join_timeout(place, deadline, missing);
@@ -54,25 +54,25 @@ std::shared_ptr<Team> RemoteMesh::await_founding(const Place& place, Deadline& d
   if (!missing.empty())
     throw PeerLost("the others gave this member up while it waited for the rest to join", {});
   std::unique_lock lock(mutex_);
-  std::vector<MemberId> founders = muster_.founders();
+  std::vector<MemberId> founders = rendezvous_.founders();
   lock.unlock();
   return form_team(founding_token, std::move(founders));
 }
 
-std::shared_ptr<Team> RemoteMesh::await_invitation(const Place& place, Deadline& deadline) {
-  std::optional<Charter> charter;
+std::shared_ptr<Team> RemoteMesh::await_invitation(const JoinSpec& place, Deadline& deadline) {
+  std::optional<GroupView> group_view;
   const auto is_over = [&] {
     const std::lock_guard lock(mutex_);
-    charter = invitation_;
-    return charter || muster_.has_ended() || own_presence_ != Presence::here;
+    group_view = invitation_;
+    return group_view || rendezvous_.has_ended() || own_presence_ != Presence::here;
   };
   if (!await(
           is_over, [] { return false; }, deadline))
     throw_join_timeout(place, deadline, Awaited::admission);
   check_engine();
-  if (!charter) throw_job_ended(place);
-  wire_->announce(Muster::admission().view());
-  return form_team(charter->token, std::move(charter->members));
+  if (!group_view) throw_job_ended(place);
+  wire_->announce(Rendezvous::admission().view());
+  return form_team(group_view->token, std::move(group_view->members));
 }
 
 RemoteMesh::RemoteMesh(std::shared_ptr<Wire> wire) : wire_(std::move(wire)), me_(wire_->me()) {
@@ -93,14 +93,14 @@ void RemoteMesh::leave() {
 
 Identity RemoteMesh::identity(MemberId member) const {
   const std::lock_guard lock(mutex_);
-  return muster_.knows(member) ? muster_.identity(member) : Identity{};
+  return rendezvous_.knows(member) ? rendezvous_.identity(member) : Identity{};
 }
 
-// A shelf may tell of an owner before the news of its joining has come.
+// A cell store may tell of an owner before the news of its joining has come.
 Presence RemoteMesh::presence(MemberId member) const {
   if (member == me_) return own_presence_;
   const std::lock_guard lock(mutex_);
-  return muster_.knows(member) ? muster_.presence(member) : Presence::here;
+  return rendezvous_.knows(member) ? rendezvous_.presence(member) : Presence::here;
 }
 
 void RemoteMesh::check_engine() const {
@@ -112,22 +112,22 @@ void RemoteMesh::update(FunctionRef<void()> edit) {
   std::unique_lock lock(mutex_);
   edit();
   lock.unlock();
-  bell_.ring();
+  event_count_.ring();
 }
 
 void RemoteMesh::on_joined(MemberId member, ByteView hello) {
-  update([&] { muster_.on_joined(member, hello); });
+  update([&] { rendezvous_.on_joined(member, hello); });
 }
 
 void RemoteMesh::on_announced(MemberId member, ByteView news) {
-  update([&] { muster_.on_announced(member, news); });
+  update([&] { rendezvous_.on_announced(member, news); });
 }
 
 void RemoteMesh::on_departed(MemberId member, Presence how) {
   update([&] {
     if (member == me_ && how == Presence::left) tell_teams(&TeamRecord::hand_on);
-    muster_.on_departed(member, how);
-    if (member == me_) own_presence_ = muster_.presence(me_);
+    rendezvous_.on_departed(member, how);
+    if (member == me_) own_presence_ = rendezvous_.presence(me_);
     tell_teams(&TeamRecord::on_departure);
   });
 }
@@ -147,7 +147,7 @@ void RemoteMesh::on_lost(const std::string& reason) {
   update([&] {
     if (own_presence_ != Presence::here) return;
     loss_of_engine_ = reason;
-    muster_.on_departed(me_, own_presence_ = Presence::fell_silent);
+    rendezvous_.on_departed(me_, own_presence_ = Presence::fell_silent);
   });
 }
 
@@ -155,15 +155,15 @@ void RemoteMesh::on_frame(MemberId from, Packet frame) {
   PacketReader in(std::move(frame));
   const auto kind = in.choice(GroupFrame::reform_note, "kind of frame");
   update([&] {
-    if (kind == GroupFrame::letter) {
+    if (kind == GroupFrame::message) {
       const auto topic = in.get<Topic>();
       Packet packet = in.packet();
       accounts_[from].unread += cost_of(packet);
-      letters_.add(topic, {from, std::move(packet)});
+      unexpected_.add(topic, {from, std::move(packet)});
     } else if (kind == GroupFrame::credit) {
       accounts_[from].unconfirmed -= in.size();
     } else if (kind == GroupFrame::invitation) {
-      if (!invitation_) invitation_ = Charter::decode(in.string());
+      if (!invitation_) invitation_ = GroupView::decode(in.string());
     } else {
       const auto token = in.get<std::uint64_t>();
       record(token).on_frame(from, kind, in);
@@ -177,7 +177,7 @@ bool RemoteMesh::try_send(MemberId to, Topic topic, const Packet& packet) {
     Packet copy{Blob::copy(packet.body.view()), {}};
     for (const Blob& attachment : packet.attachments)
       copy.attachments.push_back(Blob::copy(attachment.view()));
-    update([&] { letters_.add(topic, {me_, std::move(copy)}); });
+    update([&] { unexpected_.add(topic, {me_, std::move(copy)}); });
     return true;
   }
   std::unique_lock lock(mutex_);
@@ -186,18 +186,18 @@ bool RemoteMesh::try_send(MemberId to, Topic topic, const Packet& packet) {
   unconfirmed += cost_of(packet);
   lock.unlock();
   PacketWriter out(&lend_blobs());
-  out.put(GroupFrame::letter);
+  out.put(GroupFrame::message);
   out.put(topic);
   out.put_packet(packet);
   wire_->send({&to, 1}, out.finish());
   return true;
 }
 
-std::optional<Letter> RemoteMesh::try_receive(std::optional<MemberId> from, Topic topic) {
+std::optional<Message> RemoteMesh::try_receive(std::optional<MemberId> from, Topic topic) {
   const std::lock_guard lock(mutex_);
-  std::optional<Letter> letter = letters_.take(from, topic);
-  if (letter && letter->from != me_) settle(letter->from, cost_of(letter->packet));
-  return letter;
+  std::optional<Message> message = unexpected_.take(from, topic);
+  if (message && message->from != me_) settle(message->from, cost_of(message->packet));
+  return message;
 }
 
 void RemoteMesh::settle(MemberId sender, std::uint64_t bytes) {
@@ -222,7 +222,7 @@ void RemoteMesh::settle_all() {
 
 void RemoteMesh::drop_messages(std::uint64_t scope) noexcept {
   const std::lock_guard lock(mutex_);
-  letters_.discard(scope);
+  unexpected_.discard(scope);
 }
 
 void RemoteMesh::forget(MemberId member) {
@@ -234,20 +234,20 @@ void RemoteMesh::forget(MemberId member) {
 bool RemoteMesh::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
   if (wire_->spin(ready)) return true;
   for (;;) {
-    const std::uint32_t armed = bell_.arm();
+    const std::uint32_t armed = event_count_.arm();
     if (ready() || is_hopeless()) return true;
     settle_all();
     bool signalled = false;
     do {
       const Duration limit = deadline.next_sleep(signalled);
       if (limit == Duration::zero()) return false;
-      signalled = bell_.sleep(armed, limit);
-    } while (signalled || !bell_.has_rung(armed));
+      signalled = event_count_.sleep(armed, limit);
+    } while (signalled || !event_count_.has_rung(armed));
   }
 }
 
 TeamRecord& RemoteMesh::record(std::uint64_t token) {
-  return teams_.try_emplace(token, token, me_, muster_).first->second;
+  return teams_.try_emplace(token, token, me_, rendezvous_).first->second;
 }
 
 void RemoteMesh::carry_out(std::uint64_t token) {
@@ -260,7 +260,7 @@ void RemoteMesh::carry_out(std::uint64_t token) {
     carry_out(next->first);
   }
   if (!team.is_spent()) return;
-  letters_.discard(token + 1);
+  unexpected_.discard(token + 1);
   teams_.erase(token);
 }
 
@@ -275,10 +275,10 @@ std::shared_ptr<Team> RemoteMesh::form_team(std::uint64_t token, std::vector<Mem
   return std::make_shared<RemoteTeam>(shared_from_this(), token, std::move(members));
 }
 
-void RemoteMesh::invite(const std::vector<MemberId>& newcomers, const std::string& charter) {
+void RemoteMesh::invite(const std::vector<MemberId>& newcomers, const std::string& group_view) {
   PacketWriter out;
   out.put(GroupFrame::invitation);
-  out.put_text(charter);
+  out.put_text(group_view);
   if (!newcomers.empty()) wire_->send(newcomers, out.finish());
 }
 

@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "base/bell.hpp"
-#include "engine/letters.hpp"
+#include "base/event_count.hpp"
+#include "engine/unexpected_queue.hpp"
 #include "engine/remote/team_record.hpp"
 #include "engine/remote/wire.hpp"
 
@@ -14,9 +14,9 @@ class RemoteMesh final : public Mesh,
                          private Wire::Listener,
                          public std::enable_shared_from_this<RemoteMesh> {
  public:
-  /// Takes a wire on which this process has said `Muster::hello(place)`, and waits for its team. Nothing if
-  /// the job turns out to have no room for it, which `Muster::has_room_for` will then explain.
-  static std::optional<Admission> enter(std::shared_ptr<Wire> wire, const Place& place, Deadline& deadline);
+  /// Takes a wire on which this process has said `Rendezvous::hello(place)`, and waits for its team. Nothing if
+  /// the job turns out to have no room for it, which `Rendezvous::has_room_for` will then explain.
+  static std::optional<Admission> enter(std::shared_ptr<Wire> wire, const JoinSpec& place, Deadline& deadline);
 
   explicit RemoteMesh(std::shared_ptr<Wire> wire);
   RemoteMesh(const RemoteMesh&) = delete;
@@ -33,10 +33,10 @@ class RemoteMesh final : public Mesh,
   void forget(MemberId member) override;
   bool try_send(MemberId to, Topic topic, const Packet& packet) override;
   void await_delivery(Deadline& deadline) override { wire_->await_delivery(deadline); }
-  std::optional<Letter> try_receive(std::optional<MemberId> from, Topic topic) override;
+  std::optional<Message> try_receive(std::optional<MemberId> from, Topic topic) override;
   void drop_messages(std::uint64_t scope) noexcept override;
   bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) override;
-  std::unique_ptr<Shelf> open_shelf(const std::string& name) override { return wire_->open_shelf(name); }
+  std::unique_ptr<CellStore> open_cell_store(const std::string& name) override { return wire_->open_cell_store(name); }
   std::uint64_t propose_token(std::size_t /*size*/) override { return draw_token(); }
   std::shared_ptr<Team> form_team(std::uint64_t token, std::vector<MemberId> members) override;
 
@@ -49,7 +49,7 @@ class RemoteMesh final : public Mesh,
   }
   /// Changes one, and sends what follows. The record lasts until its member's mark says that it is done.
   void change(std::uint64_t token, FunctionRef<void(TeamRecord&)> edit);
-  void invite(const std::vector<MemberId>& newcomers, const std::string& charter);
+  void invite(const std::vector<MemberId>& newcomers, const std::string& group_view);
 
  private:
   /// Bytes of letters, in each direction.
@@ -63,7 +63,7 @@ class RemoteMesh final : public Mesh,
   void on_announced(MemberId member, ByteView news) override;
   void on_frame(MemberId from, Packet frame) override;
   void on_departed(MemberId member, Presence how) override;
-  void on_shelf_change() override { bell_.ring(); }
+  void on_cell_store_change() override { event_count_.ring(); }
   void on_lost(const std::string& reason) override;
 
   void update(FunctionRef<void()> edit);
@@ -72,19 +72,19 @@ class RemoteMesh final : public Mesh,
   void tell_teams(void (TeamRecord::*news)());
   void settle(MemberId sender, std::uint64_t bytes);
   void settle_all();
-  std::shared_ptr<Team> await_founding(const Place& place, Deadline& deadline);
-  std::shared_ptr<Team> await_invitation(const Place& place, Deadline& deadline);
+  std::shared_ptr<Team> await_founding(const JoinSpec& place, Deadline& deadline);
+  std::shared_ptr<Team> await_invitation(const JoinSpec& place, Deadline& deadline);
 
   std::shared_ptr<Wire> wire_;
   MemberId me_;
   std::atomic<Presence> own_presence_{Presence::here};
-  Bell bell_{};
+  EventCount event_count_{};
 
   mutable std::mutex mutex_;
-  Muster muster_;
+  Rendezvous rendezvous_;
   std::optional<std::string> loss_of_engine_;
-  std::optional<Charter> invitation_;
-  Letters letters_;
+  std::optional<GroupView> invitation_;
+  UnexpectedQueue unexpected_;
   std::map<MemberId, Account> accounts_;
   std::map<std::uint64_t, TeamRecord> teams_;
 };

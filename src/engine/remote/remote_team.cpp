@@ -18,11 +18,11 @@ RemoteTeam::RemoteTeam(std::shared_ptr<RemoteMesh> mesh, std::uint64_t token, st
       members_(std::move(members)),
       me_(static_cast<std::size_t>(std::ranges::find(members_, mesh_->me()) - members_.begin())) {
   mesh_->change(token_, [this](TeamRecord& record) { (record_ = &record)->set_members(members_); });
-  shortcuts_ = mesh_->wire().shortcuts_for(*this);
+  native_collectives_ = mesh_->wire().native_collectives_for(*this);
 }
 
 RemoteTeam::~RemoteTeam() {
-  shortcuts_.reset();
+  native_collectives_.reset();
   mesh_->change(token_, [this](TeamRecord& record) {
     record.mark(mesh_->me()).done = true;
     if (record.presence(mesh_->me()) == Presence::here) record.publish_mark();
@@ -33,11 +33,11 @@ Presence RemoteTeam::presence(std::size_t position) const {
   return mesh_->look_at(*record_, [&](TeamRecord& record) { return record.presence(members_[position]); });
 }
 
-Standing RemoteTeam::standing(std::size_t position) const {
+MemberProgress RemoteTeam::progress(std::size_t position) const {
   return mesh_->look_at(*record_, [&](TeamRecord& record) {
-    Standing standing = record.mark(members_[position]);
-    standing.presence = record.presence(members_[position]);
-    return standing;
+    MemberProgress progress = record.mark(members_[position]);
+    progress.presence = record.presence(members_[position]);
+    return progress;
   });
 }
 
@@ -53,7 +53,7 @@ Topic RemoteTeam::begin_step() {
 void RemoteTeam::end_step() { record_->own_progress.store(2 * step_ + 1, std::memory_order_relaxed); }
 
 void RemoteTeam::check_self() const {
-  if (is_gone()) throw Setback{Setback::Kind::departure, {mesh_->me()}};
+  if (is_gone()) throw StepFailure{StepFailure::Kind::departure, {mesh_->me()}};
 }
 
 std::vector<MemberId> RemoteTeam::others_where(Marks holds) const {
@@ -87,27 +87,27 @@ std::vector<MemberId> RemoteTeam::find_the_late(std::uint64_t progress) {
 }
 
 void RemoteTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) {
-  std::optional<Setback> setback;
+  std::optional<StepFailure> step_failure;
   bool is_ready = false;
   const auto is_hopeless = [&] {
     check_self();
     bool has_any_gone = false;
-    setback = find_setback(members_, step_, [&](std::size_t other) {
-      Standing found = standing(other);
+    step_failure = find_step_failure(members_, step_, [&](std::size_t other) {
+      MemberProgress found = progress(other);
       has_any_gone |= found.presence != Presence::here;
       return found;
     });
     // Another member may hear of a death first. To name the dead, this one waits until it has heard too.
-    if (setback && setback->fault == Fault::loss && !has_any_gone) setback.reset();
-    return setback.has_value();
+    if (step_failure && step_failure->fault == Fault::loss && !has_any_gone) step_failure.reset();
+    return step_failure.has_value();
   };
   const auto look = [&] { return is_ready = ready(); };
   mesh_->await(look, is_hopeless, deadline);
   // What a member did just before it went or gave up still counts.
   if (is_ready || ready()) return;
-  if (setback) throw std::move(*setback);
+  if (step_failure) throw std::move(*step_failure);
   std::vector<MemberId> late = find_the_late(2 * step_);
-  throw Setback{Setback::Kind::timeout, late.empty() ? std::vector{members_[position]} : std::move(late)};
+  throw StepFailure{StepFailure::Kind::timeout, late.empty() ? std::vector{members_[position]} : std::move(late)};
 }
 
 void RemoteTeam::abandon(Fault fault, std::string_view reason) {
@@ -159,16 +159,16 @@ bool RemoteTeam::agree(bool succeeded, Deadline& deadline) {
   if (outcome == TeamRecord::succeeded || outcome == TeamRecord::failed)
     return outcome == TeamRecord::succeeded;
   const auto cause = outcome ? static_cast<MemberId>(std::stoul(*outcome)) : mesh_->me();
-  if (cause == mesh_->me()) throw Setback{Setback::Kind::timeout, find_the_late(2 * step_ + 1)};
+  if (cause == mesh_->me()) throw StepFailure{StepFailure::Kind::timeout, find_the_late(2 * step_ + 1)};
   // The member's own word may still be on its way.
   const auto position = static_cast<std::size_t>(std::ranges::find(members_, cause) - members_.begin());
   const auto has_explained = [&] {
-    return standing(position).has_abandoned(step_) || standing(position).reform_step == step_;
+    return progress(position).has_abandoned(step_) || progress(position).reform_step == step_;
   };
   Deadline grace(2 * grace_seconds);
   mesh_->await(
       has_explained, [] { return false; }, grace);
-  throw abandonment_by(cause, standing(position), step_);
+  throw abandonment_by(cause, progress(position), step_);
 }
 
 std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline) {
@@ -197,7 +197,7 @@ std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline
   if (!successor) ask_for_marks();
   check_self();
   if (!successor && !is_decided()) {
-    throw Setback{Setback::Kind::timeout,
+    throw StepFailure{StepFailure::Kind::timeout,
                   others_where([reform](const auto& mark) { return mark.reforms_begun < reform; })};
   }
   if (successor->empty()) {
@@ -205,16 +205,16 @@ std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline
     end_step();
     return nullptr;
   }
-  Charter charter = Charter::decode(*successor);
-  if (std::ranges::find(charter.members, mesh_->me()) == charter.members.end())
-    throw Setback{Setback::Kind::departure, {mesh_->me()}};
+  GroupView group_view = GroupView::decode(*successor);
+  if (std::ranges::find(group_view.members, mesh_->me()) == group_view.members.end())
+    throw StepFailure{StepFailure::Kind::departure, {mesh_->me()}};
   // Every member invites them, because any one may die first.
-  std::vector<MemberId> admitted = charter.members;
+  std::vector<MemberId> admitted = group_view.members;
   std::erase_if(admitted,
                 [this](MemberId member) { return std::ranges::find(members_, member) != members_.end(); });
   mesh_->invite(admitted, *successor);
-  std::shared_ptr<Team> next = mesh_->form_team(charter.token, std::move(charter.members));
-  mesh_->change(token_, [&charter](TeamRecord& record) { record.successor = charter.token; });
+  std::shared_ptr<Team> next = mesh_->form_team(group_view.token, std::move(group_view.members));
+  mesh_->change(token_, [&group_view](TeamRecord& record) { record.successor = group_view.token; });
   return next;
 }
 

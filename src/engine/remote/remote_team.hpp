@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/remote/remote_mesh.hpp"
-#include "engine/shortcuts.hpp"
+#include "engine/native_collectives.hpp"
 
 namespace fanfold::detail {
 
@@ -23,7 +23,7 @@ class RemoteTeam final : public Team {
   void abandon(Fault fault, std::string_view reason) override;
   bool agree(bool succeeded, Deadline& deadline) override;
   std::shared_ptr<Team> reform(Newcomers newcomers, Deadline& deadline) override;
-  Shortcuts* shortcuts() override { return shortcuts_.get(); }
+  NativeCollectives* native_collectives() override { return native_collectives_.get(); }
 
   std::size_t position() const { return me_; }
   std::uint64_t step() const { return step_; }
@@ -31,7 +31,7 @@ class RemoteTeam final : public Team {
  private:
   using Marks = FunctionRef<bool(const TeamRecord::Mark&)>;
 
-  Standing standing(std::size_t position) const;
+  MemberProgress progress(std::size_t position) const;
   bool is_gone() const { return presence(me_) != Presence::here; }
   void check_self() const;
   /// Of those who are here.
@@ -48,7 +48,7 @@ class RemoteTeam final : public Team {
   TeamRecord* record_ = nullptr;
   std::uint64_t step_ = 0;
   std::uint64_t reforms_ended_ = 0;
-  std::unique_ptr<Shortcuts> shortcuts_;
+  std::unique_ptr<NativeCollectives> native_collectives_;
 };
 
 }  // namespace fanfold::detail

@@ -7,7 +7,7 @@
 namespace fanfold::detail {
 namespace {
 
-Agreement::Judge judge_of_steps() {
+Agreement::VoteReducer judge_of_steps() {
   return {
       [](const auto& earlier, const auto& later) { return later == TeamRecord::failed ? later : earlier; },
       [](const auto& /*voters*/, const auto& vote) { return vote; }};
@@ -23,27 +23,27 @@ std::string merge_reform_votes(std::string earlier, const std::string& later) {
 
 std::uint64_t draw_token() { return (random_bits() >> 2U << 1U) + 2; }
 
-std::string Charter::encode() const {
+std::string GroupView::encode() const {
   PacketWriter out;
   out.put(token);
   out.put_raw(std::as_bytes(std::span(members)));
   return std::string(chars_of(out.body()));
 }
 
-Charter Charter::decode(std::string_view encoded) {
+GroupView GroupView::decode(std::string_view encoded) {
   PacketReader in({Blob::copy(bytes_of(encoded)), {}});
-  Charter charter{in.get<std::uint64_t>(), {}};
-  while (in.bytes_left() > 0) charter.members.push_back(in.get<MemberId>());
-  return charter;
+  GroupView group_view{in.get<std::uint64_t>(), {}};
+  while (in.bytes_left() > 0) group_view.members.push_back(in.get<MemberId>());
+  return group_view;
 }
 
-TeamRecord::TeamRecord(std::uint64_t token, MemberId me, const Muster& muster)
+TeamRecord::TeamRecord(std::uint64_t token, MemberId me, const Rendezvous& rendezvous)
     : steps(me, judge_of_steps()),
       reforms(me, {merge_reform_votes,
                    [this](const auto& voters, const auto& vote) { return judge_reform(voters, vote); }}),
       token_(token),
       me_(me),
-      muster_(muster) {}
+      rendezvous_(rendezvous) {}
 
 void TeamRecord::set_members(std::vector<MemberId> members) {
   members_ = std::move(members);
@@ -52,7 +52,7 @@ void TeamRecord::set_members(std::vector<MemberId> members) {
 
 Presence TeamRecord::presence(MemberId member) const {
   const auto known = marks_.find(member);
-  return known != marks_.end() && known->second.left ? Presence::left : muster_.presence(member);
+  return known != marks_.end() && known->second.left ? Presence::left : rendezvous_.presence(member);
 }
 
 void TeamRecord::on_departure() {
@@ -83,7 +83,7 @@ PacketWriter TeamRecord::start_frame(GroupFrame kind) const {
 
 std::vector<MemberId> TeamRecord::others() const {
   std::vector<MemberId> ids = members_;
-  std::erase_if(ids, [this](MemberId id) { return id == me_ || muster_.presence(id) != Presence::here; });
+  std::erase_if(ids, [this](MemberId id) { return id == me_ || rendezvous_.presence(id) != Presence::here; });
   return ids;
 }
 
@@ -131,14 +131,14 @@ std::string TeamRecord::reform_vote(std::uint64_t step, bool has_abandoned, Team
 }
 
 std::string TeamRecord::judge_reform(const std::vector<MemberId>& voters, const std::string& vote) const {
-  Charter next{draw_token(), voters};
-  for (const MemberId newcomer : vote[0] == '+' ? muster_.newcomers() : std::vector<MemberId>()) {
+  GroupView next{draw_token(), voters};
+  for (const MemberId newcomer : vote[0] == '+' ? rendezvous_.newcomers() : std::vector<MemberId>()) {
     if (std::ranges::find(members_, newcomer) == members_.end()) next.members.push_back(newcomer);
   }
   if (vote[1] == ' ' && next.members == members_) return {};
   if (next.members.size() > voters.size()) {
     std::stable_partition(next.members.begin(), next.members.end(),
-                          [this](MemberId member) { return muster_.identity(member).role == Role::worker; });
+                          [this](MemberId member) { return rendezvous_.identity(member).role == Role::worker; });
   }
   return next.encode();
 }

@@ -1,21 +1,21 @@
 #pragma once
 
 #include "engine/remote/agreement.hpp"
-#include "engine/remote/muster.hpp"
-#include "engine/standing.hpp"
+#include "engine/remote/rendezvous.hpp"
+#include "engine/member_progress.hpp"
 
 namespace fanfold::detail {
 
 /// The first byte of a group's frame.
-enum class GroupFrame : std::uint8_t { letter, credit, invitation, mark, probe, step_note, reform_note };
+enum class GroupFrame : std::uint8_t { message, credit, invitation, mark, probe, step_note, reform_note };
 
 /// A team's token and members.
-struct Charter {
+struct GroupView {
   std::uint64_t token = 0;
   std::vector<MemberId> members;
 
   std::string encode() const;
-  static Charter decode(std::string_view encoded);
+  static GroupView decode(std::string_view encoded);
 };
 
 /// Even, above zero, and not to be drawn again.
@@ -26,7 +26,7 @@ std::uint64_t draw_token();
 class TeamRecord {
  public:
   /// What each member tells the others of itself when it changes. They ask for its progress.
-  struct Mark : Standing {
+  struct Mark : MemberProgress {
     std::uint64_t reforms_begun = 0;
     bool left = false;
     bool done = false;
@@ -41,7 +41,7 @@ class TeamRecord {
   static constexpr std::string_view succeeded = "s";
   static constexpr std::string_view failed = "f";
 
-  TeamRecord(std::uint64_t token, MemberId me, const Muster& muster);
+  TeamRecord(std::uint64_t token, MemberId me, const Rendezvous& rendezvous);
   TeamRecord(const TeamRecord&) = delete;
   TeamRecord& operator=(const TeamRecord&) = delete;
 
@@ -71,7 +71,7 @@ class TeamRecord {
   /// The token of the team that this member has moved on to.
   std::uint64_t successor = 0;
   Agreement steps;
-  /// The decision is the next team's charter, or empty if that is this team.
+  /// The decision is the next team's group view, or empty if that is this team.
   Agreement reforms;
 
  private:
@@ -82,7 +82,7 @@ class TeamRecord {
 
   std::uint64_t token_;
   MemberId me_;
-  const Muster& muster_;
+  const Rendezvous& rendezvous_;
   std::vector<MemberId> members_;
   std::map<MemberId, Mark> marks_;
   std::vector<Order> orders_;

@@ -5,7 +5,7 @@
 namespace fanfold::detail {
 
 class RemoteTeam;
-class Shortcuts;
+class NativeCollectives;
 
 /// What an engine for many hosts supplies: members, and ordered frames among them. Groups and pools are built
 /// on it once, for all such engines. Any thread may call, and only `leave` and `await_delivery` wait for
@@ -22,8 +22,8 @@ class Wire {
     virtual void on_frame(MemberId from, Packet frame) = 0;
     /// The last that is heard of a member. It may be this one, if the others have given it up.
     virtual void on_departed(MemberId member, Presence how) = 0;
-    /// A shelf has a change that was expected, a seal or a removal; or a team's notes have come.
-    virtual void on_shelf_change() = 0;
+    /// A cell store has a change that was expected, a seal or a removal; or a team's notes have come.
+    virtual void on_cell_store_change() = 0;
     /// The engine itself has failed, and nothing follows.
     virtual void on_lost(const std::string& reason) = 0;
 
@@ -57,9 +57,9 @@ class Wire {
   /// `ready` came to hold.
   virtual bool spin(FunctionRef<bool()> /*ready*/) { return false; }
 
-  virtual std::unique_ptr<Shelf> open_shelf(const std::string& name) = 0;
+  virtual std::unique_ptr<CellStore> open_cell_store(const std::string& name) = 0;
   /// Null if the engine has none. Called by each of the team's members, at its own time.
-  virtual std::unique_ptr<Shortcuts> shortcuts_for(RemoteTeam& team);
+  virtual std::unique_ptr<NativeCollectives> native_collectives_for(RemoteTeam& team);
 };
 
 }  // namespace fanfold::detail

@@ -14,7 +14,7 @@ extern "C" void AnnotateIgnoreReadsEnd(const char* file, int line);
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t most_inline = 344;
+constexpr std::size_t max_inline = 344;
 
 // This copy races with the owner by design: a cell is a sequence lock, whose reader discards a torn copy.
 void read_unguarded(ByteView flat, FunctionRef<void(ByteView)> take) {
@@ -33,7 +33,7 @@ struct alignas(cache_gap) Cell::Drawer {
   /// Zero while it is being written.
   std::atomic<std::uint64_t> version;
   std::atomic<std::uint64_t> size;
-  std::array<std::byte, most_inline> small;
+  std::array<std::byte, max_inline> small;
   /// Where a larger value is.
   std::atomic<std::uint64_t> place;
   std::atomic<std::uint32_t> readers;
@@ -75,13 +75,13 @@ std::size_t Cell::choose_drawer(std::size_t latest) const {
 
 std::byte* Cell::make_room(std::size_t index, std::uint64_t size) {
   Drawer& drawer = head().chest[index];
-  if (size <= most_inline) return drawer.small.data();
+  if (size <= max_inline) return drawer.small.data();
   // Read once, because a removal may zero the drawer at any moment.
   Extent extent = drawer.extent();
   if (size > extent.size || Arena::rounded(size) < extent.size / 4) {
     const std::uint64_t units = (size + size / 8) / Arena::packed_unit + 1;
     if (units >> Arena::packed_size_bits != 0)
-      throw InvalidInput(text("{} bytes are too many to publish", size));
+      throw InvalidInput(fmt::format("{} bytes are too many to publish", size));
     const Extent old = std::exchange(extent, arena_.allocate(units * Arena::packed_unit));
     drawer.place = Arena::packed(extent);
     arena_.release(old);
@@ -119,7 +119,7 @@ std::uint64_t Cell::read(FunctionRef<void(ByteView)> take) {
     const std::uint64_t version = latest / drawers;
     Drawer& drawer = head().chest[latest % drawers];
     const std::uint64_t size = drawer.size.load(std::memory_order_acquire);
-    const bool is_small = size <= most_inline;
+    const bool is_small = size <= max_inline;
     const Mark mark(is_small ? nullptr : &drawer);
     const Extent extent = is_small ? Extent{} : drawer.extent();
     if (drawer.version != version || size == 0 || (!is_small && size > extent.size)) {
@@ -138,17 +138,17 @@ std::uint64_t Cell::publish(const Packet& packet) {
   return write(flat_size(packet), [&packet](std::byte* flat) { return write_flat(packet, flat), true; });
 }
 
-std::optional<Shelf::Entry> Cell::read() {
+std::optional<CellStore::Entry> Cell::read() {
   Packet packet;
   const std::uint64_t version = read([&packet](ByteView flat) { packet = read_flat(flat); });
-  return version == 0 ? std::nullopt : std::optional(Shelf::Entry{version, std::move(packet)});
+  return version == 0 ? std::nullopt : std::optional(CellStore::Entry{version, std::move(packet)});
 }
 
 // Only a removal can change the owner's latest drawer, and it leaves zeros.
 bool Cell::try_amend(FunctionRef<bool(ByteView, std::byte*)> write_body) {
   const std::size_t index = head().latest % drawers;
   const std::uint64_t size = head().chest[index].size;
-  if (size <= most_inline || size > written_[index].extent.size) return false;
+  if (size <= max_inline || size > written_[index].extent.size) return false;
   const std::byte* last = written_[index].memory.data();
   return 0 != write(size, [&](std::byte* next) {
            std::memcpy(next, last, flat_body_offset);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/shelf.hpp"
-#include "engine/shm/hall.hpp"
+#include "engine/cell_store.hpp"
+#include "engine/shm/shm_context.hpp"
 
 namespace fanfold::detail {
 
@@ -17,7 +17,7 @@ class Cell {
   Cell(Arena& arena, std::uint64_t offset);
 
   std::uint64_t publish(const Packet& packet);
-  std::optional<Shelf::Entry> read();
+  std::optional<CellStore::Entry> read();
   bool try_amend(FunctionRef<bool(ByteView, std::byte*)> write_body);
   bool try_peek(FunctionRef<bool(ByteView)> look);
   std::uint64_t version() const;

@@ -9,9 +9,9 @@ namespace {
 
 class Bucket {
  public:
-  Bucket(Hall& hall, const std::string& name)
-      : arena_(hall.arena()),
-        word_(hall.lobby().directory[hash_bytes(bytes_of(name)) % hall.lobby().directory.size()]) {
+  Bucket(ShmContext& shm_context, const std::string& name)
+      : arena_(shm_context.arena()),
+        word_(shm_context.lobby().directory[hash_bytes(bytes_of(name)) % shm_context.lobby().directory.size()]) {
     Bytes list;
     do {
       seen_ = word_;
@@ -46,10 +46,10 @@ class Bucket {
 
 }  // namespace
 
-std::uint64_t find_or_add_name(Hall& hall, const std::string& name, FunctionRef<std::uint64_t()> make,
+std::uint64_t find_or_add_name(ShmContext& shm_context, const std::string& name, FunctionRef<std::uint64_t()> make,
                                FunctionRef<void(std::uint64_t)> unmake) {
   for (std::uint64_t made = 0;;) {
-    Bucket bucket(hall, name);
+    Bucket bucket(shm_context, name);
     if (const auto found = bucket.entries.find(name); found != bucket.entries.end()) {
       if (made != 0) unmake(made);
       return found->second;
@@ -60,15 +60,15 @@ std::uint64_t find_or_add_name(Hall& hall, const std::string& name, FunctionRef<
   }
 }
 
-std::optional<std::uint64_t> find_name(Hall& hall, const std::string& name) {
-  const Bucket bucket(hall, name);
+std::optional<std::uint64_t> find_name(ShmContext& shm_context, const std::string& name) {
+  const Bucket bucket(shm_context, name);
   const auto found = bucket.entries.find(name);
   return found == bucket.entries.end() ? std::nullopt : std::optional(found->second);
 }
 
-void remove_name(Hall& hall, const std::string& name, std::uint64_t offset) {
+void remove_name(ShmContext& shm_context, const std::string& name, std::uint64_t offset) {
   for (;;) {
-    Bucket bucket(hall, name);
+    Bucket bucket(shm_context, name);
     const auto found = bucket.entries.find(name);
     if (found == bucket.entries.end() || found->second != offset) return;
     bucket.entries.erase(found);

@@ -11,7 +11,7 @@ namespace fanfold::detail {
 namespace {
 
 // Up to here, reading everybody's whole input beats a second round.
-constexpr std::size_t most_read_whole = 64U << 10U;
+constexpr std::size_t max_read_whole = 64U << 10U;
 
 // With a core each, readers work beside the writer, and start the sooner for short pieces.
 constexpr std::size_t streamed_at_once = 128U << 10U;
@@ -55,18 +55,18 @@ void Rounds::open_lanes() {
   if (lane_bytes_ != 0) return;
   const Extent lanes{memory_.offset + memory_.size - 2 * size_ * lane_size(size_),
                      2 * size_ * lane_size(size_)};
-  hall_.arena().commit(lanes);
-  lanes_ = hall_.arena().map(lanes);
+  shm_context_.arena().commit(lanes);
+  lanes_ = shm_context_.arena().map(lanes);
   lane_bytes_ = lane_size(size_);
   // With a core each, short rounds keep the data in cache. Without, each round costs every member a switch of
   // processes.
-  const std::size_t wanted = hall_.is_crowded() ? lane_bytes_ : size_ == 2 ? 32U << 10U : 128U << 10U;
+  const std::size_t wanted = shm_context_.is_crowded() ? lane_bytes_ : size_ == 2 ? 32U << 10U : 128U << 10U;
   if (notes_.as<Head>().reduced_at_once.compare_exchange_strong(reduced_at_once_, wanted))
     reduced_at_once_ = wanted;
 }
 
 void Rounds::fill_lane(std::byte* to, ByteView part) {
-  if (hall_.is_crowded()) return copy_between_cores(to, part.data(), part.size());
+  if (shm_context_.is_crowded()) return copy_between_cores(to, part.data(), part.size());
   filler_.fill(to, part.data(), part.size());
 }
 
@@ -100,13 +100,13 @@ void Rounds::deal(std::size_t root, std::span<const Outgoing> outgoing, const In
       transfer(incoming.bytes.data(), incoming.own, incoming.bytes.size(),
                size_ * longest >= least_past_cache);
     } else {
-      has_fetched = fetch(hall_.slot(team_.members()[root]).process, origin, incoming.bytes);
+      has_fetched = fetch(shm_context_.slot(team_.members()[root]).process, origin, incoming.bytes);
       std::atomic_thread_fence(std::memory_order_seq_cst);
       has_fetched = has_fetched && !is_withdrawn;
     }
     try {
       constexpr std::array<std::byte, 1> refusal{};
-      const auto refusals = exchange_notes({}, has_fetched ? ByteView() : refusal, deadline);
+      const auto refusals = eager_allgather({}, has_fetched ? ByteView() : refusal, deadline);
       may_fetch_ = has_fetched &&
                    std::all_of(refusals.begin(), refusals.end(), [](ByteView note) { return note.empty(); });
     } catch (...) {
@@ -120,7 +120,7 @@ void Rounds::deal(std::size_t root, std::span<const Outgoing> outgoing, const In
 
 void Rounds::reduce(const Reduction& reduction, Deadline& deadline) {
   open_lanes();
-  if (size_ <= 2 || size_ * reduction.input.size() <= most_read_whole)
+  if (size_ <= 2 || size_ * reduction.input.size() <= max_read_whole)
     return reduce_whole(reduction, deadline);
   reduce_in_slices(reduction, deadline);
 }

@@ -26,7 +26,7 @@ struct Link::End {
   alignas(128) std::atomic<bool> asleep;
   std::atomic<bool> needs_room;
   std::atomic<bool> left;
-  std::atomic<std::uint32_t> beats;
+  std::atomic<std::uint32_t> heartbeats;
   Ring out;
 };
 
@@ -113,7 +113,7 @@ void Link::flush() {
   mine_->needs_room.store(has_backlog());
 }
 
-void Link::pump(std::vector<Event>& events) {
+void Link::pump(std::vector<IpcEvent>& events) {
   if (has_backlog()) flush();
   receive(events);
 }
@@ -124,7 +124,7 @@ bool Link::has_work() const {
          (has_backlog() && out.written.load() - out.read.load() < Ring::capacity);
 }
 
-void Link::receive(std::vector<Event>& events) {
+void Link::receive(std::vector<IpcEvent>& events) {
   Ring& ring = theirs_->out;
   const std::uint64_t end = ring.written.load();
   for (std::uint64_t position = ring.read.load(std::memory_order_relaxed); position != end;) {
@@ -148,7 +148,7 @@ std::span<std::byte> Link::unfilled() {
   return whole.subspan(filled_);
 }
 
-void Link::finish_stage(std::vector<Event>& events) {
+void Link::finish_stage(std::vector<IpcEvent>& events) {
   filled_ = 0;
   switch (stage_) {
     case Stage::frame:
@@ -171,7 +171,7 @@ void Link::finish_stage(std::vector<Event>& events) {
       break;
   }
   const bool whole = incoming_.attachments.size() == frame_.attachments;
-  if (whole) events.emplace_back(Message{peer_, frame_.tag, std::exchange(incoming_, {})});
+  if (whole) events.emplace_back(IpcMessage{peer_, frame_.tag, std::exchange(incoming_, {})});
   stage_ = whole ? Stage::frame : Stage::attachment_frame;
 }
 
@@ -202,9 +202,9 @@ bool Link::drain_socket() {
   return true;
 }
 
-void Link::beat() { mine_->beats.fetch_add(1, std::memory_order_relaxed); }
+void Link::heartbeat() { mine_->heartbeats.fetch_add(1, std::memory_order_relaxed); }
 
-std::uint32_t Link::peer_beats() const { return theirs_->beats.load(std::memory_order_relaxed); }
+std::uint32_t Link::peer_heartbeats() const { return theirs_->heartbeats.load(std::memory_order_relaxed); }
 
 // Closing would not be enough: a fork of this process may hold the socket too.
 void Link::leave() {

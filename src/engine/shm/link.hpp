@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "base/shared_memory.hpp"
-#include "engine/engine.hpp"
+#include "engine/runner_ipc.hpp"
 
 namespace fanfold::detail {
 
@@ -21,7 +21,7 @@ class Link {
   void send(MessageTag tag, Packet packet);
   bool has_backlog() const { return !backlog_.empty(); }
   /// Moves up to a ring's worth of bytes each way.
-  void pump(std::vector<Event>& events);
+  void pump(std::vector<IpcEvent>& events);
   bool has_work() const;
 
   /// While set, the peer wakes this end when it brings work.
@@ -29,8 +29,8 @@ class Link {
   /// Empties the socket. False once the peer has closed it.
   bool drain_socket();
 
-  void beat();
-  std::uint32_t peer_beats() const;
+  void heartbeat();
+  std::uint32_t peer_heartbeats() const;
   void leave();
   bool peer_left() const;
 
@@ -53,9 +53,9 @@ class Link {
   std::size_t write(const Blob& content, std::size_t offset);
   bool write_small(const Frame& frame, ByteView body);
   void flush();
-  void receive(std::vector<Event>& events);
+  void receive(std::vector<IpcEvent>& events);
   std::span<std::byte> unfilled();
-  void finish_stage(std::vector<Event>& events);
+  void finish_stage(std::vector<IpcEvent>& events);
   Blob take_file();
   void wake_peer();
 

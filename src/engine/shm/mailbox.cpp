@@ -2,8 +2,8 @@
 
 namespace fanfold::detail {
 
-Mailbox::Mailbox(Hall& hall) : hall_(hall) {
-  hall.on_clog([this] {
+Mailbox::Mailbox(ShmContext& shm_context) : shm_context_(shm_context) {
+  shm_context.on_clog([this] {
     const std::lock_guard lock(receiving_);
     read_all();
   });
@@ -11,15 +11,15 @@ Mailbox::Mailbox(Hall& hall) : hall_(hall) {
 
 bool Mailbox::try_send(MemberId to, Topic topic, const Packet& packet) {
   const std::lock_guard lock(sending_);
-  ChannelWriter& writer = writers_.try_emplace(to, hall_, to).first->second;
+  ChannelWriter& writer = writers_.try_emplace(to, shm_context_, to).first->second;
   const bool is_sent = writer.try_write(topic, packet);
   writer.release_if_refilled();
   return is_sent;
 }
 
-std::optional<Letter> Mailbox::try_receive(std::optional<MemberId> from, Topic topic) {
+std::optional<Message> Mailbox::try_receive(std::optional<MemberId> from, Topic topic) {
   const std::lock_guard lock(receiving_);
-  if (std::optional<Letter> letter = kept_.take(from, topic)) return letter;
+  if (std::optional<Message> message = kept_.take(from, topic)) return message;
   find_new_channels();
   if (from) {
     const auto reader = readers_.find(*from);
@@ -28,27 +28,27 @@ std::optional<Letter> Mailbox::try_receive(std::optional<MemberId> from, Topic t
   auto reader = readers_.upper_bound(kept_.last_served);
   for (std::size_t left = readers_.size(); left > 0; --left, ++reader) {
     if (reader == readers_.end()) reader = readers_.begin();
-    if (std::optional<Letter> letter = read_until(*reader, topic)) {
+    if (std::optional<Message> message = read_until(*reader, topic)) {
       kept_.last_served = reader->first;
-      return letter;
+      return message;
     }
   }
   return std::nullopt;
 }
 
-std::optional<Letter> Mailbox::read_until(Readers::value_type& reader, std::optional<Topic> wanted) {
+std::optional<Message> Mailbox::read_until(Readers::value_type& reader, std::optional<Topic> wanted) {
   // A sender that never pauses must not keep this member reading for ever.
   for (const std::uint64_t end = reader.second.end(); auto message = reader.second.try_read(end);) {
-    if (message->first == wanted) return Letter{reader.first, std::move(message->second)};
+    if (message->first == wanted) return Message{reader.first, std::move(message->second)};
     kept_.add(message->first, {reader.first, std::move(message->second)});
   }
   return std::nullopt;
 }
 
 void Mailbox::find_new_channels() {
-  const std::uint64_t newest = hall_.slot(hall_.me()).inbox;
+  const std::uint64_t newest = shm_context_.slot(shm_context_.me()).inbox;
   for (std::uint64_t offset = newest; offset != newest_channel_ && offset != 0;) {
-    ChannelReader reader(hall_, offset);
+    ChannelReader reader(shm_context_, offset);
     offset = reader.previous();
     readers_.try_emplace(reader.sender(), std::move(reader));
   }
@@ -69,7 +69,7 @@ void Mailbox::discard(std::uint64_t scope) {
 // Senders only add to the front of the list.
 void Mailbox::unlist(const ChannelReader& reader) {
   std::uint64_t newest = reader.offset();
-  if (hall_.slot(hall_.me()).inbox.compare_exchange_strong(newest, reader.previous())) {
+  if (shm_context_.slot(shm_context_.me()).inbox.compare_exchange_strong(newest, reader.previous())) {
     newest_channel_ = reader.previous();
     return;
   }
@@ -81,7 +81,7 @@ void Mailbox::unlist(const ChannelReader& reader) {
 
 void Mailbox::forget(MemberId member) {
   const std::scoped_lock lock(sending_, receiving_);
-  release_inbox(hall_, member);
+  release_inbox(shm_context_, member);
   if (auto writer = writers_.extract(member)) writer.mapped().release();
   find_new_channels();
   if (const auto reader = readers_.find(member); reader != readers_.end()) {

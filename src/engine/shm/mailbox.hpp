@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "engine/letters.hpp"
+#include "engine/unexpected_queue.hpp"
 #include "engine/shm/channel.hpp"
 
 namespace fanfold::detail {
@@ -11,10 +11,10 @@ namespace fanfold::detail {
 /// A member's channels, and the messages that it has read but not yet been asked for.
 class Mailbox {
  public:
-  explicit Mailbox(Hall& hall);
+  explicit Mailbox(ShmContext& shm_context);
 
   bool try_send(MemberId to, Topic topic, const Packet& packet);
-  std::optional<Letter> try_receive(std::optional<MemberId> from, Topic topic);
+  std::optional<Message> try_receive(std::optional<MemberId> from, Topic topic);
   /// Drops the messages of a scope in which nothing more is sent.
   void discard(std::uint64_t scope);
   void forget(MemberId member);
@@ -26,9 +26,9 @@ class Mailbox {
   void read_all();
   void unlist(const ChannelReader& reader);
   /// Without a topic, to the end.
-  std::optional<Letter> read_until(Readers::value_type& reader, std::optional<Topic> wanted);
+  std::optional<Message> read_until(Readers::value_type& reader, std::optional<Topic> wanted);
 
-  Hall& hall_;
+  ShmContext& shm_context_;
 
   std::mutex sending_;
   std::map<MemberId, ChannelWriter> writers_;
@@ -36,7 +36,7 @@ class Mailbox {
   std::mutex receiving_;
   Readers readers_;
   std::uint64_t newest_channel_ = 0;
-  Letters kept_;
+  UnexpectedQueue kept_;
 };
 
 }  // namespace fanfold::detail

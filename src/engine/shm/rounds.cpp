@@ -23,15 +23,15 @@ constexpr std::uint64_t rounds_per_balance = 128;
 }  // namespace
 
 std::uint64_t Rounds::notes_size(std::size_t members) {
-  return sizeof(Head) + 2 * members * (sizeof(Mark) + note_capacity);
+  return sizeof(Head) + 2 * members * (sizeof(Mark) + eager_capacity);
 }
 
 std::uint64_t Rounds::memory_size(std::size_t members) {
   return Arena::rounded(notes_size(members)) + 2 * members * lane_size(members);
 }
 
-Rounds::Rounds(Hall& hall, ShmTeam& team, Extent memory)
-    : hall_(hall),
+Rounds::Rounds(ShmContext& shm_context, ShmTeam& team, Extent memory)
+    : shm_context_(shm_context),
       team_(team),
       size_(team.members().size()),
       me_(team.position()),
@@ -39,8 +39,8 @@ Rounds::Rounds(Hall& hall, ShmTeam& team, Extent memory)
       posted_(size_),
       sources_(size_) {
   const Extent notes{memory.offset, notes_size(size_)};
-  hall.arena().commit(notes);
-  notes_ = hall.arena().map(notes);
+  shm_context.arena().commit(notes);
+  notes_ = shm_context.arena().map(notes);
 }
 
 Rounds::Mark& Rounds::mark(std::size_t position, std::uint64_t round) const {
@@ -49,7 +49,7 @@ Rounds::Mark& Rounds::mark(std::size_t position, std::uint64_t round) const {
 
 std::byte* Rounds::note(std::size_t position, std::uint64_t round, std::size_t size) const {
   if (size <= sizeof(Mark::short_note)) return mark(position, round).short_note.data();
-  return notes_.data() + sizeof(Head) + 2 * size_ * sizeof(Mark) + buffer_of(position, round) * note_capacity;
+  return notes_.data() + sizeof(Head) + 2 * size_ * sizeof(Mark) + buffer_of(position, round) * eager_capacity;
 }
 
 bool Rounds::has_arrived(std::size_t position) const {
@@ -60,7 +60,7 @@ void Rounds::meet(Deadline& deadline) {
   ++round_;
   mark(me_, round_).round.store(round_, std::memory_order_release);
   for (awaited_ = 0; awaited_ < size_ && has_arrived(awaited_);) ++awaited_;
-  if (round_ % rounds_per_balance == 0 && hall_.is_crowded() && hall_.yields_are_quick()) balance();
+  if (round_ % rounds_per_balance == 0 && shm_context_.is_crowded() && shm_context_.yields_are_quick()) balance();
   if (awaited_ < size_) await_arrivals(deadline);
   // The last to arrive does not sleep, so it is enough that each member rings on its way out.
   std::atomic_thread_fence(std::memory_order_seq_cst);
@@ -72,7 +72,7 @@ void Rounds::meet(Deadline& deadline) {
 void Rounds::wake_sleepers() {
   const auto& sleeps_in = notes_.as<Head>().sleeps_in;
   for (std::size_t position = 0; position < size_; ++position) {
-    if (sleeps_in[position] == round_) hall_.slot(team_.members()[position]).bell.ring();
+    if (sleeps_in[position] == round_) shm_context_.slot(team_.members()[position]).event_count.ring();
   }
 }
 
@@ -94,7 +94,7 @@ void Rounds::balance() {
   };
   const auto crowd = members_on(here, 0);
   cpu_set_t allowed;
-  const bool is_for_another = hall_.is_crowded() && members_on(here, me_ + 1) > 0;
+  const bool is_for_another = shm_context_.is_crowded() && members_on(here, me_ + 1) > 0;
   if (crowd < 2 || is_for_another || ::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
   for (int core = 0; core < CPU_SETSIZE; ++core) {
     if (!CPU_ISSET(core, &allowed) || members_on(core, 0) > crowd - 2) continue;
@@ -122,7 +122,7 @@ void Rounds::await_arrivals(Deadline& deadline) {
     }
     return false;
   };
-  if (!hall_.spin(all_arrived, is_in_the_way)) {
+  if (!shm_context_.spin(all_arrived, is_in_the_way)) {
     Head& head = notes_.as<Head>();
     head.sleeps_in[me_] = round_;
     head.slept_in[round_ % 2] = round_;
@@ -130,10 +130,10 @@ void Rounds::await_arrivals(Deadline& deadline) {
     head.sleeps_in[me_].store(0, std::memory_order_relaxed);
     may_share_core = true;  // in a virtual machine, a sleeper mostly wakes on the core that woke it
   }
-  if (may_share_core && !hall_.is_crowded() && hall_.yields_are_quick()) balance();
+  if (may_share_core && !shm_context_.is_crowded() && shm_context_.yields_are_quick()) balance();
 }
 
-std::span<const ByteView> Rounds::exchange_notes(ByteView head, ByteView content, Deadline& deadline) {
+std::span<const ByteView> Rounds::eager_allgather(ByteView head, ByteView content, Deadline& deadline) {
   const std::size_t size = head.size() + content.size();
   std::byte* own = note(me_, round_ + 1, size);
   copy_bytes(content, copy_bytes(head, own));

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/copy.hpp"
-#include "engine/shm/hall.hpp"
-#include "engine/shortcuts.hpp"
+#include "engine/shm/shm_context.hpp"
+#include "engine/native_collectives.hpp"
 
 namespace fanfold::detail {
 
@@ -14,13 +14,13 @@ class ShmTeam;
 ///
 /// Where a buffer has one reader, the two trade buffers instead: each writes next into the one that it has
 /// just read, whose cache lines its core holds already. That halves the traffic between cores.
-class Rounds final : public LaneShortcuts {
+class Rounds final : public ShmCollectives {
  public:
   static std::uint64_t memory_size(std::size_t members);
 
-  Rounds(Hall& hall, ShmTeam& team, Extent memory);
+  Rounds(ShmContext& shm_context, ShmTeam& team, Extent memory);
 
-  std::span<const ByteView> exchange_notes(ByteView head, ByteView content, Deadline& deadline) override;
+  std::span<const ByteView> eager_allgather(ByteView head, ByteView content, Deadline& deadline) override;
   void stream(std::span<const Outgoing> outgoing, std::span<const Incoming> incoming, std::size_t longest,
               Deadline& deadline) override;
   void deal(std::size_t root, std::span<const Outgoing> outgoing, const Incoming& incoming,
@@ -34,11 +34,11 @@ class Rounds final : public LaneShortcuts {
     /// Set by a member that gives up while others may be reading its memory, which it may then change.
     std::atomic<bool> is_withdrawn;
     /// Where each member last ran.
-    std::array<std::atomic<std::int16_t>, most_members> cores;
+    std::array<std::atomic<std::int16_t>, max_members> cores;
     /// The last even and odd rounds in which anybody slept.
     alignas(cache_gap) std::array<std::atomic<std::uint64_t>, 2> slept_in;
     /// The round in which each member sleeps, or zero.
-    std::array<std::atomic<std::uint64_t>, most_members> sleeps_in;
+    std::array<std::atomic<std::uint64_t>, max_members> sleeps_in;
   };
   struct Mark;
 
@@ -64,7 +64,7 @@ class Rounds final : public LaneShortcuts {
   void reduce_whole(const Reduction& reduction, Deadline& deadline);
   void reduce_in_slices(const Reduction& reduction, Deadline& deadline);
 
-  Hall& hall_;
+  ShmContext& shm_context_;
   ShmTeam& team_;
   std::size_t size_;
   std::size_t me_;

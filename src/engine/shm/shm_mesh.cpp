@@ -1,19 +1,19 @@
 #include "engine/shm/shm_mesh.hpp"
 
 #include "base/settings.hpp"
-#include "engine/shm/shm_shelf.hpp"
+#include "engine/shm/shm_cell_store.hpp"
 #include "engine/shm/shm_team.hpp"
 
 namespace fanfold::detail {
 
 ShmMesh::ShmMesh(Access access, Role role)
-    : hall_(std::move(access.hall)), door_(std::move(access.door)), mailbox_(*hall_) {
+    : shm_context_(std::move(access.shm_context)), rendezvous_socket_(std::move(access.rendezvous_socket)), mailbox_(*shm_context_) {
   const Duration liveness = liveness_period();
-  hall_->enter(role);
+  shm_context_->enter(role);
   try {
-    porter_ = std::make_unique<Porter>(*hall_, door_.get(), liveness);
+    monitor_thread_ = std::make_unique<MonitorThread>(*shm_context_, rendezvous_socket_.get(), liveness);
   } catch (...) {
-    hall_->mark_gone(hall_->me(), Presence::left);
+    shm_context_->mark_gone(shm_context_->me(), Presence::left);
     throw;
   }
 }
@@ -21,16 +21,16 @@ ShmMesh::ShmMesh(Access access, Role role)
 ShmMesh::~ShmMesh() { ShmMesh::leave(); }
 
 Identity ShmMesh::identity(MemberId member) const {
-  const Slot& slot = hall_->slot(member);
+  const Slot& slot = shm_context_->slot(member);
   return {slot.role, host_, slot.process,
-          slot.is_newcomer ? std::uint64_t{most_members} + member : slot.first_rank.load()};
+          slot.is_newcomer ? std::uint64_t{max_members} + member : slot.first_rank.load()};
 }
 
 void ShmMesh::leave() {
-  if (!porter_) return;
-  porter_.reset();
-  door_.reset();
-  hall_->mark_gone(hall_->me(), Presence::left);
+  if (!monitor_thread_) return;
+  monitor_thread_.reset();
+  rendezvous_socket_.reset();
+  shm_context_->mark_gone(shm_context_->me(), Presence::left);
 }
 
 void ShmMesh::forget(MemberId member) {
@@ -39,15 +39,15 @@ void ShmMesh::forget(MemberId member) {
 }
 
 bool ShmMesh::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
-  return hall_->await(ready, is_hopeless, deadline);
+  return shm_context_->await(ready, is_hopeless, deadline);
 }
 
-std::unique_ptr<Shelf> ShmMesh::open_shelf(const std::string& name) {
-  return std::make_unique<ShmShelf>(shared_from_this(), name);
+std::unique_ptr<CellStore> ShmMesh::open_cell_store(const std::string& name) {
+  return std::make_unique<ShmCellStore>(shared_from_this(), name);
 }
 
 std::uint64_t ShmMesh::propose_token(std::size_t size) {
-  return hall_->arena().reserve(ShmTeam::table_size(size)).offset;
+  return shm_context_->arena().reserve(ShmTeam::table_size(size)).offset;
 }
 
 std::shared_ptr<Team> ShmMesh::form_team(std::uint64_t token, std::vector<MemberId> members) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/shm/rounds.hpp"
-#include "engine/standing.hpp"
+#include "engine/member_progress.hpp"
 
 namespace fanfold::detail {
 
@@ -13,9 +13,9 @@ class ShmTeam final : public Team {
  public:
   static std::uint64_t table_size(std::size_t members);
   /// Stores the list of a team that may come to be, for members who do not know it.
-  static std::uint64_t draft_charter(Hall& hall, const std::vector<MemberId>& members);
+  static std::uint64_t draft_group_view(ShmContext& shm_context, const std::vector<MemberId>& members);
   /// Null if this member is not on it.
-  static std::shared_ptr<ShmTeam> from_charter(const std::shared_ptr<ShmMesh>& mesh, std::uint64_t charter);
+  static std::shared_ptr<ShmTeam> from_group_view(const std::shared_ptr<ShmMesh>& mesh, std::uint64_t group_view);
 
   ShmTeam(std::shared_ptr<ShmMesh> mesh, std::uint64_t token, std::vector<MemberId> members);
   ShmTeam(const ShmTeam&) = delete;
@@ -32,7 +32,7 @@ class ShmTeam final : public Team {
   void abandon(Fault fault, std::string_view reason) override;
   bool agree(bool succeeded, Deadline& deadline) override;
   std::shared_ptr<Team> reform(Newcomers newcomers, Deadline& deadline) override;
-  Shortcuts* shortcuts() override { return rounds_ ? &*rounds_ : nullptr; }
+  NativeCollectives* native_collectives() override { return rounds_ ? &*rounds_ : nullptr; }
 
   std::size_t position() const { return me_; }
   /// The part of `await` that follows the spin. `awaited` is read only at the deadline.
@@ -40,15 +40,15 @@ class ShmTeam final : public Team {
 
  private:
   struct Head;
-  struct Seat;
+  struct MemberState;
   struct Lease;
   enum class Outcome : std::uint8_t { succeeded, failed, called_off };
 
   Head& head() const { return table_.as<Head>(); }
-  Seat& seat(std::size_t position) const;
+  MemberState& member_state(std::size_t position) const;
   bool is_here(std::size_t position) const { return presence(position) == Presence::here; }
   std::vector<MemberId> members_where(FunctionRef<bool(std::size_t)> holds) const;
-  Standing standing(std::size_t position) const;
+  MemberProgress progress(std::size_t position) const;
   void check_self() const;
   void ring_all() const;
   Lease lease() const;
@@ -57,11 +57,11 @@ class ShmTeam final : public Team {
   std::uint64_t propose_successor(Newcomers newcomers) const;
 
   std::shared_ptr<ShmMesh> mesh_;
-  Hall& hall_;
+  ShmContext& shm_context_;
   std::uint64_t token_;
   std::vector<MemberId> members_;
   std::size_t me_;
-  std::uint64_t charter_ = 0;
+  std::uint64_t group_view_ = 0;
   Mapping table_;
   std::optional<Rounds> rounds_;
   std::uint64_t step_ = 0;

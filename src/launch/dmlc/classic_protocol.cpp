@@ -5,9 +5,9 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr int most_failed_rounds = 8;
+constexpr int max_failed_rounds = 8;
 /// A parent, two children and two in the ring.
-constexpr int most_links = 5;
+constexpr int max_links = 5;
 
 int parent_of_rank(int rank) { return rank == 0 ? -1 : (rank - 1) / 2; }
 
@@ -23,12 +23,12 @@ void ClassicProtocol::hear(const std::shared_ptr<TrackerClient>& client) {
   if (!in.finish()) return;
   client->stage = TrackerClient::Stage::finished;
   if (command == "print") return log_.print(message);
-  if (command == "shutdown") return log_.debug(text("rank {} has finished", rank));
+  if (command == "shutdown") return log_.debug(fmt::format("rank {} has finished", rank));
   if (command == "recover") throw InvalidInput("it asked to recover, but only a whole group can start again");
-  if (command != "start") throw InvalidInput(text("it sent the unknown command {}", excerpt(command)));
-  if (size > 0 && size != size_) throw InvalidInput(text("it expects {} workers, not {}", size, size_));
+  if (command != "start") throw InvalidInput(fmt::format("it sent the unknown command {}", excerpt(command)));
+  if (size > 0 && size != size_) throw InvalidInput(fmt::format("it expects {} workers, not {}", size, size_));
 
-  TrackerClients group = lobby_.admit(client, log_);
+  TrackerClients group = pending_.admit(client, log_);
   if (group.empty()) return;
   for (const auto& member : std::exchange(group_, std::move(group)))
     member->stage = TrackerClient::Stage::finished;
@@ -48,7 +48,7 @@ std::pair<int, int> ClassicProtocol::ring_neighbours() const {
 }
 
 void ClassicProtocol::assign(TrackerClient& member) {
-  log_.debug(text("task {} at {} is rank {}", excerpt(member.task_id), member.address, rank_));
+  log_.debug(fmt::format("task {} at {} is rank {}", excerpt(member.task_id), member.address, rank_));
   const std::set<int> tree = tree_neighbours();
   for (const int number : {rank_, parent_of_rank(rank_), size_, static_cast<int>(tree.size())})
     member.send(number);
@@ -65,7 +65,7 @@ bool ClassicProtocol::offer_links(TrackerClient& member) {
   if (size_ > 1) missing.insert({ring_neighbours().first, ring_neighbours().second});
   TrackerClient::Reader in(member);
   const std::int32_t linked = in.number();
-  if (linked < 0 || linked > most_links) throw InvalidInput(text("it claims {} links", linked));
+  if (linked < 0 || linked > max_links) throw InvalidInput(fmt::format("it claims {} links", linked));
   for (int link = 0; link < linked; ++link) missing.erase(in.number());
   if (!in.finish()) return false;
 
@@ -87,29 +87,29 @@ bool ClassicProtocol::take_step(TrackerClient& member) {
   const std::int32_t number = in.number();
   if (!in.finish()) return false;
   if (step_ == Step::failures) {
-    if (number != 0 && ++failed_rounds_ == most_failed_rounds)
+    if (number != 0 && ++failed_rounds_ == max_failed_rounds)
       throw InvalidInput("it cannot reach its neighbours");
     step_ = number == 0 ? Step::port : Step::links;
     return true;
   }
-  if (number < 1 || number > 65535) throw InvalidInput(text("it listens on port {}", number));
+  if (number < 1 || number > 65535) throw InvalidInput(fmt::format("it listens on port {}", number));
   member.port = static_cast<unsigned>(number);
   member.stage = TrackerClient::Stage::finished;
   ++rank_ < size_ ? assign(*group_[rank_]) : group_.clear();
   return true;
 }
 
-void ClassicProtocol::link(Duration patience) {
+void ClassicProtocol::link(Duration timeout) {
   try {
     while (!group_.empty() && take_step(*group_[rank_])) turn_.reset();
     if (group_.empty()) return;
-    if (group_[rank_]->conduit.is_closed()) throw InvalidInput("it has gone");
-    if (turn_.read() > patience)
-      throw InvalidInput(text("it has been silent for {:g} s", to_seconds(patience)));
+    if (group_[rank_]->buffered_stream.is_closed()) throw InvalidInput("it has gone");
+    if (turn_.read() > timeout)
+      throw InvalidInput(fmt::format("it has been silent for {:g} s", to_seconds(timeout)));
   } catch (const InvalidInput& error) {
     // The others fail when their connections close, instead of waiting for ever.
-    log_.warn(text("cannot link rank {} at {}: {}", rank_, group_[rank_]->address, error.what()));
-    for (const auto& member : std::exchange(group_, {})) member->conduit.close();
+    log_.warn(fmt::format("cannot link rank {} at {}: {}", rank_, group_[rank_]->address, error.what()));
+    for (const auto& member : std::exchange(group_, {})) member->buffered_stream.close();
   }
 }
 

@@ -11,13 +11,13 @@ namespace fanfold::detail {
 class ClassicProtocol {
  public:
   ClassicProtocol(unsigned size, const TrackerLog& log)
-      : size_(static_cast<int>(size)), log_(log), lobby_(size) {}
+      : size_(static_cast<int>(size)), log_(log), pending_(size) {}
 
   /// Reads a client's opening, if it is whole. Throws `InvalidInput` for one that is malformed.
   void hear(const std::shared_ptr<TrackerClient>& client);
-  /// Goes on with the link-up. A member that fails it, or is silent for `patience`, fails its group.
-  void link(Duration patience);
-  TrackerLobby& lobby() { return lobby_; }
+  /// Goes on with the link-up. A member that fails it, or is silent for `timeout`, fails its group.
+  void link(Duration timeout);
+  PendingWorkers& pending() { return pending_; }
   bool has_formed_group() const { return has_formed_group_; }
 
  private:
@@ -31,7 +31,7 @@ class ClassicProtocol {
 
   int size_;
   const TrackerLog& log_;
-  TrackerLobby lobby_;
+  PendingWorkers pending_;
   bool has_formed_group_ = false;
 
   /// The group that is being linked, and the rank whose turn it is.

@@ -21,7 +21,7 @@ std::int32_t TrackerClient::Reader::number() {
 std::string TrackerClient::Reader::text() {
   const std::int32_t size = number();
   if (size < 0 || size > longest_text)
-    throw InvalidInput(detail::text("it announced a text of {} bytes", size));
+    throw InvalidInput(fmt::format("it announced a text of {} bytes", size));
   return std::string(take(static_cast<std::size_t>(size)));
 }
 
@@ -31,31 +31,31 @@ bool TrackerClient::Reader::finish() {
 }
 
 void TrackerClient::send(std::int32_t number) {
-  conduit.write({reinterpret_cast<const char*>(&number), sizeof number});
+  buffered_stream.write({reinterpret_cast<const char*>(&number), sizeof number});
 }
 
 void TrackerClient::send(std::string_view content) {
   send(static_cast<std::int32_t>(content.size()));
-  conduit.write(content);
+  buffered_stream.write(content);
 }
 
-std::optional<unsigned> TrackerLobby::rank_in(const std::string& task_id) const {
+std::optional<unsigned> PendingWorkers::rank_in(const std::string& task_id) const {
   const std::optional<unsigned> rank = parse_number<unsigned>(task_id);
   return rank && *rank < size_ ? rank : std::nullopt;
 }
 
-void TrackerLobby::close(unsigned task, const TrackerLog& log) {
+void PendingWorkers::close(unsigned task, const TrackerLog& log) {
   ended_task_ = task;
   for (const auto& client : std::exchange(waiting_, {})) {
-    if (!client->conduit.is_closed())
-      log.warn(text("task {} waits for task {}, which has ended", excerpt(client->task_id), task));
-    client->conduit.close();
+    if (!client->buffered_stream.is_closed())
+      log.warn(fmt::format("task {} waits for task {}, which has ended", excerpt(client->task_id), task));
+    client->buffered_stream.close();
   }
 }
 
-TrackerClients TrackerLobby::admit(const std::shared_ptr<TrackerClient>& client, const TrackerLog& log) {
+TrackerClients PendingWorkers::admit(const std::shared_ptr<TrackerClient>& client, const TrackerLog& log) {
   client->stage = TrackerClient::Stage::in_group;
-  std::erase_if(waiting_, [](const auto& each) { return each->conduit.is_closed(); });
+  std::erase_if(waiting_, [](const auto& each) { return each->buffered_stream.is_closed(); });
   waiting_.push_back(client);
   if (ended_task_) return close(*ended_task_, log), TrackerClients();
 
@@ -67,7 +67,7 @@ TrackerClients TrackerLobby::admit(const std::shared_ptr<TrackerClient>& client,
     if (rank) by_rank[*rank] = each;
     if (rank == own_rank) alike.push_back(each);
   }
-  if (own_rank && alike.size() == 2) log.warn(text("two workers have the task id {}", *own_rank));
+  if (own_rank && alike.size() == 2) log.warn(fmt::format("two workers have the task id {}", *own_rank));
   std::ranges::stable_sort(alike, {},
                            [](const auto& each) { return std::tie(each->address, each->task_id); });
   TrackerClients group = std::ranges::find(by_rank, nullptr) == by_rank.end() ? by_rank : alike;

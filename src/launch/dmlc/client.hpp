@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "fanfold/error.hpp"
-#include "launch/conduit.hpp"
+#include "launch/buffered_stream.hpp"
 
 namespace fanfold::detail {
 
@@ -17,7 +17,7 @@ struct TrackerClient {
   /// Reads one message, which may not be whole yet. Nothing is used up before `finish`.
   class Reader {
    public:
-    explicit Reader(TrackerClient& client) : received_(client.conduit.received()) {}
+    explicit Reader(TrackerClient& client) : received_(client.buffered_stream.received()) {}
 
     std::int32_t number();
     /// Throws `InvalidInput` for a size that cannot be.
@@ -38,7 +38,7 @@ struct TrackerClient {
   void send(std::int32_t number);
   void send(std::string_view content);
 
-  Conduit conduit;
+  BufferedStream buffered_stream;
   std::string address;
   Stage stage = Stage::magic;
   std::string task_id;
@@ -58,9 +58,9 @@ struct TrackerLog {
 };
 
 /// Workers that have asked to start, and wait for the rest.
-class TrackerLobby {
+class PendingWorkers {
  public:
-  explicit TrackerLobby(unsigned size) : size_(size) {}
+  explicit PendingWorkers(unsigned size) : size_(size) {}
 
   /// Gives the group in rank order, if this client completes one. A rank is its task id where those are 0 to
   /// size - 1. Clients with other ids do not mix with such a group, so a stray one takes nobody's place.

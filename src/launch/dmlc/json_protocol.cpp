@@ -17,24 +17,24 @@ constexpr std::int32_t order_to_exit = 1;
 
 Json object_in(const std::string& message) {
   Json parsed = Json::parse(message, nullptr, false);
-  if (!parsed.is_object()) throw InvalidInput(text("it sent {}, which is no JSON object", excerpt(message)));
+  if (!parsed.is_object()) throw InvalidInput(fmt::format("it sent {}, which is no JSON object", excerpt(message)));
   return parsed;
 }
 
-std::int64_t integer_at(const Json& object, const char* key, std::int64_t least, std::int64_t most) {
+std::int64_t integer_at(const Json& object, const char* key, std::int64_t least, std::int64_t max_count) {
   const auto found = object.find(key);
   // As a signed number, a huge unsigned one would wrap into the range.
   const bool is_integer = found != object.end() && found->is_number_integer() &&
                           !(found->is_number_unsigned() && found->get<std::int64_t>() < 0);
-  if (!is_integer || found->get<std::int64_t>() < least || found->get<std::int64_t>() > most)
-    throw InvalidInput(text("its \"{}\" is not an integer from {} to {}", key, least, most));
+  if (!is_integer || found->get<std::int64_t>() < least || found->get<std::int64_t>() > max_count)
+    throw InvalidInput(fmt::format("its \"{}\" is not an integer from {} to {}", key, least, max_count));
   return found->get<std::int64_t>();
 }
 
 std::string text_at(const Json& object, const char* key) {
   const auto found = object.find(key);
   if (found == object.end() || !found->is_string())
-    throw InvalidInput(text("its \"{}\" is not a string", key));
+    throw InvalidInput(fmt::format("its \"{}\" is not a string", key));
   return found->get<std::string>();
 }
 
@@ -58,7 +58,7 @@ TrackerClients JsonProtocol::hear(const std::shared_ptr<TrackerClient>& client) 
       admit(client);
       break;
     case JsonCommand::shutdown:
-      log_.debug(text("rank {} has finished", rank));
+      log_.debug(fmt::format("rank {} has finished", rank));
       break;
     case JsonCommand::print:
       log_.print(text_at(command, "msg"));
@@ -67,23 +67,23 @@ TrackerClients JsonProtocol::hear(const std::shared_ptr<TrackerClient>& client) 
       if (rank < 0 || group_.empty() || group_[rank]->address != client->address ||
           group_[rank]->task_id != client->task_id)
         throw InvalidInput("it reported an error, but is no member of the group");
-      log_.warn(text("rank {} reports an error: {}", rank, text_at(command, "msg")));
+      log_.warn(fmt::format("rank {} reports an error: {}", rank, text_at(command, "msg")));
       return end_all_but(rank);
   }
   return {};
 }
 
 void JsonProtocol::admit(const std::shared_ptr<TrackerClient>& client) {
-  client->send(text(R"({{"world_size":{}}})", size_));
-  TrackerClients group = lobby_.admit(client, log_);
+  client->send(fmt::format(R"({{"world_size":{}}})", size_));
+  TrackerClients group = pending_.admit(client, log_);
   if (group.empty()) return;
   group_ = std::move(group);
   for (unsigned rank = 0; rank < size_; ++rank) {
     TrackerClient& member = *group_[rank];
     const unsigned next = (rank + 1) % size_;
-    log_.debug(text("task {} at {} is rank {}", excerpt(member.task_id), member.address, rank));
+    log_.debug(fmt::format("task {} at {} is rank {}", excerpt(member.task_id), member.address, rank));
     member.send(
-        text(R"({{"host":"{}","port":{},"rank":{}}})", group_[next]->address, group_[next]->port, next));
+        fmt::format(R"({{"host":"{}","port":{},"rank":{}}})", group_[next]->address, group_[next]->port, next));
     member.stage = TrackerClient::Stage::finished;
   }
 }
@@ -92,9 +92,9 @@ TrackerClients JsonProtocol::end_all_but(std::int64_t rank) {
   TrackerClients calls;
   for (const auto& member : group_) {
     if (member == group_[rank] || member->error_port == 0) continue;
-    Conduit conduit(start_connecting(member->address, std::exchange(member->error_port, 0)));
+    BufferedStream buffered_stream(start_connecting(member->address, std::exchange(member->error_port, 0)));
     calls.push_back(std::make_shared<TrackerClient>(
-        TrackerClient{std::move(conduit), member->address, TrackerClient::Stage::finished}));
+        TrackerClient{std::move(buffered_stream), member->address, TrackerClient::Stage::finished}));
     calls.back()->send(order_to_exit);
   }
   return calls;

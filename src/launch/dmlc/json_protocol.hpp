@@ -8,7 +8,7 @@ namespace fanfold::detail {
 /// the rest.
 class JsonProtocol {
  public:
-  JsonProtocol(unsigned size, const TrackerLog& log) : size_(size), log_(log), lobby_(size) {}
+  JsonProtocol(unsigned size, const TrackerLog& log) : size_(size), log_(log), pending_(size) {}
 
   /// From a client's first eight bytes after the magic number. A classic one's are its rank and size.
   static bool is_spoken_in(std::string_view opening) { return opening[4] == '{' && opening[6] != '\0'; }
@@ -16,7 +16,7 @@ class JsonProtocol {
   /// Reads a client's opening, if it is whole. Throws `InvalidInput` for one that is malformed. Returns the
   /// connections that it has opened, on which something is still to be sent.
   TrackerClients hear(const std::shared_ptr<TrackerClient>& client);
-  TrackerLobby& lobby() { return lobby_; }
+  PendingWorkers& pending() { return pending_; }
   bool has_formed_group() const { return !group_.empty(); }
 
  private:
@@ -25,7 +25,7 @@ class JsonProtocol {
 
   unsigned size_;
   const TrackerLog& log_;
-  TrackerLobby lobby_;
+  PendingWorkers pending_;
   TrackerClients group_;
 };
 

@@ -9,11 +9,11 @@
 #include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "launch/companion.hpp"
+#include "launch/launcher_service.hpp"
 #include "launch/dmlc/tracker.hpp"
 #include "launch/launch.hpp"
 #include "launch/network.hpp"
-#include "launch/remote/carrier.hpp"
+#include "launch/remote/remote_launcher.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -26,7 +26,7 @@ Fd bind_first_free_port(const std::string& address) {
   for (unsigned port = first_dmlc_port; port <= last_dmlc_port; ++port) {
     if (Fd socket = bind_tcp(address, port)) return socket;
   }
-  throw Error(text("no port from {} to {} is free at {}", first_dmlc_port, last_dmlc_port, address));
+  throw Error(fmt::format("no port from {} to {} is free at {}", first_dmlc_port, last_dmlc_port, address));
 }
 
 /// Nothing if the launcher is to find out.
@@ -34,14 +34,14 @@ std::optional<std::string> address_for(const std::optional<std::string>& host_ip
   if (!host_ip || host_ip == "auto" || host_ip == "ip") return std::nullopt;
   const std::string name = host_ip == "dns" ? host_name() : *host_ip;
   std::optional<std::string> address = resolve_host(name);
-  if (!address) throw InvalidInput(text("--host-ip: {} has no address", excerpt(name)));
+  if (!address) throw InvalidInput(fmt::format("--host-ip: {} has no address", excerpt(name)));
   return address;
 }
 
 /// The tracker for rabit, or the scheduler's port for ps-lite, and the variables that lead to them.
-class DmlcCompanion final : public Companion {
+class DmlcLauncherService final : public LauncherService {
  public:
-  explicit DmlcCompanion(const DmlcRequest& request)
+  explicit DmlcLauncherService(const DmlcRequest& request)
       : workers_(request.launch.workers),
         servers_(request.launch.servers),
         chosen_address_(address_for(request.host_ip)),
@@ -52,11 +52,11 @@ class DmlcCompanion final : public Companion {
     address_ = chosen_address_.value_or(own_address);
     Fd socket = bind_first_free_port(address_);
     port_ = port_of(socket);
-    const auto warn = [&output](std::string_view line) { output.say(text("tracker: {}", line)); };
+    const auto warn = [&output](std::string_view line) { output.say(fmt::format("tracker: {}", line)); };
     const auto debug = [this, warn](std::string_view line) {
       if (is_debugging_) warn(line);
     };
-    debug(text("the {} is at {}, port {}", servers_ > 0 ? "scheduler" : "tracker", address_, port_));
+    debug(fmt::format("the {} is at {}, port {}", servers_ > 0 ? "scheduler" : "tracker", address_, port_));
     if (servers_ > 0) return reserve(std::move(socket));
     start_listening(socket);
     const auto print = [&output](std::string_view line) {
@@ -144,12 +144,12 @@ void copy_folder_to(const Host& host, const std::string& folder) {
   const StartedChild child = start_program(
       {*rsync,
        {"rsync", "-az", "--protect-args", "--rsh", shell, "--rsync-path",
-        text("mkdir -p -- {} && rsync", in_single_quotes(folder)), "./", text("{}:{}/", name, folder)}},
+        fmt::format("mkdir -p -- {} && rsync", in_single_quotes(folder)), "./", fmt::format("{}:{}/", name, folder)}},
       {.output = STDERR_FILENO, .group = ::getpgrp()});
   int status = 0;
   ::waitpid(child.pid, &status, 0);
   if (status != 0)
-    throw Error(text("cannot copy this folder to {}: rsync {}", host.name, describe_exit(status)));
+    throw Error(fmt::format("cannot copy this folder to {}: rsync {}", host.name, describe_exit(status)));
 }
 
 void copy_folder_to_hosts(const Plan& plan, const std::string& folder) {
@@ -176,13 +176,13 @@ int run_dmlc_submit(DmlcRequest request) {
   }
   if (launch.via == Via::grid_engine) {
     const std::string program = std::filesystem::path(launch.command.front()).filename();
-    if (!launch.title) launch.title = text("dmlc{}.{}", launch.workers, program);
+    if (!launch.title) launch.title = fmt::format("dmlc{}.{}", launch.workers, program);
     if (launch.log_folder.empty()) launch.log_folder = *launch.title + ".log";
     std::filesystem::create_directories(launch.log_folder);
   }
-  launch.companion = std::make_shared<DmlcCompanion>(request);
+  launch.launcher_service = std::make_shared<DmlcLauncherService>(request);
   if (request.sync_folder && launch.via == Via::ssh) {
-    // Both rsync and a shepherd start in the home folder.
+    // Both rsync and a node daemon start in the home folder.
     const std::string& given = *request.sync_folder;
     launch.directory = given.starts_with("~/") ? "." + given.substr(1) : given;
     copy_folder_to_hosts(Plan(launch), *launch.directory);

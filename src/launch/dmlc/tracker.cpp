@@ -11,25 +11,25 @@ using Stage = TrackerClient::Stage;
 
 constexpr std::int32_t rabit_magic = 0xff99;
 /// Beyond two for each worker. For more, the oldest that has not asked to start must go.
-constexpr std::size_t most_idle_clients = 256;
-constexpr std::size_t most_accepted_at_once = 64;
+constexpr std::size_t max_idle_clients = 256;
+constexpr std::size_t max_accepted_at_once = 64;
 /// A whole opening has at most three texts.
-constexpr std::size_t most_unread = 4 * std::size_t{TrackerClient::longest_text};
+constexpr std::size_t max_unread = 4 * std::size_t{TrackerClient::longest_text};
 
 }  // namespace
 
 Tracker::Tracker(Fd listener, unsigned workers, TrackerLog log)
     : listener_(std::move(listener)),
-      most_clients_(2 * std::size_t{workers} + most_idle_clients),
+      max_clients_(2 * std::size_t{workers} + max_idle_clients),
       workers_(workers),
-      patience_(liveness_period()),
+      timeout_(liveness_period()),
       log_(std::move(log)),
       classic_(workers, log_),
       json_(workers, log_) {}
 
 void Tracker::on_worker_ended(unsigned task) {
-  classic_.lobby().close(task, log_);
-  json_.lobby().close(task, log_);
+  classic_.pending().close(task, log_);
+  json_.pending().close(task, log_);
   if (++ended_ == workers_ && workers_ > 1 && !has_formed_group()) {
     log_.warn(
         "warning: no group has formed, so each worker has run alone. XGBoost 2.1 and later need "
@@ -40,8 +40,8 @@ void Tracker::on_worker_ended(unsigned task) {
 void Tracker::watch(Poller& poller) {
   poller.watch(listener_.get());
   for (const auto& client : clients_) {
-    client->conduit.watch(poller);
-    if (client->stage == Stage::finished && client->conduit.is_flushed()) poller.wake_within(0s);
+    client->buffered_stream.watch(poller);
+    if (client->stage == Stage::finished && client->buffered_stream.is_flushed()) poller.wake_within(0s);
   }
 }
 
@@ -49,24 +49,24 @@ void Tracker::serve(const Poller& poller) {
   TrackerClients calls;
   for (const auto& client : clients_) {
     try {
-      if (client->conduit.serve(poller)) hear(client, calls);
+      if (client->buffered_stream.serve(poller)) hear(client, calls);
     } catch (const InvalidInput& error) {
-      log_.warn(text("dropped a client at {}: {}", client->address, error.what()));
-      client->conduit.close();
+      log_.warn(fmt::format("dropped a client at {}: {}", client->address, error.what()));
+      client->buffered_stream.close();
     }
   }
-  classic_.link(patience_);
+  classic_.link(timeout_);
   for (const auto& client : clients_) {
-    if (client->stage == Stage::finished && client->conduit.is_flushed()) client->conduit.close();
+    if (client->stage == Stage::finished && client->buffered_stream.is_flushed()) client->buffered_stream.close();
   }
-  std::erase_if(clients_, [](const auto& client) { return client->conduit.is_closed(); });
+  std::erase_if(clients_, [](const auto& client) { return client->buffered_stream.is_closed(); });
   clients_.insert(clients_.end(), calls.begin(), calls.end());
   if (poller.is_ready(listener_.get())) admit_callers();
 }
 
 void Tracker::hear(const std::shared_ptr<TrackerClient>& client, TrackerClients& calls) {
-  const std::string& received = client->conduit.received();
-  if (received.size() > most_unread) throw InvalidInput("it sends without being asked");
+  const std::string& received = client->buffered_stream.received();
+  if (received.size() > max_unread) throw InvalidInput("it sends without being asked");
   if (client->stage == Stage::magic) {
     TrackerClient::Reader in(*client);
     const std::int32_t magic = in.number();
@@ -81,12 +81,12 @@ void Tracker::hear(const std::shared_ptr<TrackerClient>& client, TrackerClients&
 }
 
 void Tracker::admit_callers() {
-  for (std::size_t taken = 0; taken < most_accepted_at_once; ++taken) {
+  for (std::size_t taken = 0; taken < max_accepted_at_once; ++taken) {
     std::optional<Caller> caller = accept_caller(listener_);
     if (!caller) return;
     clients_.push_back(
-        std::make_shared<TrackerClient>(TrackerClient{Conduit(std::move(caller->socket)), caller->address}));
-    if (clients_.size() <= most_clients_) continue;
+        std::make_shared<TrackerClient>(TrackerClient{BufferedStream(std::move(caller->socket)), caller->address}));
+    if (clients_.size() <= max_clients_) continue;
     const auto oldest =
         std::ranges::find_if(clients_, [](const auto& client) { return client->stage < Stage::in_group; });
     clients_.erase(oldest);

@@ -25,10 +25,10 @@ class Tracker {
   void admit_callers();
 
   Fd listener_;
-  std::size_t most_clients_;
+  std::size_t max_clients_;
   unsigned workers_;
   unsigned ended_ = 0;
-  Duration patience_;
+  Duration timeout_;
   TrackerLog log_;
   ClassicProtocol classic_;
   JsonProtocol json_;

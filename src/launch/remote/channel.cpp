@@ -16,17 +16,17 @@ constexpr std::size_t longest_message = 64U << 20U;
 
 }  // namespace
 
-void ShepherdHello::write(PacketWriter& out) const {
+void NodeDaemonHello::write(PacketWriter& out) const {
   out.put_text(host);
   out.put(rank);
   out.put_text(launcher_address);
 }
 
-ShepherdHello ShepherdHello::read(PacketReader& in) {
+NodeDaemonHello NodeDaemonHello::read(PacketReader& in) {
   return {in.string(), in.get<std::int64_t>(), in.string()};
 }
 
-void ShepherdTerms::write(PacketWriter& out) const {
+void NodeDaemonConfig::write(PacketWriter& out) const {
   out.put_size(command.size());
   for (const std::string& word : command) out.put_text(word);
   out.put_text(directory);
@@ -35,20 +35,20 @@ void ShepherdTerms::write(PacketWriter& out) const {
   out.put(leaving);
 }
 
-ShepherdTerms ShepherdTerms::read(PacketReader& in) {
+NodeDaemonConfig NodeDaemonConfig::read(PacketReader& in) {
   std::vector<std::string> command(in.count());
   for (std::string& word : command) word = in.string();
   return {std::move(command), in.string(), get_variables(in), in.get<Duration>(),
           in.choice(Leaving::dying_as_its_process, "way of leaving")};
 }
 
-std::string Summons::encode() const {
-  std::string encoded = text("{}/{}/{}/{}", key, port, rank_variable, host);
+std::string ConnectInfo::encode() const {
+  std::string encoded = fmt::format("{}/{}/{}/{}", key, port, rank_variable, host);
   for (const std::string& address : addresses) encoded += "/" + address;
   return encoded;
 }
 
-Summons Summons::decode(const std::string& encoded) {
+ConnectInfo ConnectInfo::decode(const std::string& encoded) {
   std::vector<std::string> parts;
   std::istringstream in(encoded);
   for (std::string part; std::getline(in, part, '/');) parts.push_back(part);
@@ -77,28 +77,28 @@ Variables get_variables(PacketReader& in) {
   return variables;
 }
 
-Channel::Channel(Conduit conduit) : conduit_(std::move(conduit)) { conduit_.write(start_of_channel); }
+Channel::Channel(BufferedStream buffered_stream) : buffered_stream_(std::move(buffered_stream)) { buffered_stream_.write(start_of_channel); }
 
 void Channel::send_message(ByteView message) {
   const auto size = static_cast<std::uint32_t>(message.size());
-  conduit_.write(chars_of(std::as_bytes(std::span(&size, 1))));
-  conduit_.write(chars_of(message));
+  buffered_stream_.write(chars_of(std::as_bytes(std::span(&size, 1))));
+  buffered_stream_.write(chars_of(message));
   last_sent_ = Clock::now();
 }
 
 void Channel::watch(Poller& poller, Duration liveness) {
-  const Duration period = liveness / beats_per_period;
-  if (has_found_start_ && Clock::now() - last_sent_ >= period) send(Word::beat);
+  const Duration period = liveness / heartbeats_per_period;
+  if (has_found_start_ && Clock::now() - last_sent_ >= period) send(MessageType::heartbeat);
   poller.wake_within(std::min(period, Stopwatch::longest_step));
-  conduit_.watch(poller);
+  buffered_stream_.watch(poller);
 }
 
 void Channel::serve(const Poller& poller) {
-  if (conduit_.serve(poller)) silence_.reset();
+  if (buffered_stream_.serve(poller)) silence_.reset();
 }
 
 std::optional<PacketReader> Channel::next() {
-  std::string& received = conduit_.received();
+  std::string& received = buffered_stream_.received();
   if (!has_found_start_) {
     const std::size_t start = received.find(start_of_channel);
     has_found_start_ = start != std::string::npos;
@@ -112,7 +112,7 @@ std::optional<PacketReader> Channel::next() {
   if (unread.size() >= sizeof size) std::memcpy(&size, unread.data(), sizeof size);
   if (size > longest_message) {
     throw Error(
-        text("{} came in place of a message between launcher and shepherd; check whether a login script "
+        fmt::format("{} came in place of a message between launcher and node daemon; check whether a login script "
              "prints in the background",
              excerpt(unread)));
   }

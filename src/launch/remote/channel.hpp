@@ -1,21 +1,21 @@
 #pragma once
 
 #include "base/packet.hpp"
-#include "launch/conduit.hpp"
+#include "launch/buffered_stream.hpp"
 #include "launch/variables.hpp"
 
-// What a launcher and its shepherds say to each other. A process is known by a number that the launcher gives
+// What a launcher and its node daemons say to each other. A process is known by a number that the launcher gives
 // it.
 namespace fanfold::detail {
 
 /// Both ends must have the same.
-inline constexpr std::uint32_t shepherd_protocol = 1;
+inline constexpr std::uint32_t node_daemon_protocol = 1;
 /// How much of one stream's output may be on its way.
 inline constexpr std::int64_t output_window = 256 << 10;
 
-enum class Word : std::uint8_t {
-  // From a shepherd.
-  /// The protocol, and a `ShepherdHello`.
+enum class MessageType : std::uint8_t {
+  // From a node daemon.
+  /// The protocol, and a `NodeDaemonHello`.
   hello,
   ready,
   /// A text: why the command cannot run here.
@@ -26,15 +26,15 @@ enum class Word : std::uint8_t {
   output,
   /// It has passed on the last `input`.
   hungry,
-  /// A process, its wait status, and whether it was ended because the carrier had ended the shepherd.
+  /// A process, its wait status, and whether it was ended because the remote launcher had ended the node daemon.
   ended,
   /// No descendant is left of this many starts.
   idle,
   /// It leaves when the launcher has closed the channel.
-  farewell,
+  leave_message,
 
-  // To a shepherd.
-  /// `ShepherdTerms`.
+  // To a node daemon.
+  /// `NodeDaemonConfig`.
   terms,
   /// A process, whether it gets `input`, how many share its host, and its own variables.
   start,
@@ -53,12 +53,12 @@ enum class Word : std::uint8_t {
   suspend,
   dismiss,
 
-  beat,
+  heartbeat,
 };
 
-struct ShepherdHello {
+struct NodeDaemonHello {
   void write(PacketWriter& out) const;
-  static ShepherdHello read(PacketReader& in);
+  static NodeDaemonHello read(PacketReader& in);
 
   std::string host;
   /// As mpirun or srun has numbered it, or -1.
@@ -67,31 +67,31 @@ struct ShepherdHello {
   std::string launcher_address;
 };
 
-struct ShepherdTerms {
-  /// When a shepherd leaves before it is dismissed. MPI learns of a rank's end only from that.
+struct NodeDaemonConfig {
+  /// When a node daemon leaves before it is dismissed. MPI learns of a rank's end only from that.
   enum class Leaving : std::uint8_t { never, after_success, after_any_end, dying_as_its_process };
 
   void write(PacketWriter& out) const;
-  static ShepherdTerms read(PacketReader& in);
+  static NodeDaemonConfig read(PacketReader& in);
 
   std::vector<std::string> command;
   std::string directory;
-  /// They go over those of the shepherd itself.
+  /// They go over those of the node daemon itself.
   Variables variables;
   Duration liveness{};
   Leaving leaving = Leaving::never;
 };
 
-/// How a shepherd under mpirun or srun finds its launcher. It travels in `FANFOLD_SHEPHERD`.
-struct Summons {
-  static constexpr const char* variable = "FANFOLD_SHEPHERD";
+/// How a node daemon under mpirun or srun finds its launcher. It travels in `FANFOLD_NODE_DAEMON`.
+struct ConnectInfo {
+  static constexpr const char* variable = "FANFOLD_NODE_DAEMON";
 
   std::string encode() const;
-  static Summons decode(const std::string& encoded);
+  static ConnectInfo decode(const std::string& encoded);
 
   std::string key;
   unsigned port = 0;
-  /// The carrier's variable that holds the shepherd's rank.
+  /// The remote launcher's variable that holds the node daemon's rank.
   std::string rank_variable;
   std::string host;
   std::vector<std::string> addresses;
@@ -100,13 +100,13 @@ struct Summons {
 void put_variables(PacketWriter& out, const Variables& variables);
 Variables get_variables(PacketReader& in);
 
-/// Messages over a conduit, and the silence between them.
+/// Messages over a buffered stream, and the silence between them.
 class Channel {
  public:
-  explicit Channel(Conduit conduit);
+  explicit Channel(BufferedStream buffered_stream);
 
   template <class... Fields>
-  void send(Word word, const Fields&... fields) {
+  void send(MessageType word, const Fields&... fields) {
     PacketWriter out;
     out.put(word);
     (put(out, fields), ...);
@@ -116,12 +116,12 @@ class Channel {
   /// Also beats, when that is due.
   void watch(Poller& poller, Duration liveness);
   void serve(const Poller& poller);
-  /// The next whole message, which starts with its `Word`. Throws `Error` for a size that none has.
+  /// The next whole message, which starts with its `MessageType`. Throws `Error` for a size that none has.
   std::optional<PacketReader> next();
 
   Duration silence() { return silence_.read(); }
-  bool is_closed() const { return conduit_.is_closed(); }
-  void close() { conduit_.close(); }
+  bool is_closed() const { return buffered_stream_.is_closed(); }
+  void close() { buffered_stream_.close(); }
 
  private:
   template <class Field>
@@ -140,9 +140,9 @@ class Channel {
   }
   void send_message(ByteView message);
 
-  Conduit conduit_;
+  BufferedStream buffered_stream_;
   bool has_found_start_ = false;
-  /// Of what the conduit has received. Erasing each message by itself would take quadratic time.
+  /// Of what the buffered stream has received. Erasing each message by itself would take quadratic time.
   std::size_t used_ = 0;
   Stopwatch silence_;
   TimePoint last_sent_ = Clock::now();

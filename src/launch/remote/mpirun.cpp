@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
-#include "launch/conversation.hpp"
+#include "launch/subprocess.hpp"
 
 namespace fanfold::detail {
 
@@ -21,7 +21,7 @@ std::optional<Mpirun> recognise_mpirun(std::string_view version) {
 
 std::string answer_of(const std::string& program, const std::string& flag) {
   constexpr double seconds_to_answer = 10;
-  const Answer answer = ask({program, flag}, Deadline(seconds_to_answer));
+  const CompletedProcess answer = ask({program, flag}, Deadline(seconds_to_answer));
   return answer.output + answer.errors;
 }
 
@@ -29,7 +29,7 @@ Mpirun identify_mpirun(const std::string& path) {
   const std::string version = answer_of(path, "--version");
   if (const std::optional<Mpirun> known = recognise_mpirun(version)) return *known;
   throw InvalidInput(
-      text("{} is neither Open MPI's nor of the MPICH family: to --version it says {}. Put another "
+      fmt::format("{} is neither Open MPI's nor of the MPICH family: to --version it says {}. Put another "
            "first on PATH, or launch through ssh",
            path, excerpt(version, 200)));
 }

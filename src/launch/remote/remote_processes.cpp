@@ -11,24 +11,24 @@
 namespace fanfold::detail {
 namespace {
 
-/// How long a carrier that has ended a shepherd may take to exit, and so to tell why.
+/// How long a remote launcher that has ended a node daemon may take to exit, and so to tell why.
 constexpr Duration time_to_explain = 3s;
 
 }  // namespace
 
-// A carrier takes up to three open files, and each rank's channel one.
+// A remote launcher takes up to three open files, and each rank's channel one.
 RemoteProcesses::RemoteProcesses(const Plan& plan, Output& output)
     : plan_(plan),
       output_(output),
-      carriers_(carriers_for(plan)),
-      offspring_(3 * carriers_.size() + plan.size()) {}
+      remote_launchers_(remote_launchers_for(plan)),
+      process_tree_(3 * remote_launchers_.size() + plan.size()) {}
 
 void RemoteProcesses::begin_group() {
-  group_ = std::make_unique<Group>(plan_, carriers_, offspring_, output_);
+  group_ = std::make_unique<Group>(plan_, remote_launchers_, process_tree_, output_);
 }
 
-const std::string& RemoteProcesses::host_of(std::size_t shepherd) const {
-  return group_->convoy.shepherds()[shepherd]
+const std::string& RemoteProcesses::host_of(std::size_t node_daemon) const {
+  return group_->daemon_set.node_daemons()[node_daemon]
       .hello->host;  // NOLINT(bugprone-unchecked-optional-access): it is ready
 }
 
@@ -36,29 +36,29 @@ const std::string& RemoteProcesses::host_of(std::size_t shepherd) const {
 std::string RemoteProcesses::own_address() const {
   const std::vector<std::string> own = own_addresses();
   bool is_all_here = true;
-  for (const Convoy::Shepherd& shepherd : group_->convoy.shepherds()) {
-    const std::string used = shepherd.hello ? shepherd.hello->launcher_address : "";
-    if (shepherd.carrier->carrier->ranks.front() == plan_.members() || is_loopback(used)) continue;
+  for (const DaemonSet::NodeDaemon& node_daemon : group_->daemon_set.node_daemons()) {
+    const std::string used = node_daemon.hello ? node_daemon.hello->launcher_address : "";
+    if (node_daemon.remote_launcher->remote_launcher->ranks.front() == plan_.members() || is_loopback(used)) continue;
     if (std::ranges::find(own, used) != own.end()) return used;
     is_all_here = false;
   }
   return is_all_here || own.empty() ? "127.0.0.1" : own.front();
 }
 
-std::size_t RemoteProcesses::shepherd_for(const Start& start) const {
-  const auto& shepherds = group_->convoy.shepherds();
-  const std::size_t own = group_->convoy.shepherd_of(start.rank);
-  if (!shepherds[own].has_gone) return own;
+std::size_t RemoteProcesses::node_daemon_for(const Start& start) const {
+  const auto& node_daemons = group_->daemon_set.node_daemons();
+  const std::size_t own = group_->daemon_set.node_daemon_of(start.rank);
+  if (!node_daemons[own].has_gone) return own;
   std::map<std::size_t, unsigned> loads;
   for (unsigned rank = 0; rank < plan_.members() && start.is_respawn; ++rank) {
-    if (const std::size_t other = group_->convoy.shepherd_of(rank); !shepherds[other].has_gone)
+    if (const std::size_t other = group_->daemon_set.node_daemon_of(rank); !node_daemons[other].has_gone)
       loads[other] = 0;
   }
   for (const auto& [id, process] : group_->running) {
-    if (loads.contains(process.shepherd)) ++loads[process.shepherd];
+    if (loads.contains(process.node_daemon)) ++loads[process.node_daemon];
   }
   if (loads.empty())
-    throw Error(text("cannot start rank {}: the contact with {} is lost", start.rank, host_of(own)));
+    throw Error(fmt::format("cannot start rank {}: the contact with {} is lost", start.rank, host_of(own)));
   return std::ranges::min_element(loads, {}, [](const auto& load) { return load.second; })->first;
 }
 
@@ -66,29 +66,29 @@ void RemoteProcesses::start(const Start& start) {
   Group& group = *group_;
   if (group.processes_by_host.empty()) {
     for (unsigned rank = 0; rank < plan_.members(); ++rank)
-      ++group.processes_by_host[host_of(group.convoy.shepherd_of(rank))];
+      ++group.processes_by_host[host_of(group.daemon_set.node_daemon_of(rank))];
   }
-  const std::size_t shepherd = group.last_shepherd_of[start.rank] = shepherd_for(start);
-  const auto neighbours = group.processes_by_host.find(host_of(shepherd));
+  const std::size_t node_daemon = group.last_node_daemon_of[start.rank] = node_daemon_for(start);
+  const auto neighbours = group.processes_by_host.find(host_of(node_daemon));
   Variables variables = plan_.own_variables(start);
   variables["FANFOLD_HOSTS"] = std::to_string(group.processes_by_host.size());
   // This process is not in the terminal's foreground, and so cannot read it.
   const bool gets_input = start.rank == 0 && ::isatty(STDIN_FILENO) == 0;
-  if (gets_input) group.hungry = shepherd;
+  if (gets_input) group.hungry = node_daemon;
 
   const Output::ProcessId id = output_.open_feed(plan_.tag(start.rank));
-  group.convoy.tell(shepherd, Word::start, id, gets_input,
+  group.daemon_set.tell(node_daemon, MessageType::start, id, gets_input,
                     neighbours == group.processes_by_host.end() ? plan_.size() : neighbours->second,
                     variables);
-  group.running[id] = {start, shepherd};
-  ++group.starts[shepherd];
-  group.busy.insert(shepherd);
+  group.running[id] = {start, node_daemon};
+  ++group.starts[node_daemon];
+  group.busy.insert(node_daemon);
 }
 
 void RemoteProcesses::stop_starting() {
   if (!group_) return;
   group_->is_ending = true;
-  group_->convoy.hush();
+  group_->daemon_set.hush();
 }
 
 void RemoteProcesses::watch(Poller& poller) {
@@ -97,19 +97,19 @@ void RemoteProcesses::watch(Poller& poller) {
   std::erase_if(group.owed, [&](const auto& debt) {
     const auto& [stream, sum] = debt;
     if (!output_.has_room(stream.first, stream.second)) return false;
-    group.convoy.tell(sum.first, Word::room, stream.first, stream.second, sum.second);
+    group.daemon_set.tell(sum.first, MessageType::room, stream.first, stream.second, sum.second);
     return true;
   });
-  if (!group.vacated.empty()) group.convoy.tell_all(Word::vacated, std::exchange(group.vacated, {}));
+  if (!group.vacated.empty()) group.daemon_set.tell_all(MessageType::vacated, std::exchange(group.vacated, {}));
   if (group.hungry) poller.watch(STDIN_FILENO);
-  group.convoy.watch(poller);
+  group.daemon_set.watch(poller);
 }
 
-std::vector<Ending> RemoteProcesses::serve(const Poller& poller) {
+std::vector<ProcessExit> RemoteProcesses::serve(const Poller& poller) {
   if (!group_) return {};
   if (poller.is_ready(STDIN_FILENO)) pass_input();
-  group_->convoy.serve(poller, *this);
-  if (!group_->is_ending) group_->convoy.check();
+  group_->daemon_set.serve(poller, *this);
+  if (!group_->is_ending) group_->daemon_set.check();
   conclude_orphans();
   return std::exchange(group_->endings, {});
 }
@@ -119,28 +119,28 @@ void RemoteProcesses::pass_input() {
   const ssize_t count = ::read(STDIN_FILENO, buffer.data(), buffer.size());
   if (count < 0 && errno == EAGAIN) return;
   const std::string_view content(buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
-  if (const auto shepherd = std::exchange(group_->hungry, std::nullopt))
-    group_->convoy.tell(*shepherd, Word::input, content);
+  if (const auto node_daemon = std::exchange(group_->hungry, std::nullopt))
+    group_->daemon_set.tell(*node_daemon, MessageType::input, content);
 }
 
-void RemoteProcesses::on_word(std::size_t shepherd, Word word, PacketReader& fields) {
-  if (word == Word::output) take_output(shepherd, fields);
-  if (word == Word::ended) take_end(fields);
-  if (word == Word::hungry) group_->hungry = shepherd;
-  if (word == Word::idle && fields.get<unsigned>() == group_->starts[shepherd]) group_->busy.erase(shepherd);
-  if (word == Word::started) {
+void RemoteProcesses::on_word(std::size_t node_daemon, MessageType word, PacketReader& fields) {
+  if (word == MessageType::output) take_output(node_daemon, fields);
+  if (word == MessageType::ended) take_end(fields);
+  if (word == MessageType::hungry) group_->hungry = node_daemon;
+  if (word == MessageType::idle && fields.get<unsigned>() == group_->starts[node_daemon]) group_->busy.erase(node_daemon);
+  if (word == MessageType::started) {
     Process& process = group_->running.at(fields.get<Output::ProcessId>());
     process.pid = fields.get<pid_t>();
   }
 }
 
-void RemoteProcesses::take_output(std::size_t shepherd, PacketReader& fields) {
+void RemoteProcesses::take_output(std::size_t node_daemon, PacketReader& fields) {
   const auto id = fields.get<Output::ProcessId>();
   const auto is_errors = fields.get<bool>();
   const std::string content = fields.string();
   output_.feed(id, is_errors, content);
   auto& [creditor, bytes] = group_->owed[{id, is_errors}];
-  creditor = shepherd;
+  creditor = node_daemon;
   bytes += static_cast<std::int64_t>(content.size());
 }
 
@@ -153,11 +153,11 @@ void RemoteProcesses::take_end(PacketReader& fields) {
   group_->orphans.emplace(id, Clock::now() + time_to_explain);
 }
 
-void RemoteProcesses::on_gone(std::size_t shepherd) {
-  group_->busy.erase(shepherd);
-  const bool fell_silent = group_->convoy.shepherds()[shepherd].fell_silent;
+void RemoteProcesses::on_gone(std::size_t node_daemon) {
+  group_->busy.erase(node_daemon);
+  const bool fell_silent = group_->daemon_set.node_daemons()[node_daemon].fell_silent;
   for (const auto& [id, process] : group_->running) {
-    if (process.shepherd == shepherd)
+    if (process.node_daemon == node_daemon)
       group_->orphans.emplace(id, Clock::now() + (fell_silent ? 0s : time_to_explain));
   }
 }
@@ -165,7 +165,7 @@ void RemoteProcesses::on_gone(std::size_t shepherd) {
 void RemoteProcesses::conclude(Output::ProcessId id, int wait_status, std::string fate) {
   const Process process = group_->running.extract(id).mapped();
   if (!process.start.is_respawn) group_->vacated.push_back(process.start.rank);
-  group_->endings.push_back({process.start, host_of(process.shepherd), process.pid, wait_status,
+  group_->endings.push_back({process.start, host_of(process.node_daemon), process.pid, wait_status,
                              output_.take_last_errors(id), std::move(fate)});
 }
 
@@ -175,46 +175,46 @@ void RemoteProcesses::conclude_orphans() {
   std::erase_if(group_->orphans, [this](const auto& orphan) {
     const auto& [id, due] = orphan;
     const Process& process = group_->running.at(id);
-    const Convoy::Shepherd& shepherd = group_->convoy.shepherds()[process.shepherd];
-    const Convoy::RunningCarrier& carrier = *shepherd.carrier;
-    if (!carrier.wait_status && Clock::now() < due && !group_->is_ending) return false;
-    const int its_status = carrier.wait_status.value_or(0);
+    const DaemonSet::NodeDaemon& node_daemon = group_->daemon_set.node_daemons()[process.node_daemon];
+    const DaemonSet::RunningRemoteLauncher& remote_launcher = *node_daemon.remote_launcher;
+    if (!remote_launcher.wait_status && Clock::now() < due && !group_->is_ending) return false;
+    const int its_status = remote_launcher.wait_status.value_or(0);
     const int status = WIFEXITED(its_status) && its_status != 0 ? its_status : W_EXITCODE(error_status, 0);
     if (process.status_on_eviction == status) {
       conclude(id, status, "");
-    } else if (shepherd.fell_silent) {
+    } else if (node_daemon.fell_silent) {
       conclude(id, W_EXITCODE(error_status, 0),
-               text("was lost: its host has been silent for {:g} s", to_seconds(group_->convoy.liveness())));
+               fmt::format("was lost: its host has been silent for {:g} s", to_seconds(group_->daemon_set.liveness())));
     } else {
       conclude(id, status,
-               text("was {}{}", process.status_on_eviction ? "ended from outside" : "lost with its shepherd",
-                    carrier.wait_status ? ": " + carrier.describe_end() : ""));
+               fmt::format("was {}{}", process.status_on_eviction ? "ended from outside" : "lost with its node daemon",
+                    remote_launcher.wait_status ? ": " + remote_launcher.describe_end() : ""));
     }
     return true;
   });
   std::stable_partition(group_->endings.begin() + static_cast<std::ptrdiff_t>(first), group_->endings.end(),
-                        [](const Ending& ending) { return ending.fate.empty(); });
+                        [](const ProcessExit& process_exit) { return process_exit.fate.empty(); });
 }
 
-void RemoteProcesses::kill_leftovers_of(const Ending& ending) {
-  if (ending.pid != 0)
-    group_->convoy.tell(group_->last_shepherd_of[ending.start.rank], Word::kill_leftovers, ending.pid);
+void RemoteProcesses::kill_leftovers_of(const ProcessExit& process_exit) {
+  if (process_exit.pid != 0)
+    group_->daemon_set.tell(group_->last_node_daemon_of[process_exit.start.rank], MessageType::kill_leftovers, process_exit.pid);
 }
 
-// The carriers run on, since the shepherds must hear that their launcher lives.
+// The remote launchers run on, since the node daemons must hear that their launcher lives.
 void RemoteProcesses::set_suspended(bool is_suspended) {
-  tell_all(Word::suspend, is_suspended);
+  tell_all(MessageType::suspend, is_suspended);
   Poller unused(0s);
-  if (group_) group_->convoy.watch(unused);
+  if (group_) group_->daemon_set.watch(unused);
 }
 
 void RemoteProcesses::dismiss() {
-  if (group_) group_->convoy.dismiss();
+  if (group_) group_->daemon_set.dismiss();
 }
 
 void RemoteProcesses::kill_all() {
   group_.reset();
-  offspring_.kill_all();
+  process_tree_.kill_all();
 }
 
 }  // namespace fanfold::detail

@@ -3,16 +3,16 @@
 #include <atomic>
 #include <functional>
 
-#include "map/hosts/outfitter.hpp"
-#include "map/hosts/steward.hpp"
+#include "map/hosts/staging_client.hpp"
+#include "map/hosts/agent_core.hpp"
 #include "map/local_pool.hpp"
 
 namespace fanfold::detail {
 
 /// What a host brings to a pool.
-struct Site {
-  /// This host's counterpart of the coordinator's keeper. Throws `InvalidInput` if it has none.
-  std::function<ExecutedKeeper(const ExecutedKeeper&)> find_keeper;
+struct HostConfig {
+  /// This host's counterpart of the coordinator's fork server. Throws `InvalidInput` if it has none.
+  std::function<ExecutedForkServer(const ExecutedForkServer&)> find_fork_server;
   /// Overrides the pool's number of workers per host.
   std::optional<unsigned> workers;
   /// As in `PoolSpec`.
@@ -20,11 +20,11 @@ struct Site {
 };
 
 /// Serves one pool on one host, from a thread of its own: it starts a `LocalPool`, fetches code and files,
-/// and leaves the rest to a `Steward`.
+/// and leaves the rest to a `AgentCore`.
 class Agent {
  public:
   /// `reply` takes a frame to the coordinator.
-  Agent(PoolNumber pool, PoolTerms terms, Site site, std::function<void(Packet)> reply);
+  Agent(PoolNumber pool, AgentConfig config, HostConfig host_config, std::function<void(Packet)> reply);
   Agent(const Agent&) = delete;
   Agent& operator=(const Agent&) = delete;
   /// Kills the tasks that are running.
@@ -44,16 +44,16 @@ class Agent {
   const std::optional<Fault>& fault() const { return fault_; }
 
  private:
-  void live(PoolTerms terms);
-  PoolSpec pool_spec(PoolTerms terms) const;
+  void live(AgentConfig config);
+  PoolSpec pool_spec(AgentConfig config) const;
   void serve(LocalPool& pool);
-  void stay_in_touch(Steward& steward, TimePoint deadline);
-  std::optional<std::vector<Blob>> fetch(Steward& steward, const std::vector<Cutting>& cuttings);
+  void stay_in_touch(AgentCore& agent_core, TimePoint deadline);
+  std::optional<std::vector<Blob>> fetch(AgentCore& agent_core, const std::vector<BlobChunk>& chunks);
   std::deque<Packet> take_frames();
-  void obey(LocalPool& pool, Steward& steward, Packet frame);
+  void obey(LocalPool& pool, AgentCore& agent_core, Packet frame);
 
   const PoolNumber pool_;
-  const Site site_;
+  const HostConfig host_config_;
   const std::function<void(Packet)> reply_;
   /// Wakes the thread for frames too.
   const std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
@@ -61,13 +61,13 @@ class Agent {
   std::mutex mutex_;
   std::deque<Packet> frames_;
   /// The answer to a `want`, which overtakes the other frames.
-  std::optional<Packet> cuttings_;
+  std::optional<Packet> chunks_;
   std::atomic<bool> is_closing_{false};
   std::atomic<bool> is_retiring_{false};
   std::atomic<bool> has_ended_{false};
 
   // The thread's own.
-  std::unique_ptr<Outfitter> outfitter_;
+  std::unique_ptr<StagingClient> staging_client_;
   std::optional<Fault> fault_;
   std::thread thread_;
 };

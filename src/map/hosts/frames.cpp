@@ -6,7 +6,7 @@
 
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "engine/remote/muster.hpp"
+#include "engine/remote/rendezvous.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail {
@@ -35,10 +35,10 @@ Field get_flagged(PacketReader& in, std::size_t flag_offset) {
   return PacketReader({content, {}}).get<Field>();
 }
 
-Demand read_demand(PacketReader& in) {
-  const auto demand = get_flagged<Demand>(in, offsetof(Demand, needs_threads));
-  if (demand.threads == 0) throw Error("a pool's terms ask for tasks of no threads");
-  return demand;
+ResourceRequest read_resources(PacketReader& in) {
+  const auto resources = get_flagged<ResourceRequest>(in, offsetof(ResourceRequest, needs_threads));
+  if (resources.threads == 0) throw Error("a pool's terms ask for tasks of no threads");
+  return resources;
 }
 
 }  // namespace
@@ -60,12 +60,12 @@ Bytes PoolHello::own(std::optional<unsigned> workers) {
 
 PoolHello PoolHello::read(ByteView hello, std::string_view who) {
   PacketReader in({Blob::copy(hello), {}});
-  if (in.get<Purpose>() != Purpose::pool) throw InvalidInput(text("{} is in a group, not in a pool", who));
+  if (in.get<Purpose>() != Purpose::pool) throw InvalidInput(fmt::format("{} is in a group, not in a pool", who));
   const auto protocol = in.get<std::uint32_t>();
   const std::string version = in.string();
   if (protocol != pool_protocol || version != FANFOLD_VERSION) {
     throw InvalidInput(
-        text("{} has Fanfold {} (protocol {}), but this process has Fanfold {} (protocol {}); "
+        fmt::format("{} has Fanfold {} (protocol {}), but this process has Fanfold {} (protocol {}); "
              "install the same version on all hosts",
              who, version, protocol, FANFOLD_VERSION, pool_protocol));
   }
@@ -78,25 +78,25 @@ PoolHello PoolHello::read(ByteView hello, std::string_view who) {
           read_words(in)};
 }
 
-void PoolTerms::write(PacketWriter& out) const {
+void AgentConfig::write(PacketWriter& out) const {
   std::error_code ignored;
-  out.put_text(keeper.executable == own_executable
+  out.put_text(fork_server.executable == own_executable
                    ? std::filesystem::read_symlink(own_executable, ignored).string()
-                   : keeper.executable);
-  write_words(out, keeper.arguments);
-  out.put(keeper.kind);
-  out.put_text(keeper.python_version);
-  write_words(out, keeper.portable_arguments);
+                   : fork_server.executable);
+  write_words(out, fork_server.arguments);
+  out.put(fork_server.kind);
+  out.put_text(fork_server.python_version);
+  write_words(out, fork_server.portable_arguments);
   encode(out, setup);
-  out.put(demand);
+  out.put(resources);
   write_words(out, devices);
 }
 
-PoolTerms PoolTerms::read(PacketReader& in) {
-  return {{in.string(), read_words(in), in.choice(ExecutedKeeper::Kind::python, "kind of keeper"),
+AgentConfig AgentConfig::read(PacketReader& in) {
+  return {{in.string(), read_words(in), in.choice(ExecutedForkServer::Kind::python, "kind of fork server"),
            in.string(), read_words(in)},
           decode(in),
-          read_demand(in),
+          read_resources(in),
           read_words(in)};
 }
 

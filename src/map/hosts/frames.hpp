@@ -11,14 +11,14 @@ using PoolNumber = std::uint32_t;
 
 enum class FrameKind : std::uint32_t {
   // To an agent. Those from `open_job` on go on with a `JobId`.
-  /// `PoolTerms`.
+  /// `AgentConfig`.
   open_pool,
   close_pool,
-  /// A `Stock`, then a count and that many `Parcel`s of code, which the agent takes from its host's cache.
-  stock,
-  /// The answer to `want`: a blob for each `Cutting`, or none at all if their job has ended.
-  cuttings,
-  /// A `JobHeader`, a `JobPolicy`, a `Workplace`, and the value for `Workload::load`.
+  /// A `SharedBlobs`, then a count and that many `BlobRef`s of code, which the agent takes from its host's cache.
+  blobs,
+  /// The answer to `want`: a blob for each `BlobChunk`, or none at all if their job has ended.
+  chunks,
+  /// A `JobHeader`, a `JobPolicy`, a `StagingSpec`, and the value for `Workload::load`.
   open_job,
   /// A `Range`, and its items.
   assign,
@@ -35,11 +35,11 @@ enum class FrameKind : std::uint32_t {
   unfit,
   /// A text: why its runners failed.
   broken,
-  /// A `JobId`, a `Pace`, a count of returned ranges and those, and then records. Notes come just before the
+  /// A `JobId`, a `Credit`, a count of returned ranges and those, and then records. Notes come just before the
   /// record that settles their tasks.
   report,
   recalled,
-  /// `Cutting`s.
+  /// `BlobChunk`s.
   want,
   /// It takes no more tasks.
   retiring,
@@ -81,13 +81,13 @@ struct PoolHello {
 };
 
 /// What an agent needs to start its runners.
-struct PoolTerms {
+struct AgentConfig {
   void write(PacketWriter& out) const;
-  static PoolTerms read(PacketReader& in);
+  static AgentConfig read(PacketReader& in);
 
-  ExecutedKeeper keeper;
+  ExecutedForkServer fork_server;
   Value setup;
-  Demand demand;
+  ResourceRequest resources;
   /// Those that are for this agent.
   Devices devices;
 };

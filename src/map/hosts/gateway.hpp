@@ -13,9 +13,9 @@ namespace fanfold::detail {
 inline constexpr HostId own_host = 0;
 
 /// What reaches a coordinator from other threads.
-class HostMail {
+class HostEventQueue {
  public:
-  struct Came {
+  struct HostJoined {
     HostId host;
     /// Such as "rank 3 on h2".
     std::string name;
@@ -23,11 +23,11 @@ class HostMail {
     std::optional<unsigned> workers;
     Devices devices;
   };
-  struct Said {
+  struct HostMessage {
     HostId host;
     Packet frame;
   };
-  struct Went {
+  struct HostLeft {
     HostId host;
     Presence how;
   };
@@ -39,9 +39,9 @@ class HostMail {
   struct Isolated {
     std::string reason;
   };
-  using News = std::variant<Came, Said, Went, Outage, Isolated>;
+  using HostEvent = std::variant<HostJoined, HostMessage, HostLeft, Outage, Isolated>;
 
-  void put(News news) {
+  void put(HostEvent news) {
     std::unique_lock lock(mutex_);
     news_.push_back(std::move(news));
     lock.unlock();
@@ -54,7 +54,7 @@ class HostMail {
     if (!was_woken) arrival_.notify_one();
   }
   /// All that is there, or else what has come by the deadline or by a `wake`.
-  std::deque<News> take(TimePoint deadline) {
+  std::deque<HostEvent> take(TimePoint deadline) {
     std::unique_lock lock(mutex_);
     arrival_.wait_until(lock, deadline, [this] { return woken_ || !news_.empty(); });
     woken_ = false;
@@ -64,11 +64,11 @@ class HostMail {
  private:
   std::mutex mutex_;
   std::condition_variable arrival_;
-  std::deque<News> news_;
+  std::deque<HostEvent> news_;
   bool woken_ = false;
 };
 
-/// A pool's way to other hosts. What comes from them goes to a `HostMail`.
+/// A pool's way to other hosts. What comes from them goes to a `HostEventQueue`.
 class Gateway {
  public:
   struct Plan {

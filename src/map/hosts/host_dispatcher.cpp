@@ -1,4 +1,4 @@
-// The account of where each task is. host_handouts.cpp chooses where the next ones go.
+// The account of where each task is. host_assignments.cpp chooses where the next ones go.
 #include "map/hosts/host_dispatcher.hpp"
 
 #include <utility>
@@ -122,7 +122,7 @@ std::string_view HostDispatcher::state_of(HostId id) const {
   return !hosts_.at(id).trusted ? "silent" : holds_tasks(id) ? "busy" : "idle";
 }
 
-// Which of a lost host's tasks were running is not known, so all are struck. `next_handout` narrows it down.
+// Which of a lost host's tasks were running is not known, so all are struck. `next_assignment` narrows it down.
 void HostDispatcher::strike(JobId id, Range range, const std::string& how) {
   Job* job = find_job(id);
   if (job == nullptr || job->stopped) return;
@@ -134,8 +134,8 @@ void HostDispatcher::strike(JobId id, Range range, const std::string& how) {
     for (Index index = part.lo; index < part.hi; ++index) {
       if (!takes_tasks(id) || !job->unsettled.contains(index)) continue;
       const std::string message =
-          text("its host {}, and the task has now crashed {} times on a host of its own", how,
-               JobQueue::most_crashes);
+          fmt::format("its host {}, and the task has now crashed {} times on a host of its own", how,
+               JobQueue::max_crashes);
       orders_.emplace_back(Dispatcher::GiveUp{id, {index, FailureKind::crash, message, {}}});
       settle(id, {index, index + 1}, true);
     }
@@ -203,12 +203,12 @@ void HostDispatcher::returned(HostId host, JobId id, Range range) {
   update_job(id);
 }
 
-void HostDispatcher::paced(HostId host, JobId id, Pace pace) {
+void HostDispatcher::set_credit(HostId host, JobId id, Credit credit) {
   Job* job = find_job(id);
   if (job == nullptr) return;
-  if (job->policy.delay > Duration{}) pace.depth = 1;  // so that a task starts when it arrives
-  job->depth = pace.depth;
-  hosts_.at(host).shares.at(id).pace = pace;
+  if (job->policy.delay > Duration{}) credit.depth = 1;  // so that a task starts when it arrives
+  job->depth = credit.depth;
+  hosts_.at(host).shares.at(id).credit = credit;
   classify(host);
 }
 
@@ -218,7 +218,7 @@ void HostDispatcher::tick(TimePoint now) {
   const Duration step = std::min(now - std::exchange(last_tick_, now), longest_tick);
   for (auto& [id, host] : hosts_) {
     host.silence = host.holds_tasks() ? host.silence + step : Duration{};
-    if (host.silence > patience) set_trusted(id, false);
+    if (host.silence > timeout) set_trusted(id, false);
   }
   balance();
 }

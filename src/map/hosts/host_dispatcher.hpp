@@ -11,7 +11,7 @@ namespace fanfold::detail {
 using HostId = std::uint64_t;
 
 /// What an agent says of its share of a job.
-struct Pace {
+struct Credit {
   /// How many tasks it wants for each runner, the running one included.
   Index depth = 1;
   /// How many are done, but held back to be folded.
@@ -26,7 +26,7 @@ struct Pace {
 class HostDispatcher {
  public:
   /// The silence after which a host is no longer trusted.
-  static constexpr Duration patience = 3s;
+  static constexpr Duration timeout = 3s;
   /// A task that was on this many lost hosts runs alone, and each further loss is a crash of its own.
   static constexpr unsigned free_losses = 3;
 
@@ -87,7 +87,7 @@ class HostDispatcher {
   /// Whether this outcome counts. It does not if another has settled any of its tasks.
   bool settled(HostId host, JobId id, Range range, bool failed);
   void returned(HostId host, JobId id, Range range);
-  void paced(HostId host, JobId id, Pace pace);
+  void set_credit(HostId host, JobId id, Credit credit);
   void recalled(HostId id);
 
   /// To be called every few hundredths of a second.
@@ -104,7 +104,7 @@ class HostDispatcher {
     RangeSet unsettled;
     RangeSet waiting;
     /// Entry k has the tasks that were on more than k lost hosts.
-    std::array<RangeSet, free_losses + JobQueue::most_crashes> struck;
+    std::array<RangeSet, free_losses + JobQueue::max_crashes> struck;
     /// Those that may be on two hosts. Only for these must all hosts be asked who holds them.
     RangeSet doubled;
     std::set<HostId> hosts;
@@ -120,9 +120,9 @@ class HostDispatcher {
   };
   struct Share {
     RangeSet held;
-    Pace pace;
+    Credit credit;
 
-    Index unfinished() const { return held.count() - std::min(pace.finished, held.count()); }
+    Index unfinished() const { return held.count() - std::min(credit.finished, held.count()); }
   };
   struct Host {
     unsigned runners = 1;
@@ -154,7 +154,7 @@ class HostDispatcher {
   void settle(JobId id, Range range, bool failed);
 
   bool assign(TimePoint now);
-  Range next_handout(JobId id, Host& host);
+  Range next_assignment(JobId id, Host& host);
   void balance();
 
   std::unordered_map<JobId, Job> jobs_;

@@ -7,11 +7,11 @@ namespace fanfold::detail {
 /// On a pool's wire the coordinator is the first member: it is rank 0, or it has founded the job.
 inline constexpr MemberId coordinating_member = 0;
 
-/// Pools use neither announcements nor shelves.
+/// Pools use neither announcements nor cell stores.
 class PoolListener : public Wire::Listener {
  public:
   void on_announced(MemberId /*member*/, ByteView /*news*/) final {}
-  void on_shelf_change() final {}
+  void on_cell_store_change() final {}
 
  protected:
   ~PoolListener() = default;

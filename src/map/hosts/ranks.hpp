@@ -8,13 +8,13 @@ namespace fanfold::detail {
 /// Thrown on a rank that has served until rank 0 was done. The program should exit with status 0.
 struct Dismissed {};
 
-/// On rank 0, returns once the other ranks have come. Any other rank serves pools here with this keeper, and
+/// On rank 0, returns once the other ranks have come. Any other rank serves pools here with this fork server, and
 /// ends by throwing `Dismissed`, or `EngineLost` if rank 0 is lost. Repeatable.
-void gather_ranks(const ExecutedKeeper& keeper, Deadline::InterruptCheck check);
+void gather_ranks(const ExecutedForkServer& fork_server, Deadline::InterruptCheck check);
 
 /// Gathers the ranks, and shares out the workers and GPUs of each host among its ranks.
-std::unique_ptr<Gateway> open_mpi_gateway(const ExecutedKeeper& keeper, const Demand& demand,
-                                          bool rank_0_works, std::shared_ptr<HostMail> mail,
+std::unique_ptr<Gateway> open_mpi_gateway(const ExecutedForkServer& fork_server, const ResourceRequest& resources,
+                                          bool rank_0_works, std::shared_ptr<HostEventQueue> event_queue,
                                           Deadline::InterruptCheck check);
 
 /// Lets the other ranks exit. It happens at exit anyway, but must come before MPI is finalised.

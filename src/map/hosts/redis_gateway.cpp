@@ -5,7 +5,7 @@
 #include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "engine/redis/entrance.hpp"
+#include "engine/redis/join.hpp"
 #include "map/hosts/pool_listener.hpp"
 
 namespace fanfold::detail {
@@ -17,7 +17,7 @@ using Replay = FunctionRef<void(Wire::Listener&)>;
 constexpr Duration time_to_disperse = 5s;
 constexpr Duration refounding_attempt = 1s;
 constexpr Duration refounding_pause = 200ms;
-constexpr Duration least_outage_patience = 10s;
+constexpr Duration least_outage_timeout = 10s;
 // A result that is not delivered is only computed again.
 constexpr double seconds_to_leave = 2;
 
@@ -36,19 +36,19 @@ struct FounderWatch final : PoolListener {
 };
 
 /// None if the job's coordinator has gone.
-std::optional<PoolHello> coordinator_of(const PoolPlace& place, Replay replay) {
+std::optional<PoolHello> coordinator_of(const PoolAddress& place, Replay replay) {
   FounderWatch watch;
   replay(watch);
   if (!watch.is_here) return std::nullopt;
-  return PoolHello::read(watch.hello.view(), text("the founder of the job {}", excerpt(place.job)));
+  return PoolHello::read(watch.hello.view(), fmt::format("the founder of the job {}", excerpt(place.job)));
 }
 
 std::string describe_process(const PoolHello& hello) {
-  return text("process {} on {}", hello.process, hello.host);
+  return fmt::format("process {} on {}", hello.process, hello.host);
 }
 
 // A coordinator never enters a running job. So no frame of an earlier run can reach it.
-std::shared_ptr<Wire> found_pool(const PoolPlace& place, Deadline deadline) {
+std::shared_ptr<Wire> found_pool(const PoolAddress& place, Deadline deadline) {
   std::optional<PoolHello> rival;
   const auto has_room = [&](Replay replay) {
     rival = coordinator_of(place, replay);
@@ -59,19 +59,19 @@ std::shared_ptr<Wire> found_pool(const PoolPlace& place, Deadline deadline) {
       open_redis_wire(RedisUrl::parse(place.engine),
                       {place.job, hello.view(), true, has_room, [] {}, seconds_to_leave}, deadline);
   if (wire) return wire;
-  if (!rival) throw EngineLost(text("the job {} could not be started on Redis in time", excerpt(place.job)));
-  throw InvalidInput(text("the job {} has a coordinator already, {}; choose another name", excerpt(place.job),
+  if (!rival) throw EngineLost(fmt::format("the job {} could not be started on Redis in time", excerpt(place.job)));
+  throw InvalidInput(fmt::format("the job {} has a coordinator already, {}; choose another name", excerpt(place.job),
                           describe_process(*rival)));
 }
 
 /// Keeps a second pool of this process from waiting for the first as for a rival.
 class JobClaim {
  public:
-  explicit JobClaim(const PoolPlace& place) : claim_(fork_generation(), place.engine, place.job) {
+  explicit JobClaim(const PoolAddress& place) : claim_(fork_generation(), place.engine, place.job) {
     const std::lock_guard lock(mutex_);
     if (claims().insert(claim_).second) return;
     throw InvalidInput(
-        text("this process has a pool for the job {} open already; use that pool, or give this one "
+        fmt::format("this process has a pool for the job {} open already; use that pool, or give this one "
              "another job or engine=\"shm\"",
              excerpt(place.job)));
   }
@@ -97,9 +97,9 @@ class JobClaim {
 
 class RedisGateway final : public Gateway, private PoolListener {
  public:
-  RedisGateway(PoolPlace place, const Demand& demand, PoolSize own, std::shared_ptr<HostMail> mail,
+  RedisGateway(PoolAddress place, const ResourceRequest& resources, PoolSize own, std::shared_ptr<HostEventQueue> event_queue,
                Deadline::InterruptCheck check)
-      : place_(std::move(place)), demand_(demand), own_(std::move(own)), mail_(std::move(mail)) {
+      : place_(std::move(place)), resources_(resources), own_(std::move(own)), event_queue_(std::move(event_queue)) {
     adopt(found_pool(place_, Deadline(to_seconds(liveness_ + time_to_disperse), check)));
     thread_ = start_thread("ff-gateway", [this] { keep_up(); });
   }
@@ -132,7 +132,7 @@ class RedisGateway final : public Gateway, private PoolListener {
     wire_ = wire;
     ++incarnations_;
     in_use_ = {};
-    in_use_.claim(own_host, device_scope(), own_.devices, own_.devices.size(), demand_.gpus);
+    in_use_.claim(own_host, device_scope(), own_.devices, own_.devices.size(), resources_.gpus);
     is_lost_ = false;
     lock.unlock();
     wire->start(*this);
@@ -149,7 +149,7 @@ class RedisGateway final : public Gateway, private PoolListener {
   }
 
   bool found_anew() {
-    const TimePoint hopeless = Clock::now() + std::max(liveness_, least_outage_patience);
+    const TimePoint hopeless = Clock::now() + std::max(liveness_, least_outage_timeout);
     std::unique_lock lock(mutex_);
     while (!changed_.wait_for(lock, refounding_pause, [this] { return is_closing_; })) {
       lock.unlock();
@@ -157,7 +157,7 @@ class RedisGateway final : public Gateway, private PoolListener {
         adopt(found_pool(place_, Deadline(to_seconds(refounding_attempt))));
         return true;
       } catch (const Error& error) {
-        if (Clock::now() >= hopeless) mail_->put(HostMail::Isolated{error.what()});
+        if (Clock::now() >= hopeless) event_queue_->put(HostEventQueue::Isolated{error.what()});
       }
       lock.lock();
     }
@@ -169,18 +169,18 @@ class RedisGateway final : public Gateway, private PoolListener {
     try {
       const PoolHello worker = PoolHello::read(hello, "a worker");
       const std::size_t wanted =
-          std::size_t{demand_.runners_for(worker.cores, worker.workers)} * demand_.gpus;
+          std::size_t{resources_.runners_for(worker.cores, worker.workers)} * resources_.gpus;
       const std::lock_guard lock(mutex_);
-      mail_->put(
-          HostMail::Came{host_of(member), "the worker " + describe_process(worker), std::nullopt,
-                         in_use_.claim(member, worker.device_scope, worker.devices, wanted, demand_.gpus)});
+      event_queue_->put(
+          HostEventQueue::HostJoined{host_of(member), "the worker " + describe_process(worker), std::nullopt,
+                         in_use_.claim(member, worker.device_scope, worker.devices, wanted, resources_.gpus)});
     } catch (const Error&) {
       // It can read the coordinator's hello too, and says why it leaves.
     }
   }
 
   void on_frame(MemberId from, Packet frame) override {
-    mail_->put(HostMail::Said{host_of(from), std::move(frame)});
+    event_queue_->put(HostEventQueue::HostMessage{host_of(from), std::move(frame)});
   }
 
   void on_departed(MemberId member, Presence how) override {
@@ -188,20 +188,20 @@ class RedisGateway final : public Gateway, private PoolListener {
       return on_lost("the workers have given the coordinator up, after its silence");
     const std::lock_guard lock(mutex_);
     in_use_.release(member);
-    mail_->put(HostMail::Went{host_of(member), how});
+    event_queue_->put(HostEventQueue::HostLeft{host_of(member), how});
   }
 
   void on_lost(const std::string& reason) override {
     const std::lock_guard lock(mutex_);
-    if (!std::exchange(is_lost_, true)) mail_->put(HostMail::Outage{reason});
+    if (!std::exchange(is_lost_, true)) event_queue_->put(HostEventQueue::Outage{reason});
     changed_.notify_all();
   }
 
-  const PoolPlace place_;
+  const PoolAddress place_;
   const JobClaim claim_{place_};
-  const Demand demand_;
+  const ResourceRequest resources_;
   const PoolSize own_;
-  const std::shared_ptr<HostMail> mail_;
+  const std::shared_ptr<HostEventQueue> event_queue_;
   const Duration liveness_ = liveness_period();
 
   std::mutex mutex_;
@@ -217,12 +217,12 @@ class RedisGateway final : public Gateway, private PoolListener {
 
 }  // namespace
 
-std::unique_ptr<Gateway> open_redis_gateway(const PoolPlace& place, const Demand& demand, const PoolSize& own,
-                                            std::shared_ptr<HostMail> mail, Deadline::InterruptCheck check) {
-  return std::make_unique<RedisGateway>(place, demand, own, std::move(mail), check);
+std::unique_ptr<Gateway> open_redis_gateway(const PoolAddress& place, const ResourceRequest& resources, const PoolSize& own,
+                                            std::shared_ptr<HostEventQueue> event_queue, Deadline::InterruptCheck check) {
+  return std::make_unique<RedisGateway>(place, resources, own, std::move(event_queue), check);
 }
 
-std::shared_ptr<Wire> join_redis_pool(const PoolPlace& place, std::optional<unsigned> workers,
+std::shared_ptr<Wire> join_redis_pool(const PoolAddress& place, std::optional<unsigned> workers,
                                       Deadline& deadline, FunctionRef<void()> on_answer) {
   const auto has_room = [&](Replay replay) {
     on_answer();

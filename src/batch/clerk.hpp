@@ -1,9 +1,0 @@
-#pragma once
-
-namespace fanfold::detail {
-
-/// Does all of `fanfold batch clerk`, the cluster's side of a job: it reads one request, and prints one
-/// reply. A request may be repeated, as after a broken connection.
-int run_clerk();
-
-}  // namespace fanfold::detail

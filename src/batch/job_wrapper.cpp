@@ -1,0 +1,277 @@
+#include "batch/job_wrapper.hpp"
+
+#include <fcntl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+
+#include "base/files.hpp"
+#include "base/process.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "batch/allocation.hpp"
+#include "batch/login_agent.hpp"
+#include "batch/overlay.hpp"
+#include "fanfold/error.hpp"
+#include "journal/snapshot.hpp"
+#include "launch/process_exit.hpp"
+#include "launch/process_tree.hpp"
+#include "launch/poller.hpp"
+#include "staging/task_folders.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// For a run to save its work after SIGTERM.
+constexpr Duration time_to_save = 15s;
+
+Fd stopping_signals() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU}) ::sigaddset(&signals, signal);
+  return checked_fd(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals");
+}
+
+class JobWrapper {
+ public:
+  JobWrapper(const std::string& path, unsigned attempt)
+      : path_(path),
+        folder_(path),
+        attempt_(attempt),
+        job_(folder_.description()),
+        is_map_(job_["kind"] != "command") {
+    const Duration limit = std::chrono::seconds(job_.number("seconds"));
+    if (is_map_ && limit > 0s) time_is_up_ = Clock::now() + limit - std::min<Duration>(limit / 10, 120s);
+  }
+
+  int run() {
+    const Variables about_job = clusterjob_variables(scheduler_of(job_));
+    if (!take_up_attempt(about_job.at("CLUSTERJOB_ID"))) return 0;
+    if (!job_.has("output")) print_to(folder_.file(attempt_, "log"));
+    Record exit;
+    try {
+      is_map_ ? prepare_map() : refuse_to_run_twice();
+      exit = conclude(stop_ == Stop::none ? run_processes(about_job) : signal_status(SIGTERM));
+    } catch (const std::exception& error) {
+      exit = {{"ending", "failed"}, {"status", std::to_string(error_status)}, {"message", error.what()}};
+    }
+    exit.save(folder_.file(attempt_, "exit"));
+    if (exit["ending"] == "out of time") submit_successor();
+    if (!is_map_ && exit["ending"] == "finished" && exit.number("status") == 0) remove_staging();
+    return static_cast<int>(exit.number("status"));
+  }
+
+ private:
+  enum class Stop : std::uint8_t { none, out_of_time, by_signal };
+
+  /// False for a job that was given up, or that a failed submitter has queued after all.
+  bool take_up_attempt(const std::string& own_id) const {
+    // The login node's files may take a while to show here.
+    for (const TimePoint end = Clock::now() + liveness_period();
+         folder_.attempts() < attempt_ && Clock::now() < end;)
+      std::this_thread::sleep_for(200ms);
+    const std::optional<Record> known = Record::load(folder_.file(attempt_, "id"));
+    const bool is_another =
+        known && !own_id.empty() && leading_id((*known)["id"], ";.[") != leading_id(own_id, ".[");
+    if (is_another || folder_.attempts() != attempt_ || folder_.is_cancelled()) return false;
+    if (Record::load(folder_.file(attempt_, "exit")).value_or(Record())["ending"] == "finished") return false;
+    if (!known) Record{{"id", own_id}}.save(folder_.file(attempt_, "id"));
+    ::unlink(folder_.file(attempt_, "exit").c_str());  // of its earlier start, if it was requeued
+    return true;
+  }
+
+  // PBS and LSF show their own file only once the job has ended.
+  void print_to(const std::string& path) const {
+    const Fd log =
+        checked_fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), "write " + path);
+    ::dup2(log.get(), STDOUT_FILENO);
+    if (!job_.has("errors")) ::dup2(log.get(), STDERR_FILENO);
+  }
+
+  void wait(Duration limit) {
+    Poller poller(std::min(limit, time_is_up_ - Clock::now()));
+    poller.watch(signals_.get());
+    poller.watch(process_tree_.exit_notices());
+    poller.wait();
+    if (Clock::now() >= time_is_up_) note_stop(Stop::out_of_time);
+    for (signalfd_siginfo heard{}; ::read(signals_.get(), &heard, sizeof heard) > 0;) {
+      const auto signal = static_cast<int>(heard.ssi_signo);
+      const bool is_warning = signal == SIGUSR1 || signal == SIGUSR2 || signal == SIGXCPU;
+      if (is_warning && !is_map_) process_tree_.signal_all(signal);
+      if (!is_warning || is_map_) note_stop(is_warning ? Stop::out_of_time : Stop::by_signal);
+    }
+  }
+
+  void note_stop(Stop cause) {
+    if (stop_ == Stop::none) stop_ = cause;
+    time_is_up_ = TimePoint::max();
+  }
+
+  void refuse_to_run_twice() const {
+    if (Record::load(folder_.file(attempt_, "begun")) && !job_.has("may run twice"))
+      throw Error("the scheduler has requeued it, but a command may not be safe to run twice");
+    Record().save(folder_.file(attempt_, "begun"));
+  }
+
+  // An attempt that was killed on another host holds the journal and the tasks' folder until its leases have
+  // run out.
+  void await_journal() {
+    const auto is_held = [this] {
+      try {
+        return read_status(folder_.file("run")).holder.has_value() ||
+               TaskFolders::is_in_use(folder_.file("tasks"));
+      } catch (const Error&) {
+        return false;
+      }
+    };
+    for (const TimePoint end = Clock::now() + 4 * liveness_period();
+         stop_ == Stop::none && Clock::now() < end && is_held();) {
+      process_tree_.reap();  // or an earlier child's signal would end each wait at once
+      wait(200ms);
+    }
+  }
+
+  void prepare_map() {
+    await_journal();
+    // Until a caller submits it anew, each job goes on where the last was cut off, and tries no failed task
+    // again.
+    if (Record::load(folder_.file("started"))) Record().save(folder_.file("resuming"));
+    Record().save(folder_.file("started"));
+    lay_over_directory(folder_, job_);
+    make_private_folder(folder_.file("out"));
+    for (const auto& file : std::filesystem::directory_iterator(folder_.file("out"))) {
+      if (file.path().filename() != "joblog") std::filesystem::remove(file);  // a resumed run adds to that
+    }
+  }
+
+  int run_processes(const Variables& about_job) {
+    const std::vector<std::string> command = command_for_allocation(
+        job_, {job_["program"], "batch", "rank", path_}, folder_.file(attempt_, "hosts"));
+    Variables environment = overlaid(inherited_variables(), about_job);
+    if (is_map_ || job_.has("threads"))
+      environment["OMP_NUM_THREADS"] = std::to_string(std::max<std::int64_t>(job_.number("threads"), 1));
+    const pid_t first =
+        process_tree_.start({find_program(command.front()).value_or(command.front()), command}, environment, {});
+    std::optional<int> status;
+    for (std::optional<TimePoint> end; !status && (!end || Clock::now() < *end);) {
+      wait(1s);
+      if (stop_ != Stop::none && !end) {
+        process_tree_.signal_all(SIGTERM);
+        end = Clock::now() + time_to_save;
+      }
+      for (const ProcessTree::Exit exit : process_tree_.reap()) {
+        if (exit.pid == first) status = ProcessExit{.wait_status = exit.wait_status}.status();
+      }
+    }
+    process_tree_.kill_all();
+    rescue_written_files(folder_, job_);
+    wait(0s);
+    return status.value_or(signal_status(SIGKILL));
+  }
+
+  /// A map says that it has come to its end by writing out/status.
+  Record conclude(int status) const {
+    const std::string own = is_map_ ? read_file_end(folder_.file("out/status"), 16) : "";
+    const bool has_failed = own == std::to_string(error_status);
+    Record exit{{"status", own.empty() ? std::to_string(status) : own}};
+    if (is_map_ ? !own.empty() && !has_failed : stop_ == Stop::none) {
+      if (is_map_) pack_result();
+      exit.set("ending", "finished");
+    } else if (stop_ != Stop::none) {
+      exit.set("ending", stop_ == Stop::out_of_time ? "out of time" : "stopped");
+      exit.set("message", "it was told to end");
+    } else {
+      const std::string errors =
+          read_file_end(folder_.file(has_failed ? "out/errors" : fmt::format("{}/log", attempt_)), 2000);
+      exit.set("ending", has_failed ? "failed" : "stopped");
+      exit.set("message", fmt::format("the run exited with status {}{}", exit["status"], quote_errors(errors)));
+    }
+    return exit;
+  }
+
+  void pack_result() const {
+    Record result{{"attempt", std::to_string(attempt_)}};
+    for (const auto& file : std::filesystem::directory_iterator(folder_.file("out")))
+      result.add(file.path().filename(), read_file(file.path()));
+    result.save(folder_.file("result"));
+  }
+
+  void submit_successor() const {
+    // sbatch would take this job's settings for the next one's.
+    for (const auto& [name, value] : inherited_variables()) {
+      if (name.starts_with("SLURM") && name != "SLURM_CONF" && name != "SLURM_MPI_TYPE")
+        ::unsetenv(name.c_str());
+    }
+    try {
+      folder_.tend();
+    } catch (const Error& error) {
+      print_message(fmt::format("the caller will have to submit the job again: {}", error.what()));
+    }
+  }
+
+  /// A command's logs and exit record are its result, and stay.
+  void remove_staging() {
+    for (const char* secret : {"argument", "variable"}) job_.remove(secret);
+    job_.save(folder_.file("description"));
+    ::rmdir(folder_.file("in").c_str());
+    for (const std::string& name : {"script-" + job_["filename"], std::string("hosts")})
+      ::unlink(folder_.file(attempt_, name).c_str());
+  }
+
+  std::string path_;
+  JobFolder folder_;
+  unsigned attempt_;
+  Record job_;
+  bool is_map_;
+  ProcessTree process_tree_{0};
+  Fd signals_ = stopping_signals();
+  TimePoint time_is_up_ = TimePoint::max();
+  Stop stop_ = Stop::none;
+};
+
+[[noreturn]] void become_rank(const std::string& path, const std::string& workers) {
+  const JobFolder folder(path);
+  const Record job = folder.description();
+  // The process is to find what plain mpirun or srun would give it, so that the ranks' pools are one.
+  if (setting("FANFOLD_HOSTS")) {
+    for (const char* name :
+         {"LAUNCHED", "JOB", "ENGINE", "RANK", "SIZE", "SERVERS", "ROLE", "HOSTS", "PLACES"})
+      ::unsetenv(fmt::format("FANFOLD_{}", name).c_str());
+  }
+  for (const std::string& variable : job.all("variable")) {
+    const std::size_t equals = variable.find('=');
+    ::setenv(variable.substr(0, equals).c_str(), variable.substr(equals + 1).c_str(), 1);
+  }
+  std::vector<std::string> command = job.all("argument");
+  if (job["kind"] != "command") {
+    ::setenv(batch_folder_variable, path.c_str(), 1);
+    ::setenv(batch_workers_variable, workers.c_str(), 1);
+    command.insert(command.begin(), job[job["kind"] == "python" ? "python" : "program"]);
+  }
+  if (command.at(0) == "fanfold") command[0] = job["program"];
+  const std::string directory = starting_directory(folder, job);
+  if (::chdir(directory.c_str()) != 0) throw_errno(fmt::format("enter {}", directory));
+  ::execvp(command[0].c_str(), pointers_to(command).data());
+  throw_errno(fmt::format("run {} on {}", excerpt(command[0], 200), host_name()));
+}
+
+}  // namespace
+
+int run_batch_role(std::span<const std::string> arguments) {
+  const std::string role = arguments.empty() ? "" : arguments.front();
+  if (role == "clerk") return run_login_agent();
+  if (role == "rank" && arguments.size() >= 2)
+    become_rank(arguments[1], arguments.size() > 2 ? arguments[2] : "");
+  if (role != "foreman" || arguments.size() != 3)
+    throw InvalidInput("`fanfold batch` is for Fanfold's own use; see `fanfold submit --help`");
+  set_blocked_signals(true);
+  JobWrapper job_wrapper(arguments[1], static_cast<unsigned>(std::stoul(arguments[2])));
+  // The job's processes have ended. What the scheduler's own command has left running is not the job's to
+  // end.
+  std::_Exit(job_wrapper.run());
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,222 @@
+#include "batch/login_agent.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+#include <set>
+
+#include "base/files.hpp"
+#include "base/hash.hpp"
+#include "base/process.hpp"
+#include "base/program.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "batch/overlay.hpp"
+#include "fanfold/error.hpp"
+#include "staging/archive.hpp"
+#include "staging/task_folders.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr double seconds_for_python = 120;
+/// Of tasks' folders, since a reply passes through memory.
+constexpr std::size_t bytes_per_login = 256U << 20U;
+
+/// `~`, `$NAME` and `${NAME}`, as a shell would.
+std::string expanded(std::string path) {
+  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, "${HOME}");
+  std::string result;
+  for (std::string_view rest = path; !rest.empty();) {
+    const std::size_t start = rest.starts_with("${") ? 2 : 1;
+    std::size_t end = start;
+    while (rest.starts_with('$') && end < rest.size() &&
+           (std::isalnum(static_cast<unsigned char>(rest[end])) != 0 || rest[end] == '_'))
+      ++end;
+    if (end == start || (start == 2 && !rest.substr(end).starts_with('}'))) {
+      result += rest.front();
+      rest.remove_prefix(1);
+      continue;
+    }
+    const std::string name(rest.substr(start, end - start));
+    const std::optional<std::string> value = setting(name.c_str());
+    if (!value)
+      throw InvalidInput(fmt::format("{} names ${}, which is not set on {}", excerpt(path, 200), name, host_name()));
+    result += *value;
+    rest.remove_prefix(end + start - 1);
+  }
+  return result;
+}
+
+std::string find_python(const Record& request, const std::string& chosen) {
+  std::vector<std::string> candidates{expanded(chosen)};
+  if (chosen.empty()) {
+    const std::filesystem::path beside =
+        std::filesystem::path(setting("FANFOLD_FOUND").value_or("")).parent_path() / "python3";
+    candidates = {request["callers python"], beside, "python3"};
+  }
+  const std::string wanted = fmt::format("Python {} with Fanfold {}", request["python version"], FANFOLD_VERSION);
+  const char* question =
+      "import sys; print('\\nPython %d.%d' % sys.version_info[:2], end=' with ', flush=True)\n"
+      "try: import fanfold; print('Fanfold', fanfold.__version__)\n"
+      "except ImportError as error: print('no Fanfold (%s)' % error)";
+  std::vector<std::string> found;
+  for (const std::string& candidate : candidates) {
+    const std::optional<std::string> path = find_program(candidate);
+    if (!path) continue;
+    const CompletedProcess answer = ask({*path, "-c", question}, Deadline(seconds_for_python));
+    if (answer.output.ends_with("\n" + wanted + "\n")) return std::filesystem::absolute(*path);
+    const std::string words = answer.last_words();
+    found.push_back(fmt::format("{} is {}", *path, words.substr(words.rfind('\n') + 1)));
+  }
+  throw InvalidInput(fmt::format("the job needs {}, but on {} {}. Give `python` or `setup` in the cluster file",
+                          wanted, host_name(),
+                          found.empty() ? fmt::format("there is no {}", candidates.back()) : listed(found)));
+}
+
+void check_packages(const std::string& python, const std::vector<std::string>& packages) {
+  if (packages.empty()) return;
+  std::vector<std::string> command{
+      python, "-c",
+      "import importlib.util as u, sys; print('\\nlacks', *(n for n in sys.argv[1:] if not u.find_spec(n)))"};
+  command.insert(command.end(), packages.begin(), packages.end());
+  const std::string output = ask(command, Deadline(seconds_for_python)).output;
+  const std::size_t at = output.rfind("\nlacks ");
+  if (at == std::string::npos) return;
+  throw InvalidInput(
+      fmt::format("{} on {} lacks what the job imports: {}. Install that there, or give `python` or `setup` in the "
+           "cluster file",
+           python, host_name(), output.substr(at + 7, output.find('\n', at + 1) - at - 7)));
+}
+
+// A caller that was cut off may send them again, under a job that has begun.
+void replace_sent_files(const Record& request, const JobFolder& folder) {
+  const std::string digest = fmt::format("{:016x}", hash_bytes(bytes_of(request["archive"])));
+  if (read_file_end(folder.file("in/digest"), digest.size()) == digest) return;
+  ::unlink(folder.file("in/digest").c_str());
+  if (const std::optional<Record> earlier = Record::load(folder.file("description")))
+    rescue_written_files(folder, *earlier);
+  std::filesystem::remove_all(folder.file("in/sent"));
+  if (!request.has("archive")) return;
+  unpack_archive(Blob::borrow(bytes_of(request["archive"])), folder.file("in"));
+  replace_file(folder.file("in/digest"), bytes_of(digest));
+}
+
+void prepare(const Record& request, const std::string& directory, const JobFolder& folder) {
+  if (request["version"] != FANFOLD_VERSION) {
+    throw InvalidInput(fmt::format("{} has Fanfold {}, but the caller has Fanfold {}; install the same on both",
+                            host_name(), FANFOLD_VERSION, request["version"]));
+  }
+  Record description = Record::decode(request["description"]).value();
+  const std::string_view submitter = scheduler_of(description).submitter();
+  if (!find_program(std::string(submitter))) {
+    throw InvalidInput(
+        fmt::format("there is no {} on the PATH of {}; check `backend`, `remote` and `setup` in the cluster file",
+             submitter, host_name()));
+  }
+  if (request.has("python version")) description.set("python", find_python(request, description["python"]));
+  check_packages(description["python"], request.all("package"));
+  for (const char* stream : {"output", "errors"}) {
+    const std::string above = (std::filesystem::path(directory) / description[stream]).parent_path();
+    const bool is_plain = above.find_first_of("%$:") == std::string::npos;
+    std::error_code shows_in_the_job;  // a scheduler makes no folder, and could not say so anywhere
+    if (description.has(stream) && is_plain) std::filesystem::create_directories(above, shows_in_the_job);
+  }
+  description.set("directory", directory);
+  description.set("program", own_program());
+  make_private_folder(folder.file("").substr(0, folder.file("").size() - 1));
+  make_private_folder(folder.file("in"));
+  const Record inputs = Record::decode(request["inputs"]).value();
+  for (const auto& [name, content] : inputs.fields())
+    replace_file(folder.file("in/" + name), bytes_of(content));
+  replace_sent_files(request, folder);
+  description.save(folder.file("description"));
+}
+
+void submit(const Record& request, const JobFolder& folder) {
+  const auto last = static_cast<unsigned>(request.number("after"));
+  if (folder.attempts() != last) return;
+  for (const char* mark : {"cancelled", "started", "resuming"}) ::unlink(folder.file(mark).c_str());
+  folder.submit_after(last, 0);
+}
+
+/// Removes the folders that the caller has, and gives it the next.
+Record hand_over_task_folders(const Record& request, const JobFolder& folder) {
+  const std::vector<std::string> names = request.all("folder");
+  const std::set<std::string> received(names.begin(), names.end());
+  Record reply;
+  ArchiveWriter archive;
+  for (const auto& [path, name] : TaskFolders::listed(folder.file("tasks"))) {
+    std::error_code ignored;
+    if (received.contains(name)) {
+      // First out of the list, so that no half of it is ever sent.
+      const std::string leaving = folder.file("tasks/.sent-" + name);
+      std::filesystem::remove_all(leaving, ignored);
+      std::filesystem::rename(path, leaving);
+      std::filesystem::remove_all(leaving, ignored);
+    } else if (archive.size() < bytes_per_login) {
+      archive.add_folder(path, name);
+      reply.add("folder", name);
+    }
+  }
+  if (archive.size() > 0) reply.add("archive", std::string(chars_of(std::move(archive).finish().view())));
+  return reply;
+}
+
+Record serve_request(const Record& request) {
+  ::setenv("FANFOLD_LIVENESS", request["liveness"].c_str(), 1);
+  std::string directory = std::filesystem::absolute(expanded(request["directory"])).lexically_normal();
+  directory.erase(std::max<std::size_t>(directory.find_last_not_of('/') + 1, 1));
+  const std::string path = fmt::format("{}/{}/{}", directory, jobs_folder, request["id"]);
+  const JobFolder folder(path);
+  const std::string& order = request["order"];
+  if (order == "prepare") {
+    prepare(request, directory, folder);
+    return {{"attempt", std::to_string(folder.attempts())}};
+  }
+  if (!std::filesystem::exists(folder.file("description")))
+    return {{"missing", fmt::format("{} on {}", path, host_name())}};
+  if (order == "logs") return {{"logs", folder.logs()}};
+  if (order == "collect") return {{"result", read_file(folder.file("result"))}, {"logs", folder.logs()}};
+  if (order == "fetch") return hand_over_task_folders(request, folder);
+  if (order == "clear") {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+    ::rmdir(fmt::format("{}/{}", directory, jobs_folder).c_str());
+    return {};
+  }
+  if (order == "submit") {
+    submit(request, folder);
+    return {{"id", folder.latest_id()}};  // with no look at the queue, whose failure would pass for a refusal
+  }
+  if (order == "cancel") folder.cancel();
+  return folder.tend();
+}
+
+}  // namespace
+
+int run_login_agent() {
+  // If it ended between a submission and the record of its id, the job would look lost.
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPIPE}) std::signal(signal, [](int) {});
+  ::setsid();
+  Record reply;
+  try {
+    std::string given;
+    std::array<char, 1U << 16U> piece;
+    for (ssize_t count = 0; (count = ::read(STDIN_FILENO, piece.data(), piece.size())) > 0;)
+      given.append(piece.data(), count);
+    const std::optional<Record> request = Record::decode(given);
+    if (!request) throw Error("the request has not arrived whole");
+    reply = serve_request(*request);
+  } catch (const InvalidInput& error) {
+    reply = {{"refusal", error.what()}};
+  } catch (const std::exception& error) {
+    reply = {{"error", error.what()}};
+  }
+  write_all(STDOUT_FILENO, bytes_of("\n" + reply.encode()), "reply");
+  return 0;
+}
+
+}  // namespace fanfold::detail

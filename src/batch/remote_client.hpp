@@ -1,0 +1,25 @@
+#pragma once
+
+#include "base/deadline.hpp"
+#include "batch/record.hpp"
+#include "fanfold/error.hpp"
+
+namespace fanfold::detail {
+
+/// The job's folder cannot be seen, perhaps only while a file system is away.
+class FolderMissing : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The cluster was not reached, or its answer was cut short. The request may or may not have been served.
+class Unreachable : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Takes a request to the login agent that a handle leads to, over ssh or on this machine, and gives the reply.
+/// Throws `InvalidInput` for what will not pass, and `Error` for what may.
+Record ask_login_agent(const Record& handle, Record request, Deadline::InterruptCheck check);
+
+}  // namespace fanfold::detail

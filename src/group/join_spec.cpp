@@ -1,0 +1,88 @@
+#include "group/join_spec.hpp"
+
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "engine/choice.hpp"
+#include "engine/mpi/launcher.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+unsigned within(std::string_view name, std::int64_t number, std::int64_t least, std::int64_t max_count) {
+  if (number < least || number > max_count)
+    throw InvalidInput(fmt::format("{} must be {} to {}, not {}", name, least, max_count, number));
+  return static_cast<unsigned>(number);
+}
+
+Role role_in_environment() {
+  const std::string role = setting("FANFOLD_ROLE").value_or("worker");
+  if (role == "worker") return Role::worker;
+  if (role == "server") return Role::server;
+  throw InvalidInput(fmt::format("FANFOLD_ROLE must be worker or server, not {}", excerpt(role)));
+}
+
+// On one host, shared memory is faster than any MPI, and needs no plug-in.
+void complete_from_launcher(JoinOptions& options, const MpiLauncher& launcher) {
+  const bool is_chosen = options.engine || setting("FANFOLD_ENGINE");
+  if (!is_chosen && !launcher.is_on_one_host) options.engine = "mpi";
+  if (!launcher.is_on_one_host && choose_engine(options.engine) == "shm") {
+    throw InvalidInput(fmt::format("{} has started ranks on several hosts, but the shm engine is for one; use mpi",
+                            launcher.name()));
+  }
+  if (choose_engine(options.engine) == "mpi") return;
+  options.rank = launcher.rank;
+  options.size = launcher.size;
+  if (!options.job) options.job = launcher.job;
+}
+
+}  // namespace
+
+Destination find_destination(const JoinOptions& options) {
+  if (options.job && options.job->empty()) throw InvalidInput("the job's name is empty");
+  JoinOptions given = options;
+  JoinSpec place{.on_loss = options.on_loss};
+  const std::optional<std::string> inherited_job = setting("FANFOLD_JOB");
+  // The variables describe the launcher's job, and no other that the program may join as well.
+  const bool is_inherited_job = !given.job || given.job == inherited_job;
+  if (!given.job) given.job = inherited_job;
+  if (options.comm) {
+    if (options.engine.value_or("mpi") != "mpi")
+      throw InvalidInput("comm needs the mpi engine, or none given");
+    given.engine = "mpi";
+    place.role = role_in_environment();
+  } else if (is_inherited_job && inherited_job && (setting("FANFOLD_SIZE") || setting("FANFOLD_RANK"))) {
+    const std::optional<std::int64_t> size = number_setting("FANFOLD_SIZE");
+    if (!given.rank) given.rank = number_setting("FANFOLD_RANK");
+    if (size && setting("FANFOLD_LAUNCHED")) place.launched = within("FANFOLD_SIZE", *size, 1, max_members);
+    if (!given.size && (given.rank || place.launched == 0)) given.size = size;
+    place.servers = within("FANFOLD_SERVERS", number_setting("FANFOLD_SERVERS").value_or(0), 0, max_members);
+    place.role = role_in_environment();
+  } else if (!given.rank && !given.size && !setting("FANFOLD_LAUNCHED")) {
+    if (const std::optional<MpiLauncher> launcher = find_mpi_launcher()) {
+      complete_from_launcher(given, *launcher);
+      place.role = role_in_environment();
+    }
+  }
+  const std::string engine = choose_engine(given.engine);
+  if (place.launched != 0 && engine == "shm" && number_setting("FANFOLD_HOSTS") > 1) {
+    throw InvalidInput(
+        "this job runs on several hosts, but the shm engine is for one; launch it with --engine "
+        "redis://HOST, or with --via mpirun and no engine");
+  }
+
+  if (given.size) place.size = within("size", *given.size, 1, max_members);
+  if (given.rank) place.rank = within("rank", *given.rank, 0, given.size.value_or(max_members) - 1);
+  if (given.job) {
+    place.job = *given.job;
+  } else if (engine == "mpi") {
+    return {engine, place};
+  } else if (place.size.value_or(1) == 1 && place.rank.value_or(0) == 0) {
+    place.size = 1;
+  } else {
+    throw InvalidInput(
+        "members find each other by the job's name: give job, or start them with fanfold launch");
+  }
+  return {engine, place};
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,245 @@
+#include "group/route.hpp"
+#include "value/combine.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// How a member's values travel. It is the first byte of its offer.
+enum class Way : std::uint8_t {
+  /// The encoded values follow.
+  in_note,
+  /// They are arrays, and each one's type, shape, size and address follow.
+  by_lane,
+  by_message,
+};
+
+Way way_of(ByteView offer) { return static_cast<Way>(offer.front()); }
+
+PacketReader reader_of(ByteView offer) { return PacketReader({Blob::copy(offer.subspan(1)), {}}); }
+
+/// What a member's note says of the values that it gives.
+class Offer {
+ public:
+  Offer(std::span<const Value* const> values, std::size_t room, const ShmCollectives* lanes) {
+    std::size_t array_bytes = 0;
+    bool all_arrays = true;
+    for (const Value* value : values) {
+      const auto* array = value->get_if<Array>();
+      all_arrays = all_arrays && array != nullptr;
+      array_bytes += array != nullptr ? array->data.size() : 0;
+    }
+    if (array_bytes < room) {
+      out_.extend(usual_size);
+      out_.rewind();
+      out_.put(Way::in_note);
+      for (const Value* value : values) encode(out_, *value);
+      if (!out_.has_attachments() && bytes().size() <= room) return;
+    }
+    if (all_arrays && lanes != nullptr) {
+      out_.rewind();
+      out_.put(Way::by_lane);
+      for (const Value* value : values) announce(value->get<Array>());
+      if (bytes().size() <= room) return;
+    }
+    out_.rewind();
+    out_.put(Way::by_message);
+  }
+
+  ByteView bytes() const { return out_.body(); }
+
+ private:
+  static constexpr std::size_t usual_size = 256;
+
+  void announce(const Array& array) {
+    check_shape(array);
+    out_.put(array.dtype);
+    out_.put_size(array.shape.size());
+    for (const std::size_t extent : array.shape) out_.put_size(extent);
+    out_.put_size(array.data.size());
+    out_.put(reinterpret_cast<std::uintptr_t>(array.data.view().data()));
+  }
+
+  PacketWriter out_{&lend_blobs()};
+};
+
+/// An array that is about to come by a lane.
+struct Arrival {
+  explicit Arrival(PacketReader& offer) : dtype(offer.get<DType>()), shape(offer.size()) {
+    for (std::size_t& extent : shape) extent = offer.size();
+    size = offer.size();
+    origin = offer.get<std::uintptr_t>();
+  }
+
+  /// Where its bytes go: to the target, or to new memory that becomes `result`.
+  std::span<std::byte> make_room(const Target* target, int rank, Value& result) const {
+    if (target != nullptr) {
+      check_fit(*target, dtype, shape, size, rank);
+      return target->bytes;
+    }
+    Bytes memory(size);
+    const std::span room(memory.data(), size);
+    result = Array{dtype, shape, Blob::own(std::move(memory))};
+    return room;
+  }
+
+  DType dtype;
+  std::vector<std::size_t> shape;
+  std::size_t size = 0;
+  std::uintptr_t origin = 0;
+};
+
+ByteView bytes_in(const Value& array) { return array.get<Array>().data.view(); }
+
+Value fold_range(std::span<const Value> values, std::span<const int> ranks, const Reducer& reducer) {
+  if (values.size() == 1) return values.front();
+  const std::size_t fork = tree_fork(ranks);
+  return reducer.merge(fold_range(values.first(fork), ranks.first(fork), reducer),
+                       fold_range(values.subspan(fork), ranks.subspan(fork), reducer), ranks.front(),
+                       ranks[fork]);
+}
+
+}  // namespace
+
+std::size_t NativeRoute::room() const { return NativeCollectives::eager_capacity - attempt_.call.bytes().size(); }
+
+void NativeRoute::exchange(ByteView content) {
+  own_content_ = content;
+  notes_ = native_collectives_.eager_allgather(attempt_.call.bytes(), content, attempt_.deadline);
+  for (std::size_t position = 0; position < notes_.size(); ++position) {
+    if (position == attempt_.me) continue;
+    attempt_.call.check_against(attempt_.ranks[attempt_.me], notes_[position], attempt_.ranks[position]);
+  }
+}
+
+Value NativeRoute::broadcast(const Value& value, const Target* target) {
+  const bool is_root = attempt_.is_root();
+  const int root_rank = attempt_.ranks[attempt_.root];
+  const Value* const given = &value;
+  const Offer own({&given, is_root ? 1U : 0U}, room(), lanes_);
+  exchange(own.bytes());
+  const ByteView offer = content_from(attempt_.root);
+  if (way_of(offer) == Way::by_message) return MessageRoute(attempt_).broadcast(value, target);
+  PacketReader in = reader_of(offer);
+  if (way_of(offer) == Way::in_note) return land(decode(in), target, root_rank);
+
+  const Arrival arrival(in);
+  Value result;
+  const ShmCollectives::Outgoing outgoing{attempt_.root, is_root ? bytes_in(value) : ByteView()};
+  const ShmCollectives::Incoming incoming{attempt_.root, arrival.make_room(target, root_rank, result),
+                                         outgoing.bytes.data()};
+  lanes_->stream({&outgoing, 1}, {&incoming, 1}, arrival.size, attempt_.deadline);
+  return result;
+}
+
+Value NativeRoute::scatter(std::span<const Value* const> values, const Target* target) {
+  const int root_rank = attempt_.ranks[attempt_.root];
+  const Offer own(values, room(), lanes_);
+  exchange(own.bytes());
+  const ByteView offer = content_from(attempt_.root);
+  if (way_of(offer) == Way::by_message) return MessageRoute(attempt_).scatter(values, target);
+  PacketReader in = reader_of(offer);
+  if (way_of(offer) == Way::in_note) {
+    for (std::size_t position = 0; position < attempt_.me; ++position) decode(in);
+    return land(decode(in), target, root_rank);
+  }
+
+  Value result;
+  std::vector<ShmCollectives::Outgoing> outgoing;
+  ShmCollectives::Incoming incoming{
+      attempt_.me, {}, attempt_.is_root() ? bytes_in(*values[attempt_.me]).data() : nullptr};
+  std::uintptr_t origin = 0;
+  std::size_t longest = 0;
+  for (std::size_t position = 0; position < attempt_.size(); ++position) {
+    const Arrival arrival(in);
+    longest = std::max(longest, arrival.size);
+    if (position == attempt_.me) {
+      origin = arrival.origin;
+      incoming.bytes = arrival.make_room(target, root_rank, result);
+    } else if (attempt_.is_root()) {
+      outgoing.push_back({position, bytes_in(*values[position])});
+    }
+  }
+  lanes_->deal(attempt_.root, outgoing, incoming, origin, longest, attempt_.deadline);
+  return result;
+}
+
+std::vector<Value> NativeRoute::gather(const Value& value, ResultScope result_scope,
+                                         std::span<const Target* const> targets) {
+  const Value* const given = &value;
+  const bool stays_here = result_scope == ResultScope::root && attempt_.is_root() && targets.empty();
+  const Offer own({&given, stays_here ? 0U : 1U}, room(), lanes_);
+  exchange(own.bytes());
+  for (std::size_t position = 0; position < attempt_.size(); ++position) {
+    if (way_of(content_from(position)) == Way::by_message)
+      return MessageRoute(attempt_).gather(value, result_scope, targets);
+  }
+
+  const bool listens = result_scope == ResultScope::all || attempt_.is_root();
+  std::vector<Value> results(listens ? attempt_.size() : 0);
+  std::vector<ShmCollectives::Outgoing> outgoing;
+  std::vector<ShmCollectives::Incoming> incoming;
+  std::size_t longest = 0;
+  for (std::size_t position = 0; position < attempt_.size(); ++position) {
+    const ByteView offer = content_from(position);
+    const bool is_own = position == attempt_.me;
+    const bool is_wanted = listens && !(is_own && targets.empty());
+    if (way_of(offer) == Way::in_note && !is_wanted) continue;
+    const Target* target = targets.empty() ? nullptr : targets[position];
+    PacketReader in = reader_of(offer);
+    if (way_of(offer) == Way::in_note) {
+      results[position] = land(decode(in), target, attempt_.ranks[position]);
+      continue;
+    }
+    const Arrival arrival(in);
+    longest = std::max(longest, arrival.size);
+    if (is_own && (result_scope == ResultScope::all || !listens)) outgoing.push_back({position, bytes_in(value)});
+    if (!is_wanted) continue;
+    incoming.push_back({position, arrival.make_room(target, attempt_.ranks[position], results[position]),
+                        is_own ? bytes_in(value).data() : nullptr});
+  }
+  if (longest > 0) lanes_->stream(outgoing, incoming, longest, attempt_.deadline);
+  return results;
+}
+
+// Every member merges, so that all learn of values that do not match. A user's function might not give each
+// the same result, so it runs once for each merge, on the tree.
+Value NativeRoute::reduce(const Value& value, const Reducer& reducer, ResultScope result_scope) {
+  const Value* const given = &value;
+  const Offer own({&given, 1}, reducer.op ? room() : 0, lanes_);
+  exchange(own.bytes());
+  std::vector<Value> values;
+  values.reserve(attempt_.size());
+  for (std::size_t position = 0; position < attempt_.size(); ++position) {
+    const ByteView offer = content_from(position);
+    if (way_of(offer) != Way::in_note) return MessageRoute(attempt_).reduce(value, reducer, result_scope);
+    PacketReader in = reader_of(offer);
+    values.push_back(decode(in));
+  }
+  Value result = fold_range(values, attempt_.ranks, reducer);
+  return result_scope == ResultScope::all || attempt_.is_root() ? std::move(result) : Value();
+}
+
+void NativeRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope result_scope) {
+  const bool fits = input.size() <= room();
+  exchange(fits ? input : ByteView());
+  if (!fits && lanes_ == nullptr) return MessageRoute(attempt_).reduce(op, dtype, input, output, result_scope);
+  // Members that get no result must also learn of an overflow. They wait until the others have reduced a
+  // large input, and reduce a small one themselves.
+  const bool all_must_check = result_scope == ResultScope::root && can_overflow(op, dtype);
+  if (!fits) {
+    lanes_->reduce({op, dtype, attempt_.ranks, input, output}, attempt_.deadline);
+    if (all_must_check) barrier();
+    return;
+  }
+  if (output == nullptr && !all_must_check) return;
+  std::array<std::byte, NativeCollectives::eager_capacity> unwanted;  // NOLINT(*-member-init): it is never read
+  if (output == nullptr) output = unwanted.data();
+  std::array<const std::byte*, NativeCollectives::max_members>
+      sources;  // NOLINT(*-member-init): only the first are used
+  for (std::size_t position = 0; position < attempt_.size(); ++position)
+    sources[position] = content_from(position).data();
+  combine_tree(op, dtype, std::span(sources).first(attempt_.size()), attempt_.ranks, {output, input.size()});
+}
+
+}  // namespace fanfold::detail

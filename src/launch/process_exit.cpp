@@ -1,0 +1,67 @@
+#include "launch/process_exit.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <deque>
+
+#include "base/process.hpp"
+#include "base/text.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::size_t quoted_lines = 10;
+
+// By status, so that it holds behind a wrapper script too. SIGABRT and SIGPIPE are left out: they are how
+// programs react to the loss of a peer.
+bool was_struck_down(const ProcessExit& process_exit) {
+  const auto signals = {SIGKILL, SIGTERM, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGXCPU};
+  return std::any_of(signals.begin(), signals.end(),
+                     [&](int signal) { return process_exit.status() == signal_status(signal); });
+}
+
+/// What a terminal would be left showing of a line that a progress bar has redrawn.
+std::string_view last_drawn(std::string_view line) {
+  line = line.substr(0, line.find_last_not_of('\r') + 1);
+  return line.substr(line.rfind('\r') + 1);
+}
+
+}  // namespace
+
+int ProcessExit::status() const {
+  return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : signal_status(WTERMSIG(wait_status));
+}
+
+bool ProcessExit::blames_peer() const {
+  const auto says = [this](std::string_view words) { return last_errors.find(words) != std::string::npos; };
+  // The second is Open MPI's, as it aborts a rank whose peer has gone.
+  return !was_struck_down(*this) && (says("PeerLost") || says("error occurred in Socket closed"));
+}
+
+std::string ProcessExit::headline(const Plan& plan) const {
+  const std::string again = start.attempt == 0 ? "" : fmt::format(", attempt {}", start.attempt);
+  return fmt::format("rank {} ({}{}, process {} on {}) {}", start.rank, plan.role(start.rank), again, pid, host,
+              fate.empty() ? describe_exit(wait_status) : fate);
+}
+
+std::string quote_errors(std::string_view last_errors) {
+  std::deque<std::string_view> lines;
+  for (std::string_view rest = last_errors; !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+    lines.push_back(last_drawn(line));
+    if (lines.size() > quoted_lines) lines.pop_front();
+  }
+  std::string quoted = lines.empty() ? "" : ". Its last error output:";
+  for (const std::string_view line : lines) quoted += fmt::format("\n  | {}", line);
+  return quoted;
+}
+
+void put_cause_first(std::vector<ProcessExit>& failures) {
+  const auto others = std::stable_partition(failures.begin(), failures.end(), was_struck_down);
+  std::stable_partition(others, failures.end(), [](const ProcessExit& failure) { return !failure.blames_peer(); });
+}
+
+}  // namespace fanfold::detail

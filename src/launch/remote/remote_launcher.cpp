@@ -1,0 +1,162 @@
+#include "launch/remote/remote_launcher.hpp"
+
+#include <filesystem>
+#include <map>
+#include <numeric>
+
+#include "base/process.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "fanfold/error.hpp"
+#include "launch/remote/channel.hpp"
+#include "launch/remote/mpirun.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+using Words = std::vector<std::string>;
+
+void append(Words& words, const Words& more) { words.insert(words.end(), more.begin(), more.end()); }
+
+std::string launcher_program(const std::string& name) {
+  const std::optional<std::string> path = find_program(name);
+  if (!path) throw InvalidInput(fmt::format("there is no {} on PATH; `fanfold doctor` says where to get it", name));
+  return *path;
+}
+
+std::vector<unsigned> all_members(const Plan& plan) {
+  std::vector<unsigned> ranks(plan.members());
+  std::iota(ranks.begin(), ranks.end(), 0U);
+  return ranks;
+}
+
+/// "h1:2,h2:1", or without counts "h1,h1,h2". Empty without a host file.
+std::string host_list(const Plan& plan, bool with_counts) {
+  std::string list;
+  for (unsigned rank = 0, count = 1; const Host *host = plan.host_of(rank); ++rank, ++count) {
+    if (with_counts && plan.host_of(rank + 1) == host) continue;
+    list += (list.empty() ? "" : ",") + host->name.substr(host->name.find('@') + 1) +
+            (with_counts ? fmt::format(":{}", std::exchange(count, 0)) : "");
+  }
+  return list;
+}
+
+std::vector<RemoteLauncher> by_ssh(const Plan& plan) {
+  const std::string ssh = launcher_program("ssh");
+  // The login shell may be of any kind, and reads this as one line.
+  const std::string command = shell_words(
+      {"exec", "sh", "-c", R"(test -x "$0" && exec "$0" node-daemon; exec fanfold node-daemon)", own_program()});
+  std::vector<RemoteLauncher> remote_launchers;
+  std::map<Words, std::size_t> positions;
+  for (unsigned rank = 0; const Host* host = plan.host_of(rank); ++rank) {
+    Words words = ssh_words(*host);
+    append(words, {"--", host->name, command});
+    const auto [position, is_new] = positions.try_emplace(words, remote_launchers.size());
+    if (is_new) remote_launchers.push_back({"ssh to " + host->name, {ssh, words}});
+    remote_launchers[position->second].ranks.push_back(rank);
+  }
+  return remote_launchers;
+}
+
+RemoteLauncher by_mpirun(const Plan& plan) {
+  const std::string path = launcher_program("mpirun");
+  const Mpirun mpirun = identify_mpirun(path);
+  const std::string hosts = host_list(plan, true);
+  RemoteLauncher remote_launcher{
+      "mpirun", {path, {path}}, all_members(plan), mpirun.is_open_mpi ? "OMPI_COMM_WORLD_RANK" : "PMI_RANK"};
+  Words& words = remote_launcher.invocation.arguments;
+  if (mpirun.is_open_mpi) {
+    if (::geteuid() == 0) append(words, {"--allow-run-as-root"});
+    remote_launcher.must_see_kills = mpirun.has_ulfm && plan.engine() == "mpi" && plan.request().recovery.keep_going;
+    if (remote_launcher.must_see_kills) append(words, {"--with-ft", "ulfm"});
+    append(words, {"--oversubscribe", "--bind-to", "none", "-x", ConnectInfo::variable});
+  }
+  if (!hosts.empty()) append(words, {mpirun.is_open_mpi ? "--host" : "-hosts", hosts});
+  if (!hosts.empty() && mpirun.is_open_mpi) append(words, {"--map-by", "slot"});
+  // A missing directory is for the node daemon to name.
+  append(words, {"-wdir", "/", "-n", std::to_string(plan.members()), own_program(), "node-daemon"});
+  return remote_launcher;
+}
+
+/// The plug-in of Slurm's that the MPI on PATH needs, unless the user has chosen one.
+Words mpi_type_for(const std::string& srun) {
+  const std::optional<std::string> mpirun = find_program("mpirun");
+  if (!mpirun || setting("SLURM_MPI_TYPE")) return {};
+  try {
+    const std::string type = identify_mpirun(*mpirun).is_open_mpi ? "pmix" : "pmi2";
+    if (answer_of(srun, "--mpi=list").find(type) != std::string::npos) return {"--mpi=" + type};
+  } catch (const InvalidInput&) {
+    // Then the site's default is the best guess.
+  }
+  return {};
+}
+
+RemoteLauncher by_srun(const Plan& plan) {
+  const std::string path = launcher_program("srun");
+  const bool is_mpi = plan.engine() == "mpi";
+  Words words{path,
+              fmt::format("--ntasks={}", plan.members()),
+              "--export=ALL",
+              "--chdir=/",
+              "--input=none",
+              "--wait=0",
+              "--job-name=" + plan.request().title.value_or(plan.job())};
+  append(words, is_mpi ? Words{"--kill-on-bad-exit=1"} : Words{"--kill-on-bad-exit=0", "--no-kill"});
+  if (is_mpi) append(words, mpi_type_for(path));
+  // Since Slurm 22.05, srun does not take this from its allocation.
+  const std::optional<std::string> cores = setting("SLURM_CPUS_PER_TASK");
+  if (cores && !setting("SRUN_CPUS_PER_TASK") &&
+      number_setting("SLURM_NTASKS").value_or(plan.members()) >= plan.members())
+    append(words, {"--cpus-per-task=" + *cores});
+  if (const std::optional<unsigned> nodes = plan.request().nodes) append(words, {fmt::format("--nodes={}", *nodes)});
+  if (const std::string hosts = host_list(plan, false); !hosts.empty())
+    append(words, {"--distribution=arbitrary", "--nodelist=" + hosts});
+  append(words, {own_program(), "node-daemon"});
+  return {"srun", {path, words}, all_members(plan), "SLURM_PROCID", true, is_mpi};
+}
+
+// Any user can see a job's variables, so the connect info lies in a file. On SIGTERM this qsub deletes its job.
+RemoteLauncher by_grid_engine(const Plan& plan) {
+  const std::string path = launcher_program("qsub");
+  const LaunchRequest& request = plan.request();
+  const std::string logs = std::filesystem::absolute(request.log_folder);
+  const std::string connect_info = fmt::format("{}/summons-{}", logs, plan.job());
+  Words words{
+      path, "-sync", "y",  "-cwd", "-t", fmt::format("1-{}", plan.members()), "-N", request.title.value_or("dmlc"),
+      "-o", logs,    "-j", "y"};
+  if (request.queue.value_or("default") != "default") append(words, {"-q", *request.queue});
+  if (request.cores > 1) append(words, {"-pe", "orte", std::to_string(request.cores)});
+  const std::string script =
+      fmt::format(R"sh(export {}="$(cat "$1")" FANFOLD_RANK=$((SGE_TASK_ID - 1)); exec "$0" node daemon)sh",
+           ConnectInfo::variable);
+  append(words, {"-b", "y", "-shell", "no", "/bin/sh", "-c", script, own_program(), connect_info});
+  return {"qsub", {path, words}, all_members(plan), "FANFOLD_RANK", true, false, connect_info};
+}
+
+}  // namespace
+
+// It may use a shared connection, but not become its master, which would end with the job.
+std::vector<std::string> ssh_words(const Host& host) {
+  const auto seconds = std::chrono::ceil<std::chrono::seconds>(liveness_period() / 3).count();
+  Words words{"ssh", "-T",
+              "-o",  "BatchMode=yes",
+              "-o",  "ControlMaster=no",
+              "-o",  fmt::format("ConnectTimeout={}", std::max<long>(seconds, 3))};
+  if (host.ssh_port) append(words, {"-p", std::to_string(*host.ssh_port)});
+  return words;
+}
+
+std::vector<RemoteLauncher> remote_launchers_for(const Plan& plan) {
+  const Via via = plan.request().via;
+  if (via == Via::local) return {};
+  std::vector<RemoteLauncher> remote_launchers = via == Via::ssh ? by_ssh(plan) : std::vector<RemoteLauncher>();
+  if (via == Via::mpirun) remote_launchers.push_back(by_mpirun(plan));
+  if (via == Via::srun) remote_launchers.push_back(by_srun(plan));
+  if (via == Via::grid_engine) remote_launchers.push_back(by_grid_engine(plan));
+  if (plan.request().has_scheduler)
+    remote_launchers.push_back(
+        {"the scheduler's node daemon", {own_program(), {own_program(), "node-daemon"}}, {plan.members()}});
+  return remote_launchers;
+}
+
+}  // namespace fanfold::detail

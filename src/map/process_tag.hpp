@@ -1,0 +1,27 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+
+namespace fanfold::detail {
+
+/// Which runner a process descends from, even after it has lost its parent, session and environment.
+struct ProcessTag {
+  /// Shared by the runners of one fork server.
+  std::uint32_t family = 0;
+  std::uint32_t runner = 0;
+};
+
+std::uint32_t fresh_family();
+
+/// Marks this process and all that it will start, unless a hard limit on file locks forbids it.
+void found_process_tag(ProcessTag process_tag);
+
+std::optional<ProcessTag> process_tag_of(pid_t process);
+
+/// Kills every process of the family, wherever it has been adopted.
+void kill_family(std::uint32_t family);
+
+}  // namespace fanfold::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+
+#include "base/deadline.hpp"
+#include "journal/snapshot.hpp"
+#include "view/plot.hpp"
+
+namespace fanfold::detail {
+
+/// A run or a tally at one moment, as every view shows it.
+struct StatusView {
+  std::string title;
+  /// One word, as `fanfold status` has it, or "final" for a tally.
+  std::string state;
+  /// Who runs it, or what went wrong.
+  std::string detail;
+  Progress progress;
+  /// What its workers count: "tasks" or "adds".
+  std::string_view unit = "tasks";
+  std::vector<WorkerStatus> workers;
+  /// The first few.
+  std::vector<Failure> failures;
+  Preview preview;
+  std::vector<std::string> header;
+  Plot plot;
+  /// Whether nothing will change, unless the run is resumed.
+  bool is_final = false;
+};
+
+class StatusViewSource {
+ public:
+  virtual ~StatusViewSource() = default;
+  virtual StatusView look() = 0;
+};
+
+/// These throw if there is nothing of the kind to watch. A run that `waits` may be about to start or resume.
+std::unique_ptr<StatusViewSource> watch_run(const std::string& folder, bool waits, Deadline::InterruptCheck check);
+std::unique_ptr<StatusViewSource> watch_tally(const std::optional<std::string>& engine, const std::string& job,
+                                         const std::string& tally, Deadline::InterruptCheck check);
+
+}  // namespace fanfold::detail
