@@ -14,7 +14,7 @@ if(FANFOLD_SANITIZE)
   include(cmake/sanitize.cmake)
 endif()
 
-set(fanfold_library_layers base value engine fold table journal staging map group view api)
+set(fanfold_library_layers base os value transport fold table journal staging pool run group view api)
 foreach(layer IN LISTS fanfold_library_layers ITEMS launch batch command watch cli)
   add_subdirectory(src/${layer})
 endforeach()

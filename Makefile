@@ -15,7 +15,7 @@ RELEASE_OPTIONS := -DFANFOLD_PYTHON=ON -DFANFOLD_EXAMPLES=ON -DFANFOLD_BENCH=ON 
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --output-junit report.xml
 # The tests of processes and servers spend half of their time waiting.
 TEST_PROCESSES ?= $(shell echo $$(($(JOBS) < 4 ? 2 * $(JOBS) : 8)))
-THREADED_LAYERS := engine group map
+THREADED_LAYERS := transport group pool run
 CPP_FILES = $(shell find bench examples include python src tests -name '*.[ch]pp')
 # Debian's LLVM tools carry their version in their names.
 llvm = $$(type -P $(1)-14 || echo $(1))

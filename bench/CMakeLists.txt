@@ -4,7 +4,7 @@ add_executable(fanfold_bench native.cpp)
 target_link_libraries(fanfold_bench PRIVATE fanfold::fanfold OpenMP::OpenMP_CXX)
 
 add_executable(fanfold_bench_dispatch dispatch.cpp)
-target_link_libraries(fanfold_bench_dispatch PRIVATE fanfold_map)
+target_link_libraries(fanfold_bench_dispatch PRIVATE fanfold_pool)
 
 # Python's members load it too.
 add_library(fanfold_bench_distance SHARED group/distance.cpp)

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/overloaded.hpp"
-#include "map/hosts/host_dispatcher.hpp"
+#include "pool/cluster/host_dispatcher.hpp"
 
 namespace fanfold::detail {
 namespace {

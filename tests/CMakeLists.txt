@@ -7,6 +7,6 @@ if(TARGET fanfold_common_headers)
   target_precompile_headers(fanfold_common_headers PRIVATE <gmock/gmock.h>)
 endif()
 
-foreach(layer value engine fold table journal staging map group view command launch batch api sim fuzz)
+foreach(layer value transport fold table journal staging pool run group view command launch batch api sim fuzz)
   add_subdirectory(${layer})
 endforeach()

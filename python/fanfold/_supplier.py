@@ -54,7 +54,9 @@ class Supplier:
         """Give the digest of the present edition of the user's modules, which the runners then have."""
         digest, parcels = _editions.current(mentions)
         if digest not in self._stocked and self._pool is not None:
-            self._pool.share_code({key: parcel for key, parcel in parcels.items() if key not in self._stocked})
+            self._pool.share_code(
+                {key: parcel for key, parcel in parcels.items() if key not in self._stocked}
+            )
             self._stocked.update(parcels)
             self._states.clear()  # what an edit has changed is no longer taken from the caller
         return None if self._pool is None else digest

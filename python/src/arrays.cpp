@@ -5,7 +5,7 @@
 #include <array>
 
 #include "base/packet.hpp"
-#include "base/shared_memory.hpp"
+#include "os/shared_memory.hpp"
 #include "value/describe.hpp"
 
 namespace fanfold::python {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "fanfold/outcome.hpp"
-#include "map/run.hpp"
 #include "python.hpp"
+#include "run/run.hpp"
 
 namespace fanfold::python {
 

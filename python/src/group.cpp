@@ -18,7 +18,8 @@ using detail::text;
 using detail::Verb;
 
 std::string summary_of(const nb::python_error& error) {
-  return fmt::format("{}: {}", nb::str(error.type().attr("__name__")).c_str(), nb::str(error.value()).c_str());
+  return fmt::format("{}: {}", nb::str(error.type().attr("__name__")).c_str(),
+                     nb::str(error.value()).c_str());
 }
 
 /// Converts the arguments or the result of a collective. If that fails, the other members must hear of it.
@@ -100,8 +101,9 @@ class Operation {
         reducer.op = known;
       if (reducer.op) return;
     }
-    throw InvalidInput(fmt::format(R"(op must be "sum", "prod", "min", "max", "concat" or a function, not {:.60})",
-                            nb::repr(op).c_str()));
+    throw InvalidInput(
+        fmt::format(R"(op must be "sum", "prod", "min", "max", "concat" or a function, not {:.60})",
+                    nb::repr(op).c_str()));
   }
   Operation(const Operation&) = delete;
   Operation& operator=(const Operation&) = delete;
@@ -227,7 +229,7 @@ void bind_member(nb::module_& module) {
       .def("__repr__",
            [](const Member& member) {
              return lenient_str(fmt::format("Member(rank={}, role='{}', host='{}')", member.rank(),
-                                     role_name(member), member.host()));
+                                            role_name(member), member.host()));
            })
       .def("__getstate__",
            [](const Member& member) {

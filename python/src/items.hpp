@@ -1,7 +1,7 @@
 #pragma once
 
-#include "map/item_block.hpp"
-#include "map/protocol.hpp"
+#include "pool/item_block.hpp"
+#include "pool/protocol.hpp"
 #include "python.hpp"
 
 // Items on their way from Python to a pool, and outcomes on their way back.

@@ -6,13 +6,13 @@
 #include "base/hash.hpp"
 #include "base/settings.hpp"
 #include "bindings.hpp"
-#include "engine/mpi/launcher.hpp"
 #include "items.hpp"
 #include "journal/identity.hpp"
 #include "log_queue.hpp"
-#include "map/coordinator.hpp"
-#include "map/hosts/ranks.hpp"
-#include "map/shared_arguments.hpp"
+#include "os/mpi_launcher.hpp"
+#include "pool/cluster/ranks.hpp"
+#include "pool/coordinator.hpp"
+#include "pool/shared_arguments.hpp"
 #include "value/encoding.hpp"
 #include "values.hpp"
 
@@ -137,17 +137,26 @@ std::vector<std::string> words_of(nb::handle list) {
 /// From a `_lifetime.ForkServer`.
 ExecutedForkServer fork_server_of(nb::handle fork_server) {
   const std::vector<std::string> command = words_of(fork_server.attr("command"));
-  return {command.at(0), command, ExecutedForkServer::Kind::python, nb::cast<std::string>(fork_server.attr("version")),
+  return {command.at(0), command, ExecutedForkServer::Kind::python,
+          nb::cast<std::string>(fork_server.attr("version")),
           words_of(fork_server.attr("portable_arguments"))};
 }
 
-void make_pool(Coordinator* place, nb::handle fork_server, nb::handle setup, std::optional<std::int64_t> workers,
-               std::optional<std::int64_t> threads, std::int64_t gpus, std::optional<std::string> engine,
-               std::optional<std::string> job, const std::shared_ptr<LogQueue>& log) {
+void make_pool(Coordinator* place, nb::handle fork_server, nb::handle setup,
+               std::optional<std::int64_t> workers, std::optional<std::int64_t> threads, std::int64_t gpus,
+               std::optional<std::string> engine, std::optional<std::string> job,
+               const std::shared_ptr<LogQueue>& log) {
   // The pool outlives this call, so it gets a copy that borrows nothing from Python.
   const Value own_setup = decode(encode(to_value(setup)));
-  PoolSpec spec{fork_server_of(fork_server), own_setup,       workers, threads, std::move(engine),
-                std::move(job),    check_interrupt, false,   gpus};
+  PoolSpec spec{fork_server_of(fork_server),
+                own_setup,
+                workers,
+                threads,
+                std::move(engine),
+                std::move(job),
+                check_interrupt,
+                false,
+                gpus};
   spec.log_sink = [log](Blob record) { log->put(std::move(record)); };
   try {
     // A pool on one host starts its fork server here, while the GIL keeps other threads from the environment.
@@ -201,7 +210,8 @@ void bind_jobs(nb::module_& module) {
   nb::class_<Coordinator>(module, "Coordinator")
       .def("__init__", make_pool, nb::arg(), nb::arg(), maybe, maybe, nb::arg(), maybe, maybe, nb::arg())
       .def("share_code", [](Coordinator& pool, const nb::dict& code) { pool.share_code(blobs_of(code)); })
-      .def("share_data", [](Coordinator& pool, const nb::dict& changes) { pool.share_data(blobs_of(changes)); })
+      .def("share_data",
+           [](Coordinator& pool, const nb::dict& changes) { pool.share_data(blobs_of(changes)); })
       .def_prop_ro("workers", &Coordinator::workers)
       .def_prop_ro("spans_hosts", &Coordinator::spans_hosts)
       .def_prop_ro("is_inherited", &Coordinator::is_inherited)

@@ -84,7 +84,8 @@ std::int64_t to_integer(nb::handle number, const char* argument) {
 Who to_who(nb::handle member, const char* argument) {
   if (PyIndex_Check(member.ptr()) != 0) return to_integer(member, argument);
   if (nb::isinstance<Member>(member)) return nb::cast<const Member&>(member);
-  throw InvalidInput(fmt::format("{} must be a rank or a Member, not {:.60}", argument, nb::repr(member).c_str()));
+  throw InvalidInput(
+      fmt::format("{} must be a rank or a Member, not {:.60}", argument, nb::repr(member).c_str()));
 }
 
 nb::list to_list(const std::vector<Member>& members) {

@@ -1,4 +1,4 @@
-#include "map/run.hpp"
+#include "run/run.hpp"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -7,8 +7,8 @@
 #include "bindings.hpp"
 #include "folds.hpp"
 #include "items.hpp"
-#include "map/coordinator.hpp"
-#include "map/shared_arguments.hpp"
+#include "pool/coordinator.hpp"
+#include "pool/shared_arguments.hpp"
 #include "values.hpp"
 #include "view/progress_bar.hpp"
 

@@ -4,9 +4,9 @@
 
 #include "base/settings.hpp"
 #include "bindings.hpp"
-#include "map/devices.hpp"
-#include "map/fork_server.hpp"
-#include "map/working_directory.hpp"
+#include "pool/devices.hpp"
+#include "pool/runner/fork_server.hpp"
+#include "pool/working_directory.hpp"
 #include "values.hpp"
 
 namespace fanfold::python {

@@ -1,1 +1,1 @@
-fanfold_layer(api GROUPS 1 USES group map view)
+fanfold_layer(api GROUPS 1 USES group run view)

@@ -7,10 +7,10 @@
 #include <iostream>
 #include <mutex>
 
-#include "base/process.hpp"
 #include "base/text.hpp"
-#include "map/fork_server.hpp"
-#include "map/working_directory.hpp"
+#include "os/process.hpp"
+#include "pool/runner/fork_server.hpp"
+#include "pool/working_directory.hpp"
 
 namespace fanfold {
 namespace detail {
@@ -35,8 +35,8 @@ ErasedFunction find_task(const std::string& name) {
   if (found == registry().tasks.end()) {
     throw InvalidInput(
         fmt::format("the task {} was defined after fanfold::init, so no runner knows it; define it at "
-             "namespace scope",
-             excerpt(name)));
+                    "namespace scope",
+                    excerpt(name)));
   }
   if (!found->second) throw InvalidInput(fmt::format("two tasks are named {}", excerpt(name)));
   return found->second;

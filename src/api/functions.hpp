@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fanfold/run.hpp"
-#include "map/pool_spec.hpp"
+#include "pool/pool_spec.hpp"
 
 // The two ways in which a runner comes by C++ functions.
 namespace fanfold::detail {

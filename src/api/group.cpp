@@ -1,9 +1,9 @@
 #include "fanfold/group.hpp"
 
 #include "api/folds.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
 #include "group/group.hpp"
+#include "os/process.hpp"
 
 namespace fanfold {
 namespace {
@@ -20,7 +20,7 @@ void check_parts(detail::GroupCore& group, Verb verb, std::size_t all, std::size
   const std::size_t size = group.roster().membership()->members.size();
   if (all == own * size) return;
   const std::string reason = fmt::format("the buffer for all must hold {} times {}, not {}", size,
-                                          detail::counted(own, "number"), all);
+                                         detail::counted(own, "number"), all);
   group.collectives().give_up(verb, reason);
   throw InvalidInput(reason);
 }

@@ -5,8 +5,8 @@
 #include "api/functions.hpp"
 #include "base/text.hpp"
 #include "journal/identity.hpp"
-#include "map/coordinator.hpp"
-#include "map/hosts/ranks.hpp"
+#include "pool/cluster/ranks.hpp"
+#include "pool/coordinator.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold {
@@ -43,7 +43,8 @@ Value result_of(Call& call, std::optional<double> timeout) {
     std::deque<Outcome> outcomes = call.inbox->take(deadline);
     if (!outcomes.empty()) call.outcome = std::move(outcomes.front());
   }
-  if (!lock || !call.outcome) throw Timeout(fmt::format("the task has not finished in {} s", timeout.value_or(0)));
+  if (!lock || !call.outcome)
+    throw Timeout(fmt::format("the task has not finished in {} s", timeout.value_or(0)));
   if (const auto* results = std::get_if<Results>(&call.outcome->content)) return decode(results->values);
   if (const auto* failed = std::get_if<protocol::Failed>(&call.outcome->content))
     throw_failure(failed->failure);

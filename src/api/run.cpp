@@ -1,13 +1,13 @@
-#include "map/run.hpp"
+#include "run/run.hpp"
 
 #include <cstdio>
 
 #include "api/folds.hpp"
 #include "api/functions.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
 #include "journal/field_names.hpp"
-#include "map/coordinator.hpp"
+#include "os/process.hpp"
+#include "pool/coordinator.hpp"
 #include "value/encoding.hpp"
 #include "view/progress_bar.hpp"
 

@@ -27,7 +27,8 @@ Duration liveness_period() {
   const std::string given = setting("FANFOLD_LIVENESS").value_or("30");
   const double seconds = parse_number<double>(given).value_or(0);
   if (!(seconds > 0)) {
-    throw InvalidInput(fmt::format("FANFOLD_LIVENESS is {}: give a number of seconds above 0", excerpt(given)));
+    throw InvalidInput(
+        fmt::format("FANFOLD_LIVENESS is {}: give a number of seconds above 0", excerpt(given)));
   }
   return from_seconds(seconds);
 }

@@ -40,12 +40,15 @@ std::string listed(const std::vector<std::string>& items) {
   constexpr std::size_t max_count = 8;
   std::string list;
   for (std::size_t at = 0; at < items.size(); ++at) {
-    if (at == max_count && items.size() > max_count + 1) return fmt::format("{} and {} more", list, items.size() - max_count);
+    if (at == max_count && items.size() > max_count + 1)
+      return fmt::format("{} and {} more", list, items.size() - max_count);
     list += (at == 0 ? "" : at + 1 == items.size() ? " and " : ", ") + items[at];
   }
   return list;
 }
 
-void print_message(std::string_view message) { std::fputs(fmt::format("fanfold: {}\n", message).c_str(), stderr); }
+void print_message(std::string_view message) {
+  std::fputs(fmt::format("fanfold: {}\n", message).c_str(), stderr);
+}
 
 }  // namespace fanfold::detail

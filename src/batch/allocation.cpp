@@ -4,9 +4,9 @@
 #include <sstream>
 
 #include "base/files.hpp"
-#include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "os/program.hpp"
 
 namespace fanfold::detail {
 namespace {

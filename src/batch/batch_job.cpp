@@ -69,11 +69,12 @@ bool BatchJob::is_handle(const std::string& folder) {
 BatchJob::BatchJob(const std::string& handle, Caller caller)
     : folder_(std::filesystem::absolute(handle).lexically_normal()), caller_(std::move(caller)) {
   if (!is_handle(folder_))
-    throw InvalidInput(fmt::format("{} is no job's handle: it holds no file {}", excerpt(handle, 200), handle_name));
+    throw InvalidInput(
+        fmt::format("{} is no job's handle: it holds no file {}", excerpt(handle, 200), handle_name));
   std::optional<Record> stored = Record::load(file(handle_name));
   if (!stored)
-    throw InvalidInput(fmt::format("{} is damaged. Cancel its job with the scheduler's own command, and remove it",
-                            file(handle_name)));
+    throw InvalidInput(fmt::format(
+        "{} is damaged. Cancel its job with the scheduler's own command, and remove it", file(handle_name)));
   handle_ = std::move(*stored);
 }
 
@@ -114,8 +115,8 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
     handle.save(job.file(handle_name));
   }
   if (::access(job.file(result_name).c_str(), F_OK) == 0) {
-    job.caller_.say(
-        fmt::format("warning: this is the result of an earlier job; to run it again, remove {}", job.folder_));
+    job.caller_.say(fmt::format("warning: this is the result of an earlier job; to run it again, remove {}",
+                                job.folder_));
     return job;
   }
   // The way to the cluster may have changed since.
@@ -166,7 +167,7 @@ void BatchJob::submit(const ClusterFile& cluster, const Submission& submission) 
   if (const Index processes = Index{resources.nodes.value_or(1)} * resources.ppn.value_or(1);
       submission.tasks < processes && submission.tasks)
     caller_.say(fmt::format("warning: {} for {} processes; the rest will be idle",
-                     counted(*submission.tasks, "task"), processes));
+                            counted(*submission.tasks, "task"), processes));
   const std::int64_t attempts =
       ask_again_if_cut("prepare", staging_request(cluster, submission, handle_["id"])).number("attempt");
   handle_.set("after", handle_.has("end") ? attempts : std::min(attempts, handle_.number("after")));
@@ -185,12 +186,13 @@ void BatchJob::run_here(const std::string& script, const std::string& what, cons
   replace_file(path, bytes_of(script + "\n"), false);
   const std::string& own = handle_["shell"];
   const std::string shell = ::access(own.substr(0, own.find(' ')).c_str(), X_OK) == 0 ? own : "sh";
-  const CompletedProcess answer = detail::ask(
-      {"sh", "-c", fmt::format(R"(cd "$1" && exec {} "$2")", shell), "sh", handle_["callers directory"], path},
-      Deadline(endless, caller_.check), {}, {{"CLUSTERJOB_ID", id}});
+  const CompletedProcess answer = detail::ask({"sh", "-c", fmt::format(R"(cd "$1" && exec {} "$2")", shell),
+                                               "sh", handle_["callers directory"], path},
+                                              Deadline(endless, caller_.check), {}, {{"CLUSTERJOB_ID", id}});
   ::unlink(path.c_str());
   if (answer.status != 0)
-    throw Error(fmt::format("the {} has failed with status {}: {}", what, answer.status, answer.last_words()));
+    throw Error(
+        fmt::format("the {} has failed with status {}: {}", what, answer.status, answer.last_words()));
   if (!answer.output.empty() || !answer.errors.empty())
     caller_.say(fmt::format("{}: {}", what, answer.last_words()));
 }
@@ -285,15 +287,15 @@ void BatchJob::throw_failure(const JobStatus& status) const {
   if (status.state == "cancelled") throw JobFailed(fmt::format("job {} was cancelled", status.id));
   const std::string log = handle_["remote"].empty() ? status.log : handle_["remote"] + ":" + status.log;
   throw JobFailed(fmt::format("job {} has failed: {}{}", status.id, status.message,
-                       status.log.empty() ? "" : "\nIts log is " + log));
+                              status.log.empty() ? "" : "\nIts log is " + log));
 }
 
 Record BatchJob::result(const JobStatus& status) const {
   if (status.state != "completed") throw_failure(status);
   std::optional<Record> result = Record::load(file(result_name));
   if (!result)
-    throw JobFailed(
-        fmt::format("{} is missing or damaged. Remove it, and the same call runs the job again", file(result_name)));
+    throw JobFailed(fmt::format("{} is missing or damaged. Remove it, and the same call runs the job again",
+                                file(result_name)));
   return std::move(*result);
 }
 

@@ -57,8 +57,8 @@ class ClusterReader {
       refuse_entry(name_, attributes_["backend"],
                    fmt::format("{} is not slurm, pbs, pbspro, lpbs, sge or lsf", excerpt(cluster_.backend)));
     check_against_backend(nodes || ppn);
-    attributes_.try_emplace(
-        "filename", IniEntry{.value = fmt::format("{}.{}", placeholders_["jobname"], scheduler->extension())});
+    attributes_.try_emplace("filename", IniEntry{.value = fmt::format("{}.{}", placeholders_["jobname"],
+                                                                      scheduler->extension())});
     for (const auto& [key, entry] : attributes_) placeholders_.emplace(key, entry.value);
 
     cluster_.shell = attribute("shell");
@@ -119,13 +119,14 @@ class ClusterReader {
 
   unsigned count_in(const IniEntry& entry) const {
     const std::optional<unsigned> number = parse_number<unsigned>(entry.value);
-    const unsigned max_count = entry.key == "mem" || entry.key == "max_sleep_interval" ? 1U << 30U : 1U << 15U;
+    const unsigned max_count =
+        entry.key == "mem" || entry.key == "max_sleep_interval" ? 1U << 30U : 1U << 15U;
     if (number >= 1U && number <= max_count) return number.value_or(0);
-    refuse_entry(
-        name_, entry,
-        fmt::format("{} is not a whole number from 1 to {}{}", excerpt(entry.value), max_count,
-             entry.value.find_first_of("#;") == std::string::npos ? ""
-                                                                  : "; a comment needs a line of its own"));
+    refuse_entry(name_, entry,
+                 fmt::format("{} is not a whole number from 1 to {}{}", excerpt(entry.value), max_count,
+                             entry.value.find_first_of("#;") == std::string::npos
+                                 ? ""
+                                 : "; a comment needs a line of its own"));
   }
 
   void take_attribute(IniEntry entry) {
@@ -166,8 +167,9 @@ class ClusterReader {
     } else if (key == "time") {
       resources.seconds = parse_time_limit(entry.value);
       if (!resources.seconds)
-        refuse_entry(name_, entry,
-                     fmt::format("{} is not M, M:S, H:M:S, D-H, D-H:M, D-H:M:S or D:H:M:S", excerpt(entry.value)));
+        refuse_entry(
+            name_, entry,
+            fmt::format("{} is not M, M:S, H:M:S, D-H, D-H:M, D-H:M:S or D:H:M:S", excerpt(entry.value)));
     } else if (entry.value != "False" && entry.value != "None") {
       const bool is_bare = entry.value.empty() || entry.value == "True";
       options_.push_back(entry);
@@ -256,7 +258,8 @@ std::optional<std::int64_t> parse_time_limit(std::string_view time) {
 ClusterFile ClusterFile::parse(std::string content, const std::string& name,
                                const ClusterFile::Layout& layout, const std::string& encoding) {
   const std::vector<IniEntry> entries = parse_ini(std::move(content), name, encoding);
-  if (entries.empty()) throw InvalidInput(fmt::format("{}:1: it needs a section [Attributes] or [Resources]", name));
+  if (entries.empty())
+    throw InvalidInput(fmt::format("{}:1: it needs a section [Attributes] or [Resources]", name));
   ClusterReader reader(name);
   for (const IniEntry& entry : entries) reader.take(entry);
   return reader.finish(layout);

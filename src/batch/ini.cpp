@@ -62,9 +62,11 @@ class Interpolation {
  private:
   const IniEntry& referred_to(const IniEntry& entry, std::string_view key) {
     const IniEntry* other = key.empty() ? nullptr : entry_in(entries_, entry.section, key);
-    if (other == nullptr) refuse_entry(file_, entry, fmt::format("%({})s names no key of [{}]", key, entry.section));
+    if (other == nullptr)
+      refuse_entry(file_, entry, fmt::format("%({})s names no key of [{}]", key, entry.section));
     if (++references_ > max_references)
-      refuse_entry(file_, entry, fmt::format("the file needs more than {} references filled in", max_references));
+      refuse_entry(file_, entry,
+                   fmt::format("the file needs more than {} references filled in", max_references));
     return *other;
   }
 
@@ -91,12 +93,14 @@ IniEntry parse_ini_line(const std::string& line, IniEntry entry, const std::stri
 }  // namespace
 
 void refuse_entry(const std::string& file, const IniEntry& entry, std::string_view cause) {
-  throw InvalidInput(fmt::format("{}:{}: {}{}", file, entry.line, entry.key.empty() ? "" : entry.key + ": ", cause));
+  throw InvalidInput(
+      fmt::format("{}:{}: {}{}", file, entry.line, entry.key.empty() ? "" : entry.key + ": ", cause));
 }
 
 std::vector<IniEntry> parse_ini(std::string content, const std::string& name, const std::string& encoding) {
   if (content.size() > largest_ini)
-    throw InvalidInput(fmt::format("{}: the file is larger than 4 MiB; check that it is a cluster file", name));
+    throw InvalidInput(
+        fmt::format("{}: the file is larger than 4 MiB; check that it is a cluster file", name));
   std::vector<IniEntry> entries;
   std::istringstream lines(decode_text_file(std::move(content), name, encoding));
   std::size_t number = 0;

@@ -153,10 +153,11 @@ Record JobFolder::judge_ended(unsigned attempt, const std::string& how) const {
     return {{"state", "queued"},
             {"message", fmt::format("job {} {}, and was submitted again", id_of(attempt), how)}};
   }
-  Record verdict{{"state", "failed"},
-                 {"message", is_command ? "it " + how
-                                        : fmt::format("it {}, and {} submissions in a row have made no progress",
-                                               how, fruitless)}};
+  Record verdict{
+      {"state", "failed"},
+      {"message",
+       is_command ? "it " + how
+                  : fmt::format("it {}, and {} submissions in a row have made no progress", how, fruitless)}};
   verdict.save(file(attempt, "verdict"));
   return verdict;
 }
@@ -186,9 +187,9 @@ Record JobFolder::judge(unsigned attempt) const {
   if (Record::load(file(attempt, "exit")).value_or(Record())["ending"] != exit["ending"])
     return judge(attempt);
   scheduler_of(description()).cancel(id_of(attempt));  // Grid Engine keeps a job that it cannot start
-  return judge_ended(attempt,
-                     fmt::format("{}{}", state->word.empty() ? "has left the queue" : "has ended as " + state->word,
-                          exit.has("message") ? " (" + exit["message"] + ")" : " with no exit record"));
+  return judge_ended(
+      attempt, fmt::format("{}{}", state->word.empty() ? "has left the queue" : "has ended as " + state->word,
+                           exit.has("message") ? " (" + exit["message"] + ")" : " with no exit record"));
 }
 
 Record JobFolder::tend() const {

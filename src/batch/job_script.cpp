@@ -1,8 +1,8 @@
 #include "batch/job_script.hpp"
 
-#include "base/program.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
+#include "os/program.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -74,9 +74,9 @@ std::string job_script(const Record& description, unsigned attempt) {
   script += fmt::format("\ncd {}\n", shell_words({description["directory"]}));
   if (!description["setup"].empty()) script += with_job_variables(description["setup"], scheduler) + "\n";
   return script + fmt::format("exec {} {}\n",
-                       shell_words({description["program"], "batch", "foreman",
-                                    description["directory"] + "/" + folder}),
-                       attempt);
+                              shell_words({description["program"], "batch", "foreman",
+                                           description["directory"] + "/" + folder}),
+                              attempt);
 }
 
 }  // namespace fanfold::detail

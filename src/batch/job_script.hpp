@@ -11,8 +11,8 @@ namespace fanfold::detail {
 inline constexpr std::string_view jobs_folder = ".fanfold-jobs";
 
 /// All of a cluster file that the cluster's side needs, as the start of a job's *description*. That also gets
-/// the job's `id`, `kind`, `argument`s and `variable`s, and from the login agent the `directory`, `program` and
-/// `python`.
+/// the job's `id`, `kind`, `argument`s and `variable`s, and from the login agent the `directory`, `program`
+/// and `python`.
 Record describe_cluster(const ClusterFile& cluster);
 
 const Scheduler& scheduler_of(const Record& description);

@@ -9,7 +9,6 @@
 #include <filesystem>
 
 #include "base/files.hpp"
-#include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "batch/allocation.hpp"
@@ -19,7 +18,8 @@
 #include "journal/snapshot.hpp"
 #include "launch/process_exit.hpp"
 #include "launch/process_tree.hpp"
-#include "launch/poller.hpp"
+#include "os/poller.hpp"
+#include "os/process.hpp"
 #include "staging/task_folders.hpp"
 
 namespace fanfold::detail {
@@ -153,8 +153,8 @@ class JobWrapper {
     Variables environment = overlaid(inherited_variables(), about_job);
     if (is_map_ || job_.has("threads"))
       environment["OMP_NUM_THREADS"] = std::to_string(std::max<std::int64_t>(job_.number("threads"), 1));
-    const pid_t first =
-        process_tree_.start({find_program(command.front()).value_or(command.front()), command}, environment, {});
+    const pid_t first = process_tree_.start(
+        {find_program(command.front()).value_or(command.front()), command}, environment, {});
     std::optional<int> status;
     for (std::optional<TimePoint> end; !status && (!end || Clock::now() < *end);) {
       wait(1s);
@@ -187,7 +187,8 @@ class JobWrapper {
       const std::string errors =
           read_file_end(folder_.file(has_failed ? "out/errors" : fmt::format("{}/log", attempt_)), 2000);
       exit.set("ending", has_failed ? "failed" : "stopped");
-      exit.set("message", fmt::format("the run exited with status {}{}", exit["status"], quote_errors(errors)));
+      exit.set("message",
+               fmt::format("the run exited with status {}{}", exit["status"], quote_errors(errors)));
     }
     return exit;
   }

@@ -9,12 +9,12 @@
 
 #include "base/files.hpp"
 #include "base/hash.hpp"
-#include "base/process.hpp"
-#include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "batch/overlay.hpp"
 #include "fanfold/error.hpp"
+#include "os/process.hpp"
+#include "os/program.hpp"
 #include "staging/archive.hpp"
 #include "staging/task_folders.hpp"
 
@@ -43,7 +43,8 @@ std::string expanded(std::string path) {
     const std::string name(rest.substr(start, end - start));
     const std::optional<std::string> value = setting(name.c_str());
     if (!value)
-      throw InvalidInput(fmt::format("{} names ${}, which is not set on {}", excerpt(path, 200), name, host_name()));
+      throw InvalidInput(
+          fmt::format("{} names ${}, which is not set on {}", excerpt(path, 200), name, host_name()));
     result += *value;
     rest.remove_prefix(end + start - 1);
   }
@@ -57,7 +58,8 @@ std::string find_python(const Record& request, const std::string& chosen) {
         std::filesystem::path(setting("FANFOLD_FOUND").value_or("")).parent_path() / "python3";
     candidates = {request["callers python"], beside, "python3"};
   }
-  const std::string wanted = fmt::format("Python {} with Fanfold {}", request["python version"], FANFOLD_VERSION);
+  const std::string wanted =
+      fmt::format("Python {} with Fanfold {}", request["python version"], FANFOLD_VERSION);
   const char* question =
       "import sys; print('\\nPython %d.%d' % sys.version_info[:2], end=' with ', flush=True)\n"
       "try: import fanfold; print('Fanfold', fanfold.__version__)\n"
@@ -71,9 +73,9 @@ std::string find_python(const Record& request, const std::string& chosen) {
     const std::string words = answer.last_words();
     found.push_back(fmt::format("{} is {}", *path, words.substr(words.rfind('\n') + 1)));
   }
-  throw InvalidInput(fmt::format("the job needs {}, but on {} {}. Give `python` or `setup` in the cluster file",
-                          wanted, host_name(),
-                          found.empty() ? fmt::format("there is no {}", candidates.back()) : listed(found)));
+  throw InvalidInput(fmt::format(
+      "the job needs {}, but on {} {}. Give `python` or `setup` in the cluster file", wanted, host_name(),
+      found.empty() ? fmt::format("there is no {}", candidates.back()) : listed(found)));
 }
 
 void check_packages(const std::string& python, const std::vector<std::string>& packages) {
@@ -85,10 +87,10 @@ void check_packages(const std::string& python, const std::vector<std::string>& p
   const std::string output = ask(command, Deadline(seconds_for_python)).output;
   const std::size_t at = output.rfind("\nlacks ");
   if (at == std::string::npos) return;
-  throw InvalidInput(
-      fmt::format("{} on {} lacks what the job imports: {}. Install that there, or give `python` or `setup` in the "
-           "cluster file",
-           python, host_name(), output.substr(at + 7, output.find('\n', at + 1) - at - 7)));
+  throw InvalidInput(fmt::format(
+      "{} on {} lacks what the job imports: {}. Install that there, or give `python` or `setup` in the "
+      "cluster file",
+      python, host_name(), output.substr(at + 7, output.find('\n', at + 1) - at - 7)));
 }
 
 // A caller that was cut off may send them again, under a job that has begun.
@@ -106,15 +108,16 @@ void replace_sent_files(const Record& request, const JobFolder& folder) {
 
 void prepare(const Record& request, const std::string& directory, const JobFolder& folder) {
   if (request["version"] != FANFOLD_VERSION) {
-    throw InvalidInput(fmt::format("{} has Fanfold {}, but the caller has Fanfold {}; install the same on both",
-                            host_name(), FANFOLD_VERSION, request["version"]));
+    throw InvalidInput(
+        fmt::format("{} has Fanfold {}, but the caller has Fanfold {}; install the same on both", host_name(),
+                    FANFOLD_VERSION, request["version"]));
   }
   Record description = Record::decode(request["description"]).value();
   const std::string_view submitter = scheduler_of(description).submitter();
   if (!find_program(std::string(submitter))) {
-    throw InvalidInput(
-        fmt::format("there is no {} on the PATH of {}; check `backend`, `remote` and `setup` in the cluster file",
-             submitter, host_name()));
+    throw InvalidInput(fmt::format(
+        "there is no {} on the PATH of {}; check `backend`, `remote` and `setup` in the cluster file",
+        submitter, host_name()));
   }
   if (request.has("python version")) description.set("python", find_python(request, description["python"]));
   check_packages(description["python"], request.all("package"));

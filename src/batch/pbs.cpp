@@ -23,8 +23,8 @@ class Pbs final : public Scheduler {
     std::string memory = resources.megabytes ? fmt::format("mem={}mb", *resources.megabytes) : "";
     if (kind_ == PbsKind::professional && resources.has_layout()) {
       lines.push_back(fmt::format("-l select={}:ncpus={}:mpiprocs={}:ompthreads={}{}", nodes,
-                           resources.cores_per_node(), resources.ppn.value_or(1),
-                           resources.threads.value_or(1), memory.empty() ? "" : ":" + memory));
+                                  resources.cores_per_node(), resources.ppn.value_or(1),
+                                  resources.threads.value_or(1), memory.empty() ? "" : ":" + memory));
       memory.clear();
     } else if (resources.has_layout()) {
       lines.push_back(fmt::format("-l nodes={}:ppn={}", nodes, resources.cores_per_node()));
@@ -70,7 +70,9 @@ class Pbs final : public Scheduler {
     return {Kind::failed, fmt::format("{}, exit status {}{}", state, status, cause)};
   }
 
-  CompletedProcess cancel(const std::string& id) const override { return ask_scheduler({command("qdel"), id}); }
+  CompletedProcess cancel(const std::string& id) const override {
+    return ask_scheduler({command("qdel"), id});
+  }
 
  private:
   std::string command(const char* name) const {

@@ -17,7 +17,9 @@ namespace {
 constexpr std::string_view record_mark = "fanfold-record ";
 constexpr std::string_view record_version = "1";
 
-std::string checksum_of(std::string_view content) { return fmt::format("{:016x}", hash_bytes(bytes_of(content))); }
+std::string checksum_of(std::string_view content) {
+  return fmt::format("{:016x}", hash_bytes(bytes_of(content)));
+}
 
 void append_field(std::string& out, std::string_view name, std::string_view value) {
   out.append(fmt::format("{} {}\n", name, value.size())).append(value).append("\n");
@@ -40,7 +42,7 @@ std::optional<Record> Record::decode(std::string_view content) {
       version != record_version) {
     throw InvalidInput(
         fmt::format("the job is stored in format {}, but this Fanfold knows only format {}; upgrade it",
-             excerpt(version), record_version));
+                    excerpt(version), record_version));
   }
   Record record;
   for (++at; at < content.size();) {

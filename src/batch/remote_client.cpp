@@ -1,9 +1,9 @@
 #include "batch/remote_client.hpp"
 
-#include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "launch/subprocess.hpp"
+#include "os/program.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -38,7 +38,8 @@ std::vector<std::string> command_to_login_agent(const Record& handle) {
                                : shell_words({"sh", "-c", read + "exec " + shell + R"( -c "$s")"});
   if (handle["remote"].empty()) return {"sh", "-c", line};
   const std::string options = handle["ssh"] == "ssh" ? "-o ConnectTimeout=30 -o ServerAliveInterval=15" : "";
-  return {"sh", "-c", fmt::format(R"(exec {} {} "$@")", handle["ssh"], options), "sh", handle["remote"], line};
+  return {"sh", "-c", fmt::format(R"(exec {} {} "$@")", handle["ssh"], options), "sh", handle["remote"],
+          line};
 }
 
 }  // namespace
@@ -50,25 +51,26 @@ Record ask_login_agent(const Record& handle, Record request, Deadline::Interrupt
   const std::string script = login_agent_script(handle);
   const bool is_transfer =
       request["order"] == "prepare" || request["order"] == "collect" || request["order"] == "fetch";
-  const CompletedProcess answer = ask(command_to_login_agent(handle),
-                            Deadline(is_transfer ? seconds_for_a_transfer : seconds_for_a_look, check),
-                            fmt::format("{}\n{}{}", script.size(), script, request.encode()));
+  const CompletedProcess answer =
+      ask(command_to_login_agent(handle),
+          Deadline(is_transfer ? seconds_for_a_transfer : seconds_for_a_look, check),
+          fmt::format("{}\n{}{}", script.size(), script, request.encode()));
 
   const std::string where = handle["remote"].empty() ? "this machine" : handle["remote"];
   std::optional<Record> reply = Record::decode(answer.output);
   if (!reply && answer.status == no_fanfold) {
-    throw InvalidInput(
-        fmt::format("there is no fanfold on {}. Install it there, and give `setup` or `python` in the cluster file "
-             "to find it{}",
-             where, answer.errors.empty() ? "" : ": " + answer.last_words()));
+    throw InvalidInput(fmt::format(
+        "there is no fanfold on {}. Install it there, and give `setup` or `python` in the cluster file "
+        "to find it{}",
+        where, answer.errors.empty() ? "" : ": " + answer.last_words()));
   }
   if (!reply)
-    throw Unreachable(
-        fmt::format("no answer from {}: {}", where, CompletedProcess{answer.status, "", answer.errors}.last_words()));
+    throw Unreachable(fmt::format("no answer from {}: {}", where,
+                                  CompletedProcess{answer.status, "", answer.errors}.last_words()));
   if (reply->has("missing")) {
-    throw FolderMissing(
-        fmt::format("the job's folder {} cannot be found. If it is gone for good, remove the handle to start over",
-             (*reply)["missing"]));
+    throw FolderMissing(fmt::format(
+        "the job's folder {} cannot be found. If it is gone for good, remove the handle to start over",
+        (*reply)["missing"]));
   }
   if (reply->has("refusal")) throw InvalidInput((*reply)["refusal"]);
   if (reply->has("error")) throw Error((*reply)["error"]);

@@ -18,8 +18,8 @@ class Unreachable : public Error {
   using Error::Error;
 };
 
-/// Takes a request to the login agent that a handle leads to, over ssh or on this machine, and gives the reply.
-/// Throws `InvalidInput` for what will not pass, and `Error` for what may.
+/// Takes a request to the login agent that a handle leads to, over ssh or on this machine, and gives the
+/// reply. Throws `InvalidInput` for what will not pass, and `Error` for what may.
 Record ask_login_agent(const Record& handle, Record request, Deadline::InterruptCheck check);
 
 }  // namespace fanfold::detail

@@ -50,7 +50,8 @@ class Slurm final : public Scheduler {
   }
 
   QueueState read_state(const std::string& id, Ask ask) const override {
-    const CompletedProcess answer = ask(about(id, {"squeue", "--noheader", "--states=all", "--format=%T", "--jobs"}));
+    const CompletedProcess answer =
+        ask(about(id, {"squeue", "--noheader", "--states=all", "--format=%T", "--jobs"}));
     if (answer.status != 0 && !says(answer, "Invalid job id")) throw_no_answer("squeue", answer);
     if (std::optional<QueueState> found = state_in(answer)) return *found;
     // Accounting may be off, or behind. It serves only to say how the job has ended.
@@ -59,7 +60,9 @@ class Slurm final : public Scheduler {
     return recorded && recorded->kind >= QueueState::Kind::gone ? *recorded : QueueState{};
   }
 
-  CompletedProcess cancel(const std::string& id) const override { return ask_scheduler(about(id, {"scancel"})); }
+  CompletedProcess cancel(const std::string& id) const override {
+    return ask_scheduler(about(id, {"scancel"}));
+  }
 
  private:
   CompletedProcess hand_in(const std::string& script) const override {

@@ -6,10 +6,10 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "batch/job_script.hpp"
-#include "engine/redis/job_key.hpp"
 #include "journal/field_names.hpp"
 #include "journal/mismatch.hpp"
 #include "staging/archive.hpp"
+#include "transport/redis/job_key.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -30,7 +30,8 @@ std::string field_of(const FingerprintField& field) {
 }
 
 std::vector<FingerprintField> without_named_files(std::vector<FingerprintField> fingerprint) {
-  std::erase_if(fingerprint, [](const FingerprintField& each) { return each.name.starts_with(field_name::file); });
+  std::erase_if(fingerprint,
+                [](const FingerprintField& each) { return each.name.starts_with(field_name::file); });
   return fingerprint;
 }
 

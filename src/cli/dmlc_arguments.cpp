@@ -33,7 +33,7 @@ Via parse_cluster(Text value) {
   if (name != dmlc_cluster_names.end()) return static_cast<Via>(name - dmlc_cluster_names.begin());
   const bool is_known = value == "yarn" || value == "mesos" || value == "kubernetes";
   throw InvalidInput(fmt::format("{}give local, mpi, slurm, ssh or sge",
-                          is_known ? "Fanfold does not support " + value + "; " : ""));
+                                 is_known ? "Fanfold does not support " + value + "; " : ""));
 }
 
 void take_cores(DmlcRequest& request, Text value) {

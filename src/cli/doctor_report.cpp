@@ -9,8 +9,8 @@ namespace fanfold::detail {
 namespace {
 
 constexpr std::array doctor_report_parts{std::pair("engines", &DoctorReport::engines),
-                                   std::pair("launchers", &DoctorReport::launchers),
-                                   std::pair("schedulers", &DoctorReport::schedulers)};
+                                         std::pair("launchers", &DoctorReport::launchers),
+                                         std::pair("schedulers", &DoctorReport::schedulers)};
 
 }  // namespace
 

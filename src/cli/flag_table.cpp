@@ -48,21 +48,24 @@ bool asks_for_help(const std::string& word) { return word == "-h" || word == "--
 std::size_t entry_named(const std::string& name, const Entries& entries, const Subcommand& subcommand) {
   std::vector<std::size_t> abbreviated;
   for (std::size_t at = 0; at < entries.size(); ++at) {
-    if (fmt::format(",{},", entries[at].names).find(fmt::format(",{},", name)) != std::string::npos) return at;
+    if (fmt::format(",{},", entries[at].names).find(fmt::format(",{},", name)) != std::string::npos)
+      return at;
     if (subcommand.abbreviations == Abbreviations::allowed && entries[at].names.starts_with(name))
       abbreviated.push_back(at);
   }
-  if (abbreviated.size() > 1) subcommand.refuse(fmt::format("{} is the start of several flags", excerpt(name)));
+  if (abbreviated.size() > 1)
+    subcommand.refuse(fmt::format("{} is the start of several flags", excerpt(name)));
   if (abbreviated.empty()) subcommand.refuse(fmt::format("there is no flag {}", excerpt(name)));
   return abbreviated.front();
 }
 
 void print_help(const Subcommand& subcommand, const Entries& entries) {
-  std::string help =
-      fmt::format("{}\nUsage: fanfold {} {}\n\nOptions:\n", subcommand.summary, subcommand.name, subcommand.usage);
+  std::string help = fmt::format("{}\nUsage: fanfold {} {}\n\nOptions:\n", subcommand.summary,
+                                 subcommand.name, subcommand.usage);
   help += fmt::format("  {:28}{}\n", "-h,--help", "Print this help message and exit");
   for (const Subcommand::Entry& entry : entries) {
-    if (!entry.help.empty()) help += fmt::format("  {:28}{}\n", fmt::format("{} {}", entry.names, entry.value), entry.help);
+    if (!entry.help.empty())
+      help += fmt::format("  {:28}{}\n", fmt::format("{} {}", entry.names, entry.value), entry.help);
   }
   write_all(STDOUT_FILENO, bytes_of(help += subcommand.footer), "write standard output");
 }

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "base/fd.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
-#include "command/words.hpp"
+#include "command/shell/words.hpp"
+#include "os/process.hpp"
 #include "table/charset.hpp"
 
 namespace fanfold::detail {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "map/run.hpp"
+#include "run/run.hpp"
 
 namespace fanfold::detail {
 

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "command/words.hpp"
+#include "command/shell/words.hpp"
 #include "fanfold/error.hpp"
 
 namespace fanfold::detail {

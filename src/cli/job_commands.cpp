@@ -8,14 +8,14 @@
 #include <set>
 
 #include "base/fd.hpp"
-#include "base/process.hpp"
-#include "base/program.hpp"
 #include "base/text.hpp"
 #include "batch/batch_job.hpp"
 #include "cli/flag_table.hpp"
 #include "cli/flag_values.hpp"
-#include "engine/secrets.hpp"
+#include "os/process.hpp"
+#include "os/program.hpp"
 #include "table/writers.hpp"
+#include "transport/secrets.hpp"
 #include "view/status_report.hpp"
 
 namespace fanfold::detail {
@@ -74,10 +74,12 @@ std::string rows_of(const std::string& handle, const JobStatus& status) {
   };
   row("handle", handle);
   row("state", status.word.empty() ? status.state : fmt::format("{} ({})", status.state, status.word));
-  row("job", status.submissions > 1 ? fmt::format("{}, submission {}", status.id, status.submissions) : status.id);
+  row("job",
+      status.submissions > 1 ? fmt::format("{}, submission {}", status.id, status.submissions) : status.id);
   if (const auto& progress = status.progress)
-    row("tasks", fmt::format("{} done{}, {} failed", progress->done,
-                      progress->total ? fmt::format(" of {}", *progress->total) : "", progress->failed));
+    row("tasks",
+        fmt::format("{} done{}, {} failed", progress->done,
+                    progress->total ? fmt::format(" of {}", *progress->total) : "", progress->failed));
   row("message", status.message);
   row("log", status.log);
   return rows;
@@ -165,8 +167,8 @@ int print_logs(const std::string& handle) { return show(BatchJob(handle, termina
 
 int cancel_job(const std::string& handle) {
   const JobStatus status = BatchJob(handle, terminal()).cancel();
-  terminal().say(
-      fmt::format("job {} {} {}", status.id, status.state == "cancelled" ? "is" : "has already", status.state));
+  terminal().say(fmt::format("job {} {} {}", status.id, status.state == "cancelled" ? "is" : "has already",
+                             status.state));
   return 0;
 }
 

@@ -7,7 +7,6 @@
 #include <cstdio>
 
 #include "base/fd.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
 #include "batch/job_wrapper.hpp"
 #include "cli/dmlc_arguments.hpp"
@@ -23,8 +22,9 @@
 #include "command/command_workload.hpp"
 #include "command/map_command.hpp"
 #include "command/result_files.hpp"
-#include "engine/secrets.hpp"
 #include "launch/remote/node_daemon.hpp"
+#include "os/process.hpp"
+#include "transport/secrets.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -312,7 +312,8 @@ int main(int argc, char** argv) {
   occupy_closed_streams();
   try {
     std::vector<std::string> arguments(argv + 1, argv + argc);
-    if (fmt::format("/{}", argv[0]).ends_with("/dmlc-submit")) arguments.insert(arguments.begin(), "dmlc-submit");
+    if (fmt::format("/{}", argv[0]).ends_with("/dmlc-submit"))
+      arguments.insert(arguments.begin(), "dmlc-submit");
     hide_secrets(argc, argv);
     return run_command_line(arguments);
   } catch (const std::exception&) {

@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "cli/gnu_flags.hpp"
-#include "command/words.hpp"
+#include "command/shell/words.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -41,10 +41,10 @@ bool has_strayed(const std::string& flag, std::string_view value, const std::set
 }
 
 [[noreturn]] void refuse_misplaced(std::string_view flag, std::string_view meaning) {
-  throw InvalidInput(
-      fmt::format("{0} comes after the command, where it would be {1}: put Fanfold's flags before the command, or "
-           "put -- there if {0} is meant as {1}",
-           flag, meaning));
+  throw InvalidInput(fmt::format(
+      "{0} comes after the command, where it would be {1}: put Fanfold's flags before the command, or "
+      "put -- there if {0} is meant as {1}",
+      flag, meaning));
 }
 
 }  // namespace

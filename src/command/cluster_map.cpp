@@ -8,8 +8,6 @@
 #include <filesystem>
 
 #include "base/files.hpp"
-#include "base/process.hpp"
-#include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "batch/batch_job.hpp"
@@ -22,9 +20,11 @@
 #include "command/output_file.hpp"
 #include "command/result_files.hpp"
 #include "command/tasks.hpp"
-#include "engine/mpi/launcher.hpp"
 #include "journal/field_names.hpp"
-#include "map/pool_spec.hpp"
+#include "os/mpi_launcher.hpp"
+#include "os/process.hpp"
+#include "os/program.hpp"
+#include "pool/pool_spec.hpp"
 #include "staging/task_folders.hpp"
 
 namespace fanfold::detail {
@@ -124,7 +124,7 @@ void stage_files(const RunSpec& run, Submission& submission) {
 
 /// Where the results go, and how the wait is shown, make no other call of it.
 std::vector<FingerprintField> fingerprint_of_call(MapRequest& request, const std::vector<std::string>& flags,
-                                            const Record& inputs) {
+                                                  const Record& inputs) {
   Record call;
   Record tasks = inputs;
   for (auto word = flags.begin(); word != flags.end(); ++word) {

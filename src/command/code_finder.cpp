@@ -8,12 +8,12 @@
 #include "base/hash.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "command/expansion.hpp"
-#include "command/word_finder.hpp"
-#include "command/words.hpp"
-#include "engine/mpi/launcher.hpp"
+#include "command/shell/expansion.hpp"
+#include "command/shell/word_finder.hpp"
+#include "command/shell/words.hpp"
 #include "journal/field_names.hpp"
-#include "map/working_directory.hpp"
+#include "os/mpi_launcher.hpp"
+#include "pool/working_directory.hpp"
 
 namespace fanfold::detail {
 namespace {

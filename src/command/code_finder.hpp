@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "command/shell.hpp"
-#include "map/file_watch.hpp"
+#include "command/shell/shell.hpp"
+#include "run/file_watch.hpp"
 
 namespace fanfold::detail {
 

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "command/words.hpp"
+#include "command/shell/words.hpp"
 #include "fanfold/error.hpp"
 #include "table/task_table.hpp"
 
@@ -18,7 +18,8 @@ std::string posix_escape(char letter, bool in_brackets) {
   if (letter == 'd') return in_brackets ? "0-9" : "[0-9]";
   // The C library knows these few, outside brackets, and would take any other for the letter itself.
   if (is_name_character(letter) && (in_brackets || !is_one_of(letter, "SwWbB")))
-    throw InvalidInput(fmt::format("--colsep has no escape \\{}{}", letter, in_brackets ? " within brackets" : ""));
+    throw InvalidInput(
+        fmt::format("--colsep has no escape \\{}{}", letter, in_brackets ? " within brackets" : ""));
   return in_brackets ? std::string{letter} : std::string{'\\', letter};
 }
 
@@ -49,13 +50,14 @@ ColumnSplitter::ColumnSplitter(const std::string& pattern) {
   if (const int error = ::regcomp(&separator_, posix_pattern(pattern).c_str(), REG_EXTENDED)) {
     std::array<char, 128> cause{};
     ::regerror(error, &separator_, cause.data(), cause.size());
-    throw InvalidInput(fmt::format("--colsep {} is not a regular expression: {}", excerpt(pattern), cause.data()));
+    throw InvalidInput(
+        fmt::format("--colsep {} is not a regular expression: {}", excerpt(pattern), cause.data()));
   }
   if (::regexec(&separator_, "", 0, nullptr, 0) == 0) {
     ::regfree(&separator_);
     throw InvalidInput(
         fmt::format("--colsep {} is a regular expression that matches empty text: for a bar, write '\\|'",
-             excerpt(pattern)));
+                    excerpt(pattern)));
   }
 }
 

@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "command/code_finder.hpp"
-#include "command/words.hpp"
+#include "command/shell/words.hpp"
 #include "journal/field_names.hpp"
-#include "map/working_directory.hpp"
+#include "pool/working_directory.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -34,7 +34,8 @@ void identify_command(const MapRequest& request, const std::vector<std::string>&
     run.identity.fingerprint = {{field_name::command, request.command, true, true},
                                 {field_name::task_file_header, joined(columns, ","), false, true}};
     if (run.task_dirs.empty()) identify_directory(run);
-    for (FingerprintField& each : digest_named_inputs(inputs)) run.identity.fingerprint.push_back(std::move(each));
+    for (FingerprintField& each : digest_named_inputs(inputs))
+      run.identity.fingerprint.push_back(std::move(each));
   }
   run.watched = std::move(inputs.files);
 }

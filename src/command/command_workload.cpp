@@ -7,18 +7,18 @@
 #include <csignal>
 
 #include "base/fd.hpp"
-#include "base/process.hpp"
-#include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "command/named_columns.hpp"
-#include "command/pipelines.hpp"
 #include "command/programs.hpp"
+#include "command/shell/pipelines.hpp"
+#include "command/shell/words.hpp"
 #include "command/spawn.hpp"
 #include "command/task_record.hpp"
-#include "command/words.hpp"
-#include "map/fork_server.hpp"
-#include "map/working_directory.hpp"
+#include "os/process.hpp"
+#include "os/program.hpp"
+#include "pool/runner/fork_server.hpp"
+#include "pool/working_directory.hpp"
 #include "table/number_table.hpp"
 
 namespace fanfold::detail {
@@ -152,8 +152,8 @@ class CommandProgram : public Program {
 
   [[noreturn]] void fail(FailureKind kind, std::string_view cause, TaskRecord record) const {
     if (spec_.fold != FoldKind::none) record.output = {};
-    throw TaskFailure{kind, fmt::format("{} {}", excerpt(record.command, 200), cause), last_words(record.errors),
-                      record.to_value()};
+    throw TaskFailure{kind, fmt::format("{} {}", excerpt(record.command, 200), cause),
+                      last_words(record.errors), record.to_value()};
   }
 
   CommandSpec spec_;

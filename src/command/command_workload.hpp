@@ -4,10 +4,10 @@
 #include <optional>
 
 #include "base/clock.hpp"
-#include "command/command_template.hpp"
-#include "command/shell.hpp"
+#include "command/shell/command_template.hpp"
+#include "command/shell/shell.hpp"
 #include "fold/spec.hpp"
-#include "map/pool_spec.hpp"
+#include "pool/pool_spec.hpp"
 
 namespace fanfold::detail {
 
@@ -29,7 +29,8 @@ struct CommandSpec {
 /// list of names from `stored_header`.
 std::shared_ptr<Workload> command_workload(CommandSpec spec);
 
-// Across hosts, the fork server is a fresh copy of the `fanfold` command, and learns what to run from the setup.
+// Across hosts, the fork server is a fresh copy of the `fanfold` command, and learns what to run from the
+// setup.
 ExecutedForkServer command_fork_server();
 /// `command` and `columns` are what made the spec's template, which each host makes anew for its own shell.
 /// With `sends_files`, a host may lack the program until they come.

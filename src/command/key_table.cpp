@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "command/words.hpp"
+#include "command/shell/words.hpp"
 
 namespace fanfold::detail {
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "map/item_block.hpp"
+#include "pool/item_block.hpp"
 
 namespace fanfold::detail {
 

@@ -5,10 +5,10 @@
 #include <array>
 #include <filesystem>
 
-#include "base/process.hpp"
-#include "base/program.hpp"
 #include "base/text.hpp"
 #include "command/command_workload.hpp"
+#include "os/process.hpp"
+#include "os/program.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -49,7 +49,7 @@ ExecutedForkServer local_python(const ExecutedForkServer& wanted) {
   }
   throw InvalidInput(
       fmt::format("the coordinator has Python {}, but this worker has {}; put that version on its PATH",
-           wanted.python_version, others.empty() ? "no Python" : listed(others)));
+                  wanted.python_version, others.empty() ? "no Python" : listed(others)));
 }
 
 }  // namespace
@@ -59,7 +59,7 @@ ExecutedForkServer local_fork_server(const ExecutedForkServer& wanted) {
   if (wanted.kind == ExecutedForkServer::Kind::python) return local_python(wanted);
   if (find_program(wanted.executable)) return wanted;
   throw InvalidInput(fmt::format("the coordinator's program, {}, is not at that path on this worker's host",
-                          excerpt(wanted.executable, 200)));
+                                 excerpt(wanted.executable, 200)));
 }
 
 }  // namespace fanfold::detail

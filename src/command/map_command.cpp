@@ -5,25 +5,25 @@
 #include <csignal>
 #include <filesystem>
 
-#include "base/process.hpp"
 #include "base/text.hpp"
 #include "command/command_identity.hpp"
 #include "command/command_workload.hpp"
 #include "command/interrupt.hpp"
 #include "command/map_observer.hpp"
 #include "command/named_columns.hpp"
-#include "command/pipelines.hpp"
-#include "command/placeholder.hpp"
 #include "command/programs.hpp"
 #include "command/result_files.hpp"
+#include "command/shell/pipelines.hpp"
+#include "command/shell/placeholder.hpp"
+#include "command/shell/words.hpp"
 #include "command/tasks.hpp"
 #include "command/value_sheet.hpp"
-#include "command/words.hpp"
 #include "journal/folder.hpp"
 #include "journal/snapshot.hpp"
-#include "map/coordinator.hpp"
-#include "map/hosts/ranks.hpp"
-#include "map/pool_spec.hpp"
+#include "os/process.hpp"
+#include "pool/cluster/ranks.hpp"
+#include "pool/coordinator.hpp"
+#include "pool/pool_spec.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -47,15 +47,15 @@ std::uint64_t seed_to_show(const RunSpec& run, Console& console) {
   if (stored && given && *stored != *given) {
     throw InvalidInput(
         fmt::format("the run in {} has the seed {}, not {}: leave out --seed, or choose another run folder",
-             run.run_dir, *stored, *given));
+                    run.run_dir, *stored, *given));
   }
   if (stored) return *stored;
   if (given) return *given;
   if (!run.run_dir.empty()) {
     throw InvalidInput(
         fmt::format("--dry-run cannot show the seeds, since {} holds no run's seed yet: give --seed N, "
-             "and the same to the run",
-             run.run_dir));
+                    "and the same to the run",
+                    run.run_dir));
   }
   const std::uint64_t drawn = fresh_seed();
   console.say(fmt::format("each run draws a new seed; for these commands, give --seed {}", drawn));
@@ -86,9 +86,9 @@ CommandSpec command_spec(const MapRequest& request, const Tasks& tasks, Console&
   }
   if (!request.run.task_dirs.empty()) {
     for (const std::string& file : files_left_behind(command, find_inputs(request.run)))
-      console.say(
-          fmt::format("warning: each task starts in an empty folder, so it will not find {}; send it with --file",
-               excerpt(file)));
+      console.say(fmt::format(
+          "warning: each task starts in an empty folder, so it will not find {}; send it with --file",
+          excerpt(file)));
   }
   return {.command = std::move(command),
           .relative_program = relative_program(request.command),

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/program.hpp"
 #include "command/map_request.hpp"
+#include "os/program.hpp"
 
 namespace fanfold::detail {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "base/program.hpp"
 #include "base/text.hpp"
 #include "command/interrupt.hpp"
 #include "command/named_columns.hpp"
+#include "os/program.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail {
@@ -81,8 +81,9 @@ void MapObserver::report(const Failure& failure, const TaskRecord& record) {
   if (++failures_reported_ <= max_failures_reported) {
     // A failure with no command comes from the fold, which compares each result with the first.
     const bool is_misshapen = record.command.empty() && failure.message.starts_with("its result is");
-    console_.say(fmt::format("task {} failed: {}{}", failure.index, failure.message,
-                      is_misshapen ? "; every task must print the same column names and as many rows" : ""));
+    console_.say(
+        fmt::format("task {} failed: {}{}", failure.index, failure.message,
+                    is_misshapen ? "; every task must print the same column names and as many rows" : ""));
   } else if (failures_reported_ == max_failures_reported + 1) {
     console_.say("more tasks failed; -o FILE.json lists them all");
   }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "map/run.hpp"
+#include "run/run.hpp"
 
 namespace fanfold::detail {
 

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "command/shell/words.hpp"
 #include "command/value_sheet.hpp"
-#include "command/words.hpp"
 #include "journal/database.hpp"
 #include "journal/folder.hpp"
 #include "journal/format.hpp"
@@ -143,9 +143,10 @@ Value value_to_fold(NumberTable table, std::span<const std::string> stored_heade
   if (stored_header.empty()) return split(table.value, keys);
   const ColumnKeys order = keys_for(stored_header);
   if (have_same_keys(keys, order)) return join(split(table.value, keys), order);
-  throw InvalidInput(fmt::format("it has {}, but the finished tasks' columns are {}",
-                          keys.empty() ? "no header" : "the columns " + excerpt(joined(table.columns), 200),
-                          excerpt(joined(stored_header), 200)));
+  throw InvalidInput(
+      fmt::format("it has {}, but the finished tasks' columns are {}",
+                  keys.empty() ? "no header" : "the columns " + excerpt(joined(table.columns), 200),
+                  excerpt(joined(stored_header), 200)));
 }
 
 std::vector<std::string> join_columns(std::span<Value> points, FoldKind fold) {

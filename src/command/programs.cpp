@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/program.hpp"
-#include "command/words.hpp"
+#include "command/shell/words.hpp"
+#include "os/program.hpp"
 
 namespace fanfold::detail {
 namespace {

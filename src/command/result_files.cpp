@@ -21,7 +21,8 @@ void check_format(const std::string& path, bool folds) {
   if (!path.ends_with(".csv") && !path.ends_with(".npy") && !path.ends_with(".svg")) {
     throw InvalidInput(fmt::format("-o {}: the name must end in .json, .csv, .npy or .svg", path));
   }
-  if (!folds) throw InvalidInput(fmt::format("-o {} needs --fold: without one, only .json can be written", path));
+  if (!folds)
+    throw InvalidInput(fmt::format("-o {} needs --fold: without one, only .json can be written", path));
 }
 
 std::vector<fs::path> input_paths(const TaskOptions& tasks) {

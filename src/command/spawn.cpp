@@ -7,9 +7,9 @@
 #include <array>
 #include <csignal>
 
-#include "base/process.hpp"
 #include "command/capture.hpp"
 #include "fanfold/error.hpp"
+#include "os/process.hpp"
 
 namespace fanfold::detail {
 namespace {

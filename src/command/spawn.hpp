@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "base/clock.hpp"
-#include "command/pipelines.hpp"
-#include "command/shell.hpp"
+#include "command/shell/pipelines.hpp"
+#include "command/shell/shell.hpp"
 #include "fanfold/bytes.hpp"
 
 namespace fanfold::detail {

@@ -167,8 +167,9 @@ Value sweep_array(const KeyTable& keys, const RunReport& report, FoldKind fold) 
     if (values_in(report)[key].is_none()) continue;
     const Cells cells(main_numbers(values_in(report)[key], fold));
     if (cells.shape() != model.shape())
-      throw InvalidInput(fmt::format("the point {} has another shape than the rest, so they make no .npy array",
-                              excerpt(keys.name_of(key))));
+      throw InvalidInput(
+          fmt::format("the point {} has another shape than the rest, so they make no .npy array",
+                      excerpt(keys.name_of(key))));
     for (std::size_t cell = 0; cell < cells.size(); ++cell)
       numbers[key * model.size() + cell] = cells.at(cell);
   }

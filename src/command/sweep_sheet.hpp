@@ -1,7 +1,7 @@
 #pragma once
 
 #include "command/key_table.hpp"
-#include "map/run.hpp"
+#include "run/run.hpp"
 #include "table/writers.hpp"
 
 namespace fanfold::detail {

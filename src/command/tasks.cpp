@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "command/column_splitter.hpp"
 #include "command/line_reader.hpp"
-#include "command/placeholder.hpp"
+#include "command/shell/placeholder.hpp"
 #include "table/task_file.hpp"
 
 namespace fanfold::detail {
@@ -137,10 +137,10 @@ class Product : public TaskSource {
 void refuse_repeated_seeds(const TaskTable& table, std::span<const std::string> mentioned) {
   const auto column = std::ranges::find(table.columns(), "seed");
   if (column == table.columns().end() || std::ranges::find(mentioned, "seed") == mentioned.end()) return;
-  throw InvalidInput(
-      fmt::format("{{seed}} is a column of the task file, so --repeat would give every repeat the same seed: write "
-           "{{ff.seed}} for a seed of each task's own, or {{{}}} for the column",
-           column - table.columns().begin() + 1));
+  throw InvalidInput(fmt::format(
+      "{{seed}} is a column of the task file, so --repeat would give every repeat the same seed: write "
+      "{{ff.seed}} for a seed of each task's own, or {{{}}} for the column",
+      column - table.columns().begin() + 1));
 }
 
 Tasks tasks_from_file(const std::string& path, const TaskOptions& options, std::string_view command) {
@@ -182,10 +182,10 @@ void TaskSource::add(ItemBlock& block, List columns) const {
 
 void check_placeholders(const CommandTemplate& command, const Tasks& tasks) {
   if (tasks.width && *tasks.width > 0 && command.columns_needed() > *tasks.width) {
-    throw InvalidInput(
-        fmt::format("the command has {{{0}}}, but each task has {1}: give another number, or write {{{0},{0}}} "
-             "if it is a count in a regular expression",
-             command.columns_needed(), counted(*tasks.width, "value")));
+    throw InvalidInput(fmt::format(
+        "the command has {{{0}}}, but each task has {1}: give another number, or write {{{0},{0}}} "
+        "if it is a count in a regular expression",
+        command.columns_needed(), counted(*tasks.width, "value")));
   }
   // In quotes, braces may be code for awk or Python. Outside, they can hardly be anything but a mistake.
   if (const auto doubts = doubtful_braces(command.unquoted_braces(), tasks.columns); !doubts.empty())
@@ -195,7 +195,8 @@ void check_placeholders(const CommandTemplate& command, const Tasks& tasks) {
 Tasks open_tasks(const TaskOptions& options, std::string_view command) {
   Tasks tasks = tasks_from(options, command);
   if (tasks.items->size() > max_tasks) {
-    throw InvalidInput(fmt::format("the input makes more than {} tasks, the most that one run holds", max_tasks));
+    throw InvalidInput(
+        fmt::format("the input makes more than {} tasks, the most that one run holds", max_tasks));
   }
   if (!options.by.empty()) {
     tasks.keys = std::make_unique<KeyTable>(options.by, tasks.columns, tasks.width);

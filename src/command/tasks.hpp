@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "command/command_template.hpp"
 #include "command/key_table.hpp"
 #include "command/map_request.hpp"
+#include "command/shell/command_template.hpp"
 
 namespace fanfold::detail {
 

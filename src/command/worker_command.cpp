@@ -5,12 +5,12 @@
 #include <cstdio>
 #include <thread>
 
-#include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "command/local_fork_server.hpp"
-#include "map/hosts/redis_gateway.hpp"
-#include "map/hosts/worker_node.hpp"
+#include "os/program.hpp"
+#include "pool/cluster/redis_gateway.hpp"
+#include "pool/cluster/worker_node.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -48,8 +48,8 @@ class Worker {
 
   void serve_all() {
     while (std::shared_ptr<Wire> wire = await_coordinator()) serve(std::move(wire));
-    print_message(fmt::format("the job {} has had no coordinator for {:g} s, so this worker leaves", excerpt(place_.job),
-                   to_seconds(request_.idle)));
+    print_message(fmt::format("the job {} has had no coordinator for {:g} s, so this worker leaves",
+                              excerpt(place_.job), to_seconds(request_.idle)));
   }
 
  private:
@@ -78,7 +78,8 @@ class Worker {
       if (workers_signal == SIGINT) throw Signalled();
       if (workers_signal == SIGTERM) worker_node.retire();
     }
-    if (exit_reason->cause == WorkerNode::ExitReason::Cause::lost) print_message("warning: " + exit_reason->reason);
+    if (exit_reason->cause == WorkerNode::ExitReason::Cause::lost)
+      print_message("warning: " + exit_reason->reason);
   }
 
   const WorkerRequest& request_;

@@ -35,7 +35,8 @@ std::string list_elements(StateView state, const std::vector<std::size_t>& eleme
   for (std::size_t index = 0; index < std::min(elements.size(), max_listed); ++index) {
     list += (index > 0 ? ", " : "") + describe_element(state, elements[index]);
   }
-  return elements.size() > max_listed ? fmt::format("{} and {} more", list, elements.size() - max_listed) : list;
+  return elements.size() > max_listed ? fmt::format("{} and {} more", list, elements.size() - max_listed)
+                                      : list;
 }
 
 }  // namespace
@@ -48,7 +49,7 @@ ErrorTarget::Verdict ErrorTarget::judge(ByteView mean_state) const {
   const StateView limits(limits_.data());
   if (shaped_ && !is_target_for(limits, state)) {
     throw FoldFailed(fmt::format("until_stderr is {}, but the tasks return {}{}", describe_shape(limits),
-                          describe_shape(state), explain_mismatch(limits, state)));
+                                 describe_shape(state), explain_mismatch(limits, state)));
   }
   if (state.header().count < 2) return {false, std::nullopt, "one result has no standard error"};
 
@@ -64,10 +65,10 @@ ErrorTarget::Verdict ErrorTarget::judge(ByteView mean_state) const {
     const double limit = limit_of(element);
     if (shaped_ && std::isinf(limit)) continue;
     if (std::isnan(error)) {
-      throw FoldFailed(
-          fmt::format("the standard error of {} is NaN, so until_stderr can never be met: a task returned NaN "
-               "or infinity",
-               describe_element(state, element)));
+      throw FoldFailed(fmt::format(
+          "the standard error of {} is NaN, so until_stderr can never be met: a task returned NaN "
+          "or infinity",
+          describe_element(state, element)));
     }
     if (error == 0) {
       unvaried.push_back(element);
@@ -79,12 +80,12 @@ ErrorTarget::Verdict ErrorTarget::judge(ByteView mean_state) const {
 
   verdict.met = !worst_miss && (shaped_ ? unvaried.empty() : verdict.excess.has_value());
   if (worst_miss) {
-    verdict.remark =
-        fmt::format("the standard error of {} is {:.3g}, above the target of {}",
-             describe_element(state, *worst_miss), errors[*worst_miss].standard_error, limit_of(*worst_miss));
+    verdict.remark = fmt::format("the standard error of {} is {:.3g}, above the target of {}",
+                                 describe_element(state, *worst_miss), errors[*worst_miss].standard_error,
+                                 limit_of(*worst_miss));
   } else if (!unvaried.empty()) {
-    verdict.remark =
-        fmt::format("{} did not vary in {}", list_elements(state, unvaried), counted(state.header().count, "task"));
+    verdict.remark = fmt::format("{} did not vary in {}", list_elements(state, unvaried),
+                                 counted(state.header().count, "task"));
   }
   return verdict;
 }

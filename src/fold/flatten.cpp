@@ -108,7 +108,8 @@ class Flattener {
     const auto* array = value.get_if<Array>();
     const auto kind = array != nullptr ? kind_of(array->dtype) : kind_of_number(value);
     if (!kind) {
-      throw InvalidInput(fmt::format("the fold takes numbers, arrays and dicts of them, not {}", value.kind_name()));
+      throw InvalidInput(
+          fmt::format("the fold takes numbers, arrays and dicts of them, not {}", value.kind_name()));
     }
     const bool is_number = array == nullptr || array->shape.empty();
     if (array != nullptr) check_shape(*array);

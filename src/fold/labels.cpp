@@ -41,7 +41,7 @@ std::string describe_axis_difference(const LabelledAxis& a, const LabelledAxis& 
                                         std::back_inserter(unshared));
   if (unshared.empty()) return "Labels that repeat must come in the same order in every result";
   return fmt::format("Only one of them has the label{} {}; reindex every result to the same labels",
-              unshared.size() == 1 ? "" : "s", listed(unshared));
+                     unshared.size() == 1 ? "" : "s", listed(unshared));
 }
 
 }  // namespace

@@ -122,7 +122,8 @@ std::string describe(const Shape& whole) {
   std::string entries;
   for (const Shape* entry : shape.in_result_order()) {
     if (entries.size() > 1000) return "{" + entries + ", ...}";
-    entries += fmt::format("{}{}: {}", entries.empty() ? "" : ", ", describe_key(entry->key), describe(*entry));
+    entries +=
+        fmt::format("{}{}: {}", entries.empty() ? "" : ", ", describe_key(entry->key), describe(*entry));
   }
   return "{" + entries + "}";
 }
@@ -165,7 +166,8 @@ std::optional<std::string> labelled_path_to(const Labels& labels, const Shape& n
     const LabelledAxis& axis = labels.axes.at(at);
     const std::string label =
         axis.labels.empty() ? std::to_string(subscripts[at]) : axis.split_labels().at(subscripts[at]);
-    path += axis.role == "dimension" ? fmt::format("[{} = {}]", axis.name, label) : fmt::format("[{}]", label);
+    path +=
+        axis.role == "dimension" ? fmt::format("[{} = {}]", axis.name, label) : fmt::format("[{}]", label);
   }
   return path;
 }

@@ -14,7 +14,8 @@ FoldSpec FoldSpec::histogram(std::int64_t bins, double lo, double hi) {
     throw InvalidInput(fmt::format("a histogram needs 1 to {} bins, not {}", max_bins, bins));
   }
   if (!(lo < hi) || !std::isfinite(hi - lo)) {
-    throw InvalidInput(fmt::format("a histogram needs finite bounds with lo below hi, not {} and {}", lo, hi));
+    throw InvalidInput(
+        fmt::format("a histogram needs finite bounds with lo below hi, not {} and {}", lo, hi));
   }
   return {FoldKind::histogram, static_cast<std::uint64_t>(bins), lo, hi};
 }

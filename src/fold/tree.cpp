@@ -72,7 +72,7 @@ void FoldTree::reject_if_misshapen(Position at) {
   const StateView first(first_shape_.data());
   orders_.rejections.push_back(
       {range, fmt::format("its result is {}, but the first successful task's is {}{}", describe_shape(own),
-                   describe_shape(first), explain_mismatch(own, first))});
+                          describe_shape(first), explain_mismatch(own, first))});
   std::erase_if(unsaved_, [range](const FoldNode& part) { return range.contains(part.range.lo); });
   done_ -= node.done;
   node = {node.hi};

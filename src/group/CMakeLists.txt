@@ -1,1 +1,1 @@
-fanfold_layer(group GROUPS 2 USES engine fold)
+fanfold_layer(group GROUPS 2 USES transport fold)

@@ -33,8 +33,8 @@ class Collectives::Turn {
     if (busy_.exchange(true, std::memory_order_acquire)) {
       throw InvalidInput(
           fmt::format("{} was called during another collective of the same group; give each thread a "
-               "group of its own, with split",
-               call));
+                      "group of its own, with split",
+                      call));
     }
   }
   Turn(const Turn&) = delete;
@@ -50,7 +50,8 @@ Collectives::Collectives(Roster& roster, Team::Newcomers newcomers)
   note_contributors();
 }
 
-void Collectives::run(CallForm& call, const Root& root, Seconds timeout, Body body, NeedsAgreement agreement_need) {
+void Collectives::run(CallForm& call, const Root& root, Seconds timeout, Body body,
+                      NeedsAgreement agreement_need) {
   const Turn turn(*this, name_of(call.verb()));
   if (breakage_) {
     announce_breakage();
@@ -78,11 +79,12 @@ void Collectives::run(CallForm& call, const Root& root, Seconds timeout, Body bo
 }
 
 std::optional<PeerLost> Collectives::attempt_until_agreed(CallForm& call, const Root& root,
-                                                          Deadline& deadline, Body body, NeedsAgreement agreement_need) {
+                                                          Deadline& deadline, Body body,
+                                                          NeedsAgreement agreement_need) {
   for (;; shrink(deadline)) {
     Team& team = *membership_->team;
-    CallAttempt attempt{roster_.mesh(),    team, membership_->ranks, membership_->me, 0,
-                        team.begin_step(), call, deadline};
+    CallAttempt attempt{roster_.mesh(), team,    membership_->ranks, membership_->me, 0, team.begin_step(),
+                        call,           deadline};
     checked_timeout(deadline.seconds());
     if (root) {
       const MemberId id = roster_.resolve(*root, "root");
@@ -155,20 +157,24 @@ void Collectives::give_up(std::string_view call, const std::string& reason) {
   busy_ = false;
 }
 
-void Collectives::throw_as_error(const StepFailure& step_failure, std::string_view call, const Deadline& deadline) {
+void Collectives::throw_as_error(const StepFailure& step_failure, std::string_view call,
+                                 const Deadline& deadline) {
   roster_.check_usable(call);
-  if (step_failure.kind == StepFailure::Kind::departure) throw with_advice(roster_.loss(call, step_failure.members));
-  if (step_failure.kind == StepFailure::Kind::timeout) throw roster_.timeout(call, deadline, step_failure.members);
+  if (step_failure.kind == StepFailure::Kind::departure)
+    throw with_advice(roster_.loss(call, step_failure.members));
+  if (step_failure.kind == StepFailure::Kind::timeout)
+    throw roster_.timeout(call, deadline, step_failure.members);
   const std::string other = roster_.name(step_failure.members);
   if (step_failure.kind == StepFailure::Kind::reform) {
     throw Mismatch(fmt::format("the calls do not match: {} called {}, but {} called regroup",
-                        roster_.name({roster_.me()}), call, other));
+                               roster_.name({roster_.me()}), call, other));
   }
   // Those who follow suit pass the first cause on as they got it.
   const std::string message =
       step_failure.reason.starts_with("on rank ")
           ? step_failure.reason
-          : fmt::format("on {}, {}", other, step_failure.reason.empty() ? "the call timed out" : step_failure.reason);
+          : fmt::format("on {}, {}", other,
+                        step_failure.reason.empty() ? "the call timed out" : step_failure.reason);
   if (step_failure.fault == Fault::timeout) throw Timeout(message);
   if (step_failure.fault == Fault::merge) throw FoldFailed(message);
   if (step_failure.fault == Fault::mismatch) throw Mismatch(message);
@@ -190,15 +196,17 @@ void Collectives::record_failure(Verb verb, const Deadline& deadline) {
     breakage_ = {Fault::merge, error.what(), {}};
   } catch (...) {
     breakage_ = {Fault::mismatch,
-                 deadline.interrupted() ? fmt::format("{} was interrupted", name_of(verb))
-                                        : fmt::format("{} failed: {}", name_of(verb), describe_current_exception()),
+                 deadline.interrupted()
+                     ? fmt::format("{} was interrupted", name_of(verb))
+                     : fmt::format("{} failed: {}", name_of(verb), describe_current_exception()),
                  {}};
   }
   if (!deadline.interrupted()) membership_->team->abandon(breakage_->fault, breakage_->reason);
 }
 
 void Collectives::announce_breakage() {
-  if (breakage_ && pending_ == Pending::nothing) membership_->team->abandon(breakage_->fault, breakage_->reason);
+  if (breakage_ && pending_ == Pending::nothing)
+    membership_->team->abandon(breakage_->fault, breakage_->reason);
 }
 
 void Collectives::throw_broken(Verb verb) const {

@@ -49,8 +49,8 @@ void CallForm::throw_mismatch(int own_rank, ByteView note, int other_rank) const
   std::memcpy(static_cast<void*>(&other), note.data(), std::min(note.size(), sizeof other));
   const bool own_first = own_rank < other_rank;
   throw Mismatch(fmt::format("the calls do not match: rank {} called {}, but rank {} called {}",
-                      std::min(own_rank, other_rank), (own_first ? *this : other).describe(),
-                      std::max(own_rank, other_rank), (own_first ? other : *this).describe()));
+                             std::min(own_rank, other_rank), (own_first ? *this : other).describe(),
+                             std::max(own_rank, other_rank), (own_first ? other : *this).describe()));
 }
 
 }  // namespace fanfold::detail

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "engine/team.hpp"
+#include "transport/team.hpp"
 
 namespace fanfold::detail {
 

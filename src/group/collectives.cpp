@@ -7,7 +7,9 @@
 namespace fanfold::detail {
 namespace {
 
-ResultScope result_scope_of(const Collectives::Root& root) { return root ? ResultScope::root : ResultScope::all; }
+ResultScope result_scope_of(const Collectives::Root& root) {
+  return root ? ResultScope::root : ResultScope::all;
+}
 
 bool listens(const Collectives::Root& root, const CallAttempt& attempt) { return !root || attempt.is_root(); }
 
@@ -43,8 +45,8 @@ class Guarded {
 
 void check_count(std::string_view what, std::size_t count, const Membership& membership) {
   if (count == membership.members.size()) return;
-  throw InvalidInput(
-      fmt::format("{} must have one entry for each of the {} ranks, not {}", what, membership.members.size(), count));
+  throw InvalidInput(fmt::format("{} must have one entry for each of the {} ranks, not {}", what,
+                                 membership.members.size(), count));
 }
 
 }  // namespace

@@ -48,12 +48,14 @@ class Collectives {
   enum class Pending : std::uint8_t { nothing, shrink, regroup };
   using Body = FunctionRef<void(Route&, const CallAttempt&)>;
 
-  void run(CallForm& call, const Root& root, Seconds timeout, Body body, NeedsAgreement agreement_need = NeedsAgreement::optional);
+  void run(CallForm& call, const Root& root, Seconds timeout, Body body,
+           NeedsAgreement agreement_need = NeedsAgreement::optional);
   std::optional<PeerLost> attempt_until_agreed(CallForm& call, const Root& root, Deadline& deadline,
                                                Body body, NeedsAgreement agreement_need);
   void shrink(Deadline& deadline);
   void note_contributors();
-  [[noreturn]] void throw_as_error(const StepFailure& step_failure, std::string_view call, const Deadline& deadline);
+  [[noreturn]] void throw_as_error(const StepFailure& step_failure, std::string_view call,
+                                   const Deadline& deadline);
   void record_failure(Verb verb, const Deadline& deadline);
   void announce_breakage();
   [[noreturn]] void throw_broken(Verb verb) const;

@@ -6,9 +6,9 @@
 #include <limits>
 
 #include "base/text.hpp"
-#include "engine/choice.hpp"
 #include "fold/keys.hpp"
 #include "group/join_spec.hpp"
+#include "transport/choice.hpp"
 
 namespace fanfold::detail {
 
@@ -169,8 +169,8 @@ std::array<std::shared_ptr<GroupCore>, 2> GroupCore::grid(std::int64_t rows, std
   const std::shared_ptr<const Membership> membership = roster_->membership();
   const auto size = static_cast<std::int64_t>(membership->members.size());
   if (rows < 1 || rows > size || columns < 1 || columns > size || rows * columns != size) {
-    const std::string reason =
-        fmt::format("{} rows of {} columns do not make the group's {}", rows, columns, counted(size, "member"));
+    const std::string reason = fmt::format("{} rows of {} columns do not make the group's {}", rows, columns,
+                                           counted(size, "member"));
     collectives_.give_up(Verb::grid, reason);
     throw InvalidInput(reason);
   }

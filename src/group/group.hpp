@@ -3,11 +3,11 @@
 #include <exception>
 #include <map>
 
-#include "base/ticker.hpp"
 #include "group/board.hpp"
 #include "group/collectives.hpp"
 #include "group/messenger.hpp"
 #include "group/tally.hpp"
+#include "os/ticker.hpp"
 
 namespace fanfold::detail {
 

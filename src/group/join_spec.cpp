@@ -2,8 +2,8 @@
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "engine/choice.hpp"
-#include "engine/mpi/launcher.hpp"
+#include "os/mpi_launcher.hpp"
+#include "transport/choice.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -26,8 +26,8 @@ void complete_from_launcher(JoinOptions& options, const MpiLauncher& launcher) {
   const bool is_chosen = options.engine || setting("FANFOLD_ENGINE");
   if (!is_chosen && !launcher.is_on_one_host) options.engine = "mpi";
   if (!launcher.is_on_one_host && choose_engine(options.engine) == "shm") {
-    throw InvalidInput(fmt::format("{} has started ranks on several hosts, but the shm engine is for one; use mpi",
-                            launcher.name()));
+    throw InvalidInput(fmt::format(
+        "{} has started ranks on several hosts, but the shm engine is for one; use mpi", launcher.name()));
   }
   if (choose_engine(options.engine) == "mpi") return;
   options.rank = launcher.rank;

@@ -24,7 +24,8 @@ void Messenger::send(const Value& value, Who to, std::int64_t tag, std::optional
   if (sent) return roster_.mesh().await_delivery(deadline);
   roster_.check_usable("send");
   if (in_time) throw roster_.loss("send", {receiver});
-  throw Timeout(fmt::format("{} to take earlier messages", roster_.timeout("send", deadline, {receiver}).what()));
+  throw Timeout(
+      fmt::format("{} to take earlier messages", roster_.timeout("send", deadline, {receiver}).what()));
 }
 
 // One who is left alone must learn so even once the others have been dropped.

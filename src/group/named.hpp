@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/cell_store.hpp"
 #include "group/roster.hpp"
+#include "transport/cell_store.hpp"
 
 namespace fanfold::detail {
 

@@ -101,7 +101,9 @@ Value fold_range(std::span<const Value> values, std::span<const int> ranks, cons
 
 }  // namespace
 
-std::size_t NativeRoute::room() const { return NativeCollectives::eager_capacity - attempt_.call.bytes().size(); }
+std::size_t NativeRoute::room() const {
+  return NativeCollectives::eager_capacity - attempt_.call.bytes().size();
+}
 
 void NativeRoute::exchange(ByteView content) {
   own_content_ = content;
@@ -127,7 +129,7 @@ Value NativeRoute::broadcast(const Value& value, const Target* target) {
   Value result;
   const ShmCollectives::Outgoing outgoing{attempt_.root, is_root ? bytes_in(value) : ByteView()};
   const ShmCollectives::Incoming incoming{attempt_.root, arrival.make_room(target, root_rank, result),
-                                         outgoing.bytes.data()};
+                                          outgoing.bytes.data()};
   lanes_->stream({&outgoing, 1}, {&incoming, 1}, arrival.size, attempt_.deadline);
   return result;
 }
@@ -165,7 +167,7 @@ Value NativeRoute::scatter(std::span<const Value* const> values, const Target* t
 }
 
 std::vector<Value> NativeRoute::gather(const Value& value, ResultScope result_scope,
-                                         std::span<const Target* const> targets) {
+                                       std::span<const Target* const> targets) {
   const Value* const given = &value;
   const bool stays_here = result_scope == ResultScope::root && attempt_.is_root() && targets.empty();
   const Offer own({&given, stays_here ? 0U : 1U}, room(), lanes_);
@@ -193,7 +195,8 @@ std::vector<Value> NativeRoute::gather(const Value& value, ResultScope result_sc
     }
     const Arrival arrival(in);
     longest = std::max(longest, arrival.size);
-    if (is_own && (result_scope == ResultScope::all || !listens)) outgoing.push_back({position, bytes_in(value)});
+    if (is_own && (result_scope == ResultScope::all || !listens))
+      outgoing.push_back({position, bytes_in(value)});
     if (!is_wanted) continue;
     incoming.push_back({position, arrival.make_room(target, attempt_.ranks[position], results[position]),
                         is_own ? bytes_in(value).data() : nullptr});
@@ -223,7 +226,8 @@ Value NativeRoute::reduce(const Value& value, const Reducer& reducer, ResultScop
 void NativeRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope result_scope) {
   const bool fits = input.size() <= room();
   exchange(fits ? input : ByteView());
-  if (!fits && lanes_ == nullptr) return MessageRoute(attempt_).reduce(op, dtype, input, output, result_scope);
+  if (!fits && lanes_ == nullptr)
+    return MessageRoute(attempt_).reduce(op, dtype, input, output, result_scope);
   // Members that get no result must also learn of an overflow. They wait until the others have reduced a
   // large input, and reduce a small one themselves.
   const bool all_must_check = result_scope == ResultScope::root && can_overflow(op, dtype);
@@ -233,7 +237,8 @@ void NativeRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output, 
     return;
   }
   if (output == nullptr && !all_must_check) return;
-  std::array<std::byte, NativeCollectives::eager_capacity> unwanted;  // NOLINT(*-member-init): it is never read
+  std::array<std::byte, NativeCollectives::eager_capacity>
+      unwanted;  // NOLINT(*-member-init): it is never read
   if (output == nullptr) output = unwanted.data();
   std::array<const std::byte*, NativeCollectives::max_members>
       sources;  // NOLINT(*-member-init): only the first are used

@@ -82,7 +82,7 @@ struct Merger {
 
   [[noreturn]] void throw_mismatch(const Value& left, const Value& right) const {
     throw Mismatch(fmt::format("op={} cannot merge {} from rank {} with {} from rank {}", name_of(op),
-                        describe_value(left), left_rank, describe_value(right), right_rank));
+                               describe_value(left), left_rank, describe_value(right), right_rank));
   }
 
   Value merge_numbers(DType type, const Value& left, const Value& right) const {
@@ -144,8 +144,8 @@ struct Merger {
     if (a == nullptr || a->shape.empty() || b->shape.empty()) {
       throw InvalidInput(
           fmt::format("op=concat takes lists, text, bytes, arrays and dicts of them, not {}; gather "
-               "collects single values",
-               describe_value(a != nullptr && b->shape.empty() ? right : left)));
+                      "collects single values",
+                      describe_value(a != nullptr && b->shape.empty() ? right : left)));
     }
     // A member with nothing to give cannot always know the type of the others' rows.
     if (b->shape[0] == 0) return left;
@@ -193,7 +193,7 @@ bool can_decode(const Reducer& reducer, const Value& value) {
 std::string describe_target(const Target& target) {
   if (target.shape) return describe_array(target.dtype, *target.shape);
   return fmt::format("{} of {}", counted(target.bytes.size() / size_of(target.dtype), "number"),
-              name_of(target.dtype));
+                     name_of(target.dtype));
 }
 
 }  // namespace
@@ -224,7 +224,7 @@ void check_fit(const Target& target, DType dtype, std::span<const std::size_t> s
     return;
   }
   throw Mismatch(fmt::format("rank {} gave {}, but out has room for {}", rank, describe_array(dtype, shape),
-                      describe_target(target)));
+                             describe_target(target)));
 }
 
 Value land(Value value, const Target* target, int rank) {
@@ -232,7 +232,7 @@ Value land(Value value, const Target* target, int rank) {
   const auto* array = value.get_if<Array>();
   if (array == nullptr) {
     throw Mismatch(fmt::format("rank {} gave {}, but out has room for {}", rank, describe_value(value),
-                        describe_target(*target)));
+                               describe_target(*target)));
   }
   check_fit(*target, array->dtype, array->shape, array->data.size(), rank);
   if (const ByteView bytes = array->data.view(); !bytes.empty() && bytes.data() != target->bytes.data()) {

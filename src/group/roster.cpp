@@ -23,7 +23,8 @@ const char* describe(Presence presence) {
 }  // namespace
 
 double checked_timeout(double seconds) {
-  if (!(seconds >= 0)) throw InvalidInput(fmt::format("timeout must be zero or more seconds, not {}", seconds));
+  if (!(seconds >= 0))
+    throw InvalidInput(fmt::format("timeout must be zero or more seconds, not {}", seconds));
   return seconds;
 }
 
@@ -94,10 +95,10 @@ void Roster::leave() {
 
 void Roster::throw_unusable(std::string_view call) const {
   if (is_inherited()) {
-    throw Error(
-        fmt::format("{} was called in a forked child of rank {}, which is no member of the group; use the group "
-             "in the parent, or join from the child",
-             call, membership_->ranks[membership_->me]));
+    throw Error(fmt::format(
+        "{} was called in a forked child of rank {}, which is no member of the group; use the group "
+        "in the parent, or join from the child",
+        call, membership_->ranks[membership_->me]));
   }
   const std::shared_ptr<const Membership> now = membership();
   const int rank = now->ranks[now->me];
@@ -106,8 +107,9 @@ void Roster::throw_unusable(std::string_view call) const {
   }
   mesh_->check_engine();
   throw PeerLost(
-      fmt::format("{} failed: the others have given up this member, rank {}, which {}. Join again as a newcomer",
-           call, rank, describe(mesh_->presence(me_))),
+      fmt::format(
+          "{} failed: the others have given up this member, rank {}, which {}. Join again as a newcomer",
+          call, rank, describe(mesh_->presence(me_))),
       {now->self()});
 }
 
@@ -194,7 +196,7 @@ PeerLost Roster::loss(std::string_view call, const std::vector<MemberId>& ids) {
 Timeout Roster::timeout(std::string_view call, const Deadline& deadline,
                         const std::vector<MemberId>& awaited) {
   return Timeout{fmt::format("{} waited {:g} s for {}", call, deadline.seconds(),
-                      awaited.empty() ? "the other members" : name(awaited))};
+                             awaited.empty() ? "the other members" : name(awaited))};
 }
 
 }  // namespace fanfold::detail

@@ -3,8 +3,8 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "base/process.hpp"
-#include "engine/team.hpp"
+#include "os/process.hpp"
+#include "transport/team.hpp"
 
 namespace fanfold::detail {
 

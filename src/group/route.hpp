@@ -1,8 +1,8 @@
 #pragma once
 
-#include "engine/native_collectives.hpp"
 #include "group/call.hpp"
 #include "group/operands.hpp"
+#include "transport/native_collectives.hpp"
 
 namespace fanfold::detail {
 
@@ -56,8 +56,8 @@ class MessageRoute final : public Route {
   const CallAttempt& attempt_;
 };
 
-/// For an engine with native collectives. A small value goes in a note that all read, and a large array by a lane if
-/// there are any. The rest is left to messages.
+/// For an engine with native collectives. A small value goes in a note that all read, and a large array by a
+/// lane if there are any. The rest is left to messages.
 class NativeRoute final : public Route {
  public:
   NativeRoute(const CallAttempt& attempt, NativeCollectives& native_collectives)

@@ -31,15 +31,15 @@ void TallyCore::check_fold(const FoldSpec& spec) {
   if (first.substr(0, end) == spec.name()) return;
   check_usable();
   throw Mismatch(fmt::format("{} opened {} with the fold {}, but {} gives {}", first.substr(end + 1), title_,
-                      first.substr(0, end), me, spec.name()));
+                             first.substr(0, end), me, spec.name()));
 }
 
 void TallyCore::throw_misshapen(ByteView given, ByteView fixed, std::string_view fixer) const {
   const StateView own(given.data());
   const StateView first(fixed.data());
   throw Mismatch(fmt::format("{} adds {} to {}, but {} began it with {}{}", roster_->name({roster_->me()}),
-                      describe_shape(own), title_, fixer, describe_shape(first),
-                      explain_mismatch(own, first)));
+                             describe_shape(own), title_, fixer, describe_shape(first),
+                             explain_mismatch(own, first)));
 }
 
 // The first add of any member fixes the shape, so that no add can spoil the others' totals.
@@ -197,7 +197,8 @@ TallyCore::Watch::Watch(std::shared_ptr<TallyCore> tally, double interval, std::
       interval_(from_seconds(interval >= 0 ? interval : 0)),
       restarts_on_news_(!timeout),
       limit_(tally_->roster_->deadline(timeout)) {
-  if (!(interval >= 0)) throw InvalidInput(fmt::format("interval must be zero or more seconds, not {}", interval));
+  if (!(interval >= 0))
+    throw InvalidInput(fmt::format("interval must be zero or more seconds, not {}", interval));
   tally_->close();
 }
 

@@ -13,7 +13,8 @@ TallyWatch::TallyWatch(const std::optional<std::string>& engine, const std::stri
                        const std::string& tally, Deadline deadline)
     : cell_observer_(open_cell_observer(engine, job, cell_store_name(0, "tally", tally), deadline)),
       failures_(cell_observer_ ? open_cell_observer(engine, job, failures_name(0), deadline) : nullptr) {
-  if (!failures_) throw InvalidInput(fmt::format("no job {} is running; check --job and --engine", excerpt(job)));
+  if (!failures_)
+    throw InvalidInput(fmt::format("no job {} is running; check --job and --engine", excerpt(job)));
 }
 
 // Every reading looks, since after a job's end Redis keeps only the cell stores that were being watched.
@@ -32,18 +33,20 @@ void TallyWatch::mark_failures(std::vector<Adder>& adders) {
 std::optional<TallyWatch::Reading> TallyWatch::read() {
   std::optional<CellObserver::CellSnapshot> cell_snapshot = cell_observer_->look();
   if (!cell_snapshot) return std::nullopt;
-  std::ranges::stable_sort(cell_snapshot->member_states, {},
-                           [](const CellObserver::MemberState& member_state) { return member_state.identity.seniority; });
+  std::ranges::stable_sort(
+      cell_snapshot->member_states, {},
+      [](const CellObserver::MemberState& member_state) { return member_state.identity.seniority; });
   Reading reading{cell_snapshot->kind.substr(0, cell_snapshot->kind.find('\n'))};
   const BuiltinFold fold(FoldSpec::named(reading.fold));
   Bytes total;
   for (CellObserver::MemberState& member_state : cell_snapshot->member_states) {
     if (member_state.is_waiting) continue;
     const bool is_here = member_state.presence == Presence::here;
-    Adder& adder = reading.adders.emplace_back(Adder{member_state.identity, member_state.presence == Presence::left ? "left"
-                                                                    : member_state.is_sealed                ? "closed"
-                                                                    : is_here                       ? "adding"
-                                                                              : "lost"});
+    Adder& adder = reading.adders.emplace_back(
+        Adder{member_state.identity, member_state.presence == Presence::left ? "left"
+                                     : member_state.is_sealed                ? "closed"
+                                     : is_here                               ? "adding"
+                                                                             : "lost"});
     adder.has_closed = member_state.is_sealed;
     if (!member_state.entry || reading.fold.empty()) continue;
     Bytes own = std::move(*member_state.entry).release();

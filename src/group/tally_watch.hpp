@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/cell_observer.hpp"
 #include "fanfold/value.hpp"
+#include "transport/cell_observer.hpp"
 
 namespace fanfold::detail {
 

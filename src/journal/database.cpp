@@ -28,8 +28,8 @@ bool means_damage(int result) {
 
 void throw_damaged(const std::string& path, std::string_view cause) {
   throw JournalError(
-      fmt::format("the journal {} is damaged: {}. Restore it from a copy, or remove it to start the run over", path,
-           cause));
+      fmt::format("the journal {} is damaged: {}. Restore it from a copy, or remove it to start the run over",
+                  path, cause));
 }
 
 void Database::Close::operator()(sqlite3* connection) const { sqlite3_close(connection); }
@@ -38,8 +38,8 @@ Database::Database(std::string path, Lease& lease)
     : path_(std::move(path)), lease_(lease), vfs_(std::make_unique<FencedVfs>(lease)) {
   if (path_.size() > longest_path) {
     throw JournalError(
-        fmt::format("the path {} is longer than the {} bytes that SQLite takes: choose another run folder", path_,
-             longest_path));
+        fmt::format("the path {} is longer than the {} bytes that SQLite takes: choose another run folder",
+                    path_, longest_path));
   }
   sqlite3* opened = nullptr;
   const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
@@ -47,7 +47,8 @@ Database::Database(std::string path, Lease& lease)
   connection_.reset(opened);
   check(result);
   if (sqlite3_db_readonly(opened, "main") == 1) {
-    throw JournalError(fmt::format("the journal {} is read-only: make it writable, or resume in a copy", path_));
+    throw JournalError(
+        fmt::format("the journal {} is read-only: make it writable, or resume in a copy", path_));
   }
   execute(connection_settings);
 }
@@ -60,9 +61,9 @@ void Database::check(int result) {
   const std::string words = sqlite3_errmsg(connection_.get());
   lease_.confirm();
   if (means_damage(result)) throw_damaged(path_, "SQLite reports " + excerpt(words, 200));
-  throw JournalError(
-      fmt::format("cannot use the journal {}: {}. Earlier commits are kept: mend that, and run again to resume",
-           path_, code != 0 ? describe_errno(code) : words));
+  throw JournalError(fmt::format(
+      "cannot use the journal {}: {}. Earlier commits are kept: mend that, and run again to resume", path_,
+      code != 0 ? describe_errno(code) : words));
 }
 
 void Database::execute(const char* sql) {

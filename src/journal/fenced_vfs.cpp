@@ -11,7 +11,9 @@
 namespace fanfold::detail {
 
 FencedVfs::FencedVfs(Lease& lease)
-    : lease_(lease), name_(fmt::format("fanfold-{:016x}", random_bits())), plain_(sqlite3_vfs_find("unix-none")) {
+    : lease_(lease),
+      name_(fmt::format("fanfold-{:016x}", random_bits())),
+      plain_(sqlite3_vfs_find("unix-none")) {
   if (plain_ == nullptr)
     throw JournalError("this SQLite has no unix-none VFS: use a standard build of SQLite");
   vfs_ = {*plain_, this};

@@ -31,7 +31,8 @@ std::string make_run_folder(const std::string& path) {
       make_folder(path.substr(0, end));
     }
   } catch (const Error& error) {
-    throw JournalError(fmt::format("cannot keep a run in {}: {}. Choose another run folder", path, error.what()));
+    throw JournalError(
+        fmt::format("cannot keep a run in {}: {}. Choose another run folder", path, error.what()));
   }
   std::array<char, PATH_MAX> absolute{};
   if (::realpath(path.c_str(), absolute.data()) == nullptr) throw_errno("find the run folder " + path);

@@ -77,7 +77,8 @@ void check_tables(Database& database) {
 
 void create_tables(Database& database) {
   database.execute(
-      fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", application_id, format_version).c_str());
+      fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", application_id, format_version)
+          .c_str());
   for (const char* table : tables) database.execute(table);
 }
 
@@ -99,8 +100,8 @@ void check_header(const std::string& path) {
   if (header.version() > format_version) {
     throw JournalError(
         fmt::format("the journal {} has format version {}, and this release reads up to version {}: "
-             "upgrade Fanfold, or choose another run folder",
-             path, header.version(), format_version));
+                    "upgrade Fanfold, or choose another run folder",
+                    path, header.version(), format_version));
   }
   if (header.version() == 0) throw_damaged(path, "it has no format version");
   if (!header.uses_rollback_file()) throw_damaged(path, "its journal mode is WAL or unknown");

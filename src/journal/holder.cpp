@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "base/files.hpp"
-#include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
+#include "os/process.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -80,7 +80,8 @@ std::string this_scope() {
   const bool proc_is_ours = number_or_zero<pid_t>(link_target("/proc/self")) == ::getpid();
   if (boot.empty() || pids.empty() || !proc_is_ours) return std::string(unknown_word);
   // A time namespace shifts the start times that /proc shows.
-  return as_word(fmt::format("{},{},{}", boot.substr(0, boot.find('\n')), pids, link_target("/proc/self/ns/time")));
+  return as_word(
+      fmt::format("{},{},{}", boot.substr(0, boot.find('\n')), pids, link_target("/proc/self/ns/time")));
 }
 
 }  // namespace
@@ -100,7 +101,9 @@ std::optional<Holder> Holder::parse(std::string_view line) {
   return holder;
 }
 
-std::string Holder::line() const { return fmt::format("{} {} {} {} {}\n", host, scope, pid, started, period_ms); }
+std::string Holder::line() const {
+  return fmt::format("{} {} {} {} {}\n", host, scope, pid, started, period_ms);
+}
 
 std::string Holder::name() const { return fmt::format("process {} on {}", pid, host); }
 

@@ -28,8 +28,8 @@ struct FingerprintField {
   std::string unless_same;
 };
 
-/// What stands in place of the fingerprint field `name` if that is a file which tasks write, or which was absent. A
-/// run that has stored it does not compare the file again.
+/// What stands in place of the fingerprint field `name` if that is a file which tasks write, or which was
+/// absent. A run that has stored it does not compare the file again.
 FingerprintField output_field(std::string_view name);
 bool is_output(const FingerprintField& field);
 

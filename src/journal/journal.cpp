@@ -6,7 +6,6 @@
 #include <cstdio>
 
 #include "base/files.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
 #include "journal/folder.hpp"
 #include "journal/format.hpp"
@@ -14,13 +13,14 @@
 #include "journal/mismatch.hpp"
 #include "journal/piece_table.hpp"
 #include "journal/task_tables.hpp"
+#include "os/process.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 constexpr std::size_t max_warnings_per_table = 10;
-/// A fingerprint field of this name is stored until a task has ended and shown which files are outputs. No call has
-/// it, so the next opening finds that the fingerprint fields differ.
+/// A fingerprint field of this name is stored until a task has ended and shown which files are outputs. No
+/// call has it, so the next opening finds that the fingerprint fields differ.
 constexpr std::string_view outputs_unknown = "output unknown";
 
 /// A journal gets its name only when it is whole, so a short or empty one is always damage.
@@ -110,8 +110,8 @@ struct Journal::State {
 };
 
 void Journal::State::accept(std::vector<FingerprintField> fingerprint) {
-  began_in_format_1 =
-      record.is_format_1 || std::ranges::count(record.fingerprint, begun_in_format_1, &FingerprintField::name) > 0;
+  began_in_format_1 = record.is_format_1 ||
+                      std::ranges::count(record.fingerprint, begun_in_format_1, &FingerprintField::name) > 0;
   if (began_in_format_1) fingerprint.push_back({std::string(begun_in_format_1), "", true});
   const auto is_same = [](const FingerprintField& left, const FingerprintField& right) {
     return left.name == right.name && left.value == right.value;
@@ -126,7 +126,8 @@ void Journal::State::accept(std::vector<FingerprintField> fingerprint) {
 }
 
 void Journal::State::mark_outputs(const std::vector<std::string>& names) {
-  std::erase_if(record.fingerprint, [](const FingerprintField& each) { return each.name == outputs_unknown; });
+  std::erase_if(record.fingerprint,
+                [](const FingerprintField& each) { return each.name == outputs_unknown; });
   for (FingerprintField& each : record.fingerprint) {
     if (std::ranges::find(names, each.name) != names.end()) each = output_field(each.name);
   }
@@ -171,7 +172,8 @@ void Journal::State::discard(Rows& table, const Damage& damage) {
 
 void Journal::State::require_owner() const {
   if (generation == fork_generation()) return;
-  throw JournalError(fmt::format("the journal in {} belongs to the process that opened it, not to a fork", folder));
+  throw JournalError(
+      fmt::format("the journal in {} belongs to the process that opened it, not to a fork", folder));
 }
 
 /// Refuses an update that the next opening would take for damage. Returns the count of its last mark.
@@ -180,15 +182,15 @@ std::optional<Index> Journal::State::check(const JournalUpdate& update) const {
   for (const InputMark& mark : update.marks) {
     if (mark.count > max_tasks || (last && mark.count <= *last)) {
       throw JournalError(fmt::format("the journal in {} cannot take a mark at {} after the one at {}", folder,
-                              mark.count, last.value_or(0)));
+                                     mark.count, last.value_or(0)));
     }
     last = mark.count;
   }
   for (const Piece& piece : update.pieces) {
     if (piece.range.lo >= piece.range.hi ||
         position_at(piece.range.lo) + piece.range.size() > last.value_or(0)) {
-      throw JournalError(fmt::format("the journal in {} cannot take the piece [{}, {}) with marks up to {}", folder,
-                              piece.range.lo, piece.range.hi, last.value_or(0)));
+      throw JournalError(fmt::format("the journal in {} cannot take the piece [{}, {}) with marks up to {}",
+                                     folder, piece.range.lo, piece.range.hi, last.value_or(0)));
     }
   }
   return last;

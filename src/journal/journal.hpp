@@ -78,7 +78,8 @@ class Journal {
   /// The front end's own text, such as column names.
   const std::string& annotation() const;
   const std::vector<TaskSample>& samples() const;
-  /// The given fingerprint fields, in which the files that earlier runs found to be outputs are marked as such.
+  /// The given fingerprint fields, in which the files that earlier runs found to be outputs are marked as
+  /// such.
   const std::vector<FingerprintField>& fingerprint() const;
   /// Whether a task has ended with these very fingerprint fields, so that all outputs among them are marked.
   bool knows_outputs() const;

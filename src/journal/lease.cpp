@@ -9,11 +9,11 @@
 #include <ctime>
 
 #include "base/hash.hpp"
-#include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "journal/folder.hpp"
 #include "journal/holder.hpp"
+#include "os/process.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -76,7 +76,8 @@ std::optional<ActiveLease> active_lease_of(const std::string& path, double now) 
   const double period =
       holder ? 1e-3 * static_cast<double>(holder->period_ms) : to_seconds(liveness_period());
   ActiveLease active_lease{holder ? holder->name() : "an unknown process",
-                  holder ? holder->life() : Holder::Life::unknown, modified_at(file, path) + period - now};
+                           holder ? holder->life() : Holder::Life::unknown,
+                           modified_at(file, path) + period - now};
   const bool lapsed = active_lease.life == Holder::Life::unknown && active_lease.seconds_left < 0;
   if (lapsed || active_lease.life == Holder::Life::dead) return std::nullopt;
   return active_lease;
@@ -92,10 +93,11 @@ void require_vacant(const std::string& folder, const std::string& title, std::ui
     active_lease = active_lease_of(path_of(folder, generation), now);
   }
   if (!active_lease) return;
-  std::string message =
-      fmt::format("{} is in use by {}: wait for that run, end it, or choose another folder", title, active_lease->holder);
+  std::string message = fmt::format("{} is in use by {}: wait for that run, end it, or choose another folder",
+                                    title, active_lease->holder);
   if (active_lease->life == Holder::Life::unknown) {
-    message += fmt::format(". If that process is dead, the folder is free in {:.0f} s", active_lease->seconds_left + 0.5);
+    message += fmt::format(". If that process is dead, the folder is free in {:.0f} s",
+                           active_lease->seconds_left + 0.5);
   }
   throw JournalError(message);
 }
@@ -204,7 +206,7 @@ void Lease::confirm() {
   const auto holder = lease_holder(folder_);
   throw JournalError(
       fmt::format("this run has lost its lease on {}: {}. What it saved until then stays as it is", folder_,
-           holder ? *holder + " took the folder over" : "the folder was removed or taken over"));
+                  holder ? *holder + " took the folder over" : "the folder was removed or taken over"));
 }
 
 bool Lease::held() noexcept {
@@ -226,7 +228,8 @@ void Lease::release() noexcept {
 }
 
 std::optional<std::string> lease_holder(const std::string& folder) {
-  const auto active_lease = active_lease_of(path_of(folder, latest_generation(folder)), seconds_on(CLOCK_REALTIME));
+  const auto active_lease =
+      active_lease_of(path_of(folder, latest_generation(folder)), seconds_on(CLOCK_REALTIME));
   if (!active_lease) return std::nullopt;
   return active_lease->holder;
 }

@@ -32,7 +32,8 @@ std::string from_to(std::string_view before, std::string_view after) {
 
 Change changed(const FingerprintField& before, const FingerprintField& after) {
   const std::string values = before.readable && after.readable ? from_to(before.value, after.value) : "";
-  return {fmt::format("{} changed{}", after.name, values), before.forceable && after.forceable, after.advisory};
+  return {fmt::format("{} changed{}", after.name, values), before.forceable && after.forceable,
+          after.advisory};
 }
 
 Change one_sided(const FingerprintField& field, std::string_view what) {
@@ -117,7 +118,7 @@ bool is_same_run(const RunRecord& stored, const RunIdentity& given) {
 }
 
 std::vector<FingerprintField> check_same_run(const std::string& folder, const RunRecord& stored,
-                                       const RunIdentity& given, std::vector<std::string>& warnings) {
+                                             const RunIdentity& given, std::vector<std::string>& warnings) {
   Comparison comparison(stored, given);
   std::vector<Change>& changes = comparison.changes;
   for (const Change& change : changes) {
@@ -131,11 +132,12 @@ std::vector<FingerprintField> check_same_run(const std::string& folder, const Ru
   std::string list;
   for (const Change& change : changes) {
     const bool stands_out = forceable > 0 && !change.forceable;
-    list +=
-        fmt::format("{}{}{}", list.empty() ? "" : "; ", change.description, stands_out ? " (cannot be forced)" : "");
+    list += fmt::format("{}{}{}", list.empty() ? "" : "; ", change.description,
+                        stands_out ? " (cannot be forced)" : "");
   }
-  throw RunMismatch(fmt::format("the run folder {} holds another run: {}. Undo that, or choose another folder. {}",
-                         folder, list, what_force_does(forceable, changes.size())));
+  throw RunMismatch(
+      fmt::format("the run folder {} holds another run: {}. Undo that, or choose another folder. {}", folder,
+                  list, what_force_does(forceable, changes.size())));
 }
 
 }  // namespace fanfold::detail

@@ -93,7 +93,8 @@ std::string PieceTable::fault_of_file(const Row& row) const {
   const std::optional<Blob> content = files_.open(row.file);
   if (!content) return fmt::format("the file {} is missing", path);
   if (content->size() != row.bytes) {
-    return fmt::format("the file {} has {} in place of {}", path, counted(content->size(), "byte"), row.bytes);
+    return fmt::format("the file {} has {} in place of {}", path, counted(content->size(), "byte"),
+                       row.bytes);
   }
   Hasher hasher(row.seed(salt_));
   hasher.add(*content);
@@ -134,7 +135,7 @@ Packet PieceTable::load(Range range) {
   if (!whole || whole->size() != row.bytes || (row.file == 0 && !fault_of(row).empty())) {
     throw JournalError(
         fmt::format("the results of {} in the journal {} were damaged while in use: run again to redo them",
-             describe(range), database_.path()));
+                    describe(range), database_.path()));
   }
   Packet packet = split(*whole, row.attachments);
   one_.stop();

@@ -37,7 +37,7 @@ RunRecord read_run_record(Database& database) {
   RunRecord record{salt, row.number(2), read_fingerprint(database, salt), std::string(row.bytes(4))};
   if (record.fingerprint.size() != row.number(3)) {
     throw_damaged(database.path(), fmt::format("the run's fingerprint has {} in place of {}",
-                                        counted(record.fingerprint.size(), "row"), row.number(3)));
+                                               counted(record.fingerprint.size(), "row"), row.number(3)));
   }
   record.is_format_1 = stored_format(database) == 1;
   record.has_results = Statement(database, "SELECT 1 FROM pieces LIMIT 1").next();

@@ -141,13 +141,13 @@ void read_snapshot(const std::string& path, RunStatus& status) {
       return;
     }
   } catch (const std::exception& error) {
-    throw JournalError(
-        fmt::format("the status file {} is damaged: {}. It holds no results, and resuming the run rewrites it", path,
-             excerpt(error.what(), 200)));
+    throw JournalError(fmt::format(
+        "the status file {} is damaged: {}. It holds no results, and resuming the run rewrites it", path,
+        excerpt(error.what(), 200)));
   }
-  throw JournalError(
-      fmt::format("the status file {} has version {}, and this release reads up to version {}: upgrade Fanfold",
-           path, version, snapshot_version));
+  throw JournalError(fmt::format(
+      "the status file {} has version {}, and this release reads up to version {}: upgrade Fanfold", path,
+      version, snapshot_version));
 }
 
 }  // namespace
@@ -160,7 +160,8 @@ void write_snapshot(const std::string& folder, const RunSnapshot& snapshot) {
 
 RunStatus read_status(const std::string& folder) {
   return with_journal_errors([&] {
-    if (!path_exists(folder)) throw JournalError(fmt::format("there is no run folder {}: check the path", folder));
+    if (!path_exists(folder))
+      throw JournalError(fmt::format("there is no run folder {}: check the path", folder));
     const bool has_snapshot = path_exists(snapshot_path(folder));
     if (!has_snapshot && !path_exists(database_path(folder))) {
       throw JournalError(

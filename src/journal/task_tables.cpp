@@ -18,8 +18,9 @@ std::vector<InputMark> MarkTable::verify(Damage& damage) {
     if (all_.number(2) == row_checksum(salt_, Table::marks, mark.count, mark.digest)) {
       marks.push_back(mark);
     } else {
-      damage.push_back({mark.count, fmt::format("the digest of the first {} fails its checksum, and is set aside",
-                                         counted(mark.count, "item"))});
+      damage.push_back(
+          {mark.count, fmt::format("the digest of the first {} fails its checksum, and is set aside",
+                                   counted(mark.count, "item"))});
     }
   }
   return marks;

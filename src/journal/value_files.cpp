@@ -23,7 +23,9 @@ ValueFiles::ValueFiles(const std::string& run_folder) : folder_(values_path(run_
 
 std::uint64_t ValueFiles::fresh_name() { return random_bits() >> 1U | 1U; }
 
-std::string ValueFiles::path_of(std::uint64_t name) const { return fmt::format("{}/{}", folder_, entry_of(name)); }
+std::string ValueFiles::path_of(std::uint64_t name) const {
+  return fmt::format("{}/{}", folder_, entry_of(name));
+}
 
 std::uint64_t ValueFiles::write(std::uint64_t name, const Packet& content, std::uint64_t seed) const {
   make_folder(folder_);

@@ -1,14 +1,14 @@
 #include "launch/doctor.hpp"
 
 #include "base/hash.hpp"
-#include "base/process.hpp"
-#include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "engine/choice.hpp"
-#include "engine/mpi/loader.hpp"
-#include "engine/redis/url.hpp"
-#include "engine/team.hpp"
+#include "os/process.hpp"
+#include "os/program.hpp"
+#include "transport/choice.hpp"
+#include "transport/mpi/loader.hpp"
+#include "transport/redis/url.hpp"
+#include "transport/team.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -37,9 +37,9 @@ std::string try_shm() {
 std::string try_redis() {
   const std::string url = setting("FANFOLD_ENGINE").value_or("");
   if (!RedisUrl::matches(url)) {
-    throw Error(
-        fmt::format("no server is named: {} redis-server or valkey-server, and set FANFOLD_ENGINE=redis://HOST",
-             find_program("redis-server") || find_program("valkey-server") ? "start" : "install"));
+    throw Error(fmt::format(
+        "no server is named: {} redis-server or valkey-server, and set FANFOLD_ENGINE=redis://HOST",
+        find_program("redis-server") || find_program("valkey-server") ? "start" : "install"));
   }
   hold_job_of_one(url);
   return RedisUrl::parse(url).server();
@@ -62,12 +62,12 @@ DoctorReport examine_machine() {
   }
   doctor_report.engines.push_back(diagnose("redis", [] { return try_redis(); }));
   doctor_report.launchers = {{"local", true, "fanfold launch"},
-                       look_for("mpirun", "Open MPI or MPICH; on a cluster, try `module avail mpi`"),
-                       look_for("srun", "Slurm, on a cluster's login nodes"),
-                       look_for("ssh", "OpenSSH's client")};
+                             look_for("mpirun", "Open MPI or MPICH; on a cluster, try `module avail mpi`"),
+                             look_for("srun", "Slurm, on a cluster's login nodes"),
+                             look_for("ssh", "OpenSSH's client")};
   doctor_report.schedulers = {look_for("sbatch", "Slurm, on a cluster's login nodes"),
-                        look_for("qsub", "PBS or Grid Engine, on a cluster's login nodes"),
-                        look_for("bsub", "LSF, on a cluster's login nodes")};
+                              look_for("qsub", "PBS or Grid Engine, on a cluster's login nodes"),
+                              look_for("bsub", "LSF, on a cluster's login nodes")};
   return doctor_report;
 }
 

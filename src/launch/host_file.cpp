@@ -28,7 +28,8 @@ unsigned host_number(std::string_view what, std::string_view digits) {
 std::vector<std::string> words_of_line(std::string line) {
   line.resize(std::min(line.find('#'), line.size()));
   if (line.size() > longest_host_line)
-    throw InvalidInput(fmt::format("the line is longer than {} bytes; give one host a line", longest_host_line));
+    throw InvalidInput(
+        fmt::format("the line is longer than {} bytes; give one host a line", longest_host_line));
   constexpr std::string_view no_break_space = "\u00A0";
   for (std::size_t at = 0; (at = line.find(no_break_space, at)) != std::string::npos;)
     line.replace(at, no_break_space.size(), "  ");
@@ -116,7 +117,8 @@ std::vector<Host> parse_host_file(std::string content, const std::string& name, 
     const auto [position, is_new] = positions.try_emplace({host.name, host.ssh_port}, hosts.size());
     if (is_new || number == NumberAfterHost::port) {
       if (hosts.size() == max_hosts)
-        throw InvalidInput(fmt::format("{}:{}: the file names more than {} hosts", name, line_number, max_hosts));
+        throw InvalidInput(
+            fmt::format("{}:{}: the file names more than {} hosts", name, line_number, max_hosts));
       hosts.push_back(std::move(host));
       continue;
     }
@@ -144,7 +146,8 @@ std::vector<std::size_t> fill_slots(const std::vector<Host>& hosts, unsigned ran
       left -= taken;
     }
     if (left == left_before)
-      throw InvalidInput(fmt::format("the host file's max_slots allow {} of the {} processes", ranks - left, ranks));
+      throw InvalidInput(
+          fmt::format("the host file's max_slots allow {} of the {} processes", ranks - left, ranks));
   }
   std::vector<std::size_t> placement;
   for (std::size_t at = 0; at < hosts.size(); ++at) placement.insert(placement.end(), counts[at], at);

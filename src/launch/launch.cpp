@@ -9,12 +9,12 @@
 #include <csignal>
 #include <cstdio>
 
-#include "base/process.hpp"
-#include "base/socket.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
 #include "launch/remote/remote_launcher.hpp"
 #include "launch/supervisor.hpp"
+#include "os/process.hpp"
+#include "os/socket.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -23,7 +23,8 @@ void print_commands(const Plan& plan) {
   const auto print = [](const std::string& line) {
     write_all(STDOUT_FILENO, bytes_of(line + "\n"), "write standard output");
   };
-  for (const RemoteLauncher& remote_launcher : remote_launchers_for(plan)) print(shell_words(remote_launcher.invocation.arguments));
+  for (const RemoteLauncher& remote_launcher : remote_launchers_for(plan))
+    print(shell_words(remote_launcher.invocation.arguments));
   for (unsigned rank = 0; rank < plan.size(); ++rank) {
     const Host* host = plan.host_of(rank);
     print(plan.shell_line({rank}) + (host != nullptr ? "  # on " + host->name : ""));

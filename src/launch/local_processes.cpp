@@ -1,7 +1,7 @@
 #include "launch/local_processes.hpp"
 
-#include "base/process.hpp"
-#include "engine/rank_reservations.hpp"
+#include "os/process.hpp"
+#include "transport/rank_reservations.hpp"
 
 namespace fanfold::detail {
 
@@ -18,9 +18,9 @@ void LocalProcesses::start(const Start& start) {
   const bool is_first = start.rank == 0;
   const Variables environment =
       overlaid(inherited_variables(), overlaid(plan_.common_variables(), plan_.own_variables(start)));
-  const pid_t pid =
-      process_tree_.start(plan_.invocation(), environment,
-                       {is_first ? STDIN_FILENO : -1, streams.output.get(), streams.errors.get(), is_first});
+  const pid_t pid = process_tree_.start(
+      plan_.invocation(), environment,
+      {is_first ? STDIN_FILENO : -1, streams.output.get(), streams.errors.get(), is_first});
   running_.emplace(pid, Process{start, streams.id, std::move(places_.at(start.rank))});
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "base/suspension.hpp"
-#include "launch/process_tree.hpp"
 #include "launch/output.hpp"
+#include "launch/process_tree.hpp"
 #include "launch/processes.hpp"
+#include "os/suspension.hpp"
 
 namespace fanfold::detail {
 

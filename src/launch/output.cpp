@@ -10,8 +10,8 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "base/process.hpp"
 #include "base/text.hpp"
+#include "os/process.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -177,7 +177,8 @@ std::string Output::take_last_errors(ProcessId id) {
 }
 
 void Output::detach_all() {
-  for (auto& reader : readers_) reader.second.drain([&](std::string_view content) { take(reader.first, content); });
+  for (auto& reader : readers_)
+    reader.second.drain([&](std::string_view content) { take(reader.first, content); });
   readers_.clear();
   while (!writers_.empty()) take(writers_.begin()->first, {});
   last_errors_.clear();

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "launch/line_merger.hpp"
-#include "launch/poller.hpp"
 #include "launch/pipe_reader.hpp"
+#include "os/poller.hpp"
 
 namespace fanfold::detail {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/function_ref.hpp"
-#include "launch/poller.hpp"
+#include "os/poller.hpp"
 
 namespace fanfold::detail {
 

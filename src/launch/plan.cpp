@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/hash.hpp"
-#include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "engine/choice.hpp"
-#include "engine/secrets.hpp"
 #include "fanfold/error.hpp"
 #include "launch/launcher_service.hpp"
+#include "os/process.hpp"
+#include "transport/choice.hpp"
+#include "transport/secrets.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -49,7 +49,8 @@ std::string engine_for(const LaunchRequest& request) {
 Plan::Plan(LaunchRequest request)
     : request_(std::move(request)), job_(job_name(request_)), engine_(engine_for(request_)) {
   if (members() > max_launched) {
-    throw InvalidInput(fmt::format("a job has at most {} workers and servers, not {}", max_launched, members()));
+    throw InvalidInput(
+        fmt::format("a job has at most {} workers and servers, not {}", max_launched, members()));
   }
   for (const std::string& assignment : request_.assignments) add_assignment(assignment);
   common_.insert({{"FANFOLD_JOB", job_},
@@ -76,9 +77,11 @@ void Plan::add_assignment(std::string_view assignment) {
   const std::string shown = excerpt(name.substr(0, name.find(':')));
   if (equals == std::string_view::npos) throw InvalidInput(fmt::format("--env {}: give NAME=VALUE", shown));
   if (!is_made_of_alphanumerics_and("_", name) || is_digit(name.front())) {
-    throw InvalidInput(fmt::format("--env {}: a name is letters, digits and _, and starts with no digit", shown));
+    throw InvalidInput(
+        fmt::format("--env {}: a name is letters, digits and _, and starts with no digit", shown));
   }
-  if (is_in_contract(name)) throw InvalidInput(fmt::format("--env {}: launch sets this variable itself", shown));
+  if (is_in_contract(name))
+    throw InvalidInput(fmt::format("--env {}: launch sets this variable itself", shown));
   common_.insert_or_assign(std::string(name), assignment.substr(equals + 1));
 }
 
@@ -107,7 +110,8 @@ const Host* Plan::host_of(unsigned rank) const {
 }
 
 Variables Plan::own_variables(const Start& start) const {
-  Variables own = request_.launcher_service ? request_.launcher_service->variables(*this, start) : Variables();
+  Variables own =
+      request_.launcher_service ? request_.launcher_service->variables(*this, start) : Variables();
   own.emplace("FANFOLD_ROLE", role(start.rank));
   own.emplace("FANFOLD_ATTEMPT", std::to_string(start.attempt));
   // A respawned process joins as a newcomer, if there is anybody to join.
@@ -119,8 +123,9 @@ std::string Plan::shell_line(const Start& start) const {
   // `env` keeps the shell from running a builtin instead, but would take a name with = for a variable.
   std::string line = invocation_.arguments.front().find('=') == std::string::npos ? "env " : "";
   for (const auto& [name, value] : overlaid(common_, own_variables(start)))
-    line += fmt::format("{}={} ", name,
-                 shell_words({without_secrets(fmt::format("{}={}", name, value)).substr(name.size() + 1)}));
+    line += fmt::format(
+        "{}={} ", name,
+        shell_words({without_secrets(fmt::format("{}={}", name, value)).substr(name.size() + 1)}));
   return line + shell_words(invocation_.arguments);
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "base/program.hpp"
 #include "launch/host_file.hpp"
 #include "launch/request.hpp"
 #include "launch/variables.hpp"
+#include "os/program.hpp"
 
 namespace fanfold::detail {
 

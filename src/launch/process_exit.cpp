@@ -6,8 +6,8 @@
 #include <csignal>
 #include <deque>
 
-#include "base/process.hpp"
 #include "base/text.hpp"
+#include "os/process.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -42,8 +42,8 @@ bool ProcessExit::blames_peer() const {
 
 std::string ProcessExit::headline(const Plan& plan) const {
   const std::string again = start.attempt == 0 ? "" : fmt::format(", attempt {}", start.attempt);
-  return fmt::format("rank {} ({}{}, process {} on {}) {}", start.rank, plan.role(start.rank), again, pid, host,
-              fate.empty() ? describe_exit(wait_status) : fate);
+  return fmt::format("rank {} ({}{}, process {} on {}) {}", start.rank, plan.role(start.rank), again, pid,
+                     host, fate.empty() ? describe_exit(wait_status) : fate);
 }
 
 std::string quote_errors(std::string_view last_errors) {
@@ -61,7 +61,8 @@ std::string quote_errors(std::string_view last_errors) {
 
 void put_cause_first(std::vector<ProcessExit>& failures) {
   const auto others = std::stable_partition(failures.begin(), failures.end(), was_struck_down);
-  std::stable_partition(others, failures.end(), [](const ProcessExit& failure) { return !failure.blames_peer(); });
+  std::stable_partition(others, failures.end(),
+                        [](const ProcessExit& failure) { return !failure.blames_peer(); });
 }
 
 }  // namespace fanfold::detail

@@ -8,9 +8,9 @@
 #include <csignal>
 
 #include "base/files.hpp"
-#include "base/process.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
+#include "os/process.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -21,8 +21,8 @@ rlimit raise_file_limit_for(std::size_t open_files) {
   rlimit inherited{};
   ::getrlimit(RLIMIT_NOFILE, &inherited);
   if (const rlim_t needed = open_files + for_the_rest; needed > inherited.rlim_max) {
-    throw InvalidInput(fmt::format("-n and -s ask for {} open files, and the limit is {}: raise `ulimit -n`", needed,
-                            inherited.rlim_max));
+    throw InvalidInput(fmt::format("-n and -s ask for {} open files, and the limit is {}: raise `ulimit -n`",
+                                   needed, inherited.rlim_max));
   }
   const rlimit raised{inherited.rlim_max, inherited.rlim_max};
   ::setrlimit(RLIMIT_NOFILE, &raised);

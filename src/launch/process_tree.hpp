@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "base/program.hpp"
 #include "launch/variables.hpp"
+#include "os/program.hpp"
 
 namespace fanfold::detail {
 

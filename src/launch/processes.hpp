@@ -1,7 +1,7 @@
 #pragma once
 
 #include "launch/process_exit.hpp"
-#include "launch/poller.hpp"
+#include "os/poller.hpp"
 
 namespace fanfold::detail {
 

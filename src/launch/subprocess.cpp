@@ -6,10 +6,10 @@
 #include <csignal>
 
 #include "base/files.hpp"
-#include "base/process.hpp"
-#include "base/program.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
+#include "os/process.hpp"
+#include "os/program.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -20,7 +20,8 @@ constexpr int cannot_run = 127;
 std::string content_of(const Fd& file, const std::string& program, std::size_t max_bytes) {
   std::string content = read_file(fmt::format("/proc/self/fd/{}", file.get()), max_bytes);
   if (content.size() > max_bytes)
-    throw Error(fmt::format("{} has printed more than {} bytes, from {} on", program, max_bytes, excerpt(content)));
+    throw Error(
+        fmt::format("{} has printed more than {} bytes, from {} on", program, max_bytes, excerpt(content)));
   return content;
 }
 
@@ -72,7 +73,7 @@ std::string CompletedProcess::last_words() const {
 // With files in place of pipes, neither side can block the other, and no daemon that it leaves behind can
 // block this.
 CompletedProcess ask(const std::vector<std::string>& command, Deadline deadline, std::string_view input,
-           const Variables& more_variables, std::size_t max_bytes) {
+                     const Variables& more_variables, std::size_t max_bytes) {
   const std::array streams{temporary_file(), temporary_file(), temporary_file()};
   write_all(streams[0].get(), bytes_of(input), "write a temporary file");
   ::lseek(streams[0].get(), 0, SEEK_SET);
@@ -92,7 +93,8 @@ CompletedProcess ask(const std::vector<std::string>& command, Deadline deadline,
   answer.output = content_of(streams[1], command.front(), max_bytes);
   answer.errors = content_of(streams[2], command.front(), max_bytes);
   answer.status = status.value_or(timed_out);
-  if (!status) answer.errors += fmt::format("{} gave no answer in {:g} s", command.front(), deadline.seconds());
+  if (!status)
+    answer.errors += fmt::format("{} gave no answer in {:g} s", command.front(), deadline.seconds());
   return answer;
 }
 

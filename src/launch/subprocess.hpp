@@ -22,6 +22,6 @@ struct CompletedProcess {
 /// process may call this, with threads and signal handlers too. Throws `Error` if it prints more than
 /// `max_bytes` on a stream.
 CompletedProcess ask(const std::vector<std::string>& command, Deadline deadline, std::string_view input = {},
-           const Variables& more_variables = {}, std::size_t max_bytes = std::string::npos);
+                     const Variables& more_variables = {}, std::size_t max_bytes = std::string::npos);
 
 }  // namespace fanfold::detail

@@ -4,14 +4,14 @@
 #include <csignal>
 #include <deque>
 
-#include "base/process.hpp"
-#include "base/socket.hpp"
 #include "base/text.hpp"
-#include "engine/redis/join.hpp"
 #include "fanfold/error.hpp"
 #include "launch/launcher_service.hpp"
 #include "launch/local_processes.hpp"
 #include "launch/remote/remote_processes.hpp"
+#include "os/process.hpp"
+#include "os/socket.hpp"
+#include "transport/redis/join.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -63,7 +63,7 @@ class Supervisor {
       if (!is_retry && restarts >= recovery_.restarts) break;
       report(*cause_,
              fmt::format("restarting the group ({} of {})", 1 + (is_retry ? cause_->start.attempt : restarts),
-                  is_retry ? recovery_.retries : recovery_.restarts));
+                         is_retry ? recovery_.retries : recovery_.restarts));
       cause_.reset();
       for (unsigned& attempt : attempts_) ++attempt;
     }
@@ -84,7 +84,8 @@ class Supervisor {
     to_start_.clear();
     processes_->begin_group();
     while (!must_end() && !processes_->is_ready()) serve(never);
-    if (launcher_service_ != nullptr && !must_end()) launcher_service_->begin_group(processes_->own_address(), output_);
+    if (launcher_service_ != nullptr && !must_end())
+      launcher_service_->begin_group(processes_->own_address(), output_);
     for (unsigned rank = 0; rank < plan_.size(); ++rank) to_start_.push_back({rank, attempts_[rank]});
     while (!must_end() && (!cause_ || recovery_.keep_going)) {
       if (to_start_.empty() && !processes_->any_running() && failures_.empty()) return;
@@ -121,7 +122,8 @@ class Supervisor {
       std::stable_partition(failures.begin(), failures.end(), std::not_fn(has_retry));
     for (const ProcessExit& failure : failures) {
       if (can_retry) {
-        replace(failure, fmt::format("trying it again ({} of {})", failure.start.attempt + 1, recovery_.retries));
+        replace(failure,
+                fmt::format("trying it again ({} of {})", failure.start.attempt + 1, recovery_.retries));
         continue;
       }
       if (can_go_on && respawns_ < recovery_.respawns) {
@@ -211,7 +213,8 @@ class Supervisor {
     if (poller.is_ready(launcher_.socket)) hear_launcher();
     if (launcher_service_ != nullptr) launcher_service_->serve(poller);
     for (ProcessExit& process_exit : processes_->serve(poller)) {
-      if (process_exit.status() == 0 && launcher_service_ != nullptr) launcher_service_->on_success(process_exit.start);
+      if (process_exit.status() == 0 && launcher_service_ != nullptr)
+        launcher_service_->on_success(process_exit.start);
       if (process_exit.status() == 0) continue;
       if (failures_.empty()) first_failure_at_ = now();
       failures_.push_back(std::move(process_exit));

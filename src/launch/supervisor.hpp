@@ -1,7 +1,7 @@
 #pragma once
 
-#include "launch/process_tree.hpp"
 #include "launch/plan.hpp"
+#include "launch/process_tree.hpp"
 
 namespace fanfold::detail {
 

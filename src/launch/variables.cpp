@@ -7,7 +7,7 @@
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "engine/mpi/launcher.hpp"
+#include "os/mpi_launcher.hpp"
 
 namespace fanfold::detail {
 namespace {

@@ -71,15 +71,16 @@ HostCache::HostCache(Sender sender)
     : sender_(std::move(sender)),
       folder_(std::filesystem::absolute(
           setting("FANFOLD_CACHE")
-              .value_or(fmt::format("{}/fanfold-cache-{}", setting("TMPDIR").value_or("/tmp"), ::geteuid())))),
+              .value_or(
+                  fmt::format("{}/fanfold-cache-{}", setting("TMPDIR").value_or("/tmp"), ::geteuid())))),
       token_(random_bits()) {
   struct stat status {};
   if ((::mkdir(folder_.c_str(), S_IRWXU) != 0 && errno != EEXIST) || ::lstat(folder_.c_str(), &status) != 0)
     throw_errno(fmt::format("make the folder {} (FANFOLD_CACHE)", folder_));
   if (status.st_uid != ::geteuid() ||
       (S_ISDIR(status.st_mode) && (status.st_mode & (S_IWGRP | S_IWOTH)) != 0))
-    throw Error(fmt::format("others can write to {}, where code is kept; name a folder of your own in FANFOLD_CACHE",
-                     folder_));
+    throw Error(fmt::format(
+        "others can write to {}, where code is kept; name a folder of your own in FANFOLD_CACHE", folder_));
   const auto expired = std::filesystem::file_time_type::clock::now() - time_to_keep;
   for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
     std::error_code gone;
@@ -99,7 +100,7 @@ HostCache::~HostCache() {
 
 std::string HostCache::path_of(const SentFile& file) const {
   return fmt::format("{}/{}{:016x}-{}{}", folder_, entry_prefix, file.blob_ref.digest, file.blob_ref.size,
-              file.is_executable ? "x" : "");
+                     file.is_executable ? "x" : "");
 }
 
 // The ranks of one host take turns, so that one fetches for all. Nothing else rests on the lock.

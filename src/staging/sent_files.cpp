@@ -40,9 +40,11 @@ class FileFinder {
   void add(const fs::path& path, bool is_given) {
     if (!is_given && is_passed_over(path)) return;
     if (::access(path.c_str(), R_OK) != 0)
-      throw InvalidInput(fmt::format("cannot send {}: {}", excerpt(path.string(), 200), describe_errno(errno)));
+      throw InvalidInput(
+          fmt::format("cannot send {}: {}", excerpt(path.string(), 200), describe_errno(errno)));
     if (std::distance(path.begin(), path.end()) > deepest_folder)
-      throw InvalidInput(fmt::format("cannot send {}: a link leads round in a circle", excerpt(path.string(), 200)));
+      throw InvalidInput(
+          fmt::format("cannot send {}: a link leads round in a circle", excerpt(path.string(), 200)));
     if (fs::is_directory(path)) {
       for (const auto& entry : fs::directory_iterator(path)) add(entry.path().lexically_normal(), false);
     } else if (fs::is_regular_file(path)) {
@@ -89,7 +91,7 @@ SentFiles SentFiles::find(const std::vector<std::string>& given, const std::vect
     if (each.empty() || path.empty() || *path.begin() == "..") {
       throw InvalidInput(
           fmt::format("cannot send {}: it does not lie within {}, where tasks start. Copy or link it there",
-               excerpt(each, 200), home.string()));
+                      excerpt(each, 200), home.string()));
     }
     finder.add(path, true);
   }

@@ -59,8 +59,8 @@ void TaskFolders::check(const std::string& path) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
   if (!error && ::access(path.c_str(), W_OK) == 0) return;
-  throw InvalidInput(
-      fmt::format("cannot make the tasks' folders in {}: {}", path, describe_errno(error ? error.value() : errno)));
+  throw InvalidInput(fmt::format("cannot make the tasks' folders in {}: {}", path,
+                                 describe_errno(error ? error.value() : errno)));
 }
 
 bool TaskFolders::is_in_use(const std::string& path) { return lease_holder(path + "/.attempts").has_value(); }
@@ -80,7 +80,8 @@ void TaskFolders::put_in_place(const std::string& name, const std::string& task)
   if (is_taken(target)) {
     std::filesystem::create_directory(path_ + "/.replaced");
     std::string aside = fmt::format("{}/.replaced/{}", path_, task);
-    for (int number = 2; is_taken(aside); ++number) aside = fmt::format("{}/.replaced/{}.{}", path_, task, number);
+    for (int number = 2; is_taken(aside); ++number)
+      aside = fmt::format("{}/.replaced/{}.{}", path_, task, number);
     move_folder(target, aside);
     ++replaced_;
   }
@@ -135,7 +136,7 @@ void TaskFolders::sync() {
 std::string TaskFolders::warning() const {
   if (replaced_ == 0) return "";
   return fmt::format("{} already held {} of these tasks, which moved to .replaced within it", path_,
-              counted(replaced_, "folder"));
+                     counted(replaced_, "folder"));
 }
 
 std::vector<TaskFolders::Listed> TaskFolders::listed(const std::string& path) {

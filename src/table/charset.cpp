@@ -30,8 +30,9 @@ constexpr bool is_surrogate(char32_t code) { return code >= 0xD800 && code <= 0x
 iconv_t open_converter(const std::string& encoding) {
   iconv_t converter = ::iconv_open("UTF-8", encoding.c_str());
   if (reinterpret_cast<std::intptr_t>(converter) != -1) return converter;
-  throw InvalidInput(fmt::format("iconv knows no encoding {}; give a name from `iconv -l`, such as latin1 or cp1250",
-                          excerpt(encoding)));
+  throw InvalidInput(
+      fmt::format("iconv knows no encoding {}; give a name from `iconv -l`, such as latin1 or cp1250",
+                  excerpt(encoding)));
 }
 
 std::string not_encoded_as(std::string_view encoding) {

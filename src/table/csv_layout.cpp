@@ -159,8 +159,8 @@ void check_separator(const CsvRecord& header, const std::string& name, const Loo
     if (word != built_in_name && wanted.contains(loose_name(word))) {
       refuse(name, header.line,
              fmt::format("{} is read as one column, so there is no column {}; separate columns with commas, "
-                  "semicolons or tabs, or add a first line such as sep=|",
-                  excerpt(header.fields[0].raw), excerpt(word)));
+                         "semicolons or tabs, or add a first line such as sep=|",
+                         excerpt(header.fields[0].raw), excerpt(word)));
     }
     rest.remove_prefix(std::min(word.size() + 1, rest.size()));
   }
@@ -175,8 +175,9 @@ void check_is_header(const CsvRecord& header, const std::string& name) {
     std::replace(spelling.begin(), spelling.end(), ',', '.');
     if (!is_number(spelling) || !std::any_of(spelling.begin(), spelling.end(), is_digit)) continue;
     refuse(name, header.line,
-           fmt::format("{} looks like a value, not a column name; add a header line, or use -a FILE with --colsep",
-                excerpt(field.raw)));
+           fmt::format(
+               "{} looks like a value, not a column name; add a header line, or use -a FILE with --colsep",
+               excerpt(field.raw)));
   }
 }
 

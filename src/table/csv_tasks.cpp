@@ -106,8 +106,9 @@ class CsvBody {
     for (std::size_t field = 0; field < record.fields.size(); ++field) {
       if (record.fields[field].raw.empty() || is_column(field)) continue;
       refuse(name_, record.line,
-             fmt::format("{} is in column {}, which has no name on line {}; name the column, or remove the value",
-                  excerpt(record.fields[field].raw), field + 1, layout_.header.line));
+             fmt::format(
+                 "{} is in column {}, which has no name on line {}; name the column, or remove the value",
+                 excerpt(record.fields[field].raw), field + 1, layout_.header.line));
     }
     const auto repeats_name = [&](std::size_t field) {
       return record.fields[field].raw == layout_.header.fields[field].raw;
@@ -122,13 +123,13 @@ class CsvBody {
     std::string advice = "give every column a value, or an empty field";
     if (record.fields.size() > width) {
       advice = fmt::format("put a value that holds {} in double quotes",
-                    excerpt(std::string_view(&layout_.separator, 1)));
+                           excerpt(std::string_view(&layout_.separator, 1)));
       if (width == 1 && layout_.separator == ',') advice += ", or add a first line sep=; for decimal commas";
     }
     if (first_line_ == 0) advice += fmt::format(", or delete line {} if it is a title", layout_.header.line);
     refuse(name_, record.line,
            fmt::format("the row has {}, but the header on line {} has {}; {}",
-                counted(record.fields.size(), "field"), layout_.header.line, width, advice));
+                       counted(record.fields.size(), "field"), layout_.header.line, width, advice));
   }
 
   std::string_view content_;

@@ -63,21 +63,23 @@ std::vector<bool> DecimalSurvey::columns_to_convert(const std::string& name, cha
     if (!converts.back()) continue;
     if (separator != ';') {
       refuse(name, comma.line,
-             fmt::format("{} could be a list or a number with a comma; put text in double quotes, and write numbers "
-                  "as 1234.5 or separate the columns with semicolons",
-                  excerpt(comma.value)));
+             fmt::format(
+                 "{} could be a list or a number with a comma; put text in double quotes, and write numbers "
+                 "as 1234.5 or separate the columns with semicolons",
+                 excerpt(comma.value)));
     }
     if (!has_decimal_commas) {
       const std::size_t at = comma.value.find(',');
-      refuse(name, comma.line,
-             fmt::format("{0} could be {1}{2} or {1}.{2}; write the numbers of this column in one of those ways",
-                  excerpt(comma.value), comma.value.substr(0, at), comma.value.substr(at + 1)));
+      refuse(
+          name, comma.line,
+          fmt::format("{0} could be {1}{2} or {1}.{2}; write the numbers of this column in one of those ways",
+                      excerpt(comma.value), comma.value.substr(0, at), comma.value.substr(at + 1)));
     }
     if (decimal_point_.line != 0) {
       refuse(name, decimal_point_.line,
              fmt::format("{} has a point, but {} on line {} has a decimal comma; use one decimal mark and no "
-                  "thousands marks, and put text in double quotes",
-                  excerpt(decimal_point_.value), excerpt(comma.value), comma.line));
+                         "thousands marks, and put text in double quotes",
+                         excerpt(decimal_point_.value), excerpt(comma.value), comma.line));
     }
   }
   return converts;

@@ -91,7 +91,7 @@ void JsonScanner::refuse_token(std::string_view expected) {
   if (peek() == '\0')
     refuse_here(fmt::format("the file ends where JSON needs {}; check that it is whole", expected));
   refuse_here(fmt::format("JSON needs {} at {}; check the quotes, commas and brackets", expected,
-                   excerpt(rest_.substr(0, rest_.find('\n')), 30)));
+                          excerpt(rest_.substr(0, rest_.find('\n')), 30)));
 }
 
 std::string_view JsonScanner::take_string() {
@@ -127,7 +127,8 @@ void JsonScanner::unescape(std::string_view quoted, std::string& out) const {
     } else if (const std::size_t known = letters.find(letter); known != npos) {
       out += meanings[known];
     } else {
-      refuse_here(fmt::format("{} has a backslash that starts no JSON escape; write it twice", excerpt(quoted)));
+      refuse_here(
+          fmt::format("{} has a backslash that starts no JSON escape; write it twice", excerpt(quoted)));
     }
   }
   out += rest;
@@ -150,7 +151,8 @@ void JsonScanner::copy_value(std::string& out, std::size_t depth) {
     return;
   }
   if (depth == deepest_nesting) {
-    refuse_here(fmt::format("a value is nested more than {} deep; put it in a file of its own", deepest_nesting));
+    refuse_here(
+        fmt::format("a value is nested more than {} deep; put it in a file of its own", deepest_nesting));
   }
   const char closer = opener == '[' ? ']' : '}';
   rest_.remove_prefix(1);

@@ -43,8 +43,8 @@ class JsonTasks {
   void check_kind(char opener) {
     if (count_ == 0) kind_ = kind_of(opener);
     if (kind_of(opener) == kind_) return;
-    in_.refuse_at(
-        start_, fmt::format("this task is {}, but the first is {}; write all tasks alike", kind_of(opener), kind_));
+    in_.refuse_at(start_, fmt::format("this task is {}, but the first is {}; write all tasks alike",
+                                      kind_of(opener), kind_));
   }
 
   void add_column() {
@@ -60,7 +60,7 @@ class JsonTasks {
     }
     if (count_ == 0 || length == table_.width()) return;
     in_.refuse_at(start_, fmt::format("this task has {}, but the first has {}; give every task as many",
-                               counted(length, "value"), table_.width()));
+                                      counted(length, "value"), table_.width()));
   }
 
   void read_object() {
@@ -70,25 +70,27 @@ class JsonTasks {
       in_.read_key(key_);
       const std::size_t column =
           member < keys_.size() && keys_[member] == key_ ? member : column_of_key(place);
-      if (given_[column]) in_.refuse_at(place, fmt::format("the key {} is given twice; remove one", excerpt(key_)));
+      if (given_[column])
+        in_.refuse_at(place, fmt::format("the key {} is given twice; remove one", excerpt(key_)));
       given_[column] = true;
       in_.read_value(row_[column]);
     }
     for (std::size_t column = 0; column < keys_.size(); ++column) {
       if (given_[column]) continue;
-      in_.refuse_at(start_,
-                    fmt::format("this task lacks the key {}; give every task the same keys, with null for no value",
-                         excerpt(keys_[column])));
+      in_.refuse_at(
+          start_,
+          fmt::format("this task lacks the key {}; give every task the same keys, with null for no value",
+                      excerpt(keys_[column])));
     }
   }
 
   std::size_t column_of_key(std::size_t place) {
     const auto [entry, is_new] = columns_.try_emplace(key_, keys_.size());
     if (is_new && count_ > 0) {
-      in_.refuse_at(place,
-                    fmt::format("the first task lacks the key {}; give every task the same keys, with null for "
-                         "no value",
-                         excerpt(key_)));
+      in_.refuse_at(
+          place, fmt::format("the first task lacks the key {}; give every task the same keys, with null for "
+                             "no value",
+                             excerpt(key_)));
     }
     if (is_new) {
       keys_.push_back(key_);
@@ -150,9 +152,10 @@ void check_not_wrapped(const TaskTable& table, const JsonScanner& in) {
   for (std::size_t column = 0; table.row_count() == 1 && column < table.columns().size(); ++column) {
     const std::string_view value = table.at(0, column);
     if (!value.starts_with('[') && !value.starts_with('{')) continue;
-    in.refuse_at(0, fmt::format("the file is one object, whose {} may hold the tasks; make the file a list with an "
-                         "entry per task, even if there is only one",
-                         excerpt(table.columns()[column])));
+    in.refuse_at(
+        0, fmt::format("the file is one object, whose {} may hold the tasks; make the file a list with an "
+                       "entry per task, even if there is only one",
+                       excerpt(table.columns()[column])));
   }
 }
 

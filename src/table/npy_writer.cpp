@@ -20,8 +20,8 @@ std::string tuple_of(const std::vector<std::size_t>& shape) {
 std::string npy_file(DType dtype, const std::vector<std::size_t>& shape, ByteView data) {
   constexpr std::string_view signature("\x93NUMPY\x01\x00", 8);
   constexpr std::size_t alignment = 64;
-  std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': {}, }}", description_of(dtype),
-                            tuple_of(shape));
+  std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': {}, }}",
+                                   description_of(dtype), tuple_of(shape));
   header.append(alignment - 1 - (signature.size() + 2 + header.size()) % alignment, ' ').append("\n");
   std::string file(signature);
   file += static_cast<char>(header.size() & 0xFFU);

@@ -133,7 +133,7 @@ class OutputReader {
     std::vector<std::string> names = names_in(header_, width);
     if (names.empty()) {
       refuse_line(header_line_, fmt::format("{} is neither numbers nor a header for {}; {}", excerpt(header_),
-                                     counted(width, "column"), advice));
+                                            counted(width, "column"), advice));
     }
     return names;
   }
@@ -146,8 +146,8 @@ class OutputReader {
 
   [[noreturn]] static void refuse_word(std::size_t line, std::string_view word) {
     if (word.starts_with("***")) {
-      refuse_line(line,
-                  fmt::format("{} is a number too wide for its Fortran format; widen the format", excerpt(word)));
+      refuse_line(line, fmt::format("{} is a number too wide for its Fortran format; widen the format",
+                                    excerpt(word)));
     }
     refuse_line(line, fmt::format("{} is not a number; {}", excerpt(word), advice));
   }
@@ -172,8 +172,8 @@ class OutputReader {
     const std::string_view comment = take_until(ends_line);
     if (is_error_value(comment, before.empty() ? ' ' : before.back())) {
       refuse_line(line_, fmt::format("{} is not a number; print nan for a missing number, and start a "
-                              "comment with '# '",
-                              excerpt(comment.substr(0, comment.find_first_of(" \t,;\"")))));
+                                     "comment with '# '",
+                                     excerpt(comment.substr(0, comment.find_first_of(" \t,;\"")))));
     }
     if (numbers_.size() == 0 && !comment.empty()) comment_ = comment.substr(1);
     return count;
@@ -222,7 +222,8 @@ class OutputReader {
   }
 
   [[noreturn]] void refuse_commas(std::string_view row) const {
-    refuse_line(line_, fmt::format("the commas in {} could be decimal commas or separators; print decimal points "
+    refuse_line(line_,
+                fmt::format("the commas in {} could be decimal commas or separators; print decimal points "
                             "and one kind of separator",
                             excerpt(row)));
   }
@@ -255,7 +256,7 @@ NumberTable read_number_table(std::string_view output) {
   while (const std::size_t count = reader.read_row()) {
     if (count == width) continue;
     refuse_line(reader.line(), fmt::format("the row has {}, but line {} has {}; print as many in every row",
-                                    counted(count, "number"), first_line, width));
+                                           counted(count, "number"), first_line, width));
   }
   const Numbers& numbers = reader.numbers();
   const std::size_t height = numbers.size() / width;

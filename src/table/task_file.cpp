@@ -76,9 +76,9 @@ void adopt_spellings(TaskTable& table, const std::string& name, Names mentioned)
       if (loose_name(spelling) == loose && !holds(mentioned, spelling)) matches.push_back(column);
     }
     if (matches.size() > 1) {
-      throw InvalidInput(fmt::format("{}: {{{}}} could be the column {} or {}; spell it as the file does", name,
-                              word, excerpt(table.columns()[matches[0]]),
-                              excerpt(table.columns()[matches[1]])));
+      throw InvalidInput(fmt::format("{}: {{{}}} could be the column {} or {}; spell it as the file does",
+                                     name, word, excerpt(table.columns()[matches[0]]),
+                                     excerpt(table.columns()[matches[1]])));
     }
     if (!matches.empty()) table.rename(matches[0], word);
   }
@@ -86,8 +86,8 @@ void adopt_spellings(TaskTable& table, const std::string& name, Names mentioned)
 
 void check_size(std::size_t size, const std::string& name) {
   if (size <= largest_task_file) return;
-  throw InvalidInput(
-      fmt::format("{}: the file is larger than 1 GiB; split it, or stream it with -a FILE and --colsep", name));
+  throw InvalidInput(fmt::format(
+      "{}: the file is larger than 1 GiB; split it, or stream it with -a FILE and --colsep", name));
 }
 
 std::string read_task_text(const std::string& path) {

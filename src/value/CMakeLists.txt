@@ -1,2 +1,2 @@
-fanfold_layer(value GROUPS 1 USES base)
+fanfold_layer(value GROUPS 1 USES os)
 fanfold_vectorise(combine.cpp)

@@ -138,8 +138,9 @@ std::size_t tree_fork(std::span<const int> ranks) {
 }
 
 void throw_overflow(Op op, std::string_view type) {
-  throw FoldFailed(fmt::format("an integer {} does not fit {}; convert the values to a wider type, or to floats",
-                        op == Op::sum ? "sum" : "product", type));
+  throw FoldFailed(
+      fmt::format("an integer {} does not fit {}; convert the values to a wider type, or to floats",
+                  op == Op::sum ? "sum" : "product", type));
 }
 
 void combine(Op op, DType dtype, const std::byte* left, const std::byte* right, std::span<std::byte> out) {

@@ -182,7 +182,8 @@ void check_shape(const Array& array) {
   bool overflow = false;
   for (const std::size_t extent : array.shape) overflow |= __builtin_mul_overflow(bytes, extent, &bytes);
   if (overflow || bytes != array.data.size()) {
-    throw InvalidInput(fmt::format("an array's shape does not match its {}", counted(array.size(), "element")));
+    throw InvalidInput(
+        fmt::format("an array's shape does not match its {}", counted(array.size(), "element")));
   }
 }
 

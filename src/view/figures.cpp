@@ -37,7 +37,8 @@ std::string with_error(double value, double error, std::string_view sign) {
   }
   const double scale = std::pow(10.0, first_place);
   const int decimals = first_place - last_place;
-  return fmt::format("({:.{}f} {} {:.{}f})e{}", value / scale, decimals, sign, error / scale, decimals, first_place);
+  return fmt::format("({:.{}f} {} {:.{}f})e{}", value / scale, decimals, sign, error / scale, decimals,
+                     first_place);
 }
 
 /// The bytes of the first character if it is printable UTF-8, and else 0.

@@ -52,8 +52,8 @@ class Plotter {
   Plot draw(Index count) && {
     if (preview_.value.is_none() || preview_.fold == "none" || preview_.fold == "custom") return {};
     preview_.keys ? draw_keys(*preview_.keys, preview_.value.get<List>().items) : draw_alone(count);
-    plot_.title = fmt::format("{} of {} result{}", is_histogram() ? "histogram" : preview_.fold, format_count(count),
-                       count == 1 ? "" : "s");
+    plot_.title = fmt::format("{} of {} result{}", is_histogram() ? "histogram" : preview_.fold,
+                              format_count(count), count == 1 ? "" : "s");
     if (is_mean()) plot_.title += ", with one standard error";
     tidy_up();
     return std::move(plot_);
@@ -240,9 +240,9 @@ class Plotter {
       const double count = outside_[at];
       const bool is_whole = count > 0 && count < 1e18 && count == std::floor(count);
       if (count != 0)
-        hidden.push_back(fmt::format("{} {}",
-                              is_whole ? format_count(static_cast<Index>(count)) : fmt::format("{:g}", count),
-                              outside_fields[at].second));
+        hidden.push_back(fmt::format(
+            "{} {}", is_whole ? format_count(static_cast<Index>(count)) : fmt::format("{:g}", count),
+            outside_fields[at].second));
     }
     std::string words = hidden.empty() ? "" : "not shown: " + listed(hidden);
     const auto add = [&words](const std::string& more) { words += (words.empty() ? "" : "; ") + more; };

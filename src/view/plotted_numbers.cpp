@@ -15,7 +15,8 @@ constexpr std::size_t max_named_labels = 30;
 std::string label_at(const Value& labels, std::size_t at) {
   if (const auto* texts = labels.get_if<List>()) return texts->items.at(at).get<std::string>();
   const auto* numbers = labels.get_if<Array>();
-  return numbers != nullptr ? fmt::format("{}", numbers->to_vector<double>().at(at)) : fmt::format("[{}]", at);
+  return numbers != nullptr ? fmt::format("{}", numbers->to_vector<double>().at(at))
+                            : fmt::format("[{}]", at);
 }
 
 /// Every `stride`th element from `first` on.

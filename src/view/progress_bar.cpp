@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <csignal>
 
-#include "base/process.hpp"
 #include "base/settings.hpp"
+#include "os/process.hpp"
 #include "view/progress_line.hpp"
 
 namespace fanfold::detail {

@@ -31,7 +31,8 @@ std::string describe_tasks(const Progress& progress) {
 std::string describe_time(const Progress& progress, bool running) {
   std::string time = format_duration(progress.elapsed_seconds);
   if (progress.tasks_per_second > 0) time += fmt::format(" at {}", format_rate(progress.tasks_per_second));
-  if (running && progress.seconds_left) time += fmt::format(", {} left", format_duration(*progress.seconds_left));
+  if (running && progress.seconds_left)
+    time += fmt::format(", {} left", format_duration(*progress.seconds_left));
   return time;
 }
 
@@ -47,12 +48,13 @@ std::string local_time(double seconds) {
 std::string failure_rows(const RunSnapshot& snapshot) {
   std::string rows;
   for (const Failure& failure : snapshot.failures) {
-    rows += row(rows.empty() ? "failures" : "",
-                fmt::format("task {} ({}): {}", failure.index, name_of(failure.kind), printable(failure.message)));
+    rows += row(
+        rows.empty() ? "failures" : "",
+        fmt::format("task {} ({}): {}", failure.index, name_of(failure.kind), printable(failure.message)));
   }
   if (rows.empty() || snapshot.progress.failed <= snapshot.failures.size()) return rows;
-  return rows +
-         row("", fmt::format("and {} more", format_count(snapshot.progress.failed - snapshot.failures.size())));
+  return rows + row("", fmt::format("and {} more",
+                                    format_count(snapshot.progress.failed - snapshot.failures.size())));
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ std::string xml_text(std::string_view content) {
 std::string label(double x, double y, std::string_view anchor, std::string_view words,
                   std::string_view more = "") {
   return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\"{}>{}</text>\n", x, y, anchor, more,
-              xml_text(words));
+                     xml_text(words));
 }
 
 class SvgDrawing {
@@ -53,11 +53,11 @@ class SvgDrawing {
     for (std::size_t at = 0; at < plot_.series.size(); ++at) {
       const Plot::Series& series = plot_.series[at];
       content += fmt::format("<g class=\"series\" fill=\"{0}\" stroke=\"{0}\">\n{1}</g>\n", colours.at(at),
-                      marks(series.points));
+                             marks(series.points));
       if (series.name.empty()) continue;
       const double y = top + 12 + 20 * static_cast<double>(at);
-      content += fmt::format("<path d=\"M{:.1f} {:.1f}h18\" stroke=\"{}\" stroke-width=\"3\"/>\n", right_ + 12,
-                      y - 4, colours.at(at));
+      content += fmt::format("<path d=\"M{:.1f} {:.1f}h18\" stroke=\"{}\" stroke-width=\"3\"/>\n",
+                             right_ + 12, y - 4, colours.at(at));
       content += label(right_ + 36, y, "start", series.name);
     }
     return content;
@@ -120,20 +120,22 @@ class SvgDrawing {
     const bool has_errors =
         std::ranges::any_of(points, [](const Plot::Point& point) { return point.error > 0; });
     return (has_errors
-                ? fmt::format("<polygon class=\"band\" points=\"{}\" fill-opacity=\"0.25\" stroke=\"none\"/>\n",
-                       band)
+                ? fmt::format(
+                      "<polygon class=\"band\" points=\"{}\" fill-opacity=\"0.25\" stroke=\"none\"/>\n", band)
                 : "") +
-           fmt::format("<polyline points=\"{}\" fill=\"none\" stroke-width=\"1.8\" stroke-linejoin=\"round\"/>\n",
-                line);
+           fmt::format(
+               "<polyline points=\"{}\" fill=\"none\" stroke-width=\"1.8\" stroke-linejoin=\"round\"/>\n",
+               line);
   }
 
   std::string dots(const std::vector<Plot::Point>& points) const {
     std::string content;
     for (const auto& [x, y, error, follows_gap] : points) {
       if (error > 0)
-        content += fmt::format("<path class=\"band\" d=\"M{}L{}\"/>", place(x, y - error), place(x, y + error));
+        content +=
+            fmt::format("<path class=\"band\" d=\"M{}L{}\"/>", place(x, y - error), place(x, y + error));
       content += fmt::format("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"{}\"/>\n", x_of(x), y_of(y),
-                      points.size() > 60 ? 1.5 : 3);
+                             points.size() > 60 ? 1.5 : 3);
     }
     return content;
   }
@@ -143,7 +145,7 @@ class SvgDrawing {
     for (std::size_t at = 0; at + 1 < points.size(); ++at)
       outline += place(points[at].x, points[at].y) + place(points[at + 1].x, points[at].y);
     return fmt::format("<polygon class=\"bins\" points=\"{}{}\" fill-opacity=\"{}\"/>\n", outline,
-                place(points.back().x, 0), plot_.series.size() == 1 ? 0.45 : 0.1);
+                       place(points.back().x, 0), plot_.series.size() == 1 ? 0.45 : 0.1);
   }
 
   const Plot& plot_;

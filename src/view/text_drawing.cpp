@@ -62,7 +62,7 @@ class TextDrawing {
           std::ranges::find(up_.ticks, row, [this](const Axis::Tick& each) { return row_of(each.at); });
       const bool has_tick = tick != up_.ticks.end();
       lines.push_back(fmt::format("{:>{}} {}", has_tick ? tick->label : "", margin_,
-                           has_tick ? glyphs_.side_tick : glyphs_.side));
+                                  has_tick ? glyphs_.side_tick : glyphs_.side));
       for (const std::string_view cell : cells_[row]) lines.back() += cell;
     }
     add_floor(lines);

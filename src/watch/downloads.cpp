@@ -54,8 +54,8 @@ std::string download_of(const StatusView& status_view, std::string_view name) {
   if (format == ".json") {
     Dict fields;
     fields.add("state", status_view.state);
-    fields.add("done",
-               static_cast<std::int64_t>(preview.value.is_none() ? status_view.progress.done : preview.count));
+    fields.add("done", static_cast<std::int64_t>(preview.value.is_none() ? status_view.progress.done
+                                                                         : preview.count));
     fields.add("value", plain_value(named_value(preview)));
     return json_text(fields);
   }
@@ -63,7 +63,7 @@ std::string download_of(const StatusView& status_view, std::string_view name) {
   if (std::ranges::find(formats, format) == formats.end())
     throw InvalidInput(
         fmt::format("cannot write {}: {}", name,
-             formats.empty() ? "there is no value" : "this value fits only " + listed(formats)));
+                    formats.empty() ? "there is no value" : "this value fits only " + listed(formats)));
   const FoldKind fold = FoldSpec::named(preview.fold).kind;
   const Value plain = plain_value(preview.value);
   return format == ".csv" ? value_sheet(plain, fold, status_view.header).csv()

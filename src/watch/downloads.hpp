@@ -4,8 +4,8 @@
 
 namespace fanfold::detail {
 
-/// The status view's plot or value, in the format that the name ends in. Throws `InvalidInput` if it does not fit
-/// that.
+/// The status view's plot or value, in the format that the name ends in. Throws `InvalidInput` if it does not
+/// fit that.
 std::string download_of(const StatusView& status_view, std::string_view name);
 
 /// Throws `InvalidInput` unless the name ends in one of those formats.

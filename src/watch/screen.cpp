@@ -25,16 +25,18 @@ Lines worker_lines(const StatusView& status_view, std::size_t room) {
   Lines lines{"", "workers:"};
   for (const auto& [state, count] : states)
     lines.back() += fmt::format("{} {} {}", lines.back().ends_with(':') ? "" : ",", count, state);
-  for (const WorkerStatus& worker : std::span(status_view.workers).first(std::min(room, status_view.workers.size())))
+  for (const WorkerStatus& worker :
+       std::span(status_view.workers).first(std::min(room, status_view.workers.size())))
     lines.push_back(fmt::format("  {:{}}  {:8} {:>11} {}", printable(worker.name, 48), name_width,
-                         printable(worker.state), format_count(worker.done), status_view.unit));
+                                printable(worker.state), format_count(worker.done), status_view.unit));
   return lines;
 }
 
 Lines failure_lines(const StatusView& status_view, std::size_t room) {
   if (status_view.progress.failed == 0) return {};
   Lines lines{"", fmt::format("failures: {}", format_count(status_view.progress.failed))};
-  for (const Failure& failure : std::span(status_view.failures).first(std::min(room, status_view.failures.size()))) {
+  for (const Failure& failure :
+       std::span(status_view.failures).first(std::min(room, status_view.failures.size()))) {
     lines.push_back(
         fmt::format("  task {} ({}): {}", failure.index, name_of(failure.kind), printable(failure.message)));
     // A command's last words. A Python traceback ends with the message.
@@ -52,14 +54,17 @@ std::string progress_of(const StatusView& status_view, std::optional<std::size_t
   const Progress& progress = status_view.progress;
   if (status_view.unit == "tasks") return progress_line(progress, {width, charset, status_view.is_final});
   std::string line = fmt::format("{} {}", format_count(progress.done), status_view.unit);
-  if (!status_view.is_final && progress.tasks_per_second > 0) line += ", " + format_rate(progress.tasks_per_second);
+  if (!status_view.is_final && progress.tasks_per_second > 0)
+    line += ", " + format_rate(progress.tasks_per_second);
   return progress.estimate ? fmt::format("{}, {}", line, format_estimate(*progress.estimate, charset)) : line;
 }
 
 std::vector<std::string> screen_of(const StatusView& status_view, std::size_t columns, std::size_t rows,
                                    Charset charset) {
   Lines lines{printable(status_view.title),
-              status_view.detail.empty() ? status_view.state : fmt::format("{}: {}", status_view.state, printable(status_view.detail)),
+              status_view.detail.empty()
+                  ? status_view.state
+                  : fmt::format("{}: {}", status_view.state, printable(status_view.detail)),
               progress_of(status_view, columns, charset)};
   const std::size_t room = status_view.plot.series.empty() ? rows / 3 : std::max<std::size_t>(rows / 10, 1);
   const Lines workers = worker_lines(status_view, room);

@@ -4,7 +4,7 @@
 #include "batch/batch_job.hpp"
 #include "command/named_columns.hpp"
 #include "group/tally_watch.hpp"
-#include "map/progress_meter.hpp"
+#include "run/progress_meter.hpp"
 #include "view/plain_value.hpp"
 #include "watch/status_view.hpp"
 
@@ -23,7 +23,7 @@ class RunSource final : public StatusViewSource {
     if (BatchJob::is_handle(folder_))
       throw InvalidInput(
           fmt::format("{} is a batch job's handle, and its run is on the cluster: see `fanfold status`",
-               excerpt(folder_, 200)));
+                      excerpt(folder_, 200)));
     while (!is_running_or_complete() && timeout.next_sleep() > Duration::zero())
       std::this_thread::sleep_for(50ms);
     read_status(folder_);
@@ -33,19 +33,20 @@ class RunSource final : public StatusViewSource {
     RunStatus status = read_status(folder_);
     RunSnapshot& snapshot = status.snapshot;
     StatusView status_view{.title = snapshot.title.empty() ? folder_ : snapshot.title,
-                .state = std::string(state_of(status)),
-                .detail = status.holder.value_or(snapshot.error),
-                .progress = snapshot.progress,
-                .workers = std::move(snapshot.workers),
-                .failures = std::move(snapshot.failures),
-                .preview = read_preview(folder_).value_or(Preview()),
-                .is_final = !status.holder};
+                           .state = std::string(state_of(status)),
+                           .detail = status.holder.value_or(snapshot.error),
+                           .progress = snapshot.progress,
+                           .workers = std::move(snapshot.workers),
+                           .failures = std::move(snapshot.failures),
+                           .preview = read_preview(folder_).value_or(Preview()),
+                           .is_final = !status.holder};
     for (WorkerStatus& worker : status_view.workers) {
       if (status_view.is_final && worker.state != "gone") worker.state = "ended";
     }
     if (!status_view.is_final) note_silence(status.updated, status_view);
-    status_view.header = restore_tables(status_view.preview.value, FoldSpec::named(status_view.preview.fold).kind,
-                                  status_view.preview.keys.has_value(), status_view.preview.annotation);
+    status_view.header =
+        restore_tables(status_view.preview.value, FoldSpec::named(status_view.preview.fold).kind,
+                       status_view.preview.keys.has_value(), status_view.preview.annotation);
     status_view.plot = plot_of(status_view.preview, status_view.header);
     return status_view;
   }
@@ -79,7 +80,8 @@ class RunSource final : public StatusViewSource {
 std::string describe_member(const Identity& identity) {
   const std::string who =
       identity.seniority < max_members ? fmt::format("rank {}", identity.seniority) : "a newcomer";
-  return identity.process == 0 ? who : fmt::format("{}, process {} on {}", who, identity.process, identity.host);
+  return identity.process == 0 ? who
+                               : fmt::format("{}, process {} on {}", who, identity.process, identity.host);
 }
 
 std::optional<Estimate> estimate_in(const Preview& preview) {
@@ -132,7 +134,8 @@ class TallySource final : public StatusViewSource {
     meter_.measure(progress, std::nullopt, Clock::now());
     last_.state = reading.is_final ? "final" : "running";
     const auto lost = std::ranges::count(reading.adders, "lost", &TallyWatch::Adder::state);
-    last_.detail = lost == 0 ? "" : fmt::format("it lacks what {} had not flushed", counted(lost, "lost member"));
+    last_.detail =
+        lost == 0 ? "" : fmt::format("it lacks what {} had not flushed", counted(lost, "lost member"));
     last_.workers.clear();
     for (const TallyWatch::Adder& adder : reading.adders)
       last_.workers.push_back({describe_member(adder.identity), std::string(adder.state), adder.adds});
@@ -154,12 +157,13 @@ class TallySource final : public StatusViewSource {
 }  // namespace
 
 std::unique_ptr<StatusViewSource> watch_run(const std::string& folder, bool waits,
-                                       Deadline::InterruptCheck check) {
+                                            Deadline::InterruptCheck check) {
   return std::make_unique<RunSource>(folder, Deadline(waits ? seconds_to_find_run : 0, check));
 }
 
-std::unique_ptr<StatusViewSource> watch_tally(const std::optional<std::string>& engine, const std::string& job,
-                                         const std::string& tally, Deadline::InterruptCheck check) {
+std::unique_ptr<StatusViewSource> watch_tally(const std::optional<std::string>& engine,
+                                              const std::string& job, const std::string& tally,
+                                              Deadline::InterruptCheck check) {
   return std::make_unique<TallySource>(engine, job, tally, check);
 }
 

@@ -35,8 +35,10 @@ class StatusViewSource {
 };
 
 /// These throw if there is nothing of the kind to watch. A run that `waits` may be about to start or resume.
-std::unique_ptr<StatusViewSource> watch_run(const std::string& folder, bool waits, Deadline::InterruptCheck check);
-std::unique_ptr<StatusViewSource> watch_tally(const std::optional<std::string>& engine, const std::string& job,
-                                         const std::string& tally, Deadline::InterruptCheck check);
+std::unique_ptr<StatusViewSource> watch_run(const std::string& folder, bool waits,
+                                            Deadline::InterruptCheck check);
+std::unique_ptr<StatusViewSource> watch_tally(const std::optional<std::string>& engine,
+                                              const std::string& job, const std::string& tally,
+                                              Deadline::InterruptCheck check);
 
 }  // namespace fanfold::detail

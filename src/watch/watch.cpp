@@ -5,13 +5,13 @@
 
 #include <csignal>
 
-#include "base/process.hpp"
-#include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "command/console.hpp"
 #include "command/interrupt.hpp"
 #include "command/output_file.hpp"
+#include "os/process.hpp"
+#include "os/program.hpp"
 #include "watch/downloads.hpp"
 #include "watch/screen.hpp"
 #include "watch/web_page.hpp"
@@ -94,7 +94,8 @@ class Watcher {
       if (foreground <= 0 || foreground == ::getpgrp()) draw();
     } else if (Clock::now() >= next_line_) {
       next_line_ = Clock::now() + between_lines;
-      console_.print(fmt::format("{}: {}\n", status_view_.state, progress_of(status_view_, std::nullopt, charset_)));
+      console_.print(
+          fmt::format("{}: {}\n", status_view_.state, progress_of(status_view_, std::nullopt, charset_)));
     }
   }
 

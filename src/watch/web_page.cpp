@@ -20,8 +20,8 @@ std::string state_json(const StatusView& status_view) {
     failures.items.emplace_back(
         List{{std::to_string(index), std::string(name_of(kind)), message, traceback}});
   const std::vector<std::string> formats = download_formats(status_view);
-  const bool is_whole =
-      status_view.state == "complete" || status_view.state == "target_reached" || status_view.state == "final";
+  const bool is_whole = status_view.state == "complete" || status_view.state == "target_reached" ||
+                        status_view.state == "final";
   const double share = static_cast<double>(progress.done + progress.failed) /
                        static_cast<double>(std::max<Index>(progress.total.value_or(0), 1));
 

@@ -7,7 +7,7 @@
 #include "base/hash.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
-#include "launch/network.hpp"
+#include "os/network.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -73,8 +73,8 @@ bool WebServer::advance(HttpConnection& visit, FunctionRef<Response(std::string_
     visit.request.append(piece.data(), count);
     if (visit.request.find("\r\n\r\n") == std::string::npos) return visit.request.size() < longest_request;
     const Response response = respond(visit.request, answer);
-    visit.response = fmt::format("HTTP/1.1 {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}\r\n", response.status,
-                          response.type, response.body.size(), fixed_headers) +
+    visit.response = fmt::format("HTTP/1.1 {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}\r\n",
+                                 response.status, response.type, response.body.size(), fixed_headers) +
                      response.body;
   }
   const ssize_t count = ::send(visit.socket.get(), visit.response.data() + visit.sent,

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/function_ref.hpp"
-#include "launch/poller.hpp"
+#include "os/poller.hpp"
 
 namespace fanfold::detail {
 

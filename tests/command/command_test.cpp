@@ -6,9 +6,9 @@
 
 #include "base/files.hpp"
 #include "command/column_splitter.hpp"
-#include "command/command_template.hpp"
+#include "command/shell/command_template.hpp"
+#include "command/shell/words.hpp"
 #include "command/spawn.hpp"
-#include "command/words.hpp"
 #include "fanfold/error.hpp"
 #include "repeated.hpp"
 

@@ -1,9 +1,9 @@
 // Commands are scanned and filled in, and never run.
 #include "command/column_splitter.hpp"
-#include "command/command_template.hpp"
-#include "command/expansion.hpp"
-#include "command/shell.hpp"
-#include "command/word_finder.hpp"
+#include "command/shell/command_template.hpp"
+#include "command/shell/expansion.hpp"
+#include "command/shell/shell.hpp"
+#include "command/shell/word_finder.hpp"
 #include "fuzz/targets.hpp"
 
 namespace fanfold::detail::fuzz {

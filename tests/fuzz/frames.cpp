@@ -1,14 +1,14 @@
 // What Fanfold's processes send to each other.
-#include "map/hosts/frames.hpp"
+#include "pool/cluster/frames.hpp"
 
 #include "base/flat_packet.hpp"
-#include "engine/remote/team_record.hpp"
 #include "fold/custom.hpp"
 #include "fuzz/targets.hpp"
 #include "launch/remote/channel.hpp"
-#include "map/item_store.hpp"
-#include "map/protocol.hpp"
+#include "pool/item_store.hpp"
+#include "pool/protocol.hpp"
 #include "staging/staging_spec.hpp"
+#include "transport/net/team_record.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail::fuzz {
@@ -40,7 +40,8 @@ void read_node_daemons_message(PacketReader& in) {
   if (word == MessageType::terms) require_round_trip(NodeDaemonConfig::read(in));
   if (word != MessageType::start) return;
   const std::string connect_info = ConnectInfo::decode(in.string()).encode();
-  require(ConnectInfo::decode(connect_info).key == connect_info.substr(0, connect_info.find('/')), "a summons keeps its key");
+  require(ConnectInfo::decode(connect_info).key == connect_info.substr(0, connect_info.find('/')),
+          "a summons keeps its key");
 }
 
 }  // namespace

@@ -56,8 +56,9 @@ void check_seeds(const std::filesystem::path& folder) {
     const std::string name = seed.path().filename();
     std::fputs(fmt::format("Replaying {}\n", name).c_str(), stderr);
     const std::string refusal = refusal_of(read_file(seed.path()));
-    require(name.starts_with("refused-") != refusal.empty(),
-            fmt::format("only seeds named refused-* are refused; {}", refusal.empty() ? "it passed" : refusal));
+    require(
+        name.starts_with("refused-") != refusal.empty(),
+        fmt::format("only seeds named refused-* are refused; {}", refusal.empty() ? "it passed" : refusal));
   }
 }
 

@@ -4,10 +4,10 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "engine/redis/url.hpp"
 #include "fuzz/targets.hpp"
 #include "launch/dmlc/classic_protocol.hpp"
 #include "launch/dmlc/json_protocol.hpp"
+#include "transport/redis/url.hpp"
 
 namespace fanfold::detail::fuzz {
 namespace {
@@ -42,7 +42,8 @@ void tracker(std::string_view input) {
     received += pieces.string();
     if (client->stage == TrackerClient::Stage::opening && received.size() >= 2 * sizeof(std::int32_t)) {
       if (JsonProtocol::is_spoken_in(received)) {
-        for (const auto& call : json.hear(client)) require(call->buffered_stream.is_closed(), "nobody is dialled");
+        for (const auto& call : json.hear(client))
+          require(call->buffered_stream.is_closed(), "nobody is dialled");
       } else {
         classic.hear(client);
       }
@@ -57,7 +58,8 @@ void redis_url(std::string_view input) {
   const std::string credentials =
       url.password ? fmt::format("{}:{}@", percent_escaped(url.user), percent_escaped(*url.password)) : "";
   const RedisUrl again = accepted([&] {
-    return RedisUrl::parse(fmt::format("redis://{}[{}]:{}/{}", credentials, url.host, url.port, url.database));
+    return RedisUrl::parse(
+        fmt::format("redis://{}[{}]:{}/{}", credentials, url.host, url.port, url.database));
   });
   require(std::tie(url.user, url.password, url.host, url.port, url.database) ==
               std::tie(again.user, again.password, again.host, again.port, again.database),

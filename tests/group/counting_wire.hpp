@@ -6,10 +6,10 @@
 #include <thread>
 
 #include "base/flat_packet.hpp"
-#include "engine/remote/rendezvous.hpp"
-#include "engine/remote/wire.hpp"
-#include "engine/cell_store.hpp"
 #include "group/support.hpp"
+#include "transport/cell_store.hpp"
+#include "transport/net/rendezvous.hpp"
+#include "transport/net/wire.hpp"
 
 namespace fanfold::detail {
 
@@ -24,7 +24,8 @@ class CountingNetwork {
  public:
   using News = std::function<void(Wire::Listener&)>;
 
-  explicit CountingNetwork(std::vector<JoinSpec> places) : places_(std::move(places)), ends_(places_.size()) {}
+  explicit CountingNetwork(std::vector<JoinSpec> places)
+      : places_(std::move(places)), ends_(places_.size()) {}
 
   const std::vector<JoinSpec>& places() const { return places_; }
 

@@ -70,7 +70,8 @@ TEST(Messages, AValueIsNeverCutToFitTheExpectedType) {
 TEST(Messages, MembersThatFloodEachOtherDoNotDeadlock) {
   run_members(2, [](Group& group) {
     constexpr std::size_t length = 3U << 20U;
-    for (char message = 'a'; message < 'g'; ++message) group.send(std::string(length, message), 1 - group.rank());
+    for (char message = 'a'; message < 'g'; ++message)
+      group.send(std::string(length, message), 1 - group.rank());
     for (char message = 'a'; message < 'g'; ++message)
       EXPECT_TRUE(group.recv<std::string>() == std::string(length, message));
   });

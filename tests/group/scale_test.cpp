@@ -2,12 +2,12 @@
 
 #include <bit>
 
-#include "engine/choice.hpp"
-#include "engine/cell_store.hpp"
-#include "engine/shm/shm_mesh.hpp"
-#include "engine/native_collectives.hpp"
 #include "group/group.hpp"
 #include "group/support.hpp"
+#include "transport/cell_store.hpp"
+#include "transport/choice.hpp"
+#include "transport/native_collectives.hpp"
+#include "transport/shm/shm_mesh.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -38,7 +38,9 @@ class CountingMesh final : public Mesh {
   bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) override {
     return mesh_->await(ready, is_hopeless, deadline);
   }
-  std::unique_ptr<CellStore> open_cell_store(const std::string& name) override { return mesh_->open_cell_store(name); }
+  std::unique_ptr<CellStore> open_cell_store(const std::string& name) override {
+    return mesh_->open_cell_store(name);
+  }
   std::uint64_t propose_token(std::size_t size) override { return mesh_->propose_token(size); }
   std::shared_ptr<Team> form_team(std::uint64_t token, std::vector<MemberId> members) override {
     return mesh_->form_team(token, std::move(members));
@@ -129,7 +131,8 @@ TEST(Scale, AMemberThatLeavesARoundLateWakesNobodyWhoHasLeftIt) {
     }
     wait_until([] { return stage == Stage::late_one_is_held; });
     admission.team->native_collectives()->eager_allgather({}, {}, deadline);
-    EventCount& event_count = dynamic_cast<ShmMesh&>(*admission.mesh).shm_context().slot(admission.mesh->me()).event_count;
+    EventCount& event_count =
+        dynamic_cast<ShmMesh&>(*admission.mesh).shm_context().slot(admission.mesh->me()).event_count;
     const std::uint32_t armed = event_count.arm();
     move_on(Stage::early_one_waits, Stage::late_one_has_left);
     EXPECT_FALSE(event_count.has_rung(armed));

@@ -3,10 +3,10 @@
 #include <bit>
 #include <iostream>
 
-#include "engine/remote/remote_mesh.hpp"
 #include "group/counting_wire.hpp"
 #include "group/group.hpp"
 #include "group/support.hpp"
+#include "transport/net/remote_mesh.hpp"
 
 namespace fanfold::detail {
 namespace {

@@ -113,10 +113,11 @@ TEST_F(Damaging, ADamagedPieceCostsOnlyItsTasks) {
 TEST_F(Damaging, ARowHoldsOnlyInItsOwnPlaceAndRun) {
   const std::string other = root + "/other";
   Journal(other, identity).commit({{mark_at(2)}, {}, {stored_piece({0, 2})}});
-  edit(fmt::format("ATTACH '{}' AS other; REPLACE INTO pieces SELECT * FROM other.pieces;"
-            "REPLACE INTO pieces SELECT 4, tasks, file, bytes, attachments, checksum, content FROM pieces "
-            "WHERE place = 2",
-            database_path(other))
+  edit(fmt::format(
+           "ATTACH '{}' AS other; REPLACE INTO pieces SELECT * FROM other.pieces;"
+           "REPLACE INTO pieces SELECT 4, tasks, file, bytes, attachments, checksum, content FROM pieces "
+           "WHERE place = 2",
+           database_path(other))
            .c_str());
   EXPECT_THAT(Journal(folder, identity).warnings(),
               ElementsAre(HasSubstr("tasks 0 to 1"), HasSubstr("tasks 4 to 5")));

@@ -1,7 +1,7 @@
 #include <numeric>
 
-#include "engine/remote/agreement.hpp"
 #include "sim/simulations.hpp"
+#include "transport/net/agreement.hpp"
 
 namespace fanfold::detail::sim {
 namespace {
@@ -82,7 +82,8 @@ class Assembly {
     if (world_.one_in(30)) {
       world_.after(world_.lag(10ms), seat, [this, &seat, round] {
         if (seat.decisions.size() + 1 != round) return;
-        seat.agreement.propose({Agreement::SideResult::Kind::urge, round, fmt::format("urged by {}", seat.id)});
+        seat.agreement.propose(
+            {Agreement::SideResult::Kind::urge, round, fmt::format("urged by {}", seat.id)});
         follow(seat);
       });
     }

@@ -126,8 +126,8 @@ void Host::pass_on_outcomes() {
 void Host::serve_agent() {
   if (!is_invited_ || !scheduler_.has_had_runners()) return;
   if (!agent_core_)
-    agent_core_.emplace(
-        0, AgentCore::Dependencies{*this, inbox_, [](StagingSpec&) { return true; }, ties_.reply, World::now});
+    agent_core_.emplace(0, AgentCore::Dependencies{*this, inbox_, [](StagingSpec&) { return true; },
+                                                   ties_.reply, World::now});
   if (!outcomes_.empty()) agent_core_->collect(std::exchange(outcomes_, {}));
   for (; !frames_.empty(); frames_.pop_front()) {
     if (world_.one_in(8)) scheduler_.poll();

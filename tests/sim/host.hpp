@@ -1,7 +1,7 @@
 #pragma once
 
-#include "map/hosts/agent_core.hpp"
-#include "map/local_scheduler.hpp"
+#include "pool/cluster/agent_core.hpp"
+#include "pool/local/local_scheduler.hpp"
 #include "sim/runner.hpp"
 
 namespace fanfold::detail::sim {
@@ -84,7 +84,9 @@ class Host final : public Actor, private Workshop {
   void resume(JobId job) override { scheduler_.resume(job); }
   void stop(JobId job, Coordinator::Running running) override { scheduler_.stop(job, running); }
   Index lookahead(JobId job) override { return scheduler_.lookahead(job); }
-  std::vector<Range> take_back(JobId job, Index max_count) override { return scheduler_.take_back(job, max_count); }
+  std::vector<Range> take_back(JobId job, Index max_count) override {
+    return scheduler_.take_back(job, max_count);
+  }
 
   World& world_;
   unsigned runners_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "map/hosts/cluster_scheduler.hpp"
+#include "pool/cluster/cluster_scheduler.hpp"
 #include "sim/study.hpp"
 
 namespace fanfold::detail::sim {

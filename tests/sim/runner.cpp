@@ -41,7 +41,8 @@ void FakeRunner::die() {
 void FakeRunner::start_task() {
   Batch& batch = batches_.front();
   if (offset_ == 0) batch.began = World::now();
-  if ((batch.header.halts && failures_ != batch.order.failures_seen) || !control_block_.claim(batch.order.batch)) {
+  if ((batch.header.halts && failures_ != batch.order.failures_seen) ||
+      !control_block_.claim(batch.order.batch)) {
     outbox_.add_record(
         BatchCost{std::exchange(offset_, 0), World::now() - batch.began, std::exchange(state_bytes_, 0)});
     flush();

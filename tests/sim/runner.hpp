@@ -1,7 +1,7 @@
 #pragma once
 
-#include "map/outbox.hpp"
-#include "map/control_block.hpp"
+#include "pool/runner/control_block.hpp"
+#include "pool/runner/outbox.hpp"
 #include "sim/study.hpp"
 
 namespace fanfold::detail::sim {

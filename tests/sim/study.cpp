@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "fold/custom.hpp"
-#include "map/hosts/host_dispatcher.hpp"
+#include "pool/cluster/host_dispatcher.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail::sim {

@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
-#include "map/hosts/range_set.hpp"
-#include "map/run_state.hpp"
+#include "pool/cluster/range_set.hpp"
+#include "run/run_state.hpp"
 #include "sim/world.hpp"
 
 namespace fanfold::detail::sim {

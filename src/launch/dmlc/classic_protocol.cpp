@@ -26,7 +26,8 @@ void ClassicProtocol::hear(const std::shared_ptr<TrackerClient>& client) {
   if (command == "shutdown") return log_.debug(fmt::format("rank {} has finished", rank));
   if (command == "recover") throw InvalidInput("it asked to recover, but only a whole group can start again");
   if (command != "start") throw InvalidInput(fmt::format("it sent the unknown command {}", excerpt(command)));
-  if (size > 0 && size != size_) throw InvalidInput(fmt::format("it expects {} workers, not {}", size, size_));
+  if (size > 0 && size != size_)
+    throw InvalidInput(fmt::format("it expects {} workers, not {}", size, size_));
 
   TrackerClients group = pending_.admit(client, log_);
   if (group.empty()) return;

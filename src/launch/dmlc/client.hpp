@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "fanfold/error.hpp"
-#include "launch/buffered_stream.hpp"
+#include "os/buffered_stream.hpp"
 
 namespace fanfold::detail {
 

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "launch/network.hpp"
+#include "os/network.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -17,7 +17,8 @@ constexpr std::int32_t order_to_exit = 1;
 
 Json object_in(const std::string& message) {
   Json parsed = Json::parse(message, nullptr, false);
-  if (!parsed.is_object()) throw InvalidInput(fmt::format("it sent {}, which is no JSON object", excerpt(message)));
+  if (!parsed.is_object())
+    throw InvalidInput(fmt::format("it sent {}, which is no JSON object", excerpt(message)));
   return parsed;
 }
 
@@ -82,8 +83,8 @@ void JsonProtocol::admit(const std::shared_ptr<TrackerClient>& client) {
     TrackerClient& member = *group_[rank];
     const unsigned next = (rank + 1) % size_;
     log_.debug(fmt::format("task {} at {} is rank {}", excerpt(member.task_id), member.address, rank));
-    member.send(
-        fmt::format(R"({{"host":"{}","port":{},"rank":{}}})", group_[next]->address, group_[next]->port, next));
+    member.send(fmt::format(R"({{"host":"{}","port":{},"rank":{}}})", group_[next]->address,
+                            group_[next]->port, next));
     member.stage = TrackerClient::Stage::finished;
   }
 }

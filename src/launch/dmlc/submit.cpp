@@ -6,14 +6,14 @@
 #include <filesystem>
 #include <set>
 
-#include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "launch/launcher_service.hpp"
 #include "launch/dmlc/tracker.hpp"
 #include "launch/launch.hpp"
-#include "launch/network.hpp"
+#include "launch/launcher_service.hpp"
 #include "launch/remote/remote_launcher.hpp"
+#include "os/network.hpp"
+#include "os/process.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -141,11 +141,11 @@ void copy_folder_to(const Host& host, const std::string& folder) {
   std::string shell;
   for (const std::string& word : ssh_words(host)) shell += word + " ";
   const std::string name = host.name.find(':') == std::string::npos ? host.name : "[" + host.name + "]";
-  const StartedChild child = start_program(
-      {*rsync,
-       {"rsync", "-az", "--protect-args", "--rsh", shell, "--rsync-path",
-        fmt::format("mkdir -p -- {} && rsync", in_single_quotes(folder)), "./", fmt::format("{}:{}/", name, folder)}},
-      {.output = STDERR_FILENO, .group = ::getpgrp()});
+  const StartedChild child = start_program({*rsync,
+                                            {"rsync", "-az", "--protect-args", "--rsh", shell, "--rsync-path",
+                                             fmt::format("mkdir -p -- {} && rsync", in_single_quotes(folder)),
+                                             "./", fmt::format("{}:{}/", name, folder)}},
+                                           {.output = STDERR_FILENO, .group = ::getpgrp()});
   int status = 0;
   ::waitpid(child.pid, &status, 0);
   if (status != 0)

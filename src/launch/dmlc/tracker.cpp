@@ -2,7 +2,7 @@
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "launch/network.hpp"
+#include "os/network.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -57,7 +57,8 @@ void Tracker::serve(const Poller& poller) {
   }
   classic_.link(timeout_);
   for (const auto& client : clients_) {
-    if (client->stage == Stage::finished && client->buffered_stream.is_flushed()) client->buffered_stream.close();
+    if (client->stage == Stage::finished && client->buffered_stream.is_flushed())
+      client->buffered_stream.close();
   }
   std::erase_if(clients_, [](const auto& client) { return client->buffered_stream.is_closed(); });
   clients_.insert(clients_.end(), calls.begin(), calls.end());
@@ -84,8 +85,8 @@ void Tracker::admit_callers() {
   for (std::size_t taken = 0; taken < max_accepted_at_once; ++taken) {
     std::optional<Caller> caller = accept_caller(listener_);
     if (!caller) return;
-    clients_.push_back(
-        std::make_shared<TrackerClient>(TrackerClient{BufferedStream(std::move(caller->socket)), caller->address}));
+    clients_.push_back(std::make_shared<TrackerClient>(
+        TrackerClient{BufferedStream(std::move(caller->socket)), caller->address}));
     if (clients_.size() <= max_clients_) continue;
     const auto oldest =
         std::ranges::find_if(clients_, [](const auto& client) { return client->stage < Stage::in_group; });

@@ -77,7 +77,9 @@ Variables get_variables(PacketReader& in) {
   return variables;
 }
 
-Channel::Channel(BufferedStream buffered_stream) : buffered_stream_(std::move(buffered_stream)) { buffered_stream_.write(start_of_channel); }
+Channel::Channel(BufferedStream buffered_stream) : buffered_stream_(std::move(buffered_stream)) {
+  buffered_stream_.write(start_of_channel);
+}
 
 void Channel::send_message(ByteView message) {
   const auto size = static_cast<std::uint32_t>(message.size());
@@ -111,10 +113,10 @@ std::optional<PacketReader> Channel::next() {
   std::uint32_t size = 0;
   if (unread.size() >= sizeof size) std::memcpy(&size, unread.data(), sizeof size);
   if (size > longest_message) {
-    throw Error(
-        fmt::format("{} came in place of a message between launcher and node daemon; check whether a login script "
-             "prints in the background",
-             excerpt(unread)));
+    throw Error(fmt::format(
+        "{} came in place of a message between launcher and node daemon; check whether a login script "
+        "prints in the background",
+        excerpt(unread)));
   }
   if (unread.size() < sizeof size + size) {
     received.erase(0, std::exchange(used_, 0));

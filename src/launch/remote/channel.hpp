@@ -1,11 +1,11 @@
 #pragma once
 
 #include "base/packet.hpp"
-#include "launch/buffered_stream.hpp"
 #include "launch/variables.hpp"
+#include "os/buffered_stream.hpp"
 
-// What a launcher and its node daemons say to each other. A process is known by a number that the launcher gives
-// it.
+// What a launcher and its node daemons say to each other. A process is known by a number that the launcher
+// gives it.
 namespace fanfold::detail {
 
 /// Both ends must have the same.
@@ -26,7 +26,8 @@ enum class MessageType : std::uint8_t {
   output,
   /// It has passed on the last `input`.
   hungry,
-  /// A process, its wait status, and whether it was ended because the remote launcher had ended the node daemon.
+  /// A process, its wait status, and whether it was ended because the remote launcher had ended the node
+  /// daemon.
   ended,
   /// No descendant is left of this many starts.
   idle,

@@ -7,14 +7,14 @@
 #include <filesystem>
 
 #include "base/hash.hpp"
-#include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "engine/redis/job_key.hpp"
-#include "engine/redis/url.hpp"
 #include "fanfold/error.hpp"
 #include "launch/process_exit.hpp"
-#include "launch/network.hpp"
+#include "os/network.hpp"
+#include "os/process.hpp"
+#include "transport/redis/job_key.hpp"
+#include "transport/redis/url.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -28,7 +28,8 @@ constexpr Duration time_to_wind_up = 2s;
 NodeDaemonConfig::Leaving leaving_under(const RemoteLauncher& remote_launcher, const Plan& plan) {
   using Leaving = NodeDaemonConfig::Leaving;
   const Recovery& recovery = plan.request().recovery;
-  if (remote_launcher.rank_variable.empty() || plan.engine() != "mpi" || recovery.retries > 0) return Leaving::never;
+  if (remote_launcher.rank_variable.empty() || plan.engine() != "mpi" || recovery.retries > 0)
+    return Leaving::never;
   if (!recovery.keep_going) return Leaving::after_success;
   return remote_launcher.must_see_kills ? Leaving::dying_as_its_process : Leaving::after_any_end;
 }
@@ -47,7 +48,8 @@ std::string DaemonSet::RunningRemoteLauncher::describe_end() const {
   return fmt::format("{} {}", remote_launcher->name, describe_exit(wait_status.value_or(0)));
 }
 
-DaemonSet::DaemonSet(const Plan& plan, const std::vector<RemoteLauncher>& remote_launchers, ProcessTree& process_tree, Output& output)
+DaemonSet::DaemonSet(const Plan& plan, const std::vector<RemoteLauncher>& remote_launchers,
+                     ProcessTree& process_tree, Output& output)
     : plan_(plan),
       process_tree_(process_tree),
       output_(output),
@@ -64,8 +66,8 @@ void DaemonSet::start_remote_launcher(const RemoteLauncher& remote_launcher) {
   if (remote_launcher.rank_variable.empty()) {
     std::pair<Fd, Fd> down = make_pipe();
     std::pair<Fd, Fd> up = make_pipe();
-    running.pid =
-        process_tree_.start(remote_launcher.invocation, environment, {down.first.get(), up.second.get(), printed.get()});
+    running.pid = process_tree_.start(remote_launcher.invocation, environment,
+                                      {down.first.get(), up.second.get(), printed.get()});
     for (const unsigned rank : remote_launcher.ranks) node_daemon_by_rank_[rank] = node_daemons_.size();
     node_daemons_.push_back({&running, Channel({std::move(up.first), std::move(down.second)})});
     return;
@@ -73,15 +75,18 @@ void DaemonSet::start_remote_launcher(const RemoteLauncher& remote_launcher) {
   listener_ = listen_everywhere();
   key_ = fmt::format("{:016x}{:016x}{:016x}", random_bits(), random_bits(), random_bits());
   environment[ConnectInfo::variable] =
-      ConnectInfo{key_, port_of(listener_), remote_launcher.rank_variable, host_name(), own_addresses()}.encode();
+      ConnectInfo{key_, port_of(listener_), remote_launcher.rank_variable, host_name(), own_addresses()}
+          .encode();
   if (!remote_launcher.connect_info_file.empty()) {
     const std::string action = fmt::format("write {}", remote_launcher.connect_info_file);
     ::unlink(remote_launcher.connect_info_file.c_str());
     const Fd file = checked_fd(
-        ::open(remote_launcher.connect_info_file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), action);
+        ::open(remote_launcher.connect_info_file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
+        action);
     write_all(file.get(), bytes_of(environment.extract(ConnectInfo::variable).mapped()), action);
   }
-  running.pid = process_tree_.start(remote_launcher.invocation, environment, {-1, printed.get(), printed.get()});
+  running.pid =
+      process_tree_.start(remote_launcher.invocation, environment, {-1, printed.get(), printed.get()});
   for (const unsigned rank : remote_launcher.ranks) {
     node_daemon_by_rank_[rank] = node_daemons_.size();
     node_daemons_.push_back({&running});
@@ -102,7 +107,8 @@ void DaemonSet::watch(Poller& poller) {
 
 void DaemonSet::serve(const Poller& poller, Listener& listener) {
   admit_callers(poller);
-  for (std::size_t position = 0; position < node_daemons_.size(); ++position) hear(position, poller, listener);
+  for (std::size_t position = 0; position < node_daemons_.size(); ++position)
+    hear(position, poller, listener);
   serve_remote_launchers(poller);
   if (remote_launchers_due_ && Clock::now() >= *remote_launchers_due_) process_tree_.signal_all(SIGTERM);
 }
@@ -125,7 +131,7 @@ void DaemonSet::admit_callers(const Poller& poller) {
     NodeDaemon* node_daemon = is_expected ? &node_daemons_[node_daemon_by_rank_[hello->rank]] : nullptr;
     if (node_daemon == nullptr || node_daemon->hello) {
       refusal_ = fmt::format("{} has started a process on {} with no rank of its own",
-                      remote_launchers_.front().remote_launcher->name, hello->host);
+                             remote_launchers_.front().remote_launcher->name, hello->host);
     } else {
       node_daemon->channel = std::move(caller);
       take_hello(*node_daemon, *hello);
@@ -160,7 +166,8 @@ void DaemonSet::hear(std::size_t position, const Poller& poller, Listener& liste
   while (std::optional<PacketReader> message = channel.next()) {
     const auto word = message->get<MessageType>();
     if (word == MessageType::hello) {
-      if (std::optional<NodeDaemonHello> hello = read_hello(*message)) take_hello(node_daemon, std::move(*hello));
+      if (std::optional<NodeDaemonHello> hello = read_hello(*message))
+        take_hello(node_daemon, std::move(*hello));
     } else if (word == MessageType::ready) {
       node_daemon.is_ready = true;
       if (++ready_ == node_daemons_.size()) listener_.reset(), callers_.clear();
@@ -205,7 +212,8 @@ void DaemonSet::check() {
   const Duration timeout = std::max(liveness(), least_time_to_start);
   const bool is_late = since_progress_.read() > timeout;
   const auto has_called = [](const NodeDaemon& each) {
-    return each.hello && each.remote_launcher->remote_launcher->may_queue && each.remote_launcher->remote_launcher->connect_info_file.empty();
+    return each.hello && each.remote_launcher->remote_launcher->may_queue &&
+           each.remote_launcher->remote_launcher->connect_info_file.empty();
   };
   const bool has_left_queue = is_late && std::ranges::any_of(node_daemons_, has_called);
   for (const NodeDaemon& node_daemon : node_daemons_) {
@@ -213,8 +221,8 @@ void DaemonSet::check() {
     const RunningRemoteLauncher& running = *node_daemon.remote_launcher;
     if (running.wait_status) throw_missing(running, running.describe_end());
     if (is_late && (has_left_queue || !running.remote_launcher->may_queue))
-      throw_missing(running,
-                    fmt::format("{} has been silent for {:g} s", running.remote_launcher->name, to_seconds(timeout)));
+      throw_missing(running, fmt::format("{} has been silent for {:g} s", running.remote_launcher->name,
+                                         to_seconds(timeout)));
   }
 }
 
@@ -227,18 +235,21 @@ void DaemonSet::throw_missing(const RunningRemoteLauncher& running, const std::s
       missing.push_back(std::move(name));
   }
   const bool lacks_program = running.wait_status == W_EXITCODE(127, 0);
-  throw Error(fmt::format("cannot start the job: {}{}{}{}", what_happened,
-                   missing.empty() ? "" : ", with no word from " + listed(missing),
-                   lacks_program ? ". Each host needs fanfold, at the same path as here or on its PATH" : "",
-                   quote_errors(running.last_errors)));
+  throw Error(
+      fmt::format("cannot start the job: {}{}{}{}", what_happened,
+                  missing.empty() ? "" : ", with no word from " + listed(missing),
+                  lacks_program ? ". Each host needs fanfold, at the same path as here or on its PATH" : "",
+                  quote_errors(running.last_errors)));
 }
 
 bool DaemonSet::has_channels() const {
-  return std::ranges::any_of(node_daemons_, [](const NodeDaemon& each) { return each.channel && each.hello; });
+  return std::ranges::any_of(node_daemons_,
+                             [](const NodeDaemon& each) { return each.channel && each.hello; });
 }
 
 void DaemonSet::dismiss() {
-  for (const RunningRemoteLauncher& running : remote_launchers_) ::unlink(running.remote_launcher->connect_info_file.c_str());
+  for (const RunningRemoteLauncher& running : remote_launchers_)
+    ::unlink(running.remote_launcher->connect_info_file.c_str());
   listener_.reset();
   callers_.clear();
   tell_all(MessageType::dismiss);

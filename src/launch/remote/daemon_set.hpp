@@ -3,14 +3,15 @@
 #include <deque>
 #include <list>
 
-#include "launch/process_tree.hpp"
 #include "launch/output.hpp"
-#include "launch/remote/remote_launcher.hpp"
+#include "launch/process_tree.hpp"
 #include "launch/remote/channel.hpp"
+#include "launch/remote/remote_launcher.hpp"
 
 namespace fanfold::detail {
 
-/// The remote launchers of one group, and the channels to their node daemons, from the first start to the last exit.
+/// The remote launchers of one group, and the channels to their node daemons, from the first start to the
+/// last exit.
 class DaemonSet {
  public:
   struct RunningRemoteLauncher {
@@ -44,7 +45,8 @@ class DaemonSet {
     ~Listener() = default;
   };
 
-  DaemonSet(const Plan& plan, const std::vector<RemoteLauncher>& remote_launchers, ProcessTree& process_tree, Output& output);
+  DaemonSet(const Plan& plan, const std::vector<RemoteLauncher>& remote_launchers, ProcessTree& process_tree,
+            Output& output);
 
   void watch(Poller& poller);
   void serve(const Poller& poller, Listener& listener);
@@ -62,7 +64,8 @@ class DaemonSet {
   }
   template <class... Fields>
   void tell_all(MessageType word, const Fields&... fields) {
-    for (std::size_t node_daemon = 0; node_daemon < node_daemons_.size(); ++node_daemon) tell(node_daemon, word, fields...);
+    for (std::size_t node_daemon = 0; node_daemon < node_daemons_.size(); ++node_daemon)
+      tell(node_daemon, word, fields...);
   }
 
   /// What remote launchers print from now on is their complaint about an end that the launcher has chosen.
@@ -79,7 +82,8 @@ class DaemonSet {
   void serve_remote_launchers(const Poller& poller);
   void pass_on(const RunningRemoteLauncher& running, std::string_view printed);
   bool has_channels() const;
-  [[noreturn]] void throw_missing(const RunningRemoteLauncher& running, const std::string& what_happened) const;
+  [[noreturn]] void throw_missing(const RunningRemoteLauncher& running,
+                                  const std::string& what_happened) const;
 
   const Plan& plan_;
   ProcessTree& process_tree_;

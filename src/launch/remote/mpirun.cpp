@@ -30,8 +30,8 @@ Mpirun identify_mpirun(const std::string& path) {
   if (const std::optional<Mpirun> known = recognise_mpirun(version)) return *known;
   throw InvalidInput(
       fmt::format("{} is neither Open MPI's nor of the MPICH family: to --version it says {}. Put another "
-           "first on PATH, or launch through ssh",
-           path, excerpt(version, 200)));
+                  "first on PATH, or launch through ssh",
+                  path, excerpt(version, 200)));
 }
 
 }  // namespace fanfold::detail

@@ -1,5 +1,5 @@
-// A remote launcher may kill what it has started without warning. So that process only waits for a child in another
-// process group, which does the work, and ends all descendants when its parent goes.
+// A remote launcher may kill what it has started without warning. So that process only waits for a child in
+// another process group, which does the work, and ends all descendants when its parent goes.
 #include "launch/remote/node_daemon.hpp"
 
 #include <fcntl.h>
@@ -8,13 +8,13 @@
 
 #include <csignal>
 
-#include "base/process.hpp"
-#include "base/program.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
-#include "launch/network.hpp"
 #include "launch/remote/node_loop.hpp"
+#include "os/network.hpp"
+#include "os/process.hpp"
+#include "os/program.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -41,7 +41,8 @@ std::optional<DaemonSession> greet(BufferedStream buffered_stream, const NodeDae
     while (std::optional<PacketReader> message = channel.next()) {
       const auto word = message->get<MessageType>();
       if (word == MessageType::dismiss) return std::nullopt;
-      if (word == MessageType::terms) return DaemonSession{std::move(channel), NodeDaemonConfig::read(*message)};
+      if (word == MessageType::terms)
+        return DaemonSession{std::move(channel), NodeDaemonConfig::read(*message)};
     }
   }
   return std::nullopt;
@@ -66,8 +67,9 @@ DaemonSession call_back(const ConnectInfo& connect_info) {
         return std::move(*session);
     }
   }
-  throw Error(fmt::format("{} cannot reach the launcher on {}, at port {} of {}", host_name(), connect_info.host,
-                   connect_info.port, addresses.empty() ? "no address" : listed(addresses)));
+  throw Error(fmt::format("{} cannot reach the launcher on {}, at port {} of {}", host_name(),
+                          connect_info.host, connect_info.port,
+                          addresses.empty() ? "no address" : listed(addresses)));
 }
 
 std::optional<DaemonSession> engage() {

@@ -6,14 +6,14 @@
 
 #include <csignal>
 
-#include "base/process.hpp"
 #include "base/settings.hpp"
-#include "base/suspension.hpp"
 #include "base/text.hpp"
-#include "engine/rank_reservations.hpp"
 #include "fanfold/error.hpp"
-#include "launch/process_tree.hpp"
 #include "launch/pipe_reader.hpp"
+#include "launch/process_tree.hpp"
+#include "os/process.hpp"
+#include "os/suspension.hpp"
+#include "transport/rank_reservations.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -56,7 +56,8 @@ class NodeLoop {
   using Streams = std::map<std::pair<Number, bool>, Stream>;
 
   void prepare() {
-    if (::chdir(terms_.directory.c_str()) != 0) throw_errno(fmt::format("enter {}", excerpt(terms_.directory, 200)));
+    if (::chdir(terms_.directory.c_str()) != 0)
+      throw_errno(fmt::format("enter {}", excerpt(terms_.directory, 200)));
     places_ = checked_fd(::memfd_create("fanfold-places", MFD_CLOEXEC), "make a file in memory");
     environment_ = overlaid(inherited_variables(), terms_.variables);
     environment_["FANFOLD_PLACES"] = fmt::format("/proc/{}/fd/{}", ::getpid(), places_.get());
@@ -136,8 +137,8 @@ class NodeLoop {
     const Variables own = overlaid(default_variables(environment_, fair_threads), get_variables(order));
     const Fd output = streams_[{number, false}].reader.open();
     const Fd errors = streams_[{number, true}].reader.open();
-    const pid_t pid =
-        process_tree_.start(invocation_, overlaid(environment_, own), {input.get(), output.get(), errors.get()});
+    const pid_t pid = process_tree_.start(invocation_, overlaid(environment_, own),
+                                          {input.get(), output.get(), errors.get()});
     running_[pid] = number;
     ++starts_;
     launcher_.send(MessageType::started, number, pid);
@@ -151,7 +152,8 @@ class NodeLoop {
   void write_input() {
     const ssize_t count = ::write(input_pipe_.get(), input_.data(), input_.size());
     if (count < 0 && errno != EAGAIN) take_input({});
-    if (count > 0 && input_.erase(0, static_cast<std::size_t>(count)).empty()) launcher_.send(MessageType::hungry);
+    if (count > 0 && input_.erase(0, static_cast<std::size_t>(count)).empty())
+      launcher_.send(MessageType::hungry);
   }
 
   void make_room(PacketReader& order) {

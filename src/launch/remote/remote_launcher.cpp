@@ -4,12 +4,12 @@
 #include <map>
 #include <numeric>
 
-#include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
 #include "launch/remote/channel.hpp"
 #include "launch/remote/mpirun.hpp"
+#include "os/process.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -20,7 +20,8 @@ void append(Words& words, const Words& more) { words.insert(words.end(), more.be
 
 std::string launcher_program(const std::string& name) {
   const std::optional<std::string> path = find_program(name);
-  if (!path) throw InvalidInput(fmt::format("there is no {} on PATH; `fanfold doctor` says where to get it", name));
+  if (!path)
+    throw InvalidInput(fmt::format("there is no {} on PATH; `fanfold doctor` says where to get it", name));
   return *path;
 }
 
@@ -44,8 +45,9 @@ std::string host_list(const Plan& plan, bool with_counts) {
 std::vector<RemoteLauncher> by_ssh(const Plan& plan) {
   const std::string ssh = launcher_program("ssh");
   // The login shell may be of any kind, and reads this as one line.
-  const std::string command = shell_words(
-      {"exec", "sh", "-c", R"(test -x "$0" && exec "$0" node-daemon; exec fanfold node-daemon)", own_program()});
+  const std::string command =
+      shell_words({"exec", "sh", "-c", R"(test -x "$0" && exec "$0" node-daemon; exec fanfold node-daemon)",
+                   own_program()});
   std::vector<RemoteLauncher> remote_launchers;
   std::map<Words, std::size_t> positions;
   for (unsigned rank = 0; const Host* host = plan.host_of(rank); ++rank) {
@@ -67,7 +69,8 @@ RemoteLauncher by_mpirun(const Plan& plan) {
   Words& words = remote_launcher.invocation.arguments;
   if (mpirun.is_open_mpi) {
     if (::geteuid() == 0) append(words, {"--allow-run-as-root"});
-    remote_launcher.must_see_kills = mpirun.has_ulfm && plan.engine() == "mpi" && plan.request().recovery.keep_going;
+    remote_launcher.must_see_kills =
+        mpirun.has_ulfm && plan.engine() == "mpi" && plan.request().recovery.keep_going;
     if (remote_launcher.must_see_kills) append(words, {"--with-ft", "ulfm"});
     append(words, {"--oversubscribe", "--bind-to", "none", "-x", ConnectInfo::variable});
   }
@@ -108,27 +111,32 @@ RemoteLauncher by_srun(const Plan& plan) {
   if (cores && !setting("SRUN_CPUS_PER_TASK") &&
       number_setting("SLURM_NTASKS").value_or(plan.members()) >= plan.members())
     append(words, {"--cpus-per-task=" + *cores});
-  if (const std::optional<unsigned> nodes = plan.request().nodes) append(words, {fmt::format("--nodes={}", *nodes)});
+  if (const std::optional<unsigned> nodes = plan.request().nodes)
+    append(words, {fmt::format("--nodes={}", *nodes)});
   if (const std::string hosts = host_list(plan, false); !hosts.empty())
     append(words, {"--distribution=arbitrary", "--nodelist=" + hosts});
   append(words, {own_program(), "node-daemon"});
   return {"srun", {path, words}, all_members(plan), "SLURM_PROCID", true, is_mpi};
 }
 
-// Any user can see a job's variables, so the connect info lies in a file. On SIGTERM this qsub deletes its job.
+// Any user can see a job's variables, so the connect info lies in a file. On SIGTERM this qsub deletes its
+// job.
 RemoteLauncher by_grid_engine(const Plan& plan) {
   const std::string path = launcher_program("qsub");
   const LaunchRequest& request = plan.request();
   const std::string logs = std::filesystem::absolute(request.log_folder);
   const std::string connect_info = fmt::format("{}/summons-{}", logs, plan.job());
-  Words words{
-      path, "-sync", "y",  "-cwd", "-t", fmt::format("1-{}", plan.members()), "-N", request.title.value_or("dmlc"),
-      "-o", logs,    "-j", "y"};
+  Words words{path, "-sync",
+              "y",  "-cwd",
+              "-t", fmt::format("1-{}", plan.members()),
+              "-N", request.title.value_or("dmlc"),
+              "-o", logs,
+              "-j", "y"};
   if (request.queue.value_or("default") != "default") append(words, {"-q", *request.queue});
   if (request.cores > 1) append(words, {"-pe", "orte", std::to_string(request.cores)});
   const std::string script =
       fmt::format(R"sh(export {}="$(cat "$1")" FANFOLD_RANK=$((SGE_TASK_ID - 1)); exec "$0" node daemon)sh",
-           ConnectInfo::variable);
+                  ConnectInfo::variable);
   append(words, {"-b", "y", "-shell", "no", "/bin/sh", "-c", script, own_program(), connect_info});
   return {"qsub", {path, words}, all_members(plan), "FANFOLD_RANK", true, false, connect_info};
 }
@@ -149,7 +157,8 @@ std::vector<std::string> ssh_words(const Host& host) {
 std::vector<RemoteLauncher> remote_launchers_for(const Plan& plan) {
   const Via via = plan.request().via;
   if (via == Via::local) return {};
-  std::vector<RemoteLauncher> remote_launchers = via == Via::ssh ? by_ssh(plan) : std::vector<RemoteLauncher>();
+  std::vector<RemoteLauncher> remote_launchers =
+      via == Via::ssh ? by_ssh(plan) : std::vector<RemoteLauncher>();
   if (via == Via::mpirun) remote_launchers.push_back(by_mpirun(plan));
   if (via == Via::srun) remote_launchers.push_back(by_srun(plan));
   if (via == Via::grid_engine) remote_launchers.push_back(by_grid_engine(plan));

@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
-#include "launch/network.hpp"
+#include "os/network.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -38,7 +38,8 @@ std::string RemoteProcesses::own_address() const {
   bool is_all_here = true;
   for (const DaemonSet::NodeDaemon& node_daemon : group_->daemon_set.node_daemons()) {
     const std::string used = node_daemon.hello ? node_daemon.hello->launcher_address : "";
-    if (node_daemon.remote_launcher->remote_launcher->ranks.front() == plan_.members() || is_loopback(used)) continue;
+    if (node_daemon.remote_launcher->remote_launcher->ranks.front() == plan_.members() || is_loopback(used))
+      continue;
     if (std::ranges::find(own, used) != own.end()) return used;
     is_all_here = false;
   }
@@ -78,8 +79,8 @@ void RemoteProcesses::start(const Start& start) {
 
   const Output::ProcessId id = output_.open_feed(plan_.tag(start.rank));
   group.daemon_set.tell(node_daemon, MessageType::start, id, gets_input,
-                    neighbours == group.processes_by_host.end() ? plan_.size() : neighbours->second,
-                    variables);
+                        neighbours == group.processes_by_host.end() ? plan_.size() : neighbours->second,
+                        variables);
   group.running[id] = {start, node_daemon};
   ++group.starts[node_daemon];
   group.busy.insert(node_daemon);
@@ -100,7 +101,8 @@ void RemoteProcesses::watch(Poller& poller) {
     group.daemon_set.tell(sum.first, MessageType::room, stream.first, stream.second, sum.second);
     return true;
   });
-  if (!group.vacated.empty()) group.daemon_set.tell_all(MessageType::vacated, std::exchange(group.vacated, {}));
+  if (!group.vacated.empty())
+    group.daemon_set.tell_all(MessageType::vacated, std::exchange(group.vacated, {}));
   if (group.hungry) poller.watch(STDIN_FILENO);
   group.daemon_set.watch(poller);
 }
@@ -127,7 +129,8 @@ void RemoteProcesses::on_word(std::size_t node_daemon, MessageType word, PacketR
   if (word == MessageType::output) take_output(node_daemon, fields);
   if (word == MessageType::ended) take_end(fields);
   if (word == MessageType::hungry) group_->hungry = node_daemon;
-  if (word == MessageType::idle && fields.get<unsigned>() == group_->starts[node_daemon]) group_->busy.erase(node_daemon);
+  if (word == MessageType::idle && fields.get<unsigned>() == group_->starts[node_daemon])
+    group_->busy.erase(node_daemon);
   if (word == MessageType::started) {
     Process& process = group_->running.at(fields.get<Output::ProcessId>());
     process.pid = fields.get<pid_t>();
@@ -184,11 +187,13 @@ void RemoteProcesses::conclude_orphans() {
       conclude(id, status, "");
     } else if (node_daemon.fell_silent) {
       conclude(id, W_EXITCODE(error_status, 0),
-               fmt::format("was lost: its host has been silent for {:g} s", to_seconds(group_->daemon_set.liveness())));
+               fmt::format("was lost: its host has been silent for {:g} s",
+                           to_seconds(group_->daemon_set.liveness())));
     } else {
       conclude(id, status,
-               fmt::format("was {}{}", process.status_on_eviction ? "ended from outside" : "lost with its node daemon",
-                    remote_launcher.wait_status ? ": " + remote_launcher.describe_end() : ""));
+               fmt::format("was {}{}",
+                           process.status_on_eviction ? "ended from outside" : "lost with its node daemon",
+                           remote_launcher.wait_status ? ": " + remote_launcher.describe_end() : ""));
     }
     return true;
   });
@@ -198,7 +203,8 @@ void RemoteProcesses::conclude_orphans() {
 
 void RemoteProcesses::kill_leftovers_of(const ProcessExit& process_exit) {
   if (process_exit.pid != 0)
-    group_->daemon_set.tell(group_->last_node_daemon_of[process_exit.start.rank], MessageType::kill_leftovers, process_exit.pid);
+    group_->daemon_set.tell(group_->last_node_daemon_of[process_exit.start.rank], MessageType::kill_leftovers,
+                            process_exit.pid);
 }
 
 // The remote launchers run on, since the node daemons must hear that their launcher lives.

@@ -5,8 +5,8 @@
 
 namespace fanfold::detail {
 
-/// A job's processes on other hosts. Node daemons run them, and tell of their output and ends, so that nothing
-/// rests on what a remote launcher passes on or how it exits.
+/// A job's processes on other hosts. Node daemons run them, and tell of their output and ends, so that
+/// nothing rests on what a remote launcher passes on or how it exits.
 class RemoteProcesses final : public Processes, private DaemonSet::Listener {
  public:
   RemoteProcesses(const Plan& plan, Output& output);
@@ -40,7 +40,8 @@ class RemoteProcesses final : public Processes, private DaemonSet::Listener {
     std::optional<int> status_on_eviction;
   };
   struct Group {
-    Group(const Plan& plan, const std::vector<RemoteLauncher>& remote_launchers, ProcessTree& process_tree, Output& output)
+    Group(const Plan& plan, const std::vector<RemoteLauncher>& remote_launchers, ProcessTree& process_tree,
+          Output& output)
         : daemon_set(plan, remote_launchers, process_tree, output), last_node_daemon_of(plan.size()) {}
 
     DaemonSet daemon_set;
@@ -54,7 +55,8 @@ class RemoteProcesses final : public Processes, private DaemonSet::Listener {
     std::vector<std::size_t> last_node_daemon_of;
     std::map<std::string, unsigned> processes_by_host;
     std::vector<unsigned> vacated;
-    /// Output for which a node daemon has yet to be given room again: by process and stream, whose and how much.
+    /// Output for which a node daemon has yet to be given room again: by process and stream, whose and how
+    /// much.
     std::map<std::pair<Output::ProcessId, bool>, std::pair<std::size_t, std::int64_t>> owed;
     /// The node daemon that waits for standard input.
     std::optional<std::size_t> hungry;

@@ -1,0 +1,119 @@
+#include "command/shell/command_template.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/text.hpp"
+#include "command/shell/words.hpp"
+#include "fanfold/error.hpp"
+#include "os/program.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+bool is_plain(std::string_view value) { return is_name_with(value, "+-./"); }
+
+bool is_numeral(std::string_view value) {
+  if (value.starts_with('-') || value.starts_with('+')) value.remove_prefix(1);
+  return is_name_with(value, ".") && is_one_of(value.front(), "0123456789");
+}
+
+void check_accepted(const std::string& value, Substitution::Accepts accepts) {
+  if (value.find('\0') != std::string::npos) {
+    throw InvalidInput(fmt::format("the value {} holds a NUL, which no command can take", excerpt(value)));
+  }
+  if (accepts == Substitution::Accepts::numbers && !is_numeral(value)) {
+    throw InvalidInput(fmt::format(
+        "the value {} is not a number, and the shell would evaluate it as arithmetic", excerpt(value)));
+  }
+  if (accepts == Substitution::Accepts::plain_words && !is_plain(value)) {
+    throw InvalidInput(
+        fmt::format("the value {} cannot be quoted safely where its placeholder stands: start the "
+                    "command with x={{}}; and use \"$x\" there",
+                    excerpt(value)));
+  }
+}
+
+// Closes the open quotes around a quoted word, so that one way of quoting serves everywhere.
+std::string set_within(Quotes quotes, const std::string& word) {
+  if (quotes == Quotes::single) return "'" + word + "'";
+  if (quotes == Quotes::twin) return '"' + word + '"';
+  return quotes == Quotes::ansi ? "'" + word + "$'" : word;
+}
+
+class Line {
+ public:
+  void add(const ScriptPiece& piece, const TaskValues& task) {
+    body_ += piece.shell_text;
+    if (!piece.substitution) return;
+    std::vector<std::string> words = piece.substitution->placeholder.values(task);
+    // A missing column leaves nothing, unless its neighbours would then merge.
+    if (words.empty() && piece.substitution->needs_quotes) words.emplace_back();
+    for (std::string& word : words) word = spell(word, *piece.substitution);
+    body_ += joined(words);
+  }
+
+  std::string finish(const std::string& lead) const { return assignments_ + lead + body_; }
+
+ private:
+  std::string spell(const std::string& value, const Substitution& substitution) {
+    check_accepted(value, substitution.accepts);
+    if (substitution.accepts == Substitution::Accepts::numbers) return value;
+    if (substitution.needs_variable) {
+      const std::string reference = assign(value);
+      return substitution.quotes == Quotes::here_document
+                 ? reference
+                 : set_within(substitution.quotes, '"' + reference + '"');
+    }
+    if (is_plain(value) && !substitution.needs_quotes) return value;
+    if (substitution.quotes == Quotes::single) return replaced(value, '\'', R"('"'"')");
+    return set_within(substitution.quotes, in_single_quotes(value));
+  }
+
+  std::string assign(const std::string& value) {
+    const std::string name = fmt::format("fanfold_value_{}", ++variable_count_);
+    assignments_ += name + "=" + in_single_quotes(value) + "; ";
+    return "${" + name + "}";
+  }
+
+  std::string assignments_;
+  std::string body_;
+  int variable_count_ = 0;
+};
+
+}  // namespace
+
+CommandTemplate::CommandTemplate(std::string_view command, std::span<const std::string> columns,
+                                 Dialect dialect)
+    : values_are_command_(command.empty() || command == "{}") {
+  if (values_are_command_) return;
+  script_ = scan_script(command, columns, dialect);
+  if (script_.placeholder_count == 0) script_ = scan_script(std::string(command) + " {}", columns, dialect);
+}
+
+std::string CommandTemplate::render(const TaskValues& task, const std::string& lead) const {
+  if (values_are_command_) {
+    for (const std::string& value : task.columns) check_accepted(value, Substitution::Accepts::anything);
+    return lead + joined(task.columns);
+  }
+  Line line;
+  for (const ScriptPiece& piece : script_.pieces) line.add(piece, task);
+  return line.finish(lead);
+}
+
+bool CommandTemplate::uses_seed() const {
+  return std::ranges::any_of(script_.pieces, [](const ScriptPiece& piece) {
+    return piece.substitution && piece.substitution->placeholder.source == Placeholder::Source::seed;
+  });
+}
+
+std::size_t CommandTemplate::columns_needed() const {
+  std::size_t needed = 0;
+  for (const ScriptPiece& piece : script_.pieces) {
+    if (piece.substitution)
+      needed = std::max<std::size_t>(needed, std::llabs(piece.substitution->placeholder.column));
+  }
+  return needed;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,45 @@
+#include "os/process_tag.hpp"
+
+#include <sys/resource.h>
+
+#include "base/hash.hpp"
+#include "os/process.hpp"
+
+// The mark is the soft limit on file locks: it is inherited, others can read it, and Linux does not enforce
+// it.
+namespace fanfold::detail {
+namespace {
+
+// The two highest bits of a family are 01, unlike those of any limit that was meant as one.
+constexpr unsigned random_bits_of_family = 30;
+constexpr std::uint32_t first_family = 1U << random_bits_of_family;
+
+}  // namespace
+
+std::uint32_t fresh_family() {
+  return first_family + static_cast<std::uint32_t>(random_bits() % first_family);
+}
+
+void found_process_tag(ProcessTag process_tag) {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_LOCKS, &limit) != 0) return;
+  limit.rlim_cur = rlim_t{process_tag.family} << 32U | process_tag.runner;
+  ::setrlimit(RLIMIT_LOCKS, &limit);
+}
+
+std::optional<ProcessTag> process_tag_of(pid_t process) {
+  rlimit limit{};
+  if (::prlimit(process, RLIMIT_LOCKS, nullptr, &limit) != 0) return std::nullopt;
+  const auto family = static_cast<std::uint32_t>(limit.rlim_cur >> 32U);
+  if (family >> random_bits_of_family != 1) return std::nullopt;
+  return ProcessTag{family, static_cast<std::uint32_t>(limit.rlim_cur)};
+}
+
+void kill_family(std::uint32_t family) {
+  for (const pid_t process : all_processes()) {
+    const std::optional<ProcessTag> process_tag = process_tag_of(process);
+    if (process_tag && process_tag->family == family) kill_tree(process);
+  }
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/fd.hpp"
+#include "base/hash.hpp"
+#include "base/text.hpp"
+
+namespace fanfold::detail {
+
+/// One of a job's abstract sockets, which belong to no file system, and go with their last holder.
+class SocketName {
+ public:
+  // A socket's name is short and a job's may be long. Its start is there for people who list sockets.
+  SocketName(const std::string& job, std::string_view part) {
+    const std::string name = fmt::format("fanfold/{}/{:016x}/{}/{}", ::geteuid(), hash_bytes(bytes_of(job)),
+                                         part, job.substr(0, 40));
+    name.copy(&address_.sun_path[1], name.size());
+    size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
+  }
+
+  Fd bound(int type) const {
+    Fd socket = make_socket(type);
+    if (::bind(socket.get(), generic(), size_) == 0) return socket;
+    if (errno != EADDRINUSE) throw_errno("name a socket");
+    return {};
+  }
+
+  Fd connected(int type) const {
+    Fd socket = make_socket(type);
+    if (::connect(socket.get(), generic(), size_) == 0) return socket;
+    if (errno != ECONNREFUSED && errno != EAGAIN) throw_errno("connect to a job");
+    return {};
+  }
+
+ private:
+  static Fd make_socket(int type) {
+    return checked_fd(::socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket");
+  }
+  const sockaddr* generic() const { return reinterpret_cast<const sockaddr*>(&address_); }
+
+  sockaddr_un address_{AF_UNIX, {}};
+  socklen_t size_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,147 @@
+#include "pool/cluster/agent.hpp"
+
+#include "base/settings.hpp"
+#include "os/process.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr Duration fetching_period = 10ms;
+constexpr Duration starting_period = 2ms;
+
+}  // namespace
+
+Agent::Agent(PoolNumber pool, AgentConfig config, HostConfig host_config, std::function<void(Packet)> reply)
+    : pool_(pool),
+      host_config_(std::move(host_config)),
+      reply_(std::move(reply)),
+      thread_(start_thread("ff-agent",
+                           [this, config = std::move(config)]() mutable { live(std::move(config)); })) {}
+
+Agent::~Agent() {
+  is_closing_ = true;
+  inbox_->wake();
+  thread_.join();
+}
+
+void Agent::take(Packet frame) {
+  const FrameKind kind = FrameHead::of(frame).kind;
+  if (kind == FrameKind::close_pool) {
+    is_closing_ = true;
+  } else if (!has_ended_) {
+    const std::lock_guard lock(mutex_);
+    if (kind == FrameKind::chunks) {
+      chunks_ = std::move(frame);
+    } else {
+      frames_.push_back(std::move(frame));
+    }
+  }
+  inbox_->wake();
+}
+
+void Agent::retire() {
+  if (!is_retiring_.exchange(true)) inbox_->wake();
+}
+
+PoolSpec Agent::pool_spec(AgentConfig config) const {
+  const ResourceRequest& resources = config.resources;
+  const unsigned runners = resources.runners_for(usable_cores(), host_config_.workers);
+  const std::string shortage = resources.shortage(runners, usable_cores(), config.devices.size());
+  if (!shortage.empty()) throw InvalidInput(shortage);
+  return {.fork_server = host_config_.find_fork_server(config.fork_server),
+          .setup = std::move(config.setup),
+          .workers = resources.gpus == 0 ? runners : config.devices.size() / resources.gpus,
+          .threads = resources.threads,
+          .engine = "shm",
+          .is_away = host_config_.is_away,
+          .gpus = resources.gpus,
+          .devices = std::move(config.devices),
+          .log_sink = [this](const Blob& record) {
+            PacketWriter frame = start_frame(pool_, FrameKind::log_record);
+            frame.put_blob(record);
+            reply_(frame.finish());
+          }};
+}
+
+void Agent::live(AgentConfig config) {
+  bool is_fit = false;
+  std::optional<LocalPool> pool;
+  try {
+    const PoolSpec spec = pool_spec(std::move(config));
+    is_fit = true;
+    pool.emplace(spec, check_pool(spec), liveness_period());
+    while (!is_closing_ && !is_retiring_ && !pool->is_ready()) inbox_->take(Clock::now() + starting_period);
+    if (!is_closing_ && !is_retiring_) serve(*pool);
+  } catch (...) {
+    fault_ = {!is_fit || (pool && pool->is_unfit()) ? FrameKind::unfit : FrameKind::broken,
+              describe_current_exception()};
+    PacketWriter frame = start_frame(pool_, fault_->kind);
+    frame.put_text(fault_->reason);
+    reply_(frame.finish());
+  }
+  pool.reset();
+  staging_client_.reset();
+  has_ended_ = true;
+}
+
+void Agent::serve(LocalPool& pool) {
+  const auto prepare = [this](StagingSpec& staging_spec) {
+    return !host_config_.is_away || staging_client_->prepare(staging_spec);
+  };
+  AgentCore agent_core(pool_, {pool, inbox_, prepare, reply_, real_time});
+  staging_client_ = std::make_unique<StagingClient>(HostCache::Sender{
+      [&](const auto& chunks) { return fetch(agent_core, chunks); }, [&] { stay_in_touch(agent_core, {}); }});
+  for (; !is_closing_ && !agent_core.has_ended(); agent_core.tend()) {
+    agent_core.collect(inbox_->take(Clock::now() + agent_core.timeout()));
+    pool.is_ready();
+    // Waiting for files may have used up the wake-up for frames that came meanwhile.
+    for (std::deque<Packet> frames = take_frames(); !frames.empty(); frames = take_frames()) {
+      for (Packet& frame : frames) obey(pool, agent_core, std::move(frame));
+    }
+    if (is_retiring_) agent_core.retire();
+  }
+}
+
+void Agent::stay_in_touch(AgentCore& agent_core, TimePoint deadline) {
+  agent_core.owe_pulse();
+  agent_core.collect(inbox_->take(deadline));
+  agent_core.tend();
+}
+
+std::optional<std::vector<Blob>> Agent::fetch(AgentCore& agent_core, const std::vector<BlobChunk>& chunks) {
+  PacketWriter frame = start_frame(pool_, FrameKind::want);
+  for (const BlobChunk& chunk : chunks) frame.put(chunk);
+  agent_core.send(std::move(frame));
+  std::optional<Packet> answer;
+  while (!answer && !is_closing_) {
+    stay_in_touch(agent_core, Clock::now() + fetching_period);
+    const std::lock_guard lock(mutex_);
+    answer.swap(chunks_);
+  }
+  if (!answer) return std::nullopt;
+  PacketReader in(std::move(*answer));
+  in.get<FrameHead>();
+  std::vector<Blob> parts;
+  while (in.bytes_left() > 0) parts.push_back(in.blob());
+  return parts.empty() ? std::nullopt : std::optional(std::move(parts));
+}
+
+std::deque<Packet> Agent::take_frames() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(frames_, {});
+}
+
+void Agent::obey(LocalPool& pool, AgentCore& agent_core, Packet frame) {
+  if (is_closing_) return;
+  if (is_retiring_) agent_core.retire();
+  if (FrameHead::of(frame).kind != FrameKind::blobs) return agent_core.obey(std::move(frame));
+  agent_core.owe_pulse();
+  PacketReader in(std::move(frame));
+  in.get<FrameHead>();
+  const SharedBlobs code = read_blobs(in);
+  std::vector<BlobRef> blob_refs(in.count());
+  for (BlobRef& blob_ref : blob_refs) blob_ref = in.get<BlobRef>();
+  pool.share_code(blob_refs.empty() ? code : staging_client_->obtain(blob_refs));
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,133 @@
+#include "pool/cluster/agent_core.hpp"
+
+#include "base/overloaded.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr Duration pulse_period = HostDispatcher::timeout / 6;
+constexpr Duration busy_period = 10ms;
+
+}  // namespace
+
+AgentCore::AgentCore(PoolNumber pool, Dependencies dependencies)
+    : pool_(pool), dependencies_(std::move(dependencies)) {
+  send(start_frame(pool_, FrameKind::ready, dependencies_.workshop.workers()));
+}
+
+Duration AgentCore::timeout() const { return is_busy_ ? busy_period : pulse_period; }
+
+void AgentCore::retire() {
+  if (!std::exchange(has_retired_, true)) send(start_frame(pool_, FrameKind::retiring));
+}
+
+void AgentCore::tend() {
+  is_busy_ = false;
+  for (auto& [id, job] : jobs_) {
+    if (job.agent_job.is_empty()) continue;
+    if (job.local) job.agent_job.set_lookahead(dependencies_.workshop.lookahead(*job.local));
+    give_back(job, has_retired_ ? max_tasks : job.agent_job.surplus());
+    report(id, job);
+    is_busy_ = is_busy_ || !job.agent_job.is_empty();
+  }
+  // Any frame gets an answer, so that a host that was once silent is trusted again.
+  if ((owes_pulse_ || !jobs_.empty()) && dependencies_.now() >= next_pulse_)
+    send(start_frame(pool_, FrameKind::pulse));
+}
+
+void AgentCore::obey(Packet frame) {
+  using Running = Coordinator::Running;
+  owes_pulse_ = true;
+  const std::size_t bytes = frame.size();
+  PacketReader in(std::move(frame));
+  const FrameKind kind = in.get<FrameHead>().kind;
+  const auto id = in.get<JobId>();
+  if (kind == FrameKind::assign) return assign(id, in, bytes);
+  if (kind == FrameKind::open_job) return open(id, in);
+  Job& job = jobs_.at(id);
+  if (kind == FrameKind::recall) {
+    give_back(job, in.get<Index>());
+    report(id, job);
+    return send(start_frame(pool_, FrameKind::recalled));
+  }
+  const bool closes = kind == FrameKind::close_job;
+  if (job.local)
+    dependencies_.workshop.stop(*job.local, closes || in.get<bool>() ? Running::kill : Running::finish);
+  if (!closes) return;
+  if (job.local) jobs_by_local_id_.erase(*job.local);
+  jobs_.erase(id);
+}
+
+void AgentCore::open(JobId id, PacketReader& in) {
+  const auto header = in.get<protocol::JobHeader>();
+  auto policy = in.get<JobPolicy>();
+  policy.delay = {};  // the coordinator keeps it, for all hosts together
+  StagingSpec staging_spec = StagingSpec::read(in);
+  const bool is_void = !dependencies_.prepare(staging_spec);
+  jobs_.emplace(id,
+                Job{{decode(in), header, policy, dependencies_.inbox, true, false, std::move(staging_spec)},
+                    {header, dependencies_.workshop.workers()},
+                    std::nullopt,
+                    is_void});
+}
+
+void AgentCore::assign(JobId id, PacketReader& in, std::size_t bytes) {
+  Job& job = jobs_.at(id);
+  const auto range = in.get<Range>();
+  job.agent_job.receive(range, bytes);
+  if (has_retired_ || job.is_void) return job.agent_job.give_back(range);
+  if (!job.local) {
+    job.local = dependencies_.workshop.open(job.spec);
+    jobs_by_local_id_.emplace(*job.local, id);
+  }
+  for (Index first = range.lo; first < range.hi; first += block_.size()) {
+    block_.read(in);
+    dependencies_.workshop.push(*job.local, {first, first + block_.size()}, block_, first,
+                                FlushPolicy::at_once);
+  }
+  block_.reset(0);
+}
+
+void AgentCore::collect(std::deque<Outcome> outcomes) {
+  const TimePoint now = dependencies_.now();
+  std::set<JobId> heard_of;
+  for (; !outcomes.empty(); outcomes.pop_front()) {
+    const auto known = jobs_by_local_id_.find(outcomes.front().job);
+    if (known == jobs_by_local_id_.end()) continue;
+    heard_of.insert(known->first);
+    Job& job = jobs_.at(known->second);
+    std::visit(Overloaded{[&](FoldNode& node) { job.agent_job.add(std::move(node), now); },
+                          [&](Ended& ended) {
+                            if (ended.breakage) throw PoolBroken(*ended.breakage);
+                            job.agent_job.give_back_all();
+                            job.local.reset();
+                            jobs_by_local_id_.erase(known);
+                          },
+                          [&](auto& other) { job.agent_job.add(std::move(other)); }},
+               outcomes.front().content);
+  }
+  for (const JobId local : heard_of) dependencies_.workshop.resume(local);
+}
+
+void AgentCore::give_back(Job& job, Index max_count) {
+  if (max_count == 0 || !job.local) return;
+  for (const Range range : dependencies_.workshop.take_back(*job.local, max_count))
+    job.agent_job.give_back(range);
+}
+
+void AgentCore::report(JobId id, Job& job) {
+  const TimePoint now = dependencies_.now();
+  if (!job.agent_job.wants_to_report(now)) return;
+  PacketWriter frame = start_frame(pool_, FrameKind::report, id);
+  job.agent_job.report(frame, now);
+  send(std::move(frame));
+}
+
+void AgentCore::send(PacketWriter frame) {
+  dependencies_.reply(frame.finish());
+  owes_pulse_ = false;
+  next_pulse_ = dependencies_.now() + pulse_period;
+}
+
+}  // namespace fanfold::detail

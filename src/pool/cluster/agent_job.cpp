@@ -1,0 +1,143 @@
+#include "pool/cluster/agent_job.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+// How long a node waits for its sibling. It adds to the work that a kill loses.
+constexpr Duration folding_time = 200ms;
+// While the runners have enough to do, reports are gathered.
+constexpr Duration report_period = 10ms;
+// Of the items and results of the tasks that a host holds beyond its running ones.
+constexpr std::size_t max_lookahead_bytes = 16U << 20U;
+
+}  // namespace
+
+AgentJob::AgentJob(const protocol::JobHeader& header, unsigned runners)
+    : header_(header), fold_(header.fold), runners_(runners) {}
+
+void AgentJob::receive(Range range, std::size_t bytes) {
+  unfinished_.add(range);
+  item_bytes_ = bytes / range.size();
+}
+
+void AgentJob::finish(Range range, std::size_t bytes) {
+  unfinished_.remove(range);
+  result_bytes_ = bytes / range.size();
+  has_news_ = true;
+}
+
+void AgentJob::add(Results results) {
+  const Range range = results.range;
+  finish(range, results.values.size());
+  ready_.emplace_back(range, std::move(results));
+}
+
+void AgentJob::add(protocol::Failed failed) {
+  const Range task{failed.failure.index, failed.failure.index + 1};
+  finish(task, result_bytes_);
+  side_results_.erase(task.lo);  // of an earlier attempt, whose result died with its runner
+  ready_.emplace_back(task, std::move(failed));
+  next_report_ = {};
+}
+
+void AgentJob::add(protocol::SideResult side_result) {
+  const Index index = side_result.index;
+  side_results_[index] = std::move(side_result);
+}
+
+void AgentJob::add(FoldNode node, TimePoint now) {
+  const Range range = node.range;
+  if (header_.fold.kind == FoldKind::custom) {
+    finish(range, node.state.size());
+    ready_.emplace_back(range, std::move(node));
+    return;
+  }
+  finish(range, 0);
+  if (nodes_.empty()) nodes_due_ = now + folding_time;
+  tasks_in_nodes_ += range.size();
+  // A buffer of its own is aligned.
+  auto at = nodes_.emplace(range.lo, Node{range.hi, Blob::own(std::move(node.state).release())}).first;
+  while (true) {
+    const bool is_left = at->first % (2 * (at->second.hi - at->first)) == 0;
+    if (is_left ? std::next(at) == nodes_.end() : at == nodes_.begin()) return;
+    if (!is_left) --at;
+    if (!try_merge(at, std::next(at))) return;
+  }
+}
+
+// A merge that fails is left to the coordinator, which meets the same fault and ends the run.
+bool AgentJob::try_merge(Position left, Position right) {
+  Node& a = left->second;
+  const Node& b = right->second;
+  if (!are_siblings({left->first, a.hi}, {right->first, b.hi}) ||
+      header_.checkpoints.split({left->first, b.hi}) ||
+      !BuiltinFold::same_shape(a.state.view(), b.state.view())) {
+    return false;
+  }
+  Bytes state = std::move(a.state).release();
+  try {
+    fold_.merge(state, b.state.view());
+  } catch (const Error&) {
+    a.state = Blob::own(std::move(state));
+    return false;
+  }
+  a = {b.hi, Blob::own(std::move(state))};
+  nodes_.erase(right);
+  return true;
+}
+
+void AgentJob::give_back(Range range) {
+  unfinished_.remove(range);
+  side_results_.erase(side_results_.lower_bound(range.lo), side_results_.lower_bound(range.hi));
+  returned_.push_back(range);
+  has_news_ = true;
+  next_report_ = {};
+}
+
+void AgentJob::give_back_all() {
+  for (const Range range : unfinished_.parts_in()) give_back(range);
+}
+
+Index AgentJob::depth() const {
+  return 1 + std::min<Index>(lookahead_, max_lookahead_bytes / runners_ / (item_bytes_ + result_bytes_ + 1));
+}
+
+Index AgentJob::surplus() const {
+  const Index wanted = depth() * runners_;
+  return unfinished() > 2 * wanted ? unfinished() - wanted : 0;
+}
+
+bool AgentJob::are_nodes_due(TimePoint now) const {
+  return !nodes_.empty() && (unfinished_.empty() || now >= nodes_due_);
+}
+
+bool AgentJob::wants_to_report(TimePoint now) const {
+  const bool runs_short = unfinished() < runners_ * (1 + depth() / 2);
+  return are_nodes_due(now) || (has_news_ && (runs_short || now >= next_report_));
+}
+
+void AgentJob::report(PacketWriter& out, TimePoint now) {
+  if (are_nodes_due(now)) {
+    for (auto& [lo, node] : nodes_)
+      ready_.emplace_back(Range{lo, node.hi}, FoldNode{{lo, node.hi}, std::move(node.state)});
+    nodes_.clear();
+    tasks_in_nodes_ = 0;
+  }
+  out.put(Credit{depth(), tasks_in_nodes_});
+  out.put_size(returned_.size());
+  for (const Range range : std::exchange(returned_, {})) out.put(range);
+  for (const auto& [range, record] : std::exchange(ready_, {})) write(out, range, record);
+  has_news_ = false;
+  next_report_ = now + report_period;
+}
+
+void AgentJob::write(PacketWriter& out, Range range, const protocol::Record& record) {
+  for (auto side_result = side_results_.lower_bound(range.lo);
+       side_result != side_results_.end() && side_result->first < range.hi;
+       side_result = side_results_.erase(side_result)) {
+    protocol::write_record(out, side_result->second);
+  }
+  protocol::write_record(out, record);
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,260 @@
+#include "pool/cluster/cluster_scheduler.hpp"
+
+#include "base/overloaded.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "pool/pool_service.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr Duration host_tick_period = 25ms;
+// An item that Redis has no room for would end every incarnation.
+constexpr unsigned max_fruitless_outages = 3;
+
+}  // namespace
+
+ClusterScheduler::ClusterScheduler(AgentConfig config, Gateway::Plan plan, ReadClock now, LogSink log_sink)
+    : config_(std::move(config)), plan_(std::move(plan)), now_(now), log_sink_(std::move(log_sink)) {
+  if (plan_.own_workers > 0) hosts_.emplace(own_host, "the coordinator's host");
+}
+
+std::vector<WorkerReport> ClusterScheduler::report_workers() const {
+  std::vector<WorkerReport> reports;
+  reports.reserve(hosts_.size());
+  for (const auto& [host, name] : hosts_) reports.push_back({host, name, dispatcher_.state_of(host)});
+  return reports;
+}
+
+void ClusterScheduler::share_code(const SharedBlobs& code) {
+  staging_server_.add(code);
+  for (const auto& entry : hosts_) offer(entry.first, code);
+}
+
+void ClusterScheduler::share_data(const SharedBlobs& changes) {
+  update_blobs(shared_, changes);
+  for (const auto& entry : hosts_) send_blobs(entry.first, changes);
+}
+
+void ClusterScheduler::offer(HostId host, const SharedBlobs& code) {
+  if (host == own_host) return send_blobs(host, code);
+  PacketWriter frame = start_frame(plan_.pool, FrameKind::blobs);
+  write_blobs(frame, {});
+  frame.put_size(code.size());
+  for (const auto& [digest, content] : code) frame.put(BlobRef{digest, content.size()});
+  output_.frames.emplace_back(host, frame.finish());
+}
+
+void ClusterScheduler::send_blobs(HostId host, const SharedBlobs& contents) {
+  PacketWriter frame = start_frame(plan_.pool, FrameKind::blobs);
+  write_blobs(frame, contents);
+  frame.put_size(0);
+  output_.frames.emplace_back(host, frame.finish());
+}
+
+JobId ClusterScheduler::open(JobSpec spec) {
+  const JobId job = ++last_job_;
+  PacketWriter introduction = start_frame(plan_.pool, FrameKind::open_job, job, spec.header, spec.policy);
+  spec.staging_spec.write(introduction);
+  staging_server_.add(job, std::move(spec.staging_spec.inputs));
+  encode(introduction, spec.program);
+  jobs_.emplace(job, Job{introduction.finish(), {}, std::move(spec.inbox), spec.bounded});
+  dispatcher_.open_job(job, spec.policy);
+  dispatcher_.set_paused(job, spec.starts_paused);
+  return job;
+}
+
+void ClusterScheduler::push(JobId job, Range range, const ItemBlock& block, Index first,
+                            FlushPolicy flush_policy) {
+  if (!dispatcher_.takes_tasks(job)) return;
+  jobs_.at(job).items.add(range, block, first);
+  dispatcher_.add(job, range, flush_policy == FlushPolicy::gather ? now_() + gathering_time : TimePoint());
+}
+
+ItemDemand ClusterScheduler::item_demand(JobId job, std::size_t ahead_bytes) const {
+  if (!dispatcher_.takes_tasks(job)) return ItemDemand::never;
+  const std::size_t bytes = jobs_.at(job).items.bytes();
+  const bool is_short = dispatcher_.is_short(job, bytes >= max_item_bytes);
+  return is_short || bytes < ahead_bytes ? ItemDemand::now : ItemDemand::later;
+}
+
+bool ClusterScheduler::withdraw(JobId job, Index index) {
+  const bool withdrawn = dispatcher_.withdraw(job, index);
+  if (withdrawn) jobs_.at(job).items.settle({index, index + 1});
+  return withdrawn;
+}
+
+void ClusterScheduler::hear(HostEventQueue::HostEvent news) {
+  std::visit([this](auto& item) { handle(item); }, news);
+}
+
+void ClusterScheduler::handle(const HostEventQueue::HostJoined& joined) {
+  hosts_.emplace(joined.host, joined.name);
+  AgentConfig config = config_;
+  config.resources.workers = joined.workers.value_or(config.resources.workers);
+  config.devices = joined.devices;
+  PacketWriter frame = start_frame(plan_.pool, FrameKind::open_pool);
+  config.write(frame);
+  output_.frames.emplace_back(joined.host, frame.finish());
+  if (!staging_server_.code().empty()) offer(joined.host, staging_server_.code());
+  if (!shared_.empty()) send_blobs(joined.host, shared_);
+  refusal_.reset();
+}
+
+void ClusterScheduler::handle(HostEventQueue::HostMessage& message) {
+  if (!hosts_.contains(message.host)) return;
+  dispatcher_.heard(message.host);
+  const std::size_t bytes = message.frame.size();
+  const std::size_t files = protocol::files_in(message.frame);
+  PacketReader in(std::move(message.frame));
+  const FrameKind kind = in.get<FrameHead>().kind;
+  if (kind == FrameKind::report) handle_report(message.host, in, bytes, files);
+  if (kind == FrameKind::log_record && log_sink_) log_sink_(in.blob());
+  if (kind == FrameKind::want) handle_want(message.host, in);
+  if (kind == FrameKind::ready) dispatcher_.add_host(message.host, in.get<unsigned>());
+  if (kind == FrameKind::recalled) dispatcher_.recalled(message.host);
+  if (kind == FrameKind::retiring) dispatcher_.retire_host(message.host);
+  if (kind == FrameKind::unfit || kind == FrameKind::broken) handle_fault(message.host, kind, in.string());
+}
+
+void ClusterScheduler::handle(const HostEventQueue::HostLeft& left) {
+  if (!hosts_.contains(left.host)) return;
+  const std::string name = hosts_.at(left.host);
+  const bool has_left = left.how == Presence::left;
+  const char* fate = has_left ? "has left" : left.how == Presence::died ? "has died" : "has fallen silent";
+  drop_host(left.host, has_left ? std::nullopt : std::optional(fmt::format("({}) {}", name, fate)));
+  if (hosts_.empty() && !plan_.admits_newcomers)
+    throw PoolBroken(fmt::format("{} {}, and no other runs tasks", name, fate));
+  if (!has_left) output_.warnings.push_back(fmt::format("{} {}; the pool goes on without it", name, fate));
+}
+
+void ClusterScheduler::handle(const HostEventQueue::Outage& outage) {
+  bool cost_tasks = false;
+  while (!hosts_.empty() && hosts_.rbegin()->first != own_host) {
+    cost_tasks = cost_tasks || dispatcher_.holds_tasks(hosts_.rbegin()->first);
+    drop_host(hosts_.rbegin()->first, std::nullopt);
+  }
+  if (cost_tasks) ++fruitless_outages_;
+  if (hosts_.empty() && (!plan_.admits_newcomers || fruitless_outages_ >= max_fruitless_outages))
+    throw PoolBroken(outage.reason);
+  output_.warnings.push_back(
+      fmt::format("{}; the pool goes on {}", outage.reason,
+                  plan_.admits_newcomers ? "as its workers come back" : "on this host"));
+}
+
+void ClusterScheduler::handle(const HostEventQueue::Isolated& isolated) {
+  if (hosts_.empty()) throw PoolBroken(isolated.reason);
+}
+
+// An unfit worker says nothing about the next one, but runners that fail wherever they were tried do.
+void ClusterScheduler::handle_fault(HostId host, FrameKind kind, const std::string& reason) {
+  if (host == own_host) throw PoolBroken(reason);
+  const std::string fault = fmt::format("{} cannot serve the pool: {}", hosts_.at(host), reason);
+  drop_host(host, std::nullopt);
+  if (hosts_.empty() && (kind == FrameKind::broken || !plan_.admits_newcomers)) throw PoolBroken(fault);
+  if (hosts_.empty()) refusal_ = {fault, now_() + liveness_period()};
+  output_.warnings.push_back(fault);
+}
+
+void ClusterScheduler::handle_want(HostId host, PacketReader& in) {
+  PacketWriter frame = start_frame(plan_.pool, FrameKind::chunks);
+  while (in.bytes_left() > 0) {
+    const std::optional<Blob> part = staging_server_.cut(in.get<BlobChunk>());
+    if (!part) return send(host, FrameKind::chunks);
+    frame.put_blob(*part);
+  }
+  output_.frames.emplace_back(host, frame.finish());
+}
+
+void ClusterScheduler::drop_host(HostId host, const std::optional<std::string>& how) {
+  hosts_.erase(host);
+  dispatcher_.lose_host(host, how);
+}
+
+void ClusterScheduler::handle_report(HostId host, PacketReader& in, std::size_t bytes, std::size_t files) {
+  const auto job = in.get<JobId>();
+  const auto credit = in.get<Credit>();
+  for (std::uint64_t left = in.size(); left > 0; --left) dispatcher_.returned(host, job, in.get<Range>());
+  std::vector<protocol::SideResult> side_results;
+  const auto settle = [&](Range range, bool failed, auto& content) {
+    if (dispatcher_.settled(host, job, range, failed)) {
+      for (protocol::SideResult& side_result : side_results) deliver({job, std::move(side_result)}, {});
+      deliver({job, std::move(content), host}, range, std::exchange(bytes, 0), std::exchange(files, 0));
+      if (host != own_host) fruitless_outages_ = 0;
+    }
+    side_results.clear();
+  };
+  while (in.bytes_left() > 0) {
+    std::visit(Overloaded{[&](Results&& results) { settle(results.range, false, results); },
+                          [&](FoldNode&& node) { settle(node.range, false, node); },
+                          [&](protocol::Failed&& failed) {
+                            if (host != own_host)
+                              failed.failure.message += fmt::format(" [{}]", hosts_.at(host));
+                            settle({failed.failure.index, failed.failure.index + 1}, true, failed);
+                          },
+                          [&](protocol::SideResult&& side_result) {
+                            side_results.push_back(std::move(side_result));
+                          },
+                          [](BatchCost&& /*stays on its host*/) {}},
+               protocol::read_record(in));
+  }
+  dispatcher_.set_credit(host, job, credit);
+}
+
+void ClusterScheduler::deliver(Outcome outcome, Range settled, std::size_t bytes, std::size_t files) {
+  Job& job = jobs_.at(outcome.job);
+  job.items.settle(settled);
+  // Decided before the outcome is put, so that whoever takes it resumes the job afterwards.
+  if (job.bounded && job.inbox->is_full()) dispatcher_.set_paused(outcome.job, true);
+  job.inbox->put(std::move(outcome), bytes, files);
+}
+
+TimePoint ClusterScheduler::tend() {
+  const TimePoint now = now_();
+  if (refusal_ && has_jobs() && now >= refusal_->second)
+    throw PoolBroken(refusal_->first + ". No other has come");
+  if (now >= next_tick_) {
+    next_tick_ = now + host_tick_period;
+    dispatcher_.tick(now);
+  }
+  while (std::optional<HostDispatcher::Order> order = dispatcher_.next_order(now))
+    std::visit([this](auto& given) { obey(given); }, *order);
+  return has_jobs() ? std::min(next_tick_, dispatcher_.next_start().value_or(next_tick_)) : now + 1s;
+}
+
+void ClusterScheduler::obey(const HostDispatcher::Assign& order) {
+  const Job& job = jobs_.at(order.job);
+  if (order.introduces) output_.frames.emplace_back(order.host, job.introduction);
+  PacketWriter frame = start_frame(plan_.pool, FrameKind::assign, order.job, order.range);
+  job.items.write_blocks(frame, order.range);
+  output_.frames.emplace_back(order.host, frame.finish());
+}
+
+void ClusterScheduler::obey(const HostDispatcher::Recall& order) {
+  send(order.host, FrameKind::recall, order.job, order.count);
+}
+
+void ClusterScheduler::obey(const HostDispatcher::Stop& order) {
+  send(order.host, FrameKind::stop_job, order.job, order.kill);
+}
+
+void ClusterScheduler::obey(Dispatcher::GiveUp& order) {
+  const Range task{order.failure.index, order.failure.index + 1};
+  deliver({order.job, protocol::Failed{std::move(order.failure), {}}}, task);
+}
+
+void ClusterScheduler::obey(const HostDispatcher::End& order) {
+  for (const HostId host : order.hosts) send(host, FrameKind::close_job, order.job);
+  staging_server_.remove(order.job);
+  jobs_.extract(order.job).mapped().inbox->put({order.job, Ended{order.halted, std::nullopt}});
+}
+
+void ClusterScheduler::abandon(const std::string& reason) {
+  for (auto& [id, job] : jobs_) job.inbox->put({id, Ended{false, reason}});
+  jobs_.clear();
+  dispatcher_ = {};
+  for (const auto& entry : std::exchange(hosts_, {})) send(entry.first, FrameKind::close_pool);
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "pool/cluster/frames.hpp"
+#include "pool/cluster/host_dispatcher.hpp"
+#include "transport/mesh.hpp"
+
+namespace fanfold::detail {
+
+/// The coordinator's own agent, whose frames never leave the process.
+inline constexpr HostId own_host = 0;
+
+/// What reaches a coordinator from other threads.
+class HostEventQueue {
+ public:
+  struct HostJoined {
+    HostId host;
+    /// Such as "rank 3 on h2".
+    std::string name;
+    /// Overrides the pool's number of workers per host.
+    std::optional<unsigned> workers;
+    Devices devices;
+  };
+  struct HostMessage {
+    HostId host;
+    Packet frame;
+  };
+  struct HostLeft {
+    HostId host;
+    Presence how;
+  };
+  /// The engine has failed, and every other host is gone with it.
+  struct Outage {
+    std::string reason;
+  };
+  /// No host can be expected to come. It is said again for as long as that holds.
+  struct Isolated {
+    std::string reason;
+  };
+  using HostEvent = std::variant<HostJoined, HostMessage, HostLeft, Outage, Isolated>;
+
+  void put(HostEvent news) {
+    std::unique_lock lock(mutex_);
+    news_.push_back(std::move(news));
+    lock.unlock();
+    arrival_.notify_one();
+  }
+  void wake() {
+    std::unique_lock lock(mutex_);
+    const bool was_woken = std::exchange(woken_, true);
+    lock.unlock();
+    if (!was_woken) arrival_.notify_one();
+  }
+  /// All that is there, or else what has come by the deadline or by a `wake`.
+  std::deque<HostEvent> take(TimePoint deadline) {
+    std::unique_lock lock(mutex_);
+    arrival_.wait_until(lock, deadline, [this] { return woken_ || !news_.empty(); });
+    woken_ = false;
+    return std::exchange(news_, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrival_;
+  std::deque<HostEvent> news_;
+  bool woken_ = false;
+};
+
+/// A pool's way to other hosts. What comes from them goes to a `HostEventQueue`.
+class Gateway {
+ public:
+  struct Plan {
+    PoolNumber pool = 0;
+    unsigned own_workers = 0;
+    /// On all the hosts that are known from the start.
+    unsigned workers = 0;
+    bool admits_newcomers = false;
+    Devices own_devices;
+  };
+
+  virtual ~Gateway() = default;
+  virtual Plan plan() const = 0;
+  /// A frame for a host that has gone is dropped.
+  virtual void send(HostId host, const Packet& frame) = 0;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,129 @@
+// The part of `HostDispatcher` that chooses where tasks go.
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "pool/cluster/host_dispatcher.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+// Smaller frames let a host start on one while the next is on its way.
+constexpr Index largest_assignment = Index{1} << 14U;
+// Less room than this share of a runner is not worth a frame.
+constexpr double least_room = 0.25;
+// How many tasks a runner may hold, by the losses that they have been through. After two, a host holds only
+// what it runs, so the third tells which were running.
+constexpr std::array<Index, HostDispatcher::free_losses> depth_after_losses{max_tasks, 256, 1};
+
+}  // namespace
+
+void HostDispatcher::classify(HostId id) {
+  Host& host = hosts_.at(id);
+  with_room_.erase({host.crowding, id});
+  host.unfinished = 0;
+  host.room = host.runners;
+  for (const auto& [job, share] : host.shares) {
+    host.unfinished += share.unfinished();
+    host.room -= static_cast<double>(share.unfinished()) / static_cast<double>(share.credit.depth);
+  }
+  host.crowding = static_cast<double>(host.unfinished) / host.runners;
+  if (host.unfinished == 0) host.reserved = false;
+  if (host.trusted && !host.retired && !host.reserved && host.room >= least_room)
+    with_room_.emplace(host.crowding, id);
+}
+
+std::optional<HostDispatcher::Order> HostDispatcher::next_order(TimePoint now) {
+  if (orders_.empty() && !assign(now)) return std::nullopt;
+  Order order = std::move(orders_.front());
+  orders_.pop_front();
+  return order;
+}
+
+std::optional<TimePoint> HostDispatcher::next_start() const {
+  if (delayed_.empty()) return std::nullopt;
+  return delayed_.begin()->first;
+}
+
+bool HostDispatcher::assign(TimePoint now) {
+  while (!delayed_.empty() && delayed_.begin()->first <= now)
+    turns_.push_back(delayed_.extract(delayed_.begin()).mapped());
+  for (; !turns_.empty() && !with_room_.empty(); turns_.pop_front()) {
+    const JobId id = turns_.front();
+    Job* job = find_job(id);
+    if (job == nullptr) continue;
+    if (now < job->next_start) {
+      delayed_.emplace(job->next_start, id);
+      continue;
+    }
+    if (job->waiting.empty() || job->paused) {
+      job->has_turn = false;
+      continue;
+    }
+    const HostId host = with_room_.begin()->second;
+    const Range range = next_assignment(id, hosts_.at(host));
+    if (range.empty()) return false;  // all jobs wait, or no host would ever have the room
+
+    turns_.pop_front();
+    job->has_turn = false;
+    job->next_start = now + job->policy.delay;
+    job->waiting.remove(range);
+    const auto [share, is_new] = hosts_.at(host).shares.try_emplace(id);
+    share->second.held.add(range);
+    if (is_new) job->hosts.insert(host);
+    orders_.emplace_back(Assign{host, id, range, is_new});
+    classify(host);
+    update_job(id);
+    return true;
+  }
+  return false;
+}
+
+Range HostDispatcher::next_assignment(JobId id, Host& host) {
+  const Job& job = jobs_.at(id);
+  Range range = job.waiting.next();
+  std::size_t losses = 0;
+  while (losses < free_losses && job.struck[losses].contains(range.lo)) ++losses;
+  if (losses == free_losses) {
+    host.reserved = host.unfinished == 0;
+    return {range.lo, range.lo + (host.reserved ? 1 : 0)};
+  }
+  if (const Range worse = job.struck[losses].next(range.lo); !worse.empty())
+    range.hi = std::min(range.hi, worse.lo);
+
+  const auto share = host.shares.find(id);
+  const Index depth = share == host.shares.end() ? 1 : share->second.credit.depth;
+  const Index max_held = depth_after_losses[losses] * host.runners;
+  const Index count = std::min({static_cast<Index>(std::ceil(host.room * static_cast<double>(depth))),
+                                (job.unsettled.count() * host.runners + runners_ - 1) / runners_,
+                                max_held - std::min(max_held, host.unfinished),
+                                job.policy.delay > Duration{} ? 1 : largest_assignment});
+  // A round end lets the host fold its part into few nodes.
+  const Index grain = std::max<Index>(1, std::bit_floor(count) / 2);
+  return {range.lo, std::min(range.hi, (range.lo + count) / grain * grain)};
+}
+
+// For each host that has an idle runner and nothing to take, one of the most crowded gives up half of what
+// waits there.
+void HostDispatcher::balance() {
+  if (!turns_.empty() || !delayed_.empty()) return;
+  auto hungry = std::distance(with_room_.begin(), with_room_.lower_bound({1.0, 0}));
+  if (hungry == 0) return;
+  std::vector<std::pair<double, HostId>> crowded;
+  for (const auto& [id, host] : hosts_) {
+    if (host.trusted && !host.recalling && host.crowding > 1) crowded.emplace_back(host.crowding, id);
+  }
+  std::sort(crowded.rbegin(), crowded.rend());
+  for (auto victim = crowded.begin(); victim != crowded.end() && hungry > 0; ++victim, --hungry) {
+    Host& host = hosts_.at(victim->second);
+    const auto fewer = [](const auto& a, const auto& b) {
+      return a.second.unfinished() < b.second.unfinished();
+    };
+    const JobId job = std::max_element(host.shares.begin(), host.shares.end(), fewer)->first;
+    if (jobs_.at(job).paused || jobs_.at(job).stopped) continue;
+    host.recalling = true;
+    orders_.emplace_back(Recall{victim->second, job, (host.unfinished - host.runners + 1) / 2});
+  }
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,227 @@
+// The account of where each task is. host_assignments.cpp chooses where the next ones go.
+#include "pool/cluster/host_dispatcher.hpp"
+
+#include <utility>
+
+#include "base/text.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+// A longer gap between two ticks means that this process did not run, and so could hear nobody.
+constexpr Duration longest_tick = 100ms;
+
+}  // namespace
+
+HostDispatcher::Job* HostDispatcher::find_job(JobId id) {
+  const auto found = jobs_.find(id);
+  return found == jobs_.end() ? nullptr : &found->second;
+}
+
+void HostDispatcher::open_job(JobId id, const JobPolicy& policy) { jobs_[id].policy = policy; }
+
+void HostDispatcher::add(JobId id, Range range, TimePoint start) {
+  if (!takes_tasks(id)) return;
+  Job& job = jobs_.at(id);
+  if (job.waiting.empty()) job.next_start = std::max(job.next_start, start);
+  job.unsettled.add(range);
+  job.waiting.add(range);
+  update_job(id);
+}
+
+void HostDispatcher::complete(JobId id) {
+  if (Job* job = find_job(id)) job->complete = true;
+  update_job(id);
+}
+
+void HostDispatcher::set_paused(JobId id, bool paused) {
+  if (Job* job = find_job(id)) job->paused = paused;
+  update_job(id);
+}
+
+void HostDispatcher::stop(JobId id, bool kill) {
+  Job* job = find_job(id);
+  if (job == nullptr || (job->stopped && !kill)) return;
+  job->stopped = true;
+  job->waiting = {};
+  for (const HostId host : job->hosts) orders_.emplace_back(Stop{host, id, kill});
+  update_job(id);
+}
+
+bool HostDispatcher::withdraw(JobId id, Index index) {
+  if (!is_waiting(id, index)) return false;
+  settle(id, {index, index + 1}, false);
+  update_job(id);
+  return true;
+}
+
+bool HostDispatcher::is_waiting(JobId id, Index index) const {
+  return jobs_.contains(id) && jobs_.at(id).waiting.contains(index);
+}
+
+bool HostDispatcher::takes_tasks(JobId id) const { return jobs_.contains(id) && !jobs_.at(id).stopped; }
+
+bool HostDispatcher::is_short(JobId id, bool sparing) const {
+  const Job& job = jobs_.at(id);
+  return job.waiting.count() < std::max(1U, runners_) * (sparing ? 1 : 2 + job.depth / 2);
+}
+
+void HostDispatcher::update_job(JobId id) {
+  Job* job = find_job(id);
+  if (job == nullptr) return;
+  if (!job->waiting.empty()) {
+    if (!job->paused && !std::exchange(job->has_turn, true)) turns_.push_back(id);
+    return;
+  }
+  const auto is_awaited = [&](HostId host) {
+    return hosts_.at(host).trusted && !hosts_.at(host).shares.at(id).held.empty();
+  };
+  const bool is_over = job->unsettled.empty() ? job->complete || job->stopped
+                                              : job->stopped && std::ranges::none_of(job->hosts, is_awaited);
+  if (!is_over) return;
+  for (const HostId host : job->hosts) {
+    hosts_.at(host).shares.erase(id);
+    classify(host);
+  }
+  orders_.emplace_back(End{id, job->halted, std::move(job->hosts)});
+  jobs_.erase(id);
+}
+
+void HostDispatcher::add_host(HostId id, unsigned runners) {
+  hosts_[id].runners = runners;
+  runners_ += runners;
+  classify(id);
+}
+
+void HostDispatcher::retire_host(HostId id) {
+  if (!hosts_.contains(id)) return;
+  if (!std::exchange(hosts_.at(id).retired, true)) runners_ -= hosts_.at(id).runners;
+  classify(id);
+}
+
+void HostDispatcher::lose_host(HostId id, const std::optional<std::string>& how) {
+  if (!hosts_.contains(id)) return;
+  retire_host(id);
+  const Host host = std::move(hosts_.extract(id).mapped());
+  for (const auto& [job, share] : host.shares) {
+    jobs_.at(job).hosts.erase(id);
+    for (const Range range : share.held.parts_in()) {
+      release(job, range);
+      if (how) strike(job, range, *how);
+    }
+    update_job(job);
+  }
+}
+
+bool HostDispatcher::holds_tasks(HostId id) const {
+  return hosts_.contains(id) && hosts_.at(id).holds_tasks();
+}
+
+std::string_view HostDispatcher::state_of(HostId id) const {
+  if (!hosts_.contains(id)) return "starting";
+  return !hosts_.at(id).trusted ? "silent" : holds_tasks(id) ? "busy" : "idle";
+}
+
+// Which of a lost host's tasks were running is not known, so all are struck. `next_assignment` narrows it
+// down.
+void HostDispatcher::strike(JobId id, Range range, const std::string& how) {
+  Job* job = find_job(id);
+  if (job == nullptr || job->stopped) return;
+  for (std::size_t losses = job->struck.size(); losses-- > 0;) {
+    const RangeSet& before = losses == 0 ? job->unsettled : job->struck[losses - 1];
+    for (const Range part : before.parts_in(range)) job->struck[losses].add(part);
+  }
+  for (const Range part : job->struck.back().parts_in(range)) {
+    for (Index index = part.lo; index < part.hi; ++index) {
+      if (!takes_tasks(id) || !job->unsettled.contains(index)) continue;
+      const std::string message =
+          fmt::format("its host {}, and the task has now crashed {} times on a host of its own", how,
+                      JobQueue::max_crashes);
+      orders_.emplace_back(Dispatcher::GiveUp{id, {index, FailureKind::crash, message, {}}});
+      settle(id, {index, index + 1}, true);
+    }
+  }
+}
+
+// Applies the rule to tasks that a trusted host no longer holds.
+void HostDispatcher::release(JobId id, Range range) {
+  if (!takes_tasks(id)) return;
+  Job& job = jobs_.at(id);
+  for (const Range part : job.unsettled.parts_in(range)) job.waiting.add(part);
+  if (job.doubled.parts_in(range).empty()) return;
+  for (const HostId host : job.hosts) {
+    if (!hosts_.at(host).trusted) continue;
+    for (const Range part : hosts_.at(host).shares.at(id).held.parts_in(range)) job.waiting.remove(part);
+  }
+}
+
+void HostDispatcher::set_trusted(HostId id, bool trusted) {
+  Host& host = hosts_.at(id);
+  if (std::exchange(host.trusted, trusted) == trusted) return;
+  std::vector<JobId> affected;
+  for (const auto& [job, share] : host.shares) {
+    for (const Range range : share.held.parts_in()) {
+      jobs_.at(job).doubled.add(range);
+      release(job, range);
+    }
+    affected.push_back(job);
+  }
+  for (const JobId job : affected) update_job(job);
+  classify(id);
+}
+
+void HostDispatcher::heard(HostId id) {
+  if (!hosts_.contains(id)) return;
+  hosts_.at(id).silence = {};
+  set_trusted(id, true);
+}
+
+void HostDispatcher::settle(JobId id, Range range, bool failed) {
+  Job& job = jobs_.at(id);
+  job.unsettled.remove(range);
+  job.waiting.remove(range);
+  if (!failed || ++job.failures != job.policy.halt_after || job.stopped) return;
+  job.halted = true;
+  stop(id, false);
+}
+
+bool HostDispatcher::settled(HostId host, JobId id, Range range, bool failed) {
+  const Job* job = find_job(id);
+  if (job == nullptr) return false;
+  hosts_.at(host).shares.at(id).held.remove(range);
+  const bool counts = job->unsettled.contains(range);
+  counts ? settle(id, range, failed) : release(id, range);
+  classify(host);
+  update_job(id);
+  return counts;
+}
+
+void HostDispatcher::returned(HostId host, JobId id, Range range) {
+  if (!jobs_.contains(id)) return;
+  hosts_.at(host).shares.at(id).held.remove(range);
+  release(id, range);
+  classify(host);
+  update_job(id);
+}
+
+void HostDispatcher::set_credit(HostId host, JobId id, Credit credit) {
+  Job* job = find_job(id);
+  if (job == nullptr) return;
+  if (job->policy.delay > Duration{}) credit.depth = 1;  // so that a task starts when it arrives
+  job->depth = credit.depth;
+  hosts_.at(host).shares.at(id).credit = credit;
+  classify(host);
+}
+
+void HostDispatcher::recalled(HostId id) { hosts_.at(id).recalling = false; }
+
+void HostDispatcher::tick(TimePoint now) {
+  const Duration step = std::min(now - std::exchange(last_tick_, now), longest_tick);
+  for (auto& [id, host] : hosts_) {
+    host.silence = host.holds_tasks() ? host.silence + step : Duration{};
+    if (host.silence > timeout) set_trusted(id, false);
+  }
+  balance();
+}
+
+}  // namespace fanfold::detail

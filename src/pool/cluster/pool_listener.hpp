@@ -1,0 +1,28 @@
+#pragma once
+
+#include "transport/net/wire.hpp"
+
+namespace fanfold::detail {
+
+/// On a pool's wire the coordinator is the first member: it is rank 0, or it has founded the job.
+inline constexpr MemberId coordinating_member = 0;
+
+/// Pools use neither announcements nor cell stores.
+class PoolListener : public Wire::Listener {
+ public:
+  void on_announced(MemberId /*member*/, ByteView /*news*/) final {}
+  void on_cell_store_change() final {}
+
+ protected:
+  ~PoolListener() = default;
+};
+
+/// A failed wire tells its listener too, who then gives up the receiver.
+inline void send_unless_lost(Wire& wire, MemberId to, const Packet& frame) {
+  try {
+    wire.send(std::span(&to, 1), frame);
+  } catch (const EngineLost&) {
+  }
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,194 @@
+#include "pool/cluster/ranks.hpp"
+
+#include <cstdlib>
+#include <limits>
+
+#include "base/text.hpp"
+#include "os/process.hpp"
+#include "pool/cluster/worker_node.hpp"
+#include "transport/mpi/join.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// Rank 0's end of the wire.
+class Ranks final : private PoolListener {
+ public:
+  explicit Ranks(std::shared_ptr<Wire> wire) : wire_(std::move(wire)) { wire_->start(*this); }
+
+  Wire& wire() const { return *wire_; }
+
+  Gateway::Plan open(const ResourceRequest& resources, bool rank_0_works,
+                     std::shared_ptr<HostEventQueue> event_queue) {
+    const std::lock_guard lock(mutex_);
+    if (loss_) throw EngineLost(*loss_);
+    std::vector<unsigned> counts = share_out(resources);
+    if (!rank_0_works) counts[0] = 0;
+    Gateway::Plan plan{++last_pool_};
+    DeviceRegister in_use;
+    std::string shortage = "workers is 0, and there is no other rank";
+    for (MemberId rank = rank_0_works ? 0 : 1; rank < counts.size(); ++rank) {
+      const std::optional<PoolHello>& hello = ranks_[rank];
+      if (!hello) continue;
+      Devices devices = in_use.claim(rank, hello->device_scope, hello->devices,
+                                     std::size_t{counts[rank]} * resources.gpus, resources.gpus);
+      const unsigned count =
+          resources.gpus == 0 ? counts[rank] : static_cast<unsigned>(devices.size()) / resources.gpus;
+      plan.workers += count;
+      if (count == 0) {
+        shortage = fmt::format("on {}, {}", hello->host,
+                               resources.shortage(counts[rank], hello->cores, hello->devices.size()));
+      } else if (rank == 0) {
+        plan.own_workers = count;
+        plan.own_devices = std::move(devices);
+      } else {
+        event_queue->put(HostEventQueue::HostJoined{rank, fmt::format("rank {} on {}", rank, hello->host),
+                                                    count, std::move(devices)});
+      }
+    }
+    if (plan.workers == 0) throw InvalidInput("no rank can run tasks: " + shortage);
+    pools_.emplace(plan.pool, std::move(event_queue));
+    return plan;
+  }
+
+  void close(PoolNumber pool) {
+    const std::lock_guard lock(mutex_);
+    pools_.erase(pool);
+  }
+
+ private:
+  std::vector<unsigned> share_out(const ResourceRequest& resources) const {
+    std::map<std::string, std::vector<MemberId>> by_host;
+    for (MemberId rank = 0; rank < ranks_.size(); ++rank) {
+      if (ranks_[rank]) by_host[ranks_[rank]->host].push_back(rank);
+    }
+    std::vector<unsigned> counts(ranks_.size());
+    for (const auto& [host, ranks] : by_host) {
+      unsigned cores = 0;
+      for (const MemberId rank : ranks) cores += ranks_[rank].value_or(PoolHello()).cores;
+      std::size_t count = resources.runners_for(std::min(cores, ranks_[ranks[0]]->cores_of_host));
+      if (count > 0 && ranks.size() > 1 && resources.workers == 0) count = ranks.size();
+      for (std::size_t runner = 0; runner < count; ++runner) ++counts[ranks[runner % ranks.size()]];
+    }
+    return counts;
+  }
+
+  void on_joined(MemberId member, ByteView hello) override {
+    try {
+      PoolHello rank = PoolHello::read(hello, fmt::format("rank {}", member));
+      const std::lock_guard lock(mutex_);
+      ranks_.resize(member + 1);
+      ranks_[member] = std::move(rank);
+    } catch (const Error& error) {
+      on_lost(error.what());
+    }
+  }
+
+  void on_frame(MemberId from, Packet frame) override {
+    const std::lock_guard lock(mutex_);
+    const auto pool = pools_.find(FrameHead::of(frame).pool);
+    if (pool != pools_.end()) pool->second->put(HostEventQueue::HostMessage{from, std::move(frame)});
+  }
+
+  void on_departed(MemberId member, Presence how) override {
+    if (member == coordinating_member) return on_lost("the other ranks have given rank 0 up");
+    const std::lock_guard lock(mutex_);
+    if (member < ranks_.size()) ranks_[member].reset();
+    for (const auto& [pool, event_queue] : pools_) event_queue->put(HostEventQueue::HostLeft{member, how});
+  }
+
+  void on_lost(const std::string& reason) override {
+    const std::lock_guard lock(mutex_);
+    if (loss_) return;
+    loss_ = reason;
+    for (const auto& [pool, event_queue] : pools_) event_queue->put(HostEventQueue::Outage{reason});
+  }
+
+  const std::shared_ptr<Wire> wire_;
+  std::mutex mutex_;
+  /// None for those that have gone, or never came.
+  std::vector<std::optional<PoolHello>> ranks_;
+  std::map<PoolNumber, std::shared_ptr<HostEventQueue>> pools_;
+  PoolNumber last_pool_ = 0;
+  std::optional<std::string> loss_;
+};
+
+class MpiGateway final : public Gateway {
+ public:
+  MpiGateway(Ranks& ranks, Plan plan) : ranks_(ranks), plan_(std::move(plan)) {}
+  MpiGateway(const MpiGateway&) = delete;
+  MpiGateway& operator=(const MpiGateway&) = delete;
+  ~MpiGateway() override { ranks_.close(plan_.pool); }
+
+  Plan plan() const override { return plan_; }
+  void send(HostId host, const Packet& frame) override {
+    send_unless_lost(ranks_.wire(), static_cast<MemberId>(host), frame);
+  }
+
+ private:
+  Ranks& ranks_;
+  Plan plan_;
+};
+
+constinit std::mutex gathering;
+// Never destroyed, since a pool may be a static too.
+constinit std::atomic<Ranks*> gathered_ranks{nullptr};
+constinit std::atomic<unsigned> gathering_generation{0};
+constinit std::atomic<bool> is_dismissed{false};
+
+// Each rank runs the same program, so its own fork server is the right one.
+HostConfig config_of_rank(const ExecutedForkServer& own) {
+  return {[own](const ExecutedForkServer& wanted) {
+    if (wanted.kind != own.kind) throw InvalidInput("it runs another program than rank 0");
+    if (wanted.python_version != own.python_version)
+      throw InvalidInput(fmt::format("it has Python {}, but rank 0 has Python {}", own.python_version,
+                                     wanted.python_version));
+    return own;
+  }};
+}
+
+void serve_as_rank(std::shared_ptr<Wire> wire, const ExecutedForkServer& fork_server, Deadline& deadline) {
+  WorkerNode worker_node(std::move(wire), config_of_rank(fork_server));
+  std::optional<WorkerNode::ExitReason> exit_reason;
+  while (!(exit_reason = worker_node.wait([](const Agent::Fault& /*rank 0 tells of it*/) {})))
+    deadline.next_sleep();
+  if (exit_reason->cause == WorkerNode::ExitReason::Cause::lost) throw EngineLost(exit_reason->reason);
+}
+
+}  // namespace
+
+void gather_ranks(const ExecutedForkServer& fork_server, Deadline::InterruptCheck check) {
+  if (is_fork_of_rank()) throw InvalidInput("a fork of a rank cannot have a pool on mpi");
+  const std::lock_guard lock(gathering);
+  if (gathered_ranks != nullptr && is_dismissed) throw PoolBroken("the other ranks have exited");
+  if (gathered_ranks != nullptr) return;
+  if (is_dismissed) throw Dismissed();
+  Deadline deadline(std::numeric_limits<double>::infinity(), check);
+  std::shared_ptr<Wire> wire = open_mpi_wire(PoolHello::own().view(), deadline);
+  if (wire->me() != coordinating_member) {
+    is_dismissed = true;
+    serve_as_rank(std::move(wire), fork_server, deadline);
+    throw Dismissed();
+  }
+  gathering_generation = fork_generation();
+  gathered_ranks = new Ranks(std::move(wire));
+  std::atexit(dismiss_ranks);
+}
+
+std::unique_ptr<Gateway> open_mpi_gateway(const ExecutedForkServer& fork_server,
+                                          const ResourceRequest& resources, bool rank_0_works,
+                                          std::shared_ptr<HostEventQueue> event_queue,
+                                          Deadline::InterruptCheck check) {
+  gather_ranks(fork_server, check);
+  Ranks& ranks = *gathered_ranks;
+  return std::make_unique<MpiGateway>(ranks, ranks.open(resources, rank_0_works, std::move(event_queue)));
+}
+
+void dismiss_ranks() {
+  if (gathered_ranks != nullptr && !is_fork_of_rank() && !is_dismissed.exchange(true))
+    gathered_ranks.load()->wire().leave();
+}
+
+bool is_fork_of_rank() { return gathered_ranks != nullptr && gathering_generation != fork_generation(); }
+
+}  // namespace fanfold::detail

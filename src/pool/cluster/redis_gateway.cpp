@@ -1,0 +1,241 @@
+#include "pool/cluster/redis_gateway.hpp"
+
+#include <thread>
+
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "os/process.hpp"
+#include "pool/cluster/pool_listener.hpp"
+#include "transport/redis/join.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+using Replay = FunctionRef<void(Wire::Listener&)>;
+
+// Beyond the liveness period, in which the workers of a dead coordinator notice and leave.
+constexpr Duration time_to_disperse = 5s;
+constexpr Duration refounding_attempt = 1s;
+constexpr Duration refounding_pause = 200ms;
+constexpr Duration least_outage_timeout = 10s;
+// A result that is not delivered is only computed again.
+constexpr double seconds_to_leave = 2;
+
+struct FounderWatch final : PoolListener {
+  void on_joined(MemberId member, ByteView its_hello) override {
+    if (member == coordinating_member) hello = Bytes(its_hello);
+  }
+  void on_departed(MemberId member, Presence /*how*/) override {
+    if (member == coordinating_member) is_here = false;
+  }
+  void on_frame(MemberId /*from*/, Packet /*frame*/) override {}
+  void on_lost(const std::string& /*reason*/) override {}
+
+  Bytes hello;
+  bool is_here = true;
+};
+
+/// None if the job's coordinator has gone.
+std::optional<PoolHello> coordinator_of(const PoolAddress& place, Replay replay) {
+  FounderWatch watch;
+  replay(watch);
+  if (!watch.is_here) return std::nullopt;
+  return PoolHello::read(watch.hello.view(), fmt::format("the founder of the job {}", excerpt(place.job)));
+}
+
+std::string describe_process(const PoolHello& hello) {
+  return fmt::format("process {} on {}", hello.process, hello.host);
+}
+
+// A coordinator never enters a running job. So no frame of an earlier run can reach it.
+std::shared_ptr<Wire> found_pool(const PoolAddress& place, Deadline deadline) {
+  std::optional<PoolHello> rival;
+  const auto has_room = [&](Replay replay) {
+    rival = coordinator_of(place, replay);
+    return false;
+  };
+  const Bytes hello = PoolHello::own();
+  std::shared_ptr<Wire> wire =
+      open_redis_wire(RedisUrl::parse(place.engine),
+                      {place.job, hello.view(), true, has_room, [] {}, seconds_to_leave}, deadline);
+  if (wire) return wire;
+  if (!rival)
+    throw EngineLost(fmt::format("the job {} could not be started on Redis in time", excerpt(place.job)));
+  throw InvalidInput(fmt::format("the job {} has a coordinator already, {}; choose another name",
+                                 excerpt(place.job), describe_process(*rival)));
+}
+
+/// Keeps a second pool of this process from waiting for the first as for a rival.
+class JobClaim {
+ public:
+  explicit JobClaim(const PoolAddress& place) : claim_(fork_generation(), place.engine, place.job) {
+    const std::lock_guard lock(mutex_);
+    if (claims().insert(claim_).second) return;
+    throw InvalidInput(
+        fmt::format("this process has a pool for the job {} open already; use that pool, or give this one "
+                    "another job or engine=\"shm\"",
+                    excerpt(place.job)));
+  }
+  JobClaim(const JobClaim&) = delete;
+  JobClaim& operator=(const JobClaim&) = delete;
+  ~JobClaim() {
+    const std::lock_guard lock(mutex_);
+    claims().erase(claim_);
+  }
+
+ private:
+  using Claim = std::tuple<unsigned, std::string, std::string>;
+
+  // Never destroyed, since a pool may be a static too.
+  static std::set<Claim>& claims() {
+    static auto* const all = new std::set<Claim>;
+    return *all;
+  }
+
+  static inline std::mutex mutex_;
+  Claim claim_;
+};
+
+class RedisGateway final : public Gateway, private PoolListener {
+ public:
+  RedisGateway(PoolAddress place, const ResourceRequest& resources, PoolSize own,
+               std::shared_ptr<HostEventQueue> event_queue, Deadline::InterruptCheck check)
+      : place_(std::move(place)),
+        resources_(resources),
+        own_(std::move(own)),
+        event_queue_(std::move(event_queue)) {
+    adopt(found_pool(place_, Deadline(to_seconds(liveness_ + time_to_disperse), check)));
+    thread_ = start_thread("ff-gateway", [this] { keep_up(); });
+  }
+  RedisGateway(const RedisGateway&) = delete;
+  RedisGateway& operator=(const RedisGateway&) = delete;
+
+  ~RedisGateway() override {
+    std::unique_lock lock(mutex_);
+    is_closing_ = true;
+    lock.unlock();
+    changed_.notify_all();
+    thread_.join();
+  }
+
+  Plan plan() const override { return {0, own_.workers, own_.workers, true, own_.devices}; }
+
+  void send(HostId host, const Packet& frame) override {
+    const auto member = static_cast<MemberId>(host);
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr<Wire> wire = host == host_of(member) ? wire_ : nullptr;
+    lock.unlock();
+    if (wire) send_unless_lost(*wire, member, frame);
+  }
+
+ private:
+  HostId host_of(MemberId member) const { return HostId{incarnations_} << 32U | member; }
+
+  void adopt(const std::shared_ptr<Wire>& wire) {
+    std::unique_lock lock(mutex_);
+    wire_ = wire;
+    ++incarnations_;
+    in_use_ = {};
+    in_use_.claim(own_host, device_scope(), own_.devices, own_.devices.size(), resources_.gpus);
+    is_lost_ = false;
+    lock.unlock();
+    wire->start(*this);
+  }
+
+  void keep_up() {
+    do {
+      std::unique_lock lock(mutex_);
+      changed_.wait(lock, [this] { return is_lost_ || is_closing_; });
+      const std::shared_ptr<Wire> wire = std::exchange(wire_, nullptr);
+      lock.unlock();
+      wire->leave();
+    } while (found_anew());
+  }
+
+  bool found_anew() {
+    const TimePoint hopeless = Clock::now() + std::max(liveness_, least_outage_timeout);
+    std::unique_lock lock(mutex_);
+    while (!changed_.wait_for(lock, refounding_pause, [this] { return is_closing_; })) {
+      lock.unlock();
+      try {
+        adopt(found_pool(place_, Deadline(to_seconds(refounding_attempt))));
+        return true;
+      } catch (const Error& error) {
+        if (Clock::now() >= hopeless) event_queue_->put(HostEventQueue::Isolated{error.what()});
+      }
+      lock.lock();
+    }
+    return false;
+  }
+
+  void on_joined(MemberId member, ByteView hello) override {
+    if (member == coordinating_member) return;
+    try {
+      const PoolHello worker = PoolHello::read(hello, "a worker");
+      const std::size_t wanted =
+          std::size_t{resources_.runners_for(worker.cores, worker.workers)} * resources_.gpus;
+      const std::lock_guard lock(mutex_);
+      event_queue_->put(HostEventQueue::HostJoined{
+          host_of(member), "the worker " + describe_process(worker), std::nullopt,
+          in_use_.claim(member, worker.device_scope, worker.devices, wanted, resources_.gpus)});
+    } catch (const Error&) {
+      // It can read the coordinator's hello too, and says why it leaves.
+    }
+  }
+
+  void on_frame(MemberId from, Packet frame) override {
+    event_queue_->put(HostEventQueue::HostMessage{host_of(from), std::move(frame)});
+  }
+
+  void on_departed(MemberId member, Presence how) override {
+    if (member == coordinating_member)
+      return on_lost("the workers have given the coordinator up, after its silence");
+    const std::lock_guard lock(mutex_);
+    in_use_.release(member);
+    event_queue_->put(HostEventQueue::HostLeft{host_of(member), how});
+  }
+
+  void on_lost(const std::string& reason) override {
+    const std::lock_guard lock(mutex_);
+    if (!std::exchange(is_lost_, true)) event_queue_->put(HostEventQueue::Outage{reason});
+    changed_.notify_all();
+  }
+
+  const PoolAddress place_;
+  const JobClaim claim_{place_};
+  const ResourceRequest resources_;
+  const PoolSize own_;
+  const std::shared_ptr<HostEventQueue> event_queue_;
+  const Duration liveness_ = liveness_period();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::shared_ptr<Wire> wire_;
+  /// Changes only while no wire is telling anything.
+  std::uint32_t incarnations_ = 0;
+  DeviceRegister in_use_;
+  bool is_lost_ = false;
+  bool is_closing_ = false;
+  std::thread thread_;
+};
+
+}  // namespace
+
+std::unique_ptr<Gateway> open_redis_gateway(const PoolAddress& place, const ResourceRequest& resources,
+                                            const PoolSize& own, std::shared_ptr<HostEventQueue> event_queue,
+                                            Deadline::InterruptCheck check) {
+  return std::make_unique<RedisGateway>(place, resources, own, std::move(event_queue), check);
+}
+
+std::shared_ptr<Wire> join_redis_pool(const PoolAddress& place, std::optional<unsigned> workers,
+                                      Deadline& deadline, FunctionRef<void()> on_answer) {
+  const auto has_room = [&](Replay replay) {
+    on_answer();
+    return coordinator_of(place, replay).has_value();
+  };
+  const Bytes hello = PoolHello::own(workers);
+  return open_redis_wire(RedisUrl::parse(place.engine),
+                         {place.job, hello.view(), false, has_room, on_answer, seconds_to_leave}, deadline);
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "pool/local/dispatcher.hpp"
+#include "pool/pool_spec.hpp"
+#include "staging/host_cache.hpp"
+
+namespace fanfold::detail {
+
+/// What hosts may ask their coordinator for: the pool's code, and the files of its open jobs.
+class StagingServer {
+ public:
+  void add(const SharedBlobs& code) { code_.insert(code.begin(), code.end()); }
+  void add(JobId job, SentFiles inputs);
+  void remove(JobId job) { job_files_.erase(job); }
+  const SharedBlobs& code() const { return code_; }
+
+  /// Nothing if its job has ended.
+  std::optional<Blob> cut(const BlobChunk& chunk) const;
+
+ private:
+  struct JobFiles {
+    SentFiles inputs;
+    std::unordered_map<std::uint64_t, std::size_t> by_digest;
+  };
+
+  SharedBlobs code_;
+  std::map<JobId, JobFiles> job_files_;
+};
+
+}  // namespace fanfold::detail

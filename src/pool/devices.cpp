@@ -1,0 +1,70 @@
+#include "pool/devices.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/fd.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "os/process.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+// CUDA numbers the devices that it can open, whatever their files are called.
+Devices devices_of_host() {
+  Devices devices;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator("/dev", missing)) {
+    const std::string name = entry.path().filename();
+    const bool is_gpu = name.starts_with("nvidia") && name.size() > 6 &&
+                        name.find_first_not_of("0123456789", 6) == std::string::npos;
+    if (is_gpu && Fd(::open(entry.path().c_str(), O_RDONLY | O_CLOEXEC)))
+      devices.push_back(std::to_string(devices.size()));
+  }
+  return devices;
+}
+
+}  // namespace
+
+// As for CUDA, an entry that names no device ends the list: "-1", or Slurm's "NoDevFiles".
+Devices visible_devices() {
+  const char* given = std::getenv(devices_variable);
+  if (given == nullptr) return devices_of_host();
+  std::string list = given;
+  std::erase(list, ' ');
+  Devices devices;
+  for (std::string_view rest = list; !rest.empty();) {
+    const std::string name(rest.substr(0, rest.find(',')));
+    rest.remove_prefix(std::min(rest.size(), name.size() + 1));
+    const bool is_number = !name.empty() && name.find_first_not_of("0123456789") == std::string::npos;
+    if (!is_number && !name.starts_with("GPU-") && !name.starts_with("MIG-")) break;
+    if (std::ranges::find(devices, name) == devices.end()) devices.push_back(name);
+  }
+  return devices;
+}
+
+std::string device_scope() {
+  return fmt::format("{} {}", host_name(),
+                     setting("SLURM_JOB_ID").value_or(setting("PBS_JOBID").value_or("")));
+}
+
+Devices DeviceRegister::claim(std::uint64_t holder, const std::string& scope, const Devices& visible,
+                              std::size_t max_count, std::size_t each) {
+  Devices claimed;
+  for (const std::string& device : visible) {
+    if (claimed.size() < max_count && !holders_.contains({scope, device})) claimed.push_back(device);
+  }
+  if (each > 0) claimed.resize(claimed.size() / each * each);
+  for (const std::string& device : claimed) holders_[{scope, device}] = holder;
+  return claimed;
+}
+
+void DeviceRegister::release(std::uint64_t holder) {
+  std::erase_if(holders_, [holder](const auto& entry) { return entry.second == holder; });
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,73 @@
+#include "pool/item_block.hpp"
+
+#include "base/hash.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+
+void ItemBlock::add(const Value& item, std::optional<std::uint64_t> digest) {
+  const std::size_t start = writer_.body().size();
+  try {
+    encode(writer_, item);
+  } catch (...) {
+    writer_.rewind(start);
+    throw;
+  }
+  ends_.push_back(writer_.body().size());
+  if (!wants_digests_) return;
+  if (!digest) digest = canonical_hash(writer_.body().subspan(start), writer_.attachments());
+  digests_.push_back(*digest);
+}
+
+// Which items share a key decides the bits. What the key is called does not.
+void ItemBlock::add_key(Index number, FunctionRef<std::string()> name) {
+  keys_.push_back(number);
+  if (wants_digests_) digests_.back() = hash_bytes(std::as_bytes(std::span(&number, 1)), digests_.back());
+  if (number < keys_seen_) return;
+  ++keys_seen_;
+  new_keys_.push_back(name());
+}
+
+void ItemBlock::add_encoded(const Packet& item, std::uint64_t digest) {
+  writer_.put_raw(item.body.view());
+  for (const Blob& attachment : item.attachments) writer_.attach(attachment);
+  ends_.push_back(writer_.body().size());
+  if (wants_digests_) digests_.push_back(digest);
+}
+
+void ItemBlock::add_as_task(Index task, const Packet& item) {
+  writer_.put(task);
+  add_encoded(item, 0);
+}
+
+std::vector<Packet> ItemBlock::split() const {
+  const Blob whole = Blob::copy(writer_.body());
+  std::vector<Packet> items;
+  std::size_t start = 0;
+  for (const std::size_t end : ends_) {
+    items.push_back({whole.slice(start, end - start), {}});
+    start = end;
+  }
+  if (!items.empty()) items.back().attachments = writer_.attachments();
+  return items;
+}
+
+void ItemBlock::read(PacketReader& in) {
+  reset(in.count());
+  if (max_items_ == 0) throw Error("a block of items is empty");
+  std::size_t end = 0;
+  while (ends_.size() < max_items_) ends_.push_back(end += in.count(end));
+  writer_.put_raw(in.raw(end));
+  for (std::uint64_t left = in.size(); left > 0; --left) writer_.attach(in.blob());
+}
+
+void ItemBlock::reset(std::size_t max_items, bool wants_digests) {
+  writer_.rewind();
+  ends_.clear();
+  digests_.clear();
+  keys_.clear();
+  max_items_ = max_items;
+  wants_digests_ = wants_digests;
+}
+
+}  // namespace fanfold::detail

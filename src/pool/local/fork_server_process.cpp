@@ -1,0 +1,168 @@
+#include "pool/local/fork_server_process.hpp"
+
+#include <dlfcn.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "os/mpi_launcher.hpp"
+#include "os/process.hpp"
+#include "os/process_tag.hpp"
+#include "os/program.hpp"
+#include "os/socket.hpp"
+#include "pool/runner/fork_server.hpp"
+#include "transport/secrets.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr Duration time_to_end = 10s;
+
+// A fork's libraries have read their variables already.
+void cap_threads_of_fork(unsigned threads) {
+  for (const char* variable : thread_variables) ::setenv(variable, std::to_string(threads).c_str(), 1);
+  for (const char* setter : {"omp_set_num_threads", "openblas_set_num_threads", "MKL_Set_Num_Threads"}) {
+    if (void* symbol = ::dlsym(RTLD_DEFAULT, setter))
+      reinterpret_cast<void (*)(int)>(symbol)(static_cast<int>(threads));
+  }
+}
+
+std::string_view name_in(std::string_view entry) { return entry.substr(0, entry.find('=')); }
+
+void unset_mpi_variables() {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (is_mpi_variable(name_in(*entry))) names.emplace_back(name_in(*entry));
+  }
+  for (const std::string& name : names) ::unsetenv(name.c_str());
+}
+
+// MPI's libraries and launchers leave theirs open across exec.
+void close_other_descriptors(posix_spawn_file_actions_t& actions) {
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    const int descriptor = std::stoi(entry.path().filename());
+    if (descriptor > fork_server_descriptor) ::posix_spawn_file_actions_addclose(&actions, descriptor);
+  }
+}
+
+pid_t start(const ForkedForkServer& fork_server, Fd& ours, Fd theirs, unsigned threads) {
+  const pid_t coordinator = ::getpid();
+  // Or each runner would print the caller's buffered output again.
+  std::cout.flush();
+  std::fflush(nullptr);
+  const pid_t child = ::fork();
+  if (child < 0) throw_errno("start a process");
+  if (child > 0) return child;
+  ours.reset();
+  restore_default_signals();
+  cap_threads_of_fork(threads);
+  if (mpi_launch()) unset_mpi_variables();
+  keep_runners(*fork_server.workload, std::move(theirs), coordinator);
+  std::fflush(nullptr);
+  ::_exit(EXIT_SUCCESS);
+}
+
+std::vector<std::string> fork_server_environment(unsigned threads, bool is_rank) {
+  std::vector<std::string> entries{fmt::format("{}={}", fork_server_variable, ::getpid())};
+  for (const char* variable : thread_variables) entries.push_back(fmt::format("{}={}", variable, threads));
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view whole = *entry;
+    const std::string_view name = name_in(whole);
+    if (is_rank && is_mpi_variable(name)) continue;
+    if (std::find(thread_variables.begin(), thread_variables.end(), name) == thread_variables.end()) {
+      entries.emplace_back(whole);
+    }
+  }
+  return entries;
+}
+
+pid_t start(const ExecutedForkServer& fork_server, Fd& /*ours*/, Fd theirs, unsigned threads) {
+  const bool is_rank = mpi_launch().has_value();
+  // A C++ program's fork server gets the program's arguments, and anybody can read those.
+  std::vector<std::string> arguments;
+  arguments.reserve(fork_server.arguments.size());
+  for (const std::string& argument : fork_server.arguments) arguments.push_back(without_secrets(argument));
+  std::vector<std::string> environment = fork_server_environment(threads, is_rank);
+  // Otherwise the order of a set of strings, and so a sum over it, would differ between hosts and resumes.
+  if (fork_server.kind == ExecutedForkServer::Kind::python && !setting("PYTHONHASHSEED"))
+    environment.emplace_back("PYTHONHASHSEED=0");
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_adddup2(&actions, theirs.get(), fork_server_descriptor);
+  if (is_rank) close_other_descriptors(actions);
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  pid_t child = 0;
+  const int failure = ::posix_spawn(&child, fork_server.executable.c_str(), &actions, &attributes,
+                                    pointers_to(arguments).data(), pointers_to(environment).data());
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (failure != 0) throw_errno("start " + fork_server.executable, failure);
+  return child;
+}
+
+}  // namespace
+
+ForkServerProcess::ForkServerProcess(const PoolSpec& spec, unsigned threads) : family_(fresh_family()) {
+  std::pair<Fd, Fd> ends = socket_pair();
+  process_ = std::visit(
+      [&](const auto& fork_server) {
+        return start(fork_server, ends.first, std::move(ends.second), threads);
+      },
+      spec.fork_server);
+  socket_ = std::move(ends.first);
+}
+
+ForkServerProcess::~ForkServerProcess() {
+  if (process_ == 0) return;
+  ask({ForkServerRequest::Kind::finish});
+  ::kill(process_, SIGCONT);
+  const TimePoint deadline = Clock::now() + time_to_end;
+  while (!gone_ && Clock::now() < deadline) {
+    pollfd watched{socket(), POLLIN, 0};
+    ::poll(&watched, 1, milliseconds_until(deadline));
+    next_news();
+  }
+  kill();
+}
+
+bool ForkServerProcess::ask(ForkServerRequest request, std::span<const int> files) {
+  request.family = family_;
+  return send_datagram(socket(), std::as_bytes(std::span(&request, 1)), files, Waiting::no);
+}
+
+std::optional<ForkServerEvent> ForkServerProcess::next_news() {
+  ForkServerEvent news;
+  std::deque<Fd> no_files;
+  const auto size =
+      receive_datagram(socket(), std::as_writable_bytes(std::span(&news, 1)), no_files, Waiting::no);
+  if (size == 0U) gone_ = true;
+  if (size != sizeof news) return std::nullopt;
+  return news;
+}
+
+std::string ForkServerProcess::kill() {
+  const pid_t process = std::exchange(process_, 0);
+  int status = 0;
+  // A program that reaps all its children may have taken the fork server, whose id could then be another's.
+  if (process != 0 && ::waitpid(process, &status, WNOHANG) == 0) {
+    kill_tree(process);
+    while (::waitpid(process, &status, 0) < 0 && errno == EINTR) {
+    }
+  }
+  if (status != 0) kill_family(family_);  // it had no time to, and its orphans have gone to init
+  return describe_exit(status);
+}
+
+}  // namespace fanfold::detail

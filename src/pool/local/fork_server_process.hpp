@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+
+#include "base/fd.hpp"
+#include "pool/pool_spec.hpp"
+#include "pool/runner/fork_server_protocol.hpp"
+
+namespace fanfold::detail {
+
+/// A coordinator's handle on its fork server. Destroying it waits until all its descendants are gone.
+class ForkServerProcess {
+ public:
+  /// `threads` caps BLAS and OpenMP in the runners.
+  ForkServerProcess(const PoolSpec& spec, unsigned threads);
+  ForkServerProcess(const ForkServerProcess&) = delete;
+  ForkServerProcess& operator=(const ForkServerProcess&) = delete;
+  ~ForkServerProcess();
+
+  /// Readable when there is news.
+  int socket() const { return socket_.get(); }
+  /// Never blocks. False if the fork server cannot take the request now.
+  bool ask(ForkServerRequest request, std::span<const int> files = {});
+  std::optional<ForkServerEvent> next_news();
+  /// Whether `next_news` has found the fork server gone.
+  bool is_gone() const { return gone_; }
+  /// Kills it with its descendants if it still lives, and tells how it ended.
+  std::string kill();
+
+ private:
+  std::uint32_t family_;
+  Fd socket_;
+  pid_t process_ = 0;
+  bool gone_ = false;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,277 @@
+#include "pool/local/local_scheduler.hpp"
+
+#include "base/overloaded.hpp"
+#include "base/text.hpp"
+#include "pool/pool_service.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+// How often busy runners are looked at, which is also the precision of time-outs.
+constexpr Duration look_period = 25ms;
+// A stopped job's runners get this long to finish and report before they are killed.
+constexpr Duration grace_period = 100ms;
+
+}  // namespace
+
+LocalScheduler::LocalScheduler(RunnerIpc& ipc, RunnerSet& runner_set, unsigned workers, ReadClock now,
+                               LogSink log_sink)
+    : ipc_(ipc), runner_set_(runner_set), workers_(workers), now_(now), log_sink_(std::move(log_sink)) {}
+
+std::vector<WorkerReport> LocalScheduler::report_workers() {
+  std::vector<WorkerReport> reports;
+  for (const auto& [id, member] : runner_set_.members()) {
+    reports.push_back(
+        {member.slot,
+         fmt::format("runner {}, process {}", member.slot + 1, member.control_block().process.load()),
+         !member.ready             ? "starting"
+         : dispatcher_.is_busy(id) ? "busy"
+                                   : "idle"});
+  }
+  return reports;
+}
+
+JobId LocalScheduler::open(JobSpec spec) {
+  const JobId job = spec.header.job = ++last_job_;
+  spec.header.halts = spec.policy.halt_after.has_value();
+  PacketWriter definition;
+  definition.put(spec.header);
+  spec.staging_spec.write(definition);
+  encode(definition, spec.program);
+  jobs_.emplace(job, Job{definition.finish(), {}, std::move(spec.inbox), spec.bounded});
+  dispatcher_.open_job(job, spec.policy);
+  dispatcher_.find_job(job)->paused = spec.starts_paused;
+  return job;
+}
+
+void LocalScheduler::push(JobId job, Range range, const ItemBlock& block, Index first,
+                          FlushPolicy flush_policy) {
+  JobQueue* queue = dispatcher_.find_job(job);
+  if (queue == nullptr || queue->stopped) return;
+  if (flush_policy == FlushPolicy::gather && queue->waiting() == 0)
+    queue->next_start = now_() + gathering_time;
+  while (!range.empty()) {
+    const auto [part, joins] = jobs_.at(job).items.add(range, block, first);
+    queue->add(part, joins);
+    range.lo = part.hi;
+  }
+  dispatcher_.update_job(job);
+  obey();
+}
+
+ItemDemand LocalScheduler::item_demand(JobId job, std::size_t ahead_bytes) {
+  const JobQueue* queue = dispatcher_.find_job(job);
+  if (queue == nullptr || queue->stopped) return ItemDemand::never;
+  const std::size_t bytes = jobs_.at(job).items.bytes();
+  const Index wanted = Index{workers_} * (bytes < max_item_bytes ? 2 * queue->batch_size() : 1);
+  return queue->waiting() < wanted || bytes < ahead_bytes ? ItemDemand::now : ItemDemand::later;
+}
+
+void LocalScheduler::complete(JobId job) {
+  if (JobQueue* queue = dispatcher_.find_job(job)) queue->complete = true;
+  dispatcher_.update_job(job);
+  obey();
+}
+
+void LocalScheduler::resume(JobId job) {
+  if (JobQueue* queue = dispatcher_.find_job(job)) queue->paused = false;
+  dispatcher_.update_job(job);
+  obey();
+}
+
+void LocalScheduler::stop(JobId job, Coordinator::Running running) {
+  const bool kill = running == Coordinator::Running::kill;
+  dispatcher_.stop_job(job, kill ? std::optional(now_() + grace_period) : std::nullopt);
+  obey();
+}
+
+bool LocalScheduler::withdraw(JobId job, Index index) {
+  if (const auto place = dispatcher_.locate(job, index); place && !has_started(job, index)) {
+    obey(Dispatcher::Recall{place->runner, place->batch, place->offset, false});
+  }
+  JobQueue* queue = dispatcher_.find_job(job);
+  const bool withdrawn = queue != nullptr && queue->withdraw(index);
+  if (withdrawn) jobs_.at(job).items.settle({index, index + 1});
+  dispatcher_.update_job(job);
+  obey();
+  return withdrawn;
+}
+
+bool LocalScheduler::has_started(JobId job, Index index) {
+  if (const auto place = dispatcher_.locate(job, index)) {
+    return place->offset <
+           runner_set_.members().at(place->runner).control_block().extent(place->batch).started;
+  }
+  const JobQueue* queue = dispatcher_.find_job(job);
+  return queue == nullptr || !queue->is_waiting(index);
+}
+
+Index LocalScheduler::lookahead(JobId job) {
+  const JobQueue* queue = dispatcher_.find_job(job);
+  return queue == nullptr ? 0 : queue->lookahead();
+}
+
+std::vector<Range> LocalScheduler::take_back(JobId job, Index max_count) {
+  JobQueue* queue = dispatcher_.find_job(job);
+  if (queue == nullptr) return {};
+  std::vector<Range> taken = queue->take_back(max_count);
+  for (const Range range : taken) jobs_.at(job).items.settle(range);
+  return taken;
+}
+
+void LocalScheduler::poll() {
+  ipc_.poll(events_);
+  if (events_.empty()) return;
+  handle_events();
+  obey();
+}
+
+TimePoint LocalScheduler::tend() {
+  next_tending_ = {};
+  poll();
+  const TimePoint now = now_();
+  std::vector<RunnerSet::Loss> losses;
+  runner_set_.tend(now, events_, losses);
+  handle_events();
+  for (const RunnerSet::Loss& loss : losses)
+    dispatcher_.lose_runner(loss.runner, loss.last,
+                            exiting_.erase(loss.runner) > 0 ? std::nullopt : loss.how);
+  if (now >= next_look_) {
+    next_look_ = now + look_period;
+    for (const auto& [id, member] : runner_set_.members()) {
+      if (dispatcher_.is_busy(id)) dispatcher_.observe(id, member.control_block().task_cursor(), now);
+    }
+  }
+  obey();
+  return next_tending_ = std::min(next_look_, dispatcher_.next_start().value_or(next_look_));
+}
+
+void LocalScheduler::handle_events() {
+  for (IpcEvent& event : events_) {
+    if (auto* message = std::get_if<IpcMessage>(&event)) handle(*message);
+    if (const auto* departed = std::get_if<Departed>(&event)) {
+      // Its tasks wait for the fork server's word, which says how it died and that it runs no more.
+      dispatcher_.retire_runner(departed->member);
+      runner_set_.kill(departed->member, departed->cause == Departed::Cause::fell_silent);
+    }
+  }
+  events_.clear();
+}
+
+void LocalScheduler::handle(IpcMessage& message) {
+  if (message.tag == protocol::report) return handle_report(message.from, std::move(message.packet));
+  if (message.tag == protocol::log_record) {
+    if (log_sink_) log_sink_(PacketReader(std::move(message.packet)).blob());
+    return;
+  }
+  if (message.tag == protocol::exiting) {
+    exiting_.insert(message.from);
+    return dispatcher_.retire_runner(message.from);
+  }
+  if (message.tag == protocol::broken) {
+    throw PoolBroken("a runner's initializer failed: " + PacketReader(std::move(message.packet)).string());
+  }
+  is_unfit_ = message.tag == protocol::unfit;
+  if (is_unfit_) throw PoolBroken(PacketReader(std::move(message.packet)).string());
+  has_had_runners_ = true;
+  runner_set_.mark_ready(message.from);
+  dispatcher_.add_runner(message.from);
+}
+
+void LocalScheduler::handle_report(RunnerId runner, Packet report) {
+  runner_set_.note_progress();
+  std::size_t bytes = report.size();
+  std::size_t files = protocol::files_in(report);
+  const JobId job = dispatcher_.job_of(runner);
+  const unsigned slot = runner_set_.slot_of(runner);
+  const auto pass_on = [&](auto content, Range settled) {
+    deliver({job, std::move(content), slot}, settled, std::exchange(bytes, 0), std::exchange(files, 0));
+  };
+  const auto succeed = [&](auto content) {
+    const Range range = content.range;
+    dispatcher_.succeeded(runner, range.size());
+    pass_on(std::move(content), range);
+  };
+  for (PacketReader in(std::move(report)); in.bytes_left() > 0;) {
+    std::visit(Overloaded{[&](Results&& results) { succeed(std::move(results)); },
+                          [&](FoldNode&& node) { succeed(std::move(node)); },
+                          [&](protocol::Failed&& failed) {
+                            const Range task{failed.failure.index, failed.failure.index + 1};
+                            if (dispatcher_.failed(runner, failed.failure.kind))
+                              pass_on(std::move(failed), task);
+                          },
+                          [&](protocol::SideResult&& side_result) { pass_on(std::move(side_result), {}); },
+                          [&](BatchCost&& cost) { dispatcher_.finished(runner, cost); }},
+               protocol::read_record(in));
+  }
+}
+
+void LocalScheduler::deliver(Outcome outcome, Range settled, std::size_t bytes, std::size_t files) {
+  const JobId id = outcome.job;
+  Job& job = jobs_.at(id);
+  if (!settled.empty()) job.items.settle(settled);
+  if (interception != nullptr && interception->job == id &&
+      settled == Range{interception->index, interception->index + 1}) {
+    interception->outcome = std::move(outcome);
+    return;
+  }
+  // Decided before the outcome is put, so that whoever takes it resumes the job afterwards.
+  JobQueue* queue = job.bounded ? dispatcher_.find_job(id) : nullptr;
+  if (queue != nullptr && job.inbox->is_full()) queue->paused = true;
+  job.inbox->put(std::move(outcome), bytes, files);
+}
+
+void LocalScheduler::obey() {
+  const TimePoint now = now_();
+  while (std::optional<Dispatcher::Order> order = dispatcher_.next_order(now)) {
+    std::visit([this](auto& given) { obey(given); }, *order);
+  }
+  if (const auto start = dispatcher_.next_start(); start && *start < next_tending_) {
+    next_tending_ = *start;
+    ipc_.wake();
+  }
+}
+
+void LocalScheduler::obey(const Dispatcher::Assign& order) {
+  RunnerSet::Member& member = runner_set_.members().at(order.runner);
+  const Job& job = jobs_.at(order.job);
+  if (member.jobs.insert(order.job).second) ipc_.send(order.runner, protocol::open_job, job.definition);
+  member.control_block().begin(order.batch, order.range.size());
+  PacketWriter header;
+  header.put(order);
+  ipc_.send(order.runner, protocol::batch, job.items.finish_batch(header, order.range));
+}
+
+void LocalScheduler::obey(const Dispatcher::Recall& order) {
+  const auto member = runner_set_.members().find(order.runner);
+  if (member == runner_set_.members().end()) return;
+  const auto [started, size] = member->second.control_block().cut(order.batch, order.keep, order.half);
+  dispatcher_.recalled(order.runner, order.batch, started, size);
+}
+
+void LocalScheduler::obey(const Dispatcher::Kill& order) { runner_set_.kill(order.runner, false); }
+
+void LocalScheduler::obey(Dispatcher::GiveUp& order) {
+  const Range task{order.failure.index, order.failure.index + 1};
+  deliver({order.job, protocol::Failed{std::move(order.failure), {}}}, task);
+}
+
+void LocalScheduler::obey(const Dispatcher::End& order) {
+  for (auto& [id, member] : runner_set_.members()) {
+    if (member.jobs.erase(order.job) == 0) continue;
+    PacketWriter message;
+    message.put(order.job);
+    ipc_.send(id, protocol::close_job, message.finish());
+  }
+  jobs_.extract(order.job).mapped().inbox->put({order.job, Ended{order.halted, std::nullopt}});
+}
+
+void LocalScheduler::abandon_jobs(const std::string& reason) {
+  for (auto& [id, job] : jobs_) job.inbox->put({id, Ended{false, reason}});
+  jobs_.clear();
+  dispatcher_ = {};
+  events_.clear();
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <unordered_set>
+
+#include "os/shared_memory.hpp"
+#include "pool/local/runner_ipc.hpp"
+#include "pool/runner/control_block.hpp"
+
+namespace fanfold::detail {
+
+/// A pool's runners, as its `LocalScheduler` sees them.
+class RunnerSet {
+ public:
+  struct Member {
+    ControlBlock& control_block() const { return control_block_memory.as<ControlBlock>(); }
+
+    Mapping control_block_memory;
+    unsigned slot = 0;
+    bool ready = false;
+    /// The jobs whose definitions it has.
+    std::unordered_set<JobId> jobs;
+    bool doomed = false;
+    bool kill_sent = false;
+    bool fell_silent = false;
+  };
+
+  struct Loss {
+    RunnerId runner;
+    TaskCursor last;
+    /// Completes "its runner ...". None if it fell with the fork server.
+    std::optional<std::string> how;
+  };
+
+  virtual ~RunnerSet() = default;
+
+  std::map<RunnerId, Member>& members() { return members_; }
+  /// Also of one that has just been lost, whose last messages are still to be handled.
+  virtual unsigned slot_of(RunnerId id) const = 0;
+  virtual void mark_ready(RunnerId id) = 0;
+  /// A task has been settled, so the losses so far were not hopeless.
+  virtual void note_progress() = 0;
+  virtual void kill(RunnerId id, bool fell_silent) = 0;
+  /// Fills empty slots. Appends the lost runners, and to `events` their last messages.
+  virtual void tend(TimePoint now, std::vector<IpcEvent>& events, std::vector<Loss>& losses) = 0;
+
+ protected:
+  std::map<RunnerId, Member> members_;
+};
+
+}  // namespace fanfold::detail

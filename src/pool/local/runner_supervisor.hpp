@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+
+#include "pool/local/fork_server_process.hpp"
+#include "pool/local/runner_set.hpp"
+#include "pool/local/shm_runner_ipc.hpp"
+
+namespace fanfold::detail {
+
+/// Keeps a pool's runners at full strength: has them started, killed and replaced, and the fork server too.
+/// Throws `PoolBroken` when that is hopeless.
+class RunnerSupervisor final : public RunnerSet {
+ public:
+  RunnerSupervisor(PoolSpec spec, PoolSize size, Duration liveness, ShmRunnerIpc& ipc);
+
+  /// Sends it to each runner, and to those that start later.
+  void share_code(const SharedBlobs& changes);
+  unsigned slot_of(RunnerId id) const override;
+  void mark_ready(RunnerId id) override;
+  void note_progress() override { fork_servers_lost_ = 0; }
+  void kill(RunnerId id, bool fell_silent) override;
+  void tend(TimePoint now, std::vector<IpcEvent>& events, std::vector<Loss>& losses) override;
+  /// Ends the fork server, with whatever runs under it.
+  void disband();
+
+ private:
+  void start_fork_server();
+  void replace_fork_server(std::vector<IpcEvent>& events, std::vector<Loss>& losses);
+  bool fork_server_is_stuck(TimePoint now);
+  bool start_runner();
+  void send_blobs(RunnerId id, const SharedBlobs& changes);
+  Packet setup_for(unsigned slot) const;
+  Loss remove(RunnerId id, std::optional<std::string> how, std::vector<IpcEvent>& events);
+  Loss bury(const ForkServerEvent& news, std::vector<IpcEvent>& events);
+
+  PoolSpec spec_;
+  PoolSize size_;
+  Duration liveness_;
+  ShmRunnerIpc& ipc_;
+  Packet setup_;
+  SharedBlobs blobs_;
+
+  std::unique_ptr<ForkServerProcess> fork_server_;
+  bool fork_server_ready_ = false;
+  Duration fork_server_silence_{};
+  TimePoint last_tended_ = Clock::now();
+  unsigned fork_servers_lost_ = 0;
+
+  /// By slot, the runner that last left it.
+  std::vector<RunnerId> last_holders_;
+  std::vector<unsigned> empty_slots_;
+  std::size_t doomed_ = 0;
+  std::size_t failed_starts_ = 0;
+};
+
+}  // namespace fanfold::detail

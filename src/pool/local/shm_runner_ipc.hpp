@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/fd.hpp"
+#include "pool/local/runner_ipc.hpp"
+
+namespace fanfold::detail {
+
+class Ticker;
+
+/// The engine for one machine. A host invites members, and has a link to each. Nothing has a name in the
+/// file system, so nothing is left behind and no other process can enter.
+class ShmRunnerIpc final : public RunnerIpc {
+ public:
+  static constexpr MemberId host = 0;
+
+  /// Makes a host, which gives up on a member after `liveness` of silence.
+  explicit ShmRunnerIpc(Duration liveness);
+  /// Joins a host. A native thread gives signs of life, whatever the other threads do.
+  ShmRunnerIpc(Fd endpoint, Duration liveness);
+  ShmRunnerIpc(const ShmRunnerIpc&) = delete;
+  ShmRunnerIpc& operator=(const ShmRunnerIpc&) = delete;
+  ~ShmRunnerIpc() override;
+
+  struct LinkEndpoint {
+    MemberId member = 0;
+    Fd socket;
+  };
+  /// The member can be sent to at once, and its silence counts from now.
+  LinkEndpoint invite();
+  /// Makes `wait` return while this descriptor is readable, until `unwatch`.
+  void watch(int descriptor);
+  void unwatch(int descriptor);
+
+  void send(MemberId to, MessageTag tag, Packet packet) override;
+  bool has_backlog(MemberId to) const override;
+  void poll(std::vector<IpcEvent>& events) override;
+  void wait(std::unique_lock<std::mutex>& lock, TimePoint deadline) override;
+  void wake() override;
+  void set_polling(bool polling) override;
+  void expel(MemberId member, std::vector<IpcEvent>& events) override;
+  /// Like `expel`, but reads nothing more, so it serves after a read has failed half way.
+  void drop(MemberId member);
+
+ private:
+  struct Peer;
+
+  Peer* find(MemberId member) const;
+  void listen(int descriptor, std::uint64_t key);
+  void set_asleep(bool asleep);
+  bool has_work() const;
+  void count_silence();
+
+  Duration liveness_;
+  Fd epoll_;
+  Fd alarm_;
+  /// By id.
+  std::vector<std::unique_ptr<Peer>> peers_;
+  MemberId last_member_ = host;
+  TimePoint last_count_ = Clock::now();
+  bool waiting_ = false;
+  unsigned pollers_ = 0;
+  std::unique_ptr<Ticker> heartbeat_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,130 @@
+#include "pool/pool_spec.hpp"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "os/mpi_launcher.hpp"
+#include "os/process.hpp"
+#include "os/process_tag.hpp"
+#include "pool/cluster/ranks.hpp"
+#include "transport/choice.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+unsigned checked_count(std::string_view name, std::int64_t count, std::int64_t least = 1) {
+  constexpr std::int64_t max_count = 1 << 16;
+  if (count < least || count > max_count)
+    throw InvalidInput(fmt::format("{} must be {} to {}, not {}", name, least, max_count, count));
+  return static_cast<unsigned>(count);
+}
+
+// OpenMP allows a list, whose first entry is the outer level's.
+std::int64_t default_threads() {
+  const long given = std::strtol(setting("OMP_NUM_THREADS").value_or("1").c_str(), nullptr, 10);
+  return std::max(given, 1L);
+}
+
+// The variables of a task or a launched member describe the job that it serves.
+bool serves_another_job() {
+  return current_attempt() != nullptr || process_tag_of(::getpid()) || setting("FANFOLD_LAUNCHED");
+}
+
+std::string default_engine() {
+  if (const std::optional<std::string> engine = setting("FANFOLD_ENGINE")) return *engine;
+  return mpi_launch().value_or(MpiLaunch{}).size > 1 && !is_fork_of_rank() ? "mpi" : "shm";
+}
+
+}  // namespace
+
+PoolAddress find_pool_address(const std::optional<std::string>& engine,
+                              const std::optional<std::string>& job) {
+  if (job && job->empty()) throw InvalidInput("the job's name is empty");
+  const bool is_nested = serves_another_job();
+  PoolAddress place{engine ? *engine : is_nested ? "shm" : default_engine()};
+  if (place.is_mpi() || choose_engine(place.engine) == "shm") return place;
+  place.job = job.value_or(is_nested ? "" : setting("FANFOLD_JOB").value_or(""));
+  if (place.job.empty()) {
+    throw InvalidInput("a pool on Redis needs a name for workers to join by: give job, or set FANFOLD_JOB");
+  }
+  return place;
+}
+
+unsigned ResourceRequest::runners_for(unsigned cores, std::optional<unsigned> chosen) const {
+  if (chosen || workers > 0) return chosen.value_or(workers);
+  return std::max(cores / threads, needs_threads ? 0U : 1U);
+}
+
+std::string ResourceRequest::shortage(unsigned runners, unsigned cores, std::size_t devices) const {
+  if (runners == 0) {
+    return fmt::format(
+        "a task needs {} threads, but only {} can be used. Ask for fewer, or give the number of workers to "
+        "run all the same",
+        threads, counted(cores, "core"));
+  }
+  if (devices >= gpus) return "";
+  return fmt::format("a task needs {}, but {} free ({})", counted(gpus, "GPU"),
+                     devices == 0   ? "none is"
+                     : devices == 1 ? "only 1 is"
+                                    : fmt::format("only {} are", devices),
+                     devices_variable);
+}
+
+ResourceRequest resources_of(const PoolSpec& spec) {
+  const bool only_coordinates = spec.workers == 0 && find_pool_address(spec.engine, spec.job).spans_hosts();
+  return {spec.workers && !only_coordinates ? checked_count("workers", *spec.workers) : 0,
+          checked_count("threads", spec.threads ? *spec.threads : default_threads()),
+          checked_count("gpus", spec.gpus, 0), spec.threads.has_value()};
+}
+
+PoolSize check_pool(const PoolSpec& spec) {
+  const bool spans_hosts = find_pool_address(spec.engine, spec.job).spans_hosts();
+  const ResourceRequest resources = resources_of(spec);
+  PoolSize size{spec.workers == 0 ? 0 : resources.runners_for(usable_cores()), resources.threads};
+  if (resources.gpus > 0) size.devices = spec.devices ? *spec.devices : visible_devices();
+  if (!spans_hosts) {
+    const std::string shortage = resources.shortage(size.workers, usable_cores(), size.devices.size());
+    if (!shortage.empty()) throw InvalidInput(fmt::format("on {}, {}", host_name(), shortage));
+    if (spec.workers && size.devices.size() < std::size_t{size.workers} * resources.gpus) {
+      throw InvalidInput(fmt::format("{} need {}, but {} has {} ({})", counted(size.workers, "worker"),
+                                     counted(std::size_t{size.workers} * resources.gpus, "GPU"), host_name(),
+                                     size.devices.size(), devices_variable));
+    }
+  }
+  if (resources.gpus > 0)
+    size.workers = std::min(size.workers, static_cast<unsigned>(size.devices.size()) / resources.gpus);
+  size.devices.resize(std::size_t{size.workers} * resources.gpus);
+  return size;
+}
+
+void update_blobs(SharedBlobs& blobs, const SharedBlobs& changes) {
+  for (const auto& [digest, content] : changes) {
+    if (content.size() == 0) {
+      blobs.erase(digest);
+    } else {
+      blobs.emplace(digest, content);
+    }
+  }
+}
+
+void write_blobs(PacketWriter& out, const SharedBlobs& blobs) {
+  out.put_size(blobs.size());
+  for (const auto& [digest, code] : blobs) {
+    out.put(digest);
+    out.put_blob(code);
+  }
+}
+
+SharedBlobs read_blobs(PacketReader& in) {
+  SharedBlobs blobs;
+  for (std::uint64_t left = in.size(); left > 0; --left) {
+    const auto digest = in.get<std::uint64_t>();
+    blobs.emplace(digest, in.blob());
+  }
+  return blobs;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/deadline.hpp"
+#include "base/packet.hpp"
+#include "pool/devices.hpp"
+#include "pool/workload.hpp"
+
+namespace fanfold::detail {
+
+/// The fork server is a fork of the caller, and its runners use the caller's copy of the workload.
+struct ForkedForkServer {
+  std::shared_ptr<Workload> workload;
+};
+
+/// The fork server is a fresh program, which calls `serve_as_fork_server`.
+struct ExecutedForkServer {
+  std::string executable;
+  std::vector<std::string> arguments;
+
+  // What tells another host which of its own programs will do.
+  enum class Kind : std::uint8_t { users_program, fanfold_command, python };
+  Kind kind = Kind::users_program;
+  /// Such as "3.11".
+  std::string python_version;
+  /// For another installation of that version, without its name.
+  std::vector<std::string> portable_arguments;
+};
+
+/// Takes what tasks pass to `send_log_record`, before their outcomes. It is called on the pool's thread, and
+/// must not call the pool.
+using LogSink = std::function<void(Blob)>;
+
+struct PoolSpec {
+  std::variant<ForkedForkServer, ExecutedForkServer> fork_server;
+  /// For `Workload::start`.
+  Value setup;
+  std::optional<std::int64_t> workers;
+  std::optional<std::int64_t> threads;
+  std::optional<std::string> engine;
+  std::optional<std::string> job;
+  /// Called while the pool waits for its engine.
+  Deadline::InterruptCheck check_interrupts = nullptr;
+  /// Whether the tasks come from another host, whose directories this one may lack.
+  bool is_away = false;
+  /// For each runner.
+  std::int64_t gpus = 0;
+  /// Those that this pool may use, if not all that are visible.
+  std::optional<Devices> devices;
+  LogSink log_sink;
+};
+
+/// A front end's code and data, by its `hash_bytes`.
+using SharedBlobs = std::map<std::uint64_t, Blob>;
+/// Adds the changes. An empty blob removes its entry.
+void update_blobs(SharedBlobs& blobs, const SharedBlobs& changes);
+void write_blobs(PacketWriter& out, const SharedBlobs& blobs);
+SharedBlobs read_blobs(PacketReader& in);
+
+/// Where a pool runs.
+struct PoolAddress {
+  std::string engine;
+  /// Only on Redis.
+  std::string job;
+
+  bool spans_hosts() const { return engine != "shm"; }
+  bool is_mpi() const { return engine == "mpi"; }
+};
+
+/// Completes what was given from the environment, and throws `InvalidInput` if that is no place.
+PoolAddress find_pool_address(const std::optional<std::string>& engine,
+                              const std::optional<std::string>& job);
+
+/// What a pool asks of each host.
+struct ResourceRequest {
+  /// How many runners the host has cores for. `chosen` is its own wish, which goes before the pool's.
+  unsigned runners_for(unsigned cores, std::optional<unsigned> chosen = std::nullopt) const;
+  /// Why a host with these can have no runner, or else empty.
+  std::string shortage(unsigned runners, unsigned cores, std::size_t devices) const;
+
+  /// Zero for as many as fit.
+  unsigned workers = 0;
+  unsigned threads = 1;
+  unsigned gpus = 0;
+  /// Otherwise they come from the environment, and may outnumber the cores.
+  bool needs_threads = false;
+};
+
+/// Throws `InvalidInput` for a number out of range.
+ResourceRequest resources_of(const PoolSpec& spec);
+
+struct PoolSize {
+  /// On this host. Zero only if the pool spans hosts.
+  unsigned workers = 1;
+  unsigned threads = 1;
+  /// The same number for each runner.
+  Devices devices;
+};
+
+/// Applies the defaults, and throws `InvalidInput` for a setting that cannot be met.
+PoolSize check_pool(const PoolSpec& spec);
+
+}  // namespace fanfold::detail

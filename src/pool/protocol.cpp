@@ -1,0 +1,78 @@
+#include "pool/protocol.hpp"
+
+#include "base/overloaded.hpp"
+#include "base/text.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail::protocol {
+namespace {
+
+enum class Kind : std::uint8_t { results, node, failed, side_result, cost };
+
+Range read_settled_range(PacketReader& in) {
+  const auto range = in.get<Range>();
+  if (range.hi < range.lo)
+    throw Error(fmt::format("a runner reported on the tasks from {} to {}", range.lo, range.hi));
+  return range;
+}
+
+}  // namespace
+
+void write_record(PacketWriter& out, const Record& record) {
+  std::visit(Overloaded{[&](const Results& results) {
+                          out.put(Kind::results);
+                          out.put(results.range);
+                          out.put_packet(results.values);
+                        },
+                        [&](const FoldNode& node) {
+                          out.put(Kind::node);
+                          out.put(node.range);
+                          out.put_blob(node.state);
+                        },
+                        [&](const Failed& failed) {
+                          out.put(Kind::failed);
+                          out.put(failed.failure.index);
+                          out.put(failed.failure.kind);
+                          out.put_text(failed.failure.message);
+                          out.put_text(failed.failure.traceback);
+                          encode(out, failed.detail);
+                        },
+                        [&](const SideResult& side_result) {
+                          out.put(Kind::side_result);
+                          out.put(side_result.index);
+                          encode(out, side_result.content);
+                          encode(out, side_result.folder);
+                          encode(out, side_result.sample);
+                        },
+                        [&](const BatchCost& cost) {
+                          out.put(Kind::cost);
+                          out.put(cost);
+                        }},
+             record);
+}
+
+// Braced lists are evaluated in order.
+Record read_record(PacketReader& in) {
+  switch (in.get<Kind>()) {
+    case Kind::results:
+      return Results{read_settled_range(in), in.packet()};
+    case Kind::node:
+      return FoldNode{read_settled_range(in), in.blob()};
+    case Kind::failed:
+      return Failed{
+          {in.get<Index>(), in.choice(FailureKind::timeout, "kind of failure"), in.string(), in.string()},
+          decode(in)};
+    case Kind::side_result:
+      return SideResult{in.get<Index>(), decode(in), decode(in), decode(in)};
+    case Kind::cost:
+      return in.get<BatchCost>();
+  }
+  throw Error("a runner sent an unknown record");
+}
+
+std::size_t files_in(const Packet& report) {
+  return static_cast<std::size_t>(std::count_if(report.attachments.begin(), report.attachments.end(),
+                                                [](const Blob& blob) { return blob.descriptor() >= 0; }));
+}
+
+}  // namespace fanfold::detail::protocol

@@ -1,0 +1,52 @@
+#include "pool/runner/outbox.hpp"
+
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+
+void Outbox::add_result(Index index, const Value& result) {
+  const std::size_t size = results_.body().size();
+  try {
+    encode(results_, result);
+  } catch (...) {
+    results_.rewind(size);
+    throw;
+  }
+  if (result_range_.empty()) result_range_.lo = index;
+  result_range_.hi = index + 1;
+  if (results_.has_attachments()) seal();  // so that a later rewind drops none of them
+}
+
+std::optional<Outbox::Subtree> Outbox::take_sibling_of(Range right) {
+  if (subtrees_.empty() || !are_siblings(subtrees_.back().range, right)) return std::nullopt;
+  Subtree left = std::move(subtrees_.back());
+  subtrees_.pop_back();
+  return left;
+}
+
+void Outbox::add_record(const protocol::Record& record) {
+  seal();
+  protocol::write_record(records_, record);
+}
+
+bool Outbox::is_full() const {
+  constexpr std::size_t max_bytes = 96U << 10U;
+  return records_.has_attachments() || records_.body().size() + results_.body().size() > max_bytes;
+}
+
+Packet Outbox::take() {
+  seal();
+  return records_.finish();
+}
+
+void Outbox::seal() {
+  if (!result_range_.empty()) {
+    protocol::write_record(records_, Results{std::exchange(result_range_, {}), results_.finish()});
+  }
+  for (Subtree& subtree : subtrees_) {
+    protocol::write_record(records_, FoldNode{subtree.range, Blob::own(std::move(subtree.state))});
+  }
+  subtrees_.clear();
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+
+#include "os/ticker.hpp"
+#include "pool/local/shm_runner_ipc.hpp"
+#include "pool/runner/outbox.hpp"
+
+namespace fanfold::detail {
+
+/// A runner's line to its coordinator. A native thread sends what has lain in the outbox for a while, so
+/// that finished work leaves even while the next task blocks the runner's own thread.
+class PoolConnection {
+ public:
+  PoolConnection(Fd endpoint, Duration liveness);
+
+  /// The next message if it has arrived.
+  std::optional<IpcMessage> try_receive();
+  /// Nothing once the coordinator has gone.
+  std::optional<IpcMessage> receive();
+  void send(MessageTag tag, Packet packet);
+
+  enum class Send : bool { later, now };
+  template <class Change>
+  void update_outbox(Send when, Change change) {
+    const std::lock_guard lock(mutex_);
+    change(outbox_);
+    if (when == Send::now || outbox_.is_full()) flush();
+  }
+
+ private:
+  void poll();
+  void sleep();
+  void deliver(MessageTag tag, Packet packet);
+  void flush();
+  void flush_if_old();
+
+  /// Held through whole sends and receives, so that only one thread ever waits in the engine. It is
+  /// recursive because a user's merge, which runs within `update_outbox`, may log.
+  std::recursive_mutex mutex_;
+  ShmRunnerIpc ipc_;
+  std::vector<IpcEvent> events_;
+  std::deque<IpcMessage> messages_;
+  bool connected_ = true;
+  Outbox outbox_;
+  bool outbox_seen_ = false;
+  Ticker flush_timer_;
+};
+
+}  // namespace fanfold::detail

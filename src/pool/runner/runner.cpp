@@ -1,0 +1,371 @@
+#include "pool/runner/runner.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/hash.hpp"
+#include "base/text.hpp"
+#include "fold/custom.hpp"
+#include "pool/pool_spec.hpp"
+#include "pool/runner/control_block.hpp"
+#include "pool/runner/pool_connection.hpp"
+#include "pool/runner/sampler.hpp"
+#include "pool/working_directory.hpp"
+#include "staging/attempt_folder.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+using Phase = TaskCursor::Phase;
+using Send = PoolConnection::Send;
+
+constinit std::atomic<const Attempt*> running_attempt{nullptr};
+constinit std::atomic<std::uint64_t> nested_runs{0};
+
+SharedBlobs& own_blobs() {
+  static SharedBlobs blobs;
+  return blobs;
+}
+
+TaskFailure current_failure() {
+  try {
+    throw;
+  } catch (TaskFailure& failure) {
+    return std::move(failure);
+  } catch (...) {
+    return {FailureKind::error, describe_current_exception(), {}, {}};
+  }
+}
+
+class Runner {
+ public:
+  Runner(Workload& workload, Fd endpoint, ControlBlock& control_block, unsigned slot, Duration liveness)
+      : workload_(workload), pool_connection_(std::move(endpoint), liveness), control_block_(control_block) {
+    attempt_.slot = slot;
+    attempt_.process_group = &control_block.task_group;
+  }
+
+  bool send_log_record(const Blob& record) {
+    if (fork_generation() != generation_) return false;
+    PacketWriter out;
+    out.put_blob(record);
+    pool_connection_.send(protocol::log_record, out.finish());
+    return true;
+  }
+
+  void serve() {
+    while (std::optional<IpcMessage> message = next_message()) {
+      PacketReader in(std::move(message->packet));
+      if (message->tag == protocol::setup) start(in);
+      if (message->tag == protocol::close_job) jobs_.erase(in.get<JobId>());
+      if (message->tag == protocol::batch) run_batch(in);
+      if (attempt_.ends_runner) return pool_connection_.send(protocol::exiting, {});
+      if (message->tag == protocol::blobs) update_blobs(own_blobs(), read_blobs(in));
+      if (message->tag == protocol::open_job) {
+        const auto header = in.get<protocol::JobHeader>();
+        jobs_.emplace(header.job,
+                      Job{header, BuiltinFold(header.fold), StagingSpec::read(in), decode(in), nullptr});
+      }
+    }
+  }
+
+ private:
+  struct Job {
+    protocol::JobHeader header;
+    BuiltinFold fold;
+    StagingSpec staging_spec;
+    Value definition;
+    std::unique_ptr<Program> program;
+    Sampler sampler;
+  };
+
+  std::optional<IpcMessage> next_message() {
+    if (auto message = pool_connection_.try_receive()) return message;
+    workload_.pause();
+    auto message = pool_connection_.receive();
+    workload_.resume();
+    return message;
+  }
+
+  void start(PacketReader& in) {
+    is_away_ = in.get<bool>();
+    if (is_away_) tolerate_missing_directories();
+    if (const std::string devices = in.string(); !devices.empty())
+      ::setenv(devices_variable, devices.c_str(), 1);
+    const Value setup = decode(in.packet());
+    try {
+      workload_.start(setup);
+    } catch (...) {
+      const TaskFailure failure = current_failure();
+      return complain(protocol::broken,
+                      failure.message + (failure.traceback.empty() ? "" : "\n" + failure.traceback));
+    }
+    pool_connection_.send(protocol::ready, {});
+  }
+
+  void complain(protocol::Tag tag, const std::string& words) {
+    PacketWriter out;
+    out.put_text(words);
+    pool_connection_.send(tag, out.finish());
+  }
+
+  void run_batch(PacketReader& in) {
+    const auto order = in.get<Dispatcher::Assign>();
+    Job& job = jobs_.at(order.job);
+    attempt_.number = order.attempt;
+    attempt_.run_seed = job.header.seed;
+    attempt_.is_diverted = job.staging_spec.is_staged || !job.staging_spec.attempts.empty();
+    attempt_.began_in_format_1 = job.header.began_in_format_1;
+    attempt_.is_spot_check = job.header.is_spot_check;
+    std::optional<SilencedOutput> silence;
+    if (attempt_.is_spot_check) silence.emplace();
+    const bool items_have_indices = job.header.has_keys || attempt_.is_spot_check;
+    cost_ = {};
+    began_ = Clock::now();
+    where_ = {Phase::idle, order.batch, 0};
+    while (!attempt_.ends_runner && !(job.header.halts && failures_ != order.failures_seen) &&
+           control_block_.claim(order.batch)) {
+      turn_ = order.range.lo + where_.offset;
+      attempt_.index = items_have_indices ? in.get<Index>() : turn_;
+      run_task(job, in);
+      ++where_.offset;
+    }
+    cost_.tasks = where_.offset;
+    cost_.time = Clock::now() - began_;
+    if (job.program) job.program->end_batch();
+    pool_connection_.update_outbox(Send::now, [this](Outbox& outbox) { outbox.add_record(cost_); });
+    mark(Phase::idle);
+  }
+
+  void mark(Phase phase) {
+    where_.phase = phase;
+    control_block_.mark(where_);
+  }
+
+  void run_task(Job& job, PacketReader& items) {
+    mark(Phase::around_task);
+    const Value item = decode(items);
+    attempt_.side_result.reset();
+    folder_.reset();
+    sample_.reset();
+    try {
+      if (where_.offset == 0 || !job.program) enter(job);
+      if (job.header.merges) return keep(job, merge_pair(job, item.get<List>()));
+      if (attempt_.is_spot_check) return add_result(job, rerun(job, item));
+      keep(job, job.header.takes_samples && where_.offset == 0 ? call_and_sample(job, item)
+                                                               : call_in_place(job, item));
+    } catch (...) {
+      leave_task();
+      TaskFailure failure = current_failure();
+      const protocol::Failed failed{
+          {turn_, failure.kind, std::move(failure.message), std::move(failure.traceback)},
+          std::move(failure.detail)};
+      ++failures_;
+      pool_connection_.update_outbox(job.header.halts ? Send::now : urgency(job),
+                                     [&](Outbox& outbox) { outbox.add_record(failed); });
+    }
+  }
+
+  void enter(Job& job) {
+    set_staged_directory(job.staging_spec.is_staged ? job.staging_spec.inputs.home : "");
+    if (job.program) return;
+    try {
+      job.program = workload_.load(job.definition);
+    } catch (const TaskFailure& failure) {
+      // Otherwise this host would fail tasks faster than the others can run them.
+      if (failure.blames_host && is_away_) complain(protocol::unfit, failure.message);
+      throw;
+    }
+    began_ = Clock::now();
+  }
+
+  // Only the first task of a batch comes here, so that the others read no clock.
+  Value call_and_sample(Job& job, const Value& item) {
+    own_platform();  // before a task can change the variables that it reads
+    const TimePoint start = Clock::now();
+    Value result = call_in_place(job, item);
+    // A rerun is a first attempt, and a result may depend on that.
+    if (attempt_.number == 0) sample_ = job.sampler.offer(*job.program, result, Clock::now() - start);
+    return result;
+  }
+
+  Value rerun(Job& job, const Value& item) {
+    if (own_platform() != job.header.platform) return {};
+    const TimePoint start = Clock::now();
+    const Value result = call_in_place(job, item);
+    return sample_of(*job.program, result, Clock::now() - start);
+  }
+
+  Value call_in_place(Job& job, const Value& item) {
+    return job.staging_spec.attempts.empty() ? call(job, item) : call_in_own_folder(job, item);
+  }
+
+  Value call_in_own_folder(Job& job, const Value& item) {
+    AttemptFolder folder(job.staging_spec, attempt_.index, attempt_.number);
+    divert_directory(folder.path());
+    try {
+      Value result = call(job, item);
+      divert_directory(staged_directory());
+      if (!attempt_.is_spot_check) folder_ = folder.hand_in();
+      return result;
+    } catch (...) {
+      leave_task();
+      divert_directory(staged_directory());
+      throw;
+    }
+  }
+
+  Value call(Job& job, const Value& item) {
+    nested_runs.store(0, std::memory_order_relaxed);
+    running_attempt.store(&attempt_, std::memory_order_release);
+    mark(Phase::in_task);
+    Value result = job.program->run(item, attempt_);
+    leave_task();
+    return result;
+  }
+
+  void leave_task() {
+    if (fork_generation() != generation_) ::_exit(0);  // a task forked, and its child came back too
+    running_attempt.store(nullptr, std::memory_order_release);
+    mark(Phase::around_task);
+  }
+
+  static Bytes merge_custom(Job& job, const Blob& left, const Blob& right) {
+    return custom_state(job.program->merge(custom_value(left), custom_value(right)));
+  }
+
+  static Value merge_pair(Job& job, const List& states) {
+    return Blob::own(merge_custom(job, states.items.at(0).get<Blob>(), states.items.at(1).get<Blob>()));
+  }
+
+  static Send urgency(const Job& job) {
+    return job.program && job.program->reports_each_task() ? Send::now : Send::later;
+  }
+
+  void keep(Job& job, const Value& result) {
+    const FoldKind kind = job.header.fold.kind;
+    const bool has_side_result = attempt_.side_result || folder_ || sample_;
+    if (kind == FoldKind::sum && !has_side_result && !job.header.has_keys && add_to_sibling(job, result))
+      return;
+    Outbox::Subtree subtree{{turn_, turn_ + 1}, {}};
+    if (kind != FoldKind::none)
+      subtree.state = kind == FoldKind::custom ? custom_state(result) : job.fold.lift(result);
+    if (has_side_result) {
+      const protocol::SideResult side_result{turn_, std::move(attempt_.side_result).value_or(Value()),
+                                             std::move(folder_).value_or(Value()),
+                                             std::move(sample_).value_or(Value())};
+      pool_connection_.update_outbox(Send::later, [&](Outbox& outbox) { outbox.add_record(side_result); });
+    }
+    if (kind == FoldKind::none) return add_result(job, result);
+    if (job.header.has_keys) return add_result(job, Blob::own(std::move(subtree.state)));
+    cost_.state_bytes = std::max<std::uint64_t>(cost_.state_bytes, subtree.state.size());
+    pool_connection_.update_outbox(urgency(job),
+                                   [&](Outbox& outbox) { climb(job, outbox, std::move(subtree)); });
+  }
+
+  void add_result(const Job& job, const Value& result) {
+    pool_connection_.update_outbox(urgency(job), [&](Outbox& outbox) { outbox.add_result(turn_, result); });
+  }
+
+  // Spares every second large array its copy.
+  bool add_to_sibling(Job& job, const Value& result) {
+    const auto* array = result.get_if<Array>();
+    if (array == nullptr || array->dtype != DType::float64 || array->data.size() < smallest_attachment) {
+      return false;
+    }
+    check_shape(*array);  // so that nothing throws while the sibling is out of the outbox
+    bool added = false;
+    pool_connection_.update_outbox(urgency(job), [&](Outbox& outbox) {
+      std::optional<Outbox::Subtree> left = outbox.take_sibling_of({turn_, turn_ + 1});
+      if (!left) return;
+      added = job.fold.add_in_place(left->state, result);
+      if (added) ++left->range.hi;
+      climb(job, outbox, std::move(*left));
+    });
+    return added;
+  }
+
+  static void climb(Job& job, Outbox& outbox, Outbox::Subtree subtree) {
+    outbox.climb(std::move(subtree), job.header.checkpoints,
+                 [&job](Bytes& left, ByteView right) { return try_merge(job, left, right); });
+  }
+
+  // A merge that fails is left to the coordinator, which meets the same fault and ends the run.
+  static bool try_merge(Job& job, Bytes& left, ByteView right) {
+    const bool custom = job.header.fold.kind == FoldKind::custom;
+    if (!custom && !BuiltinFold::same_shape(left.view(), right)) return false;
+    try {
+      if (custom) {
+        left = merge_custom(job, Blob::borrow(left.view()), Blob::borrow(right));
+      } else {
+        job.fold.merge(left, right);
+      }
+    } catch (...) {
+      return false;
+    }
+    return true;
+  }
+
+  Workload& workload_;
+  PoolConnection pool_connection_;
+  ControlBlock& control_block_;
+  unsigned generation_ = fork_generation();
+  std::unordered_map<JobId, Job> jobs_;
+  bool is_away_ = false;
+  Attempt attempt_;
+  /// The attempt's index in its job.
+  Index turn_ = 0;
+  std::optional<Value> folder_;
+  std::optional<Value> sample_;
+  TaskCursor where_;
+  BatchCost cost_;
+  TimePoint began_;
+  std::uint32_t failures_ = 0;
+};
+
+constinit std::atomic<Runner*> own_runner{nullptr};
+
+}  // namespace
+
+bool send_log_record(const Blob& record) {
+  Runner* runner = own_runner.load();
+  return runner != nullptr && runner->send_log_record(record);
+}
+
+const Attempt* current_attempt() { return running_attempt.load(std::memory_order_acquire); }
+
+// Part of the stored format. Like a fresh seed, it is below 2^53.
+std::optional<std::uint64_t> next_nested_seed() {
+  const Attempt* attempt = current_attempt();
+  if (attempt == nullptr) return std::nullopt;
+  const std::array<std::uint64_t, 2> place{attempt->index, nested_runs++};
+  return hash_bytes(std::as_bytes(std::span(place)), attempt->run_seed) >> 11U;
+}
+
+Blob shared_blob(std::uint64_t digest) {
+  const auto found = own_blobs().find(digest);
+  if (found == own_blobs().end()) throw Error("the caller's code has not arrived");
+  return found->second;
+}
+
+pid_t Workload::fork() { return ::fork(); }
+
+void serve_batches(Workload& workload, Fd endpoint, ControlBlock& control_block, unsigned slot,
+                   Duration liveness) {
+  running_attempt = nullptr;  // this may be a fork of another pool's runner
+  Runner runner(workload, std::move(endpoint), control_block, slot, liveness);
+  own_runner = &runner;
+  try {
+    runner.serve();
+  } catch (...) {
+    own_runner = nullptr;
+    throw;
+  }
+  own_runner = nullptr;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "fanfold/outcome.hpp"
+#include "fanfold/value.hpp"
+
+namespace fanfold::detail {
+
+/// The attempt that a runner is on.
+struct Attempt {
+  Index index = 0;
+  unsigned number = 0;
+  std::uint64_t run_seed = 0;
+  /// Which of the pool's runners this is, from 0.
+  unsigned slot = 0;
+  /// If the runner dies, the fork server kills the process group that is stored here.
+  std::atomic<pid_t>* process_group = nullptr;
+  /// Whether it starts elsewhere than in the caller's directory.
+  bool is_diverted = false;
+  /// Whether this is the spot check's rerun of a finished task. The user must see no output of it.
+  bool is_spot_check = false;
+  /// Whether the run began in a journal of format 1, whose stored results the new ones must fit.
+  bool began_in_format_1 = false;
+  /// A program may leave a value here. If the task succeeds, it goes to `RunObserver::on_side_result` at
+  /// once, and is neither folded nor kept.
+  std::optional<Value> side_result;
+  /// A program may set this to have the runner replaced after the task.
+  bool ends_runner = false;
+
+  /// In 1..2^31-1, and shared with no other task of the run.
+  std::uint32_t seed() const;
+};
+
+/// Thrown by a program to fail its task in its own words. Any other exception fails it with its text.
+struct TaskFailure {
+  FailureKind kind = FailureKind::error;
+  std::string message;
+  std::string traceback;
+  /// For the front end: a pickled exception, a command's output.
+  Value detail;
+  /// Whether the host lacks something that the program needs, such as a package.
+  bool blames_host = false;
+};
+
+/// Users' code, as a runner calls it. A returned value may borrow memory until the next call.
+class Program {
+ public:
+  virtual ~Program() = default;
+  virtual Value run(const Value& item, Attempt& attempt) = 0;
+  /// Called only for a custom fold.
+  virtual Value merge(const Value& /*left*/, const Value& /*right*/) {
+    throw Error("this task has no merge function");
+  }
+  /// For the spot check: equal for equal results, in any process. By default it is of the value's content,
+  /// with the entries of dicts in any order.
+  virtual std::uint64_t digest_of(const Value& result);
+  /// A small result, as a message shows it.
+  virtual std::string text_of(const Value& result);
+  /// After the last task of each batch, before its results are sent.
+  virtual void end_batch() {}
+  /// Whether each result should leave the runner at once, as when a task must not run twice for nothing.
+  virtual bool reports_each_task() const { return false; }
+};
+
+/// What a front end runs inside each runner.
+class Workload {
+ public:
+  virtual ~Workload() = default;
+  /// Once per runner, before any task. An exception breaks the pool.
+  virtual void start(const Value& /*setup*/) {}
+  /// Once per runner and job. An exception fails the task that needed the program.
+  virtual std::unique_ptr<Program> load(const Value& definition) = 0;
+  /// Around each wait for work, so that an interpreter can let its other threads run.
+  virtual void pause() {}
+  virtual void resume() {}
+  /// Forks the fork server into a runner.
+  virtual pid_t fork();
+};
+
+/// The attempt that this process is running, or null outside a task.
+const Attempt* current_attempt();
+
+/// The seed for a run that the present task starts. It depends on that task's own key, and on how many such
+/// seeds the task has taken. None outside a task.
+std::optional<std::uint64_t> next_nested_seed();
+
+/// In a runner, on any thread: sends a record to the pool's `LogSink`. False in any other process, such as a
+/// task's child.
+bool send_log_record(const Blob& record);
+
+/// In a runner: a blob from `Coordinator::stock` or `share`. Throws `Error` if there is none with this
+/// digest.
+Blob shared_blob(std::uint64_t digest);
+
+}  // namespace fanfold::detail

@@ -1,0 +1,1 @@
+fanfold_layer(run GROUPS 2 USES pool)

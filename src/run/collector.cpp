@@ -1,0 +1,365 @@
+#include "run/collector.hpp"
+
+#include <algorithm>
+
+#include "base/overloaded.hpp"
+#include "base/text.hpp"
+#include "os/process.hpp"
+#include "run/spot_check.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+using Running = Coordinator::Running;
+
+constexpr Duration publication_period = 100ms;
+constexpr Duration save_period = 500ms;
+constexpr std::size_t max_unsaved_bytes = 32U << 20U;
+// How long an interrupted run waits for a user's merges before it does without its value.
+constexpr Duration merge_timeout = 10s;
+constexpr std::size_t max_waiting_merges = 1024;
+// At one look. Where tasks are so quick that more wait, they cost little.
+constexpr std::size_t max_withdrawn = 256;
+
+std::string describe(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (...) {
+    return describe_current_exception();
+  }
+}
+
+}  // namespace
+
+Collector::Collector(const RunContext& run, std::optional<Index> total)
+    : run_(run),
+      run_state_(run.spec, run.key_index),
+      meter_(Clock::now()),
+      merges_(run),
+      next_estimate_(Clock::now() + 300ms) {
+  report_.seed = run_.seed;
+  if (run_.journal != nullptr) {
+    report_.annotation = saved_annotation_ = run_.journal->annotation();
+    for (const Range& piece : run_.journal->finished()) unrestored_ += piece.size();
+  }
+  progress_.total = total;
+  progress_.done = progress_.resumed = unrestored_;
+  while (run_.key_index != nullptr && unrestored_ > 0) restore(run_.journal->finished()[next_piece_++]);
+}
+
+bool Collector::has_work_left(std::optional<Index> total) {
+  if (progress_.resumed == total) return false;
+  if (run_.spec.until_stderr && run_.kept_failures.empty()) restore_through(0);
+  return !run_state_.has_met_all_targets();
+}
+
+void Collector::start() {
+  for (Failure failure : run_.kept_failures) {
+    const Index place = std::exchange(
+        failure.index, run_.key_index == nullptr ? failure.index : run_.key_index->task_at(failure.index));
+    if (run_state_.is_left_out(place)) continue;
+    run_state_.add(failure, place);
+    run_.observer.on_failure(failure, {});
+  }
+  thread_ = start_thread("ff-collector", [this] { collect(); });
+}
+
+Collector::~Collector() {
+  interrupt();
+  if (thread_.joinable()) thread_.join();
+}
+
+// The pool is told from here, since the collector may be waiting for a disk or a pipe.
+void Collector::interrupt() {
+  if (interrupted_.exchange(true)) return;
+  run_.pool.stop(run_.job, Running::kill);
+  run_.inbox->wake();
+}
+
+void Collector::set_total(Index total) {
+  const std::lock_guard lock(mutex_);
+  progress_.total = total;
+}
+
+Progress Collector::progress() {
+  const std::lock_guard lock(mutex_);
+  return progress_;
+}
+
+bool Collector::await_room(TimePoint deadline) {
+  if (!is_behind_) return true;
+  std::unique_lock lock(mutex_);
+  return changed_.wait_until(lock, deadline, [this] { return !is_behind_ || ended_; });
+}
+
+bool Collector::wait(TimePoint deadline) {
+  std::unique_lock lock(mutex_);
+  return changed_.wait_until(lock, deadline, [this] { return ended_; });
+}
+
+RunReport Collector::take_report() {
+  if (error_) std::rethrow_exception(error_);
+  return std::move(report_);
+}
+
+// After an error the run still drains, so that what has finished is saved.
+template <class Step>
+void Collector::attempt(Step step) {
+  try {
+    step();
+  } catch (...) {
+    if (!error_) error_ = std::current_exception();
+    run_.pool.stop(run_.job, Running::kill);
+  }
+}
+
+void Collector::collect() {
+  attempt([this] {
+    save();
+    follow_run_state();
+    restore_through(0);
+  });
+  run_.pool.resume(run_.job);
+  while (!tasks_ended_) take_outcomes();
+  if (!run_state_.target_reached()) attempt([this] { restore_through(max_tasks); });
+  if (run_state_.is_merging()) attempt([this] { save(); });
+  await_merges();
+  attempt([this] { save(); });
+  if (!error_) attempt([this] { conclude(); });
+  merges_.close();
+  attempt([this] { publish(true); });
+  if (run_.journal != nullptr)
+    attempt([this] { status_writer_.post_last(progress(), report_, error_ ? describe(error_) : ""); });
+
+  const std::lock_guard lock(mutex_);
+  report_.progress = progress_;
+  ended_ = true;
+  changed_.notify_all();
+}
+
+void Collector::take_outcomes() {
+  std::deque<Outcome> outcomes = run_.inbox->take(next_publication_);
+  if (!outcomes.empty()) run_.pool.resume(run_.job);
+  if (interrupted_ && !timeout_end_) {
+    timeout_end_ = Clock::now() + merge_timeout;
+    if (!run_state_.target_reached()) stop_reason_ = StopReason::interrupted;
+  }
+  for (; !outcomes.empty(); outcomes.pop_front()) attempt([&] { handle(std::move(outcomes.front())); });
+  if (const bool is_behind = merges_.backlog() > max_waiting_merges; is_behind != is_behind_) {
+    const std::lock_guard lock(mutex_);
+    is_behind_ = is_behind;
+    changed_.notify_all();
+  }
+  const TimePoint now = Clock::now();
+  if (now >= next_publication_ && run_.key_index != nullptr) drop_left_out();
+  if (now >= next_publication_) attempt([this] { publish(false); });
+  if (now >= next_save_ || run_state_.unsaved_bytes() > max_unsaved_bytes) attempt([this] { save(); });
+}
+
+void Collector::handle(Outcome outcome) {
+  const bool of_task = outcome.job == run_.job;
+  if (const auto* ended = std::get_if<Ended>(&outcome.content)) {
+    if (of_task) tasks_ended_ = true;
+    if (ended->halted && !stop_reason_) stop_reason_ = StopReason::halted;
+    if (ended->breakage) throw PoolBroken(*ended->breakage);
+    return;
+  }
+  if (of_task) {
+    if (const auto* results = std::get_if<Results>(&outcome.content))
+      status_writer_.count(outcome.worker, results->range.size());
+    if (const auto* node = std::get_if<FoldNode>(&outcome.content))
+      status_writer_.count(outcome.worker, node->range.size());
+    std::visit(Overloaded{[](Ended& /*handled*/) {}, [this](auto& content) { take(content); }},
+               outcome.content);
+  } else {
+    for (FoldNode& node : merges_.take(std::move(outcome))) run_state_.add_merged(std::move(node));
+    follow_run_state();
+  }
+}
+
+// With keys, each result is the state of one task.
+void Collector::take(Results& results) {
+  if (run_.watch != nullptr) run_.watch->note_result();
+  keep_folders(results.range);
+  if (run_.key_index == nullptr) {
+    add(results, false);
+    follow_run_state();
+    return restore_through(results.range.hi);
+  }
+  PacketReader states(std::move(results.values));
+  for (Index turn = results.range.lo; turn < results.range.hi; ++turn) {
+    const Index place = run_.key_index->settle(turn).place;
+    const Value state = decode(states);
+    if (run_state_.is_left_out(place)) continue;
+    run_state_.add(FoldNode{{place, place + 1}, state.get<Blob>()}, false);
+    follow_run_state();
+  }
+}
+
+void Collector::take(FoldNode& node) {
+  if (run_.watch != nullptr) run_.watch->note_result();
+  const Range range = node.range;
+  keep_folders(range);
+  run_state_.add(std::move(node), false);
+  follow_run_state();
+  restore_through(range.hi);
+}
+
+void Collector::take(protocol::Failed& failed) {
+  Index& index = failed.failure.index;
+  folders_.erase(index);
+  const auto [task, place] =
+      run_.key_index == nullptr ? KeyIndex::Entry{index, index} : run_.key_index->settle(index);
+  if (run_.key_index != nullptr && run_state_.is_left_out(place)) return;
+  index = task;
+  run_state_.add(failed.failure, place);
+  if (!error_ && !run_state_.is_left_out(place)) run_.observer.on_failure(failed.failure, failed.detail);
+  follow_run_state();
+  restore_through(task + 1);
+}
+
+void Collector::take(protocol::SideResult& side_result) {
+  if (!side_result.folder.is_none()) folders_[side_result.index] = std::move(side_result.folder);
+  if (!side_result.sample.is_none() && run_.spot_check != nullptr)
+    run_.spot_check->record(side_result.index, side_result.sample);
+  if (error_ || side_result.content.is_none()) return;
+  run_.observer.on_side_result(
+      run_.key_index == nullptr ? side_result.index : run_.key_index->at(side_result.index).task,
+      side_result.content, report_.annotation);
+}
+
+void Collector::add(const Results& results, bool resumed) {
+  run_state_.add(results, resumed);
+  if (!error_) run_.observer.on_results(results, resumed);
+}
+
+// Before the run state hears of them, so that no journal holds a task that lacks its folder.
+void Collector::keep_folders(Range turns) {
+  for (auto next = folders_.lower_bound(turns.lo); next != folders_.end() && next->first < turns.hi;
+       next = folders_.erase(next))
+    run_.folders->keep(run_.key_index == nullptr ? next->first : run_.key_index->at(next->first).task,
+                       next->second);
+}
+
+void Collector::follow_run_state() {
+  const HaltRule& halt = run_.spec.halt;
+  const std::vector<Failure> rejected = run_state_.take_rejected();
+  if (run_state_.target_reached()) stop(StopReason::target_reached, Running::kill);
+  if (run_state_.failures().size() >= halt.after_failures.value_or(max_tasks + 1)) {
+    stop(StopReason::halted, halt.kill_running ? Running::kill : Running::finish);
+  }
+  if (halt.if_hopeless && run_state_.is_hopeless()) stop(StopReason::halted, Running::finish);
+  if (error_) return;
+  for (const FoldTree::Merge& merge : run_state_.take_merges()) merges_.request(merge);
+  for (const Failure& failure : rejected) run_.observer.on_failure(failure, {});
+}
+
+void Collector::drop_left_out() {
+  if (!run_.key_index->has_stopped_any()) return;
+  const KeyIndex::Unsettled unsettled = run_.key_index->unsettled(max_withdrawn);
+  if (!unsettled.any_counts) return run_.pool.stop(run_.job, Running::kill);
+  for (auto turn = unsettled.left_out.rbegin(); turn != unsettled.left_out.rend(); ++turn) {
+    if (run_.pool.withdraw(run_.job, *turn)) run_.key_index->settle(*turn);
+  }
+}
+
+void Collector::restore(Range piece) {
+  unrestored_ -= piece.size();
+  Packet content = run_.journal->load(piece);
+  if (run_.spec.fold.kind == FoldKind::none) return add({piece, std::move(content)}, true);
+  run_state_.add(FoldNode{piece, std::move(content.body)}, true);
+}
+
+void Collector::restore_through(Index index) {
+  if (run_.journal == nullptr) return;
+  const std::vector<Range>& pieces = run_.journal->finished();
+  while (next_piece_ < pieces.size() && pieces[next_piece_].lo <= index && !error_ &&
+         !run_state_.target_reached()) {
+    index = std::max(index, pieces[next_piece_].hi);
+    restore(pieces[next_piece_++]);
+    follow_run_state();
+  }
+}
+
+void Collector::stop(StopReason reason, Running running) {
+  if (stop_reason_ == reason || (stop_reason_ && reason != StopReason::target_reached)) return;
+  stop_reason_ = reason;
+  run_.pool.stop(run_.job, running);
+}
+
+void Collector::await_merges() {
+  while (run_state_.is_merging() && !error_ && Clock::now() < timeout_end_.value_or(TimePoint::max()))
+    take_outcomes();
+}
+
+void Collector::conclude() {
+  may_save_ = false;  // what follows leaves out the missing tasks, and is not to be kept
+  unrestored_ = 0;
+  run_state_.close();
+  // That every key so far has met its target says nothing of those that a run which was cut short has not
+  // seen.
+  const std::optional<StopReason> cut_short = run_.key_index == nullptr ? std::nullopt : stop_reason_;
+  follow_run_state();
+  if (cut_short) stop_reason_ = cut_short;
+  await_merges();
+  if (error_) return;
+  report_.stop_reason = stop_reason_.value_or(StopReason::complete);
+  warning_ = run_state_.target_warning(report_.stop_reason == StopReason::complete);
+  next_estimate_ = {};
+  publish(false);
+  next_estimate_ = TimePoint::max();
+  if (!run_state_.is_merging()) {
+    report_.done = run_state_.done();
+    if (run_.key_index != nullptr) report_.counts = run_state_.counts();
+    report_.value = run_state_.take_value();
+  }
+  for (const auto& entry : run_state_.failures()) report_.failures.push_back(entry.second);
+  std::ranges::sort(report_.failures, {}, &Failure::index);
+}
+
+void Collector::publish(bool last) {
+  const TimePoint now = Clock::now();
+  next_publication_ = now + publication_period;
+  std::optional<Estimate> estimate = progress().estimate;
+  if (now >= next_estimate_) {
+    estimate = run_state_.estimate();
+    if (estimate) report_.history.add(run_state_.done(), *estimate);
+    next_estimate_ = now + 50 * (Clock::now() - now);  // a large value is previewed seldom
+  }
+  const std::lock_guard lock(mutex_);
+  progress_.done = run_state_.done() + unrestored_;
+  progress_.resumed = std::min(progress_.resumed, progress_.done);
+  progress_.failed = run_state_.failures().size();
+  progress_.estimate = estimate;
+  meter_.measure(progress_, run_state_.expected_count(), now);
+  if (last) progress_.seconds_left.reset();
+}
+
+void Collector::save() {
+  const TimePoint start = Clock::now();
+  next_save_ = start + save_period;
+  JournalUpdate update = run_state_.take_unsaved();
+  if (run_.watch == nullptr || !may_save_) return;
+  // It stays so if a file has changed, or if the commit fails: a later one would lack its marks.
+  may_save_ = false;
+  run_.watch->check();
+  if (run_.journal != nullptr) commit(std::move(update));
+  may_save_ = true;
+  next_save_ = start + std::max(save_period, 10 * (Clock::now() - start));
+  if (run_.journal != nullptr) status_writer_.post(progress(), report_);
+}
+
+void Collector::commit(JournalUpdate update) {
+  update.marks = run_.input->take_new_marks();
+  update.outputs = run_.watch->take_outputs();
+  if (run_.spot_check != nullptr) update.samples = run_.spot_check->take_unsaved();
+  if (report_.annotation != saved_annotation_) update.annotation = saved_annotation_ = report_.annotation;
+  const bool has_news = !update.marks.empty() || !update.dropped.empty() || !update.pieces.empty() ||
+                        !update.failures.empty() || update.annotation || update.samples || update.outputs;
+  if (run_.folders != nullptr) run_.folders->sync();
+  update.forgets_failures = !saved_once_ && !run_.spec.keeps_failures;
+  if (!std::exchange(saved_once_, true) || has_news) run_.journal->commit(update);
+}
+
+}  // namespace fanfold::detail

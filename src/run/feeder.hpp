@@ -1,0 +1,36 @@
+#pragma once
+
+#include "run/run_context.hpp"
+
+namespace fanfold::detail {
+
+/// Draws a run's items, on the caller's thread, and gives the pool those that the journal does not hold.
+class Feeder {
+ public:
+  explicit Feeder(const RunContext& run) : run_(run) {}
+  Feeder(const Feeder&) = delete;
+  Feeder& operator=(const Feeder&) = delete;
+  virtual ~Feeder() { run_.pool.stop(run_.job, Coordinator::Running::kill); }
+
+  /// Draws more, whether the pool wants it or not.
+  virtual void draw_block() = 0;
+  virtual void feed_when_wanted(TimePoint deadline) = 0;
+  bool is_done() const { return is_done_; }
+  /// The number of tasks, once the input has run out.
+  std::optional<Index> total() const { return total_; }
+
+ protected:
+  static constexpr std::size_t max_items_per_block = 8192;
+
+  const RunContext& run_;
+  bool is_done_ = false;
+  std::optional<Index> total_;
+};
+
+std::unique_ptr<Feeder> plain_feeder(const RunContext& run, ItemSource& items);
+std::unique_ptr<Feeder> keyed_feeder(const RunContext& run, ItemSource& items);
+
+/// `items` times the run's `repeat`. Throws `InvalidInput` if that is more than a run holds.
+Index count_tasks(Index items, const RunSpec& spec);
+
+}  // namespace fanfold::detail

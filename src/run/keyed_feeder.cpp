@@ -1,0 +1,111 @@
+#include <algorithm>
+
+#include "run/feeder.hpp"
+#include "run/spot_check.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+// Of tasks that are finished or left out, so that the caller's thread gets back to its bar.
+constexpr std::size_t max_passed_over = 1U << 16U;
+
+/// Holds items back until the pool wants them, since by then their keys may have met the target.
+class KeyedFeeder final : public Feeder {
+ public:
+  KeyedFeeder(const RunContext& run, ItemSource& items)
+      : Feeder(run),
+        key_index_(*run.key_index),
+        items_(items),
+        block_(items.blob_owner()),
+        repeats_(run.spec.repeat > 1) {}
+
+  void draw_block() override {
+    block_.reset(max_items_per_block, run_.input != nullptr);
+    const bool has_more = items_.fill(block_);
+    const Index count = count_tasks(drawn_ + block_.size(), run_.spec);
+    for (std::string& name : block_.take_new_keys()) key_index_.add_key(std::move(name));
+    if (run_.spot_check != nullptr) run_.spot_check->see_items(drawn_, block_);
+    auto key = block_.keys().begin();
+    for (Packet& item : block_.split()) {
+      const KeyIndex::Entry entry{drawn_, key_index_.draw(*key++, drawn_)};
+      ++drawn_;
+      if (repeats_ || !(key_index_.is_left_out(entry.place) || is_settled(entry.place)))
+        waiting_.push_back({entry, std::move(item)});
+    }
+    if (run_.input != nullptr) run_.input->add(block_.digests());
+    if (has_more) return;
+    total_ = count;
+    key_index_.set_period(drawn_);
+    if (run_.input != nullptr) run_.input->repeat_until(count);
+  }
+
+  void feed_when_wanted(TimePoint deadline) override {
+    ItemDemand item_demand = run_.pool.wait_for_item_demand(run_.job, 0, {});
+    // Portions grow for as long as the pool takes them at once, so no more waits there than it asks for.
+    if (item_demand == ItemDemand::now && was_full_) portion_ = std::min(2 * portion_, max_items_per_block);
+    if (item_demand == ItemDemand::later) {
+      portion_ = std::max<std::size_t>(portion_ / 2, 1);
+      item_demand = run_.pool.wait_for_item_demand(run_.job, 0, deadline);
+    }
+    was_full_ = false;
+    is_done_ = item_demand == ItemDemand::never;
+    if (item_demand == ItemDemand::now && !total_ && (repeats_ || waiting_.empty())) draw_block();
+    if (item_demand == ItemDemand::now && (total_ || !repeats_)) push_portion();
+    while (!waiting_.empty() && key_index_.is_left_out(waiting_.front().entry.place)) waiting_.pop_front();
+    if (!total_ || !waiting_.empty()) return;
+    is_done_ = true;
+    key_index_.close();
+    run_.pool.complete(run_.job);
+  }
+
+ private:
+  struct Waiting {
+    KeyIndex::Entry entry;
+    Packet item;
+  };
+
+  bool is_settled(Index place) const {
+    const std::vector<Range>& pieces = run_.settled;
+    const auto next = std::ranges::upper_bound(pieces, place, {}, &Range::hi);
+    return next != pieces.end() && next->contains(place);
+  }
+
+  void push_portion() {
+    block_.reset(portion_);
+    std::vector<KeyIndex::Entry> entries;
+    for (std::size_t looks = 0; !block_.full() && !waiting_.empty() && looks < max_passed_over; ++looks) {
+      auto [entry, item] = std::move(waiting_.front());
+      waiting_.pop_front();
+      if (key_index_.is_left_out(entry.place)) continue;
+      if (!repeats_ || !is_settled(entry.place)) {
+        block_.add_as_task(entry.task, item);
+        entries.push_back(entry);
+      }
+      if (repeats_ && entry.task + drawn_ < total_)
+        waiting_.push_back(
+            {{entry.task + drawn_, entry.place + key_index_.items_beside(entry.place)}, std::move(item)});
+    }
+    if (entries.empty()) return;
+    was_full_ = entries.size() == portion_;
+    const Range turns = key_index_.give_turns(std::move(entries));
+    run_.pool.push(run_.job, turns, block_, turns.lo);
+  }
+
+  KeyIndex& key_index_;
+  ItemSource& items_;
+  ItemBlock block_;
+  const bool repeats_;
+  /// A repeated item goes to the back again, as its next task.
+  std::deque<Waiting> waiting_;
+  Index drawn_ = 0;
+  std::size_t portion_ = 1;
+  bool was_full_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Feeder> keyed_feeder(const RunContext& run, ItemSource& items) {
+  return std::make_unique<KeyedFeeder>(run, items);
+}
+
+}  // namespace fanfold::detail

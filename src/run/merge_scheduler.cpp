@@ -1,0 +1,44 @@
+#include "run/merge_scheduler.hpp"
+
+#include "base/text.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+
+void MergeScheduler::request(const FoldTree::Merge& merge) {
+  if (!job_) {
+    job_ = run_.pool.open({.program = run_.spec.program,
+                           .header = {.merges = true},
+                           .inbox = run_.inbox,
+                           .staging_spec = {run_.staging_spec.inputs}});
+  }
+  ItemBlock block;
+  block.add(List{{merge.left, merge.right}});
+  const Index index = requested_++;
+  ranges_.emplace(index, merge.range);
+  run_.pool.push(*job_, {index, index + 1}, block, index);
+}
+
+std::vector<FoldNode> MergeScheduler::take(Outcome outcome) {
+  if (const auto* failed = std::get_if<protocol::Failed>(&outcome.content)) {
+    const auto& [index, kind, message, traceback] = failed->failure;
+    const Range range = ranges_.at(index);
+    const std::string key =
+        run_.key_index == nullptr ? "" : " of the key " + run_.key_index->name_of(tree_at(range.lo));
+    throw FoldFailed(fmt::format("merging the results of tasks {} to {}{} failed: {}{}{}",
+                                 position_at(range.lo), position_at(range.hi - 1), key, message,
+                                 traceback.empty() ? "" : "\n", traceback));
+  }
+  auto& results = std::get<Results>(outcome.content);
+  PacketReader in(std::move(results.values));
+  std::vector<FoldNode> merged;
+  for (Index index = results.range.lo; index < results.range.hi; ++index)
+    merged.push_back({ranges_.extract(index).mapped(), decode(in).get<Blob>()});
+  return merged;
+}
+
+void MergeScheduler::close() {
+  if (job_) run_.pool.stop(*job_, Coordinator::Running::kill);
+}
+
+}  // namespace fanfold::detail

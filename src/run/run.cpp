@@ -1,0 +1,208 @@
+#include "run/run.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "journal/field_names.hpp"
+#include "run/collector.hpp"
+#include "run/feeder.hpp"
+#include "run/spot_check.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+std::string name_of_input(const SentFile& file) { return field_name::input_file + file.path; }
+
+/// Measures the files that the journal or other hosts need digests of. Returns all that a `FileWatch` takes.
+std::vector<WatchedFile> measure_inputs(const RunSpec& spec, bool spans_hosts, SentFiles& inputs) {
+  std::vector<WatchedFile> watched;
+  for (const SentFile& file : inputs.files) {
+    const std::string path = fmt::format("{}/{}", inputs.home, file.path);
+    watched.push_back({name_of_input(file), path, !file.is_given, FileStamp::of(path)});
+  }
+  if (spans_hosts || !spec.run_dir.empty()) {
+    inputs.measure(spans_hosts);
+    for (std::size_t at = 0; at < watched.size(); ++at) watched[at].digest = inputs.files[at].blob_ref.digest;
+  }
+  watched.insert(watched.end(), spec.watched.begin(), spec.watched.end());
+  return watched;
+}
+
+std::unique_ptr<Journal> open_journal(const RunSpec& spec, RunIdentity identity, const SentFiles& inputs) {
+  if (spec.run_dir.empty()) return nullptr;
+  identity.fingerprint.push_back({field_name::fold, spec.fold.name(), false, true});
+  if (spec.has_keys) identity.fingerprint.push_back({field_name::folds_by_key, "", false, false});
+  // Tasks that are finished already would have no folders.
+  if (!spec.task_dirs.empty()) {
+    identity.fingerprint.push_back({field_name::has_task_folders, "", false, false});
+    identity.fingerprint.push_back({field_name::task_folders_path, spec.task_dirs, true, true, true});
+  }
+  for (FingerprintField& file : fingerprint_of(inputs)) identity.fingerprint.push_back(std::move(file));
+  return std::make_unique<Journal>(spec.run_dir, identity);
+}
+
+void note_settled_tasks(RunContext& run) {
+  const std::vector<Range>& finished = run.journal->finished();
+  run.settled = finished;
+  if (!run.spec.keeps_failures) return;
+  for (Failure& failure : run.journal->load_failures()) {
+    const auto next = std::ranges::upper_bound(finished, failure.index, {}, &Range::hi);
+    if (next != finished.end() && next->contains(failure.index)) continue;
+    run.settled.push_back({failure.index, failure.index + 1});
+    run.kept_failures.push_back(std::move(failure));
+  }
+  std::ranges::sort(run.settled, {}, &Range::lo);
+}
+
+JobSpec job_of(const RunContext& run) {
+  const RunSpec& spec = run.spec;
+  return {.program = spec.program,
+          .header = {.fold = spec.fold,
+                     .checkpoints = checkpoints_of(spec),
+                     .seed = run.seed,
+                     .has_keys = spec.has_keys,
+                     .takes_samples = run.spot_check != nullptr,
+                     .began_in_format_1 = run.journal != nullptr && run.journal->began_in_format_1()},
+          .policy = policy_of(spec),
+          .inbox = run.inbox,
+          .bounded = true,
+          .starts_paused = true,
+          .staging_spec = run.staging_spec};
+}
+
+// Nothing runs and nothing stored is trusted until the items that the journal knows have been drawn again.
+bool verify_input(const RunContext& run, Feeder& feeder, std::optional<Index> total) {
+  if (total) run.input->check_total(*total);
+  TimePoint next_tick = Clock::now() + progress_period;
+  while (!run.input->is_verified()) {
+    feeder.draw_block();
+    if (Clock::now() < next_tick) continue;
+    next_tick = Clock::now() + progress_period;
+    if (!run.observer.on_progress({.total = total})) return false;
+  }
+  return true;
+}
+
+bool verify_results(const RunContext& run, const Feeder& feeder, Collector& collector,
+                    std::optional<Index> total) {
+  return run.spot_check == nullptr ||
+         run.spot_check->verify(collector.has_work_left(total ? total : feeder.total()),
+                                collector.progress());
+}
+
+RunReport feed_and_collect(const RunContext& run, Feeder& feeder, Collector& collector) {
+  collector.start();
+  for (TimePoint next_tick = Clock::now() + progress_period;;) {
+    if (const std::optional<Index> total = feeder.total()) collector.set_total(*total);
+    if (feeder.is_done()) {
+      if (collector.wait(next_tick)) break;
+    } else if (collector.await_room(next_tick)) {
+      feeder.feed_when_wanted(next_tick);
+    }
+    if (Clock::now() < next_tick) continue;
+    if (!run.observer.on_progress(collector.progress())) collector.interrupt();
+    next_tick = Clock::now() + progress_period;
+  }
+  RunReport report = collector.take_report();
+  if (const auto& warning = collector.warning()) run.observer.on_warning(*warning);
+  return report;
+}
+
+}  // namespace
+
+std::vector<FingerprintField> fingerprint_of(const SentFiles& inputs) {
+  std::vector<FingerprintField> fingerprint;
+  fingerprint.reserve(inputs.files.size());
+  for (const SentFile& file : inputs.files) {
+    fingerprint.push_back({.name = name_of_input(file),
+                           .value = fmt::format("{:016x}", file.blob_ref.digest),
+                           .forceable = true,
+                           .may_be_output = !file.is_given});
+  }
+  return fingerprint;
+}
+
+SentFiles find_inputs(const RunSpec& spec) {
+  std::vector<std::string> written = spec.outputs;
+  written.insert(written.end(), {spec.run_dir, spec.task_dirs});
+  return SentFiles::find(spec.files, written);
+}
+
+JobPolicy policy_of(const RunSpec& spec) {
+  JobPolicy policy{static_cast<std::uint64_t>(spec.tries), std::nullopt, spec.delay,
+                   spec.halt.after_failures};
+  // The pool cannot tell a failure that counts from one that is left out.
+  if (spec.has_keys && spec.until_stderr) policy.halt_after.reset();
+  if (spec.timeout_seconds) policy.timeout = from_seconds(*spec.timeout_seconds);
+  return policy;
+}
+
+void check_run(const RunSpec& spec) {
+  if (spec.tries < 1) throw InvalidInput(fmt::format("tries must be at least 1, not {}", spec.tries));
+  if (spec.min_tasks < 0 || spec.min_tasks > static_cast<std::int64_t>(max_tasks)) {
+    throw InvalidInput(fmt::format("min_tasks must be 0 to {}, not {}", max_tasks, spec.min_tasks));
+  }
+  if (spec.repeat < 1 || spec.repeat > static_cast<std::int64_t>(max_tasks)) {
+    throw InvalidInput(fmt::format("repeat must be 1 to {}, not {}", max_tasks, spec.repeat));
+  }
+  if (spec.timeout_seconds && !(*spec.timeout_seconds > 0)) {
+    throw InvalidInput(fmt::format("timeout must be above 0 seconds, not {}", *spec.timeout_seconds));
+  }
+  if (spec.until_stderr) {
+    if (spec.fold.kind != FoldKind::mean) throw InvalidInput("until_stderr needs the mean as its fold");
+    const ErrorTarget checked(*spec.until_stderr);
+  }
+}
+
+RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, RunObserver& observer) {
+  check_run(spec);
+  std::optional<Index> total = items.size();
+  if (total) total = count_tasks(*total, spec);
+  RunContext run{pool, spec, observer, std::make_shared<Inbox>(), {find_inputs(spec)}};
+  std::vector<WatchedFile> watched = measure_inputs(spec, pool.spans_hosts(), run.staging_spec.inputs);
+
+  RunIdentity identity = spec.identity;
+  if (!identity.seed) identity.default_seed = next_nested_seed();
+  const std::unique_ptr<Journal> journal = open_journal(spec, identity, run.staging_spec.inputs);
+  std::optional<InputRecord> input;
+  run.seed = journal ? journal->seed() : identity.seed_of_new_run();
+  if (journal) {
+    for (const std::string& warning : journal->warnings()) observer.on_warning(warning);
+    run.journal = journal.get();
+    run.input = &input.emplace(spec.run_dir, journal->marks());
+    note_settled_tasks(run);
+  }
+  std::optional<TaskFolders> folders;
+  if (!spec.task_dirs.empty()) {
+    run.staging_spec.is_durable = journal != nullptr;
+    run.folders = &folders.emplace(spec.task_dirs, run.staging_spec.is_durable);
+    run.staging_spec.attempts = folders->attempts();
+  }
+  KeyIndex key_index;
+  if (spec.has_keys) run.key_index = &key_index;
+  const bool folds = spec.fold.kind != FoldKind::none;
+  std::optional<FileWatch> watch;
+  if (folds || journal) run.watch = &watch.emplace(std::move(watched), journal.get());
+  std::optional<SpotCheck> spot_check;
+  if (folds && journal) run.spot_check = &spot_check.emplace(run);
+
+  run.job = pool.open(job_of(run));
+  const std::unique_ptr<Feeder> feeder = (spec.has_keys ? keyed_feeder : plain_feeder)(run, items);
+  Collector collector(run, total);
+  if (journal && !(verify_input(run, *feeder, total) && verify_results(run, *feeder, collector, total)))
+    return {.stop_reason = StopReason::interrupted, .seed = run.seed};
+  RunReport report = feed_and_collect(run, *feeder, collector);
+  if (const std::vector<std::string> changed = run.staging_spec.inputs.changed(); !changed.empty())
+    observer.on_warning(
+        fmt::format("{} changed during the run, so tasks may have read different content", listed(changed)));
+  if (folders) folders->keep_failed(report.failures);
+  if (folders && !folders->warning().empty()) observer.on_warning(folders->warning());
+  return report;
+}
+
+std::string summarise_failures(const Failure& first, Index failed, Index done) {
+  return fmt::format("{} of {} failed{} task {}: {}", failed, counted(done + failed, "task"),
+                     failed == 1 ? ";" : "; the first is", first.index, first.message);
+}
+
+}  // namespace fanfold::detail

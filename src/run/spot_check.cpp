@@ -1,0 +1,192 @@
+#include "run/spot_check.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.hpp"
+#include "pool/runner/sampler.hpp"
+#include "value/encoding.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::size_t max_samples = 8;
+constexpr Duration longest_rerun = 60s;
+constexpr Duration longest_rerun_when_finished = 10s;
+constexpr int max_retries = 20;
+// A rerun gets this many times the limit, since it may pay for imports and compilation, or share its core.
+constexpr int rerun_timeout_factor = 3;
+// A finished run needs no workers to give its value.
+constexpr Duration wait_for_workers_when_finished = 2s;
+
+std::string shown(const TaskSample& sample, const TaskSample& other) {
+  if (sample.result.empty()) return fmt::format("a result with the hash {:016x}", sample.digest);
+  return sample.result == other.result ? fmt::format("{} (hash {:016x})", sample.result, sample.digest)
+                                       : sample.result;
+}
+
+}  // namespace
+
+SpotCheck::SpotCheck(const RunContext& run) : run_(run), samples_(run.journal->samples()) {
+  // A result that was rejected for its shape, or was not saved in time, is not among the stored work.
+  std::erase_if(samples_, [&](const TaskSample& sample) {
+    const std::vector<Range>& finished = run.journal->finished();
+    const auto next = std::ranges::upper_bound(finished, sample.place, {}, &Range::hi);
+    return next == finished.end() || !next->contains(sample.place);
+  });
+  is_unsaved_ = samples_.size() != run.journal->samples().size();
+  std::ranges::sort(samples_, {}, &TaskSample::nanoseconds);
+}
+
+void SpotCheck::see_items(Index first, const ItemBlock& block) {
+  if (run_.input->is_verified()) return;  // the collector may have started, and the samples are then its own
+  for (const TaskSample& sample : samples_) {
+    if (Range{first, first + block.size()}.contains(sample.item))
+      items_.emplace(sample.item, std::move(block.split().at(sample.item - first)));
+  }
+}
+
+bool SpotCheck::verify(bool work_remains, const Progress& progress) {
+  const RunSpec& spec = run_.spec;
+  // Only an automatic resubmission keeps failures. Its `force` is that of the first submission.
+  if (spec.keeps_failures) return true;
+  work_remains_ = work_remains;
+  time_limit_ = work_remains ? longest_rerun : longest_rerun_when_finished;
+  progress_ = progress;
+  next_tick_ = Clock::now() + progress_period;
+  const std::vector<TaskSample> recorded = samples_;
+  if (spec.identity.force) {
+    samples_.clear();
+    is_unsaved_ = true;
+  }
+  std::set<std::uint64_t> tried_platforms;
+  for (const TaskSample& sample : recorded) {
+    if (!spec.spot_check || is_interrupted_ || std::chrono::nanoseconds(sample.nanoseconds) >= time_limit_)
+      break;
+    if (!items_.contains(sample.item) || !tried_platforms.insert(sample.platform).second) continue;
+    const TimePoint deadline = Clock::now() + time_limit_;
+    Rerun first = rerun(sample);
+    if (!first.sample && !first.failure) continue;
+    if (!spec.identity.force) {
+      judge(sample, std::move(first), deadline);
+    } else if (first.sample) {
+      samples_.push_back(*first.sample);
+    }
+    break;
+  }
+  items_.clear();
+  return !is_interrupted_;
+}
+
+void SpotCheck::judge(const TaskSample& recorded, Rerun latest, TimePoint deadline) {
+  const std::optional<TaskSample> first = latest.sample;
+  if (first && first->digest == recorded.digest) return;
+  for (int retries = 0;; ++retries) {
+    if (is_interrupted_) return;
+    if (latest.failure) return warn(recorded, "failed: " + *latest.failure);
+    if (!first || !latest.sample)
+      return warn(recorded, "gave another result, and could not be run a second time");
+    if (latest.sample->digest != first->digest) {
+      return warn(recorded,
+                  "gave different results from one try to the next. If it draws random numbers, seed "
+                  "them from the task's seed");
+    }
+    const TimePoint next_end = Clock::now() + std::chrono::nanoseconds(latest.sample->nanoseconds);
+    if (retries == max_retries || (retries > 0 && next_end > deadline)) break;
+    latest = rerun(recorded);
+  }
+  throw RunMismatch(fmt::format(
+      "the run folder {} holds another run: the spot check ran task {} again, and it now gives {} where it "
+      "gave {}. Something that the task uses has changed, such as a data file, a module or a variable. Undo "
+      "that, or choose another folder. To keep the finished results all the same, use force (--force, "
+      "force=True)",
+      run_.journal->folder(), recorded.task, shown(*first, recorded), shown(recorded, *first)));
+}
+
+void SpotCheck::warn(const TaskSample& recorded, std::string_view cause) const {
+  run_.observer.on_warning(fmt::format(
+      "the spot check cannot tell whether the results in {} still hold: task {} was run again and {}",
+      run_.journal->folder(), recorded.task, cause));
+}
+
+SpotCheck::Rerun SpotCheck::rerun(const TaskSample& recorded) {
+  const Duration timeout = rerun_timeout_factor * time_limit_;
+  const auto inbox = std::make_shared<Inbox>();
+  ItemBlock block;
+  block.add_as_task(recorded.task, items_.at(recorded.item));
+  const JobId job = run_.pool.open(
+      {.program = run_.spec.program,
+       .header = {.seed = run_.seed,
+                  .is_spot_check = true,
+                  .platform = recorded.platform,
+                  .began_in_format_1 = run_.journal->began_in_format_1()},
+       .policy = {.timeout = std::min(timeout, policy_of(run_.spec).timeout.value_or(timeout))},
+       .inbox = inbox,
+       .staging_spec = run_.staging_spec});
+  Rerun outcome;
+  try {
+    run_.pool.push(job, {0, 1}, block, 0);
+    run_.pool.complete(job);
+    outcome = await(*inbox);
+  } catch (...) {
+    run_.pool.stop(job, Coordinator::Running::kill);
+    throw;
+  }
+  run_.pool.stop(job, Coordinator::Running::kill);
+  if (outcome.sample) {
+    run_.watch->note_result();
+    outcome.sample->place = recorded.place;
+    outcome.sample->task = recorded.task;
+    outcome.sample->item = recorded.item;
+  }
+  return outcome;
+}
+
+SpotCheck::Rerun SpotCheck::await(Inbox& inbox) {
+  Rerun rerun;
+  for (const TimePoint start = Clock::now();;) {
+    for (Outcome& outcome : inbox.take(next_tick_)) {
+      if (const auto* failed = std::get_if<protocol::Failed>(&outcome.content))
+        rerun.failure = failed->failure.message;
+      if (const auto* results = std::get_if<Results>(&outcome.content)) {
+        if (const Value sample = decode(results->values); !sample.is_none())
+          rerun.sample = read_sample(sample, run_.spec.fold.kind);
+      }
+      if (const auto* ended = std::get_if<Ended>(&outcome.content)) {
+        if (ended->breakage) throw PoolBroken(*ended->breakage);
+        return rerun;
+      }
+    }
+    const TimePoint now = Clock::now();
+    if (now < next_tick_) continue;
+    next_tick_ = now + progress_period;
+    is_interrupted_ = !run_.observer.on_progress(progress_);
+    if (is_interrupted_) return {};
+    if (!work_remains_ && now > start + wait_for_workers_when_finished && run_.pool.spans_hosts() &&
+        run_.pool.report_workers().empty())
+      return {};
+  }
+}
+
+void SpotCheck::record(Index turn, const Value& sample) {
+  TaskSample added = read_sample(sample, run_.spec.fold.kind);
+  const KeyIndex::Entry entry =
+      run_.key_index == nullptr ? KeyIndex::Entry{turn, turn} : run_.key_index->at(turn);
+  added.place = entry.place;
+  added.task = entry.task;
+  added.item = run_.key_index == nullptr ? entry.task : run_.key_index->item_of(entry.task);
+  samples_.push_back(added);
+  is_unsaved_ = true;
+  if (samples_.size() <= max_samples) return;
+  // The slowest goes, of the platform that has the most, so that each platform keeps one.
+  const auto surplus = [this](const TaskSample& each) {
+    return std::pair(std::ranges::count(samples_, each.platform, &TaskSample::platform), each.nanoseconds);
+  };
+  samples_.erase(std::ranges::max_element(samples_, {}, surplus));
+}
+
+std::optional<std::vector<TaskSample>> SpotCheck::take_unsaved() {
+  return std::exchange(is_unsaved_, false) ? std::optional(samples_) : std::nullopt;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+// The spot check: a resume runs one finished task again, and compares its result with the recorded one. That
+// finds changes which no fingerprint covers, such as a data file or a captured value.
+
+#include <map>
+
+#include "run/run_context.hpp"
+
+namespace fanfold::detail {
+
+class SpotCheck {
+ public:
+  /// For a run with a fold and a journal.
+  explicit SpotCheck(const RunContext& run);
+
+  // On the caller's thread, before the collector starts.
+  /// Keeps the items of the sampled tasks. `block` starts at position `first` of the input.
+  void see_items(Index first, const ItemBlock& block);
+  /// Throws `RunMismatch` if the task now gives another result. Returns false if the observer, which is shown
+  /// `progress` meanwhile, interrupts the run.
+  bool verify(bool work_remains, const Progress& progress);
+
+  // On the collector's thread.
+  /// Takes a `SideResult::sample`.
+  void record(Index turn, const Value& sample);
+  /// All the samples, if the journal's are out of date.
+  std::optional<std::vector<TaskSample>> take_unsaved();
+
+ private:
+  /// With neither a sample nor a failure, the task did not run.
+  struct Rerun {
+    std::optional<TaskSample> sample;
+    std::optional<std::string> failure;
+  };
+
+  Rerun rerun(const TaskSample& recorded);
+  Rerun await(Inbox& inbox);
+  void judge(const TaskSample& recorded, Rerun latest, TimePoint deadline);
+  void warn(const TaskSample& recorded, std::string_view cause) const;
+
+  const RunContext& run_;
+  /// Before `verify`, the quickest comes first.
+  std::vector<TaskSample> samples_;
+  /// By their positions in the input.
+  std::map<Index, Packet> items_;
+  bool is_unsaved_ = false;
+
+  // During `verify`.
+  bool work_remains_ = true;
+  Duration time_limit_{};
+  Progress progress_;
+  TimePoint next_tick_;
+  bool is_interrupted_ = false;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "journal/snapshot.hpp"
+#include "run/run_context.hpp"
+#include "run/run_state.hpp"
+
+namespace fanfold::detail {
+
+/// Keeps the snapshot and the preview in a run's folder, which are all that viewers read.
+class StatusWriter {
+ public:
+  StatusWriter(const RunContext& run, const RunState& run_state) : run_(run), run_state_(run_state) {}
+
+  void count(std::uint64_t worker, Index tasks) { workers_[worker].done += tasks; }
+  /// While the run goes on. The report has its annotation and its history so far.
+  void post(const Progress& progress, const RunReport& report);
+  /// `error` is what ended the run, or else empty.
+  void post_last(const Progress& progress, const RunReport& report, const std::string& error);
+
+ private:
+  RunSnapshot snapshot(const Progress& progress);
+  void post_value(Value value, Index count, const RunReport& report) const;
+
+  const RunContext& run_;
+  const RunState& run_state_;
+  std::map<std::uint64_t, WorkerStatus> workers_;
+  TimePoint next_preview_;
+  Index previewed_ = 0;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,84 @@
+#include "transport/admission.hpp"
+
+#include "base/text.hpp"
+#include "transport/rank_reservations.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+const char* name_of(OnLoss mode) { return mode == OnLoss::raise ? "raise" : "shrink"; }
+
+[[noreturn]] void time_out(const Deadline& deadline, const std::string& awaited) {
+  throw Timeout(fmt::format("join waited {:g} s for {}", deadline.seconds(), awaited));
+}
+
+}  // namespace
+
+void check_terms(const JoinSpec& place, unsigned size, OnLoss on_loss) {
+  const std::string job = excerpt(place.job);
+  if (place.size && *place.size != size) {
+    throw Mismatch(fmt::format("the job {} was started with size {}, but this member gives size {}", job,
+                               size, *place.size));
+  }
+  if (place.rank && *place.rank >= size) {
+    throw InvalidInput(fmt::format("rank must be 0 to {} in the job {}, not {}", size - 1, job, *place.rank));
+  }
+  if (place.on_loss != on_loss) {
+    throw Mismatch(fmt::format(R"(the job {} was started with on_loss="{}", but this member gives "{}")", job,
+                               name_of(on_loss), name_of(place.on_loss)));
+  }
+}
+
+void throw_rank_taken(const JoinSpec& place, const Identity& holder, Presence presence) {
+  throw InvalidInput(
+      fmt::format("rank {} of the job {} {} process {} on {}. Give each member a rank of its own, or none to "
+                  "join as a newcomer",
+                  place.rank.value_or(0), excerpt(place.job),
+                  presence == Presence::here ? "is taken by" : "was lost with", holder.process, holder.host));
+}
+
+void throw_job_ended(const JoinSpec& place) {
+  throw PeerLost(fmt::format("the job {} ended before it admitted this newcomer", excerpt(place.job)), {});
+}
+
+void throw_join_timeout(const JoinSpec& place, const Deadline& deadline, Awaited awaited) {
+  const std::string job = excerpt(place.job);
+  if (awaited == Awaited::admission) {
+    time_out(
+        deadline,
+        fmt::format("the members of the job {} to admit this newcomer, which they do in regroup()", job));
+  }
+  if (awaited == Awaited::end_of_earlier_job) {
+    time_out(deadline,
+             fmt::format(
+                 "the members of an earlier job named {} to leave. To join that job as a newcomer, give no "
+                 "rank or size",
+                 job));
+  }
+  time_out(deadline,
+           fmt::format(
+               "the job {} to answer. It is not running on this engine under this user, or all its members "
+               "are stopped; the members who start a job give its size",
+               job));
+}
+
+void throw_join_timeout(const JoinSpec& place, const Deadline& deadline, const std::vector<unsigned>& ranks) {
+  std::vector<std::string> names;
+  names.reserve(ranks.size());
+  for (const unsigned rank : ranks) names.push_back(std::to_string(rank));
+  time_out(deadline, fmt::format("rank{} {} of the job {}, which did not come", ranks.size() == 1 ? "" : "s",
+                                 listed(names), excerpt(place.job)));
+}
+
+bool launch_is_running(const JoinSpec& place) {
+  for (unsigned rank = 0; rank < place.launched; ++rank) {
+    if (rank_is_reserved(place.job, rank)) return true;
+  }
+  return false;
+}
+
+Role role_of_rank(const JoinSpec& place, unsigned rank, unsigned size) {
+  return rank + place.servers < size ? Role::worker : Role::server;
+}
+
+}  // namespace fanfold::detail

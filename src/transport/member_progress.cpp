@@ -1,0 +1,32 @@
+#include "transport/member_progress.hpp"
+
+namespace fanfold::detail {
+
+// Members who give up often leave next, so this looks for the first cause.
+std::optional<StepFailure> find_step_failure(const std::vector<MemberId>& members, std::uint64_t step,
+                                             FunctionRef<MemberProgress(std::size_t)> progress_at) {
+  std::vector<MemberId> lost;
+  std::vector<MemberId> left;
+  std::optional<StepFailure> quitting;
+  for (std::size_t position = 0; position < members.size(); ++position) {
+    const MemberProgress progress = progress_at(position);
+    const bool has_abandoned = progress.has_abandoned(step);
+    if (has_abandoned || progress.reform_step == step)
+      quitting = abandonment_by(members[position], progress, step);
+    if (has_abandoned && progress.fault != Fault::loss) return quitting;
+    if (progress.presence == Presence::here || progress.progress > 2 * step) continue;
+    if (progress.presence != Presence::left) lost.push_back(members[position]);
+    if (progress.presence == Presence::left && !has_abandoned) left.push_back(members[position]);
+  }
+  if (lost.empty() && left.empty()) return quitting;
+  return StepFailure{StepFailure::Kind::departure, lost.empty() ? std::move(left) : std::move(lost)};
+}
+
+StepFailure abandonment_by(MemberId member, const MemberProgress& progress, std::uint64_t step) {
+  if (progress.has_abandoned(step))
+    return {StepFailure::Kind::abandonment, {member}, progress.fault, progress.reason};
+  return {progress.reform_step == step ? StepFailure::Kind::reform : StepFailure::Kind::abandonment,
+          {member}};
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,153 @@
+// Clients and closing. progress.cpp has the rest of the class.
+#include "transport/mpi/fabric.hpp"
+
+#include "base/text.hpp"
+#include "os/process.hpp"
+
+namespace fanfold::detail {
+
+MpiFabric::MpiFabric(const LoadedMpi& mpi, FanfoldMpiHandle comm, bool survives_deaths)
+    : mpi_(mpi), survives_deaths_(survives_deaths) {
+  if (mpi_.calls.locate(comm, &rank_, &size_) != 0)
+    throw InvalidInput("comm must be an intracommunicator that holds this process");
+  if (size_ > max_members)
+    throw InvalidInput(fmt::format("a job has at most {} ranks, not {}", max_members, size_));
+  is_silent_.resize(size());
+  if (const int error = mpi_.calls.duplicate(comm, &copy_, &copying_))
+    throw EngineLost(fmt::format("MPI cannot copy the communicator: {}", mpi_.explain(error)));
+  thread_ = start_thread("ff-mpi", [this] { keep_moving(); });
+}
+
+void MpiFabric::check() const {
+  if (has_failed_) throw EngineLost(failure_);
+}
+
+bool MpiFabric::poll() {
+  std::unique_lock lock(polling_, std::try_to_lock);
+  if (!lock || is_closed_ || has_failed_) return false;
+  bool has_moved = true;
+  try {
+    has_moved = transport_ ? transport_->poll(*this) : finish_copying();
+    if (must_review_ || own_ending_) review();
+  } catch (const std::exception& error) {
+    fail(error.what());
+  }
+  lock.unlock();
+  if (has_moved || is_closed_ || has_failed_) news_.ring();
+  return has_moved;
+}
+
+bool MpiFabric::finish_copying() {
+  if (const int error = copying_ != 0 ? mpi_.calls.test(&copying_, nullptr) : 0)
+    throw EngineLost(fmt::format("MPI cannot copy the communicator: {}", mpi_.explain(error)));
+  if (copying_ != 0) return false;
+  transport_.emplace(mpi_, copy_, size(), survives_deaths_);
+  return is_ready_ = true;
+}
+
+void MpiFabric::fail(const std::string& reason) {
+  failure_ = reason;
+  for (const auto& [channel, client] : clients_) client->on_failure(reason);
+  has_failed_ = true;
+}
+
+void MpiFabric::exclusively(FunctionRef<void()> change) {
+  std::unique_lock lock(polling_);
+  change();
+  review();
+  lock.unlock();
+  news_.ring();
+  rouse();
+}
+
+std::uint32_t MpiFabric::attach(std::shared_ptr<Client> client) {
+  std::uint32_t channel = 0;
+  exclusively([&] {
+    check();
+    if (own_ending_) throw EngineLost("MPI is being finalised");
+    Client& attached = *(clients_[channel = ++last_channel_] = std::move(client));
+    for (MpiArrival& arrival : std::exchange(early_, {})) on_arrival(arrival);
+    for (const auto& [rank, ending] : endings_) attached.on_ending(rank);
+    for (const MemberId rank : dead_) attached.on_death(rank);
+  });
+  return channel;
+}
+
+void MpiFabric::on_arrival(MpiArrival& arrival) {
+  if (const auto found = clients_.find(arrival.label.channel); found != clients_.end()) {
+    found->second->on_arrival(arrival);
+    must_review_ |= found->second->is_spent();
+  } else if (arrival.label.channel > last_channel_) {
+    early_.push_back({arrival.from, arrival.label, {}, arrival.take()});
+  } else if (arrival.label.channel != own_channel) {
+    return;
+  } else if (static_cast<Signal>(arrival.label.kind) == Signal::silence) {
+    is_silent_[arrival.from] = true;
+    ++silent_;
+  } else {
+    endings_[arrival.from] = PacketReader(arrival.take()).get<ExitNotice>();
+    for (const auto& [channel, client] : clients_) client->on_ending(arrival.from);
+    must_review_ = true;
+  }
+}
+
+void MpiFabric::on_death(MemberId rank) {
+  dead_.push_back(rank);
+  if (!is_silent_[rank]) ++silent_;
+  is_silent_[rank] = must_review_ = true;
+  for (const auto& [channel, client] : clients_) client->on_death(rank);
+  news_.ring();
+}
+
+void MpiFabric::tell_all(Signal signal, ByteView content) {
+  for (MemberId to = 0; to < size(); ++to)
+    transport_->send(to, {own_channel, static_cast<std::uint8_t>(signal)}, {&content, 1});
+}
+
+// MPI asks that nothing be under way when a communicator goes. Each rank's last message says so.
+void MpiFabric::review() {
+  must_review_ = false;
+  std::erase_if(clients_, [](const auto& entry) { return entry.second->is_spent(); });
+  is_needed_ = !clients_.empty() || own_ending_ || !transport_;
+  if (!own_ending_ || !transport_ || is_closed_) return;
+  if (!std::exchange(has_told_ending_, true))
+    tell_all(Signal::ending, std::as_bytes(std::span(&*own_ending_, 1)));
+  if (!clients_.empty()) return;
+  if (!std::exchange(has_told_silence_, true)) tell_all(Signal::silence, {});
+  if (silent_ < size() || transport_->is_busy()) return;
+  transport_->close();
+  is_closed_ = true;
+}
+
+void MpiFabric::note_missed(MemberId rank) {
+  const std::lock_guard lock(missing_);
+  missed_.insert(rank);
+}
+
+void MpiFabric::end(int status) {
+  std::unique_lock lock(missing_);
+  const auto missed = static_cast<unsigned>(missed_.size());
+  lock.unlock();
+  exclusively([&] {
+    if (!own_ending_) endings_[rank()] = own_ending_.emplace(ExitNotice{status, missed, has_followed_});
+  });
+}
+
+void MpiFabric::quit_clients() {
+  std::unique_lock lock(polling_);
+  const auto clients = clients_;
+  lock.unlock();
+  for (const auto& [channel, client] : clients) client->quit();
+}
+
+std::optional<int> MpiFabric::cause_of_failure() {
+  const std::lock_guard lock(polling_);
+  const auto reasons = [](const ExitNotice& ending) { return std::pair(ending.missed, ending.has_followed); };
+  const ExitNotice* cause = nullptr;
+  for (const auto& [rank, ending] : endings_) {
+    if (ending.status != 0 && (cause == nullptr || reasons(ending) < reasons(*cause))) cause = &ending;
+  }
+  return cause != nullptr ? std::optional(cause->status) : std::nullopt;
+}
+
+}  // namespace fanfold::detail

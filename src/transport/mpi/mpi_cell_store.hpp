@@ -1,0 +1,47 @@
+#pragma once
+
+#include "transport/mpi/cell_rpc.hpp"
+
+namespace fanfold::detail {
+
+/// A cell store that the ranks' depots hold. A call is a round trip to a progress thread, unless that is this
+/// rank's.
+class MpiCellStore final : public CellStore {
+ public:
+  MpiCellStore(std::shared_ptr<CellRpc> cell_rpc, const std::string& name);
+
+  std::uint64_t publish(const Packet& packet) override;
+  std::optional<Entry> read(MemberId owner) override;
+  std::uint64_t version(MemberId owner) override;
+  std::vector<MemberId> owners() override;
+  void seal() override;
+  bool is_sealed(MemberId owner) override;
+  /// Asking for a version has done that already.
+  void expect_change() override {}
+  std::string settle(Question question, const std::string& proposal) override;
+  std::int64_t total() override;
+  std::optional<std::int64_t> add(std::int64_t amount) override;
+  void set(std::int64_t total) override;
+  void remove() override;
+  bool is_removed() override;
+
+ private:
+  using LogEntry = Catalogue::LogEntry;
+
+  PacketWriter start(LogEntry log_entry) const;
+  /// Nothing if the cell store is removed, or this member has left.
+  std::optional<PacketReader> decide(PacketWriter log_entry);
+  std::optional<PacketReader> read_decision(std::optional<Packet> answer);
+  std::optional<PacketReader> change_total(LogEntry log_entry, std::int64_t amount);
+  std::optional<Entry> ask_owner(CellReplica::RpcKind rpc_kind, MemberId owner);
+
+  std::shared_ptr<CellRpc> cell_rpc_;
+  std::uint64_t number_ = 0;
+  std::atomic<bool> is_removed_{false};
+
+  std::mutex listing_;
+  /// As of the last call of `owners`.
+  std::set<MemberId> sealed_;
+};
+
+}  // namespace fanfold::detail

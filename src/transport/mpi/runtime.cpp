@@ -1,0 +1,161 @@
+#include "transport/mpi/runtime.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+#include <limits>
+
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "os/process.hpp"
+#include "os/ticker.hpp"
+#include "transport/rank_reservations.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// How long a rank that exits with a failure waits for the others to end too, before it ends the job.
+constexpr double seconds_to_follow = 2;
+
+/// MPI_Init waits for every rank, and cannot be interrupted. `fanfold launch` tells of those that have ended.
+std::unique_ptr<Ticker> watch_for_deserters() {
+  const std::string places = setting("FANFOLD_PLACES").value_or("");
+  if (places.empty()) return nullptr;
+  const auto size = static_cast<unsigned>(number_setting("FANFOLD_SIZE").value_or(0));
+  // It is given a second look, since a rank may die just after its own MPI_Init has returned.
+  return std::make_unique<Ticker>("ff-reservations", 2s, [places, size, was_seen = false]() mutable {
+    unsigned rank = 0;
+    while (rank < size && mark_of_place(places, rank) != ended_on_mpi) ++rank;
+    if (rank == size || !std::exchange(was_seen, true)) return;
+    print_message(fmt::format("rank {} has ended without starting MPI, so no other can", rank));
+    std::_Exit(EXIT_FAILURE);
+  });
+}
+
+class MpiRuntime {
+ public:
+  /// Never destroyed, since MPI may be finalised after all destructors have run.
+  static MpiRuntime& instance() {
+    static auto* const runtime = new MpiRuntime;
+    return *runtime;
+  }
+
+  std::shared_ptr<MpiFabric> fabric(std::optional<FanfoldMpiHandle> comm) {
+    if (is_inherited()) throw EngineLost("a forked child cannot use the MPI of its parent");
+    const std::lock_guard lock(mutex_);
+    start(comm.has_value());
+    if (!comm && world_) return world_;
+    if (!comm) check_world();
+    std::erase_if(fabrics_, [](const auto& fabric) { return fabric->is_closed() && (fabric->stop(), true); });
+    fabrics_.push_back(
+        std::make_shared<MpiFabric>(*mpi_, comm.value_or(mpi_->calls.world()), traits_.survives_deaths != 0));
+    if (!comm) world_ = fabrics_.back();
+    return fabrics_.back();
+  }
+
+ private:
+  bool is_inherited() const { return is_started_ && generation_ != fork_generation(); }
+
+  void start(bool must_be_initialized) {
+    if (!mpi_) mpi_.emplace(load_mpi(launcher_ = find_mpi_launcher()));
+    const FanfoldMpi& calls = mpi_->calls;
+    if (has_wound_down_ || calls.is_finalized() != 0)
+      throw EngineLost("MPI has been finalised, and cannot be used again in this process");
+    if (!is_started_) {
+      const bool is_ours = calls.is_initialized() == 0;
+      if (is_ours && must_be_initialized) throw InvalidInput("comm needs an MPI that has been initialised");
+      // Under the wrong launcher, initialising may crash.
+      if (is_ours && is_launcher_foreign() && launcher_->size > 1) refuse_launcher();
+      const std::unique_ptr<Ticker> watch = is_ours ? watch_for_deserters() : nullptr;
+      if (const int error = calls.start([] { instance().wind_down(0); }, &traits_))
+        throw EngineLost(fmt::format("{} cannot be initialised: {}", mpi_->name(), mpi_->explain(error)));
+      generation_ = fork_generation();
+      is_started_ = true;
+      if (is_ours) ::on_exit([](int status, void*) { instance().finalize(status & 0xFF); }, nullptr);
+    }
+    if (traits_.allows_threads == 0) {
+      throw EngineLost(fmt::format(
+          "{} was initialised without MPI_THREAD_MULTIPLE, which Fanfold's progress thread needs. Ask "
+          "MPI_Init_thread for it, or leave initialising to Fanfold",
+          mpi_->name()));
+    }
+  }
+
+  bool is_launcher_foreign() const {
+    return launcher_ && launcher_->family != nullptr && launcher_->family != &mpi_->family;
+  }
+
+  void check_world() const {
+    int rank = 0;
+    int size = 0;
+    mpi_->calls.locate(mpi_->calls.world(), &rank, &size);
+    if (launcher_ && launcher_->size > 1 && size == 1) refuse_launcher();
+  }
+
+  [[noreturn]] void refuse_launcher() const {
+    const bool is_open_mpi = &mpi_->family == &open_mpi_family;
+    throw EngineLost(fmt::format(
+        "{} has started {} ranks, but this process uses {}, to which each is rank 0 of 1. {}",
+        launcher_->name(), launcher_->size, mpi_->name(),
+        launcher_->family != nullptr ? "Start the program with the mpirun of the MPI that it uses"
+                                     : fmt::format("Give srun --mpi={}", is_open_mpi ? "pmix" : "pmi2")));
+  }
+
+  /// A rank serves its cells until all others have left too. Returns whether all came to an end in good
+  /// order.
+  bool wind_down(int status, double timeout = seconds_to_follow) {
+    std::unique_lock lock(mutex_);
+    if (std::exchange(has_wound_down_, true)) return true;
+    lock.unlock();
+    for (const auto& fabric : fabrics_) fabric->quit_clients();
+    for (const auto& fabric : fabrics_) fabric->end(status);
+    Deadline deadline(status == 0 ? std::numeric_limits<double>::infinity() : timeout);
+    bool is_in_order = true;
+    for (const auto& fabric : fabrics_) {
+      const auto is_over = [&] { return fabric->is_closed() || fabric->has_failed(); };
+      if (fabric->is_ready()) fabric->await(is_over, deadline);
+      is_in_order = is_in_order && fabric->is_closed();
+    }
+    for (const auto& fabric : fabrics_) fabric->stop();
+    return is_in_order;
+  }
+
+  // MPI_Finalize would wait for ranks that may be waiting for this one. And a launcher reports any failed
+  // rank's status, so those that failed because another went take on that one's.
+  void finalize(int status) {
+    if (is_inherited() || mpi_->calls.is_finalized() != 0) return;
+    // Then `fanfold launch` ends the job. MPI_Abort would hide which rank failed, and under srun its status
+    // too.
+    if (status != 0 && setting("FANFOLD_SUPERVISED")) return void(wind_down(status, 0));
+    const bool is_in_order = wind_down(status);
+    const bool is_fatal = traits_.survives_deaths == 0;
+    const int cause =
+        status != 0 && world_ && is_fatal ? world_->cause_of_failure().value_or(status) : status;
+    if (is_in_order) {
+      mpi_->calls.finalize();
+      if (cause != status) std::exit(cause);  // glibc goes on with the remaining handlers
+    } else if (is_fatal) {
+      std::cout.flush();
+      std::fflush(nullptr);
+      mpi_->calls.abort(cause != 0 ? cause : EXIT_FAILURE);
+    }
+  }
+
+  std::mutex mutex_;
+  std::optional<MpiLauncher> launcher_;
+  std::optional<LoadedMpi> mpi_;
+  FanfoldMpiTraits traits_{};
+  unsigned generation_ = 0;
+  std::atomic<bool> is_started_{false};
+  bool has_wound_down_ = false;
+  std::shared_ptr<MpiFabric> world_;
+  std::vector<std::shared_ptr<MpiFabric>> fabrics_;
+};
+
+}  // namespace
+
+std::shared_ptr<MpiFabric> world_fabric() { return MpiRuntime::instance().fabric(std::nullopt); }
+
+std::shared_ptr<MpiFabric> fabric_over(FanfoldMpiHandle comm) { return MpiRuntime::instance().fabric(comm); }
+
+}  // namespace fanfold::detail

@@ -1,0 +1,285 @@
+#include "transport/net/remote_mesh.hpp"
+
+#include "transport/admission.hpp"
+#include "transport/cell_store.hpp"
+#include "transport/net/remote_team.hpp"
+#include "transport/rank_reservations.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// A sender may start a letter while fewer bytes than this are unconfirmed.
+constexpr std::uint64_t window = 4U << 20U;
+/// Every team has drawn its token, but the first needs one that all know.
+constexpr std::uint64_t founding_token = 2;
+
+std::uint64_t cost_of(const Packet& packet) { return packet.size() + 256; }
+
+}  // namespace
+
+std::unique_ptr<NativeCollectives> Wire::native_collectives_for(RemoteTeam& /*team*/) { return nullptr; }
+
+std::optional<Admission> RemoteMesh::enter(std::shared_ptr<Wire> wire, const JoinSpec& place,
+                                           Deadline& deadline) {
+  const auto mesh = std::make_shared<RemoteMesh>(std::move(wire));
+  std::unique_lock lock(mesh->mutex_);
+  const bool is_newcomer = mesh->rendezvous_.is_newcomer(mesh->me_);
+  if (!is_newcomer && !mesh->rendezvous_.has_rank(mesh->me_)) return std::nullopt;
+  lock.unlock();
+  return Admission{
+      mesh, is_newcomer ? mesh->await_invitation(place, deadline) : mesh->await_founding(place, deadline)};
+}
+
+// A process that ends before it joins counts as one that was lost just after. Only a launcher's sockets tell.
+std::shared_ptr<Team> RemoteMesh::await_founding(const JoinSpec& place, Deadline& deadline) {
+  std::vector<unsigned> missing;
+  const auto is_over = [&] {
+    const std::lock_guard lock(mutex_);
+    missing = rendezvous_.missing_ranks();
+    return missing.empty() || own_presence_ != Presence::here;
+  };
+  for (std::set<unsigned> announced; !is_over();) {
+    for (const unsigned rank : place.launched ? missing : std::vector<unsigned>()) {
+      if (rank_is_reserved(place.job, rank)) break;
+      if (announced.insert(rank).second)
+        wire_->announce(Rendezvous::absence(rank, role_of_rank(place, rank, place.launched)).view());
+    }
+    const Duration left = deadline.next_sleep();
+    if (left == Duration::zero()) throw_join_timeout(place, deadline, missing);
+    Deadline pause(to_seconds(left));
+    await(
+        is_over, [] { return false; }, pause);
+  }
+  check_engine();
+  if (!missing.empty())
+    throw PeerLost("the others gave this member up while it waited for the rest to join", {});
+  std::unique_lock lock(mutex_);
+  std::vector<MemberId> founders = rendezvous_.founders();
+  lock.unlock();
+  return form_team(founding_token, std::move(founders));
+}
+
+std::shared_ptr<Team> RemoteMesh::await_invitation(const JoinSpec& place, Deadline& deadline) {
+  std::optional<GroupView> group_view;
+  const auto is_over = [&] {
+    const std::lock_guard lock(mutex_);
+    group_view = invitation_;
+    return group_view || rendezvous_.has_ended() || own_presence_ != Presence::here;
+  };
+  if (!await(
+          is_over, [] { return false; }, deadline))
+    throw_join_timeout(place, deadline, Awaited::admission);
+  check_engine();
+  if (!group_view) throw_job_ended(place);
+  wire_->announce(Rendezvous::admission().view());
+  return form_team(group_view->token, std::move(group_view->members));
+}
+
+RemoteMesh::RemoteMesh(std::shared_ptr<Wire> wire) : wire_(std::move(wire)), me_(wire_->me()) {
+  wire_->start(*this);
+}
+
+RemoteMesh::~RemoteMesh() { RemoteMesh::leave(); }
+
+void RemoteMesh::leave() {
+  try {
+    update([this] { tell_teams(&TeamRecord::hand_on); });
+  } catch (const EngineLost&) {
+    // Nobody can hear it.
+  }
+  wire_->leave();
+  on_departed(me_, Presence::left);
+}
+
+Identity RemoteMesh::identity(MemberId member) const {
+  const std::lock_guard lock(mutex_);
+  return rendezvous_.knows(member) ? rendezvous_.identity(member) : Identity{};
+}
+
+// A cell store may tell of an owner before the news of its joining has come.
+Presence RemoteMesh::presence(MemberId member) const {
+  if (member == me_) return own_presence_;
+  const std::lock_guard lock(mutex_);
+  return rendezvous_.knows(member) ? rendezvous_.presence(member) : Presence::here;
+}
+
+void RemoteMesh::check_engine() const {
+  const std::lock_guard lock(mutex_);
+  if (loss_of_engine_) throw EngineLost(*loss_of_engine_);
+}
+
+void RemoteMesh::update(FunctionRef<void()> edit) {
+  std::unique_lock lock(mutex_);
+  edit();
+  lock.unlock();
+  event_count_.ring();
+}
+
+void RemoteMesh::on_joined(MemberId member, ByteView hello) {
+  update([&] { rendezvous_.on_joined(member, hello); });
+}
+
+void RemoteMesh::on_announced(MemberId member, ByteView news) {
+  update([&] { rendezvous_.on_announced(member, news); });
+}
+
+void RemoteMesh::on_departed(MemberId member, Presence how) {
+  update([&] {
+    if (member == me_ && how == Presence::left) tell_teams(&TeamRecord::hand_on);
+    rendezvous_.on_departed(member, how);
+    if (member == me_) own_presence_ = rendezvous_.presence(me_);
+    tell_teams(&TeamRecord::on_departure);
+  });
+}
+
+void RemoteMesh::tell_teams(void (TeamRecord::*news)()) {
+  std::vector<std::uint64_t> tokens;
+  for (auto& [token, team] : teams_) {
+    (team.*news)();
+    tokens.push_back(token);
+  }
+  for (const std::uint64_t token : tokens) {
+    if (teams_.contains(token)) carry_out(token);
+  }
+}
+
+void RemoteMesh::on_lost(const std::string& reason) {
+  update([&] {
+    if (own_presence_ != Presence::here) return;
+    loss_of_engine_ = reason;
+    rendezvous_.on_departed(me_, own_presence_ = Presence::fell_silent);
+  });
+}
+
+void RemoteMesh::on_frame(MemberId from, Packet frame) {
+  PacketReader in(std::move(frame));
+  const auto kind = in.choice(GroupFrame::reform_note, "kind of frame");
+  update([&] {
+    if (kind == GroupFrame::message) {
+      const auto topic = in.get<Topic>();
+      Packet packet = in.packet();
+      accounts_[from].unread += cost_of(packet);
+      unexpected_.add(topic, {from, std::move(packet)});
+    } else if (kind == GroupFrame::credit) {
+      accounts_[from].unconfirmed -= in.size();
+    } else if (kind == GroupFrame::invitation) {
+      if (!invitation_) invitation_ = GroupView::decode(in.string());
+    } else {
+      const auto token = in.get<std::uint64_t>();
+      record(token).on_frame(from, kind, in);
+      carry_out(token);
+    }
+  });
+}
+
+bool RemoteMesh::try_send(MemberId to, Topic topic, const Packet& packet) {
+  if (to == me_) {
+    Packet copy{Blob::copy(packet.body.view()), {}};
+    for (const Blob& attachment : packet.attachments)
+      copy.attachments.push_back(Blob::copy(attachment.view()));
+    update([&] { unexpected_.add(topic, {me_, std::move(copy)}); });
+    return true;
+  }
+  std::unique_lock lock(mutex_);
+  std::uint64_t& unconfirmed = accounts_[to].unconfirmed;
+  if (unconfirmed >= window) return false;
+  unconfirmed += cost_of(packet);
+  lock.unlock();
+  PacketWriter out(&lend_blobs());
+  out.put(GroupFrame::message);
+  out.put(topic);
+  out.put_packet(packet);
+  wire_->send({&to, 1}, out.finish());
+  return true;
+}
+
+std::optional<Message> RemoteMesh::try_receive(std::optional<MemberId> from, Topic topic) {
+  const std::lock_guard lock(mutex_);
+  std::optional<Message> message = unexpected_.take(from, topic);
+  if (message && message->from != me_) settle(message->from, cost_of(message->packet));
+  return message;
+}
+
+void RemoteMesh::settle(MemberId sender, std::uint64_t bytes) {
+  Account& account = accounts_[sender];
+  bytes = std::min(bytes, account.unread);
+  account.unread -= bytes;
+  account.owed += bytes;
+  if (account.owed < window / 4) return;
+  PacketWriter out;
+  out.put(GroupFrame::credit);
+  out.put_size(std::exchange(account.owed, 0));
+  wire_->send({&sender, 1}, out.finish());
+}
+
+// The member that this one waits for may itself be waiting to send.
+void RemoteMesh::settle_all() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [sender, account] : accounts_) {
+    if (account.unread > 0) settle(sender, account.unread);
+  }
+}
+
+void RemoteMesh::drop_messages(std::uint64_t scope) noexcept {
+  const std::lock_guard lock(mutex_);
+  unexpected_.discard(scope);
+}
+
+void RemoteMesh::forget(MemberId member) {
+  const std::lock_guard lock(mutex_);
+  accounts_.erase(member);
+}
+
+// The conditions may cost a round trip, so they are not looked at again until there is news.
+bool RemoteMesh::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
+  if (wire_->spin(ready)) return true;
+  for (;;) {
+    const std::uint32_t armed = event_count_.arm();
+    if (ready() || is_hopeless()) return true;
+    settle_all();
+    bool signalled = false;
+    do {
+      const Duration limit = deadline.next_sleep(signalled);
+      if (limit == Duration::zero()) return false;
+      signalled = event_count_.sleep(armed, limit);
+    } while (signalled || !event_count_.has_rung(armed));
+  }
+}
+
+TeamRecord& RemoteMesh::record(std::uint64_t token) {
+  return teams_.try_emplace(token, token, me_, rendezvous_).first->second;
+}
+
+void RemoteMesh::carry_out(std::uint64_t token) {
+  TeamRecord& team = record(token);
+  for (const TeamRecord::Order& order : team.take_orders()) {
+    if (!order.to.empty() && own_presence_ == Presence::here) wire_->send(order.to, order.frame);
+  }
+  if (const auto next = teams_.find(team.successor); next != teams_.end()) {
+    team.pass_on_leavers(next->second);
+    carry_out(next->first);
+  }
+  if (!team.is_spent()) return;
+  unexpected_.discard(token + 1);
+  teams_.erase(token);
+}
+
+void RemoteMesh::change(std::uint64_t token, FunctionRef<void(TeamRecord&)> edit) {
+  update([&] {
+    edit(record(token));
+    carry_out(token);
+  });
+}
+
+std::shared_ptr<Team> RemoteMesh::form_team(std::uint64_t token, std::vector<MemberId> members) {
+  return std::make_shared<RemoteTeam>(shared_from_this(), token, std::move(members));
+}
+
+void RemoteMesh::invite(const std::vector<MemberId>& newcomers, const std::string& group_view) {
+  PacketWriter out;
+  out.put(GroupFrame::invitation);
+  out.put_text(group_view);
+  if (!newcomers.empty()) wire_->send(newcomers, out.finish());
+}
+
+}  // namespace fanfold::detail

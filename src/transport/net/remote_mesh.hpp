@@ -1,0 +1,95 @@
+#pragma once
+
+#include <mutex>
+
+#include "os/event_count.hpp"
+#include "transport/net/team_record.hpp"
+#include "transport/net/wire.hpp"
+#include "transport/unexpected_queue.hpp"
+
+namespace fanfold::detail {
+
+/// The mesh for many hosts, on any wire. Each member keeps its own copy of what shared memory would hold.
+class RemoteMesh final : public Mesh,
+                         private Wire::Listener,
+                         public std::enable_shared_from_this<RemoteMesh> {
+ public:
+  /// Takes a wire on which this process has said `Rendezvous::hello(place)`, and waits for its team. Nothing
+  /// if the job turns out to have no room for it, which `Rendezvous::has_room_for` will then explain.
+  static std::optional<Admission> enter(std::shared_ptr<Wire> wire, const JoinSpec& place,
+                                        Deadline& deadline);
+
+  explicit RemoteMesh(std::shared_ptr<Wire> wire);
+  RemoteMesh(const RemoteMesh&) = delete;
+  RemoteMesh& operator=(const RemoteMesh&) = delete;
+  ~RemoteMesh() override;
+
+  std::uint64_t incarnation() const override { return wire_->incarnation(); }
+  MemberId me() const override { return me_; }
+  Identity identity(MemberId member) const override;
+  Presence presence(MemberId member) const override;
+  void check_engine() const override;
+  void note_missed(MemberId member) override { wire_->note_missed(member); }
+  void leave() override;
+  void forget(MemberId member) override;
+  bool try_send(MemberId to, Topic topic, const Packet& packet) override;
+  void await_delivery(Deadline& deadline) override { wire_->await_delivery(deadline); }
+  std::optional<Message> try_receive(std::optional<MemberId> from, Topic topic) override;
+  void drop_messages(std::uint64_t scope) noexcept override;
+  bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) override;
+  std::unique_ptr<CellStore> open_cell_store(const std::string& name) override {
+    return wire_->open_cell_store(name);
+  }
+  std::uint64_t propose_token(std::size_t /*size*/) override { return draw_token(); }
+  std::shared_ptr<Team> form_team(std::uint64_t token, std::vector<MemberId> members) override;
+
+  Wire& wire() const { return *wire_; }
+  /// Reads a team's record.
+  template <class Read>
+  auto look_at(TeamRecord& record, Read read) const {
+    const std::lock_guard lock(mutex_);
+    return read(record);
+  }
+  /// Changes one, and sends what follows. The record lasts until its member's mark says that it is done.
+  void change(std::uint64_t token, FunctionRef<void(TeamRecord&)> edit);
+  void invite(const std::vector<MemberId>& newcomers, const std::string& group_view);
+
+ private:
+  /// Bytes of letters, in each direction.
+  struct Account {
+    std::uint64_t unconfirmed = 0;
+    std::uint64_t unread = 0;
+    std::uint64_t owed = 0;
+  };
+
+  void on_joined(MemberId member, ByteView hello) override;
+  void on_announced(MemberId member, ByteView news) override;
+  void on_frame(MemberId from, Packet frame) override;
+  void on_departed(MemberId member, Presence how) override;
+  void on_cell_store_change() override { event_count_.ring(); }
+  void on_lost(const std::string& reason) override;
+
+  void update(FunctionRef<void()> edit);
+  TeamRecord& record(std::uint64_t token);
+  void carry_out(std::uint64_t token);
+  void tell_teams(void (TeamRecord::*news)());
+  void settle(MemberId sender, std::uint64_t bytes);
+  void settle_all();
+  std::shared_ptr<Team> await_founding(const JoinSpec& place, Deadline& deadline);
+  std::shared_ptr<Team> await_invitation(const JoinSpec& place, Deadline& deadline);
+
+  std::shared_ptr<Wire> wire_;
+  MemberId me_;
+  std::atomic<Presence> own_presence_{Presence::here};
+  EventCount event_count_{};
+
+  mutable std::mutex mutex_;
+  Rendezvous rendezvous_;
+  std::optional<std::string> loss_of_engine_;
+  std::optional<GroupView> invitation_;
+  UnexpectedQueue unexpected_;
+  std::map<MemberId, Account> accounts_;
+  std::map<std::uint64_t, TeamRecord> teams_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "transport/native_collectives.hpp"
+#include "transport/net/remote_mesh.hpp"
+
+namespace fanfold::detail {
+
+/// A team on a wire. A step that goes well costs it no frame.
+class RemoteTeam final : public Team {
+ public:
+  RemoteTeam(std::shared_ptr<RemoteMesh> mesh, std::uint64_t token, std::vector<MemberId> members);
+  RemoteTeam(const RemoteTeam&) = delete;
+  RemoteTeam& operator=(const RemoteTeam&) = delete;
+  ~RemoteTeam() override;
+
+  std::uint64_t token() const override { return token_; }
+  const std::vector<MemberId>& members() const override { return members_; }
+  Presence presence(std::size_t position) const override;
+  void leave() override;
+  Topic begin_step() override;
+  void end_step() override;
+  void await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) override;
+  void abandon(Fault fault, std::string_view reason) override;
+  bool agree(bool succeeded, Deadline& deadline) override;
+  std::shared_ptr<Team> reform(Newcomers newcomers, Deadline& deadline) override;
+  NativeCollectives* native_collectives() override { return native_collectives_.get(); }
+
+  std::size_t position() const { return me_; }
+  std::uint64_t step() const { return step_; }
+
+ private:
+  using Marks = FunctionRef<bool(const TeamRecord::Mark&)>;
+
+  MemberProgress progress(std::size_t position) const;
+  bool is_gone() const { return presence(me_) != Presence::here; }
+  void check_self() const;
+  /// Of those who are here.
+  std::vector<MemberId> others_where(Marks holds) const;
+  void ask_for_marks();
+  std::vector<MemberId> find_the_late(std::uint64_t progress);
+  std::optional<std::string> decision(Agreement TeamRecord::*agreement, std::uint64_t round) const;
+  void call_off(MemberId cause);
+
+  std::shared_ptr<RemoteMesh> mesh_;
+  std::uint64_t token_;
+  std::vector<MemberId> members_;
+  std::size_t me_;
+  TeamRecord* record_ = nullptr;
+  std::uint64_t step_ = 0;
+  std::uint64_t reforms_ended_ = 0;
+  std::unique_ptr<NativeCollectives> native_collectives_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,180 @@
+#include "transport/net/team_record.hpp"
+
+#include <algorithm>
+
+#include "base/hash.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+Agreement::VoteReducer judge_of_steps() {
+  return {
+      [](const auto& earlier, const auto& later) { return later == TeamRecord::failed ? later : earlier; },
+      [](const auto& /*voters*/, const auto& vote) { return vote; }};
+}
+
+// Votes are equal only if all ask at the same step, so any difference calls for a new team.
+std::string merge_reform_votes(std::string earlier, const std::string& later) {
+  if (earlier != later) earlier[1] = '!';
+  return earlier;
+}
+
+}  // namespace
+
+std::uint64_t draw_token() { return (random_bits() >> 2U << 1U) + 2; }
+
+std::string GroupView::encode() const {
+  PacketWriter out;
+  out.put(token);
+  out.put_raw(std::as_bytes(std::span(members)));
+  return std::string(chars_of(out.body()));
+}
+
+GroupView GroupView::decode(std::string_view encoded) {
+  PacketReader in({Blob::copy(bytes_of(encoded)), {}});
+  GroupView group_view{in.get<std::uint64_t>(), {}};
+  while (in.bytes_left() > 0) group_view.members.push_back(in.get<MemberId>());
+  return group_view;
+}
+
+TeamRecord::TeamRecord(std::uint64_t token, MemberId me, const Rendezvous& rendezvous)
+    : steps(me, judge_of_steps()),
+      reforms(me, {merge_reform_votes,
+                   [this](const auto& voters, const auto& vote) { return judge_reform(voters, vote); }}),
+      token_(token),
+      me_(me),
+      rendezvous_(rendezvous) {}
+
+void TeamRecord::set_members(std::vector<MemberId> members) {
+  members_ = std::move(members);
+  on_departure();
+}
+
+Presence TeamRecord::presence(MemberId member) const {
+  const auto known = marks_.find(member);
+  return known != marks_.end() && known->second.left ? Presence::left : rendezvous_.presence(member);
+}
+
+void TeamRecord::on_departure() {
+  const auto presence_of = [this](MemberId member) { return presence(member); };
+  steps.update(members_, presence_of);
+  reforms.update(members_, presence_of);
+}
+
+void TeamRecord::hand_on() {
+  steps.leave();
+  reforms.leave();
+}
+
+void TeamRecord::leave() {
+  if (presence(me_) != Presence::here) return;
+  hand_on();
+  mark(me_).left = true;
+  publish_mark();
+  on_departure();
+}
+
+PacketWriter TeamRecord::start_frame(GroupFrame kind) const {
+  PacketWriter out;
+  out.put(kind);
+  out.put(token_);
+  return out;
+}
+
+std::vector<MemberId> TeamRecord::others() const {
+  std::vector<MemberId> ids = members_;
+  std::erase_if(ids, [this](MemberId id) { return id == me_ || rendezvous_.presence(id) != Presence::here; });
+  return ids;
+}
+
+void TeamRecord::send_mark(std::vector<MemberId> to) {
+  Mark& own = mark(me_);
+  PacketWriter out = start_frame(GroupFrame::mark);
+  for (const std::uint64_t number :
+       {own.progress = own_progress, own.abandoned_step, own.reform_step, own.reforms_begun}) {
+    out.put_size(number);
+  }
+  out.put(own.fault);
+  out.put_text(own.reason);
+  out.put(own.left);
+  out.put(own.done);
+  orders_.push_back({std::move(to), out.finish()});
+}
+
+void TeamRecord::publish_mark() { send_mark(others()); }
+
+void TeamRecord::probe() { orders_.push_back({others(), start_frame(GroupFrame::probe).finish()}); }
+
+void TeamRecord::on_frame(MemberId from, GroupFrame kind, PacketReader& in) {
+  if (kind == GroupFrame::probe) return send_mark({from});
+  if (kind == GroupFrame::mark) {
+    Mark& theirs = mark(from);
+    for (std::uint64_t* number :
+         {&theirs.progress, &theirs.abandoned_step, &theirs.reform_step, &theirs.reforms_begun}) {
+      *number = in.size();
+    }
+    theirs.fault = in.choice(Fault::merge, "fault");
+    theirs.reason = in.string();
+    const bool had_left = std::exchange(theirs.left, in.get<bool>());
+    theirs.done = in.get<bool>();
+    theirs.is_awaited = false;
+    if (theirs.left && !had_left) on_departure();
+    return;
+  }
+  Agreement::Note note{in.choice(Agreement::Note::Kind::caught_up, "kind of note"), in.size(), in.string()};
+  (kind == GroupFrame::step_note ? steps : reforms).receive(from, std::move(note));
+}
+
+std::string TeamRecord::reform_vote(std::uint64_t step, bool has_abandoned, Team::Newcomers newcomers) {
+  return std::string{newcomers == Team::Newcomers::admit ? '+' : '=', has_abandoned ? '!' : ' '} +
+         std::to_string(step);
+}
+
+std::string TeamRecord::judge_reform(const std::vector<MemberId>& voters, const std::string& vote) const {
+  GroupView next{draw_token(), voters};
+  for (const MemberId newcomer : vote[0] == '+' ? rendezvous_.newcomers() : std::vector<MemberId>()) {
+    if (std::ranges::find(members_, newcomer) == members_.end()) next.members.push_back(newcomer);
+  }
+  if (vote[1] == ' ' && next.members == members_) return {};
+  if (next.members.size() > voters.size()) {
+    std::stable_partition(next.members.begin(), next.members.end(), [this](MemberId member) {
+      return rendezvous_.identity(member).role == Role::worker;
+    });
+  }
+  return next.encode();
+}
+
+void TeamRecord::pass_on_leavers(TeamRecord& next) const {
+  for (const auto& [member, mark] : marks_) {
+    if (!mark.left || member == me_ || next.mark(member).left) continue;
+    next.mark(member).left = true;
+    next.on_departure();
+  }
+}
+
+bool TeamRecord::is_spent() const {
+  return !members_.empty() && std::ranges::all_of(members_, [this](MemberId member) {
+    const auto known = marks_.find(member);
+    return (known != marks_.end() && known->second.done) ||
+           (member != me_ && presence(member) != Presence::here);
+  });
+}
+
+// Decisions go first: a mark may say that this member has left, after which nothing of it counts.
+std::vector<TeamRecord::Order> TeamRecord::take_orders() {
+  std::vector<Order> orders;
+  for (const auto& [agreement, kind] :
+       {std::pair(&steps, GroupFrame::step_note), std::pair(&reforms, GroupFrame::reform_note)}) {
+    for (Agreement::Order& order : agreement->take_orders()) {
+      PacketWriter out = start_frame(kind);
+      out.put(order.note.kind);
+      out.put_size(order.note.round);
+      out.put_text(order.note.content);
+      orders.push_back({std::move(order.to), out.finish()});
+    }
+  }
+  std::ranges::move(std::exchange(orders_, {}), std::back_inserter(orders));
+  return orders;
+}
+
+}  // namespace fanfold::detail

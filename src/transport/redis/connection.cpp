@@ -1,0 +1,225 @@
+#include "transport/redis/connection.hpp"
+
+#include <hiredis/hiredis.h>
+#include <poll.h>
+
+#include <array>
+
+#include "base/text.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::size_t largest_copied = 16U << 10U;
+// Redis answers nobody while it copies a large value.
+constexpr Duration least_timeout = 5s;
+constexpr Duration longest_pause = 200ms;
+
+[[noreturn]] void throw_malformed() {
+  throw EngineLost("Redis gave a reply that no Fanfold job would cause");
+}
+
+// Errors that pass, as while Redis loads its data or runs a long script.
+bool is_passing(std::string_view error) {
+  return error.starts_with("LOADING") || error.starts_with("BUSY ") || error.starts_with("TRYAGAIN") ||
+         error.starts_with("NOSCRIPT");
+}
+
+/// A passing error, after which the connection is still good.
+class Refused : public Disconnected {
+ public:
+  using Disconnected::Disconnected;
+};
+
+}  // namespace
+
+std::optional<Marker> Server::marker() {
+  const std::lock_guard lock(mutex);
+  return known_marker;
+}
+
+void Server::set_marker(std::optional<Marker> marker) {
+  const std::lock_guard lock(mutex);
+  known_marker = std::move(marker);
+}
+
+void Server::throw_restarted() const {
+  throw EngineLost(fmt::format("{} has restarted, or another server has taken its place, which ends the job",
+                               url.server()));
+}
+
+std::size_t Command::size() const {
+  std::size_t size = 0;
+  for (const auto& [head, content] : words_) size += head.size() + content.size();
+  return size;
+}
+
+Reply::Reply(redisReply* reply) : reply_(reply, ::freeReplyObject) {}
+
+bool Reply::is_nil() const { return reply_->type == REDIS_REPLY_NIL; }
+
+bool Reply::is_error() const { return reply_->type == REDIS_REPLY_ERROR; }
+
+std::string_view Reply::text() const {
+  if (reply_->str == nullptr) throw_malformed();
+  return {reply_->str, reply_->len};
+}
+
+std::int64_t Reply::integer() const {
+  if (reply_->type == REDIS_REPLY_INTEGER) return reply_->integer;
+  char* end = nullptr;
+  const std::int64_t number = std::strtoll(text().begin(), &end, 10);
+  if (end != reply_->str + reply_->len) throw_malformed();
+  return number;
+}
+
+std::size_t Reply::size() const { return reply_->type == REDIS_REPLY_ARRAY ? reply_->elements : 0; }
+
+Reply Reply::operator[](std::size_t index) const {
+  if (index >= size()) throw_malformed();
+  Reply part;
+  part.reply_ = {reply_, reply_->element[index]};
+  return part;
+}
+
+// A long argument is written from where it lies, after all that comes before it.
+void Connection::spell(const Command& command, std::string& out) {
+  out += fmt::format("*{}\r\n", command.words_.size() + (command.is_script_ ? 2 : 0));
+  if (command.is_script_)
+    out += fmt::format("$7\r\nEVALSHA\r\n${}\r\n{}\r\n", script_digest_.size(), script_digest_);
+  for (const auto& [head, content] : command.words_) {
+    out.append("$").append(std::to_string(head.size() + content.size())).append("\r\n").append(head);
+    if (content.size() <= largest_copied) {
+      out += chars_of(content.view());
+    } else {
+      flush(out);
+      stream_->write(content.view());
+    }
+    out += "\r\n";
+  }
+}
+
+void Connection::flush(std::string& out) {
+  stream_->write(bytes_of(out).subspan(std::exchange(bytes_sent_ahead_, 0)));
+  out.clear();
+}
+
+void Connection::write(std::span<const Command> commands) {
+  std::string out;
+  for (const Command& command : commands) spell(command, out);
+  flush(out);
+}
+
+bool Connection::send_ahead(const Command& command) {
+  if (!stream_ || command.size() > largest_copied) return false;
+  std::string out;
+  spell(command, out);
+  const std::size_t sent = stream_->write_if_ready(bytes_of(out));
+  bytes_sent_ahead_ += sent;
+  return sent == out.size();
+}
+
+Reply Connection::read() {
+  for (;;) {
+    void* reply = nullptr;
+    if (::redisReaderGetReply(reader_.get(), &reply) != REDIS_OK) {
+      throw Disconnected(fmt::format("it does not answer as Redis does ({})", &reader_->errstr[0]));
+    }
+    if (reply != nullptr) return Reply(static_cast<redisReply*>(reply));
+    const std::size_t count = stream_->read({buffer_.data(), buffer_.size()});
+    ::redisReaderFeed(reader_.get(), reinterpret_cast<const char*>(buffer_.data()), count);
+  }
+}
+
+void Connection::throw_refusal(std::string_view error) const {
+  const std::string server = server_.url.server();
+  if (is_passing(error)) throw Refused(std::string(error));
+  if (error.starts_with("FANFOLD "))
+    throw EngineLost(fmt::format("{} {}", server, error.substr(8, error.find(" script:") - 8)));
+  if (error.find("OOM ") != std::string_view::npos) {
+    throw EngineLost(
+        fmt::format("{} has reached its maxmemory; it must have room for all messages on their way", server));
+  }
+  if (error.starts_with("NOAUTH"))
+    throw EngineLost(fmt::format("{} needs a password: redis://[user]:password@host", server));
+  throw EngineLost(fmt::format("{} refused a command: {}", server, error.substr(0, 200)));
+}
+
+void Connection::open() {
+  const RedisUrl& url = server_.url;
+  is_checked_ = false;
+  stream_.emplace(url, std::max(server_.liveness / 3, least_timeout), stop_);
+  reader_.reset(::redisReaderCreate(), ::redisReaderFree);
+  reader_->maxbuf = 0;  // keep the buffer between replies
+
+  if (url.password) {
+    write(std::array{url.user.empty() ? Command("AUTH", *url.password)
+                                      : Command("AUTH", url.user, *url.password)});
+    // Its own words might quote the password.
+    if (read().is_error())
+      throw EngineLost(fmt::format("{} refused the user name or the password", url.server()));
+  }
+  if (url.database != 0) try_exchange(std::array{Command("SELECT", url.database)});
+
+  // A restart or a failover may bring back the job's keys as they were some time ago.
+  if (const std::optional<Marker> marker = server_.marker()) {
+    if (try_exchange(std::array{Command("SCRIPT", "EXISTS", marker->digest)}).front()[0].integer() == 0)
+      server_.throw_restarted();
+  }
+  load_scripts();
+  is_checked_ = true;
+  server_.was_reached = true;
+}
+
+// An open connection cannot outlive its server, so it may put back a marker that SCRIPT FLUSH has removed.
+void Connection::load_scripts() {
+  std::vector commands{Command("SCRIPT", "LOAD", job_script)};
+  if (const std::optional<Marker> marker = server_.marker())
+    commands.emplace_back("SCRIPT", "LOAD", marker->script);
+  script_digest_ = try_exchange(commands).front().text();
+  may_lack_scripts_ = false;
+}
+
+std::vector<Reply> Connection::try_exchange(std::span<const Command> commands) {
+  write(commands);
+  std::vector<Reply> replies(commands.size());
+  for (Reply& reply : replies) reply = read();
+  for (const Reply& reply : replies) {
+    if (reply.is_error()) throw_refusal(reply.text());
+  }
+  return replies;
+}
+
+std::vector<Reply> Connection::exchange_once(std::span<const Command> commands) {
+  if (!stream_ || !is_checked_) open();
+  if (may_lack_scripts_) load_scripts();
+  return try_exchange(commands);
+}
+
+std::vector<Reply> Connection::exchange(std::span<const Command> commands) {
+  Duration outage{};
+  for (Duration pause = 1ms;; pause = std::min(2 * pause, longest_pause)) {
+    const TimePoint start = Clock::now();
+    try {
+      return exchange_once(commands);
+    } catch (const Disconnected& error) {
+      may_lack_scripts_ = true;
+      if (dynamic_cast<const Refused*>(&error) == nullptr) stream_.reset();
+      if (!server_.was_reached)
+        throw EngineLost(fmt::format("cannot reach {}: {}", server_.url.server(), error.what()));
+      pollfd stop{stop_, POLLIN, 0};
+      // A long gap may mean that this process did not run, so one failure is never the last.
+      if (outage >= server_.liveness || ::poll(&stop, 1, milliseconds_until(Clock::now() + pause)) > 0) {
+        if (outage >= server_.liveness) server_.is_given_up = true;
+        throw EngineLost(fmt::format("{} has been out of reach for {:.0f} s: {}", server_.url.server(),
+                                     to_seconds(outage), error.what()));
+      }
+      outage += std::min(Clock::now() - start, server_.liveness / 2);
+    } catch (...) {
+      stream_.reset();
+      throw;
+    }
+  }
+}
+
+}  // namespace fanfold::detail

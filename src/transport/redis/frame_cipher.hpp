@@ -1,0 +1,60 @@
+// Encrypts and authenticates what a job puts into Redis.
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <vector>
+
+#include "fanfold/bytes.hpp"
+#include "transport/redis/job_key.hpp"
+
+namespace fanfold::detail {
+
+/// AES-256-GCM, under a key that is derived from the job key for one run of one job. The *place* says where
+/// the bytes belong, such as a member's stream. It is authenticated, so they cannot be moved to another. Any
+/// thread may call.
+class FrameCipher {
+ public:
+  /// A nonce and a tag.
+  static constexpr std::size_t seal_size = 28;
+  using Seal = std::array<std::byte, seal_size>;
+
+  FrameCipher(const JobKey& key, std::string_view job, std::string_view incarnation);
+  FrameCipher(const FrameCipher&) = delete;
+  FrameCipher& operator=(const FrameCipher&) = delete;
+  ~FrameCipher();
+
+  /// Equal for equal keys.
+  const std::string& proof() const { return proof_; }
+  /// Stands for a name of the user's in Redis. Equal for equal names, and cannot be computed without the key.
+  std::string hashed_name(std::string_view name) const;
+
+  /// Writes the ciphertext of the parts to `out`, one after another. A part may already lie where its
+  /// ciphertext goes.
+  Seal encrypt(std::string_view place, std::span<const ByteView> parts, std::byte* out) const;
+  /// Writes the plaintext to `out`, which may be where the ciphertext lies. If this returns false, the
+  /// ciphertext is not genuine and `out` must not be used.
+  [[nodiscard]] bool decrypt(std::string_view place, const Seal& seal, ByteView ciphertext,
+                             std::byte* out) const;
+  /// The seal, followed by the ciphertext of `head` and `content`.
+  std::string sealed(std::string_view place, ByteView head, ByteView content = {}) const;
+
+ private:
+  class Cipher;
+  using Key = std::array<unsigned char, 32>;
+
+  std::unique_ptr<Cipher> take_cipher() const;
+  void put_back(std::unique_ptr<Cipher> cipher) const;
+
+  Key cipher_key_;
+  Key name_key_;
+  std::string proof_;
+  mutable std::mutex mutex_;
+  /// Setting up the key costs more than encrypting a small frame, so ciphers are reused.
+  mutable std::vector<std::unique_ptr<Cipher>> idle_ciphers_;
+};
+
+/// Two lower-case digits for each byte.
+std::string hex_digits(std::span<const unsigned char> bytes);
+
+}  // namespace fanfold::detail

@@ -1,0 +1,179 @@
+#include "transport/redis/join.hpp"
+
+#include <csignal>
+#include <thread>
+
+#include "base/hash.hpp"
+#include "base/text.hpp"
+#include "transport/admission.hpp"
+#include "transport/net/remote_mesh.hpp"
+#include "transport/redis/redis_wire.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// Of the keys, the script and the frames. Members of one job must have the same.
+constexpr std::string_view protocol = "2";
+constexpr Duration death_of_job = 3 * longest_heartbeat_period;
+/// How many liveness periods the keys outlast the last beat. A job that is suspended for longer is lost.
+constexpr int periods_of_life = 10;
+constexpr Duration longest_look_pause = 250ms;
+constexpr double seconds_to_bury = 1;
+
+std::vector<JobEvent> events_in(const Session& session, const Reply& history) {
+  std::vector<JobEvent> events;
+  events.reserve(history.size());
+  for (std::size_t at = 0; at < history.size(); ++at)
+    events.push_back(JobEvent::read(session, history[at].text()));
+  return events;
+}
+
+class Bootstrap {
+ public:
+  Bootstrap(const RedisUrl& url, const RedisEntry& entry, Deadline& deadline)
+      : entry_(entry),
+        deadline_(deadline),
+        session_(std::make_unique<Session>(url, entry.job, deadline.renewed())) {}
+
+  std::shared_ptr<Wire> enter() {
+    for (Duration pause = 500us;; pause = std::min(2 * pause, longest_look_pause)) {
+      const std::optional<Reply> job = call(session_->script("look"));
+      if (!job) return nullptr;
+      if (const std::optional<Reply> place = try_to_enter(*job); place && !place->is_nil()) {
+        session_->me = static_cast<MemberId>((*place)[0].integer());
+        std::vector<JobEvent> history = events_in(*session_, (*place)[1]);
+        return std::make_shared<RedisWire>(std::move(session_), std::move(history),
+                                           deadline_.renewed(entry_.seconds_to_leave));
+      }
+      session_->server.set_marker(std::nullopt);
+      const Duration left = deadline_.next_sleep();
+      if (left == Duration::zero()) return nullptr;
+      std::this_thread::sleep_for(std::min(pause, left));
+    }
+  }
+
+ private:
+  std::optional<Reply> call(Command command) {
+    return session_->pipeline_writer.call(std::move(command), deadline_);
+  }
+
+  void aim_at(std::string_view incarnation) {
+    session_->incarnation = incarnation;
+    session_->frame_cipher.emplace(key_, entry_.job, incarnation);
+  }
+
+  std::optional<Reply> found(std::string_view stale, std::string_view stale_heartbeats) {
+    if (!entry_.may_found) return entry_.on_no_job(), std::nullopt;
+    aim_at(fmt::format("{:016x}", random_bits()));
+    const auto lifetime = std::chrono::ceil<std::chrono::milliseconds>(
+        periods_of_life * std::clamp<Duration>(session_->server.liveness, 1s, 86400s));
+    Reply place = session_->pipeline_writer.call(
+        session_->script("found", JobEvent::sealed_hello(*session_, entry_.hello), protocol,
+                         session_->frame_cipher->proof(), lifetime.count(), stale, stale_heartbeats));
+    // Nobody else enters before the marker exists, so a restart up to here can lose nothing.
+    if (!place.is_nil()) session_->create_marker();
+    return place;
+  }
+
+  // A job that has crashed leaves its keys for a while. It is taken for running only once it has been seen to
+  // beat.
+  std::optional<Reply> try_to_enter(const Reply& job) {
+    if (job.is_nil()) return found("", "");
+    const std::string_view incarnation = job[0].text();
+    const std::string_view heartbeats = job[3].text();
+    if (std::chrono::milliseconds(job[4].integer()) >= death_of_job) return found(incarnation, heartbeats);
+    const auto [last_incarnation, last_heartbeats] =
+        std::exchange(last_seen_, {std::string(incarnation), std::string(heartbeats)});
+    if (last_incarnation != incarnation || last_heartbeats == heartbeats) return std::nullopt;
+
+    aim_at(incarnation);
+    check_access(*session_, key_, job);
+    const auto replay = [&](Wire::Listener& listener) {
+      for (const JobEvent& event : events_in(*session_, job[5])) event.tell(listener);
+    };
+    // Without its marker, this is an old copy of a job, whose beats differ because they have gone back.
+    if (!session_->find_marker() || !entry_.has_room(replay)) return std::nullopt;
+    return session_->pipeline_writer.call(
+        session_->script("enter", JobEvent::sealed_hello(*session_, entry_.hello)));
+  }
+
+  const RedisEntry& entry_;
+  Deadline& deadline_;
+  JobKey key_ = JobKey::load();
+  std::unique_ptr<Session> session_;
+  std::pair<std::string, std::string> last_seen_;
+};
+
+}  // namespace
+
+void check_access(const Session& session, const JobKey& key, const Reply& job) {
+  const std::string name = excerpt(session.job);
+  if (job[1].text() != protocol) {
+    throw InvalidInput(fmt::format(
+        "the job {} speaks Fanfold protocol {}, but this process protocol {}; use the same version of "
+        "Fanfold",
+        name, excerpt(job[1].text()), excerpt(protocol)));
+  }
+  if (job[2].text() != session.frame_cipher->proof()) {
+    throw InvalidInput(fmt::format(
+        "the job {} has another job key than the one in {}; give all its members the same, or choose "
+        "another name",
+        name, key.source));
+  }
+}
+
+std::shared_ptr<Wire> open_redis_wire(const RedisUrl& url, const RedisEntry& entry, Deadline& deadline) {
+  return Bootstrap(url, entry, deadline).enter();
+}
+
+Admission enter_redis_job(const RedisUrl& url, const JoinSpec& place, Deadline& deadline) {
+  if (place.job.empty()) throw InvalidInput("a job on Redis needs a name: give job, or set FANFOLD_JOB");
+  const Bytes hello = Rendezvous::hello(place);
+  Awaited awaited = Awaited::job;
+  const auto has_room = [&](FunctionRef<void(Wire::Listener&)> replay) {
+    PassiveListener passive_listener;
+    replay(passive_listener);
+    awaited = Awaited::end_of_earlier_job;
+    return passive_listener.rendezvous.has_room_for(place);
+  };
+  const auto on_no_job = [&place] {
+    if (place.launched != 0 && !launch_is_running(place)) throw_job_ended(place);
+  };
+  for (;;) {
+    std::shared_ptr<Wire> wire = open_redis_wire(
+        url, {place.job, hello.view(), place.size.has_value(), has_room, on_no_job}, deadline);
+    if (!wire) throw_join_timeout(place, deadline, awaited);
+    if (std::optional<Admission> admission = RemoteMesh::enter(std::move(wire), place, deadline))
+      return std::move(*admission);
+  }
+}
+
+void reap_local_members(const RedisUrl& url, const std::string& job) noexcept {
+  try {
+    Session session(url, job, Deadline(seconds_to_bury));
+    const Reply state = session.call(session.script("look"));
+    if (state.is_nil()) return;
+    session.incarnation = state[0].text();
+    session.frame_cipher.emplace(JobKey::load(), job, session.incarnation);
+    for (const JobEvent& event : events_in(session, state[5])) {
+      if (!event.process || ::kill(*event.process, 0) == 0 || errno != ESRCH) continue;
+      session.me = event.member;
+      session.call(session.script("bury", event.member));
+    }
+  } catch (const std::exception&) {
+    // The keys are gone already, or will expire.
+  }
+}
+
+// A member that was merely cut off must not end the job for the rest.
+void abort_job(Session& session, const std::string& reason) noexcept {
+  if (session.server.is_given_up) return;
+  try {
+    Connection connection(session.server, -1);
+    connection.exchange_once(std::array{session.script("abort", reason), session.script("leave")});
+  } catch (const std::exception&) {
+    // Then the others cannot use Redis either, or will miss this member's beats.
+  }
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <limits>
+
+#include "transport/net/rendezvous.hpp"
+#include "transport/net/wire.hpp"
+#include "transport/redis/url.hpp"
+
+namespace fanfold::detail {
+
+class Reply;
+struct JobKey;
+struct Session;
+
+/// Members beat at least this often, so that a dead job can soon be told from a live one.
+inline constexpr Duration longest_heartbeat_period = 1s;
+
+/// How a process wants to enter a job on Redis.
+struct RedisEntry {
+  std::string job;
+  ByteView hello;
+  /// Whether it starts the job if none is running, or if the one of that name has died.
+  bool may_found = false;
+  /// Asked about a running job, whose history `replay` tells to any listener. False waits and asks again. It
+  /// may throw.
+  FunctionRef<bool(FunctionRef<void(Wire::Listener&)> replay)> has_room;
+  /// Called each time that no job is running and it may not start one. It may throw.
+  FunctionRef<void()> on_no_job;
+  /// How long leaving waits for a server that takes nothing. Whatever is unsent by then is lost.
+  double seconds_to_leave = std::numeric_limits<double>::infinity();
+};
+
+/// Hears a job's history without being in it.
+struct PassiveListener final : Wire::Listener {
+  void on_joined(MemberId member, ByteView hello) override { rendezvous.on_joined(member, hello); }
+  void on_announced(MemberId member, ByteView news) override { rendezvous.on_announced(member, news); }
+  void on_departed(MemberId member, Presence how) override { rendezvous.on_departed(member, how); }
+  void on_frame(MemberId /*from*/, Packet /*frame*/) override {}
+  void on_cell_store_change() override {}
+  void on_lost(const std::string& /*reason*/) override {}
+
+  Rendezvous rendezvous;
+};
+
+/// Throws `InvalidInput` if the job that `look` has found has another protocol or key.
+void check_access(const Session& session, const JobKey& key, const Reply& job);
+
+/// A wire that is not started yet, or null at the deadline. Throws `InvalidInput` for a wrong key or another
+/// protocol, and `EngineLost` if Redis cannot be used.
+std::shared_ptr<Wire> open_redis_wire(const RedisUrl& url, const RedisEntry& entry, Deadline& deadline);
+
+/// As `enter_shm_job`.
+Admission enter_redis_job(const RedisUrl& url, const JoinSpec& place, Deadline& deadline);
+
+/// Reports the deaths of members that ran on this machine, for when none of the job is left to do so. The
+/// last report deletes the job's keys.
+void reap_local_members(const RedisUrl& url, const std::string& job) noexcept;
+
+/// Tells the other members why the job cannot go on, and leaves, if Redis can still be reached.
+void abort_job(Session& session, const std::string& reason) noexcept;
+
+}  // namespace fanfold::detail

@@ -1,0 +1,173 @@
+#include "transport/redis/redis_cell_store.hpp"
+
+#include <algorithm>
+
+#include "base/flat_packet.hpp"
+#include "base/text.hpp"
+#include "transport/redis/chunks.hpp"
+#include "transport/redis/redis_wire.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr std::uint64_t changes_per_checkpoint = 8;
+
+}  // namespace
+
+std::optional<CellStore::Entry> entry_in(const Session& session, const std::string& cell,
+                                         const Reply& chunks) {
+  std::optional<ChunkHeader> first;
+  Bytes flat;
+  std::vector<bool> seen(chunks.size());
+  for (std::size_t at = 0; at < chunks.size(); ++at) {
+    const ChunkHeader chunk = ChunkHeader::read(session, cell, chunks[at].text());
+    if (!first) flat = Bytes(first.emplace(chunk).total_size);
+    if (chunk.number != first->number || chunk.chunk_count() != seen.size() || seen[chunk.index]) break;
+    seen[chunk.index] = true;
+    chunk.decrypt_part(session, chunks[at].text(), flat);
+  }
+  if (!first || std::ranges::find(seen, false) != seen.end()) return std::nullopt;
+  return CellStore::Entry{first->number, share_flat(Blob::own(std::move(flat)))};
+}
+
+RedisCellStore::RedisCellStore(std::shared_ptr<RedisWire> wire, const std::string& name)
+    : wire_(std::move(wire)), session_(wire_->session()) {
+  const Reply opened = wire_->call(session_.script("open", session_.frame_cipher->hashed_name(name)));
+  if (!opened.is_nil()) {
+    number_ = opened[0].integer();
+    version_ = static_cast<std::uint64_t>(opened[1].integer());
+    counter_calls_ = static_cast<std::uint64_t>(opened[2].integer());
+  }
+  removed_ = wire_->removal_flag(number_);
+}
+
+std::optional<Reply> RedisCellStore::call(Command command) {
+  if (*removed_) return std::nullopt;
+  Reply reply = wire_->call(std::move(command));
+  if (!reply.is_nil()) return reply;
+  wire_->heartbeat_now();
+  *removed_ = true;
+  return std::nullopt;
+}
+
+std::int64_t RedisCellStore::get(const std::string& field) {
+  const std::optional<Reply> reply = call("get", field);
+  return reply ? reply->integer() : 0;
+}
+
+std::string RedisCellStore::cell_of(MemberId owner) const {
+  return fmt::format("cell:{}:{}", number_, owner);
+}
+
+std::uint64_t RedisCellStore::publish(const Packet& packet) {
+  ChunkWriter chunks(session_, packet);
+  const std::uint32_t count = chunks.count();
+  const std::uint64_t version = ++version_;  // it is published even if this call is interrupted
+  const auto with_chunk = [&](Command command, std::uint32_t index) {
+    chunks.encrypt(index);
+    chunks.add_to(command, cell_of(session_.me), version);
+    // Staged chunks must not mix with those of an entry whose publishing was interrupted.
+    if (index == 1) return std::move(command).after_earlier_ones();
+    return command;
+  };
+  for (std::uint32_t index = 1; index < count; ++index) {
+    session_.pipeline_writer.post(with_chunk(session_.script("stage", number_, version, index), index));
+  }
+  call(with_chunk(session_.script("publish", number_, version, count), 0));
+  return version;
+}
+
+// One command fetches all chunks, so they are of one version however often the owner publishes.
+std::optional<CellStore::Entry> RedisCellStore::read(MemberId owner) {
+  const std::string cell = cell_of(owner);
+  // HVALS does not pass through the script. This call travels with it, and fails if the keys are a copy.
+  session_.pipeline_writer.post(session_.script("check"));
+  Reply chunks;
+  // An entry may be published, or its cell store removed, between two commands. Only after those is it lost.
+  for (int tries = 0; tries < 2; ++tries) {
+    chunks = wire_->call(Command("HVALS", session_.key(cell)));
+    if (chunks.size() > 0) break;
+    if (version(owner) == 0) return std::nullopt;
+  }
+
+  std::optional<Entry> entry = entry_in(session_, cell, chunks);
+  if (!entry) {
+    wire_->lose(fmt::format("{} has lost an entry of the job {}, perhaps by eviction",
+                            session_.server.url.server(), excerpt(session_.job)));
+  }
+  if (entry->version < versions_read_[owner]) lose_to_older("an entry");
+  versions_read_[owner] = entry->version;
+  return entry;
+}
+
+void RedisCellStore::lose_to_older(std::string_view what) {
+  wire_->lose(fmt::format("{} has gone back to an older state of {} of the job {}",
+                          session_.server.url.server(), what, excerpt(session_.job)));
+}
+
+std::uint64_t RedisCellStore::version(MemberId owner) {
+  return static_cast<std::uint64_t>(get(fmt::format("version:{}", owner)));
+}
+
+bool RedisCellStore::is_sealed(MemberId owner) { return get(fmt::format("sealed:{}", owner)) != 0; }
+
+std::vector<MemberId> RedisCellStore::owners() {
+  const std::optional<Reply> reply = call("owners");
+  std::vector<MemberId> owners;
+  for (std::size_t at = 0; reply && at < reply->size(); ++at)
+    owners.push_back(static_cast<MemberId>((*reply)[at].integer()));
+  std::ranges::sort(owners);
+  owners.erase(std::unique(owners.begin(), owners.end()), owners.end());
+  return owners;
+}
+
+void RedisCellStore::expect_change() { session_.pipeline_writer.post(session_.script("expect", number_)); }
+
+std::string RedisCellStore::settle(Question question, const std::string& proposal) {
+  const std::string place = fmt::format("answer:{}:{}", number_, static_cast<int>(question));
+  const std::optional<Reply> reply =
+      call("settle", static_cast<int>(question), session_.frame_cipher->sealed(place, bytes_of(proposal)));
+  return reply ? session_.open(place, reply->text()) : proposal;
+}
+
+std::optional<CounterLog> RedisCellStore::counter_log(Command command) {
+  const std::uint64_t seen = log_length_seen_;
+  const std::optional<Reply> reply = call(std::move(command));
+  if (!reply) return std::nullopt;
+  CounterLog log(session_, number_, *reply);
+  if (log.length() < seen) lose_to_older("a counter");
+  log_length_seen_ = log.length();
+  return log;
+}
+
+std::optional<std::int64_t> RedisCellStore::change_counter(CounterLog::Change::Kind kind,
+                                                           std::int64_t amount) {
+  const std::lock_guard lock(counting_);
+  const CounterLog::Change change{kind, session_.me, ++counter_calls_, amount};
+  const std::optional<CounterLog> log = counter_log(
+      session_.script("change", number_, change.number, CounterLog::sealed(session_, number_, change)));
+  if (!log) return std::nullopt;
+  if (log->length() % changes_per_checkpoint == 0) {
+    session_.pipeline_writer.post(session_.script("checkpoint", number_, log->length(),
+                                                  log->sealed_checkpoint(), CounterLog::sealed_change_size));
+  }
+  return log->result_of(change);
+}
+
+std::int64_t RedisCellStore::total() {
+  const std::optional<CounterLog> log = counter_log(session_.script("count", number_));
+  return log ? log->total() : 0;
+}
+
+std::optional<std::int64_t> RedisCellStore::add(std::int64_t amount) {
+  return change_counter(CounterLog::Change::Kind::add, amount);
+}
+
+void RedisCellStore::set(std::int64_t total) { change_counter(CounterLog::Change::Kind::set, total); }
+
+void RedisCellStore::remove() {
+  call("remove");
+  *removed_ = true;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "transport/cell_store.hpp"
+#include "transport/shm/shm_context.hpp"
+
+namespace fanfold::detail {
+
+/// A value that one member publishes and any read, with no lock between them.
+///
+/// The owner writes into a spare drawer and then names it the latest, so a death in mid-write harms nothing.
+/// A reader checks after its copy that the drawer still holds the version that it set out to read. It also
+/// marks a large value as in use, which the owner respects while it has other drawers: so a slow reader is
+/// not made to start again and again.
+class Cell {
+ public:
+  static Extent allocate(Arena& arena);
+  Cell(Arena& arena, std::uint64_t offset);
+
+  std::uint64_t publish(const Packet& packet);
+  std::optional<CellStore::Entry> read();
+  bool try_amend(FunctionRef<bool(ByteView, std::byte*)> write_body);
+  bool try_peek(FunctionRef<bool(ByteView)> look);
+  std::uint64_t version() const;
+  void seal();
+  bool is_sealed() const;
+  void release();
+
+ private:
+  struct Drawer;
+  struct Head;
+  struct View {
+    Extent extent;
+    Mapping memory;
+
+    std::byte* of(Arena& arena, Extent wanted);
+  };
+  static constexpr std::size_t drawers = 8;
+
+  Head& head() const { return head_.as<Head>(); }
+  /// These give the version, or zero if `fill` declined or there is no entry. `take` gets the flat packet,
+  /// and is called again if that has changed meanwhile.
+  std::uint64_t write(std::uint64_t size, FunctionRef<bool(std::byte*)> fill);
+  std::uint64_t read(FunctionRef<void(ByteView)> take);
+  std::size_t choose_drawer(std::size_t latest) const;
+  std::byte* make_room(std::size_t index, std::uint64_t size);
+
+  Arena& arena_;
+  std::uint64_t offset_;
+  Mapping head_;
+  /// Apart, because the owner's threads may write and read at once.
+  std::array<View, drawers> written_;
+  std::array<View, drawers> read_;
+};
+
+}  // namespace fanfold::detail

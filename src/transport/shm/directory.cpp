@@ -1,0 +1,80 @@
+#include "transport/shm/directory.hpp"
+
+#include <map>
+
+#include "base/hash.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+class Bucket {
+ public:
+  Bucket(ShmContext& shm_context, const std::string& name)
+      : arena_(shm_context.arena()),
+        word_(shm_context.lobby()
+                  .directory[hash_bytes(bytes_of(name)) % shm_context.lobby().directory.size()]) {
+    Bytes list;
+    do {
+      seen_ = word_;
+      list = seen_ == 0 ? Bytes() : arena_.load(seen_);
+    } while (word_ != seen_);
+    for (PacketReader in({Blob::own(std::move(list)), {}}); in.bytes_left() > 0;) {
+      std::string key = in.string();
+      entries.emplace(std::move(key), in.get<std::uint64_t>());
+    }
+  }
+
+  /// False if another member has changed the bucket since it was read.
+  bool try_save() {
+    PacketWriter out;
+    for (const auto& [name, offset] : entries) {
+      out.put_text(name);
+      out.put(offset);
+    }
+    const std::uint64_t list = entries.empty() ? 0 : arena_.store(out.body());
+    const bool saved = word_.compare_exchange_strong(seen_, list);
+    if (const std::uint64_t unused = saved ? seen_ : list) arena_.discard(unused);
+    return saved;
+  }
+
+  std::map<std::string, std::uint64_t> entries;
+
+ private:
+  Arena& arena_;
+  std::atomic<std::uint64_t>& word_;
+  std::uint64_t seen_ = 0;
+};
+
+}  // namespace
+
+std::uint64_t find_or_add_name(ShmContext& shm_context, const std::string& name,
+                               FunctionRef<std::uint64_t()> make, FunctionRef<void(std::uint64_t)> unmake) {
+  for (std::uint64_t made = 0;;) {
+    Bucket bucket(shm_context, name);
+    if (const auto found = bucket.entries.find(name); found != bucket.entries.end()) {
+      if (made != 0) unmake(made);
+      return found->second;
+    }
+    if (made == 0) made = make();
+    bucket.entries.emplace(name, made);
+    if (bucket.try_save()) return made;
+  }
+}
+
+std::optional<std::uint64_t> find_name(ShmContext& shm_context, const std::string& name) {
+  const Bucket bucket(shm_context, name);
+  const auto found = bucket.entries.find(name);
+  return found == bucket.entries.end() ? std::nullopt : std::optional(found->second);
+}
+
+void remove_name(ShmContext& shm_context, const std::string& name, std::uint64_t offset) {
+  for (;;) {
+    Bucket bucket(shm_context, name);
+    const auto found = bucket.entries.find(name);
+    if (found == bucket.entries.end() || found->second != offset) return;
+    bucket.entries.erase(found);
+    if (bucket.try_save()) return;
+  }
+}
+
+}  // namespace fanfold::detail

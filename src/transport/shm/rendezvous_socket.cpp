@@ -1,0 +1,109 @@
+#include "transport/shm/rendezvous_socket.hpp"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/socket.h>
+
+#include <mutex>
+
+#include "base/text.hpp"
+#include "os/socket.hpp"
+#include "transport/shm/address.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+// Whoever took the call may have been stopped. Another member takes the next one.
+constexpr int answer_milliseconds = 100;
+
+// A child that outlived the job would keep its name taken, with nobody answering.
+class ListenerRegistry {
+ public:
+  static ListenerRegistry& all() {
+    static auto* const doors =
+        new ListenerRegistry;  // never destroyed: a rendezvous socket may close during exit
+    return *doors;
+  }
+
+  void add(Fd& listener) {
+    const std::lock_guard lock(mutex_);
+    listeners_.push_back(&listener);
+  }
+  void close(Fd& listener) {
+    const std::lock_guard lock(mutex_);
+    std::erase(listeners_, &listener);
+    listener.reset();
+  }
+
+ private:
+  ListenerRegistry() {
+    ::pthread_atfork([] { all().mutex_.lock(); }, [] { all().mutex_.unlock(); },
+                     [] {
+                       for (Fd* listener : all().listeners_) listener->reset();
+                       all().mutex_.unlock();
+                     });
+  }
+
+  std::mutex mutex_;
+  std::vector<Fd*> listeners_;
+};
+
+void check_fit(const SegmentHeader& lobby, const std::string& job) {
+  if (lobby.layout != SegmentHeader::this_layout) {
+    throw InvalidInput(
+        fmt::format("the job {} runs another version of Fanfold; use the same one", excerpt(job)));
+  }
+  if (lobby.process_namespace != process_namespace()) {
+    throw InvalidInput(
+        fmt::format("the job {} runs in another PID namespace, from which this process could not be "
+                    "watched; start all members in one container",
+                    excerpt(job)));
+  }
+}
+
+}  // namespace
+
+RendezvousSocket::RendezvousSocket(Fd listener) : listener_(std::move(listener)) {
+  ListenerRegistry::all().add(listener_);
+}
+
+RendezvousSocket::~RendezvousSocket() { ListenerRegistry::all().close(listener_); }
+
+void RendezvousSocket::answer(ShmContext& shm_context) const {
+  constexpr std::array<std::byte, 1> welcome{};
+  while (const Fd caller{::accept4(descriptor(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
+    if (!is_own_user(caller.get())) continue;
+    send_datagram(caller.get(), welcome,
+                  std::array{shm_context.arena().descriptor(), shm_context.news(), descriptor()},
+                  Waiting::no);
+  }
+}
+
+std::optional<Access> try_to_found(const JoinSpec& place) {
+  if (place.job.empty()) return Access{ShmContext::build(place), nullptr};
+  Fd listener = listen_for_job(place.job);
+  if (!listener) return std::nullopt;
+  auto rendezvous_socket = std::make_unique<RendezvousSocket>(std::move(listener));
+  return Access{ShmContext::build(place), std::move(rendezvous_socket)};
+}
+
+std::optional<Access> knock(const std::string& job) {
+  const Fd connection = connect_to_job(job);
+  if (!connection) return std::nullopt;
+  if (!is_own_user(connection.get())) {
+    throw InvalidInput(
+        fmt::format("another user's process answers for the job {}; choose another name", excerpt(job)));
+  }
+  pollfd answer{connection.get(), POLLIN, 0};
+  ::poll(&answer, 1, answer_milliseconds);
+  std::array<std::byte, 1> welcome{};
+  std::deque<Fd> files;
+  receive_datagram(connection.get(), welcome, files, Waiting::no);
+  if (files.size() != 3) return std::nullopt;
+  auto rendezvous_socket = std::make_unique<RendezvousSocket>(std::move(files[2]));
+  auto shm_context = std::make_unique<ShmContext>(std::move(files[0]), std::move(files[1]));
+  check_fit(shm_context->lobby(), job);
+  return Access{std::move(shm_context), std::move(rendezvous_socket)};
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "transport/shm/shm_context.hpp"
+
+namespace fanfold::detail {
+
+/// The listening socket that bears a job's name. Every member holds the same one and answers at it, so the
+/// name lasts exactly as long as any of them. A forked child does not hold it.
+class RendezvousSocket {
+ public:
+  explicit RendezvousSocket(Fd listener);
+  RendezvousSocket(const RendezvousSocket&) = delete;
+  RendezvousSocket& operator=(const RendezvousSocket&) = delete;
+  ~RendezvousSocket();
+
+  int descriptor() const { return listener_.get(); }
+  /// Hands the job's files to those of this user who are knocking.
+  void answer(ShmContext& shm_context) const;
+
+ private:
+  Fd listener_;
+};
+
+struct Access {
+  std::unique_ptr<ShmContext> shm_context;
+  /// Null for a private job.
+  std::unique_ptr<RendezvousSocket> rendezvous_socket;
+};
+
+/// Starts the job, unless it is running.
+std::optional<Access> try_to_found(const JoinSpec& place);
+/// Asks a running job for its files. Nothing if none answers soon.
+std::optional<Access> knock(const std::string& job);
+
+}  // namespace fanfold::detail

@@ -1,0 +1,86 @@
+#pragma once
+
+#include "base/copy.hpp"
+#include "transport/native_collectives.hpp"
+#include "transport/shm/shm_context.hpp"
+
+namespace fanfold::detail {
+
+class ShmTeam;
+
+/// Collectives in lock step. In each round every member writes into its own buffers, marks its arrival,
+/// and reads the others'. Two sets of buffers alternate: nobody can write for round r + 2 before all have
+/// arrived at r + 1, and so are done reading r.
+///
+/// Where a buffer has one reader, the two trade buffers instead: each writes next into the one that it has
+/// just read, whose cache lines its core holds already. That halves the traffic between cores.
+class Rounds final : public ShmCollectives {
+ public:
+  static std::uint64_t memory_size(std::size_t members);
+
+  Rounds(ShmContext& shm_context, ShmTeam& team, Extent memory);
+
+  std::span<const ByteView> eager_allgather(ByteView head, ByteView content, Deadline& deadline) override;
+  void stream(std::span<const Outgoing> outgoing, std::span<const Incoming> incoming, std::size_t longest,
+              Deadline& deadline) override;
+  void deal(std::size_t root, std::span<const Outgoing> outgoing, const Incoming& incoming,
+            std::uintptr_t origin, std::size_t longest, Deadline& deadline) override;
+  void reduce(const Reduction& reduction, Deadline& deadline) override;
+
+ private:
+  struct alignas(cache_gap) Head {
+    /// Chosen by the first member that needs lanes.
+    std::atomic<std::size_t> reduced_at_once;
+    /// Set by a member that gives up while others may be reading its memory, which it may then change.
+    std::atomic<bool> is_withdrawn;
+    /// Where each member last ran.
+    std::array<std::atomic<std::int16_t>, max_members> cores;
+    /// The last even and odd rounds in which anybody slept.
+    alignas(cache_gap) std::array<std::atomic<std::uint64_t>, 2> slept_in;
+    /// The round in which each member sleeps, or zero.
+    std::array<std::atomic<std::uint64_t>, max_members> sleeps_in;
+  };
+  struct Mark;
+
+  /// Long enough that what a reader has taken leaves its own cache before the lane is filled again.
+  static std::size_t lane_size(std::size_t members) { return members <= 16 ? 512U << 10U : 256U << 10U; }
+  static std::uint64_t notes_size(std::size_t members);
+  std::size_t buffer_of(std::size_t position, std::uint64_t round) const {
+    return size_ == 2 ? (position + round) % 2 : 2 * position + round % 2;
+  }
+  Mark& mark(std::size_t position, std::uint64_t round) const;
+  std::byte* note(std::size_t position, std::uint64_t round, std::size_t size) const;
+  std::byte* lane(std::size_t position, std::uint64_t round) const;
+  bool has_arrived(std::size_t position) const;
+  void meet(Deadline& deadline);
+  void wake_sleepers();
+  int note_core();
+  void balance();
+  void await_arrivals(Deadline& deadline);
+  void open_lanes();
+  /// As the first to open the lanes found it, so that all agree.
+  bool shares_cores() const { return reduced_at_once_ == lane_bytes_; }
+  void fill_lane(std::byte* to, ByteView part);
+  void reduce_whole(const Reduction& reduction, Deadline& deadline);
+  void reduce_in_slices(const Reduction& reduction, Deadline& deadline);
+
+  ShmContext& shm_context_;
+  ShmTeam& team_;
+  std::size_t size_;
+  std::size_t me_;
+  Extent memory_;
+  Mapping notes_;
+  Mapping lanes_;
+  std::size_t lane_bytes_ = 0;
+  std::size_t reduced_at_once_ = 0;
+  BufferFiller filler_;
+  bool may_fetch_ = true;
+  /// The last round at which this member arrived.
+  std::uint64_t round_ = 0;
+  /// The first position that has not been seen to arrive at it.
+  std::size_t awaited_ = 0;
+  std::vector<ByteView> posted_;
+  std::vector<const std::byte*> sources_;
+};
+
+}  // namespace fanfold::detail

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "transport/shm/cell.hpp"
+
+namespace fanfold::detail {
+
+class ShmMesh;
+
+struct CellStoreHead {
+  /// A hole reads as zero, so freeing the cell store clears this for good.
+  std::atomic<bool> in_use;
+  /// From just before the end of its use until its memory is freed, which clears this too.
+  std::atomic<bool> is_being_removed;
+  std::atomic<bool> change_expected;
+  std::array<std::atomic<std::uint64_t>, 2> answers;
+  alignas(cache_gap) std::atomic<std::int64_t> total;
+  /// The offset of each member's cell. Only the pages that are touched take memory.
+  alignas(cache_gap) std::array<std::atomic<std::uint64_t>, max_members> cells;
+};
+
+class ShmCellStore final : public CellStore {
+ public:
+  ShmCellStore(std::shared_ptr<ShmMesh> mesh, std::string name);
+  ShmCellStore(const ShmCellStore&) = delete;
+  ShmCellStore& operator=(const ShmCellStore&) = delete;
+  ~ShmCellStore() override;
+
+  std::uint64_t publish(const Packet& packet) override;
+  std::optional<Entry> read(MemberId owner) override;
+  bool try_amend(FunctionRef<bool(ByteView, std::byte*)> write) override;
+  bool try_peek(MemberId owner, FunctionRef<bool(ByteView)> look) override;
+  std::uint64_t version(MemberId owner) override;
+  std::vector<MemberId> owners() override;
+  void seal() override;
+  bool is_sealed(MemberId owner) override;
+  void expect_change() override;
+  std::string settle(Question question, const std::string& proposal) override;
+  std::int64_t total() override;
+  std::optional<std::int64_t> add(std::int64_t amount) override;
+  void set(std::int64_t total) override;
+  void remove() override;
+  bool is_removed() override;
+
+ private:
+  using Head = CellStoreHead;
+
+  Head& head() const { return head_.as<Head>(); }
+  Cell& own_cell();
+  Cell* cell_of(MemberId owner);
+  void announce_change();
+
+  std::shared_ptr<ShmMesh> mesh_;
+  ShmContext& shm_context_;
+  std::string name_;
+  Extent extent_;
+  Mapping head_;
+  std::optional<Cell> own_;
+  std::unordered_map<MemberId, Cell> others_;
+};
+
+}  // namespace fanfold::detail

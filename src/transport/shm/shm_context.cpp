@@ -1,0 +1,137 @@
+#include "transport/shm/shm_context.hpp"
+
+#include <sched.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+
+#include <bit>
+
+#include "base/hash.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+constexpr Duration slow_yield = 1ms;
+// A yield also lasts until the core's other members have had their turns.
+constexpr Duration longest_turn = 25us;
+constexpr int strikes_per_slow_yield = 4;
+constexpr int max_strikes = 12;
+constexpr Duration yield_ban = 100ms;
+
+}  // namespace
+
+std::uint64_t process_namespace() {
+  struct stat status {};
+  return ::stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+ShmContext::ShmContext(Fd arena, Fd news)
+    : arena_(std::move(arena), sizeof(SegmentHeader)),
+      news_(std::move(news)),
+      memory_(arena_.map({0, sizeof(SegmentHeader)})) {
+  arena_.count_in(lobby().used);
+}
+
+std::unique_ptr<ShmContext> ShmContext::build(const JoinSpec& place) {
+  auto shm_context =
+      std::make_unique<ShmContext>(memory_file(offsetof(SegmentHeader, claims)), make_eventfd());
+  shm_context->arena().commit({sizeof(SegmentHeader) - 1, 1});
+  SegmentHeader& lobby = shm_context->lobby();
+  lobby.layout = SegmentHeader::this_layout;
+  lobby.incarnation = random_bits() | 1U;
+  lobby.process_namespace = process_namespace();
+  lobby.size = place.size.value_or(1);
+  lobby.on_loss = place.on_loss;
+  lobby.has_native_collectives = !setting("FANFOLD_TEST_MESSAGES_ONLY");
+  return shm_context;
+}
+
+MemberId ShmContext::take_slot(Role role, Presence presence) {
+  const MemberId member = lobby().slots_taken++;
+  if (member >= max_members) {
+    throw Error(fmt::format("the job has had {} members, which is the most that one job can", max_members));
+  }
+  slot(member).role = role;
+  slot(member).process = presence == Presence::here ? ::getpid() : 0;
+  slot(member).presence = presence;
+  return member;
+}
+
+void ShmContext::enter(Role role) {
+  cpu_set_t allowed;
+  const bool known = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  for (unsigned core = 0; core < 64 * lobby().cores.size(); ++core) {
+    if (!known || CPU_ISSET(core, &allowed)) lobby().cores[core / 64] |= std::uint64_t{1} << (core % 64);
+  }
+  me_ = take_slot(role, Presence::here);
+  announce_change();
+}
+
+MemberId ShmContext::add_absentee(Role role) { return take_slot(role, Presence::never_came); }
+
+// Whoever else marked it may have died before telling anybody.
+void ShmContext::mark_gone(MemberId member, Presence how) {
+  Presence here = Presence::here;
+  slot(member).presence.compare_exchange_strong(here, how);
+  announce_change();
+  ring_all();
+}
+
+void ShmContext::announce_change() {
+  ++lobby().changes;
+  ::eventfd_write(news(), 1);
+}
+
+void ShmContext::ring_all() const {
+  for (MemberId member = 0, end = slots_taken(); member < end; ++member) slot(member).event_count.ring();
+}
+
+std::uint32_t ShmContext::members_per_core() {
+  const std::uint64_t changes = lobby().changes.load(std::memory_order_relaxed);
+  std::uint64_t known = crowding_.load(std::memory_order_relaxed);
+  if (known >> 32U != changes) {
+    std::uint32_t cores = 0;
+    std::uint32_t members = 0;
+    for (const auto& word : lobby().cores) cores += std::popcount(word.load());
+    for (MemberId member = 0; member < slots_taken(); ++member) members += presence(member) == Presence::here;
+    known = changes << 32U | (members + cores - 1) / std::max(cores, 1U);
+    crowding_.store(known, std::memory_order_relaxed);
+  }
+  return static_cast<std::uint32_t>(known);
+}
+
+// Beside a busy stranger, a yield costs a whole time slice, while a sleeper is woken ahead of it. So after a
+// run of slow yields, this member sleeps instead for a while.
+bool ShmContext::try_timed_yield() {
+  const TimePoint start = Clock::now();
+  if (start < yields_resume_.load(std::memory_order_relaxed)) return false;
+  ::sched_yield();
+  const TimePoint end = Clock::now();
+  const bool was_slow = end - start > slow_yield + members_per_core() * longest_turn;
+  const int strikes =
+      yield_strikes_.load(std::memory_order_relaxed) + (was_slow ? strikes_per_slow_yield : -1);
+  yield_strikes_.store(std::clamp(strikes, 0, max_strikes), std::memory_order_relaxed);
+  if (strikes >= max_strikes) yields_resume_.store(end + yield_ban, std::memory_order_relaxed);
+  return true;
+}
+
+bool ShmContext::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
+  return ready() || spin(ready, [this] { return is_crowded(); }) || sleep(ready, is_hopeless, deadline);
+}
+
+bool ShmContext::sleep(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
+  Slot& mine = slot(me_);
+  for (bool signalled = false;;) {
+    const Duration limit = deadline.next_sleep(signalled);
+    const std::uint32_t armed = mine.event_count.arm();
+    if (mine.clogged.load() && mine.clogged.exchange(false) && drain_) drain_();
+    if (ready() || is_hopeless()) return true;
+    if (limit == Duration::zero()) return false;
+    signalled = mine.event_count.sleep(armed, limit);
+    if (ready()) return true;
+  }
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,168 @@
+#pragma once
+
+#include <sched.h>
+
+#include <array>
+
+#include "os/event_count.hpp"
+#include "transport/mesh.hpp"
+#include "transport/shm/arena.hpp"
+
+namespace fanfold::detail {
+
+/// Two of these never share a cache line, nor a pair that is fetched together.
+inline constexpr std::size_t cache_gap = 128;
+
+/// What a job knows of one member.
+struct alignas(cache_gap) Slot {
+  EventCount event_count;
+  /// Zero until the fields below are written.
+  std::atomic<Presence> presence;
+  Role role;
+  /// Set by a sender that must wait for this member to take its mail.
+  std::atomic<bool> clogged;
+  std::atomic<bool> is_newcomer;
+  pid_t process;
+  /// The rank that it claimed in the first team.
+  std::atomic<std::uint32_t> first_rank;
+  std::atomic<std::uint32_t> heartbeats;
+  /// The newest channel to this member.
+  std::atomic<std::uint64_t> inbox;
+  /// The group view of the team that admits a newcomer.
+  std::atomic<std::uint64_t> invitation;
+};
+
+/// The start of a job's arena. Here and in all shared records, zeros are a valid first state.
+struct SegmentHeader {
+  /// Of the records in shared memory. Members of one job must have the same.
+  static constexpr std::uint64_t this_layout = 2;
+
+  std::uint64_t layout;
+  std::uint64_t incarnation;
+  std::uint64_t process_namespace;
+  unsigned size;
+  OnLoss on_loss;
+  bool has_native_collectives;
+
+  std::atomic<std::uint64_t> used;
+  /// The group view of the first team.
+  std::atomic<std::uint64_t> founded;
+  std::atomic<std::uint32_t> slots_taken;
+  /// Counts arrivals and departures.
+  alignas(cache_gap) std::atomic<std::uint32_t> changes;
+  /// The cores that any member may use.
+  std::array<std::atomic<std::uint64_t>, 16> cores;
+  std::array<std::atomic<std::uint64_t>, 1024> directory;
+  /// For each of the first team's ranks, its member's id plus one.
+  std::array<std::atomic<std::uint32_t>, max_members> claims;
+  std::array<Slot, max_members> slots;
+};
+
+/// A process's hold on a job's shared memory: who is here, and how to wait for them.
+class ShmContext {
+ public:
+  /// `news` is an eventfd that all members hold.
+  ShmContext(Fd arena, Fd news);
+  /// Makes the memory of a new job.
+  static std::unique_ptr<ShmContext> build(const JoinSpec& place);
+
+  Arena& arena() { return arena_; }
+  SegmentHeader& lobby() const { return memory_.as<SegmentHeader>(); }
+  Slot& slot(MemberId member) const { return lobby().slots[member]; }
+  MemberId slots_taken() const { return std::min<MemberId>(lobby().slots_taken, max_members); }
+  int news() const { return news_.get(); }
+
+  void enter(Role role);
+  MemberId me() const { return me_; }
+  /// A member that stands for a process that ended before it came.
+  MemberId add_absentee(Role role);
+  Presence presence(MemberId member) const { return slot(member).presence; }
+  /// Does nothing to a member that has gone already.
+  void mark_gone(MemberId member, Presence how);
+  void ring_all() const;
+
+  /// Whether the job has more members than cores.
+  bool is_crowded() { return members_per_core() > 1; }
+  /// False when something else keeps the cores busy.
+  bool yields_are_quick() const { return yield_strikes_.load(std::memory_order_relaxed) == 0; }
+
+  /// As `Mesh::await`.
+  bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline);
+  /// The first part of that, which stays awake. `is_in_the_way` tells whether a process that this one waits
+  /// for needs its core. It is inline because, after a switch of processes, each return is mispredicted.
+  template <class Ready, class InTheWay>
+  bool spin(const Ready& ready, const InTheWay& is_in_the_way);
+  /// The second part.
+  bool sleep(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline);
+  /// Called before a sleep if a sender is waiting for this member.
+  void on_clog(std::function<void()> drain) { drain_ = std::move(drain); }
+
+ private:
+  MemberId take_slot(Role role, Presence presence);
+  void announce_change();
+  /// Rounded up.
+  std::uint32_t members_per_core();
+  bool try_to_yield();
+  bool try_timed_yield();
+
+  Arena arena_;
+  Fd news_;
+  Mapping memory_;
+  MemberId me_ = 0;
+  std::function<void()> drain_;
+  /// The members per core, and in the upper half the count of changes at which that was found.
+  std::atomic<std::uint64_t> crowding_{0};
+  std::atomic<unsigned> yields_{0};
+  std::atomic<int> yield_strikes_{0};
+  std::atomic<TimePoint> yields_resume_{};
+};
+
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+inline bool ShmContext::try_to_yield() {
+  constexpr unsigned yields_per_timing = 16;
+  const unsigned count = yields_.load(std::memory_order_relaxed) + 1;
+  yields_.store(count, std::memory_order_relaxed);
+  if (count % yields_per_timing == 0 || yield_strikes_.load(std::memory_order_relaxed) > 0)
+    return try_timed_yield();
+  ::sched_yield();
+  return true;
+}
+
+template <class Ready, class InTheWay>
+bool ShmContext::spin(const Ready& ready, const InTheWay& is_in_the_way) {
+  // A sleep and its wake-up cost some 10 to 50 microseconds, so shorter waits are best spent awake.
+  constexpr Duration longest_spin = 100us;
+  constexpr unsigned spins_per_look = 32;
+  constexpr unsigned looks_per_courtesy = 8;
+  constexpr unsigned max_yields = 32;
+  std::optional<TimePoint> end;
+  for (unsigned looks = 1, yields = 0; yields < max_yields; ++looks) {
+    if (is_in_the_way()) {
+      if (!try_to_yield()) return false;
+      if (ready()) return true;
+      ++yields;
+      continue;
+    }
+    for (unsigned spins = 0; spins < spins_per_look; ++spins) {
+      if (ready()) return true;
+      relax();
+    }
+    if (looks % looks_per_courtesy != 0) continue;
+    const TimePoint now = Clock::now();
+    if (!end) end = now + longest_spin;
+    if (now >= *end || (is_crowded() && !try_to_yield())) return false;
+  }
+  return false;
+}
+
+/// Process ids mean something only among processes for which this is equal.
+std::uint64_t process_namespace();
+
+}  // namespace fanfold::detail

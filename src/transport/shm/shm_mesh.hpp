@@ -1,0 +1,48 @@
+#pragma once
+
+#include "os/process.hpp"
+#include "transport/shm/deferred_free_list.hpp"
+#include "transport/shm/mailbox.hpp"
+#include "transport/shm/monitor_thread.hpp"
+
+namespace fanfold::detail {
+
+/// The mesh for one machine. Making one enters the job, though no team yet.
+class ShmMesh final : public Mesh, public std::enable_shared_from_this<ShmMesh> {
+ public:
+  ShmMesh(Access access, Role role);
+  ShmMesh(const ShmMesh&) = delete;
+  ShmMesh& operator=(const ShmMesh&) = delete;
+  ~ShmMesh() override;
+
+  std::uint64_t incarnation() const override { return shm_context_->lobby().incarnation; }
+  MemberId me() const override { return shm_context_->me(); }
+  Identity identity(MemberId member) const override;
+  Presence presence(MemberId member) const override { return shm_context_->presence(member); }
+  void leave() override;
+  void forget(MemberId member) override;
+  bool try_send(MemberId to, Topic topic, const Packet& packet) override {
+    return mailbox_.try_send(to, topic, packet);
+  }
+  std::optional<Message> try_receive(std::optional<MemberId> from, Topic topic) override {
+    return mailbox_.try_receive(from, topic);
+  }
+  void drop_messages(std::uint64_t scope) noexcept override;
+  bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) override;
+  std::unique_ptr<CellStore> open_cell_store(const std::string& name) override;
+  std::uint64_t propose_token(std::size_t size) override;
+  std::shared_ptr<Team> form_team(std::uint64_t token, std::vector<MemberId> members) override;
+
+  ShmContext& shm_context() const { return *shm_context_; }
+  DeferredFreeList& vacated() { return vacated_; }
+
+ private:
+  std::string host_ = host_name();
+  std::unique_ptr<ShmContext> shm_context_;
+  std::unique_ptr<RendezvousSocket> rendezvous_socket_;
+  Mailbox mailbox_;
+  DeferredFreeList vacated_;
+  std::unique_ptr<MonitorThread> monitor_thread_;
+};
+
+}  // namespace fanfold::detail

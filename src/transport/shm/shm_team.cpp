@@ -1,0 +1,338 @@
+#include "transport/shm/shm_team.hpp"
+
+#include "transport/shm/shm_mesh.hpp"
+
+namespace fanfold::detail {
+
+struct alignas(cache_gap) ShmTeam::Head {
+  /// How the last even and odd steps ended: see `decide`.
+  std::array<std::atomic<std::uint64_t>, 2> decisions;
+  /// The group view of the next team, which is even, or `unchanged` after a reform that kept this one.
+  std::atomic<std::uint64_t> successor;
+};
+
+struct alignas(cache_gap) ShmTeam::MemberState {
+  /// Twice the last step begun, plus one once it has ended.
+  std::atomic<std::uint64_t> progress;
+  /// Twice the last step voted on, plus one if it succeeded.
+  alignas(cache_gap) std::atomic<std::uint64_t> vote;
+  std::atomic<std::uint64_t> abandoned_step;
+  std::atomic<std::uint64_t> reform_step;
+  std::atomic<std::uint64_t> reforms_begun;
+  std::atomic<bool> left;
+  /// Set from the start, so it is false only in a table that has been freed.
+  std::atomic<bool> is_taken;
+  /// Whether the member has let go of the table.
+  std::atomic<bool> done;
+  Fault fault;
+  std::uint16_t reason_size;
+  std::array<char, 850> reason;
+};
+
+/// What it takes to free a table after the team has gone.
+struct ShmTeam::Lease {
+  ShmContext& shm_context;
+  std::uint64_t token;
+  std::uint64_t group_view;
+  std::vector<MemberId> members;
+  std::size_t me;
+
+  void release() const {
+    shm_context.arena().release({token, table_size(members.size())});
+    if (group_view != 0) shm_context.arena().discard(group_view);
+  }
+  bool is_done(std::size_t position) const {
+    std::byte done{};
+    shm_context.arena().read(
+        token + sizeof(Head) + position * sizeof(MemberState) + offsetof(MemberState, done), {&done, 1});
+    return done != std::byte{};
+  }
+  // This member is done, so a table that denies it has been freed.
+  bool try_to_release() const {
+    if (!is_done(me)) return true;
+    for (std::size_t position = 0; position < members.size(); ++position) {
+      if (shm_context.presence(members[position]) == Presence::here && !is_done(position)) return false;
+    }
+    release();
+    return true;
+  }
+};
+
+namespace {
+
+constexpr unsigned position_shift = 2;
+constexpr unsigned step_shift = 18;
+static_assert(max_members <= 1 << (step_shift - position_shift));
+
+std::uint64_t unchanged(std::uint64_t reforms) { return 2 * reforms + 1; }
+
+}  // namespace
+
+std::uint64_t ShmTeam::table_size(std::size_t members) {
+  return Arena::rounded(sizeof(Head) + members * sizeof(MemberState)) +
+         Rounds::memory_size(std::min(members, Rounds::max_members));
+}
+
+std::uint64_t ShmTeam::draft_group_view(ShmContext& shm_context, const std::vector<MemberId>& members) {
+  PacketWriter out;
+  out.put(shm_context.arena().reserve(table_size(members.size())).offset);
+  out.put_raw(std::as_bytes(std::span(members)));
+  return shm_context.arena().store(out.body());
+}
+
+std::shared_ptr<ShmTeam> ShmTeam::from_group_view(const std::shared_ptr<ShmMesh>& mesh,
+                                                  std::uint64_t group_view) {
+  PacketReader in({Blob::own(mesh->shm_context().arena().load(group_view)), {}});
+  const std::uint64_t token = in.bytes_left() > 0 ? in.get<std::uint64_t>() : 0;
+  std::vector<MemberId> members;
+  while (in.bytes_left() > 0) members.push_back(in.get<MemberId>());
+  if (token == 0 || std::ranges::find(members, mesh->me()) == members.end()) return nullptr;
+  auto team = std::make_shared<ShmTeam>(mesh, token, std::move(members));
+  team->group_view_ = group_view;
+  return team;
+}
+
+ShmTeam::ShmTeam(std::shared_ptr<ShmMesh> mesh, std::uint64_t token, std::vector<MemberId> members)
+    : mesh_(std::move(mesh)),
+      shm_context_(mesh_->shm_context()),
+      token_(token),
+      members_(std::move(members)),
+      me_(static_cast<std::size_t>(std::ranges::find(members_, shm_context_.me()) - members_.begin())) {
+  const Extent member_states{token, sizeof(Head) + members_.size() * sizeof(MemberState)};
+  shm_context_.arena().commit(member_states);
+  table_ = shm_context_.arena().map(member_states);
+  member_state(me_).is_taken = true;
+  if (shm_context_.lobby().has_native_collectives && members_.size() <= Rounds::max_members) {
+    rounds_.emplace(shm_context_, *this,
+                    Extent{token + Arena::rounded(member_states.size), Rounds::memory_size(members_.size())});
+  }
+}
+
+ShmTeam::~ShmTeam() {
+  mesh_->drop_messages(token_ + 1);
+  member_state(me_).done = true;
+  const auto holds_table = [this](std::size_t position) {
+    return !member_state(position).done && shm_context_.presence(members_[position]) == Presence::here;
+  };
+  if (members_where(holds_table).empty() || !member_state(me_).is_taken) {
+    lease().release();
+  } else {
+    mesh_->vacated().add([lease = lease()] { return lease.try_to_release(); });
+  }
+}
+
+ShmTeam::Lease ShmTeam::lease() const { return {shm_context_, token_, group_view_, members_, me_}; }
+
+ShmTeam::MemberState& ShmTeam::member_state(std::size_t position) const {
+  return reinterpret_cast<MemberState*>(table_.data() + sizeof(Head))[position];
+}
+
+Presence ShmTeam::presence(std::size_t position) const {
+  const Presence in_job = shm_context_.presence(members_[position]);
+  return member_state(position).left ? Presence::left : in_job;
+}
+
+void ShmTeam::leave() {
+  if (is_here(me_)) member_state(me_).left = true;
+  ring_all();
+  // After a reform that this member gave up on, the others may have taken it into their next team.
+  const std::uint64_t successor = head().successor;
+  if (successor == 0 || successor % 2 != 0) return;
+  if (const std::shared_ptr<ShmTeam> next = from_group_view(mesh_, successor)) next->leave();
+}
+
+void ShmTeam::ring_all() const {
+  for (const MemberId member : members_) shm_context_.slot(member).event_count.ring();
+}
+
+Topic ShmTeam::begin_step() {
+  member_state(me_).progress.store(2 * ++step_, std::memory_order_relaxed);
+  return {token_ + 1, static_cast<std::int64_t>(step_)};
+}
+
+// The others do not wait for a fenced member, so what it has read may have been overwritten.
+void ShmTeam::end_step() {
+  if (shm_context_.presence(shm_context_.me()) != Presence::here) check_self();
+  member_state(me_).progress.store(2 * step_ + 1, std::memory_order_release);
+}
+
+std::vector<MemberId> ShmTeam::members_where(FunctionRef<bool(std::size_t)> holds) const {
+  std::vector<MemberId> found;
+  for (std::size_t position = 0; position < members_.size(); ++position) {
+    if (holds(position)) found.push_back(members_[position]);
+  }
+  return found;
+}
+
+// Whether it is here is read first: all else that it did before it went is then final.
+MemberProgress ShmTeam::progress(std::size_t position) const {
+  const MemberState& theirs = member_state(position);
+  MemberProgress progress{presence(position), theirs.progress, theirs.abandoned_step};
+  progress.reform_step = theirs.reform_step;
+  if (progress.abandoned_step == 0) return progress;
+  progress.fault = theirs.fault;
+  progress.reason.assign(theirs.reason.data(), theirs.reason_size);
+  return progress;
+}
+
+// A fenced member that has touched a freed table has filled its holes again.
+void ShmTeam::release_if_refilled() const {
+  if (!member_state(me_).is_taken) lease().release();
+}
+
+void ShmTeam::check_self() const {
+  if (is_here(me_)) return;
+  release_if_refilled();
+  throw StepFailure{StepFailure::Kind::departure, {shm_context_.me()}};
+}
+
+void ShmTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) {
+  if (!ready() && !shm_context_.spin(ready, [this] { return shm_context_.is_crowded(); }))
+    sleep(ready, position, deadline);
+}
+
+void ShmTeam::sleep(FunctionRef<bool()> ready, const std::size_t& awaited, Deadline& deadline) {
+  // What a member did just before it went or gave up still counts.
+  const auto check = [&] {
+    check_self();
+    const auto step_failure =
+        find_step_failure(members_, step_, [this](std::size_t position) { return progress(position); });
+    if (step_failure && !ready()) throw StepFailure(*step_failure);
+    return step_failure.has_value();
+  };
+  if (shm_context_.sleep(ready, check, deadline)) return;
+  std::vector<MemberId> late =
+      members_where([this](std::size_t position) { return member_state(position).progress < 2 * step_; });
+  throw StepFailure{StepFailure::Kind::timeout,
+                    late.empty() ? std::vector{members_[awaited]} : std::move(late)};
+}
+
+void ShmTeam::abandon(Fault fault, std::string_view reason) {
+  MemberState& mine = member_state(me_);
+  if (!is_here(me_)) return release_if_refilled();
+  if (mine.abandoned_step != 0) return;
+  mine.fault = fault;
+  mine.reason_size = static_cast<std::uint16_t>(reason.copy(mine.reason.data(), mine.reason.size()));
+  mine.abandoned_step = step_;
+  ring_all();
+}
+
+// The first proposal for a step stands. It holds the step, the outcome, and who caused it to be called off.
+std::uint64_t ShmTeam::decide(Outcome outcome, std::size_t position) {
+  auto& word = head().decisions[step_ % 2];
+  const std::uint64_t proposal =
+      step_ << step_shift | position << position_shift | static_cast<std::uint64_t>(outcome);
+  std::uint64_t progress = word;
+  if (progress >> step_shift < step_ && word.compare_exchange_strong(progress, proposal)) progress = proposal;
+  ring_all();
+  return progress;
+}
+
+bool ShmTeam::agree(bool succeeded, Deadline& deadline) {
+  check_self();
+  member_state(me_).vote = 2 * step_ + succeeded;
+  Outcome outcome = Outcome::succeeded;
+  std::size_t next = 0;
+  const auto is_settled = [&] {
+    for (; next < members_.size(); ++next) {
+      const bool here = is_here(next);
+      const std::uint64_t vote = member_state(next).vote;
+      if (vote == 2 * step_) outcome = Outcome::failed;
+      if (vote >= 2 * step_) continue;
+      if (const MemberProgress theirs = progress(next);
+          theirs.has_abandoned(step_) || theirs.reform_step == step_) {
+        outcome = Outcome::called_off;
+        return true;
+      }
+      if (here) return head().decisions[step_ % 2] >> step_shift >= step_;
+    }
+    return true;
+  };
+  const auto check = [this] { return check_self(), false; };
+  const bool in_time = shm_context_.await(is_settled, check, deadline);
+  check_self();
+  const std::uint64_t decision =
+      in_time ? decide(outcome, next % members_.size()) : decide(Outcome::called_off, me_);
+  check_self();
+
+  outcome = static_cast<Outcome>(decision % (1U << position_shift));
+  if (outcome != Outcome::called_off) return outcome == Outcome::succeeded;
+  const std::size_t cause = decision % (1U << step_shift) >> position_shift;
+  if (cause != me_) throw abandonment_by(members_[cause], progress(cause), step_);
+  throw StepFailure{StepFailure::Kind::timeout, members_where([this](std::size_t position) {
+                      return is_here(position) && member_state(position).vote < 2 * step_;
+                    })};
+}
+
+std::uint64_t ShmTeam::propose_successor(Newcomers newcomers) const {
+  std::vector<MemberId> next = members_where([this](std::size_t position) { return is_here(position); });
+  const std::size_t survivors = next.size();
+  for (MemberId member = 0; newcomers == Newcomers::admit && member < shm_context_.slots_taken(); ++member) {
+    const Slot& slot = shm_context_.slot(member);
+    if (slot.is_newcomer && slot.invitation == 0 && slot.presence == Presence::here) next.push_back(member);
+  }
+  const auto is_out_of_step = [this](std::size_t position) {
+    return member_state(position).abandoned_step != 0 || member_state(position).reform_step != step_;
+  };
+  if (survivors == members_.size() && next.size() == survivors && members_where(is_out_of_step).empty()) {
+    return unchanged(reforms_ended_ + 1);
+  }
+  if (next.size() > survivors) {
+    std::stable_partition(next.begin(), next.end(),
+                          [this](MemberId member) { return shm_context_.slot(member).role == Role::worker; });
+  }
+  return draft_group_view(shm_context_, next);
+}
+
+std::shared_ptr<Team> ShmTeam::reform(Newcomers newcomers, Deadline& deadline) {
+  const std::uint64_t reform = reforms_ended_ + 1;
+  if (member_state(me_).reforms_begun < reform) {
+    member_state(me_).reform_step = ++step_;
+    member_state(me_).reforms_begun = reform;
+    ring_all();
+  }
+  const auto is_late = [&](std::size_t position) {
+    return member_state(position).reforms_begun < reform && is_here(position);
+  };
+  std::size_t next = 0;
+  const auto all_arrived = [&] {
+    while (next < members_.size() && !is_late(next)) ++next;
+    return next == members_.size();
+  };
+  const auto check = [this] { return check_self(), false; };
+  if (!shm_context_.await(all_arrived, check, deadline)) {
+    if (auto late = members_where(is_late); !late.empty())
+      throw StepFailure{StepFailure::Kind::timeout, std::move(late)};
+  }
+  check_self();
+
+  std::uint64_t successor = head().successor;
+  if (successor == (reform == 1 ? 0 : unchanged(reform - 1))) {
+    const std::uint64_t proposal = propose_successor(newcomers);
+    if (head().successor.compare_exchange_strong(successor, proposal)) successor = proposal;
+    if (successor != proposal && proposal % 2 == 0) shm_context_.arena().discard(proposal);
+  }
+  if (successor % 2 != 0) {
+    reforms_ended_ = reform;
+    end_step();
+    return nullptr;
+  }
+  const std::shared_ptr<ShmTeam> team = from_group_view(mesh_, successor);
+  check_self();
+  // One who left while the list was drawn up may not have seen that it is on it.
+  for (const MemberId member :
+       members_where([this](std::size_t at) { return member_state(at).left.load(); })) {
+    const auto found = std::ranges::find(team->members_, member);
+    if (found == team->members_.end()) continue;
+    team->member_state(static_cast<std::size_t>(found - team->members_.begin())).left = true;
+  }
+  // Every member invites them, because any one may die first.
+  for (const MemberId member : team->members()) {
+    Slot& slot = shm_context_.slot(member);
+    std::uint64_t none = 0;
+    if (slot.is_newcomer && slot.invitation.compare_exchange_strong(none, successor)) slot.event_count.ring();
+  }
+  return team;
+}
+
+}  // namespace fanfold::detail

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "transport/member_progress.hpp"
+#include "transport/shm/rounds.hpp"
+
+namespace fanfold::detail {
+
+class ShmMesh;
+
+/// A team's table in the arena: a seat for each member, written by that member, and words that settle
+/// each agreement with one compare-and-swap. The token is the table's offset.
+class ShmTeam final : public Team {
+ public:
+  static std::uint64_t table_size(std::size_t members);
+  /// Stores the list of a team that may come to be, for members who do not know it.
+  static std::uint64_t draft_group_view(ShmContext& shm_context, const std::vector<MemberId>& members);
+  /// Null if this member is not on it.
+  static std::shared_ptr<ShmTeam> from_group_view(const std::shared_ptr<ShmMesh>& mesh,
+                                                  std::uint64_t group_view);
+
+  ShmTeam(std::shared_ptr<ShmMesh> mesh, std::uint64_t token, std::vector<MemberId> members);
+  ShmTeam(const ShmTeam&) = delete;
+  ShmTeam& operator=(const ShmTeam&) = delete;
+  ~ShmTeam() override;
+
+  std::uint64_t token() const override { return token_; }
+  const std::vector<MemberId>& members() const override { return members_; }
+  Presence presence(std::size_t position) const override;
+  void leave() override;
+  Topic begin_step() override;
+  void end_step() override;
+  void await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) override;
+  void abandon(Fault fault, std::string_view reason) override;
+  bool agree(bool succeeded, Deadline& deadline) override;
+  std::shared_ptr<Team> reform(Newcomers newcomers, Deadline& deadline) override;
+  NativeCollectives* native_collectives() override { return rounds_ ? &*rounds_ : nullptr; }
+
+  std::size_t position() const { return me_; }
+  /// The part of `await` that follows the spin. `awaited` is read only at the deadline.
+  void sleep(FunctionRef<bool()> ready, const std::size_t& awaited, Deadline& deadline);
+
+ private:
+  struct Head;
+  struct MemberState;
+  struct Lease;
+  enum class Outcome : std::uint8_t { succeeded, failed, called_off };
+
+  Head& head() const { return table_.as<Head>(); }
+  MemberState& member_state(std::size_t position) const;
+  bool is_here(std::size_t position) const { return presence(position) == Presence::here; }
+  std::vector<MemberId> members_where(FunctionRef<bool(std::size_t)> holds) const;
+  MemberProgress progress(std::size_t position) const;
+  void check_self() const;
+  void ring_all() const;
+  Lease lease() const;
+  void release_if_refilled() const;
+  std::uint64_t decide(Outcome outcome, std::size_t position);
+  std::uint64_t propose_successor(Newcomers newcomers) const;
+
+  std::shared_ptr<ShmMesh> mesh_;
+  ShmContext& shm_context_;
+  std::uint64_t token_;
+  std::vector<MemberId> members_;
+  std::size_t me_;
+  std::uint64_t group_view_ = 0;
+  Mapping table_;
+  std::optional<Rounds> rounds_;
+  std::uint64_t step_ = 0;
+  std::uint64_t reforms_ended_ = 0;
+};
+
+}  // namespace fanfold::detail

@@ -1,1 +1,0 @@
-fanfold_test(engine)

@@ -1,0 +1,1 @@
+fanfold_test(pool)

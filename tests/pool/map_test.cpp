@@ -1,0 +1,390 @@
+#include <gmock/gmock.h>
+
+#include <numeric>
+#include <random>
+#include <thread>
+
+#include "base/overloaded.hpp"
+#include "pool/runner/control_block.hpp"
+#include "pool/workload.hpp"
+#include "run/input_record.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+using testing::Each;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+using Phase = TaskCursor::Phase;
+
+struct FakeTask {
+  enum class Finish : std::uint8_t { result, error, crash };
+  Duration time{};
+  Finish ending = Finish::result;
+};
+
+/// A dispatcher, its runners and a clock, in one thread. Reports lag, and die with their runner.
+class Simulation {
+ public:
+  using Script = std::function<FakeTask(Index index, unsigned attempt)>;
+  struct Job {
+    Script script;
+    std::vector<int> starts;
+    std::vector<int> settlements;
+    std::map<Index, Failure> failures;
+    std::vector<TimePoint> start_times;
+    std::optional<Dispatcher::End> end;
+  };
+
+  explicit Simulation(unsigned runners, std::uint64_t seed = 0) : random_(seed) {
+    while (runners_.size() < runners) add_runner();
+  }
+
+  Job& open(Index count, const JobPolicy& policy, Script script) {
+    const JobId id = jobs_.size();
+    dispatcher.open_job(id, policy);
+    dispatcher.find_job(id)->add({0, count}, false);
+    dispatcher.find_job(id)->complete = true;
+    dispatcher.update_job(id);
+    return jobs_.emplace_back(Job{std::move(script), std::vector<int>(count), std::vector<int>(count)});
+  }
+
+  void run_for(Duration time) {
+    const TimePoint end = now + time;
+    for (obey(); dispatcher.has_jobs() && now < end; obey()) step();
+  }
+
+  void finish() {
+    run_for(300s);
+    ASSERT_FALSE(dispatcher.has_jobs());
+  }
+
+  Dispatcher dispatcher;
+  TimePoint now = TimePoint() + 1000s;
+  /// One step in this many loses a runner through no task's fault.
+  std::uint64_t steps_per_loss = 0;
+  std::size_t batches = 0;
+
+ private:
+  struct Runner {
+    ControlBlock control_block{};
+    std::deque<Dispatcher::Assign> batches;
+    std::uint32_t offset = 0;
+    std::optional<FakeTask> task;
+    TimePoint began;
+    TimePoint busy_until;
+    std::vector<std::function<void()>> reports;
+    bool dead = false;
+  };
+
+  void add_runner() {
+    runners_[++last_runner_];
+    dispatcher.add_runner(last_runner_);
+  }
+
+  void step() {
+    now += 1ms;
+    const RunnerId id = std::next(runners_.begin(), random_() % runners_.size())->first;
+    Runner& runner = runners_.at(id);
+    if (runner.dead) return lose(id, "was killed by SIGKILL");
+    if (steps_per_loss != 0 && random_() % steps_per_loss == 0) return lose(id, std::nullopt);
+    for (int moves = 0; moves < 16 && !runner.dead && !runner.batches.empty() && now >= runner.busy_until;
+         ++moves)
+      runner.task ? end_task(id, runner) : start_task(id, runner);
+    if (random_() % 2 == 0) {
+      for (const auto& report : std::exchange(runner.reports, {})) report();
+    }
+    if (dispatcher.is_busy(id)) dispatcher.observe(id, runner.control_block.task_cursor(), now);
+  }
+
+  void start_task(RunnerId id, Runner& runner) {
+    const Dispatcher::Assign batch = runner.batches.front();
+    if (runner.offset == 0) runner.began = now;
+    if (!runner.control_block.claim(batch.batch)) {
+      const BatchCost cost{std::exchange(runner.offset, 0), now - runner.began};
+      runner.reports.emplace_back([this, id, cost] { dispatcher.finished(id, cost); });
+      runner.batches.pop_front();
+      for (const auto& report : std::exchange(runner.reports, {})) report();
+      return runner.control_block.mark({});
+    }
+    Job& job = jobs_.at(batch.job);
+    const Index index = batch.range.lo + runner.offset;
+    runner.control_block.mark({Phase::in_task, batch.batch, runner.offset});
+    runner.task = job.script(index, batch.attempt);
+    runner.busy_until = now + runner.task->time;
+    ++job.starts.at(index);
+    job.start_times.push_back(now);
+  }
+
+  void end_task(RunnerId id, Runner& runner) {
+    const FakeTask::Finish ending = std::exchange(runner.task, {})->ending;
+    runner.dead = ending == FakeTask::Finish::crash;
+    if (runner.dead) return;
+    const Dispatcher::Assign batch = runner.batches.front();
+    runner.control_block.mark({Phase::around_task, batch.batch, runner.offset});
+    runner.reports.emplace_back(
+        [this, id, ending, job = batch.job, index = batch.range.lo + runner.offset++] {
+          ASSERT_EQ(dispatcher.job_of(id), job);
+          if (ending == FakeTask::Finish::result) {
+            dispatcher.succeeded(id, 1);
+            ++jobs_.at(job).settlements.at(index);
+          } else if (dispatcher.failed(id, FailureKind::error)) {
+            give_up({job, {index, FailureKind::error}});
+          }
+        });
+  }
+
+  void lose(RunnerId id, const std::optional<std::string>& how) {
+    dispatcher.lose_runner(id, runners_.at(id).control_block.task_cursor(), how);
+    runners_.erase(id);
+    add_runner();
+  }
+
+  void give_up(const Dispatcher::GiveUp& order) {
+    Job& job = jobs_.at(order.job);
+    EXPECT_FALSE(job.end);
+    ++job.settlements.at(order.failure.index);
+    job.failures.emplace(order.failure.index, order.failure);
+  }
+
+  void assign(const Dispatcher::Assign& order) {
+    Runner& runner = runners_.at(order.runner);
+    EXPECT_FALSE(order.range.empty());
+    EXPECT_LT(runner.batches.size(), Dispatcher::max_batches_per_runner);
+    runner.control_block.begin(order.batch, order.range.size());
+    runner.batches.push_back(order);
+    ++batches;
+  }
+
+  void recall(const Dispatcher::Recall& order) {
+    if (!runners_.contains(order.runner)) return;
+    const auto [started, size] =
+        runners_.at(order.runner).control_block.cut(order.batch, order.keep, order.half);
+    dispatcher.recalled(order.runner, order.batch, started, size);
+  }
+
+  void obey() {
+    while (const auto next = dispatcher.next_order(now)) {
+      std::visit(Overloaded{[this](const Dispatcher::Assign& order) { assign(order); },
+                            [this](const Dispatcher::Recall& order) { recall(order); },
+                            [this](const Dispatcher::Kill& order) { runners_.at(order.runner).dead = true; },
+                            [this](const Dispatcher::GiveUp& order) { give_up(order); },
+                            [this](const Dispatcher::End& order) { jobs_.at(order.job).end = order; }},
+                 *next);
+    }
+  }
+
+  std::mt19937_64 random_;
+  std::deque<Job> jobs_;
+  std::map<RunnerId, Runner> runners_;
+  RunnerId last_runner_ = 0;
+};
+
+using Finish = FakeTask::Finish;
+
+FakeTask instant(Index /*index*/, unsigned /*attempt*/) { return {}; }
+
+TEST(Dispatcher, SettlesEachTaskOnceOnAnySchedule) {
+  for (std::uint64_t seed = 0; seed < 100 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937_64 random(seed);
+    Simulation simulation(static_cast<unsigned>(1 + random() % 6), seed);
+    simulation.steps_per_loss = random() % 2 * 200;
+    const auto script = [seed](Index index, unsigned attempt) -> FakeTask {
+      const std::uint64_t fate = (index * 37 + seed) % 101;
+      if (fate == 0 || (fate == 1 && attempt < 2)) return {0ms, Finish::crash};
+      if (fate == 2 || (fate == 3 && attempt == 0)) return {0ms, Finish::error};
+      if (fate == 4) return {1000s};
+      return {fate == 5 ? 30ms : 0ms};
+    };
+    const JobPolicy policy{.tries = 2, .timeout = 200ms};
+    const std::array jobs = {&simulation.open(random() % 300, policy, script),
+                             &simulation.open(random() % 50, policy, script)};
+    const auto& stopped = simulation.open(300, policy, script);
+    simulation.run_for(random() % 100 * 1ms);
+    simulation.dispatcher.stop_job(2, simulation.now + 10ms);
+    simulation.finish();
+
+    EXPECT_THAT(stopped.settlements, Each(testing::Le(1)));
+    for (const Simulation::Job* job : jobs) {
+      EXPECT_TRUE(job->end);
+      EXPECT_THAT(job->settlements, Each(1));
+      for (Index index = 0; index < job->starts.size(); ++index) {
+        const std::uint64_t fate = (index * 37 + seed) % 101;
+        EXPECT_EQ(job->failures.contains(index), fate == 0 || fate == 2 || fate == 4) << index;
+      }
+    }
+  }
+}
+
+TEST(Dispatcher, ChargesThreeCrashesToTheTaskAlone) {
+  Simulation simulation(2);
+  const auto& job = simulation.open(500, {}, [](Index index, unsigned /*attempt*/) {
+    return FakeTask{0ms, index == 321 ? Finish::crash : Finish::result};
+  });
+  simulation.finish();
+  ASSERT_EQ(job.failures.size(), 1U);
+  EXPECT_EQ(job.failures.at(321).kind, FailureKind::crash);
+  EXPECT_THAT(job.failures.at(321).message, HasSubstr("SIGKILL"));
+  EXPECT_EQ(job.starts[321], 3);
+}
+
+TEST(Dispatcher, TimesEachTryAndNotTheQueue) {
+  Simulation simulation(1);
+  const auto& job =
+      simulation.open(20, {.tries = 2, .timeout = 100ms},
+                      [](Index index, unsigned /*attempt*/) { return FakeTask{index == 7 ? 110ms : 90ms}; });
+  simulation.finish();
+  ASSERT_EQ(job.failures.size(), 1U);
+  EXPECT_EQ(job.failures.at(7).kind, FailureKind::timeout);
+  EXPECT_EQ(job.starts[7], 2);
+}
+
+TEST(Dispatcher, DoesNotTimeATaskWhileSuspended) {
+  Simulation simulation(1);
+  const auto& job =
+      simulation.open(1, {.timeout = 1s}, [](Index, unsigned) { return FakeTask{3600s + 100ms}; });
+  simulation.run_for(50ms);
+  simulation.now += 3600s;
+  simulation.finish();
+  EXPECT_TRUE(job.failures.empty());
+}
+
+TEST(Dispatcher, HaltsAfterTheGivenFailures) {
+  Simulation simulation(1);
+  const auto& job = simulation.open(100, {.halt_after = 2}, [](Index, unsigned) {
+    return FakeTask{50ms, Finish::error};
+  });
+  simulation.finish();
+  EXPECT_TRUE(job.end && job.end->halted);
+  EXPECT_EQ(job.start_times.size(), 2U);
+}
+
+TEST(Dispatcher, QueuesNothingBehindABatchThatAFailureSendsBack) {
+  Dispatcher dispatcher;
+  dispatcher.open_job(0, {.halt_after = 2});
+  dispatcher.find_job(0)->add({0, 100}, false);
+  dispatcher.find_job(0)->learn({1, 6ms, 0});
+  dispatcher.update_job(0);
+  dispatcher.add_runner(1);
+  const auto next_task = [&] { return std::get<Dispatcher::Assign>(*dispatcher.next_order({})).range.lo; };
+  EXPECT_EQ(next_task(), 0U);
+  EXPECT_EQ(next_task(), 1U);
+  dispatcher.failed(1, FailureKind::error);
+  dispatcher.finished(1, {1, 6ms, 0});
+  EXPECT_FALSE(dispatcher.next_order({}));
+  dispatcher.finished(1, {});
+  EXPECT_EQ(next_task(), 1U);
+}
+
+TEST(Dispatcher, SpacesStartsByTheDelay) {
+  Simulation simulation(3);
+  const TimePoint start = simulation.now;
+  const auto& job = simulation.open(5, {.delay = 1s}, instant);
+  simulation.run_for(500ms);
+  EXPECT_EQ(simulation.dispatcher.next_start(), start + 1s);
+  simulation.finish();
+  for (Index index = 0; index < 5; ++index) EXPECT_EQ((job.start_times.at(index) - start) / 1s, index);
+}
+
+TEST(Dispatcher, BatchesQuickTasks) {
+  Simulation simulation(2);
+  simulation.open(20'000, {}, instant);
+  simulation.finish();
+  EXPECT_LT(simulation.batches, 2'000U);
+}
+
+TEST(Dispatcher, SharesOutSlowTasksThatLandInOneBatch) {
+  Simulation simulation(4);
+  const auto& job = simulation.open(
+      1000, {}, [](Index index, unsigned /*attempt*/) { return FakeTask{index / 4 == 130 ? 2s : 0s}; });
+  simulation.run_for(3s);
+  EXPECT_THAT(job.settlements, Each(1));
+  EXPECT_THAT(job.starts, Each(1));
+}
+
+TEST(ControlBlock, CutLeavesWhatHasStarted) {
+  ControlBlock control_block{};
+  control_block.begin(7, 10);
+  control_block.begin(8, 5);
+  EXPECT_TRUE(control_block.claim(7) && control_block.claim(7));
+  EXPECT_EQ(control_block.cut(7, 1, true).size, 6U);
+  EXPECT_EQ(control_block.cut(7, 3, false).size, 3U);
+  EXPECT_EQ(control_block.cut(7, 0, false).size, 2U);
+  EXPECT_FALSE(control_block.claim(7));
+  EXPECT_EQ(control_block.extent(7).started, 2U);
+  EXPECT_EQ(control_block.extent(8).size, 5U);
+
+  const TaskCursor where{Phase::in_task, 0xFFFFFFFF, 65'535};
+  control_block.mark(where);
+  EXPECT_EQ(control_block.task_cursor(), where);
+}
+
+TEST(ControlBlock, ClaimsAndACutNeverCross) {
+  ControlBlock control_block{};
+  control_block.begin(0, Index{1} << 31U);
+  Index claimed = 0;
+  std::thread runner([&] {
+    while (control_block.claim(0)) ++claimed;
+  });
+  while (control_block.extent(0).started < 1000) std::this_thread::yield();
+  const Index kept = control_block.cut(0, 0, false).size;
+  runner.join();
+  EXPECT_EQ(claimed, kept);
+}
+
+std::uint32_t seed_of(std::uint64_t run_seed, Index index) {
+  return Attempt{.index = index, .run_seed = run_seed}.seed();
+}
+
+TEST(Seeds, KeepTheirStoredValues) {
+  EXPECT_THAT((std::vector{seed_of(0, 0), seed_of(42, 0), seed_of(42, 1), seed_of(~0ULL, max_tasks - 1)}),
+              testing::ElementsAre(1361054720, 700037677, 220507161, 685417350));
+}
+
+TEST(Seeds, AreDistinctAndInRange) {
+  std::vector<std::uint32_t> seeds;
+  for (Index index = 0; index < 75'000; ++index)
+    seeds.insert(seeds.end(), {seed_of(7, index), seed_of(7, max_tasks - 1 - index)});
+  std::sort(seeds.begin(), seeds.end());
+  EXPECT_EQ(std::adjacent_find(seeds.begin(), seeds.end()), seeds.end());
+  EXPECT_GE(seeds.front(), 1U);
+  EXPECT_LE(seeds.back(), max_tasks);
+}
+
+class RecordedInput : public testing::Test {
+ protected:
+  RecordedInput() {
+    std::iota(items.begin(), items.end(), 0);
+    InputRecord first("runs/a", {});
+    first.add(items);
+    marks = first.take_new_marks();
+  }
+
+  std::vector<std::uint64_t> items = std::vector<std::uint64_t>(20'000);
+  std::vector<InputMark> marks;
+};
+
+TEST_F(RecordedInput, IsVerifiedByItsLastItemAndMayGrow) {
+  EXPECT_LT(marks.size(), items.size() / 10);
+  InputRecord record("runs/a", marks);
+  record.add(std::span(items).first(items.size() - 1));
+  EXPECT_FALSE(record.is_verified());
+  record.add(std::span(items).last(1));
+  EXPECT_TRUE(record.is_verified());
+  EXPECT_TRUE(record.take_new_marks().empty());
+  record.add(std::span(items).first(1));
+  EXPECT_EQ(record.take_new_marks().at(0).count, items.size() + 1);
+}
+
+TEST_F(RecordedInput, NamesWhatChanged) {
+  const auto draw = [this] { InputRecord("runs/a", marks).add(items); };
+  ++items.back();
+  EXPECT_THAT(draw, ThrowsMessage<RunMismatch>(HasSubstr("to 19999 has changed")));
+  std::swap(items[5], items[6]);
+  EXPECT_THAT(draw, ThrowsMessage<RunMismatch>(HasSubstr("item 5 has changed")));
+  EXPECT_THROW(InputRecord("runs/a", marks).check_total(items.size() - 1), RunMismatch);
+}
+
+}  // namespace
+}  // namespace fanfold::detail

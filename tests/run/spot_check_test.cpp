@@ -1,0 +1,93 @@
+// When a resume makes the spot check. The recorded samples are edited, so that no task has to be slow.
+#include "journal/support.hpp"
+#include "pool/coordinator.hpp"
+#include "run/run.hpp"
+
+namespace fanfold::detail {
+namespace {
+
+/// Every task returns the program's definition.
+class Constant final : public Workload, public Program {
+ public:
+  explicit Constant(Value result = {}) : result_(std::move(result)) {}
+  std::unique_ptr<Program> load(const Value& definition) override {
+    return std::make_unique<Constant>(definition);
+  }
+  Value run(const Value& /*item*/, Attempt& /*attempt*/) override { return result_; }
+
+ private:
+  Value result_;
+};
+
+class EmptyItems final : public ItemSource {
+ public:
+  explicit EmptyItems(Index count) : count_(count) {}
+  std::optional<Index> size() const override { return count_; }
+  bool fill(ItemBlock& block) override {
+    for (Index item = 0; item < count_; ++item) block.add({});
+    return false;
+  }
+
+ private:
+  Index count_;
+};
+
+class SpotChecking : public RunFolderTest {
+ protected:
+  SpotChecking() {
+    spec.fold.kind = FoldKind::sum;
+    spec.run_dir = folder;
+    run_tasks(1.0, 2);
+  }
+
+  void run_tasks(double result, Index count) {
+    spec.program = result;
+    EmptyItems items(count);
+    RunObserver observer;
+    execute(pool, spec, items, observer);
+  }
+
+  void edit_samples(const std::function<void(TaskSample&)>& edit) const {
+    Journal journal(folder, {{{"the fold", "sum", false, true}}});
+    std::vector<TaskSample> samples = journal.samples();
+    ASSERT_THAT(samples, Not(IsEmpty()));
+    std::ranges::for_each(samples, edit);
+    journal.commit({.samples = samples});
+  }
+
+  void say_that_tasks_took(std::uint64_t seconds) const {
+    edit_samples([seconds](TaskSample& sample) { sample.nanoseconds = seconds * 1'000'000'000; });
+  }
+
+  Coordinator pool{
+      {.fork_server = ForkedForkServer{std::make_shared<Constant>()}, .workers = 1, .engine = "shm"}};
+  RunSpec spec;
+};
+
+TEST_F(SpotChecking, AFinishedRunChecksOnlyATaskOfUnderTenSeconds) {
+  say_that_tasks_took(9);
+  EXPECT_THROW(run_tasks(2.0, 2), RunMismatch);
+  say_that_tasks_took(10);
+  EXPECT_NO_THROW(run_tasks(2.0, 2));
+}
+
+TEST_F(SpotChecking, AnUnfinishedRunChecksOnlyATaskOfUnderAMinute) {
+  say_that_tasks_took(59);
+  EXPECT_THROW(run_tasks(2.0, 3), RunMismatch);
+  say_that_tasks_took(60);
+  EXPECT_NO_THROW(run_tasks(2.0, 3));
+}
+
+TEST_F(SpotChecking, AnotherPlatformIsNotChecked) {
+  edit_samples([](TaskSample& sample) { ++sample.platform; });
+  EXPECT_NO_THROW(run_tasks(2.0, 3));
+  EXPECT_THAT(message_of<RunMismatch>([this] { run_tasks(3.0, 3); }), HasSubstr("task 2 again"));
+}
+
+TEST_F(SpotChecking, AnAutomaticResubmissionIsNotChecked) {
+  spec.keeps_failures = true;
+  EXPECT_NO_THROW(run_tasks(2.0, 3));
+}
+
+}  // namespace
+}  // namespace fanfold::detail
