@@ -14,7 +14,6 @@ namespace {
 
 using detail::Collectives;
 using detail::GroupCore;
-using detail::text;
 using detail::Verb;
 
 std::string summary_of(const nb::python_error& error) {

@@ -6,8 +6,6 @@
 namespace fanfold::python {
 namespace {
 
-using detail::text;
-
 constexpr int deepest_operand = 32;
 
 nb::handle dump_message;

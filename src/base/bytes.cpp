@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "base/copy.hpp"
 #include "base/fd.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"

@@ -6,6 +6,8 @@
 
 namespace fanfold::detail {
 
+inline constexpr std::size_t huge_page = 2U << 20U;
+
 inline constexpr std::size_t cache_line = 64;
 
 /// Starts to take a cache line back from other cores, so that a later store need not wait for it.

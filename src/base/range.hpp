@@ -4,6 +4,8 @@
 
 namespace fanfold::detail {
 
+inline constexpr std::int64_t max_members = 1 << 16;
+
 /// The tasks from `lo` up to, but not including, `hi`.
 struct Range {
   Index lo = 0;

@@ -108,10 +108,10 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
   }
   BatchJob job(folder, std::move(caller));
   Record& handle = job.handle_;
-  const std::vector<std::string> fingerprint =
+  const std::vector<std::string> fields =
       check_same_call(job.folder_, handle, call, submission.identity.force);
   if (has_format_1_fingerprint(handle) && call.has("ingredient") && !submission.identity.force) {
-    set_fingerprint(handle, fingerprint);
+    set_fingerprint(handle, fields);
     handle.save(job.file(handle_name));
   }
   if (::access(job.file(result_name).c_str(), F_OK) == 0) {
@@ -133,7 +133,7 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
   if (handle.has("submitted") && !handle.has("end")) {
     job.caller_.say(fmt::format("attached to the job in {}", job.folder_));
   } else {
-    set_fingerprint(handle, fingerprint);  // force may have accepted others
+    set_fingerprint(handle, fields);  // force may have accepted others
     try {
       job.submit(cluster, submission);
     } catch (const Error&) {

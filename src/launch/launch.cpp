@@ -102,7 +102,7 @@ int run_launch(const LaunchRequest& request) {
   }
   // A shell that has become this process may have left it children, such as the reader of its output.
   const std::vector<pid_t> strangers = children_of(::getpid());
-  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  become_subreaper();
   const sigset_t signals = take_over_signals();
   Launcher launcher{.pid = ::getpid(), .terminal_group = share_terminal()};
   std::pair<Fd, Fd> ends = socket_pair();

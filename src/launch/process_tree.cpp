@@ -43,7 +43,7 @@ ProcessTree::ProcessTree(std::size_t open_files, std::optional<TerminalGroup> te
       inherited_file_limit_(raise_file_limit_for(open_files)),
       no_input_(checked_fd(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null")),
       child_signals_(child_signals()) {
-  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  become_subreaper();
 }
 
 ProcessTree::~ProcessTree() { end_descendants(); }

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/range.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -226,5 +227,7 @@ std::optional<bool> is_pending(int signal, pid_t process) {
   return at != std::string::npos &&
          ((std::strtoull(&status[at + label.size()], nullptr, 16) >> (signal - 1)) & 1U) != 0;
 }
+
+void become_subreaper() { ::prctl(PR_SET_CHILD_SUBREAPER, 1); }
 
 }  // namespace fanfold::detail

@@ -13,6 +13,9 @@
 
 namespace fanfold::detail {
 
+/// From now on, orphaned descendants become this process's children, so that it can end and reap them.
+void become_subreaper();
+
 /// The cores that this process may use, given its affinity and its cgroup's quota.
 unsigned usable_cores();
 

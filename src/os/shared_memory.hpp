@@ -1,10 +1,9 @@
 #pragma once
 
+#include "base/copy.hpp"
 #include "base/fd.hpp"
 
 namespace fanfold::detail {
-
-inline constexpr std::size_t huge_page = 2U << 20U;
 
 /// An unnamed file in memory, which goes with its last user. Its pages are reserved, so that a shortage is
 /// an error here and never a SIGBUS later.

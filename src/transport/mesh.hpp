@@ -7,6 +7,7 @@
 #include "base/deadline.hpp"
 #include "base/function_ref.hpp"
 #include "base/packet.hpp"
+#include "base/range.hpp"
 #include "fanfold/group_options.hpp"
 #include "transport/member_id.hpp"
 
@@ -84,8 +85,6 @@ class Mesh {
   /// Each of the members calls this with the same arguments.
   virtual std::shared_ptr<Team> form_team(std::uint64_t token, std::vector<MemberId> members) = 0;
 };
-
-inline constexpr std::int64_t max_members = 1 << 16;
 
 /// Where a process belongs in a job.
 struct JoinSpec {

@@ -159,7 +159,7 @@ void group_frames(std::string_view input) {
       require(GroupView::decode(group_view).encode() == group_view, "a charter comes back");
     } else if (from == 0) {
       const std::string vote = TeamRecord::reform_vote(content.size(), false, Team::Newcomers::admit);
-      team.reforms.propose({Agreement::SideResult::Kind::vote, content.size(), vote});
+      team.reforms.propose({Agreement::Note::Kind::vote, content.size(), vote});
     } else {
       PacketReader in({content, {}});
       team.on_frame(from, in.choice(GroupFrame::reform_note, "kind of frame"), in);

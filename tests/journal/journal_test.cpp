@@ -136,11 +136,14 @@ TEST_F(Storing, AStoredFolderOfVersionOneOpens) {
   journal.commit({{mark_at(9)}, {}, {piece_of({8, 9})}});
 }
 
-TEST_F(Storing, VersionOneAcceptsOtherFingerprintOnceAndThenKeepsSamples) {
+TEST_F(Storing, VersionOneAcceptsNewFieldsOnceAndThenKeepsSamples) {
   std::filesystem::copy(FANFOLD_VERSION_1_FOLDER, folder, std::filesystem::copy_options::recursive);
+  const FingerprintField stored = identity.fingerprint[1];
   identity.fingerprint[1].value = "another";
   EXPECT_THROW(Journal(folder, identity), RunMismatch);
   identity.fingerprint[1] = {"the package numpy", "2.0", true, true};
+  EXPECT_THROW(Journal(folder, identity), RunMismatch);
+  identity.fingerprint.insert(identity.fingerprint.begin() + 1, stored);
   Journal(folder, identity).commit({.samples = {{{.place = 3, .digest = 77, .result = "1.5"}}}});
   const std::vector<TaskSample> samples = Journal(folder, identity).samples();
   ASSERT_EQ(samples.size(), 1U);

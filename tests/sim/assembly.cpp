@@ -70,7 +70,7 @@ class Assembly {
   void propose(MemberState& seat) {
     const std::uint64_t round = seat.decisions.size() + 1;
     seat.is_waiting = true;
-    seat.agreement.propose({Agreement::SideResult::Kind::vote, round, seat.vote()});
+    seat.agreement.propose({Agreement::Note::Kind::vote, round, seat.vote()});
     // As when it is kept waiting.
     if (world_.one_in(8)) {
       world_.after(world_.lag(10ms), seat, [this, &seat] {
@@ -82,8 +82,7 @@ class Assembly {
     if (world_.one_in(30)) {
       world_.after(world_.lag(10ms), seat, [this, &seat, round] {
         if (seat.decisions.size() + 1 != round) return;
-        seat.agreement.propose(
-            {Agreement::SideResult::Kind::urge, round, fmt::format("urged by {}", seat.id)});
+        seat.agreement.propose({Agreement::Note::Kind::urge, round, fmt::format("urged by {}", seat.id)});
         follow(seat);
       });
     }
@@ -93,10 +92,10 @@ class Assembly {
   void follow(MemberState& seat) {
     for (const Agreement::Order& order : seat.agreement.take_orders()) {
       for (const MemberId to : order.to) {
-        seat.lines[to].send([this, from = seat.id, to, side_result = order.side_result] {
-          world_.tell("{} hears from {}: kind {}, round {}, {}", to, from, static_cast<int>(side_result.kind),
-                      side_result.round, side_result.content);
-          seats_[to]->agreement.receive(from, side_result);
+        seat.lines[to].send([this, from = seat.id, to, note = order.note] {
+          world_.tell("{} hears from {}: kind {}, round {}, {}", to, from, static_cast<int>(note.kind),
+                      note.round, note.content);
+          seats_[to]->agreement.receive(from, note);
           follow(*seats_[to]);
         });
       }

@@ -17,26 +17,26 @@ class CellReplicaRig {
   static constexpr MemberId client = size - 1;
 
   explicit CellReplicaRig(unsigned seed) : random_(seed) {
-    for (MemberId rank = 0; rank < size; ++rank) depots_.emplace_back(rank, size, 2);
+    for (MemberId rank = 0; rank < size; ++rank) replicas_.emplace_back(rank, size, 2);
   }
 
   /// Within the next few events.
   void doom(MemberId rank) { doomed_.emplace(events_ + 1 + random_() % 12, rank); }
-  CellReplica& cell_replica(MemberId rank) { return depots_[rank]; }
+  CellReplica& cell_replica(MemberId rank) { return replicas_[rank]; }
   void settle() {
     while (step()) {
     }
   }
 
   /// Asks as `CellRpc` does. Nothing if the catalogue is lost.
-  std::optional<Packet> ask(MemberId asker, MemberId home, RpcKind errand, const Packet& content) {
+  std::optional<Packet> ask(MemberId asker, MemberId home, RpcKind rpc_kind, const Packet& content) {
     for (;;) {
-      const std::uint32_t deaths = depots_[asker].deaths();
-      PacketWriter out = CellReplica::start(errand, {++call_, asker, deaths});
+      const std::uint32_t deaths = replicas_[asker].deaths();
+      PacketWriter out = CellReplica::start(rpc_kind, {++call_, asker, deaths});
       out.put_raw(content.body.view());
-      links_[{asker, depots_[asker].first_in_chain(home)}].push_back(out.finish());
+      links_[{asker, replicas_[asker].first_in_chain(home)}].push_back(out.finish());
       reply_.reset();
-      while (!reply_ && depots_[asker].deaths() == deaths) {
+      while (!reply_ && replicas_[asker].deaths() == deaths) {
         if (!step()) throw std::logic_error("a call was never answered");
       }
       if (reply_ && reply_->first == RpcKind::lost) return std::nullopt;
@@ -70,32 +70,33 @@ class CellReplicaRig {
     if (choice < std::ssize(news_)) {
       const auto [victim, hearer] = news_[choice];
       news_.erase(news_.begin() + choice);
-      if (!dead_.contains(hearer)) depots_[hearer].on_death(victim, false);
+      if (!dead_.contains(hearer)) replicas_[hearer].on_death(victim, false);
       send_orders(hearer);
       return true;
     }
     auto& [ends, queue] = *std::next(links_.begin(), choice - std::ssize(news_));
     PacketReader in(std::move(queue.front()));
     queue.pop_front();
-    if (!dead_.contains(ends.second) && !depots_[ends.second].is_dead(ends.first)) deliver(ends.second, in);
+    if (!dead_.contains(ends.second) && !replicas_[ends.second].is_dead(ends.first)) deliver(ends.second, in);
     return true;
   }
 
   void deliver(MemberId to, PacketReader& in) {
-    const auto errand = in.get<RpcKind>();
-    const auto ticket = in.get<CellReplica::RequestId>();
-    if (errand > RpcKind::changed) depots_[to].on_errand(errand, ticket, in);
-    if (errand < RpcKind::changed && ticket.call == call_ && !reply_) reply_.emplace(errand, in.packet());
+    const auto rpc_kind = in.get<RpcKind>();
+    const auto request_id = in.get<CellReplica::RequestId>();
+    if (rpc_kind > RpcKind::changed) replicas_[to].on_rpc(rpc_kind, request_id, in);
+    if (rpc_kind < RpcKind::changed && request_id.call == call_ && !reply_)
+      reply_.emplace(rpc_kind, in.packet());
     send_orders(to);
   }
 
   void send_orders(MemberId from) {
-    for (CellReplica::Order& order : depots_[from].take_orders())
+    for (CellReplica::Order& order : replicas_[from].take_orders())
       links_[{from, order.to}].push_back(order.message);
   }
 
   std::mt19937 random_;
-  std::vector<CellReplica> depots_;
+  std::vector<CellReplica> replicas_;
   std::map<std::pair<MemberId, MemberId>, std::deque<Packet>> links_;
   std::multimap<std::uint64_t, MemberId> doomed_;
   std::set<MemberId> dead_;

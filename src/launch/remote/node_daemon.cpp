@@ -105,7 +105,7 @@ int work(Fd parent) {
 int run_node_daemon() {
   if (::isatty(STDIN_FILENO) != 0 && !setting(ConnectInfo::variable))
     throw InvalidInput("a node daemon is started by `fanfold launch`, on the hosts of a job");
-  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  become_subreaper();
   std::signal(SIGCHLD, SIG_DFL);
   std::pair<Fd, Fd> lifeline = make_pipe();
   const pid_t child = ::fork();

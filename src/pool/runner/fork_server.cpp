@@ -197,7 +197,7 @@ void become_runner(Workload& workload, NewRunner runner, pid_t fork_server) {
 void keep_runners(Workload& workload, Fd socket, pid_t coordinator) {
   set_blocked_signals(true);
   leave_terminal();
-  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  become_subreaper();
   const pid_t fork_server = ::getpid();
   std::optional<NewRunner> runner;
   try {

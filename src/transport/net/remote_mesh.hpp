@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "os/event_count.hpp"
+#include "transport/cell_store.hpp"
 #include "transport/net/team_record.hpp"
 #include "transport/net/wire.hpp"
 #include "transport/unexpected_queue.hpp"

@@ -28,9 +28,9 @@ std::vector<JobEvent> events_in(const Session& session, const Reply& history) {
   return events;
 }
 
-class Bootstrap {
+class RedisBootstrap {
  public:
-  Bootstrap(const RedisUrl& url, const RedisEntry& entry, Deadline& deadline)
+  RedisBootstrap(const RedisUrl& url, const RedisEntry& entry, Deadline& deadline)
       : entry_(entry),
         deadline_(deadline),
         session_(std::make_unique<Session>(url, entry.job, deadline.renewed())) {}
@@ -123,7 +123,7 @@ void check_access(const Session& session, const JobKey& key, const Reply& job) {
 }
 
 std::shared_ptr<Wire> open_redis_wire(const RedisUrl& url, const RedisEntry& entry, Deadline& deadline) {
-  return Bootstrap(url, entry, deadline).enter();
+  return RedisBootstrap(url, entry, deadline).enter();
 }
 
 Admission enter_redis_job(const RedisUrl& url, const JoinSpec& place, Deadline& deadline) {

@@ -14,9 +14,9 @@ namespace {
 constexpr Duration first_pause = 200us;
 constexpr Duration longest_pause = 50ms;
 
-class Bootstrap {
+class ShmBootstrap {
  public:
-  Bootstrap(const JoinSpec& place, Deadline& deadline) : place_(place), deadline_(deadline) {}
+  ShmBootstrap(const JoinSpec& place, Deadline& deadline) : place_(place), deadline_(deadline) {}
 
   Admission enter() {
     for (Duration pause = first_pause;; pause = std::min(2 * pause, longest_pause)) {
@@ -188,7 +188,7 @@ class Bootstrap {
 }  // namespace
 
 Admission enter_shm_job(const JoinSpec& place, Deadline& deadline) {
-  return Bootstrap(place, deadline).enter();
+  return ShmBootstrap(place, deadline).enter();
 }
 
 }  // namespace fanfold::detail
