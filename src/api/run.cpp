@@ -105,7 +105,7 @@ Run<Value> run_erased(Coordinator* pool, const ErasedRun& run, const RunOptions&
     pool = &own_pool.emplace(PoolSpec{.fork_server = forked_fork_server(run),
                                       .workers = options.workers,
                                       .threads = options.threads,
-                                      .engine = "shm",
+                                      .engine = spelling_of(Engine::shm),
                                       .gpus = options.gpus});
   } else if (options.workers || options.threads || options.gpus != 0) {
     throw InvalidInput("workers, threads and gpus belong to the pool: give them in PoolOptions");

@@ -26,6 +26,7 @@
 #include "os/program.hpp"
 #include "pool/pool_spec.hpp"
 #include "staging/task_folders.hpp"
+#include "transport/engine.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -174,7 +175,7 @@ int submit_and_wait(MapRequest& request, Submission submission, const std::vecto
   const ClusterFile cluster = ClusterFile::read(
       request.cluster.value_or(""), {.threads = request.threads ? std::optional(threads) : std::nullopt},
       request.tasks.encoding);
-  if (request.engine.value_or("mpi") != "mpi")
+  if (request.engine && request.engine != spelling_of(Engine::mpi))
     throw InvalidInput("--cluster runs the map on the mpi engine, and takes no other");
   check_run(request.run);
   check_output_paths(request);

@@ -72,7 +72,7 @@ void leave_no_trace(MapRequest& request) {
   request.job_log.reset();
   request.result_files.clear();
   request.keep_order = true;
-  request.engine = "shm";
+  request.engine = spelling_of(Engine::shm);
 }
 
 CommandSpec command_spec(const MapRequest& request, const Tasks& tasks, Console& console) {

@@ -42,7 +42,8 @@ class Worker {
       : request_(request), place_(find_pool_address(request.engine, request.job)) {
     if (!place_.spans_hosts() || place_.is_mpi())
       throw InvalidInput("a worker joins through Redis: give --engine redis://HOST, or set FANFOLD_ENGINE");
-    if (request.workers) workers_ = check_pool({.workers = request.workers, .engine = "shm"}).workers;
+    if (request.workers)
+      workers_ = check_pool({.workers = request.workers, .engine = spelling_of(Engine::shm)}).workers;
     liveness_period();
   }
 

@@ -23,13 +23,14 @@ Role role_in_environment() {
 
 // On one host, shared memory is faster than any MPI, and needs no plug-in.
 void complete_from_launcher(JoinOptions& options, const MpiLauncher& launcher) {
-  const bool is_chosen = options.engine || setting("FANFOLD_ENGINE");
-  if (!is_chosen && !launcher.is_on_one_host) options.engine = "mpi";
-  if (!launcher.is_on_one_host && choose_engine(options.engine) == "shm") {
+  const EngineChoice engine =
+      choose_engine(options.engine, launcher.is_on_one_host ? Engine::shm : Engine::mpi);
+  options.engine = engine.spelling();
+  if (!launcher.is_on_one_host && engine.kind == Engine::shm) {
     throw InvalidInput(fmt::format(
         "{} has started ranks on several hosts, but the shm engine is for one; use mpi", launcher.name()));
   }
-  if (choose_engine(options.engine) == "mpi") return;
+  if (engine.kind == Engine::mpi) return;
   options.rank = launcher.rank;
   options.size = launcher.size;
   if (!options.job) options.job = launcher.job;
@@ -46,9 +47,9 @@ Destination find_destination(const JoinOptions& options) {
   const bool is_inherited_job = !given.job || given.job == inherited_job;
   if (!given.job) given.job = inherited_job;
   if (options.comm) {
-    if (options.engine.value_or("mpi") != "mpi")
+    if (options.engine && options.engine != spelling_of(Engine::mpi))
       throw InvalidInput("comm needs the mpi engine, or none given");
-    given.engine = "mpi";
+    given.engine = spelling_of(Engine::mpi);
     place.role = role_in_environment();
   } else if (is_inherited_job && inherited_job && (setting("FANFOLD_SIZE") || setting("FANFOLD_RANK"))) {
     const std::optional<std::int64_t> size = number_setting("FANFOLD_SIZE");
@@ -63,8 +64,8 @@ Destination find_destination(const JoinOptions& options) {
       place.role = role_in_environment();
     }
   }
-  const std::string engine = choose_engine(given.engine);
-  if (place.launched != 0 && engine == "shm" && number_setting("FANFOLD_HOSTS") > 1) {
+  const EngineChoice engine = choose_engine(given.engine);
+  if (place.launched != 0 && engine.kind == Engine::shm && number_setting("FANFOLD_HOSTS") > 1) {
     throw InvalidInput(
         "this job runs on several hosts, but the shm engine is for one; launch it with --engine "
         "redis://HOST, or with --via mpirun and no engine");
@@ -74,15 +75,15 @@ Destination find_destination(const JoinOptions& options) {
   if (given.rank) place.rank = within("rank", *given.rank, 0, given.size.value_or(max_members) - 1);
   if (given.job) {
     place.job = *given.job;
-  } else if (engine == "mpi") {
-    return {engine, place};
+  } else if (engine.kind == Engine::mpi) {
+    return {engine.spelling(), place};
   } else if (place.size.value_or(1) == 1 && place.rank.value_or(0) == 0) {
     place.size = 1;
   } else {
     throw InvalidInput(
         "members find each other by the job's name: give job, or start them with fanfold launch");
   }
-  return {engine, place};
+  return {engine.spelling(), place};
 }
 
 }  // namespace fanfold::detail

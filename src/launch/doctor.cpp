@@ -30,7 +30,7 @@ Diagnosis diagnose(std::string name, FunctionRef<std::string()> trial) {
 }
 
 std::string try_shm() {
-  hold_job_of_one("shm");
+  hold_job_of_one(spelling_of(Engine::shm));
   return counted(usable_cores(), "core");
 }
 

@@ -31,12 +31,12 @@ std::string job_name(const LaunchRequest& request) {
   return fmt::format("launch-{:016x}", random_bits());
 }
 
-std::string engine_for(const LaunchRequest& request) {
+EngineChoice engine_for(const LaunchRequest& request) {
   const bool starts_ranks = request.via == Via::mpirun || request.via == Via::srun;
-  const bool is_chosen = request.engine || setting("FANFOLD_ENGINE");
-  std::string engine = starts_ranks && !is_chosen ? "mpi" : choose_engine(request.engine);
-  if (engine == "mpi" && !starts_ranks) throw InvalidInput("the engine mpi needs --via mpirun or --via srun");
-  if (engine == "mpi" && request.recovery.respawns > 0) {
+  EngineChoice engine = choose_engine(request.engine, starts_ranks ? Engine::mpi : Engine::shm);
+  if (engine.kind == Engine::mpi && !starts_ranks)
+    throw InvalidInput("the engine mpi needs --via mpirun or --via srun");
+  if (engine.kind == Engine::mpi && request.recovery.respawns > 0) {
     throw InvalidInput(
         "--respawn needs another engine than mpi, which admits no newcomers: give --engine "
         "redis://HOST, or --engine shm if the processes join no group across hosts");
@@ -54,7 +54,7 @@ Plan::Plan(LaunchRequest request)
   }
   for (const std::string& assignment : request_.assignments) add_assignment(assignment);
   common_.insert({{"FANFOLD_JOB", job_},
-                  {"FANFOLD_ENGINE", engine_},
+                  {"FANFOLD_ENGINE", engine_.spelling()},
                   {"FANFOLD_SIZE", std::to_string(members())},
                   {"FANFOLD_SERVERS", std::to_string(request_.servers)},
                   {"FANFOLD_LAUNCHED", "1"}});

@@ -4,6 +4,7 @@
 #include "launch/request.hpp"
 #include "launch/variables.hpp"
 #include "os/program.hpp"
+#include "transport/engine.hpp"
 
 namespace fanfold::detail {
 
@@ -23,7 +24,7 @@ class Plan {
 
   const LaunchRequest& request() const { return request_; }
   const std::string& job() const { return job_; }
-  const std::string& engine() const { return engine_; }
+  const EngineChoice& engine() const { return engine_; }
   /// The workers and servers.
   unsigned members() const { return request_.workers + request_.servers; }
   unsigned size() const { return members() + (request_.has_scheduler ? 1 : 0); }
@@ -46,7 +47,7 @@ class Plan {
 
   LaunchRequest request_;
   std::string job_;
-  std::string engine_;
+  EngineChoice engine_;
   Variables common_;
   Invocation invocation_;
   std::vector<Host> hosts_;

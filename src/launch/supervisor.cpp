@@ -75,7 +75,8 @@ class Supervisor {
 
   /// Whether no process can be tried again alone. One in an old MPI job would wait in MPI_Init for ever.
   bool is_bound() const {
-    return launcher_service_ != nullptr && (launcher_service_->has_bound_group() || plan_.engine() == "mpi");
+    return launcher_service_ != nullptr &&
+           (launcher_service_->has_bound_group() || plan_.engine().kind == Engine::mpi);
   }
 
   /// Returns when all processes have ended, or when the rest are to be stopped.
@@ -167,7 +168,8 @@ class Supervisor {
     for (processes_->dismiss(); processes_->is_dismissing();) serve(never);
     processes_->kill_all();
     output_.detach_all();
-    if (RedisUrl::matches(plan_.engine())) reap_local_members(RedisUrl::parse(plan_.engine()), plan_.job());
+    if (plan_.engine().kind == Engine::redis)
+      reap_local_members(RedisUrl::parse(plan_.engine().url), plan_.job());
   }
 
   int finish() {

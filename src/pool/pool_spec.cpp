@@ -33,9 +33,8 @@ bool serves_another_job() {
   return current_attempt() != nullptr || process_tag_of(::getpid()) || setting("FANFOLD_LAUNCHED");
 }
 
-std::string default_engine() {
-  if (const std::optional<std::string> engine = setting("FANFOLD_ENGINE")) return *engine;
-  return mpi_launch().value_or(MpiLaunch{}).size > 1 && !is_fork_of_rank() ? "mpi" : "shm";
+Engine default_engine() {
+  return mpi_launch().value_or(MpiLaunch{}).size > 1 && !is_fork_of_rank() ? Engine::mpi : Engine::shm;
 }
 
 }  // namespace
@@ -44,8 +43,8 @@ PoolAddress find_pool_address(const std::optional<std::string>& engine,
                               const std::optional<std::string>& job) {
   if (job && job->empty()) throw InvalidInput("the job's name is empty");
   const bool is_nested = serves_another_job();
-  PoolAddress place{engine ? *engine : is_nested ? "shm" : default_engine()};
-  if (place.is_mpi() || choose_engine(place.engine) == "shm") return place;
+  PoolAddress place{!engine && is_nested ? EngineChoice{} : choose_engine(engine, default_engine())};
+  if (place.engine.kind != Engine::redis) return place;
   place.job = job.value_or(is_nested ? "" : setting("FANFOLD_JOB").value_or(""));
   if (place.job.empty()) {
     throw InvalidInput("a pool on Redis needs a name for workers to join by: give job, or set FANFOLD_JOB");

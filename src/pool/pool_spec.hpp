@@ -11,6 +11,7 @@
 #include "base/packet.hpp"
 #include "pool/devices.hpp"
 #include "pool/workload.hpp"
+#include "transport/engine.hpp"
 
 namespace fanfold::detail {
 
@@ -65,12 +66,12 @@ SharedBlobs read_blobs(PacketReader& in);
 
 /// Where a pool runs.
 struct PoolAddress {
-  std::string engine;
+  EngineChoice engine;
   /// Only on Redis.
   std::string job;
 
-  bool spans_hosts() const { return engine != "shm"; }
-  bool is_mpi() const { return engine == "mpi"; }
+  bool spans_hosts() const { return engine.kind != Engine::shm; }
+  bool is_mpi() const { return engine.kind == Engine::mpi; }
 };
 
 /// Completes what was given from the environment, and throws `InvalidInput` if that is no place.

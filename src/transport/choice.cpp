@@ -12,10 +12,15 @@
 
 namespace fanfold::detail {
 
-std::string choose_engine(const std::optional<std::string>& given) {
-  std::string engine = given ? *given : setting("FANFOLD_ENGINE").value_or("shm");
-  if (RedisUrl::matches(engine)) RedisUrl::parse(engine);
-  if (engine == "shm" || engine == "mpi" || RedisUrl::matches(engine)) return engine;
+EngineChoice choose_engine(const std::optional<std::string>& given, Engine fallback) {
+  const std::string engine = given ? *given : setting("FANFOLD_ENGINE").value_or(spelling_of(fallback));
+  for (const Engine kind : {Engine::shm, Engine::mpi}) {
+    if (engine == spelling_of(kind)) return {kind};
+  }
+  if (RedisUrl::matches(engine)) {
+    RedisUrl::parse(engine);
+    return {Engine::redis, engine};
+  }
   // The rest of a URL may hold a password.
   const std::string name = engine.substr(0, engine.find(':'));
   if (name == "redis" || name == "rediss")
@@ -26,23 +31,24 @@ std::string choose_engine(const std::optional<std::string>& given) {
 
 Admission enter_job(const std::optional<std::string>& engine, const JoinSpec& place, Deadline& deadline,
                     const std::optional<Communicator>& comm) {
-  const std::string chosen = choose_engine(engine);
-  if (chosen == "mpi") return enter_mpi_job(place, comm, deadline);
-  return chosen == "shm" ? enter_shm_job(place, deadline)
-                         : enter_redis_job(RedisUrl::parse(chosen), place, deadline);
+  const EngineChoice chosen = choose_engine(engine);
+  if (chosen.kind == Engine::mpi) return enter_mpi_job(place, comm, deadline);
+  return chosen.kind == Engine::shm ? enter_shm_job(place, deadline)
+                                    : enter_redis_job(RedisUrl::parse(chosen.url), place, deadline);
 }
 
 std::unique_ptr<CellObserver> open_cell_observer(const std::optional<std::string>& engine,
                                                  const std::string& job, const std::string& cell_store,
                                                  Deadline& deadline) {
-  const std::string chosen = choose_engine(engine);
-  if (chosen == "mpi")
+  const EngineChoice chosen = choose_engine(engine);
+  if (chosen.kind == Engine::mpi)
     throw InvalidInput(
         "nothing outside a job on mpi can see into it; let a member watch, or use shm or Redis");
   while (true) {
     std::unique_ptr<CellObserver> cell_observer =
-        chosen == "shm" ? open_shm_cell_observer(job, cell_store)
-                        : open_redis_cell_observer(RedisUrl::parse(chosen), job, cell_store, deadline);
+        chosen.kind == Engine::shm
+            ? open_shm_cell_observer(job, cell_store)
+            : open_redis_cell_observer(RedisUrl::parse(chosen.url), job, cell_store, deadline);
     if (cell_observer || deadline.next_sleep() == Duration::zero()) return cell_observer;
     std::this_thread::sleep_for(50ms);
   }

@@ -1,12 +1,9 @@
 #pragma once
 
+#include "transport/engine.hpp"
 #include "transport/mesh.hpp"
 
 namespace fanfold::detail {
-
-/// The engine to use: the one given, else `FANFOLD_ENGINE`, else "shm". Throws `InvalidInput` if this version
-/// lacks it.
-std::string choose_engine(const std::optional<std::string>& given);
 
 /// Enters a job on the engine that `choose_engine` chooses.
 Admission enter_job(const std::optional<std::string>& engine, const JoinSpec& place, Deadline& deadline,

@@ -14,6 +14,7 @@
 #include "launch/remote/remote_launcher.hpp"
 #include "os/network.hpp"
 #include "os/process.hpp"
+#include "transport/engine.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -165,8 +166,10 @@ int run_dmlc_submit(DmlcRequest request) {
   LaunchRequest& launch = request.launch;
   complete_command(launch.command);
   // The processes may never call `join`, so an engine that cannot serve them is no reason to refuse.
-  launch.engine = launch.via == Via::mpirun || launch.via == Via::srun ? "mpi" : "shm";
-  if (setting("FANFOLD_ENGINE") != "mpi") launch.engine = setting("FANFOLD_ENGINE").value_or(*launch.engine);
+  launch.engine =
+      spelling_of(launch.via == Via::mpirun || launch.via == Via::srun ? Engine::mpi : Engine::shm);
+  if (setting("FANFOLD_ENGINE") != spelling_of(Engine::mpi))
+    launch.engine = setting("FANFOLD_ENGINE").value_or(*launch.engine);
   launch.has_scheduler = launch.servers > 0;
   launch.has_dmlc_host_file = launch.via == Via::ssh;
   if (launch.via != Via::mpirun && launch.via != Via::ssh) launch.host_file.reset();

@@ -28,7 +28,7 @@ constexpr Duration time_to_wind_up = 2s;
 NodeDaemonConfig::Leaving leaving_under(const RemoteLauncher& remote_launcher, const Plan& plan) {
   using Leaving = NodeDaemonConfig::Leaving;
   const Recovery& recovery = plan.request().recovery;
-  if (remote_launcher.rank_variable.empty() || plan.engine() != "mpi" || recovery.retries > 0)
+  if (remote_launcher.rank_variable.empty() || plan.engine().kind != Engine::mpi || recovery.retries > 0)
     return Leaving::never;
   if (!recovery.keep_going) return Leaving::after_success;
   return remote_launcher.must_see_kills ? Leaving::dying_as_its_process : Leaving::after_any_end;
@@ -37,7 +37,7 @@ NodeDaemonConfig::Leaving leaving_under(const RemoteLauncher& remote_launcher, c
 NodeDaemonConfig terms_for(const Plan& plan) {
   // srun brings the environment itself, and a site's prologue may have changed it on purpose.
   Variables variables = plan.request().via == Via::srun ? Variables() : portable_variables();
-  if (RedisUrl::matches(plan.engine())) variables["FANFOLD_KEY"] = JobKey::load().secret;
+  if (plan.engine().kind == Engine::redis) variables["FANFOLD_KEY"] = JobKey::load().secret;
   return {plan.request().command, plan.request().directory.value_or(std::filesystem::current_path()),
           overlaid(std::move(variables), plan.common_variables()), liveness_period()};
 }

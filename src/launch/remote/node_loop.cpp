@@ -13,6 +13,7 @@
 #include "launch/process_tree.hpp"
 #include "os/process.hpp"
 #include "os/suspension.hpp"
+#include "transport/engine.hpp"
 #include "transport/rank_reservations.hpp"
 
 namespace fanfold::detail {
@@ -162,7 +163,9 @@ class NodeLoop {
   }
 
   void vacate(PacketReader& ranks) const {
-    const char mark = value_in(environment_, "FANFOLD_ENGINE") == "mpi" ? ended_on_mpi : reservation_given_up;
+    const char mark = value_in(environment_, "FANFOLD_ENGINE") == spelling_of(Engine::mpi)
+                          ? ended_on_mpi
+                          : reservation_given_up;
     while (ranks.bytes_left() > 0) {
       if (::pwrite(places_.get(), &mark, 1, ranks.get<unsigned>()) != 1)
         throw_errno("write a file in memory");

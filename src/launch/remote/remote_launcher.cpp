@@ -70,7 +70,7 @@ RemoteLauncher by_mpirun(const Plan& plan) {
   if (mpirun.is_open_mpi) {
     if (::geteuid() == 0) append(words, {"--allow-run-as-root"});
     remote_launcher.must_see_kills =
-        mpirun.has_ulfm && plan.engine() == "mpi" && plan.request().recovery.keep_going;
+        mpirun.has_ulfm && plan.engine().kind == Engine::mpi && plan.request().recovery.keep_going;
     if (remote_launcher.must_see_kills) append(words, {"--with-ft", "ulfm"});
     append(words, {"--oversubscribe", "--bind-to", "none", "-x", ConnectInfo::variable});
   }
@@ -96,7 +96,7 @@ Words mpi_type_for(const std::string& srun) {
 
 RemoteLauncher by_srun(const Plan& plan) {
   const std::string path = launcher_program("srun");
-  const bool is_mpi = plan.engine() == "mpi";
+  const bool is_mpi = plan.engine().kind == Engine::mpi;
   Words words{path,
               fmt::format("--ntasks={}", plan.members()),
               "--export=ALL",

@@ -52,7 +52,7 @@ PoolSpec Agent::pool_spec(AgentConfig config) const {
           .setup = std::move(config.setup),
           .workers = resources.gpus == 0 ? runners : config.devices.size() / resources.gpus,
           .threads = resources.threads,
-          .engine = "shm",
+          .engine = spelling_of(Engine::shm),
           .is_away = host_config_.is_away,
           .gpus = resources.gpus,
           .devices = std::move(config.devices),

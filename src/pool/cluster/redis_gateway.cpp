@@ -56,7 +56,7 @@ std::shared_ptr<Wire> found_pool(const PoolAddress& place, Deadline deadline) {
   };
   const Bytes hello = PoolHello::own();
   std::shared_ptr<Wire> wire =
-      open_redis_wire(RedisUrl::parse(place.engine),
+      open_redis_wire(RedisUrl::parse(place.engine.url),
                       {place.job, hello.view(), true, has_room, [] {}, seconds_to_leave}, deadline);
   if (wire) return wire;
   if (!rival)
@@ -68,7 +68,7 @@ std::shared_ptr<Wire> found_pool(const PoolAddress& place, Deadline deadline) {
 /// Keeps a second pool of this process from waiting for the first as for a rival.
 class JobClaim {
  public:
-  explicit JobClaim(const PoolAddress& place) : claim_(fork_generation(), place.engine, place.job) {
+  explicit JobClaim(const PoolAddress& place) : claim_(fork_generation(), place.engine.url, place.job) {
     const std::lock_guard lock(mutex_);
     if (claims().insert(claim_).second) return;
     throw InvalidInput(
@@ -234,7 +234,7 @@ std::shared_ptr<Wire> join_redis_pool(const PoolAddress& place, std::optional<un
     return coordinator_of(place, replay).has_value();
   };
   const Bytes hello = PoolHello::own(workers);
-  return open_redis_wire(RedisUrl::parse(place.engine),
+  return open_redis_wire(RedisUrl::parse(place.engine.url),
                          {place.job, hello.view(), false, has_room, on_answer, seconds_to_leave}, deadline);
 }
 
