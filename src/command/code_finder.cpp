@@ -8,7 +8,6 @@
 #include "base/hash.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "command/shell/expansion.hpp"
 #include "command/shell/word_finder.hpp"
 #include "command/shell/words.hpp"
 #include "journal/field_names.hpp"

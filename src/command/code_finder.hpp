@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "command/shell/shell.hpp"
+#include "command/invocation.hpp"
 #include "run/file_watch.hpp"
 
 namespace fanfold::detail {

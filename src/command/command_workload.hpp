@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "base/clock.hpp"
+#include "command/invocation.hpp"
 #include "command/shell/command_template.hpp"
-#include "command/shell/shell.hpp"
 #include "fold/spec.hpp"
 #include "pool/pool_spec.hpp"
 

@@ -6,27 +6,59 @@
 #include <filesystem>
 
 #include "base/text.hpp"
-#include "command/command_identity.hpp"
+#include "command/code_finder.hpp"
 #include "command/command_workload.hpp"
 #include "command/interrupt.hpp"
 #include "command/map_observer.hpp"
+#include "command/map_request.hpp"
 #include "command/named_columns.hpp"
+#include "command/pipeline_check.hpp"
 #include "command/programs.hpp"
 #include "command/result_files.hpp"
-#include "command/shell/pipelines.hpp"
+#include "command/result_tables.hpp"
 #include "command/shell/placeholder.hpp"
 #include "command/shell/words.hpp"
 #include "command/tasks.hpp"
-#include "command/value_sheet.hpp"
+#include "journal/field_names.hpp"
 #include "journal/folder.hpp"
 #include "journal/snapshot.hpp"
 #include "os/process.hpp"
 #include "pool/cluster/ranks.hpp"
 #include "pool/coordinator.hpp"
 #include "pool/pool_spec.hpp"
+#include "pool/working_directory.hpp"
 
 namespace fanfold::detail {
 namespace {
+
+// Tasks may read any file by a relative path, so another directory may hold another study. A project that was
+// moved together with its run folder is the same.
+void identify_directory(RunSpec& run) {
+  const std::string absolute = field_name::working_directory;
+  const std::string relative = field_name::relative_working_directory;
+  std::error_code ignored;
+  const std::filesystem::path here = current_directory();
+  const std::filesystem::path way = std::filesystem::relative(here, here / run.run_dir, ignored);
+  run.identity.fingerprint.push_back(
+      {.name = absolute, .value = here, .forceable = true, .readable = true, .unless_same = relative});
+  run.identity.fingerprint.push_back(
+      {.name = relative, .value = way, .forceable = true, .readable = true, .unless_same = absolute});
+}
+
+/// Adds to `run` everything that must stay the same while this command runs, and for the run to resume.
+void identify_command(const MapRequest& request, const std::vector<std::string>& columns,
+                      const CommandSpec& spec, RunSpec& run) {
+  if (run.run_dir.empty() && run.fold.kind == FoldKind::none) return;
+  NamedInputs inputs = find_named_inputs(request.command, spec.shell, run.outputs);
+  if (!run.run_dir.empty()) {
+    run.identity.fingerprint = {{field_name::command, request.command, true, true},
+                                {field_name::task_file_header, joined(columns, ","), false, true}};
+    if (run.task_dirs.empty()) identify_directory(run);
+    for (FingerprintField& each : digest_named_inputs(inputs))
+      run.identity.fingerprint.push_back(std::move(each));
+  }
+  run.watched = std::move(inputs.files);
+}
 
 void use_standard_input(MapRequest& request, Console& console) {
   TaskOptions& tasks = request.tasks;

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "command/result_tables.hpp"
 #include "command/shell/words.hpp"
-#include "command/value_sheet.hpp"
 #include "journal/database.hpp"
 #include "journal/folder.hpp"
 #include "journal/format.hpp"

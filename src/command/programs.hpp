@@ -2,8 +2,8 @@
 
 #include <string_view>
 
+#include "command/invocation.hpp"
 #include "command/shell/command_template.hpp"
-#include "command/shell/shell.hpp"
 #include "staging/sent_files.hpp"
 
 namespace fanfold::detail {

@@ -7,8 +7,7 @@
 #include "base/text.hpp"
 #include "command/job_log.hpp"
 #include "command/output_file.hpp"
-#include "command/sweep_sheet.hpp"
-#include "command/value_sheet.hpp"
+#include "command/result_tables.hpp"
 #include "view/drawing.hpp"
 
 namespace fanfold::detail {

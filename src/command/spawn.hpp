@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "base/clock.hpp"
-#include "command/shell/pipelines.hpp"
-#include "command/shell/shell.hpp"
+#include "command/invocation.hpp"
+#include "command/pipeline_check.hpp"
 #include "fanfold/bytes.hpp"
 
 namespace fanfold::detail {

@@ -1,4 +1,4 @@
-#include "table/json_tasks.hpp"
+#include "table/task_formats.hpp"
 
 #include <unordered_map>
 

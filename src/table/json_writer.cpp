@@ -15,6 +15,10 @@ bool is_container(const Value& value) {
          value.get_if<Array>() != nullptr;
 }
 
+std::string json_float(double number) {
+  return std::isfinite(number) ? float_text(number) : '"' + float_text(number) + '"';
+}
+
 class JsonWriter {
  public:
   void write(const Value& value) {
@@ -29,17 +33,11 @@ class JsonWriter {
   void put(T number) {
     out_ += std::to_string(number);
   }
-  void put(double number) {
-    const std::string_view quote = std::isfinite(number) ? "" : "\"";
-    out_.append(quote).append(float_text(number)).append(quote);
-  }
+  void put(double number) { out_ += json_float(number); }
   template <class T>
   void put(std::complex<T> number) {
-    out_ += "{\"real\": ";
-    put(static_cast<double>(number.real()));
-    out_ += ", \"imag\": ";
-    put(static_cast<double>(number.imag()));
-    out_ += '}';
+    out_ +=
+        fmt::format(R"({{"real": {}, "imag": {}}})", json_float(number.real()), json_float(number.imag()));
   }
   void put(const std::string& content) { put_string(content); }
   void put(const Blob& blob) { put_string(chars_of(blob.view())); }
@@ -86,11 +84,8 @@ class JsonWriter {
   void put_key(const Value& key) {
     JsonWriter inner;
     inner.write(key);
-    if (inner.out_.starts_with('"')) {
-      out_ += inner.out_;
-    } else {
-      put_string(inner.out_);
-    }
+    if (!inner.out_.starts_with('"')) return put_string(inner.out_);
+    out_ += inner.out_;
   }
 
   template <class PutMember>

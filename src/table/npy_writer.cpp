@@ -1,5 +1,6 @@
 #include "base/text.hpp"
 #include "table/writers.hpp"
+#include "value/describe.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -10,18 +11,12 @@ std::string description_of(DType dtype) {
   return fmt::format("{}{}{}", size == 1 ? '|' : '<', kinds[static_cast<std::size_t>(dtype)], size);
 }
 
-std::string tuple_of(const std::vector<std::size_t>& shape) {
-  std::string lengths;
-  for (const std::size_t length : shape) lengths += fmt::format("{}{}", lengths.empty() ? "" : ", ", length);
-  return fmt::format("({}{})", lengths, shape.size() == 1 ? "," : "");
-}
-
 /// Version 1.0 of the format: a signature, the header's length, and a header padded to align the data.
 std::string npy_file(DType dtype, const std::vector<std::size_t>& shape, ByteView data) {
   constexpr std::string_view signature("\x93NUMPY\x01\x00", 8);
   constexpr std::size_t alignment = 64;
   std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': {}, }}",
-                                   description_of(dtype), tuple_of(shape));
+                                   description_of(dtype), describe_extents(shape));
   header.append(alignment - 1 - (signature.size() + 2 + header.size()) % alignment, ' ').append("\n");
   std::string file(signature);
   file += static_cast<char>(header.size() & 0xFFU);

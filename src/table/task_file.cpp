@@ -8,8 +8,7 @@
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
 #include "table/charset.hpp"
-#include "table/csv_tasks.hpp"
-#include "table/json_tasks.hpp"
+#include "table/task_formats.hpp"
 
 namespace fanfold::detail {
 namespace {

@@ -1,1 +1,1 @@
-fanfold_layer(view GROUPS 1 USES fold journal)
+fanfold_layer(view GROUPS 1 USES fold journal table)

@@ -1,12 +1,12 @@
 #include "view/figures.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <cmath>
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "table/charset.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -41,25 +41,12 @@ std::string with_error(double value, double error, std::string_view sign) {
                      first_place);
 }
 
-/// The bytes of the first character if it is printable UTF-8, and else 0.
+/// The length in bytes of the first character if it is printable UTF-8, and otherwise 0.
 std::size_t printable_prefix(std::string_view content) {
-  const auto byte = [&](std::size_t at) {
-    return at < content.size() ? static_cast<unsigned char>(content[at]) : 0U;
-  };
-  if (byte(0) < 0x80) return byte(0) >= 0x20 && byte(0) != 0x7F ? 1 : 0;
-  if (byte(0) < 0xC2 || byte(0) > 0xF4) return 0;
-  const std::size_t size = 2U + (byte(0) >= 0xE0 ? 1U : 0U) + (byte(0) >= 0xF0 ? 1U : 0U);
-  unsigned code = byte(0) & (0x7FU >> size);
-  for (std::size_t at = 1; at < size; ++at) {
-    if ((byte(at) & 0xC0U) != 0x80U) return 0;
-    code = code << 6U | (byte(at) & 0x3FU);
-  }
-  // Below these lie overlong forms, and the C1 controls, which terminals obey.
-  constexpr std::array<unsigned, 3> lowest = {0xA0, 0x800, 0x10000};
-  return code >= lowest.at(size - 2) && code <= 0x10FFFF && code != 0xFFFE && code != 0xFFFF &&
-                 (code < 0xD800 || code > 0xDFFF)
-             ? size
-             : 0;
+  const std::string_view character = content.substr(0, utf8_length(content));
+  // UTF-8 sorts as its code points do. Terminals also act on the C1 controls, which end at U+009F.
+  const bool is_control = character < " " || (character >= "\x7F" && character < "\u00A0");
+  return is_control || character == "\uFFFE" || character == "\uFFFF" ? 0 : character.size();
 }
 
 }  // namespace

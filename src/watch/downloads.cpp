@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "command/value_sheet.hpp"
+#include "command/result_tables.hpp"
 #include "view/drawing.hpp"
 #include "view/plain_value.hpp"
 

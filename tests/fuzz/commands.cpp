@@ -1,8 +1,7 @@
 // Commands are scanned and filled in, and never run.
 #include "command/column_splitter.hpp"
+#include "command/invocation.hpp"
 #include "command/shell/command_template.hpp"
-#include "command/shell/expansion.hpp"
-#include "command/shell/shell.hpp"
 #include "command/shell/word_finder.hpp"
 #include "fuzz/targets.hpp"
 

@@ -1,10 +1,8 @@
 #pragma once
 
-// Finds the words and variables in a command that may name what its tasks read. Unlike `scan_script`, it
-// takes any text, such as a here-document or a line of Python, and refuses none.
-
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace fanfold::detail {
@@ -25,5 +23,10 @@ std::string unquoted(std::string_view typed);
 /// The names after `$` and `${`, and those in arithmetic. Quoted ones count, since another shell may get
 /// them.
 std::set<std::string> find_variables(std::string_view code);
+
+/// The words that the shell will make of a typed one in `directory`, as far as quotes, `~`, the environment's
+/// variables and `$(pwd)` decide it. If more does, such as a placeholder or a pattern, that is one empty
+/// word.
+std::vector<std::string> expand_word(std::string_view typed, const std::string& directory);
 
 }  // namespace fanfold::detail

@@ -1,4 +1,4 @@
-#include "command/shell/shell.hpp"
+#include "command/invocation.hpp"
 
 #include <unistd.h>
 

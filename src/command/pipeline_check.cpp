@@ -1,4 +1,4 @@
-#include "command/shell/pipelines.hpp"
+#include "command/pipeline_check.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/fd.hpp"
-#include "command/shell/shell.hpp"
+#include "command/invocation.hpp"
 
 // Finds the failures that a pipeline hides, and the crashes that a list hides: the shell reports only the
 // status of the last command.

@@ -9,4 +9,8 @@ namespace fanfold::detail {
 TaskTable parse_csv_tasks(std::string_view content, const std::string& name, char usual_separator,
                           Names mentioned);
 
+/// `content` is UTF-8 with LF line ends, and holds one list of tasks, or tasks one after another.
+/// With `is_json_lines`, a lone list is one task.
+TaskTable parse_json_tasks(std::string_view content, const std::string& name, bool is_json_lines);
+
 }  // namespace fanfold::detail
