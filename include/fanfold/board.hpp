@@ -18,11 +18,11 @@ class BoardCore;
 class CounterCore;
 
 /// A parameter that names members, in braces or in a container. Empty braces stand for all others.
-struct Whom {
-  Whom() = default;
-  Whom(std::initializer_list<Who> members) : listed(members) {}  // NOLINT(*-explicit-*)
+struct MemberList {
+  MemberList() = default;
+  MemberList(std::initializer_list<Who> members) : listed(members) {}  // NOLINT(*-explicit-*)
   template <std::ranges::common_range Members>
-  requires std::is_convertible_v<std::ranges::range_value_t<Members>, Who> Whom(
+  requires std::is_convertible_v<std::ranges::range_value_t<Members>, Who> MemberList(
       const Members& members)  // NOLINT(*-explicit-*)
       : listed(std::in_place, members.begin(), members.end()) {}
 
@@ -75,7 +75,7 @@ class Board {
   }
 
   /// Until each of the members, by default all others, has been seen with this value.
-  void wait_until(const T& value, const detail::Whom& members = {}, WaitOptions options = {}) const {
+  void wait_until(const T& value, const detail::MemberList& members = {}, WaitOptions options = {}) const {
     const auto satisfies = [&value](const Value& seen) { return detail::received<T>(seen) == value; };
     board_.wait_until(satisfies, members.listed, options);
   }

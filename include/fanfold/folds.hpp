@@ -41,7 +41,7 @@ struct RebindNumbers {
   using Type = T;
 };
 template <class T, template <class> class Kind>
-using Recasted = typename RebindNumbers<T, Kind>::Type;
+using Rebound = typename RebindNumbers<T, Kind>::Type;
 
 template <Number T, template <class> class Kind>
 struct RebindNumbers<T, Kind> {
@@ -49,15 +49,15 @@ struct RebindNumbers<T, Kind> {
 };
 template <class T, template <class> class Kind>
 struct RebindNumbers<std::vector<T>, Kind> {
-  using Type = std::vector<Recasted<T, Kind>>;
+  using Type = std::vector<Rebound<T, Kind>>;
 };
 template <class T, std::size_t Size, template <class> class Kind>
 struct RebindNumbers<std::array<T, Size>, Kind> {
-  using Type = std::array<Recasted<T, Kind>, Size>;
+  using Type = std::array<Rebound<T, Kind>, Size>;
 };
 template <class Key, class T, template <class> class Kind>
 struct RebindNumbers<std::map<Key, T>, Kind> {
-  using Type = std::map<Key, Recasted<T, Kind>>;
+  using Type = std::map<Key, Rebound<T, Kind>>;
 };
 
 }  // namespace detail
@@ -66,11 +66,11 @@ struct RebindNumbers<std::map<Key, T>, Kind> {
 template <class Result>
 struct MeanValue {
   Index count = 0;
-  detail::Recasted<Result, detail::Inexact> mean{};
+  detail::Rebound<Result, detail::Inexact> mean{};
   /// Over n - 1, so NaN for one result.
-  detail::Recasted<Result, detail::Real> variance{};
+  detail::Rebound<Result, detail::Real> variance{};
   /// Python's `stderr`, which is a macro here.
-  detail::Recasted<Result, detail::Real> standard_error{};
+  detail::Rebound<Result, detail::Real> standard_error{};
 };
 
 namespace detail {
@@ -87,9 +87,9 @@ auto read_folded(const Value& value) {
   if constexpr (std::is_same_v<Fold, Mean>) {
     const Dict& fields = value.get<Dict>();
     return MeanValue<Result>{from_value<Index>(fields.at("count")),
-                             from_value<Recasted<Result, Inexact>>(fields.at("mean")),
-                             from_value<Recasted<Result, Real>>(fields.at("variance")),
-                             from_value<Recasted<Result, Real>>(fields.at("stderr"))};
+                             from_value<Rebound<Result, Inexact>>(fields.at("mean")),
+                             from_value<Rebound<Result, Real>>(fields.at("variance")),
+                             from_value<Rebound<Result, Real>>(fields.at("stderr"))};
   } else if constexpr (std::is_same_v<Fold, Histogram>) {
     const Dict& fields = value.get<Dict>();
     return HistogramValue{from_value<std::vector<std::int64_t>>(fields.at("counts")),
@@ -97,7 +97,7 @@ auto read_folded(const Value& value) {
                           fields.at("underflow").get<std::int64_t>(),
                           fields.at("overflow").get<std::int64_t>(), fields.at("nan").get<std::int64_t>()};
   } else if constexpr (BuiltIn<Fold>) {
-    return from_value<Recasted<Result, Wide>>(value);
+    return from_value<Rebound<Result, Wide>>(value);
   } else {
     return from_value<Result>(value);
   }

@@ -127,18 +127,18 @@ TaskFunction refer_to(Function& function) {
 }
 
 template <class Item, class Function, class Items>
-ErasedRun describe_run(Function& function, Items& items, std::function<void(const Item&)> look = nullptr) {
+ErasedRun describe_run(Function& function, Items& items, std::function<void(const Item&)> on_item = nullptr) {
   ErasedRun run;
   run.task = refer_to<Item>(function);
   if constexpr (requires { std::size(items); }) run.size = std::size(items);
   // The iterator moves on only when the next item is wanted, since that may block.
   auto position = std::make_shared<decltype(std::begin(items))>(std::begin(items));
-  run.next_item = [&items, position, look = std::move(look),
+  run.next_item = [&items, position, on_item = std::move(on_item),
                    started = false]() mutable -> std::optional<Value> {
     if (std::exchange(started, true)) ++*position;
     if (*position == std::end(items)) return std::nullopt;
     const Item item = static_cast<Item>(**position);
-    if (look) look(item);
+    if (on_item) on_item(item);
     return to_value<Item>(item);
   };
   return run;

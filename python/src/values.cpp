@@ -9,9 +9,9 @@ namespace fanfold::python {
 namespace {
 
 // Past these, pickle is the faster, and it also copes with cycles.
-constexpr int deepest_container = 4;
-constexpr Py_ssize_t longest_container = 64;
-constexpr int deepest_folded_dict = 64;
+constexpr int max_container_depth = 4;
+constexpr Py_ssize_t max_container_size = 64;
+constexpr int max_folded_dict_depth = 64;
 
 nb::handle dumps;
 nb::handle loads;
@@ -39,7 +39,7 @@ std::optional<Value> to_plain(nb::handle object, int depth);
 
 std::optional<Value> to_list(PyObject* sequence, int depth) {
   const Py_ssize_t size = PySequence_Fast_GET_SIZE(sequence);
-  if (size > longest_container) return std::nullopt;
+  if (size > max_container_size) return std::nullopt;
   List list{{}, PyTuple_CheckExact(sequence) != 0};
   list.items.reserve(static_cast<std::size_t>(size));
   for (Py_ssize_t index = 0; index < size; ++index) {
@@ -51,7 +51,7 @@ std::optional<Value> to_list(PyObject* sequence, int depth) {
 }
 
 std::optional<Value> to_dict(PyObject* object, int depth) {
-  if (PyDict_GET_SIZE(object) > longest_container) return std::nullopt;
+  if (PyDict_GET_SIZE(object) > max_container_size) return std::nullopt;
   Dict dict;
   dict.keys.reserve(static_cast<std::size_t>(PyDict_GET_SIZE(object)));
   dict.values.reserve(dict.keys.capacity());
@@ -70,7 +70,7 @@ std::optional<Value> to_plain(nb::handle object, int depth) {
   if (std::optional<Value> scalar = to_scalar(object)) return scalar;
   if (is_ndarray(object)) return borrow_array(object);
   PyObject* container = object.ptr();
-  if (depth == deepest_container) return std::nullopt;
+  if (depth == max_container_depth) return std::nullopt;
   if (PyTuple_CheckExact(container)) return to_list(container, depth);
   // A mutable container with a second reference may appear twice, and only pickle keeps it one object.
   if (depth > 0 && Py_REFCNT(container) > 1) return std::nullopt;
@@ -89,7 +89,7 @@ bool holds_only_plain_numbers(PyObject* object, int depth) {
     return PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(numpy_scalar.ptr())) != 0;
   const std::span items(PySequence_Fast_ITEMS(object),
                         static_cast<std::size_t>(PySequence_Fast_GET_SIZE(object)));
-  return depth < deepest_folded_dict && std::ranges::all_of(items, [depth](PyObject* item) {
+  return depth < max_folded_dict_depth && std::ranges::all_of(items, [depth](PyObject* item) {
            return holds_only_plain_numbers(item, depth + 1);
          });
 }
@@ -98,7 +98,7 @@ Value to_nested_numbers(nb::handle object, int depth) {
   if (std::optional<Value> scalar = to_scalar(object)) return std::move(*scalar);
   if (object.type().is(numpy_float)) return PyFloat_AS_DOUBLE(object.ptr());
   if (PyDict_Check(object.ptr())) {
-    if (depth == deepest_folded_dict) throw InvalidInput("the result is nested too deeply to fold");
+    if (depth == max_folded_dict_depth) throw InvalidInput("the result is nested too deeply to fold");
     Dict dict;
     for (const auto [key, entry] : nb::borrow<nb::dict>(object)) {
       dict.add(to_key(key), to_nested_numbers(entry, depth + 1));

@@ -20,7 +20,7 @@ namespace {
 using Path = std::filesystem::path;
 
 constexpr std::size_t max_folders = 64;
-constexpr int deepest_quoting = 8;
+constexpr int max_quoting_depth = 8;
 
 /// Whether the shell, a scheduler, a launcher or Fanfold sets it, so that it may differ in every job.
 bool differs_between_jobs(std::string_view variable) {
@@ -111,7 +111,7 @@ class CodeFinder {
   struct Folder {
     Path path;
     /// The way there, as typed, so that a project can move. Empty for the first.
-    Path way;
+    Path relative_path;
   };
 
   /// A word as a program gets it, and the name that it has in messages and journals.
@@ -188,7 +188,7 @@ class CodeFinder {
             add_file(folder, argument, Role::argument);
         }
       }
-      if (depth < deepest_quoting && role != Role::redirected_output) add_quoted_code(typed, depth);
+      if (depth < max_quoting_depth && role != Role::redirected_output) add_quoted_code(typed, depth);
     }
   }
 
@@ -208,8 +208,8 @@ class CodeFinder {
     Path path = std::filesystem::weakly_canonical(from.path / target.text, error);
     if (error || folders_.size() == max_folders || std::ranges::count(folders_, path, &Folder::path) > 0)
       return;
-    folders_.push_back(
-        {std::move(path), Path(target.text).is_absolute() ? Path(target.name) : from.way / target.name});
+    folders_.push_back({std::move(path), Path(target.text).is_absolute() ? Path(target.name)
+                                                                         : from.relative_path / target.name});
   }
 
   void add_file(const Folder& folder, const Argument& word, Role role) {
@@ -231,7 +231,9 @@ class CodeFinder {
     const std::string name =
         (is_path && role == Role::program ? field_name::program : field_name::file) + word.name;
     if (const auto known = paths_.find(name); known != paths_.end() && known->second == path) return;
-    paths_.emplace(folder.way.empty() ? name : fmt::format("{} in {}", name, folder.way.string()), path);
+    paths_.emplace(
+        folder.relative_path.empty() ? name : fmt::format("{} in {}", name, folder.relative_path.string()),
+        path);
   }
 
   const Shell& shell_;

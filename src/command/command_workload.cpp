@@ -27,7 +27,7 @@ namespace {
 constexpr std::int64_t cannot_execute = 126;
 constexpr const char* fork_server_word = "fork-server";
 
-std::string last_words(const Blob& errors) {
+std::string tail_of(const Blob& errors) {
   std::string tail(std::min<std::size_t>(errors.size(), 2000), '\0');
   errors.read(errors.size() - tail.size(), std::as_writable_bytes(std::span(tail)));
   return tail;
@@ -68,7 +68,7 @@ class CommandProgram : public Program {
     if (spec_.fold != FoldKind::none) ask_for_decimal_points();
     if (spec_.relative_program.empty()) return;
     const bool is_among_files = ::access(spec_.relative_program.c_str(), X_OK) == 0;
-    way_to_program_ = shell_words({(is_among_files ? current_directory() : home) + "/"});
+    program_prefix_ = shell_words({(is_among_files ? current_directory() : home) + "/"});
   }
 
   bool reports_each_task() const override { return !spec_.dry_run; }
@@ -93,7 +93,7 @@ class CommandProgram : public Program {
       if (spec_.dry_run) return {.output = Blob::copy(bytes_of(record.command + '\n'))};
       const TimePoint started = Clock::now();
       Finished finished =
-          spawn(attempt.is_diverted ? spec_.command.render(task, way_to_program_) : record.command,
+          spawn(attempt.is_diverted ? spec_.command.render(task, program_prefix_) : record.command,
                 *attempt.process_group);
       record.seconds = to_seconds(Clock::now() - started);
       return finished;
@@ -152,13 +152,13 @@ class CommandProgram : public Program {
 
   [[noreturn]] void fail(FailureKind kind, std::string_view cause, TaskRecord record) const {
     if (spec_.fold != FoldKind::none) record.output = {};
-    throw TaskFailure{kind, fmt::format("{} {}", excerpt(record.command, 200), cause),
-                      last_words(record.errors), record.to_value()};
+    throw TaskFailure{kind, fmt::format("{} {}", excerpt(record.command, 200), cause), tail_of(record.errors),
+                      record.to_value()};
   }
 
   CommandSpec spec_;
   std::vector<std::string> stored_header_;
-  std::string way_to_program_;
+  std::string program_prefix_;
 };
 
 class CommandWorkload : public Workload {

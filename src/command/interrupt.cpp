@@ -8,7 +8,7 @@ namespace {
 
 constinit std::atomic<int> first_signal{0};
 
-void note_signal(int signal) {
+void record_signal(int signal) {
   int none = 0;
   first_signal.compare_exchange_strong(none, signal);
 }
@@ -20,7 +20,7 @@ void catch_interrupts() {
   ::sigaction(SIGHUP, nullptr, &action);
   const bool under_nohup = action.sa_handler == SIG_IGN;
   action = {};
-  action.sa_handler = note_signal;
+  action.sa_handler = record_signal;
   ::sigaction(SIGINT, &action, nullptr);
   ::sigaction(SIGTERM, &action, nullptr);
   if (!under_nohup) ::sigaction(SIGHUP, &action, nullptr);

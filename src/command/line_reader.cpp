@@ -45,7 +45,7 @@ Index LineReader::count_lines(ItemSplitter splitter) const {
   return count;
 }
 
-std::string LineReader::place() const { return fmt::format("{}:{}", name_, given_); }
+std::string LineReader::location() const { return fmt::format("{}:{}", name_, given_); }
 
 std::optional<std::string> LineReader::next(TimePoint deadline) {
   while (given_ != count_) {

@@ -19,7 +19,7 @@ class LineReader {
   std::optional<Index> count() const { return count_; }
   bool ended() const { return ended_; }
   /// Of the last line that was given, for messages.
-  std::string place() const;
+  std::string location() const;
 
   /// None at the end, and if no whole line has come by the deadline.
   std::optional<std::string> next(TimePoint deadline);

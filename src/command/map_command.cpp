@@ -38,11 +38,14 @@ void identify_directory(RunSpec& run) {
   const std::string relative = field_name::relative_working_directory;
   std::error_code ignored;
   const std::filesystem::path here = current_directory();
-  const std::filesystem::path way = std::filesystem::relative(here, here / run.run_dir, ignored);
+  const std::filesystem::path relative_path = std::filesystem::relative(here, here / run.run_dir, ignored);
   run.identity.fingerprint.push_back(
       {.name = absolute, .value = here, .forceable = true, .readable = true, .unless_same = relative});
-  run.identity.fingerprint.push_back(
-      {.name = relative, .value = way, .forceable = true, .readable = true, .unless_same = absolute});
+  run.identity.fingerprint.push_back({.name = relative,
+                                      .value = relative_path,
+                                      .forceable = true,
+                                      .readable = true,
+                                      .unless_same = absolute});
 }
 
 /// Adds to `run` everything that must stay the same while this command runs, and for the run to resume.
@@ -94,7 +97,7 @@ std::uint64_t seed_to_show(const RunSpec& run, Console& console) {
   return drawn;
 }
 
-void leave_no_trace(MapRequest& request) {
+void disable_side_effects(MapRequest& request) {
   RunSpec dry;
   dry.repeat = request.run.repeat;
   request.run = std::move(dry);
@@ -113,11 +116,11 @@ CommandSpec command_spec(const MapRequest& request, const Tasks& tasks, Console&
   if (!request.dry_run) check_first_program(request.command, command, shell);
   if (request.folds()) require_pipeline_checks(request.command, shell);
   check_placeholders(command, tasks);
-  for (const std::string& warning : doubtful_braces(request.command, tasks.columns)) {
+  for (const std::string& warning : misspelt_placeholder_warnings(request.command, tasks.columns)) {
     console.say("warning: " + warning);
   }
   if (!request.run.task_dirs.empty()) {
-    for (const std::string& file : files_left_behind(command, find_inputs(request.run)))
+    for (const std::string& file : unsent_files(command, find_inputs(request.run)))
       console.say(fmt::format(
           "warning: each task starts in an empty folder, so it will not find {}; send it with --file",
           excerpt(file)));
@@ -215,7 +218,7 @@ bool deliver(const MapRequest& request, RunReport& report, const KeyTable* keys,
       restore_tables(report.value, request.run.fold.kind, keys != nullptr, report.annotation), keys};
   const bool are_written = write_result_files(request, result, console);
   if (request.folds() && !report.value.is_none()) {
-    console.print(result.sheet().aligned());
+    console.print(result.table().aligned());
   }
   if (request.folds() || !request.run.run_dir.empty() || report.stop_reason != StopReason::complete) {
     console.say(summary(request, report));
@@ -238,7 +241,7 @@ int run_to_the_end(MapRequest& request, Console& console) {
   use_standard_input(request, console);
   check_output_paths(request);
   const RunSpec asked = request.run;
-  if (request.dry_run) leave_no_trace(request);
+  if (request.dry_run) disable_side_effects(request);
   const Tasks tasks = open_tasks(request.tasks, request.command);
   CommandSpec command = command_spec(request, tasks, console);
   if (request.dry_run && command.command.uses_seed())

@@ -139,7 +139,8 @@ std::vector<std::string> stored_header(const std::string& run_dir) {
 
 Value value_to_fold(NumberTable table, std::span<const std::string> stored_header) {
   const ColumnKeys keys = keys_for(table.columns);
-  if (keys.empty() && (stored_header.empty() || is_remark(stored_header))) return std::move(table.value);
+  if (keys.empty() && (stored_header.empty() || is_setting_comment(stored_header)))
+    return std::move(table.value);
   if (stored_header.empty()) return split(table.value, keys);
   const ColumnKeys order = keys_for(stored_header);
   if (have_same_keys(keys, order)) return join(split(table.value, keys), order);

@@ -13,7 +13,7 @@ constexpr std::size_t memory_budget = 8U << 20U;
 
 void OrderedOutput::add(Index index, const Printed& printed) {
   if (index != next_) {
-    held_.emplace(index, Held{keep(printed.output), keep(printed.errors), printed.tag});
+    held_.emplace(index, Held{store(printed.output), store(printed.errors), printed.tag});
     return;
   }
   console_.print(printed);
@@ -26,38 +26,38 @@ void OrderedOutput::flush() {
 
 void OrderedOutput::print_first() {
   const Held held = std::move(held_.extract(held_.begin()).mapped());
-  console_.print({recall(held.output), recall(held.errors), held.tag});
+  console_.print({load(held.output), load(held.errors), held.tag});
   discard(held.output);
   discard(held.errors);
 }
 
-OrderedOutput::Kept OrderedOutput::keep(const Blob& content) {
-  Kept kept{.offset = spool_size_};
+OrderedOutput::Stored OrderedOutput::store(const Blob& content) {
+  Stored stored{.offset = spool_size_};
   if (bytes_in_memory_ + content.size() <= memory_budget) {
-    kept.in_memory = chars_of(content.view());
+    stored.in_memory = chars_of(content.view());
     bytes_in_memory_ += content.size();
-    return kept;
+    return stored;
   }
   if (!spool_) spool_ = temporary_file();
   for_each_piece(content,
                  [this](ByteView piece) { write_all(spool_.get(), piece, "keep output in TMPDIR for -k"); });
-  kept.spooled_size = content.size();
+  stored.spooled_size = content.size();
   spool_size_ += content.size();
-  return kept;
+  return stored;
 }
 
-Blob OrderedOutput::recall(const Kept& kept) const {
-  if (kept.spooled_size == 0) return Blob::borrow(bytes_of(kept.in_memory));
+Blob OrderedOutput::load(const Stored& stored) const {
+  if (stored.spooled_size == 0) return Blob::borrow(bytes_of(stored.in_memory));
   Fd copy = checked_fd(::fcntl(spool_.get(), F_DUPFD_CLOEXEC, 0), "read the output kept for -k");
-  return Blob::file(copy.release(), spool_size_).slice(kept.offset, kept.spooled_size);
+  return Blob::file(copy.release(), spool_size_).slice(stored.offset, stored.spooled_size);
 }
 
-void OrderedOutput::discard(const Kept& kept) {
-  bytes_in_memory_ -= kept.in_memory.size();
-  if (kept.spooled_size == 0) return;
+void OrderedOutput::discard(const Stored& stored) {
+  bytes_in_memory_ -= stored.in_memory.size();
+  if (stored.spooled_size == 0) return;
   // Where the file system cannot do this, the space comes back when the run ends.
-  ::fallocate(spool_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(kept.offset),
-              static_cast<off_t>(kept.spooled_size));
+  ::fallocate(spool_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(stored.offset),
+              static_cast<off_t>(stored.spooled_size));
 }
 
 }  // namespace fanfold::detail

@@ -17,20 +17,20 @@ class OrderedOutput {
 
  private:
   /// Bytes in memory, or a stretch of the spool.
-  struct Kept {
+  struct Stored {
     std::string in_memory;
     std::size_t offset = 0;
     std::size_t spooled_size = 0;
   };
   struct Held {
-    Kept output;
-    Kept errors;
+    Stored output;
+    Stored errors;
     std::optional<std::string> tag;
   };
 
-  Kept keep(const Blob& content);
-  Blob recall(const Kept& kept) const;
-  void discard(const Kept& kept);
+  Stored store(const Blob& content);
+  Blob load(const Stored& stored) const;
+  void discard(const Stored& stored);
   void print_first();
 
   Console& console_;

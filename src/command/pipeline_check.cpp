@@ -68,11 +68,11 @@ std::string StageFailure::describe() const {
         "command",
         status - signal_status(0));
   }
-  const std::string place = fmt::format("command {} of {} in a pipeline", stage, stages);
+  const std::string location = fmt::format("command {} of {} in a pipeline", stage, stages);
   if (is_crash_status(status))
-    return fmt::format("crashed: {} was killed by signal {}", place, status - signal_status(0));
+    return fmt::format("crashed: {} was killed by signal {}", location, status - signal_status(0));
   return fmt::format("failed: {} exited with status {}; if that is harmless, start the command with `{}`",
-                     place, status, opt_out);
+                     location, status, opt_out);
 }
 
 PipelineCheck::PipelineCheck(std::string line, const Shell& shell) : line_(std::move(line)) {

@@ -36,7 +36,7 @@ std::string relative_program(std::string_view typed) {
   return is_relative ? std::string(first) : "";
 }
 
-std::vector<std::string> files_left_behind(const CommandTemplate& command, const SentFiles& sent) {
+std::vector<std::string> unsent_files(const CommandTemplate& command, const SentFiles& sent) {
   std::vector<std::string> left;
   for (const std::vector<std::string>& words : command.commands()) {
     for (const std::string& typed : words) {

@@ -15,6 +15,6 @@ void check_first_program(std::string_view typed, const CommandTemplate& command,
 std::string relative_program(std::string_view typed);
 
 /// The other files that the command names by relative paths, and that are not sent.
-std::vector<std::string> files_left_behind(const CommandTemplate& command, const SentFiles& sent);
+std::vector<std::string> unsent_files(const CommandTemplate& command, const SentFiles& sent);
 
 }  // namespace fanfold::detail

@@ -85,9 +85,9 @@ void check_output_paths(const MapRequest& request) {
   for (const std::string& path : request.result_files) check_writable(path);
 }
 
-Sheet MapResult::sheet() const {
-  return keys == nullptr ? value_sheet(report.value, fold.kind, header)
-                         : sweep_sheet(*keys, report, fold, header);
+OutputTable MapResult::table() const {
+  return keys == nullptr ? value_table(report.value, fold.kind, header)
+                         : sweep_table(*keys, report, fold, header);
 }
 
 std::string MapResult::content_of(const std::string& path) const {
@@ -104,7 +104,7 @@ std::string MapResult::content_of(const std::string& path) const {
       preview.keys->push_back(keys->name_of(key));
     return svg_of(plot_of(preview, header));
   }
-  if (path.ends_with(".csv")) return sheet().csv();
+  if (path.ends_with(".csv")) return table().csv();
   return npy_bytes(keys == nullptr ? main_numbers(report.value, fold.kind)
                                    : sweep_array(*keys, report, fold.kind));
 }

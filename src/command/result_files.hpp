@@ -23,7 +23,7 @@ std::string write_result_file(const std::string& path, bool is_partial, std::str
 /// What a map has come to, with the names for its parts.
 struct MapResult {
   /// For a fold that has a value.
-  Sheet sheet() const;
+  OutputTable table() const;
   /// In the format that the name ends in.
   std::string content_of(const std::string& path) const;
 

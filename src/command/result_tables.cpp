@@ -42,9 +42,9 @@ class Cells {
     return names == size() ? names : 1;
   }
 
-  void add_to(Sheet& sheet, std::size_t cell) const {
-    if (floats_.empty()) return sheet.add_integer(integers_[cell]);
-    sheet.add_float(floats_[cell]);
+  void add_to(OutputTable& table, std::size_t cell) const {
+    if (floats_.empty()) return table.add_integer(integers_[cell]);
+    table.add_float(floats_[cell]);
   }
 
  private:
@@ -53,53 +53,53 @@ class Cells {
   std::vector<std::int64_t> integers_;
 };
 
-void add_rows(Sheet& sheet, std::size_t width, const std::vector<Cells>& side_by_side) {
+void add_rows(OutputTable& table, std::size_t width, const std::vector<Cells>& side_by_side) {
   for (std::size_t cell = 0; cell < side_by_side.front().size(); ++cell) {
-    for (const Cells& cells : side_by_side) cells.add_to(sheet, cell);
-    if ((cell + 1) % width == 0) sheet.end_row();
+    for (const Cells& cells : side_by_side) cells.add_to(table, cell);
+    if ((cell + 1) % width == 0) table.end_row();
   }
 }
 
-Sheet plain_sheet(const Value& value, std::span<const std::string> header) {
+OutputTable plain_table(const Value& value, std::span<const std::string> header) {
   const Cells cells(value);
   const std::size_t width = cells.width(header.size());
-  Sheet sheet;
+  OutputTable table;
   if (header.size() == width) {
-    for (const std::string& name : header) sheet.add_text(name);
-    sheet.end_row();
+    for (const std::string& name : header) table.add_text(name);
+    table.end_row();
   }
-  add_rows(sheet, width, {cells});
-  return sheet;
+  add_rows(table, width, {cells});
+  return table;
 }
 
-Sheet mean_sheet(const Dict& value, std::span<const std::string> header) {
+OutputTable mean_table(const Dict& value, std::span<const std::string> header) {
   const Cells means(value.at("mean"));
   const std::size_t width = means.width(header.size());
   const bool is_named = header.size() == width;
-  Sheet sheet;
+  OutputTable table;
   for (std::size_t column = 0; column < width; ++column) {
     const std::string suffix = width == 1 ? "" : fmt::format("_{}", column + 1);
-    sheet.add_text(is_named ? header[column] : "mean" + suffix);
-    sheet.add_text(is_named ? header[column] + "_stderr" : "stderr" + suffix);
+    table.add_text(is_named ? header[column] : "mean" + suffix);
+    table.add_text(is_named ? header[column] + "_stderr" : "stderr" + suffix);
   }
-  sheet.end_row();
-  add_rows(sheet, width, {means, Cells(value.at("stderr"))});
-  return sheet;
+  table.end_row();
+  add_rows(table, width, {means, Cells(value.at("stderr"))});
+  return table;
 }
 
-Sheet histogram_sheet(const Dict& value) {
+OutputTable histogram_table(const Dict& value) {
   const Cells counts(value.at("counts"));
   const Cells edges(value.at("edges"));
-  Sheet sheet;
-  for (const char* name : {"lo", "hi", "count"}) sheet.add_text(name);
-  sheet.end_row();
+  OutputTable table;
+  for (const char* name : {"lo", "hi", "count"}) table.add_text(name);
+  table.end_row();
   for (std::size_t bin = 0; bin < counts.size(); ++bin) {
-    edges.add_to(sheet, bin);
-    edges.add_to(sheet, bin + 1);
-    counts.add_to(sheet, bin);
-    sheet.end_row();
+    edges.add_to(table, bin);
+    edges.add_to(table, bin + 1);
+    counts.add_to(table, bin);
+    table.end_row();
   }
-  return sheet;
+  return table;
 }
 
 const std::vector<Value>& values_in(const RunReport& report) { return report.value.get<List>().items; }
@@ -189,7 +189,7 @@ ValueColumns columns_by_position(std::span<const Value> values, const FoldSpec& 
 /// Has every heading that some point has.
 ValueColumns columns_by_heading(std::span<const Value> values, const FoldSpec& fold) {
   ValueColumns table;
-  std::map<std::string, std::size_t> places;
+  std::map<std::string, std::size_t> column_numbers;
   for (Value value : values) {
     const std::vector<std::string> header = join_columns({&value, 1}, fold.kind);
     ValueColumns own = columns_by_position({&value, 1}, fold, header);
@@ -198,10 +198,10 @@ ValueColumns columns_by_heading(std::span<const Value> values, const FoldSpec& f
     for (std::size_t at = 0; at < own.rows.front().size(); ++at) {
       std::string& heading = own.headings[at];
       while (!taken.insert(heading).second) heading += '_';
-      const auto [place, is_new] = places.try_emplace(heading, places.size());
+      const auto [entry, is_new] = column_numbers.try_emplace(heading, column_numbers.size());
       if (is_new) table.headings.push_back(heading);
-      row.resize(places.size());
-      row[place->second] = own.rows.front()[at];
+      row.resize(column_numbers.size());
+      row[entry->second] = own.rows.front()[at];
     }
   }
   return table;
@@ -209,9 +209,9 @@ ValueColumns columns_by_heading(std::span<const Value> values, const FoldSpec& f
 
 }  // namespace
 
-Sheet value_sheet(const Value& value, FoldKind fold, std::span<const std::string> header) {
-  if (fold == FoldKind::mean) return mean_sheet(value.get<Dict>(), header);
-  return fold == FoldKind::histogram ? histogram_sheet(value.get<Dict>()) : plain_sheet(value, header);
+OutputTable value_table(const Value& value, FoldKind fold, std::span<const std::string> header) {
+  if (fold == FoldKind::mean) return mean_table(value.get<Dict>(), header);
+  return fold == FoldKind::histogram ? histogram_table(value.get<Dict>()) : plain_table(value, header);
 }
 
 const Value& main_numbers(const Value& value, FoldKind fold) {
@@ -219,33 +219,33 @@ const Value& main_numbers(const Value& value, FoldKind fold) {
   return fold == FoldKind::histogram ? value.get<Dict>().at("counts") : value;
 }
 
-Sheet sweep_sheet(const KeyTable& keys, const RunReport& report, const FoldSpec& fold,
-                  std::span<const std::string> header) {
+OutputTable sweep_table(const KeyTable& keys, const RunReport& report, const FoldSpec& fold,
+                        std::span<const std::string> header) {
   const std::vector<std::size_t> columns = keys.describing_columns();
   const std::vector<Value>& values = values_in(report);
   const auto [headings, rows] = differ_in_columns(values, fold.kind)
                                     ? columns_by_heading(values, fold)
                                     : columns_by_position(values, fold, header);
-  Sheet sheet;
+  OutputTable table;
   std::set<std::string> taken;
   const auto add_heading = [&](std::string name) {
     while (!taken.insert(name).second) name += '_';
-    sheet.add_text(name);
+    table.add_text(name);
   };
   for (const std::size_t column : columns) add_heading(keys.heading(column));
   add_heading("count");
   for (const std::string& heading : headings) add_heading(heading);
-  sheet.end_row();
+  table.end_row();
   for (Index key = 0; key < rows.size(); ++key) {
-    for (const std::size_t column : columns) sheet.add_text(keys.cell(key, column));
-    sheet.add_integer(static_cast<std::int64_t>(report.counts[key]));
+    for (const std::size_t column : columns) table.add_text(keys.cell(key, column));
+    table.add_integer(static_cast<std::int64_t>(report.counts[key]));
     for (std::size_t cell = 0; cell < headings.size(); ++cell) {
       const bool is_empty = cell >= rows[key].size() || rows[key][cell].is_none();
-      is_empty ? sheet.add_text("") : Cells(rows[key][cell]).add_to(sheet, 0);
+      is_empty ? table.add_text("") : Cells(rows[key][cell]).add_to(table, 0);
     }
-    sheet.end_row();
+    table.end_row();
   }
-  return sheet;
+  return table;
 }
 
 Value sweep_dict(const KeyTable& keys, const RunReport& report) {

@@ -12,7 +12,7 @@ namespace fanfold::detail {
 
 /// A folded value, laid out like the tasks' output and under its header. A mean has a column of standard
 /// errors beside each column, and a histogram a row per bin.
-Sheet value_sheet(const Value& value, FoldKind fold, std::span<const std::string> header);
+OutputTable value_table(const Value& value, FoldKind fold, std::span<const std::string> header);
 
 /// A mean's means, a histogram's counts, or else the value itself.
 const Value& main_numbers(const Value& value, FoldKind fold);
@@ -20,8 +20,8 @@ const Value& main_numbers(Value&& value, FoldKind fold) = delete;
 
 /// A row a point: its columns, its count, and each element of its value. A point with no result has empty
 /// cells.
-Sheet sweep_sheet(const KeyTable& keys, const RunReport& report, const FoldSpec& fold,
-                  std::span<const std::string> header);
+OutputTable sweep_table(const KeyTable& keys, const RunReport& report, const FoldSpec& fold,
+                        std::span<const std::string> header);
 
 /// The points' values by their names.
 Value sweep_dict(const KeyTable& keys, const RunReport& report);

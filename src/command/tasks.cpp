@@ -46,7 +46,7 @@ class Factor {
       return splitter.split(value());
     } catch (const InvalidInput& error) {
       if (!lines_) throw;
-      throw InvalidInput(fmt::format("{}: {}", lines_->place(), error.what()));
+      throw InvalidInput(fmt::format("{}: {}", lines_->location(), error.what()));
     }
   }
 
@@ -102,16 +102,16 @@ class Product : public TaskSource {
 
  private:
   bool load(TimePoint deadline) {
-    for (std::size_t place = 0; place < factors_.size();) {
-      Factor& factor = factors_[place];
+    for (std::size_t position = 0; position < factors_.size();) {
+      Factor& factor = factors_[position];
       if (factor.load(deadline)) {
-        ++place;
+        ++position;
         continue;
       }
-      ended_ = factor.ended() && (place == 0 || factor.is_empty());
+      ended_ = factor.ended() && (position == 0 || factor.is_empty());
       if (ended_ || !factor.ended()) return false;
       factor.rewind();
-      factors_[--place].advance();
+      factors_[--position].advance();
     }
     return true;
   }
@@ -146,7 +146,7 @@ void refuse_repeated_seeds(const TaskTable& table, std::span<const std::string> 
 Tasks tasks_from_file(const std::string& path, const TaskOptions& options, std::string_view command) {
   const std::vector<std::string> mentioned = names_in_braces(command);
   const auto table =
-      std::make_shared<TaskTable>(path == "-" ? parse_task_file(read_file("/dev/stdin", largest_task_file),
+      std::make_shared<TaskTable>(path == "-" ? parse_task_file(read_file("/dev/stdin", max_task_file_size),
                                                                 "standard input", mentioned, options.encoding)
                                               : read_task_file(path, mentioned, options.encoding));
   if (options.are_repeated) refuse_repeated_seeds(*table, mentioned);
@@ -188,8 +188,9 @@ void check_placeholders(const CommandTemplate& command, const Tasks& tasks) {
         command.columns_needed(), counted(*tasks.width, "value")));
   }
   // In quotes, braces may be code for awk or Python. Outside, they can hardly be anything but a mistake.
-  if (const auto doubts = doubtful_braces(command.unquoted_braces(), tasks.columns); !doubts.empty())
-    throw InvalidInput(doubts.front() + "; correct the name, or put it in quotes if that is meant");
+  if (const auto warnings = misspelt_placeholder_warnings(command.unquoted_braces(), tasks.columns);
+      !warnings.empty())
+    throw InvalidInput(warnings.front() + "; correct the name, or put it in quotes if that is meant");
 }
 
 Tasks open_tasks(const TaskOptions& options, std::string_view command) {
@@ -200,7 +201,7 @@ Tasks open_tasks(const TaskOptions& options, std::string_view command) {
   }
   if (!options.by.empty()) {
     tasks.keys = std::make_unique<KeyTable>(options.by, tasks.columns, tasks.width);
-    tasks.items->sort_into(*tasks.keys);
+    tasks.items->set_key_table(*tasks.keys);
   }
   return tasks;
 }

@@ -14,7 +14,7 @@ namespace fanfold::detail {
 /// Each item is a list of texts, one per column.
 class TaskSource : public ItemSource {
  public:
-  void sort_into(KeyTable& keys) { keys_ = &keys; }
+  void set_key_table(KeyTable& keys) { keys_ = &keys; }
 
  protected:
   void add(ItemBlock& block, List columns) const;

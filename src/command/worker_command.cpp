@@ -72,30 +72,30 @@ ExecutedForkServer local_fork_server(const ExecutedForkServer& wanted) {
 
 constexpr Duration reconnection_pause = 200ms;
 // A running job is entered only once it has been seen to beat, so even `--idle 0` must look for a moment.
-constexpr Duration shortest_search = 1s;
+constexpr Duration min_join_timeout = 1s;
 
 /// The last one to have come, so that Ctrl-C can hurry a worker that is finishing its tasks.
-constinit std::atomic<int> workers_signal{0};
+constinit std::atomic<int> last_signal{0};
 
 struct Signalled {};
 
-void catch_workers_signals() {
+void catch_worker_signals() {
   struct sigaction action {};
-  action.sa_handler = [](int signal) { workers_signal = signal; };
+  action.sa_handler = [](int signal) { last_signal = signal; };
   action.sa_flags = SA_RESTART;
   ::sigaction(SIGTERM, &action, nullptr);
   ::sigaction(SIGINT, &action, nullptr);
 }
 
 void throw_if_signalled() {
-  if (workers_signal != 0) throw Signalled();
+  if (last_signal != 0) throw Signalled();
 }
 
 class Worker {
  public:
   explicit Worker(const WorkerRequest& request)
-      : request_(request), place_(find_pool_address(request.engine, request.job)) {
-    if (!place_.spans_hosts() || place_.is_mpi())
+      : request_(request), address_(find_pool_address(request.engine, request.job)) {
+    if (!address_.spans_hosts() || address_.is_mpi())
       throw InvalidInput("a worker joins through Redis: give --engine redis://HOST, or set FANFOLD_ENGINE");
     if (request.workers)
       workers_ = check_pool({.workers = request.workers, .engine = spelling_of(Engine::shm)}).workers;
@@ -105,17 +105,17 @@ class Worker {
   void serve_all() {
     while (std::shared_ptr<Wire> wire = await_coordinator()) serve(std::move(wire));
     print_message(fmt::format("the job {} has had no coordinator for {:g} s, so this worker leaves",
-                              excerpt(place_.job), to_seconds(request_.idle)));
+                              excerpt(address_.job), to_seconds(request_.idle)));
   }
 
  private:
   // A Redis that has never answered is a mistake in the URL, but one that has may come back.
   std::shared_ptr<Wire> await_coordinator() {
-    Deadline deadline(to_seconds(std::max(request_.idle, shortest_search)), throw_if_signalled);
+    Deadline deadline(to_seconds(std::max(request_.idle, min_join_timeout)), throw_if_signalled);
     while (true) {
       throw_if_signalled();
       try {
-        return join_redis_pool(place_, workers_, deadline, [this] { has_reached_redis_ = true; });
+        return join_redis_pool(address_, workers_, deadline, [this] { has_reached_redis_ = true; });
       } catch (const EngineLost&) {
         if (!has_reached_redis_ || deadline.next_sleep() == Duration::zero()) throw;
       }
@@ -131,15 +131,15 @@ class Worker {
     };
     std::optional<WorkerNode::ExitReason> exit_reason;
     while (!(exit_reason = worker_node.wait(on_fault))) {
-      if (workers_signal == SIGINT) throw Signalled();
-      if (workers_signal == SIGTERM) worker_node.retire();
+      if (last_signal == SIGINT) throw Signalled();
+      if (last_signal == SIGTERM) worker_node.retire();
     }
     if (exit_reason->cause == WorkerNode::ExitReason::Cause::lost)
       print_message("warning: " + exit_reason->reason);
   }
 
   const WorkerRequest& request_;
-  const PoolAddress place_;
+  const PoolAddress address_;
   std::optional<unsigned> workers_;
   bool has_reached_redis_ = false;
 };
@@ -148,11 +148,11 @@ class Worker {
 
 int run_worker(const WorkerRequest& request) {
   Worker worker(request);
-  catch_workers_signals();
+  catch_worker_signals();
   try {
     worker.serve_all();
   } catch (const Signalled&) {
-    if (workers_signal == SIGINT) return signal_status(SIGINT);
+    if (last_signal == SIGINT) return signal_status(SIGINT);
   }
   return 0;
 }

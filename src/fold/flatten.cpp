@@ -12,7 +12,7 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr int deepest_dict = 32;
+constexpr int max_dict_depth = 32;
 
 NumberKind kind_of(DType dtype) {
   if (dtype >= DType::complex64) return NumberKind::complex;
@@ -86,8 +86,8 @@ Bytes assemble(std::span<const Leaf> leaves, std::span<const Value* const> sourc
 std::size_t count_leaves(const Value& value, int depth) {
   const auto* dict = value.get_if<Dict>();
   if (dict == nullptr) return 1;
-  if (depth == deepest_dict)
-    throw InvalidInput(fmt::format("a fold takes dicts nested up to {} deep", deepest_dict));
+  if (depth == max_dict_depth)
+    throw InvalidInput(fmt::format("a fold takes dicts nested up to {} deep", max_dict_depth));
   std::size_t count = 0;
   for (const Value& entry : dict->values) count += count_leaves(entry, depth + 1);
   return count;

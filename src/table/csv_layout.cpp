@@ -30,9 +30,9 @@ std::string column_name(const CsvRecord& header, std::size_t column) {
 }
 
 /// The first rows of a file, as one separator cuts them, and the header among them.
-class Reading {
+class LayoutCandidate {
  public:
-  Reading(std::string_view content, char separator, std::size_t first_line, const LooseNames& wanted)
+  LayoutCandidate(std::string_view content, char separator, std::size_t first_line, const LooseNames& wanted)
       : separator_(separator) {
     RecordReader reader(content, separator);
     for (CsvRecord record; rows_.size() < sampled_rows && reader.read(record);) {
@@ -40,7 +40,7 @@ class Reading {
     }
     for (std::size_t row = 0; row < rows_.size(); ++row) {
       const std::size_t count = count_wanted(row, wanted);
-      if (count > wanted_count_ || (count > 0 && count == wanted_count_ && is_remark_above(row))) {
+      if (count > wanted_count_ || (count > 0 && count == wanted_count_ && is_title_above(row))) {
         wanted_count_ = count;
         header_ = row;
       }
@@ -93,7 +93,7 @@ class Reading {
   }
 
   /// Whether the header so far is a title or a detail such as "omega,varied" above the real one.
-  bool is_remark_above(std::size_t row) const {
+  bool is_title_above(std::size_t row) const {
     return rows_[row].after_gap && rows_[row].filled_count() > header().extent() && !holds_number(rows_[row]);
   }
 
@@ -136,16 +136,17 @@ std::optional<char> declared_separator(std::string_view content) {
   return is_alone && line[0] != '"' ? std::optional(line[0]) : std::nullopt;
 }
 
-Reading best_reading(std::string_view content, char usual_separator, const LooseNames& wanted) {
+LayoutCandidate best_candidate(std::string_view content, char usual_separator, const LooseNames& wanted) {
   if (const std::optional<char> separator = declared_separator(content))
     return {content, *separator, 2, wanted};
-  std::optional<Reading> best;
+  std::optional<LayoutCandidate> best;
   // Commas come last and lose a tie, since names and numbers in the other files often hold them.
   for (const char separator : {'\t', ';', ','}) {
-    Reading reading(content, separator, 1, wanted);
-    const bool is_usual_column = separator == usual_separator && reading.score().second == 0;
-    if (!best || reading.score() > best->score() || (reading.score() == best->score() && is_usual_column)) {
-      best = std::move(reading);
+    LayoutCandidate candidate(content, separator, 1, wanted);
+    const bool is_usual_column = separator == usual_separator && candidate.score().second == 0;
+    if (!best || candidate.score() > best->score() ||
+        (candidate.score() == best->score() && is_usual_column)) {
+      best = std::move(candidate);
     }
   }
   return std::move(*best);
@@ -198,17 +199,17 @@ CsvLayout find_layout(std::string_view content, const std::string& name, char us
     if (std::string loose = loose_name(word); !loose.empty() && !is_digits(loose))
       wanted.insert(std::move(loose));
   }
-  const Reading reading = best_reading(content, usual_separator, wanted);
-  if (reading.empty() || reading.header().extent() == 0) {
+  const LayoutCandidate candidate = best_candidate(content, usual_separator, wanted);
+  if (candidate.empty() || candidate.header().extent() == 0) {
     refuse(name, 1, "the file has no header; write a line of column names, then a line per task");
   }
-  const CsvRecord& header = reading.header();
+  const CsvRecord& header = candidate.header();
   if (!header.fault.empty()) refuse(name, header.line, header.fault);
-  if (!reading.is_confirmed()) {
+  if (!candidate.is_confirmed()) {
     check_separator(header, name, wanted);
     check_is_header(header, name);
   }
-  CsvLayout layout = reading.layout();
+  CsvLayout layout = candidate.layout();
   check_distinct(layout, name);
   return layout;
 }

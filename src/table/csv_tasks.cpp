@@ -92,7 +92,7 @@ class CsvBody {
   }
 
   TaskTable read() {
-    const std::vector<bool> converts = survey_decimals();
+    const std::vector<bool> converts = find_decimal_comma_columns();
     std::vector<std::string> names;
     names.reserve(columns_.size());
     for (const std::size_t field : columns_) names.push_back(layout_.names[field]);
@@ -125,14 +125,14 @@ class CsvBody {
            (field < layout_.names.size() && !layout_.names[field].empty());
   }
 
-  std::vector<bool> survey_decimals() {
-    DecimalSurvey survey(columns_.size());
+  std::vector<bool> find_decimal_comma_columns() {
+    DecimalCommaDetector detector(columns_.size());
     if (layout_.separator != ',' && content_.find(',') != std::string_view::npos) {
       for_each_value([&](std::size_t column, const Field& field, bool may_be_number) {
-        if (may_be_number) survey.see(column, field.raw, line_);
+        if (may_be_number) detector.add(column, field.raw, line_);
       });
     }
-    return survey.columns_to_convert(name_, layout_.separator);
+    return detector.columns_to_convert(name_, layout_.separator);
   }
 
   template <class Visit>

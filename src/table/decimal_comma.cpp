@@ -39,7 +39,7 @@ std::optional<std::string> with_decimal_point(std::string_view value) {
   return is_number(result) ? std::optional(std::move(result)) : std::nullopt;
 }
 
-void DecimalSurvey::see(std::size_t column, std::string_view value, std::size_t line) {
+void DecimalCommaDetector::add(std::size_t column, std::string_view value, std::size_t line) {
   if (value.find(',') != std::string_view::npos) {
     Column& seen = columns_[column];
     if (!with_decimal_point(value)) {
@@ -53,7 +53,7 @@ void DecimalSurvey::see(std::size_t column, std::string_view value, std::size_t 
   }
 }
 
-std::vector<bool> DecimalSurvey::columns_to_convert(const std::string& name, char separator) const {
+std::vector<bool> DecimalCommaDetector::columns_to_convert(const std::string& name, char separator) const {
   const bool has_decimal_commas = std::ranges::any_of(
       columns_, [](const Column& column) { return column.excludes_thousands && !column.has_other_comma; });
   std::vector<bool> converts;

@@ -12,11 +12,11 @@ namespace fanfold::detail {
 std::optional<std::string> with_decimal_point(std::string_view value);
 
 /// Sees a file's values, and decides in which columns a comma is a decimal mark.
-class DecimalSurvey {
+class DecimalCommaDetector {
  public:
-  explicit DecimalSurvey(std::size_t width) : columns_(width) {}
+  explicit DecimalCommaDetector(std::size_t width) : columns_(width) {}
 
-  void see(std::size_t column, std::string_view value, std::size_t line);
+  void add(std::size_t column, std::string_view value, std::size_t line);
 
   /// A flag per column. Throws `InvalidInput` where the commas could mean something else.
   std::vector<bool> columns_to_convert(const std::string& name, char separator) const;

@@ -6,7 +6,7 @@ namespace fanfold::detail {
 namespace {
 
 /// Far above what a command line holds. It bounds the memory that a stream with no delimiter takes.
-constexpr std::size_t longest_item = 16U << 20U;
+constexpr std::size_t max_item_size = 16U << 20U;
 
 }  // namespace
 
@@ -40,7 +40,7 @@ std::optional<std::string_view> ItemSplitter::next() {
   searched_ = std::min(text_.find(static_cast<char>(delimiter_), searched_), text_.size());
   const bool terminated = searched_ < text_.size();
   std::string_view item = std::string_view(text_).substr(item_start_, searched_ - item_start_);
-  if (item.size() > longest_item) {
+  if (item.size() > max_item_size) {
     refuse(name_, items_given_ + 1,
            "an item is longer than 16 MiB; check the delimiter (-0 splits at NUL), or pass a file's name");
   }

@@ -10,7 +10,7 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::size_t deepest_nesting = 64;
+constexpr std::size_t max_nesting = 64;
 
 constexpr bool is_space(char character) { return character == ' ' || character == '\n' || character == '\t'; }
 constexpr bool ends_literal(char character) {
@@ -150,9 +150,8 @@ void JsonScanner::copy_value(std::string& out, std::size_t depth) {
     out += opener == '"' ? take_string() : take_literal();
     return;
   }
-  if (depth == deepest_nesting) {
-    refuse_here(
-        fmt::format("a value is nested more than {} deep; put it in a file of its own", deepest_nesting));
+  if (depth == max_nesting) {
+    refuse_here(fmt::format("a value is nested more than {} deep; put it in a file of its own", max_nesting));
   }
   const char closer = opener == '[' ? ']' : '}';
   rest_.remove_prefix(1);

@@ -66,12 +66,12 @@ class JsonTasks {
   void read_object() {
     given_.assign(keys_.size(), false);
     for (std::size_t member = 0; in_.has_member('}', member == 0); ++member) {
-      const std::size_t place = in_.offset();
+      const std::size_t offset = in_.offset();
       in_.read_key(key_);
       const std::size_t column =
-          member < keys_.size() && keys_[member] == key_ ? member : column_of_key(place);
+          member < keys_.size() && keys_[member] == key_ ? member : column_of_key(offset);
       if (given_[column])
-        in_.refuse_at(place, fmt::format("the key {} is given twice; remove one", excerpt(key_)));
+        in_.refuse_at(offset, fmt::format("the key {} is given twice; remove one", excerpt(key_)));
       given_[column] = true;
       in_.read_value(row_[column]);
     }
@@ -84,13 +84,13 @@ class JsonTasks {
     }
   }
 
-  std::size_t column_of_key(std::size_t place) {
+  std::size_t column_of_key(std::size_t offset) {
     const auto [entry, is_new] = columns_.try_emplace(key_, keys_.size());
     if (is_new && count_ > 0) {
       in_.refuse_at(
-          place, fmt::format("the first task lacks the key {}; give every task the same keys, with null for "
-                             "no value",
-                             excerpt(key_)));
+          offset, fmt::format("the first task lacks the key {}; give every task the same keys, with null for "
+                              "no value",
+                              excerpt(key_)));
     }
     if (is_new) {
       keys_.push_back(key_);

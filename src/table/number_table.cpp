@@ -126,7 +126,7 @@ class OutputReader {
   std::vector<std::string> column_names(std::size_t width) const {
     if (header_.empty()) {
       std::vector<std::string> names = names_in(comment_, width);
-      if (is_remark(names)) names.clear();
+      if (is_setting_comment(names)) names.clear();
       return names;
     }
     if (ends_in_mark_ && split_names(header_, ",;").size() == width + 1) refuse_empty(width + 1);
@@ -240,7 +240,7 @@ class OutputReader {
 
 }  // namespace
 
-bool is_remark(std::span<const std::string> words) {
+bool is_setting_comment(std::span<const std::string> words) {
   return std::ranges::any_of(words, [](std::string_view word) {
     const std::size_t equals = word.find('=');
     return word.ends_with(':') || (equals != npos && word.find_first_of("([") > equals);

@@ -18,7 +18,7 @@ struct NumberTable {
 };
 
 /// Whether the words of a comment give a setting, as in "seed=5" or "host: node7", and so name no columns.
-bool is_remark(std::span<const std::string> words);
+bool is_setting_comment(std::span<const std::string> words);
 
 /// Reads what a task printed. Throws `InvalidInput` as "line N of the output: cause; what to do" if that is
 /// not numbers or is ragged, and also if it holds no numbers.

@@ -84,7 +84,7 @@ void adopt_spellings(TaskTable& table, const std::string& name, Names mentioned)
 }
 
 void check_size(std::size_t size, const std::string& name) {
-  if (size <= largest_task_file) return;
+  if (size <= max_task_file_size) return;
   throw InvalidInput(fmt::format(
       "{}: the file is larger than 1 GiB; split it, or stream it with -a FILE and --colsep", name));
 }
@@ -93,7 +93,7 @@ std::string read_task_text(const std::string& path) {
   struct stat status {};
   if (::stat(path.c_str(), &status) == 0) check_size(static_cast<std::size_t>(status.st_size), path);
   try {
-    return read_file(path, largest_task_file);
+    return read_file(path, max_task_file_size);
   } catch (const Error& error) {
     throw InvalidInput(error.what());
   }

@@ -8,7 +8,7 @@
 namespace fanfold::detail {
 
 /// Before and after decoding, since `TaskTable` counts bytes in 32 bits.
-inline constexpr std::size_t largest_task_file = std::size_t{1} << 30U;
+inline constexpr std::size_t max_task_file_size = std::size_t{1} << 30U;
 
 /// Reads and checks a whole file of tasks: CSV, TSV, JSON or JSON Lines. Throws `InvalidInput` as
 /// "FILE:LINE: cause; what to do". A header with no rows, or `[]`, gives a table with no rows.

@@ -21,7 +21,7 @@ std::string json_text(const Value& value);
 std::string npy_bytes(const Value& value);
 
 /// A report that is filled cell by cell. A header is a row of text like any other.
-class Sheet {
+class OutputTable {
  public:
   void add_text(std::string_view content);
   void add_integer(std::int64_t number);

@@ -22,7 +22,7 @@ enum class Tag : std::uint8_t {
   opaque = 11,
 };
 
-constexpr int deepest_nesting = 200;
+constexpr int max_nesting = 200;
 /// NumPy has at most 64. Writers recurse over them.
 constexpr std::size_t max_dimensions = 200;
 
@@ -33,8 +33,8 @@ void check_dimensions(std::size_t count) {
 }
 
 void check_depth(int depth) {
-  if (depth > deepest_nesting)
-    throw InvalidInput(fmt::format("a value is nested more than {} deep", deepest_nesting));
+  if (depth > max_nesting)
+    throw InvalidInput(fmt::format("a value is nested more than {} deep", max_nesting));
 }
 
 struct Encoder {
@@ -104,22 +104,22 @@ Array decode_array(PacketReader& in) {
 }
 
 /// The lists and dicts that a value lies in.
-struct Enclosure {
+struct Nesting {
   int depth = 0;
   /// How many entries they have after it. Without this, each level could make room for all that is unread.
   std::size_t owed = 0;
 
-  Enclosure inner(std::size_t later_entries) const { return {depth + 1, owed + later_entries}; }
+  Nesting inner(std::size_t later_entries) const { return {depth + 1, owed + later_entries}; }
 };
 
-Value decode_tagged(PacketReader& in, Tag tag, Enclosure enclosure);
+Value decode_tagged(PacketReader& in, Tag tag, Nesting enclosure);
 
-Value decode_nested(PacketReader& in, Enclosure enclosure) {
+Value decode_nested(PacketReader& in, Nesting enclosure) {
   check_depth(enclosure.depth);
   return decode_tagged(in, in.get<Tag>(), enclosure);
 }
 
-List decode_list(PacketReader& in, bool is_tuple, Enclosure enclosure) {
+List decode_list(PacketReader& in, bool is_tuple, Nesting enclosure) {
   List list{{}, is_tuple};
   std::size_t left = in.count(enclosure.owed);
   list.items.reserve(left);
@@ -127,7 +127,7 @@ List decode_list(PacketReader& in, bool is_tuple, Enclosure enclosure) {
   return list;
 }
 
-Dict decode_dict(PacketReader& in, Enclosure enclosure) {
+Dict decode_dict(PacketReader& in, Nesting enclosure) {
   Dict dict;
   std::size_t left = in.count(enclosure.owed);
   dict.keys.reserve(left);
@@ -145,7 +145,7 @@ Opaque decode_opaque(PacketReader& in) {
   return opaque;
 }
 
-Value decode_tagged(PacketReader& in, Tag tag, Enclosure enclosure) {
+Value decode_tagged(PacketReader& in, Tag tag, Nesting enclosure) {
   switch (tag) {
     case Tag::none:
       return {};

@@ -55,10 +55,10 @@ std::pair<double, double> extent_of(const Plot& plot, Ends ends) {
 
 }  // namespace
 
-Axis Axis::across(const Plot& plot, std::size_t max_ticks, std::size_t longest_name) {
+Axis Axis::across(const Plot& plot, std::size_t max_ticks, std::size_t max_name_length) {
   if (const std::size_t count = plot.categories.size(); count > 0) {
     Axis axis{-0.5, static_cast<double>(count) - 0.5};
-    const std::vector<std::string> names = shortened(plot.categories, longest_name);
+    const std::vector<std::string> names = shortened(plot.categories, max_name_length);
     for (std::size_t at = 0; at < count; at += (count - 1) / std::max<std::size_t>(max_ticks, 1) + 1)
       axis.ticks.push_back({static_cast<double>(at), names[at]});
     return axis;

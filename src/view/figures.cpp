@@ -26,19 +26,19 @@ std::string plain_number(double number) {
 
 std::string with_error(double value, double error, std::string_view sign) {
   constexpr int max_digits = 15;
-  const int last_place = exponent_of(error) - 1;
-  const int first_place = exponent_of(std::max(std::abs(value), error));
-  if (first_place - last_place > max_digits || first_place < -300) {
+  const int last_exponent = exponent_of(error) - 1;
+  const int first_exponent = exponent_of(std::max(std::abs(value), error));
+  if (first_exponent - last_exponent > max_digits || first_exponent < -300) {
     return fmt::format("{:.{}g} {} {:.1e}", value, max_digits, sign, error);
   }
-  if (first_place >= -4 && first_place <= 6) {
-    const int decimals = std::max(0, -last_place);
+  if (first_exponent >= -4 && first_exponent <= 6) {
+    const int decimals = std::max(0, -last_exponent);
     return fmt::format("{:.{}f} {} {:.{}f}", value, decimals, sign, error, decimals);
   }
-  const double scale = std::pow(10.0, first_place);
-  const int decimals = first_place - last_place;
+  const double scale = std::pow(10.0, first_exponent);
+  const int decimals = first_exponent - last_exponent;
   return fmt::format("({:.{}f} {} {:.{}f})e{}", value / scale, decimals, sign, error / scale, decimals,
-                     first_place);
+                     first_exponent);
 }
 
 /// The length in bytes of the first character if it is printable UTF-8, and otherwise 0.
@@ -128,7 +128,7 @@ std::string printable(std::string_view content, std::size_t max_characters) {
   return content.empty() ? shown : shown + "...";
 }
 
-std::vector<std::string> shortened(std::vector<std::string> names, std::size_t longest) {
+std::vector<std::string> shortened(std::vector<std::string> names, std::size_t max_length) {
   if (names.empty()) return names;
   const std::string first = names.front();
   std::size_t shared = names.size() > 1 ? first.size() : 0;
@@ -142,8 +142,9 @@ std::vector<std::string> shortened(std::vector<std::string> names, std::size_t l
     return std::isdigit(each) != 0 || each == '.' || each >= 0x80;
   };
   while (shared > 0 && continues(first[shared - 1])) --shared;
-  const bool drops_start = widest > longest && shared > 3;
-  for (std::string& name : names) name = printable(drops_start ? "..." + name.substr(shared) : name, longest);
+  const bool drops_start = widest > max_length && shared > 3;
+  for (std::string& name : names)
+    name = printable(drops_start ? "..." + name.substr(shared) : name, max_length);
   return names;
 }
 

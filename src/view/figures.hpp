@@ -31,6 +31,6 @@ std::string format_estimate(const Estimate& estimate, Charset charset);
 std::string printable(std::string_view content, std::size_t max_characters = 400);
 
 /// Printable names of about `longest` characters at most, which keep the parts in which they differ.
-std::vector<std::string> shortened(std::vector<std::string> names, std::size_t longest);
+std::vector<std::string> shortened(std::vector<std::string> names, std::size_t max_length);
 
 }  // namespace fanfold::detail

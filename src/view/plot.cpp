@@ -19,7 +19,7 @@ using Style = Plot::Style;
 
 constexpr std::size_t max_series = 8;
 constexpr std::size_t max_points = 1000;
-constexpr std::size_t longest_name = 24;
+constexpr std::size_t max_name_length = 24;
 /// A histogram's counts that are in no bin.
 constexpr std::array<std::pair<const char*, const char*>, 3> outside_fields{
     {{"underflow", "below"}, {"overflow", "above"}, {"nan", "NaN"}}};
@@ -153,7 +153,7 @@ class Plotter {
       if (numbers.histogram) {
         add_bins(joined_name(key, numbers.name), *numbers.histogram);
       } else if (has_bins || (numbers.is_single() && all.size() > 1)) {
-        left_out_.insert(printable(numbers.name, longest_name));
+        left_out_.insert(printable(numbers.name, max_name_length));
       } else if (!numbers.values.empty()) {
         arrays.push_back(&numbers);
       }
@@ -224,13 +224,13 @@ class Plotter {
       outside_[at] += as_array(histogram.at(outside_fields[at].first)).to_vector<double>().at(0);
   }
 
-  void drop_unfit_points(std::vector<Plot::Point>& points) {
-    const auto is_unfit = [](const Plot::Point& point) {
+  void drop_non_finite_points(std::vector<Plot::Point>& points) {
+    const auto is_not_finite = [](const Plot::Point& point) {
       return !(std::abs(point.x) < 1e300 && std::abs(point.y) < 1e300);
     };
     for (std::size_t at = 1; at < points.size(); ++at)
-      points[at].follows_gap = plot_.style == Style::curves && is_unfit(points[at - 1]);
-    has_unfit_points_ |= std::erase_if(points, is_unfit) > 0;
+      points[at].follows_gap = plot_.style == Style::curves && is_not_finite(points[at - 1]);
+    has_non_finite_points_ |= std::erase_if(points, is_not_finite) > 0;
     for (Plot::Point& point : points) point.error = point.error < 1e300 ? point.error : 0;
   }
 
@@ -247,7 +247,7 @@ class Plotter {
     std::string words = hidden.empty() ? "" : "not shown: " + listed(hidden);
     const auto add = [&words](const std::string& more) { words += (words.empty() ? "" : "; ") + more; };
     if (has_more_series_) add(fmt::format("only the first {} series are shown", max_series));
-    if (has_unfit_points_) add("values that are not finite are left out");
+    if (has_non_finite_points_) add("values that are not finite are left out");
     return words;
   }
 
@@ -257,14 +257,14 @@ class Plotter {
     std::vector<std::string> names;
     for (Series& series : plot_.series) {
       names.push_back(series.name);
-      drop_unfit_points(series.points);
+      drop_non_finite_points(series.points);
       if (plot_.style != Style::bins) thin_out(series.points);
     }
-    names = shortened(std::move(names), longest_name);
+    names = shortened(std::move(names), max_name_length);
     for (std::size_t at = 0; at < names.size(); ++at) plot_.series[at].name = names[at];
     plot_.remark = remark();
     std::erase_if(plot_.series, [](const Series& series) { return series.points.empty(); });
-    for (std::string* label : {&plot_.x_label, &plot_.y_label}) *label = printable(*label, longest_name);
+    for (std::string* label : {&plot_.x_label, &plot_.y_label}) *label = printable(*label, max_name_length);
   }
 
   const Preview& preview_;
@@ -273,7 +273,7 @@ class Plotter {
   std::set<std::string> left_out_;
   std::array<double, outside_fields.size()> outside_{};
   bool has_more_series_ = false;
-  bool has_unfit_points_ = false;
+  bool has_non_finite_points_ = false;
 };
 
 }  // namespace

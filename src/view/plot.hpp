@@ -54,7 +54,7 @@ struct Axis {
   };
 
   /// Each has at most `max_ticks`.
-  static Axis across(const Plot& plot, std::size_t max_ticks, std::size_t longest_name);
+  static Axis across(const Plot& plot, std::size_t max_ticks, std::size_t max_name_length);
   static Axis up(const Plot& plot, std::size_t max_ticks);
 
   /// From 0 at the low end to 1 at the high one.

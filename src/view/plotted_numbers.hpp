@@ -19,8 +19,8 @@ struct PlottedNumbers {
   std::vector<double> x;
 
   double x_at(std::size_t at) const { return at < x.size() ? x[at] : static_cast<double>(at); }
-  Plot::Point point(double place, std::size_t at) const {
-    return {place, values[at], errors.empty() ? 0 : errors[at]};
+  Plot::Point point(double x_value, std::size_t at) const {
+    return {x_value, values[at], errors.empty() ? 0 : errors[at]};
   }
   bool is_single() const { return values.size() == 1; }
 };

@@ -14,9 +14,9 @@ namespace fanfold::detail {
 namespace {
 
 constexpr Duration first_drawing_after = 500ms;
-constexpr Duration between_drawings = 100ms;
-constexpr Duration least_between_lines = 5s;
-constexpr Duration max_between_lines = 300s;
+constexpr Duration redraw_interval = 100ms;
+constexpr Duration min_line_interval = 5s;
+constexpr Duration max_line_interval = 300s;
 constexpr const char* clear_rest_of_line = "\x1b[K";
 
 bool in_background() {
@@ -74,8 +74,8 @@ void ProgressBar::update(const Progress& progress) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   const TimePoint now = Clock::now();
   if (!lock || mode_ == Mode::silent || now < next_drawing_) return;
-  const Duration between_lines = std::clamp((now - started_) / 4, least_between_lines, max_between_lines);
-  next_drawing_ = now + (mode_ == Mode::in_place ? between_drawings : between_lines);
+  const Duration line_interval = std::clamp((now - started_) / 4, min_line_interval, max_line_interval);
+  next_drawing_ = now + (mode_ == Mode::in_place ? redraw_interval : line_interval);
   if (draw(progress, false)) ever_drawn_ = true;
 }
 

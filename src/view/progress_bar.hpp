@@ -16,8 +16,8 @@ class ProgressBar {
 
   explicit ProgressBar(Show show);
   /// Without a wish, it shows on a terminal.
-  explicit ProgressBar(std::optional<bool> wish)
-      : ProgressBar(!wish ? Show::on_terminal : (*wish ? Show::always : Show::never)) {}
+  explicit ProgressBar(std::optional<bool> enabled)
+      : ProgressBar(!enabled ? Show::on_terminal : (*enabled ? Show::always : Show::never)) {}
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   /// Erases an unfinished bar.

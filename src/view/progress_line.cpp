@@ -7,8 +7,8 @@ namespace fanfold::detail {
 namespace {
 
 constexpr std::string_view gap = "  ";
-constexpr std::size_t narrowest_gauge = 10;
-constexpr std::size_t widest_gauge = 30;
+constexpr std::size_t min_gauge_width = 10;
+constexpr std::size_t max_gauge_width = 30;
 
 /// In the order in which they give way.
 enum class Kind { rate, time, estimate, failures, position };
@@ -63,9 +63,9 @@ std::string progress_line(const Progress& progress, const LineStyle& style) {
 
   std::string line = joined(figures);
   const std::size_t spare = *style.width - columns_of(line);
-  if (!progress.total || spare <= narrowest_gauge) return line;
+  if (!progress.total || spare <= min_gauge_width) return line;
   // In steps, so that the gauge does not twitch as the figures change length.
-  const std::size_t width = std::min(widest_gauge, (spare - 1) / narrowest_gauge * narrowest_gauge);
+  const std::size_t width = std::min(max_gauge_width, (spare - 1) / min_gauge_width * min_gauge_width);
   return gauge(progress.done + progress.failed, *progress.total, width, style.charset) + " " + line;
 }
 

@@ -68,7 +68,9 @@ class SvgDrawing {
 
   double x_of(double x) const { return left_ + across_.share(x) * (right_ - left_); }
   double y_of(double y) const { return bottom_ - up_.share(y) * (bottom_ - top); }
-  std::string place(double x, double y) const { return fmt::format("{:.1f},{:.1f} ", x_of(x), y_of(y)); }
+  std::string coordinates(double x, double y) const {
+    return fmt::format("{:.1f},{:.1f} ", x_of(x), y_of(y));
+  }
 
   std::string frame() const {
     std::string grid;
@@ -112,11 +114,11 @@ class SvgDrawing {
     std::string line;
     std::string band;
     for (const auto& [x, y, error, follows_gap] : points) {
-      line += place(x, y);
-      band += place(x, y + error);
+      line += coordinates(x, y);
+      band += coordinates(x, y + error);
     }
     for (auto point = points.rbegin(); point != points.rend(); ++point)
-      band += place(point->x, point->y - point->error);
+      band += coordinates(point->x, point->y - point->error);
     const bool has_errors =
         std::ranges::any_of(points, [](const Plot::Point& point) { return point.error > 0; });
     return (has_errors
@@ -132,8 +134,8 @@ class SvgDrawing {
     std::string content;
     for (const auto& [x, y, error, follows_gap] : points) {
       if (error > 0)
-        content +=
-            fmt::format("<path class=\"band\" d=\"M{}L{}\"/>", place(x, y - error), place(x, y + error));
+        content += fmt::format("<path class=\"band\" d=\"M{}L{}\"/>", coordinates(x, y - error),
+                               coordinates(x, y + error));
       content += fmt::format("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"{}\"/>\n", x_of(x), y_of(y),
                              points.size() > 60 ? 1.5 : 3);
     }
@@ -141,11 +143,11 @@ class SvgDrawing {
   }
 
   std::string bins(const std::vector<Plot::Point>& points) const {
-    std::string outline = place(points.front().x, 0);
+    std::string outline = coordinates(points.front().x, 0);
     for (std::size_t at = 0; at + 1 < points.size(); ++at)
-      outline += place(points[at].x, points[at].y) + place(points[at + 1].x, points[at].y);
+      outline += coordinates(points[at].x, points[at].y) + coordinates(points[at + 1].x, points[at].y);
     return fmt::format("<polygon class=\"bins\" points=\"{}{}\" fill-opacity=\"{}\"/>\n", outline,
-                       place(points.back().x, 0), plot_.series.size() == 1 ? 0.45 : 0.1);
+                       coordinates(points.back().x, 0), plot_.series.size() == 1 ? 0.45 : 0.1);
   }
 
   const Plot& plot_;

@@ -30,8 +30,8 @@ void check_download_name(std::string_view name) {
     throw InvalidInput(fmt::format("-o {}: the name must end in .svg, .json, .csv or .npy", name));
 }
 
-std::vector<std::string> download_formats(const StatusView& status_view) {
-  const Preview& preview = status_view.preview;
+std::vector<std::string> download_formats(const StatusView& view) {
+  const Preview& preview = view.preview;
   if (preview.value.is_none()) return {};
   std::vector<std::string> formats{".svg", ".json"};
   if (preview.keys) return formats;
@@ -47,26 +47,26 @@ std::vector<std::string> download_formats(const StatusView& status_view) {
   return formats;
 }
 
-std::string download_of(const StatusView& status_view, std::string_view name) {
+std::string download_of(const StatusView& view, std::string_view name) {
   const std::string_view format = format_of(name);
-  const Preview& preview = status_view.preview;
-  if (format == ".svg") return svg_of(status_view.plot);
+  const Preview& preview = view.preview;
+  if (format == ".svg") return svg_of(view.plot);
   if (format == ".json") {
     Dict fields;
-    fields.add("state", status_view.state);
-    fields.add("done", static_cast<std::int64_t>(preview.value.is_none() ? status_view.progress.done
-                                                                         : preview.count));
+    fields.add("state", view.state);
+    fields.add("done",
+               static_cast<std::int64_t>(preview.value.is_none() ? view.progress.done : preview.count));
     fields.add("value", plain_value(named_value(preview)));
     return json_text(fields);
   }
-  const std::vector<std::string> formats = download_formats(status_view);
+  const std::vector<std::string> formats = download_formats(view);
   if (std::ranges::find(formats, format) == formats.end())
     throw InvalidInput(
         fmt::format("cannot write {}: {}", name,
                     formats.empty() ? "there is no value" : "this value fits only " + listed(formats)));
   const FoldKind fold = FoldSpec::named(preview.fold).kind;
   const Value plain = plain_value(preview.value);
-  return format == ".csv" ? value_sheet(plain, fold, status_view.header).csv()
+  return format == ".csv" ? value_table(plain, fold, view.header).csv()
                           : npy_bytes(main_numbers(plain, fold));
 }
 

@@ -12,31 +12,29 @@ namespace {
 
 using Lines = std::vector<std::string>;
 
-constexpr std::size_t tallest_plot = 24;
+constexpr std::size_t max_plot_rows = 24;
 
-Lines worker_lines(const StatusView& status_view, std::size_t room) {
-  if (status_view.workers.empty()) return {};
+Lines worker_lines(const StatusView& view, std::size_t room) {
+  if (view.workers.empty()) return {};
   std::map<std::string, std::size_t> states;
   std::size_t name_width = 0;
-  for (const WorkerStatus& worker : status_view.workers) {
+  for (const WorkerStatus& worker : view.workers) {
     ++states[printable(worker.state)];
     name_width = std::max(name_width, columns_of(printable(worker.name, 48)));
   }
   Lines lines{"", "workers:"};
   for (const auto& [state, count] : states)
     lines.back() += fmt::format("{} {} {}", lines.back().ends_with(':') ? "" : ",", count, state);
-  for (const WorkerStatus& worker :
-       std::span(status_view.workers).first(std::min(room, status_view.workers.size())))
+  for (const WorkerStatus& worker : std::span(view.workers).first(std::min(room, view.workers.size())))
     lines.push_back(fmt::format("  {:{}}  {:8} {:>11} {}", printable(worker.name, 48), name_width,
-                                printable(worker.state), format_count(worker.done), status_view.unit));
+                                printable(worker.state), format_count(worker.done), view.unit));
   return lines;
 }
 
-Lines failure_lines(const StatusView& status_view, std::size_t room) {
-  if (status_view.progress.failed == 0) return {};
-  Lines lines{"", fmt::format("failures: {}", format_count(status_view.progress.failed))};
-  for (const Failure& failure :
-       std::span(status_view.failures).first(std::min(room, status_view.failures.size()))) {
+Lines failure_lines(const StatusView& view, std::size_t room) {
+  if (view.progress.failed == 0) return {};
+  Lines lines{"", fmt::format("failures: {}", format_count(view.progress.failed))};
+  for (const Failure& failure : std::span(view.failures).first(std::min(room, view.failures.size()))) {
     lines.push_back(
         fmt::format("  task {} ({}): {}", failure.index, name_of(failure.kind), printable(failure.message)));
     // A command's last words. A Python traceback ends with the message.
@@ -50,28 +48,25 @@ Lines failure_lines(const StatusView& status_view, std::size_t room) {
 
 }  // namespace
 
-std::string progress_of(const StatusView& status_view, std::optional<std::size_t> width, Charset charset) {
-  const Progress& progress = status_view.progress;
-  if (status_view.unit == "tasks") return progress_line(progress, {width, charset, status_view.is_final});
-  std::string line = fmt::format("{} {}", format_count(progress.done), status_view.unit);
-  if (!status_view.is_final && progress.tasks_per_second > 0)
-    line += ", " + format_rate(progress.tasks_per_second);
+std::string progress_of(const StatusView& view, std::optional<std::size_t> width, Charset charset) {
+  const Progress& progress = view.progress;
+  if (view.unit == "tasks") return progress_line(progress, {width, charset, view.is_final});
+  std::string line = fmt::format("{} {}", format_count(progress.done), view.unit);
+  if (!view.is_final && progress.tasks_per_second > 0) line += ", " + format_rate(progress.tasks_per_second);
   return progress.estimate ? fmt::format("{}, {}", line, format_estimate(*progress.estimate, charset)) : line;
 }
 
-std::vector<std::string> screen_of(const StatusView& status_view, std::size_t columns, std::size_t rows,
+std::vector<std::string> screen_of(const StatusView& view, std::size_t columns, std::size_t rows,
                                    Charset charset) {
-  Lines lines{printable(status_view.title),
-              status_view.detail.empty()
-                  ? status_view.state
-                  : fmt::format("{}: {}", status_view.state, printable(status_view.detail)),
-              progress_of(status_view, columns, charset)};
-  const std::size_t room = status_view.plot.series.empty() ? rows / 3 : std::max<std::size_t>(rows / 10, 1);
-  const Lines workers = worker_lines(status_view, room);
-  const Lines failures = failure_lines(status_view, room);
+  Lines lines{printable(view.title),
+              view.detail.empty() ? view.state : fmt::format("{}: {}", view.state, printable(view.detail)),
+              progress_of(view, columns, charset)};
+  const std::size_t room = view.plot.series.empty() ? rows / 3 : std::max<std::size_t>(rows / 10, 1);
+  const Lines workers = worker_lines(view, room);
+  const Lines failures = failure_lines(view, room);
   const std::size_t taken = lines.size() + 1 + workers.size() + failures.size();
   const Lines plot =
-      text_of(status_view.plot, columns, std::min(rows - std::min(rows, taken), tallest_plot), charset);
+      text_of(view.plot, columns, std::min(rows - std::min(rows, taken), max_plot_rows), charset);
   if (!plot.empty()) lines.emplace_back();
   for (const Lines* part : {&plot, &workers, &failures})
     lines.insert(lines.end(), part->begin(), part->end());

@@ -15,9 +15,9 @@ namespace {
 constexpr double seconds_to_find_job = 5;
 constexpr double seconds_to_find_run = 3;
 /// A run renews its status twice a second, unless its disk is slow.
-constexpr Duration longest_without_news = 10s;
+constexpr Duration max_status_age = 10s;
 
-class RunSource final : public StatusViewSource {
+class RunSource final : public StatusSource {
  public:
   RunSource(std::string folder, Deadline timeout) : folder_(std::move(folder)) {
     if (BatchJob::is_handle(folder_))
@@ -29,26 +29,25 @@ class RunSource final : public StatusViewSource {
     read_status(folder_);
   }
 
-  StatusView look() override {
+  StatusView read() override {
     RunStatus status = read_status(folder_);
     RunSnapshot& snapshot = status.snapshot;
-    StatusView status_view{.title = snapshot.title.empty() ? folder_ : snapshot.title,
-                           .state = std::string(state_of(status)),
-                           .detail = status.holder.value_or(snapshot.error),
-                           .progress = snapshot.progress,
-                           .workers = std::move(snapshot.workers),
-                           .failures = std::move(snapshot.failures),
-                           .preview = read_preview(folder_).value_or(Preview()),
-                           .is_final = !status.holder};
-    for (WorkerStatus& worker : status_view.workers) {
-      if (status_view.is_final && worker.state != "gone") worker.state = "ended";
+    StatusView view{.title = snapshot.title.empty() ? folder_ : snapshot.title,
+                    .state = std::string(state_of(status)),
+                    .detail = status.holder.value_or(snapshot.error),
+                    .progress = snapshot.progress,
+                    .workers = std::move(snapshot.workers),
+                    .failures = std::move(snapshot.failures),
+                    .preview = read_preview(folder_).value_or(Preview()),
+                    .is_final = !status.holder};
+    for (WorkerStatus& worker : view.workers) {
+      if (view.is_final && worker.state != "gone") worker.state = "ended";
     }
-    if (!status_view.is_final) note_silence(status.updated, status_view);
-    status_view.header =
-        restore_tables(status_view.preview.value, FoldSpec::named(status_view.preview.fold).kind,
-                       status_view.preview.keys.has_value(), status_view.preview.annotation);
-    status_view.plot = plot_of(status_view.preview, status_view.header);
-    return status_view;
+    if (!view.is_final) report_stale_status(status.updated, view);
+    view.header = restore_tables(view.preview.value, FoldSpec::named(view.preview.fold).kind,
+                                 view.preview.keys.has_value(), view.preview.annotation);
+    view.plot = plot_of(view.preview, view.header);
+    return view;
   }
 
  private:
@@ -63,18 +62,18 @@ class RunSource final : public StatusViewSource {
   }
 
   // By this host's clock, since the run's may differ.
-  void note_silence(double updated, StatusView& status_view) {
-    if (std::exchange(updated_, updated) != updated) last_news_ = Clock::now();
-    const Duration silence = Clock::now() - last_news_;
-    if (silence < longest_without_news) return;
-    status_view.detail += fmt::format(", which has given no news for {:.0f} s", to_seconds(silence));
-    status_view.progress.tasks_per_second = 0;
-    status_view.progress.seconds_left.reset();
+  void report_stale_status(double updated, StatusView& view) {
+    if (std::exchange(updated_, updated) != updated) last_update_ = Clock::now();
+    const Duration silence = Clock::now() - last_update_;
+    if (silence < max_status_age) return;
+    view.detail += fmt::format(", which has given no news for {:.0f} s", to_seconds(silence));
+    view.progress.tasks_per_second = 0;
+    view.progress.seconds_left.reset();
   }
 
   std::string folder_;
   double updated_ = 0;
-  TimePoint last_news_ = Clock::now();
+  TimePoint last_update_ = Clock::now();
 };
 
 std::string describe_member(const Identity& identity) {
@@ -97,7 +96,7 @@ std::optional<Estimate> estimate_in(const Preview& preview) {
                   is_mean && preview.count > 1 ? number(plain.get<Dict>().at("stderr")) : std::nullopt};
 }
 
-class TallySource final : public StatusViewSource {
+class TallySource final : public StatusSource {
  public:
   TallySource(const std::optional<std::string>& engine, const std::string& job, const std::string& tally,
               Deadline::InterruptCheck check)
@@ -105,7 +104,7 @@ class TallySource final : public StatusViewSource {
         tally_(tally),
         last_{.title = fmt::format("the tally {} of the job {}", tally, job), .unit = "adds"} {}
 
-  StatusView look() override {
+  StatusView read() override {
     if (last_.is_final) return last_;
     std::optional<TallyWatch::Reading> reading = watch_.read();
     const bool has_seen_it = !last_.preview.fold.empty();
@@ -156,14 +155,13 @@ class TallySource final : public StatusViewSource {
 
 }  // namespace
 
-std::unique_ptr<StatusViewSource> watch_run(const std::string& folder, bool waits,
-                                            Deadline::InterruptCheck check) {
+std::unique_ptr<StatusSource> watch_run(const std::string& folder, bool waits,
+                                        Deadline::InterruptCheck check) {
   return std::make_unique<RunSource>(folder, Deadline(waits ? seconds_to_find_run : 0, check));
 }
 
-std::unique_ptr<StatusViewSource> watch_tally(const std::optional<std::string>& engine,
-                                              const std::string& job, const std::string& tally,
-                                              Deadline::InterruptCheck check) {
+std::unique_ptr<StatusSource> watch_tally(const std::optional<std::string>& engine, const std::string& job,
+                                          const std::string& tally, Deadline::InterruptCheck check) {
   return std::make_unique<TallySource>(engine, job, tally, check);
 }
 

@@ -28,17 +28,16 @@ struct StatusView {
   bool is_final = false;
 };
 
-class StatusViewSource {
+class StatusSource {
  public:
-  virtual ~StatusViewSource() = default;
-  virtual StatusView look() = 0;
+  virtual ~StatusSource() = default;
+  virtual StatusView read() = 0;
 };
 
 /// These throw if there is nothing of the kind to watch. A run that `waits` may be about to start or resume.
-std::unique_ptr<StatusViewSource> watch_run(const std::string& folder, bool waits,
-                                            Deadline::InterruptCheck check);
-std::unique_ptr<StatusViewSource> watch_tally(const std::optional<std::string>& engine,
-                                              const std::string& job, const std::string& tally,
-                                              Deadline::InterruptCheck check);
+std::unique_ptr<StatusSource> watch_run(const std::string& folder, bool waits,
+                                        Deadline::InterruptCheck check);
+std::unique_ptr<StatusSource> watch_tally(const std::optional<std::string>& engine, const std::string& job,
+                                          const std::string& tally, Deadline::InterruptCheck check);
 
 }  // namespace fanfold::detail

@@ -19,10 +19,10 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr Duration between_looks = 500ms;
+constexpr Duration min_poll_interval = 500ms;
 /// On Redis, a job's last state is kept for a little longer than this.
-constexpr Duration longest_between_looks = 4s;
-constexpr Duration between_lines = 5s;
+constexpr Duration max_poll_interval = 4s;
+constexpr Duration line_interval = 5s;
 
 struct ScreenSize {
   std::size_t columns = 100;
@@ -53,38 +53,38 @@ class Watcher {
   }
 
   int run() {
-    look();
+    refresh();
     if (server_) console_.print(server_->url() + "\n");
-    while (interrupting_signal() == 0 && (server_ || !(status_view_.is_final || request_.once))) {
+    while (interrupting_signal() == 0 && (server_ || !(view_.is_final || request_.once))) {
       if (!server_) show_live();
-      await_next_look();
-      look();
+      await_next_poll();
+      refresh();
     }
     if (!server_) draw();
     for (const std::string& path : request_.files)
-      write_output_file(path, bytes_of(download_of(status_view_, path)));
+      write_output_file(path, bytes_of(download_of(view_, path)));
     return interrupting_signal() == 0 ? 0 : signal_status(interrupting_signal());
   }
 
  private:
   // A large value is looked at less often, so that the viewer takes little of a core that the job may need.
-  void look() {
+  void refresh() {
     const TimePoint start = Clock::now();
-    status_view_ = source_->look();
+    view_ = source_->read();
     for (const std::string& path : request_.files) {
-      if (!status_view_.preview.value.is_none() && !is_stream(path))
-        write_output_file(path, bytes_of(download_of(status_view_, path)), false);
+      if (!view_.preview.value.is_none() && !is_stream(path))
+        write_output_file(path, bytes_of(download_of(view_, path)), false);
     }
-    next_look_ = Clock::now() + std::clamp(30 * (Clock::now() - start), between_looks, longest_between_looks);
+    next_poll_ = Clock::now() + std::clamp(30 * (Clock::now() - start), min_poll_interval, max_poll_interval);
   }
 
-  void await_next_look() {
-    while (Clock::now() < next_look_ && interrupting_signal() == 0) {
-      Poller poller(std::min(next_look_ - Clock::now(), between_looks));
+  void await_next_poll() {
+    while (Clock::now() < next_poll_ && interrupting_signal() == 0) {
+      Poller poller(std::min(next_poll_ - Clock::now(), min_poll_interval));
       if (server_) server_->watch(poller);
       poller.wait();
       if (server_)
-        server_->serve(poller, [this](std::string_view path) { return page_response(status_view_, path); });
+        server_->serve(poller, [this](std::string_view path) { return page_response(view_, path); });
     }
   }
 
@@ -93,9 +93,8 @@ class Watcher {
       const pid_t foreground = ::tcgetpgrp(STDOUT_FILENO);
       if (foreground <= 0 || foreground == ::getpgrp()) draw();
     } else if (Clock::now() >= next_line_) {
-      next_line_ = Clock::now() + between_lines;
-      console_.print(
-          fmt::format("{}: {}\n", status_view_.state, progress_of(status_view_, std::nullopt, charset_)));
+      next_line_ = Clock::now() + line_interval;
+      console_.print(fmt::format("{}: {}\n", view_.state, progress_of(view_, std::nullopt, charset_)));
     }
   }
 
@@ -103,24 +102,24 @@ class Watcher {
   // end.
   void draw() {
     const auto [columns, rows] = screen_size();
-    const bool is_live = is_terminal_ && (has_drawn_ || !(status_view_.is_final || request_.once));
+    const bool is_live = is_terminal_ && (has_drawn_ || !(view_.is_final || request_.once));
     // At first, what the screen holds is scrolled away.
     std::string content = !is_live                          ? ""
                           : std::exchange(has_drawn_, true) ? "\x1b[H"
                                                             : std::string(rows, '\n') + "\x1b[H";
-    for (const std::string& line : screen_of(status_view_, columns, rows, charset_))
+    for (const std::string& line : screen_of(view_, columns, rows, charset_))
       content += line + (is_live ? "\x1b[K\n" : "\n");
     console_.print(is_live ? content + "\x1b[J" : content);
   }
 
   const WatchRequest& request_;
-  std::unique_ptr<StatusViewSource> source_;
+  std::unique_ptr<StatusSource> source_;
   std::optional<WebServer> server_;
   Console console_{ProgressBar::Show::never};
   const Charset charset_ = locale_charset();
   const bool is_terminal_ = ::isatty(STDOUT_FILENO) == 1 && setting("TERM") != "dumb";
-  StatusView status_view_;
-  TimePoint next_look_;
+  StatusView view_;
+  TimePoint next_poll_;
   TimePoint next_line_;
   bool has_drawn_ = false;
 };

@@ -9,6 +9,6 @@ namespace fanfold::detail {
 extern const std::string_view page_html;
 
 /// The page at "/", what it shows at "/state", and downloads such as "/value.csv".
-WebServer::Response page_response(const StatusView& status_view, std::string_view path);
+WebServer::Response page_response(const StatusView& view, std::string_view path);
 
 }  // namespace fanfold::detail

@@ -13,9 +13,9 @@ namespace fanfold::detail {
 namespace {
 
 // Cookies of other programs on this host come along.
-constexpr std::size_t longest_request = 64U << 10U;
+constexpr std::size_t max_request_size = 64U << 10U;
 constexpr std::size_t max_connections = 64;
-constexpr Duration longest_silence = 30s;
+constexpr Duration idle_timeout = 30s;
 
 // The page may run only its own script, and reach only this server.
 constexpr std::string_view fixed_headers =
@@ -49,43 +49,44 @@ std::string WebServer::url() const {
 
 void WebServer::watch(Poller& poller) const {
   poller.watch(listener_.get());
-  for (const HttpConnection& visit : visits_)
-    poller.watch(visit.socket.get(), visit.response.empty() ? POLLIN : POLLOUT);
+  for (const HttpConnection& connection : connections_)
+    poller.watch(connection.socket.get(), connection.response.empty() ? POLLIN : POLLOUT);
 }
 
-void WebServer::serve(const Poller& poller, FunctionRef<Response(std::string_view)> answer) {
-  visits_.remove_if([&](HttpConnection& visit) {
-    return poller.is_ready(visit.socket.get()) ? !advance(visit, answer)
-                                               : Clock::now() - visit.last_active > longest_silence;
+void WebServer::serve(const Poller& poller, FunctionRef<Response(std::string_view)> handler) {
+  connections_.remove_if([&](HttpConnection& connection) {
+    return poller.is_ready(connection.socket.get()) ? !advance(connection, handler)
+                                                    : Clock::now() - connection.last_active > idle_timeout;
   });
   if (std::optional<Caller> caller = accept_caller(listener_)) {
-    if (visits_.size() == max_connections) visits_.pop_front();
-    visits_.push_back({std::move(caller->socket), Clock::now()});
+    if (connections_.size() == max_connections) connections_.pop_front();
+    connections_.push_back({std::move(caller->socket), Clock::now()});
   }
 }
 
-bool WebServer::advance(HttpConnection& visit, FunctionRef<Response(std::string_view)> answer) const {
-  visit.last_active = Clock::now();
-  if (visit.response.empty()) {
+bool WebServer::advance(HttpConnection& connection, FunctionRef<Response(std::string_view)> handler) const {
+  connection.last_active = Clock::now();
+  if (connection.response.empty()) {
     std::array<char, 8192> piece{};
-    const ssize_t count = ::recv(visit.socket.get(), piece.data(), piece.size(), 0);
+    const ssize_t count = ::recv(connection.socket.get(), piece.data(), piece.size(), 0);
     if (count <= 0) return count < 0 && errno == EAGAIN;
-    visit.request.append(piece.data(), count);
-    if (visit.request.find("\r\n\r\n") == std::string::npos) return visit.request.size() < longest_request;
-    const Response response = respond(visit.request, answer);
-    visit.response = fmt::format("HTTP/1.1 {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}\r\n",
-                                 response.status, response.type, response.body.size(), fixed_headers) +
-                     response.body;
+    connection.request.append(piece.data(), count);
+    if (connection.request.find("\r\n\r\n") == std::string::npos)
+      return connection.request.size() < max_request_size;
+    const Response response = respond(connection.request, handler);
+    connection.response = fmt::format("HTTP/1.1 {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}\r\n",
+                                      response.status, response.type, response.body.size(), fixed_headers) +
+                          response.body;
   }
-  const ssize_t count = ::send(visit.socket.get(), visit.response.data() + visit.sent,
-                               visit.response.size() - visit.sent, MSG_NOSIGNAL);
+  const ssize_t count = ::send(connection.socket.get(), connection.response.data() + connection.sent,
+                               connection.response.size() - connection.sent, MSG_NOSIGNAL);
   if (count < 0) return errno == EAGAIN;
-  visit.sent += count;
-  return visit.sent < visit.response.size();
+  connection.sent += count;
+  return connection.sent < connection.response.size();
 }
 
 WebServer::Response WebServer::respond(std::string_view request,
-                                       FunctionRef<Response(std::string_view)> answer) const {
+                                       FunctionRef<Response(std::string_view)> handler) const {
   constexpr std::string_view method = "GET ";
   constexpr std::string_view query = "?token=";
   if (!request.starts_with(method))
@@ -96,7 +97,7 @@ WebServer::Response WebServer::respond(std::string_view request,
   if (end == std::string_view::npos || !is_same_secret(target.substr(end + query.size()), token_))
     return {.status = "403 Forbidden",
             .body = "Open the whole address that `fanfold watch` has printed, with its token.\n"};
-  return answer(target.substr(0, end));
+  return handler(target.substr(0, end));
 }
 
 }  // namespace fanfold::detail

@@ -25,9 +25,9 @@ class WebServer {
   std::string url() const;
   void watch(Poller& poller) const;
   /// `answer` gets a path, such as "/state".
-  void serve(const Poller& poller, FunctionRef<Response(std::string_view path)> answer);
+  void serve(const Poller& poller, FunctionRef<Response(std::string_view path)> handler);
   /// To the head of one request.
-  Response respond(std::string_view request, FunctionRef<Response(std::string_view path)> answer) const;
+  Response respond(std::string_view request, FunctionRef<Response(std::string_view path)> handler) const;
 
  private:
   struct HttpConnection {
@@ -39,11 +39,11 @@ class WebServer {
   };
 
   /// False once the visit is over.
-  bool advance(HttpConnection& visit, FunctionRef<Response(std::string_view path)> answer) const;
+  bool advance(HttpConnection& connection, FunctionRef<Response(std::string_view path)> handler) const;
 
   Fd listener_;
   std::string token_;
-  std::list<HttpConnection> visits_;
+  std::list<HttpConnection> connections_;
 };
 
 }  // namespace fanfold::detail

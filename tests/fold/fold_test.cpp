@@ -297,10 +297,10 @@ TEST(BuiltinFold, IntegerSumsNeverWrap) {
   EXPECT_EQ(fold_of({FoldKind::sum}, {Limits::max(), Limits::min()}).get<std::int64_t>(), -1);
 }
 
-TEST(BuiltinFold, NanPropagatesFromAnyPlaceWithTheSameBits) {
-  for (std::size_t place = 0; place < 3; ++place) {
+TEST(BuiltinFold, NanPropagatesFromAnyPositionWithTheSameBits) {
+  for (std::size_t position = 0; position < 3; ++position) {
     TaskResults results = {1.0, 2.0, 3.0};
-    results[place] = -nan;
+    results[position] = -nan;
     for (const FoldKind kind : {FoldKind::sum, FoldKind::min, FoldKind::max})
       EXPECT_EQ(bits(fold_of({kind}, results)), bits(nan));
     EXPECT_EQ(bits(fold_of({FoldKind::mean}, results).get<Dict>().at("mean")), bits(nan));

@@ -8,7 +8,7 @@
 namespace fanfold::detail::fuzz {
 namespace {
 
-void look_for_code(std::string_view command) {
+void find_named_words(std::string_view command) {
   find_variables(command);
   for (const FoundWord& word : find_words(command)) {
     expand_word(word.typed, "/a folder");
@@ -35,9 +35,9 @@ void command_template(std::string_view input) {
   const auto is_separator = [](char each) { return each == '\t' || each == ',' || each == ';'; };
   require(std::ssize(splitter.split(value)) == 1 + std::ranges::count_if(value, is_separator),
           "each separator starts a column");
-  doubtful_braces(command, columns);
+  misspelt_placeholder_warnings(command, columns);
   plain_words(command);
-  look_for_code(command);
+  find_named_words(command);
   for (const Dialect dialect : {Dialect::bash, Dialect::posix}) {
     const CommandTemplate scanned(command, columns, dialect);
     const std::string line = scanned.render({{value, "7"}, 6, 1, 99});

@@ -43,7 +43,7 @@ void read_tasks(std::string_view input, const std::string& name) {
   try {
     table = parse_task_file(std::string(input), name, mentioned);
   } catch (const InvalidInput& error) {
-    require(std::string_view(error.what()).starts_with(name + ":"), "a refusal gives its place");
+    require(std::string_view(error.what()).starts_with(name + ":"), "a refusal names its file");
     throw;
   }
   const std::vector<std::string>& columns = table.columns();

@@ -183,16 +183,16 @@ TEST(Writers, NpyHasAnAlignedHeaderAndTheRawData) {
   EXPECT_THROW(npy_bytes(Dict{}), InvalidInput);
 }
 
-TEST(Writers, SheetKeepsTextAsText) {
-  Sheet sheet;
-  for (const char* name : {"=cmd", "a,\"b\"", "-1"}) sheet.add_text(name);
-  sheet.end_row();
-  sheet.add_text("鲸é\x1B");
-  sheet.add_float(-2);
-  sheet.add_integer(100);
-  sheet.end_row();
-  EXPECT_EQ(sheet.csv(), "'=cmd,\"a,\"\"b\"\"\",-1\n鲸é\x1B,-2.0,100\n");
-  EXPECT_EQ(sheet.aligned(), "=cmd     a,\"b\"   -1\n鲸é\\x1b   -2.0  100\n");
+TEST(Writers, OutputTableKeepsTextAsText) {
+  OutputTable table;
+  for (const char* name : {"=cmd", "a,\"b\"", "-1"}) table.add_text(name);
+  table.end_row();
+  table.add_text("鲸é\x1B");
+  table.add_float(-2);
+  table.add_integer(100);
+  table.end_row();
+  EXPECT_EQ(table.csv(), "'=cmd,\"a,\"\"b\"\"\",-1\n鲸é\x1B,-2.0,100\n");
+  EXPECT_EQ(table.aligned(), "=cmd     a,\"b\"   -1\n鲸é\\x1b   -2.0  100\n");
 }
 
 }  // namespace

@@ -193,25 +193,25 @@ TEST(TaskFile, OtherFormatsAndEncodingsAreNamed) {
   EXPECT_THAT(refusal_of([] { read_task_file("/no/such.csv"); }), StartsWith("cannot read /no/such.csv"));
 }
 
-TEST(TaskFile, ReadsBackWhatASheetWrites) {
+TEST(TaskFile, ReadsBackWhatAnOutputTableWrites) {
   EXPECT_TRUE(rc::check([] {
     const auto cell = rc::gen::container<std::string>(rc::gen::elementOf("xy \t\n\",;'"s));
-    Sheet sheet;
+    OutputTable table;
     std::string expected = "a|b";
-    sheet.add_text("a");
-    sheet.add_text("b");
-    sheet.end_row();
+    table.add_text("a");
+    table.add_text("b");
+    table.end_row();
     for (const std::string& value : *rc::gen::container<Words>(cell)) {
-      sheet.add_text(value);
-      sheet.add_integer(1);
-      sheet.end_row();
+      table.add_text(value);
+      table.add_integer(1);
+      table.end_row();
       expected += " / " + value + "|1";
     }
-    RC_ASSERT(shown(parse_task_file(sheet.csv(), "t.csv")) == expected);
+    RC_ASSERT(shown(parse_task_file(table.csv(), "t.csv")) == expected);
   }));
 }
 
-TEST(TaskFile, AnyContentIsReadOrRefusedWithItsPlace) {
+TEST(TaskFile, AnyContentIsReadOrRefusedWithItsFileAndLine) {
   const Words tokens = {"a", "1", "1,5", ",", ";", "\t", "\n",  "\r", "\"",   "#",   " ",
                         "[", "]", "{",   "}", ":", "\\", "\\u", "/*", "\xE9", "sep="};
   EXPECT_TRUE(rc::check([&] {

@@ -36,8 +36,8 @@ void check_accepted(const std::string& value, Substitution::Accepts accepts) {
 
 // Closes the open quotes around a quoted word, so that one way of quoting serves everywhere.
 std::string set_within(Quotes quotes, const std::string& word) {
-  if (quotes == Quotes::single) return "'" + word + "'";
-  if (quotes == Quotes::twin) return '"' + word + '"';
+  if (quotes == Quotes::single_quote) return "'" + word + "'";
+  if (quotes == Quotes::double_quote) return '"' + word + '"';
   return quotes == Quotes::ansi ? "'" + word + "$'" : word;
 }
 
@@ -66,7 +66,7 @@ class Line {
                  : set_within(substitution.quotes, '"' + reference + '"');
     }
     if (is_plain(value) && !substitution.needs_quotes) return value;
-    if (substitution.quotes == Quotes::single) return replaced(value, '\'', R"('"'"')");
+    if (substitution.quotes == Quotes::single_quote) return replaced(value, '\'', R"('"'"')");
     return set_within(substitution.quotes, in_single_quotes(value));
   }
 

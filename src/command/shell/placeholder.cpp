@@ -54,7 +54,7 @@ std::optional<int> column_called(std::string_view name, std::span<const std::str
 }
 
 // Whether one letter added, dropped, changed or swapped with the next turns one name into the other.
-bool differ_by_a_slip(std::string_view left, std::string_view right) {
+bool differ_by_one_typo(std::string_view left, std::string_view right) {
   const auto same = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
   const bool is_short = std::max(left.size(), right.size()) < 3;
   while (!left.empty() && !right.empty() && same(left.front(), right.front())) {
@@ -84,7 +84,7 @@ bool looks_like_a_name(std::string_view name) {
 void refuse_if_misspelt(std::string_view name, std::span<const std::string> columns) {
   if (!looks_like_a_name(name)) return;
   for (const std::string& column : columns) {
-    if (!differ_by_a_slip(name, column)) continue;
+    if (!differ_by_one_typo(name, column)) continue;
     throw InvalidInput(
         fmt::format("the command has {{{}}}, but the task file's columns are {}: write {{{}}}, or put "
                     "a space inside the braces to keep them as typed",
@@ -138,13 +138,14 @@ std::vector<std::string> names_in_braces(std::string_view command) {
   return names;
 }
 
-std::vector<std::string> doubtful_braces(std::string_view command, std::span<const std::string> columns) {
+std::vector<std::string> misspelt_placeholder_warnings(std::string_view command,
+                                                       std::span<const std::string> columns) {
   std::vector<std::string> warnings;
   std::set<std::string> passed{"seed"};
   for (const std::string& column : columns) passed.insert({column, std::string(split_part(column).first)});
   for (const std::string& name : names_in_braces(command)) {
     if (!looks_like_a_name(name) || !passed.insert(name).second) continue;
-    if (differ_by_a_slip(name, "seed")) {
+    if (differ_by_one_typo(name, "seed")) {
       warnings.push_back(fmt::format("{{{}}} stays as typed: a task's seed is {{seed}}", name));
     } else if (!columns.empty()) {
       warnings.push_back(fmt::format("{{{}}} stays as typed, since the task file's columns are {}", name,

@@ -40,6 +40,7 @@ std::optional<Placeholder> parse_placeholder(std::string_view name, std::span<co
 std::vector<std::string> names_in_braces(std::string_view command);
 
 /// A warning for each name in braces that stays as typed, though it was probably meant as a placeholder.
-std::vector<std::string> doubtful_braces(std::string_view command, std::span<const std::string> columns);
+std::vector<std::string> misspelt_placeholder_warnings(std::string_view command,
+                                                       std::span<const std::string> columns);
 
 }  // namespace fanfold::detail

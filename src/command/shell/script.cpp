@@ -67,7 +67,7 @@ class Scanner {
   char peek(std::size_t ahead = 0) const {
     return at_ + ahead < source_.size() ? source_[at_ + ahead] : '\0';
   }
-  bool sees(std::string_view expected) const { return source_.substr(at_).starts_with(expected); }
+  bool next_is(std::string_view expected) const { return source_.substr(at_).starts_with(expected); }
   void emit(std::string_view shell_text) { script_.pieces.back().shell_text += shell_text; }
   void copy(std::size_t count = 1);
   void splice(Script inner);
@@ -87,7 +87,7 @@ class Scanner {
 
   std::optional<Placeholder> placeholder_at(std::size_t open) const;
   bool merges_with_neighbours(std::size_t end) const;
-  void note_unquoted_braces();
+  void record_unquoted_braces();
   bool substitution(Quotes quotes);
 
   void here_operator();
@@ -112,12 +112,12 @@ class Scanner {
 };
 
 Scanner::Level::Level(Scanner& scanner) : depth_(scanner.context_.depth) {
-  constexpr int deepest_construct = 100;
+  constexpr int max_depth = 100;
   // The command itself is the first level.
-  if (depth_ > deepest_construct) {
+  if (depth_ > max_depth) {
     throw InvalidInput(
-        fmt::format("the command nests substitutions more than {} deep, at {}; put it in a script",
-                    deepest_construct, excerpt(scanner.source_.substr(scanner.at_), 30)));
+        fmt::format("the command nests substitutions more than {} deep, at {}; put it in a script", max_depth,
+                    excerpt(scanner.source_.substr(scanner.at_), 30)));
   }
   ++depth_;
 }
@@ -137,26 +137,26 @@ void Scanner::command_list(bool in_substitution) {
   const Level level(*this);
   Grammar grammar(script_);
   while (!done()) {
-    if (is_one_of(peek(), " \t") || sees("\\\n")) {
+    if (is_one_of(peek(), " \t") || next_is("\\\n")) {
       copy(peek() == '\\' ? 2 : 1);
-    } else if (sees("#")) {
+    } else if (next_is("#")) {
       comment();
-    } else if (sees("((")) {
+    } else if (next_is("((")) {
       arithmetic('(', ')');
       grammar.separator();
-    } else if (sees("(")) {
+    } else if (next_is("(")) {
       copy();
       grammar.open_parenthesis();
-    } else if (sees(")")) {
+    } else if (next_is(")")) {
       copy();
       if (!grammar.close_parenthesis() && in_substitution) return;
     } else if (is_one_of(peek(), "<>") && peek(1) != '(') {
       redirection(grammar);
     } else if (is_one_of(peek(), ";&|")) {
-      script_.has_pipeline = script_.has_pipeline || (sees("|") && !sees("||"));
-      copy(sees("||") ? 2 : 1);
+      script_.has_pipeline = script_.has_pipeline || (next_is("|") && !next_is("||"));
+      copy(next_is("||") ? 2 : 1);
       grammar.separator();
-    } else if (sees("\n")) {
+    } else if (next_is("\n")) {
       copy();
       grammar.separator();
       for (const HereDocument& document : std::exchange(pending_, {})) here_document(document);
@@ -167,9 +167,9 @@ void Scanner::command_list(bool in_substitution) {
 }
 
 void Scanner::redirection(Grammar& grammar) {
-  if (sees("<<") && !sees("<<<")) return here_operator();
+  if (next_is("<<") && !next_is("<<<")) return here_operator();
   const std::size_t pair = is_one_of(peek(1), ">&|") ? 2 : 1;
-  const std::string_view typed = source_.substr(at_, sees("<<<") ? 3 : pair);
+  const std::string_view typed = source_.substr(at_, next_is("<<<") ? 3 : pair);
   grammar.redirection(typed);
   copy(typed.size());
 }
@@ -186,7 +186,7 @@ void Scanner::word(Grammar& grammar) {
   if (grammar.at_command_start()) command_start_ = start;
   subscript();
   while (!done()) {
-    if (sees("<(") || sees(">(")) {
+    if (next_is("<(") || next_is(">(")) {
       copy(2);
       command_list(true);
     } else if (is_one_of(peek(), " \t\n;&|()<>")) {
@@ -213,13 +213,13 @@ void Scanner::subscript() {
 
 void Scanner::step(Quotes quotes) {
   if (substitution(quotes)) return;
-  if (quotes == Quotes::single) return copy();
-  if (sees("\\")) return backslash(quotes);
+  if (quotes == Quotes::single_quote) return copy();
+  if (next_is("\\")) return backslash(quotes);
   if (quotes == Quotes::ansi) return copy();
-  if (sees("$")) return dollar(quotes);
-  if (sees("`")) return backticks(quotes);
-  if (quotes == Quotes::none && sees("'")) return quoted(Quotes::single, 1);
-  if (quotes == Quotes::none && sees("\"")) return quoted(Quotes::twin, 1);
+  if (next_is("$")) return dollar(quotes);
+  if (next_is("`")) return backticks(quotes);
+  if (quotes == Quotes::none && next_is("'")) return quoted(Quotes::single_quote, 1);
+  if (quotes == Quotes::none && next_is("\"")) return quoted(Quotes::double_quote, 1);
   copy();
 }
 
@@ -238,18 +238,18 @@ void Scanner::backslash(Quotes quotes) {
 }
 
 void Scanner::dollar(Quotes quotes) {
-  if (sees("${")) return parameter(quotes);
-  if (sees("$$")) return copy(2);
-  if (sees("$\\")) emit("\\");  // a lone dollar, which must not join what follows the backslash
+  if (next_is("${")) return parameter(quotes);
+  if (next_is("$$")) return copy(2);
+  if (next_is("$\\")) emit("\\");  // a lone dollar, which must not join what follows the backslash
   copy();
-  if (sees("((")) return arithmetic('(', ')');
-  if (sees("[") && context_.dialect == Dialect::bash) return arithmetic('[', ']');
-  if (sees("(")) {
+  if (next_is("((")) return arithmetic('(', ')');
+  if (next_is("[") && context_.dialect == Dialect::bash) return arithmetic('[', ']');
+  if (next_is("(")) {
     copy();
     const Substitution::Accepts outer = std::exchange(context_.accepts, Substitution::Accepts::anything);
     command_list(true);
     context_.accepts = outer;
-  } else if (sees("'") && quotes == Quotes::none) {
+  } else if (next_is("'") && quotes == Quotes::none) {
     if (context_.dialect != Dialect::bash) unsure_ = true;
     quoted(Quotes::ansi, 1);
   }
@@ -260,9 +260,9 @@ void Scanner::parameter(Quotes quotes) {
   const bool outer = std::exchange(context_.in_parameter, true);
   copy(2);
   while (!done() && peek() != '}') {
-    if (sees("'") && quotes != Quotes::none) unsure_ = true;
-    if (sees("\"")) {
-      quoted(Quotes::twin, 1);
+    if (next_is("'") && quotes != Quotes::none) unsure_ = true;
+    if (next_is("\"")) {
+      quoted(Quotes::double_quote, 1);
     } else {
       step(quotes);
     }
@@ -285,7 +285,7 @@ void Scanner::arithmetic(char open, char close) {
 
 // Shells disagree on backslashes between backticks, so those that hold a value become $(...).
 void Scanner::backticks(Quotes quotes) {
-  const std::string_view escapable = quotes == Quotes::twin ? "$`\\\"" : "$`\\";
+  const std::string_view escapable = quotes == Quotes::double_quote ? "$`\\\"" : "$`\\";
   std::string body;
   std::size_t size = 1;
   for (; at_ + size < source_.size() && peek(size) != '`'; ++size) {
@@ -327,8 +327,8 @@ bool Scanner::merges_with_neighbours(std::size_t end) const {
   return lead != before.rend() && is_one_of(*lead, "$~");
 }
 
-void Scanner::note_unquoted_braces() {
-  if (!sees("{") || context_.in_parameter) return;
+void Scanner::record_unquoted_braces() {
+  if (!next_is("{") || context_.in_parameter) return;
   const std::size_t close = source_.find_first_of("{}", at_ + 1);
   if (close == std::string_view::npos || source_[close] != '}') return;
   const bool names_descriptor = is_one_of(peek(close - at_ + 1), "<>");  // as in `exec {log}>file`
@@ -337,11 +337,11 @@ void Scanner::note_unquoted_braces() {
 
 bool Scanner::substitution(Quotes quotes) {
   // Quoted text is often a script for another shell, so its ${...} stays as typed too.
-  const bool is_literal = quotes == Quotes::single || quotes == Quotes::ansi;
+  const bool is_literal = quotes == Quotes::single_quote || quotes == Quotes::ansi;
   if (is_literal && source_.substr(0, at_).ends_with('$')) return false;
   const std::optional<Placeholder> placeholder = placeholder_at(at_);
   if (!placeholder) {
-    if (quotes == Quotes::none) note_unquoted_braces();
+    if (quotes == Quotes::none) record_unquoted_braces();
     return false;
   }
   const std::size_t end = source_.find('}', at_) + 1;
@@ -350,7 +350,8 @@ bool Scanner::substitution(Quotes quotes) {
       .placeholder = *placeholder,
       .quotes = quotes,
       .accepts = unsure_ ? std::max(context_.accepts, Substitution::Accepts::plain_words) : context_.accepts,
-      .needs_quotes = quotes == Quotes::ansi || (quotes != Quotes::single && merges_with_neighbours(end)),
+      .needs_quotes =
+          quotes == Quotes::ansi || (quotes != Quotes::single_quote && merges_with_neighbours(end)),
       .needs_variable = context_.in_here_document};
   script_.pieces.emplace_back();
   ++script_.placeholder_count;
@@ -369,7 +370,7 @@ void Scanner::splice(Script inner) {
 }
 
 void Scanner::here_operator() {
-  HereDocument document{.strips_tabs = sees("<<-")};
+  HereDocument document{.strips_tabs = next_is("<<-")};
   copy(document.strips_tabs ? 3 : 2);
   while (is_one_of(peek(), " \t")) copy();
   document.piece = script_.pieces.size();
@@ -427,7 +428,7 @@ Script Scanner::here_text(bool is_quoted) && {
   while (!done()) {
     if (!is_quoted) {
       step(Quotes::here_document);
-    } else if (sees("${")) {
+    } else if (next_is("${")) {
       emit("\\");
       copy(2);
     } else if (!substitution(Quotes::here_document)) {

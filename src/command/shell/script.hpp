@@ -12,7 +12,7 @@ namespace fanfold::detail {
 enum class Dialect : std::uint8_t { bash, posix };
 
 /// The quotes that are open at some point of a command. `ansi` is bash's $'...'.
-enum class Quotes : std::uint8_t { none, single, twin, ansi, here_document };
+enum class Quotes : std::uint8_t { none, single_quote, double_quote, ansi, here_document };
 
 /// A placeholder, and how the shell will read the place where it stands.
 struct Substitution {

@@ -50,12 +50,12 @@ std::size_t display_width(std::string_view content) {
 
 }  // namespace
 
-void Sheet::add_text(std::string_view content) { open_row_.push_back({std::string(content), false}); }
-void Sheet::add_integer(std::int64_t number) { open_row_.push_back({std::to_string(number), true}); }
-void Sheet::add_float(double number) { open_row_.push_back({float_text(number), true}); }
-void Sheet::end_row() { rows_.push_back(std::exchange(open_row_, {})); }
+void OutputTable::add_text(std::string_view content) { open_row_.push_back({std::string(content), false}); }
+void OutputTable::add_integer(std::int64_t number) { open_row_.push_back({std::to_string(number), true}); }
+void OutputTable::add_float(double number) { open_row_.push_back({float_text(number), true}); }
+void OutputTable::end_row() { rows_.push_back(std::exchange(open_row_, {})); }
 
-std::string Sheet::csv() const {
+std::string OutputTable::csv() const {
   std::string result;
   for (const std::vector<Cell>& row : rows_) {
     std::string_view separator;
@@ -69,7 +69,7 @@ std::string Sheet::csv() const {
   return result;
 }
 
-std::string Sheet::aligned() const {
+std::string OutputTable::aligned() const {
   struct Column {
     std::size_t width = 0;
     bool has_numbers = false;
