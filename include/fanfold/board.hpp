@@ -1,3 +1,5 @@
+// Shared state that members use without a collective call: `Board` holds each member's latest value, and
+// `Counter` is an atomic integer.
 #pragma once
 
 #include "fanfold/exchange.hpp"
@@ -47,7 +49,7 @@ class ErasedBoard {
 
 }  // namespace detail
 
-/// Each member's latest value. A read never waits for the owner, and is never torn.
+/// Each member's latest value. A read never waits for the owner, and never returns a partly written value.
 template <class T>
 class Board {
  public:
@@ -56,7 +58,7 @@ class Board {
   /// Returns this member's next version: 1, 2, ...
   std::uint64_t publish(const T& value) const { return board_.publish(detail::lend(value)); }
 
-  /// The latest whole entry, which outlives its owner.
+  /// The member's latest entry. It stays readable after the member has died or left.
   std::optional<Entry<T>> read(Who member) const {
     std::optional<Entry<Value>> entry = board_.read(member);
     return entry ? std::optional(typed(std::move(*entry))) : std::nullopt;
@@ -69,12 +71,13 @@ class Board {
     return entries;
   }
 
-  /// Throws `PeerLost` if the member goes first.
+  /// Waits for an entry with a version above `newer_than`. Throws `PeerLost` if the member dies or leaves
+  /// first.
   Entry<T> wait(Who member, std::uint64_t newer_than = 0, WaitOptions options = {}) const {
     return typed(board_.wait(member, newer_than, options));
   }
 
-  /// Until each of the members, by default all others, has been seen with this value.
+  /// Waits until each of the members, by default all others, has been seen with this value.
   void wait_until(const T& value, const detail::MemberList& members = {}, WaitOptions options = {}) const {
     const auto satisfies = [&value](const Value& seen) { return detail::received<T>(seen) == value; };
     board_.wait_until(satisfies, members.listed, options);

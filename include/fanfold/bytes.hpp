@@ -1,3 +1,4 @@
+// `Blob`, the immutable bytes in which arrays and opaque values are held.
 #pragma once
 
 #include <cstddef>
@@ -70,13 +71,14 @@ struct BlobStorage;
 
 }  // namespace detail
 
-/// Immutable bytes that are cheap to copy. They live in memory, in a file, or with a lender.
+/// Immutable bytes that are cheap to copy. They are in owned memory, in a file, or in memory borrowed from
+/// the caller.
 class Blob {
  public:
   Blob() = default;
   static Blob copy(ByteView content) { return own(detail::Bytes(content)); }
   static Blob own(detail::Bytes content);
-  /// The lender keeps `content` unchanged while the blob is in use; `pin` is held for as long.
+  /// The caller must keep `content` unchanged while the blob is in use. The blob holds `pin` for that long.
   static Blob borrow(ByteView content, std::shared_ptr<const void> pin = {});
   /// Takes over the descriptor of a file that no longer changes.
   static Blob file(int descriptor, std::size_t size);
@@ -84,7 +86,7 @@ class Blob {
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   bool borrowed() const;
-  /// Maps a file on first use. `read` passes through one without holding it in memory.
+  /// For a blob in a file, the first call maps the file. Use `read` to copy a part without mapping it.
   ByteView view() const;
   void read(std::size_t offset, std::span<std::byte> into) const;
   Blob slice(std::size_t offset, std::size_t size) const;

@@ -1,3 +1,4 @@
+// `codec`, which converts C++ objects to and from `Value` so that they can be sent and stored.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +12,7 @@
 
 namespace fanfold {
 
-/// How an item or a result travels. Specialise it for a type of your own, with
+/// Converts items and results to and from `Value`. Specialise it for a type of your own, with
 ///   static Value encode(const T&);
 ///   static T decode(const Value&);
 /// This version takes any trivially copyable type.

@@ -1,3 +1,4 @@
+// The exceptions that Fanfold throws. member.hpp and run.hpp add those that are specific to groups and runs.
 #pragma once
 
 #include <stdexcept>
@@ -28,7 +29,7 @@ class JournalError : public Error {
   using Error::Error;
 };
 
-/// Two results could not be merged, or a NaN met an error target.
+/// Two results could not be merged, or the mean is NaN and so can never reach its error target.
 class FoldFailed : public Error {
  public:
   using Error::Error;
@@ -40,7 +41,7 @@ class TaskError : public Error {
   using Error::Error;
 };
 
-/// A task ended its runner on every attempt.
+/// A task crashed its runner process on every attempt.
 class TaskCrashed : public Error {
  public:
   using Error::Error;

@@ -1,4 +1,4 @@
-// How a caller's objects become a group's values, and back.
+// Converts the arguments of a group's calls to `Value`, and the results back to the caller's types.
 #pragma once
 
 #include <ranges>
@@ -8,7 +8,7 @@
 
 namespace fanfold {
 
-/// Numbers that lie side by side, as in a span, a vector or an array.
+/// Contiguous numbers, as in a span, a vector or an array.
 template <class Range>
 concept NumberBuffer = std::ranges::contiguous_range<Range> && Number<std::ranges::range_value_t<Range>>;
 
@@ -36,7 +36,8 @@ inline constexpr bool is_number_vector = false;
 template <Number T>
 inline constexpr bool is_number_vector<std::vector<T>> = !std::is_same_v<T, bool>;
 
-/// Numbers are lent, and not copied, to a call that is done with them on return.
+/// Borrows a buffer of numbers instead of copying it. This is safe because a group's calls do not use their
+/// arguments after they return.
 template <class T>
 Value lend(const T& object) {
   if constexpr (Address<T> && std::is_convertible_v<const T&, std::string_view>) {

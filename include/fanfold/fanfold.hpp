@@ -1,3 +1,4 @@
+// Includes the whole C++ interface.
 #pragma once
 
 #include "fanfold/group.hpp"  // IWYU pragma: export

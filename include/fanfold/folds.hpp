@@ -1,3 +1,4 @@
+// The built-in folds, and the types of their values.
 #pragma once
 
 #include "fanfold/codec.hpp"

@@ -1,3 +1,4 @@
+// `join` and `Group`: collectives and point-to-point messages between the processes of a job.
 #pragma once
 
 #include "fanfold/tally.hpp"
@@ -15,10 +16,11 @@ using ErasedMerge = std::function<Value(const Value&, const Value&)>;
 
 }  // namespace detail
 
-/// This process's side of a group. Destroying it leaves.
+/// This process's membership of a group. The destructor leaves the group.
 ///
-/// Values are whatever has a `codec`. The calls that end in `_into` work on the caller's own buffers, and
-/// allocate nothing of their size. Any thread may call, but only one at a time a collective.
+/// A value may have any type that has a `codec`. The calls that end in `_into` work on the caller's own
+/// buffers, and allocate no memory of the buffers' size. Any thread may call a group, but only one thread at
+/// a time may be in a collective.
 class Group {
  public:
   explicit Group(std::shared_ptr<detail::GroupCore> core) : core_(std::move(core)) {}
@@ -89,8 +91,8 @@ class Group {
     gather_array(detail::array_of(own), detail::target_of(all), std::nullopt, options.timeout);
   }
 
-  /// Nothing except at the root. Numbers keep their type, and every member and engine gets the same bits. An
-  /// integer that overflows throws `FoldFailed` on every member.
+  /// Returns the result at the root, and nothing elsewhere. Numbers keep their type, and every member and
+  /// engine gets the same bits. An integer that overflows throws `FoldFailed` on every member.
   template <class T, ReductionOf<T> Merge = Op>
   std::optional<T> reduce(const T& value, Merge merge = Op::sum, RootOptions options = {}) {
     return reduce_any(value, merge, options.root, options.timeout);
@@ -129,11 +131,11 @@ class Group {
   Group split(std::int64_t color, std::int64_t key = 0, WaitOptions options = {});
   /// This member's row and column, with ranks laid out row by row.
   std::pair<Group, Group> grid(std::int64_t rows, std::int64_t columns, WaitOptions options = {});
-  /// Drops the lost and departed, admits newcomers, and numbers the ranks anew.
+  /// Removes the members that have died or left, admits newcomers, and renumbers the ranks.
   void regroup(WaitOptions options = {});
   void leave();
 
-  // Opening one of these is not collective.
+  // Opening a board, a counter or a tally is not a collective call.
   template <class T>
   Board<T> board(const std::string& name) {
     return Board<T>(open_board(name));
@@ -161,7 +163,8 @@ class Group {
     return results;
   }
 
-  /// If a codec throws, the others must not wait for this call, or take the next one for it.
+  /// If a codec throws, this member abandons the collective. Otherwise the other members would wait for it,
+  /// or would match it with this member's next call.
   template <class T>
   Value contribution(const T& value, std::string_view call) {
     try {
@@ -222,8 +225,9 @@ class Group {
   std::shared_ptr<detail::GroupCore> core_;
 };
 
-/// Joins the job that the options or the launcher name, and returns once all its first members are in. Alone,
-/// it gives a group of one. With a job but no rank or size, it waits until a `regroup` admits this newcomer.
+/// Joins the job that the options or the launcher name, and returns once all its initial members have joined.
+/// A process that was started alone gets a group of one. Given a job but no rank or size, the call waits
+/// until a `regroup` admits this process.
 Group join(const JoinOptions& options = {});
 
 }  // namespace fanfold

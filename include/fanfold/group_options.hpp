@@ -1,3 +1,4 @@
+// The options of `join` and of a group's calls.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +14,7 @@ namespace fanfold {
 enum class OnLoss : std::uint8_t {
   /// Calls that need a missing member throw `PeerLost`.
   raise,
-  /// Collectives complete without the missing, the same way on every survivor.
+  /// Collectives complete without the missing members, with the same outcome on every survivor.
   shrink,
 };
 
@@ -71,11 +72,11 @@ struct Numbers {
   ByteView bytes;
 };
 
-/// A caller's buffer, in which an array is to land.
+/// A caller's buffer that receives an array.
 struct Target {
   DType dtype = DType::float64;
   std::span<std::byte> bytes;
-  /// Without one, any shape of the right size fits.
+  /// If no shape is given, any array of the right size fits.
   std::optional<std::span<const std::size_t>> shape;
 };
 

@@ -1,3 +1,4 @@
+// Identifies the members of a group, and defines the errors that concern them.
 #pragma once
 
 #include <atomic>
@@ -16,7 +17,7 @@ enum class Role : std::uint8_t { worker, server };
 namespace detail {
 
 struct MemberRecord {
-  /// Tells this run of a job from every other.
+  /// Distinguishes this instance of the job from other instances with the same name.
   std::uint64_t job = 0;
   std::uint32_t id = 0;
   Role role = Role::worker;
@@ -26,7 +27,8 @@ struct MemberRecord {
 
 }  // namespace detail
 
-/// A process of a job. It equals itself in every subgroup, and across `regroup`.
+/// A process of a job. Two `Member` objects for the same process are equal, even in different subgroups or
+/// across `regroup`.
 class Member {
  public:
   explicit Member(std::shared_ptr<const detail::MemberRecord> record) : record_(std::move(record)) {}

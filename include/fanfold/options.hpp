@@ -1,3 +1,4 @@
+// The options of `run`.
 #pragma once
 
 #include <functional>
@@ -31,7 +32,7 @@ struct RunOptions {
   /// How many times the items are gone through.
   std::int64_t repeat = 1;
 
-  /// Without one, a resumed run keeps its seed and a new one draws it.
+  /// If no seed is given, a resumed run keeps its seed, and a new run draws a random seed.
   std::optional<std::uint64_t> seed;
   /// With `Mean`: a number, or `to_value` of a target shaped like the result.
   std::optional<Value> until_stderr;
@@ -41,10 +42,10 @@ struct RunOptions {
   std::optional<double> timeout;
   OnError on_error = OnError::raise;
 
-  /// Keeps the journal. The same call again resumes.
+  /// The folder for the journal. Repeating the same call resumes the run.
   std::string run_dir;
-  /// What a journal knows the task by. Change it when the results would change. If neither this nor the
-  /// `Task` has a version, the journal compares the executable.
+  /// Identifies the task's code in the journal. Change it when the results would change. If neither this nor
+  /// the `Task` has a version, the journal compares the executable.
   std::string version;
   /// Resume although the version, the executable, a file or the spot check's result has changed.
   bool force = false;
@@ -52,9 +53,10 @@ struct RunOptions {
   /// same.
   bool spot_check = true;
 
-  /// Files and folders within the present directory, which tasks find on any host. A journal knows them.
+  /// Files and folders within the working directory that tasks need on every host. The journal detects
+  /// changes to them.
   std::vector<std::string> files;
-  /// Each attempt starts in an empty folder, and the one that counts becomes `task_dirs/INDEX`.
+  /// Each attempt starts in an empty folder. The folder of the attempt that counts becomes `task_dirs/INDEX`.
   std::string task_dirs;
 
   /// Whether to draw a bar. By default, only on a terminal.

@@ -1,3 +1,4 @@
+// What a run reports: its progress, its failed tasks, and why it stopped.
 #pragma once
 
 #include <cstdint>
@@ -33,7 +34,8 @@ constexpr std::string_view name_of(StopReason reason) {
   return reason == StopReason::halted ? "halted" : "interrupted";
 }
 
-/// A running value. Of many elements, it is the one with the largest standard error, or else the last.
+/// The fold's current value. If the value has many elements, this is the element with the largest standard
+/// error, or else the last element.
 struct Estimate {
   double value = 0;
   std::optional<double> standard_error;

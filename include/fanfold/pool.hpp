@@ -1,3 +1,4 @@
+// `Pool`, a set of runner processes that is reused from call to call, on one host or many.
 #pragma once
 
 #include "fanfold/run.hpp"

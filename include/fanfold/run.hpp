@@ -1,3 +1,4 @@
+// `run`, which calls a function on each item in parallel, and collects or folds the results.
 #pragma once
 
 #include <any>
@@ -31,7 +32,7 @@ using FoldedRun = Run<std::optional<Folded<Result, Fold>>>;
 template <class Result>
 using CollectedRun = Run<std::vector<std::optional<Result>>>;
 
-/// Folds the tasks of each `key(item)` apart, in their order. `key` is called in the caller's process.
+/// Folds the tasks of each `key(item)` separately, in input order. `key` is called in the caller's process.
 template <class KeyOf, class Fold>
 struct By {
   KeyOf key;
@@ -104,7 +105,7 @@ struct ErasedRun {
   std::function<std::string()> last_key_name;
 };
 
-/// Without a pool, it forks one.
+/// If `pool` is null, this forks a pool for the run.
 Run<Value> run_erased(Coordinator* pool, const ErasedRun& run, const RunOptions& options);
 std::string describe_failures(const RunSummary& run);
 
@@ -215,7 +216,7 @@ auto fold_by(Coordinator* pool, Function& function, Items& items, By<KeyOf, Fold
   std::map<Key, std::optional<Folded<Result, Fold>>> values;
   for (const auto& [key, number] : numbers) {
     auto& value = values[key];
-    // A key may have been drawn after the run had halted.
+    // A key has no value if its first item was read after the run had halted.
     if (folded != nullptr && number < folded->items.size() && !folded->items[number].is_none())
       value.emplace(read_folded<Result, Fold>(folded->items[number]));
   }

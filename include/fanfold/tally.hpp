@@ -1,3 +1,4 @@
+// `Tally`, a running fold to which the members of a group add without waiting for each other.
 #pragma once
 
 #include "fanfold/board.hpp"
@@ -11,9 +12,9 @@ struct Snapshot {
   /// Nothing before the first add.
   std::optional<T> value;
   std::uint64_t adds = 0;
-  /// Those who may still add.
+  /// The members that may still add.
   std::vector<Member> active;
-  /// Those who died, or left by an exception, without closing. What they had flushed is in the value.
+  /// The members that died, or left by an exception, without closing. What they had flushed is in the value.
   std::vector<Member> lost;
   /// Whether every member has closed, left or died.
   bool final = false;
@@ -62,7 +63,8 @@ class Tally {
   void close() const { tally_.close(); }
   Total read() const { return typed(tally_.read()); }
 
-  /// Closes this side, and shows a snapshot at each interval. The last is the final one, which it returns.
+  /// Closes the tally for this member, and calls `show` with a snapshot at each interval. Returns the final
+  /// snapshot, which is also the last that `show` receives.
   template <std::invocable<const Total&> Show>
   Total watch(Show show, WatchOptions options = {}) const {
     Total last;

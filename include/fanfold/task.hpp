@@ -1,3 +1,5 @@
+// `Task`, a function that runners find by name, and `task()`, which gives a running task its index and random
+// numbers.
 #pragma once
 
 #include <functional>

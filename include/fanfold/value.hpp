@@ -1,3 +1,4 @@
+// `Value`, the dynamically typed form of every item, result and message.
 #pragma once
 
 #include <complex>

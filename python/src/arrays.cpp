@@ -32,8 +32,8 @@ class Buffer {
   bool held_;
 };
 
-// The start of NumPy's own structures, which its binary interface fixes. Asking through the buffer protocol
-// costs more than a small collective does.
+// The leading fields of NumPy's own structures, which its binary interface fixes. They are read directly
+// because the buffer protocol costs more than a small collective does.
 struct NumpyDType {
   PyObject head;
   PyTypeObject* scalar;
@@ -59,7 +59,7 @@ struct NumpyArray {
 };
 
 std::optional<DType> dtype_of(const NumpyDType& dtype) {
-  // By NumPy's number. The one that is missing is long double.
+  // Indexed by NumPy's type number. The gap is long double.
   static constexpr std::array<std::optional<DType>, 16> plain{DType::boolean,
                                                               DType::int8,
                                                               DType::uint8,

@@ -1,3 +1,4 @@
+// Converts between NumPy arrays and `Array`, without a copy where that is safe.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Declares the parts of the extension module `_core`, and the conversions that several parts share.
 #pragma once
 
 #include "fanfold/outcome.hpp"

@@ -13,7 +13,8 @@ using detail::key_identity;
 nb::handle plain_twin;
 nb::handle content_digest;
 
-// A first letter sets these identities apart from those of plain keys, which start with a small tag.
+// These identities start with a letter, so they cannot equal the identity of a plain key, which starts with a
+// small tag byte.
 std::string identity_of_set(nb::handle set) {
   std::vector<std::string> members;
   for (const nb::handle member : set) members.push_back(key_identity(to_key(member)));
@@ -44,14 +45,14 @@ Value to_key(nb::handle key) {
     for (const nb::handle item : key) tuple.items.push_back(to_key(item));
     return tuple;
   }
-  // NumPy's scalars are common keys, and too dear to pickle for each task.
+  // NumPy's scalars are common keys, and too slow to pickle for each task.
   if (const std::string_view type = Py_TYPE(key.ptr())->tp_name; type.starts_with("numpy.")) {
     const bool is_integer = type.starts_with("numpy.int") || type.starts_with("numpy.uint");
     const nb::object twin = is_integer ? checked(PyNumber_Index(key.ptr())) : plain_twin(key);
     if (std::optional<Value> scalar = to_scalar(twin)) return std::move(*scalar);
   }
   Opaque opaque = to_pickle(key);
-  opaque.parts.push_back(Blob::copy(detail::bytes_of(identity_of_object(key))));  // unpickling passes it over
+  opaque.parts.push_back(Blob::copy(detail::bytes_of(identity_of_object(key))));  // unpickling ignores it
   return opaque;
 }
 

@@ -1,3 +1,4 @@
+// Converts the keys of Python dicts for the built-in folds.
 #pragma once
 
 #include "fanfold/value.hpp"

@@ -1,3 +1,4 @@
+// Defines the extension module `_core`, and translates C++ exceptions into Python exceptions.
 #include "batch/batch_job.hpp"
 #include "bindings.hpp"
 #include "messages.hpp"

@@ -1,3 +1,4 @@
+// Helpers for Python's C API: the GIL, errors, strings and signals.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -10,7 +11,7 @@ namespace fanfold::python {
 
 namespace nb = nanobind;
 
-/// Lets go of the GIL for a scope.
+/// Releases the GIL for a scope.
 class Release {
  public:
   Release() : state_(PyEval_SaveThread()) {}
@@ -83,8 +84,8 @@ inline void check_signals() {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
-/// The same without the GIL. Only the main thread handles signals. Another must not ask for the GIL, which at
-/// exit would end it.
+/// `check_signals` for a caller that does not hold the GIL. Only the main thread handles signals. Other
+/// threads must not ask for the GIL, since Python ends a thread that does so during exit.
 inline void check_interrupt() {
   if (::gettid() != ::getpid()) return;
   const nb::gil_scoped_acquire gil;

@@ -8,7 +8,7 @@
 namespace fanfold::python {
 namespace {
 
-// Past these, pickle is the faster, and it also copes with cycles.
+// Beyond these limits pickle is faster, and pickle also handles cycles.
 constexpr int max_container_depth = 4;
 constexpr Py_ssize_t max_container_size = 64;
 constexpr int max_folded_dict_depth = 64;

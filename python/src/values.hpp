@@ -1,10 +1,12 @@
+// Converts between Python objects and `Value`.
 #pragma once
 
 #include "arrays.hpp"
 
 namespace fanfold::python {
 
-/// Looks up what the conversions need, while the module's import holds off other threads.
+/// Imports and caches the Python objects that the conversions need. Call this while the package is being
+/// imported, when Python's import lock excludes other threads.
 void prepare_conversions();
 
 /// None, a bool, a float, a complex, a 64-bit int, valid text or bytes, of exactly those types.

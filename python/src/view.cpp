@@ -1,3 +1,4 @@
+// Gives Python the plots and progress lines that it shows in notebooks.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
@@ -29,7 +30,7 @@ std::string draw(const std::string& fold, nb::handle value, nb::handle keys, con
   return plot.series.empty() ? "" : svg_of(plot);
 }
 
-/// Of an `_outcomes.Progress`.
+/// Formats Python's `Progress` object as a line of text.
 std::string describe_progress(nb::handle given, bool ended) {
   const auto real = [given](const char* name) { return nb::cast<std::optional<double>>(given.attr(name)); };
   Progress progress{.done = nb::cast<Index>(given.attr("done")),

@@ -1,3 +1,4 @@
+// Captures a command's standard output or standard error.
 #pragma once
 
 #include "base/fd.hpp"
@@ -10,10 +11,11 @@ class Capture {
   Capture();
 
   int read_end() const { return read_end_.get(); }
-  /// It stays open here too, so that only output wakes the reader, and never the end of the pipe.
+  /// This process keeps the write end open, so the read end becomes readable only for output, never for
+  /// end-of-file.
   int write_end() const { return write_end_.get(); }
 
-  /// Takes what the pipe holds now. Call it only when there is something.
+  /// Reads everything that is in the pipe now. Call this only when `read_end` is readable.
   void collect();
   Blob finish();
 

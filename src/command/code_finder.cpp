@@ -22,7 +22,8 @@ using Path = std::filesystem::path;
 constexpr std::size_t max_folders = 64;
 constexpr int max_quoting_depth = 8;
 
-/// Whether the shell, a scheduler, a launcher or Fanfold sets it, so that it may differ in every job.
+/// Whether the shell, a scheduler, a launcher or Fanfold sets the variable, so that it may differ in every
+/// batch job.
 bool differs_between_jobs(std::string_view variable) {
   constexpr std::array<std::string_view, 10> prefixes{"FANFOLD_", "CLUSTERJOB_", "DMLC_", "SLURM", "SRUN_",
                                                       "PBS_",     "LSB_",        "LSF_",  "SGE_",  "HYDRA_"};
@@ -35,7 +36,7 @@ bool differs_between_jobs(std::string_view variable) {
          std::ranges::any_of(prefixes, [&](std::string_view prefix) { return variable.starts_with(prefix); });
 }
 
-/// The kernel's files, such as /proc/uptime and /dev/stdout, pass for regular ones.
+/// Files such as /proc/uptime and /dev/stdout can appear to be regular files, but are not inputs.
 bool is_kernels_file(const std::string& path) {
   return path.starts_with("/proc/") || path.starts_with("/sys/") ||
          (path.starts_with("/dev/") && !path.starts_with("/dev/shm/"));
@@ -63,7 +64,7 @@ bool mentions(std::string_view code, std::string_view name) {
   return false;
 }
 
-/// Those that may be paths, as in `--config=FILE`, `-fFILE`, `@FILE` and `FILE,FILE`.
+/// The parts of a word that may be paths, as in `--config=FILE`, `-fFILE`, `@FILE` and `FILE,FILE`.
 std::vector<std::string> parts_of_word(const std::string& typed) {
   constexpr const char* separators = "=,:@";
   std::vector<std::string> parts;
@@ -82,7 +83,8 @@ FingerprintField digested(std::string name, std::uint64_t digest) {
   return {std::move(name), fmt::format("{:016x}", digest), true};
 }
 
-// It does not follow branches and subshells, but looks in every folder that a `cd` has named so far.
+// This does not follow branches and subshells. Instead it searches for each file in every folder that a `cd`
+// has named so far.
 class CodeFinder {
  public:
   CodeFinder(const Shell& shell, const std::vector<std::string>& written)
@@ -110,7 +112,8 @@ class CodeFinder {
   /// A folder that the command may be in.
   struct Folder {
     Path path;
-    /// The way there, as typed, so that a project can move. Empty for the first.
+    /// The path to this folder as the command spells it, so that a moved project still resumes. Empty for the
+    /// starting folder.
     Path relative_path;
   };
 
@@ -130,7 +133,8 @@ class CodeFinder {
     return arguments;
   }
 
-  // The last part stays, so that a link that is turned to another file is seen to change.
+  // The last component is not resolved, so that redirecting a symbolic link to another file counts as a
+  // change.
   static Path resolve(const Folder& folder, const std::string& word) {
     const Path path = folder.path / word;
     std::error_code error;
@@ -138,8 +142,8 @@ class CodeFinder {
     return error ? path : parent / path.filename();
   }
 
-  /// Such a file is no output, however early it changes. One that is named in two ways may be, as in
-  /// `cc -o sim sim.c && ./sim`.
+  /// A file that is only executed cannot be an output of the command, so any change to it is a change of
+  /// code. A file that is named in two ways may be an output, as in `cc -o sim sim.c && ./sim`.
   bool is_only_executed(const Path& path) const {
     const auto& uses = uses_.at(path);
     return uses.size() == 1 && (uses.begin()->second == Role::program || has_program_header(path));
@@ -202,7 +206,7 @@ class CodeFinder {
     if (is_code(expanded.empty() ? unquoted(typed) : expanded)) add_words(unquoted(typed), depth + 1);
   }
 
-  // One that is absent counts too, since a task may make it.
+  // A folder that does not exist counts too, since a task may create it.
   void add_folder(const Folder& from, const Argument& target) {
     std::error_code error;
     Path path = std::filesystem::weakly_canonical(from.path / target.text, error);

@@ -1,7 +1,6 @@
+// Finds what a command's results depend on: the files, programs, variables and exported functions that the
+// command names. A run refuses to resume if any of them has changed.
 #pragma once
-
-// Finds what a command's results depend on: the files, programs, variables and exported functions that it
-// names.
 
 #include <string>
 #include <vector>
@@ -12,9 +11,9 @@
 namespace fanfold::detail {
 
 struct NamedInputs {
-  /// Those of `files` have no values yet.
+  /// The fields that stand for `files` have no values until `digest_named_inputs` is called.
   std::vector<FingerprintField> fingerprint;
-  /// They have no digests yet.
+  /// The files have no digests until `digest_named_inputs` is called.
   std::vector<WatchedFile> files;
 };
 
@@ -25,7 +24,7 @@ NamedInputs find_named_inputs(std::string_view typed, const Shell& shell,
 /// Reads the files, fills in their digests, and returns all fingerprint fields.
 std::vector<FingerprintField> digest_named_inputs(NamedInputs& inputs);
 
-/// Both of the above.
+/// Calls `find_named_inputs` and then `digest_named_inputs`.
 std::vector<FingerprintField> code_fingerprint(std::string_view typed, const Shell& shell);
 
 }  // namespace fanfold::detail

@@ -16,7 +16,8 @@ std::string posix_escape(char letter, bool in_brackets) {
   if (letter == 'r') return "\r";
   if (letter == 's') return in_brackets ? "[:space:]" : "[[:space:]]";
   if (letter == 'd') return in_brackets ? "0-9" : "[0-9]";
-  // The C library knows these few, outside brackets, and would take any other for the letter itself.
+  // regcomp supports only these escapes, and only outside brackets. It would silently read any other escape
+  // as the bare letter.
   if (is_name_character(letter) && (in_brackets || !is_one_of(letter, "SwWbB")))
     throw InvalidInput(
         fmt::format("--colsep has no escape \\{}{}", letter, in_brackets ? " within brackets" : ""));
@@ -65,7 +66,7 @@ std::vector<std::string> ColumnSplitter::split(const std::string& line) const {
   std::vector<std::string> columns;
   std::string_view rest = line;
   while (true) {
-    // Unless it is told where the line ends, each call looks for that anew.
+    // REG_STARTEND passes the length. Without it each call would run strlen, which makes splitting quadratic.
     regmatch_t match{0, static_cast<regoff_t>(rest.size())};
     const int flags = REG_STARTEND | (columns.empty() ? 0 : REG_NOTBOL);
     if (::regexec(&separator_, line.c_str() + (line.size() - rest.size()), 1, &match, flags) != 0 ||

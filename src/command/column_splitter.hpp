@@ -1,3 +1,4 @@
+// Implements `--colsep`, which splits each input line into columns.
 #pragma once
 
 #include <regex.h>

@@ -106,7 +106,8 @@ class CommandProgram : public Program {
   Finished spawn(const std::string& line, std::atomic<pid_t>& process_group) {
     if (const std::optional<Invocation> direct = spec_.shell.direct(line)) {
       Finished finished = spawn_and_wait(*direct, spec_.timeout, process_group);
-      // Otherwise the shell has its go: it runs scripts with no #! line, and words the other errors.
+      // If exec failed, fall back to the shell, which runs scripts that have no #! line and reports the other
+      // errors in its usual words.
       if (finished.start_error == 0) return finished;
     }
     std::optional<PipelineCheck> pipelines;
@@ -163,7 +164,7 @@ class CommandProgram : public Program {
 
 class CommandWorkload : public Workload {
  public:
-  /// Without a spec, it takes one from `command_setup`.
+  /// Without a spec, `start` builds the spec from the value that `command_setup` made.
   explicit CommandWorkload(std::optional<CommandSpec> spec) : spec_(std::move(spec)) {}
 
   void start(const Value& setup) override {

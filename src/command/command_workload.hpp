@@ -1,3 +1,5 @@
+// The runner's side of `fanfold map`: builds each task's command line, runs it, and turns its exit status and
+// output into a result or a failure.
 #pragma once
 
 #include <memory>
@@ -13,7 +15,8 @@ namespace fanfold::detail {
 
 struct CommandSpec {
   CommandTemplate command;
-  /// It is found from the caller's directory, wherever a task starts.
+  /// The relative path that the command starts with, if any. It is resolved against the caller's directory,
+  /// even if the task runs in another folder.
   std::string relative_program;
   Shell shell;
   FoldKind fold = FoldKind::none;
@@ -24,21 +27,22 @@ struct CommandSpec {
   bool dry_run = false;
 };
 
-/// Runs the command once per item, which is a list of texts. A result is a `TaskRecord`; in a fold it is the
-/// numbers that the command printed, and the record is the note. The job's definition is none, or the
-/// list of names from `stored_header`.
+/// Runs the command once for each item, which is a list of strings. Without a fold, a task's result is its
+/// `TaskRecord`. With a fold, the result is the numbers that the command printed, and the `TaskRecord` is the
+/// side result. The definition that `load` receives is none, or the list of names from `stored_header`.
 std::shared_ptr<Workload> command_workload(CommandSpec spec);
 
 // Across hosts, the fork server is a fresh copy of the `fanfold` command, and learns what to run from the
 // setup.
 ExecutedForkServer command_fork_server();
-/// `command` and `columns` are what made the spec's template, which each host makes anew for its own shell.
-/// With `sends_files`, a host may lack the program until they come.
+/// Encodes the spec for other hosts. Each host rebuilds the template from `command` and `columns`, since its
+/// shell may differ. With `sends_files`, a host does not check that the program exists, since it may arrive
+/// among the files.
 Value command_setup(const CommandSpec& spec, const std::string& command, std::span<const std::string> columns,
                     bool sends_files);
-/// Whether this process is such a fork server, given the words after its name.
+/// Whether this process was started as that fork server. `arguments` excludes the program's name.
 bool is_command_fork_server(std::span<const std::string> arguments);
-/// Returns the exit status.
+/// The main function of that fork server. Returns the exit status.
 int keep_command_runners();
 
 }  // namespace fanfold::detail

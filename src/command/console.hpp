@@ -1,3 +1,5 @@
+// Serialises the tasks' output, Fanfold's own messages and the progress bar, so that they do not garble each
+// other.
 #pragma once
 
 #include <mutex>
@@ -22,7 +24,8 @@ class Console {
  public:
   explicit Console(ProgressBar::Show show);
 
-  /// The bar stays away while output has left a line open on the terminal, since it would erase that line.
+  /// The bar is not drawn while a task's output has left an unfinished line on the terminal, since drawing
+  /// would erase that line.
   void show_progress(const Progress& progress);
   void finish_progress(const Progress& progress);
   void print(const Printed& printed);

@@ -1,12 +1,13 @@
+// Turns Ctrl-C and similar signals into a flag, so that a run can save its work before it exits.
 #pragma once
 
 namespace fanfold::detail {
 
-/// From now on SIGINT, SIGTERM and SIGHUP are noted instead of ending the process, and a write that fails
-/// returns an error instead of raising a signal.
+/// After this call, SIGINT, SIGTERM and SIGHUP are recorded instead of ending the process. SIGPIPE and
+/// SIGXFSZ are ignored, so that a failed write returns an error.
 void catch_interrupts();
 
-/// The first of those signals to have come, or 0.
+/// The first of those signals that arrived, or 0.
 int interrupting_signal();
 
 }  // namespace fanfold::detail

@@ -1,3 +1,5 @@
+// Decides how to start a command line: directly if it is only a program and its arguments, which saves
+// starting a shell for each task, and otherwise through the shell.
 #pragma once
 
 #include <map>
@@ -16,7 +18,7 @@ std::optional<std::vector<std::string>> plain_words(std::string_view line);
 /// The bash functions in the environment, by name.
 std::map<std::string, std::string> exported_functions();
 
-/// Knows how the shell would run a line, and when it can be left out.
+/// The shell that runs the commands, with the functions and the start-up file that the environment gives it.
 class Shell {
  public:
   /// Bash, or sh if there is none.
@@ -30,11 +32,11 @@ class Shell {
   bool reads_startup_file() const { return reads_startup_file_; }
   /// False only if neither the line nor a function that it may call has a pipeline.
   bool may_run_pipeline(std::string_view line) const;
-  /// Whether it may go on after one of its commands has failed, as in `a; b` or `b $(a)`.
+  /// Whether the line may continue after one of its commands has failed, as in `a; b` or `b $(a)`.
   bool may_run_list(std::string_view line) const;
 
   Invocation through_shell(const std::string& line) const;
-  /// None if the line needs the shell.
+  /// The program and arguments to execute without a shell, or nothing if the line needs the shell.
   std::optional<Invocation> direct(std::string_view line);
 
  private:
@@ -44,7 +46,7 @@ class Shell {
   Dialect dialect_;
   std::map<std::string, std::string> functions_;
   bool reads_startup_file_;
-  /// The last name that was looked up, since most runs have only one.
+  /// Caches the last search of PATH, since the tasks of most runs all start the same program.
   std::string last_name_;
   std::optional<std::string> last_program_;
 };

@@ -1,3 +1,5 @@
+// Implements `--by`: assigns each task to a point of the sweep, and remembers the columns that describe each
+// point.
 #pragma once
 
 #include <span>
@@ -16,12 +18,12 @@ class KeyTable {
   KeyTable(std::span<const std::string> by, std::vector<std::string> columns,
            std::optional<std::size_t> width);
 
-  /// Gives the block the key of the task that was added last.
+  /// Sets the key of the task that was last added to the block.
   void add_key(ItemBlock& block, const List& task);
 
   /// The names of the key's columns. Empty if they have none.
   std::string title() const;
-  /// Its values, with commas between them.
+  /// The key's values, separated by commas.
   std::string name_of(Index key) const;
   /// The columns that describe points: those of the key, and any other that is the same throughout each
   /// point.

@@ -1,3 +1,4 @@
+// Reads task items from a file or a pipe, without blocking past a deadline.
 #pragma once
 
 #include <optional>
@@ -18,10 +19,11 @@ class LineReader {
 
   std::optional<Index> count() const { return count_; }
   bool ended() const { return ended_; }
-  /// Of the last line that was given, for messages.
+  /// "FILE:LINE" of the line that `next` returned last, for messages.
   std::string location() const;
 
-  /// None at the end, and if no whole line has come by the deadline.
+  /// Returns nothing at the end of the input, or if no whole line has arrived by the deadline. `ended`
+  /// distinguishes the two.
   std::optional<std::string> next(TimePoint deadline);
 
  private:

@@ -31,8 +31,9 @@
 namespace fanfold::detail {
 namespace {
 
-// Tasks may read any file by a relative path, so another directory may hold another study. A project that was
-// moved together with its run folder is the same.
+// Tasks may read any file by a relative path, so the same command in another directory may be a different
+// study. The run resumes if either the absolute directory or its path from the run folder is unchanged, so a
+// project can move together with its run folder.
 void identify_directory(RunSpec& run) {
   const std::string absolute = field_name::working_directory;
   const std::string relative = field_name::relative_working_directory;
@@ -193,7 +194,8 @@ std::string summary(const MapRequest& request, const RunReport& report) {
   return line;
 }
 
-/// False if a file could not be written. One file's fault costs neither the others nor the printed value.
+/// Returns false if a file could not be written. The other files are still written, and the value is still
+/// printed.
 bool write_result_files(const MapRequest& request, const MapResult& result, Console& console) {
   const StopReason reason = result.report.stop_reason;
   const bool is_partial = reason != StopReason::complete && reason != StopReason::target_reached;
@@ -234,7 +236,7 @@ int failure_status(const MapRequest& request, const RunReport& report, const Map
 }
 
 int run_to_the_end(MapRequest& request, Console& console) {
-  // Before all else, since only rank 0 may read the input, write files or refuse them.
+  // This comes first, since under MPI only rank 0 may read the input, and check or write files.
   if (find_pool_address(request.engine, request.job).is_mpi()) gather_ranks(command_fork_server(), nullptr);
   check_run(request.run);
   find_inputs(request.run);

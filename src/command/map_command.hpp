@@ -1,3 +1,5 @@
+// The top level of `fanfold map`: checks the request, starts a pool, executes the run, and writes its
+// results.
 #pragma once
 
 #include "command/map_request.hpp"

@@ -63,7 +63,7 @@ void MapObserver::on_warning(const std::string& message) { console_.say("warning
 void MapObserver::show(Index index, const TaskRecord& record) {
   const Printed printed{record.output, record.errors,
                         request_.tag ? std::optional(record.tag) : std::nullopt};
-  // A resumed fold hears nothing of its finished tasks, so it has no order to keep.
+  // A resumed fold does not report the tasks that had already finished, so `-k` would wait for them for ever.
   if (request_.keep_order && !request_.folds()) return in_order_.add(index, printed);
   console_.print(printed);
 }
@@ -74,7 +74,8 @@ void MapObserver::keep_output(Index index, Value output) {
 }
 
 void MapObserver::report(const Failure& failure, const TaskRecord& record) {
-  // As in GNU parallel, a plain map leaves it to a command that exits to say why.
+  // As in GNU parallel, a plain map prints nothing for a non-zero exit status: the command is expected to
+  // explain itself.
   const bool has_run = record.seconds > 0;
   const bool has_exited = has_run && failure.kind == FailureKind::error && record.signal == 0;
   if (has_exited && !request_.folds() && !request_.run.halt.after_failures) return;

@@ -1,3 +1,5 @@
+// The coordinator's side of `fanfold map`: receives each task's outcome from the run, and passes it to the
+// console and the job log.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// The parsed command line of `fanfold map`.
 #pragma once
 
 #include <optional>
@@ -23,21 +24,21 @@ struct TaskOptions {
   std::optional<std::string> task_file;
   /// The columns whose values make a key.
   std::vector<std::string> by;
-  /// Of the files of tasks and of the cluster file, or empty.
+  /// The encoding of the input files and the cluster file, or empty.
   std::string encoding;
   /// Whether `--repeat` was given, with any number.
   bool are_repeated = false;
 };
 
-/// All that `fanfold map` was asked for.
 struct MapRequest {
   std::string command;
   TaskOptions tasks;
-  /// Without its program, title and fingerprint fields.
+  /// `run_map` fills in the program, the title and the fingerprint.
   RunSpec run;
   std::optional<Duration> timeout;
   std::optional<std::int64_t> workers;
-  /// `-j 0` is as many as possible, as in GNU parallel, but across hosts it is none on this one.
+  /// On one host, `-j 0` means as many workers as possible, as in GNU parallel. Across hosts, it means no
+  /// workers on this host.
   bool jobs_is_zero = false;
   std::optional<std::int64_t> threads;
   std::int64_t gpus = 0;

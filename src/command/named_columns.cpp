@@ -17,8 +17,8 @@
 namespace fanfold::detail {
 namespace {
 
-/// A name, and 0. Names that repeat, as in "x error y error", can be matched only if the whole header is the
-/// same, so then every column has its position from 1 in place of the 0.
+/// A column's name, and normally 0. If names repeat, as in "x error y error", columns can be matched only
+/// when the whole header is the same. Then the second field is each column's position, from 1.
 using ColumnKey = std::pair<std::string, std::int64_t>;
 using ColumnKeys = std::vector<ColumnKey>;
 
@@ -126,7 +126,8 @@ std::vector<std::string> header_in(std::string_view annotation) {
 
 std::vector<std::string> stored_header(const std::string& run_dir) {
   if (run_dir.empty() || !path_exists(database_path(run_dir))) return {};
-  // The preview has a copy that needs no lease. A viewer would take a short lease for a run that has ended.
+  // Prefer the preview's copy, which can be read without the lease. If this took the lease briefly, `fanfold
+  // watch` would conclude that a run had started and ended.
   if (const std::optional<Preview> preview = read_preview(run_dir); preview && !preview->annotation.empty())
     return header_in(preview->annotation);
   const std::string folder = make_run_folder(run_dir);

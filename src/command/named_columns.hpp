@@ -1,3 +1,6 @@
+// Folds tables by column name. A table with a header is folded as a dict with an entry for each column. The
+// fold then matches columns by name, keeps the column order of the first successful task, and fails a task
+// that has other names.
 #pragma once
 
 #include <span>
@@ -7,8 +10,6 @@
 #include "fold/spec.hpp"
 #include "table/number_table.hpp"
 
-// A table with a header is folded as a dict with an entry for each column. The fold then matches columns by
-// name, keeps the order of the first successful task, and fails a task that has other names.
 namespace fanfold::detail {
 
 /// The annotation of a run whose dicts are such tables.

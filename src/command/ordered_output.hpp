@@ -1,3 +1,5 @@
+// Implements `-k`, which prints the tasks' output in input order. Output that must wait is held in memory up
+// to a limit, and beyond that in a temporary spool file.
 #pragma once
 
 #include <map>

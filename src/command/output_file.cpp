@@ -50,7 +50,8 @@ void check_writable(const std::string& path) {
   // A rename would replace a read-only file too. This also finds a loop of links.
   if (::access(path.c_str(), W_OK) != 0 && errno != ENOENT) throw_errno(action);
   if (is_stream(path)) return;
-  // Permissions do not tell all: root may write anywhere, but not on every file system.
+  // Permissions are not enough: root passes every check, but some file systems still refuse. So try to create
+  // a file.
   std::string probe = link_target(path).parent_path() / ".fanfold-XXXXXX";
   checked_fd(::mkstemp(probe.data()), action);
   ::unlink(probe.c_str());

@@ -1,3 +1,5 @@
+// Writes to a path that the user has named. Symbolic links, FIFOs and devices are treated as the shell's `>`
+// treats them.
 #pragma once
 
 #include <filesystem>
@@ -5,7 +7,6 @@
 
 #include "fanfold/bytes.hpp"
 
-// Writes to a path that the user has named, where the shell's `>` would write.
 namespace fanfold::detail {
 
 /// The absolute path that symbolic links lead to. The file need not exist.

@@ -101,7 +101,7 @@ std::optional<StageFailure> PipelineCheck::failure() const {
     const std::vector<int> statuses(std::istream_iterator<int>(words), {});
     for (std::size_t stage = 1; stage <= statuses.size(); ++stage) {
       const StageFailure each{stage, statuses.size(), statuses[stage - 1]};
-      // That is how a command ends a helper of its own, as in `kill $!; wait $!`.
+      // Not a crash: SIGTERM is how a script stops its own background process, as in `kill $!; wait $!`.
       if (each.stages == 1 && each.status == signal_status(SIGTERM)) continue;
       if (is_crash_status(each.status) && each.stages > 1) return each;
       if (is_crash_status(each.status) && !lone_crash) lone_crash = each;

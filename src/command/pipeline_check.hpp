@@ -1,3 +1,5 @@
+// Detects failures that the shell hides. The shell reports only the status of the last command, so a fold
+// would accept the incomplete output of `a | b` or `a; b` after `a` had crashed.
 #pragma once
 
 #include <optional>
@@ -7,8 +9,6 @@
 #include "base/fd.hpp"
 #include "command/invocation.hpp"
 
-// Finds the failures that a pipeline hides, and the crashes that a list hides: the shell reports only the
-// status of the last command.
 namespace fanfold::detail {
 
 /// Whether a shell's exit status says that a command was killed or has crashed.
@@ -17,7 +17,7 @@ bool is_crash_status(int status);
 /// Throws `InvalidInput` if the command has a pipeline that this shell cannot check.
 void require_pipeline_checks(std::string_view command, const Shell& shell);
 
-/// A command that ended badly. One that is in no pipeline is stage 1 of 1.
+/// A command that failed or crashed. A command outside a pipeline is stage 1 of 1.
 struct StageFailure {
   /// From 1.
   std::size_t stage = 0;
@@ -29,19 +29,20 @@ struct StageFailure {
   std::string describe() const;
 };
 
-/// Makes the shell report on the pipelines of one command line.
+/// Wraps one command line in traps that make bash report the exit status of every stage of its pipelines.
 class PipelineCheck {
  public:
   PipelineCheck(std::string line, const Shell& shell);
 
-  /// What the shell is to run, in a child of this process.
+  /// The wrapped line. The shell must be a child of this process, since it inherits the descriptor for the
+  /// reports.
   const std::string& line() const { return line_; }
-  /// Once the shell has ended: a crash, or else the first failure.
+  /// Call this after the shell has exited. Returns a crash if there was any, and otherwise the first failure.
   std::optional<StageFailure> failure() const;
 
  private:
   std::string line_;
-  /// Open in the shell too. Each line holds the statuses of one pipeline.
+  /// An in-memory file that the shell inherits. Each line holds the exit statuses of one pipeline.
   Fd reports_;
 };
 

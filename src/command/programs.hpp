@@ -1,3 +1,5 @@
+// Checks the program and the files that a command names, so that a mistake is reported once, before any task
+// starts.
 #pragma once
 
 #include <string_view>
@@ -14,7 +16,7 @@ void check_first_program(std::string_view typed, const CommandTemplate& command,
 /// The relative path that the command starts with, such as ./simulate, or else empty.
 std::string relative_program(std::string_view typed);
 
-/// The other files that the command names by relative paths, and that are not sent.
+/// The files, other than the program, that the command names by relative paths but that are not in `sent`.
 std::vector<std::string> unsent_files(const CommandTemplate& command, const SentFiles& sent);
 
 }  // namespace fanfold::detail

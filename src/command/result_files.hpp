@@ -1,3 +1,5 @@
+// Implements `-o`: checks the output paths before the run, and writes the result in each file's format
+// afterwards.
 #pragma once
 
 #include <span>
@@ -20,11 +22,11 @@ void check_output_paths(const MapRequest& request);
 /// leaves `path` alone, and goes to its `partial_path`. Returns the path that was written.
 std::string write_result_file(const std::string& path, bool is_partial, std::string_view content);
 
-/// What a map has come to, with the names for its parts.
+/// A finished map's report, with the column names and keys that label its value.
 struct MapResult {
-  /// For a fold that has a value.
+  /// Requires a fold that has a value.
   OutputTable table() const;
-  /// In the format that the name ends in.
+  /// The content of a result file, in the format that the path's extension names.
   std::string content_of(const std::string& path) const;
 
   const RunReport& report;

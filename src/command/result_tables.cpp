@@ -36,7 +36,8 @@ class Cells {
     return floats_.empty() ? Value(integers_[cell]) : Value(floats_[cell]);
   }
 
-  /// A list was printed as a row if the header names each element, and is shown as a column otherwise.
+  /// The number of columns to show, given the number of names in the header. A list is shown as a row if the
+  /// header names each element, and otherwise as a column.
   std::size_t width(std::size_t names) const {
     if (shape_.size() == 2) return shape_[1];
     return names == size() ? names : 1;
@@ -173,7 +174,8 @@ std::vector<Value> numbers_of(const Value& value, FoldKind fold) {
   return numbers;
 }
 
-/// The part of the table that holds the values. A row may be short, and has none for an empty cell.
+/// The part of the table that holds the values. A row may be shorter than the headings, and a none value is
+/// an empty cell.
 struct ValueColumns {
   std::vector<std::string> headings;
   std::vector<std::vector<Value>> rows;
@@ -186,7 +188,7 @@ ValueColumns columns_by_position(std::span<const Value> values, const FoldSpec& 
   return table;
 }
 
-/// Has every heading that some point has.
+/// For points with different column names: the headings are the union of all the points' headings.
 ValueColumns columns_by_heading(std::span<const Value> values, const FoldSpec& fold) {
   ValueColumns table;
   std::map<std::string, std::size_t> column_numbers;

@@ -1,3 +1,4 @@
+// Lays out a folded value, or all values of a sweep, as a table for the terminal and for result files.
 #pragma once
 
 #include <span>
@@ -18,16 +19,16 @@ OutputTable value_table(const Value& value, FoldKind fold, std::span<const std::
 const Value& main_numbers(const Value& value, FoldKind fold);
 const Value& main_numbers(Value&& value, FoldKind fold) = delete;
 
-/// A row a point: its columns, its count, and each element of its value. A point with no result has empty
-/// cells.
+/// One row for each point of the sweep: its key columns, its count of results, and each element of its value.
+/// A point with no result has empty cells.
 OutputTable sweep_table(const KeyTable& keys, const RunReport& report, const FoldSpec& fold,
                         std::span<const std::string> header);
 
 /// The points' values by their names.
 Value sweep_dict(const KeyTable& keys, const RunReport& report);
 
-/// The points' numbers along a first axis, with NaN for one that has no result. Throws `InvalidInput` if
-/// their shapes differ.
+/// The points' numbers, stacked along a new first axis, with NaN for a point that has no result. Throws
+/// `InvalidInput` if their shapes differ.
 Value sweep_array(const KeyTable& keys, const RunReport& report, FoldKind fold);
 
 }  // namespace fanfold::detail

@@ -18,7 +18,8 @@ Stream::Stream(int descriptor, const std::string& name)
   struct stat status {};
   if (::fstat(descriptor, &status) != 0) return;
   if (S_ISFIFO(status.st_mode) || (is_terminal_ && ::ptsname(descriptor) == nullptr)) {
-    // Opened anew, since O_NONBLOCK on the inherited one would change it for every process that shares it.
+    // Reopen the file, since setting O_NONBLOCK on the inherited descriptor would affect every process that
+    // shares it.
     const std::string path = fmt::format("/proc/self/fd/{}", descriptor);
     nonblocking_.reset(::open(path.c_str(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   }

@@ -1,3 +1,5 @@
+// Writes to standard output or a log in such a way that a stalled reader cannot stop Ctrl-C from ending the
+// run.
 #pragma once
 
 #include <optional>
@@ -9,19 +11,19 @@
 
 namespace fanfold::detail {
 
-/// The reader of a pipe has gone, as `head` does once it has enough.
+/// The reader has closed the pipe, as `head` does once it has read enough.
 class ReaderLeft : public Error {
  public:
   using Error::Error;
 };
 
-/// An output whose reader cannot keep an interrupted run from ending.
 class Stream {
  public:
   /// Borrows the descriptor. `name` is for messages.
   Stream(int descriptor, const std::string& name);
 
-  /// After an interrupt, drops this and all later content if the reader still lags half a second later.
+  /// Blocks until everything is written. After an interrupt it waits at most half a second for the reader,
+  /// and then discards this and all later content.
   void write(std::string_view content);
   bool is_terminal() const { return is_terminal_; }
 

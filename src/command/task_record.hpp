@@ -1,3 +1,4 @@
+// What a runner reports about one command that it has run.
 #pragma once
 
 #include <string>
@@ -7,7 +8,7 @@
 
 namespace fanfold::detail {
 
-/// What a runner tells of one command: as a map's result, a fold's note, or a failure's detail.
+/// Sent as the result in a plain map, as the side result in a fold, and as the detail of a failure.
 struct TaskRecord {
   std::string command;
   /// The task's values, for `--tag`.

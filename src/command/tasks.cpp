@@ -29,7 +29,8 @@ class Rows : public TaskSource {
   Index next_ = 0;
 };
 
-/// Steps through one input. All but the first factor of a product go round again, and so keep their values.
+/// Iterates over one input of a product. Every input but the first is traversed repeatedly, and so keeps its
+/// values in memory.
 class Factor {
  public:
   Factor(const Input& input, ItemSplitter::Delimiter delimiter, const std::string& encoding, bool repeats)

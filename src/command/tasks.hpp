@@ -1,3 +1,4 @@
+// Builds the tasks of `fanfold map` from `:::` words, input lines, `--count` or a task file.
 #pragma once
 
 #include <memory>
@@ -29,7 +30,7 @@ struct Tasks {
   std::vector<std::string> columns;
   /// How many columns each task has, if that is known.
   std::optional<std::size_t> width;
-  /// With `--by`. It grows as the items are drawn.
+  /// Null without `--by`. The table grows as items are read.
   std::unique_ptr<KeyTable> keys;
 };
 

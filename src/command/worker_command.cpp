@@ -21,7 +21,7 @@
 namespace fanfold::detail {
 namespace {
 
-/// Empty if it does not answer as Python does.
+/// "MAJOR.MINOR", or an empty string if the program is not a working Python.
 std::string python_version_of(const std::string& path) {
   auto [from_child, to_parent] = make_pipe();
   const Invocation probe{path,
@@ -71,10 +71,10 @@ ExecutedForkServer local_fork_server(const ExecutedForkServer& wanted) {
 }
 
 constexpr Duration reconnection_pause = 200ms;
-// A running job is entered only once it has been seen to beat, so even `--idle 0` must look for a moment.
+// A worker joins a running job only after it has seen a heartbeat, so even `--idle 0` must wait this long.
 constexpr Duration min_join_timeout = 1s;
 
-/// The last one to have come, so that Ctrl-C can hurry a worker that is finishing its tasks.
+/// The most recent signal, so that Ctrl-C can stop a worker that is still finishing its tasks after SIGTERM.
 constinit std::atomic<int> last_signal{0};
 
 struct Signalled {};
@@ -109,7 +109,8 @@ class Worker {
   }
 
  private:
-  // A Redis that has never answered is a mistake in the URL, but one that has may come back.
+  // If Redis has never answered, the URL is probably wrong, so fail at once. If it has answered before, it
+  // may be restarting, so retry.
   std::shared_ptr<Wire> await_coordinator() {
     Deadline deadline(to_seconds(std::max(request_.idle, min_join_timeout)), throw_if_signalled);
     while (true) {

@@ -1,3 +1,4 @@
+// The top level of `fanfold worker`, which joins a pool through Redis and runs its tasks on this host.
 #pragma once
 
 #include <optional>
@@ -7,7 +8,6 @@
 
 namespace fanfold::detail {
 
-/// All that `fanfold worker` was asked for.
 struct WorkerRequest {
   std::optional<std::string> engine;
   std::optional<std::string> job;

@@ -1,3 +1,4 @@
+// Converts between the value of a user-defined fold and the state that is sent and stored.
 #pragma once
 
 #include "fanfold/value.hpp"

@@ -1,3 +1,4 @@
+// The stopping rule of a run that continues until its mean is precise enough.
 #pragma once
 
 #include <optional>
@@ -18,7 +19,7 @@ class ErrorTarget {
     bool met = false;
     /// The largest ratio of a judged element's error to its target, if any was judged.
     std::optional<double> excess;
-    /// Why it is not met, or what was passed over in meeting it. May be empty.
+    /// Why the target is not met, or which elements were ignored in meeting it. May be empty.
     std::string remark;
   };
 

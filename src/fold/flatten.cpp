@@ -159,7 +159,7 @@ class Flattener {
 
 }  // namespace
 
-// No shape is the start of another, so what follows can only be padding.
+// No shape is a prefix of another shape, so any bytes after a match can only be padding.
 bool has_shape_of(StateView state, const Array& array) {
   check_shape(array);
   PacketWriter shape;

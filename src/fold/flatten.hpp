@@ -1,3 +1,4 @@
+// Converts one task's result into the flat state of a built-in fold. shape.hpp has the inverse.
 #pragma once
 
 #include "fold/state.hpp"

@@ -24,7 +24,7 @@ std::size_t slot_of(const FoldSpec& spec, double sample) {
   if (sample < spec.lo) return spec.bins + below;
   if (sample > spec.hi) return spec.bins + above;
   const double scaled = (sample - spec.lo) / (spec.hi - spec.lo) * static_cast<double>(spec.bins);
-  // Rounding can miss, and the published edges decide.
+  // Rounding can select a neighbouring bin, so check against the edges that the user will see.
   std::size_t bin = std::min(static_cast<std::size_t>(scaled), spec.bins - 1);
   while (sample < edge(spec, bin)) --bin;
   while (bin + 1 < spec.bins && sample >= edge(spec, bin + 1)) ++bin;

@@ -1,3 +1,4 @@
+// Bins samples for the histogram fold. Its state is a sum of counts.
 #pragma once
 
 #include "fold/spec.hpp"

@@ -1,11 +1,12 @@
+// The vectorised inner loops of the built-in folds.
 #pragma once
 
 #include <complex>
 #include <cstddef>
 #include <cstdint>
 
-// Each merges `right` into `left`, element by element. The formulas are part of the stored format. Vector
-// code is chosen at run time, and gives the bits that scalar code does.
+// Each function merges `right` into `left`, element by element. The formulas are part of the stored format.
+// The vector instructions are chosen at run time, and give the same bits as scalar code.
 namespace fanfold::detail::kernels {
 
 void add(double* left, const double* right, std::size_t count);
@@ -16,7 +17,8 @@ bool try_add(std::int64_t* left, const std::int64_t* right, std::size_t count);
 
 enum class Extreme : bool { least, greatest };
 
-/// NaN wins, and of equals the left one stays. Complex numbers compare by real part, then imaginary.
+/// A NaN propagates, and of two equal numbers the left is kept. Complex numbers compare by real part, then by
+/// imaginary part.
 void keep(Extreme extreme, double* left, const double* right, std::size_t count);
 void keep(Extreme extreme, std::int64_t* left, const std::int64_t* right, std::size_t count);
 void keep(Extreme extreme, std::complex<double>* left, const std::complex<double>* right, std::size_t count);

@@ -1,3 +1,4 @@
+// Defines when two keys of a folded dict are the same key.
 #pragma once
 
 #include <string>
@@ -6,8 +7,8 @@
 
 namespace fanfold::detail {
 
-/// Bytes that two keys of a dict share if they are equal, as 1, 1.0 and true are. They order a state's
-/// leaves. A front end gives an opaque key its identity as the last of its parts.
+/// A byte string that is the same for equal keys, such as 1, 1.0 and true. A state's leaves are sorted by it.
+/// For an opaque key, the front end supplies the identity as the key's last part.
 std::string key_identity(const Value& key);
 
 }  // namespace fanfold::detail

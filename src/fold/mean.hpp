@@ -1,3 +1,4 @@
+// Merges and reads the state of the mean fold, which also tracks the variance.
 #pragma once
 
 #include <vector>

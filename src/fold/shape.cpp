@@ -18,7 +18,7 @@ struct Shape {
   ShapeTag tag = ShapeTag::number;
   std::vector<std::size_t> extents;
   std::size_t leaf = 0;
-  /// Of its first leaf in the result.
+  /// The position in the result of this shape's first leaf.
   std::uint32_t position = std::numeric_limits<std::uint32_t>::max();
   Value key;
   /// In the order of their keys, as the leaves are stored.

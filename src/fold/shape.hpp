@@ -1,3 +1,5 @@
+// Reads the shape that a state stores: rebuilds a value from it, compares shapes, and describes them in
+// messages.
 #pragma once
 
 #include <string>

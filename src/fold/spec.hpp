@@ -1,3 +1,4 @@
+// Identifies a run's fold and its parameters.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The memory layout of a built-in fold's partial result. This layout is part of the journal's format.
 #pragma once
 
 #include "fanfold/value.hpp"
@@ -6,19 +7,20 @@ namespace fanfold::detail {
 
 enum class NumberKind : std::uint32_t { integer = 0, real = 1, complex = 2 };
 
-/// A shape is a sequence of these, in the order of a walk. An array's is followed by its rank and extents,
-/// a dict's by its size and then each encoded key with the shape of its value. A shape has no attachments, so
-/// if any key needs one, every key is stored as a size and its `custom_state`.
+/// A shape is a sequence of these tags, in depth-first order. An array's tag is followed by its rank and
+/// extents. A dict's tag is followed by its size, and then by each encoded key with the shape of its value. A
+/// shape has no attachments, so if any key needs an attachment, every key is stored as a size and its
+/// `custom_state`.
 enum class ShapeTag : std::uint8_t { number = 0, array = 1, dict = 2, dict_with_large_keys = 3 };
 
 /// A number or an array within a result.
 struct Leaf {
   std::uint64_t elements;
   NumberKind kind;
-  /// Leaves are stored in the order of their keys. This is the place that the result gave it.
+  /// Leaves are stored in the order of their keys. This is the position that the leaf had in the result.
   std::uint32_t position;
 
-  /// Of 8 bytes each.
+  /// The leaf's size in 8-byte words.
   std::size_t words() const { return kind == NumberKind::complex ? 2 * elements : elements; }
 };
 

@@ -1,3 +1,5 @@
+// Converts users' text to UTF-8. An `encoding` argument is a name that iconv knows, or is empty if the user
+// gave none.
 #pragma once
 
 #include <iconv.h>
@@ -7,7 +9,6 @@
 #include <string_view>
 #include <type_traits>
 
-// Turns users' bytes into UTF-8. An encoding is a name that iconv knows, and is empty if none was given.
 namespace fanfold::detail {
 
 inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";

@@ -92,13 +92,15 @@ class LayoutCandidate {
     return column < next.fields.size() && is_number(next.fields[column].raw);
   }
 
-  /// Whether the header so far is a title or a detail such as "omega,varied" above the real one.
+  /// Whether `row` is the real header, and the header chosen so far is a title or a detail such as
+  /// "omega,varied" above it.
   bool is_title_above(std::size_t row) const {
     return rows_[row].after_gap && rows_[row].filled_count() > header().extent() && !holds_number(rows_[row]);
   }
 
-  /// With no name to go by, rows are passed over only if they are set apart: as comments, by an empty row
-  /// above a wider table, or as a single cell that a spreadsheet padded to the table's width.
+  /// Finds the header when the command names no column. Leading rows are skipped only if they are clearly set
+  /// apart: as comments, by an empty row above a wider table, or as a single cell that a spreadsheet padded
+  /// to the table's width.
   std::size_t first_row_below_titles() const {
     std::size_t start = 0;
     while (start + 1 < rows_.size() && rows_[start].starts_with_hash() && !is_commented_header(start))

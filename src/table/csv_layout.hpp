@@ -1,3 +1,4 @@
+// Detects the separator and the header row of a CSV file.
 #pragma once
 
 #include "table/csv_records.hpp"

@@ -1,3 +1,4 @@
+// Splits CSV text into records and fields, following RFC 4180's quoting.
 #pragma once
 
 #include <string>
@@ -18,9 +19,10 @@ struct Field {
 struct CsvRecord {
   std::vector<Field> fields;
   std::size_t line = 0;
-  /// Whether an empty row lies above it.
+  /// Whether an empty row precedes this record.
   bool after_gap = false;
-  /// What is wrong with its quotes or width, if anything. It is no error yet: the record may be a title.
+  /// What is wrong with the record's quotes or width, if anything. This is not yet an error, since the record
+  /// may be a title that is skipped.
   std::string_view fault;
 
   std::size_t filled_count() const;

@@ -1,3 +1,4 @@
+// Reads the rows of a CSV file as tasks, and refuses rows that are probably not tasks.
 #include "table/task_formats.hpp"
 
 #include <array>
@@ -68,7 +69,7 @@ bool ends_with_totals(const TaskTable& table) {
   for (std::size_t column = 0; is_labelled && column < table.width(); ++column) {
     const std::optional<double> total = parse_float(table.at(last, column));
     const std::optional<double> sum = column_sum(table, column, 0, last);
-    // A sheet shows its sums rounded.
+    // A spreadsheet exports its sums rounded.
     if (total && sum && std::abs(*total - *sum) < 0.005 * std::abs(*total)) return true;
   }
   return false;

@@ -1,3 +1,4 @@
+// Recognises and converts numbers such as "1,5", which spreadsheets write in many countries.
 #pragma once
 
 #include <optional>
@@ -11,7 +12,7 @@ namespace fanfold::detail {
 /// space. None for any other text.
 std::optional<std::string> with_decimal_point(std::string_view value);
 
-/// Sees a file's values, and decides in which columns a comma is a decimal mark.
+/// Examines all values of a file, and then decides in which columns a comma is a decimal mark.
 class DecimalCommaDetector {
  public:
   explicit DecimalCommaDetector(std::size_t width) : columns_(width) {}

@@ -1,3 +1,4 @@
+// Splits a byte stream into task items at newlines or NULs.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,7 @@
 
 namespace fanfold::detail {
 
-/// Cuts a stream into items, the same ones however the stream is cut into pieces.
+/// The items do not depend on how the stream is divided between calls of `feed`.
 ///
 /// As in GNU parallel, an empty line is an item, blanks are kept, the last delimiter is optional, and bytes
 /// pass unchanged, since a file's name need not be text. Lines may also end in CRLF, and are decoded if an
@@ -17,7 +18,7 @@ class ItemSplitter {
  public:
   enum class Delimiter : char { newline = '\n', nul = '\0' };
 
-  /// `name` is the place in messages: a path, or "standard input".
+  /// `name` identifies the stream in messages: a path, or "standard input".
   explicit ItemSplitter(std::string name, Delimiter delimiter = Delimiter::newline,
                         const std::string& encoding = {});
 

@@ -1,3 +1,4 @@
+// A JSON tokeniser for task files.
 #pragma once
 
 #include <string>
@@ -17,7 +18,8 @@ class JsonScanner {
   bool accept(char token);
   bool at_line_end() const;
 
-  /// Inside a list or an object that `closer` ends: passes the comma or the closer, and says which it was.
+  /// Call this inside a list or an object that `closer` ends. Returns true if another member follows, having
+  /// consumed the comma before it. Otherwise consumes `closer`.
   bool has_member(char closer, bool is_first);
   /// Reads a key and its colon.
   void read_key(std::string& key);

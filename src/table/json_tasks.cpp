@@ -1,3 +1,4 @@
+// Reads JSON and JSON Lines files as tasks.
 #include "table/task_formats.hpp"
 
 #include <unordered_map>

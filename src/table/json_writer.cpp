@@ -1,3 +1,4 @@
+// Writes a `Value` as JSON. writers.hpp explains why this does not use nlohmann::json.
 #include <algorithm>
 #include <array>
 #include <charconv>

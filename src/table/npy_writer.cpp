@@ -1,3 +1,4 @@
+// Writes a number or an array in NumPy's .npy format.
 #include "base/text.hpp"
 #include "table/writers.hpp"
 #include "value/describe.hpp"

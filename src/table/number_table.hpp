@@ -1,3 +1,4 @@
+// Parses the numbers that a task prints, for `fanfold map --fold`.
 #pragma once
 
 #include <span>

@@ -1,3 +1,4 @@
+// Parses one number, independently of the locale.
 #pragma once
 
 #include <cstdint>

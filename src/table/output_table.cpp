@@ -1,3 +1,4 @@
+// Formats an `OutputTable` as CSV, or as aligned columns for a terminal.
 #include "base/text.hpp"
 #include "table/charset.hpp"
 #include "table/number_text.hpp"

@@ -1,3 +1,4 @@
+// String helpers and the "FILE:LINE" error that the parsers of this folder share.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The entry point for `--tasks FILE`: detects the file's format and parses it.
 #pragma once
 
 #include <span>
@@ -7,7 +8,7 @@
 
 namespace fanfold::detail {
 
-/// Before and after decoding, since `TaskTable` counts bytes in 32 bits.
+/// Applies both before and after decoding, since `TaskTable` stores 32-bit offsets.
 inline constexpr std::size_t max_task_file_size = std::size_t{1} << 30U;
 
 /// Reads and checks a whole file of tasks: CSV, TSV, JSON or JSON Lines. Throws `InvalidInput` as
@@ -19,7 +20,8 @@ inline constexpr std::size_t max_task_file_size = std::size_t{1} << 30U;
 TaskTable read_task_file(const std::string& path, std::span<const std::string> mentioned = {},
                          const std::string& encoding = {});
 
-/// The same for content that is already read. `name` gives the extension and the place in messages.
+/// The same for content that is already in memory. `name` supplies the extension, and identifies the file in
+/// messages.
 TaskTable parse_task_file(std::string content, const std::string& name,
                           std::span<const std::string> mentioned = {}, const std::string& encoding = {});
 

@@ -1,3 +1,4 @@
+// The parser for each format of task file. task_file.cpp chooses between them.
 #pragma once
 
 #include "table/scan.hpp"

@@ -1,3 +1,4 @@
+// Compact storage for the parsed content of a task file.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +8,8 @@
 
 namespace fanfold::detail {
 
-/// A row is held in a far larger form while it is read. A spreadsheet has at most 16,384.
+/// Bounds memory, since a row takes far more space while it is being parsed. A spreadsheet has at most 16,384
+/// columns.
 inline constexpr std::size_t max_task_columns = 100'000;
 inline constexpr std::string_view too_many_columns =
     "this task has more than 100,000 values; give each task a line, or put its values in a file of their own";

@@ -1,3 +1,8 @@
+// Writes results as JSON, .npy, CSV and aligned text.
+//
+// The JSON that users and the web page receive comes from `json_text`, not from nlohmann::json, which would
+// change its bytes. That library does not always print the shortest float (1e+23 becomes
+// 9.999999999999999e+22), and its indented form puts every element of an array on a line of its own.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +25,7 @@ std::string json_text(const Value& value);
 /// A NumPy .npy file. Throws `InvalidInput` unless the value is a number or an `Array`.
 std::string npy_bytes(const Value& value);
 
-/// A report that is filled cell by cell. A header is a row of text like any other.
+/// A table that is filled cell by cell. A header is an ordinary row of text.
 class OutputTable {
  public:
   void add_text(std::string_view content);

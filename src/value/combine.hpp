@@ -1,10 +1,13 @@
+// Element-wise reduction of arrays for the collectives. Ranks are combined in a fixed tree, so every engine
+// gives the same bits.
 #pragma once
 
 #include "fanfold/group_options.hpp"
 
 namespace fanfold::detail {
 
-/// Where the fold's tree over ascending ranks forks: how many of them, of at least two, go left.
+/// How many of the ranks are in the left subtree at the root of the fold tree. There must be at least two
+/// ranks, in ascending order.
 std::size_t tree_fork(std::span<const int> ranks);
 
 /// Whether `combine` can throw for such elements.

@@ -1,8 +1,8 @@
+// Describes values, types and shapes in error messages.
 #pragma once
 
 #include "fanfold/value.hpp"
 
-// How messages speak of values.
 namespace fanfold::detail {
 
 /// As NumPy names it.

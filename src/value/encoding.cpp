@@ -103,10 +103,11 @@ Array decode_array(PacketReader& in) {
   return array;
 }
 
-/// The lists and dicts that a value lies in.
+/// The lists and dicts that enclose the value being decoded.
 struct Nesting {
   int depth = 0;
-  /// How many entries they have after it. Without this, each level could make room for all that is unread.
+  /// How many entries those containers still expect after this value. Without this count, a damaged packet
+  /// could make every level reserve memory for all the unread bytes.
   std::size_t owed = 0;
 
   Nesting inner(std::size_t later_entries) const { return {depth + 1, owed + later_entries}; }

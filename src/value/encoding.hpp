@@ -1,3 +1,4 @@
+// The binary encoding and the hash of a `Value`. Journals store both, so neither may change.
 #pragma once
 
 #include "base/packet.hpp"
@@ -11,7 +12,7 @@ void check_shape(const Array& array);
 /// The one encoding of values, for messages and journals alike. Journals carry its version.
 void encode(PacketWriter& out, const Value& value);
 Packet encode(const Value& value);
-/// For a packet that is done with before the value is: large borrowed blobs stay borrowed.
+/// Does not copy large borrowed blobs, so the packet must not be used after the value's memory is released.
 Packet encode_borrowing(const Value& value);
 
 /// What comes before the items in a list's encoding.

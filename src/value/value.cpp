@@ -1,3 +1,4 @@
+// The members of `Value` and `Dict` that are not inline.
 #include "fanfold/value.hpp"
 
 #include <array>

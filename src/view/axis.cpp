@@ -1,3 +1,4 @@
+// Chooses the range and the ticks of a plot's axes.
 #include <algorithm>
 #include <cmath>
 #include <limits>

@@ -1,3 +1,4 @@
+// Renders a `Plot` as SVG or as text.
 #pragma once
 
 #include "view/figures.hpp"

@@ -1,3 +1,4 @@
+// Formats counts, durations, rates and estimates for display, and makes users' text safe to print.
 #pragma once
 
 #include <string>
@@ -27,10 +28,10 @@ std::string format_rate(double per_second);
 /// "0.3312 ± 0.0021": the error to two digits, and the value to the same place.
 std::string format_estimate(const Estimate& estimate, Charset charset);
 
-/// Users' text on one line, with everything that could steer a terminal escaped, and cut if long.
+/// Users' text on one line, with control characters escaped, and truncated if it is long.
 std::string printable(std::string_view content, std::size_t max_characters = 400);
 
-/// Printable names of about `longest` characters at most, which keep the parts in which they differ.
+/// Shortens the names to about `max_length` printable characters, keeping the parts in which they differ.
 std::vector<std::string> shortened(std::vector<std::string> names, std::size_t max_length);
 
 }  // namespace fanfold::detail

@@ -1,12 +1,14 @@
+// Converts Python's labelled results, such as DataFrames and boost-histograms, into values that C++ can plot
+// and export.
 #pragma once
 
 #include "fanfold/value.hpp"
 
 namespace fanfold::detail {
 
-/// A folded value without what only Python can read. Such keys become texts. A boost-histogram becomes what
-/// a histogram fold gives, or its bins alone if it has several axes. A Series or a DataArray becomes a
-/// labelled array, and a DataFrame a dict of them.
+/// Removes from a folded value whatever only Python can read. Pickled and tuple keys become strings. A
+/// boost-histogram becomes the value of a histogram fold, or only its bins if it has several axes. A Series
+/// or a DataArray becomes a labelled array, and a DataFrame becomes a dict of labelled arrays.
 Value plain_value(const Value& value);
 
 /// Whether it is a dict of "dimensions", "labels" and "values". The first two have an item for each axis of

@@ -67,7 +67,7 @@ class Plotter {
     const Value plain = plain_value(value);
     std::vector<Numbers> found = plotted_numbers(is_mean() ? plain.get<Dict>().at("mean") : plain,
                                                  is_mean() ? &plain.get<Dict>().at("stderr") : nullptr);
-    // A row under a header is so many single numbers.
+    // If the header names each element of a row, treat the elements as separate named numbers.
     if (found.size() != 1 || found[0].shape.size() != 1 || found[0].values.size() != header_.size())
       return found;
     std::vector<Numbers> named;
@@ -144,7 +144,7 @@ class Plotter {
     return table.values.size() > width && is_mean();
   }
 
-  /// What is of another kind than the rest is left out.
+  /// One plot shows one kind of data. Histograms take precedence over arrays, and arrays over single numbers.
   void add_series(const std::string& key, const std::vector<Numbers>& all) {
     const bool has_bins =
         std::ranges::any_of(all, [](const Numbers& each) { return each.histogram.has_value(); });

@@ -1,3 +1,4 @@
+// Decides what to plot for a folded value, independently of the output format.
 #pragma once
 
 #include <span>
@@ -8,14 +9,15 @@
 
 namespace fanfold::detail {
 
-/// What to draw, for a terminal, a page and a file alike. Its texts are printable, and its points are finite.
+/// The terminal, the web page and SVG files all draw this. Its strings are printable, and its points are
+/// finite.
 struct Plot {
   enum class Style : std::uint8_t {
-    /// Joined, with a band.
+    /// Points joined by lines, with an error band.
     curves,
-    /// Apart, with error bars.
+    /// Separate points with error bars.
     points,
-    /// Each point is a bin's left edge and its count, and a last one has the right edge.
+    /// Each point is a bin's left edge and its count. One extra point gives the right edge of the last bin.
     bins,
   };
   struct Point {
@@ -37,7 +39,7 @@ struct Plot {
   std::string y_label;
   /// What has been left out or merged.
   std::string remark;
-  /// If any, the x axis has these at 0, 1, ...
+  /// If not empty, these label the x axis at 0, 1, ...
   std::vector<std::string> categories;
   /// Empty if there is nothing to draw.
   std::vector<Series> series;

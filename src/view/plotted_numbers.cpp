@@ -43,7 +43,7 @@ void add_along(PlottedNumbers line, const Value& dimension, const Value& labels,
   found.push_back(std::move(line));
 }
 
-// Of two axes, the shorter one names the lines that run along the longer one.
+// With two axes, each label of the shorter axis gives one curve along the longer axis.
 void gather_labelled(const Dict& array, const Value* error, const std::string& name,
                      std::vector<PlottedNumbers>& found) {
   const std::vector<Value>& dimensions = array.at("dimensions").get<List>().items;

@@ -1,4 +1,4 @@
-// Finds the numbers, curves and histograms that a plot can show of a folded value.
+// Extracts the numbers, curves and histograms that a plot can show from a folded value.
 #pragma once
 
 #include "view/plot.hpp"
@@ -12,7 +12,7 @@ struct PlottedNumbers {
   std::vector<double> values;
   /// Empty unless it is a mean.
   std::vector<double> errors;
-  /// If it is a histogram, in place of the rest.
+  /// Set for a histogram, which has no `shape`, `values` or `errors`.
   std::optional<Dict> histogram;
   std::string x_name = "index";
   /// Empty unless it has one axis, whose labels are numbers.
@@ -25,7 +25,7 @@ struct PlottedNumbers {
   bool is_single() const { return values.size() == 1; }
 };
 
-/// Of a `plain_value`. `error` is null, or has the value's shape.
+/// `value` must come from `plain_value`. `error` is null, or has the same shape as `value`.
 std::vector<PlottedNumbers> plotted_numbers(const Value& value, const Value* error);
 
 /// A number as an array of one element.

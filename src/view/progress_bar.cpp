@@ -20,7 +20,8 @@ constexpr Duration max_line_interval = 300s;
 constexpr const char* clear_rest_of_line = "\x1b[K";
 
 bool in_background() {
-  // It fails for a terminal that does not control this process, where there is no job to get in the way of.
+  // tcgetpgrp fails if this is not the process's controlling terminal. Then there is no foreground process to
+  // disturb.
   const pid_t foreground = ::tcgetpgrp(STDERR_FILENO);
   return foreground > 0 && foreground != ::getpgrp();
 }
@@ -31,7 +32,8 @@ std::size_t usable_columns() {
   return (known ? size.ws_col : 80U) - 1;  // some terminals wrap once the last column is filled
 }
 
-/// Progress is not worth a run, so errors are ignored, and a closed pipe raises no signal.
+/// A failure to show progress must not end the run, so errors are ignored, and a closed pipe raises no
+/// signal.
 void print(std::string_view content) {
   sigset_t broken_pipe;
   sigset_t previous;
@@ -70,7 +72,8 @@ ProgressBar::~ProgressBar() {
 }
 
 void ProgressBar::update(const Progress& progress) {
-  // A thread that has made way may be stuck on a full pipe, and the run must not wait for it.
+  // A thread that has hidden the bar may be blocked on a full pipe, and the run must not wait for that
+  // thread.
   const std::unique_lock lock(mutex_, std::try_to_lock);
   const TimePoint now = Clock::now();
   if (!lock || mode_ == Mode::silent || now < next_drawing_) return;

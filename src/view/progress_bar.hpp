@@ -1,3 +1,4 @@
+// Draws a run's progress on standard error.
 #pragma once
 
 #include <mutex>
@@ -15,7 +16,7 @@ class ProgressBar {
   enum class Show { on_terminal, always, never };
 
   explicit ProgressBar(Show show);
-  /// Without a wish, it shows on a terminal.
+  /// If `enabled` is not given, the bar is shown only on a terminal.
   explicit ProgressBar(std::optional<bool> enabled)
       : ProgressBar(!enabled ? Show::on_terminal : (*enabled ? Show::always : Show::never)) {}
   ProgressBar(const ProgressBar&) = delete;
@@ -33,7 +34,7 @@ class ProgressBar {
   enum class Mode { silent, in_place, whole_lines };
 
   static Mode mode_for(Show show);
-  /// Returns false if the terminal is not this process's to draw on.
+  /// Returns false, and draws nothing, if this process is in the background.
   bool draw(const Progress& progress, bool ended);
   void erase();
 

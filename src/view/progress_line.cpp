@@ -10,7 +10,7 @@ constexpr std::string_view gap = "  ";
 constexpr std::size_t min_gauge_width = 10;
 constexpr std::size_t max_gauge_width = 30;
 
-/// In the order in which they give way.
+/// In the order in which they are dropped from a line that is too long.
 enum class Kind { rate, time, estimate, failures, position };
 
 struct Figure {
@@ -57,7 +57,7 @@ std::size_t columns_of(std::string_view line) {
 std::string progress_line(const Progress& progress, const LineStyle& style) {
   std::vector<Figure> figures = figures_of(progress, style);
   if (!style.width) return joined(figures);
-  // Figures go whole, since a number that is cut short is another number.
+  // Drop whole figures, since a truncated number would read as a different number.
   while (columns_of(joined(figures)) > *style.width)
     figures.erase(std::ranges::min_element(figures, {}, &Figure::kind));
 

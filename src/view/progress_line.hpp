@@ -1,3 +1,4 @@
+// Formats a run's progress as one line of text.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,8 @@
 namespace fanfold::detail {
 
 struct LineStyle {
-  /// The most columns to fill. Without it the line is for a log: it has every figure, and no gauge.
+  /// The maximum number of columns. Without a width the line is meant for a log: it has every figure, and no
+  /// gauge.
   std::optional<std::size_t> width;
   Charset charset = Charset::ascii;
   /// Whether the run has ended, so that the time it took replaces the time left.

@@ -1,3 +1,4 @@
+// Formats the report of `fanfold status`.
 #pragma once
 
 #include <string>

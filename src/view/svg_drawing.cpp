@@ -1,3 +1,4 @@
+// Renders a `Plot` as SVG.
 #include <algorithm>
 #include <array>
 
@@ -11,7 +12,7 @@ namespace {
 constexpr double picture_width = 760;
 constexpr double picture_height = 420;
 constexpr double character_width = 7.5;
-// Okabe and Ito's, which readers with any kind of colour blindness tell apart.
+// The Okabe-Ito palette, which readers with any kind of colour blindness can distinguish.
 constexpr std::array colours{"#0072b2", "#d55e00", "#009e73", "#cc79a7",
                              "#e69f00", "#56b4e9", "#000000", "#999999"};
 

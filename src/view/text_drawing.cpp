@@ -1,3 +1,4 @@
+// Renders a `Plot` as characters for a terminal.
 #include <algorithm>
 #include <array>
 #include <cmath>

@@ -37,7 +37,8 @@ Lines failure_lines(const StatusView& view, std::size_t room) {
   for (const Failure& failure : std::span(view.failures).first(std::min(room, view.failures.size()))) {
     lines.push_back(
         fmt::format("  task {} ({}): {}", failure.index, name_of(failure.kind), printable(failure.message)));
-    // A command's last words. A Python traceback ends with the message.
+    // Show the last line of a command's standard error. The last line of a Python traceback only repeats the
+    // message.
     std::string_view words = failure.traceback;
     words = words.substr(0, words.find_last_not_of('\n') + 1);
     words.remove_prefix(words.rfind('\n') + 1);

@@ -1,3 +1,4 @@
+// Lays out the terminal screen of `fanfold watch`.
 #pragma once
 
 #include "view/figures.hpp"

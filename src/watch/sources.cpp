@@ -1,3 +1,5 @@
+// Builds a `StatusView` from a run's folder or from a running job's tally. Both sources only read, so no task
+// or member waits for a viewer.
 #include <thread>
 
 #include "base/text.hpp"
@@ -14,7 +16,7 @@ namespace {
 /// A job may have been started a moment ago.
 constexpr double seconds_to_find_job = 5;
 constexpr double seconds_to_find_run = 3;
-/// A run renews its status twice a second, unless its disk is slow.
+/// A run rewrites its status file twice a second, unless its disk is slow.
 constexpr Duration max_status_age = 10s;
 
 class RunSource final : public StatusSource {
@@ -61,7 +63,7 @@ class RunSource final : public StatusSource {
     }
   }
 
-  // By this host's clock, since the run's may differ.
+  // The age is measured with this host's clock, since the clock of the run's host may differ.
   void report_stale_status(double updated, StatusView& view) {
     if (std::exchange(updated_, updated) != updated) last_update_ = Clock::now();
     const Duration silence = Clock::now() - last_update_;

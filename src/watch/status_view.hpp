@@ -1,3 +1,4 @@
+// The data that `fanfold watch` displays, and the sources from which it is read.
 #pragma once
 
 #include <memory>
@@ -13,7 +14,7 @@ struct StatusView {
   std::string title;
   /// One word, as `fanfold status` has it, or "final" for a tally.
   std::string state;
-  /// Who runs it, or what went wrong.
+  /// The process that is running it, or what went wrong.
   std::string detail;
   Progress progress;
   /// What its workers count: "tasks" or "adds".
@@ -34,7 +35,8 @@ class StatusSource {
   virtual StatusView read() = 0;
 };
 
-/// These throw if there is nothing of the kind to watch. A run that `waits` may be about to start or resume.
+/// Both functions throw if there is no such run or job. With `waits`, a run gets a few seconds to start or
+/// resume.
 std::unique_ptr<StatusSource> watch_run(const std::string& folder, bool waits,
                                         Deadline::InterruptCheck check);
 std::unique_ptr<StatusSource> watch_tally(const std::optional<std::string>& engine, const std::string& job,

@@ -20,7 +20,7 @@ namespace fanfold::detail {
 namespace {
 
 constexpr Duration min_poll_interval = 500ms;
-/// On Redis, a job's last state is kept for a little longer than this.
+/// Redis keeps a finished job's state a little longer than this, so the last poll still finds it.
 constexpr Duration max_poll_interval = 4s;
 constexpr Duration line_interval = 5s;
 
@@ -67,7 +67,8 @@ class Watcher {
   }
 
  private:
-  // A large value is looked at less often, so that the viewer takes little of a core that the job may need.
+  // A value that is slow to read is polled less often, so that the viewer uses little of a core that the
+  // tasks may need.
   void refresh() {
     const TimePoint start = Clock::now();
     view_ = source_->read();
@@ -98,8 +99,8 @@ class Watcher {
     }
   }
 
-  // It draws over the screen's own lines and changes no mode, so a terminal is left as it was by any kind of
-  // end.
+  // This overwrites the screen's lines and changes no terminal mode, so the terminal needs no clean-up
+  // however the process ends.
   void draw() {
     const auto [columns, rows] = screen_size();
     const bool is_live = is_terminal_ && (has_drawn_ || !(view_.is_final || request_.once));

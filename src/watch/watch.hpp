@@ -1,3 +1,4 @@
+// The top level of `fanfold watch`: polls a run or a tally, and shows it on a terminal or a web page.
 #pragma once
 
 #include <optional>
@@ -6,14 +7,13 @@
 
 namespace fanfold::detail {
 
-/// All that `fanfold watch` was asked for.
 struct WatchRequest {
   /// Empty for a tally.
   std::string run_dir;
   std::optional<std::string> engine;
   std::string job;
   std::string tally;
-  /// Zero for any free one.
+  /// Zero selects any free port.
   std::optional<unsigned> web_port;
   std::vector<std::string> files;
   bool once = false;

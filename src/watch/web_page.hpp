@@ -1,3 +1,4 @@
+// The routes of `fanfold watch --web`.
 #pragma once
 
 #include "watch/status_view.hpp"

@@ -12,7 +12,7 @@
 namespace fanfold::detail {
 namespace {
 
-// Cookies of other programs on this host come along.
+// Generous, since browsers also send the cookies of other servers on this host.
 constexpr std::size_t max_request_size = 64U << 10U;
 constexpr std::size_t max_connections = 64;
 constexpr Duration idle_timeout = 30s;
@@ -24,7 +24,7 @@ constexpr std::string_view fixed_headers =
     "Content-Security-Policy: default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
     "connect-src 'self'; img-src data:; frame-ancestors 'none'\r\n";
 
-/// Takes as long wherever they differ.
+/// Compares in constant time, so that timing does not reveal the token.
 bool is_same_secret(std::string_view given, std::string_view secret) {
   if (given.size() != secret.size()) return false;
   unsigned difference = 0;

@@ -1,3 +1,4 @@
+// A minimal non-blocking HTTP server for `fanfold watch --web`.
 #pragma once
 
 #include <list>
@@ -8,11 +9,11 @@
 
 namespace fanfold::detail {
 
-/// Answers GET on loopback, one request to a connection, and only with its token. It never waits for a
-/// client.
+/// Listens on loopback, and answers one GET request on each connection. A request must carry the server's
+/// random token. The server never blocks on a client.
 class WebServer {
  public:
-  /// Port 0 is any free one. Throws `InvalidInput` if the port is taken.
+  /// Port 0 selects any free port. Throws `InvalidInput` if the port is taken.
   explicit WebServer(unsigned port);
 
   struct Response {
@@ -21,12 +22,12 @@ class WebServer {
     std::string body;
   };
 
-  /// With the token.
+  /// The address to open, including the token.
   std::string url() const;
   void watch(Poller& poller) const;
-  /// `answer` gets a path, such as "/state".
+  /// Serves the connections that `poller` found ready. `handler` receives a path, such as "/state".
   void serve(const Poller& poller, FunctionRef<Response(std::string_view path)> handler);
-  /// To the head of one request.
+  /// The response to a request, given its request line and headers.
   Response respond(std::string_view request, FunctionRef<Response(std::string_view path)> handler) const;
 
  private:
@@ -38,7 +39,7 @@ class WebServer {
     std::size_t sent = 0;
   };
 
-  /// False once the visit is over.
+  /// Reads or writes what the socket allows now. Returns false when the connection should be closed.
   bool advance(HttpConnection& connection, FunctionRef<Response(std::string_view path)> handler) const;
 
   Fd listener_;

@@ -34,7 +34,8 @@ void check_accepted(const std::string& value, Substitution::Accepts accepts) {
   }
 }
 
-// Closes the open quotes around a quoted word, so that one way of quoting serves everywhere.
+// Closes the open quotes, inserts the already quoted word, and reopens them. One way of quoting then works in
+// every context.
 std::string set_within(Quotes quotes, const std::string& word) {
   if (quotes == Quotes::single_quote) return "'" + word + "'";
   if (quotes == Quotes::double_quote) return '"' + word + '"';
@@ -47,7 +48,8 @@ class Line {
     body_ += piece.shell_text;
     if (!piece.substitution) return;
     std::vector<std::string> words = piece.substitution->placeholder.values(task);
-    // A missing column leaves nothing, unless its neighbours would then merge.
+    // A missing column expands to nothing, or to an empty quoted word if the text around it would otherwise
+    // merge.
     if (words.empty() && piece.substitution->needs_quotes) words.emplace_back();
     for (std::string& word : words) word = spell(word, *piece.substitution);
     body_ += joined(words);

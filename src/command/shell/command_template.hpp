@@ -1,3 +1,9 @@
+// Substitutes a task's values into the user's command.
+//
+// Invariant: the shell reads a value as data, never as code. `scan_script` records the quoting context of
+// each placeholder, and `render` quotes the value for exactly that context. In some contexts, such as
+// arithmetic, the shell evaluates even quoted text. There `render` accepts only values that are harmless
+// without quotes, and refuses the rest.
 #pragma once
 
 #include <string>
@@ -7,18 +13,18 @@
 
 namespace fanfold::detail {
 
-/// Turns a task's values into a line for the shell, in which they are text and never code.
+/// A command that is parsed once, and rendered for each task.
 class CommandTemplate {
  public:
-  /// A command with no placeholder gets `{}` at its end. With no command, or `{}` alone, the values are the
-  /// command. Throws `InvalidInput` for a placeholder that cannot be meant.
+  /// If the command has no placeholder, `{}` is appended. If the command is empty or only `{}`, the task's
+  /// values are themselves the command. Throws `InvalidInput` for a reserved or misspelt placeholder.
   CommandTemplate(std::string_view command, std::span<const std::string> columns, Dialect dialect);
 
-  /// Throws `InvalidInput` for a value that cannot be made safe where it would stand. `lead` is shell text
-  /// that goes right before the command's first word.
+  /// Throws `InvalidInput` if a value cannot be quoted safely in its placeholder's context. `lead` is shell
+  /// text to insert directly before the command's first word.
   std::string render(const TaskValues& task, const std::string& lead = "") const;
 
-  /// As in `Script`.
+  /// See the fields of `Script` with the same names.
   const std::vector<std::vector<std::string>>& commands() const { return script_.commands; }
   const std::string& unquoted_braces() const { return script_.unquoted_braces; }
   /// How many columns a task needs for every numbered placeholder to have a value.

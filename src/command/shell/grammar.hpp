@@ -1,3 +1,5 @@
+// The part of the shell's grammar that quoting depends on. The lexer in script.cpp feeds it words and
+// operators.
 #pragma once
 
 #include <string>
@@ -7,20 +9,21 @@
 
 namespace fanfold::detail {
 
-/// As much of the shell's grammar as quoting depends on: where commands start, which parenthesis ends a
-/// substitution, and which words are evaluated again. It hears the words and operators of one command list.
+/// Tracks where commands start, which parenthesis ends a `$(...)`, and which words the shell evaluates a
+/// second time. One object follows one command list.
 class Grammar {
  public:
   explicit Grammar(Script& script) : script_(script) {}
 
   bool at_command_start() const { return !command_ && !redirecting_ && !in_test_; }
 
-  /// `substitutions` are the pieces whose holes stand directly in this word.
+  /// `substitutions` holds the indices in `Script::pieces` of the placeholders that are directly in this
+  /// word.
   void word(std::string_view typed, std::vector<std::size_t> substitutions);
   void separator();
   void redirection(std::string_view typed);
   void open_parenthesis();
-  /// False if it closes nothing within this list.
+  /// Returns false if the parenthesis was not opened within this command list.
   bool close_parenthesis();
 
  private:
@@ -30,14 +33,14 @@ class Grammar {
   void restrict(const std::vector<std::size_t>& substitutions, Substitution::Accepts accepts);
 
   Script& script_;
-  /// The current one of `Script::commands`.
+  /// The index of the current command in `Script::commands`.
   std::optional<std::size_t> command_;
   /// A '(' for each open parenthesis, and a 'c' for each open `case`.
   std::string open_;
   /// What the target of the pending redirection accepts.
   std::optional<Substitution::Accepts> redirecting_;
   bool in_test_ = false;
-  /// What the operator just before, within [[ ]], accepts.
+  /// Within [[ ]], which values the preceding operator accepts as its operand.
   Substitution::Accepts operand_ = Substitution::Accepts::anything;
   std::vector<std::size_t> previous_substitutions_;
 };

@@ -53,7 +53,8 @@ std::optional<int> column_called(std::string_view name, std::span<const std::str
   return static_cast<int>(found - columns.begin()) + 1;
 }
 
-// Whether one letter added, dropped, changed or swapped with the next turns one name into the other.
+// Whether adding, dropping or changing one letter, or swapping two adjacent letters, makes the names equal.
+// Case is ignored, and names shorter than three letters may differ only in case.
 bool differ_by_one_typo(std::string_view left, std::string_view right) {
   const auto same = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
   const bool is_short = std::max(left.size(), right.size()) < 3;

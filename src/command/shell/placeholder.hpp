@@ -1,3 +1,4 @@
+// Parses placeholders such as `{}`, `{2/.}` and `{seed}`, and computes their values for a task.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,7 @@
 
 namespace fanfold::detail {
 
-/// All that a placeholder can stand for in one task.
+/// Everything that a placeholder can refer to in one task.
 struct TaskValues {
   std::vector<std::string> columns;
   Index index = 0;
@@ -28,12 +29,12 @@ struct Placeholder {
   int column = 0;
   Part part = Part::whole;
 
-  /// One text per column that it names, so none for a column that the task lacks.
+  /// One string for each column that the placeholder names. A column that the task lacks gives no string.
   std::vector<std::string> values(const TaskValues& task) const;
 };
 
-/// Reads what stands between two braces, and gives none if it is to stay as typed. Throws `InvalidInput`
-/// for a reserved name, and for one that looks like a misspelt column.
+/// Parses the text between two braces. Returns nothing if the text is not a placeholder, and so stays as
+/// typed. Throws `InvalidInput` for a reserved name, and for a name that is probably a misspelt column.
 std::optional<Placeholder> parse_placeholder(std::string_view name, std::span<const std::string> columns);
 
 /// Whatever the command has in braces that could name a column.

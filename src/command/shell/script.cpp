@@ -51,7 +51,7 @@ class Scanner {
     bool strips_tabs = false;
   };
 
-  /// Counts a construct that may hold others, for as long as it is scanned.
+  /// Counts one level of nesting while it exists, so that a deeply nested command cannot overflow the stack.
   class Level {
    public:
     explicit Level(Scanner& scanner);
@@ -97,7 +97,8 @@ class Scanner {
 
   std::string_view source_;
   Context context_;
-  // What lies ahead is kept, since a search from each word would take quadratic time.
+  // These three cache searches of the source, since repeating a search at each word would take quadratic
+  // time.
   std::size_t last_perl_end_;
   std::size_t subscript_end_ = 0;
   std::string unused_delimiter_;
@@ -105,9 +106,10 @@ class Scanner {
   Script script_;
   std::vector<std::size_t> word_substitutions_;
   std::optional<std::size_t> command_start_;
-  /// Their bodies start after the next newline.
+  /// The here-documents whose bodies start after the next newline.
   std::vector<HereDocument> pending_;
-  /// Set at a construct that shells read in different ways, after which no quoting can be trusted.
+  /// Set at a construct that different shells parse differently. After it no quoting can be trusted, so only
+  /// plain words are accepted as values.
   bool unsure_ = false;
 };
 
@@ -232,7 +234,8 @@ void Scanner::quoted(Quotes quotes, std::size_t opener_size) {
 
 void Scanner::backslash(Quotes quotes) {
   if (!placeholder_at(at_ + 1)) return copy(2);
-  // It must not reach the value. Before a brace, the shell drops a bare backslash and keeps a quoted one.
+  // The backslash must not escape the first character of the value. Before a brace, the shell drops an
+  // unquoted backslash and keeps a quoted backslash, so do the same.
   if (quotes != Quotes::none) emit("\\\\");
   ++at_;
 }
@@ -283,7 +286,8 @@ void Scanner::arithmetic(char open, char close) {
   context_.accepts = outer;
 }
 
-// Shells disagree on backslashes between backticks, so those that hold a value become $(...).
+// Shells disagree about backslashes between backticks, so backticks that contain a placeholder are rewritten
+// as $(...).
 void Scanner::backticks(Quotes quotes) {
   const std::string_view escapable = quotes == Quotes::double_quote ? "$`\\\"" : "$`\\";
   std::string body;

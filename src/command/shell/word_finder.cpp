@@ -10,7 +10,8 @@
 namespace fanfold::detail {
 namespace {
 
-/// `quote` is the one that is open before `character`. Returns the one that is open after it.
+/// Given the quote that is open before `character`, returns the quote that is open after it. Zero means no
+/// quote.
 char quote_after(char quote, char character) {
   if (quote == 0) return is_one_of(character, "'\"") ? character : '\0';
   return character == quote ? '\0' : quote;
@@ -53,7 +54,7 @@ class Expander {
     return true;
   }
 
-  /// False at something whose meaning is not yet known.
+  /// Returns false at a construct whose expansion cannot be known before the task runs.
   bool step() {
     const char next = rest_.front();
     if (quote_ != '\'' && is_one_of(next, "$`")) return substitute();

@@ -1,3 +1,5 @@
+// Finds and expands the words and variables in a command that may name its input files. Unlike `scan_script`,
+// these functions accept any text, such as a here-document or a line of Python.
 #pragma once
 
 #include <set>
@@ -20,13 +22,13 @@ std::vector<FoundWord> find_words(std::string_view code);
 /// The word without its outermost quotes.
 std::string unquoted(std::string_view typed);
 
-/// The names after `$` and `${`, and those in arithmetic. Quoted ones count, since another shell may get
-/// them.
+/// The variable names after `$` and `${`, and the names in arithmetic. Names inside quotes count too, since
+/// the quoted text may be passed to another shell.
 std::set<std::string> find_variables(std::string_view code);
 
-/// The words that the shell will make of a typed one in `directory`, as far as quotes, `~`, the environment's
-/// variables and `$(pwd)` decide it. If more does, such as a placeholder or a pattern, that is one empty
-/// word.
+/// Predicts the words into which the shell will expand `typed` in `directory`. It handles quotes, `~`,
+/// environment variables and `$(pwd)`. For anything else, such as a placeholder or a glob, it returns one
+/// empty word.
 std::vector<std::string> expand_word(std::string_view typed, const std::string& directory);
 
 }  // namespace fanfold::detail

@@ -1,3 +1,4 @@
+// Small string helpers for shell words.
 #pragma once
 
 #include <span>
