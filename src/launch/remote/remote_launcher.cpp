@@ -135,7 +135,7 @@ RemoteLauncher by_grid_engine(const Plan& plan) {
   if (request.queue.value_or("default") != "default") append(words, {"-q", *request.queue});
   if (request.cores > 1) append(words, {"-pe", "orte", std::to_string(request.cores)});
   const std::string script =
-      fmt::format(R"sh(export {}="$(cat "$1")" FANFOLD_RANK=$((SGE_TASK_ID - 1)); exec "$0" node daemon)sh",
+      fmt::format(R"sh(export {}="$(cat "$1")" FANFOLD_RANK=$((SGE_TASK_ID - 1)); exec "$0" node-daemon)sh",
                   ConnectInfo::variable);
   append(words, {"-b", "y", "-shell", "no", "/bin/sh", "-c", script, own_program(), connect_info});
   return {"qsub", {path, words}, all_members(plan), "FANFOLD_RANK", true, false, connect_info};
