@@ -17,9 +17,9 @@
 #include "fanfold/error.hpp"
 #include "journal/snapshot.hpp"
 #include "launch/process_exit.hpp"
-#include "launch/process_tree.hpp"
 #include "os/poller.hpp"
 #include "os/process.hpp"
+#include "os/process_tree.hpp"
 #include "staging/task_folders.hpp"
 
 namespace fanfold::detail {

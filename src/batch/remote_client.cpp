@@ -2,8 +2,8 @@
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "launch/subprocess.hpp"
 #include "os/program.hpp"
+#include "os/subprocess.hpp"
 
 namespace fanfold::detail {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/function_ref.hpp"
 #include "batch/resources.hpp"
-#include "launch/subprocess.hpp"
+#include "os/subprocess.hpp"
 
 namespace fanfold::detail {
 

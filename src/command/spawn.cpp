@@ -1,7 +1,5 @@
 #include "command/spawn.hpp"
 
-#include <poll.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -9,14 +7,14 @@
 
 #include "command/capture.hpp"
 #include "fanfold/error.hpp"
+#include "os/poller.hpp"
 #include "os/process.hpp"
+#include "os/subprocess.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 constexpr Duration time_to_clean_up = 500ms;
-// A wait that takes longer was suspended, and the command with it.
-constexpr Duration longest_observation = 100ms;
 
 class Child {
  public:
@@ -59,10 +57,9 @@ class Child {
 
   /// False if the limit came first. Time spent suspended does not count.
   bool collect_within(Duration limit) {
-    for (Duration left = limit; left > Duration{};) {
-      const TimePoint start = Clock::now();
-      if (collect_until_exit(start + std::min(left, longest_observation / 2))) return true;
-      left -= std::min(Clock::now() - start, longest_observation);
+    Stopwatch running;
+    for (Duration left = limit; left > Duration{}; left = limit - running.read()) {
+      if (collect_until_exit(Clock::now() + std::min(left, Stopwatch::longest_step / 5))) return true;
     }
     return false;
   }
@@ -90,11 +87,7 @@ class Child {
  private:
   int reap() {
     process_group_ = 0;  // while the id cannot yet be another's
-    int status = 0;
-    while (::waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
-    }
-    pid_ = 0;
-    return status;
+    return wait_for_child(std::exchange(pid_, 0));
   }
 
   std::atomic<pid_t>& process_group_;

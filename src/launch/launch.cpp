@@ -7,7 +7,6 @@
 #include <termios.h>
 
 #include <csignal>
-#include <cstdio>
 
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
@@ -15,6 +14,7 @@
 #include "launch/supervisor.hpp"
 #include "os/process.hpp"
 #include "os/socket.hpp"
+#include "os/subprocess.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -46,22 +46,6 @@ sigset_t take_over_signals() {
   return signals;
 }
 
-/// Runs `body` in a child that blocks all signals. Its `name` keeps it from being killed along with the
-/// launcher by name.
-pid_t fork_helper(const char* name, const std::function<int()>& body) {
-  const pid_t child = ::fork();
-  if (child < 0) throw_errno("start a process");
-  if (child > 0) return child;
-  set_blocked_signals(true);
-  ::prctl(PR_SET_NAME, name);
-  try {
-    ::_exit(body());
-  } catch (...) {
-    print_message(describe_current_exception());
-    ::_exit(error_status);
-  }
-}
-
 std::optional<TerminalGroup> share_terminal() {
   if (::tcgetsid(STDIN_FILENO) != ::getsid(0) || ::getpgrp() == 0) return std::nullopt;
   const auto wait_for_death = [launcher = ::getpid()] {
@@ -69,7 +53,7 @@ std::optional<TerminalGroup> share_terminal() {
     while (::getppid() == launcher) ::pause();
     return 0;
   };
-  return TerminalGroup{::getpgrp(), fork_helper("ff-signal-probe", wait_for_death)};
+  return TerminalGroup{::getpgrp(), fork_child("ff-signal-probe", wait_for_death)};
 }
 
 struct Outcome {
@@ -107,7 +91,7 @@ int run_launch(const LaunchRequest& request) {
   Launcher launcher{.pid = ::getpid(), .terminal_group = share_terminal()};
   std::pair<Fd, Fd> ends = socket_pair();
   launcher.socket = ends.second.get();
-  const pid_t supervisor = fork_helper("ff-supervisor", [&] {
+  const pid_t supervisor = fork_child("ff-supervisor", [&] {
     ends.first.reset();
     ::setpgid(0, 0);
     return supervise(plan, launcher);

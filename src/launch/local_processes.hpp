@@ -1,8 +1,8 @@
 #pragma once
 
 #include "launch/output.hpp"
-#include "launch/process_tree.hpp"
 #include "launch/processes.hpp"
+#include "os/process_tree.hpp"
 #include "os/suspension.hpp"
 
 namespace fanfold::detail {

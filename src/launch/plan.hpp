@@ -2,8 +2,8 @@
 
 #include "launch/host_file.hpp"
 #include "launch/request.hpp"
-#include "launch/variables.hpp"
 #include "os/program.hpp"
+#include "os/variables.hpp"
 #include "transport/engine.hpp"
 
 namespace fanfold::detail {

@@ -1,7 +1,5 @@
 #include "launch/process_exit.hpp"
 
-#include <sys/wait.h>
-
 #include <algorithm>
 #include <csignal>
 #include <deque>
@@ -29,10 +27,6 @@ std::string_view last_drawn(std::string_view line) {
 }
 
 }  // namespace
-
-int ProcessExit::status() const {
-  return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : signal_status(WTERMSIG(wait_status));
-}
 
 bool ProcessExit::blames_peer() const {
   const auto says = [this](std::string_view words) { return last_errors.find(words) != std::string::npos; };

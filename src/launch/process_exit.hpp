@@ -1,8 +1,7 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include "launch/plan.hpp"
+#include "os/subprocess.hpp"
 
 namespace fanfold::detail {
 
@@ -17,7 +16,7 @@ struct ProcessExit {
   std::string fate;
 
   /// Its own, or 128 plus the signal that killed it.
-  int status() const;
+  int status() const { return shell_status(wait_status); }
   /// Whether its last words say that it failed for the loss of another.
   bool blames_peer() const;
   /// Who ended where, and how.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "launch/plan.hpp"
-#include "launch/process_tree.hpp"
+#include "os/process_tree.hpp"
 
 namespace fanfold::detail {
 

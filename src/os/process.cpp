@@ -21,6 +21,7 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
+#include "os/process_tree.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -115,22 +116,22 @@ std::vector<pid_t> children_of(pid_t parent) {
   return children;
 }
 
-void kill_tree(pid_t root) {
-  // Each is stopped before its children are listed, so that none is born or reaped unseen.
-  std::vector<pid_t> tree{root};
-  for (std::size_t next = 0; next < tree.size(); ++next) {
-    ::kill(tree[next], SIGSTOP);
-    for (const pid_t child : children_of(tree[next])) tree.push_back(child);
+std::vector<pid_t> walk_trees(std::vector<pid_t> roots, FunctionRef<void(pid_t)> visit) {
+  for (std::size_t next = 0; next < roots.size(); ++next) {
+    visit(roots[next]);
+    for (const pid_t child : children_of(roots[next])) roots.push_back(child);
   }
-  for (const pid_t process : tree) ::kill(process, SIGKILL);
+  return roots;
+}
+
+// Each process is stopped before its children are listed, so that no child is forked or reaped unseen.
+void kill_tree(pid_t root) {
+  for (const pid_t process : walk_trees({root}, [](pid_t each) { ::kill(each, SIGSTOP); }))
+    ::kill(process, SIGKILL);
 }
 
 std::vector<pid_t> tree_of(pid_t root) {
-  std::vector<pid_t> tree{root};
-  for (std::size_t next = 0; next < tree.size(); ++next) {
-    for (const pid_t child : children_of(tree[next])) tree.push_back(child);
-  }
-  return tree;
+  return walk_trees({root}, [](pid_t /*each*/) {});
 }
 
 void end_descendants(std::span<const pid_t> spared) {

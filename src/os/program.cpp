@@ -80,13 +80,7 @@ void refuse_program(const std::string& name) {
 
 std::string in_single_quotes(std::string_view value) {
   std::string word = "'";
-  for (const char character : value) {
-    if (character == '\'') {
-      word += R"('"'"')";
-    } else {
-      word += character;
-    }
-  }
+  for (const char character : value) word += character == '\'' ? R"('"'"')" : std::string_view(&character, 1);
   return word + "'";
 }
 

@@ -1,7 +1,6 @@
 #include "launch/dmlc/submit.hpp"
 
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include <filesystem>
 #include <set>
@@ -14,6 +13,7 @@
 #include "launch/remote/remote_launcher.hpp"
 #include "os/network.hpp"
 #include "os/process.hpp"
+#include "os/subprocess.hpp"
 #include "transport/engine.hpp"
 
 namespace fanfold::detail {
@@ -147,9 +147,7 @@ void copy_folder_to(const Host& host, const std::string& folder) {
                                              fmt::format("mkdir -p -- {} && rsync", in_single_quotes(folder)),
                                              "./", fmt::format("{}:{}/", name, folder)}},
                                            {.output = STDERR_FILENO, .group = ::getpgrp()});
-  int status = 0;
-  ::waitpid(child.pid, &status, 0);
-  if (status != 0)
+  if (const int status = wait_for_child(child.pid); status != 0)
     throw Error(fmt::format("cannot copy this folder to {}: rsync {}", host.name, describe_exit(status)));
 }
 

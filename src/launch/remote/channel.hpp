@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/packet.hpp"
-#include "launch/variables.hpp"
 #include "os/buffered_stream.hpp"
+#include "os/variables.hpp"
 
 // What a launcher and its node daemons say to each other. A process is known by a number that the launcher
 // gives it.

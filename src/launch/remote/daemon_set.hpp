@@ -4,9 +4,9 @@
 #include <list>
 
 #include "launch/output.hpp"
-#include "launch/process_tree.hpp"
 #include "launch/remote/channel.hpp"
 #include "launch/remote/remote_launcher.hpp"
+#include "os/process_tree.hpp"
 
 namespace fanfold::detail {
 

@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
-#include "launch/subprocess.hpp"
+#include "os/subprocess.hpp"
 
 namespace fanfold::detail {
 

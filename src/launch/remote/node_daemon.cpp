@@ -3,7 +3,6 @@
 #include "launch/remote/node_daemon.hpp"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -14,7 +13,7 @@
 #include "launch/remote/node_loop.hpp"
 #include "os/network.hpp"
 #include "os/process.hpp"
-#include "os/program.hpp"
+#include "os/subprocess.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -84,9 +83,7 @@ std::optional<DaemonSession> engage() {
 }
 
 int work(Fd parent) {
-  set_blocked_signals(true);
   ::setpgid(0, 0);
-  ::prctl(PR_SET_NAME, "ff-node-daemon");
   std::optional<DaemonSession> session = engage();
   if (!session) return 0;
   Channel& channel = session->channel;
@@ -108,20 +105,16 @@ int run_node_daemon() {
   become_subreaper();
   std::signal(SIGCHLD, SIG_DFL);
   std::pair<Fd, Fd> lifeline = make_pipe();
-  const pid_t child = ::fork();
-  if (child < 0) throw_errno("start a process");
-  if (child == 0) {
+  const pid_t child = fork_child("ff-node-daemon", [&] {
     lifeline.second.reset();
     return work(std::move(lifeline.first));
-  }
+  });
   // Slurm signals all of a step's processes itself, with warnings too, and kills them when their time is
   // over.
   for (const int signal : {SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
   if (ConnectInfo::decode(setting(ConnectInfo::variable).value_or("")).rank_variable == "SLURM_PROCID")
     std::signal(SIGTERM, SIG_IGN);
-  int status = 0;
-  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
+  const int status = wait_for_child(child);
   end_descendants();
   if (!WIFEXITED(status) || WEXITSTATUS(status) == signal_status(SIGKILL)) std::raise(SIGKILL);
   return WEXITSTATUS(status);

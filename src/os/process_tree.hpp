@@ -2,10 +2,15 @@
 
 #include <set>
 
-#include "launch/variables.hpp"
+#include "base/function_ref.hpp"
 #include "os/program.hpp"
+#include "os/variables.hpp"
 
 namespace fanfold::detail {
+
+/// Returns `roots` and all their descendants, parents first. `visit` gets each process before its children
+/// are listed.
+std::vector<pid_t> walk_trees(std::vector<pid_t> roots, FunctionRef<void(pid_t)> visit);
 
 /// The process group that the shell knows as this job, when standard input is its terminal. Only members of
 /// that group can use the terminal, so rank 0 runs in it.

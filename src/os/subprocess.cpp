@@ -1,6 +1,7 @@
-#include "launch/subprocess.hpp"
+#include "os/subprocess.hpp"
 
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -52,15 +53,40 @@ std::optional<int> await_status(pid_t child, Deadline& deadline) {
        pause = std::min<Duration>(2 * pause, 20ms)) {
     if (deadline.next_sleep() == Duration::zero()) {
       kill_tree(child);
-      ::waitpid(child, nullptr, 0);
+      wait_for_child(child);
       return std::nullopt;
     }
     std::this_thread::sleep_for(pause);
   }
-  return WIFEXITED(status) ? WEXITSTATUS(status) : signal_status(WTERMSIG(status));
+  return shell_status(status);
 }
 
 }  // namespace
+
+pid_t fork_child(const char* name, const std::function<int()>& body) {
+  const pid_t child = ::fork();
+  if (child < 0) throw_errno("start a process");
+  if (child > 0) return child;
+  set_blocked_signals(true);
+  ::prctl(PR_SET_NAME, name);
+  try {
+    ::_exit(body());
+  } catch (...) {
+    print_message(describe_current_exception());
+    ::_exit(error_status);
+  }
+}
+
+int wait_for_child(pid_t child) {
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
+}
+
+int shell_status(int wait_status) {
+  return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : signal_status(WTERMSIG(wait_status));
+}
 
 std::string CompletedProcess::last_words() const {
   constexpr std::size_t max_count = 1000;
@@ -81,18 +107,16 @@ CompletedProcess ask(const std::vector<std::string>& command, Deadline deadline,
   if (const int error = spawn_with(child, command,
                                    assignments_of(overlaid(inherited_variables(), more_variables)), streams))
     return {cannot_run, "", fmt::format("cannot run {}: {}", command.front(), describe_errno(error))};
-  CompletedProcess answer;
   std::optional<int> status;
   try {
     status = await_status(child, deadline);
   } catch (...) {
     ::kill(child, SIGTERM);
-    start_thread("ff-reaper", [child] { ::waitpid(child, nullptr, 0); }).detach();
+    start_thread("ff-reaper", [child] { wait_for_child(child); }).detach();
     throw;
   }
-  answer.output = content_of(streams[1], command.front(), max_bytes);
-  answer.errors = content_of(streams[2], command.front(), max_bytes);
-  answer.status = status.value_or(timed_out);
+  CompletedProcess answer{status.value_or(timed_out), content_of(streams[1], command.front(), max_bytes),
+                          content_of(streams[2], command.front(), max_bytes)};
   if (!status)
     answer.errors += fmt::format("{} gave no answer in {:g} s", command.front(), deadline.seconds());
   return answer;

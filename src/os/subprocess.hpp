@@ -1,12 +1,25 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "base/deadline.hpp"
-#include "launch/variables.hpp"
+#include "os/variables.hpp"
 
 namespace fanfold::detail {
+
+/// Runs `body` in a forked child that blocks all signals and exits with the result of `body`. The child is
+/// renamed to `name`, so that killing the parent by name does not kill the child too.
+pid_t fork_child(const char* name, const std::function<int()>& body);
+
+/// Waits until `child` has ended, reaps it, and returns the status that `waitpid` gives.
+int wait_for_child(pid_t child);
+
+/// Converts a status of `waitpid` to a shell's: the exit status, or 128 plus the signal.
+int shell_status(int wait_status);
 
 struct CompletedProcess {
   /// As a shell gives it: 127 for a program that cannot run, and 124 for one that outlasted the deadline.

@@ -1,4 +1,4 @@
-#include "launch/process_tree.hpp"
+#include "os/process_tree.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>

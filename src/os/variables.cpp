@@ -1,4 +1,4 @@
-#include "launch/variables.hpp"
+#include "os/variables.hpp"
 
 #include <unistd.h>
 
