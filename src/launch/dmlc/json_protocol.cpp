@@ -75,7 +75,7 @@ TrackerClients JsonProtocol::hear(const std::shared_ptr<TrackerClient>& client) 
 }
 
 void JsonProtocol::admit(const std::shared_ptr<TrackerClient>& client) {
-  client->send(fmt::format(R"({{"world_size":{}}})", size_));
+  client->send(Json{{"world_size", size_}}.dump());
   TrackerClients group = pending_.admit(client, log_);
   if (group.empty()) return;
   group_ = std::move(group);
@@ -83,8 +83,7 @@ void JsonProtocol::admit(const std::shared_ptr<TrackerClient>& client) {
     TrackerClient& member = *group_[rank];
     const unsigned next = (rank + 1) % size_;
     log_.debug(fmt::format("task {} at {} is rank {}", excerpt(member.task_id), member.address, rank));
-    member.send(fmt::format(R"({{"host":"{}","port":{},"rank":{}}})", group_[next]->address,
-                            group_[next]->port, next));
+    member.send(Json{{"host", group_[next]->address}, {"port", group_[next]->port}, {"rank", next}}.dump());
     member.stage = TrackerClient::Stage::finished;
   }
 }
