@@ -40,8 +40,8 @@ void LineMerger::add(WriterId id, std::string_view content) {
 void LineMerger::close(WriterId id) { writers_.at(id).is_closed = true; }
 
 bool LineMerger::is_waiting() const {
-  return std::any_of(writers_.begin(), writers_.end(),
-                     [](const auto& entry) { return entry.second.waiting_since().has_value(); });
+  return std::ranges::any_of(writers_,
+                             [](const auto& entry) { return entry.second.waiting_since().has_value(); });
 }
 
 std::string LineMerger::take() {
@@ -75,7 +75,7 @@ void LineMerger::continue_open_line() {
 bool LineMerger::open_line_must_yield() const {
   // Cutting a progress bar loses nothing.
   const Duration timeout = open_line_->is_redrawn ? moment : timeout_;
-  return std::any_of(writers_.begin(), writers_.end(), [&](const auto& entry) {
+  return std::ranges::any_of(writers_, [&](const auto& entry) {
     const std::optional<Duration> since = entry.second.waiting_since();
     return since && now_ - std::max(*since, open_line_->flowed_at) >= timeout;
   });

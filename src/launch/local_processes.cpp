@@ -1,44 +1,86 @@
-#include "launch/local_processes.hpp"
-
+// A job's processes on this machine, as children of the supervisor.
+#include "launch/processes.hpp"
 #include "os/process.hpp"
+#include "os/suspension.hpp"
 #include "transport/rank_reservations.hpp"
 
 namespace fanfold::detail {
+namespace {
 
-// Each process has two pipes and a place.
-LocalProcesses::LocalProcesses(const Plan& plan, Output& output, std::optional<TerminalGroup> terminal_group)
-    : plan_(plan), output_(output), process_tree_(3 * plan.size(), terminal_group), host_(host_name()) {}
+class LocalProcesses final : public Processes {
+ public:
+  // Each process takes three open files: two pipes and a socket.
+  LocalProcesses(const Plan& plan, Output& output, std::optional<TerminalGroup> terminal_group)
+      : plan_(plan), output_(output), process_tree_(3 * plan.size(), terminal_group) {}
 
-void LocalProcesses::begin_group() {
-  for (unsigned rank = 0; rank < plan_.size(); ++rank) places_.push_back(reserve_rank(plan_.job(), rank));
-}
-
-void LocalProcesses::start(const Start& start) {
-  const Output::Attachment streams = output_.attach(plan_.tag(start.rank));
-  const bool is_first = start.rank == 0;
-  const Variables environment =
-      overlaid(inherited_variables(), overlaid(plan_.common_variables(), plan_.own_variables(start)));
-  const pid_t pid = process_tree_.start(
-      plan_.invocation(), environment,
-      {is_first ? STDIN_FILENO : -1, streams.output.get(), streams.errors.get(), is_first});
-  running_.emplace(pid, Process{start, streams.id, std::move(places_.at(start.rank))});
-}
-
-std::vector<ProcessExit> LocalProcesses::serve(const Poller& poller) {
-  std::vector<ProcessExit> endings;
-  if (!poller.is_ready(process_tree_.exit_notices())) return endings;
-  for (const auto [pid, status] : process_tree_.reap()) {
-    if (const auto ended = running_.extract(pid)) {
-      const Process& process = ended.mapped();
-      endings.push_back({process.start, host_, pid, status, output_.take_last_errors(process.output)});
-    }
+  void begin_group() override {
+    for (unsigned rank = 0; rank < plan_.size(); ++rank)
+      reservations_.push_back(reserve_rank(plan_.job(), rank));
   }
-  return endings;
-}
+  bool is_ready() const override { return true; }
+  std::string own_address() const override { return "127.0.0.1"; }
 
-void LocalProcesses::kill_all() {
-  process_tree_.kill_all();
-  running_.clear();
+  void start(const Start& start) override {
+    const Output::Attachment streams = output_.attach(plan_.tag(start.rank));
+    const bool is_first = start.rank == 0;
+    const Variables environment =
+        overlaid(inherited_variables(), overlaid(plan_.common_variables(), plan_.own_variables(start)));
+    const pid_t pid = process_tree_.start(
+        plan_.invocation(), environment,
+        {is_first ? STDIN_FILENO : -1, streams.output.get(), streams.errors.get(), is_first});
+    running_.emplace(pid, Process{start, streams.id, std::move(reservations_.at(start.rank))});
+  }
+  void stop_starting() override { reservations_.clear(); }
+
+  void watch(Poller& poller) override { poller.watch(process_tree_.exit_notices()); }
+
+  std::vector<ProcessExit> serve(const Poller& poller) override {
+    std::vector<ProcessExit> exits;
+    if (!poller.is_ready(process_tree_.exit_notices())) return exits;
+    for (const auto [pid, status] : process_tree_.reap()) {
+      if (const auto ended = running_.extract(pid)) {
+        const Process& process = ended.mapped();
+        exits.push_back({process.start, host_name(), pid, status, output_.take_last_errors(process.output)});
+      }
+    }
+    return exits;
+  }
+  bool any_running() const override { return !running_.empty(); }
+  bool any_left() const override { return process_tree_.any_left(); }
+
+  void signal_all(int signal) override { process_tree_.signal_all(signal); }
+  void relay(int signal) override { process_tree_.relay(signal); }
+  void terminate_descendants() override { process_tree_.terminate_descendants(); }
+  void kill_leftovers_of(const ProcessExit& failure) override {
+    process_tree_.kill_leftovers_of(failure.pid, failure.start.rank == 0);
+  }
+  void set_suspended(bool is_suspended) override { suspension_.set_in_force(is_suspended); }
+  void kill_all() override {
+    process_tree_.kill_all();
+    running_.clear();
+  }
+
+ private:
+  struct Process {
+    Start start;
+    Output::ProcessId output;
+    Fd reservation;
+  };
+
+  const Plan& plan_;
+  Output& output_;
+  ProcessTree process_tree_;
+  Suspension suspension_;
+  /// By rank, until the rank's first process starts and takes its reservation along.
+  std::vector<Fd> reservations_;
+  std::map<pid_t, Process> running_;
+};
+
+}  // namespace
+
+std::unique_ptr<Processes> local_processes(const Plan& plan, Output& output,
+                                           std::optional<TerminalGroup> terminal_group) {
+  return std::make_unique<LocalProcesses>(plan, output, terminal_group);
 }
 
 }  // namespace fanfold::detail

@@ -224,13 +224,12 @@ void Output::serve(const Poller& poller) {
 }
 
 bool Output::is_flushed() const {
-  return std::all_of(outlets_.begin(), outlets_.end(),
-                     [](const auto& outlet) { return outlet->backlog() == 0; });
+  return std::ranges::all_of(outlets_, [](const auto& outlet) { return outlet->backlog() == 0; });
 }
 
 bool Output::is_swamped() const {
-  return std::any_of(outlets_.begin(), outlets_.end(),
-                     [](const auto& outlet) { return outlet->backlog() > swamping_backlog; });
+  return std::ranges::any_of(outlets_,
+                             [](const auto& outlet) { return outlet->backlog() > swamping_backlog; });
 }
 
 std::optional<Output::Fault> Output::fault() const {

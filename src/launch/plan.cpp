@@ -1,7 +1,5 @@
 #include "launch/plan.hpp"
 
-#include <algorithm>
-
 #include "base/hash.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
@@ -14,13 +12,10 @@
 namespace fanfold::detail {
 namespace {
 
-bool is_digit(char character) { return character >= '0' && character <= '9'; }
-
-bool is_made_of_alphanumerics_and(std::string_view others, std::string_view word) {
-  return !word.empty() && std::all_of(word.begin(), word.end(), [others](char next) {
-    return is_digit(next) || (next >= 'a' && next <= 'z') || (next >= 'A' && next <= 'Z') ||
-           others.find(next) != std::string_view::npos;
-  });
+bool is_variable_name(std::string_view name) {
+  constexpr std::string_view allowed = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  return name.find_first_not_of(allowed) == std::string_view::npos &&
+         name.find_first_not_of("0123456789") == 0;
 }
 
 std::string job_name(const LaunchRequest& request) {
@@ -76,7 +71,7 @@ void Plan::add_assignment(std::string_view assignment) {
   const std::string_view name = assignment.substr(0, equals);
   const std::string shown = excerpt(name.substr(0, name.find(':')));
   if (equals == std::string_view::npos) throw InvalidInput(fmt::format("--env {}: give NAME=VALUE", shown));
-  if (!is_made_of_alphanumerics_and("_", name) || is_digit(name.front())) {
+  if (!is_variable_name(name)) {
     throw InvalidInput(
         fmt::format("--env {}: a name is letters, digits and _, and starts with no digit", shown));
   }

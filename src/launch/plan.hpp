@@ -1,7 +1,7 @@
 #pragma once
 
 #include "launch/host_file.hpp"
-#include "launch/request.hpp"
+#include "launch/launch.hpp"
 #include "os/program.hpp"
 #include "os/variables.hpp"
 #include "transport/engine.hpp"

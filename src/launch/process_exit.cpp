@@ -16,8 +16,8 @@ constexpr std::size_t quoted_lines = 10;
 // programs react to the loss of a peer.
 bool was_struck_down(const ProcessExit& process_exit) {
   const auto signals = {SIGKILL, SIGTERM, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGXCPU};
-  return std::any_of(signals.begin(), signals.end(),
-                     [&](int signal) { return process_exit.status() == signal_status(signal); });
+  return std::ranges::any_of(signals,
+                             [&](int signal) { return process_exit.status() == signal_status(signal); });
 }
 
 /// What a terminal would be left showing of a line that a progress bar has redrawn.

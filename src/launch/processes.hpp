@@ -1,7 +1,8 @@
 #pragma once
 
+#include "launch/output.hpp"
 #include "launch/process_exit.hpp"
-#include "os/poller.hpp"
+#include "os/process_tree.hpp"
 
 namespace fanfold::detail {
 
@@ -44,5 +45,8 @@ class Processes {
   /// Returns once nothing is left on this machine.
   virtual void kill_all() = 0;
 };
+
+std::unique_ptr<Processes> local_processes(const Plan& plan, Output& output,
+                                           std::optional<TerminalGroup> terminal_group);
 
 }  // namespace fanfold::detail

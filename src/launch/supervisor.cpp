@@ -7,7 +7,6 @@
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
 #include "launch/launcher_service.hpp"
-#include "launch/local_processes.hpp"
 #include "launch/remote/remote_processes.hpp"
 #include "os/process.hpp"
 #include "os/socket.hpp"
@@ -34,11 +33,6 @@ constexpr Duration time_between_looks = 100ms;
 
 constexpr TimePoint never = TimePoint::max();
 
-std::unique_ptr<Processes> processes_for(const Plan& plan, Output& output, const Launcher& launcher) {
-  if (plan.request().via != Via::local) return std::make_unique<RemoteProcesses>(plan, output);
-  return std::make_unique<LocalProcesses>(plan, output, launcher.terminal_group);
-}
-
 class Supervisor {
  public:
   Supervisor(const Plan& plan, const Launcher& launcher)
@@ -47,7 +41,8 @@ class Supervisor {
         launcher_service_(plan.request().launcher_service.get()),
         launcher_(launcher),
         output_(plan.request().log_file),
-        processes_(processes_for(plan, output_, launcher)),
+        processes_(plan.request().via == Via::local ? local_processes(plan, output_, launcher.terminal_group)
+                                                    : std::make_unique<RemoteProcesses>(plan, output_)),
         attempts_(plan.size()) {}
 
   int run() {
@@ -105,8 +100,7 @@ class Supervisor {
   TimePoint verdict_due() const {
     if (failures_.empty()) return never;
     const bool may_yet_find_cause =
-        !cause_ && processes_->any_running() &&
-        std::all_of(failures_.begin(), failures_.end(), std::mem_fn(&ProcessExit::blames_peer));
+        !cause_ && processes_->any_running() && std::ranges::all_of(failures_, &ProcessExit::blames_peer);
     return first_failure_at_ + (may_yet_find_cause ? time_to_find_cause : time_to_gather);
   }
 

@@ -1,4 +1,4 @@
-#include "launch/remote/mpirun.hpp"
+#include "launch/remote/remote_launcher.hpp"
 
 #include <gmock/gmock.h>
 

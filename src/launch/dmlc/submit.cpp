@@ -8,7 +8,6 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "launch/dmlc/tracker.hpp"
-#include "launch/launch.hpp"
 #include "launch/launcher_service.hpp"
 #include "launch/remote/remote_launcher.hpp"
 #include "os/network.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launch/request.hpp"
+#include "launch/launch.hpp"
 
 namespace fanfold::detail {
 

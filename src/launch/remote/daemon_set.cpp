@@ -105,10 +105,10 @@ void DaemonSet::watch(Poller& poller) {
   }
 }
 
-void DaemonSet::serve(const Poller& poller, Listener& listener) {
+void DaemonSet::serve(const Poller& poller, OnMessage on_message) {
   admit_callers(poller);
   for (std::size_t position = 0; position < node_daemons_.size(); ++position)
-    hear(position, poller, listener);
+    hear(position, poller, on_message);
   serve_remote_launchers(poller);
   if (remote_launchers_due_ && Clock::now() >= *remote_launchers_due_) process_tree_.signal_all(SIGTERM);
 }
@@ -158,7 +158,7 @@ void DaemonSet::take_hello(NodeDaemon& node_daemon, NodeDaemonHello hello) {
   if (node_daemon.channel) node_daemon.channel->send(MessageType::terms, terms);
 }
 
-void DaemonSet::hear(std::size_t position, const Poller& poller, Listener& listener) {
+void DaemonSet::hear(std::size_t position, const Poller& poller, OnMessage on_message) {
   NodeDaemon& node_daemon = node_daemons_[position];
   if (!node_daemon.channel) return;
   Channel& channel = *node_daemon.channel;
@@ -176,14 +176,15 @@ void DaemonSet::hear(std::size_t position, const Poller& poller, Listener& liste
     } else if (word == MessageType::leave_message) {
       channel.close();
     } else {
-      listener.on_word(position, word, *message);
+      on_message(position, word, *message);
     }
   }
   node_daemon.fell_silent = node_daemon.hello && channel.silence() > liveness();
   if (!channel.is_closed() && !node_daemon.fell_silent) return;
   node_daemon.channel.reset();
   node_daemon.has_gone = true;
-  listener.on_gone(position);
+  PacketReader no_fields(Packet{});
+  on_message(position, MessageType::leave_message, no_fields);
 }
 
 // Open MPI's messages may hold NUL bytes.
@@ -242,11 +243,6 @@ void DaemonSet::throw_missing(const RunningRemoteLauncher& running, const std::s
                   quote_errors(running.last_errors)));
 }
 
-bool DaemonSet::has_channels() const {
-  return std::ranges::any_of(node_daemons_,
-                             [](const NodeDaemon& each) { return each.channel && each.hello; });
-}
-
 void DaemonSet::dismiss() {
   for (const RunningRemoteLauncher& running : remote_launchers_)
     ::unlink(running.remote_launcher->connect_info_file.c_str());
@@ -258,9 +254,11 @@ void DaemonSet::dismiss() {
 }
 
 bool DaemonSet::is_dismissing() const {
+  const auto is_connected = [](const NodeDaemon& each) { return each.channel && each.hello; };
   const auto is_running = [](const RunningRemoteLauncher& running) { return !running.wait_status; };
   return remote_launchers_due_ && Clock::now() < *remote_launchers_due_ + time_to_wind_up &&
-         (has_channels() || std::ranges::any_of(remote_launchers_, is_running));
+         (std::ranges::any_of(node_daemons_, is_connected) ||
+          std::ranges::any_of(remote_launchers_, is_running));
 }
 
 }  // namespace fanfold::detail

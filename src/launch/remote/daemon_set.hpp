@@ -35,21 +35,15 @@ class DaemonSet {
     bool fell_silent = false;
   };
 
-  /// What the node daemons say of their processes.
-  class Listener {
-   public:
-    virtual void on_word(std::size_t node_daemon, MessageType word, PacketReader& fields) = 0;
-    virtual void on_gone(std::size_t node_daemon) = 0;
-
-   protected:
-    ~Listener() = default;
-  };
+  /// Gets the messages in which a node daemon reports on its processes. The last message of every node daemon
+  /// is `leave`, also if it died or fell silent.
+  using OnMessage = FunctionRef<void(std::size_t node_daemon, MessageType type, PacketReader& fields)>;
 
   DaemonSet(const Plan& plan, const std::vector<RemoteLauncher>& remote_launchers, ProcessTree& process_tree,
             Output& output);
 
   void watch(Poller& poller);
-  void serve(const Poller& poller, Listener& listener);
+  void serve(const Poller& poller, OnMessage on_message);
   /// Throws what keeps the job from starting, if anything does.
   void check();
   bool is_ready() const { return ready_ == node_daemons_.size(); }
@@ -78,10 +72,9 @@ class DaemonSet {
   void admit_callers(const Poller& poller);
   void take_hello(NodeDaemon& node_daemon, NodeDaemonHello hello);
   std::optional<NodeDaemonHello> read_hello(PacketReader& message);
-  void hear(std::size_t position, const Poller& poller, Listener& listener);
+  void hear(std::size_t position, const Poller& poller, OnMessage on_message);
   void serve_remote_launchers(const Poller& poller);
   void pass_on(const RunningRemoteLauncher& running, std::string_view printed);
-  bool has_channels() const;
   [[noreturn]] void throw_missing(const RunningRemoteLauncher& running,
                                   const std::string& what_happened) const;
 

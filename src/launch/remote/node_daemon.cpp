@@ -3,6 +3,7 @@
 #include "launch/remote/node_daemon.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -10,13 +11,220 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
-#include "launch/remote/node_loop.hpp"
+#include "launch/pipe_reader.hpp"
+#include "launch/remote/channel.hpp"
 #include "os/network.hpp"
 #include "os/process.hpp"
+#include "os/process_tree.hpp"
 #include "os/subprocess.hpp"
+#include "os/suspension.hpp"
+#include "transport/engine.hpp"
+#include "transport/rank_reservations.hpp"
 
 namespace fanfold::detail {
 namespace {
+
+/// From SIGTERM to SIGKILL, once the remote launcher has ended the node daemon.
+constexpr Duration grace_after_eviction = 1s;
+
+class NodeLoop {
+ public:
+  NodeLoop(Channel& launcher, const NodeDaemonConfig& terms, Fd parent)
+      : launcher_(launcher), terms_(terms), parent_(std::move(parent)) {}
+
+  int run() {
+    try {
+      prepare();
+      launcher_.send(MessageType::ready);
+      while (!is_over()) serve();
+    } catch (const Error& error) {
+      launcher_.send(MessageType::unfit, std::string_view(error.what()));
+    }
+    process_tree_.kill_all();
+    while (!running_.empty()) report_end({running_.begin()->first, SIGKILL}, true);
+    for (auto& stream : streams_) {
+      drain(stream);
+      pass_on(stream, {});
+    }
+    const bool mimics =
+        terms_.leaving == Leaving::dying_as_its_process && !is_dismissed_ && WIFSIGNALED(last_status_);
+    return mimics ? signal_status(SIGKILL) : 0;
+  }
+
+ private:
+  using Leaving = NodeDaemonConfig::Leaving;
+  using Number = std::uint64_t;
+  struct Stream {
+    PipeReader reader;
+    std::int64_t room = output_window;
+  };
+  /// By process, and by whether it is the error output.
+  using Streams = std::map<std::pair<Number, bool>, Stream>;
+
+  void prepare() {
+    if (::chdir(terms_.directory.c_str()) != 0)
+      throw_errno(fmt::format("enter {}", excerpt(terms_.directory, 200)));
+    places_ = checked_fd(::memfd_create("fanfold-places", MFD_CLOEXEC), "make a file in memory");
+    environment_ = overlaid(inherited_variables(), terms_.variables);
+    environment_["FANFOLD_PLACES"] = fmt::format("/proc/{}/fd/{}", ::getpid(), places_.get());
+    if (terms_.leaving == Leaving::after_success) environment_["FANFOLD_SUPERVISED"] = "1";
+    if (terms_.directory.starts_with('/')) environment_["PWD"] = terms_.directory;
+    const std::optional<std::string> path =
+        find_program(terms_.command.front(), value_in(environment_, "PATH"));
+    if (!path) refuse_program(terms_.command.front());
+    invocation_ = {*path, terms_.command};
+  }
+
+  bool is_over() {
+    if (is_dismissed_ || launcher_.is_closed() || launcher_.silence() > terms_.liveness) return true;
+    if (evicted_at_) return running_.empty() || Clock::now() > *evicted_at_ + grace_after_eviction;
+    if (starts_ == 0 || !running_.empty() || terms_.leaving == Leaving::never) return false;
+    return last_status_ == 0 ? !process_tree_.any_left() : terms_.leaving != Leaving::after_success;
+  }
+
+  void serve() {
+    Poller poller(terms_.liveness);
+    launcher_.watch(poller, terms_.liveness);
+    poller.watch(process_tree_.exit_notices());
+    poller.watch(parent_.get());
+    if (!input_.empty()) poller.watch(input_pipe_.get(), POLLOUT);
+    for (const auto& [id, stream] : streams_) {
+      if (stream.room > 0) stream.reader.watch(poller);
+    }
+    poller.wait();
+
+    for (auto& stream : streams_)
+      stream.second.reader.serve(poller, [&](std::string_view content) { pass_on(stream, content); });
+    std::erase_if(streams_, [](const auto& stream) { return !stream.second.reader.is_open(); });
+    if (poller.is_ready(process_tree_.exit_notices())) reap();
+    if (poller.is_ready(parent_.get())) give_way();
+    if (poller.is_ready(input_pipe_.get())) write_input();
+    launcher_.serve(poller);
+    while (std::optional<PacketReader> order = launcher_.next()) obey(*order);
+  }
+
+  void obey(PacketReader& order) {
+    switch (order.get<MessageType>()) {
+      case MessageType::start:
+        return start(order);
+      case MessageType::input:
+        return take_input(order.string());
+      case MessageType::room:
+        return make_room(order);
+      case MessageType::vacated:
+        return vacate(order);
+      case MessageType::signal:
+        return process_tree_.signal_all(order.get<int>());
+      case MessageType::terminate_descendants:
+        return process_tree_.terminate_descendants();
+      case MessageType::kill_leftovers:
+        return process_tree_.kill_leftovers_of(order.get<pid_t>(), false);
+      case MessageType::suspend:
+        return suspension_.set_in_force(order.get<bool>());
+      case MessageType::dismiss:
+        is_dismissed_ = true;
+        return;
+      default:
+        return;
+    }
+  }
+
+  void start(PacketReader& order) {
+    const auto number = order.get<Number>();
+    Fd input;
+    if (order.get<bool>()) {
+      std::tie(input, input_pipe_) = make_pipe();
+      ::fcntl(input_pipe_.get(), F_SETFL, O_NONBLOCK);
+      input_.clear();
+    }
+    const auto neighbours = order.get<unsigned>();
+    const auto fair_threads =
+        static_cast<unsigned>(number_setting("SLURM_CPUS_PER_TASK").value_or(usable_cores() / neighbours));
+    const Variables own = overlaid(default_variables(environment_, fair_threads), get_variables(order));
+    const Fd output = streams_[{number, false}].reader.open();
+    const Fd errors = streams_[{number, true}].reader.open();
+    const pid_t pid = process_tree_.start(invocation_, overlaid(environment_, own),
+                                          {input.get(), output.get(), errors.get()});
+    running_[pid] = number;
+    ++starts_;
+    launcher_.send(MessageType::started, number, pid);
+  }
+
+  void take_input(std::string content) {
+    input_ = std::move(content);
+    if (input_.empty()) input_pipe_.reset();
+  }
+
+  void write_input() {
+    const ssize_t count = ::write(input_pipe_.get(), input_.data(), input_.size());
+    if (count < 0 && errno != EAGAIN) take_input({});
+    if (count > 0 && input_.erase(0, static_cast<std::size_t>(count)).empty())
+      launcher_.send(MessageType::hungry);
+  }
+
+  void make_room(PacketReader& order) {
+    const auto stream = streams_.find({order.get<Number>(), order.get<bool>()});
+    if (stream != streams_.end()) stream->second.room += order.get<std::int64_t>();
+  }
+
+  void vacate(PacketReader& ranks) const {
+    const char mark = value_in(environment_, "FANFOLD_ENGINE") == spelling_of(Engine::mpi)
+                          ? ended_on_mpi
+                          : reservation_given_up;
+    while (ranks.bytes_left() > 0) {
+      if (::pwrite(places_.get(), &mark, 1, ranks.get<unsigned>()) != 1)
+        throw_errno("write a file in memory");
+    }
+  }
+
+  void pass_on(Streams::value_type& stream, std::string_view content) {
+    stream.second.room -= static_cast<std::int64_t>(content.size());
+    launcher_.send(MessageType::output, stream.first.first, stream.first.second, content);
+  }
+
+  void drain(Streams::value_type& stream) {
+    stream.second.reader.drain([&](std::string_view content) { pass_on(stream, content); });
+  }
+
+  void reap() {
+    for (const ProcessTree::Exit exit : process_tree_.reap()) report_end(exit, evicted_at_.has_value());
+    if (!process_tree_.any_left()) launcher_.send(MessageType::idle, starts_);
+  }
+
+  void report_end(ProcessTree::Exit exit, bool was_evicted) {
+    const auto ended = running_.extract(exit.pid);
+    if (!ended) return;
+    for (const bool is_errors : {false, true}) {
+      if (const auto stream = streams_.find({ended.mapped(), is_errors}); stream != streams_.end())
+        drain(*stream);
+    }
+    launcher_.send(MessageType::ended, ended.mapped(), last_status_ = exit.wait_status, was_evicted);
+  }
+
+  void give_way() {
+    parent_.reset();
+    evicted_at_ = Clock::now();
+    process_tree_.signal_all(SIGTERM);
+  }
+
+  Channel& launcher_;
+  const NodeDaemonConfig& terms_;
+  Fd parent_;
+  ProcessTree process_tree_{0};
+  Suspension suspension_;
+  Invocation invocation_;
+  Variables environment_;
+  Fd places_;
+
+  std::map<pid_t, Number> running_;
+  Streams streams_;
+  Fd input_pipe_;
+  std::string input_;
+  unsigned starts_ = 0;
+  int last_status_ = 0;
+  std::optional<TimePoint> evicted_at_;
+  bool is_dismissed_ = false;
+};
 
 /// False once the launcher has gone, or has been silent for too long.
 bool await_launcher(Channel& channel) {
@@ -87,7 +295,7 @@ int work(Fd parent) {
   std::optional<DaemonSession> session = engage();
   if (!session) return 0;
   Channel& channel = session->channel;
-  const int status = run_node_loop(channel, session->terms, std::move(parent));
+  const int status = NodeLoop(channel, session->terms, std::move(parent)).run();
   // To close a socket with unread data in it would discard what is still on its way out.
   channel.send(MessageType::leave_message);
   while (await_launcher(channel)) {

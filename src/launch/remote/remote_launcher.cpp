@@ -8,8 +8,8 @@
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
 #include "launch/remote/channel.hpp"
-#include "launch/remote/mpirun.hpp"
 #include "os/process.hpp"
+#include "os/subprocess.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -23,6 +23,22 @@ std::string launcher_program(const std::string& name) {
   if (!path)
     throw InvalidInput(fmt::format("there is no {} on PATH; `fanfold doctor` says where to get it", name));
   return *path;
+}
+
+/// All that `program` prints, on both streams, when it is run with `flag`.
+std::string answer_of(const std::string& program, const std::string& flag) {
+  constexpr double seconds_to_answer = 10;
+  const CompletedProcess answer = ask({program, flag}, Deadline(seconds_to_answer));
+  return answer.output + answer.errors;
+}
+
+Mpirun identify_mpirun(const std::string& path) {
+  const std::string version = answer_of(path, "--version");
+  if (const std::optional<Mpirun> known = recognise_mpirun(version)) return *known;
+  throw InvalidInput(
+      fmt::format("{} is neither Open MPI's nor of the MPICH family: to --version it says {}. Put another "
+                  "first on PATH, or launch through ssh",
+                  path, excerpt(version, 200)));
 }
 
 std::vector<unsigned> all_members(const Plan& plan) {
@@ -142,6 +158,19 @@ RemoteLauncher by_grid_engine(const Plan& plan) {
 }
 
 }  // namespace
+
+std::optional<Mpirun> recognise_mpirun(std::string_view version) {
+  const auto says = [version](std::string_view words) {
+    return version.find(words) != std::string_view::npos;
+  };
+  for (const std::string_view name : {"(Open MPI) ", "(OpenRTE) ", "(IBM Spectrum MPI) "}) {
+    if (!says(name)) continue;
+    const std::string number(version.substr(version.find(name) + name.size()));
+    return Mpirun{true, name == "(Open MPI) " && std::strtol(number.c_str(), nullptr, 10) >= 5};
+  }
+  if (says("HYDRA build details") || says("Intel(R) MPI")) return Mpirun{};
+  return std::nullopt;
+}
 
 // It may use a shared connection, but not become its master, which would end with the job.
 std::vector<std::string> ssh_words(const Host& host) {

@@ -26,6 +26,15 @@ struct RemoteLauncher {
 /// unknown.
 std::vector<RemoteLauncher> remote_launchers_for(const Plan& plan);
 
+/// Open MPI's, or else Hydra, which MPICH and its relatives share.
+struct Mpirun {
+  bool is_open_mpi = false;
+  bool has_ulfm = false;
+};
+
+/// From what `--version` prints.
+std::optional<Mpirun> recognise_mpirun(std::string_view version);
+
 /// Up to the host's name. It never asks a question, and leaves the checking of host keys as it is.
 std::vector<std::string> ssh_words(const Host& host);
 

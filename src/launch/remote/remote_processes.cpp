@@ -110,7 +110,7 @@ void RemoteProcesses::watch(Poller& poller) {
 std::vector<ProcessExit> RemoteProcesses::serve(const Poller& poller) {
   if (!group_) return {};
   if (poller.is_ready(STDIN_FILENO)) pass_input();
-  group_->daemon_set.serve(poller, *this);
+  group_->daemon_set.serve(poller, [this](auto&&... message) { on_word(message...); });
   if (!group_->is_ending) group_->daemon_set.check();
   conclude_orphans();
   return std::exchange(group_->endings, {});
@@ -128,6 +128,7 @@ void RemoteProcesses::pass_input() {
 void RemoteProcesses::on_word(std::size_t node_daemon, MessageType word, PacketReader& fields) {
   if (word == MessageType::output) take_output(node_daemon, fields);
   if (word == MessageType::ended) take_end(fields);
+  if (word == MessageType::leave_message) on_gone(node_daemon);
   if (word == MessageType::hungry) group_->hungry = node_daemon;
   if (word == MessageType::idle && fields.get<unsigned>() == group_->starts[node_daemon])
     group_->busy.erase(node_daemon);

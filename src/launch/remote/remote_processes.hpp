@@ -7,7 +7,7 @@ namespace fanfold::detail {
 
 /// A job's processes on other hosts. Node daemons run them, and tell of their output and ends, so that
 /// nothing rests on what a remote launcher passes on or how it exits.
-class RemoteProcesses final : public Processes, private DaemonSet::Listener {
+class RemoteProcesses final : public Processes {
  public:
   RemoteProcesses(const Plan& plan, Output& output);
 
@@ -63,8 +63,8 @@ class RemoteProcesses final : public Processes, private DaemonSet::Listener {
     bool is_ending = false;
   };
 
-  void on_word(std::size_t node_daemon, MessageType word, PacketReader& fields) override;
-  void on_gone(std::size_t node_daemon) override;
+  void on_word(std::size_t node_daemon, MessageType word, PacketReader& fields);
+  void on_gone(std::size_t node_daemon);
 
   template <class... Fields>
   void tell_all(MessageType word, const Fields&... fields) {
