@@ -1,7 +1,9 @@
 // A job's processes on this machine, as children of the supervisor.
 #include "launch/processes.hpp"
 #include "os/process.hpp"
+#include "os/socket_name.hpp"
 #include "os/suspension.hpp"
+#include "transport/loss_report.hpp"
 #include "transport/rank_reservations.hpp"
 
 namespace fanfold::detail {
@@ -23,12 +25,17 @@ class LocalProcesses final : public Processes {
   void start(const Start& start) override {
     const Output::Attachment streams = output_.attach(plan_.tag(start.rank));
     const bool is_first = start.rank == 0;
-    const Variables environment =
+    Variables environment =
         overlaid(inherited_variables(), overlaid(plan_.common_variables(), plan_.own_variables(start)));
+    // A rank's first process reports to the rank's reservation, which saves an open file.
+    const std::string& name = environment[loss_socket_variable] =
+        start.is_respawn ? fmt::format("{:016x}", random_bits()) : std::to_string(start.rank);
+    Fd socket = start.is_respawn ? SocketName(plan_.job(), name).bound(SOCK_DGRAM)
+                                 : std::move(reservations_.at(start.rank));
     const pid_t pid = process_tree_.start(
         plan_.invocation(), environment,
         {is_first ? STDIN_FILENO : -1, streams.output.get(), streams.errors.get(), is_first});
-    running_.emplace(pid, Process{start, streams.id, std::move(reservations_.at(start.rank))});
+    running_.emplace(pid, Process{start, streams.id, std::move(socket)});
   }
   void stop_starting() override { reservations_.clear(); }
 
@@ -40,7 +47,8 @@ class LocalProcesses final : public Processes {
     for (const auto [pid, status] : process_tree_.reap()) {
       if (const auto ended = running_.extract(pid)) {
         const Process& process = ended.mapped();
-        exits.push_back({process.start, host_name(), pid, status, output_.take_last_errors(process.output)});
+        exits.push_back({process.start, host_name(), pid, status, output_.take_last_errors(process.output),
+                         has_reported_peer_loss(process.loss_socket)});
       }
     }
     return exits;
@@ -64,7 +72,7 @@ class LocalProcesses final : public Processes {
   struct Process {
     Start start;
     Output::ProcessId output;
-    Fd reservation;
+    Fd loss_socket;
   };
 
   const Plan& plan_;

@@ -31,7 +31,8 @@ std::string_view last_drawn(std::string_view line) {
 bool ProcessExit::blames_peer() const {
   const auto says = [this](std::string_view words) { return last_errors.find(words) != std::string::npos; };
   // The second is Open MPI's, as it aborts a rank whose peer has gone.
-  return !was_struck_down(*this) && (says("PeerLost") || says("error occurred in Socket closed"));
+  return !was_struck_down(*this) &&
+         (has_lost_peer || says("PeerLost") || says("error occurred in Socket closed"));
 }
 
 std::string ProcessExit::headline(const Plan& plan) const {

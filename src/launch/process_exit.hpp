@@ -12,6 +12,8 @@ struct ProcessExit {
   pid_t pid = 0;
   int wait_status = 0;
   std::string last_errors;
+  /// Whether the process reported the loss of a peer (transport/loss_report.hpp).
+  bool has_lost_peer = false;
   /// How it ended, where `wait_status` is not its own, as when its host was lost.
   std::string fate;
 

@@ -9,7 +9,7 @@
 namespace fanfold::detail {
 
 /// Both ends must have the same.
-inline constexpr std::uint32_t node_daemon_protocol = 1;
+inline constexpr std::uint32_t node_daemon_protocol = 2;
 /// How much of one stream's output may be on its way.
 inline constexpr std::int64_t output_window = 256 << 10;
 

@@ -16,9 +16,11 @@
 #include "os/network.hpp"
 #include "os/process.hpp"
 #include "os/process_tree.hpp"
+#include "os/socket_name.hpp"
 #include "os/subprocess.hpp"
 #include "os/suspension.hpp"
 #include "transport/engine.hpp"
+#include "transport/loss_report.hpp"
 #include "transport/rank_reservations.hpp"
 
 namespace fanfold::detail {
@@ -140,12 +142,14 @@ class NodeLoop {
     const auto neighbours = order.get<unsigned>();
     const auto fair_threads =
         static_cast<unsigned>(number_setting("SLURM_CPUS_PER_TASK").value_or(usable_cores() / neighbours));
-    const Variables own = overlaid(default_variables(environment_, fair_threads), get_variables(order));
+    Variables own = overlaid(default_variables(environment_, fair_threads), get_variables(order));
+    const std::string& name = own[loss_socket_variable] = fmt::format("{:016x}", random_bits());
+    Fd loss_socket = SocketName(environment_["FANFOLD_JOB"], name).bound(SOCK_DGRAM);
     const Fd output = streams_[{number, false}].reader.open();
     const Fd errors = streams_[{number, true}].reader.open();
     const pid_t pid = process_tree_.start(invocation_, overlaid(environment_, own),
                                           {input.get(), output.get(), errors.get()});
-    running_[pid] = number;
+    running_[pid] = {number, std::move(loss_socket)};
     ++starts_;
     launcher_.send(MessageType::started, number, pid);
   }
@@ -194,11 +198,12 @@ class NodeLoop {
   void report_end(ProcessTree::Exit exit, bool was_evicted) {
     const auto ended = running_.extract(exit.pid);
     if (!ended) return;
+    const auto& [number, loss_socket] = ended.mapped();
     for (const bool is_errors : {false, true}) {
-      if (const auto stream = streams_.find({ended.mapped(), is_errors}); stream != streams_.end())
-        drain(*stream);
+      if (const auto stream = streams_.find({number, is_errors}); stream != streams_.end()) drain(*stream);
     }
-    launcher_.send(MessageType::ended, ended.mapped(), last_status_ = exit.wait_status, was_evicted);
+    launcher_.send(MessageType::ended, number, last_status_ = exit.wait_status, was_evicted,
+                   has_reported_peer_loss(loss_socket));
   }
 
   void give_way() {
@@ -216,7 +221,8 @@ class NodeLoop {
   Variables environment_;
   Fd places_;
 
-  std::map<pid_t, Number> running_;
+  /// Each process's number, and the socket for its loss reports.
+  std::map<pid_t, std::pair<Number, Fd>> running_;
   Streams streams_;
   Fd input_pipe_;
   std::string input_;

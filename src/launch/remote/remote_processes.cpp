@@ -152,6 +152,7 @@ void RemoteProcesses::take_end(PacketReader& fields) {
   const auto id = fields.get<Output::ProcessId>();
   const auto wait_status = fields.get<int>();
   const auto was_evicted = fields.get<bool>();
+  group_->running.at(id).has_lost_peer = fields.get<bool>();
   if (!was_evicted) return conclude(id, wait_status, "");
   group_->running.at(id).status_on_eviction = wait_status;
   group_->orphans.emplace(id, Clock::now() + time_to_explain);
@@ -170,7 +171,7 @@ void RemoteProcesses::conclude(Output::ProcessId id, int wait_status, std::strin
   const Process process = group_->running.extract(id).mapped();
   if (!process.start.is_respawn) group_->vacated.push_back(process.start.rank);
   group_->endings.push_back({process.start, host_of(process.node_daemon), process.pid, wait_status,
-                             output_.take_last_errors(id), std::move(fate)});
+                             output_.take_last_errors(id), process.has_lost_peer, std::move(fate)});
 }
 
 // After MPI_Abort, mpirun ends every rank, and exits with the status of the one that called it.

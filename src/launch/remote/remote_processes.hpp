@@ -38,6 +38,7 @@ class RemoteProcesses final : public Processes {
     pid_t pid = 0;
     /// Its own wait status, if it was ended for its node daemon's sake.
     std::optional<int> status_on_eviction;
+    bool has_lost_peer = false;
   };
   struct Group {
     Group(const Plan& plan, const std::vector<RemoteLauncher>& remote_launchers, ProcessTree& process_tree,
