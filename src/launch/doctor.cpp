@@ -16,7 +16,7 @@ namespace {
 constexpr double seconds_for_a_trial = 5;
 
 // Nothing short of a real job shows that the kernel, or the server and its rights, will do.
-void hold_job_of_one(const std::string& engine) {
+void join_trial_job(const std::string& engine) {
   Deadline deadline(seconds_for_a_trial);
   enter_job(engine, {.job = fmt::format("doctor-{:016x}", random_bits()), .rank = 0, .size = 1}, deadline);
 }
@@ -30,7 +30,7 @@ Diagnosis diagnose(std::string name, FunctionRef<std::string()> trial) {
 }
 
 std::string try_shm() {
-  hold_job_of_one(spelling_of(Engine::shm));
+  join_trial_job(spelling_of(Engine::shm));
   return counted(usable_cores(), "core");
 }
 
@@ -41,11 +41,11 @@ std::string try_redis() {
         "no server is named: {} redis-server or valkey-server, and set FANFOLD_ENGINE=redis://HOST",
         find_program("redis-server") || find_program("valkey-server") ? "start" : "install"));
   }
-  hold_job_of_one(url);
+  join_trial_job(url);
   return RedisUrl::parse(url).server();
 }
 
-Diagnosis look_for(const std::string& program, std::string_view source) {
+Diagnosis check_program(const std::string& program, std::string_view source) {
   const std::optional<std::string> path = find_program(program);
   return {program, path.has_value(), path ? *path : fmt::format("not on PATH; it comes with {}", source)};
 }
@@ -53,22 +53,22 @@ Diagnosis look_for(const std::string& program, std::string_view source) {
 }  // namespace
 
 DoctorReport examine_machine() {
-  DoctorReport doctor_report;
-  doctor_report.engines.push_back(diagnose("shm", [] { return try_shm(); }));
+  DoctorReport report;
+  report.engines.push_back(diagnose("shm", [] { return try_shm(); }));
   for (const MpiPluginReport& plugin : survey_mpi_plugins()) {
     const bool works = plugin.problem.empty();
-    doctor_report.engines.push_back(
+    report.engines.push_back(
         {fmt::format("mpi ({})", plugin.family), works, works ? plugin.library : plugin.problem});
   }
-  doctor_report.engines.push_back(diagnose("redis", [] { return try_redis(); }));
-  doctor_report.launchers = {{"local", true, "fanfold launch"},
-                             look_for("mpirun", "Open MPI or MPICH; on a cluster, try `module avail mpi`"),
-                             look_for("srun", "Slurm, on a cluster's login nodes"),
-                             look_for("ssh", "OpenSSH's client")};
-  doctor_report.schedulers = {look_for("sbatch", "Slurm, on a cluster's login nodes"),
-                              look_for("qsub", "PBS or Grid Engine, on a cluster's login nodes"),
-                              look_for("bsub", "LSF, on a cluster's login nodes")};
-  return doctor_report;
+  report.engines.push_back(diagnose("redis", [] { return try_redis(); }));
+  report.launchers = {{"local", true, "fanfold launch"},
+                      check_program("mpirun", "Open MPI or MPICH; on a cluster, try `module avail mpi`"),
+                      check_program("srun", "Slurm, on a cluster's login nodes"),
+                      check_program("ssh", "OpenSSH's client")};
+  report.schedulers = {check_program("sbatch", "Slurm, on a cluster's login nodes"),
+                       check_program("qsub", "PBS or Grid Engine, on a cluster's login nodes"),
+                       check_program("bsub", "LSF, on a cluster's login nodes")};
+  return report;
 }
 
 }  // namespace fanfold::detail

@@ -12,24 +12,23 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr unsigned largest_number = 65535;
-constexpr std::size_t longest_host_line = 4096;
+constexpr unsigned max_host_number = 65535;
+constexpr std::size_t max_host_line = 4096;
 constexpr std::size_t max_hosts = 1'000'000;
 
 unsigned host_number(std::string_view what, std::string_view digits) {
   const unsigned number = parse_number<unsigned>(digits).value_or(0);
-  if (number < 1 || number > largest_number)
+  if (number < 1 || number > max_host_number)
     throw InvalidInput(
-        fmt::format("{} must be a number from 1 to {}, not {}", what, largest_number, excerpt(digits)));
+        fmt::format("{} must be a number from 1 to {}, not {}", what, max_host_number, excerpt(digits)));
   return number;
 }
 
 /// `slots = 2` becomes one word.
 std::vector<std::string> words_of_line(std::string line) {
   line.resize(std::min(line.find('#'), line.size()));
-  if (line.size() > longest_host_line)
-    throw InvalidInput(
-        fmt::format("the line is longer than {} bytes; give one host a line", longest_host_line));
+  if (line.size() > max_host_line)
+    throw InvalidInput(fmt::format("the line is longer than {} bytes; give one host a line", max_host_line));
   constexpr std::string_view no_break_space = "\u00A0";
   for (std::size_t at = 0; (at = line.find(no_break_space, at)) != std::string::npos;)
     line.replace(at, no_break_space.size(), "  ");
@@ -123,7 +122,7 @@ std::vector<Host> parse_host_file(std::string content, const std::string& name, 
       continue;
     }
     Host& earlier = hosts[position->second];
-    earlier.slots = std::min(earlier.slots + host.slots, largest_number + 1);
+    earlier.slots = std::min(earlier.slots + host.slots, max_host_number + 1);
     if (host.max_slots) earlier.max_slots = host.max_slots;
   }
   if (hosts.empty()) throw InvalidInput(fmt::format("{}: it names no host", name));

@@ -85,7 +85,7 @@ int run_launch(const LaunchRequest& request) {
     return 0;
   }
   // A shell that has become this process may have left it children, such as the reader of its output.
-  const std::vector<pid_t> strangers = children_of(::getpid());
+  const std::vector<pid_t> inherited_children = children_of(::getpid());
   become_subreaper();
   const sigset_t signals = take_over_signals();
   Launcher launcher{.pid = ::getpid(), .terminal_group = share_terminal()};
@@ -99,7 +99,7 @@ int run_launch(const LaunchRequest& request) {
   ends.second.reset();
 
   const auto [status, interrupt] = forward_signals_until_exit(signals, supervisor, ends.first.get());
-  end_descendants(strangers);
+  end_descendants(inherited_children);
   if (!WIFEXITED(status)) throw Error(fmt::format("the job's supervisor {}", describe_exit(status)));
   // A process that shares the terminal may end on Ctrl-C before the supervisor has heard of it.
   return interrupt != 0 ? signal_status(interrupt) : WEXITSTATUS(status);

@@ -18,7 +18,7 @@ class LauncherService {
   /// A process has ended with status 0.
   virtual void on_success(const Start& start) = 0;
   /// Whether the processes now depend on each other, so that one alone cannot be tried again.
-  virtual bool has_bound_group() const = 0;
+  virtual bool has_formed_group() const = 0;
 };
 
 }  // namespace fanfold::detail

@@ -7,10 +7,10 @@ namespace fanfold::detail {
 namespace {
 
 /// Long enough for the rest of a line that is printed in several calls, and too short to be noticed.
-constexpr Duration moment = 100ms;
+constexpr Duration short_delay = 100ms;
 constexpr std::size_t stdio_buffer_size = 4096;
 /// Beyond this a line counts as endless, and no longer keeps the others waiting just because it flows.
-constexpr std::size_t longest_whole_line = 256U << 20U;
+constexpr std::size_t max_whole_line = 256U << 20U;
 
 }  // namespace
 
@@ -64,7 +64,7 @@ void LineMerger::continue_open_line() {
   const std::size_t size = owner.finished > 0 ? owner.finished : owner.held.size();
   if (size > 0) {
     const bool flows = (line.size + size) / piece_size > line.size / piece_size;
-    if (flows && line.size < longest_whole_line) line.flowed_at = now_;
+    if (flows && line.size < max_whole_line) line.flowed_at = now_;
     line.size += size;
     line.is_redrawn = size < stdio_buffer_size && owner.held.find('\r') != std::string::npos;
     pass(owner, size);
@@ -74,7 +74,7 @@ void LineMerger::continue_open_line() {
 
 bool LineMerger::open_line_must_yield() const {
   // Cutting a progress bar loses nothing.
-  const Duration timeout = open_line_->is_redrawn ? moment : timeout_;
+  const Duration timeout = open_line_->is_redrawn ? short_delay : timeout_;
   return std::ranges::any_of(writers_, [&](const auto& entry) {
     const std::optional<Duration> since = entry.second.waiting_since();
     return since && now_ - std::max(*since, open_line_->flowed_at) >= timeout;
@@ -93,7 +93,7 @@ void LineMerger::pass_finished_lines() {
 
 void LineMerger::open_oldest_line() {
   // While finished lines keep coming, an open one would only be in their way.
-  const Duration delay = now_ - last_finished_at_ >= moment ? moment : timeout_;
+  const Duration delay = now_ - last_finished_at_ >= short_delay ? short_delay : timeout_;
   auto oldest = writers_.end();
   for (auto entry = writers_.begin(); entry != writers_.end(); ++entry) {
     const std::optional<Duration> since = entry->second.waiting_since();

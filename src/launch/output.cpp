@@ -17,7 +17,7 @@ namespace fanfold::detail {
 namespace {
 
 constexpr std::size_t full_backlog = 256U << 10U;
-constexpr std::size_t swamping_backlog = 64U << 20U;
+constexpr std::size_t overload_backlog = 64U << 20U;
 constexpr std::size_t remembered_error_bytes = 4096;
 constexpr Duration tick = 25ms;
 
@@ -72,18 +72,18 @@ struct OutputQueue {
   }
 };
 
-class Output::Outlet {
+class Output::Sink {
  public:
-  Outlet(int descriptor, std::string_view name, const std::shared_ptr<Fd>& progress)
+  Sink(int descriptor, std::string_view name, const std::shared_ptr<Fd>& progress)
       : lines(::isatty(descriptor) != 0 ? 500ms : 2s), name_(name) {
     // Detached, since a reader that never reads would keep it from being joined.
     start_thread("ff-output", [queue = queue_, descriptor, progress] {
       queue->write_until_closed(descriptor, progress->get());
     }).detach();
   }
-  Outlet(const Outlet&) = delete;
-  Outlet& operator=(const Outlet&) = delete;
-  ~Outlet() {
+  Sink(const Sink&) = delete;
+  Sink& operator=(const Sink&) = delete;
+  ~Sink() {
     const std::lock_guard lock(queue_->mutex);
     queue_->is_closed = true;
     queue_->changed.notify_one();
@@ -117,9 +117,9 @@ Output::Output(const std::optional<std::string>& log_file) : progress_(std::make
     log_ = checked_fd(::open(log_file->c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666),
                       fmt::format("write the log {}", excerpt(*log_file, 200)));
   }
-  outlets_.push_back(std::make_unique<Outlet>(STDOUT_FILENO, "standard output", progress_));
+  sinks_.push_back(std::make_unique<Sink>(STDOUT_FILENO, "standard output", progress_));
   if (are_same_file(STDOUT_FILENO, STDERR_FILENO)) return;
-  outlets_.push_back(std::make_unique<Outlet>(STDERR_FILENO, "standard error", progress_));
+  sinks_.push_back(std::make_unique<Sink>(STDERR_FILENO, "standard error", progress_));
 }
 
 Output::~Output() = default;
@@ -127,8 +127,7 @@ Output::~Output() = default;
 Output::ProcessId Output::open_feed(const std::string& tag) {
   const ProcessId id = next_id_++;
   last_errors_.emplace(id, "");
-  for (const bool is_errors : {false, true})
-    writers_[{id, is_errors}] = outlet_for(is_errors).lines.open(tag);
+  for (const bool is_errors : {false, true}) writers_[{id, is_errors}] = sink_for(is_errors).lines.open(tag);
   return id;
 }
 
@@ -142,7 +141,7 @@ void Output::take(StreamId stream, std::string_view content) {
   const auto [id, is_errors] = stream;
   const auto writer = writers_.find(stream);
   if (writer == writers_.end()) return;
-  LineMerger& lines = outlet_for(is_errors).lines;
+  LineMerger& lines = sink_for(is_errors).lines;
   if (content.empty()) {
     lines.close(writer->second);
     writers_.erase(writer);
@@ -158,13 +157,13 @@ void Output::take(StreamId stream, std::string_view content) {
 
 void Output::feed(ProcessId id, bool is_errors, std::string_view content) {
   take({id, is_errors}, content);
-  outlet_for(is_errors).send_merged();
+  sink_for(is_errors).send_merged();
 }
 
 bool Output::has_room(ProcessId id, bool is_errors) const {
-  const Outlet& outlet = outlet_for(is_errors);
+  const Sink& sink = sink_for(is_errors);
   const auto writer = writers_.find({id, is_errors});
-  return writer == writers_.end() || (!outlet.is_full && outlet.lines.has_room_for(writer->second));
+  return writer == writers_.end() || (!sink.is_full && sink.lines.has_room_for(writer->second));
 }
 
 std::string Output::take_last_errors(ProcessId id) {
@@ -182,7 +181,7 @@ void Output::detach_all() {
   readers_.clear();
   while (!writers_.empty()) take(writers_.begin()->first, {});
   last_errors_.clear();
-  for (const auto& outlet : outlets_) outlet->send_merged();
+  for (const auto& sink : sinks_) sink->send_merged();
 }
 
 void Output::say(std::string_view message) { log(fmt::format("fanfold: {}", message)); }
@@ -190,17 +189,17 @@ void Output::say(std::string_view message) { log(fmt::format("fanfold: {}", mess
 void Output::log(std::string_view line) {
   const std::string whole = fmt::format("{}\n", line);
   if (log_) write_waiting(log_.get(), whole);
-  Outlet& outlet = *outlets_.back();
-  const LineMerger::WriterId writer = outlet.lines.open("");
-  outlet.lines.add(writer, whole);
-  outlet.lines.close(writer);
-  outlet.send_merged();
+  Sink& sink = *sinks_.back();
+  const LineMerger::WriterId writer = sink.lines.open("");
+  sink.lines.add(writer, whole);
+  sink.lines.close(writer);
+  sink.send_merged();
 }
 
 void Output::watch(Poller& poller) {
-  for (const auto& outlet : outlets_) {
-    outlet->is_full = outlet->backlog() >= full_backlog;
-    if (!outlet->is_full && outlet->lines.is_waiting()) poller.wake_within(tick);
+  for (const auto& sink : sinks_) {
+    sink->is_full = sink->backlog() >= full_backlog;
+    if (!sink->is_full && sink->lines.is_waiting()) poller.wake_within(tick);
   }
   for (const auto& [stream, reader] : readers_) {
     if (has_room(stream.first, stream.second)) reader.watch(poller);
@@ -214,27 +213,26 @@ void Output::serve(const Poller& poller) {
   // A line is not late for the time in which its pipe went unread.
   const TimePoint now = Clock::now();
   const Duration elapsed = std::min(now - std::exchange(served_at_, now), 2 * tick);
-  for (const auto& outlet : outlets_) {
-    if (!outlet->is_full) outlet->lines.pass_time(elapsed);
+  for (const auto& sink : sinks_) {
+    if (!sink->is_full) sink->lines.pass_time(elapsed);
   }
   for (auto& reader : readers_)
     reader.second.serve(poller, [&](std::string_view content) { take(reader.first, content); });
   std::erase_if(readers_, [](const auto& reader) { return !reader.second.is_open(); });
-  for (const auto& outlet : outlets_) outlet->send_merged();
+  for (const auto& sink : sinks_) sink->send_merged();
 }
 
 bool Output::is_flushed() const {
-  return std::ranges::all_of(outlets_, [](const auto& outlet) { return outlet->backlog() == 0; });
+  return std::ranges::all_of(sinks_, [](const auto& sink) { return sink->backlog() == 0; });
 }
 
-bool Output::is_swamped() const {
-  return std::ranges::any_of(outlets_,
-                             [](const auto& outlet) { return outlet->backlog() > swamping_backlog; });
+bool Output::is_overloaded() const {
+  return std::ranges::any_of(sinks_, [](const auto& sink) { return sink->backlog() > overload_backlog; });
 }
 
 std::optional<Output::Fault> Output::fault() const {
-  for (const auto& outlet : outlets_) {
-    if (const std::optional<Fault> fault = outlet->fault()) return fault;
+  for (const auto& sink : sinks_) {
+    if (const std::optional<Fault> fault = sink->fault()) return fault;
   }
   return std::nullopt;
 }

@@ -54,22 +54,22 @@ class Output {
 
   bool is_flushed() const;
   /// Whether so much of ended processes' output waits for the reader that no more should be started.
-  bool is_swamped() const;
+  bool is_overloaded() const;
   /// Why a write failed. All later text for that stream is dropped.
   std::optional<Fault> fault() const;
 
  private:
-  class Outlet;
+  class Sink;
 
   using StreamId = std::pair<ProcessId, bool>;
 
-  Outlet& outlet_for(bool is_errors) const { return is_errors ? *outlets_.back() : *outlets_.front(); }
+  Sink& sink_for(bool is_errors) const { return is_errors ? *sinks_.back() : *sinks_.front(); }
   void take(StreamId stream, std::string_view content);
 
   /// Readable when an outlet has written something.
   std::shared_ptr<Fd> progress_;
   /// Only one if both streams are the same file, so that their lines do not mix there either.
-  std::vector<std::unique_ptr<Outlet>> outlets_;
+  std::vector<std::unique_ptr<Sink>> sinks_;
   std::map<StreamId, LineMerger::WriterId> writers_;
   std::map<StreamId, PipeReader> readers_;
   Fd log_;

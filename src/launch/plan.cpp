@@ -53,7 +53,7 @@ Plan::Plan(LaunchRequest request)
                   {"FANFOLD_SIZE", std::to_string(members())},
                   {"FANFOLD_SERVERS", std::to_string(request_.servers)},
                   {"FANFOLD_LAUNCHED", "1"}});
-  place_on_hosts();
+  assign_hosts();
   invocation_.arguments = request_.command;
   if (request_.via != Via::local) return;
 
@@ -75,12 +75,12 @@ void Plan::add_assignment(std::string_view assignment) {
     throw InvalidInput(
         fmt::format("--env {}: a name is letters, digits and _, and starts with no digit", shown));
   }
-  if (is_in_contract(name))
+  if (is_set_by_launcher(name))
     throw InvalidInput(fmt::format("--env {}: launch sets this variable itself", shown));
   common_.insert_or_assign(std::string(name), assignment.substr(equals + 1));
 }
 
-void Plan::place_on_hosts() {
+void Plan::assign_hosts() {
   if (!request_.host_file) {
     if (request_.via == Via::ssh) throw InvalidInput("ssh needs the hosts: give --host-file");
     return;

@@ -43,7 +43,7 @@ class Plan {
 
  private:
   void add_assignment(std::string_view assignment);
-  void place_on_hosts();
+  void assign_hosts();
 
   LaunchRequest request_;
   std::string job_;

@@ -14,7 +14,7 @@ constexpr std::size_t quoted_lines = 10;
 
 // By status, so that it holds behind a wrapper script too. SIGABRT and SIGPIPE are left out: they are how
 // programs react to the loss of a peer.
-bool was_struck_down(const ProcessExit& process_exit) {
+bool was_killed(const ProcessExit& process_exit) {
   const auto signals = {SIGKILL, SIGTERM, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGXCPU};
   return std::ranges::any_of(signals,
                              [&](int signal) { return process_exit.status() == signal_status(signal); });
@@ -29,16 +29,18 @@ std::string_view last_drawn(std::string_view line) {
 }  // namespace
 
 bool ProcessExit::blames_peer() const {
-  const auto says = [this](std::string_view words) { return last_errors.find(words) != std::string::npos; };
+  const auto printed = [this](std::string_view words) {
+    return last_errors.find(words) != std::string::npos;
+  };
   // The second is Open MPI's, as it aborts a rank whose peer has gone.
-  return !was_struck_down(*this) &&
-         (has_lost_peer || says("PeerLost") || says("error occurred in Socket closed"));
+  return !was_killed(*this) &&
+         (has_lost_peer || printed("PeerLost") || printed("error occurred in Socket closed"));
 }
 
 std::string ProcessExit::headline(const Plan& plan) const {
   const std::string again = start.attempt == 0 ? "" : fmt::format(", attempt {}", start.attempt);
   return fmt::format("rank {} ({}{}, process {} on {}) {}", start.rank, plan.role(start.rank), again, pid,
-                     host, fate.empty() ? describe_exit(wait_status) : fate);
+                     host, external_cause.empty() ? describe_exit(wait_status) : external_cause);
 }
 
 std::string quote_errors(std::string_view last_errors) {
@@ -55,7 +57,7 @@ std::string quote_errors(std::string_view last_errors) {
 }
 
 void put_cause_first(std::vector<ProcessExit>& failures) {
-  const auto others = std::stable_partition(failures.begin(), failures.end(), was_struck_down);
+  const auto others = std::stable_partition(failures.begin(), failures.end(), was_killed);
   std::stable_partition(others, failures.end(),
                         [](const ProcessExit& failure) { return !failure.blames_peer(); });
 }

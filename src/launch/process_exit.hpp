@@ -15,7 +15,7 @@ struct ProcessExit {
   /// Whether the process reported the loss of a peer (transport/loss_report.hpp).
   bool has_lost_peer = false;
   /// How it ended, where `wait_status` is not its own, as when its host was lost.
-  std::string fate;
+  std::string external_cause;
 
   /// Its own, or 128 plus the signal that killed it.
   int status() const { return shell_status(wait_status); }

@@ -40,8 +40,8 @@ class Processes {
   virtual void set_suspended(bool is_suspended) = 0;
 
   /// Has other hosts kill what is left there, and send their last output.
-  virtual void dismiss() {}
-  virtual bool is_dismissing() const { return false; }
+  virtual void shut_down() {}
+  virtual bool is_shutting_down() const { return false; }
   /// Returns once nothing is left on this machine.
   virtual void kill_all() = 0;
 };

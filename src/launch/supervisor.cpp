@@ -25,11 +25,11 @@ constexpr Duration grace_after_interrupt = 10s;
 /// For a child that outlives its parent only to finish the parent's output, as `tee` does.
 constexpr Duration time_to_linger = 500ms;
 /// `timeout` and wrappers that forward signals deliver one interrupt twice.
-constexpr Duration echo_time = 50ms;
+constexpr Duration duplicate_window = 50ms;
 /// How long a lagging reader may hold up the exit after an interrupt.
 constexpr Duration time_to_flush = 1s;
 /// At whether the launcher has been stopped, of which its child is not told.
-constexpr Duration time_between_looks = 100ms;
+constexpr Duration stop_poll_period = 100ms;
 
 constexpr TimePoint never = TimePoint::max();
 
@@ -38,7 +38,7 @@ class Supervisor {
   Supervisor(const Plan& plan, const Launcher& launcher)
       : plan_(plan),
         recovery_(plan.request().recovery),
-        launcher_service_(plan.request().launcher_service.get()),
+        service_(plan.request().launcher_service.get()),
         launcher_(launcher),
         output_(plan.request().log_file),
         processes_(plan.request().via == Via::local ? local_processes(plan, output_, launcher.terminal_group)
@@ -54,7 +54,7 @@ class Supervisor {
       }
       end_group();
       if (!cause_ || must_end()) break;
-      const bool is_retry = is_bound() && cause_->start.attempt < recovery_.retries;
+      const bool is_retry = must_retry_as_group() && cause_->start.attempt < recovery_.retries;
       if (!is_retry && restarts >= recovery_.restarts) break;
       report(*cause_,
              fmt::format("restarting the group ({} of {})", 1 + (is_retry ? cause_->start.attempt : restarts),
@@ -69,9 +69,8 @@ class Supervisor {
   bool must_end() const { return interrupt_ != 0 || is_abandoned_ || error_ || output_.fault(); }
 
   /// Whether no process can be tried again alone. One in an old MPI job would wait in MPI_Init for ever.
-  bool is_bound() const {
-    return launcher_service_ != nullptr &&
-           (launcher_service_->has_bound_group() || plan_.engine().kind == Engine::mpi);
+  bool must_retry_as_group() const {
+    return service_ != nullptr && (service_->has_formed_group() || plan_.engine().kind == Engine::mpi);
   }
 
   /// Returns when all processes have ended, or when the rest are to be stopped.
@@ -80,31 +79,30 @@ class Supervisor {
     to_start_.clear();
     processes_->begin_group();
     while (!must_end() && !processes_->is_ready()) serve(never);
-    if (launcher_service_ != nullptr && !must_end())
-      launcher_service_->begin_group(processes_->own_address(), output_);
+    if (service_ != nullptr && !must_end()) service_->begin_group(processes_->own_address(), output_);
     for (unsigned rank = 0; rank < plan_.size(); ++rank) to_start_.push_back({rank, attempts_[rank]});
     while (!must_end() && (!cause_ || recovery_.keep_going)) {
       if (to_start_.empty() && !processes_->any_running() && failures_.empty()) return;
-      if (now() >= verdict_due()) {
-        judge_failures();
-      } else if (!to_start_.empty() && !output_.is_swamped()) {
+      if (now() >= decision_due()) {
+        handle_failures();
+      } else if (!to_start_.empty() && !output_.is_overloaded()) {
         processes_->start(to_start_.front());
         to_start_.pop_front();
         serve(now());
       } else {
-        serve(verdict_due());
+        serve(decision_due());
       }
     }
   }
 
-  TimePoint verdict_due() const {
+  TimePoint decision_due() const {
     if (failures_.empty()) return never;
     const bool may_yet_find_cause =
         !cause_ && processes_->any_running() && std::ranges::all_of(failures_, &ProcessExit::blames_peer);
     return first_failure_at_ + (may_yet_find_cause ? time_to_find_cause : time_to_gather);
   }
 
-  void judge_failures() {
+  void handle_failures() {
     std::vector<ProcessExit> failures = std::exchange(failures_, {});
     put_cause_first(failures);
     // To respawn some in a group that must stop for the others would only hide the cause.
@@ -112,8 +110,8 @@ class Supervisor {
     const auto has_retry = [this](const ProcessExit& failure) {
       return failure.start.attempt < recovery_.retries;
     };
-    const bool can_retry = !is_bound() && std::ranges::all_of(failures, has_retry);
-    if (!is_bound() && recovery_.retries > 0)
+    const bool can_retry = !must_retry_as_group() && std::ranges::all_of(failures, has_retry);
+    if (!must_retry_as_group() && recovery_.retries > 0)
       std::stable_partition(failures.begin(), failures.end(), std::not_fn(has_retry));
     for (const ProcessExit& failure : failures) {
       if (can_retry) {
@@ -144,7 +142,7 @@ class Supervisor {
     const bool is_interrupted = interrupt_ != 0;
     if (is_interrupted) {
       // Whoever sees the signal's effect and then sends another must not be taken for an echo.
-      serve_while([] { return true; }, interrupted_at_ + echo_time);
+      serve_while([] { return true; }, interrupted_at_ + duplicate_window);
       if (!is_abandoned_) processes_->relay(interrupt_);
     } else if (processes_->any_running() && !is_abandoned_) {
       processes_->signal_all(SIGTERM);
@@ -159,7 +157,7 @@ class Supervisor {
       output_.say(
           fmt::format("killing what still runs {} s after the interrupt", to_seconds(grace_after_interrupt)));
     }
-    for (processes_->dismiss(); processes_->is_dismissing();) serve(never);
+    for (processes_->shut_down(); processes_->is_shutting_down();) serve(never);
     processes_->kill_all();
     output_.detach_all();
     if (plan_.engine().kind == Engine::redis)
@@ -198,53 +196,52 @@ class Supervisor {
 
   /// Waits until something happens, and takes note of it.
   void serve(TimePoint deadline) {
-    Poller poller(std::min(deadline - now(), time_between_looks));
+    Poller poller(std::min(deadline - now(), stop_poll_period));
     poller.watch(launcher_.socket);
     output_.watch(poller);
     processes_->watch(poller);
-    if (launcher_service_ != nullptr) launcher_service_->watch(poller);
+    if (service_ != nullptr) service_->watch(poller);
     poller.wait();
     output_.serve(poller);
     pause_while_launcher_is_stopped();
-    if (poller.is_ready(launcher_.socket)) hear_launcher();
-    if (launcher_service_ != nullptr) launcher_service_->serve(poller);
+    if (poller.is_ready(launcher_.socket)) receive_interrupt();
+    if (service_ != nullptr) service_->serve(poller);
     for (ProcessExit& process_exit : processes_->serve(poller)) {
-      if (process_exit.status() == 0 && launcher_service_ != nullptr)
-        launcher_service_->on_success(process_exit.start);
+      if (process_exit.status() == 0 && service_ != nullptr) service_->on_success(process_exit.start);
       if (process_exit.status() == 0) continue;
       if (failures_.empty()) first_failure_at_ = now();
       failures_.push_back(std::move(process_exit));
     }
   }
 
-  void hear_launcher() {
-    Interrupt heard;
+  void receive_interrupt() {
+    Interrupt received;
     std::deque<Fd> no_files;
-    const auto size = receive_datagram(launcher_.socket, std::as_writable_bytes(std::span(&heard, 1)),
+    const auto size = receive_datagram(launcher_.socket, std::as_writable_bytes(std::span(&received, 1)),
                                        no_files, Waiting::no);
     if (!size) return;
     if (*size == 0) {
       is_abandoned_ = true;
       launcher_.socket = -1;  // or it would be ready for ever
     } else if (interrupt_ == 0) {
-      interrupt_ = heard.signal;
+      interrupt_ = received.signal;
       interrupted_at_ = now();
-    } else if (heard.signal != SIGHUP) {  // which comes from both the shell and the terminal
-      is_abandoned_ |= heard.is_from_terminal != 0 || now() >= interrupted_at_ + echo_time;
+    } else if (received.signal != SIGHUP) {  // which comes from both the shell and the terminal
+      is_abandoned_ |= received.is_from_terminal != 0 || now() >= interrupted_at_ + duplicate_window;
     }
   }
 
   void pause_while_launcher_is_stopped() {
-    if (now() < next_look_) return;
+    if (now() < next_stop_poll_) return;
     const TimePoint start = Clock::now();
     bool was_stopped = false;
     for (; is_stopped(launcher_.pid); was_stopped = true) {
       processes_->set_suspended(true);
-      std::this_thread::sleep_for(time_between_looks);
+      std::this_thread::sleep_for(stop_poll_period);
     }
     if (was_stopped) processes_->set_suspended(false);
     paused_for_ += Clock::now() - start;
-    next_look_ = now() + time_between_looks;
+    next_stop_poll_ = now() + stop_poll_period;
   }
 
   /// Stands still during Ctrl-Z, so that no grace runs out meanwhile.
@@ -252,7 +249,7 @@ class Supervisor {
 
   const Plan& plan_;
   Recovery recovery_;
-  LauncherService* launcher_service_;
+  LauncherService* service_;
   Launcher launcher_;
   Output output_;
   std::unique_ptr<Processes> processes_;
@@ -268,7 +265,7 @@ class Supervisor {
   std::optional<ProcessExit> cause_;
   std::optional<std::string> error_;
 
-  TimePoint next_look_;
+  TimePoint next_stop_poll_;
   Duration paused_for_{};
 
   int interrupt_ = 0;

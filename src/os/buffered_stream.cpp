@@ -65,7 +65,7 @@ void BufferedStream::secure(Side side, const std::string& key) {
   if (session == nullptr || ::SSL_set_fd(session, input_.get()) != 1)
     throw Error("OpenSSL cannot start a session");
   SSL_set_app_data(session, &tls_->key);
-  side == Side::caller ? ::SSL_set_connect_state(session) : ::SSL_set_accept_state(session);
+  side == Side::client ? ::SSL_set_connect_state(session) : ::SSL_set_accept_state(session);
 }
 
 void BufferedStream::write(std::string_view content) {

@@ -9,7 +9,7 @@ namespace fanfold::detail {
 /// A stream of bytes in both directions, with buffers, so that no call waits. The process must block SIGPIPE.
 class BufferedStream {
  public:
-  enum class Side : bool { caller, listener };
+  enum class Side : bool { client, server };
 
   /// An empty socket makes a closed buffered stream.
   explicit BufferedStream(Fd socket);

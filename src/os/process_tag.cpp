@@ -20,10 +20,10 @@ std::uint32_t fresh_family() {
   return first_family + static_cast<std::uint32_t>(random_bits() % first_family);
 }
 
-void found_process_tag(ProcessTag process_tag) {
+void found_process_tag(ProcessTag tag) {
   rlimit limit{};
   if (::getrlimit(RLIMIT_LOCKS, &limit) != 0) return;
-  limit.rlim_cur = rlim_t{process_tag.family} << 32U | process_tag.runner;
+  limit.rlim_cur = rlim_t{tag.family} << 32U | tag.runner;
   ::setrlimit(RLIMIT_LOCKS, &limit);
 }
 
@@ -37,8 +37,8 @@ std::optional<ProcessTag> process_tag_of(pid_t process) {
 
 void kill_family(std::uint32_t family) {
   for (const pid_t process : all_processes()) {
-    const std::optional<ProcessTag> process_tag = process_tag_of(process);
-    if (process_tag && process_tag->family == family) kill_tree(process);
+    const std::optional<ProcessTag> tag = process_tag_of(process);
+    if (tag && tag->family == family) kill_tree(process);
   }
 }
 

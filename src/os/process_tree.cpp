@@ -90,7 +90,7 @@ void ProcessTree::signal_all(int signal) {
 }
 
 void ProcessTree::relay(int signal) {
-  if (terminal_group_ && is_pending(signal, terminal_group_->witness).value_or(false)) {
+  if (terminal_group_ && is_pending(signal, terminal_group_->signal_probe).value_or(false)) {
     signalled_.emplace(-terminal_group_->id, signal);
   }
   signal_all(signal);

@@ -17,7 +17,7 @@ std::vector<pid_t> walk_trees(std::vector<pid_t> roots, FunctionRef<void(pid_t)>
 struct TerminalGroup {
   pid_t id = 0;
   /// A member that blocks every signal. One that is pending there was sent to the whole group.
-  pid_t witness = 0;
+  pid_t signal_probe = 0;
 };
 
 /// This process's children and all their descendants, which end with it. The process must block all signals,

@@ -34,11 +34,11 @@ struct SpawnArgs {
 
 // Runs in the parent's memory while the parent waits, on a stack that the sanitizer does not know.
 __attribute__((no_sanitize("address", "undefined"))) int become_program(void* argument) {
-  auto* spawn_args = static_cast<SpawnArgs*>(argument);
-  const ChildSetup& setup = spawn_args->setup;
+  auto* args = static_cast<SpawnArgs*>(argument);
+  const ChildSetup& setup = args->setup;
   ::setpgid(0, setup.group);
   ::syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
-  if (::getppid() != spawn_args->parent) return 127;
+  if (::getppid() != args->parent) return 127;
   if (setup.leaves_terminal) {
     const long terminal = ::syscall(SYS_openat, AT_FDCWD, "/dev/tty", O_RDWR | O_NOCTTY | O_CLOEXEC);
     if (terminal >= 0) ::syscall(SYS_ioctl, terminal, TIOCNOTTY);
@@ -47,9 +47,9 @@ __attribute__((no_sanitize("address", "undefined"))) int become_program(void* ar
   ::dup2(setup.output, STDOUT_FILENO);
   ::dup2(setup.errors, STDERR_FILENO);
   if (setup.open_files != nullptr) ::setrlimit(RLIMIT_NOFILE, setup.open_files);
-  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &spawn_args->no_signals, nullptr, NSIG / 8);
-  ::execve(spawn_args->path, spawn_args->arguments, setup.environment);
-  spawn_args->error = errno;
+  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &args->no_signals, nullptr, NSIG / 8);
+  ::execve(args->path, args->arguments, setup.environment);
+  args->error = errno;
   return 127;
 }
 
@@ -94,13 +94,13 @@ std::vector<char*> pointers_to(std::span<const std::string> strings) {
 
 StartedChild start_program(const Invocation& invocation, const ChildSetup& setup) {
   const std::vector<char*> arguments = pointers_to(invocation.arguments);
-  SpawnArgs spawn_args{invocation.path.c_str(), arguments.data(), setup, ::getpid()};
+  SpawnArgs args{invocation.path.c_str(), arguments.data(), setup, ::getpid()};
   alignas(16) std::array<std::byte, 32U << 10U> stack;
   int exit_notice = -1;
   const pid_t child = ::clone(become_program, stack.data() + stack.size(),
-                              CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &spawn_args, &exit_notice);
+                              CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &args, &exit_notice);
   if (child < 0) throw_errno("start a command");
-  return {child, Fd(exit_notice), spawn_args.error};
+  return {child, Fd(exit_notice), args.error};
 }
 
 std::string shell_words(const std::vector<std::string>& words) {

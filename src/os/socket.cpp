@@ -7,8 +7,8 @@
 namespace fanfold::detail {
 namespace {
 
-struct Envelope {
-  Envelope(void* content, std::size_t size) : part{content, size} {
+struct MessageHeader {
+  MessageHeader(void* content, std::size_t size) : part{content, size} {
     header.msg_iov = &part;
     header.msg_iovlen = 1;
   }
@@ -36,16 +36,16 @@ std::pair<Fd, Fd> socket_pair() {
 }
 
 bool send_datagram(int socket, ByteView content, std::span<const int> descriptors, Waiting waiting) {
-  Envelope envelope(const_cast<std::byte*>(content.data()), content.size());
+  MessageHeader message(const_cast<std::byte*>(content.data()), content.size());
   if (!descriptors.empty()) {
-    envelope.make_room(descriptors.size());
-    cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
+    message.make_room(descriptors.size());
+    cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
     rights->cmsg_level = SOL_SOCKET;
     rights->cmsg_type = SCM_RIGHTS;
     rights->cmsg_len = CMSG_LEN(descriptors.size_bytes());
     std::memcpy(CMSG_DATA(rights), descriptors.data(), descriptors.size_bytes());
   }
-  while (::sendmsg(socket, &envelope.header, MSG_NOSIGNAL | flag_for(waiting)) < 0) {
+  while (::sendmsg(socket, &message.header, MSG_NOSIGNAL | flag_for(waiting)) < 0) {
     if (errno != EINTR) return false;
   }
   return true;
@@ -53,22 +53,22 @@ bool send_datagram(int socket, ByteView content, std::span<const int> descriptor
 
 std::optional<std::size_t> receive_datagram(int socket, std::span<std::byte> into,
                                             std::deque<Fd>& descriptors, Waiting waiting) {
-  Envelope envelope(into.data(), into.size());
-  envelope.make_room(Envelope::max_descriptors);
+  MessageHeader message(into.data(), into.size());
+  message.make_room(MessageHeader::max_descriptors);
   ssize_t size = 0;
-  while ((size = ::recvmsg(socket, &envelope.header, MSG_CMSG_CLOEXEC | flag_for(waiting))) < 0) {
+  while ((size = ::recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC | flag_for(waiting))) < 0) {
     if (errno == EAGAIN) return std::nullopt;
     // A reset says that the peer left mail unread. What it sent before is still there to read.
     if (errno != EINTR && errno != ECONNRESET) throw_errno("read from a socket");
   }
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message.header)) {
     for (std::size_t offset = 0; CMSG_LEN(offset) < rights->cmsg_len; offset += sizeof(int)) {
       int descriptor = -1;
       std::memcpy(&descriptor, CMSG_DATA(rights) + offset, sizeof descriptor);
       descriptors.push_back(checked_fd(descriptor, "receive a file"));
     }
   }
-  if ((envelope.header.msg_flags & MSG_CTRUNC) != 0) throw_errno("receive a file", EMFILE);
+  if ((message.header.msg_flags & MSG_CTRUNC) != 0) throw_errno("receive a file", EMFILE);
   return static_cast<std::size_t>(size);
 }
 

@@ -89,11 +89,11 @@ int shell_status(int wait_status) {
 }
 
 std::string CompletedProcess::last_words() const {
-  constexpr std::size_t max_count = 1000;
+  constexpr std::size_t max_size = 1000;
   std::string words = errors.find_first_not_of(" \n") == std::string::npos ? output : errors;
   words.erase(words.find_last_not_of(" \r\n") + 1);
   return words.empty() ? fmt::format("it exited with status {}", status)
-                       : words.substr(words.size() - std::min(words.size(), max_count));
+                       : words.substr(words.size() - std::min(words.size(), max_size));
 }
 
 // With files in place of pipes, neither side can block the other, and no daemon that it leaves behind can
@@ -115,11 +115,11 @@ CompletedProcess ask(const std::vector<std::string>& command, Deadline deadline,
     start_thread("ff-reaper", [child] { wait_for_child(child); }).detach();
     throw;
   }
-  CompletedProcess answer{status.value_or(timed_out), content_of(streams[1], command.front(), max_bytes),
+  CompletedProcess result{status.value_or(timed_out), content_of(streams[1], command.front(), max_bytes),
                           content_of(streams[2], command.front(), max_bytes)};
   if (!status)
-    answer.errors += fmt::format("{} gave no answer in {:g} s", command.front(), deadline.seconds());
-  return answer;
+    result.errors += fmt::format("{} gave no answer in {:g} s", command.front(), deadline.seconds());
+  return result;
 }
 
 }  // namespace fanfold::detail

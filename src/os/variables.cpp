@@ -27,7 +27,7 @@ bool belongs_to_host(std::string_view name) {
 
 }  // namespace
 
-bool is_in_contract(std::string_view name) {
+bool is_set_by_launcher(std::string_view name) {
   return is_among(name,
                   {"FANFOLD_JOB", "FANFOLD_ENGINE", "FANFOLD_RANK", "FANFOLD_SIZE", "FANFOLD_SERVERS",
                    "FANFOLD_ROLE", "FANFOLD_ATTEMPT", "FANFOLD_LAUNCHED", "FANFOLD_HOSTS", "FANFOLD_PLACES",
@@ -39,7 +39,7 @@ Variables inherited_variables() {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view whole = *entry;
     const std::string_view name = whole.substr(0, whole.find('='));
-    if (name != whole && !is_in_contract(name)) variables.emplace(name, whole.substr(name.size() + 1));
+    if (name != whole && !is_set_by_launcher(name)) variables.emplace(name, whole.substr(name.size() + 1));
   }
   return variables;
 }

@@ -10,7 +10,7 @@ namespace fanfold::detail {
 using Variables = std::map<std::string, std::string, std::less<>>;
 
 /// Whether `join` reads this variable, which only the launcher may therefore set.
-bool is_in_contract(std::string_view name);
+bool is_set_by_launcher(std::string_view name);
 
 /// This process's own, but for those in the contract.
 Variables inherited_variables();

@@ -21,7 +21,7 @@ from launch_support import (
 )
 
 
-def test_each_process_is_told_its_place():
+def test_each_process_is_told_its_rank_and_role():
     show = "echo $FANFOLD_RANK $FANFOLD_ROLE $FANFOLD_SIZE $FANFOLD_SERVERS $FANFOLD_ATTEMPT $FANFOLD_ENGINE"
     assert printed_lines("-n", "2", "-s", "1", *sh(show + " $FANFOLD_LAUNCHED")) == [
         "0 worker 3 1 0 shm 1",
@@ -107,21 +107,21 @@ def test_too_low_a_limit_on_files_is_named():
 
 
 # The list of sockets may skip entries while others come and go, so it only supplies the form of the name.
-PRINT_HELD_PLACES = """
+PRINT_RESERVED_RANKS = """
 import re, socket
 job, name = os.environ["FANFOLD_JOB"], None
 while not name: name = re.search(rf"@(\\S+)/\\d+/{job}", Path("/proc/net/unix").read_text(errors="replace"))
 probe = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-print(*(place for place in range(8) if probe.connect_ex(f"\\0{name[1]}/{place}/{job}") == 0))
+print(*(each for each in range(8) if probe.connect_ex(f"\\0{name[1]}/{each}/{job}") == 0))
 """
 
 
-def held_places(job):
-    done = run(python(PRINT_HELD_PLACES)[1:], env={**os.environ, "FANFOLD_JOB": job})
-    return [int(place) for place in done.stdout.split()]
+def reserved_ranks(job):
+    done = run(python(PRINT_RESERVED_RANKS)[1:], env={**os.environ, "FANFOLD_JOB": job})
+    return [int(rank) for rank in done.stdout.split()]
 
 
-def test_a_place_is_held_until_its_first_process_ends():
+def test_a_rank_is_reserved_until_its_first_process_ends():
     job = uuid.uuid4().hex
     script = f"""{READY}; case $FANFOLD_RANK in
         0) {until_exists("finish")};;
@@ -130,20 +130,20 @@ def test_a_place_is_held_until_its_first_process_ends():
     esac"""
     with launched("-n3", "--job", job, "--respawn", "1", *sh(script)):
         ready_ranks(3)
-        assert held_places(job) == [0, 1, 2]
+        assert reserved_ranks(job) == [0, 1, 2]
         second = launch("-n3", "--job", job, "touch", "started")
         assert second.returncode == 255
         assert "already running" in second.stderr
         assert not Path("started").exists()
         Path("finish").touch()
-        wait_until(lambda: held_places(job) == [1, 2])
+        wait_until(lambda: reserved_ranks(job) == [1, 2])
         Path("fail").touch()
         wait_until(Path("pid-").exists)
-        assert held_places(job) == [2]
+        assert reserved_ranks(job) == [2]
 
 
-def test_all_places_are_held_before_any_process_starts_also_on_a_restart():
-    script = python(f"if rank > 0: time.sleep(600){PRINT_HELD_PLACES}sys.exit(1)")
+def test_all_ranks_are_reserved_before_any_process_starts_also_on_a_restart():
+    script = python(f"if rank > 0: time.sleep(600){PRINT_RESERVED_RANKS}sys.exit(1)")
     assert launch("-n8", "--restarts", "1", *script).stdout == "0 1 2 3 4 5 6 7\n" * 2
 
 

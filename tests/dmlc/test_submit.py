@@ -49,8 +49,8 @@ def test_the_variables_of_rabit_workers():
 
 def test_the_variables_of_ps_lite():
     found = variables_of(submit_locally(2, "--num-servers=1", *SHOW))
-    places = [(each["ROLE"], each.get("TASK_ID")) for each in found]
-    assert places == [("worker", "0"), ("worker", "1"), ("server", "2"), ("scheduler", None)]
+    roles = [(each["ROLE"], each.get("TASK_ID")) for each in found]
+    assert roles == [("worker", "0"), ("worker", "1"), ("server", "2"), ("scheduler", None)]
     assert len({(each["PS_ROOT_URI"], each["PS_ROOT_PORT"]) for each in found}) == 1
     assert not any("TRACKER_URI" in each for each in found)
 

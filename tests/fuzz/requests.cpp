@@ -14,9 +14,9 @@ namespace {
 
 // The tracker dials only numeric addresses, so it cannot call this one back.
 std::shared_ptr<TrackerClient> new_client() {
-  BufferedStream buffered_stream(checked_fd(::open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null"));
+  BufferedStream stream(checked_fd(::open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null"));
   return std::make_shared<TrackerClient>(
-      TrackerClient{std::move(buffered_stream), "no address", TrackerClient::Stage::opening});
+      TrackerClient{std::move(stream), "no address", TrackerClient::Stage::opening});
 }
 
 std::string percent_escaped(std::string_view plain) {
@@ -37,15 +37,15 @@ void tracker(std::string_view input) {
   std::array<std::shared_ptr<TrackerClient>, 8> clients;
   for (PacketReader pieces(packet_of(input)); pieces.bytes_left() > 0;) {
     auto& client = clients.at(pieces.get<std::uint8_t>() % clients.size());
-    if (!client || client->buffered_stream.is_closed()) client = new_client();
-    std::string& received = client->buffered_stream.received();
+    if (!client || client->stream.is_closed()) client = new_client();
+    std::string& received = client->stream.received();
     received += pieces.string();
     if (client->stage == TrackerClient::Stage::opening && received.size() >= 2 * sizeof(std::int32_t)) {
-      if (JsonProtocol::is_spoken_in(received)) {
-        for (const auto& call : json.hear(client))
-          require(call->buffered_stream.is_closed(), "nobody is dialled");
+      if (JsonProtocol::matches(received)) {
+        for (const auto& connection : json.on_data(client))
+          require(connection->stream.is_closed(), "nobody is dialled");
       } else {
-        classic.hear(client);
+        classic.on_data(client);
       }
     }
     accepted([&] { classic.link(3600s); });

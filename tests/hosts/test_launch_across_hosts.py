@@ -22,7 +22,7 @@ def member(script):
     return ["--", sys.executable, "-c", "import os, sys, time, fanfold as ff\n" + script]
 
 
-def test_places_arguments_and_variables_arrive_byte_for_byte(way, monkeypatch):  # L1
+def test_ranks_arguments_and_variables_arrive_byte_for_byte(way, monkeypatch):  # L1
     Path("a folder").mkdir()
     Path("hosts").rename("a folder/hosts")
     monkeypatch.chdir("a folder")

@@ -13,7 +13,7 @@ int parent_of_rank(int rank) { return rank == 0 ? -1 : (rank - 1) / 2; }
 
 }  // namespace
 
-void ClassicProtocol::hear(const std::shared_ptr<TrackerClient>& client) {
+void ClassicProtocol::on_data(const std::shared_ptr<TrackerClient>& client) {
   TrackerClient::Reader in(*client);
   const std::int32_t rank = in.number();
   const std::int32_t size = in.number();
@@ -58,7 +58,7 @@ void ClassicProtocol::assign(TrackerClient& member) {
   member.send(ring_neighbours().second);
   step_ = Step::links;
   failed_rounds_ = 0;
-  turn_.reset();
+  silence_.reset();
 }
 
 bool ClassicProtocol::offer_links(TrackerClient& member) {
@@ -70,10 +70,10 @@ bool ClassicProtocol::offer_links(TrackerClient& member) {
   for (int link = 0; link < linked; ++link) missing.erase(in.number());
   if (!in.finish()) return false;
 
-  const std::vector<int> to_dial(missing.begin(), missing.lower_bound(rank_));
-  member.send(static_cast<int>(to_dial.size()));
-  member.send(static_cast<int>(missing.size() - to_dial.size()));
-  for (const int rank : to_dial) {
+  const std::vector<int> to_connect(missing.begin(), missing.lower_bound(rank_));
+  member.send(static_cast<int>(to_connect.size()));
+  member.send(static_cast<int>(missing.size() - to_connect.size()));
+  for (const int rank : to_connect) {
     member.send(group_[rank]->address);
     member.send(static_cast<int>(group_[rank]->port));
     member.send(rank);
@@ -102,15 +102,15 @@ bool ClassicProtocol::take_step(TrackerClient& member) {
 
 void ClassicProtocol::link(Duration timeout) {
   try {
-    while (!group_.empty() && take_step(*group_[rank_])) turn_.reset();
+    while (!group_.empty() && take_step(*group_[rank_])) silence_.reset();
     if (group_.empty()) return;
-    if (group_[rank_]->buffered_stream.is_closed()) throw InvalidInput("it has gone");
-    if (turn_.read() > timeout)
+    if (group_[rank_]->stream.is_closed()) throw InvalidInput("it has gone");
+    if (silence_.read() > timeout)
       throw InvalidInput(fmt::format("it has been silent for {:g} s", to_seconds(timeout)));
   } catch (const InvalidInput& error) {
     // The others fail when their connections close, instead of waiting for ever.
     log_.warn(fmt::format("cannot link rank {} at {}: {}", rank_, group_[rank_]->address, error.what()));
-    for (const auto& member : std::exchange(group_, {})) member->buffered_stream.close();
+    for (const auto& member : std::exchange(group_, {})) member->stream.close();
   }
 }
 

@@ -14,7 +14,7 @@ class ClassicProtocol {
       : size_(static_cast<int>(size)), log_(log), pending_(size) {}
 
   /// Reads a client's opening, if it is whole. Throws `InvalidInput` for one that is malformed.
-  void hear(const std::shared_ptr<TrackerClient>& client);
+  void on_data(const std::shared_ptr<TrackerClient>& client);
   /// Goes on with the link-up. A member that fails it, or is silent for `timeout`, fails its group.
   void link(Duration timeout);
   PendingWorkers& pending() { return pending_; }
@@ -39,7 +39,7 @@ class ClassicProtocol {
   int rank_ = 0;
   Step step_ = Step::links;
   int failed_rounds_ = 0;
-  Stopwatch turn_;
+  Stopwatch silence_;
 };
 
 }  // namespace fanfold::detail

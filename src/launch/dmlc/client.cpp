@@ -20,7 +20,7 @@ std::int32_t TrackerClient::Reader::number() {
 
 std::string TrackerClient::Reader::text() {
   const std::int32_t size = number();
-  if (size < 0 || size > longest_text)
+  if (size < 0 || size > max_text_size)
     throw InvalidInput(fmt::format("it announced a text of {} bytes", size));
   return std::string(take(static_cast<std::size_t>(size)));
 }
@@ -31,12 +31,12 @@ bool TrackerClient::Reader::finish() {
 }
 
 void TrackerClient::send(std::int32_t number) {
-  buffered_stream.write({reinterpret_cast<const char*>(&number), sizeof number});
+  stream.write({reinterpret_cast<const char*>(&number), sizeof number});
 }
 
 void TrackerClient::send(std::string_view content) {
   send(static_cast<std::int32_t>(content.size()));
-  buffered_stream.write(content);
+  stream.write(content);
 }
 
 std::optional<unsigned> PendingWorkers::rank_in(const std::string& task_id) const {
@@ -47,15 +47,15 @@ std::optional<unsigned> PendingWorkers::rank_in(const std::string& task_id) cons
 void PendingWorkers::close(unsigned task, const TrackerLog& log) {
   ended_task_ = task;
   for (const auto& client : std::exchange(waiting_, {})) {
-    if (!client->buffered_stream.is_closed())
+    if (!client->stream.is_closed())
       log.warn(fmt::format("task {} waits for task {}, which has ended", excerpt(client->task_id), task));
-    client->buffered_stream.close();
+    client->stream.close();
   }
 }
 
 TrackerClients PendingWorkers::admit(const std::shared_ptr<TrackerClient>& client, const TrackerLog& log) {
   client->stage = TrackerClient::Stage::in_group;
-  std::erase_if(waiting_, [](const auto& each) { return each->buffered_stream.is_closed(); });
+  std::erase_if(waiting_, [](const auto& each) { return each->stream.is_closed(); });
   waiting_.push_back(client);
   if (ended_task_) return close(*ended_task_, log), TrackerClients();
 

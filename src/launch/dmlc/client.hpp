@@ -12,12 +12,12 @@ namespace fanfold::detail {
 /// bytes.
 struct TrackerClient {
   /// Far above any message of XGBoost's.
-  static constexpr std::int32_t longest_text = 1 << 20;
+  static constexpr std::int32_t max_text_size = 1 << 20;
 
   /// Reads one message, which may not be whole yet. Nothing is used up before `finish`.
   class Reader {
    public:
-    explicit Reader(TrackerClient& client) : received_(client.buffered_stream.received()) {}
+    explicit Reader(TrackerClient& client) : received_(client.stream.received()) {}
 
     std::int32_t number();
     /// Throws `InvalidInput` for a size that cannot be.
@@ -38,7 +38,7 @@ struct TrackerClient {
   void send(std::int32_t number);
   void send(std::string_view content);
 
-  BufferedStream buffered_stream;
+  BufferedStream stream;
   std::string address;
   Stage stage = Stage::magic;
   std::string task_id;

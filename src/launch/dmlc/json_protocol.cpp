@@ -13,7 +13,7 @@ using Json = nlohmann::json;
 enum class JsonCommand : std::uint8_t { start = 1, shutdown, error, print };
 
 /// On its error port, this alone makes a worker exit.
-constexpr std::int32_t order_to_exit = 1;
+constexpr std::int32_t exit_command = 1;
 
 Json object_in(const std::string& message) {
   Json parsed = Json::parse(message, nullptr, false);
@@ -22,13 +22,13 @@ Json object_in(const std::string& message) {
   return parsed;
 }
 
-std::int64_t integer_at(const Json& object, const char* key, std::int64_t least, std::int64_t max_count) {
+std::int64_t integer_at(const Json& object, const char* key, std::int64_t min, std::int64_t max) {
   const auto found = object.find(key);
   // As a signed number, a huge unsigned one would wrap into the range.
   const bool is_integer = found != object.end() && found->is_number_integer() &&
                           !(found->is_number_unsigned() && found->get<std::int64_t>() < 0);
-  if (!is_integer || found->get<std::int64_t>() < least || found->get<std::int64_t>() > max_count)
-    throw InvalidInput(fmt::format("its \"{}\" is not an integer from {} to {}", key, least, max_count));
+  if (!is_integer || found->get<std::int64_t>() < min || found->get<std::int64_t>() > max)
+    throw InvalidInput(fmt::format("its \"{}\" is not an integer from {} to {}", key, min, max));
   return found->get<std::int64_t>();
 }
 
@@ -41,7 +41,7 @@ std::string text_at(const Json& object, const char* key) {
 
 }  // namespace
 
-TrackerClients JsonProtocol::hear(const std::shared_ptr<TrackerClient>& client) {
+TrackerClients JsonProtocol::on_data(const std::shared_ptr<TrackerClient>& client) {
   TrackerClient::Reader in(*client);
   const std::string first = in.text();
   const std::string second = in.text();
@@ -89,15 +89,15 @@ void JsonProtocol::admit(const std::shared_ptr<TrackerClient>& client) {
 }
 
 TrackerClients JsonProtocol::end_all_but(std::int64_t rank) {
-  TrackerClients calls;
+  TrackerClients outgoing;
   for (const auto& member : group_) {
     if (member == group_[rank] || member->error_port == 0) continue;
-    BufferedStream buffered_stream(start_connecting(member->address, std::exchange(member->error_port, 0)));
-    calls.push_back(std::make_shared<TrackerClient>(
-        TrackerClient{std::move(buffered_stream), member->address, TrackerClient::Stage::finished}));
-    calls.back()->send(order_to_exit);
+    BufferedStream stream(start_connecting(member->address, std::exchange(member->error_port, 0)));
+    outgoing.push_back(std::make_shared<TrackerClient>(
+        TrackerClient{std::move(stream), member->address, TrackerClient::Stage::finished}));
+    outgoing.back()->send(exit_command);
   }
-  return calls;
+  return outgoing;
 }
 
 }  // namespace fanfold::detail

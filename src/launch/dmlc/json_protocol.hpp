@@ -11,11 +11,11 @@ class JsonProtocol {
   JsonProtocol(unsigned size, const TrackerLog& log) : size_(size), log_(log), pending_(size) {}
 
   /// From a client's first eight bytes after the magic number. A classic one's are its rank and size.
-  static bool is_spoken_in(std::string_view opening) { return opening[4] == '{' && opening[6] != '\0'; }
+  static bool matches(std::string_view opening) { return opening[4] == '{' && opening[6] != '\0'; }
 
   /// Reads a client's opening, if it is whole. Throws `InvalidInput` for one that is malformed. Returns the
   /// connections that it has opened, on which something is still to be sent.
-  TrackerClients hear(const std::shared_ptr<TrackerClient>& client);
+  TrackerClients on_data(const std::shared_ptr<TrackerClient>& client);
   PendingWorkers& pending() { return pending_; }
   bool has_formed_group() const { return !group_.empty(); }
 

@@ -99,7 +99,9 @@ class DmlcLauncherService final : public LauncherService {
   void on_success(const Start& start) override {
     if (tracker_) tracker_->on_worker_ended(start.rank);
   }
-  bool has_bound_group() const override { return servers_ > 0 || (tracker_ && tracker_->has_formed_group()); }
+  bool has_formed_group() const override {
+    return servers_ > 0 || (tracker_ && tracker_->has_formed_group());
+  }
 
  private:
   // The port stays bound, so no other job takes it. With this option the scheduler can bind it too, as ZeroMQ

@@ -14,7 +14,7 @@ constexpr std::int32_t rabit_magic = 0xff99;
 constexpr std::size_t max_idle_clients = 256;
 constexpr std::size_t max_accepted_at_once = 64;
 /// A whole opening has at most three texts.
-constexpr std::size_t max_unread = 4 * std::size_t{TrackerClient::longest_text};
+constexpr std::size_t max_unread = 4 * std::size_t{TrackerClient::max_text_size};
 
 }  // namespace
 
@@ -40,33 +40,32 @@ void Tracker::on_worker_ended(unsigned task) {
 void Tracker::watch(Poller& poller) {
   poller.watch(listener_.get());
   for (const auto& client : clients_) {
-    client->buffered_stream.watch(poller);
-    if (client->stage == Stage::finished && client->buffered_stream.is_flushed()) poller.wake_within(0s);
+    client->stream.watch(poller);
+    if (client->stage == Stage::finished && client->stream.is_flushed()) poller.wake_within(0s);
   }
 }
 
 void Tracker::serve(const Poller& poller) {
-  TrackerClients calls;
+  TrackerClients outgoing;
   for (const auto& client : clients_) {
     try {
-      if (client->buffered_stream.serve(poller)) hear(client, calls);
+      if (client->stream.serve(poller)) on_data(client, outgoing);
     } catch (const InvalidInput& error) {
       log_.warn(fmt::format("dropped a client at {}: {}", client->address, error.what()));
-      client->buffered_stream.close();
+      client->stream.close();
     }
   }
   classic_.link(timeout_);
   for (const auto& client : clients_) {
-    if (client->stage == Stage::finished && client->buffered_stream.is_flushed())
-      client->buffered_stream.close();
+    if (client->stage == Stage::finished && client->stream.is_flushed()) client->stream.close();
   }
-  std::erase_if(clients_, [](const auto& client) { return client->buffered_stream.is_closed(); });
-  clients_.insert(clients_.end(), calls.begin(), calls.end());
-  if (poller.is_ready(listener_.get())) admit_callers();
+  std::erase_if(clients_, [](const auto& client) { return client->stream.is_closed(); });
+  clients_.insert(clients_.end(), outgoing.begin(), outgoing.end());
+  if (poller.is_ready(listener_.get())) accept_clients();
 }
 
-void Tracker::hear(const std::shared_ptr<TrackerClient>& client, TrackerClients& calls) {
-  const std::string& received = client->buffered_stream.received();
+void Tracker::on_data(const std::shared_ptr<TrackerClient>& client, TrackerClients& outgoing) {
+  const std::string& received = client->stream.received();
   if (received.size() > max_unread) throw InvalidInput("it sends without being asked");
   if (client->stage == Stage::magic) {
     TrackerClient::Reader in(*client);
@@ -77,16 +76,16 @@ void Tracker::hear(const std::shared_ptr<TrackerClient>& client, TrackerClients&
     client->stage = Stage::opening;
   }
   if (client->stage != Stage::opening || received.size() < 2 * sizeof(std::int32_t)) return;
-  if (!JsonProtocol::is_spoken_in(received)) return classic_.hear(client);
-  for (auto& call : json_.hear(client)) calls.push_back(std::move(call));
+  if (!JsonProtocol::matches(received)) return classic_.on_data(client);
+  for (auto& connection : json_.on_data(client)) outgoing.push_back(std::move(connection));
 }
 
-void Tracker::admit_callers() {
+void Tracker::accept_clients() {
   for (std::size_t taken = 0; taken < max_accepted_at_once; ++taken) {
-    std::optional<Caller> caller = accept_caller(listener_);
-    if (!caller) return;
+    std::optional<Caller> connection = accept_caller(listener_);
+    if (!connection) return;
     clients_.push_back(std::make_shared<TrackerClient>(
-        TrackerClient{BufferedStream(std::move(caller->socket)), caller->address}));
+        TrackerClient{BufferedStream(std::move(connection->socket)), connection->address}));
     if (clients_.size() <= max_clients_) continue;
     const auto oldest =
         std::ranges::find_if(clients_, [](const auto& client) { return client->stage < Stage::in_group; });

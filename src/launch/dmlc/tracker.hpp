@@ -21,8 +21,8 @@ class Tracker {
   bool has_formed_group() const { return classic_.has_formed_group() || json_.has_formed_group(); }
 
  private:
-  void hear(const std::shared_ptr<TrackerClient>& client, TrackerClients& calls);
-  void admit_callers();
+  void on_data(const std::shared_ptr<TrackerClient>& client, TrackerClients& outgoing);
+  void accept_clients();
 
   Fd listener_;
   std::size_t max_clients_;

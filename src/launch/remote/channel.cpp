@@ -10,9 +10,9 @@ namespace fanfold::detail {
 namespace {
 
 /// What a login script prints comes before this, and is skipped.
-constexpr std::string_view start_of_channel = "\n<fanfold shepherd>\n";
+constexpr std::string_view handshake_marker = "\n<fanfold shepherd>\n";
 /// The largest holds a command and its environment, for which Linux has at most 6 MiB.
-constexpr std::size_t longest_message = 64U << 20U;
+constexpr std::size_t max_message_size = 64U << 20U;
 
 }  // namespace
 
@@ -32,14 +32,14 @@ void NodeDaemonConfig::write(PacketWriter& out) const {
   out.put_text(directory);
   put_variables(out, variables);
   out.put(liveness);
-  out.put(leaving);
+  out.put(exit_policy);
 }
 
 NodeDaemonConfig NodeDaemonConfig::read(PacketReader& in) {
   std::vector<std::string> command(in.count());
   for (std::string& word : command) word = in.string();
   return {std::move(command), in.string(), get_variables(in), in.get<Duration>(),
-          in.choice(Leaving::dying_as_its_process, "way of leaving")};
+          in.choice(ExitPolicy::dying_as_its_process, "way of leaving")};
 }
 
 std::string ConnectInfo::encode() const {
@@ -77,42 +77,40 @@ Variables get_variables(PacketReader& in) {
   return variables;
 }
 
-Channel::Channel(BufferedStream buffered_stream) : buffered_stream_(std::move(buffered_stream)) {
-  buffered_stream_.write(start_of_channel);
-}
+Channel::Channel(BufferedStream stream) : stream_(std::move(stream)) { stream_.write(handshake_marker); }
 
 void Channel::send_message(ByteView message) {
   const auto size = static_cast<std::uint32_t>(message.size());
-  buffered_stream_.write(chars_of(std::as_bytes(std::span(&size, 1))));
-  buffered_stream_.write(chars_of(message));
+  stream_.write(chars_of(std::as_bytes(std::span(&size, 1))));
+  stream_.write(chars_of(message));
   last_sent_ = Clock::now();
 }
 
 void Channel::watch(Poller& poller, Duration liveness) {
   const Duration period = liveness / heartbeats_per_period;
-  if (has_found_start_ && Clock::now() - last_sent_ >= period) send(MessageType::heartbeat);
+  if (has_found_marker_ && Clock::now() - last_sent_ >= period) send(MessageType::heartbeat);
   poller.wake_within(std::min(period, Stopwatch::longest_step));
-  buffered_stream_.watch(poller);
+  stream_.watch(poller);
 }
 
 void Channel::serve(const Poller& poller) {
-  if (buffered_stream_.serve(poller)) silence_.reset();
+  if (stream_.serve(poller)) silence_.reset();
 }
 
 std::optional<PacketReader> Channel::next() {
-  std::string& received = buffered_stream_.received();
-  if (!has_found_start_) {
-    const std::size_t start = received.find(start_of_channel);
-    has_found_start_ = start != std::string::npos;
-    received.erase(0, has_found_start_
-                          ? start + start_of_channel.size()
-                          : received.size() - std::min(received.size(), start_of_channel.size()));
+  std::string& received = stream_.received();
+  if (!has_found_marker_) {
+    const std::size_t start = received.find(handshake_marker);
+    has_found_marker_ = start != std::string::npos;
+    received.erase(0, has_found_marker_
+                          ? start + handshake_marker.size()
+                          : received.size() - std::min(received.size(), handshake_marker.size()));
   }
-  if (!has_found_start_) return std::nullopt;
+  if (!has_found_marker_) return std::nullopt;
   const std::string_view unread = std::string_view(received).substr(used_);
   std::uint32_t size = 0;
   if (unread.size() >= sizeof size) std::memcpy(&size, unread.data(), sizeof size);
-  if (size > longest_message) {
+  if (size > max_message_size) {
     throw Error(fmt::format(
         "{} came in place of a message between launcher and node daemon; check whether a login script "
         "prints in the background",

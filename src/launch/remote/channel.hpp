@@ -19,20 +19,20 @@ enum class MessageType : std::uint8_t {
   hello,
   ready,
   /// A text: why the command cannot run here.
-  unfit,
+  cannot_run,
   /// A process, and its id on the host.
   started,
   /// A process, whether it is its error output, and a text, which is empty at the stream's end.
   output,
   /// It has passed on the last `input`.
-  hungry,
+  wants_input,
   /// A process, its wait status, and whether it was ended because the remote launcher had ended the node
   /// daemon.
   ended,
   /// No descendant is left of this many starts.
   idle,
   /// It leaves when the launcher has closed the channel.
-  leave_message,
+  leave,
 
   // To a node daemon.
   /// `NodeDaemonConfig`.
@@ -42,9 +42,9 @@ enum class MessageType : std::uint8_t {
   /// A text, which is empty at the end.
   input,
   /// A process, whether it is its error output, and how many more bytes may come.
-  room,
+  credit,
   /// Ranks, to the end of the message, whose first processes have ended.
-  vacated,
+  released_ranks,
   /// A signal.
   signal,
   terminate_descendants,
@@ -52,7 +52,7 @@ enum class MessageType : std::uint8_t {
   kill_leftovers,
   /// Whether to stop, or to continue.
   suspend,
-  dismiss,
+  shut_down,
 
   heartbeat,
 };
@@ -70,7 +70,7 @@ struct NodeDaemonHello {
 
 struct NodeDaemonConfig {
   /// When a node daemon leaves before it is dismissed. MPI learns of a rank's end only from that.
-  enum class Leaving : std::uint8_t { never, after_success, after_any_end, dying_as_its_process };
+  enum class ExitPolicy : std::uint8_t { never, after_success, after_any_end, dying_as_its_process };
 
   void write(PacketWriter& out) const;
   static NodeDaemonConfig read(PacketReader& in);
@@ -80,7 +80,7 @@ struct NodeDaemonConfig {
   /// They go over those of the node daemon itself.
   Variables variables;
   Duration liveness{};
-  Leaving leaving = Leaving::never;
+  ExitPolicy exit_policy = ExitPolicy::never;
 };
 
 /// How a node daemon under mpirun or srun finds its launcher. It travels in `FANFOLD_NODE_DAEMON`.
@@ -104,12 +104,12 @@ Variables get_variables(PacketReader& in);
 /// Messages over a buffered stream, and the silence between them.
 class Channel {
  public:
-  explicit Channel(BufferedStream buffered_stream);
+  explicit Channel(BufferedStream stream);
 
   template <class... Fields>
-  void send(MessageType word, const Fields&... fields) {
+  void send(MessageType type, const Fields&... fields) {
     PacketWriter out;
-    out.put(word);
+    out.put(type);
     (put(out, fields), ...);
     send_message(out.body());
   }
@@ -121,8 +121,8 @@ class Channel {
   std::optional<PacketReader> next();
 
   Duration silence() { return silence_.read(); }
-  bool is_closed() const { return buffered_stream_.is_closed(); }
-  void close() { buffered_stream_.close(); }
+  bool is_closed() const { return stream_.is_closed(); }
+  void close() { stream_.close(); }
 
  private:
   template <class Field>
@@ -141,8 +141,8 @@ class Channel {
   }
   void send_message(ByteView message);
 
-  BufferedStream buffered_stream_;
-  bool has_found_start_ = false;
+  BufferedStream stream_;
+  bool has_found_marker_ = false;
   /// Of what the buffered stream has received. Erasing each message by itself would take quadratic time.
   std::size_t used_ = 0;
   Stopwatch silence_;

@@ -14,8 +14,8 @@ namespace fanfold::detail {
 /// last exit.
 class DaemonSet {
  public:
-  struct RunningRemoteLauncher {
-    const RemoteLauncher* remote_launcher = nullptr;
+  struct LauncherProcess {
+    const RemoteLauncher* spec = nullptr;
     pid_t pid = 0;
     PipeReader printed;
     Output::ProcessId output = 0;
@@ -27,7 +27,7 @@ class DaemonSet {
   };
 
   struct NodeDaemon {
-    RunningRemoteLauncher* remote_launcher = nullptr;
+    LauncherProcess* launcher = nullptr;
     std::optional<Channel> channel;
     std::optional<NodeDaemonHello> hello;
     bool is_ready = false;
@@ -37,7 +37,7 @@ class DaemonSet {
 
   /// Gets the messages in which a node daemon reports on its processes. The last message of every node daemon
   /// is `leave`, also if it died or fell silent.
-  using OnMessage = FunctionRef<void(std::size_t node_daemon, MessageType type, PacketReader& fields)>;
+  using OnMessage = FunctionRef<void(std::size_t daemon, MessageType type, PacketReader& fields)>;
 
   DaemonSet(const Plan& plan, const std::vector<RemoteLauncher>& remote_launchers, ProcessTree& process_tree,
             Output& output);
@@ -46,57 +46,55 @@ class DaemonSet {
   void serve(const Poller& poller, OnMessage on_message);
   /// Throws what keeps the job from starting, if anything does.
   void check();
-  bool is_ready() const { return ready_ == node_daemons_.size(); }
+  bool is_ready() const { return ready_ == daemons_.size(); }
 
-  const std::deque<NodeDaemon>& node_daemons() const { return node_daemons_; }
-  std::size_t node_daemon_of(unsigned rank) const { return node_daemon_by_rank_[rank]; }
-  Duration liveness() const { return terms_.liveness; }
+  const std::deque<NodeDaemon>& daemons() const { return daemons_; }
+  std::size_t daemon_of(unsigned rank) const { return daemon_by_rank_[rank]; }
+  Duration liveness() const { return config_.liveness; }
 
   template <class... Fields>
-  void tell(std::size_t node_daemon, MessageType word, const Fields&... fields) {
-    if (std::optional<Channel>& channel = node_daemons_[node_daemon].channel) channel->send(word, fields...);
+  void send(std::size_t daemon, MessageType type, const Fields&... fields) {
+    if (std::optional<Channel>& channel = daemons_[daemon].channel) channel->send(type, fields...);
   }
   template <class... Fields>
-  void tell_all(MessageType word, const Fields&... fields) {
-    for (std::size_t node_daemon = 0; node_daemon < node_daemons_.size(); ++node_daemon)
-      tell(node_daemon, word, fields...);
+  void send_to_all(MessageType type, const Fields&... fields) {
+    for (std::size_t daemon = 0; daemon < daemons_.size(); ++daemon) send(daemon, type, fields...);
   }
 
   /// What remote launchers print from now on is their complaint about an end that the launcher has chosen.
-  void hush() { is_hushed_ = true; }
-  void dismiss();
-  bool is_dismissing() const;
+  void mute_launchers() { is_muted_ = true; }
+  void shut_down();
+  bool is_shutting_down() const;
 
  private:
   void start_remote_launcher(const RemoteLauncher& remote_launcher);
-  void admit_callers(const Poller& poller);
-  void take_hello(NodeDaemon& node_daemon, NodeDaemonHello hello);
+  void accept_connections(const Poller& poller);
+  void on_hello(NodeDaemon& daemon, NodeDaemonHello hello);
   std::optional<NodeDaemonHello> read_hello(PacketReader& message);
-  void hear(std::size_t position, const Poller& poller, OnMessage on_message);
+  void receive_from(std::size_t position, const Poller& poller, OnMessage on_message);
   void serve_remote_launchers(const Poller& poller);
-  void pass_on(const RunningRemoteLauncher& running, std::string_view printed);
-  [[noreturn]] void throw_missing(const RunningRemoteLauncher& running,
-                                  const std::string& what_happened) const;
+  void pass_on(const LauncherProcess& running, std::string_view printed);
+  [[noreturn]] void throw_missing(const LauncherProcess& running, const std::string& what_happened) const;
 
   const Plan& plan_;
   ProcessTree& process_tree_;
   Output& output_;
-  NodeDaemonConfig terms_;
-  std::deque<RunningRemoteLauncher> remote_launchers_;
-  std::deque<NodeDaemon> node_daemons_;
-  std::vector<std::size_t> node_daemon_by_rank_;
+  NodeDaemonConfig config_;
+  std::deque<LauncherProcess> launchers_;
+  std::deque<NodeDaemon> daemons_;
+  std::vector<std::size_t> daemon_by_rank_;
   std::size_t ready_ = 0;
   Stopwatch since_progress_;
-  std::optional<std::string> refusal_;
+  std::optional<std::string> start_error_;
 
   Fd listener_;
   std::string key_;
   /// Those that have not said who they are, the oldest first.
-  std::list<Channel> callers_;
+  std::list<Channel> unidentified_;
 
-  bool is_hushed_ = false;
+  bool is_muted_ = false;
   /// When remote launchers that are still there get SIGTERM, after the dismissal.
-  std::optional<TimePoint> remote_launchers_due_;
+  std::optional<TimePoint> terminate_at_;
 };
 
 }  // namespace fanfold::detail

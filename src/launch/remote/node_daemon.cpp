@@ -31,8 +31,8 @@ constexpr Duration grace_after_eviction = 1s;
 
 class NodeLoop {
  public:
-  NodeLoop(Channel& launcher, const NodeDaemonConfig& terms, Fd parent)
-      : launcher_(launcher), terms_(terms), parent_(std::move(parent)) {}
+  NodeLoop(Channel& launcher, const NodeDaemonConfig& config, Fd parent)
+      : launcher_(launcher), config_(config), parent_(std::move(parent)) {}
 
   int run() {
     try {
@@ -40,7 +40,7 @@ class NodeLoop {
       launcher_.send(MessageType::ready);
       while (!is_over()) serve();
     } catch (const Error& error) {
-      launcher_.send(MessageType::unfit, std::string_view(error.what()));
+      launcher_.send(MessageType::cannot_run, std::string_view(error.what()));
     }
     process_tree_.kill_all();
     while (!running_.empty()) report_end({running_.begin()->first, SIGKILL}, true);
@@ -48,50 +48,50 @@ class NodeLoop {
       drain(stream);
       pass_on(stream, {});
     }
-    const bool mimics =
-        terms_.leaving == Leaving::dying_as_its_process && !is_dismissed_ && WIFSIGNALED(last_status_);
-    return mimics ? signal_status(SIGKILL) : 0;
+    const bool must_die_too = config_.exit_policy == ExitPolicy::dying_as_its_process && !must_shut_down_ &&
+                              WIFSIGNALED(last_status_);
+    return must_die_too ? signal_status(SIGKILL) : 0;
   }
 
  private:
-  using Leaving = NodeDaemonConfig::Leaving;
+  using ExitPolicy = NodeDaemonConfig::ExitPolicy;
   using Number = std::uint64_t;
   struct Stream {
     PipeReader reader;
-    std::int64_t room = output_window;
+    std::int64_t credit = output_window;
   };
   /// By process, and by whether it is the error output.
   using Streams = std::map<std::pair<Number, bool>, Stream>;
 
   void prepare() {
-    if (::chdir(terms_.directory.c_str()) != 0)
-      throw_errno(fmt::format("enter {}", excerpt(terms_.directory, 200)));
-    places_ = checked_fd(::memfd_create("fanfold-places", MFD_CLOEXEC), "make a file in memory");
-    environment_ = overlaid(inherited_variables(), terms_.variables);
-    environment_["FANFOLD_PLACES"] = fmt::format("/proc/{}/fd/{}", ::getpid(), places_.get());
-    if (terms_.leaving == Leaving::after_success) environment_["FANFOLD_SUPERVISED"] = "1";
-    if (terms_.directory.starts_with('/')) environment_["PWD"] = terms_.directory;
+    if (::chdir(config_.directory.c_str()) != 0)
+      throw_errno(fmt::format("enter {}", excerpt(config_.directory, 200)));
+    reservations_ = checked_fd(::memfd_create("fanfold-reservations", MFD_CLOEXEC), "make a file in memory");
+    environment_ = overlaid(inherited_variables(), config_.variables);
+    environment_["FANFOLD_PLACES"] = fmt::format("/proc/{}/fd/{}", ::getpid(), reservations_.get());
+    if (config_.exit_policy == ExitPolicy::after_success) environment_["FANFOLD_SUPERVISED"] = "1";
+    if (config_.directory.starts_with('/')) environment_["PWD"] = config_.directory;
     const std::optional<std::string> path =
-        find_program(terms_.command.front(), value_in(environment_, "PATH"));
-    if (!path) refuse_program(terms_.command.front());
-    invocation_ = {*path, terms_.command};
+        find_program(config_.command.front(), value_in(environment_, "PATH"));
+    if (!path) refuse_program(config_.command.front());
+    invocation_ = {*path, config_.command};
   }
 
   bool is_over() {
-    if (is_dismissed_ || launcher_.is_closed() || launcher_.silence() > terms_.liveness) return true;
+    if (must_shut_down_ || launcher_.is_closed() || launcher_.silence() > config_.liveness) return true;
     if (evicted_at_) return running_.empty() || Clock::now() > *evicted_at_ + grace_after_eviction;
-    if (starts_ == 0 || !running_.empty() || terms_.leaving == Leaving::never) return false;
-    return last_status_ == 0 ? !process_tree_.any_left() : terms_.leaving != Leaving::after_success;
+    if (starts_ == 0 || !running_.empty() || config_.exit_policy == ExitPolicy::never) return false;
+    return last_status_ == 0 ? !process_tree_.any_left() : config_.exit_policy != ExitPolicy::after_success;
   }
 
   void serve() {
-    Poller poller(terms_.liveness);
-    launcher_.watch(poller, terms_.liveness);
+    Poller poller(config_.liveness);
+    launcher_.watch(poller, config_.liveness);
     poller.watch(process_tree_.exit_notices());
     poller.watch(parent_.get());
     if (!input_.empty()) poller.watch(input_pipe_.get(), POLLOUT);
     for (const auto& [id, stream] : streams_) {
-      if (stream.room > 0) stream.reader.watch(poller);
+      if (stream.credit > 0) stream.reader.watch(poller);
     }
     poller.wait();
 
@@ -99,50 +99,50 @@ class NodeLoop {
       stream.second.reader.serve(poller, [&](std::string_view content) { pass_on(stream, content); });
     std::erase_if(streams_, [](const auto& stream) { return !stream.second.reader.is_open(); });
     if (poller.is_ready(process_tree_.exit_notices())) reap();
-    if (poller.is_ready(parent_.get())) give_way();
+    if (poller.is_ready(parent_.get())) on_evicted();
     if (poller.is_ready(input_pipe_.get())) write_input();
     launcher_.serve(poller);
-    while (std::optional<PacketReader> order = launcher_.next()) obey(*order);
+    while (std::optional<PacketReader> message = launcher_.next()) handle_message(*message);
   }
 
-  void obey(PacketReader& order) {
-    switch (order.get<MessageType>()) {
+  void handle_message(PacketReader& message) {
+    switch (message.get<MessageType>()) {
       case MessageType::start:
-        return start(order);
+        return start(message);
       case MessageType::input:
-        return take_input(order.string());
-      case MessageType::room:
-        return make_room(order);
-      case MessageType::vacated:
-        return vacate(order);
+        return on_input(message.string());
+      case MessageType::credit:
+        return add_credit(message);
+      case MessageType::released_ranks:
+        return release_ranks(message);
       case MessageType::signal:
-        return process_tree_.signal_all(order.get<int>());
+        return process_tree_.signal_all(message.get<int>());
       case MessageType::terminate_descendants:
         return process_tree_.terminate_descendants();
       case MessageType::kill_leftovers:
-        return process_tree_.kill_leftovers_of(order.get<pid_t>(), false);
+        return process_tree_.kill_leftovers_of(message.get<pid_t>(), false);
       case MessageType::suspend:
-        return suspension_.set_in_force(order.get<bool>());
-      case MessageType::dismiss:
-        is_dismissed_ = true;
+        return suspension_.set_in_force(message.get<bool>());
+      case MessageType::shut_down:
+        must_shut_down_ = true;
         return;
       default:
         return;
     }
   }
 
-  void start(PacketReader& order) {
-    const auto number = order.get<Number>();
+  void start(PacketReader& message) {
+    const auto number = message.get<Number>();
     Fd input;
-    if (order.get<bool>()) {
+    if (message.get<bool>()) {
       std::tie(input, input_pipe_) = make_pipe();
       ::fcntl(input_pipe_.get(), F_SETFL, O_NONBLOCK);
       input_.clear();
     }
-    const auto neighbours = order.get<unsigned>();
+    const auto ranks_on_host = message.get<unsigned>();
     const auto fair_threads =
-        static_cast<unsigned>(number_setting("SLURM_CPUS_PER_TASK").value_or(usable_cores() / neighbours));
-    Variables own = overlaid(default_variables(environment_, fair_threads), get_variables(order));
+        static_cast<unsigned>(number_setting("SLURM_CPUS_PER_TASK").value_or(usable_cores() / ranks_on_host));
+    Variables own = overlaid(default_variables(environment_, fair_threads), get_variables(message));
     const std::string& name = own[loss_socket_variable] = fmt::format("{:016x}", random_bits());
     Fd loss_socket = SocketName(environment_["FANFOLD_JOB"], name).bound(SOCK_DGRAM);
     const Fd output = streams_[{number, false}].reader.open();
@@ -154,35 +154,35 @@ class NodeLoop {
     launcher_.send(MessageType::started, number, pid);
   }
 
-  void take_input(std::string content) {
+  void on_input(std::string content) {
     input_ = std::move(content);
     if (input_.empty()) input_pipe_.reset();
   }
 
   void write_input() {
     const ssize_t count = ::write(input_pipe_.get(), input_.data(), input_.size());
-    if (count < 0 && errno != EAGAIN) take_input({});
+    if (count < 0 && errno != EAGAIN) on_input({});
     if (count > 0 && input_.erase(0, static_cast<std::size_t>(count)).empty())
-      launcher_.send(MessageType::hungry);
+      launcher_.send(MessageType::wants_input);
   }
 
-  void make_room(PacketReader& order) {
-    const auto stream = streams_.find({order.get<Number>(), order.get<bool>()});
-    if (stream != streams_.end()) stream->second.room += order.get<std::int64_t>();
+  void add_credit(PacketReader& message) {
+    const auto stream = streams_.find({message.get<Number>(), message.get<bool>()});
+    if (stream != streams_.end()) stream->second.credit += message.get<std::int64_t>();
   }
 
-  void vacate(PacketReader& ranks) const {
+  void release_ranks(PacketReader& ranks) const {
     const char mark = value_in(environment_, "FANFOLD_ENGINE") == spelling_of(Engine::mpi)
                           ? ended_on_mpi
                           : reservation_given_up;
     while (ranks.bytes_left() > 0) {
-      if (::pwrite(places_.get(), &mark, 1, ranks.get<unsigned>()) != 1)
+      if (::pwrite(reservations_.get(), &mark, 1, ranks.get<unsigned>()) != 1)
         throw_errno("write a file in memory");
     }
   }
 
   void pass_on(Streams::value_type& stream, std::string_view content) {
-    stream.second.room -= static_cast<std::int64_t>(content.size());
+    stream.second.credit -= static_cast<std::int64_t>(content.size());
     launcher_.send(MessageType::output, stream.first.first, stream.first.second, content);
   }
 
@@ -206,20 +206,20 @@ class NodeLoop {
                    has_reported_peer_loss(loss_socket));
   }
 
-  void give_way() {
+  void on_evicted() {
     parent_.reset();
     evicted_at_ = Clock::now();
     process_tree_.signal_all(SIGTERM);
   }
 
   Channel& launcher_;
-  const NodeDaemonConfig& terms_;
+  const NodeDaemonConfig& config_;
   Fd parent_;
   ProcessTree process_tree_{0};
   Suspension suspension_;
   Invocation invocation_;
   Variables environment_;
-  Fd places_;
+  Fd reservations_;
 
   /// Each process's number, and the socket for its loss reports.
   std::map<pid_t, std::pair<Number, Fd>> running_;
@@ -229,7 +229,7 @@ class NodeLoop {
   unsigned starts_ = 0;
   int last_status_ = 0;
   std::optional<TimePoint> evicted_at_;
-  bool is_dismissed_ = false;
+  bool must_shut_down_ = false;
 };
 
 /// False once the launcher has gone, or has been silent for too long.
@@ -244,17 +244,17 @@ bool await_launcher(Channel& channel) {
 
 struct DaemonSession {
   Channel channel;
-  NodeDaemonConfig terms;
+  NodeDaemonConfig config;
 };
 
-std::optional<DaemonSession> greet(BufferedStream buffered_stream, const NodeDaemonHello& hello) {
-  Channel channel(std::move(buffered_stream));
+std::optional<DaemonSession> handshake(BufferedStream stream, const NodeDaemonHello& hello) {
+  Channel channel(std::move(stream));
   channel.send(MessageType::hello, node_daemon_protocol, hello);
   while (await_launcher(channel)) {
     while (std::optional<PacketReader> message = channel.next()) {
-      const auto word = message->get<MessageType>();
-      if (word == MessageType::dismiss) return std::nullopt;
-      if (word == MessageType::terms)
+      const auto type = message->get<MessageType>();
+      if (type == MessageType::shut_down) return std::nullopt;
+      if (type == MessageType::terms)
         return DaemonSession{std::move(channel), NodeDaemonConfig::read(*message)};
     }
   }
@@ -274,9 +274,9 @@ DaemonSession call_back(const ConnectInfo& connect_info) {
       poller.watch(socket.get(), POLLOUT);
       poller.wait();
       if (!poller.is_ready(socket.get())) continue;
-      BufferedStream buffered_stream(std::move(socket));
-      buffered_stream.secure(BufferedStream::Side::caller, connect_info.key);
-      if (auto session = greet(std::move(buffered_stream), {host_name(), rank, address}))
+      BufferedStream stream(std::move(socket));
+      stream.secure(BufferedStream::Side::client, connect_info.key);
+      if (auto session = handshake(std::move(stream), {host_name(), rank, address}))
         return std::move(*session);
     }
   }
@@ -285,25 +285,25 @@ DaemonSession call_back(const ConnectInfo& connect_info) {
                           addresses.empty() ? "no address" : listed(addresses)));
 }
 
-std::optional<DaemonSession> engage() {
+std::optional<DaemonSession> connect_to_launcher() {
   if (const std::optional<std::string> connect_info = setting(ConnectInfo::variable))
     return call_back(ConnectInfo::decode(*connect_info));
   const auto copy_of = [](int stream) {
     return checked_fd(::fcntl(stream, F_DUPFD_CLOEXEC, 3), "talk to the launcher");
   };
   const std::string connection = setting("SSH_CONNECTION").value_or("");
-  return greet({copy_of(STDIN_FILENO), copy_of(STDOUT_FILENO)},
-               {host_name(), -1, connection.substr(0, connection.find(' '))});
+  return handshake({copy_of(STDIN_FILENO), copy_of(STDOUT_FILENO)},
+                   {host_name(), -1, connection.substr(0, connection.find(' '))});
 }
 
-int work(Fd parent) {
+int run_daemon_child(Fd parent) {
   ::setpgid(0, 0);
-  std::optional<DaemonSession> session = engage();
+  std::optional<DaemonSession> session = connect_to_launcher();
   if (!session) return 0;
   Channel& channel = session->channel;
-  const int status = NodeLoop(channel, session->terms, std::move(parent)).run();
+  const int status = NodeLoop(channel, session->config, std::move(parent)).run();
   // To close a socket with unread data in it would discard what is still on its way out.
-  channel.send(MessageType::leave_message);
+  channel.send(MessageType::leave);
   while (await_launcher(channel)) {
     while (channel.next()) {
     }
@@ -318,10 +318,10 @@ int run_node_daemon() {
     throw InvalidInput("a node daemon is started by `fanfold launch`, on the hosts of a job");
   become_subreaper();
   std::signal(SIGCHLD, SIG_DFL);
-  std::pair<Fd, Fd> lifeline = make_pipe();
+  std::pair<Fd, Fd> parent_pipe = make_pipe();
   const pid_t child = fork_child("ff-node-daemon", [&] {
-    lifeline.second.reset();
-    return work(std::move(lifeline.first));
+    parent_pipe.second.reset();
+    return run_daemon_child(std::move(parent_pipe.first));
   });
   // Slurm signals all of a step's processes itself, with warnings too, and kills them when their time is
   // over.

@@ -26,14 +26,14 @@ std::string launcher_program(const std::string& name) {
 }
 
 /// All that `program` prints, on both streams, when it is run with `flag`.
-std::string answer_of(const std::string& program, const std::string& flag) {
-  constexpr double seconds_to_answer = 10;
-  const CompletedProcess answer = ask({program, flag}, Deadline(seconds_to_answer));
-  return answer.output + answer.errors;
+std::string output_of(const std::string& program, const std::string& flag) {
+  constexpr double timeout_seconds = 10;
+  const CompletedProcess result = ask({program, flag}, Deadline(timeout_seconds));
+  return result.output + result.errors;
 }
 
 Mpirun identify_mpirun(const std::string& path) {
-  const std::string version = answer_of(path, "--version");
+  const std::string version = output_of(path, "--version");
   if (const std::optional<Mpirun> known = recognise_mpirun(version)) return *known;
   throw InvalidInput(
       fmt::format("{} is neither Open MPI's nor of the MPICH family: to --version it says {}. Put another "
@@ -64,37 +64,37 @@ std::vector<RemoteLauncher> by_ssh(const Plan& plan) {
   const std::string command =
       shell_words({"exec", "sh", "-c", R"(test -x "$0" && exec "$0" node-daemon; exec fanfold node-daemon)",
                    own_program()});
-  std::vector<RemoteLauncher> remote_launchers;
+  std::vector<RemoteLauncher> launchers;
   std::map<Words, std::size_t> positions;
   for (unsigned rank = 0; const Host* host = plan.host_of(rank); ++rank) {
     Words words = ssh_words(*host);
     append(words, {"--", host->name, command});
-    const auto [position, is_new] = positions.try_emplace(words, remote_launchers.size());
-    if (is_new) remote_launchers.push_back({"ssh to " + host->name, {ssh, words}});
-    remote_launchers[position->second].ranks.push_back(rank);
+    const auto [position, is_new] = positions.try_emplace(words, launchers.size());
+    if (is_new) launchers.push_back({"ssh to " + host->name, {ssh, words}});
+    launchers[position->second].ranks.push_back(rank);
   }
-  return remote_launchers;
+  return launchers;
 }
 
 RemoteLauncher by_mpirun(const Plan& plan) {
   const std::string path = launcher_program("mpirun");
   const Mpirun mpirun = identify_mpirun(path);
   const std::string hosts = host_list(plan, true);
-  RemoteLauncher remote_launcher{
+  RemoteLauncher launcher{
       "mpirun", {path, {path}}, all_members(plan), mpirun.is_open_mpi ? "OMPI_COMM_WORLD_RANK" : "PMI_RANK"};
-  Words& words = remote_launcher.invocation.arguments;
+  Words& words = launcher.invocation.arguments;
   if (mpirun.is_open_mpi) {
     if (::geteuid() == 0) append(words, {"--allow-run-as-root"});
-    remote_launcher.must_see_kills =
+    launcher.must_see_kills =
         mpirun.has_ulfm && plan.engine().kind == Engine::mpi && plan.request().recovery.keep_going;
-    if (remote_launcher.must_see_kills) append(words, {"--with-ft", "ulfm"});
+    if (launcher.must_see_kills) append(words, {"--with-ft", "ulfm"});
     append(words, {"--oversubscribe", "--bind-to", "none", "-x", ConnectInfo::variable});
   }
   if (!hosts.empty()) append(words, {mpirun.is_open_mpi ? "--host" : "-hosts", hosts});
   if (!hosts.empty() && mpirun.is_open_mpi) append(words, {"--map-by", "slot"});
   // A missing directory is for the node daemon to name.
   append(words, {"-wdir", "/", "-n", std::to_string(plan.members()), own_program(), "node-daemon"});
-  return remote_launcher;
+  return launcher;
 }
 
 /// The plug-in of Slurm's that the MPI on PATH needs, unless the user has chosen one.
@@ -103,7 +103,7 @@ Words mpi_type_for(const std::string& srun) {
   if (!mpirun || setting("SLURM_MPI_TYPE")) return {};
   try {
     const std::string type = identify_mpirun(*mpirun).is_open_mpi ? "pmix" : "pmi2";
-    if (answer_of(srun, "--mpi=list").find(type) != std::string::npos) return {"--mpi=" + type};
+    if (output_of(srun, "--mpi=list").find(type) != std::string::npos) return {"--mpi=" + type};
   } catch (const InvalidInput&) {
     // Then the site's default is the best guess.
   }
@@ -160,15 +160,15 @@ RemoteLauncher by_grid_engine(const Plan& plan) {
 }  // namespace
 
 std::optional<Mpirun> recognise_mpirun(std::string_view version) {
-  const auto says = [version](std::string_view words) {
+  const auto contains = [version](std::string_view words) {
     return version.find(words) != std::string_view::npos;
   };
   for (const std::string_view name : {"(Open MPI) ", "(OpenRTE) ", "(IBM Spectrum MPI) "}) {
-    if (!says(name)) continue;
+    if (!contains(name)) continue;
     const std::string number(version.substr(version.find(name) + name.size()));
     return Mpirun{true, name == "(Open MPI) " && std::strtol(number.c_str(), nullptr, 10) >= 5};
   }
-  if (says("HYDRA build details") || says("Intel(R) MPI")) return Mpirun{};
+  if (contains("HYDRA build details") || contains("Intel(R) MPI")) return Mpirun{};
   return std::nullopt;
 }
 
@@ -186,15 +186,14 @@ std::vector<std::string> ssh_words(const Host& host) {
 std::vector<RemoteLauncher> remote_launchers_for(const Plan& plan) {
   const Via via = plan.request().via;
   if (via == Via::local) return {};
-  std::vector<RemoteLauncher> remote_launchers =
-      via == Via::ssh ? by_ssh(plan) : std::vector<RemoteLauncher>();
-  if (via == Via::mpirun) remote_launchers.push_back(by_mpirun(plan));
-  if (via == Via::srun) remote_launchers.push_back(by_srun(plan));
-  if (via == Via::grid_engine) remote_launchers.push_back(by_grid_engine(plan));
+  std::vector<RemoteLauncher> launchers = via == Via::ssh ? by_ssh(plan) : std::vector<RemoteLauncher>();
+  if (via == Via::mpirun) launchers.push_back(by_mpirun(plan));
+  if (via == Via::srun) launchers.push_back(by_srun(plan));
+  if (via == Via::grid_engine) launchers.push_back(by_grid_engine(plan));
   if (plan.request().has_scheduler)
-    remote_launchers.push_back(
+    launchers.push_back(
         {"the scheduler's node daemon", {own_program(), {own_program(), "node-daemon"}}, {plan.members()}});
-  return remote_launchers;
+  return launchers;
 }
 
 }  // namespace fanfold::detail

@@ -22,19 +22,19 @@ class RemoteProcesses final : public Processes {
   bool any_running() const override { return group_ && !group_->running.empty(); }
   bool any_left() const override { return any_running() || (group_ && !group_->busy.empty()); }
 
-  void signal_all(int signal) override { tell_all(MessageType::signal, signal); }
-  void terminate_descendants() override { tell_all(MessageType::terminate_descendants); }
+  void signal_all(int signal) override { send_to_all(MessageType::signal, signal); }
+  void terminate_descendants() override { send_to_all(MessageType::terminate_descendants); }
   void kill_leftovers_of(const ProcessExit& process_exit) override;
   void set_suspended(bool is_suspended) override;
 
-  void dismiss() override;
-  bool is_dismissing() const override { return group_ && group_->daemon_set.is_dismissing(); }
+  void shut_down() override;
+  bool is_shutting_down() const override { return group_ && group_->daemon_set.is_shutting_down(); }
   void kill_all() override;
 
  private:
   struct Process {
     Start start;
-    std::size_t node_daemon = 0;
+    std::size_t daemon = 0;
     pid_t pid = 0;
     /// Its own wait status, if it was ended for its node daemon's sake.
     std::optional<int> status_on_eviction;
@@ -43,40 +43,40 @@ class RemoteProcesses final : public Processes {
   struct Group {
     Group(const Plan& plan, const std::vector<RemoteLauncher>& remote_launchers, ProcessTree& process_tree,
           Output& output)
-        : daemon_set(plan, remote_launchers, process_tree, output), last_node_daemon_of(plan.size()) {}
+        : daemon_set(plan, remote_launchers, process_tree, output), last_daemon_of(plan.size()) {}
 
     DaemonSet daemon_set;
     std::map<Output::ProcessId, Process> running;
     /// Those whose end is not their own, and until when its cause may come from their remote launcher.
-    std::map<Output::ProcessId, TimePoint> orphans;
-    std::vector<ProcessExit> endings;
+    std::map<Output::ProcessId, TimePoint> lost;
+    std::vector<ProcessExit> exits;
     /// By node daemon: how many processes it has started, and whether any descendant is left.
     std::map<std::size_t, unsigned> starts;
     std::set<std::size_t> busy;
-    std::vector<std::size_t> last_node_daemon_of;
+    std::vector<std::size_t> last_daemon_of;
     std::map<std::string, unsigned> processes_by_host;
-    std::vector<unsigned> vacated;
+    std::vector<unsigned> released_ranks;
     /// Output for which a node daemon has yet to be given room again: by process and stream, whose and how
     /// much.
-    std::map<std::pair<Output::ProcessId, bool>, std::pair<std::size_t, std::int64_t>> owed;
+    std::map<std::pair<Output::ProcessId, bool>, std::pair<std::size_t, std::int64_t>> credit_due;
     /// The node daemon that waits for standard input.
-    std::optional<std::size_t> hungry;
+    std::optional<std::size_t> wants_input;
     bool is_ending = false;
   };
 
-  void on_word(std::size_t node_daemon, MessageType word, PacketReader& fields);
-  void on_gone(std::size_t node_daemon);
+  void on_message(std::size_t daemon, MessageType type, PacketReader& fields);
+  void on_gone(std::size_t daemon);
 
   template <class... Fields>
-  void tell_all(MessageType word, const Fields&... fields) {
-    if (group_) group_->daemon_set.tell_all(word, fields...);
+  void send_to_all(MessageType type, const Fields&... fields) {
+    if (group_) group_->daemon_set.send_to_all(type, fields...);
   }
-  const std::string& host_of(std::size_t node_daemon) const;
-  std::size_t node_daemon_for(const Start& start) const;
-  void take_output(std::size_t node_daemon, PacketReader& fields);
-  void take_end(PacketReader& fields);
-  void conclude(Output::ProcessId id, int wait_status, std::string fate);
-  void conclude_orphans();
+  const std::string& host_of(std::size_t daemon) const;
+  std::size_t daemon_for(const Start& start) const;
+  void on_output(std::size_t daemon, PacketReader& fields);
+  void on_ended(PacketReader& fields);
+  void record_exit(Output::ProcessId id, int wait_status, std::string external_cause);
+  void resolve_lost_processes();
   void pass_input();
 
   const Plan& plan_;
