@@ -65,7 +65,8 @@ class Child {
   }
 
   void end_tree() {
-    // Listed first, since those that left the group cannot be found once their parents are gone.
+    // List the descendants before signalling, since those that left the process group cannot be found once
+    // their parents are gone.
     const std::vector<pid_t> tree = tree_of(pid_);
     ::kill(-pid_, SIGTERM);
     for (const pid_t process : tree) {
@@ -86,7 +87,7 @@ class Child {
 
  private:
   int reap() {
-    process_group_ = 0;  // while the id cannot yet be another's
+    process_group_ = 0;  // first, since the id may be reused once the child is reaped
     return wait_for_child(std::exchange(pid_, 0));
   }
 

@@ -1,3 +1,4 @@
+// Runs the command of one task and captures its output. This is the hot path of `fanfold map`.
 #pragma once
 
 #include <sys/types.h>
@@ -20,13 +21,13 @@ struct Finished {
   bool timed_out = false;
   Blob output;
   Blob errors;
-  /// For a caller that has made a `PipelineCheck`.
+  /// Filled in by the caller, if it has made a `PipelineCheck`.
   std::optional<StageFailure> failed_stage;
 };
 
-/// Runs a program in a process group of its own, whose id is in `process_group` meanwhile, and captures what
-/// it prints until it exits. Past `limit` it is ended with all its descendants. The caller must have no
-/// signal handlers, since the child borrows its memory.
+/// Runs a program in a process group of its own, and captures what it prints until it exits. `process_group`
+/// holds the group's id while the program runs. After `limit`, the program and all its descendants are ended.
+/// The calling process must have no signal handlers, since the child shares its memory until `execve`.
 Finished spawn_and_wait(const Invocation& invocation, std::optional<Duration> limit,
                         std::atomic<pid_t>& process_group);
 

@@ -15,7 +15,7 @@ namespace {
 
 constexpr double seconds_for_a_trial = 5;
 
-// Nothing short of a real job shows that the kernel, or the server and its rights, will do.
+// Only joining a real job shows that the kernel, or the server and its access rights, suffice.
 void join_trial_job(const std::string& engine) {
   Deadline deadline(seconds_for_a_trial);
   enter_job(engine, {.job = fmt::format("doctor-{:016x}", random_bits()), .rank = 0, .size = 1}, deadline);

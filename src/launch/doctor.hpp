@@ -1,3 +1,4 @@
+// The checks behind `fanfold doctor`: which engines, launchers and batch schedulers work on this machine.
 #pragma once
 
 #include <string>
@@ -9,7 +10,7 @@ namespace fanfold::detail {
 struct Diagnosis {
   std::string name;
   bool works = false;
-  /// What was found, or else what is wrong and how to mend it.
+  /// What was found if it works. Otherwise what is wrong, and how to mend it.
   std::string detail;
 };
 
@@ -19,7 +20,7 @@ struct DoctorReport {
   std::vector<Diagnosis> schedulers;
 };
 
-/// It contacts no server but the one that `FANFOLD_ENGINE` names.
+/// Contacts no server except the Redis server that `FANFOLD_ENGINE` names.
 DoctorReport examine_machine();
 
 }  // namespace fanfold::detail

@@ -24,7 +24,7 @@ unsigned host_number(std::string_view what, std::string_view digits) {
   return number;
 }
 
-/// `slots = 2` becomes one word.
+/// Splits at white space, except around `=`, so that `slots = 2` becomes one word.
 std::vector<std::string> words_of_line(std::string line) {
   line.resize(std::min(line.find('#'), line.size()));
   if (line.size() > max_host_line)
@@ -41,7 +41,8 @@ std::vector<std::string> words_of_line(std::string line) {
   return words;
 }
 
-// The name goes on the command lines of launchers, where a dash or a comma would mean something.
+// The name goes on the command line of ssh, mpirun or srun, where a leading dash would start an option and a
+// comma would separate hosts.
 void check_host_name(const std::string& name) {
   const auto is_allowed = [](char each) {
     return std::isalnum(static_cast<unsigned char>(each)) != 0 ||
@@ -61,7 +62,7 @@ Host parse_host(const std::string& word, NumberAfterHost meaning) {
     number = word.substr(end + 2);
   } else if (word.starts_with('[') && word.ends_with(']')) {
     host.name = word.substr(1, word.size() - 2);
-  } else if (std::ranges::count(word, ':') == 1) {  // more would make an IPv6 address
+  } else if (std::ranges::count(word, ':') == 1) {  // several colons mean an IPv6 address
     host.name = word.substr(0, word.find(':'));
     number = word.substr(host.name.size() + 1);
   }
@@ -83,7 +84,7 @@ void take_host_option(const std::string& word, Host& host) {
     host.ssh_port = host_number(key, value);
   } else if (key == "user" || key == "username") {
     check_host_name(host.name = value + "@" + host.name);
-  } else if (key != "ifhn" && key != "binding") {  // MPICH's, which place no process
+  } else if (key != "ifhn" && key != "binding") {  // MPICH's options, which do not affect the assignment
     throw InvalidInput(fmt::format("{} is not understood; write `host slots=N` or `host:N`", excerpt(word)));
   }
 }

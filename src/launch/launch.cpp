@@ -1,5 +1,6 @@
-// The launcher, which the user starts and signals, forks a supervisor, which runs the job. Both are
-// subreapers, in different process groups, so whichever is killed the other ends all that is left.
+// `fanfold launch` runs as two processes. The launcher is the one that the user starts and signals; it forks
+// the supervisor, which runs the job. Both are subreapers, and they are in different process groups. So if
+// either is killed, the other survives and kills all remaining processes of the job.
 #include "launch/launch.hpp"
 
 #include <sys/prctl.h>
@@ -31,7 +32,7 @@ void print_commands(const Plan& plan) {
   }
 }
 
-/// Blocks the interrupts and SIGCHLD, and returns them.
+/// Blocks SIGCHLD and the signals that interrupt a job, and returns that set for `sigwaitinfo`.
 sigset_t take_over_signals() {
   struct sigaction hang_up {};
   ::sigaction(SIGHUP, nullptr, &hang_up);
@@ -46,6 +47,7 @@ sigset_t take_over_signals() {
   return signals;
 }
 
+// If standard input is the controlling terminal, starts the signal probe (see `TerminalGroup`).
 std::optional<TerminalGroup> share_terminal() {
   if (::tcgetsid(STDIN_FILENO) != ::getsid(0) || ::getpgrp() == 0) return std::nullopt;
   const auto wait_for_death = [launcher = ::getpid()] {
@@ -57,7 +59,7 @@ std::optional<TerminalGroup> share_terminal() {
 }
 
 struct Outcome {
-  /// The supervisor's, from `waitpid`.
+  /// The supervisor's status, as `waitpid` gives it.
   int wait_status = 0;
   int first_interrupt = 0;
 };
@@ -65,7 +67,8 @@ struct Outcome {
 Outcome forward_signals_until_exit(const sigset_t& signals, pid_t supervisor, int socket) {
   Outcome outcome;
   while (true) {
-    // Of pending signals the lowest comes first, so no interrupt is left behind SIGCHLD.
+    // The kernel delivers the lowest pending signal first, so every pending interrupt is seen before SIGCHLD
+    // ends the loop.
     siginfo_t received{};
     const int signal = ::sigwaitinfo(&signals, &received);
     if (signal == SIGCHLD && ::waitpid(supervisor, &outcome.wait_status, WNOHANG) != 0) return outcome;
@@ -84,7 +87,8 @@ int run_launch(const LaunchRequest& request) {
     print_commands(plan);
     return 0;
   }
-  // A shell that has become this process may have left it children, such as the reader of its output.
+  // A shell that has started this program with `exec` may have left it children, such as the reader of its
+  // output. They are not part of the job, and must not be killed.
   const std::vector<pid_t> inherited_children = children_of(::getpid());
   become_subreaper();
   const sigset_t signals = take_over_signals();
@@ -101,7 +105,8 @@ int run_launch(const LaunchRequest& request) {
   const auto [status, interrupt] = forward_signals_until_exit(signals, supervisor, ends.first.get());
   end_descendants(inherited_children);
   if (!WIFEXITED(status)) throw Error(fmt::format("the job's supervisor {}", describe_exit(status)));
-  // A process that shares the terminal may end on Ctrl-C before the supervisor has heard of it.
+  // A rank that shares the terminal gets Ctrl-C directly, and may exit before the supervisor learns of the
+  // interrupt. The exit status must still be that of the interrupt.
   return interrupt != 0 ? signal_status(interrupt) : WEXITSTATUS(status);
 }
 

@@ -1,3 +1,5 @@
+// The entry point of `fanfold launch`, and the request that it takes. `Plan` turns the request into commands
+// and variables, and the supervisor runs them.
 #pragma once
 
 #include <array>
@@ -14,16 +16,17 @@ class LauncherService;
 inline constexpr unsigned max_launched = 1U << 16U;
 
 enum class Via : std::uint8_t { local, mpirun, srun, ssh, grid_engine };
-/// Those that `--via` offers.
+/// The values that `--via` accepts, in the order of `Via`. Only dmlc-submit offers Grid Engine.
 inline constexpr std::array via_names = {"local", "mpirun", "srun", "ssh"};
 
 /// What to do when a process fails.
 struct Recovery {
   bool keep_going = false;
-  /// In all, for the whole job.
+  /// The number of respawns allowed in the whole job.
   unsigned respawns = 0;
   unsigned restarts = 0;
-  /// For each process: alone, or with the whole group once the launcher service has bound that.
+  /// The number of retries allowed for each process. A process is retried alone until the launcher service
+  /// has formed a group; after that the whole group is restarted.
   unsigned retries = 0;
 };
 
@@ -34,7 +37,7 @@ struct LaunchRequest {
   unsigned servers = 0;
   Via via = Via::local;
   std::optional<std::string> host_file;
-  /// Of the host file, or empty.
+  /// The host file's encoding, or empty for the default.
   std::string encoding;
   std::optional<std::string> engine;
   std::optional<std::string> job;
@@ -45,13 +48,14 @@ struct LaunchRequest {
   bool dry_run = false;
 
   std::shared_ptr<LauncherService> launcher_service;
-  /// One more process, on this machine, with the last rank.
+  /// Whether ps-lite's scheduler runs too, as an extra process on this machine with the last rank.
   bool has_scheduler = false;
-  /// Whether a host's `:N` is its ssh port, and processes go round the hosts, servers first.
+  /// Whether the host file follows dmlc-submit's rules: `:N` is an ssh port, and processes are assigned
+  /// round-robin, servers first.
   bool has_dmlc_host_file = false;
   /// Where processes on other hosts start, if not in this process's directory.
   std::optional<std::string> directory;
-  /// For srun and Grid Engine.
+  /// This field and the next four apply to srun and Grid Engine.
   std::optional<unsigned> nodes;
   std::optional<std::string> title;
   std::optional<std::string> queue;
@@ -60,8 +64,8 @@ struct LaunchRequest {
   std::optional<std::string> log_file;
 };
 
-/// Does all of `fanfold launch`, and returns the exit status. The caller must have no other thread, and is
-/// left with its interrupts blocked.
+/// Runs `fanfold launch` and returns its exit status. The calling process must have no other thread. SIGINT,
+/// SIGTERM, SIGQUIT and SIGHUP stay blocked after the call.
 int run_launch(const LaunchRequest& request);
 
 }  // namespace fanfold::detail

@@ -1,3 +1,4 @@
+// The interface of a service that runs inside the supervisor's event loop, such as the DMLC tracker.
 #pragma once
 
 #include "launch/output.hpp"
@@ -5,19 +6,20 @@
 
 namespace fanfold::detail {
 
-/// What the launcher runs for a job's processes, such as a tracker. No call may wait.
+/// No method may block, since the same loop handles the job's output, failures and signals.
 class LauncherService {
  public:
   virtual ~LauncherService() = default;
 
-  /// Before each group. Its processes reach this machine at `own_address`.
+  /// Called before each start of the group. The processes can reach this machine at `own_address`.
   virtual void begin_group(const std::string& own_address, Output& output) = 0;
   virtual Variables variables(const Plan& plan, const Start& start) const = 0;
   virtual void watch(Poller& poller) = 0;
   virtual void serve(const Poller& poller) = 0;
-  /// A process has ended with status 0.
+  /// Called when a process has exited with status 0.
   virtual void on_success(const Start& start) = 0;
-  /// Whether the processes now depend on each other, so that one alone cannot be tried again.
+  /// Whether the processes have connected to each other. From then on a failed process cannot be retried
+  /// alone.
   virtual bool has_formed_group() const = 0;
 };
 

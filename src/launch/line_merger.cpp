@@ -9,7 +9,7 @@ namespace {
 /// Long enough for the rest of a line that is printed in several calls, and too short to be noticed.
 constexpr Duration short_delay = 100ms;
 constexpr std::size_t stdio_buffer_size = 4096;
-/// Beyond this a line counts as endless, and no longer keeps the others waiting just because it flows.
+/// A longer line counts as endless: it is cut after the timeout even if it keeps growing.
 constexpr std::size_t max_whole_line = 256U << 20U;
 
 }  // namespace
@@ -92,7 +92,7 @@ void LineMerger::pass_finished_lines() {
 }
 
 void LineMerger::open_oldest_line() {
-  // While finished lines keep coming, an open one would only be in their way.
+  // While other writers keep finishing lines, wait longer before opening a line, which would block them.
   const Duration delay = now_ - last_finished_at_ >= short_delay ? short_delay : timeout_;
   auto oldest = writers_.end();
   for (auto entry = writers_.begin(); entry != writers_.end(); ++entry) {
@@ -108,7 +108,7 @@ void LineMerger::open_oldest_line() {
 
 void LineMerger::start_line_for(Writer& writer) {
   if (last_passed_ != '\n') merged_ += last_passed_ = '\n';
-  // The cut has already ended that line.
+  // The cut has already ended the line, so its own newline would add an empty line.
   if (std::exchange(writer.was_cut, false) && writer.held.starts_with('\n')) {
     writer.held.erase(0, 1);
     --writer.finished;
@@ -131,7 +131,7 @@ void LineMerger::pass(Writer& writer, std::size_t size) {
 void LineMerger::append_tagged(std::string_view content, std::string_view tag) {
   const auto is_break = [](char character) { return character == '\n' || character == '\r'; };
   for (char previous = last_passed_; !content.empty(); previous = merged_.back()) {
-    // After a carriage return too, or a progress bar would draw over its tag.
+    // The tag is repeated after a carriage return, or a progress bar would overwrite it.
     if (previous == '\n' || (previous == '\r' && !is_break(content.front()))) merged_ += tag;
     const std::size_t until_break = std::find_if(content.begin(), content.end(), is_break) - content.begin();
     const std::string_view part = content.substr(0, until_break + 1);

@@ -1,3 +1,4 @@
+// Merges the output of several processes into one stream, so that no line mixes the text of two processes.
 #pragma once
 
 #include <cstdint>
@@ -9,17 +10,17 @@
 
 namespace fanfold::detail {
 
-/// Merges what several writers print into one stream, in which no line holds the text of two. It does no I/O
-/// and reads no clock.
+/// Does no I/O and reads no clock: the caller passes in the text and the elapsed time.
 ///
-/// An unfinished line is held back briefly, and then passed on as it comes, since it may be a prompt, a
-/// progress bar or endless. Its writer then owns the stream, and the others wait for the line's end. They may
-/// be what the owner itself waits for, so in the end the line is cut, and goes on later as a new one.
+/// Finished lines are passed on at once. An unfinished line is held back briefly, and then passed on as it
+/// arrives, since it may be a prompt, a progress bar or endless. Its writer then owns the stream, and the
+/// other writers wait for the end of the line. The owner may itself be waiting for one of them, which would
+/// deadlock. So after a timeout the line is cut, and its rest appears later as a new line.
 class LineMerger {
  public:
   using WriterId = std::uint64_t;
 
-  /// The most that is held for a writer before it has to wait.
+  /// The number of bytes that are buffered for a writer before `has_room_for` turns false.
   static constexpr std::size_t piece_size = 64U << 10U;
 
   /// `timeout` is how long an unfinished line may keep other writers waiting.
@@ -32,9 +33,9 @@ class LineMerger {
   bool has_room_for(WriterId id) const { return writers_.at(id).held.size() < piece_size; }
 
   void pass_time(Duration elapsed) { now_ += elapsed; }
-  /// Whether something is held that the passing of time alone will release.
+  /// Whether any buffered text will be released by a timeout, even if no more text arrives.
   bool is_waiting() const;
-  /// What may be written now.
+  /// Returns and removes the text that may be written now.
   std::string take();
 
  private:
@@ -45,12 +46,13 @@ class LineMerger {
     std::size_t finished = 0;
     Duration finished_since{};
     Duration unfinished_since{};
-    /// The unfinished line ends where a full stdio buffer did, so its rest may be long in coming.
+    /// Whether the text ends at a multiple of stdio's buffer size. The writer then probably holds the rest of
+    /// the line in its buffer, and may not flush it for a long time.
     bool ends_with_buffer = false;
     bool is_closed = false;
     bool was_cut = false;
 
-    /// When the oldest text came that ought to be shown.
+    /// When the oldest text that is waiting to be shown arrived, if there is any.
     std::optional<Duration> waiting_since() const;
   };
 
@@ -58,7 +60,7 @@ class LineMerger {
   struct OpenLine {
     WriterId owner;
     std::size_t size = 0;
-    /// When it last grew by a whole piece.
+    /// When the line last grew by `piece_size` bytes. A line that keeps growing so is not cut.
     Duration flowed_at{};
     bool is_redrawn = false;
   };

@@ -28,7 +28,7 @@ bool are_same_file(int first, int second) {
          one.st_ino == other.st_ino;
 }
 
-/// Returns an errno, or 0.
+/// Writes all of `content`, blocking if necessary. Returns an errno, or 0.
 int write_waiting(int descriptor, std::string_view content) {
   while (!content.empty()) {
     const ssize_t written = ::write(descriptor, content.data(), content.size());
@@ -46,14 +46,14 @@ int write_waiting(int descriptor, std::string_view content) {
 
 }  // namespace
 
-/// Text on its way to a thread that writes it. Only a thread can wait for any kind of file without holding up
-/// the rest.
+/// Text that is queued for a writer thread. A thread is needed because a write to a terminal or a regular
+/// file can block whatever `poll` says.
 struct OutputQueue {
   std::mutex mutex;
   std::condition_variable changed;
   std::string waiting;
   bool is_closed = false;
-  /// Waiting or being written.
+  /// The number of bytes that are queued or being written.
   std::atomic<std::size_t> backlog{0};
   std::atomic<int> error{0};
 
@@ -76,7 +76,7 @@ class Output::Sink {
  public:
   Sink(int descriptor, std::string_view name, const std::shared_ptr<Fd>& progress)
       : lines(::isatty(descriptor) != 0 ? 500ms : 2s), name_(name) {
-    // Detached, since a reader that never reads would keep it from being joined.
+    // The thread is detached, since a reader that never reads would keep it from being joined.
     start_thread("ff-output", [queue = queue_, descriptor, progress] {
       queue->write_until_closed(descriptor, progress->get());
     }).detach();
@@ -210,7 +210,8 @@ void Output::watch(Poller& poller) {
 void Output::serve(const Poller& poller) {
   eventfd_t count = 0;
   if (poller.is_ready(progress_->get())) ::eventfd_read(progress_->get(), &count);
-  // A line is not late for the time in which its pipe went unread.
+  // The timeouts of unfinished lines do not run while the pipes are left unread, or while this process is
+  // stopped.
   const TimePoint now = Clock::now();
   const Duration elapsed = std::min(now - std::exchange(served_at_, now), 2 * tick);
   for (const auto& sink : sinks_) {

@@ -1,3 +1,4 @@
+// Forwards what a job's processes print to the launcher's standard output and standard error, in whole lines.
 #pragma once
 
 #include <memory>
@@ -9,13 +10,13 @@
 
 namespace fanfold::detail {
 
-/// Carries what processes print to this process's standard output and standard error. No call waits for a
-/// reader: when one lags, the processes' pipes are left to fill.
+/// No method blocks on a slow reader. When the reader lags, `Output` stops reading the processes' pipes, so
+/// the processes block instead of the supervisor.
 class Output {
  public:
   using ProcessId = std::uint64_t;
 
-  /// The ends for a process to write to.
+  /// The write ends of a process's two pipes.
   struct Attachment {
     ProcessId id;
     Fd output;
@@ -34,26 +35,26 @@ class Output {
   ~Output();
 
   Attachment attach(const std::string& tag);
-  /// For a process whose output the caller brings.
+  /// Registers a process that has no pipes here, such as a remote one. Its output arrives through `feed`.
   ProcessId open_feed(const std::string& tag);
   /// Empty content ends the stream.
   void feed(ProcessId id, bool is_errors, std::string_view content);
   bool has_room(ProcessId id, bool is_errors) const;
-  /// Reads all that an ended process has printed, and returns the end of its error output. Its pipes stay
-  /// open for its children.
+  /// Reads all that an exited process has printed, and returns the tail of its standard error. The pipes stay
+  /// open, since its children may still write to them.
   std::string take_last_errors(ProcessId id);
   /// Reads what is left in all pipes, and closes them.
   void detach_all();
-  /// A message of Fanfold's own, on standard error.
+  /// Prints a message on standard error, with the prefix "fanfold: ".
   void say(std::string_view message);
-  /// The same, without Fanfold's name.
+  /// Like `say`, without the prefix.
   void log(std::string_view line);
 
   void watch(Poller& poller);
   void serve(const Poller& poller);
 
   bool is_flushed() const;
-  /// Whether so much of ended processes' output waits for the reader that no more should be started.
+  /// Whether so much output is waiting for the reader that no more processes should be started.
   bool is_overloaded() const;
   /// Why a write failed. All later text for that stream is dropped.
   std::optional<Fault> fault() const;
@@ -66,9 +67,10 @@ class Output {
   Sink& sink_for(bool is_errors) const { return is_errors ? *sinks_.back() : *sinks_.front(); }
   void take(StreamId stream, std::string_view content);
 
-  /// Readable when an outlet has written something.
+  /// An eventfd that becomes readable when a sink's thread has written something.
   std::shared_ptr<Fd> progress_;
-  /// Only one if both streams are the same file, so that their lines do not mix there either.
+  /// Standard output and standard error. They share one sink if they are the same file, so that their lines
+  /// do not mix in that file.
   std::vector<std::unique_ptr<Sink>> sinks_;
   std::map<StreamId, LineMerger::WriterId> writers_;
   std::map<StreamId, PipeReader> readers_;

@@ -1,3 +1,4 @@
+// Reads, without blocking, the pipe to which a process prints.
 #pragma once
 
 #include "base/function_ref.hpp"
@@ -5,19 +6,18 @@
 
 namespace fanfold::detail {
 
-/// The reading end of a pipe to which a process prints.
 class PipeReader {
  public:
   using Take = FunctionRef<void(std::string_view)>;
 
-  /// Gives the end to write to.
+  /// Creates the pipe, and returns its write end.
   Fd open();
   bool is_open() const { return static_cast<bool>(end_); }
 
   void watch(Poller& poller) const { poller.watch(end_.get()); }
-  /// Passes on one piece if there is any, and an empty one at the pipe's end.
+  /// If the pipe is readable, reads once and calls `take`. At end of file `take` gets an empty text.
   void serve(const Poller& poller, Take take);
-  /// Passes on only what is there now, since a child of the process may go on writing for ever.
+  /// Reads only what the pipe holds now, since a child of the process may go on writing for ever.
   void drain(Take take);
 
  private:

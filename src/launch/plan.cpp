@@ -20,7 +20,7 @@ bool is_variable_name(std::string_view name) {
 
 std::string job_name(const LaunchRequest& request) {
   if (request.job) return *request.job;
-  // A launched member's FANFOLD_JOB names its own job, whose places are taken.
+  // In a process that was itself launched, FANFOLD_JOB names its own job, whose ranks are already reserved.
   const std::optional<std::string> inherited = setting("FANFOLD_JOB");
   if (inherited && !setting("FANFOLD_LAUNCHED")) return *inherited;
   return fmt::format("launch-{:016x}", random_bits());
@@ -109,7 +109,7 @@ Variables Plan::own_variables(const Start& start) const {
       request_.launcher_service ? request_.launcher_service->variables(*this, start) : Variables();
   own.emplace("FANFOLD_ROLE", role(start.rank));
   own.emplace("FANFOLD_ATTEMPT", std::to_string(start.attempt));
-  // A respawned process joins as a newcomer, if there is anybody to join.
+  // A respawned process gets no rank, and so joins as a newcomer, unless it is the job's only member.
   if (!start.is_respawn || members() == 1) own.emplace("FANFOLD_RANK", std::to_string(start.rank));
   return own;
 }

@@ -1,3 +1,4 @@
+// Turns a launch request into what each process of the job runs, on which host, and with which variables.
 #pragma once
 
 #include "launch/host_file.hpp"
@@ -10,13 +11,13 @@ namespace fanfold::detail {
 
 /// One start of one of a job's processes.
 struct Start {
-  /// The rank that the first process in this position had.
+  /// A respawned process joins its group without a rank, but the launcher knows it by the rank of the process
+  /// that it replaces.
   unsigned rank = 0;
   unsigned attempt = 0;
   bool is_respawn = false;
 };
 
-/// What each process of a job runs, where, and with which variables.
 class Plan {
  public:
   /// Throws `InvalidInput` for a request that cannot be met.
@@ -25,20 +26,20 @@ class Plan {
   const LaunchRequest& request() const { return request_; }
   const std::string& job() const { return job_; }
   const EngineChoice& engine() const { return engine_; }
-  /// The workers and servers.
+  /// The number of workers and servers. `size` also counts ps-lite's scheduler.
   unsigned members() const { return request_.workers + request_.servers; }
   unsigned size() const { return members() + (request_.has_scheduler ? 1 : 0); }
   std::string_view role(unsigned rank) const;
   std::string tag(unsigned rank) const;
-  /// Null unless a host file says.
+  /// Null if no host file assigns the rank to a host.
   const Host* host_of(unsigned rank) const;
-  /// It has a path only if the job is local. Other hosts look for the program themselves.
+  /// The path is set only for a local job. On other hosts the node daemon searches for the program.
   const Invocation& invocation() const { return invocation_; }
 
-  /// Beyond what the processes inherit.
+  /// The variables that every process gets in addition to those that it inherits.
   const Variables& common_variables() const { return common_; }
   Variables own_variables(const Start& start) const;
-  /// A line that makes a shell do the same, but for the stars that replace secrets.
+  /// The equivalent shell command, for `--dry-run`. Secrets are replaced with stars.
   std::string shell_line(const Start& start) const;
 
  private:
@@ -51,7 +52,7 @@ class Plan {
   Variables common_;
   Invocation invocation_;
   std::vector<Host> hosts_;
-  /// By rank.
+  /// Each rank's index in `hosts_`.
   std::vector<std::size_t> placement_;
 };
 

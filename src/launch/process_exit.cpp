@@ -12,8 +12,8 @@ namespace {
 
 constexpr std::size_t quoted_lines = 10;
 
-// By status, so that it holds behind a wrapper script too. SIGABRT and SIGPIPE are left out: they are how
-// programs react to the loss of a peer.
+// Compares the shell's status, so that a kill is recognised behind a wrapper script too. SIGABRT and SIGPIPE
+// are left out, because they are how programs react to the loss of a peer.
 bool was_killed(const ProcessExit& process_exit) {
   const auto signals = {SIGKILL, SIGTERM, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGXCPU};
   return std::ranges::any_of(signals,
@@ -32,7 +32,8 @@ bool ProcessExit::blames_peer() const {
   const auto printed = [this](std::string_view words) {
     return last_errors.find(words) != std::string::npos;
   };
-  // The second is Open MPI's, as it aborts a rank whose peer has gone.
+  // Open MPI aborts a rank whose peer has gone before Fanfold can report anything, so only its message shows
+  // the reason.
   return !was_killed(*this) &&
          (has_lost_peer || printed("PeerLost") || printed("error occurred in Socket closed"));
 }

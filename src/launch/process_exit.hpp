@@ -1,3 +1,4 @@
+// Describes how a process ended, and picks the cause among several failures.
 #pragma once
 
 #include "launch/plan.hpp"
@@ -5,7 +6,6 @@
 
 namespace fanfold::detail {
 
-/// A process that has ended.
 struct ProcessExit {
   Start start;
   std::string host;
@@ -14,22 +14,25 @@ struct ProcessExit {
   std::string last_errors;
   /// Whether the process reported the loss of a peer (transport/loss_report.hpp).
   bool has_lost_peer = false;
-  /// How it ended, where `wait_status` is not its own, as when its host was lost.
+  /// Set if the process did not end by itself, such as "was lost: ...". It then replaces the description of
+  /// `wait_status` in the headline.
   std::string external_cause;
 
-  /// Its own, or 128 plus the signal that killed it.
+  /// The exit status, or 128 plus the signal that killed the process.
   int status() const { return shell_status(wait_status); }
-  /// Whether its last words say that it failed for the loss of another.
+  /// Whether the process seems to have failed only because it lost a peer.
   bool blames_peer() const;
-  /// Who ended where, and how.
+  /// Such as "rank 2 (worker, process 4711 on node7) exited with status 1".
   std::string headline(const Plan& plan) const;
 };
 
 /// The last lines of a process's error output, to follow a headline.
 std::string quote_errors(std::string_view last_errors);
 
-/// Takes failures that came close together, in the order in which they were seen, and puts the likeliest
-/// cause first. That order alone may mislead, since a process loses its connections before its end is seen.
+/// Takes failures that were seen close together, in the order seen, and sorts them: first the processes that
+/// were killed, then those that failed by themselves, and last those that lost a peer. The order seen can
+/// mislead, because a process's connections close before its exit is reported, so its peers may be reaped
+/// first.
 void put_cause_first(std::vector<ProcessExit>& failures);
 
 }  // namespace fanfold::detail

@@ -1,3 +1,5 @@
+// The supervisor's interface to a job's processes and all their descendants, on this machine or on other
+// hosts.
 #pragma once
 
 #include "launch/output.hpp"
@@ -6,40 +8,42 @@
 
 namespace fanfold::detail {
 
-/// A job's processes and all their descendants, wherever they run. Only `kill_all` waits.
+/// A "group" is one start of all ranks; `--restarts` begins a new group. Only `kill_all` blocks.
 class Processes {
  public:
   virtual ~Processes() = default;
 
-  /// A rank's place is held from now until its first process ends.
+  /// Reserves every rank until its first process ends, so that joining members know whom to wait for.
   virtual void begin_group() = 0;
   /// Whether processes can be started yet.
   virtual bool is_ready() const = 0;
-  /// Once it is ready: where the processes can reach this machine.
+  /// The address at which the processes can reach this machine. Valid once `is_ready` is true.
   virtual std::string own_address() const = 0;
   virtual void start(const Start& start) = 0;
-  /// No more of this group will be started, and `serve` no longer throws for what would keep them from it.
+  /// Declares that no more processes of this group will start. From then on `serve` does not throw for a host
+  /// that cannot start any.
   virtual void stop_starting() = 0;
 
   virtual void watch(Poller& poller) = 0;
-  /// The first of them is the one that ended first.
+  /// Returns the processes that have ended since the last call, with the earliest first.
   virtual std::vector<ProcessExit> serve(const Poller& poller) = 0;
   virtual bool any_running() const = 0;
-  /// Whether any process is left, be it only the child of an ended one.
+  /// Whether any descendant is left, even if all started processes have ended.
   virtual bool any_left() const = 0;
 
-  /// Sends a signal to the process group of each process, unless that group has had it.
+  /// Sends a signal to each process's process group, unless that group has already received the signal.
   virtual void signal_all(int signal) = 0;
   /// Passes on a signal that the launcher got.
   virtual void relay(int signal) { signal_all(signal); }
-  /// Sends SIGTERM to each descendant that has not had it.
+  /// Sends SIGTERM to each descendant that has not yet received it.
   virtual void terminate_descendants() = 0;
   /// Kills what an ended process has left in its process group.
   virtual void kill_leftovers_of(const ProcessExit& process_exit) = 0;
-  /// Stops or continues every descendant. While they are stopped, it is called again and again.
+  /// Stops or continues every descendant. It is called periodically while they are stopped, so that
+  /// heartbeats can go on.
   virtual void set_suspended(bool is_suspended) = 0;
 
-  /// Has other hosts kill what is left there, and send their last output.
+  /// Tells the node daemons to kill what is left on their hosts, send the last output and exit.
   virtual void shut_down() {}
   virtual bool is_shutting_down() const { return false; }
   /// Returns once nothing is left on this machine.

@@ -15,20 +15,23 @@
 namespace fanfold::detail {
 namespace {
 
-/// How long failures are gathered before one is named as the cause; longer while all of them blame a peer.
-/// It also lets the news of a Ctrl-C catch up with a process that has died of it.
+/// Failures are gathered for `time_to_gather` before one is named as the cause, or for `time_to_find_cause`
+/// while all of them blame a peer. The delay also lets the launcher forward a Ctrl-C that has already killed
+/// a process.
 constexpr Duration time_to_gather = 100ms;
 constexpr Duration time_to_find_cause = 2s;
-/// From the signal that asks processes to end until SIGKILL.
+/// The time between the signal that asks the processes to end and SIGKILL.
 constexpr Duration grace_after_failure = 2s;
 constexpr Duration grace_after_interrupt = 10s;
-/// For a child that outlives its parent only to finish the parent's output, as `tee` does.
+/// How long a child may outlive its parent undisturbed, as `tee` does to finish the parent's output.
 constexpr Duration time_to_linger = 500ms;
-/// `timeout` and wrappers that forward signals deliver one interrupt twice.
+/// `timeout` and wrappers that forward signals deliver one interrupt twice. A second signal within this time
+/// is taken for such a duplicate.
 constexpr Duration duplicate_window = 50ms;
 /// How long a lagging reader may hold up the exit after an interrupt.
 constexpr Duration time_to_flush = 1s;
-/// At whether the launcher has been stopped, of which its child is not told.
+/// How often to check whether the launcher has been stopped, as by Ctrl-Z. No signal tells a child that its
+/// parent has stopped.
 constexpr Duration stop_poll_period = 100ms;
 
 constexpr TimePoint never = TimePoint::max();
@@ -68,7 +71,8 @@ class Supervisor {
  private:
   bool must_end() const { return interrupt_ != 0 || is_abandoned_ || error_ || output_.fault(); }
 
-  /// Whether no process can be tried again alone. One in an old MPI job would wait in MPI_Init for ever.
+  /// Whether a failed process can be retried only by restarting the whole group. A new process in a running
+  /// MPI job would wait in MPI_Init for ever.
   bool must_retry_as_group() const {
     return service_ != nullptr && (service_->has_formed_group() || plan_.engine().kind == Engine::mpi);
   }
@@ -105,7 +109,8 @@ class Supervisor {
   void handle_failures() {
     std::vector<ProcessExit> failures = std::exchange(failures_, {});
     put_cause_first(failures);
-    // To respawn some in a group that must stop for the others would only hide the cause.
+    // Respawn all of the failures or none. If the group must stop anyway, respawning some would only hide the
+    // cause.
     const bool can_go_on = recovery_.keep_going || failures.size() <= recovery_.respawns - respawns_;
     const auto has_retry = [this](const ProcessExit& failure) {
       return failure.start.attempt < recovery_.retries;
@@ -141,7 +146,8 @@ class Supervisor {
     processes_->stop_starting();
     const bool is_interrupted = interrupt_ != 0;
     if (is_interrupted) {
-      // Whoever sees the signal's effect and then sends another must not be taken for an echo.
+      // Relay the signal only after the window for duplicates. A user who sees its effect and then sends a
+      // second signal is thus never ignored.
       serve_while([] { return true; }, interrupted_at_ + duplicate_window);
       if (!is_abandoned_) processes_->relay(interrupt_);
     } else if (processes_->any_running() && !is_abandoned_) {
@@ -194,7 +200,7 @@ class Supervisor {
     while (condition() && !is_abandoned_ && now() < deadline) serve(deadline);
   }
 
-  /// Waits until something happens, and takes note of it.
+  /// One round of the event loop: waits for an event or the deadline, and records what has happened.
   void serve(TimePoint deadline) {
     Poller poller(std::min(deadline - now(), stop_poll_period));
     poller.watch(launcher_.socket);
@@ -226,7 +232,7 @@ class Supervisor {
     } else if (interrupt_ == 0) {
       interrupt_ = received.signal;
       interrupted_at_ = now();
-    } else if (received.signal != SIGHUP) {  // which comes from both the shell and the terminal
+    } else if (received.signal != SIGHUP) {  // both the shell and the terminal send SIGHUP
       is_abandoned_ |= received.is_from_terminal != 0 || now() >= interrupted_at_ + duplicate_window;
     }
   }
@@ -244,7 +250,7 @@ class Supervisor {
     next_stop_poll_ = now() + stop_poll_period;
   }
 
-  /// Stands still during Ctrl-Z, so that no grace runs out meanwhile.
+  /// A clock that stands still during Ctrl-Z, so that no grace period runs out meanwhile.
   TimePoint now() const { return Clock::now() - paused_for_; }
 
   const Plan& plan_;
@@ -258,7 +264,7 @@ class Supervisor {
   std::vector<unsigned> attempts_;
   std::deque<Start> to_start_;
   unsigned respawns_ = 0;
-  /// Those not yet judged.
+  /// The failures that `handle_failures` has yet to see.
   std::vector<ProcessExit> failures_;
   TimePoint first_failure_at_;
   /// The failure that the present group ends with.
@@ -270,7 +276,8 @@ class Supervisor {
 
   int interrupt_ = 0;
   TimePoint interrupted_at_;
-  /// The launcher has died or been interrupted twice, so no process is waited for any more.
+  /// Set when the launcher has died or has been interrupted twice. The supervisor then kills the processes
+  /// without a grace period.
   bool is_abandoned_ = false;
 };
 

@@ -1,3 +1,5 @@
+// The supervisor is the process that runs a job: it starts the ranks, reacts to their failures and to
+// signals, and stops the job.
 #pragma once
 
 #include "launch/plan.hpp"
@@ -5,17 +7,17 @@
 
 namespace fanfold::detail {
 
-/// A signal that the launcher got, as it tells the supervisor.
+/// The message in which the launcher forwards a signal to the supervisor.
 struct Interrupt {
   int signal = 0;
-  /// From the kernel, as for Ctrl-C, and not from `kill`.
+  /// Nonzero if the kernel sent the signal, as for Ctrl-C, and zero if a process sent it with `kill`.
   int is_from_terminal = 0;
 };
 
 /// What the supervisor knows of the launcher, its parent.
 struct Launcher {
   pid_t pid = 0;
-  /// Brings `Interrupt`s, and closes when the launcher dies.
+  /// Delivers `Interrupt` messages, and closes when the launcher dies.
   int socket = -1;
   std::optional<TerminalGroup> terminal_group;
 };

@@ -72,7 +72,8 @@ std::vector<ProcessTree::Exit> ProcessTree::reap() {
     if (pid > 0) exits.push_back({pid, status});
     return pid;
   };
-  // `waitpid` goes by age, but of SIGCHLDs that pile up the kernel keeps the first.
+  // `waitpid` returns children in the order of their creation, not of their exit. But when several SIGCHLDs
+  // are merged, the kernel keeps the details of the first, which names the child that ended first.
   signalfd_siginfo first{};
   if (::read(child_signals_.get(), &first, sizeof first) > 0 && first.ssi_pid != 0) {
     reap_one(static_cast<pid_t>(first.ssi_pid));
@@ -119,7 +120,8 @@ void ProcessTree::signal_group_of(pid_t process, int signal) {
   const pid_t group = ::getpgid(process);
   if (group <= 0 || signalled_.contains({-group, signal})) return;
   if (!terminal_group_ || group != terminal_group_->id) return signal_once(-group, signal);
-  // That group also holds the launcher, and the rest of its pipeline.
+  // The terminal's group also holds the launcher and the rest of its pipeline, so signal its members one by
+  // one.
   for (const pid_t member : tree_of(process)) {
     if (::getpgid(member) == group) signal_once(member, signal);
   }

@@ -1,3 +1,5 @@
+// Starts children, and makes sure that they and all their descendants can be signalled and end with this
+// process.
 #pragma once
 
 #include <set>
@@ -12,16 +14,17 @@ namespace fanfold::detail {
 /// are listed.
 std::vector<pid_t> walk_trees(std::vector<pid_t> roots, FunctionRef<void(pid_t)> visit);
 
-/// The process group that the shell knows as this job, when standard input is its terminal. Only members of
-/// that group can use the terminal, so rank 0 runs in it.
+/// The launcher's own process group, when standard input is the controlling terminal. Only the foreground
+/// process group can read a terminal, so rank 0 runs in this group too.
 struct TerminalGroup {
   pid_t id = 0;
-  /// A member that blocks every signal. One that is pending there was sent to the whole group.
+  /// A process in the group that blocks every signal. If a signal is pending there, it was sent to the whole
+  /// group, so rank 0 has received it already and must not get it twice.
   pid_t signal_probe = 0;
 };
 
-/// This process's children and all their descendants, which end with it. The process must block all signals,
-/// and have no other children.
+/// Makes this process a subreaper, so that orphaned descendants stay in the tree. The process must block all
+/// signals, and have no other children.
 class ProcessTree {
  public:
   struct Streams {
@@ -47,15 +50,19 @@ class ProcessTree {
 
   /// Readable when there is something to reap.
   int exit_notices() const { return child_signals_.get(); }
-  /// Adopted orphans are among them. The first is the one that ended first.
+  /// Reaps the children that have ended, including adopted orphans. The earliest to end comes first.
   std::vector<Exit> reap();
   bool any_left() const { return any_left_; }
 
-  // As those of `Processes`.
+  // Sends a signal to each child's process group. No group gets the same signal twice.
   void signal_all(int signal);
+  /// Like `signal_all`, for a signal that the terminal's process group may have received already.
   void relay(int signal);
+  /// Sends SIGTERM to each descendant that has not yet received it.
   void terminate_descendants();
+  /// Kills what the ended `process` has left in its process group.
   void kill_leftovers_of(pid_t process, bool may_use_terminal) const;
+  /// Returns once no descendant is left.
   void kill_all();
 
  private:
@@ -67,7 +74,7 @@ class ProcessTree {
   Fd no_input_;
   Fd child_signals_;
   bool any_left_ = false;
-  /// Targets as `kill` takes them, each with a signal that it has had.
+  /// The signals sent so far. Each target is as `kill` takes it: a pid, or a negated process group.
   std::set<std::pair<pid_t, int>> signalled_;
 };
 

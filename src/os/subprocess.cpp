@@ -46,7 +46,7 @@ int spawn_with(pid_t& child, const std::vector<std::string>& command,
   return error;
 }
 
-/// Nothing at the deadline.
+/// Returns the shell's status. At the deadline, kills the child and its descendants and returns nothing.
 std::optional<int> await_status(pid_t child, Deadline& deadline) {
   int status = 0;
   for (Duration pause = 1ms; ::waitpid(child, &status, WNOHANG) == 0;
@@ -96,8 +96,8 @@ std::string CompletedProcess::last_words() const {
                        : words.substr(words.size() - std::min(words.size(), max_size));
 }
 
-// With files in place of pipes, neither side can block the other, and no daemon that it leaves behind can
-// block this.
+// The streams are temporary files rather than pipes. So neither process can block the other, and a daemon
+// that the command leaves behind cannot delay end of file.
 CompletedProcess ask(const std::vector<std::string>& command, Deadline deadline, std::string_view input,
                      const Variables& more_variables, std::size_t max_bytes) {
   const std::array streams{temporary_file(), temporary_file(), temporary_file()};

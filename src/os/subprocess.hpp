@@ -1,3 +1,5 @@
+// Child processes outside hot paths: forking a helper, waiting for a child, and running a short command for
+// its output. Tasks and ranks are started by `start_program` (os/program.hpp).
 #pragma once
 
 #include <sys/types.h>
@@ -27,13 +29,14 @@ struct CompletedProcess {
   std::string output;
   std::string errors;
 
-  /// What it printed last, for a message.
+  /// The tail of standard error, or else of standard output, for use in an error message.
   std::string last_words() const;
 };
 
-/// Runs a short command on PATH to its end. It may use the terminal, as ssh does to ask for a password. Any
-/// process may call this, with threads and signal handlers too. Throws `Error` if it prints more than
-/// `max_bytes` on a stream.
+/// Runs a short command from PATH to its end. The command may use the terminal, as ssh does to ask for a
+/// password. Unlike `start_program`, this is safe in a process with signal handlers, and the command is not
+/// killed when the calling thread ends. Throws `Error` if the command prints more than `max_bytes` on a
+/// stream.
 CompletedProcess ask(const std::vector<std::string>& command, Deadline deadline, std::string_view input = {},
                      const Variables& more_variables = {}, std::size_t max_bytes = std::string::npos);
 

@@ -1,3 +1,4 @@
+// Sets of environment variables, and the rules for which variables a started process inherits.
 #pragma once
 
 #include <map>
@@ -9,22 +10,24 @@ namespace fanfold::detail {
 
 using Variables = std::map<std::string, std::string, std::less<>>;
 
-/// Whether `join` reads this variable, which only the launcher may therefore set.
+/// Whether this is one of the variables through which `fanfold launch` configures a member. Children do not
+/// inherit them, and `--env` may not set them.
 bool is_set_by_launcher(std::string_view name);
 
-/// This process's own, but for those in the contract.
+/// This process's environment, without the variables that the launcher sets.
 Variables inherited_variables();
 
-/// Those of them that mean the same on another host.
+/// The inherited variables that mean the same on another host.
 Variables portable_variables();
 
-/// What a process gets unless `environment` has it. `fair_threads` is its share of its host's cores.
+/// The defaults for those thread counts and Python settings that `environment` lacks. `fair_threads` is the
+/// process's share of its host's cores.
 Variables default_variables(const Variables& environment, unsigned fair_threads);
 
-/// Where both have a name, `top` wins.
+/// The union of both sets. Where both have a name, `top` wins.
 Variables overlaid(Variables base, Variables top);
 
-/// NAME=VALUE each.
+/// One NAME=VALUE string for each variable, as `execve` takes them.
 std::vector<std::string> assignments_of(const Variables& variables);
 
 /// An empty value counts as none.

@@ -1,3 +1,4 @@
+// The tracker's side of the rabit protocol, which XGBoost uses up to version 2.0.
 #pragma once
 
 #include <set>
@@ -6,16 +7,19 @@
 
 namespace fanfold::detail {
 
-/// The tracker's side of rabit, as XGBoost speaks it up to 2.0. The tracker links the workers into a tree and
-/// a ring, one at a time: each dials its neighbours of lower rank, and later accepts the others.
+/// The tracker links the workers into a tree and a ring, one worker at a time in rank order. Each worker
+/// connects to its neighbours of lower rank, whose ports are known by then, and later accepts the connections
+/// of the others.
 class ClassicProtocol {
  public:
   ClassicProtocol(unsigned size, const TrackerLog& log)
       : size_(static_cast<int>(size)), log_(log), pending_(size) {}
 
-  /// Reads a client's opening, if it is whole. Throws `InvalidInput` for one that is malformed.
+  /// Handles a client's opening message, once all of it has arrived. Throws `InvalidInput` if it is
+  /// malformed.
   void on_data(const std::shared_ptr<TrackerClient>& client);
-  /// Goes on with the link-up. A member that fails it, or is silent for `timeout`, fails its group.
+  /// Advances the linking as far as the received data allows. If a worker fails in it, or is silent for
+  /// `timeout`, the connections of its whole group are closed.
   void link(Duration timeout);
   PendingWorkers& pending() { return pending_; }
   bool has_formed_group() const { return has_formed_group_; }

@@ -1,3 +1,5 @@
+// What both tracker protocols share: a client's connection, and the list of workers that wait for their group
+// to be complete.
 #pragma once
 
 #include <functional>
@@ -14,15 +16,15 @@ struct TrackerClient {
   /// Far above any message of XGBoost's.
   static constexpr std::int32_t max_text_size = 1 << 20;
 
-  /// Reads one message, which may not be whole yet. Nothing is used up before `finish`.
+  /// Reads one message, which may not have arrived in full. No bytes are consumed until `finish` succeeds.
   class Reader {
    public:
     explicit Reader(TrackerClient& client) : received_(client.stream.received()) {}
 
     std::int32_t number();
-    /// Throws `InvalidInput` for a size that cannot be.
+    /// Throws `InvalidInput` if the size is negative or above `max_text_size`.
     std::string text();
-    /// False if any field was missing, and then what the calls gave means nothing.
+    /// Returns false if the message is incomplete. The values that were read are then meaningless.
     bool finish();
 
    private:
@@ -42,9 +44,9 @@ struct TrackerClient {
   std::string address;
   Stage stage = Stage::magic;
   std::string task_id;
-  /// Where its peers reach it.
+  /// The port on which the worker listens for its peers.
   unsigned port = 0;
-  /// Where the tracker can end it, from XGBoost 2.1 on.
+  /// The port on which the tracker can tell the worker to exit, from XGBoost 2.1 on.
   unsigned error_port = 0;
 };
 
@@ -62,10 +64,11 @@ class PendingWorkers {
  public:
   explicit PendingWorkers(unsigned size) : size_(size) {}
 
-  /// Gives the group in rank order, if this client completes one. A rank is its task id where those are 0 to
-  /// size - 1. Clients with other ids do not mix with such a group, so a stray one takes nobody's place.
+  /// Returns the group in rank order if this client completes a group, and otherwise nothing. If the task ids
+  /// are 0 to size - 1, they become the ranks. Clients with other ids never mix with such a group, so a stray
+  /// client cannot take a worker's rank.
   TrackerClients admit(const std::shared_ptr<TrackerClient>& client, const TrackerLog& log);
-  /// Turns away all who wait or come, since this task has ended.
+  /// Disconnects all waiting and future clients, since no group can form after `task` has ended.
   void close(unsigned task, const TrackerLog& log);
 
  private:

@@ -12,7 +12,7 @@ using Json = nlohmann::json;
 
 enum class JsonCommand : std::uint8_t { start = 1, shutdown, error, print };
 
-/// On its error port, this alone makes a worker exit.
+/// A worker exits when it receives this number on its error port.
 constexpr std::int32_t exit_command = 1;
 
 Json object_in(const std::string& message) {

@@ -1,20 +1,22 @@
+// The tracker's side of the JSON protocol, which XGBoost uses from version 2.1 on.
 #pragma once
 
 #include "launch/dmlc/client.hpp"
 
 namespace fanfold::detail {
 
-/// The tracker's side of XGBoost 2.1 and later. Each worker learns of its successor in a ring, and they do
-/// the rest.
+/// The tracker tells each worker its successor in a ring. The workers make all other connections themselves.
 class JsonProtocol {
  public:
   JsonProtocol(unsigned size, const TrackerLog& log) : size_(size), log_(log), pending_(size) {}
 
-  /// From a client's first eight bytes after the magic number. A classic one's are its rank and size.
+  /// Tells the two protocols apart by the first eight bytes after the magic number. Here they are a size and
+  /// the start of a JSON object; a classic client sends its rank and world size.
   static bool matches(std::string_view opening) { return opening[4] == '{' && opening[6] != '\0'; }
 
-  /// Reads a client's opening, if it is whole. Throws `InvalidInput` for one that is malformed. Returns the
-  /// connections that it has opened, on which something is still to be sent.
+  /// Handles a client's opening message, once all of it has arrived. Throws `InvalidInput` if it is
+  /// malformed. After a worker reports an error, returns new connections that tell the other workers to exit;
+  /// the caller must flush them.
   TrackerClients on_data(const std::shared_ptr<TrackerClient>& client);
   PendingWorkers& pending() { return pending_; }
   bool has_formed_group() const { return !group_.empty(); }

@@ -29,7 +29,7 @@ Fd bind_first_free_port(const std::string& address) {
   throw Error(fmt::format("no port from {} to {} is free at {}", first_dmlc_port, last_dmlc_port, address));
 }
 
-/// Nothing if the launcher is to find out.
+/// The address that `--host-ip` asks for, or nothing if the launcher is to choose one.
 std::optional<std::string> address_for(const std::optional<std::string>& host_ip) {
   if (!host_ip || host_ip == "auto" || host_ip == "ip") return std::nullopt;
   const std::string name = host_ip == "dns" ? host_name() : *host_ip;
@@ -81,7 +81,7 @@ class DmlcLauncherService final : public LauncherService {
     if (value_in(users, "DMLC_INTERFACE") || value_in(users, "DMLC_NODE_HOST")) return own;
     // Left to itself, ps-lite takes the first interface that is not loopback.
     if (const Host* host = plan.host_of(start.rank); via == Via::ssh && host != nullptr) {
-      // It can bind only to an address. A name that ssh alone knows has none.
+      // ps-lite needs a numeric address. A name that exists only in ssh's configuration has none.
       const std::optional<std::string> address = resolve_host(host->name.substr(host->name.find('@') + 1));
       if (address && is_loopback(*address) == is_loopback(address_)) own["DMLC_NODE_HOST"] = *address;
     } else if (servers_ > 0 && is_loopback(address_)) {
@@ -104,8 +104,8 @@ class DmlcLauncherService final : public LauncherService {
   }
 
  private:
-  // The port stays bound, so no other job takes it. With this option the scheduler can bind it too, as ZeroMQ
-  // sets it.
+  // The port stays bound, so that no other job takes it. The scheduler can still bind it, because both this
+  // socket and ZeroMQ's have SO_REUSEADDR.
   void reserve(Fd socket) {
     const int yes = 1;
     ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
@@ -122,7 +122,8 @@ class DmlcLauncherService final : public LauncherService {
   std::optional<Tracker> tracker_;
 };
 
-/// A program in this folder needs no `./`, and a first word that is a whole command line is the shell's.
+/// Follows dmlc-submit's rules: a program in the current folder needs no `./`, leading assignments go to
+/// `env`, and a first word that is a whole command line goes to bash.
 void complete_command(std::vector<std::string>& command) {
   const std::string first = command.front();
   if (first.find('/') == std::string::npos && find_program("./" + first)) {

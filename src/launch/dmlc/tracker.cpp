@@ -10,7 +10,8 @@ namespace {
 using Stage = TrackerClient::Stage;
 
 constexpr std::int32_t rabit_magic = 0xff99;
-/// Beyond two for each worker. For more, the oldest that has not asked to start must go.
+/// How many connections are kept beyond two for each worker. Above that, the oldest client that has not asked
+/// to start is dropped.
 constexpr std::size_t max_idle_clients = 256;
 constexpr std::size_t max_accepted_at_once = 64;
 /// A whole opening has at most three texts.

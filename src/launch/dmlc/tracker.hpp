@@ -1,3 +1,5 @@
+// The rendezvous server of XGBoost's workers. It accepts connections, and hands each to the protocol that the
+// client speaks.
 #pragma once
 
 #include "launch/dmlc/classic_protocol.hpp"
@@ -5,8 +7,7 @@
 
 namespace fanfold::detail {
 
-/// Brings XGBoost's workers together, in either of its protocols. No call waits, so no client can hold up
-/// another.
+/// No method blocks, so a slow client cannot hold up the others.
 class Tracker {
  public:
   Tracker(Fd listener, unsigned workers, TrackerLog log);
@@ -16,7 +17,7 @@ class Tracker {
 
   void watch(Poller& poller);
   void serve(const Poller& poller);
-  /// No group can form without it, so those who wait for one are turned away.
+  /// No group can form without the ended worker, so the clients that wait for a group are disconnected.
   void on_worker_ended(unsigned task);
   bool has_formed_group() const { return classic_.has_formed_group() || json_.has_formed_group(); }
 

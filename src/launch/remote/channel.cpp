@@ -9,9 +9,11 @@
 namespace fanfold::detail {
 namespace {
 
-/// What a login script prints comes before this, and is skipped.
+/// Each side sends this first. Whatever precedes it, such as the output of a login script, is skipped. The
+/// text is part of the wire protocol and must never change: without it the launcher could not read the
+/// `hello` of another version of Fanfold, and would time out instead of naming the mismatch.
 constexpr std::string_view handshake_marker = "\n<fanfold shepherd>\n";
-/// The largest holds a command and its environment, for which Linux has at most 6 MiB.
+/// The largest real message holds a command and its environment, which Linux limits to 6 MiB.
 constexpr std::size_t max_message_size = 64U << 20U;
 
 }  // namespace

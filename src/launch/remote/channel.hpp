@@ -1,54 +1,63 @@
+// The protocol between the launcher and its node daemons.
+//
+// A node daemon sends `hello`, receives its configuration, and answers `ready` or `cannot_run`. The launcher
+// starts no process until every daemon is ready. Each process is known by a number that the launcher chooses
+// in `start`. The launcher ends the session with `shut_down`, and the daemon answers `leave`.
+//
+// Neither side ever blocks on the channel, and both send heartbeats, so silence for a liveness period means
+// that the other side is lost. Output has credit-based flow control: a daemon stops reading a process's pipe
+// once `output_window` bytes are unacknowledged. A slow reader therefore blocks the process, but never delays
+// an exit report or a signal.
 #pragma once
 
 #include "base/packet.hpp"
 #include "os/buffered_stream.hpp"
 #include "os/variables.hpp"
 
-// What a launcher and its node daemons say to each other. A process is known by a number that the launcher
-// gives it.
 namespace fanfold::detail {
 
-/// Both ends must have the same.
+/// The protocol's version. The launcher refuses a node daemon that has another version.
 inline constexpr std::uint32_t node_daemon_protocol = 2;
-/// How much of one stream's output may be on its way.
+/// The number of bytes of one output stream that may be unacknowledged.
 inline constexpr std::int64_t output_window = 256 << 10;
 
 enum class MessageType : std::uint8_t {
-  // From a node daemon.
-  /// The protocol, and a `NodeDaemonHello`.
+  // From a node daemon to the launcher. Each comment lists the message's fields.
+  /// The protocol's version, and a `NodeDaemonHello`.
   hello,
   ready,
   /// A text: why the command cannot run here.
   cannot_run,
-  /// A process, and its id on the host.
+  /// A process's number, and its pid.
   started,
-  /// A process, whether it is its error output, and a text, which is empty at the stream's end.
+  /// A process's number, whether the stream is standard error, and a text, which is empty at the stream's
+  /// end.
   output,
-  /// It has passed on the last `input`.
+  /// No fields. The daemon has written the last `input` to rank 0, and can take more.
   wants_input,
-  /// A process, its wait status, and whether it was ended because the remote launcher had ended the node
-  /// daemon.
+  /// A process's number, its wait status, whether the daemon ended it because the daemon was evicted, and
+  /// whether it reported a lost peer.
   ended,
-  /// No descendant is left of this many starts.
+  /// The number of `start` messages handled so far. No descendant of those processes is left.
   idle,
-  /// It leaves when the launcher has closed the channel.
+  /// No fields. The daemon exits once the launcher has closed the channel.
   leave,
 
-  // To a node daemon.
+  // From the launcher to a node daemon.
   /// `NodeDaemonConfig`.
   terms,
-  /// A process, whether it gets `input`, how many share its host, and its own variables.
+  /// A process's number, whether it gets `input`, the number of ranks on its host, and its own variables.
   start,
-  /// A text, which is empty at the end.
+  /// A piece of standard input for rank 0, which is empty at end of file.
   input,
-  /// A process, whether it is its error output, and how many more bytes may come.
+  /// A process's number, whether the stream is standard error, and how many more bytes the daemon may send.
   credit,
-  /// Ranks, to the end of the message, whose first processes have ended.
+  /// The ranks whose first processes have ended, up to the end of the message.
   released_ranks,
   /// A signal.
   signal,
   terminate_descendants,
-  /// A process's id on the host.
+  /// The pid of an ended process, whose process group is to be killed.
   kill_leftovers,
   /// Whether to stop, or to continue.
   suspend,
@@ -62,14 +71,15 @@ struct NodeDaemonHello {
   static NodeDaemonHello read(PacketReader& in);
 
   std::string host;
-  /// As mpirun or srun has numbered it, or -1.
+  /// The rank that mpirun or srun has given the daemon, or -1.
   std::int64_t rank = -1;
-  /// Empty if it does not know.
+  /// The address at which the daemon sees the launcher, or empty if it is unknown.
   std::string launcher_address;
 };
 
 struct NodeDaemonConfig {
-  /// When a node daemon leaves before it is dismissed. MPI learns of a rank's end only from that.
+  /// When a node daemon exits without waiting for `shut_down`. mpirun and srun watch the daemon, not its
+  /// child, so MPI learns that a rank has ended only when the daemon exits.
   enum class ExitPolicy : std::uint8_t { never, after_success, after_any_end, dying_as_its_process };
 
   void write(PacketWriter& out) const;
@@ -77,7 +87,7 @@ struct NodeDaemonConfig {
 
   std::vector<std::string> command;
   std::string directory;
-  /// They go over those of the node daemon itself.
+  /// These override the node daemon's own variables.
   Variables variables;
   Duration liveness{};
   ExitPolicy exit_policy = ExitPolicy::never;
@@ -114,10 +124,11 @@ class Channel {
     send_message(out.body());
   }
 
-  /// Also beats, when that is due.
+  /// Also sends a heartbeat when one is due.
   void watch(Poller& poller, Duration liveness);
   void serve(const Poller& poller);
-  /// The next whole message, which starts with its `MessageType`. Throws `Error` for a size that none has.
+  /// Returns the next complete message, which starts with its `MessageType`. Throws `Error` if the size
+  /// prefix is impossibly large.
   std::optional<PacketReader> next();
 
   Duration silence() { return silence_.read(); }
@@ -143,7 +154,8 @@ class Channel {
 
   BufferedStream stream_;
   bool has_found_marker_ = false;
-  /// Of what the buffered stream has received. Erasing each message by itself would take quadratic time.
+  /// The number of received bytes that have been consumed. Erasing each message separately would take
+  /// quadratic time.
   std::size_t used_ = 0;
   Stopwatch silence_;
   TimePoint last_sent_ = Clock::now();

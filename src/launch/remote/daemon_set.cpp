@@ -19,10 +19,11 @@
 namespace fanfold::detail {
 namespace {
 
-/// Beyond one for each rank.
+/// How many unidentified connections are kept beyond one for each rank. The limit keeps other programs that
+/// connect to the port from using up the descriptors.
 constexpr std::size_t max_extra_connections = 64;
 constexpr Duration min_start_timeout = 10s;
-/// For a remote launcher to end by itself, and then again after SIGTERM.
+/// How long a remote launcher gets to exit by itself, and how long again after SIGTERM.
 constexpr Duration time_to_exit = 2s;
 
 NodeDaemonConfig::ExitPolicy exit_policy_under(const RemoteLauncher& remote_launcher, const Plan& plan) {

@@ -1,3 +1,5 @@
+// Starts the remote launchers (ssh, mpirun, srun or qsub) of one group, and holds the channels to the node
+// daemons that they start.
 #pragma once
 
 #include <deque>
@@ -10,10 +12,9 @@
 
 namespace fanfold::detail {
 
-/// The remote launchers of one group, and the channels to their node daemons, from the first start to the
-/// last exit.
 class DaemonSet {
  public:
+  /// A remote launcher that has been started.
   struct LauncherProcess {
     const RemoteLauncher* spec = nullptr;
     pid_t pid = 0;
@@ -44,7 +45,8 @@ class DaemonSet {
 
   void watch(Poller& poller);
   void serve(const Poller& poller, OnMessage on_message);
-  /// Throws what keeps the job from starting, if anything does.
+  /// Throws if the job cannot start: a daemon has refused the command, a remote launcher has exited, or a
+  /// host has been silent for too long.
   void check();
   bool is_ready() const { return ready_ == daemons_.size(); }
 
@@ -61,7 +63,8 @@ class DaemonSet {
     for (std::size_t daemon = 0; daemon < daemons_.size(); ++daemon) send(daemon, type, fields...);
   }
 
-  /// What remote launchers print from now on is their complaint about an end that the launcher has chosen.
+  /// Discards what the remote launchers print from now on. Once the job is being stopped, they only complain
+  /// about that.
   void mute_launchers() { is_muted_ = true; }
   void shut_down();
   bool is_shutting_down() const;
@@ -89,11 +92,11 @@ class DaemonSet {
 
   Fd listener_;
   std::string key_;
-  /// Those that have not said who they are, the oldest first.
+  /// Accepted connections that have not yet sent `hello`, the oldest first.
   std::list<Channel> unidentified_;
 
   bool is_muted_ = false;
-  /// When remote launchers that are still there get SIGTERM, after the dismissal.
+  /// Set by `shut_down`: when the remote launchers that are still running get SIGTERM.
   std::optional<TimePoint> terminate_at_;
 };
 

@@ -1,5 +1,6 @@
-// A remote launcher may kill what it has started without warning. So that process only waits for a child in
-// another process group, which does the work, and ends all descendants when its parent goes.
+// The node daemon runs as two processes, because a remote launcher may kill the process that it has started
+// without warning. That process only waits for a child in another process group, which does the work. When
+// the parent dies, the child sees a pipe close (it is "evicted") and ends all descendants.
 #include "launch/remote/node_daemon.hpp"
 
 #include <fcntl.h>
@@ -26,9 +27,12 @@
 namespace fanfold::detail {
 namespace {
 
-/// From SIGTERM to SIGKILL, once the remote launcher has ended the node daemon.
+/// The time between SIGTERM and SIGKILL for the processes of an evicted daemon.
 constexpr Duration grace_after_eviction = 1s;
 
+// Runs processes as the launcher orders, until the launcher shuts the daemon down or is lost, the daemon is
+// evicted, or its `ExitPolicy` lets it exit. `run` leaves no descendant, and returns the daemon's exit
+// status.
 class NodeLoop {
  public:
   NodeLoop(Channel& launcher, const NodeDaemonConfig& config, Fd parent)
@@ -232,7 +236,8 @@ class NodeLoop {
   bool must_shut_down_ = false;
 };
 
-/// False once the launcher has gone, or has been silent for too long.
+/// Waits for one round of I/O. Returns false once the launcher has closed the channel, or has been silent for
+/// too long.
 bool await_launcher(Channel& channel) {
   const Duration liveness = std::max<Duration>(liveness_period(), 10s);
   Poller poller(liveness);
@@ -261,7 +266,8 @@ std::optional<DaemonSession> handshake(BufferedStream stream, const NodeDaemonHe
   return std::nullopt;
 }
 
-// Some of the launcher's addresses lead nowhere from here, and some to another machine, which lacks the key.
+// Tries each of the launcher's addresses, with growing timeouts. Some are unreachable from here, and some
+// lead to another machine, where the TLS handshake fails for lack of the key.
 DaemonSession call_back(const ConnectInfo& connect_info) {
   const std::int64_t rank = number_setting(connect_info.rank_variable.c_str()).value_or(-1);
   std::vector<std::string> addresses = connect_info.addresses;
@@ -302,7 +308,8 @@ int run_daemon_child(Fd parent) {
   if (!session) return 0;
   Channel& channel = session->channel;
   const int status = NodeLoop(channel, session->config, std::move(parent)).run();
-  // To close a socket with unread data in it would discard what is still on its way out.
+  // Read until the launcher closes the channel. Closing a socket that has unread data resets the connection,
+  // and discards the output that is still in transit.
   channel.send(MessageType::leave);
   while (await_launcher(channel)) {
     while (channel.next()) {
@@ -323,8 +330,8 @@ int run_node_daemon() {
     parent_pipe.second.reset();
     return run_daemon_child(std::move(parent_pipe.first));
   });
-  // Slurm signals all of a step's processes itself, with warnings too, and kills them when their time is
-  // over.
+  // Slurm itself sends its warnings and SIGTERM to all processes of a step, and kills them when their time is
+  // over. So this process ignores those signals, and leaves the ranks their full grace period.
   for (const int signal : {SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
   if (ConnectInfo::decode(setting(ConnectInfo::variable).value_or("")).rank_variable == "SLURM_PROCID")
     std::signal(SIGTERM, SIG_IGN);

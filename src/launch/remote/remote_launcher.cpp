@@ -92,7 +92,7 @@ RemoteLauncher by_mpirun(const Plan& plan) {
   }
   if (!hosts.empty()) append(words, {mpirun.is_open_mpi ? "--host" : "-hosts", hosts});
   if (!hosts.empty() && mpirun.is_open_mpi) append(words, {"--map-by", "slot"});
-  // A missing directory is for the node daemon to name.
+  // Start in /, so that a missing working directory is reported by the node daemon, with a clear message.
   append(words, {"-wdir", "/", "-n", std::to_string(plan.members()), own_program(), "node-daemon"});
   return launcher;
 }
@@ -135,8 +135,8 @@ RemoteLauncher by_srun(const Plan& plan) {
   return {"srun", {path, words}, all_members(plan), "SLURM_PROCID", true, is_mpi};
 }
 
-// Any user can see a job's variables, so the connect info lies in a file. On SIGTERM this qsub deletes its
-// job.
+// Any user can see the variables of a Grid Engine job, so the key goes in a private file instead. With `-sync
+// y`, qsub deletes its job when it gets SIGTERM.
 RemoteLauncher by_grid_engine(const Plan& plan) {
   const std::string path = launcher_program("qsub");
   const LaunchRequest& request = plan.request();
@@ -172,7 +172,8 @@ std::optional<Mpirun> recognise_mpirun(std::string_view version) {
   return std::nullopt;
 }
 
-// It may use a shared connection, but not become its master, which would end with the job.
+// ssh may use an existing shared connection, but must not become the master of a new one, because the master
+// would be killed with the job.
 std::vector<std::string> ssh_words(const Host& host) {
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(liveness_period() / 3).count();
   Words words{"ssh", "-T",

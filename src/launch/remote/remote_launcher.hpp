@@ -1,41 +1,47 @@
+// Builds the command lines of the remote launchers: the programs (ssh, mpirun, srun and qsub) that start node
+// daemons on other hosts.
 #pragma once
 
 #include "launch/plan.hpp"
 
 namespace fanfold::detail {
 
-/// A program that starts node daemons: ssh, mpirun or srun. Its arguments hold nothing of the job's.
+/// The arguments hold neither the job's command nor its variables. Those travel over the channel, where `ps`
+/// does not show them and no shell changes them.
 struct RemoteLauncher {
   /// Such as "ssh to h1".
   std::string name;
   Invocation invocation;
-  /// Whose processes it leads to.
+  /// The ranks that its node daemons run.
   std::vector<unsigned> ranks;
-  /// If set, it starts a node daemon for each rank, which finds its own in this variable and calls back.
-  /// Otherwise it starts one for all, which talks on the remote launcher's standard streams.
+  /// If set, the program starts one node daemon for each rank, which reads its rank from this variable and
+  /// connects to the launcher over TCP. If empty, it starts one daemon for all its ranks, which talks over
+  /// the program's standard streams.
   std::string rank_variable;
-  /// Whether it may rightly wait for ever, as in a queue.
+  /// Whether the program may wait in a batch queue, so that no timeout applies to its start.
   bool may_queue = false;
-  /// Whether MPI's ranks go on, or else at least end, only if a killed one's node daemon dies the same way.
+  /// Whether a node daemon must kill itself when its rank is killed. MPI then notices the loss, and the other
+  /// ranks go on or end instead of hanging.
   bool must_see_kills = false;
   /// If set, its node daemons read the connect info from this file, and each waits in the queue by itself.
   std::string connect_info_file;
 };
 
-/// None for a local job. It asks mpirun what it is. Throws `InvalidInput` for a launcher that is missing or
-/// unknown.
+/// Empty for a local job. Runs `mpirun --version` to learn which flags it takes. Throws `InvalidInput` if the
+/// program is missing or of an unknown kind.
 std::vector<RemoteLauncher> remote_launchers_for(const Plan& plan);
 
-/// Open MPI's, or else Hydra, which MPICH and its relatives share.
+/// The kind of an mpirun: Open MPI's, or else Hydra, which MPICH and its relatives share.
 struct Mpirun {
   bool is_open_mpi = false;
   bool has_ulfm = false;
 };
 
-/// From what `--version` prints.
+/// Takes the output of `mpirun --version`. Returns nothing for an unknown kind.
 std::optional<Mpirun> recognise_mpirun(std::string_view version);
 
-/// Up to the host's name. It never asks a question, and leaves the checking of host keys as it is.
+/// The ssh command up to, but not including, the host's name. ssh will never prompt, and the user's settings
+/// for checking host keys still apply.
 std::vector<std::string> ssh_words(const Host& host);
 
 }  // namespace fanfold::detail

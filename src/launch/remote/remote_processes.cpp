@@ -11,7 +11,8 @@
 namespace fanfold::detail {
 namespace {
 
-/// How long a remote launcher that has ended a node daemon may take to exit, and so to tell why.
+/// After a node daemon has been lost, how long to wait for its remote launcher to exit, whose status may
+/// explain the loss.
 constexpr Duration time_to_explain = 3s;
 
 }  // namespace
@@ -32,7 +33,7 @@ const std::string& RemoteProcesses::host_of(std::size_t daemon) const {
       .hello->host;  // NOLINT(bugprone-unchecked-optional-access): it is ready
 }
 
-// What a host has used to reach this machine is known to work.
+// Prefers an address that a node daemon has used to reach this machine, since that address is known to work.
 std::string RemoteProcesses::own_address() const {
   const std::vector<std::string> own = own_addresses();
   bool is_all_here = true;
@@ -45,6 +46,8 @@ std::string RemoteProcesses::own_address() const {
   return is_all_here || own.empty() ? "127.0.0.1" : own.front();
 }
 
+// A process runs under its rank's own daemon. If that daemon is lost, a respawn goes to the least loaded
+// daemon.
 std::size_t RemoteProcesses::daemon_for(const Start& start) const {
   const auto& daemons = group_->daemon_set.daemons();
   const std::size_t own = group_->daemon_set.daemon_of(start.rank);
@@ -208,7 +211,8 @@ void RemoteProcesses::kill_leftovers_of(const ProcessExit& each) {
     group_->daemon_set.send(group_->last_daemon_of[each.start.rank], MessageType::kill_leftovers, each.pid);
 }
 
-// The remote launchers run on, since the node daemons must hear that their launcher lives.
+// The remote launchers are not stopped, and `watch` keeps sending heartbeats. Otherwise the node daemons
+// would take the launcher for lost.
 void RemoteProcesses::set_suspended(bool is_suspended) {
   send_to_all(MessageType::suspend, is_suspended);
   Poller unused(0s);

@@ -1,3 +1,5 @@
+// A job's processes on other hosts. Node daemons run the processes and report their output and exits, so
+// nothing depends on what ssh, mpirun or srun forwards, or on how it exits.
 #pragma once
 
 #include "launch/processes.hpp"
@@ -5,8 +7,6 @@
 
 namespace fanfold::detail {
 
-/// A job's processes on other hosts. Node daemons run them, and tell of their output and ends, so that
-/// nothing rests on what a remote launcher passes on or how it exits.
 class RemoteProcesses final : public Processes {
  public:
   RemoteProcesses(const Plan& plan, Output& output);
@@ -36,7 +36,7 @@ class RemoteProcesses final : public Processes {
     Start start;
     std::size_t daemon = 0;
     pid_t pid = 0;
-    /// Its own wait status, if it was ended for its node daemon's sake.
+    /// The process's wait status, if its daemon ended it because the daemon was evicted.
     std::optional<int> status_on_eviction;
     bool has_lost_peer = false;
   };
@@ -47,17 +47,19 @@ class RemoteProcesses final : public Processes {
 
     DaemonSet daemon_set;
     std::map<Output::ProcessId, Process> running;
-    /// Those whose end is not their own, and until when its cause may come from their remote launcher.
+    /// The processes whose daemon was lost or evicted, each with the time until which its remote launcher may
+    /// still exit and so supply the status to report.
     std::map<Output::ProcessId, TimePoint> lost;
     std::vector<ProcessExit> exits;
-    /// By node daemon: how many processes it has started, and whether any descendant is left.
+    /// How many processes each daemon has been told to start, and the daemons that may still have
+    /// descendants.
     std::map<std::size_t, unsigned> starts;
     std::set<std::size_t> busy;
     std::vector<std::size_t> last_daemon_of;
     std::map<std::string, unsigned> processes_by_host;
     std::vector<unsigned> released_ranks;
-    /// Output for which a node daemon has yet to be given room again: by process and stream, whose and how
-    /// much.
+    /// Output that has not been acknowledged yet. Maps a process and stream to its daemon and a number of
+    /// bytes.
     std::map<std::pair<Output::ProcessId, bool>, std::pair<std::size_t, std::int64_t>> credit_due;
     /// The node daemon that waits for standard input.
     std::optional<std::size_t> wants_input;
