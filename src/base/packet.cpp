@@ -14,8 +14,8 @@ std::size_t Packet::size() const {
 BlobOwner& lend_blobs() {
   static struct : BlobOwner {
     Blob keep(const Blob& borrowed) override { return borrowed; }
-  } fork_server;
-  return fork_server;
+  } owner;
+  return owner;
 }
 
 void PacketWriter::put_size(std::uint64_t size) {
@@ -36,7 +36,7 @@ void PacketWriter::put_blob(const Blob& blob) {
   } else if (!blob.borrowed()) {
     attachments_.push_back(blob);
   } else {
-    attachments_.push_back(fork_server_ != nullptr ? fork_server_->keep(blob) : Blob::copy(blob.view()));
+    attachments_.push_back(owner_ != nullptr ? owner_->keep(blob) : Blob::copy(blob.view()));
   }
 }
 

@@ -35,7 +35,7 @@ BlobOwner& lend_blobs();
 class PacketWriter {
  public:
   /// Without a fork server, borrowed blobs are copied.
-  explicit PacketWriter(BlobOwner* fork_server = nullptr) : fork_server_(fork_server) {}
+  explicit PacketWriter(BlobOwner* owner = nullptr) : owner_(owner) {}
 
   template <class T>
   requires std::is_trivially_copyable_v<T>
@@ -61,7 +61,7 @@ class PacketWriter {
   Packet finish() { return {Blob::own(std::move(body_)), std::exchange(attachments_, {})}; }
 
  private:
-  BlobOwner* fork_server_;
+  BlobOwner* owner_;
   Bytes body_;
   std::vector<Blob> attachments_;
 };

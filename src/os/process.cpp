@@ -21,7 +21,6 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "fanfold/error.hpp"
-#include "os/process_tree.hpp"
 
 namespace fanfold::detail {
 namespace {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/fd.hpp"
+#include "base/function_ref.hpp"
 
 namespace fanfold::detail {
 
@@ -28,6 +29,10 @@ std::vector<pid_t> all_processes();
 bool is_stopped(pid_t process);
 
 std::vector<pid_t> children_of(pid_t parent);
+
+/// Returns `roots` and all their descendants, parents first. `visit` gets each process before its children
+/// are listed.
+std::vector<pid_t> walk_trees(std::vector<pid_t> roots, FunctionRef<void(pid_t)> visit);
 
 /// Kills a process and every descendant, whatever their process groups.
 void kill_tree(pid_t root);

@@ -4,15 +4,10 @@
 
 #include <set>
 
-#include "base/function_ref.hpp"
 #include "os/program.hpp"
 #include "os/variables.hpp"
 
 namespace fanfold::detail {
-
-/// Returns `roots` and all their descendants, parents first. `visit` gets each process before its children
-/// are listed.
-std::vector<pid_t> walk_trees(std::vector<pid_t> roots, FunctionRef<void(pid_t)> visit);
 
 /// The launcher's own process group, when standard input is the controlling terminal. Only the foreground
 /// process group can read a terminal, so rank 0 runs in this group too.

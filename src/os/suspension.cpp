@@ -5,7 +5,6 @@
 #include <csignal>
 
 #include "os/process.hpp"
-#include "os/process_tree.hpp"
 
 namespace fanfold::detail {
 
