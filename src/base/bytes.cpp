@@ -1,3 +1,5 @@
+// `Bytes`, a growable buffer that maps large blocks directly, and `Blob`, a shared view of memory or of a
+// file.
 #include "fanfold/bytes.hpp"
 
 #include <sys/mman.h>
@@ -21,8 +23,9 @@ namespace {
 constexpr std::size_t smallest_mapped = 1U << 20U;
 constexpr std::size_t max_spare_bytes = 128U << 20U;
 
-// Fresh pages cost many times a warm copy, so a few freed mappings wait here for reuse. Each slot is one
-// atomic and a spare holds its own size, so that a fork can never inherit a held lock.
+// Faulting in fresh pages costs many times as much as copying into used ones, so a few freed mappings are
+// kept for reuse. There is no lock, which a forked child could inherit in the locked state: each slot is one
+// atomic pointer, and a spare mapping stores its own size.
 class SpareMappings {
  public:
   std::byte* take(std::size_t capacity) {

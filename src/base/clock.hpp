@@ -1,3 +1,4 @@
+// The monotonic clock that Fanfold uses everywhere, and conversions of durations.
 #pragma once
 
 #include <algorithm>

@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t prefetch_distance = 1024;
 
 constexpr std::size_t least_timed = 64U << 10U;
-// In bytes a second. Cores that share a cache reach twice this, and others less than half.
+// In bytes a second. Cores that share a cache reach twice this rate, and other cores less than half of it.
 constexpr double slowest_cached_rate = 4e9;
 constexpr unsigned fills_between_trials = 64;
 

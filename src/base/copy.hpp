@@ -1,3 +1,4 @@
+// Variants of `memcpy` for memory that several cores share.
 #pragma once
 
 #include <algorithm>
@@ -34,9 +35,9 @@ void copy_between_cores(std::byte* to, const std::byte* from, std::size_t size);
 void copy_past_cache(std::byte* to, const std::byte* from, std::size_t size);
 void finish_copies_past_cache();
 
-/// Fills buffers that another core reads, again and again. To take a buffer's lines back from a core that
-/// shares no cache with this one is several times slower than to go through memory. Cores move, so only
-/// timing can tell.
+/// Repeatedly fills buffers that another core reads. If that core shares no cache with this one, taking the
+/// cache lines back from it is several times slower than writing past the cache. Threads migrate between
+/// cores, so the filler times its copies to choose between the two ways.
 class BufferFiller {
  public:
   void fill(std::byte* to, const std::byte* from, std::size_t size);

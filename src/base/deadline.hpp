@@ -1,3 +1,4 @@
+// The timeout of a blocking call, combined with a periodic check for interrupts.
 #pragma once
 
 #include <optional>
@@ -17,12 +18,13 @@ class Deadline {
   explicit Deadline(double seconds, InterruptCheck check = nullptr) : seconds_(seconds), check_(check) {}
 
   double seconds() const { return seconds_; }
-  /// The same limit, from the start.
+  /// A new deadline with the same timeout and interrupt check.
   Deadline renewed() const { return Deadline(seconds_, check_); }
-  /// Another limit, with the same check.
+  /// A new deadline with another timeout and the same interrupt check.
   Deadline renewed(double seconds) const { return Deadline(seconds, check_); }
 
-  /// The time to sleep before the next call of this. Zero once the deadline has passed.
+  /// Runs the interrupt check if it is due, and returns how long the caller may sleep before calling again.
+  /// Returns zero once the deadline has passed.
   Duration next_sleep(bool after_signal = false) {
     const TimePoint now = Clock::now();
     if (!end_) {

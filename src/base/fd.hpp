@@ -1,3 +1,4 @@
+// Ownership of file descriptors, and errors from system calls.
 #pragma once
 
 #include <cerrno>
@@ -32,7 +33,7 @@ class Fd {
   int descriptor_ = -1;
 };
 
-/// The system's words for `code`, and for a shortage the limit to raise.
+/// The system's message for `code`. For a shortage, it adds which limit to raise.
 std::string describe_errno(int code);
 
 /// Throws `Error` with "cannot <action>: <cause>".
@@ -42,7 +43,7 @@ std::string describe_errno(int code);
 /// above 2, where a program with a closed standard stream cannot print into it.
 Fd checked_fd(int descriptor, std::string_view action);
 
-/// The end to read, then the end to write.
+/// Returns the read end and the write end, in that order.
 std::pair<Fd, Fd> make_pipe();
 
 /// `action` completes "cannot ..." in the error.
@@ -51,7 +52,7 @@ void write_all(int descriptor, ByteView content, std::string_view action);
 /// The soft limit on open files.
 std::size_t open_file_limit();
 
-/// It never blocks.
+/// The eventfd is non-blocking.
 Fd make_eventfd();
 
 }  // namespace fanfold::detail

@@ -1,3 +1,4 @@
+// Reading whole files, replacing files atomically, and temporary files.
 #pragma once
 
 #include <functional>
@@ -11,7 +12,7 @@ namespace fanfold::detail {
 /// caller can refuse a file that is longer, or endless.
 std::string read_file(const std::string& path, std::size_t enough = std::string::npos);
 
-/// A regular file, which is read only as the blob is.
+/// Opens a regular file as a blob. The content is read only when the blob is.
 Blob open_as_blob(const std::string& path);
 
 /// At most the last `max_count` bytes of a regular file, or nothing if it cannot be read.
@@ -29,7 +30,7 @@ Fd temporary_file();
 /// Passes a blob on in pieces, so that a file of any size takes little memory.
 void for_each_piece(const Blob& blob, const std::function<void(ByteView)>& take);
 
-/// Empty if it cannot be read.
+/// Like `read_file`, but returns an empty text if the file cannot be read.
 std::string read_if_possible(const std::string& path);
 
 }  // namespace fanfold::detail

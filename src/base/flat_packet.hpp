@@ -1,3 +1,4 @@
+// Stores a `Packet` as one contiguous run of bytes, as shared memory and the network need it.
 #pragma once
 
 #include "base/copy.hpp"
@@ -5,7 +6,7 @@
 
 namespace fanfold::detail {
 
-/// A packet as one run of bytes: each part's size and then its content, the body first.
+/// The flat form has each part's size and then its content, the body first.
 inline std::size_t flat_size(const Packet& packet) {
   return packet.size() + (1 + packet.attachments.size()) * sizeof(std::uint64_t);
 }
@@ -23,7 +24,8 @@ inline void write_flat(const Packet& packet, std::byte* out) {
   for (const Blob& attachment : packet.attachments) write(attachment);
 }
 
-/// Copies each part. Bytes that change meanwhile give a wrong packet, but are never read out of bounds.
+/// Copies each part. If another process changes the bytes meanwhile, the packet is wrong, but nothing is read
+/// out of bounds.
 inline Packet read_flat(ByteView flat) {
   if (flat.size() < flat_body_offset) return {};
   const auto read = [&flat] {

@@ -1,3 +1,4 @@
+// A non-owning reference to a callable, like C++26's `std::function_ref`.
 #pragma once
 
 #include <type_traits>
@@ -8,7 +9,7 @@ namespace fanfold::detail {
 template <class Signature>
 class FunctionRef;
 
-/// A callable parameter that neither allocates nor owns.
+/// For parameters only: it does not allocate, and must not outlive the callable.
 template <class Result, class... Arguments>
 class FunctionRef<Result(Arguments...)> {
  public:

@@ -1,3 +1,4 @@
+// The 64-bit hash that Fanfold uses everywhere, and random bits.
 #pragma once
 
 #include <cstdint>

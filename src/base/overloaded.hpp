@@ -1,3 +1,4 @@
+// The usual helper for visiting a `std::variant` with lambdas.
 #pragma once
 
 namespace fanfold::detail {

@@ -1,3 +1,5 @@
+// The binary encoding of messages and stored values: a writer appends fields, and a reader takes them in the
+// same order.
 #pragma once
 
 #include <bit>
@@ -11,7 +13,8 @@ namespace fanfold::detail {
 
 static_assert(std::endian::native == std::endian::little, "the stored formats are little-endian");
 
-/// Encoded fields. Large blobs ride beside the body, so that nothing on the way has to copy them.
+/// Encoded fields. Large blobs are attachments beside the body, so that passing a packet on does not copy
+/// them.
 struct Packet {
   Blob body;
   std::vector<Blob> attachments;
@@ -19,7 +22,7 @@ struct Packet {
   std::size_t size() const;
 };
 
-/// Part of the stored format.
+/// Blobs of this size and above become attachments. The number is part of the stored format.
 inline constexpr std::size_t smallest_attachment = 64U << 10U;
 
 /// Turns a large borrowed blob into one that outlives its lender.
@@ -29,12 +32,13 @@ class BlobOwner {
   virtual Blob keep(const Blob& borrowed) = 0;
 };
 
-/// The fork server for a packet that is done with before its lenders are: borrowed blobs stay borrowed.
+/// An owner that leaves borrowed blobs borrowed. Use it for a packet that is destroyed before the memory that
+/// it borrows.
 BlobOwner& lend_blobs();
 
 class PacketWriter {
  public:
-  /// Without a fork server, borrowed blobs are copied.
+  /// Without an owner, borrowed blobs are copied.
   explicit PacketWriter(BlobOwner* owner = nullptr) : owner_(owner) {}
 
   template <class T>
@@ -86,8 +90,8 @@ class PacketReader {
     return chosen;
   }
   std::uint64_t size();
-  /// The number of things that follow. Each takes a byte at least, so it is safe to make room for them. At
-  /// least `owed` more bytes must follow those.
+  /// Reads the number of items that follow. Each item takes at least a byte, so the count is checked against
+  /// the bytes left, and is safe to allocate for. At least `owed` more bytes must follow the items.
   std::size_t count(std::size_t owed = 0);
   std::string string() { return std::string(chars_of(raw(size()))); }
   Blob blob();

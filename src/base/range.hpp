@@ -1,3 +1,4 @@
+// Ranges of task indices, and the limits on the numbers of tasks and members.
 #pragma once
 
 #include "fanfold/outcome.hpp"

@@ -1,3 +1,4 @@
+// Reads settings from environment variables.
 #pragma once
 
 #include <array>
@@ -16,12 +17,12 @@ inline constexpr std::array thread_variables = {
 /// An environment variable. An empty one counts as unset.
 std::optional<std::string> setting(const char* name);
 
-/// The same, as a whole number. Throws `InvalidInput`.
+/// An environment variable as a whole number. Throws `InvalidInput` for any other text.
 std::optional<std::int64_t> number_setting(const char* name);
 
 /// The silence after which a member or a lease is lost: `FANFOLD_LIVENESS` seconds, or 30.
 Duration liveness_period();
-/// How many signs of life a member gives in that time.
+/// The number of heartbeats that a member sends in one liveness period.
 inline constexpr int heartbeats_per_period = 8;
 
 }  // namespace fanfold::detail

@@ -1,3 +1,4 @@
+// Helpers for the text of messages, and for parsing numbers.
 #pragma once
 
 // Whoever includes this may call `fmt::format`. Only text.cpp compiles its body, so nothing links libfmt.
@@ -29,7 +30,7 @@ std::optional<T> parse_number(std::string_view content, Base... base) {
   return number;
 }
 
-/// A line on standard error, in Fanfold's name.
+/// Prints a line on standard error, with the prefix "fanfold: ".
 void print_message(std::string_view message);
 
 }  // namespace fanfold::detail

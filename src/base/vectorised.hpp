@@ -1,3 +1,4 @@
+// Function multiversioning, so that one binary uses AVX2 where the processor has it.
 #pragma once
 
 // Compiles a function for several instruction sets, of which the loader picks the best.

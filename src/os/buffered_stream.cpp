@@ -12,7 +12,8 @@
 namespace fanfold::detail {
 namespace {
 
-/// Larger than a TLS record, so that no part of one stays where `poll` does not see it.
+/// Larger than a TLS record, so that no part of a record stays in OpenSSL's buffer, where `poll` does not see
+/// it.
 constexpr std::size_t read_size = 64U << 10U;
 /// So that one busy peer cannot keep the others waiting.
 constexpr int max_reads = 8;
@@ -80,7 +81,8 @@ bool BufferedStream::may_retry(long result) {
   return need == SSL_ERROR_WANT_READ || need == SSL_ERROR_WANT_WRITE;
 }
 
-// After a failure, what the peer had sent is still to be read.
+// A failed write drops the output but leaves the stream open, since what the peer has sent must still be
+// read.
 void BufferedStream::flush() {
   std::size_t sent = 0;
   while (sent < unsent_.size()) {

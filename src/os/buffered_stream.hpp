@@ -1,3 +1,5 @@
+// A buffered, non-blocking byte stream over a socket or two pipes, with optional TLS, for use in a `Poller`
+// loop.
 #pragma once
 
 #include <memory>
@@ -6,28 +8,29 @@
 
 namespace fanfold::detail {
 
-/// A stream of bytes in both directions, with buffers, so that no call waits. The process must block SIGPIPE.
+/// No method blocks. The process must block SIGPIPE.
 class BufferedStream {
  public:
   enum class Side : bool { client, server };
 
-  /// An empty socket makes a closed buffered stream.
+  /// If `socket` is empty, the stream starts out closed.
   explicit BufferedStream(Fd socket);
   BufferedStream(Fd input, Fd output);
 
-  /// For a socket, before any other call. Only a holder of the key can then read or write at the other end.
+  /// Turns on TLS with a pre-shared key, so that only a holder of `key` can be the peer. It needs a socket,
+  /// and must precede all other calls.
   void secure(Side side, const std::string& key);
 
   void write(std::string_view content);
-  /// Also sends what it can.
+  /// Also sends as much of the buffered output as it can.
   void watch(Poller& poller);
-  /// Returns whether anything came.
+  /// Reads what has arrived, and returns whether there was anything.
   bool serve(const Poller& poller);
 
-  /// What has come. The caller erases what it has used.
+  /// The bytes received so far. The caller erases those that it has consumed.
   std::string& received() { return received_; }
   bool is_flushed() const { return unsent_.empty(); }
-  /// Nothing more will come.
+  /// Whether no more bytes will arrive. `received` may still hold some.
   bool is_closed() const { return !input_; }
   void close();
 
@@ -36,7 +39,7 @@ class BufferedStream {
 
   int output() const { return output_ ? output_.get() : input_.get(); }
   void flush();
-  /// After a call that moved nothing: whether it may be tried again.
+  /// Takes the result of a read or write that transferred nothing, and returns whether it may be tried again.
   bool may_retry(long result);
 
   Fd input_;

@@ -1,3 +1,5 @@
+// An event count: a futex on which threads, also of different processes, wait for a condition without a
+// mutex.
 #pragma once
 
 #include <linux/futex.h>
@@ -12,10 +14,11 @@
 
 namespace fanfold::detail {
 
-/// Wakes sleeping threads, also of another process, and costs one load while none sleeps.
+/// A waiter calls `arm`, checks its condition, and then calls `sleep`. A notifier makes the condition true
+/// and then calls `ring`, which costs one load if nobody is armed.
 ///
-/// A sleeper arms the bell and then looks for news; a bringer of news writes it and then rings. With
-/// sequentially consistent order on both sides, one of them sees the other.
+/// No wake-up is lost. Both sides use sequentially consistent order, so either the waiter sees the condition,
+/// or the notifier sees the armed bit and changes the word, which makes `sleep` return.
 class EventCount {
  public:
   std::uint32_t arm() { return word_.fetch_or(1) | 1U; }

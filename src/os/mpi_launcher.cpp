@@ -21,10 +21,12 @@ struct LauncherVariables {
   const MpiFamily* family;
   const char* rank;
   const char* size;
-  /// Equal to `size`, or else to 1, if all ranks are on one host.
+  /// All ranks are on one host if `local_size` equals `size`, or if `hosts` is 1. A launcher sets one of the
+  /// two.
   const char* local_size;
   const char* hosts;
-  /// What tells one launch from another. Without any, the ranks' common parent does.
+  /// The variables that distinguish one launch from another. If there are none, the pid of the ranks' common
+  /// parent is used.
   std::array<const char*, 2> launch;
 };
 
@@ -48,7 +50,7 @@ constexpr std::array<std::string_view, 7> launcher_programs{
     "prterun", "prted", "prte", "orterun", "orted", "hydra_pmi_proxy", "mpiexec.hydra"};
 
 pid_t launching_process() {
-  // A wrapper script may stand between, but the descriptor that MPICH's launcher left leads to it.
+  // The parent may be a wrapper script, but the peer of MPICH's PMI socket is always the launcher.
   const std::optional<std::int64_t> descriptor = number_setting("PMI_FD");
   const std::optional<SocketPeer> launcher =
       descriptor ? peer_of(static_cast<int>(*descriptor)) : std::nullopt;

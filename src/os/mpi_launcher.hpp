@@ -1,3 +1,5 @@
+// Finds out, from the environment alone, whether mpirun or srun has started this process, and with which
+// rank.
 #pragma once
 
 #include <array>
@@ -24,7 +26,7 @@ struct MpiLauncher {
   std::int64_t rank = 0;
   std::int64_t size = 1;
   bool is_on_one_host = true;
-  /// The same for all ranks of this launch, and for no other. Across hosts there may be none.
+  /// A job name that all ranks of this launch share, and no other launch has. Across hosts MPICH offers none.
   std::optional<std::string> job;
 
   /// Such as "MPICH's mpirun".
@@ -34,7 +36,7 @@ struct MpiLauncher {
 /// Throws `InvalidInput` for a variable that is no number.
 std::optional<MpiLauncher> find_mpi_launcher();
 
-/// Where the MPI is installed whose mpirun started this process, or else the one on PATH.
+/// The installation prefix of the MPI whose mpirun started this process, or else of the mpirun on PATH.
 std::optional<std::string> mpi_prefix();
 
 struct MpiLaunch {
@@ -42,11 +44,12 @@ struct MpiLaunch {
   unsigned size = 1;
 };
 
-/// From the variables of mpirun or srun alone, without loading MPI. Nothing with no launcher, in the shell of
-/// a batch script, in a task, or in a member that `fanfold launch` started.
+/// This process's rank and size under mpirun or srun, without loading MPI. Returns nothing without such a
+/// launcher, in the shell of a batch script, in a task, and in a member that `fanfold launch` started.
 std::optional<MpiLaunch> mpi_launch();
 
-/// Whether a child must not inherit this variable: with it, the child's own MPI would take this rank's place.
+/// Whether a child must not inherit this variable, because the child's own MPI would then connect as this
+/// rank.
 bool is_mpi_variable(std::string_view name);
 
 }  // namespace fanfold::detail

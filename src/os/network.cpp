@@ -24,7 +24,7 @@ AddressList look_up(const std::string& name, unsigned port, int flags, int famil
   return {found, ::freeaddrinfo};
 }
 
-/// The host, or else the port.
+/// The numeric host if `wants_host`, and otherwise the port.
 std::string part_of(const sockaddr* address, bool wants_host) {
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};

@@ -1,3 +1,4 @@
+// Non-blocking TCP sockets, and this machine's addresses. Addresses are numeric unless stated otherwise.
 #pragma once
 
 #include <optional>
@@ -6,18 +7,17 @@
 
 #include "base/fd.hpp"
 
-// TCP sockets that never block. Addresses are numeric.
 namespace fanfold::detail {
 
-/// Empty if the port is taken. Port 0 is any free one. With `reuse`, connections that have just closed do not
-/// take it.
+/// Returns an empty `Fd` if the port is taken. Port 0 means any free port. With `reuse`, connections in
+/// TIME_WAIT do not count as taking the port.
 Fd bind_tcp(const std::string& address, unsigned port, bool reuse = false);
-/// On every address of this machine, at any free port.
+/// Listens on every address of this machine, at any free port.
 Fd listen_everywhere();
 void start_listening(const Fd& bound);
 unsigned port_of(const Fd& socket);
 
-/// It becomes writable once it has connected or failed. Empty if it has failed already.
+/// The socket becomes writable once it has connected or failed. Returns an empty `Fd` if it fails at once.
 Fd start_connecting(const std::string& address, unsigned port);
 
 struct Caller {
@@ -27,9 +27,9 @@ struct Caller {
 std::optional<Caller> accept_caller(const Fd& listener);
 
 bool is_loopback(std::string_view address);
-/// Those at which another machine might reach this one, IPv4 first.
+/// The addresses at which another machine might reach this one, IPv4 first.
 std::vector<std::string> own_addresses();
-/// Of a name or an address, IPv4 if there is one.
+/// The numeric address of a host name or address, IPv4 if there is one.
 std::optional<std::string> resolve_host(const std::string& name);
 
 }  // namespace fanfold::detail

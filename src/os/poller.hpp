@@ -1,3 +1,4 @@
+// The parts of a single-threaded event loop: one round of `poll`, and a timer for peers' silence.
 #pragma once
 
 #include <poll.h>
@@ -10,7 +11,8 @@
 
 namespace fanfold::detail {
 
-/// One round of a loop: each part says what it waits for, and afterwards asks what is ready.
+/// One round of an event loop. Each component registers its descriptors, the loop calls `wait`, and each
+/// component then asks which are ready.
 class Poller {
  public:
   explicit Poller(Duration limit) : limit_(limit) {}
@@ -35,7 +37,9 @@ class Poller {
   std::set<int> ready_;
 };
 
-/// Time in which this process was running. A pause of its own counts for little, since it could hear nobody.
+/// Measures the time in which this process was running. A longer gap between two readings, as after Ctrl-Z,
+/// counts as `longest_step`. A process that was paused could receive nothing, and so must not conclude that
+/// its peers were silent.
 class Stopwatch {
  public:
   /// The longest that a running process may leave between two readings.

@@ -1,3 +1,5 @@
+// Queries and operations on processes and threads: walking and killing process trees, signals, and usable
+// cores.
 #pragma once
 
 #include <sys/types.h>
@@ -25,7 +27,7 @@ std::string describe_exit(int wait_status);
 
 std::vector<pid_t> all_processes();
 
-/// By a signal, such as that of Ctrl-Z.
+/// Whether a signal, such as that of Ctrl-Z, has stopped the process.
 bool is_stopped(pid_t process);
 
 std::vector<pid_t> children_of(pid_t parent);
@@ -40,13 +42,14 @@ void kill_tree(pid_t root);
 /// A process and its descendants, parents first.
 std::vector<pid_t> tree_of(pid_t root);
 
-/// For a subreaper: kills and reaps all its descendants, but for the children in `spared` and theirs.
+/// For a subreaper: kills and reaps all its descendants, except the children in `spared` and their
+/// descendants.
 void end_descendants(std::span<const pid_t> spared = {});
 
 /// Blocks all signals, or none.
 void set_blocked_signals(bool all);
 
-/// A descriptor that reads SIGCHLD, which the caller must have blocked. A child that stops raises none.
+/// A signalfd for SIGCHLD, which the caller must have blocked. A child that only stops raises no SIGCHLD.
 Fd child_signals();
 
 /// Changes in a forked child, so that an object can tell cheaply that it was inherited.
@@ -63,7 +66,7 @@ std::string host_name();
 /// This link still leads to the running program after a rebuild has replaced its file.
 inline constexpr const char* own_executable = "/proc/self/exe";
 
-/// Where that link leads.
+/// The path to which `own_executable` points.
 std::string own_program();
 
 /// Zero if the process has gone.

@@ -5,12 +5,13 @@
 #include "base/hash.hpp"
 #include "os/process.hpp"
 
-// The mark is the soft limit on file locks: it is inherited, others can read it, and Linux does not enforce
-// it.
+// The tag is stored as the soft limit on file locks (RLIMIT_LOCKS): children inherit that limit, other
+// processes can read it, and Linux does not enforce it.
 namespace fanfold::detail {
 namespace {
 
-// The two highest bits of a family are 01, unlike those of any limit that was meant as one.
+// The two highest bits of a family are 01, which distinguishes a tag from any real limit and from
+// "unlimited".
 constexpr unsigned random_bits_of_family = 30;
 constexpr std::uint32_t first_family = 1U << random_bits_of_family;
 

@@ -1,3 +1,5 @@
+// A tag that all descendants of a runner inherit, by which they can be found even after they have changed
+// their parent, session and environment.
 #pragma once
 
 #include <sys/types.h>
@@ -7,7 +9,7 @@
 
 namespace fanfold::detail {
 
-/// Which runner a process descends from, even after it has lost its parent, session and environment.
+/// Identifies the runner from which a process descends.
 struct ProcessTag {
   /// Shared by the runners of one fork server.
   std::uint32_t family = 0;
@@ -16,7 +18,7 @@ struct ProcessTag {
 
 std::uint32_t fresh_family();
 
-/// Marks this process and all that it will start, unless a hard limit on file locks forbids it.
+/// Tags this process and all that it will start. Does nothing if a hard limit on file locks forbids it.
 void found_process_tag(ProcessTag process_tag);
 
 std::optional<ProcessTag> process_tag_of(pid_t process);

@@ -1,3 +1,5 @@
+// Finds programs on PATH, quotes words for a shell, and starts programs with as little overhead as Linux
+// allows.
 #pragma once
 
 #include <sys/resource.h>
@@ -12,10 +14,10 @@
 
 namespace fanfold::detail {
 
-/// The exit status of the command for an error of its own.
+/// The exit status of the `fanfold` command for an error of its own.
 inline constexpr int error_status = 255;
 
-/// The exit status by which a shell tells of a signal.
+/// The exit status that a shell gives a process that was killed by `signal`.
 constexpr int signal_status(int signal) { return 128 + signal; }
 
 /// What `execve` takes.
@@ -34,10 +36,10 @@ std::optional<std::string> find_program(const std::string& name,
 
 /// One word that any shell reads back as `value`.
 std::string in_single_quotes(std::string_view value);
-/// As a shell would read them back, quoted only where needed.
+/// Joins words into a line that a shell splits into the same words. They are quoted only where needed.
 std::string shell_words(const std::vector<std::string>& words);
 
-/// A list for `execve`, which borrows the strings.
+/// A null-terminated list for `execve`. It points into `strings`, which must outlive it.
 std::vector<char*> pointers_to(std::span<const std::string> strings);
 
 struct ChildSetup {
@@ -47,7 +49,8 @@ struct ChildSetup {
   char* const* environment = environ;
   /// The process group to join, or 0 for one of its own.
   pid_t group = 0;
-  /// Opening /dev/tty then fails at once, where reading it would stop the child.
+  /// Detaches the child from the controlling terminal. Opening /dev/tty then fails at once; otherwise reading
+  /// it from the background would stop the child.
   bool leaves_terminal = false;
   const rlimit* open_files = nullptr;
 };
@@ -60,8 +63,8 @@ struct StartedChild {
   int error = 0;
 };
 
-/// Starts a child that blocks no signal, and is killed when the calling thread ends. The caller must have no
-/// signal handlers, since the child borrows its memory.
+/// Starts a child that blocks no signal, and is killed when the calling thread ends. As with `vfork`, the
+/// child shares the caller's memory until `execve`, so the calling process must have no signal handlers.
 StartedChild start_program(const Invocation& invocation, const ChildSetup& setup);
 
 }  // namespace fanfold::detail

@@ -41,8 +41,9 @@ bool write_at(int file, ByteView content, std::size_t offset) {
   return true;
 }
 
-// A reader maps huge pages some forty times faster than small ones. Shared memory gets them only by a
-// collapse, which needs a page to start from. Failing that, `write` beats faulting small pages in.
+// A reader maps huge pages some forty times faster than small ones. Shared memory gets a huge page only
+// through MADV_COLLAPSE, which needs one small page to be present. If the collapse fails, `pwrite` is faster
+// than faulting small pages in.
 bool copy_page(ByteView page, int file, const Mapping& target, std::size_t offset) {
   if (page.size() < huge_page || !write_at(file, page.first(1), offset) ||
       ::madvise(target.data() + offset, huge_page, madvise_collapse) != 0) {
@@ -84,7 +85,7 @@ Fd memory_file(std::size_t size) {
   return file;
 }
 
-// A signal undoes the call that it interrupts, so one huge call might never end.
+// A signal makes `fallocate` undo its work, so one large call might never finish. Hence the small pieces.
 void reserve_pages(int file, std::size_t offset, std::size_t size) {
   if (exceeds_file_limit(offset + size)) throw_errno(making(size), EFBIG);
   for (std::size_t done = 0; done < size;) {

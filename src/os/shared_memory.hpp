@@ -1,3 +1,4 @@
+// Anonymous shared memory: files in memory (memfd), and mappings of them.
 #pragma once
 
 #include "base/copy.hpp"
@@ -5,8 +6,8 @@
 
 namespace fanfold::detail {
 
-/// An unnamed file in memory, which goes with its last user. Its pages are reserved, so that a shortage is
-/// an error here and never a SIGBUS later.
+/// An unnamed file in memory, which is freed when its last user closes it. Its pages are reserved, so that a
+/// shortage is an error here and never a SIGBUS later.
 Fd memory_file(std::size_t size);
 
 /// Reserves more pages of such a file, which grows to hold them.
@@ -19,7 +20,8 @@ Blob copy_to_memory_file(ByteView content);
 class Mapping {
  public:
   Mapping() = default;
-  /// Writes reach every process that maps the file, or without a file, every fork.
+  /// Writes are visible to every process that maps the file. With a negative descriptor the memory is
+  /// anonymous, and shared with forked children.
   static Mapping shared(int descriptor, std::size_t size, std::size_t offset = 0);
   /// A file's blob, with its pages copied only when they are written.
   static Mapping private_copy(const Blob& blob);
@@ -36,7 +38,7 @@ class Mapping {
   ~Mapping();
 
   std::byte* data() const { return start_ + skipped_; }
-  /// For a type whose bytes may all be zero.
+  /// Views the memory as a `T` without constructing it, so all-zero bytes must be a valid `T`.
   template <class T>
   T& as() const {
     return *reinterpret_cast<T*>(data());

@@ -58,7 +58,7 @@ std::optional<std::size_t> receive_datagram(int socket, std::span<std::byte> int
   ssize_t size = 0;
   while ((size = ::recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC | flag_for(waiting))) < 0) {
     if (errno == EAGAIN) return std::nullopt;
-    // A reset says that the peer left mail unread. What it sent before is still there to read.
+    // ECONNRESET means that the peer closed with unread messages. What it sent before can still be read.
     if (errno != EINTR && errno != ECONNRESET) throw_errno("read from a socket");
   }
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&message.header)) {

@@ -1,3 +1,4 @@
+// Unix-domain sockets that carry whole messages and file descriptors.
 #pragma once
 
 #include <sys/types.h>
@@ -9,12 +10,12 @@
 
 namespace fanfold::detail {
 
-/// Two connected local sockets that keep the bounds of messages.
+/// Two connected sockets that preserve message boundaries.
 std::pair<Fd, Fd> socket_pair();
 
 enum class Waiting : bool { no, yes };
 
-/// Sends one message with up to three descriptors. False, with `errno` set, if it was not taken.
+/// Sends one message with up to three descriptors. Returns false, with `errno` set, on failure.
 bool send_datagram(int socket, ByteView content, std::span<const int> descriptors, Waiting waiting);
 
 /// Reads one message and appends its descriptors. Returns its size, 0 once the peer has closed, or nothing
@@ -27,7 +28,7 @@ struct SocketPeer {
   uid_t user = 0;
 };
 
-/// Who made the other end of a local socket.
+/// The process and user that created the other end of a Unix-domain socket.
 std::optional<SocketPeer> peer_of(int socket);
 
 }  // namespace fanfold::detail

@@ -1,3 +1,5 @@
+// Names for a job's sockets in Linux's abstract namespace. Such a name needs no file, and disappears when its
+// socket is closed, even after a crash.
 #pragma once
 
 #include <sys/socket.h>
@@ -10,10 +12,11 @@
 
 namespace fanfold::detail {
 
-/// One of a job's abstract sockets, which belong to no file system, and go with their last holder.
+/// `bound` returns an empty `Fd` if the name is taken, and `connected` if no socket accepts under that name.
 class SocketName {
  public:
-  // A socket's name is short and a job's may be long. Its start is there for people who list sockets.
+  // A socket's name is limited to 107 bytes, so it holds a hash of the job's name. The start of the job's
+  // name is added for people who list sockets.
   SocketName(const std::string& job, std::string_view part) {
     const std::string name = fmt::format("fanfold/{}/{:016x}/{}/{}", ::geteuid(), hash_bytes(bytes_of(job)),
                                          part, job.substr(0, 40));

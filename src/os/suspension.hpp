@@ -1,3 +1,4 @@
+// Passes Ctrl-Z and `fg` on to this process's descendants, which the terminal's signals do not reach.
 #pragma once
 
 #include <sys/types.h>
@@ -7,8 +8,8 @@
 
 namespace fanfold::detail {
 
-/// Passes Ctrl-Z and `fg` on to this process's descendants, which the terminal's signals do not reach. It
-/// works by looking, so that a library need install no signal handler in its caller.
+/// Works by polling the state of a process, so that the library need not install a signal handler in the
+/// user's program.
 class Suspension {
  public:
   /// Stops the descendants if `leader` has been stopped, and continues them if it runs again.
@@ -17,7 +18,8 @@ class Suspension {
   bool is_in_force() const { return stopped_.has_value(); }
 
  private:
-  /// Parents first. Those that somebody else had stopped are left out, and so stay stopped.
+  /// The processes that this object has stopped, parents first. Processes that were stopped already are left
+  /// out, and so stay stopped.
   std::optional<std::vector<pid_t>> stopped_;
 };
 

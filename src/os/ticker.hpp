@@ -1,3 +1,4 @@
+// A thread that calls a function periodically.
 #pragma once
 
 #include <condition_variable>
