@@ -1,14 +1,14 @@
 #include "pool/coordinator.hpp"
 
-#include <cstdio>
+#include <sched.h>
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "os/process.hpp"
-#include "pool/cluster/cluster_pool.hpp"
+#include "pool/cluster/cluster_scheduler.hpp"
 #include "pool/cluster/ranks.hpp"
 #include "pool/cluster/redis_gateway.hpp"
-#include "pool/local/local_pool.hpp"
+#include "pool/local/local_scheduler.hpp"
 #include "pool/runner/fork_server.hpp"
 
 namespace fanfold::detail {
@@ -16,7 +16,9 @@ namespace {
 
 void warn_of_shortage(const std::string& words) { print_message("warning: " + words); }
 
-std::unique_ptr<PoolService> start_service(const PoolSpec& spec) {
+std::unique_ptr<PoolScheduler> start_scheduler(const PoolSpec& spec) {
+  if (started_as_fork_server())
+    throw PoolBroken("this program was started to serve a pool: its main must call fanfold::init first");
   const PoolAddress place = find_pool_address(spec.engine, spec.job);
   const PoolSize size = check_pool(spec);
   const Duration liveness = liveness_period();
@@ -24,7 +26,7 @@ std::unique_ptr<PoolService> start_service(const PoolSpec& spec) {
   if (!place.is_mpi() && size.workers > 0 && resources.needs_threads && resources.threads > usable_cores())
     warn_of_shortage(fmt::format("a task has {} threads, but only {} can be used", resources.threads,
                                  counted(usable_cores(), "core")));
-  if (!place.spans_hosts()) return std::make_unique<LocalPool>(spec, size, liveness);
+  if (!place.spans_hosts()) return start_local_scheduler(spec, size, liveness);
   if (!place.is_mpi() && size.workers == 0 && spec.workers != 0) {
     warn_of_shortage(fmt::format(
         "only workers will run tasks, since on this host {}",
@@ -37,23 +39,83 @@ std::unique_ptr<PoolService> start_service(const PoolSpec& spec) {
       place.is_mpi()
           ? open_mpi_gateway(fork_server, resources, spec.workers != 0, event_queue, spec.check_interrupts)
           : open_redis_gateway(place, resources, size, event_queue, spec.check_interrupts);
-  return std::make_unique<ClusterPool>(AgentConfig{fork_server, spec.setup, resources}, std::move(gateway),
-                                       event_queue, spec.log_sink);
+  return start_cluster_scheduler({fork_server, spec.setup, resources}, std::move(gateway), event_queue,
+                                 spec.log_sink);
 }
 
 }  // namespace
 
-Coordinator::Coordinator(const PoolSpec& spec)
-    : generation_(fork_generation()), spans_hosts_(find_pool_address(spec.engine, spec.job).spans_hosts()) {
-  if (started_as_fork_server()) {
-    throw PoolBroken("this program was started to serve a pool: its main must call fanfold::init first");
-  }
-  service_ = start_service(spec);
-}
+struct Coordinator::State {
+  explicit State(std::unique_ptr<PoolScheduler> policy) : scheduler(std::move(policy)) {}
 
-// A fork has neither the thread nor the right to end the runners.
+  /// Changes the scheduler, unless the pool is broken. An exception may leave the scheduler half changed, so
+  /// it breaks the pool.
+  template <class Change>
+  void change(Change call) {
+    if (breakage) return;
+    try {
+      call();
+    } catch (...) {
+      break_down(describe_current_exception());
+    }
+    changed.notify_all();
+  }
+
+  /// A local scheduler sends tasks on the caller's thread. A cluster scheduler only queues frames, because a
+  /// send to a host may block, so the pool's thread must be woken to send them.
+  template <class Change>
+  void request(Change call) {
+    std::unique_lock lock(mutex);
+    change([&] { call(*scheduler); });
+    lock.unlock();
+    if (local == nullptr) scheduler->wake();
+  }
+
+  void break_down(const std::string& reason) {
+    if (breakage) return;
+    breakage = reason;
+    scheduler->abandon(reason);
+    scheduler->wake();
+    changed.notify_all();
+  }
+
+  void serve() {
+    std::unique_lock lock(mutex);
+    try {
+      while (!breakage) {
+        const TimePoint next = scheduler->advance();
+        changed.notify_all();
+        scheduler->wait(lock, next);
+      }
+    } catch (...) {
+      if (!lock) lock.lock();
+      break_down(describe_current_exception());
+    }
+    lock.unlock();  // once the pool is broken, no other thread changes the scheduler
+    scheduler->shut_down();
+  }
+
+  const std::unique_ptr<PoolScheduler> scheduler;
+  /// The same scheduler, or null if the pool spans hosts.
+  LocalScheduler* const local = dynamic_cast<LocalScheduler*>(scheduler.get());
+  std::mutex mutex;
+  std::condition_variable changed;
+  /// Why the pool takes no more work. A closed pool counts as broken.
+  std::optional<std::string> breakage;
+  /// Keeps two callers of `close` from joining the thread at the same time.
+  std::mutex closing;
+  std::thread thread = start_thread("ff-pool", [this] { serve(); });
+};
+
+Coordinator::Coordinator(const PoolSpec& spec) : Coordinator(start_scheduler(spec)) {}
+
+Coordinator::Coordinator(std::unique_ptr<PoolScheduler> scheduler)
+    : state_(std::make_unique<State>(std::move(scheduler))), generation_(fork_generation()) {}
+
+// A forked child does not have the pool's thread, and must leave its parent's runners alone.
 Coordinator::~Coordinator() {
-  if (is_inherited()) std::ignore = service_.release();
+  close();
+  if (is_inherited()) std::ignore = state_.release();
 }
 
 bool Coordinator::is_inherited() const { return fork_generation() != generation_; }
@@ -63,48 +125,110 @@ void Coordinator::check_not_inherited() const {
     throw PoolBroken("this pool belongs to the parent process; make a new one after a fork");
 }
 
-PoolService& Coordinator::service() const {
+Coordinator::State& Coordinator::state() const {
   check_not_inherited();
-  return *service_;
+  return *state_;
 }
 
-unsigned Coordinator::workers() const { return service_->workers(); }
+unsigned Coordinator::workers() const { return state_->scheduler->workers(); }
 
-std::vector<WorkerReport> Coordinator::report_workers() { return service().report_workers(); }
+bool Coordinator::spans_hosts() const { return state_->local == nullptr; }
 
-void Coordinator::share_code(const SharedBlobs& code) { service().share_code(code); }
+std::vector<WorkerReport> Coordinator::report_workers() {
+  const std::lock_guard lock(state().mutex);
+  return state_->breakage ? std::vector<WorkerReport>() : state_->scheduler->report_workers();
+}
 
-void Coordinator::share_data(const SharedBlobs& changes) { service().share_data(changes); }
+void Coordinator::share_code(const SharedBlobs& code) {
+  state().request([&](PoolScheduler& scheduler) { scheduler.share_code(code); });
+}
 
-JobId Coordinator::open(JobSpec spec) { return service().open(std::move(spec)); }
+void Coordinator::share_data(const SharedBlobs& changes) {
+  state().request([&](PoolScheduler& scheduler) { scheduler.share_data(changes); });
+}
+
+JobId Coordinator::open(JobSpec spec) {
+  const std::lock_guard lock(state().mutex);
+  if (state_->breakage) throw PoolBroken(*state_->breakage);
+  return state_->scheduler->open(std::move(spec));
+}
 
 void Coordinator::push(JobId job, Range range, const ItemBlock& block, Index first,
                        FlushPolicy flush_policy) {
-  service().push(job, range, block, first, flush_policy);
+  state().request([&](PoolScheduler& scheduler) { scheduler.push(job, range, block, first, flush_policy); });
 }
 
 ItemDemand Coordinator::wait_for_item_demand(JobId job, std::size_t ahead_bytes, TimePoint deadline) {
-  return service().wait_for_item_demand(job, ahead_bytes, deadline);
+  std::unique_lock lock(state().mutex);
+  ItemDemand demand = ItemDemand::later;
+  state_->changed.wait_until(lock, deadline, [&] {
+    return (demand = state_->scheduler->item_demand(job, ahead_bytes)) != ItemDemand::later;
+  });
+  return demand;
 }
 
-void Coordinator::complete(JobId job) { service().complete(job); }
+void Coordinator::complete(JobId job) {
+  state().request([&](PoolScheduler& scheduler) { scheduler.complete(job); });
+}
 
-void Coordinator::resume(JobId job) { service().resume(job); }
+void Coordinator::resume(JobId job) {
+  state().request([&](PoolScheduler& scheduler) { scheduler.set_paused(job, false); });
+}
 
-void Coordinator::stop(JobId job, Running running) { service().stop(job, running); }
+void Coordinator::stop(JobId job, Running running) {
+  state().request([&](PoolScheduler& scheduler) { scheduler.stop(job, running); });
+}
 
-bool Coordinator::withdraw(JobId job, Index index) { return service().withdraw(job, index); }
+bool Coordinator::withdraw(JobId job, Index index) {
+  bool withdrawn = false;
+  state().request([&](PoolScheduler& scheduler) { withdrawn = scheduler.withdraw(job, index); });
+  return withdrawn;
+}
 
-bool Coordinator::has_started(JobId job, Index index) { return service().has_started(job, index); }
+bool Coordinator::has_started(JobId job, Index index) {
+  const std::lock_guard lock(state().mutex);
+  return state_->scheduler->has_started(job, index);
+}
 
 std::optional<Outcome> Coordinator::await(JobId job, Index index, Duration timeout) {
-  return service().await(job, index, timeout);
+  LocalScheduler* const local = state().local;
+  if (local == nullptr) return std::nullopt;
+  std::unique_lock lock(state_->mutex);
+  if (state_->breakage || local->interception != nullptr) return std::nullopt;
+  PoolScheduler::Interception wanted{job, index, std::nullopt};
+  local->interception = &wanted;
+  local->set_polling(true);
+  const TimePoint deadline = Clock::now() + timeout;
+  const auto poll = [&] { state_->change([&] { local->poll(); }); };
+  for (poll(); !wanted.outcome && !state_->breakage && Clock::now() < deadline; poll()) {
+    lock.unlock();
+    ::sched_yield();
+    lock.lock();
+  }
+  state_->change([&] { local->set_polling(false); });
+  poll();
+  local->interception = nullptr;
+  return std::move(wanted.outcome);
 }
 
-bool Coordinator::wait_until_idle(TimePoint deadline) { return service().wait_until_idle(deadline); }
+bool Coordinator::wait_until_idle(TimePoint deadline) {
+  std::unique_lock lock(state().mutex);
+  return state_->changed.wait_until(lock, deadline, [&] { return !state_->scheduler->has_jobs(); });
+}
 
 void Coordinator::close() {
-  if (!is_inherited()) service_->close();
+  if (is_inherited()) return;
+  const std::lock_guard closing(state_->closing);
+  std::unique_lock lock(state_->mutex);
+  state_->break_down("the pool has been shut down");
+  lock.unlock();
+  if (state_->thread.joinable()) state_->thread.join();
+}
+
+void Coordinator::with_lock(FunctionRef<void()> call) {
+  const std::lock_guard lock(state().mutex);
+  state_->change(call);
+  if (state_->breakage) throw PoolBroken(*state_->breakage);
 }
 
 }  // namespace fanfold::detail

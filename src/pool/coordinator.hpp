@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "base/function_ref.hpp"
 #include "pool/inbox.hpp"
 #include "pool/item_block.hpp"
 #include "pool/pool_spec.hpp"
@@ -9,7 +10,7 @@
 
 namespace fanfold::detail {
 
-class PoolService;
+class PoolScheduler;
 
 struct JobSpec {
   /// For `Workload::load`.
@@ -44,6 +45,7 @@ class Coordinator {
  public:
   /// On MPI, a rank other than 0 serves pools here, and then throws `Dismissed`.
   explicit Coordinator(const PoolSpec& spec);
+  explicit Coordinator(std::unique_ptr<PoolScheduler> scheduler);
   Coordinator(const Coordinator&) = delete;
   Coordinator& operator=(const Coordinator&) = delete;
   ~Coordinator();
@@ -51,7 +53,7 @@ class Coordinator {
   /// On all hosts together.
   unsigned workers() const;
   std::vector<WorkerReport> report_workers();
-  bool spans_hosts() const { return spans_hosts_; }
+  bool spans_hosts() const;
   /// Whether this is a fork of the process that made the pool. The pool is then of no use.
   bool is_inherited() const;
   /// Throws `PoolBroken` if it is.
@@ -88,12 +90,17 @@ class Coordinator {
   /// Ends every job and process. Repeatable.
   void close();
 
- private:
-  PoolService& service() const;
+  /// Runs `call` with the pool's lock held, so that the caller may use the scheduler that it gave to the
+  /// constructor. Throws `PoolBroken` if the pool is broken, or if `call` throws and so breaks it.
+  void with_lock(FunctionRef<void()> call);
 
-  std::unique_ptr<PoolService> service_;
+ private:
+  struct State;
+  State& state() const;
+
+  /// On the heap, because a forked child must not destroy the lock and the thread.
+  std::unique_ptr<State> state_;
   unsigned generation_;
-  bool spans_hosts_;
 };
 
 }  // namespace fanfold::detail

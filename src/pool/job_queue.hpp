@@ -4,19 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "base/clock.hpp"
-#include "base/range.hpp"
+#include "pool/job_rotation.hpp"
 
 namespace fanfold::detail {
-
-struct JobPolicy {
-  std::uint64_t tries = 1;
-  std::optional<Duration> timeout;
-  /// The least time between two starts.
-  Duration delay{};
-  /// No task starts after this many have failed for good.
-  std::optional<Index> halt_after;
-};
 
 /// What a runner measured of a batch.
 struct BatchCost {
@@ -27,11 +17,11 @@ struct BatchCost {
 };
 
 /// The tasks of one job that wait for a runner, what each has used up, and how many make a batch.
-class JobQueue {
+class JobQueue : public JobState {
  public:
   static constexpr unsigned max_crashes = 3;
 
-  explicit JobQueue(const JobPolicy& job_policy) : policy(job_policy) {}
+  using JobState::JobState;
 
   /// No batch spans two ranges, unless the second `continues` the first.
   void add(Range range, bool continues);
@@ -44,6 +34,7 @@ class JobQueue {
   bool is_waiting(Index index) const;
   void clear();
   Index waiting() const { return waiting_count_; }
+  bool has_waiting() const { return waiting_count_ > 0; }
 
   struct Assignment {
     Range range;
@@ -63,17 +54,9 @@ class JobQueue {
   /// Counts a runner that died holding this task before it could start. True while that may be chance.
   bool excuse(Index index, std::size_t runners);
 
-  JobPolicy policy;
   /// Handed out and not yet settled.
   Index in_flight = 0;
-  Index failures = 0;
-  bool complete = false;
-  bool paused = false;
-  bool stopped = false;
-  bool halted = false;
-  bool has_turn = false;
   std::optional<TimePoint> kill_at;
-  TimePoint next_start;
 
  private:
   struct Used {

@@ -138,7 +138,7 @@ class Simulation {
     add_runner();
   }
 
-  void give_up(const Dispatcher::GiveUp& order) {
+  void give_up(const GiveUp& order) {
     Job& job = jobs_.at(order.job);
     EXPECT_FALSE(job.end);
     ++job.settlements.at(order.failure.index);
@@ -166,7 +166,7 @@ class Simulation {
       std::visit(Overloaded{[this](const Dispatcher::Assign& order) { assign(order); },
                             [this](const Dispatcher::Recall& order) { recall(order); },
                             [this](const Dispatcher::Kill& order) { runners_.at(order.runner).dead = true; },
-                            [this](const Dispatcher::GiveUp& order) { give_up(order); },
+                            [this](const GiveUp& order) { give_up(order); },
                             [this](const Dispatcher::End& order) { jobs_.at(order.job).end = order; }},
                  *next);
     }

@@ -177,7 +177,7 @@ class Cluster {
     while (const auto order = dispatcher.next_order(now))
       std::visit([this](const auto& given) { obey(given); }, *order);
   }
-  void obey(const Dispatcher::GiveUp& order) { fail(order.failure); }
+  void obey(const GiveUp& order) { fail(order.failure); }
   void obey(const HostDispatcher::End& order) { end = order; }
 
   void obey(const HostDispatcher::Assign& order) {

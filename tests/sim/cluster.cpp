@@ -145,13 +145,13 @@ class Incarnation : public Actor {
       for (auto& [job, given] : doomed_.extract(left->host).mapped()->given)
         studies_[numbers_.at(job)].hosts_lost.push_back(std::move(given));
     }
-    scheduler_.hear(news);
+    scheduler_.handle_event(news);
     hub_.wake_soon();
   }
 
   void serve() {
     for (SimulatedRun& run : runs_) run.tend();
-    hub_.wake_by(scheduler_.tend());
+    hub_.wake_by(scheduler_.advance());
     if (!scheduler_.has_jobs()) hub_.wake_by(World::now() + 20ms);
     for (auto& [id, frame] : scheduler_.take_output().frames) {
       if (links_.contains(id) || doomed_.contains(id))

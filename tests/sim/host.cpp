@@ -81,9 +81,9 @@ void FakeCrew::tend(TimePoint /*now*/, std::vector<IpcEvent>& events, std::vecto
 
 Host::Host(World& world, std::deque<Study>& studies, unsigned runners, const Ties& ties)
     : world_(world),
-      runners_(runners),
       ties_(ties),
-      runner_set_(world, *this, studies, runners, pool_thread_, ties.die) {
+      runner_set_(new FakeCrew(world, *this, studies, runners, pool_thread_, ties.die)),
+      scheduler_(std::unique_ptr<RunnerSet>(runner_set_), runners, World::now) {
   pool_thread_.wake_soon();
 }
 
@@ -103,16 +103,11 @@ void Host::retire() {
 
 void Host::die() {
   is_alive = false;
-  runner_set_.kill_all();
-}
-
-JobId Host::open(JobSpec spec) {
-  pool_thread_.wake_soon();
-  return scheduler_.open(std::move(spec));
+  runner_set_->kill_all();
 }
 
 void Host::serve_pool() {
-  const TimePoint next = scheduler_.tend();
+  const TimePoint next = scheduler_.advance();
   if (scheduler_.has_jobs()) pool_thread_.wake_by(next);
   if (!agent_core_) agent_thread_.wake_soon();
   pass_on_outcomes();
@@ -126,8 +121,9 @@ void Host::pass_on_outcomes() {
 void Host::serve_agent() {
   if (!is_invited_ || !scheduler_.has_had_runners()) return;
   if (!agent_core_)
-    agent_core_.emplace(0, AgentCore::Dependencies{*this, inbox_, [](StagingSpec&) { return true; },
-                                                   ties_.reply, World::now});
+    agent_core_.emplace(0,
+                        AgentCore::Dependencies{scheduler_, [](FunctionRef<void()> call) { call(); }, inbox_,
+                                                [](StagingSpec&) { return true; }, ties_.reply, World::now});
   if (!outcomes_.empty()) agent_core_->collect(std::exchange(outcomes_, {}));
   for (; !frames_.empty(); frames_.pop_front()) {
     if (world_.one_in(8)) scheduler_.poll();

@@ -33,6 +33,8 @@ class FakeCrew final : public RunnerIpc, public RunnerSet {
   void set_polling(bool /*polling*/) override {}
   void expel(MemberId member, std::vector<IpcEvent>& events) override;
 
+  RunnerIpc& ipc() override { return *this; }
+  void share_blobs(const SharedBlobs& /*changes*/) override {}
   unsigned slot_of(RunnerId /*id*/) const override { return 0; }
   void mark_ready(RunnerId /*id*/) override {}
   void note_progress() override {}
@@ -57,7 +59,7 @@ class FakeCrew final : public RunnerIpc, public RunnerSet {
 };
 
 /// A real agent core and local scheduler. Their two threads take turns in any order.
-class Host final : public Actor, private Workshop {
+class Host final : public Actor {
  public:
   struct Ties {
     std::function<void(Packet)> reply;
@@ -69,32 +71,20 @@ class Host final : public Actor, private Workshop {
   void take(Packet frame);
   void retire();
   void die();
-  FakeCrew& runner_set() { return runner_set_; }
+  FakeCrew& runner_set() { return *runner_set_; }
 
  private:
   void serve_pool();
   void serve_agent();
   void pass_on_outcomes();
 
-  unsigned workers() override { return runners_; }
-  JobId open(JobSpec spec) override;
-  void push(JobId job, Range range, const ItemBlock& block, Index first, FlushPolicy flush_policy) override {
-    scheduler_.push(job, range, block, first, flush_policy);
-  }
-  void resume(JobId job) override { scheduler_.resume(job); }
-  void stop(JobId job, Coordinator::Running running) override { scheduler_.stop(job, running); }
-  Index lookahead(JobId job) override { return scheduler_.lookahead(job); }
-  std::vector<Range> take_back(JobId job, Index max_count) override {
-    return scheduler_.take_back(job, max_count);
-  }
-
   World& world_;
-  unsigned runners_;
   Ties ties_;
   Sleeper pool_thread_{world_, *this, [this] { serve_pool(); }};
   Sleeper agent_thread_{world_, *this, [this] { serve_agent(); }};
-  FakeCrew runner_set_;
-  LocalScheduler scheduler_{runner_set_, runner_set_, runners_, World::now};
+  /// Owned by the scheduler.
+  FakeCrew* runner_set_;
+  LocalScheduler scheduler_;
   std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
   std::deque<Outcome> outcomes_;
   std::deque<Packet> frames_;

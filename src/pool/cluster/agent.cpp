@@ -65,15 +65,21 @@ PoolSpec Agent::pool_spec(AgentConfig config) const {
 
 void Agent::live(AgentConfig config) {
   bool is_fit = false;
-  std::optional<LocalPool> pool;
+  std::optional<Coordinator> pool;
+  LocalScheduler* scheduler = nullptr;
   try {
     const PoolSpec spec = pool_spec(std::move(config));
     is_fit = true;
-    pool.emplace(spec, check_pool(spec), liveness_period());
-    while (!is_closing_ && !is_retiring_ && !pool->is_ready()) inbox_->take(Clock::now() + starting_period);
-    if (!is_closing_ && !is_retiring_) serve(*pool);
+    auto started = start_local_scheduler(spec, check_pool(spec), liveness_period());
+    scheduler = started.get();
+    pool.emplace(std::move(started));
+    for (bool is_ready = false; !is_closing_ && !is_retiring_; inbox_->take(Clock::now() + starting_period)) {
+      pool->with_lock([&] { is_ready = scheduler->has_had_runners(); });
+      if (is_ready) break;
+    }
+    if (!is_closing_ && !is_retiring_) serve(*pool, *scheduler);
   } catch (...) {
-    fault_ = {!is_fit || (pool && pool->is_unfit()) ? FrameKind::unfit : FrameKind::broken,
+    fault_ = {!is_fit || (pool && scheduler->is_unfit()) ? FrameKind::unfit : FrameKind::broken,
               describe_current_exception()};
     PacketWriter frame = start_frame(pool_, fault_->kind);
     frame.put_text(fault_->reason);
@@ -84,16 +90,17 @@ void Agent::live(AgentConfig config) {
   has_ended_ = true;
 }
 
-void Agent::serve(LocalPool& pool) {
+void Agent::serve(Coordinator& pool, LocalScheduler& scheduler) {
   const auto prepare = [this](StagingSpec& staging_spec) {
     return !host_config_.is_away || staging_client_->prepare(staging_spec);
   };
-  AgentCore agent_core(pool_, {pool, inbox_, prepare, reply_, real_time});
+  const auto with_lock = [&pool](FunctionRef<void()> call) { pool.with_lock(call); };
+  AgentCore agent_core(pool_, {scheduler, with_lock, inbox_, prepare, reply_, real_time});
   staging_client_ = std::make_unique<StagingClient>(HostCache::Sender{
       [&](const auto& chunks) { return fetch(agent_core, chunks); }, [&] { stay_in_touch(agent_core, {}); }});
   for (; !is_closing_ && !agent_core.has_ended(); agent_core.tend()) {
     agent_core.collect(inbox_->take(Clock::now() + agent_core.timeout()));
-    pool.is_ready();
+    pool.with_lock([] {});  // throws if the pool has broken
     // Waiting for files may have used up the wake-up for frames that came meanwhile.
     for (std::deque<Packet> frames = take_frames(); !frames.empty(); frames = take_frames()) {
       for (Packet& frame : frames) obey(pool, agent_core, std::move(frame));
@@ -131,7 +138,7 @@ std::deque<Packet> Agent::take_frames() {
   return std::exchange(frames_, {});
 }
 
-void Agent::obey(LocalPool& pool, AgentCore& agent_core, Packet frame) {
+void Agent::obey(Coordinator& pool, AgentCore& agent_core, Packet frame) {
   if (is_closing_) return;
   if (is_retiring_) agent_core.retire();
   if (FrameHead::of(frame).kind != FrameKind::blobs) return agent_core.obey(std::move(frame));

@@ -2,10 +2,10 @@
 
 #include <atomic>
 #include <functional>
+#include <thread>
 
 #include "pool/cluster/agent_core.hpp"
 #include "pool/cluster/staging_client.hpp"
-#include "pool/local/local_pool.hpp"
 
 namespace fanfold::detail {
 
@@ -46,11 +46,11 @@ class Agent {
  private:
   void live(AgentConfig config);
   PoolSpec pool_spec(AgentConfig config) const;
-  void serve(LocalPool& pool);
+  void serve(Coordinator& pool, LocalScheduler& scheduler);
   void stay_in_touch(AgentCore& agent_core, TimePoint deadline);
   std::optional<std::vector<Blob>> fetch(AgentCore& agent_core, const std::vector<BlobChunk>& chunks);
   std::deque<Packet> take_frames();
-  void obey(LocalPool& pool, AgentCore& agent_core, Packet frame);
+  void obey(Coordinator& pool, AgentCore& agent_core, Packet frame);
 
   const PoolNumber pool_;
   const HostConfig host_config_;

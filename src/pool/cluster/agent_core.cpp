@@ -13,7 +13,7 @@ constexpr Duration busy_period = 10ms;
 
 AgentCore::AgentCore(PoolNumber pool, Dependencies dependencies)
     : pool_(pool), dependencies_(std::move(dependencies)) {
-  send(start_frame(pool_, FrameKind::ready, dependencies_.workshop.workers()));
+  send(start_frame(pool_, FrameKind::ready, scheduler_.workers()));
 }
 
 Duration AgentCore::timeout() const { return is_busy_ ? busy_period : pulse_period; }
@@ -26,7 +26,11 @@ void AgentCore::tend() {
   is_busy_ = false;
   for (auto& [id, job] : jobs_) {
     if (job.agent_job.is_empty()) continue;
-    if (job.local) job.agent_job.set_lookahead(dependencies_.workshop.lookahead(*job.local));
+    if (const std::optional<JobId> local = job.local) {
+      Index lookahead = 0;
+      dependencies_.with_lock([&] { lookahead = scheduler_.lookahead(*local); });
+      job.agent_job.set_lookahead(lookahead);
+    }
     give_back(job, has_retired_ ? max_tasks : job.agent_job.surplus());
     report(id, job);
     is_busy_ = is_busy_ || !job.agent_job.is_empty();
@@ -45,15 +49,15 @@ void AgentCore::obey(Packet frame) {
   const auto id = in.get<JobId>();
   if (kind == FrameKind::assign) return assign(id, in, bytes);
   if (kind == FrameKind::open_job) return open(id, in);
-  Job& job = jobs_.at(id);
+  ServedJob& job = jobs_.at(id);
   if (kind == FrameKind::recall) {
     give_back(job, in.get<Index>());
     report(id, job);
     return send(start_frame(pool_, FrameKind::recalled));
   }
   const bool closes = kind == FrameKind::close_job;
-  if (job.local)
-    dependencies_.workshop.stop(*job.local, closes || in.get<bool>() ? Running::kill : Running::finish);
+  const Running running = closes || in.get<bool>() ? Running::kill : Running::finish;
+  if (job.local) dependencies_.with_lock([&] { scheduler_.stop(*job.local, running); });
   if (!closes) return;
   if (job.local) jobs_by_local_id_.erase(*job.local);
   jobs_.erase(id);
@@ -65,26 +69,26 @@ void AgentCore::open(JobId id, PacketReader& in) {
   policy.delay = {};  // the coordinator keeps it, for all hosts together
   StagingSpec staging_spec = StagingSpec::read(in);
   const bool is_void = !dependencies_.prepare(staging_spec);
-  jobs_.emplace(id,
-                Job{{decode(in), header, policy, dependencies_.inbox, true, false, std::move(staging_spec)},
-                    {header, dependencies_.workshop.workers()},
+  jobs_.emplace(
+      id, ServedJob{{decode(in), header, policy, dependencies_.inbox, true, false, std::move(staging_spec)},
+                    {header, scheduler_.workers()},
                     std::nullopt,
                     is_void});
 }
 
 void AgentCore::assign(JobId id, PacketReader& in, std::size_t bytes) {
-  Job& job = jobs_.at(id);
+  ServedJob& job = jobs_.at(id);
   const auto range = in.get<Range>();
   job.agent_job.receive(range, bytes);
   if (has_retired_ || job.is_void) return job.agent_job.give_back(range);
   if (!job.local) {
-    job.local = dependencies_.workshop.open(job.spec);
+    dependencies_.with_lock([&] { job.local = scheduler_.open(job.spec); });
     jobs_by_local_id_.emplace(*job.local, id);
   }
   for (Index first = range.lo; first < range.hi; first += block_.size()) {
     block_.read(in);
-    dependencies_.workshop.push(*job.local, {first, first + block_.size()}, block_, first,
-                                FlushPolicy::at_once);
+    const Range tasks{first, first + block_.size()};
+    dependencies_.with_lock([&] { scheduler_.push(*job.local, tasks, block_, first, FlushPolicy::at_once); });
   }
   block_.reset(0);
 }
@@ -96,7 +100,7 @@ void AgentCore::collect(std::deque<Outcome> outcomes) {
     const auto known = jobs_by_local_id_.find(outcomes.front().job);
     if (known == jobs_by_local_id_.end()) continue;
     heard_of.insert(known->first);
-    Job& job = jobs_.at(known->second);
+    ServedJob& job = jobs_.at(known->second);
     std::visit(Overloaded{[&](FoldNode& node) { job.agent_job.add(std::move(node), now); },
                           [&](Ended& ended) {
                             if (ended.breakage) throw PoolBroken(*ended.breakage);
@@ -107,16 +111,17 @@ void AgentCore::collect(std::deque<Outcome> outcomes) {
                           [&](auto& other) { job.agent_job.add(std::move(other)); }},
                outcomes.front().content);
   }
-  for (const JobId local : heard_of) dependencies_.workshop.resume(local);
+  for (const JobId local : heard_of) dependencies_.with_lock([&] { scheduler_.set_paused(local, false); });
 }
 
-void AgentCore::give_back(Job& job, Index max_count) {
+void AgentCore::give_back(ServedJob& job, Index max_count) {
   if (max_count == 0 || !job.local) return;
-  for (const Range range : dependencies_.workshop.take_back(*job.local, max_count))
-    job.agent_job.give_back(range);
+  std::vector<Range> taken;
+  dependencies_.with_lock([&] { taken = scheduler_.take_back(*job.local, max_count); });
+  for (const Range range : taken) job.agent_job.give_back(range);
 }
 
-void AgentCore::report(JobId id, Job& job) {
+void AgentCore::report(JobId id, ServedJob& job) {
   const TimePoint now = dependencies_.now();
   if (!job.agent_job.wants_to_report(now)) return;
   PacketWriter frame = start_frame(pool_, FrameKind::report, id);

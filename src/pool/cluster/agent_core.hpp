@@ -4,7 +4,7 @@
 
 #include "pool/cluster/agent_job.hpp"
 #include "pool/cluster/frames.hpp"
-#include "pool/workshop.hpp"
+#include "pool/local/local_scheduler.hpp"
 
 namespace fanfold::detail {
 
@@ -13,7 +13,9 @@ namespace fanfold::detail {
 class AgentCore {
  public:
   struct Dependencies {
-    Workshop& workshop;
+    /// The scheduler of this host's runners, and a function that runs a call under that scheduler's lock.
+    LocalScheduler& scheduler;
+    std::function<void(FunctionRef<void()>)> with_lock;
     /// For the outcomes that `collect` wants.
     std::shared_ptr<Inbox> inbox;
     /// As `StagingClient::prepare`. It may call `collect`, `tend` and `send` meanwhile.
@@ -40,7 +42,7 @@ class AgentCore {
   bool has_ended() const { return has_retired_ && !is_busy_; }
 
  private:
-  struct Job {
+  struct ServedJob {
     JobSpec spec;
     AgentJob agent_job;
     /// In the workshop. None before the first tasks, and after it has stopped or halted there.
@@ -51,12 +53,13 @@ class AgentCore {
 
   void open(JobId id, PacketReader& in);
   void assign(JobId id, PacketReader& in, std::size_t bytes);
-  void give_back(Job& job, Index max_count);
-  void report(JobId id, Job& job);
+  void give_back(ServedJob& job, Index max_count);
+  void report(JobId id, ServedJob& job);
 
   const PoolNumber pool_;
   const Dependencies dependencies_;
-  std::map<JobId, Job> jobs_;
+  LocalScheduler& scheduler_ = dependencies_.scheduler;
+  std::map<JobId, ServedJob> jobs_;
   std::map<JobId, JobId> jobs_by_local_id_;
   ItemBlock block_;
   bool is_busy_ = false;

@@ -3,7 +3,7 @@
 #include "base/overloaded.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "pool/pool_service.hpp"
+#include "pool/cluster/agent.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail {
@@ -15,12 +15,35 @@ constexpr unsigned max_fruitless_outages = 3;
 
 }  // namespace
 
-ClusterScheduler::ClusterScheduler(AgentConfig config, Gateway::Plan plan, ReadClock now, LogSink log_sink)
-    : config_(std::move(config)), plan_(std::move(plan)), now_(now), log_sink_(std::move(log_sink)) {
+std::unique_ptr<ClusterScheduler> start_cluster_scheduler(const AgentConfig& config,
+                                                          std::unique_ptr<Gateway> gateway,
+                                                          const std::shared_ptr<HostEventQueue>& event_queue,
+                                                          LogSink log_sink) {
+  const Gateway::Plan plan = gateway->plan();
+  HostConnections connections{event_queue, std::move(gateway), nullptr};
+  if (plan.own_workers > 0) {
+    AgentConfig own = config;
+    own.devices = plan.own_devices;
+    connections.own_agent = std::make_shared<Agent>(
+        plan.pool, std::move(own), HostConfig{std::identity(), plan.own_workers, false},
+        [event_queue](Packet frame) {
+          event_queue->put(HostEventQueue::HostMessage{own_host, std::move(frame)});
+        });
+  }
+  return std::make_unique<ClusterScheduler>(config, plan, real_time, std::move(log_sink),
+                                            std::move(connections));
+}
+
+ClusterScheduler::ClusterScheduler(AgentConfig config, Gateway::Plan plan, ReadClock now, LogSink log_sink,
+                                   HostConnections connections)
+    : PoolScheduler(plan.workers, now, std::move(log_sink)),
+      config_(std::move(config)),
+      plan_(std::move(plan)),
+      connections_(std::move(connections)) {
   if (plan_.own_workers > 0) hosts_.emplace(own_host, "the coordinator's host");
 }
 
-std::vector<WorkerReport> ClusterScheduler::report_workers() const {
+std::vector<WorkerReport> ClusterScheduler::report_workers() {
   std::vector<WorkerReport> reports;
   reports.reserve(hosts_.size());
   for (const auto& [host, name] : hosts_) reports.push_back({host, name, dispatcher_.state_of(host)});
@@ -53,16 +76,13 @@ void ClusterScheduler::send_blobs(HostId host, const SharedBlobs& contents) {
   output_.frames.emplace_back(host, frame.finish());
 }
 
-JobId ClusterScheduler::open(JobSpec spec) {
-  const JobId job = ++last_job_;
-  PacketWriter introduction = start_frame(plan_.pool, FrameKind::open_job, job, spec.header, spec.policy);
-  spec.staging_spec.write(introduction);
+Packet ClusterScheduler::define_job(JobId job, JobSpec& spec) {
+  PacketWriter definition = start_frame(plan_.pool, FrameKind::open_job, job, spec.header, spec.policy);
+  spec.staging_spec.write(definition);
   staging_server_.add(job, std::move(spec.staging_spec.inputs));
-  encode(introduction, spec.program);
-  jobs_.emplace(job, Job{introduction.finish(), {}, std::move(spec.inbox), spec.bounded});
+  encode(definition, spec.program);
   dispatcher_.open_job(job, spec.policy);
-  dispatcher_.set_paused(job, spec.starts_paused);
-  return job;
+  return definition.finish();
 }
 
 void ClusterScheduler::push(JobId job, Range range, const ItemBlock& block, Index first,
@@ -72,21 +92,12 @@ void ClusterScheduler::push(JobId job, Range range, const ItemBlock& block, Inde
   dispatcher_.add(job, range, flush_policy == FlushPolicy::gather ? now_() + gathering_time : TimePoint());
 }
 
-ItemDemand ClusterScheduler::item_demand(JobId job, std::size_t ahead_bytes) const {
-  if (!dispatcher_.takes_tasks(job)) return ItemDemand::never;
-  const std::size_t bytes = jobs_.at(job).items.bytes();
-  const bool is_short = dispatcher_.is_short(job, bytes >= max_item_bytes);
-  return is_short || bytes < ahead_bytes ? ItemDemand::now : ItemDemand::later;
+void ClusterScheduler::stop(JobId job, Coordinator::Running running) {
+  dispatcher_.stop(job, running == Coordinator::Running::kill);
 }
 
-bool ClusterScheduler::withdraw(JobId job, Index index) {
-  const bool withdrawn = dispatcher_.withdraw(job, index);
-  if (withdrawn) jobs_.at(job).items.settle({index, index + 1});
-  return withdrawn;
-}
-
-void ClusterScheduler::hear(HostEventQueue::HostEvent news) {
-  std::visit([this](auto& item) { handle(item); }, news);
+void ClusterScheduler::handle_event(HostEventQueue::HostEvent event) {
+  std::visit([this](auto& content) { handle(content); }, event);
 }
 
 void ClusterScheduler::handle(const HostEventQueue::HostJoined& joined) {
@@ -202,15 +213,9 @@ void ClusterScheduler::handle_report(HostId host, PacketReader& in, std::size_t 
   dispatcher_.set_credit(host, job, credit);
 }
 
-void ClusterScheduler::deliver(Outcome outcome, Range settled, std::size_t bytes, std::size_t files) {
-  Job& job = jobs_.at(outcome.job);
-  job.items.settle(settled);
-  // Decided before the outcome is put, so that whoever takes it resumes the job afterwards.
-  if (job.bounded && job.inbox->is_full()) dispatcher_.set_paused(outcome.job, true);
-  job.inbox->put(std::move(outcome), bytes, files);
-}
-
-TimePoint ClusterScheduler::tend() {
+TimePoint ClusterScheduler::advance() {
+  for (; !events_.empty(); events_.pop_front()) handle_event(std::move(events_.front()));
+  workers_ = std::max(plan_.workers, dispatcher_.runners());
   const TimePoint now = now_();
   if (refusal_ && has_jobs() && now >= refusal_->second)
     throw PoolBroken(refusal_->first + ". No other has come");
@@ -219,40 +224,61 @@ TimePoint ClusterScheduler::tend() {
     dispatcher_.tick(now);
   }
   while (std::optional<HostDispatcher::Order> order = dispatcher_.next_order(now))
-    std::visit([this](auto& given) { obey(given); }, *order);
+    std::visit([this](auto& given) { execute(given); }, *order);
   return has_jobs() ? std::min(next_tick_, dispatcher_.next_start().value_or(next_tick_)) : now + 1s;
 }
 
-void ClusterScheduler::obey(const HostDispatcher::Assign& order) {
-  const Job& job = jobs_.at(order.job);
-  if (order.introduces) output_.frames.emplace_back(order.host, job.introduction);
+void ClusterScheduler::execute(const HostDispatcher::Assign& order) {
+  const OpenJob& job = jobs_.at(order.job);
+  if (order.introduces) output_.frames.emplace_back(order.host, job.definition);
   PacketWriter frame = start_frame(plan_.pool, FrameKind::assign, order.job, order.range);
   job.items.write_blocks(frame, order.range);
   output_.frames.emplace_back(order.host, frame.finish());
 }
 
-void ClusterScheduler::obey(const HostDispatcher::Recall& order) {
+void ClusterScheduler::execute(const HostDispatcher::Recall& order) {
   send(order.host, FrameKind::recall, order.job, order.count);
 }
 
-void ClusterScheduler::obey(const HostDispatcher::Stop& order) {
+void ClusterScheduler::execute(const HostDispatcher::Stop& order) {
   send(order.host, FrameKind::stop_job, order.job, order.kill);
 }
 
-void ClusterScheduler::obey(Dispatcher::GiveUp& order) {
-  const Range task{order.failure.index, order.failure.index + 1};
-  deliver({order.job, protocol::Failed{std::move(order.failure), {}}}, task);
-}
-
-void ClusterScheduler::obey(const HostDispatcher::End& order) {
+void ClusterScheduler::execute(const HostDispatcher::End& order) {
   for (const HostId host : order.hosts) send(host, FrameKind::close_job, order.job);
   staging_server_.remove(order.job);
-  jobs_.extract(order.job).mapped().inbox->put({order.job, Ended{order.halted, std::nullopt}});
+  end_job(order.job, order.halted);
+}
+
+void ClusterScheduler::wait(std::unique_lock<std::mutex>& lock, TimePoint deadline) {
+  Output output = take_output();
+  lock.unlock();
+  transmit(std::move(output));
+  events_ = connections_.event_queue->take(deadline);
+  lock.lock();
+}
+
+void ClusterScheduler::transmit(Output output) const {
+  for (auto& [host, frame] : output.frames) {
+    host == own_host ? connections_.own_agent->take(std::move(frame))
+                     : connections_.gateway->send(host, std::exchange(frame, {}));
+  }
+  for (const std::string& warning : output.warnings) print_message("warning: " + warning);
+}
+
+void ClusterScheduler::shut_down() {
+  try {
+    transmit(take_output());
+  } catch (...) {
+    // The pool has ended already, and every job has been given the first cause.
+  }
+  events_.clear();
+  connections_.own_agent.reset();
+  connections_.gateway.reset();
 }
 
 void ClusterScheduler::abandon(const std::string& reason) {
-  for (auto& [id, job] : jobs_) job.inbox->put({id, Ended{false, reason}});
-  jobs_.clear();
+  PoolScheduler::abandon(reason);
   dispatcher_ = {};
   for (const auto& entry : std::exchange(hosts_, {})) send(entry.first, FrameKind::close_pool);
 }

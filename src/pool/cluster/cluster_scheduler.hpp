@@ -1,34 +1,45 @@
+// The scheduling policy for many hosts: it connects the `HostDispatcher` to an agent on each host. Each agent
+// runs the tasks that it gets on a pool of its own, with a `LocalScheduler`.
 #pragma once
 
 #include "pool/cluster/gateway.hpp"
 #include "pool/cluster/staging_server.hpp"
-#include "pool/coordinator.hpp"
-#include "pool/item_store.hpp"
+#include "pool/scheduler.hpp"
 
 namespace fanfold::detail {
 
-/// Joins the `HostDispatcher` to the world, as `LocalScheduler` does one level down. It is not thread-safe
-/// and never waits. It throws `PoolBroken` when no host is left and none can come.
-class ClusterScheduler {
+class Agent;
+
+/// The I/O of a `ClusterScheduler`. The simulator leaves this empty, and calls `handle_event` and
+/// `take_output` itself.
+struct HostConnections {
+  std::shared_ptr<HostEventQueue> event_queue;
+  std::unique_ptr<Gateway> gateway;
+  /// Null if the coordinator's host runs no tasks.
+  std::shared_ptr<Agent> own_agent;
+};
+
+/// A send to a host may block, so calls only queue their frames, and `wait` sends the frames after it has
+/// released the pool's lock. `advance` throws `PoolBroken` when no host is left and no host can join.
+class ClusterScheduler final : public PoolScheduler {
  public:
-  ClusterScheduler(AgentConfig config, Gateway::Plan plan, ReadClock now, LogSink log_sink = {});
+  ClusterScheduler(AgentConfig config, Gateway::Plan plan, ReadClock now, LogSink log_sink = {},
+                   HostConnections connections = {});
 
-  std::vector<WorkerReport> report_workers() const;
-  void share_code(const SharedBlobs& code);
-  void share_data(const SharedBlobs& changes);
-  JobId open(JobSpec spec);
-  void push(JobId job, Range range, const ItemBlock& block, Index first, FlushPolicy flush_policy);
-  ItemDemand item_demand(JobId job, std::size_t ahead_bytes) const;
-  bool withdraw(JobId job, Index index);
+  std::vector<WorkerReport> report_workers() override;
+  void share_code(const SharedBlobs& code) override;
+  void share_data(const SharedBlobs& changes) override;
+  void push(JobId job, Range range, const ItemBlock& block, Index first, FlushPolicy flush_policy) override;
+  void stop(JobId job, Coordinator::Running running) override;
+  bool has_started(JobId job, Index index) override { return !dispatcher_.is_waiting(job, index); }
+  TimePoint advance() override;
+  void wait(std::unique_lock<std::mutex>& lock, TimePoint deadline) override;
+  void wake() override { connections_.event_queue->wake(); }
+  void abandon(const std::string& reason) override;
+  void shut_down() override;
+
   HostDispatcher& dispatcher() { return dispatcher_; }
-  bool has_jobs() const { return !jobs_.empty(); }
-
-  void hear(HostEventQueue::HostEvent news);
-  /// Carries out the dispatcher's orders, and returns when it is next needed.
-  TimePoint tend();
-  /// Ends every job with this breakage, and dismisses the hosts.
-  void abandon(const std::string& reason);
-
+  void handle_event(HostEventQueue::HostEvent event);
   struct Output {
     std::vector<std::pair<HostId, Packet>> frames;
     std::vector<std::string> warnings;
@@ -36,12 +47,11 @@ class ClusterScheduler {
   Output take_output() { return std::exchange(output_, {}); }
 
  private:
-  struct Job {
-    Packet introduction;
-    ItemStore items;
-    std::shared_ptr<Inbox> inbox;
-    bool bounded = false;
-  };
+  Packet define_job(JobId job, JobSpec& spec) override;
+  JobState* find_job(JobId job) override { return dispatcher_.find_job(job); }
+  void update_job(JobId job) override { dispatcher_.update_job(job); }
+  bool is_short(JobId job, bool saves_memory) override { return dispatcher_.is_short(job, saves_memory); }
+  bool remove_unstarted(JobId job, Index index) override { return dispatcher_.withdraw(job, index); }
 
   void handle(const HostEventQueue::HostJoined& joined);
   void handle(HostEventQueue::HostMessage& message);
@@ -54,13 +64,13 @@ class ClusterScheduler {
   void offer(HostId host, const SharedBlobs& code);
   void send_blobs(HostId host, const SharedBlobs& contents);
   void drop_host(HostId host, const std::optional<std::string>& how);
-  void deliver(Outcome outcome, Range settled, std::size_t bytes = 0, std::size_t files = 0);
+  void transmit(Output output) const;
 
-  void obey(const HostDispatcher::Assign& order);
-  void obey(const HostDispatcher::Recall& order);
-  void obey(const HostDispatcher::Stop& order);
-  void obey(Dispatcher::GiveUp& order);
-  void obey(const HostDispatcher::End& order);
+  using PoolScheduler::execute;
+  void execute(const HostDispatcher::Assign& order);
+  void execute(const HostDispatcher::Recall& order);
+  void execute(const HostDispatcher::Stop& order);
+  void execute(const HostDispatcher::End& order);
   template <class... Fields>
   void send(HostId host, FrameKind kind, const Fields&... fields) {
     output_.frames.emplace_back(host, start_frame(plan_.pool, kind, fields...).finish());
@@ -68,13 +78,12 @@ class ClusterScheduler {
 
   AgentConfig config_;
   Gateway::Plan plan_;
-  ReadClock now_;
-  LogSink log_sink_;
+  HostConnections connections_;
+  /// What `wait` has received for the next `advance`. Only the pool's thread uses it.
+  std::deque<HostEventQueue::HostEvent> events_;
   HostDispatcher dispatcher_;
   StagingServer staging_server_;
   SharedBlobs shared_;
-  std::unordered_map<JobId, Job> jobs_;
-  JobId last_job_ = 0;
   /// The names of those that serve the pool, or are starting to.
   std::map<HostId, std::string> hosts_;
   /// Those that cost tasks since another host last settled one.
@@ -84,5 +93,12 @@ class ClusterScheduler {
   TimePoint next_tick_;
   Output output_;
 };
+
+/// A cluster scheduler on a real gateway. It starts an agent on this host if the gateway's plan has runners
+/// here.
+std::unique_ptr<ClusterScheduler> start_cluster_scheduler(const AgentConfig& config,
+                                                          std::unique_ptr<Gateway> gateway,
+                                                          const std::shared_ptr<HostEventQueue>& event_queue,
+                                                          LogSink log_sink);
 
 }  // namespace fanfold::detail

@@ -40,47 +40,26 @@ std::optional<HostDispatcher::Order> HostDispatcher::next_order(TimePoint now) {
   return order;
 }
 
-std::optional<TimePoint> HostDispatcher::next_start() const {
-  if (delayed_.empty()) return std::nullopt;
-  return delayed_.begin()->first;
-}
-
 bool HostDispatcher::assign(TimePoint now) {
-  while (!delayed_.empty() && delayed_.begin()->first <= now)
-    turns_.push_back(delayed_.extract(delayed_.begin()).mapped());
-  for (; !turns_.empty() && !with_room_.empty(); turns_.pop_front()) {
-    const JobId id = turns_.front();
-    Job* job = find_job(id);
-    if (job == nullptr) continue;
-    if (now < job->next_start) {
-      delayed_.emplace(job->next_start, id);
-      continue;
-    }
-    if (job->waiting.empty() || job->paused) {
-      job->has_turn = false;
-      continue;
-    }
-    const HostId host = with_room_.begin()->second;
-    const Range range = next_assignment(id, hosts_.at(host));
-    if (range.empty()) return false;  // all jobs wait, or no host would ever have the room
-
-    turns_.pop_front();
-    job->has_turn = false;
-    job->next_start = now + job->policy.delay;
-    job->waiting.remove(range);
-    const auto [share, is_new] = hosts_.at(host).shares.try_emplace(id);
-    share->second.held.add(range);
-    if (is_new) job->hosts.insert(host);
-    orders_.emplace_back(Assign{host, id, range, is_new});
-    classify(host);
-    update_job(id);
-    return true;
-  }
-  return false;
+  const auto [id, job] = current_turn(now, !with_room_.empty());
+  if (job == nullptr) return false;
+  const HostId host = with_room_.begin()->second;
+  const Range range = next_assignment(id, hosts_.at(host));
+  // The job keeps its turn, and all jobs wait. Otherwise other jobs would keep every host too full for it.
+  if (range.empty()) return false;
+  end_turn(*job, now);
+  job->waiting.remove(range);
+  const auto [share, is_new] = hosts_.at(host).shares.try_emplace(id);
+  share->second.held.add(range);
+  if (is_new) job->hosts.insert(host);
+  orders_.emplace_back(Assign{host, id, range, is_new});
+  classify(host);
+  update_job(id);
+  return true;
 }
 
 Range HostDispatcher::next_assignment(JobId id, Host& host) {
-  const Job& job = jobs_.at(id);
+  const ClusterTasks& job = jobs_.at(id);
   Range range = job.waiting.next();
   std::size_t losses = 0;
   while (losses < free_losses && job.struck[losses].contains(range.lo)) ++losses;
@@ -106,7 +85,7 @@ Range HostDispatcher::next_assignment(JobId id, Host& host) {
 // For each host that has an idle runner and nothing to take, one of the most crowded gives up half of what
 // waits there.
 void HostDispatcher::balance() {
-  if (!turns_.empty() || !delayed_.empty()) return;
+  if (has_turns()) return;
   auto hungry = std::distance(with_room_.begin(), with_room_.lower_bound({1.0, 0}));
   if (hungry == 0) return;
   std::vector<std::pair<double, HostId>> crowded;

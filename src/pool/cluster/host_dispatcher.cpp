@@ -13,16 +13,9 @@ constexpr Duration longest_tick = 100ms;
 
 }  // namespace
 
-HostDispatcher::Job* HostDispatcher::find_job(JobId id) {
-  const auto found = jobs_.find(id);
-  return found == jobs_.end() ? nullptr : &found->second;
-}
-
-void HostDispatcher::open_job(JobId id, const JobPolicy& policy) { jobs_[id].policy = policy; }
-
 void HostDispatcher::add(JobId id, Range range, TimePoint start) {
   if (!takes_tasks(id)) return;
-  Job& job = jobs_.at(id);
+  ClusterTasks& job = jobs_.at(id);
   if (job.waiting.empty()) job.next_start = std::max(job.next_start, start);
   job.unsettled.add(range);
   job.waiting.add(range);
@@ -30,17 +23,17 @@ void HostDispatcher::add(JobId id, Range range, TimePoint start) {
 }
 
 void HostDispatcher::complete(JobId id) {
-  if (Job* job = find_job(id)) job->complete = true;
+  if (ClusterTasks* job = find_job(id)) job->complete = true;
   update_job(id);
 }
 
 void HostDispatcher::set_paused(JobId id, bool paused) {
-  if (Job* job = find_job(id)) job->paused = paused;
+  if (ClusterTasks* job = find_job(id)) job->paused = paused;
   update_job(id);
 }
 
 void HostDispatcher::stop(JobId id, bool kill) {
-  Job* job = find_job(id);
+  ClusterTasks* job = find_job(id);
   if (job == nullptr || (job->stopped && !kill)) return;
   job->stopped = true;
   job->waiting = {};
@@ -62,17 +55,14 @@ bool HostDispatcher::is_waiting(JobId id, Index index) const {
 bool HostDispatcher::takes_tasks(JobId id) const { return jobs_.contains(id) && !jobs_.at(id).stopped; }
 
 bool HostDispatcher::is_short(JobId id, bool sparing) const {
-  const Job& job = jobs_.at(id);
+  const ClusterTasks& job = jobs_.at(id);
   return job.waiting.count() < std::max(1U, runners_) * (sparing ? 1 : 2 + job.depth / 2);
 }
 
 void HostDispatcher::update_job(JobId id) {
-  Job* job = find_job(id);
+  ClusterTasks* job = find_job(id);
   if (job == nullptr) return;
-  if (!job->waiting.empty()) {
-    if (!job->paused && !std::exchange(job->has_turn, true)) turns_.push_back(id);
-    return;
-  }
+  if (job->has_waiting()) return request_turn(id, *job);
   const auto is_awaited = [&](HostId host) {
     return hosts_.at(host).trusted && !hosts_.at(host).shares.at(id).held.empty();
   };
@@ -125,7 +115,7 @@ std::string_view HostDispatcher::state_of(HostId id) const {
 // Which of a lost host's tasks were running is not known, so all are struck. `next_assignment` narrows it
 // down.
 void HostDispatcher::strike(JobId id, Range range, const std::string& how) {
-  Job* job = find_job(id);
+  ClusterTasks* job = find_job(id);
   if (job == nullptr || job->stopped) return;
   for (std::size_t losses = job->struck.size(); losses-- > 0;) {
     const RangeSet& before = losses == 0 ? job->unsettled : job->struck[losses - 1];
@@ -137,7 +127,7 @@ void HostDispatcher::strike(JobId id, Range range, const std::string& how) {
       const std::string message =
           fmt::format("its host {}, and the task has now crashed {} times on a host of its own", how,
                       JobQueue::max_crashes);
-      orders_.emplace_back(Dispatcher::GiveUp{id, {index, FailureKind::crash, message, {}}});
+      orders_.emplace_back(GiveUp{id, {index, FailureKind::crash, message, {}}});
       settle(id, {index, index + 1}, true);
     }
   }
@@ -146,7 +136,7 @@ void HostDispatcher::strike(JobId id, Range range, const std::string& how) {
 // Applies the rule to tasks that a trusted host no longer holds.
 void HostDispatcher::release(JobId id, Range range) {
   if (!takes_tasks(id)) return;
-  Job& job = jobs_.at(id);
+  ClusterTasks& job = jobs_.at(id);
   for (const Range part : job.unsettled.parts_in(range)) job.waiting.add(part);
   if (job.doubled.parts_in(range).empty()) return;
   for (const HostId host : job.hosts) {
@@ -177,16 +167,14 @@ void HostDispatcher::heard(HostId id) {
 }
 
 void HostDispatcher::settle(JobId id, Range range, bool failed) {
-  Job& job = jobs_.at(id);
+  ClusterTasks& job = jobs_.at(id);
   job.unsettled.remove(range);
   job.waiting.remove(range);
-  if (!failed || ++job.failures != job.policy.halt_after || job.stopped) return;
-  job.halted = true;
-  stop(id, false);
+  if (failed && job.count_failure()) stop(id, false);
 }
 
 bool HostDispatcher::settled(HostId host, JobId id, Range range, bool failed) {
-  const Job* job = find_job(id);
+  const ClusterTasks* job = find_job(id);
   if (job == nullptr) return false;
   hosts_.at(host).shares.at(id).held.remove(range);
   const bool counts = job->unsettled.contains(range);
@@ -205,7 +193,7 @@ void HostDispatcher::returned(HostId host, JobId id, Range range) {
 }
 
 void HostDispatcher::set_credit(HostId host, JobId id, Credit credit) {
-  Job* job = find_job(id);
+  ClusterTasks* job = find_job(id);
   if (job == nullptr) return;
   if (job->policy.delay > Duration{}) credit.depth = 1;  // so that a task starts when it arrives
   job->depth = credit.depth;

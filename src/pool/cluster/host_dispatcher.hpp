@@ -7,8 +7,12 @@
 
 namespace fanfold::detail {
 
-/// Never reused.
+/// Never reused: a worker that comes back after it was lost is a new host.
 using HostId = std::uint64_t;
+
+/// A task that was on this many lost hosts then runs alone on a host, and each further loss counts as a crash
+/// of that task.
+inline constexpr unsigned free_host_losses = 3;
 
 /// What an agent says of its share of a job.
 struct Credit {
@@ -18,17 +22,35 @@ struct Credit {
   Index finished = 0;
 };
 
+/// Where each task of a job is, as the coordinator sees it.
+struct ClusterTasks : JobState {
+  using JobState::JobState;
+  bool has_waiting() const { return !waiting.empty(); }
+
+  /// The tasks for which no outcome has been counted yet.
+  RangeSet unsettled;
+  /// The unsettled tasks that no trusted host holds.
+  RangeSet waiting;
+  /// Entry k has the tasks that were on more than k lost hosts.
+  std::array<RangeSet, free_host_losses + JobQueue::max_crashes> struck;
+  /// The tasks that may be on two hosts at once. For any other task, `release` need not search all hosts.
+  RangeSet doubled;
+  /// The hosts that have the job's definition.
+  std::set<HostId> hosts;
+  /// The latest `Credit::depth` of any host.
+  Index depth = 1;
+};
+
 /// Decides which host holds which tasks, and which of their outcomes count. Like `Dispatcher`, it has no I/O
 /// and no clock.
 ///
 /// Its one rule: an unsettled task waits here unless a trusted host holds it. A silent host is not trusted,
 /// so its tasks run elsewhere too, and the first outcome counts.
-class HostDispatcher {
+class HostDispatcher : public JobRotation<ClusterTasks> {
  public:
   /// The silence after which a host is no longer trusted.
   static constexpr Duration timeout = 3s;
-  /// A task that was on this many lost hosts runs alone, and each further loss is a crash of its own.
-  static constexpr unsigned free_losses = 3;
+  static constexpr unsigned free_losses = free_host_losses;
 
   struct Assign {
     HostId host;
@@ -55,10 +77,10 @@ class HostDispatcher {
     /// Those that know the job. They may still be running tasks that others have settled.
     std::set<HostId> hosts;
   };
-  using Order = std::variant<Assign, Recall, Stop, Dispatcher::GiveUp, End>;
+  using Order = std::variant<Assign, Recall, Stop, GiveUp, End>;
 
   // A call about a job that has ended does nothing.
-  void open_job(JobId id, const JobPolicy& policy);
+  void update_job(JobId id);
   /// No task of the job leaves before `start`, if none was waiting.
   void add(JobId id, Range range, TimePoint start = {});
   void complete(JobId id);
@@ -94,30 +116,8 @@ class HostDispatcher {
   void tick(TimePoint now);
   /// The next order, after handing out work if there is none.
   std::optional<Order> next_order(TimePoint now);
-  /// When a delayed task is due, if one is waiting.
-  std::optional<TimePoint> next_start() const;
-  bool has_jobs() const { return !jobs_.empty(); }
 
  private:
-  struct Job {
-    JobPolicy policy;
-    RangeSet unsettled;
-    RangeSet waiting;
-    /// Entry k has the tasks that were on more than k lost hosts.
-    std::array<RangeSet, free_losses + JobQueue::max_crashes> struck;
-    /// Those that may be on two hosts. Only for these must all hosts be asked who holds them.
-    RangeSet doubled;
-    std::set<HostId> hosts;
-    Index failures = 0;
-    /// The last that a host asked for.
-    Index depth = 1;
-    TimePoint next_start;
-    bool complete = false;
-    bool paused = false;
-    bool stopped = false;
-    bool halted = false;
-    bool has_turn = false;
-  };
   struct Share {
     RangeSet held;
     Credit credit;
@@ -145,8 +145,6 @@ class HostDispatcher {
     double crowding = 0;
   };
 
-  Job* find_job(JobId id);
-  void update_job(JobId id);
   void classify(HostId id);
   void release(JobId id, Range range);
   void set_trusted(HostId id, bool trusted);
@@ -157,9 +155,6 @@ class HostDispatcher {
   Range next_assignment(JobId id, Host& host);
   void balance();
 
-  std::unordered_map<JobId, Job> jobs_;
-  std::deque<JobId> turns_;
-  std::multimap<TimePoint, JobId> delayed_;
   std::unordered_map<HostId, Host> hosts_;
   /// The least crowded comes first.
   std::set<std::pair<double, HostId>> with_room_;

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "pool/local/dispatcher.hpp"
+#include "pool/job_rotation.hpp"
 #include "pool/pool_spec.hpp"
 #include "staging/host_cache.hpp"
 

@@ -15,18 +15,11 @@ constexpr Duration longest_observation = 100ms;
 
 }  // namespace
 
-void Dispatcher::open_job(JobId job, const JobPolicy& policy) { jobs_.emplace(job, JobQueue(policy)); }
-
-JobQueue* Dispatcher::find_job(JobId job) {
-  const auto found = jobs_.find(job);
-  return found == jobs_.end() ? nullptr : &found->second;
-}
-
 void Dispatcher::update_job(JobId job) {
   JobQueue* queue = find_job(job);
   if (queue == nullptr) return;
-  if (queue->waiting() > 0) {
-    if (!queue->paused && !std::exchange(queue->has_turn, true)) turns_.push_back(job);
+  if (queue->has_waiting()) {
+    request_turn(job, *queue);
   } else if (queue->in_flight == 0 && (queue->complete || queue->stopped)) {
     orders_.emplace_back(End{job, queue->halted});
     jobs_.erase(job);
@@ -43,19 +36,15 @@ void Dispatcher::stop_job(JobId job, std::optional<TimePoint> kill_at) {
   update_job(job);
 }
 
-std::optional<Dispatcher::JoinSpec> Dispatcher::locate(JobId job, Index index) const {
+std::optional<Dispatcher::TaskLocation> Dispatcher::locate(JobId job, Index index) const {
   for (const auto& [id, runner] : runners_) {
     for (const Batch& batch : runner.batches) {
       if (batch.job == job && Range{batch.unsettled, batch.range.hi}.contains(index)) {
-        return JoinSpec{id, batch.number, index - batch.range.lo};
+        return TaskLocation{id, batch.number, index - batch.range.lo};
       }
     }
   }
   return std::nullopt;
-}
-
-void Dispatcher::recall(const JoinSpec& from) {
-  orders_.emplace_back(Recall{from.runner, from.batch, from.offset, false});
 }
 
 void Dispatcher::recall_all(RunnerId id, std::optional<JobId> only) {
@@ -63,7 +52,7 @@ void Dispatcher::recall_all(RunnerId id, std::optional<JobId> only) {
   const std::vector<Batch>& batches = runners_.at(id).batches;
   for (auto batch = batches.rbegin(); batch != batches.rend(); ++batch) {
     if (only.value_or(batch->job) == batch->job && batch->started < batch->range.size())
-      recall({id, batch->number, 0});
+      orders_.emplace_back(Recall{id, batch->number, 0, false});
   }
 }
 
@@ -115,14 +104,7 @@ void Dispatcher::charge(const Batch& batch, Index index, FailureKind kind, const
                         to_seconds(queue.policy.timeout.value_or(Duration{})))
           : fmt::format("its runner {}, and the task has now crashed {} times", how, JobQueue::max_crashes);
   orders_.emplace_back(GiveUp{batch.job, {index, kind, message, {}}});
-  note_failure(batch.job);
-}
-
-void Dispatcher::note_failure(JobId job) {
-  JobQueue& queue = jobs_.at(job);
-  if (++queue.failures != queue.policy.halt_after || queue.stopped) return;
-  queue.halted = true;
-  stop_job(job);
+  if (queue.count_failure()) stop_job(batch.job);
 }
 
 void Dispatcher::succeeded(RunnerId id, Index count) {
@@ -143,7 +125,7 @@ bool Dispatcher::failed(RunnerId id, FailureKind kind) {
     classify(id);
   }
   const bool last_try = !jobs_.at(batch.job).retry(batch.unsettled++, kind);
-  if (last_try) note_failure(batch.job);
+  if (last_try && jobs_.at(batch.job).count_failure()) stop_job(batch.job);
   update_job(batch.job);
   return last_try;
 }
@@ -254,38 +236,19 @@ std::optional<Dispatcher::Order> Dispatcher::next_order(TimePoint now) {
   return order;
 }
 
-std::optional<TimePoint> Dispatcher::next_start() const {
-  if (delayed_.empty()) return std::nullopt;
-  return delayed_.begin()->first;
-}
-
 bool Dispatcher::assign(TimePoint now) {
-  while (!delayed_.empty() && delayed_.begin()->first <= now)
-    turns_.push_back(delayed_.extract(delayed_.begin()).mapped());
-  while (!turns_.empty() && !(idle_.empty() && with_room_.empty())) {
-    const JobId job = turns_.front();
-    turns_.pop_front();
-    JobQueue* queue = find_job(job);
-    if (queue == nullptr) continue;
-    if (now < queue->next_start) {
-      delayed_.emplace(queue->next_start, job);
-      continue;
-    }
-    queue->has_turn = false;
-    if (queue->waiting() == 0 || queue->paused) continue;
-
-    const RunnerId id = idle_.empty() ? *with_room_.begin() : idle_.back();
-    Runner& runner = runners_.at(id);
-    const auto [range, attempt] = queue->take(runners_.size());
-    const bool delays = queue->policy.delay > Duration{};
-    queue->next_start = now + queue->policy.delay;
-    runner.batches.push_back({runner.next_number, job, range, range.lo, 0, queue->is_brief() && !delays});
-    orders_.emplace_back(Assign{id, runner.next_number++, job, range, attempt, runner.failures});
-    classify(id);
-    update_job(job);
-    return true;
-  }
-  return false;
+  const auto [job, queue] = current_turn(now, !idle_.empty() || !with_room_.empty());
+  if (queue == nullptr) return false;
+  end_turn(*queue, now);
+  const RunnerId id = idle_.empty() ? *with_room_.begin() : idle_.back();
+  Runner& runner = runners_.at(id);
+  const auto [range, attempt] = queue->take(runners_.size());
+  const bool delays = queue->policy.delay > Duration{};
+  runner.batches.push_back({runner.next_number, job, range, range.lo, 0, queue->is_brief() && !delays});
+  orders_.emplace_back(Assign{id, runner.next_number++, job, range, attempt, runner.failures});
+  classify(id);
+  update_job(job);
+  return true;
 }
 
 void Dispatcher::steal() {

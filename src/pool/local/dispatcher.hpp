@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -13,7 +12,6 @@
 
 namespace fanfold::detail {
 
-using JobId = std::uint64_t;
 using RunnerId = std::uint32_t;
 /// Counts each runner's batches.
 using BatchNumber = std::uint32_t;
@@ -30,7 +28,7 @@ struct TaskCursor {
 
 /// Decides which runner runs what, and who pays for a failure. It has no I/O and no clock: calls are events,
 /// and what must be done in return piles up as orders.
-class Dispatcher {
+class Dispatcher : public JobRotation<JobQueue> {
  public:
   static constexpr std::size_t max_batches_per_runner = 2;
 
@@ -55,11 +53,6 @@ class Dispatcher {
   struct Kill {
     RunnerId runner;
   };
-  /// A task has failed for good without a word from its runner.
-  struct GiveUp {
-    JobId job;
-    Failure failure;
-  };
   /// Every task of the job is settled, or will never run. The job is forgotten.
   struct End {
     JobId job;
@@ -67,21 +60,17 @@ class Dispatcher {
   };
   using Order = std::variant<Assign, Recall, Kill, GiveUp, End>;
 
-  void open_job(JobId job, const JobPolicy& policy);
-  /// Null once the job has ended. Call `update_job` after changing it.
-  JobQueue* find_job(JobId job);
   void update_job(JobId job);
   /// Starts no more of its tasks, and kills the runners of those that outlast `kill_at`.
   void stop_job(JobId job, std::optional<TimePoint> kill_at = std::nullopt);
 
-  struct JoinSpec {
+  struct TaskLocation {
     RunnerId runner;
     BatchNumber batch;
     Index offset;
   };
   /// Where an unsettled task is, if it has been assigned.
-  std::optional<JoinSpec> locate(JobId job, Index index) const;
-  void recall(const JoinSpec& from);
+  std::optional<TaskLocation> locate(JobId job, Index index) const;
 
   void add_runner(RunnerId id);
   /// The runner is dying: it gets no more work.
@@ -103,9 +92,6 @@ class Dispatcher {
 
   /// The next order, after handing out work if there is none.
   std::optional<Order> next_order(TimePoint now);
-  /// When a delayed task is due, if one is waiting.
-  std::optional<TimePoint> next_start() const;
-  bool has_jobs() const { return !jobs_.empty(); }
 
  private:
   struct Batch {
@@ -145,13 +131,8 @@ class Dispatcher {
   void recall_all(RunnerId id, std::optional<JobId> only = std::nullopt);
   void shorten(Batch& batch, Index hi);
   void charge(const Batch& batch, Index index, FailureKind kind, const std::string& how);
-  void note_failure(JobId job);
   void kill(RunnerId id, TaskCursor culprit);
 
-  std::unordered_map<JobId, JobQueue> jobs_;
-  /// The jobs that may have tasks to hand out. They take turns.
-  std::deque<JobId> turns_;
-  std::multimap<TimePoint, JobId> delayed_;
   std::unordered_map<RunnerId, Runner> runners_;
   /// The last one is the warmest.
   std::vector<RunnerId> idle_;

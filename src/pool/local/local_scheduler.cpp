@@ -2,26 +2,32 @@
 
 #include "base/overloaded.hpp"
 #include "base/text.hpp"
-#include "pool/pool_service.hpp"
+#include "pool/local/runner_supervisor.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold::detail {
 namespace {
 
 // How often busy runners are looked at, which is also the precision of time-outs.
-constexpr Duration look_period = 25ms;
+constexpr Duration observation_period = 25ms;
 // A stopped job's runners get this long to finish and report before they are killed.
 constexpr Duration grace_period = 100ms;
 
 }  // namespace
 
-LocalScheduler::LocalScheduler(RunnerIpc& ipc, RunnerSet& runner_set, unsigned workers, ReadClock now,
+std::unique_ptr<LocalScheduler> start_local_scheduler(const PoolSpec& spec, const PoolSize& size,
+                                                      Duration liveness) {
+  return std::make_unique<LocalScheduler>(std::make_unique<RunnerSupervisor>(spec, size, liveness),
+                                          size.workers, real_time, spec.log_sink);
+}
+
+LocalScheduler::LocalScheduler(std::unique_ptr<RunnerSet> runner_set, unsigned workers, ReadClock now,
                                LogSink log_sink)
-    : ipc_(ipc), runner_set_(runner_set), workers_(workers), now_(now), log_sink_(std::move(log_sink)) {}
+    : PoolScheduler(workers, now, std::move(log_sink)), runner_set_(std::move(runner_set)) {}
 
 std::vector<WorkerReport> LocalScheduler::report_workers() {
   std::vector<WorkerReport> reports;
-  for (const auto& [id, member] : runner_set_.members()) {
+  for (const auto& [id, member] : runner_set_->members()) {
     reports.push_back(
         {member.slot,
          fmt::format("runner {}, process {}", member.slot + 1, member.control_block().process.load()),
@@ -32,22 +38,21 @@ std::vector<WorkerReport> LocalScheduler::report_workers() {
   return reports;
 }
 
-JobId LocalScheduler::open(JobSpec spec) {
-  const JobId job = spec.header.job = ++last_job_;
+Packet LocalScheduler::define_job(JobId job, JobSpec& spec) {
+  if (std::exchange(is_dormant_, false)) ipc_.wake();
+  spec.header.job = job;
   spec.header.halts = spec.policy.halt_after.has_value();
   PacketWriter definition;
   definition.put(spec.header);
   spec.staging_spec.write(definition);
   encode(definition, spec.program);
-  jobs_.emplace(job, Job{definition.finish(), {}, std::move(spec.inbox), spec.bounded});
   dispatcher_.open_job(job, spec.policy);
-  dispatcher_.find_job(job)->paused = spec.starts_paused;
-  return job;
+  return definition.finish();
 }
 
 void LocalScheduler::push(JobId job, Range range, const ItemBlock& block, Index first,
                           FlushPolicy flush_policy) {
-  JobQueue* queue = dispatcher_.find_job(job);
+  JobQueue* queue = find_job(job);
   if (queue == nullptr || queue->stopped) return;
   if (flush_policy == FlushPolicy::gather && queue->waiting() == 0)
     queue->next_start = now_() + gathering_time;
@@ -56,64 +61,49 @@ void LocalScheduler::push(JobId job, Range range, const ItemBlock& block, Index 
     queue->add(part, joins);
     range.lo = part.hi;
   }
-  dispatcher_.update_job(job);
-  obey();
+  update_job(job);
 }
 
-ItemDemand LocalScheduler::item_demand(JobId job, std::size_t ahead_bytes) {
-  const JobQueue* queue = dispatcher_.find_job(job);
-  if (queue == nullptr || queue->stopped) return ItemDemand::never;
-  const std::size_t bytes = jobs_.at(job).items.bytes();
-  const Index wanted = Index{workers_} * (bytes < max_item_bytes ? 2 * queue->batch_size() : 1);
-  return queue->waiting() < wanted || bytes < ahead_bytes ? ItemDemand::now : ItemDemand::later;
+bool LocalScheduler::is_short(JobId job, bool saves_memory) {
+  const JobQueue& queue = *find_job(job);
+  return queue.waiting() < Index{workers()} * (saves_memory ? 1 : 2 * queue.batch_size());
 }
 
-void LocalScheduler::complete(JobId job) {
-  if (JobQueue* queue = dispatcher_.find_job(job)) queue->complete = true;
+void LocalScheduler::update_job(JobId job) {
   dispatcher_.update_job(job);
-  obey();
-}
-
-void LocalScheduler::resume(JobId job) {
-  if (JobQueue* queue = dispatcher_.find_job(job)) queue->paused = false;
-  dispatcher_.update_job(job);
-  obey();
+  execute_orders();
 }
 
 void LocalScheduler::stop(JobId job, Coordinator::Running running) {
   const bool kill = running == Coordinator::Running::kill;
   dispatcher_.stop_job(job, kill ? std::optional(now_() + grace_period) : std::nullopt);
-  obey();
+  execute_orders();
 }
 
-bool LocalScheduler::withdraw(JobId job, Index index) {
+bool LocalScheduler::remove_unstarted(JobId job, Index index) {
   if (const auto place = dispatcher_.locate(job, index); place && !has_started(job, index)) {
-    obey(Dispatcher::Recall{place->runner, place->batch, place->offset, false});
+    execute(Dispatcher::Recall{place->runner, place->batch, place->offset, false});
   }
-  JobQueue* queue = dispatcher_.find_job(job);
-  const bool withdrawn = queue != nullptr && queue->withdraw(index);
-  if (withdrawn) jobs_.at(job).items.settle({index, index + 1});
-  dispatcher_.update_job(job);
-  obey();
-  return withdrawn;
+  JobQueue* queue = find_job(job);
+  return queue != nullptr && queue->withdraw(index);
 }
 
 bool LocalScheduler::has_started(JobId job, Index index) {
   if (const auto place = dispatcher_.locate(job, index)) {
     return place->offset <
-           runner_set_.members().at(place->runner).control_block().extent(place->batch).started;
+           runner_set_->members().at(place->runner).control_block().extent(place->batch).started;
   }
-  const JobQueue* queue = dispatcher_.find_job(job);
+  const JobQueue* queue = find_job(job);
   return queue == nullptr || !queue->is_waiting(index);
 }
 
 Index LocalScheduler::lookahead(JobId job) {
-  const JobQueue* queue = dispatcher_.find_job(job);
+  const JobQueue* queue = find_job(job);
   return queue == nullptr ? 0 : queue->lookahead();
 }
 
 std::vector<Range> LocalScheduler::take_back(JobId job, Index max_count) {
-  JobQueue* queue = dispatcher_.find_job(job);
+  JobQueue* queue = find_job(job);
   if (queue == nullptr) return {};
   std::vector<Range> taken = queue->take_back(max_count);
   for (const Range range : taken) jobs_.at(job).items.settle(range);
@@ -124,27 +114,29 @@ void LocalScheduler::poll() {
   ipc_.poll(events_);
   if (events_.empty()) return;
   handle_events();
-  obey();
+  execute_orders();
 }
 
-TimePoint LocalScheduler::tend() {
-  next_tending_ = {};
+TimePoint LocalScheduler::advance() {
+  next_advance_ = {};
   poll();
   const TimePoint now = now_();
   std::vector<RunnerSet::Loss> losses;
-  runner_set_.tend(now, events_, losses);
+  runner_set_->tend(now, events_, losses);
   handle_events();
   for (const RunnerSet::Loss& loss : losses)
     dispatcher_.lose_runner(loss.runner, loss.last,
                             exiting_.erase(loss.runner) > 0 ? std::nullopt : loss.how);
-  if (now >= next_look_) {
-    next_look_ = now + look_period;
-    for (const auto& [id, member] : runner_set_.members()) {
+  if (now >= next_observation_) {
+    next_observation_ = now + observation_period;
+    for (const auto& [id, member] : runner_set_->members()) {
       if (dispatcher_.is_busy(id)) dispatcher_.observe(id, member.control_block().task_cursor(), now);
     }
   }
-  obey();
-  return next_tending_ = std::min(next_look_, dispatcher_.next_start().value_or(next_look_));
+  execute_orders();
+  next_advance_ = std::min(next_observation_, dispatcher_.next_start().value_or(next_observation_));
+  is_dormant_ = !has_jobs();
+  return is_dormant_ ? now + 1s : next_advance_;
 }
 
 void LocalScheduler::handle_events() {
@@ -153,7 +145,7 @@ void LocalScheduler::handle_events() {
     if (const auto* departed = std::get_if<Departed>(&event)) {
       // Its tasks wait for the fork server's word, which says how it died and that it runs no more.
       dispatcher_.retire_runner(departed->member);
-      runner_set_.kill(departed->member, departed->cause == Departed::Cause::fell_silent);
+      runner_set_->kill(departed->member, departed->cause == Departed::Cause::fell_silent);
     }
   }
   events_.clear();
@@ -175,16 +167,16 @@ void LocalScheduler::handle(IpcMessage& message) {
   is_unfit_ = message.tag == protocol::unfit;
   if (is_unfit_) throw PoolBroken(PacketReader(std::move(message.packet)).string());
   has_had_runners_ = true;
-  runner_set_.mark_ready(message.from);
+  runner_set_->mark_ready(message.from);
   dispatcher_.add_runner(message.from);
 }
 
 void LocalScheduler::handle_report(RunnerId runner, Packet report) {
-  runner_set_.note_progress();
+  runner_set_->note_progress();
   std::size_t bytes = report.size();
   std::size_t files = protocol::files_in(report);
   const JobId job = dispatcher_.job_of(runner);
-  const unsigned slot = runner_set_.slot_of(runner);
+  const unsigned slot = runner_set_->slot_of(runner);
   const auto pass_on = [&](auto content, Range settled) {
     deliver({job, std::move(content), slot}, settled, std::exchange(bytes, 0), std::exchange(files, 0));
   };
@@ -207,35 +199,20 @@ void LocalScheduler::handle_report(RunnerId runner, Packet report) {
   }
 }
 
-void LocalScheduler::deliver(Outcome outcome, Range settled, std::size_t bytes, std::size_t files) {
-  const JobId id = outcome.job;
-  Job& job = jobs_.at(id);
-  if (!settled.empty()) job.items.settle(settled);
-  if (interception != nullptr && interception->job == id &&
-      settled == Range{interception->index, interception->index + 1}) {
-    interception->outcome = std::move(outcome);
-    return;
-  }
-  // Decided before the outcome is put, so that whoever takes it resumes the job afterwards.
-  JobQueue* queue = job.bounded ? dispatcher_.find_job(id) : nullptr;
-  if (queue != nullptr && job.inbox->is_full()) queue->paused = true;
-  job.inbox->put(std::move(outcome), bytes, files);
-}
-
-void LocalScheduler::obey() {
+void LocalScheduler::execute_orders() {
   const TimePoint now = now_();
   while (std::optional<Dispatcher::Order> order = dispatcher_.next_order(now)) {
-    std::visit([this](auto& given) { obey(given); }, *order);
+    std::visit([this](auto& given) { execute(given); }, *order);
   }
-  if (const auto start = dispatcher_.next_start(); start && *start < next_tending_) {
-    next_tending_ = *start;
+  if (const auto start = dispatcher_.next_start(); start && *start < next_advance_) {
+    next_advance_ = *start;
     ipc_.wake();
   }
 }
 
-void LocalScheduler::obey(const Dispatcher::Assign& order) {
-  RunnerSet::Member& member = runner_set_.members().at(order.runner);
-  const Job& job = jobs_.at(order.job);
+void LocalScheduler::execute(const Dispatcher::Assign& order) {
+  RunnerSet::Member& member = runner_set_->members().at(order.runner);
+  const OpenJob& job = jobs_.at(order.job);
   if (member.jobs.insert(order.job).second) ipc_.send(order.runner, protocol::open_job, job.definition);
   member.control_block().begin(order.batch, order.range.size());
   PacketWriter header;
@@ -243,33 +220,27 @@ void LocalScheduler::obey(const Dispatcher::Assign& order) {
   ipc_.send(order.runner, protocol::batch, job.items.finish_batch(header, order.range));
 }
 
-void LocalScheduler::obey(const Dispatcher::Recall& order) {
-  const auto member = runner_set_.members().find(order.runner);
-  if (member == runner_set_.members().end()) return;
+void LocalScheduler::execute(const Dispatcher::Recall& order) {
+  const auto member = runner_set_->members().find(order.runner);
+  if (member == runner_set_->members().end()) return;
   const auto [started, size] = member->second.control_block().cut(order.batch, order.keep, order.half);
   dispatcher_.recalled(order.runner, order.batch, started, size);
 }
 
-void LocalScheduler::obey(const Dispatcher::Kill& order) { runner_set_.kill(order.runner, false); }
+void LocalScheduler::execute(const Dispatcher::Kill& order) { runner_set_->kill(order.runner, false); }
 
-void LocalScheduler::obey(Dispatcher::GiveUp& order) {
-  const Range task{order.failure.index, order.failure.index + 1};
-  deliver({order.job, protocol::Failed{std::move(order.failure), {}}}, task);
-}
-
-void LocalScheduler::obey(const Dispatcher::End& order) {
-  for (auto& [id, member] : runner_set_.members()) {
+void LocalScheduler::execute(const Dispatcher::End& order) {
+  for (auto& [id, member] : runner_set_->members()) {
     if (member.jobs.erase(order.job) == 0) continue;
     PacketWriter message;
     message.put(order.job);
     ipc_.send(id, protocol::close_job, message.finish());
   }
-  jobs_.extract(order.job).mapped().inbox->put({order.job, Ended{order.halted, std::nullopt}});
+  end_job(order.job, order.halted);
 }
 
-void LocalScheduler::abandon_jobs(const std::string& reason) {
-  for (auto& [id, job] : jobs_) job.inbox->put({id, Ended{false, reason}});
-  jobs_.clear();
+void LocalScheduler::abandon(const std::string& reason) {
+  PoolScheduler::abandon(reason);
   dispatcher_ = {};
   events_.clear();
 }

@@ -1,86 +1,80 @@
+// The scheduling policy for one host: it connects the `Dispatcher` to the runner processes.
 #pragma once
 
-#include <unordered_map>
 #include <unordered_set>
 
-#include "pool/coordinator.hpp"
-#include "pool/item_store.hpp"
 #include "pool/local/runner_set.hpp"
+#include "pool/scheduler.hpp"
 
 namespace fanfold::detail {
 
-/// Joins the dispatcher to the world: turns messages into its events, and carries out its orders. It is not
-/// thread-safe and never waits.
-class LocalScheduler {
+/// Sends to runners never block, so each call carries out the dispatcher's orders before it returns. A task
+/// thus reaches a runner without waking the pool's thread.
+class LocalScheduler final : public PoolScheduler {
  public:
-  LocalScheduler(RunnerIpc& ipc, RunnerSet& runner_set, unsigned workers, ReadClock now,
+  LocalScheduler(std::unique_ptr<RunnerSet> runner_set, unsigned workers, ReadClock now,
                  LogSink log_sink = {});
 
-  std::vector<WorkerReport> report_workers();
-  JobId open(JobSpec spec);
-  void push(JobId job, Range range, const ItemBlock& block, Index first, FlushPolicy flush_policy);
-  ItemDemand item_demand(JobId job, std::size_t ahead_bytes);
-  void complete(JobId job);
-  void resume(JobId job);
-  void stop(JobId job, Coordinator::Running running);
-  bool withdraw(JobId job, Index index);
-  bool has_started(JobId job, Index index);
-  bool has_jobs() const { return !jobs_.empty(); }
+  std::vector<WorkerReport> report_workers() override;
+  void share_code(const SharedBlobs& code) override { runner_set_->share_blobs(code); }
+  void share_data(const SharedBlobs& changes) override { runner_set_->share_blobs(changes); }
+  void push(JobId job, Range range, const ItemBlock& block, Index first, FlushPolicy flush_policy) override;
+  void stop(JobId job, Coordinator::Running running) override;
+  bool has_started(JobId job, Index index) override;
+  TimePoint advance() override;
+  void wait(std::unique_lock<std::mutex>& lock, TimePoint deadline) override { ipc_.wait(lock, deadline); }
+  void wake() override { ipc_.wake(); }
+  void abandon(const std::string& reason) override;
+  void shut_down() override { runner_set_.reset(); }
+
+  // For a caller that spins until its task's outcome arrives.
+  /// Handles the messages that have arrived.
+  void poll();
+  void set_polling(bool polling) { ipc_.set_polling(polling); }
+
+  // For an agent.
   bool has_had_runners() const { return has_had_runners_; }
+  /// Whether the pool broke because this host lacks something that a job needs. It needs no lock.
   bool is_unfit() const { return is_unfit_; }
+  /// See the methods of `JobQueue` with these names.
   Index lookahead(JobId job);
   std::vector<Range> take_back(JobId job, Index max_count);
 
-  /// Diverts one task's outcome from its job's inbox.
-  struct Interception {
-    JobId job = 0;
-    Index index = 0;
-    std::optional<Outcome> outcome;
-  };
-  Interception* interception = nullptr;
-
-  /// Handles the messages that have come.
-  void poll();
-  /// Also looks after runners and time limits. Returns when it is next needed.
-  TimePoint tend();
-  /// Ends every job with this breakage.
-  void abandon_jobs(const std::string& reason);
-
  private:
-  struct Job {
-    Packet definition;
-    ItemStore items;
-    std::shared_ptr<Inbox> inbox;
-    bool bounded = false;
-  };
+  Packet define_job(JobId job, JobSpec& spec) override;
+  JobQueue* find_job(JobId job) override { return dispatcher_.find_job(job); }
+  void update_job(JobId job) override;
+  bool is_short(JobId job, bool saves_memory) override;
+  bool remove_unstarted(JobId job, Index index) override;
 
   void handle_events();
   void handle(IpcMessage& message);
   void handle_report(RunnerId runner, Packet report);
-  void deliver(Outcome outcome, Range settled, std::size_t bytes = 0, std::size_t files = 0);
-  void obey();
-  void obey(const Dispatcher::Assign& order);
-  void obey(const Dispatcher::Recall& order);
-  void obey(const Dispatcher::Kill& order);
-  void obey(Dispatcher::GiveUp& order);
-  void obey(const Dispatcher::End& order);
+  void execute_orders();
+  using PoolScheduler::execute;
+  void execute(const Dispatcher::Assign& order);
+  void execute(const Dispatcher::Recall& order);
+  void execute(const Dispatcher::Kill& order);
+  void execute(const Dispatcher::End& order);
 
-  RunnerIpc& ipc_;
-  RunnerSet& runner_set_;
-  unsigned workers_;
-  ReadClock now_;
-  LogSink log_sink_;
+  std::unique_ptr<RunnerSet> runner_set_;
+  /// Part of the runner set, so it is gone after `shut_down`. By then there is no job that could use it.
+  RunnerIpc& ipc_ = runner_set_->ipc();
   Dispatcher dispatcher_;
-  /// Runners that have announced their exit, which is therefore no crash.
+  /// Runners that have announced their exit, which therefore is not a crash.
   std::unordered_set<RunnerId> exiting_;
-  std::unordered_map<JobId, Job> jobs_;
-  JobId last_job_ = 0;
   bool has_had_runners_ = false;
-  bool is_unfit_ = false;
+  std::atomic<bool> is_unfit_{false};
+  /// Whether the pool's thread has gone into a long sleep because there was no job.
+  bool is_dormant_ = false;
   std::vector<IpcEvent> events_;
-  TimePoint next_look_;
-  /// When `tend` is due. It is in the past while `tend` runs.
-  TimePoint next_tending_;
+  TimePoint next_observation_;
+  /// When `advance` is due. It is in the past while `advance` runs.
+  TimePoint next_advance_;
 };
+
+/// A local scheduler with real runner processes.
+std::unique_ptr<LocalScheduler> start_local_scheduler(const PoolSpec& spec, const PoolSize& size,
+                                                      Duration liveness);
 
 }  // namespace fanfold::detail

@@ -5,6 +5,7 @@
 
 #include "os/shared_memory.hpp"
 #include "pool/local/runner_ipc.hpp"
+#include "pool/pool_spec.hpp"
 #include "pool/runner/control_block.hpp"
 
 namespace fanfold::detail {
@@ -34,6 +35,9 @@ class RunnerSet {
 
   virtual ~RunnerSet() = default;
 
+  virtual RunnerIpc& ipc() = 0;
+  /// Sends the blobs to every runner, and to the runners that start later.
+  virtual void share_blobs(const SharedBlobs& changes) = 0;
   std::map<RunnerId, Member>& members() { return members_; }
   /// Also of one that has just been lost, whose last messages are still to be handled.
   virtual unsigned slot_of(RunnerId id) const = 0;

@@ -19,11 +19,11 @@ constexpr Duration fork_server_answer_limit = 10s;
 
 }  // namespace
 
-RunnerSupervisor::RunnerSupervisor(PoolSpec spec, PoolSize size, Duration liveness, ShmRunnerIpc& ipc)
+RunnerSupervisor::RunnerSupervisor(PoolSpec spec, PoolSize size, Duration liveness)
     : spec_(std::move(spec)),
       size_(std::move(size)),
       liveness_(liveness),
-      ipc_(ipc),
+      ipc_(liveness),
       setup_(encode(spec_.setup)) {
   spec_.setup = {};
   last_holders_.resize(size_.workers, ~RunnerId{0});
@@ -38,7 +38,7 @@ void RunnerSupervisor::start_fork_server() {
   ipc_.watch(fork_server_->socket());
 }
 
-void RunnerSupervisor::share_code(const SharedBlobs& changes) {
+void RunnerSupervisor::share_blobs(const SharedBlobs& changes) {
   update_blobs(blobs_, changes);
   for (const auto& entry : members_) send_blobs(entry.first, changes);
 }
@@ -161,16 +161,14 @@ RunnerSet::Loss RunnerSupervisor::remove(RunnerId id, std::optional<std::string>
   return {id, member.control_block().task_cursor(), std::move(how)};
 }
 
-void RunnerSupervisor::disband() {
-  if (!fork_server_) return;
+RunnerSupervisor::~RunnerSupervisor() {
   ipc_.unwatch(fork_server_->socket());
   for (const auto& [id, member] : members_) {
-    if (member.control_block().task_cursor().phase == TaskCursor::Phase::in_task) kill(id, false);
+    if (member.control_block().task_cursor().phase == TaskCursor::Phase::in_task)
+      RunnerSupervisor::kill(id, false);
     ipc_.drop(id);
   }
   if (!fork_server_ready_ && !fork_server_->is_gone()) fork_server_->kill();
-  fork_server_.reset();
-  members_.clear();
 }
 
 }  // namespace fanfold::detail

@@ -12,17 +12,17 @@ namespace fanfold::detail {
 /// Throws `PoolBroken` when that is hopeless.
 class RunnerSupervisor final : public RunnerSet {
  public:
-  RunnerSupervisor(PoolSpec spec, PoolSize size, Duration liveness, ShmRunnerIpc& ipc);
+  RunnerSupervisor(PoolSpec spec, PoolSize size, Duration liveness);
+  /// Ends the fork server and every process below it.
+  ~RunnerSupervisor() override;
 
-  /// Sends it to each runner, and to those that start later.
-  void share_code(const SharedBlobs& changes);
+  RunnerIpc& ipc() override { return ipc_; }
+  void share_blobs(const SharedBlobs& changes) override;
   unsigned slot_of(RunnerId id) const override;
   void mark_ready(RunnerId id) override;
   void note_progress() override { fork_servers_lost_ = 0; }
   void kill(RunnerId id, bool fell_silent) override;
   void tend(TimePoint now, std::vector<IpcEvent>& events, std::vector<Loss>& losses) override;
-  /// Ends the fork server, with whatever runs under it.
-  void disband();
 
  private:
   void start_fork_server();
@@ -37,7 +37,7 @@ class RunnerSupervisor final : public RunnerSet {
   PoolSpec spec_;
   PoolSize size_;
   Duration liveness_;
-  ShmRunnerIpc& ipc_;
+  ShmRunnerIpc ipc_;
   Packet setup_;
   SharedBlobs blobs_;
 
