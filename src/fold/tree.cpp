@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "fold/custom.hpp"
 #include "fold/shape.hpp"
+#include "fold/siblings.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -31,8 +32,10 @@ void FoldTree::leave_out(Index failed) { insert(failed, {failed + 1}); }
 void FoldTree::add_merged(FoldNode node) {
   const auto left = nodes_.find(node.range.lo);
   --merges_under_way_;
-  save_if_parent_cannot(left, std::next(left));
-  join(left, std::next(left), std::move(node.state));
+  const auto right = std::next(left);
+  save_if_parent_cannot(*left, *right);
+  join(left->second, right->second, std::move(node.state));
+  nodes_.erase(right);
   climb(left);
 }
 
@@ -79,31 +82,26 @@ void FoldTree::reject_if_misshapen(Position at) {
 }
 
 void FoldTree::climb(Position at) {
-  while (true) {
-    const bool is_left = at->first % (2 * (at->second.hi - at->first)) == 0;
-    if (is_left ? std::next(at) == nodes_.end() : at == nodes_.begin()) return;
-    if (!is_left) --at;
-    if (!try_merge(at, std::next(at))) return;
-  }
+  merge_siblings(nodes_, at, checkpoints_, last_passed_,
+                 [this](Entry& left, Entry& right) { return try_merge(left, right); });
 }
 
-bool FoldTree::try_merge(Position left, Position right) {
-  Node& a = left->second;
-  Node& b = right->second;
-  if (!are_siblings({left->first, a.hi}, {right->first, b.hi}) || a.merging || b.merging) return false;
-  if (checkpoints_.split({std::max(left->first, last_passed_), b.hi})) return false;
+bool FoldTree::try_merge(Entry& left, Entry& right) {
+  Node& a = left.second;
+  Node& b = right.second;
+  if (a.merging || b.merging) return false;
   const bool both = a.done > 0 && b.done > 0;
   if (both && custom_) {
     a.merging = b.merging = true;
     ++merges_under_way_;
-    orders_.merges.push_back({{left->first, b.hi}, a.state, b.state});
+    orders_.merges.push_back({{left.first, b.hi}, a.state, b.state});
     return false;
   }
   if (both && !BuiltinFold::same_shape(a.state.view(), b.state.view())) return false;
 
   save_if_parent_cannot(left, right);
   if (!both) {
-    join(left, right, a.done > 0 ? a.state : b.state);
+    join(a, b, a.done > 0 ? a.state : b.state);
     return true;
   }
   Bytes state = std::move(a.state).release();
@@ -113,24 +111,22 @@ bool FoldTree::try_merge(Position left, Position right) {
     a.state = Blob::own(std::move(state));
     throw;
   }
-  join(left, right, Blob::own(std::move(state)));
+  join(a, b, Blob::own(std::move(state)));
   return true;
 }
 
-void FoldTree::save_if_parent_cannot(Position left, Position right) {
-  if (left->second.storable && right->second.storable && !checkpoints_.split({left->first, right->second.hi}))
+void FoldTree::save_if_parent_cannot(Entry& left, Entry& right) {
+  if (left.second.storable && right.second.storable && !checkpoints_.split({left.first, right.second.hi}))
     return;
-  for (const auto child : {left, right}) {
+  for (Entry* child : {&left, &right}) {
     Node& node = child->second;
     if (node.storable && !node.saved) unsaved_.push_back({{child->first, node.hi}, node.state});
     node.storable = false;
   }
 }
 
-void FoldTree::join(Position left, Position right, Blob state) {
-  left->second = {right->second.hi, std::move(state), left->second.done + right->second.done,
-                  left->second.storable};
-  nodes_.erase(right);
+void FoldTree::join(Node& left, const Node& right, Blob state) {
+  left = {right.hi, std::move(state), left.done + right.done, left.storable};
 }
 
 std::optional<Index> FoldTree::due_checkpoint() {

@@ -16,10 +16,6 @@ struct FoldNode {
   Blob state;
 };
 
-inline bool are_siblings(Range left, Range right) {
-  return left.hi == right.lo && left.size() == right.size() && left.lo % (2 * left.size()) == 0;
-}
-
 /// The fixed binary tree over task indices. Nodes come in any order and only siblings merge, so the bits of
 /// the root do not depend on that order. It does no I/O: what it needs done piles up in `orders`.
 class FoldTree {
@@ -82,15 +78,16 @@ class FoldTree {
     bool saved = false;
     bool merging = false;
   };
+  using Entry = std::pair<const Index, Node>;
   using Position = std::map<Index, Node>::iterator;
 
   void insert(Index lo, Node node);
   void fix_shape(Position first);
   void reject_if_misshapen(Position at);
   void climb(Position at);
-  bool try_merge(Position left, Position right);
-  void join(Position left, Position right, Blob state);
-  void save_if_parent_cannot(Position left, Position right);
+  bool try_merge(Entry& left, Entry& right);
+  static void join(Node& left, const Node& right, Blob state);
+  void save_if_parent_cannot(Entry& left, Entry& right);
 
   bool custom_;
   BuiltinFold fold_;

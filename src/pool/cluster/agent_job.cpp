@@ -55,35 +55,10 @@ void AgentJob::add(FoldNode node, TimePoint now) {
   finish(range, 0);
   if (nodes_.empty()) nodes_due_ = now + folding_time;
   tasks_in_nodes_ += range.size();
-  // A buffer of its own is aligned.
-  auto at = nodes_.emplace(range.lo, Node{range.hi, Blob::own(std::move(node.state).release())}).first;
-  while (true) {
-    const bool is_left = at->first % (2 * (at->second.hi - at->first)) == 0;
-    if (is_left ? std::next(at) == nodes_.end() : at == nodes_.begin()) return;
-    if (!is_left) --at;
-    if (!try_merge(at, std::next(at))) return;
-  }
-}
-
-// A merge that fails is left to the coordinator, which meets the same fault and ends the run.
-bool AgentJob::try_merge(Position left, Position right) {
-  Node& a = left->second;
-  const Node& b = right->second;
-  if (!are_siblings({left->first, a.hi}, {right->first, b.hi}) ||
-      header_.checkpoints.split({left->first, b.hi}) ||
-      !BuiltinFold::same_shape(a.state.view(), b.state.view())) {
-    return false;
-  }
-  Bytes state = std::move(a.state).release();
-  try {
-    fold_.merge(state, b.state.view());
-  } catch (const Error&) {
-    a.state = Blob::own(std::move(state));
-    return false;
-  }
-  a = {b.hi, Blob::own(std::move(state))};
-  nodes_.erase(right);
-  return true;
+  const auto at = nodes_.emplace(range.lo, Subtree{range.hi, std::move(node.state).release()}).first;
+  merge_siblings(nodes_, at, header_.checkpoints, 0, [this](auto& left, const auto& right) {
+    return try_merge_states(fold_, left.second.state, right.second.state.view());
+  });
 }
 
 void AgentJob::give_back(Range range) {
@@ -119,7 +94,7 @@ bool AgentJob::wants_to_report(TimePoint now) const {
 void AgentJob::report(PacketWriter& out, TimePoint now) {
   if (are_nodes_due(now)) {
     for (auto& [lo, node] : nodes_)
-      ready_.emplace_back(Range{lo, node.hi}, FoldNode{{lo, node.hi}, std::move(node.state)});
+      ready_.emplace_back(Range{lo, node.hi}, FoldNode{{lo, node.hi}, Blob::own(std::move(node.state))});
     nodes_.clear();
     tasks_in_nodes_ = 0;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fold/siblings.hpp"
 #include "pool/cluster/host_dispatcher.hpp"
 #include "pool/inbox.hpp"
 
@@ -32,14 +33,7 @@ class AgentJob {
   void report(PacketWriter& out, TimePoint now);
 
  private:
-  struct Node {
-    Index hi;
-    Blob state;
-  };
-  using Position = std::map<Index, Node>::iterator;
-
   void finish(Range range, std::size_t bytes);
-  bool try_merge(Position left, Position right);
   Index depth() const;
   bool are_nodes_due(TimePoint now) const;
   void write(PacketWriter& out, Range range, const protocol::Record& record);
@@ -53,7 +47,7 @@ class AgentJob {
   std::size_t result_bytes_ = 0;
 
   RangeSet unfinished_;
-  std::map<Index, Node> nodes_;
+  std::map<Index, Subtree> nodes_;
   Index tasks_in_nodes_ = 0;
   TimePoint nodes_due_;
   std::vector<std::pair<Range, protocol::Record>> ready_;

@@ -17,9 +17,11 @@ void Outbox::add_result(Index index, const Value& result) {
   if (results_.has_attachments()) seal();  // so that a later rewind drops none of them
 }
 
-std::optional<Outbox::Subtree> Outbox::take_sibling_of(Range right) {
-  if (subtrees_.empty() || !are_siblings(subtrees_.back().range, right)) return std::nullopt;
-  Subtree left = std::move(subtrees_.back());
+std::optional<Bytes> Outbox::take_sibling_of(Index task) {
+  if (subtrees_.empty()) return std::nullopt;
+  auto& [lo, last] = subtrees_.back();
+  if (!are_siblings({lo, last.hi}, {task, task + 1})) return std::nullopt;
+  Bytes left = std::move(last.state);
   subtrees_.pop_back();
   return left;
 }
@@ -43,8 +45,8 @@ void Outbox::seal() {
   if (!result_range_.empty()) {
     protocol::write_record(records_, Results{std::exchange(result_range_, {}), results_.finish()});
   }
-  for (Subtree& subtree : subtrees_) {
-    protocol::write_record(records_, FoldNode{subtree.range, Blob::own(std::move(subtree.state))});
+  for (auto& [lo, subtree] : subtrees_) {
+    protocol::write_record(records_, FoldNode{{lo, subtree.hi}, Blob::own(std::move(subtree.state))});
   }
   subtrees_.clear();
 }

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "fold/siblings.hpp"
 #include "pool/protocol.hpp"
 
 namespace fanfold::detail {
@@ -10,29 +11,18 @@ namespace fanfold::detail {
 /// What a runner has finished and not yet sent, in the order of the tasks.
 class Outbox {
  public:
-  struct Subtree {
-    Range range;
-    Bytes state;
-  };
-
   /// Leaves the outbox as it was if the result cannot be encoded.
   void add_result(Index index, const Value& result);
-  /// Adds a subtree, merged with the siblings before it for as long as `try_merge(left, right)` succeeds.
+  /// Adds a node of the fold tree, and merges it with earlier nodes while `try_merge(left, right)` succeeds.
   template <class TryMerge>
-  void climb(Subtree subtree, const Checkpoints& checkpoints, TryMerge try_merge) {
-    while (!subtrees_.empty()) {
-      Subtree& left = subtrees_.back();
-      if (!are_siblings(left.range, subtree.range) || checkpoints.split({left.range.lo, subtree.range.hi}) ||
-          !try_merge(left.state, subtree.state.view())) {
-        break;
-      }
-      subtree = {{left.range.lo, subtree.range.hi}, std::move(left.state)};
-      subtrees_.pop_back();
-    }
-    subtrees_.push_back(std::move(subtree));
+  void add_node(Range range, Bytes&& state, const Checkpoints& checkpoints, TryMerge try_merge) {
+    subtrees_.emplace_back(range.lo, Subtree{range.hi, std::move(state)});
+    merge_siblings(subtrees_, std::prev(subtrees_.end()), checkpoints, 0, [&](auto& left, const auto& right) {
+      return try_merge(left.second.state, right.second.state.view());
+    });
   }
-  /// Removes the last subtree if it is the left sibling of this range.
-  std::optional<Subtree> take_sibling_of(Range right);
+  /// If the last node is the left sibling of the task's leaf, removes that node and returns its state.
+  std::optional<Bytes> take_sibling_of(Index task);
   void add_record(const protocol::Record& record);
 
   bool empty() const { return result_range_.empty() && subtrees_.empty() && records_.body().empty(); }
@@ -47,7 +37,7 @@ class Outbox {
   PacketWriter records_;
   PacketWriter results_;
   Range result_range_;
-  std::vector<Subtree> subtrees_;
+  std::vector<std::pair<Index, Subtree>> subtrees_;
 };
 
 }  // namespace fanfold::detail

@@ -251,9 +251,9 @@ class Runner {
     const bool has_side_result = attempt_.side_result || folder_ || sample_;
     if (kind == FoldKind::sum && !has_side_result && !job.header.has_keys && add_to_sibling(job, result))
       return;
-    Outbox::Subtree subtree{{turn_, turn_ + 1}, {}};
+    Bytes state;
     if (kind != FoldKind::none)
-      subtree.state = kind == FoldKind::custom ? custom_state(result) : job.fold.lift(result);
+      state = kind == FoldKind::custom ? custom_state(result) : job.fold.lift(result);
     if (has_side_result) {
       const protocol::SideResult side_result{turn_, std::move(attempt_.side_result).value_or(Value()),
                                              std::move(folder_).value_or(Value()),
@@ -261,10 +261,11 @@ class Runner {
       pool_connection_.update_outbox(Send::later, [&](Outbox& outbox) { outbox.add_record(side_result); });
     }
     if (kind == FoldKind::none) return add_result(job, result);
-    if (job.header.has_keys) return add_result(job, Blob::own(std::move(subtree.state)));
-    cost_.state_bytes = std::max<std::uint64_t>(cost_.state_bytes, subtree.state.size());
-    pool_connection_.update_outbox(urgency(job),
-                                   [&](Outbox& outbox) { climb(job, outbox, std::move(subtree)); });
+    if (job.header.has_keys) return add_result(job, Blob::own(std::move(state)));
+    cost_.state_bytes = std::max<std::uint64_t>(cost_.state_bytes, state.size());
+    pool_connection_.update_outbox(urgency(job), [&](Outbox& outbox) {
+      add_node(job, outbox, {turn_, turn_ + 1}, std::move(state));
+    });
   }
 
   void add_result(const Job& job, const Value& result) {
@@ -280,30 +281,24 @@ class Runner {
     check_shape(*array);  // so that nothing throws while the sibling is out of the outbox
     bool added = false;
     pool_connection_.update_outbox(urgency(job), [&](Outbox& outbox) {
-      std::optional<Outbox::Subtree> left = outbox.take_sibling_of({turn_, turn_ + 1});
+      std::optional<Bytes> left = outbox.take_sibling_of(turn_);
       if (!left) return;
-      added = job.fold.add_in_place(left->state, result);
-      if (added) ++left->range.hi;
-      climb(job, outbox, std::move(*left));
+      added = job.fold.add_in_place(*left, result);
+      add_node(job, outbox, {turn_ - 1, added ? turn_ + 1 : turn_}, std::move(*left));
     });
     return added;
   }
 
-  static void climb(Job& job, Outbox& outbox, Outbox::Subtree subtree) {
-    outbox.climb(std::move(subtree), job.header.checkpoints,
-                 [&job](Bytes& left, ByteView right) { return try_merge(job, left, right); });
+  static void add_node(Job& job, Outbox& outbox, Range range, Bytes&& state) {
+    outbox.add_node(range, std::move(state), job.header.checkpoints,
+                    [&job](Bytes& left, ByteView right) { return try_merge(job, left, right); });
   }
 
-  // A merge that fails is left to the coordinator, which meets the same fault and ends the run.
+  // If the user's merge fails, the coordinator tries it again as a task, and reports the error.
   static bool try_merge(Job& job, Bytes& left, ByteView right) {
-    const bool custom = job.header.fold.kind == FoldKind::custom;
-    if (!custom && !BuiltinFold::same_shape(left.view(), right)) return false;
+    if (job.header.fold.kind != FoldKind::custom) return try_merge_states(job.fold, left, right);
     try {
-      if (custom) {
-        left = merge_custom(job, Blob::borrow(left.view()), Blob::borrow(right));
-      } else {
-        job.fold.merge(left, right);
-      }
+      left = merge_custom(job, Blob::borrow(left.view()), Blob::borrow(right));
     } catch (...) {
       return false;
     }
