@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,15 +9,13 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <filesystem>
-#include <iostream>
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "os/mpi_launcher.hpp"
 #include "os/process.hpp"
 #include "os/process_tag.hpp"
-#include "os/program.hpp"
+#include "os/server_process.hpp"
 #include "os/socket.hpp"
 #include "pool/runner/fork_server.hpp"
 #include "transport/secrets.hpp"
@@ -47,21 +44,9 @@ void unset_mpi_variables() {
   for (const std::string& name : names) ::unsetenv(name.c_str());
 }
 
-// MPI's libraries and launchers leave theirs open across exec.
-void close_other_descriptors(posix_spawn_file_actions_t& actions) {
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-    const int descriptor = std::stoi(entry.path().filename());
-    if (descriptor > fork_server_descriptor) ::posix_spawn_file_actions_addclose(&actions, descriptor);
-  }
-}
-
 pid_t start(const ForkedForkServer& fork_server, Fd& ours, Fd theirs, unsigned threads) {
   const pid_t coordinator = ::getpid();
-  // Or each runner would print the caller's buffered output again.
-  std::cout.flush();
-  std::fflush(nullptr);
-  const pid_t child = ::fork();
-  if (child < 0) throw_errno("start a process");
+  const pid_t child = flush_and_fork();
   if (child > 0) return child;
   ours.reset();
   restore_default_signals();
@@ -96,20 +81,9 @@ pid_t start(const ExecutedForkServer& fork_server, Fd& /*ours*/, Fd theirs, unsi
   // Otherwise the order of a set of strings, and so a sum over it, would differ between hosts and resumes.
   if (fork_server.kind == ExecutedForkServer::Kind::python && !setting("PYTHONHASHSEED"))
     environment.emplace_back("PYTHONHASHSEED=0");
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, theirs.get(), fork_server_descriptor);
-  if (is_rank) close_other_descriptors(actions);
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  pid_t child = 0;
-  const int failure = ::posix_spawn(&child, fork_server.executable.c_str(), &actions, &attributes,
-                                    pointers_to(arguments).data(), pointers_to(environment).data());
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (failure != 0) throw_errno("start " + fork_server.executable, failure);
-  return child;
+  // MPI's libraries and launchers leave their descriptors open across exec, so a rank has them closed.
+  return spawn_with_socket({fork_server.executable, arguments}, environment, theirs.get(),
+                           fork_server_descriptor, is_rank);
 }
 
 }  // namespace

@@ -2,10 +2,13 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <array>
+#include <atomic>
+
 #include "base/copy.hpp"
 #include "fanfold/error.hpp"
 #include "os/socket.hpp"
-#include "pool/local/ring.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -19,6 +22,23 @@ Blob blob_of(const T& frame) {
 }
 
 }  // namespace
+
+/// Bytes from one process to one other. Each counter has one writer and moves only after the bytes have, so
+/// a process that dies in mid-copy holds nothing that the other needs.
+struct Ring {
+  /// Small enough that a stream through it stays in the processor's cache.
+  static constexpr std::size_t capacity = 256U << 10U;
+
+  alignas(128) std::atomic<std::uint64_t> written;
+  alignas(128) std::atomic<std::uint64_t> read;
+  alignas(128) std::array<std::byte, capacity> bytes;
+
+  /// The stretch from `position` up to `limit` or the wrap, cut so that both ends can copy at once.
+  std::span<std::byte> stretch(std::uint64_t position, std::uint64_t limit) {
+    const std::size_t offset = position % capacity;
+    return {bytes.data() + offset, std::min({limit - position, capacity - offset, capacity / 4})};
+  }
+};
 
 // A sleeper sets its flag and then looks at the counters; its peer moves a counter and then looks at the
 // flag. Both use sequentially consistent order, so at least one of them sees the other.
