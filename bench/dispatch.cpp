@@ -45,14 +45,14 @@ Load<HostDispatcher::Assign> play_hosts(unsigned workers, Index tasks) {
   dispatcher.open_job(job, {});
   dispatcher.add(job, {0, tasks});
   dispatcher.complete(job);
-  const Overloaded obey{[&](const HostDispatcher::Assign& order) { load.under_way.push_back(order); },
-                        [&](const HostDispatcher::Recall& order) { dispatcher.recalled(order.host); },
-                        [](const auto&) {}};
+  const Overloaded execute{[&](const HostDispatcher::Assign& order) { load.under_way.push_back(order); },
+                           [&](const HostDispatcher::Recall& order) { dispatcher.recalled(order.host); },
+                           [](const auto&) {}};
   while (true) {
-    for (; const auto order = dispatcher.next_order(load.now); ++load.events) std::visit(obey, *order);
+    for (; const auto order = dispatcher.next_order(load.now); ++load.events) std::visit(execute, *order);
     if (load.under_way.empty()) return load;
     const HostDispatcher::Assign done = load.take_next();
-    dispatcher.heard(done.host);
+    dispatcher.mark_responsive(done.host);
     if (dispatcher.settled(done.host, job, done.range, false)) load.settled += done.range.size();
     dispatcher.set_credit(done.host, job, {64});
     ++load.events;
@@ -69,12 +69,12 @@ Load<Dispatcher::Assign> play_runners(unsigned workers, Index tasks) {
   dispatcher.find_job(job)->complete = true;
   dispatcher.update_job(job);
   // Each recall finds that the whole batch has started.
-  const Overloaded obey{
+  const Overloaded execute{
       [&](const Dispatcher::Assign& order) { load.under_way.push_back(order); },
       [&](const Dispatcher::Recall& order) { dispatcher.recalled(order.runner, order.batch, tasks, tasks); },
       [](const auto&) {}};
   while (true) {
-    for (; const auto order = dispatcher.next_order(load.now); ++load.events) std::visit(obey, *order);
+    for (; const auto order = dispatcher.next_order(load.now); ++load.events) std::visit(execute, *order);
     if (load.under_way.empty()) return load;
     const Dispatcher::Assign done = load.take_next();
     const Index size = done.range.size();

@@ -26,13 +26,13 @@ constexpr Duration signal_check_period = 50ms;
 // A little more than a trivial task takes to come back.
 constexpr Duration spin_time = 100us;
 // Among this many unfinished tasks, one more can wait a moment for company.
-constexpr Index crowd = 64;
+constexpr Index gathering_threshold = 64;
 constexpr std::size_t max_items_per_block = 8192;
 
 /// A stream of tasks and their outcomes: an executor's `map`, or all its `submit` calls.
-class Job {
+class TaskStream {
  public:
-  Job(Coordinator& pool, nb::handle program, const nb::object& dumps)
+  TaskStream(Coordinator& pool, nb::handle program, const nb::object& dumps)
       : pool_(pool),
         id_(pool.open({to_value(program), {.seed = fresh_seed()}, {}, inbox_})),
         packing_{dumps, {}} {}
@@ -46,7 +46,7 @@ class Job {
   void push(nb::handle item, Index unfinished) {
     ItemBlock block(&arguments_);
     add_item(block, item, packing_);
-    push_block(block, unfinished < crowd ? FlushPolicy::at_once : FlushPolicy::gather);
+    push_block(block, unfinished < gathering_threshold ? FlushPolicy::at_once : FlushPolicy::gather);
   }
 
   /// False once the iterator is exhausted.
@@ -57,7 +57,8 @@ class Job {
     for (bool more = true; count_ < end; check_signals()) {
       block.reset(std::min<Index>(max_items_per_block, end - count_));
       more = draw_items(block, iterator, eager, packing_);
-      push_block(block, max_count || eager || count_ < crowd ? FlushPolicy::at_once : FlushPolicy::gather);
+      push_block(block, max_count || eager || count_ < gathering_threshold ? FlushPolicy::at_once
+                                                                           : FlushPolicy::gather);
       if (!more) return false;
     }
     return true;
@@ -142,7 +143,7 @@ ExecutedForkServer fork_server_of(nb::handle fork_server) {
           words_of(fork_server.attr("portable_arguments"))};
 }
 
-void make_pool(Coordinator* place, nb::handle fork_server, nb::handle setup,
+void make_pool(Coordinator* storage, nb::handle fork_server, nb::handle setup,
                std::optional<std::int64_t> workers, std::optional<std::int64_t> threads, std::int64_t gpus,
                std::optional<std::string> engine, std::optional<std::string> job,
                const std::shared_ptr<LogQueue>& log) {
@@ -162,7 +163,7 @@ void make_pool(Coordinator* place, nb::handle fork_server, nb::handle setup,
     // A pool on one host starts its fork server here, while the GIL keeps other threads from the environment.
     std::optional<Release> unlocked;
     if (find_pool_address(spec.engine, spec.job).spans_hosts()) unlocked.emplace();
-    new (place) Coordinator(spec);
+    new (storage) Coordinator(spec);
   } catch (const Dismissed&) {
     PyErr_SetNone(PyExc_SystemExit);
     throw nb::python_error();
@@ -224,19 +225,19 @@ void bind_jobs(nb::module_& module) {
           nb::call_guard<Release>())
       .def("close", &Coordinator::close, nb::call_guard<Release>());
 
-  nb::class_<Job>(module, "Job")
+  nb::class_<TaskStream>(module, "Job")
       .def(nb::init<Coordinator&, nb::handle, const nb::object&>(), nb::arg(), maybe, nb::arg(),
            nb::keep_alive<1, 2>())
-      .def_prop_ro("count", &Job::count)
-      .def("end_check", &Job::end_check)
-      .def("push", &Job::push)
-      .def("feed", &Job::feed, nb::arg(), nb::arg(), maybe)
-      .def("complete", &Job::complete)
-      .def("cancel", &Job::cancel)
-      .def("withdraw", &Job::withdraw)
-      .def("has_started", &Job::has_started)
-      .def("take", &Job::take, maybe)
-      .def("intercept", &Job::intercept);
+      .def_prop_ro("count", &TaskStream::count)
+      .def("end_check", &TaskStream::end_check)
+      .def("push", &TaskStream::push)
+      .def("feed", &TaskStream::feed, nb::arg(), nb::arg(), maybe)
+      .def("complete", &TaskStream::complete)
+      .def("cancel", &TaskStream::cancel)
+      .def("withdraw", &TaskStream::withdraw)
+      .def("has_started", &TaskStream::has_started)
+      .def("take", &TaskStream::take, maybe)
+      .def("intercept", &TaskStream::intercept);
   module.def("dismiss_ranks", dismiss_ranks, nb::call_guard<Release>());
   module.def(
       "spans_hosts",

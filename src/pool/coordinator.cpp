@@ -14,20 +14,20 @@
 namespace fanfold::detail {
 namespace {
 
-void warn_of_shortage(const std::string& words) { print_message("warning: " + words); }
+void warn_of_shortage(const std::string& message) { print_message("warning: " + message); }
 
 std::unique_ptr<PoolScheduler> start_scheduler(const PoolSpec& spec) {
   if (started_as_fork_server())
     throw PoolBroken("this program was started to serve a pool: its main must call fanfold::init first");
-  const PoolAddress place = find_pool_address(spec.engine, spec.job);
+  const PoolAddress address = find_pool_address(spec.engine, spec.job);
   const PoolSize size = check_pool(spec);
   const Duration liveness = liveness_period();
   const ResourceRequest resources = resources_of(spec);
-  if (!place.is_mpi() && size.workers > 0 && resources.needs_threads && resources.threads > usable_cores())
+  if (!address.is_mpi() && size.workers > 0 && resources.needs_threads && resources.threads > usable_cores())
     warn_of_shortage(fmt::format("a task has {} threads, but only {} can be used", resources.threads,
                                  counted(usable_cores(), "core")));
-  if (!place.spans_hosts()) return start_local_scheduler(spec, size, liveness);
-  if (!place.is_mpi() && size.workers == 0 && spec.workers != 0) {
+  if (!address.spans_hosts()) return start_local_scheduler(spec, size, liveness);
+  if (!address.is_mpi() && size.workers == 0 && spec.workers != 0) {
     warn_of_shortage(fmt::format(
         "only workers will run tasks, since on this host {}",
         resources.shortage(resources.runners_for(usable_cores()), usable_cores(), visible_devices().size())));
@@ -36,9 +36,9 @@ std::unique_ptr<PoolScheduler> start_scheduler(const PoolSpec& spec) {
   const auto event_queue = std::make_shared<HostEventQueue>();
   const auto& fork_server = std::get<ExecutedForkServer>(spec.fork_server);
   std::unique_ptr<Gateway> gateway =
-      place.is_mpi()
+      address.is_mpi()
           ? open_mpi_gateway(fork_server, resources, spec.workers != 0, event_queue, spec.check_interrupts)
-          : open_redis_gateway(place, resources, size, event_queue, spec.check_interrupts);
+          : open_redis_gateway(address, resources, size, event_queue, spec.check_interrupts);
   return start_cluster_scheduler({fork_server, spec.setup, resources}, std::move(gateway), event_queue,
                                  spec.log_sink);
 }

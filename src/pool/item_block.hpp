@@ -13,7 +13,7 @@ namespace fanfold::detail {
 /// Consecutive items, encoded. Only the last one can have attachments: it fills the block.
 class ItemBlock {
  public:
-  explicit ItemBlock(BlobOwner* fork_server = nullptr) : writer_(fork_server) {}
+  explicit ItemBlock(BlobOwner* blob_owner = nullptr) : writer_(blob_owner) {}
 
   /// Copies the item. A journal knows it by `digest`, or else by its canonical hash.
   void add(const Value& item, std::optional<std::uint64_t> digest = std::nullopt);

@@ -26,7 +26,7 @@ class ItemStore {
   std::size_t bytes() const { return bytes_; }
 
  private:
-  struct CellStore {
+  struct Segment {
     Bytes body;
     std::vector<std::size_t> ends;
     /// The last item's.
@@ -36,9 +36,9 @@ class ItemStore {
     std::size_t bytes() const;
   };
 
-  bool shelve(Range range, const ItemBlock& block, Index first);
+  bool append(Range range, const ItemBlock& block, Index first);
 
-  std::map<Index, CellStore> cell_stores_;
+  std::map<Index, Segment> segments_;
   std::size_t bytes_ = 0;
 };
 

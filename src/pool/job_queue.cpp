@@ -117,8 +117,8 @@ bool JobQueue::retry(Index index, FailureKind kind) {
   return false;
 }
 
-bool JobQueue::excuse(Index index, std::size_t runners) {
-  return ++used_[index].excuses <= runners + max_crashes;
+bool JobQueue::forgive_loss(Index index, std::size_t runners) {
+  return ++used_[index].forgiven_losses <= runners + max_crashes;
 }
 
 }  // namespace fanfold::detail

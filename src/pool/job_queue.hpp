@@ -52,7 +52,7 @@ class JobQueue : public JobState {
   /// Counts a failed attempt. True, with the task put back, if it may have another.
   bool retry(Index index, FailureKind kind);
   /// Counts a runner that died holding this task before it could start. True while that may be chance.
-  bool excuse(Index index, std::size_t runners);
+  bool forgive_loss(Index index, std::size_t runners);
 
   /// Handed out and not yet settled.
   Index in_flight = 0;
@@ -62,7 +62,7 @@ class JobQueue : public JobState {
   struct Used {
     unsigned tries = 0;
     unsigned crashes = 0;
-    unsigned excuses = 0;
+    unsigned forgiven_losses = 0;
   };
 
   /// From `lo` to `hi`.

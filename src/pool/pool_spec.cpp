@@ -43,13 +43,13 @@ PoolAddress find_pool_address(const std::optional<std::string>& engine,
                               const std::optional<std::string>& job) {
   if (job && job->empty()) throw InvalidInput("the job's name is empty");
   const bool is_nested = serves_another_job();
-  PoolAddress place{!engine && is_nested ? EngineChoice{} : choose_engine(engine, default_engine())};
-  if (place.engine.kind != Engine::redis) return place;
-  place.job = job.value_or(is_nested ? "" : setting("FANFOLD_JOB").value_or(""));
-  if (place.job.empty()) {
+  PoolAddress address{!engine && is_nested ? EngineChoice{} : choose_engine(engine, default_engine())};
+  if (address.engine.kind != Engine::redis) return address;
+  address.job = job.value_or(is_nested ? "" : setting("FANFOLD_JOB").value_or(""));
+  if (address.job.empty()) {
     throw InvalidInput("a pool on Redis needs a name for workers to join by: give job, or set FANFOLD_JOB");
   }
-  return place;
+  return address;
 }
 
 unsigned ResourceRequest::runners_for(unsigned cores, std::optional<unsigned> chosen) const {

@@ -49,7 +49,7 @@ class Simulation {
 
   void run_for(Duration time) {
     const TimePoint end = now + time;
-    for (obey(); dispatcher.has_jobs() && now < end; obey()) step();
+    for (execute(); dispatcher.has_jobs() && now < end; execute()) step();
   }
 
   void finish() {
@@ -161,7 +161,7 @@ class Simulation {
     dispatcher.recalled(order.runner, order.batch, started, size);
   }
 
-  void obey() {
+  void execute() {
     while (const auto next = dispatcher.next_order(now)) {
       std::visit(Overloaded{[this](const Dispatcher::Assign& order) { assign(order); },
                             [this](const Dispatcher::Recall& order) { recall(order); },

@@ -67,7 +67,7 @@ class Cluster {
   /// Returns how long the job took.
   Duration finish(const std::function<void()>& each_step = [] {}) {
     const TimePoint start = now;
-    for (obey(); !end && now < start + 600s; obey()) {
+    for (execute(); !end && now < start + 600s; execute()) {
       now += 5ms;
       each_step();
       std::vector<HostId> killed;
@@ -124,7 +124,7 @@ class Cluster {
     }
     host.agent_job.set_lookahead(lookahead);
     report(id, host);
-    if (host.up.empty()) host.up.emplace_back([this, id] { dispatcher.heard(id); });
+    if (host.up.empty()) host.up.emplace_back([this, id] { dispatcher.mark_responsive(id); });
     return true;
   }
 
@@ -137,11 +137,11 @@ class Cluster {
     if (!host.agent_job.wants_to_report(now)) return;
     PacketWriter out;
     host.agent_job.report(out, now);
-    host.up.emplace_back([this, id, frame = out.finish()] { hear(id, PacketReader(frame)); });
+    host.up.emplace_back([this, id, frame = out.finish()] { handle_report(id, PacketReader(frame)); });
   }
 
-  void hear(HostId id, PacketReader in) {
-    dispatcher.heard(id);
+  void handle_report(HostId id, PacketReader in) {
+    dispatcher.mark_responsive(id);
     const auto credit = in.get<Credit>();
     for (std::uint64_t left = in.size(); left > 0; --left) dispatcher.returned(id, job, in.get<Range>());
     while (in.bytes_left() > 0) {
@@ -173,14 +173,14 @@ class Cluster {
     }
   }
 
-  void obey() {
+  void execute() {
     while (const auto order = dispatcher.next_order(now))
-      std::visit([this](const auto& given) { obey(given); }, *order);
+      std::visit([this](const auto& given) { execute(given); }, *order);
   }
-  void obey(const GiveUp& order) { fail(order.failure); }
-  void obey(const HostDispatcher::End& order) { end = order; }
+  void execute(const GiveUp& order) { fail(order.failure); }
+  void execute(const HostDispatcher::End& order) { end = order; }
 
-  void obey(const HostDispatcher::Assign& order) {
+  void execute(const HostDispatcher::Assign& order) {
     Host& host = hosts.at(order.host);
     host.down.emplace_back([&host, range = order.range] {
       const Index before = host.agent_job.unfinished();
@@ -190,7 +190,7 @@ class Cluster {
     });
   }
 
-  void obey(const HostDispatcher::Recall& order) {
+  void execute(const HostDispatcher::Recall& order) {
     if (!hosts.contains(order.host)) return;
     hosts.at(order.host).down.emplace_back([this, order] {
       Host& host = hosts.at(order.host);
@@ -200,7 +200,7 @@ class Cluster {
     });
   }
 
-  void obey(const HostDispatcher::Stop& order) {
+  void execute(const HostDispatcher::Stop& order) {
     if (!hosts.contains(order.host)) return;
     Host& host = hosts.at(order.host);
     host.down.emplace_back([&host] { give_back(host, max_tasks); });
@@ -257,7 +257,7 @@ TEST(HostDispatcher, ASilentHostIsNotWaitedFor) {
   Cluster cluster(100, 3);
   cluster.add_host(2);
   cluster.hosts.at(cluster.add_host(2)).cut_off_until = TimePoint::max();
-  EXPECT_LT(cluster.finish(), HostDispatcher::timeout + 200ms);
+  EXPECT_LT(cluster.finish(), HostDispatcher::silence_timeout + 200ms);
   EXPECT_THAT(cluster.settlements, testing::Each(1));
 }
 
@@ -281,7 +281,7 @@ TEST(HostDispatcher, OnlyTheTaskThatKillsItsHostsIsCharged) {
     EXPECT_THAT(cluster.settlements, testing::Each(1));
     ASSERT_THAT(cluster.failures, testing::ElementsAre(testing::Key(200)));
     EXPECT_EQ(cluster.failures.at(200).kind, FailureKind::crash);
-    EXPECT_EQ(cluster.losses, HostDispatcher::free_losses + JobQueue::max_crashes);
+    EXPECT_EQ(cluster.losses, free_host_losses + JobQueue::max_crashes);
   }
 }
 

@@ -43,7 +43,7 @@ class Shm : public testing::Test {
   }
 
   ShmRunnerIpc host{3600s};
-  ShmRunnerIpc::LinkEndpoint endpoint = host.invite();
+  ShmRunnerIpc::LinkEndpoint endpoint = host.add_peer();
 };
 
 TEST_F(Shm, MessagesOfAnySizeComeBackWholeAndInOrder) {
@@ -120,7 +120,7 @@ TEST_F(Shm, LeavingIsNotDying) {
   EXPECT_EQ(std::get<Departed>(events[2]).cause, Cause::left);
 }
 
-TEST_F(Shm, AnExpelledMemberIsHeardNoMore) {
+TEST_F(Shm, NothingArrivesFromAnExpelledMember) {
   ShmRunnerIpc member(std::move(endpoint.socket), 3600s);
   member.send(ShmRunnerIpc::host, 1, {});
   std::vector<IpcEvent> events;
@@ -134,8 +134,8 @@ TEST_F(Shm, AnExpelledMemberIsHeardNoMore) {
 
 TEST(Liveness, OnlyTheSilentMemberIsLost) {
   ShmRunnerIpc host(1s);
-  const ShmRunnerIpc idle(host.invite().socket, 1s);
-  const ShmRunnerIpc::LinkEndpoint silent = host.invite();
+  const ShmRunnerIpc idle(host.add_peer().socket, 1s);
+  const ShmRunnerIpc::LinkEndpoint silent = host.add_peer();
   const std::vector<IpcEvent> events = await_events(host, 2);
   ASSERT_EQ(events.size(), 2U);
   EXPECT_EQ(std::get<Departed>(events[1]).member, silent.member);

@@ -26,7 +26,7 @@ class Incarnation : public Actor {
     }
     if (layout.has_own_host) connect(own_host).host->take(start_frame(0, FrameKind::open_pool).finish());
     while (last_host_ + (layout.has_own_host ? 1 : 0) < layout.hosts) add_host();
-    hub_.wake_soon();
+    pool_thread_.wake_soon();
   }
 
   void die() {
@@ -35,38 +35,38 @@ class Incarnation : public Actor {
   }
 
   /// `time` is for those that last.
-  void strike_a_host(Duration time) {
+  void inject_host_fault(Duration time) {
     if (links_.empty()) return;
     const HostId id = world_.one_of(links_).first;
     Link& link = *links_.at(id);
     const TimePoint end = World::now() + time;
-    const auto tell = [&](const char* fault) {
+    const auto trace_fault = [&](const char* fault) {
       world_.tell("host {}: {} ({} s)", id, fault, to_seconds(time));
     };
     switch (world_.draw(id == own_host ? 4 : 9)) {
       case 0:
       case 1:
-        tell("a runner is killed");
+        trace_fault("a runner is killed");
         return link.host->runner_set().kill_one();
       case 2:
-        tell("a runner is frozen");
+        trace_fault("a runner is frozen");
         return link.host->runner_set().freeze_one(time);
       case 3:
-        tell("the fork server is killed");
+        trace_fault("the fork server is killed");
         return link.host->runner_set().kill_all();
       case 4:
-        tell("killed");
+        trace_fault("killed");
         return lose(id, Presence::died);
       case 5:
-        tell("told to retire");
+        trace_fault("told to retire");
         return link.host->retire();
       case 6:
-        tell("frozen");
+        trace_fault("frozen");
         link.host->frozen_until = std::max(link.host->frozen_until, end);
         if (world_.one_in(2)) link.host->runner_set().freeze_all(time);
         break;
       default:
-        tell("cut off");
+        trace_fault("cut off");
         const std::uint64_t ways = world_.draw(3);
         if (ways != 0) link.up.cut_until(end);
         if (ways != 1) link.down.cut_until(end);
@@ -79,10 +79,10 @@ class Incarnation : public Actor {
   /// Throws `PoolBroken` if it has happened too often.
   void restart_server() {
     for (const auto& [id, link] : std::map(links_)) {
-      if (id != own_host) part_with(id);
+      if (id != own_host) replace_host(id);
     }
     ++epoch_;
-    hear(HostEventQueue::Outage{"the server has restarted"});
+    deliver(HostEventQueue::Outage{"the server has restarted"});
   }
 
   void kill_a_host() { lose(world_.one_of(links_).first, Presence::died); }
@@ -100,11 +100,12 @@ class Incarnation : public Actor {
   };
 
   Link& connect(HostId id) {
-    const Host::Ties ties{[this, id](Packet frame) {
-                            send_up(*links_.at(id), HostEventQueue::HostMessage{id, std::move(frame)});
-                          },
-                          [this, id] { lose(id, Presence::left); }, [this, id] { lose(id, Presence::died); }};
-    Host& host = world_.spawn<Host>(world_, studies_, 1 + world_.draw(layout_.max_runners), ties);
+    const Host::Callbacks callbacks{
+        [this, id](Packet frame) {
+          send_up(*links_.at(id), HostEventQueue::HostMessage{id, std::move(frame)});
+        },
+        [this, id] { lose(id, Presence::left); }, [this, id] { lose(id, Presence::died); }};
+    Host& host = world_.spawn<Host>(world_, studies_, 1 + world_.draw(layout_.max_runners), callbacks);
     return *(links_[id] = &world_.spawn<Link>(world_, *this, host, layout_.latency));
   }
 
@@ -114,16 +115,16 @@ class Incarnation : public Actor {
   }
 
   // What was under way to a server that has restarted is gone.
-  void send_up(Link& link, HostEventQueue::HostEvent news) {
-    const auto* message = std::get_if<HostEventQueue::HostMessage>(&news);
+  void send_up(Link& link, HostEventQueue::HostEvent event) {
+    const auto* message = std::get_if<HostEventQueue::HostMessage>(&event);
     const bool is_own = message != nullptr && message->host == own_host;
-    link.up.send([this, is_own, epoch = epoch_, news = std::move(news)] {
-      if (is_own || epoch == epoch_) hear(news);
+    link.up.send([this, is_own, epoch = epoch_, event = std::move(event)] {
+      if (is_own || epoch == epoch_) deliver(event);
     });
   }
 
   /// Another takes its place.
-  Link& part_with(HostId id) {
+  Link& replace_host(HostId id) {
     Link& link = *links_.extract(id).mapped();
     link.host->die();
     world_.after(world_.lag(500ms), *this, [this] { add_host(); });
@@ -132,30 +133,30 @@ class Incarnation : public Actor {
 
   void lose(HostId id, Presence how) {
     if (!links_.contains(id)) return;
-    Link& link = part_with(id);
+    Link& link = replace_host(id);
     if (how != Presence::left) link.up.sever();
     send_up(link, HostEventQueue::HostLeft{id, how});
-    if (how != Presence::left) doomed_.emplace(id, &link);
+    if (how != Presence::left) lost_unnoticed_.emplace(id, &link);
   }
 
-  void hear(const HostEventQueue::HostEvent& news) {
-    if (const auto* left = std::get_if<HostEventQueue::HostLeft>(&news);
-        left != nullptr && doomed_.contains(left->host)) {
+  void deliver(const HostEventQueue::HostEvent& event) {
+    if (const auto* left = std::get_if<HostEventQueue::HostLeft>(&event);
+        left != nullptr && lost_unnoticed_.contains(left->host)) {
       world_.tell("host {} is known to be lost", left->host);
-      for (auto& [job, given] : doomed_.extract(left->host).mapped()->given)
+      for (auto& [job, given] : lost_unnoticed_.extract(left->host).mapped()->given)
         studies_[numbers_.at(job)].hosts_lost.push_back(std::move(given));
     }
-    scheduler_.handle_event(news);
-    hub_.wake_soon();
+    scheduler_.handle_event(event);
+    pool_thread_.wake_soon();
   }
 
   void serve() {
     for (SimulatedRun& run : runs_) run.tend();
-    hub_.wake_by(scheduler_.advance());
-    if (!scheduler_.has_jobs()) hub_.wake_by(World::now() + 20ms);
+    pool_thread_.wake_by(scheduler_.advance());
+    if (!scheduler_.has_jobs()) pool_thread_.wake_by(World::now() + 20ms);
     for (auto& [id, frame] : scheduler_.take_output().frames) {
-      if (links_.contains(id) || doomed_.contains(id))
-        send_down(id, *(links_.contains(id) ? links_ : doomed_).at(id), std::move(frame));
+      if (links_.contains(id) || lost_unnoticed_.contains(id))
+        send_down(id, *(links_.contains(id) ? links_ : lost_unnoticed_).at(id), std::move(frame));
     }
   }
 
@@ -173,13 +174,13 @@ class Incarnation : public Actor {
   std::deque<Study>& studies_;
   Layout layout_;
   ClusterScheduler scheduler_;
-  Sleeper hub_{world_, *this, [this] { serve(); }};
+  Sleeper pool_thread_{world_, *this, [this] { serve(); }};
   std::deque<SimulatedRun> runs_;
   /// Each job's study.
   std::map<JobId, std::size_t> numbers_;
   std::map<HostId, Link*> links_;
   /// Those that are lost, though the board has yet to hear of it.
-  std::map<HostId, Link*> doomed_;
+  std::map<HostId, Link*> lost_unnoticed_;
   HostId last_host_ = own_host;
   unsigned epoch_ = 0;
 };
@@ -192,20 +193,20 @@ class Cluster {
   }
 
   /// A fault may follow any step, until there have been `faults`.
-  Tale run(std::uint64_t faults, std::uint64_t steps_per_fault, const std::function<void()>& strike) {
-    Tale tale;
-    TimePoint calm = World::now();
+  Tale run(std::uint64_t faults, std::uint64_t steps_per_fault, const std::function<void()>& inject) {
+    Tale summary;
+    TimePoint last_fault = World::now();
     while (!std::ranges::all_of(studies_, &Study::is_finished)) {
-      require(world_.step() && World::now() < calm + 120s, "the run hangs");
-      if (tale.faults == faults || !world_.one_in(steps_per_fault)) continue;
-      ++tale.faults;
-      calm = World::now();
-      strike();
+      require(world_.step() && World::now() < last_fault + 120s, "the run hangs");
+      if (summary.faults == faults || !world_.one_in(steps_per_fault)) continue;
+      ++summary.faults;
+      last_fault = World::now();
+      inject();
     }
-    return {world_.steps(), tale.faults, World::now() - World::start};
+    return {world_.steps(), summary.faults, World::now() - World::start};
   }
 
-  void strike_anything() {
+  void inject_fault() {
     const Duration time = time_of_fault();
     switch (world_.draw(16)) {
       case 0:
@@ -228,7 +229,7 @@ class Cluster {
         world_.tell("the server restarts");
         return restart_server();
       default:
-        return incarnation_->strike_a_host(time);
+        return incarnation_->inject_host_fault(time);
     }
   }
 
@@ -237,7 +238,7 @@ class Cluster {
  private:
   // A host that comes back just after it has lost trust races those that have taken over its tasks.
   Duration time_of_fault() {
-    if (world_.one_in(3)) return HostDispatcher::timeout + world_.lag(1s);
+    if (world_.one_in(3)) return HostDispatcher::silence_timeout + world_.lag(1s);
     return world_.one_in(5) ? world_.up_to(7s) : world_.lag(1s);
   }
 
@@ -270,7 +271,7 @@ Tale simulate_pool(std::uint64_t seed, bool tells) {
   while (studies.size() < 2 && world.one_in(3));
   Cluster cluster(world, studies, layout);
   const std::uint64_t faults = world.draw(30);
-  return cluster.run(faults, 4U << world.draw(7), [&cluster] { cluster.strike_anything(); });
+  return cluster.run(faults, 4U << world.draw(7), [&cluster] { cluster.inject_fault(); });
 }
 
 Tale simulate_large_pool(unsigned workers, std::uint64_t tasks) {

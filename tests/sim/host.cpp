@@ -2,8 +2,8 @@
 
 namespace fanfold::detail::sim {
 
-FakeCrew::FakeCrew(World& world, Actor& host, std::deque<Study>& studies, unsigned size, Sleeper& pool_thread,
-                   std::function<void()> kill_host)
+FakeRunnerSet::FakeRunnerSet(World& world, Actor& host, std::deque<Study>& studies, unsigned size,
+                             Sleeper& pool_thread, std::function<void()> kill_host)
     : world_(world),
       host_(host),
       studies_(studies),
@@ -11,23 +11,23 @@ FakeCrew::FakeCrew(World& world, Actor& host, std::deque<Study>& studies, unsign
       pool_thread_(pool_thread),
       kill_host_(std::move(kill_host)) {}
 
-void FakeCrew::start_runner() {
+void FakeRunnerSet::start_runner() {
   const RunnerId id = ++last_runner_;
   const Member& member = members_[id] = {Mapping::shared(-1, sizeof(ControlBlock))};
-  FakeRunner::Home home{[this, id](MessageTag tag, Packet packet) {
-                          post(IpcMessage{id, tag, std::move(packet)});
-                        },
-                        [this, id] { bury(id, "has crashed"); }, kill_host_};
-  runners_[id] = &world_.spawn<FakeRunner>(world_, studies_, member.control_block(), std::move(home));
+  FakeRunner::Callbacks callbacks{[this, id](MessageTag tag, Packet packet) {
+                                    post(IpcMessage{id, tag, std::move(packet)});
+                                  },
+                                  [this, id] { end_runner(id, "has crashed"); }, kill_host_};
+  runners_[id] = &world_.spawn<FakeRunner>(world_, studies_, member.control_block(), std::move(callbacks));
 }
 
-void FakeCrew::post(IpcEvent event) {
+void FakeRunnerSet::post(IpcEvent event) {
   events_.push_back(std::move(event));
   wake();
 }
 
 // The engine and the fork server each notice a death, in either order.
-void FakeCrew::bury(RunnerId id, const std::optional<std::string>& how) {
+void FakeRunnerSet::end_runner(RunnerId id, const std::optional<std::string>& how) {
   if (!runners_.contains(id) || !runners_.at(id)->is_alive) return;
   runners_.at(id)->die();
   world_.after(world_.lag(2ms), host_, [this, id] { post(Departed{id, Departed::Cause::died}); });
@@ -37,11 +37,11 @@ void FakeCrew::bury(RunnerId id, const std::optional<std::string>& how) {
   });
 }
 
-void FakeCrew::kill_one() {
-  if (!runners_.empty()) bury(world_.one_of(runners_).first, "was killed");
+void FakeRunnerSet::kill_one() {
+  if (!runners_.empty()) end_runner(world_.one_of(runners_).first, "was killed");
 }
 
-void FakeCrew::freeze_one(Duration time) {
+void FakeRunnerSet::freeze_one(Duration time) {
   if (runners_.empty()) return;
   const RunnerId id = world_.one_of(runners_).first;
   runners_.at(id)->freeze_until(World::now() + time);
@@ -49,29 +49,29 @@ void FakeCrew::freeze_one(Duration time) {
     world_.after(liveness, host_, [this, id] { post(Departed{id, Departed::Cause::fell_silent}); });
 }
 
-void FakeCrew::freeze_all(Duration time) {
+void FakeRunnerSet::freeze_all(Duration time) {
   for (const auto& entry : runners_) entry.second->freeze_until(World::now() + time);
 }
 
-void FakeCrew::kill_all() {
-  for (const auto& entry : runners_) bury(entry.first, std::nullopt);
+void FakeRunnerSet::kill_all() {
+  for (const auto& entry : runners_) end_runner(entry.first, std::nullopt);
 }
 
-void FakeCrew::poll(std::vector<IpcEvent>& events) {
+void FakeRunnerSet::poll(std::vector<IpcEvent>& events) {
   for (IpcEvent& event : events_) events.push_back(std::move(event));
   events_.clear();
 }
 
-void FakeCrew::expel(MemberId member, std::vector<IpcEvent>& events) {
+void FakeRunnerSet::expel(MemberId member, std::vector<IpcEvent>& events) {
   poll(events);
   runners_.erase(member);
 }
 
-void FakeCrew::kill(RunnerId id, bool /*fell_silent*/) {
-  world_.after(world_.lag(5ms), host_, [this, id] { bury(id, "was killed"); });
+void FakeRunnerSet::kill(RunnerId id, bool /*fell_silent*/) {
+  world_.after(world_.lag(5ms), host_, [this, id] { end_runner(id, "was killed"); });
 }
 
-void FakeCrew::tend(TimePoint /*now*/, std::vector<IpcEvent>& events, std::vector<Loss>& losses) {
+void FakeRunnerSet::supervise(TimePoint /*now*/, std::vector<IpcEvent>& events, std::vector<Loss>& losses) {
   for (auto& [id, how] : std::exchange(reaped_, {})) {
     expel(id, events);
     losses.push_back({id, members_.extract(id).mapped().control_block().task_cursor(), std::move(how)});
@@ -79,17 +79,17 @@ void FakeCrew::tend(TimePoint /*now*/, std::vector<IpcEvent>& events, std::vecto
   while (members_.size() < size_) start_runner();
 }
 
-Host::Host(World& world, std::deque<Study>& studies, unsigned runners, const Ties& ties)
+Host::Host(World& world, std::deque<Study>& studies, unsigned runners, const Callbacks& callbacks)
     : world_(world),
-      ties_(ties),
-      runner_set_(new FakeCrew(world, *this, studies, runners, pool_thread_, ties.die)),
+      callbacks_(callbacks),
+      runner_set_(new FakeRunnerSet(world, *this, studies, runners, pool_thread_, callbacks.die)),
       scheduler_(std::unique_ptr<RunnerSet>(runner_set_), runners, World::now) {
   pool_thread_.wake_soon();
 }
 
 void Host::take(Packet frame) {
   if (FrameHead::of(frame).kind == FrameKind::open_pool) {
-    is_invited_ = true;
+    has_pool_ = true;
   } else {
     frames_.push_back(std::move(frame));
   }
@@ -119,19 +119,19 @@ void Host::pass_on_outcomes() {
 }
 
 void Host::serve_agent() {
-  if (!is_invited_ || !scheduler_.has_had_runners()) return;
+  if (!has_pool_ || !scheduler_.has_had_runners()) return;
   if (!agent_core_)
-    agent_core_.emplace(0,
-                        AgentCore::Dependencies{scheduler_, [](FunctionRef<void()> call) { call(); }, inbox_,
-                                                [](StagingSpec&) { return true; }, ties_.reply, World::now});
+    agent_core_.emplace(
+        0, AgentCore::Dependencies{scheduler_, [](FunctionRef<void()> call) { call(); }, inbox_,
+                                   [](StagingSpec&) { return true; }, callbacks_.reply, World::now});
   if (!outcomes_.empty()) agent_core_->collect(std::exchange(outcomes_, {}));
   for (; !frames_.empty(); frames_.pop_front()) {
     if (world_.one_in(8)) scheduler_.poll();
-    agent_core_->obey(std::move(frames_.front()));
+    agent_core_->handle_frame(std::move(frames_.front()));
   }
   if (is_retiring_) agent_core_->retire();
-  agent_core_->tend();
-  if (agent_core_->has_ended()) return ties_.leave();
+  agent_core_->send_reports();
+  if (agent_core_->has_ended()) return callbacks_.leave();
   agent_thread_.wake_by(World::now() + agent_core_->timeout());
   pass_on_outcomes();
 }

@@ -10,10 +10,10 @@ namespace fanfold::detail::sim {
 inline constexpr Duration liveness = 5s;
 
 /// Stands in for a host's shared memory and its fork server.
-class FakeCrew final : public RunnerIpc, public RunnerSet {
+class FakeRunnerSet final : public RunnerIpc, public RunnerSet {
  public:
-  FakeCrew(World& world, Actor& host, std::deque<Study>& studies, unsigned size, Sleeper& pool_thread,
-           std::function<void()> kill_host);
+  FakeRunnerSet(World& world, Actor& host, std::deque<Study>& studies, unsigned size, Sleeper& pool_thread,
+                std::function<void()> kill_host);
 
   void kill_one();
   void freeze_one(Duration time);
@@ -27,7 +27,7 @@ class FakeCrew final : public RunnerIpc, public RunnerSet {
   bool has_backlog(MemberId /*to*/) const override { return false; }
   void poll(std::vector<IpcEvent>& events) override;
   void wait(std::unique_lock<std::mutex>& /*lock*/, TimePoint /*deadline*/) override {
-    require(false, "a board has waited");
+    require(false, "a scheduler has waited");
   }
   void wake() override { pool_thread_.wake_soon(); }
   void set_polling(bool /*polling*/) override {}
@@ -37,14 +37,14 @@ class FakeCrew final : public RunnerIpc, public RunnerSet {
   void share_blobs(const SharedBlobs& /*changes*/) override {}
   unsigned slot_of(RunnerId /*id*/) const override { return 0; }
   void mark_ready(RunnerId /*id*/) override {}
-  void note_progress() override {}
+  void record_progress() override {}
   void kill(RunnerId id, bool fell_silent) override;
-  void tend(TimePoint now, std::vector<IpcEvent>& events, std::vector<Loss>& losses) override;
+  void supervise(TimePoint now, std::vector<IpcEvent>& events, std::vector<Loss>& losses) override;
 
  private:
   void start_runner();
   void post(IpcEvent event);
-  void bury(RunnerId id, const std::optional<std::string>& how);
+  void end_runner(RunnerId id, const std::optional<std::string>& how);
 
   World& world_;
   Actor& host_;
@@ -61,17 +61,17 @@ class FakeCrew final : public RunnerIpc, public RunnerSet {
 /// A real agent core and local scheduler. Their two threads take turns in any order.
 class Host final : public Actor {
  public:
-  struct Ties {
+  struct Callbacks {
     std::function<void(Packet)> reply;
     std::function<void()> leave;
     std::function<void()> die;
   };
-  Host(World& world, std::deque<Study>& studies, unsigned runners, const Ties& ties);
+  Host(World& world, std::deque<Study>& studies, unsigned runners, const Callbacks& callbacks);
 
   void take(Packet frame);
   void retire();
   void die();
-  FakeCrew& runner_set() { return *runner_set_; }
+  FakeRunnerSet& runner_set() { return *runner_set_; }
 
  private:
   void serve_pool();
@@ -79,17 +79,17 @@ class Host final : public Actor {
   void pass_on_outcomes();
 
   World& world_;
-  Ties ties_;
+  Callbacks callbacks_;
   Sleeper pool_thread_{world_, *this, [this] { serve_pool(); }};
   Sleeper agent_thread_{world_, *this, [this] { serve_agent(); }};
   /// Owned by the scheduler.
-  FakeCrew* runner_set_;
+  FakeRunnerSet* runner_set_;
   LocalScheduler scheduler_;
   std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
   std::deque<Outcome> outcomes_;
   std::deque<Packet> frames_;
   std::optional<AgentCore> agent_core_;
-  bool is_invited_ = false;
+  bool has_pool_ = false;
   bool is_retiring_ = false;
 };
 

@@ -27,9 +27,9 @@ void name_the_seed(int signal) {
   std::raise(signal);
 }
 
-void print_tale(const std::string& what, const Tale& tale) {
-  say("{}: {} steps, {} faults, {:.1f} simulated seconds", what, tale.steps, tale.faults,
-      to_seconds(tale.time));
+void print_summary(const std::string& what, const Tale& summary) {
+  say("{}: {} steps, {} faults, {:.1f} simulated seconds", what, summary.steps, summary.faults,
+      to_seconds(summary.time));
 }
 
 int try_seeds(std::uint64_t first, std::uint64_t last) {
@@ -41,15 +41,15 @@ int try_seeds(std::uint64_t first, std::uint64_t last) {
     for (std::uint64_t seed = first; seed <= last; ++seed) {
       under_way = fmt::format("{} {}: a crash\n", simulation.name, seed);
       try {
-        const Tale tale = simulation.run(seed, false);
-        require(seed % 20 != 0 || simulation.run(seed, false) == tale, "the seed does not replay");
-        total = {total.steps + tale.steps, total.faults + tale.faults, total.time + tale.time};
+        const Tale summary = simulation.run(seed, false);
+        require(seed % 20 != 0 || simulation.run(seed, false) == summary, "the seed does not replay");
+        total = {total.steps + summary.steps, total.faults + summary.faults, total.time + summary.time};
       } catch (const std::exception& error) {
         if (++failed <= 10) say("{} {}: {}", simulation.name, seed, error.what());
         status = 1;
       }
     }
-    print_tale(fmt::format("{}, {} of {} seeds failed", simulation.name, failed, last - first + 1), total);
+    print_summary(fmt::format("{}, {} of {} seeds failed", simulation.name, failed, last - first + 1), total);
   }
   return status;
 }
@@ -61,19 +61,19 @@ Number at_least(std::type_identity_t<Number> least, std::string_view name, std::
   return number.value_or(least);
 }
 
-int obey(const std::vector<std::string>& words) {
+int run_command(const std::vector<std::string>& words) {
   if (words.size() == 3 && words[0] == "seeds") {
     const std::uint64_t first = at_least(0, "FIRST", words[1]);
     return try_seeds(first, at_least(first, "LAST", words[2]));
   }
   if (words.size() == 3 && words[0] == "scale") {
     const auto workers = at_least<unsigned>(1, "WORKERS", words[1]);
-    print_tale("passed", simulate_large_pool(workers, at_least(1, "TASKS", words[2])));
+    print_summary("passed", simulate_large_pool(workers, at_least(1, "TASKS", words[2])));
     return 0;
   }
   for (const Simulation& simulation : simulations) {
     if (words.size() != 2 || words[0] != simulation.name) continue;
-    print_tale("passed", simulation.run(at_least(0, "SEED", words[1]), true));
+    print_summary("passed", simulation.run(at_least(0, "SEED", words[1]), true));
     return 0;
   }
   std::fputs(usage, stderr);
@@ -86,7 +86,7 @@ int obey(const std::vector<std::string>& words) {
 int main(int count, char** words) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
-    return fanfold::detail::sim::obey({words + 1, words + count});
+    return fanfold::detail::sim::run_command({words + 1, words + count});
   } catch (const std::exception& error) {
     fanfold::detail::sim::say("failed: {}", error.what());
     return 1;

@@ -4,9 +4,10 @@
 
 namespace fanfold::detail::sim {
 
-FakeRunner::FakeRunner(World& world, std::deque<Study>& studies, ControlBlock& control_block, Home home)
-    : world_(world), studies_(studies), control_block_(control_block), home_(std::move(home)) {
-  world_.after(world_.lag(50ms), *this, [this] { home_.send(protocol::ready, {}); });
+FakeRunner::FakeRunner(World& world, std::deque<Study>& studies, ControlBlock& control_block,
+                       Callbacks callbacks)
+    : world_(world), studies_(studies), control_block_(control_block), callbacks_(std::move(callbacks)) {
+  world_.after(world_.lag(50ms), *this, [this] { callbacks_.send(protocol::ready, {}); });
 }
 
 void FakeRunner::receive(MessageTag tag, Packet packet) {
@@ -61,8 +62,8 @@ void FakeRunner::start_task() {
 void FakeRunner::end_task() {
   const Batch& batch = batches_.front();
   const Fate fate = study_of(batch).fate_of(current());
-  if (fate == Fate::crashes) return home_.crash();
-  if (fate == Fate::kills_host) return home_.kill_host();
+  if (fate == Fate::crashes) return callbacks_.crash();
+  if (fate == Fate::kills_host) return callbacks_.kill_host();
   control_block_.mark({TaskCursor::Phase::around_task, batch.order.batch, offset_});
   if (fate == Fate::fails || (fate == Fate::fails_at_first && batch.order.attempt == 0)) {
     ++failures_;
@@ -71,7 +72,7 @@ void FakeRunner::end_task() {
   } else {
     keep_result(batch);
   }
-  pipeline_writer_.wake_by(World::now() + 80ms);
+  flush_timer_.wake_by(World::now() + 80ms);
   ++offset_;
   world_.one_in(16) ? world_.after(world_.lag(20us), *this, [this] { start_task(); }) : start_task();
 }
@@ -91,7 +92,7 @@ void FakeRunner::keep_result(const Batch& batch) {
 }
 
 void FakeRunner::flush() {
-  if (!outbox_.empty()) home_.send(protocol::report, outbox_.take());
+  if (!outbox_.empty()) callbacks_.send(protocol::report, outbox_.take());
 }
 
 }  // namespace fanfold::detail::sim

@@ -9,13 +9,13 @@ namespace fanfold::detail::sim {
 /// Stands in for a runner's process. It speaks the real protocol, through a real control block and outbox.
 class FakeRunner : public Actor {
  public:
-  struct Home {
+  struct Callbacks {
     std::function<void(MessageTag, Packet)> send;
     std::function<void()> crash;
     std::function<void()> kill_host;
   };
   /// A job's seed is its place among the studies.
-  FakeRunner(World& world, std::deque<Study>& studies, ControlBlock& control_block, Home home);
+  FakeRunner(World& world, std::deque<Study>& studies, ControlBlock& control_block, Callbacks callbacks);
 
   void receive(MessageTag tag, Packet packet);
   void freeze_until(TimePoint time);
@@ -39,14 +39,14 @@ class FakeRunner : public Actor {
   World& world_;
   std::deque<Study>& studies_;
   ControlBlock& control_block_;
-  Home home_;
+  Callbacks callbacks_;
   std::map<JobId, protocol::JobHeader> jobs_;
   std::deque<Batch> batches_;
   std::uint32_t offset_ = 0;
   std::uint64_t state_bytes_ = 0;
   std::uint32_t failures_ = 0;
   Outbox outbox_;
-  Sleeper pipeline_writer_{world_, *this, [this] { flush(); }};
+  Sleeper flush_timer_{world_, *this, [this] { flush(); }};
 };
 
 }  // namespace fanfold::detail::sim

@@ -48,9 +48,9 @@ class World {
   // The standard distributions differ between libraries.
   std::uint64_t draw(std::uint64_t count) { return random_() % count; }
   bool one_in(std::uint64_t count) { return draw(count) == 0; }
-  Duration up_to(Duration max_count) { return Duration(draw(max_count.count() + 1)); }
+  Duration up_to(Duration limit) { return Duration(draw(limit.count() + 1)); }
   /// Mostly a small part of it.
-  Duration lag(Duration max_count) { return up_to(max_count / (1U << draw(8))); }
+  Duration lag(Duration limit) { return up_to(limit / (1U << draw(8))); }
   template <class Range>
   auto& one_of(Range& range) {
     return *std::next(std::begin(range), static_cast<std::ptrdiff_t>(draw(std::size(range))));
@@ -63,12 +63,12 @@ class World {
         *actors_.emplace_back(std::make_unique<Kind>(std::forward<Arguments>(arguments)...)));
   }
 
-  void at(TimePoint time, Actor& actor, std::function<void()> deed) {
-    agenda_.push_back({std::max(time, now_), ++serial_, &actor, std::move(deed)});
+  void at(TimePoint time, Actor& actor, std::function<void()> action) {
+    agenda_.push_back({std::max(time, now_), ++serial_, &actor, std::move(action)});
     std::ranges::push_heap(agenda_, later);
   }
-  void after(Duration delay, Actor& actor, std::function<void()> deed) {
-    at(now_ + delay, actor, std::move(deed));
+  void after(Duration delay, Actor& actor, std::function<void()> action) {
+    at(now_ + delay, actor, std::move(action));
   }
 
   /// False if nothing is left to happen.
@@ -80,15 +80,15 @@ class World {
     now_ = next.time;
     ++steps_;
     if (!next.actor->is_alive) return true;
-    next.actor->frozen_until > now_ ? at(next.actor->frozen_until, *next.actor, std::move(next.deed))
-                                    : next.deed();
+    next.actor->frozen_until > now_ ? at(next.actor->frozen_until, *next.actor, std::move(next.action))
+                                    : next.action();
     return true;
   }
   std::uint64_t steps() const { return steps_; }
 
   template <class... Parts>
-  void tell(fmt::format_string<const Parts&...> news, const Parts&... parts) const {
-    if (tells_) say("{:10.6f} {}", to_seconds(now_ - start), fmt::format(news, parts...));
+  void tell(fmt::format_string<const Parts&...> line, const Parts&... parts) const {
+    if (tells_) say("{:10.6f} {}", to_seconds(now_ - start), fmt::format(line, parts...));
   }
 
  private:
@@ -96,7 +96,7 @@ class World {
     TimePoint time;
     std::uint64_t serial;
     Actor* actor;
-    std::function<void()> deed;
+    std::function<void()> action;
   };
   static constexpr auto later = [](const Entry& a, const Entry& b) {
     return a.time != b.time ? a.time > b.time : a.serial > b.serial;
@@ -114,8 +114,8 @@ class World {
 /// A thread that sleeps until the earliest time that it has been given.
 class Sleeper {
  public:
-  Sleeper(World& world, Actor& owner, std::function<void()> deed)
-      : world_(world), owner_(owner), deed_(std::move(deed)) {}
+  Sleeper(World& world, Actor& owner, std::function<void()> action)
+      : world_(world), owner_(owner), action_(std::move(action)) {}
 
   void wake_by(TimePoint time) {
     if (time >= due_) return;
@@ -123,7 +123,7 @@ class Sleeper {
     world_.at(time, owner_, [this, call = ++calls_] {
       if (call != calls_) return;
       due_ = TimePoint::max();
-      deed_();
+      action_();
     });
   }
   void wake_soon() { wake_by(World::now() + world_.lag(500us)); }
@@ -131,7 +131,7 @@ class Sleeper {
  private:
   World& world_;
   Actor& owner_;
-  std::function<void()> deed_;
+  std::function<void()> action_;
   TimePoint due_ = TimePoint::max();
   std::uint64_t calls_ = 0;
 };

@@ -16,7 +16,7 @@ Agent::Agent(PoolNumber pool, AgentConfig config, HostConfig host_config, std::f
       host_config_(std::move(host_config)),
       reply_(std::move(reply)),
       thread_(start_thread("ff-agent",
-                           [this, config = std::move(config)]() mutable { live(std::move(config)); })) {}
+                           [this, config = std::move(config)]() mutable { run(std::move(config)); })) {}
 
 Agent::~Agent() {
   is_closing_ = true;
@@ -63,7 +63,7 @@ PoolSpec Agent::pool_spec(AgentConfig config) const {
           }};
 }
 
-void Agent::live(AgentConfig config) {
+void Agent::run(AgentConfig config) {
   bool is_fit = false;
   std::optional<Coordinator> pool;
   LocalScheduler* scheduler = nullptr;
@@ -96,23 +96,24 @@ void Agent::serve(Coordinator& pool, LocalScheduler& scheduler) {
   };
   const auto with_lock = [&pool](FunctionRef<void()> call) { pool.with_lock(call); };
   AgentCore agent_core(pool_, {scheduler, with_lock, inbox_, prepare, reply_, real_time});
-  staging_client_ = std::make_unique<StagingClient>(HostCache::Sender{
-      [&](const auto& chunks) { return fetch(agent_core, chunks); }, [&] { stay_in_touch(agent_core, {}); }});
-  for (; !is_closing_ && !agent_core.has_ended(); agent_core.tend()) {
+  staging_client_ = std::make_unique<StagingClient>(
+      HostCache::Sender{[&](const auto& chunks) { return fetch(agent_core, chunks); },
+                        [&] { report_while_waiting(agent_core, {}); }});
+  for (; !is_closing_ && !agent_core.has_ended(); agent_core.send_reports()) {
     agent_core.collect(inbox_->take(Clock::now() + agent_core.timeout()));
     pool.with_lock([] {});  // throws if the pool has broken
     // Waiting for files may have used up the wake-up for frames that came meanwhile.
     for (std::deque<Packet> frames = take_frames(); !frames.empty(); frames = take_frames()) {
-      for (Packet& frame : frames) obey(pool, agent_core, std::move(frame));
+      for (Packet& frame : frames) handle_frame(pool, agent_core, std::move(frame));
     }
     if (is_retiring_) agent_core.retire();
   }
 }
 
-void Agent::stay_in_touch(AgentCore& agent_core, TimePoint deadline) {
-  agent_core.owe_pulse();
+void Agent::report_while_waiting(AgentCore& agent_core, TimePoint deadline) {
+  agent_core.owe_heartbeat();
   agent_core.collect(inbox_->take(deadline));
-  agent_core.tend();
+  agent_core.send_reports();
 }
 
 std::optional<std::vector<Blob>> Agent::fetch(AgentCore& agent_core, const std::vector<BlobChunk>& chunks) {
@@ -121,7 +122,7 @@ std::optional<std::vector<Blob>> Agent::fetch(AgentCore& agent_core, const std::
   agent_core.send(std::move(frame));
   std::optional<Packet> answer;
   while (!answer && !is_closing_) {
-    stay_in_touch(agent_core, Clock::now() + fetching_period);
+    report_while_waiting(agent_core, Clock::now() + fetching_period);
     const std::lock_guard lock(mutex_);
     answer.swap(chunks_);
   }
@@ -138,11 +139,11 @@ std::deque<Packet> Agent::take_frames() {
   return std::exchange(frames_, {});
 }
 
-void Agent::obey(Coordinator& pool, AgentCore& agent_core, Packet frame) {
+void Agent::handle_frame(Coordinator& pool, AgentCore& agent_core, Packet frame) {
   if (is_closing_) return;
   if (is_retiring_) agent_core.retire();
-  if (FrameHead::of(frame).kind != FrameKind::blobs) return agent_core.obey(std::move(frame));
-  agent_core.owe_pulse();
+  if (FrameHead::of(frame).kind != FrameKind::blobs) return agent_core.handle_frame(std::move(frame));
+  agent_core.owe_heartbeat();
   PacketReader in(std::move(frame));
   in.get<FrameHead>();
   const SharedBlobs code = read_blobs(in);

@@ -44,13 +44,13 @@ class Agent {
   const std::optional<Fault>& fault() const { return fault_; }
 
  private:
-  void live(AgentConfig config);
+  void run(AgentConfig config);
   PoolSpec pool_spec(AgentConfig config) const;
   void serve(Coordinator& pool, LocalScheduler& scheduler);
-  void stay_in_touch(AgentCore& agent_core, TimePoint deadline);
+  void report_while_waiting(AgentCore& agent_core, TimePoint deadline);
   std::optional<std::vector<Blob>> fetch(AgentCore& agent_core, const std::vector<BlobChunk>& chunks);
   std::deque<Packet> take_frames();
-  void obey(Coordinator& pool, AgentCore& agent_core, Packet frame);
+  void handle_frame(Coordinator& pool, AgentCore& agent_core, Packet frame);
 
   const PoolNumber pool_;
   const HostConfig host_config_;

@@ -6,7 +6,7 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr Duration pulse_period = HostDispatcher::timeout / 6;
+constexpr Duration heartbeat_period = HostDispatcher::silence_timeout / 6;
 constexpr Duration busy_period = 10ms;
 
 }  // namespace
@@ -16,13 +16,13 @@ AgentCore::AgentCore(PoolNumber pool, Dependencies dependencies)
   send(start_frame(pool_, FrameKind::ready, scheduler_.workers()));
 }
 
-Duration AgentCore::timeout() const { return is_busy_ ? busy_period : pulse_period; }
+Duration AgentCore::timeout() const { return is_busy_ ? busy_period : heartbeat_period; }
 
 void AgentCore::retire() {
   if (!std::exchange(has_retired_, true)) send(start_frame(pool_, FrameKind::retiring));
 }
 
-void AgentCore::tend() {
+void AgentCore::send_reports() {
   is_busy_ = false;
   for (auto& [id, job] : jobs_) {
     if (job.agent_job.is_empty()) continue;
@@ -36,13 +36,13 @@ void AgentCore::tend() {
     is_busy_ = is_busy_ || !job.agent_job.is_empty();
   }
   // Any frame gets an answer, so that a host that was once silent is trusted again.
-  if ((owes_pulse_ || !jobs_.empty()) && dependencies_.now() >= next_pulse_)
-    send(start_frame(pool_, FrameKind::pulse));
+  if ((owes_heartbeat_ || !jobs_.empty()) && dependencies_.now() >= next_heartbeat_)
+    send(start_frame(pool_, FrameKind::heartbeat));
 }
 
-void AgentCore::obey(Packet frame) {
+void AgentCore::handle_frame(Packet frame) {
   using Running = Coordinator::Running;
-  owes_pulse_ = true;
+  owes_heartbeat_ = true;
   const std::size_t bytes = frame.size();
   PacketReader in(std::move(frame));
   const FrameKind kind = in.get<FrameHead>().kind;
@@ -68,19 +68,19 @@ void AgentCore::open(JobId id, PacketReader& in) {
   auto policy = in.get<JobPolicy>();
   policy.delay = {};  // the coordinator keeps it, for all hosts together
   StagingSpec staging_spec = StagingSpec::read(in);
-  const bool is_void = !dependencies_.prepare(staging_spec);
+  const bool ended_early = !dependencies_.prepare(staging_spec);
   jobs_.emplace(
       id, ServedJob{{decode(in), header, policy, dependencies_.inbox, true, false, std::move(staging_spec)},
                     {header, scheduler_.workers()},
                     std::nullopt,
-                    is_void});
+                    ended_early});
 }
 
 void AgentCore::assign(JobId id, PacketReader& in, std::size_t bytes) {
   ServedJob& job = jobs_.at(id);
   const auto range = in.get<Range>();
   job.agent_job.receive(range, bytes);
-  if (has_retired_ || job.is_void) return job.agent_job.give_back(range);
+  if (has_retired_ || job.ended_early) return job.agent_job.give_back(range);
   if (!job.local) {
     dependencies_.with_lock([&] { job.local = scheduler_.open(job.spec); });
     jobs_by_local_id_.emplace(*job.local, id);
@@ -95,11 +95,11 @@ void AgentCore::assign(JobId id, PacketReader& in, std::size_t bytes) {
 
 void AgentCore::collect(std::deque<Outcome> outcomes) {
   const TimePoint now = dependencies_.now();
-  std::set<JobId> heard_of;
+  std::set<JobId> with_outcomes;
   for (; !outcomes.empty(); outcomes.pop_front()) {
     const auto known = jobs_by_local_id_.find(outcomes.front().job);
     if (known == jobs_by_local_id_.end()) continue;
-    heard_of.insert(known->first);
+    with_outcomes.insert(known->first);
     ServedJob& job = jobs_.at(known->second);
     std::visit(Overloaded{[&](FoldNode& node) { job.agent_job.add(std::move(node), now); },
                           [&](Ended& ended) {
@@ -111,7 +111,8 @@ void AgentCore::collect(std::deque<Outcome> outcomes) {
                           [&](auto& other) { job.agent_job.add(std::move(other)); }},
                outcomes.front().content);
   }
-  for (const JobId local : heard_of) dependencies_.with_lock([&] { scheduler_.set_paused(local, false); });
+  for (const JobId local : with_outcomes)
+    dependencies_.with_lock([&] { scheduler_.set_paused(local, false); });
 }
 
 void AgentCore::give_back(ServedJob& job, Index max_count) {
@@ -131,8 +132,8 @@ void AgentCore::report(JobId id, ServedJob& job) {
 
 void AgentCore::send(PacketWriter frame) {
   dependencies_.reply(frame.finish());
-  owes_pulse_ = false;
-  next_pulse_ = dependencies_.now() + pulse_period;
+  owes_heartbeat_ = false;
+  next_heartbeat_ = dependencies_.now() + heartbeat_period;
 }
 
 }  // namespace fanfold::detail

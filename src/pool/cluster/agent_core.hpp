@@ -18,7 +18,7 @@ class AgentCore {
     std::function<void(FunctionRef<void()>)> with_lock;
     /// For the outcomes that `collect` wants.
     std::shared_ptr<Inbox> inbox;
-    /// As `StagingClient::prepare`. It may call `collect`, `tend` and `send` meanwhile.
+    /// As `StagingClient::prepare`. It may call `collect`, `send_reports` and `send` meanwhile.
     std::function<bool(StagingSpec&)> prepare;
     std::function<void(Packet)> reply;
     ReadClock now;
@@ -28,14 +28,14 @@ class AgentCore {
   AgentCore(PoolNumber pool, Dependencies dependencies);
 
   /// Any frame about a job.
-  void obey(Packet frame);
+  void handle_frame(Packet frame);
   void collect(std::deque<Outcome> outcomes);
   /// From now on it returns the tasks that have not started. Repeatable.
   void retire();
-  /// Makes `tend` give a sign of life even if it has no job.
-  void owe_pulse() { owes_pulse_ = true; }
+  /// Makes `send_reports` give a sign of life even if it has no job.
+  void owe_heartbeat() { owes_heartbeat_ = true; }
   /// Reports on its jobs. To be called after each of the above, and within `timeout` in any case.
-  void tend();
+  void send_reports();
   void send(PacketWriter frame);
 
   Duration timeout() const;
@@ -48,7 +48,7 @@ class AgentCore {
     /// In the workshop. None before the first tasks, and after it has stopped or halted there.
     std::optional<JobId> local;
     /// Whether it ended while its files were on their way.
-    bool is_void = false;
+    bool ended_early = false;
   };
 
   void open(JobId id, PacketReader& in);
@@ -64,8 +64,8 @@ class AgentCore {
   ItemBlock block_;
   bool is_busy_ = false;
   bool has_retired_ = false;
-  bool owes_pulse_ = false;
-  TimePoint next_pulse_;
+  bool owes_heartbeat_ = false;
+  TimePoint next_heartbeat_;
 };
 
 }  // namespace fanfold::detail

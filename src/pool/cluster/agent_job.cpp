@@ -23,7 +23,7 @@ void AgentJob::receive(Range range, std::size_t bytes) {
 void AgentJob::finish(Range range, std::size_t bytes) {
   unfinished_.remove(range);
   result_bytes_ = bytes / range.size();
-  has_news_ = true;
+  has_updates_ = true;
 }
 
 void AgentJob::add(Results results) {
@@ -65,7 +65,7 @@ void AgentJob::give_back(Range range) {
   unfinished_.remove(range);
   side_results_.erase(side_results_.lower_bound(range.lo), side_results_.lower_bound(range.hi));
   returned_.push_back(range);
-  has_news_ = true;
+  has_updates_ = true;
   next_report_ = {};
 }
 
@@ -88,7 +88,7 @@ bool AgentJob::are_nodes_due(TimePoint now) const {
 
 bool AgentJob::wants_to_report(TimePoint now) const {
   const bool runs_short = unfinished() < runners_ * (1 + depth() / 2);
-  return are_nodes_due(now) || (has_news_ && (runs_short || now >= next_report_));
+  return are_nodes_due(now) || (has_updates_ && (runs_short || now >= next_report_));
 }
 
 void AgentJob::report(PacketWriter& out, TimePoint now) {
@@ -102,7 +102,7 @@ void AgentJob::report(PacketWriter& out, TimePoint now) {
   out.put_size(returned_.size());
   for (const Range range : std::exchange(returned_, {})) out.put(range);
   for (const auto& [range, record] : std::exchange(ready_, {})) write(out, range, record);
-  has_news_ = false;
+  has_updates_ = false;
   next_report_ = now + report_period;
 }
 

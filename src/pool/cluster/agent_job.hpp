@@ -26,7 +26,7 @@ class AgentJob {
   Index unfinished() const { return unfinished_.count(); }
   /// How many it should give back, because tasks have turned out slower or larger than was thought.
   Index surplus() const;
-  bool is_empty() const { return unfinished_.empty() && nodes_.empty() && !has_news_; }
+  bool is_empty() const { return unfinished_.empty() && nodes_.empty() && !has_updates_; }
 
   bool wants_to_report(TimePoint now) const;
   /// Writes the fields of a report from the `Credit` on.
@@ -53,7 +53,7 @@ class AgentJob {
   std::vector<std::pair<Range, protocol::Record>> ready_;
   std::map<Index, protocol::SideResult> side_results_;
   std::vector<Range> returned_;
-  bool has_news_ = false;
+  bool has_updates_ = false;
   TimePoint next_report_;
 };
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr Duration host_tick_period = 25ms;
 // An item that Redis has no room for would end every incarnation.
-constexpr unsigned max_fruitless_outages = 3;
+constexpr unsigned max_outages_without_progress = 3;
 
 }  // namespace
 
@@ -52,7 +52,7 @@ std::vector<WorkerReport> ClusterScheduler::report_workers() {
 
 void ClusterScheduler::share_code(const SharedBlobs& code) {
   staging_server_.add(code);
-  for (const auto& entry : hosts_) offer(entry.first, code);
+  for (const auto& entry : hosts_) offer_code(entry.first, code);
 }
 
 void ClusterScheduler::share_data(const SharedBlobs& changes) {
@@ -60,19 +60,16 @@ void ClusterScheduler::share_data(const SharedBlobs& changes) {
   for (const auto& entry : hosts_) send_blobs(entry.first, changes);
 }
 
-void ClusterScheduler::offer(HostId host, const SharedBlobs& code) {
-  if (host == own_host) return send_blobs(host, code);
-  PacketWriter frame = start_frame(plan_.pool, FrameKind::blobs);
-  write_blobs(frame, {});
-  frame.put_size(code.size());
-  for (const auto& [digest, content] : code) frame.put(BlobRef{digest, content.size()});
-  output_.frames.emplace_back(host, frame.finish());
+void ClusterScheduler::offer_code(HostId host, const SharedBlobs& code) {
+  host == own_host ? send_blobs(host, code) : send_blobs(host, {}, code);
 }
 
-void ClusterScheduler::send_blobs(HostId host, const SharedBlobs& contents) {
+// The host gets `contents` in the frame. Of `cached` it gets only the digests, and asks for what it lacks.
+void ClusterScheduler::send_blobs(HostId host, const SharedBlobs& contents, const SharedBlobs& cached) {
   PacketWriter frame = start_frame(plan_.pool, FrameKind::blobs);
   write_blobs(frame, contents);
-  frame.put_size(0);
+  frame.put_size(cached.size());
+  for (const auto& [digest, content] : cached) frame.put(BlobRef{digest, content.size()});
   output_.frames.emplace_back(host, frame.finish());
 }
 
@@ -108,14 +105,14 @@ void ClusterScheduler::handle(const HostEventQueue::HostJoined& joined) {
   PacketWriter frame = start_frame(plan_.pool, FrameKind::open_pool);
   config.write(frame);
   output_.frames.emplace_back(joined.host, frame.finish());
-  if (!staging_server_.code().empty()) offer(joined.host, staging_server_.code());
+  if (!staging_server_.code().empty()) offer_code(joined.host, staging_server_.code());
   if (!shared_.empty()) send_blobs(joined.host, shared_);
   refusal_.reset();
 }
 
 void ClusterScheduler::handle(HostEventQueue::HostMessage& message) {
   if (!hosts_.contains(message.host)) return;
-  dispatcher_.heard(message.host);
+  dispatcher_.mark_responsive(message.host);
   const std::size_t bytes = message.frame.size();
   const std::size_t files = protocol::files_in(message.frame);
   PacketReader in(std::move(message.frame));
@@ -146,8 +143,9 @@ void ClusterScheduler::handle(const HostEventQueue::Outage& outage) {
     cost_tasks = cost_tasks || dispatcher_.holds_tasks(hosts_.rbegin()->first);
     drop_host(hosts_.rbegin()->first, std::nullopt);
   }
-  if (cost_tasks) ++fruitless_outages_;
-  if (hosts_.empty() && (!plan_.admits_newcomers || fruitless_outages_ >= max_fruitless_outages))
+  if (cost_tasks) ++outages_without_progress_;
+  if (hosts_.empty() &&
+      (!plan_.admits_newcomers || outages_without_progress_ >= max_outages_without_progress))
     throw PoolBroken(outage.reason);
   output_.warnings.push_back(
       fmt::format("{}; the pool goes on {}", outage.reason,
@@ -171,7 +169,7 @@ void ClusterScheduler::handle_fault(HostId host, FrameKind kind, const std::stri
 void ClusterScheduler::handle_want(HostId host, PacketReader& in) {
   PacketWriter frame = start_frame(plan_.pool, FrameKind::chunks);
   while (in.bytes_left() > 0) {
-    const std::optional<Blob> part = staging_server_.cut(in.get<BlobChunk>());
+    const std::optional<Blob> part = staging_server_.read_chunk(in.get<BlobChunk>());
     if (!part) return send(host, FrameKind::chunks);
     frame.put_blob(*part);
   }
@@ -192,7 +190,7 @@ void ClusterScheduler::handle_report(HostId host, PacketReader& in, std::size_t 
     if (dispatcher_.settled(host, job, range, failed)) {
       for (protocol::SideResult& side_result : side_results) deliver({job, std::move(side_result)}, {});
       deliver({job, std::move(content), host}, range, std::exchange(bytes, 0), std::exchange(files, 0));
-      if (host != own_host) fruitless_outages_ = 0;
+      if (host != own_host) outages_without_progress_ = 0;
     }
     side_results.clear();
   };

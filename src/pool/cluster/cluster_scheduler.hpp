@@ -61,8 +61,8 @@ class ClusterScheduler final : public PoolScheduler {
   void handle_fault(HostId host, FrameKind kind, const std::string& reason);
   void handle_report(HostId host, PacketReader& in, std::size_t bytes, std::size_t files);
   void handle_want(HostId host, PacketReader& in);
-  void offer(HostId host, const SharedBlobs& code);
-  void send_blobs(HostId host, const SharedBlobs& contents);
+  void offer_code(HostId host, const SharedBlobs& code);
+  void send_blobs(HostId host, const SharedBlobs& contents, const SharedBlobs& cached = {});
   void drop_host(HostId host, const std::optional<std::string>& how);
   void transmit(Output output) const;
 
@@ -87,7 +87,7 @@ class ClusterScheduler final : public PoolScheduler {
   /// The names of those that serve the pool, or are starting to.
   std::map<HostId, std::string> hosts_;
   /// Those that cost tasks since another host last settled one.
-  unsigned fruitless_outages_ = 0;
+  unsigned outages_without_progress_ = 0;
   /// While the last host to have come was unfit: why, and when the pool will give up waiting for another.
   std::optional<std::pair<std::string, TimePoint>> refusal_;
   TimePoint next_tick_;

@@ -37,7 +37,7 @@ Field get_flagged(PacketReader& in, std::size_t flag_offset) {
 
 ResourceRequest read_resources(PacketReader& in) {
   const auto resources = get_flagged<ResourceRequest>(in, offsetof(ResourceRequest, needs_threads));
-  if (resources.threads == 0) throw Error("a pool's terms ask for tasks of no threads");
+  if (resources.threads == 0) throw Error("a pool's settings ask for 0 threads for each task");
   return resources;
 }
 

@@ -45,14 +45,14 @@ enum class FrameKind : std::uint32_t {
   want,
   /// It takes no more tasks.
   retiring,
-  pulse,
+  heartbeat,
   /// A blob for the pool's `LogSink`.
   log_record,
 };
 
 struct FrameHead {
   PoolNumber pool = 0;
-  FrameKind kind = FrameKind::pulse;
+  FrameKind kind = FrameKind::heartbeat;
 
   static FrameHead of(const Packet& frame) { return PacketReader({frame.body, {}}).get<FrameHead>(); }
 };

@@ -41,9 +41,9 @@ class HostEventQueue {
   };
   using HostEvent = std::variant<HostJoined, HostMessage, HostLeft, Outage, Isolated>;
 
-  void put(HostEvent news) {
+  void put(HostEvent event) {
     std::unique_lock lock(mutex_);
-    news_.push_back(std::move(news));
+    events_.push_back(std::move(event));
     lock.unlock();
     arrival_.notify_one();
   }
@@ -56,15 +56,15 @@ class HostEventQueue {
   /// All that is there, or else what has come by the deadline or by a `wake`.
   std::deque<HostEvent> take(TimePoint deadline) {
     std::unique_lock lock(mutex_);
-    arrival_.wait_until(lock, deadline, [this] { return woken_ || !news_.empty(); });
+    arrival_.wait_until(lock, deadline, [this] { return woken_ || !events_.empty(); });
     woken_ = false;
-    return std::exchange(news_, {});
+    return std::exchange(events_, {});
   }
 
  private:
   std::mutex mutex_;
   std::condition_variable arrival_;
-  std::deque<HostEvent> news_;
+  std::deque<HostEvent> events_;
   bool woken_ = false;
 };
 

@@ -14,7 +14,7 @@ constexpr Index largest_assignment = Index{1} << 14U;
 constexpr double least_room = 0.25;
 // How many tasks a runner may hold, by the losses that they have been through. After two, a host holds only
 // what it runs, so the third tells which were running.
-constexpr std::array<Index, HostDispatcher::free_losses> depth_after_losses{max_tasks, 256, 1};
+constexpr std::array<Index, free_host_losses> depth_after_losses{max_tasks, 256, 1};
 
 }  // namespace
 
@@ -62,12 +62,12 @@ Range HostDispatcher::next_assignment(JobId id, Host& host) {
   const ClusterTasks& job = jobs_.at(id);
   Range range = job.waiting.next();
   std::size_t losses = 0;
-  while (losses < free_losses && job.struck[losses].contains(range.lo)) ++losses;
-  if (losses == free_losses) {
+  while (losses < free_host_losses && job.lost_with_host[losses].contains(range.lo)) ++losses;
+  if (losses == free_host_losses) {
     host.reserved = host.unfinished == 0;
     return {range.lo, range.lo + (host.reserved ? 1 : 0)};
   }
-  if (const Range worse = job.struck[losses].next(range.lo); !worse.empty())
+  if (const Range worse = job.lost_with_host[losses].next(range.lo); !worse.empty())
     range.hi = std::min(range.hi, worse.lo);
 
   const auto share = host.shares.find(id);
@@ -86,14 +86,14 @@ Range HostDispatcher::next_assignment(JobId id, Host& host) {
 // waits there.
 void HostDispatcher::balance() {
   if (has_turns()) return;
-  auto hungry = std::distance(with_room_.begin(), with_room_.lower_bound({1.0, 0}));
-  if (hungry == 0) return;
+  auto idle_hosts = std::distance(with_room_.begin(), with_room_.lower_bound({1.0, 0}));
+  if (idle_hosts == 0) return;
   std::vector<std::pair<double, HostId>> crowded;
   for (const auto& [id, host] : hosts_) {
     if (host.trusted && !host.recalling && host.crowding > 1) crowded.emplace_back(host.crowding, id);
   }
   std::sort(crowded.rbegin(), crowded.rend());
-  for (auto victim = crowded.begin(); victim != crowded.end() && hungry > 0; ++victim, --hungry) {
+  for (auto victim = crowded.begin(); victim != crowded.end() && idle_hosts > 0; ++victim, --idle_hosts) {
     Host& host = hosts_.at(victim->second);
     const auto fewer = [](const auto& a, const auto& b) {
       return a.second.unfinished() < b.second.unfinished();

@@ -54,9 +54,9 @@ bool HostDispatcher::is_waiting(JobId id, Index index) const {
 
 bool HostDispatcher::takes_tasks(JobId id) const { return jobs_.contains(id) && !jobs_.at(id).stopped; }
 
-bool HostDispatcher::is_short(JobId id, bool sparing) const {
+bool HostDispatcher::is_short(JobId id, bool saves_memory) const {
   const ClusterTasks& job = jobs_.at(id);
-  return job.waiting.count() < std::max(1U, runners_) * (sparing ? 1 : 2 + job.depth / 2);
+  return job.waiting.count() < std::max(1U, runners_) * (saves_memory ? 1 : 2 + job.depth / 2);
 }
 
 void HostDispatcher::update_job(JobId id) {
@@ -97,7 +97,7 @@ void HostDispatcher::lose_host(HostId id, const std::optional<std::string>& how)
     jobs_.at(job).hosts.erase(id);
     for (const Range range : share.held.parts_in()) {
       release(job, range);
-      if (how) strike(job, range, *how);
+      if (how) count_loss(job, range, *how);
     }
     update_job(job);
   }
@@ -114,14 +114,14 @@ std::string_view HostDispatcher::state_of(HostId id) const {
 
 // Which of a lost host's tasks were running is not known, so all are struck. `next_assignment` narrows it
 // down.
-void HostDispatcher::strike(JobId id, Range range, const std::string& how) {
+void HostDispatcher::count_loss(JobId id, Range range, const std::string& how) {
   ClusterTasks* job = find_job(id);
   if (job == nullptr || job->stopped) return;
-  for (std::size_t losses = job->struck.size(); losses-- > 0;) {
-    const RangeSet& before = losses == 0 ? job->unsettled : job->struck[losses - 1];
-    for (const Range part : before.parts_in(range)) job->struck[losses].add(part);
+  for (std::size_t losses = job->lost_with_host.size(); losses-- > 0;) {
+    const RangeSet& before = losses == 0 ? job->unsettled : job->lost_with_host[losses - 1];
+    for (const Range part : before.parts_in(range)) job->lost_with_host[losses].add(part);
   }
-  for (const Range part : job->struck.back().parts_in(range)) {
+  for (const Range part : job->lost_with_host.back().parts_in(range)) {
     for (Index index = part.lo; index < part.hi; ++index) {
       if (!takes_tasks(id) || !job->unsettled.contains(index)) continue;
       const std::string message =
@@ -138,7 +138,7 @@ void HostDispatcher::release(JobId id, Range range) {
   if (!takes_tasks(id)) return;
   ClusterTasks& job = jobs_.at(id);
   for (const Range part : job.unsettled.parts_in(range)) job.waiting.add(part);
-  if (job.doubled.parts_in(range).empty()) return;
+  if (job.duplicated.parts_in(range).empty()) return;
   for (const HostId host : job.hosts) {
     if (!hosts_.at(host).trusted) continue;
     for (const Range part : hosts_.at(host).shares.at(id).held.parts_in(range)) job.waiting.remove(part);
@@ -151,7 +151,7 @@ void HostDispatcher::set_trusted(HostId id, bool trusted) {
   std::vector<JobId> affected;
   for (const auto& [job, share] : host.shares) {
     for (const Range range : share.held.parts_in()) {
-      jobs_.at(job).doubled.add(range);
+      jobs_.at(job).duplicated.add(range);
       release(job, range);
     }
     affected.push_back(job);
@@ -160,7 +160,7 @@ void HostDispatcher::set_trusted(HostId id, bool trusted) {
   classify(id);
 }
 
-void HostDispatcher::heard(HostId id) {
+void HostDispatcher::mark_responsive(HostId id) {
   if (!hosts_.contains(id)) return;
   hosts_.at(id).silence = {};
   set_trusted(id, true);
@@ -207,7 +207,7 @@ void HostDispatcher::tick(TimePoint now) {
   const Duration step = std::min(now - std::exchange(last_tick_, now), longest_tick);
   for (auto& [id, host] : hosts_) {
     host.silence = host.holds_tasks() ? host.silence + step : Duration{};
-    if (host.silence > timeout) set_trusted(id, false);
+    if (host.silence > silence_timeout) set_trusted(id, false);
   }
   balance();
 }

@@ -32,9 +32,9 @@ struct ClusterTasks : JobState {
   /// The unsettled tasks that no trusted host holds.
   RangeSet waiting;
   /// Entry k has the tasks that were on more than k lost hosts.
-  std::array<RangeSet, free_host_losses + JobQueue::max_crashes> struck;
+  std::array<RangeSet, free_host_losses + JobQueue::max_crashes> lost_with_host;
   /// The tasks that may be on two hosts at once. For any other task, `release` need not search all hosts.
-  RangeSet doubled;
+  RangeSet duplicated;
   /// The hosts that have the job's definition.
   std::set<HostId> hosts;
   /// The latest `Credit::depth` of any host.
@@ -49,7 +49,7 @@ struct ClusterTasks : JobState {
 class HostDispatcher : public JobRotation<ClusterTasks> {
  public:
   /// The silence after which a host is no longer trusted.
-  static constexpr Duration timeout = 3s;
+  static constexpr Duration silence_timeout = 3s;
   static constexpr unsigned free_losses = free_host_losses;
 
   struct Assign {
@@ -90,8 +90,8 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
   bool withdraw(JobId id, Index index);
   bool is_waiting(JobId id, Index index) const;
   bool takes_tasks(JobId id) const;
-  /// Whether less waits than the hosts will soon ask for. If `sparing`, that is one task a runner.
-  bool is_short(JobId id, bool sparing) const;
+  /// Whether less waits than the hosts will soon ask for. If `saves_memory`, that is one task a runner.
+  bool is_short(JobId id, bool saves_memory) const;
 
   void add_host(HostId id, unsigned runners);
   /// It gets no more tasks.
@@ -104,8 +104,8 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
   /// Of the hosts that take tasks.
   unsigned runners() const { return runners_; }
 
-  // What a host says. Each frame starts with `heard`.
-  void heard(HostId id);
+  // What a host says. Each frame starts with `mark_responsive`.
+  void mark_responsive(HostId id);
   /// Whether this outcome counts. It does not if another has settled any of its tasks.
   bool settled(HostId host, JobId id, Range range, bool failed);
   void returned(HostId host, JobId id, Range range);
@@ -148,7 +148,7 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
   void classify(HostId id);
   void release(JobId id, Range range);
   void set_trusted(HostId id, bool trusted);
-  void strike(JobId id, Range range, const std::string& how);
+  void count_loss(JobId id, Range range, const std::string& how);
   void settle(JobId id, Range range, bool failed);
 
   bool assign(TimePoint now);

@@ -10,7 +10,7 @@ inline constexpr MemberId coordinating_member = 0;
 /// Pools use neither announcements nor cell stores.
 class PoolListener : public Wire::Listener {
  public:
-  void on_announced(MemberId /*member*/, ByteView /*news*/) final {}
+  void on_announced(MemberId /*member*/, ByteView /*announcement*/) final {}
   void on_cell_store_change() final {}
 
  protected:

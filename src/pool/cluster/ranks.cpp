@@ -91,7 +91,7 @@ class Ranks final : private PoolListener {
   }
 
   void on_departed(MemberId member, Presence how) override {
-    if (member == coordinating_member) return on_lost("the other ranks have given rank 0 up");
+    if (member == coordinating_member) return on_lost("the other ranks have declared rank 0 lost");
     const std::lock_guard lock(mutex_);
     if (member < ranks_.size()) ranks_[member].reset();
     for (const auto& [pool, event_queue] : pools_) event_queue->put(HostEventQueue::HostLeft{member, how});
@@ -150,7 +150,7 @@ HostConfig config_of_rank(const ExecutedForkServer& own) {
 void serve_as_rank(std::shared_ptr<Wire> wire, const ExecutedForkServer& fork_server, Deadline& deadline) {
   WorkerNode worker_node(std::move(wire), config_of_rank(fork_server));
   std::optional<WorkerNode::ExitReason> exit_reason;
-  while (!(exit_reason = worker_node.wait([](const Agent::Fault& /*rank 0 tells of it*/) {})))
+  while (!(exit_reason = worker_node.wait([](const Agent::Fault& /*reported by rank 0*/) {})))
     deadline.next_sleep();
   if (exit_reason->cause == WorkerNode::ExitReason::Cause::lost) throw EngineLost(exit_reason->reason);
 }

@@ -14,33 +14,34 @@ namespace {
 using Replay = FunctionRef<void(Wire::Listener&)>;
 
 // Beyond the liveness period, in which the workers of a dead coordinator notice and leave.
-constexpr Duration time_to_disperse = 5s;
-constexpr Duration refounding_attempt = 1s;
-constexpr Duration refounding_pause = 200ms;
+constexpr Duration time_for_workers_to_leave = 5s;
+constexpr Duration recreate_timeout = 1s;
+constexpr Duration recreate_pause = 200ms;
 constexpr Duration least_outage_timeout = 10s;
 // A result that is not delivered is only computed again.
 constexpr double seconds_to_leave = 2;
 
-struct FounderWatch final : PoolListener {
+struct CoordinatorWatch final : PoolListener {
   void on_joined(MemberId member, ByteView its_hello) override {
     if (member == coordinating_member) hello = Bytes(its_hello);
   }
   void on_departed(MemberId member, Presence /*how*/) override {
-    if (member == coordinating_member) is_here = false;
+    if (member == coordinating_member) is_present = false;
   }
   void on_frame(MemberId /*from*/, Packet /*frame*/) override {}
   void on_lost(const std::string& /*reason*/) override {}
 
   Bytes hello;
-  bool is_here = true;
+  bool is_present = true;
 };
 
 /// None if the job's coordinator has gone.
-std::optional<PoolHello> coordinator_of(const PoolAddress& place, Replay replay) {
-  FounderWatch watch;
+std::optional<PoolHello> coordinator_of(const PoolAddress& address, Replay replay) {
+  CoordinatorWatch watch;
   replay(watch);
-  if (!watch.is_here) return std::nullopt;
-  return PoolHello::read(watch.hello.view(), fmt::format("the founder of the job {}", excerpt(place.job)));
+  if (!watch.is_present) return std::nullopt;
+  return PoolHello::read(watch.hello.view(),
+                         fmt::format("the process that started the job {}", excerpt(address.job)));
 }
 
 std::string describe_process(const PoolHello& hello) {
@@ -48,33 +49,33 @@ std::string describe_process(const PoolHello& hello) {
 }
 
 // A coordinator never enters a running job. So no frame of an earlier run can reach it.
-std::shared_ptr<Wire> found_pool(const PoolAddress& place, Deadline deadline) {
-  std::optional<PoolHello> rival;
+std::shared_ptr<Wire> create_pool_job(const PoolAddress& address, Deadline deadline) {
+  std::optional<PoolHello> other_coordinator;
   const auto has_room = [&](Replay replay) {
-    rival = coordinator_of(place, replay);
+    other_coordinator = coordinator_of(address, replay);
     return false;
   };
   const Bytes hello = PoolHello::own();
   std::shared_ptr<Wire> wire =
-      open_redis_wire(RedisUrl::parse(place.engine.url),
-                      {place.job, hello.view(), true, has_room, [] {}, seconds_to_leave}, deadline);
+      open_redis_wire(RedisUrl::parse(address.engine.url),
+                      {address.job, hello.view(), true, has_room, [] {}, seconds_to_leave}, deadline);
   if (wire) return wire;
-  if (!rival)
-    throw EngineLost(fmt::format("the job {} could not be started on Redis in time", excerpt(place.job)));
+  if (!other_coordinator)
+    throw EngineLost(fmt::format("the job {} could not be started on Redis in time", excerpt(address.job)));
   throw InvalidInput(fmt::format("the job {} has a coordinator already, {}; choose another name",
-                                 excerpt(place.job), describe_process(*rival)));
+                                 excerpt(address.job), describe_process(*other_coordinator)));
 }
 
 /// Keeps a second pool of this process from waiting for the first as for a rival.
 class JobClaim {
  public:
-  explicit JobClaim(const PoolAddress& place) : claim_(fork_generation(), place.engine.url, place.job) {
+  explicit JobClaim(const PoolAddress& address) : claim_(fork_generation(), address.engine.url, address.job) {
     const std::lock_guard lock(mutex_);
     if (claims().insert(claim_).second) return;
     throw InvalidInput(
         fmt::format("this process has a pool for the job {} open already; use that pool, or give this one "
                     "another job or engine=\"shm\"",
-                    excerpt(place.job)));
+                    excerpt(address.job)));
   }
   JobClaim(const JobClaim&) = delete;
   JobClaim& operator=(const JobClaim&) = delete;
@@ -98,14 +99,14 @@ class JobClaim {
 
 class RedisGateway final : public Gateway, private PoolListener {
  public:
-  RedisGateway(PoolAddress place, const ResourceRequest& resources, PoolSize own,
+  RedisGateway(PoolAddress address, const ResourceRequest& resources, PoolSize own,
                std::shared_ptr<HostEventQueue> event_queue, Deadline::InterruptCheck check)
-      : place_(std::move(place)),
+      : address_(std::move(address)),
         resources_(resources),
         own_(std::move(own)),
         event_queue_(std::move(event_queue)) {
-    adopt(found_pool(place_, Deadline(to_seconds(liveness_ + time_to_disperse), check)));
-    thread_ = start_thread("ff-gateway", [this] { keep_up(); });
+    adopt(create_pool_job(address_, Deadline(to_seconds(liveness_ + time_for_workers_to_leave), check)));
+    thread_ = start_thread("ff-gateway", [this] { maintain_job(); });
   }
   RedisGateway(const RedisGateway&) = delete;
   RedisGateway& operator=(const RedisGateway&) = delete;
@@ -142,26 +143,26 @@ class RedisGateway final : public Gateway, private PoolListener {
     wire->start(*this);
   }
 
-  void keep_up() {
+  void maintain_job() {
     do {
       std::unique_lock lock(mutex_);
       changed_.wait(lock, [this] { return is_lost_ || is_closing_; });
       const std::shared_ptr<Wire> wire = std::exchange(wire_, nullptr);
       lock.unlock();
       wire->leave();
-    } while (found_anew());
+    } while (recreate_job());
   }
 
-  bool found_anew() {
-    const TimePoint hopeless = Clock::now() + std::max(liveness_, least_outage_timeout);
+  bool recreate_job() {
+    const TimePoint isolation_deadline = Clock::now() + std::max(liveness_, least_outage_timeout);
     std::unique_lock lock(mutex_);
-    while (!changed_.wait_for(lock, refounding_pause, [this] { return is_closing_; })) {
+    while (!changed_.wait_for(lock, recreate_pause, [this] { return is_closing_; })) {
       lock.unlock();
       try {
-        adopt(found_pool(place_, Deadline(to_seconds(refounding_attempt))));
+        adopt(create_pool_job(address_, Deadline(to_seconds(recreate_timeout))));
         return true;
       } catch (const Error& error) {
-        if (Clock::now() >= hopeless) event_queue_->put(HostEventQueue::Isolated{error.what()});
+        if (Clock::now() >= isolation_deadline) event_queue_->put(HostEventQueue::Isolated{error.what()});
       }
       lock.lock();
     }
@@ -189,7 +190,7 @@ class RedisGateway final : public Gateway, private PoolListener {
 
   void on_departed(MemberId member, Presence how) override {
     if (member == coordinating_member)
-      return on_lost("the workers have given the coordinator up, after its silence");
+      return on_lost("the coordinator was silent for too long, so the workers have declared it lost");
     const std::lock_guard lock(mutex_);
     in_use_.release(member);
     event_queue_->put(HostEventQueue::HostLeft{host_of(member), how});
@@ -201,8 +202,8 @@ class RedisGateway final : public Gateway, private PoolListener {
     changed_.notify_all();
   }
 
-  const PoolAddress place_;
-  const JobClaim claim_{place_};
+  const PoolAddress address_;
+  const JobClaim claim_{address_};
   const ResourceRequest resources_;
   const PoolSize own_;
   const std::shared_ptr<HostEventQueue> event_queue_;
@@ -221,21 +222,21 @@ class RedisGateway final : public Gateway, private PoolListener {
 
 }  // namespace
 
-std::unique_ptr<Gateway> open_redis_gateway(const PoolAddress& place, const ResourceRequest& resources,
+std::unique_ptr<Gateway> open_redis_gateway(const PoolAddress& address, const ResourceRequest& resources,
                                             const PoolSize& own, std::shared_ptr<HostEventQueue> event_queue,
                                             Deadline::InterruptCheck check) {
-  return std::make_unique<RedisGateway>(place, resources, own, std::move(event_queue), check);
+  return std::make_unique<RedisGateway>(address, resources, own, std::move(event_queue), check);
 }
 
-std::shared_ptr<Wire> join_redis_pool(const PoolAddress& place, std::optional<unsigned> workers,
+std::shared_ptr<Wire> join_redis_pool(const PoolAddress& address, std::optional<unsigned> workers,
                                       Deadline& deadline, FunctionRef<void()> on_answer) {
   const auto has_room = [&](Replay replay) {
     on_answer();
-    return coordinator_of(place, replay).has_value();
+    return coordinator_of(address, replay).has_value();
   };
   const Bytes hello = PoolHello::own(workers);
-  return open_redis_wire(RedisUrl::parse(place.engine.url),
-                         {place.job, hello.view(), false, has_room, on_answer, seconds_to_leave}, deadline);
+  return open_redis_wire(RedisUrl::parse(address.engine.url),
+                         {address.job, hello.view(), false, has_room, on_answer, seconds_to_leave}, deadline);
 }
 
 }  // namespace fanfold::detail

@@ -9,7 +9,7 @@ void StagingServer::add(JobId job, SentFiles inputs) {
     own.by_digest.emplace(own.inputs.files[at].blob_ref.digest, at);
 }
 
-std::optional<Blob> StagingServer::cut(const BlobChunk& chunk) const {
+std::optional<Blob> StagingServer::read_chunk(const BlobChunk& chunk) const {
   if (const auto found = code_.find(chunk.digest); found != code_.end())
     return found->second.slice(chunk.offset, chunk.size);
   for (const auto& [job, own] : job_files_) {

@@ -17,7 +17,7 @@ class StagingServer {
   const SharedBlobs& code() const { return code_; }
 
   /// Nothing if its job has ended.
-  std::optional<Blob> cut(const BlobChunk& chunk) const;
+  std::optional<Blob> read_chunk(const BlobChunk& chunk) const;
 
  private:
   struct JobFiles {

@@ -22,7 +22,7 @@ WorkerNode::~WorkerNode() {
 std::optional<WorkerNode::ExitReason> WorkerNode::wait(FunctionRef<void(const Agent::Fault&)> on_fault) {
   std::vector<std::unique_ptr<Agent>> ended;
   std::unique_lock lock(mutex_);
-  parted_.wait_for(lock, Deadline::check_period, [this] { return exit_reason_.has_value(); });
+  exit_decided_.wait_for(lock, Deadline::check_period, [this] { return exit_reason_.has_value(); });
   for (auto& [pool, agent] : agents_) {
     if (agent->has_ended()) ended.push_back(std::move(agent));
   }
@@ -65,18 +65,19 @@ void WorkerNode::on_frame(MemberId /*from*/, Packet frame) {
 }
 
 void WorkerNode::on_departed(MemberId member, Presence how) {
-  if (member == wire_->me()) return on_lost("the job has given this process up, after its silence");
+  if (member == wire_->me())
+    return on_lost("this process was silent for too long, so the job has declared it lost");
   if (member != coordinating_member) return;
-  if (how == Presence::left) return part({ExitReason::Cause::dismissed, {}});
+  if (how == Presence::left) return set_exit_reason({ExitReason::Cause::dismissed, {}});
   on_lost(how == Presence::died ? "the coordinator has died" : "the coordinator has fallen silent");
 }
 
-void WorkerNode::on_lost(const std::string& reason) { part({ExitReason::Cause::lost, reason}); }
+void WorkerNode::on_lost(const std::string& reason) { set_exit_reason({ExitReason::Cause::lost, reason}); }
 
-void WorkerNode::part(ExitReason exit_reason) {
+void WorkerNode::set_exit_reason(ExitReason exit_reason) {
   const std::lock_guard lock(mutex_);
   if (!exit_reason_) exit_reason_ = std::move(exit_reason);
-  parted_.notify_all();
+  exit_decided_.notify_all();
 }
 
 }  // namespace fanfold::detail

@@ -30,12 +30,12 @@ class WorkerNode final : private PoolListener {
   void on_frame(MemberId from, Packet frame) override;
   void on_departed(MemberId member, Presence how) override;
   void on_lost(const std::string& reason) override;
-  void part(ExitReason exit_reason);
+  void set_exit_reason(ExitReason exit_reason);
 
   const std::shared_ptr<Wire> wire_;
   const HostConfig host_config_;
   std::mutex mutex_;
-  std::condition_variable parted_;
+  std::condition_variable exit_decided_;
   std::map<PoolNumber, std::unique_ptr<Agent>> agents_;
   std::optional<ExitReason> exit_reason_;
   bool is_retiring_ = false;

@@ -83,7 +83,7 @@ void Dispatcher::lose_runner(RunnerId id, TaskCursor last, const std::optional<s
       const Index marked = batch.range.lo + last.offset;
       if ((timed_out || crashed) && last.batch == batch.number && unsettled.contains(marked))
         culprit = marked;
-    } else if (crashed && !jobs_.at(batch.job).excuse(unsettled.lo, runners_.size())) {
+    } else if (crashed && !jobs_.at(batch.job).forgive_loss(unsettled.lo, runners_.size())) {
       culprit = unsettled.lo;  // merely receiving it kills runners
     }
     jobs_.at(batch.job).put_back({unsettled.lo, culprit.value_or(unsettled.hi)});
@@ -165,19 +165,19 @@ void Dispatcher::observe(RunnerId id, TaskCursor now_at, TimePoint now) {
   Runner& runner = runners_.at(id);
   const Duration step = std::min(now - std::exchange(runner.last_seen_at, now), longest_observation);
   const TaskCursor before = std::exchange(runner.last_seen, now_at);
-  runner.time_in_place = before == now_at ? runner.time_in_place + step : Duration{};
+  runner.time_on_task = before == now_at ? runner.time_on_task + step : Duration{};
   Batch* batch = now_at.phase == TaskCursor::Phase::idle ? nullptr : find_batch(runner, now_at.batch);
   JobQueue* queue = batch == nullptr ? nullptr : find_job(batch->job);
   if (queue == nullptr || runner.killed_for) return;
   if (before.phase != TaskCursor::Phase::idle && before.batch == now_at.batch) batch->observed += step;
 
   const bool in_task = now_at.phase == TaskCursor::Phase::in_task;
-  if (in_task && queue->policy.timeout && runner.time_in_place >= *queue->policy.timeout)
+  if (in_task && queue->policy.timeout && runner.time_on_task >= *queue->policy.timeout)
     return kill(id, now_at);
   if (queue->kill_at && now >= *queue->kill_at) return kill(id, {});
-  if (runner.time_in_place < overdue_task && batch->observed < overdue_batch) return;
+  if (runner.time_on_task < overdue_task && batch->observed < overdue_batch) return;
   if (in_task && batch->started < batch->range.size()) {
-    queue->learn({1, std::max(runner.time_in_place, batch->observed / (now_at.offset + 1)), 0});
+    queue->learn({1, std::max(runner.time_on_task, batch->observed / (now_at.offset + 1)), 0});
   }
   batch->brief = false;
   batch->started = std::max<Index>(batch->started, now_at.offset + 1);

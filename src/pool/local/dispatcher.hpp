@@ -118,7 +118,7 @@ class Dispatcher : public JobRotation<JobQueue> {
     bool recalling = false;
     TaskCursor last_seen;
     TimePoint last_seen_at;
-    Duration time_in_place{};
+    Duration time_on_task{};
     /// Why this dispatcher had it killed: for the task that timed out, or for none.
     std::optional<TaskCursor> killed_for;
   };

@@ -52,7 +52,7 @@ pid_t start(const ForkedForkServer& fork_server, Fd& ours, Fd theirs, unsigned t
   restore_default_signals();
   cap_threads_of_fork(threads);
   if (mpi_launch()) unset_mpi_variables();
-  keep_runners(*fork_server.workload, std::move(theirs), coordinator);
+  run_fork_server(*fork_server.workload, std::move(theirs), coordinator);
   std::fflush(nullptr);
   ::_exit(EXIT_SUCCESS);
 }
@@ -106,7 +106,7 @@ ForkServerProcess::~ForkServerProcess() {
   while (!gone_ && Clock::now() < deadline) {
     pollfd watched{socket(), POLLIN, 0};
     ::poll(&watched, 1, milliseconds_until(deadline));
-    next_news();
+    next_event();
   }
   kill();
 }
@@ -116,14 +116,14 @@ bool ForkServerProcess::ask(ForkServerRequest request, std::span<const int> file
   return send_datagram(socket(), std::as_bytes(std::span(&request, 1)), files, Waiting::no);
 }
 
-std::optional<ForkServerEvent> ForkServerProcess::next_news() {
-  ForkServerEvent news;
+std::optional<ForkServerEvent> ForkServerProcess::next_event() {
+  ForkServerEvent event;
   std::deque<Fd> no_files;
   const auto size =
-      receive_datagram(socket(), std::as_writable_bytes(std::span(&news, 1)), no_files, Waiting::no);
+      receive_datagram(socket(), std::as_writable_bytes(std::span(&event, 1)), no_files, Waiting::no);
   if (size == 0U) gone_ = true;
-  if (size != sizeof news) return std::nullopt;
-  return news;
+  if (size != sizeof event) return std::nullopt;
+  return event;
 }
 
 std::string ForkServerProcess::kill() {

@@ -21,8 +21,8 @@ class ForkServerProcess {
   int socket() const { return socket_.get(); }
   /// Never blocks. False if the fork server cannot take the request now.
   bool ask(ForkServerRequest request, std::span<const int> files = {});
-  std::optional<ForkServerEvent> next_news();
-  /// Whether `next_news` has found the fork server gone.
+  std::optional<ForkServerEvent> next_event();
+  /// Whether `next_event` has found the fork server gone.
   bool is_gone() const { return gone_; }
   /// Kills it with its descendants if it still lives, and tells how it ended.
   std::string kill();

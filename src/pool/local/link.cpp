@@ -70,7 +70,7 @@ Link Link::accept(MemberId peer, Fd socket) {
   std::array<std::byte, 1> content{};
   std::deque<Fd> files;
   receive_datagram(socket.get(), content, files, Waiting::no);
-  if (files.empty()) throw Error("the invitation holds no shared memory");
+  if (files.empty()) throw Error("a runner's socket came without its shared memory");
   return {peer, std::move(socket), files.front(), 1};
 }
 

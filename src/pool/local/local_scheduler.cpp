@@ -81,17 +81,17 @@ void LocalScheduler::stop(JobId job, Coordinator::Running running) {
 }
 
 bool LocalScheduler::remove_unstarted(JobId job, Index index) {
-  if (const auto place = dispatcher_.locate(job, index); place && !has_started(job, index)) {
-    execute(Dispatcher::Recall{place->runner, place->batch, place->offset, false});
+  if (const auto location = dispatcher_.locate(job, index); location && !has_started(job, index)) {
+    execute(Dispatcher::Recall{location->runner, location->batch, location->offset, false});
   }
   JobQueue* queue = find_job(job);
   return queue != nullptr && queue->withdraw(index);
 }
 
 bool LocalScheduler::has_started(JobId job, Index index) {
-  if (const auto place = dispatcher_.locate(job, index)) {
-    return place->offset <
-           runner_set_->members().at(place->runner).control_block().extent(place->batch).started;
+  if (const auto location = dispatcher_.locate(job, index)) {
+    return location->offset <
+           runner_set_->members().at(location->runner).control_block().extent(location->batch).started;
   }
   const JobQueue* queue = find_job(job);
   return queue == nullptr || !queue->is_waiting(index);
@@ -122,7 +122,7 @@ TimePoint LocalScheduler::advance() {
   poll();
   const TimePoint now = now_();
   std::vector<RunnerSet::Loss> losses;
-  runner_set_->tend(now, events_, losses);
+  runner_set_->supervise(now, events_, losses);
   handle_events();
   for (const RunnerSet::Loss& loss : losses)
     dispatcher_.lose_runner(loss.runner, loss.last,
@@ -172,7 +172,7 @@ void LocalScheduler::handle(IpcMessage& message) {
 }
 
 void LocalScheduler::handle_report(RunnerId runner, Packet report) {
-  runner_set_->note_progress();
+  runner_set_->record_progress();
   std::size_t bytes = report.size();
   std::size_t files = protocol::files_in(report);
   const JobId job = dispatcher_.job_of(runner);

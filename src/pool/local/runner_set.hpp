@@ -21,7 +21,7 @@ class RunnerSet {
     bool ready = false;
     /// The jobs whose definitions it has.
     std::unordered_set<JobId> jobs;
-    bool doomed = false;
+    bool is_being_killed = false;
     bool kill_sent = false;
     bool fell_silent = false;
   };
@@ -43,10 +43,10 @@ class RunnerSet {
   virtual unsigned slot_of(RunnerId id) const = 0;
   virtual void mark_ready(RunnerId id) = 0;
   /// A task has been settled, so the losses so far were not hopeless.
-  virtual void note_progress() = 0;
+  virtual void record_progress() = 0;
   virtual void kill(RunnerId id, bool fell_silent) = 0;
   /// Fills empty slots. Appends the lost runners, and to `events` their last messages.
-  virtual void tend(TimePoint now, std::vector<IpcEvent>& events, std::vector<Loss>& losses) = 0;
+  virtual void supervise(TimePoint now, std::vector<IpcEvent>& events, std::vector<Loss>& losses) = 0;
 
  protected:
   std::map<RunnerId, Member> members_;

@@ -61,25 +61,25 @@ void RunnerSupervisor::mark_ready(RunnerId id) {
 
 void RunnerSupervisor::kill(RunnerId id, bool fell_silent) {
   const auto found = members_.find(id);
-  if (found == members_.end() || found->second.doomed) return;
+  if (found == members_.end() || found->second.is_being_killed) return;
   Member& member = found->second;
-  member.doomed = true;
+  member.is_being_killed = true;
   member.fell_silent = fell_silent;
   member.kill_sent = fork_server_->ask({ForkServerRequest::Kind::kill, id});
-  ++doomed_;
+  ++kills_pending_;
 }
 
-void RunnerSupervisor::tend(TimePoint now, std::vector<IpcEvent>& events, std::vector<Loss>& losses) {
-  while (const auto news = fork_server_->next_news()) {
+void RunnerSupervisor::supervise(TimePoint now, std::vector<IpcEvent>& events, std::vector<Loss>& losses) {
+  while (const auto event = fork_server_->next_event()) {
     fork_server_ready_ = true;
     fork_server_silence_ = {};
-    if (news->kind != ForkServerEvent::Kind::ready) losses.push_back(bury(*news, events));
+    if (event->kind != ForkServerEvent::Kind::ready) losses.push_back(reap(*event, events));
   }
   if (fork_server_->is_gone() || fork_server_is_stuck(now)) return replace_fork_server(events, losses);
 
-  if (doomed_ > 0) {
+  if (kills_pending_ > 0) {
     for (auto& [id, member] : members_) {
-      if (member.doomed && !member.kill_sent)
+      if (member.is_being_killed && !member.kill_sent)
         member.kill_sent = fork_server_->ask({ForkServerRequest::Kind::kill, id});
     }
   }
@@ -87,8 +87,9 @@ void RunnerSupervisor::tend(TimePoint now, std::vector<IpcEvent>& events, std::v
 }
 
 bool RunnerSupervisor::fork_server_is_stuck(TimePoint now) {
-  const Duration observed = std::min<Duration>(now - std::exchange(last_tended_, now), 500ms);
-  fork_server_silence_ = !fork_server_ready_ || doomed_ > 0 ? fork_server_silence_ + observed : Duration{};
+  const Duration observed = std::min<Duration>(now - std::exchange(last_check_, now), 500ms);
+  fork_server_silence_ =
+      !fork_server_ready_ || kills_pending_ > 0 ? fork_server_silence_ + observed : Duration{};
   return fork_server_silence_ >
          std::max(liveness_, fork_server_ready_ ? fork_server_answer_limit : fork_server_start_limit);
 }
@@ -111,7 +112,7 @@ void RunnerSupervisor::replace_fork_server(std::vector<IpcEvent>& events, std::v
 bool RunnerSupervisor::start_runner() {
   const Fd control_block = memory_file(sizeof(ControlBlock));
   Member member{Mapping::shared(control_block.get(), sizeof(ControlBlock)), empty_slots_.back()};
-  const auto [id, endpoint] = ipc_.invite();
+  const auto [id, endpoint] = ipc_.add_peer();
   if (!fork_server_->ask({ForkServerRequest::Kind::start, id, member.slot, liveness_},
                          std::array{endpoint.get(), control_block.get()})) {
     ipc_.drop(id);
@@ -137,17 +138,17 @@ Packet RunnerSupervisor::setup_for(unsigned slot) const {
   return out.finish();
 }
 
-RunnerSet::Loss RunnerSupervisor::bury(const ForkServerEvent& news, std::vector<IpcEvent>& events) {
-  const Member& member = members_.at(news.runner);
-  std::string how = describe_exit(news.code);
-  if (news.kind == ForkServerEvent::Kind::not_started)
-    how = "could not be forked: " + describe_errno(news.code);
+RunnerSet::Loss RunnerSupervisor::reap(const ForkServerEvent& event, std::vector<IpcEvent>& events) {
+  const Member& member = members_.at(event.runner);
+  std::string how = describe_exit(event.code);
+  if (event.kind == ForkServerEvent::Kind::not_started)
+    how = "could not be forked: " + describe_errno(event.code);
   if (member.fell_silent)
     how = fmt::format("gave no sign of life for {} s (FANFOLD_LIVENESS)", to_seconds(liveness_));
   if (!member.ready && ++failed_starts_ >= size_.workers + 2 * JobQueue::max_crashes) {
     throw PoolBroken(fmt::format("runners keep dying before their first task; the last one {}", how));
   }
-  return remove(news.runner, how, events);
+  return remove(event.runner, how, events);
 }
 
 RunnerSet::Loss RunnerSupervisor::remove(RunnerId id, std::optional<std::string> how,
@@ -155,7 +156,7 @@ RunnerSet::Loss RunnerSupervisor::remove(RunnerId id, std::optional<std::string>
   ipc_.expel(id, events);
   const auto entry = members_.extract(id);
   const Member& member = entry.mapped();
-  if (member.doomed) --doomed_;
+  if (member.is_being_killed) --kills_pending_;
   last_holders_[member.slot] = id;
   empty_slots_.push_back(member.slot);
   return {id, member.control_block().task_cursor(), std::move(how)};

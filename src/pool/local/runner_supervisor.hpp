@@ -20,9 +20,9 @@ class RunnerSupervisor final : public RunnerSet {
   void share_blobs(const SharedBlobs& changes) override;
   unsigned slot_of(RunnerId id) const override;
   void mark_ready(RunnerId id) override;
-  void note_progress() override { fork_servers_lost_ = 0; }
+  void record_progress() override { fork_servers_lost_ = 0; }
   void kill(RunnerId id, bool fell_silent) override;
-  void tend(TimePoint now, std::vector<IpcEvent>& events, std::vector<Loss>& losses) override;
+  void supervise(TimePoint now, std::vector<IpcEvent>& events, std::vector<Loss>& losses) override;
 
  private:
   void start_fork_server();
@@ -32,7 +32,7 @@ class RunnerSupervisor final : public RunnerSet {
   void send_blobs(RunnerId id, const SharedBlobs& changes);
   Packet setup_for(unsigned slot) const;
   Loss remove(RunnerId id, std::optional<std::string> how, std::vector<IpcEvent>& events);
-  Loss bury(const ForkServerEvent& news, std::vector<IpcEvent>& events);
+  Loss reap(const ForkServerEvent& event, std::vector<IpcEvent>& events);
 
   PoolSpec spec_;
   PoolSize size_;
@@ -44,13 +44,13 @@ class RunnerSupervisor final : public RunnerSet {
   std::unique_ptr<ForkServerProcess> fork_server_;
   bool fork_server_ready_ = false;
   Duration fork_server_silence_{};
-  TimePoint last_tended_ = Clock::now();
+  TimePoint last_check_ = Clock::now();
   unsigned fork_servers_lost_ = 0;
 
   /// By slot, the runner that last left it.
   std::vector<RunnerId> last_holders_;
   std::vector<unsigned> empty_slots_;
-  std::size_t doomed_ = 0;
+  std::size_t kills_pending_ = 0;
   std::size_t failed_starts_ = 0;
 };
 

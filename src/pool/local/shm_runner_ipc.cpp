@@ -47,7 +47,7 @@ ShmRunnerIpc::~ShmRunnerIpc() {
   for (const auto& peer : peers_) peer->link.leave();
 }
 
-ShmRunnerIpc::LinkEndpoint ShmRunnerIpc::invite() {
+ShmRunnerIpc::LinkEndpoint ShmRunnerIpc::add_peer() {
   auto [link, socket] = Link::offer(++last_member_);
   listen(link.socket(), last_member_);
   link.set_asleep(waiting_ && pollers_ == 0);
@@ -165,9 +165,9 @@ void ShmRunnerIpc::count_silence() {
   const Duration observed = std::min(now - std::exchange(last_count_, now), 2 * step);
   for (const auto& peer : peers_) {
     const std::uint32_t heartbeats = peer->link.peer_heartbeats();
-    const bool has_beaten =
+    const bool has_heartbeat =
         std::exchange(peer->heartbeats, heartbeats) != heartbeats || peer->link.peer() == host;
-    peer->silence = has_beaten ? Duration{} : peer->silence + observed;
+    peer->silence = has_heartbeat ? Duration{} : peer->silence + observed;
     if (peer->silence >= liveness_ && !peer->departure) {
       peer->departure = Departed::Cause::fell_silent;
     }

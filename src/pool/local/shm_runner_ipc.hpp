@@ -29,7 +29,7 @@ class ShmRunnerIpc final : public RunnerIpc {
     Fd socket;
   };
   /// The member can be sent to at once, and its silence counts from now.
-  LinkEndpoint invite();
+  LinkEndpoint add_peer();
   /// Makes `wait` return while this descriptor is readable, until `unwatch`.
   void watch(int descriptor);
   void unwatch(int descriptor);

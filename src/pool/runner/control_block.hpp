@@ -38,9 +38,9 @@ class ControlBlock {
     }
   }
 
-  void mark(TaskCursor where) {
-    const std::uint64_t place = std::uint64_t{where.batch} << 32U | where.offset << 2U;
-    mark_.store(place | static_cast<std::uint64_t>(where.phase), std::memory_order_relaxed);
+  void mark(TaskCursor cursor) {
+    const std::uint64_t packed = std::uint64_t{cursor.batch} << 32U | cursor.offset << 2U;
+    mark_.store(packed | static_cast<std::uint64_t>(cursor.phase), std::memory_order_relaxed);
   }
   TaskCursor task_cursor() const {
     const std::uint64_t mark = mark_.load();

@@ -65,7 +65,7 @@ class ForkServer {
 
   /// Returns a value in each forked runner, and none when the fork server is done.
   std::optional<NewRunner> serve() {
-    tell({ForkServerEvent::Kind::ready});
+    send_event({ForkServerEvent::Kind::ready});
     while (::getppid() == coordinator_) {
       std::array<pollfd, 2> watched{{{socket_, POLLIN, 0}, {signals_.get(), POLLIN, 0}}};
       ::poll(watched.data(), watched.size(), parent_check_ms);
@@ -102,7 +102,7 @@ class ForkServer {
     const pid_t child = workload_.fork();
     if (child == 0) return NewRunner{request, std::move(files.at(0)), std::move(control_block)};
     if (child < 0) {
-      tell({ForkServerEvent::Kind::not_started, request.runner, errno});
+      send_event({ForkServerEvent::Kind::not_started, request.runner, errno});
     } else {
       children_.emplace(child, Child{request.runner, std::move(control_block)});
     }
@@ -120,23 +120,23 @@ class ForkServer {
     while (::read(signals_.get(), &signal, sizeof signal) > 0) {
     }
     int status = 0;
-    bool lost_stray = false;
+    bool reaped_orphan = false;
     for (pid_t process = 0; (process = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       const auto child = children_.extract(process);
       if (!child) {
-        lost_stray = true;
+        reaped_orphan = true;
         continue;
       }
       has_lost_runner_ = true;
-      kill_strays();
+      kill_orphans();
       kill_groups_of(child.mapped().control_block.as<ControlBlock>());
-      tell({ForkServerEvent::Kind::ended, child.mapped().runner, status});
+      send_event({ForkServerEvent::Kind::ended, child.mapped().runner, status});
     }
-    if (lost_stray && has_lost_runner_) kill_strays();  // it may have left children of its own
+    if (reaped_orphan && has_lost_runner_) kill_orphans();  // it may have left children of its own
   }
 
   // Of the orphans that this process has adopted, those of living runners may still be wanted.
-  void kill_strays() const {
+  void kill_orphans() const {
     for (const pid_t process : children_of(::getpid())) {
       if (children_.contains(process)) continue;
       const std::optional<ProcessTag> process_tag = process_tag_of(process);
@@ -155,8 +155,8 @@ class ForkServer {
     }
   }
 
-  void tell(const ForkServerEvent& news) const {
-    send_datagram(socket_, std::as_bytes(std::span(&news, 1)), {}, Waiting::yes);
+  void send_event(const ForkServerEvent& event) const {
+    send_datagram(socket_, std::as_bytes(std::span(&event, 1)), {}, Waiting::yes);
   }
 
   Workload& workload_;
@@ -194,7 +194,7 @@ void become_runner(Workload& workload, NewRunner runner, pid_t fork_server) {
 
 }  // namespace
 
-void keep_runners(Workload& workload, Fd socket, pid_t coordinator) {
+void run_fork_server(Workload& workload, Fd socket, pid_t coordinator) {
   set_blocked_signals(true);
   leave_terminal();
   become_subreaper();
@@ -220,7 +220,7 @@ bool started_as_fork_server() { return setting(fork_server_variable).has_value()
 void serve_as_fork_server(Workload& workload) {
   const pid_t coordinator = std::stoi(setting(fork_server_variable).value_or("0"));
   ::unsetenv(fork_server_variable);
-  keep_runners(workload, Fd(fork_server_descriptor), coordinator);
+  run_fork_server(workload, Fd(fork_server_descriptor), coordinator);
 }
 
 void restore_default_signals() {

@@ -9,12 +9,12 @@ class ControlBlock;
 
 /// Makes this process the fork server: the single-threaded parent of a pool's runners, which outlives its
 /// coordinator just long enough to end every descendant. Returns only in a runner whose work is done.
-void keep_runners(Workload& workload, Fd socket, pid_t coordinator);
+void run_fork_server(Workload& workload, Fd socket, pid_t coordinator);
 
 /// Whether this program was started by an `ExecutedForkServer`.
 bool started_as_fork_server();
 
-/// `keep_runners` in such a program.
+/// `run_fork_server` in such a program.
 void serve_as_fork_server(Workload& workload);
 
 /// Undoes what a coordinator does to the signals that end a program.

@@ -14,7 +14,7 @@ void Outbox::add_result(Index index, const Value& result) {
   }
   if (result_range_.empty()) result_range_.lo = index;
   result_range_.hi = index + 1;
-  if (results_.has_attachments()) seal();  // so that a later rewind drops none of them
+  if (results_.has_attachments()) write_pending();  // so that a later rewind drops none of them
 }
 
 std::optional<Bytes> Outbox::take_sibling_of(Index task) {
@@ -27,7 +27,7 @@ std::optional<Bytes> Outbox::take_sibling_of(Index task) {
 }
 
 void Outbox::add_record(const protocol::Record& record) {
-  seal();
+  write_pending();
   protocol::write_record(records_, record);
 }
 
@@ -37,11 +37,11 @@ bool Outbox::is_full() const {
 }
 
 Packet Outbox::take() {
-  seal();
+  write_pending();
   return records_.finish();
 }
 
-void Outbox::seal() {
+void Outbox::write_pending() {
   if (!result_range_.empty()) {
     protocol::write_record(records_, Results{std::exchange(result_range_, {}), results_.finish()});
   }

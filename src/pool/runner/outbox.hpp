@@ -32,7 +32,7 @@ class Outbox {
   Packet take();
 
  private:
-  void seal();
+  void write_pending();
 
   PacketWriter records_;
   PacketWriter results_;

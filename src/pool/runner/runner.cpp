@@ -67,14 +67,14 @@ class Runner {
       if (message->tag == protocol::blobs) update_blobs(own_blobs(), read_blobs(in));
       if (message->tag == protocol::open_job) {
         const auto header = in.get<protocol::JobHeader>();
-        jobs_.emplace(header.job,
-                      Job{header, BuiltinFold(header.fold), StagingSpec::read(in), decode(in), nullptr});
+        jobs_.emplace(header.job, LoadedJob{header, BuiltinFold(header.fold), StagingSpec::read(in),
+                                            decode(in), nullptr});
       }
     }
   }
 
  private:
-  struct Job {
+  struct LoadedJob {
     protocol::JobHeader header;
     BuiltinFold fold;
     StagingSpec staging_spec;
@@ -101,21 +101,21 @@ class Runner {
       workload_.start(setup);
     } catch (...) {
       const TaskFailure failure = current_failure();
-      return complain(protocol::broken,
-                      failure.message + (failure.traceback.empty() ? "" : "\n" + failure.traceback));
+      return send_error(protocol::broken,
+                        failure.message + (failure.traceback.empty() ? "" : "\n" + failure.traceback));
     }
     pool_connection_.send(protocol::ready, {});
   }
 
-  void complain(protocol::Tag tag, const std::string& words) {
+  void send_error(protocol::Tag tag, const std::string& message) {
     PacketWriter out;
-    out.put_text(words);
+    out.put_text(message);
     pool_connection_.send(tag, out.finish());
   }
 
   void run_batch(PacketReader& in) {
     const auto order = in.get<Dispatcher::Assign>();
-    Job& job = jobs_.at(order.job);
+    LoadedJob& job = jobs_.at(order.job);
     attempt_.number = order.attempt;
     attempt_.run_seed = job.header.seed;
     attempt_.is_diverted = job.staging_spec.is_staged || !job.staging_spec.attempts.empty();
@@ -126,15 +126,15 @@ class Runner {
     const bool items_have_indices = job.header.has_keys || attempt_.is_spot_check;
     cost_ = {};
     began_ = Clock::now();
-    where_ = {Phase::idle, order.batch, 0};
+    cursor_ = {Phase::idle, order.batch, 0};
     while (!attempt_.ends_runner && !(job.header.halts && failures_ != order.failures_seen) &&
            control_block_.claim(order.batch)) {
-      turn_ = order.range.lo + where_.offset;
-      attempt_.index = items_have_indices ? in.get<Index>() : turn_;
+      index_in_job_ = order.range.lo + cursor_.offset;
+      attempt_.index = items_have_indices ? in.get<Index>() : index_in_job_;
       run_task(job, in);
-      ++where_.offset;
+      ++cursor_.offset;
     }
-    cost_.tasks = where_.offset;
+    cost_.tasks = cursor_.offset;
     cost_.time = Clock::now() - began_;
     if (job.program) job.program->end_batch();
     pool_connection_.update_outbox(Send::now, [this](Outbox& outbox) { outbox.add_record(cost_); });
@@ -142,27 +142,27 @@ class Runner {
   }
 
   void mark(Phase phase) {
-    where_.phase = phase;
-    control_block_.mark(where_);
+    cursor_.phase = phase;
+    control_block_.mark(cursor_);
   }
 
-  void run_task(Job& job, PacketReader& items) {
+  void run_task(LoadedJob& job, PacketReader& items) {
     mark(Phase::around_task);
     const Value item = decode(items);
     attempt_.side_result.reset();
     folder_.reset();
     sample_.reset();
     try {
-      if (where_.offset == 0 || !job.program) enter(job);
+      if (cursor_.offset == 0 || !job.program) enter(job);
       if (job.header.merges) return keep(job, merge_pair(job, item.get<List>()));
       if (attempt_.is_spot_check) return add_result(job, rerun(job, item));
-      keep(job, job.header.takes_samples && where_.offset == 0 ? call_and_sample(job, item)
-                                                               : call_in_place(job, item));
+      keep(job, job.header.takes_samples && cursor_.offset == 0 ? call_and_sample(job, item)
+                                                                : call_in_directory(job, item));
     } catch (...) {
       leave_task();
       TaskFailure failure = current_failure();
       const protocol::Failed failed{
-          {turn_, failure.kind, std::move(failure.message), std::move(failure.traceback)},
+          {index_in_job_, failure.kind, std::move(failure.message), std::move(failure.traceback)},
           std::move(failure.detail)};
       ++failures_;
       pool_connection_.update_outbox(job.header.halts ? Send::now : urgency(job),
@@ -170,41 +170,41 @@ class Runner {
     }
   }
 
-  void enter(Job& job) {
+  void enter(LoadedJob& job) {
     set_staged_directory(job.staging_spec.is_staged ? job.staging_spec.inputs.home : "");
     if (job.program) return;
     try {
       job.program = workload_.load(job.definition);
     } catch (const TaskFailure& failure) {
       // Otherwise this host would fail tasks faster than the others can run them.
-      if (failure.blames_host && is_away_) complain(protocol::unfit, failure.message);
+      if (failure.blames_host && is_away_) send_error(protocol::unfit, failure.message);
       throw;
     }
     began_ = Clock::now();
   }
 
   // Only the first task of a batch comes here, so that the others read no clock.
-  Value call_and_sample(Job& job, const Value& item) {
+  Value call_and_sample(LoadedJob& job, const Value& item) {
     own_platform();  // before a task can change the variables that it reads
     const TimePoint start = Clock::now();
-    Value result = call_in_place(job, item);
+    Value result = call_in_directory(job, item);
     // A rerun is a first attempt, and a result may depend on that.
     if (attempt_.number == 0) sample_ = job.sampler.offer(*job.program, result, Clock::now() - start);
     return result;
   }
 
-  Value rerun(Job& job, const Value& item) {
+  Value rerun(LoadedJob& job, const Value& item) {
     if (own_platform() != job.header.platform) return {};
     const TimePoint start = Clock::now();
-    const Value result = call_in_place(job, item);
+    const Value result = call_in_directory(job, item);
     return sample_of(*job.program, result, Clock::now() - start);
   }
 
-  Value call_in_place(Job& job, const Value& item) {
+  Value call_in_directory(LoadedJob& job, const Value& item) {
     return job.staging_spec.attempts.empty() ? call(job, item) : call_in_own_folder(job, item);
   }
 
-  Value call_in_own_folder(Job& job, const Value& item) {
+  Value call_in_own_folder(LoadedJob& job, const Value& item) {
     AttemptFolder folder(job.staging_spec, attempt_.index, attempt_.number);
     divert_directory(folder.path());
     try {
@@ -219,7 +219,7 @@ class Runner {
     }
   }
 
-  Value call(Job& job, const Value& item) {
+  Value call(LoadedJob& job, const Value& item) {
     nested_runs.store(0, std::memory_order_relaxed);
     running_attempt.store(&attempt_, std::memory_order_release);
     mark(Phase::in_task);
@@ -234,19 +234,19 @@ class Runner {
     mark(Phase::around_task);
   }
 
-  static Bytes merge_custom(Job& job, const Blob& left, const Blob& right) {
+  static Bytes merge_custom(LoadedJob& job, const Blob& left, const Blob& right) {
     return custom_state(job.program->merge(custom_value(left), custom_value(right)));
   }
 
-  static Value merge_pair(Job& job, const List& states) {
+  static Value merge_pair(LoadedJob& job, const List& states) {
     return Blob::own(merge_custom(job, states.items.at(0).get<Blob>(), states.items.at(1).get<Blob>()));
   }
 
-  static Send urgency(const Job& job) {
+  static Send urgency(const LoadedJob& job) {
     return job.program && job.program->reports_each_task() ? Send::now : Send::later;
   }
 
-  void keep(Job& job, const Value& result) {
+  void keep(LoadedJob& job, const Value& result) {
     const FoldKind kind = job.header.fold.kind;
     const bool has_side_result = attempt_.side_result || folder_ || sample_;
     if (kind == FoldKind::sum && !has_side_result && !job.header.has_keys && add_to_sibling(job, result))
@@ -255,7 +255,7 @@ class Runner {
     if (kind != FoldKind::none)
       state = kind == FoldKind::custom ? custom_state(result) : job.fold.lift(result);
     if (has_side_result) {
-      const protocol::SideResult side_result{turn_, std::move(attempt_.side_result).value_or(Value()),
+      const protocol::SideResult side_result{index_in_job_, std::move(attempt_.side_result).value_or(Value()),
                                              std::move(folder_).value_or(Value()),
                                              std::move(sample_).value_or(Value())};
       pool_connection_.update_outbox(Send::later, [&](Outbox& outbox) { outbox.add_record(side_result); });
@@ -264,16 +264,17 @@ class Runner {
     if (job.header.has_keys) return add_result(job, Blob::own(std::move(state)));
     cost_.state_bytes = std::max<std::uint64_t>(cost_.state_bytes, state.size());
     pool_connection_.update_outbox(urgency(job), [&](Outbox& outbox) {
-      add_node(job, outbox, {turn_, turn_ + 1}, std::move(state));
+      add_node(job, outbox, {index_in_job_, index_in_job_ + 1}, std::move(state));
     });
   }
 
-  void add_result(const Job& job, const Value& result) {
-    pool_connection_.update_outbox(urgency(job), [&](Outbox& outbox) { outbox.add_result(turn_, result); });
+  void add_result(const LoadedJob& job, const Value& result) {
+    pool_connection_.update_outbox(urgency(job),
+                                   [&](Outbox& outbox) { outbox.add_result(index_in_job_, result); });
   }
 
   // Spares every second large array its copy.
-  bool add_to_sibling(Job& job, const Value& result) {
+  bool add_to_sibling(LoadedJob& job, const Value& result) {
     const auto* array = result.get_if<Array>();
     if (array == nullptr || array->dtype != DType::float64 || array->data.size() < smallest_attachment) {
       return false;
@@ -281,21 +282,21 @@ class Runner {
     check_shape(*array);  // so that nothing throws while the sibling is out of the outbox
     bool added = false;
     pool_connection_.update_outbox(urgency(job), [&](Outbox& outbox) {
-      std::optional<Bytes> left = outbox.take_sibling_of(turn_);
+      std::optional<Bytes> left = outbox.take_sibling_of(index_in_job_);
       if (!left) return;
       added = job.fold.add_in_place(*left, result);
-      add_node(job, outbox, {turn_ - 1, added ? turn_ + 1 : turn_}, std::move(*left));
+      add_node(job, outbox, {index_in_job_ - 1, added ? index_in_job_ + 1 : index_in_job_}, std::move(*left));
     });
     return added;
   }
 
-  static void add_node(Job& job, Outbox& outbox, Range range, Bytes&& state) {
+  static void add_node(LoadedJob& job, Outbox& outbox, Range range, Bytes&& state) {
     outbox.add_node(range, std::move(state), job.header.checkpoints,
                     [&job](Bytes& left, ByteView right) { return try_merge(job, left, right); });
   }
 
   // If the user's merge fails, the coordinator tries it again as a task, and reports the error.
-  static bool try_merge(Job& job, Bytes& left, ByteView right) {
+  static bool try_merge(LoadedJob& job, Bytes& left, ByteView right) {
     if (job.header.fold.kind != FoldKind::custom) return try_merge_states(job.fold, left, right);
     try {
       left = merge_custom(job, Blob::borrow(left.view()), Blob::borrow(right));
@@ -309,14 +310,14 @@ class Runner {
   PoolConnection pool_connection_;
   ControlBlock& control_block_;
   unsigned generation_ = fork_generation();
-  std::unordered_map<JobId, Job> jobs_;
+  std::unordered_map<JobId, LoadedJob> jobs_;
   bool is_away_ = false;
   Attempt attempt_;
   /// The attempt's index in its job.
-  Index turn_ = 0;
+  Index index_in_job_ = 0;
   std::optional<Value> folder_;
   std::optional<Value> sample_;
-  TaskCursor where_;
+  TaskCursor cursor_;
   BatchCost cost_;
   TimePoint began_;
   std::uint32_t failures_ = 0;
@@ -337,8 +338,8 @@ const Attempt* current_attempt() { return running_attempt.load(std::memory_order
 std::optional<std::uint64_t> next_nested_seed() {
   const Attempt* attempt = current_attempt();
   if (attempt == nullptr) return std::nullopt;
-  const std::array<std::uint64_t, 2> place{attempt->index, nested_runs++};
-  return hash_bytes(std::as_bytes(std::span(place)), attempt->run_seed) >> 11U;
+  const std::array<std::uint64_t, 2> key{attempt->index, nested_runs++};
+  return hash_bytes(std::as_bytes(std::span(key)), attempt->run_seed) >> 11U;
 }
 
 Blob shared_blob(std::uint64_t digest) {
