@@ -1,3 +1,4 @@
+// Python's bindings for the pool, and for the streams of tasks that an executor runs on it.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
@@ -25,7 +26,7 @@ using namespace detail;
 constexpr Duration signal_check_period = 50ms;
 // A little more than a trivial task takes to come back.
 constexpr Duration spin_time = 100us;
-// Among this many unfinished tasks, one more can wait a moment for company.
+// With this many tasks unfinished, a new task may wait briefly so that later tasks can share its batch.
 constexpr Index gathering_threshold = 64;
 constexpr std::size_t max_items_per_block = 8192;
 
@@ -84,7 +85,7 @@ class TaskStream {
     return unpack(outcomes);
   }
 
-  /// Like `take` for one task, if its outcome comes at once. None otherwise.
+  /// Like `take` for a single task, if its outcome arrives almost at once. Otherwise it returns None.
   nb::object intercept(Index index) {
     std::optional<Outcome> outcome;
     {

@@ -1,3 +1,4 @@
+// The runner's side of the Python module: a `Workload` that loads and calls Python functions.
 #include <unistd.h>
 
 #include <cerrno>
@@ -14,9 +15,9 @@ namespace {
 
 using namespace detail;
 
-// Tells one task's `task()` from the next one's.
+// Lets `task()` detect that a new task has begun.
 std::uint64_t tasks_begun = 0;
-// After this many the runner is replaced, unless it is 0.
+// The runner is replaced after this many tasks. Zero means never.
 std::uint64_t max_tasks = 0;
 
 // The program that the runner is set up for. Loading resets it, so a reused address cannot pass for it.

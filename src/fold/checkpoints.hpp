@@ -1,3 +1,5 @@
+// The task counts at which a run with an error target decides whether to stop. They are fixed in advance, so
+// the point at which a run stops does not depend on timing.
 #pragma once
 
 #include <algorithm>
@@ -8,16 +10,16 @@
 
 namespace fanfold::detail {
 
-/// The counts at which an error target is judged: j * 2^k for 8 <= j <= 15, from `min_tasks` on.
+/// The checkpoints are the counts j * 2^k with 8 <= j <= 15, from `min_tasks` on.
 class Checkpoints {
  public:
-  /// None.
+  /// No checkpoints.
   Checkpoints() = default;
   explicit Checkpoints(Index min_tasks) : first_(at_least(min_tasks)) {}
 
-  /// The first one above `count`.
+  /// The first checkpoint above `count`.
   Index after(Index count) const { return count < first_ ? first_ : at_least(count + 1); }
-  /// Whether one lies strictly inside the range.
+  /// Whether a checkpoint lies strictly inside the range.
   bool split(Range range) const { return range.hi > first_ && after(range.lo) < range.hi; }
 
  private:

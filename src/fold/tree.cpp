@@ -131,7 +131,8 @@ void FoldTree::join(Node& left, const Node& right, Blob state) {
 
 std::optional<Index> FoldTree::due_checkpoint() {
   for (Index count = 0; (count = checkpoints_.after(last_passed_)) <= settled_; pass_checkpoint()) {
-    // A run that had no such checkpoint may have stored a node across it.
+    // An earlier run without this checkpoint may have stored a node that spans it. The checkpoint is then
+    // skipped.
     if (std::prev(nodes_.lower_bound(count))->second.hi == count) return count;
   }
   return std::nullopt;

@@ -1,3 +1,5 @@
+// The coordinator's part of a fold: it collects the nodes that runners and agents send, and merges them up to
+// the root. siblings.hpp has the merge rule, and explains why the order of arrival does not change the bits.
 #pragma once
 
 #include <map>
@@ -16,8 +18,8 @@ struct FoldNode {
   Blob state;
 };
 
-/// The fixed binary tree over task indices. Nodes come in any order and only siblings merge, so the bits of
-/// the root do not depend on that order. It does no I/O: what it needs done piles up in `orders`.
+/// The tree does no I/O. It queues the work that it needs from its caller, who collects it with
+/// `take_orders`.
 class FoldTree {
  public:
   /// No node spans a checkpoint until `pass_checkpoint`.
@@ -29,7 +31,8 @@ class FoldTree {
     Blob left;
     Blob right;
   };
-  /// The tasks in the range that had succeeded now fail, for having another shape than the first.
+  /// The tasks in the range had succeeded, but now fail, because their results differ in shape from the first
+  /// successful task's result.
   struct Rejection {
     Range range;
     std::string message;
@@ -45,19 +48,20 @@ class FoldTree {
   void leave_out(Index failed);
   Orders take_orders() { return std::exchange(orders_, {}); }
 
-  /// The next checkpoint, once every task before it is in.
+  /// The next checkpoint, once every task before it has been added or left out.
   std::optional<Index> due_checkpoint();
   /// The state of the tasks before the due checkpoint. Empty if all of them failed.
   Bytes fold_to_checkpoint() const;
   void pass_checkpoint();
 
-  /// What a journal lacks. None of these spans a failed task or a checkpoint, so that a later run can retry
-  /// the one and judge the other anew.
+  /// The nodes that the journal does not have yet. No such node spans a failed task or a checkpoint, so a
+  /// resumed run can retry the task, and can test the error target at the checkpoint again.
   std::vector<FoldNode> take_unsaved();
-  /// All that is in, merged in no fixed order. Only for a built-in fold.
+  /// The merged state of all nodes so far. Its bits are not reproducible. Only for a built-in fold.
   Bytes preview() const;
 
-  /// Drops the tasks from `count` on, and leaves out the missing ones. The root follows the last merge.
+  /// Drops the tasks from `count` on, and leaves out the missing tasks. A custom fold may still need merges
+  /// before it has its root.
   void close(Index count = max_tasks);
   bool is_merging() const { return merges_under_way_ > 0; }
   /// The folded value. The tree must be closed and not merging.
@@ -65,7 +69,8 @@ class FoldTree {
 
   /// How many tasks the nodes hold.
   Index done() const { return done_; }
-  /// Whether a node can be rejected only as it is added.
+  /// Whether the results' shape is known. From then on, a node can be rejected only at the moment it is
+  /// added.
   bool is_shape_settled() const { return custom_ || !first_shape_.empty(); }
   std::size_t node_count() const { return nodes_.size(); }
 
@@ -95,7 +100,7 @@ class FoldTree {
   bool journaled_;
 
   std::map<Index, Node> nodes_;
-  /// Every task before this is in.
+  /// Every task before this index has been added or left out.
   Index settled_ = 0;
   Index last_passed_ = 0;
   Index done_ = 0;

@@ -1,3 +1,5 @@
+// The pool, which runs streams of tasks on runner processes, on one host or on many. "The coordinator" is the
+// process that owns a pool.
 #pragma once
 
 #include <memory>
@@ -13,12 +15,12 @@ namespace fanfold::detail {
 class PoolScheduler;
 
 struct JobSpec {
-  /// For `Workload::load`.
+  /// The definition that each runner passes to `Workload::load`.
   Value program;
-  /// Its `job` is filled in by `open`.
+  /// `open` fills in the field `job`.
   protocol::JobHeader header;
   JobPolicy policy;
-  /// Gets every outcome, and `Ended` last.
+  /// Receives every outcome of the job, and then `Ended`.
   std::shared_ptr<Inbox> inbox;
   /// Whether the job pauses while its inbox is full, until `resume`.
   bool bounded = false;
@@ -26,68 +28,71 @@ struct JobSpec {
   StagingSpec staging_spec;
 };
 
-/// A runner's place on one machine, or a host of a pool across hosts.
+/// The status of a runner's slot, or of a whole host if the pool spans hosts.
 struct WorkerReport {
   std::uint64_t id = 0;
   std::string name;
   std::string_view state;
 };
 
-/// When a job wants more items.
+/// Whether a job needs more items now, may need them later, or has stopped.
 enum class ItemDemand : std::uint8_t { now, later, never };
 
-/// `gather` lets a task wait a millisecond for others to share its batch.
+/// `gather` lets a task wait for a millisecond, so that later tasks can share its batch.
 enum class FlushPolicy : bool { gather, at_once };
 
-/// A pool: runs the tasks of any number of jobs on its runners, from a thread of its own. Any thread may
-/// call it. A call about a job that has ended does nothing.
+/// Runs the tasks of any number of jobs. The pool is one lock and one thread around a `PoolScheduler`, which
+/// decides where tasks go. Any thread may call the pool. A call about a job that has ended does nothing.
 class Coordinator {
  public:
-  /// On MPI, a rank other than 0 serves pools here, and then throws `Dismissed`.
+  /// Chooses the scheduler by the spec's engine. On MPI, a rank other than 0 runs rank 0's tasks inside this
+  /// constructor, and throws `Dismissed` when rank 0 is done.
   explicit Coordinator(const PoolSpec& spec);
   explicit Coordinator(std::unique_ptr<PoolScheduler> scheduler);
   Coordinator(const Coordinator&) = delete;
   Coordinator& operator=(const Coordinator&) = delete;
   ~Coordinator();
 
-  /// On all hosts together.
+  /// The number of runners on all hosts together.
   unsigned workers() const;
   std::vector<WorkerReport> report_workers();
   bool spans_hosts() const;
-  /// Whether this is a fork of the process that made the pool. The pool is then of no use.
+  /// Whether this process is a fork of the process that made the pool. A fork cannot use the pool.
   bool is_inherited() const;
-  /// Throws `PoolBroken` if it is.
+  /// Throws `PoolBroken` in such a fork.
   void check_not_inherited() const;
 
-  /// Every runner has this code before any task that is added later. It moves once to each host.
+  /// Every runner gets this code before any task that is pushed later. The code is sent once to each host.
   void share_code(const SharedBlobs& code);
-  /// The same for data, which hosts keep in memory and not in their caches. An empty blob removes its entry.
+  /// Like `share_code`, but hosts keep data in memory, not in their caches. An empty blob removes its entry.
   void share_data(const SharedBlobs& changes);
   /// Throws `PoolBroken` if the pool is broken or closed.
   JobId open(JobSpec spec);
   /// Adds the tasks of `range`, whose items are in a block that starts at task `first`.
   void push(JobId job, Range range, const ItemBlock& block, Index first,
             FlushPolicy flush_policy = FlushPolicy::at_once);
-  /// Waits until the job could use more items: soon, or at all if `ahead_bytes` of them may wait.
+  /// Waits until the job needs more items: because the runners will soon be idle, or because the job's items
+  /// take fewer than `ahead_bytes`.
   ItemDemand wait_for_item_demand(JobId job, std::size_t ahead_bytes, TimePoint deadline);
-  /// The job ends once the tasks pushed so far are settled.
+  /// Says that no more tasks will come. The job ends once every task is settled: it has its final outcome.
   void complete(JobId job);
   void resume(JobId job);
 
   enum class Running : bool { finish, kill };
   /// Starts no more of the job's tasks.
   void stop(JobId job, Running running);
-  /// Removes a task that has not started. It then has no outcome. One that has gone to a host counts as
-  /// started.
+  /// Removes a task that has not started, so that the task never has an outcome. A task that has been sent to
+  /// a host counts as started.
   bool withdraw(JobId job, Index index);
   bool has_started(JobId job, Index index);
-  /// Serves the pool on this thread for up to `timeout`, and returns the task's outcome if it comes
-  /// meanwhile and alone. That spares two wake-ups.
+  /// Polls the runners on the caller's thread for up to `timeout`, which saves two thread wake-ups. Returns
+  /// the task's outcome if it arrives in that time, in a record of its own. Otherwise the outcome goes to the
+  /// inbox as usual, as it always does in a pool that spans hosts.
   std::optional<Outcome> await(JobId job, Index index, Duration timeout);
 
   /// Waits until every job has ended.
   bool wait_until_idle(TimePoint deadline);
-  /// Ends every job and process. Repeatable.
+  /// Ends every job and process. It may be called more than once.
   void close();
 
   /// Runs `call` with the pool's lock held, so that the caller may use the scheduler that it gave to the

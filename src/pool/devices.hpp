@@ -1,3 +1,4 @@
+// Finds a host's GPUs, and divides them among the processes that run tasks there.
 #pragma once
 
 #include <cstdint>
@@ -9,19 +10,20 @@ namespace fanfold::detail {
 
 inline constexpr const char* devices_variable = "CUDA_VISIBLE_DEVICES";
 
-/// GPUs, by the names that CUDA takes.
+/// GPUs, named as in `CUDA_VISIBLE_DEVICES`.
 using Devices = std::vector<std::string>;
 
-/// Those of `CUDA_VISIBLE_DEVICES`, or without that variable the host's.
+/// The GPUs in `CUDA_VISIBLE_DEVICES`, or all the host's GPUs if that variable is not set.
 Devices visible_devices();
 
-/// Equal for processes to which a device's name means the same: a batch job may see only its own, from 0.
+/// Two processes have the same scope if a device's name means the same GPU to both. The host's name is not
+/// enough: a batch job may see only its own GPUs, numbered from 0.
 std::string device_scope();
 
 /// Keeps the ranks or workers of one host from taking the same devices.
 class DeviceRegister {
  public:
-  /// Up to `max_count` of those that are free, in whole multiples of `each`.
+  /// Claims up to `max_count` free devices. Their number is a multiple of `each`.
   Devices claim(std::uint64_t holder, const std::string& scope, const Devices& visible, std::size_t max_count,
                 std::size_t each);
   void release(std::uint64_t holder);

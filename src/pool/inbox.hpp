@@ -1,3 +1,4 @@
+// The queue that carries a job's outcomes from the pool to the thread that consumes them.
 #pragma once
 
 #include <condition_variable>
@@ -18,16 +19,15 @@ struct Ended {
 struct Outcome {
   JobId job = 0;
   std::variant<Results, FoldNode, protocol::Failed, protocol::SideResult, Ended> content;
-  /// The `WorkerReport::id` of whoever has sent it.
+  /// The `WorkerReport::id` of the runner or host that sent the outcome.
   std::uint64_t worker = 0;
 };
 
-/// Carries outcomes from the coordinator to the thread that uses them.
 class Inbox {
  public:
-  /// `bytes` and `files` are what the outcome holds on to.
+  /// `bytes` and `files` are the memory and the descriptors that the outcome holds. They count for `is_full`.
   void put(Outcome outcome, std::size_t bytes = 0, std::size_t files = 0);
-  /// All that is there, or else what has come by the deadline or by a `wake`.
+  /// Takes all outcomes. If there is none, it first waits for an outcome, a `wake` or the deadline.
   std::deque<Outcome> take(TimePoint deadline);
   std::deque<Outcome> take_at_once();
   void wake();

@@ -19,7 +19,7 @@ void ItemBlock::add(const Value& item, std::optional<std::uint64_t> digest) {
   digests_.push_back(*digest);
 }
 
-// Which items share a key decides the bits. What the key is called does not.
+// The result's bits depend on which items share a key, but not on the key's name.
 void ItemBlock::add_key(Index number, FunctionRef<std::string()> name) {
   keys_.push_back(number);
   if (wants_digests_) digests_.back() = hash_bytes(std::as_bytes(std::span(&number, 1)), digests_.back());

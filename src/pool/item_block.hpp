@@ -1,3 +1,4 @@
+// How the items of tasks, which are their arguments, enter a pool: encoded, a block at a time.
 #pragma once
 
 #include <optional>
@@ -10,19 +11,21 @@
 
 namespace fanfold::detail {
 
-/// Consecutive items, encoded. Only the last one can have attachments: it fills the block.
+/// The encoded items of consecutive tasks. An item with attachments makes the block full, so only the last
+/// item can have any.
 class ItemBlock {
  public:
   explicit ItemBlock(BlobOwner* blob_owner = nullptr) : writer_(blob_owner) {}
 
-  /// Copies the item. A journal knows it by `digest`, or else by its canonical hash.
+  /// Copies the item. A journal identifies the item by `digest` if that is given, or else by its canonical
+  /// hash.
   void add(const Value& item, std::optional<std::uint64_t> digest = std::nullopt);
-  /// In a run with keys, after each `add`. Keys are numbered as they first appear, and `name` is asked for
-  /// then.
+  /// In a run with keys, call this after each `add`. Keys are numbered in the order in which they first
+  /// appear, and `name` is called only for a new key.
   void add_key(Index number, FunctionRef<std::string()> name);
-  /// Adds an item of `split`.
+  /// Adds an item that `split` returned.
   void add_encoded(const Packet& item, std::uint64_t digest);
-  /// The same, for a job whose items each say which task they are.
+  /// Like `add_encoded`, for a job in which each item starts with the index of its task.
   void add_as_task(Index task, const Packet& item);
   bool full() const {
     return ends_.size() >= max_items_ || writer_.body().size() >= max_bytes || writer_.has_attachments();
@@ -51,7 +54,7 @@ class ItemBlock {
   std::vector<std::uint64_t> digests_;
   std::vector<Index> keys_;
   std::vector<std::string> new_keys_;
-  /// It outlasts `reset`.
+  /// Not cleared by `reset`.
   Index keys_seen_ = 0;
   std::size_t max_items_ = 1;
   bool wants_digests_ = false;
@@ -66,7 +69,7 @@ class ItemSource {
   /// Adds items until the block is full, or until the next might take a while, and returns false once
   /// there are no more. A source that can should return within 0.1 s, even with nothing added.
   virtual bool fill(ItemBlock& block) = 0;
-  /// What keeps the large blobs that items borrow, if plain copies will not do.
+  /// The object that copies the large blobs which items borrow, or null for plain copies.
   virtual BlobOwner* blob_owner() { return nullptr; }
 };
 

@@ -1,3 +1,4 @@
+// Keeps a job's encoded items. An item stays until its task is settled, since the task may have to run again.
 #pragma once
 
 #include <map>
@@ -7,29 +8,29 @@
 
 namespace fanfold::detail {
 
-/// A job's encoded items, each kept until its task is settled, since it may have to run again.
 class ItemStore {
  public:
   struct Added {
     Range range;
-    /// Whether they join the ones before, so that one batch may hold both.
+    /// Whether these items are stored directly after the previous items, so that one batch may hold both.
     bool joins;
   };
-  /// Copies the items of `range` from a block that starts at task `first`. If the store has had some of these
-  /// tasks before, as an agent's may, it takes only the start of the range.
+  /// Copies the items of `range` from a block that starts at task `first`. An agent may get a task a second
+  /// time. If the store still has part of `range`, it adds only a prefix, and the caller must add the rest.
   Added add(Range range, const ItemBlock& block, Index first);
-  /// Appends the items of one batch.
+  /// Appends the items of one batch to `header`, and returns the message. The items must be stored together.
   Packet finish_batch(PacketWriter& header, Range range) const;
-  /// Appends any items, for `ItemBlock::read`.
+  /// Appends the items of any range, in the form that `ItemBlock::read` reads.
   void write_blocks(PacketWriter& out, Range range) const;
   void settle(Range range);
   std::size_t bytes() const { return bytes_; }
 
  private:
+  /// The items of consecutive tasks in one buffer, which is freed when all those tasks are settled.
   struct Segment {
     Bytes body;
     std::vector<std::size_t> ends;
-    /// The last item's.
+    /// The attachments of the last item. No other item has any.
     std::vector<Blob> attachments;
     std::size_t unsettled = 0;
 

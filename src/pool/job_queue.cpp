@@ -6,8 +6,8 @@
 namespace fanfold::detail {
 namespace {
 
-// Long enough to hide the cost of a message. Longer would do no harm but delay results, since the tail of a
-// batch can always be taken back.
+// The target duration of a batch: long enough to hide the cost of a message. A longer batch would delay
+// results. It would not hurt the load balance, since unstarted tasks can be stolen.
 constexpr Duration batch_time = 10ms;
 // Nobody waits for a single result of a fold, and each report takes a core from the runners for a while.
 constexpr Duration folded_batch_time = 40ms;
@@ -77,7 +77,7 @@ JobQueue::Assignment JobQueue::take(std::size_t runners) {
   const Index size = policy.delay > Duration{} ? 1 : std::bit_floor(std::min(batch_size_, share));
   Assignment assignment{{lo, std::min(first.mapped(), (lo + size) / size * size)}, 0};
   if (const auto used = used_.lower_bound(lo); used != used_.end() && used->first < assignment.range.hi) {
-    // A task with a past goes alone.
+    // A task that has failed before gets a batch of its own, since a batch has only one attempt number.
     assignment.range.hi = std::max(used->first, lo + 1);
     if (used->first == lo) assignment.attempt = used->second.tries + used->second.crashes;
   }
@@ -96,9 +96,10 @@ Index JobQueue::lookahead() const { return task_time_ && *task_time_ < 2 * batch
 void JobQueue::learn(const BatchCost& cost) {
   if (cost.tasks == 0) return;
   const Duration measured = std::max(cost.time / static_cast<Duration::rep>(cost.tasks), Duration{1});
-  // Quick to believe that tasks have become slow, and slower to believe the opposite.
+  // The estimate rises at once but falls gradually, because too large a batch costs more than too small a
+  // batch.
   task_time_ = task_time_ && measured < *task_time_ ? (3 * measured + *task_time_) / 4 : measured;
-  // Each batch ships a state, so a large one needs more tasks to pay for it.
+  // Each batch sends a fold state, so a large state needs a longer batch to pay for it.
   const Duration least = cost.state_bytes > 0 ? folded_batch_time : batch_time;
   const Duration aim = std::min(least + Duration(cost.state_bytes * 10), longest_batch_time);
   const auto fitting = static_cast<Index>(aim / *task_time_);

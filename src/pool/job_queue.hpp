@@ -1,3 +1,4 @@
+// The queue of one job on one host: the tasks that wait for a runner, their tries so far, and the batch size.
 #pragma once
 
 #include <map>
@@ -8,28 +9,28 @@
 
 namespace fanfold::detail {
 
-/// What a runner measured of a batch.
+/// What a runner measured while it ran a batch.
 struct BatchCost {
   Index tasks = 0;
   Duration time{};
-  /// Of its largest fold state.
+  /// The size of the batch's largest fold state.
   std::uint64_t state_bytes = 0;
 };
 
-/// The tasks of one job that wait for a runner, what each has used up, and how many make a batch.
 class JobQueue : public JobState {
  public:
   static constexpr unsigned max_crashes = 3;
 
   using JobState::JobState;
 
-  /// No batch spans two ranges, unless the second `continues` the first.
+  /// A batch never spans two added ranges, unless the second range `continues` the first.
   void add(Range range, bool continues);
-  /// Takes back tasks that were handed out. They go first again.
+  /// Queues tasks again that were handed out. The queue is ordered by index, so they keep their position.
   void put_back(Range range);
   /// Removes a task if it is waiting.
   bool withdraw(Index index);
-  /// Removes up to `max_count` of the last waiting tasks, but none that has used up a try.
+  /// Removes up to `max_count` tasks from the end, so that another host can run them. It stops at a task that
+  /// has failed before, because that task's count of tries would be lost.
   std::vector<Range> take_back(Index max_count);
   bool is_waiting(Index index) const;
   void clear();
@@ -40,18 +41,20 @@ class JobQueue : public JobState {
     Range range;
     unsigned attempt;
   };
-  /// The next batch, of a size that leaves the other runners their share.
+  /// The next batch. It is small enough to leave an equal share of the tasks for each other runner.
   Assignment take(std::size_t runners);
   Index batch_size() const { return batch_size_; }
-  /// Whether a batch of this job is over in a moment.
+  /// Whether tasks are so quick that a second batch may be queued on a busy runner.
   bool is_brief() const;
-  /// How many tasks should wait for each runner, if more have to come over a network.
+  /// How many tasks should wait for each runner, to hide the time that more tasks take to cross the network.
   Index lookahead() const;
+  /// Adapts the batch size to the measured time of a task.
   void learn(const BatchCost& cost);
 
-  /// Counts a failed attempt. True, with the task put back, if it may have another.
+  /// Counts a failed attempt. If the task has tries left, queues it again and returns true.
   bool retry(Index index, FailureKind kind);
-  /// Counts a runner that died holding this task before it could start. True while that may be chance.
+  /// Counts a runner that died after it received this task, but before it started the task. Returns true
+  /// while the count is low enough to be chance.
   bool forgive_loss(Index index, std::size_t runners);
 
   /// Handed out and not yet settled.
@@ -65,7 +68,7 @@ class JobQueue : public JobState {
     unsigned forgiven_losses = 0;
   };
 
-  /// From `lo` to `hi`.
+  /// Maps each range's `lo` to its `hi`.
   std::map<Index, Index> waiting_;
   Index waiting_count_ = 0;
   std::map<Index, Used> used_;

@@ -28,7 +28,7 @@ std::int64_t default_threads() {
   return std::max(given, 1L);
 }
 
-// The variables of a task or a launched member describe the job that it serves.
+// Inside a task or a launched member, the environment describes the outer job, so a new pool must ignore it.
 bool serves_another_job() {
   return current_attempt() != nullptr || process_tag_of(::getpid()) || setting("FANFOLD_LAUNCHED");
 }

@@ -1,3 +1,4 @@
+// The settings of a pool, and how their defaults follow from the environment and the host's resources.
 #pragma once
 
 #include <functional>
@@ -25,17 +26,17 @@ struct ExecutedForkServer {
   std::string executable;
   std::vector<std::string> arguments;
 
-  // What tells another host which of its own programs will do.
+  // Another host uses the remaining fields to choose its own equivalent of `executable`.
   enum class Kind : std::uint8_t { users_program, fanfold_command, python };
   Kind kind = Kind::users_program;
   /// Such as "3.11".
   std::string python_version;
-  /// For another installation of that version, without its name.
+  /// The arguments for another installation of that Python version, without the program's name.
   std::vector<std::string> portable_arguments;
 };
 
-/// Takes what tasks pass to `send_log_record`, before their outcomes. It is called on the pool's thread, and
-/// must not call the pool.
+/// Receives the records that a task passes to `send_log_record`, before the task's outcome arrives. It is
+/// called with the pool's lock held, so it must not call the pool.
 using LogSink = std::function<void(Blob)>;
 
 struct PoolSpec {
@@ -50,14 +51,14 @@ struct PoolSpec {
   Deadline::InterruptCheck check_interrupts = nullptr;
   /// Whether the tasks come from another host, whose directories this one may lack.
   bool is_away = false;
-  /// For each runner.
+  /// The number of GPUs for each runner.
   std::int64_t gpus = 0;
-  /// Those that this pool may use, if not all that are visible.
+  /// The GPUs that this pool may use. By default it may use all that are visible.
   std::optional<Devices> devices;
   LogSink log_sink;
 };
 
-/// A front end's code and data, by its `hash_bytes`.
+/// A front end's code and data. The key is the `hash_bytes` of the blob.
 using SharedBlobs = std::map<std::uint64_t, Blob>;
 /// Adds the changes. An empty blob removes its entry.
 void update_blobs(SharedBlobs& blobs, const SharedBlobs& changes);
@@ -67,29 +68,31 @@ SharedBlobs read_blobs(PacketReader& in);
 /// Where a pool runs.
 struct PoolAddress {
   EngineChoice engine;
-  /// Only on Redis.
+  /// The name by which workers join. It is set only on Redis.
   std::string job;
 
   bool spans_hosts() const { return engine.kind != Engine::shm; }
   bool is_mpi() const { return engine.kind == Engine::mpi; }
 };
 
-/// Completes what was given from the environment, and throws `InvalidInput` if that is no place.
+/// Takes what is not given from the environment. Throws `InvalidInput` for an unknown engine or a missing
+/// name.
 PoolAddress find_pool_address(const std::optional<std::string>& engine,
                               const std::optional<std::string>& job);
 
 /// What a pool asks of each host.
 struct ResourceRequest {
-  /// How many runners the host has cores for. `chosen` is its own wish, which goes before the pool's.
+  /// How many runners a host with `cores` gets. `chosen` is the host's own setting, which overrides the
+  /// pool's.
   unsigned runners_for(unsigned cores, std::optional<unsigned> chosen = std::nullopt) const;
-  /// Why a host with these can have no runner, or else empty.
+  /// Why a host with these resources cannot run any task. Empty if it can.
   std::string shortage(unsigned runners, unsigned cores, std::size_t devices) const;
 
   /// Zero for as many as fit.
   unsigned workers = 0;
   unsigned threads = 1;
   unsigned gpus = 0;
-  /// Otherwise they come from the environment, and may outnumber the cores.
+  /// Whether the user set `threads`. If not, the number comes from the environment, and may exceed the cores.
   bool needs_threads = false;
 };
 
@@ -97,10 +100,10 @@ struct ResourceRequest {
 ResourceRequest resources_of(const PoolSpec& spec);
 
 struct PoolSize {
-  /// On this host. Zero only if the pool spans hosts.
+  /// The runners on this host. Zero only if the pool spans hosts.
   unsigned workers = 1;
   unsigned threads = 1;
-  /// The same number for each runner.
+  /// The GPUs of this host's runners, which get equal shares.
   Devices devices;
 };
 

@@ -1,3 +1,4 @@
+// The messages between a pool and the runners on its host. An agent's reports reuse the same records.
 #pragma once
 
 #include <variant>
@@ -8,7 +9,6 @@
 #include "pool/local/runner_ipc.hpp"
 #include "pool/results.hpp"
 
-// What a coordinator and its runners say to each other.
 namespace fanfold::detail::protocol {
 
 enum Tag : MessageTag {
@@ -43,12 +43,12 @@ struct JobHeader {
   std::uint64_t seed = 0;
   /// Each item is two states of a custom fold, and its result is their merged state.
   bool merges = false;
-  /// After a failure, the runner starts nothing that was assigned before the coordinator knew of it.
+  /// After a failure, the runner starts no task that was assigned before the pool knew of that failure.
   bool halts = false;
-  /// The job's indices are the turns of a `KeyIndex`. Each item starts with its task's own index, and each
-  /// result is a state.
+  /// The job's indices are numbers from a `KeyIndex`. Each item starts with its task's own index, and each
+  /// result is a fold state.
   bool has_keys = false;
-  /// Whether runners send a few results in notes as well, for a later spot check.
+  /// Whether runners also send samples of a few results, in `SideResult`s, for a later spot check.
   bool takes_samples = false;
   /// Each item starts with its task's own index. Its result is the task's sample, or none if the runner's
   /// `TaskSample::platform` is not `platform`.
@@ -64,9 +64,10 @@ struct Failed {
   Value detail;
 };
 
+/// What a task produces besides its result. It is sent just before the record that settles the task.
 struct SideResult {
   Index index = 0;
-  /// Any of these may be none.
+  /// From `Attempt::side_result`. Each of the three values may be empty.
   Value content;
   /// From `AttemptFolder::hand_in`.
   Value folder;

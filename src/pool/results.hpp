@@ -1,3 +1,4 @@
+// The results of tasks that are not folded, as they travel from a runner to the caller.
 #pragma once
 
 #include "base/packet.hpp"
@@ -5,7 +6,7 @@
 
 namespace fanfold::detail {
 
-/// The results of consecutive tasks: one `decode` each.
+/// The results of consecutive tasks. Each call of `decode` on `values` reads the next result.
 struct Results {
   Range range;
   Packet values;

@@ -1,3 +1,4 @@
+// Derives each task's seed from its index and the run's seed, so that no two tasks of a run share a seed.
 #include "base/hash.hpp"
 #include "base/range.hpp"
 #include "pool/workload.hpp"

@@ -1,3 +1,4 @@
+// Avoids copying a large argument once for every task that gets it.
 #pragma once
 
 #include <deque>
@@ -6,12 +7,13 @@
 
 namespace fanfold::detail {
 
-/// Copies large arguments for their tasks: once for all the tasks that get the same one, and if it is
-/// very large, into memory that runners map instead of receiving.
+/// Makes one copy for all the tasks that get the same argument. A very large argument is copied into shared
+/// memory, which runners map instead of receiving its bytes.
 class SharedArguments final : public BlobOwner {
  public:
-  /// With `lenders_are_constant`, the same address means the same content for as long as this object lives,
-  /// and it holds on to the lenders. Otherwise contents are compared.
+  /// A lender is the caller's buffer that a blob borrows. With `lenders_are_constant`, the caller promises
+  /// not to change those buffers while this object lives, so it compares addresses, and keeps the buffers
+  /// alive. Otherwise it compares contents.
   explicit SharedArguments(bool lenders_are_constant) : lenders_are_constant_(lenders_are_constant) {}
 
   Blob keep(const Blob& borrowed) override;

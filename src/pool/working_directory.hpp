@@ -1,22 +1,23 @@
+// The working directory of a runner. Tasks start in their caller's directory. A system call for each task
+// would double the cost of the fastest tasks, so a runner remembers where it is.
 #pragma once
 
 #include <string>
 
-// Tasks start in their caller's directory. A system call per task would double the cost of the fastest ones,
-// so a runner remembers where it is.
 namespace fanfold::detail {
 
-/// Empty if it has been removed.
+/// Empty if the directory has been removed.
 std::string current_directory();
 
-/// Does nothing for an empty path, or for the one that was entered last.
+/// Does nothing if the path is empty, or is the path that was entered last.
 void enter_directory(const std::string& asked);
 
-/// For a host that may not share the caller's files: from now on, the present directory stands in for one
-/// that does not exist.
+/// For a host that may not share the caller's files. From now on, tasks whose directory does not exist start
+/// in the directory that is current now.
 void tolerate_missing_directories();
 
-/// While a runner is diverted, it stays there, whatever directory is asked for. An empty path ends that.
+/// Moves to `path` and stays there, whatever `enter_directory` asks for, until it is called with an empty
+/// path.
 void divert_directory(const std::string& path);
 
 /// Says that the directory may have been changed by other means.

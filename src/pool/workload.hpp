@@ -1,3 +1,5 @@
+// The interface through which a runner calls users' code. Each front end (C++, Python, commands) implements
+// it.
 #pragma once
 
 #include <sys/types.h>
@@ -11,7 +13,7 @@
 
 namespace fanfold::detail {
 
-/// The attempt that a runner is on.
+/// One try of one task.
 struct Attempt {
   Index index = 0;
   unsigned number = 0;
@@ -20,11 +22,12 @@ struct Attempt {
   unsigned slot = 0;
   /// If the runner dies, the fork server kills the process group that is stored here.
   std::atomic<pid_t>* process_group = nullptr;
-  /// Whether it starts elsewhere than in the caller's directory.
+  /// Whether the task starts in another directory than the caller's.
   bool is_diverted = false;
   /// Whether this is the spot check's rerun of a finished task. The user must see no output of it.
   bool is_spot_check = false;
-  /// Whether the run began in a journal of format 1, whose stored results the new ones must fit.
+  /// Whether the run began in a journal of format 1. New results must then be compatible with the stored
+  /// results.
   bool began_in_format_1 = false;
   /// A program may leave a value here. If the task succeeds, it goes to `RunObserver::on_side_result` at
   /// once, and is neither folded nor kept.
@@ -56,14 +59,14 @@ class Program {
   virtual Value merge(const Value& /*left*/, const Value& /*right*/) {
     throw Error("this task has no merge function");
   }
-  /// For the spot check: equal for equal results, in any process. By default it is of the value's content,
-  /// with the entries of dicts in any order.
+  /// For the spot check: a hash that is equal for equal results, in any process. By default it hashes the
+  /// value's content, and ignores the order of a dict's entries.
   virtual std::uint64_t digest_of(const Value& result);
   /// A small result, as a message shows it.
   virtual std::string text_of(const Value& result);
   /// After the last task of each batch, before its results are sent.
   virtual void end_batch() {}
-  /// Whether each result should leave the runner at once, as when a task must not run twice for nothing.
+  /// Whether each result is sent at once. A crash then cannot lose finished tasks and make them run again.
   virtual bool reports_each_task() const { return false; }
 };
 
@@ -93,8 +96,8 @@ std::optional<std::uint64_t> next_nested_seed();
 /// task's child.
 bool send_log_record(const Blob& record);
 
-/// In a runner: a blob from `Coordinator::stock` or `share`. Throws `Error` if there is none with this
-/// digest.
+/// In a runner: a blob that was given to the pool's `share_code` or `share_data`. Throws `Error` if no blob
+/// has this digest.
 Blob shared_blob(std::uint64_t digest);
 
 }  // namespace fanfold::detail

@@ -84,7 +84,7 @@ void runner_records(std::string_view input) {
   }
 }
 
-// The first byte picks a hello, terms or a staging spec.
+// The first byte picks a hello, an agent's configuration or a staging spec.
 void pool_frames(std::string_view input) {
   const unsigned kind = take_byte(input) % 3;
   PacketReader in(packet_of(input));
@@ -137,7 +137,7 @@ void node_daemon_channel(std::string_view input) {
   while (std::optional<PacketReader> message = channel.next()) read_node_daemons_message(*message);
 }
 
-// Each event is a byte for its kind, one for its sender, and a text. The first member hears them.
+// Each event is a byte for its kind, a byte for its sender, and a text. The first member receives the events.
 void group_frames(std::string_view input) {
   constexpr MemberId members = 3;
   Rendezvous rendezvous;

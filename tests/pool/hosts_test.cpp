@@ -25,8 +25,8 @@ double sum_of_tree(FoldTree& tree) {
   return tree.take_value().get<double>();
 }
 
-/// A `HostDispatcher` with one job, hosts with real consignments, and a clock, in one thread. Frames lag,
-/// wait while their host is cut off, and die with it.
+/// A `HostDispatcher` with one job, hosts with a real `AgentJob` each, and a clock, in one thread. Frames are
+/// delayed, wait while their host is cut off, and are lost when it dies.
 class Cluster {
  public:
   struct Host {
@@ -55,7 +55,7 @@ class Cluster {
     return last_host_;
   }
 
-  /// Another of its size takes its place.
+  /// A new host of the same size replaces the lost host.
   void lose(HostId id, const std::optional<std::string>& how) {
     const auto runners = static_cast<unsigned>(hosts.extract(id).mapped().running.size());
     dispatcher.lose_host(id, how);

@@ -1,3 +1,5 @@
+// Simulates a pool that spans hosts, with the real schedulers, while runners, hosts, the network and the
+// coordinator fail at random.
 #include "sim/host.hpp"
 #include "sim/run.hpp"
 #include "sim/simulations.hpp"
@@ -34,7 +36,7 @@ class Incarnation : public Actor {
     for (const auto& entry : links_) entry.second->host->die();
   }
 
-  /// `time` is for those that last.
+  /// `time` is the duration of a freeze or a cut.
   void inject_host_fault(Duration time) {
     if (links_.empty()) return;
     const HostId id = world_.one_of(links_).first;
@@ -123,7 +125,7 @@ class Incarnation : public Actor {
     });
   }
 
-  /// Another takes its place.
+  /// A new host joins a little later.
   Link& replace_host(HostId id) {
     Link& link = *links_.extract(id).mapped();
     link.host->die();
@@ -179,7 +181,7 @@ class Incarnation : public Actor {
   /// Each job's study.
   std::map<JobId, std::size_t> numbers_;
   std::map<HostId, Link*> links_;
-  /// Those that are lost, though the board has yet to hear of it.
+  /// The hosts that are lost, although the scheduler has not been notified yet.
   std::map<HostId, Link*> lost_unnoticed_;
   HostId last_host_ = own_host;
   unsigned epoch_ = 0;

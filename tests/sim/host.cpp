@@ -26,7 +26,7 @@ void FakeRunnerSet::post(IpcEvent event) {
   wake();
 }
 
-// The engine and the fork server each notice a death, in either order.
+// The runner's link and the fork server each notice a death, in either order.
 void FakeRunnerSet::end_runner(RunnerId id, const std::optional<std::string>& how) {
   if (!runners_.contains(id) || !runners_.at(id)->is_alive) return;
   runners_.at(id)->die();

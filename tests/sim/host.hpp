@@ -1,3 +1,4 @@
+// A simulated host: the real agent core and local scheduler, on fake runners.
 #pragma once
 
 #include "pool/cluster/agent_core.hpp"
@@ -6,7 +7,7 @@
 
 namespace fanfold::detail::sim {
 
-/// The silence after which a wire or an engine gives a process up.
+/// The silence after which a process is declared lost.
 inline constexpr Duration liveness = 5s;
 
 /// Stands in for a host's shared memory and its fork server.
@@ -58,7 +59,7 @@ class FakeRunnerSet final : public RunnerIpc, public RunnerSet {
   std::vector<std::pair<RunnerId, std::optional<std::string>>> reaped_;
 };
 
-/// A real agent core and local scheduler. Their two threads take turns in any order.
+/// The agent's thread and the pool's thread take turns in any order.
 class Host final : public Actor {
  public:
   struct Callbacks {

@@ -1,3 +1,4 @@
+// The simulator's command: it tries a range of seeds, or replays one seed with a trace.
 #include <unistd.h>
 
 #include <array>
@@ -9,7 +10,7 @@ namespace fanfold::detail::sim {
 namespace {
 
 constexpr const char* usage = R"(usage: fanfold_simulator seeds FIRST LAST
-       fanfold_simulator pool SEED | group SEED     replay one, and tell what happens
+       fanfold_simulator pool SEED | group SEED     replay one seed, and print what happens
        fanfold_simulator scale WORKERS TASKS
 )";
 

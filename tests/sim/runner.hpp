@@ -1,3 +1,4 @@
+// A simulated runner process.
 #pragma once
 
 #include "pool/runner/control_block.hpp"
@@ -6,7 +7,7 @@
 
 namespace fanfold::detail::sim {
 
-/// Stands in for a runner's process. It speaks the real protocol, through a real control block and outbox.
+/// It speaks the real protocol, through a real control block and outbox.
 class FakeRunner : public Actor {
  public:
   struct Callbacks {
@@ -14,7 +15,7 @@ class FakeRunner : public Actor {
     std::function<void()> crash;
     std::function<void()> kill_host;
   };
-  /// A job's seed is its place among the studies.
+  /// A job's seed is the index of its study in `studies`.
   FakeRunner(World& world, std::deque<Study>& studies, ControlBlock& control_block, Callbacks callbacks);
 
   void receive(MessageTag tag, Packet packet);

@@ -1,8 +1,9 @@
+// The simulations. Each throws `Violation` at the first broken promise, and can print a trace of what
+// happens.
 #pragma once
 
 #include "sim/world.hpp"
 
-// Each throws `Violation` at the first broken promise. With `tells`, it prints what happens.
 namespace fanfold::detail::sim {
 
 /// A pool across hosts, with one or two runs.

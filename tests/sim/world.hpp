@@ -1,3 +1,5 @@
+// The simulator's clock, random numbers and event queue. One thread stands in for all processes. A seed
+// decides every delay and fault, so the seed replays a run exactly.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +14,6 @@
 #include "base/clock.hpp"
 #include "base/text.hpp"
 
-// One thread stands in for all processes. A seed decides every delay and fault, so it replays a run exactly.
 namespace fanfold::detail::sim {
 
 /// A broken promise.
@@ -30,7 +31,7 @@ void say(fmt::format_string<const Parts&...> line, const Parts&... parts) {
   std::puts(fmt::format(line, parts...).c_str());
 }
 
-/// A process. What is due to a dead one is dropped, and what is due to a frozen one waits.
+/// A process. The events of a dead process are dropped, and the events of a frozen process wait.
 struct Actor {
   virtual ~Actor() = default;
 
@@ -49,7 +50,7 @@ class World {
   std::uint64_t draw(std::uint64_t count) { return random_() % count; }
   bool one_in(std::uint64_t count) { return draw(count) == 0; }
   Duration up_to(Duration limit) { return Duration(draw(limit.count() + 1)); }
-  /// Mostly a small part of it.
+  /// A random delay of up to `limit`, and usually much less.
   Duration lag(Duration limit) { return up_to(limit / (1U << draw(8))); }
   template <class Range>
   auto& one_of(Range& range) {
@@ -169,7 +170,7 @@ class Line {
   TimePoint cut_until_;
 };
 
-/// What one seed came to.
+/// The totals of one seed's run.
 struct Tale {
   std::uint64_t steps = 0;
   std::uint64_t faults = 0;

@@ -1,3 +1,5 @@
+// The agent: the thread that serves one pool on one host. It starts a local pool, fetches code and files, and
+// leaves all decisions to an `AgentCore`.
 #pragma once
 
 #include <atomic>
@@ -9,7 +11,7 @@
 
 namespace fanfold::detail {
 
-/// What a host brings to a pool.
+/// A host's own settings, for any pool that it serves.
 struct HostConfig {
   /// This host's counterpart of the coordinator's fork server. Throws `InvalidInput` if it has none.
   std::function<ExecutedForkServer(const ExecutedForkServer&)> find_fork_server;
@@ -19,19 +21,18 @@ struct HostConfig {
   bool is_away = true;
 };
 
-/// Serves one pool on one host, from a thread of its own: it starts a `LocalPool`, fetches code and files,
-/// and leaves the rest to a `AgentCore`.
 class Agent {
  public:
-  /// `reply` takes a frame to the coordinator.
+  /// `reply` sends a frame to the coordinator.
   Agent(PoolNumber pool, AgentConfig config, HostConfig host_config, std::function<void(Packet)> reply);
   Agent(const Agent&) = delete;
   Agent& operator=(const Agent&) = delete;
   /// Kills the tasks that are running.
   ~Agent();
 
+  /// Queues a frame from the coordinator. Any thread may call this.
   void take(Packet frame);
-  /// Returns the tasks that have not started, and ends once the rest are reported.
+  /// Gives back the tasks that have not started. The agent ends when it has reported the other tasks.
   void retire();
   bool has_ended() const { return has_ended_; }
 
@@ -40,7 +41,7 @@ class Agent {
     FrameKind kind;
     std::string reason;
   };
-  /// After the end.
+  /// Why the agent failed, if it did. Valid once `has_ended` is true.
   const std::optional<Fault>& fault() const { return fault_; }
 
  private:
@@ -55,7 +56,8 @@ class Agent {
   const PoolNumber pool_;
   const HostConfig host_config_;
   const std::function<void(Packet)> reply_;
-  /// Wakes the thread for frames too.
+  /// The local pool's outcomes. The thread sleeps on this inbox, so `take` wakes the inbox when a frame
+  /// arrives.
   const std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
 
   std::mutex mutex_;
@@ -66,7 +68,7 @@ class Agent {
   std::atomic<bool> is_retiring_{false};
   std::atomic<bool> has_ended_{false};
 
-  // The thread's own.
+  // Only the agent's thread changes these.
   std::unique_ptr<StagingClient> staging_client_;
   std::optional<Fault> fault_;
   std::thread thread_;

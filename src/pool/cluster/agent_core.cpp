@@ -35,7 +35,7 @@ void AgentCore::send_reports() {
     report(id, job);
     is_busy_ = is_busy_ || !job.agent_job.is_empty();
   }
-  // Any frame gets an answer, so that a host that was once silent is trusted again.
+  // Every frame gets an answer, so that the coordinator trusts a host again after a silence.
   if ((owes_heartbeat_ || !jobs_.empty()) && dependencies_.now() >= next_heartbeat_)
     send(start_frame(pool_, FrameKind::heartbeat));
 }
@@ -66,7 +66,7 @@ void AgentCore::handle_frame(Packet frame) {
 void AgentCore::open(JobId id, PacketReader& in) {
   const auto header = in.get<protocol::JobHeader>();
   auto policy = in.get<JobPolicy>();
-  policy.delay = {};  // the coordinator keeps it, for all hosts together
+  policy.delay = {};  // the coordinator applies the delay, across all hosts
   StagingSpec staging_spec = StagingSpec::read(in);
   const bool ended_early = !dependencies_.prepare(staging_spec);
   jobs_.emplace(

@@ -1,3 +1,5 @@
+// An agent's decisions. It turns the coordinator's frames into work for the host's runners, and turns their
+// outcomes into reports. It has no thread and does no I/O, so the simulator runs it unchanged.
 #pragma once
 
 #include <functional>
@@ -8,15 +10,13 @@
 
 namespace fanfold::detail {
 
-/// An agent's decisions: it turns the coordinator's frames into work for the host's runners, and their
-/// outcomes into reports. It has no thread, and never waits.
 class AgentCore {
  public:
   struct Dependencies {
     /// The scheduler of this host's runners, and a function that runs a call under that scheduler's lock.
     LocalScheduler& scheduler;
     std::function<void(FunctionRef<void()>)> with_lock;
-    /// For the outcomes that `collect` wants.
+    /// The local jobs put their outcomes here. The caller passes them to `collect`.
     std::shared_ptr<Inbox> inbox;
     /// As `StagingClient::prepare`. It may call `collect`, `send_reports` and `send` meanwhile.
     std::function<bool(StagingSpec&)> prepare;
@@ -24,17 +24,18 @@ class AgentCore {
     ReadClock now;
   };
 
-  /// Tells the coordinator that the host is ready.
+  /// Sends `ready` to the coordinator.
   AgentCore(PoolNumber pool, Dependencies dependencies);
 
-  /// Any frame about a job.
+  /// Handles any frame that is about a job.
   void handle_frame(Packet frame);
   void collect(std::deque<Outcome> outcomes);
-  /// From now on it returns the tasks that have not started. Repeatable.
+  /// From now on, the agent gives back all tasks that have not started. It may be called more than once.
   void retire();
-  /// Makes `send_reports` give a sign of life even if it has no job.
+  /// Makes `send_reports` send a heartbeat even if the agent has no job.
   void owe_heartbeat() { owes_heartbeat_ = true; }
-  /// Reports on its jobs. To be called after each of the above, and within `timeout` in any case.
+  /// Sends the reports or the heartbeat that are due. Call it after each method above, and at least once in
+  /// each `timeout`.
   void send_reports();
   void send(PacketWriter frame);
 
@@ -45,9 +46,10 @@ class AgentCore {
   struct ServedJob {
     JobSpec spec;
     AgentJob agent_job;
-    /// In the workshop. None before the first tasks, and after it has stopped or halted there.
+    /// The job's id in the local scheduler. Empty before the first tasks arrive, and after the local job has
+    /// ended.
     std::optional<JobId> local;
-    /// Whether it ended while its files were on their way.
+    /// Whether the job ended at the coordinator while this host was fetching its files.
     bool ended_early = false;
   };
 

@@ -3,11 +3,11 @@
 namespace fanfold::detail {
 namespace {
 
-// How long a node waits for its sibling. It adds to the work that a kill loses.
+// How long a node waits for its sibling. If the host dies, the work in waiting nodes is lost too.
 constexpr Duration folding_time = 200ms;
 // While the runners have enough to do, reports are gathered.
 constexpr Duration report_period = 10ms;
-// Of the items and results of the tasks that a host holds beyond its running ones.
+// Limits the items and results of the tasks that a host holds in addition to its running tasks.
 constexpr std::size_t max_lookahead_bytes = 16U << 20U;
 
 }  // namespace

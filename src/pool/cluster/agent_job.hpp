@@ -1,3 +1,6 @@
+// An agent's share of one job: the tasks that it has yet to finish, and the outcomes that it has yet to
+// report. It merges sibling nodes from different runners, so that few cross the network. It has no I/O and no
+// clock.
 #pragma once
 
 #include "fold/siblings.hpp"
@@ -6,13 +9,11 @@
 
 namespace fanfold::detail {
 
-/// An agent's share of one job: what it still owes, and what it has yet to report. It folds the nodes of
-/// different runners where they are siblings. It has no I/O and no clock.
 class AgentJob {
  public:
   AgentJob(const protocol::JobHeader& header, unsigned runners);
 
-  /// `bytes` is the size of their items.
+  /// Takes on the tasks of `range`. `bytes` is the size of their items.
   void receive(Range range, std::size_t bytes);
   void add(Results results);
   void add(FoldNode node, TimePoint now);
@@ -24,7 +25,8 @@ class AgentJob {
   /// From `JobQueue::lookahead`.
   void set_lookahead(Index lookahead) { lookahead_ = lookahead; }
   Index unfinished() const { return unfinished_.count(); }
-  /// How many it should give back, because tasks have turned out slower or larger than was thought.
+  /// How many tasks the agent should give back, because tasks have turned out slower or larger than
+  /// estimated.
   Index surplus() const;
   bool is_empty() const { return unfinished_.empty() && nodes_.empty() && !has_updates_; }
 
@@ -42,7 +44,7 @@ class AgentJob {
   BuiltinFold fold_;
   unsigned runners_;
   Index lookahead_ = 0;
-  /// For one task, lately.
+  /// The latest measured sizes for one task.
   std::size_t item_bytes_ = 0;
   std::size_t result_bytes_ = 0;
 

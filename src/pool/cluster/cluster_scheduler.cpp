@@ -10,7 +10,7 @@ namespace fanfold::detail {
 namespace {
 
 constexpr Duration host_tick_period = 25ms;
-// An item that Redis has no room for would end every incarnation.
+// An item that Redis has no room for causes an outage each time it is sent, so the retries must be bounded.
 constexpr unsigned max_outages_without_progress = 3;
 
 }  // namespace
@@ -111,6 +111,7 @@ void ClusterScheduler::handle(const HostEventQueue::HostJoined& joined) {
 }
 
 void ClusterScheduler::handle(HostEventQueue::HostMessage& message) {
+  // The tasks of a lost host have been handed out again, so its late frames must not count.
   if (!hosts_.contains(message.host)) return;
   dispatcher_.mark_responsive(message.host);
   const std::size_t bytes = message.frame.size();
@@ -156,7 +157,8 @@ void ClusterScheduler::handle(const HostEventQueue::Isolated& isolated) {
   if (hosts_.empty()) throw PoolBroken(isolated.reason);
 }
 
-// An unfit worker says nothing about the next one, but runners that fail wherever they were tried do.
+// If a host is unfit, the next host to join may still be fit, so the pool waits for it. If the runners failed
+// on the last remaining host, the fault is probably in the user's code, so the pool breaks.
 void ClusterScheduler::handle_fault(HostId host, FrameKind kind, const std::string& reason) {
   if (host == own_host) throw PoolBroken(reason);
   const std::string fault = fmt::format("{} cannot serve the pool: {}", hosts_.at(host), reason);
@@ -186,6 +188,7 @@ void ClusterScheduler::handle_report(HostId host, PacketReader& in, std::size_t 
   const auto credit = in.get<Credit>();
   for (std::uint64_t left = in.size(); left > 0; --left) dispatcher_.returned(host, job, in.get<Range>());
   std::vector<protocol::SideResult> side_results;
+  // An outcome and its side results are delivered only if the dispatcher counts the outcome.
   const auto settle = [&](Range range, bool failed, auto& content) {
     if (dispatcher_.settled(host, job, range, failed)) {
       for (protocol::SideResult& side_result : side_results) deliver({job, std::move(side_result)}, {});

@@ -84,11 +84,12 @@ class ClusterScheduler final : public PoolScheduler {
   HostDispatcher dispatcher_;
   StagingServer staging_server_;
   SharedBlobs shared_;
-  /// The names of those that serve the pool, or are starting to.
+  /// The names of the hosts that serve the pool, or are starting to. Frames from any other host are dropped.
   std::map<HostId, std::string> hosts_;
-  /// Those that cost tasks since another host last settled one.
+  /// The engine's outages that lost tasks, since a remote host last settled a task.
   unsigned outages_without_progress_ = 0;
-  /// While the last host to have come was unfit: why, and when the pool will give up waiting for another.
+  /// Set if the only host turned out to be unfit: the reason, and when the pool stops waiting for another
+  /// host.
   std::optional<std::pair<std::string, TimePoint>> refusal_;
   TimePoint next_tick_;
   Output output_;

@@ -12,8 +12,8 @@
 namespace fanfold::detail {
 namespace {
 
-// Counts the changes to frames. A hello's first three fields stay as they are, so that any version can name
-// any other.
+// Raise this whenever a frame changes. The first three fields of a hello must never change, so that any
+// version can name any other version in its error.
 constexpr std::uint32_t pool_protocol = 2;
 
 void write_words(PacketWriter& out, const std::vector<std::string>& words) {

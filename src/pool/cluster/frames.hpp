@@ -1,16 +1,16 @@
+// The frames that a coordinator and its agents exchange.
 #pragma once
 
 #include "base/packet.hpp"
 #include "pool/pool_spec.hpp"
 
-// What a coordinator and its agents say to each other.
 namespace fanfold::detail {
 
 /// Tells apart the pools that share a wire.
 using PoolNumber = std::uint32_t;
 
 enum class FrameKind : std::uint32_t {
-  // To an agent. Those from `open_job` on go on with a `JobId`.
+  // To an agent. `open_job` and the kinds after it have a `JobId` as their first field.
   /// `AgentConfig`.
   open_pool,
   close_pool,
@@ -23,27 +23,26 @@ enum class FrameKind : std::uint32_t {
   open_job,
   /// A `Range`, and its items.
   assign,
-  /// How many tasks to return. The answer is a report on any that are, and then `recalled`.
+  /// How many tasks to give back. The agent answers with a report, if it gives any back, and then `recalled`.
   recall,
-  /// Whether to kill.
+  /// A flag: whether to kill the running tasks.
   stop_job,
   close_job,
 
   // From an agent.
-  /// How many runners it has.
+  /// How many runners the agent has.
   ready,
   /// A text: why the host lacks what it takes to run this pool's tasks.
   unfit,
   /// A text: why its runners failed.
   broken,
-  /// A `JobId`, a `Credit`, a count of returned ranges and those, and then records. Notes come just before
-  /// the
-  /// record that settles their tasks.
+  /// A `JobId`, a `Credit`, a count and that many ranges that are given back, and then records. A side result
+  /// comes just before the record that settles its task.
   report,
   recalled,
   /// `BlobChunk`s.
   want,
-  /// It takes no more tasks.
+  /// The agent takes no more tasks.
   retiring,
   heartbeat,
   /// A blob for the pool's `LogSink`.
@@ -65,16 +64,17 @@ PacketWriter start_frame(PoolNumber pool, FrameKind kind, const Fields&... field
   return out;
 }
 
-/// What a process says when it joins a pool's wire.
+/// What a process sends when it joins a pool's wire.
 struct PoolHello {
-  /// `workers` is the number that this process was told to have.
+  /// `workers` is this process's own setting for its number of runners, if it has one.
   static Bytes own(std::optional<unsigned> workers = std::nullopt);
-  /// Throws `InvalidInput` unless it comes from a pool of this version of Fanfold. `who` names its sender.
+  /// Throws `InvalidInput` unless the hello comes from a pool of this version of Fanfold. `who` names the
+  /// sender.
   static PoolHello read(ByteView hello, std::string_view who);
 
   std::string host;
   std::int64_t process = 0;
-  /// Those that it may use, and all that its host has.
+  /// The cores that the process may use, and all the cores of its host.
   unsigned cores = 1;
   unsigned cores_of_host = 1;
   std::optional<unsigned> workers;
@@ -90,7 +90,7 @@ struct AgentConfig {
   ExecutedForkServer fork_server;
   Value setup;
   ResourceRequest resources;
-  /// Those that are for this agent.
+  /// The GPUs that this agent may use.
   Devices devices;
 };
 

@@ -1,3 +1,5 @@
+// The interface between a pool that spans hosts and its engine, MPI or Redis. Frames go out through a
+// `Gateway`, and events come in through a `HostEventQueue`.
 #pragma once
 
 #include <condition_variable>
@@ -12,7 +14,7 @@ namespace fanfold::detail {
 /// The coordinator's own agent, whose frames never leave the process.
 inline constexpr HostId own_host = 0;
 
-/// What reaches a coordinator from other threads.
+/// Carries events from the engine's threads and the coordinator's own agent to the pool's thread.
 class HostEventQueue {
  public:
   struct HostJoined {
@@ -35,7 +37,8 @@ class HostEventQueue {
   struct Outage {
     std::string reason;
   };
-  /// No host can be expected to come. It is said again for as long as that holds.
+  /// The engine has been unreachable for so long that no host can be expected. The event repeats while that
+  /// lasts.
   struct Isolated {
     std::string reason;
   };
@@ -53,7 +56,7 @@ class HostEventQueue {
     lock.unlock();
     if (!was_woken) arrival_.notify_one();
   }
-  /// All that is there, or else what has come by the deadline or by a `wake`.
+  /// Takes all events. If there is none, it first waits for an event, a `wake` or the deadline.
   std::deque<HostEvent> take(TimePoint deadline) {
     std::unique_lock lock(mutex_);
     arrival_.wait_until(lock, deadline, [this] { return woken_ || !events_.empty(); });
@@ -68,13 +71,13 @@ class HostEventQueue {
   bool woken_ = false;
 };
 
-/// A pool's way to other hosts. What comes from them goes to a `HostEventQueue`.
 class Gateway {
  public:
+  /// What is known about the hosts when the pool opens.
   struct Plan {
     PoolNumber pool = 0;
     unsigned own_workers = 0;
-    /// On all the hosts that are known from the start.
+    /// The runners on all the hosts that are known from the start.
     unsigned workers = 0;
     bool admits_newcomers = false;
     Devices own_devices;

@@ -8,12 +8,12 @@
 namespace fanfold::detail {
 namespace {
 
-// Smaller frames let a host start on one while the next is on its way.
+// With frames of limited size, a host can start on one frame while the next frame is on its way.
 constexpr Index largest_assignment = Index{1} << 14U;
-// Less room than this share of a runner is not worth a frame.
+// A host whose room is less than this fraction of a runner is not worth a frame.
 constexpr double least_room = 0.25;
-// How many tasks a runner may hold, by the losses that they have been through. After two, a host holds only
-// what it runs, so the third tells which were running.
+// How many tasks a host may hold for each runner, by the number of lost hosts that those tasks were on. After
+// two losses a host holds only the tasks that it runs, so a third loss counts only against running tasks.
 constexpr std::array<Index, free_host_losses> depth_after_losses{max_tasks, 256, 1};
 
 }  // namespace
@@ -77,13 +77,13 @@ Range HostDispatcher::next_assignment(JobId id, Host& host) {
                                 (job.unsettled.count() * host.runners + runners_ - 1) / runners_,
                                 max_held - std::min(max_held, host.unfinished),
                                 job.policy.delay > Duration{} ? 1 : largest_assignment});
-  // A round end lets the host fold its part into few nodes.
+  // A range that ends on a multiple of a power of two folds into few nodes.
   const Index grain = std::max<Index>(1, std::bit_floor(count) / 2);
   return {range.lo, std::min(range.hi, (range.lo + count) / grain * grain)};
 }
 
-// For each host that has an idle runner and nothing to take, one of the most crowded gives up half of what
-// waits there.
+// Work stealing between hosts. For each host that has an idle runner while nothing waits here, one of the
+// most crowded hosts is asked to give back half of its unstarted tasks.
 void HostDispatcher::balance() {
   if (has_turns()) return;
   auto idle_hosts = std::distance(with_room_.begin(), with_room_.lower_bound({1.0, 0}));

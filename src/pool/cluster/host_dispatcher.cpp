@@ -1,4 +1,4 @@
-// The account of where each task is. host_assignments.cpp chooses where the next ones go.
+// The part of `HostDispatcher` that records where each task is. host_assignments.cpp chooses where tasks go.
 #include "pool/cluster/host_dispatcher.hpp"
 
 #include <utility>
@@ -8,7 +8,8 @@
 namespace fanfold::detail {
 namespace {
 
-// A longer gap between two ticks means that this process did not run, and so could hear nobody.
+// A longer gap between two ticks means that this process was paused, so it does not count as the hosts'
+// silence.
 constexpr Duration longest_tick = 100ms;
 
 }  // namespace
@@ -112,8 +113,9 @@ std::string_view HostDispatcher::state_of(HostId id) const {
   return !hosts_.at(id).trusted ? "silent" : holds_tasks(id) ? "busy" : "idle";
 }
 
-// Which of a lost host's tasks were running is not known, so all are struck. `next_assignment` narrows it
-// down.
+// The coordinator cannot know which of a lost host's tasks were running, so the loss counts against all of
+// them. `next_assignment` gives such tasks out in ever smaller groups, until the task that kills hosts runs
+// alone.
 void HostDispatcher::count_loss(JobId id, Range range, const std::string& how) {
   ClusterTasks* job = find_job(id);
   if (job == nullptr || job->stopped) return;
@@ -133,7 +135,8 @@ void HostDispatcher::count_loss(JobId id, Range range, const std::string& how) {
   }
 }
 
-// Applies the rule to tasks that a trusted host no longer holds.
+// Restores the invariant for tasks that a host no longer holds, or is no longer trusted with: each task that
+// is unsettled goes to `waiting`, unless a trusted host holds it.
 void HostDispatcher::release(JobId id, Range range) {
   if (!takes_tasks(id)) return;
   ClusterTasks& job = jobs_.at(id);
@@ -145,6 +148,8 @@ void HostDispatcher::release(JobId id, Range range) {
   }
 }
 
+// `release` serves both directions: it queues the tasks of a host that has fallen silent, and takes them out
+// of the queue again when that host answers.
 void HostDispatcher::set_trusted(HostId id, bool trusted) {
   Host& host = hosts_.at(id);
   if (std::exchange(host.trusted, trusted) == trusted) return;
@@ -177,6 +182,7 @@ bool HostDispatcher::settled(HostId host, JobId id, Range range, bool failed) {
   const ClusterTasks* job = find_job(id);
   if (job == nullptr) return false;
   hosts_.at(host).shares.at(id).held.remove(range);
+  // This test is what keeps a task from being counted twice.
   const bool counts = job->unsettled.contains(range);
   counts ? settle(id, range, failed) : release(id, range);
   classify(host);
@@ -195,7 +201,8 @@ void HostDispatcher::returned(HostId host, JobId id, Range range) {
 void HostDispatcher::set_credit(HostId host, JobId id, Credit credit) {
   ClusterTasks* job = find_job(id);
   if (job == nullptr) return;
-  if (job->policy.delay > Duration{}) credit.depth = 1;  // so that a task starts when it arrives
+  if (job->policy.delay > Duration{})
+    credit.depth = 1;  // the delay holds only if a task starts when it arrives
   job->depth = credit.depth;
   hosts_.at(host).shares.at(id).credit = credit;
   classify(host);

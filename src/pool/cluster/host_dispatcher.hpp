@@ -1,3 +1,29 @@
+// Decides which host holds which tasks, and which outcomes count. Like `Dispatcher`, it has no I/O and no
+// clock.
+//
+// How each task is counted exactly once, even if hosts are lost. A task may run more than once, even on two
+// hosts at the same time. For each job, the coordinator keeps the set of `unsettled` tasks, and for each host
+// the set of tasks that the host holds. The job table keeps a task's item until the task is settled.
+//
+// At most once. An outcome covers a range: one task, or many if it is a list of results or a node of the fold
+// tree. `settled` counts the outcome only if every task in the range is still unsettled, and removes them
+// from that set in the same step. No task ever returns to the set, so any later outcome that includes it is
+// dropped. A node cannot be split, so an outcome that overlaps settled tasks is dropped whole, and its other
+// tasks run again. Only counted outcomes reach the job's inbox.
+//
+// At least once. Invariant: until its job is stopped, every unsettled task is either in `waiting` or held by
+// a trusted host. It holds because every event that ends a trusted host's hold on an unsettled task calls
+// `release`, which moves the task to `waiting` unless another trusted host holds it. There are four such
+// events:
+// - The host gives the task back (`returned`).
+// - The host's outcome is dropped (`settled`).
+// - The host dies or leaves (`lose_host`). Results that it had not reported are simply computed again, and
+//   `ClusterScheduler` ignores any later frame from it.
+// - The host is silent for `silence_timeout` (`set_trusted`). It may only be slow, so it keeps its tasks, and
+//   whichever outcome arrives first counts. Its next frame makes it trusted again.
+//
+// A task that kills every host it runs on would be repeated forever, so `count_loss` finally settles it as
+// failed. Which host's outcome counts does not change the fold's bits: see fold/siblings.hpp.
 #pragma once
 
 #include <array>
@@ -14,11 +40,11 @@ using HostId = std::uint64_t;
 /// of that task.
 inline constexpr unsigned free_host_losses = 3;
 
-/// What an agent says of its share of a job.
+/// Flow control: what an agent reports about its share of a job.
 struct Credit {
-  /// How many tasks it wants for each runner, the running one included.
+  /// How many tasks the agent wants to hold for each runner, including the running task.
   Index depth = 1;
-  /// How many are done, but held back to be folded.
+  /// How many of its tasks are finished but unreported, because their nodes are waiting for siblings.
   Index finished = 0;
 };
 
@@ -41,11 +67,7 @@ struct ClusterTasks : JobState {
   Index depth = 1;
 };
 
-/// Decides which host holds which tasks, and which of their outcomes count. Like `Dispatcher`, it has no I/O
-/// and no clock.
-///
-/// Its one rule: an unsettled task waits here unless a trusted host holds it. A silent host is not trusted,
-/// so its tasks run elsewhere too, and the first outcome counts.
+/// The caller reports events by calling methods, and then executes the orders from `next_order`.
 class HostDispatcher : public JobRotation<ClusterTasks> {
  public:
   /// The silence after which a host is no longer trusted.
@@ -65,7 +87,8 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
     JobId job;
     Index count;
   };
-  /// The host is to return what it has not started, and with `kill` the rest too.
+  /// The host must give back its unstarted tasks. With `kill`, it also kills and gives back the running
+  /// tasks.
   struct Stop {
     HostId host;
     JobId job;
@@ -74,14 +97,15 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
   struct End {
     JobId job;
     bool halted;
-    /// Those that know the job. They may still be running tasks that others have settled.
+    /// The hosts that have the job's definition. They may still be running tasks that other hosts have
+    /// settled.
     std::set<HostId> hosts;
   };
   using Order = std::variant<Assign, Recall, Stop, GiveUp, End>;
 
   // A call about a job that has ended does nothing.
   void update_job(JobId id);
-  /// No task of the job leaves before `start`, if none was waiting.
+  /// Adds tasks. If no task was waiting, none is handed out before `start`.
   void add(JobId id, Range range, TimePoint start = {});
   void complete(JobId id);
   void set_paused(JobId id, bool paused);
@@ -90,34 +114,36 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
   bool withdraw(JobId id, Index index);
   bool is_waiting(JobId id, Index index) const;
   bool takes_tasks(JobId id) const;
-  /// Whether less waits than the hosts will soon ask for. If `saves_memory`, that is one task a runner.
+  /// See `PoolScheduler::is_short`.
   bool is_short(JobId id, bool saves_memory) const;
 
   void add_host(HostId id, unsigned runners);
-  /// It gets no more tasks.
+  /// The host gets no more tasks.
   void retire_host(HostId id);
-  /// `how` completes "its host ...". Without it the loss is no task's fault.
+  /// Releases the host's tasks. `how` completes the sentence "its host ...". Without `how`, the loss does not
+  /// count against those tasks.
   void lose_host(HostId id, const std::optional<std::string>& how);
   bool holds_tasks(HostId id) const;
-  /// As `WorkerStatus` has it.
+  /// The host's state, in the words of `WorkerStatus`.
   std::string_view state_of(HostId id) const;
-  /// Of the hosts that take tasks.
+  /// The number of runners on the hosts that take tasks.
   unsigned runners() const { return runners_; }
 
-  // What a host says. Each frame starts with `mark_responsive`.
+  // Events from a host's frames. Call `mark_responsive` first, for every frame.
   void mark_responsive(HostId id);
-  /// Whether this outcome counts. It does not if another has settled any of its tasks.
+  /// Returns whether this outcome counts. It does not count if any task in `range` is settled already.
   bool settled(HostId host, JobId id, Range range, bool failed);
   void returned(HostId host, JobId id, Range range);
   void set_credit(HostId host, JobId id, Credit credit);
   void recalled(HostId id);
 
-  /// To be called every few hundredths of a second.
+  /// Measures the hosts' silence, and balances their load. Call it every few hundredths of a second.
   void tick(TimePoint now);
   /// The next order, after handing out work if there is none.
   std::optional<Order> next_order(TimePoint now);
 
  private:
+  /// One host's part of one job.
   struct Share {
     RangeSet held;
     Credit credit;
@@ -131,17 +157,18 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
     bool trusted = true;
     bool retired = false;
     bool recalling = false;
-    /// For a task that must run alone.
+    /// The host is running a task that must run alone, so it gets no other task.
     bool reserved = false;
 
     bool holds_tasks() const {
       return std::ranges::any_of(shares, [](const auto& entry) { return !entry.second.held.empty(); });
     }
 
-    // As `classify` last found.
+    // These are computed by `classify`.
     Index unfinished = 0;
-    /// In runners.
+    /// The capacity for more tasks, measured in runners.
     double room = 0;
+    /// Unfinished tasks for each runner.
     double crowding = 0;
   };
 
@@ -156,7 +183,7 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
   void balance();
 
   std::unordered_map<HostId, Host> hosts_;
-  /// The least crowded comes first.
+  /// The hosts that can take more tasks, sorted by `crowding`.
   std::set<std::pair<double, HostId>> with_room_;
   unsigned runners_ = 0;
   TimePoint last_tick_;

@@ -1,10 +1,12 @@
+// What the coordinator's and the workers' ends of a pool's wire have in common.
 #pragma once
 
 #include "transport/net/wire.hpp"
 
 namespace fanfold::detail {
 
-/// On a pool's wire the coordinator is the first member: it is rank 0, or it has founded the job.
+/// On a pool's wire the coordinator is the first member: it is rank 0 on MPI, and it creates the job on
+/// Redis.
 inline constexpr MemberId coordinating_member = 0;
 
 /// Pools use neither announcements nor cell stores.
@@ -17,7 +19,7 @@ class PoolListener : public Wire::Listener {
   ~PoolListener() = default;
 };
 
-/// A failed wire tells its listener too, who then gives up the receiver.
+/// Ignores a failure of the wire, because the wire also reports that failure to its listener.
 inline void send_unless_lost(Wire& wire, MemberId to, const Packet& frame) {
   try {
     wire.send(std::span(&to, 1), frame);

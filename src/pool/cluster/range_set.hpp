@@ -1,3 +1,4 @@
+// A set of task indices, stored as ranges, so that its size depends only on the number of gaps.
 #pragma once
 
 #include <map>
@@ -7,7 +8,6 @@
 
 namespace fanfold::detail {
 
-/// A set of tasks, in space that grows with its gaps only.
 class RangeSet {
  public:
   void add(Range range);
@@ -15,14 +15,14 @@ class RangeSet {
 
   bool empty() const { return count_ == 0; }
   Index count() const { return count_; }
-  /// The first stretch of members from this task on. Empty if there is none.
+  /// The first range of consecutive members at or after `from`. Empty if there is none.
   Range next(Index from = 0) const;
   bool contains(Range range) const;
   bool contains(Index index) const { return contains(Range{index, index + 1}); }
   std::vector<Range> parts_in(Range range = {0, ~Index{0}}) const;
 
  private:
-  /// From `hi` to `lo`. No two touch.
+  /// Maps each range's `hi` to its `lo`. No two ranges touch.
   std::map<Index, Index> stretches_;
   Index count_ = 0;
 };

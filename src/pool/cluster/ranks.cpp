@@ -106,7 +106,7 @@ class Ranks final : private PoolListener {
 
   const std::shared_ptr<Wire> wire_;
   std::mutex mutex_;
-  /// None for those that have gone, or never came.
+  /// Empty for a rank that has left, or that never joined.
   std::vector<std::optional<PoolHello>> ranks_;
   std::map<PoolNumber, std::shared_ptr<HostEventQueue>> pools_;
   PoolNumber last_pool_ = 0;

@@ -13,12 +13,12 @@ namespace {
 
 using Replay = FunctionRef<void(Wire::Listener&)>;
 
-// Beyond the liveness period, in which the workers of a dead coordinator notice and leave.
+// Added to the liveness period, which the workers of a dead coordinator need to notice its death.
 constexpr Duration time_for_workers_to_leave = 5s;
 constexpr Duration recreate_timeout = 1s;
 constexpr Duration recreate_pause = 200ms;
 constexpr Duration least_outage_timeout = 10s;
-// A result that is not delivered is only computed again.
+// Leaving may be cut short, since a result that is not delivered is just computed again.
 constexpr double seconds_to_leave = 2;
 
 struct CoordinatorWatch final : PoolListener {
@@ -48,7 +48,8 @@ std::string describe_process(const PoolHello& hello) {
   return fmt::format("process {} on {}", hello.process, hello.host);
 }
 
-// A coordinator never enters a running job. So no frame of an earlier run can reach it.
+// A coordinator always creates a new job, and never joins a running job, so it cannot get a frame that was
+// meant for an earlier coordinator.
 std::shared_ptr<Wire> create_pool_job(const PoolAddress& address, Deadline deadline) {
   std::optional<PoolHello> other_coordinator;
   const auto has_room = [&](Replay replay) {
@@ -66,7 +67,8 @@ std::shared_ptr<Wire> create_pool_job(const PoolAddress& address, Deadline deadl
                                  excerpt(address.job), describe_process(*other_coordinator)));
 }
 
-/// Keeps a second pool of this process from waiting for the first as for a rival.
+/// Makes a second pool of this process with the same job name fail at once, instead of after a wait for the
+/// first pool to end.
 class JobClaim {
  public:
   explicit JobClaim(const PoolAddress& address) : claim_(fork_generation(), address.engine.url, address.job) {
@@ -180,7 +182,7 @@ class RedisGateway final : public Gateway, private PoolListener {
           host_of(member), "the worker " + describe_process(worker), std::nullopt,
           in_use_.claim(member, worker.device_scope, worker.devices, wanted, resources_.gpus)});
     } catch (const Error&) {
-      // It can read the coordinator's hello too, and says why it leaves.
+      // The worker finds the same mismatch in the coordinator's hello, and reports it as it leaves.
     }
   }
 
@@ -212,7 +214,8 @@ class RedisGateway final : public Gateway, private PoolListener {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::shared_ptr<Wire> wire_;
-  /// Changes only while no wire is telling anything.
+  /// How often the job has been created. It is part of each `HostId`, so no id is reused. It changes only
+  /// while no wire is calling this listener.
   std::uint32_t incarnations_ = 0;
   DeviceRegister in_use_;
   bool is_lost_ = false;

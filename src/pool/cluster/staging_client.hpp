@@ -1,3 +1,5 @@
+// Provides what a job needs on an agent's host: the coordinator's code and files, and a folder for the tasks'
+// own folders.
 #pragma once
 
 #include "pool/pool_spec.hpp"
@@ -6,8 +8,6 @@
 
 namespace fanfold::detail {
 
-/// Gets an agent's host what its jobs need from the coordinator's: code, files, and a place for tasks'
-/// folders.
 class StagingClient {
  public:
   explicit StagingClient(HostCache::Sender sender) : sender_(std::move(sender)) {}
@@ -15,7 +15,7 @@ class StagingClient {
   StagingClient& operator=(const StagingClient&) = delete;
   ~StagingClient();
 
-  /// Empty if the pool has closed meanwhile.
+  /// Returns the blobs, from the host's cache or the coordinator. Empty if the pool has closed meanwhile.
   SharedBlobs obtain(const std::vector<BlobRef>& blob_refs);
   /// Points the staging spec at this host's own folders, where it lacks the caller's. False if the job has
   /// ended meanwhile.
@@ -26,7 +26,7 @@ class StagingClient {
 
   HostCache::Sender sender_;
   std::optional<HostCache> cache_;
-  /// For attempts, once a job has needed it.
+  /// The folder for the tasks' own folders. It is made when a job first needs it.
   std::string scratch_;
 };
 

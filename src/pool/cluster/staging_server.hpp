@@ -1,3 +1,4 @@
+// Serves what hosts may fetch from their coordinator: the pool's code, and the input files of its open jobs.
 #pragma once
 
 #include <unordered_map>
@@ -8,7 +9,6 @@
 
 namespace fanfold::detail {
 
-/// What hosts may ask their coordinator for: the pool's code, and the files of its open jobs.
 class StagingServer {
  public:
   void add(const SharedBlobs& code) { code_.insert(code.begin(), code.end()); }
@@ -16,7 +16,7 @@ class StagingServer {
   void remove(JobId job) { job_files_.erase(job); }
   const SharedBlobs& code() const { return code_; }
 
-  /// Nothing if its job has ended.
+  /// Returns nothing if the chunk's job has ended.
   std::optional<Blob> read_chunk(const BlobChunk& chunk) const;
 
  private:

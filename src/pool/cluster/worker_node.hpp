@@ -1,3 +1,5 @@
+// The end of a pool's wire in a `fanfold worker` or an MPI rank. It runs an `Agent` for each of the
+// coordinator's pools, and routes frames to them.
 #pragma once
 
 #include "pool/cluster/agent.hpp"
@@ -5,22 +7,22 @@
 
 namespace fanfold::detail {
 
-/// A worker's or a rank's end of a wire: it has an agent for each of the coordinator's pools.
 class WorkerNode final : private PoolListener {
  public:
   WorkerNode(std::shared_ptr<Wire> wire, HostConfig host_config);
   WorkerNode(const WorkerNode&) = delete;
   WorkerNode& operator=(const WorkerNode&) = delete;
-  /// Kills the tasks that are running, and leaves.
+  /// Kills the tasks that are running, and leaves the wire.
   ~WorkerNode();
 
   struct ExitReason {
     enum class Cause : std::uint8_t { dismissed, retired, lost };
     Cause cause;
-    /// Of a loss.
+    /// Set if the cause is `lost`.
     std::string reason;
   };
-  /// Waits a moment for the end of its service. `on_fault` hears of each agent that has failed meanwhile.
+  /// Waits briefly, and returns a reason if the node should exit. Calls `on_fault` for each agent that has
+  /// failed since the last call.
   std::optional<ExitReason> wait(FunctionRef<void(const Agent::Fault&)> on_fault);
   /// As `Agent::retire`.
   void retire();

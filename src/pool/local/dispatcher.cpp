@@ -7,10 +7,10 @@
 namespace fanfold::detail {
 namespace {
 
-// Tasks that wait behind a slower one go back to the queue, where they keep their place in the order.
+// After these times, tasks that wait behind a slow task go back to the queue, for other runners to take.
 constexpr Duration overdue_task = 20ms;
 constexpr Duration overdue_batch = 150ms;
-// A longer gap between two looks means that this process did not run, and perhaps the task did not either.
+// A longer gap between two observations means that this process was paused, and perhaps the task was too.
 constexpr Duration longest_observation = 100ms;
 
 }  // namespace
@@ -48,7 +48,7 @@ std::optional<Dispatcher::TaskLocation> Dispatcher::locate(JobId job, Index inde
 }
 
 void Dispatcher::recall_all(RunnerId id, std::optional<JobId> only) {
-  // The later batch first, or the runner could pass on to it in between.
+  // Recall the later batch first. Otherwise the runner could move on to it between the two recalls.
   const std::vector<Batch>& batches = runners_.at(id).batches;
   for (auto batch = batches.rbegin(); batch != batches.rend(); ++batch) {
     if (only.value_or(batch->job) == batch->job && batch->started < batch->range.size())
@@ -84,7 +84,7 @@ void Dispatcher::lose_runner(RunnerId id, TaskCursor last, const std::optional<s
       if ((timed_out || crashed) && last.batch == batch.number && unsettled.contains(marked))
         culprit = marked;
     } else if (crashed && !jobs_.at(batch.job).forgive_loss(unsettled.lo, runners_.size())) {
-      culprit = unsettled.lo;  // merely receiving it kills runners
+      culprit = unsettled.lo;  // runners keep dying as they receive this task
     }
     jobs_.at(batch.job).put_back({unsettled.lo, culprit.value_or(unsettled.hi)});
     if (culprit) {
@@ -119,7 +119,8 @@ bool Dispatcher::failed(RunnerId id, FailureKind kind) {
   Runner& runner = runners_.at(id);
   Batch& batch = runner.batches.front();
   ++runner.failures;
-  // In a job that halts, the runner now hands back its batches. One that queued behind them would run first.
+  // In a job that can halt, the runner now hands back its batches. Queue no new batch behind them, or the new
+  // batch would run before the earlier tasks.
   if (jobs_.at(batch.job).policy.halt_after) {
     for (Batch& held : runner.batches) held.brief = false;
     classify(id);
@@ -199,7 +200,7 @@ Dispatcher::Batch* Dispatcher::find_batch(Runner& runner, BatchNumber number) {
   return nullptr;
 }
 
-// The first task of a runner's oldest batch is as good as started.
+// The first task of a runner's oldest batch counts as started, since the runner is about to start it.
 Index Dispatcher::unstarted(const Runner& runner, const Batch& batch) {
   const Index started = std::max<Index>(batch.started, &batch == &runner.batches.front() ? 1 : 0);
   return batch.range.size() - std::min(started, batch.range.size());

@@ -1,3 +1,4 @@
+// Decides which runner of a host runs which tasks, and which task is to blame when a runner dies.
 #pragma once
 
 #include <deque>
@@ -13,10 +14,10 @@
 namespace fanfold::detail {
 
 using RunnerId = std::uint32_t;
-/// Counts each runner's batches.
+/// Numbers the batches of one runner.
 using BatchNumber = std::uint32_t;
 
-/// The task that a runner last marked as its own.
+/// Where a runner is in its batches, as it last wrote to its `ControlBlock`.
 struct TaskCursor {
   enum class Phase : std::uint8_t { idle, around_task, in_task };
   Phase phase = Phase::idle;
@@ -26,8 +27,13 @@ struct TaskCursor {
   bool operator==(const TaskCursor&) const = default;
 };
 
-/// Decides which runner runs what, and who pays for a failure. It has no I/O and no clock: calls are events,
-/// and what must be done in return piles up as orders.
+/// The dispatcher has no I/O and no clock. Its caller reports events by calling methods, and then executes
+/// the orders from `next_order`.
+///
+/// Invariant: every unsettled task is either in its job's queue or in exactly one batch of one runner. A task
+/// leaves a batch in only three ways: the runner reports on it, a recall takes it back before it has started
+/// (see control_block.hpp), or the runner is lost. `lose_runner` is called only after the runner's last
+/// messages have been handled, and nothing from that runner is read afterwards. So no task is settled twice.
 class Dispatcher : public JobRotation<JobQueue> {
  public:
   static constexpr std::size_t max_batches_per_runner = 2;
@@ -38,11 +44,12 @@ class Dispatcher : public JobRotation<JobQueue> {
     JobId job;
     Range range;
     unsigned attempt;
-    /// Of this runner's, so that it can tell whether the order was given in ignorance of one.
+    /// How many of this runner's failures the dispatcher has seen. The runner can thus recognise a batch that
+    /// was assigned before its latest failure was known.
     std::uint32_t failures_seen;
   };
-  /// Take back the unstarted tasks of a batch, or their later half, but leave it `keep` tasks at least.
-  /// The answer is `recalled`.
+  /// Take back the unstarted tasks of a batch, or with `half` the later half of them, but leave at least
+  /// `keep` tasks in the batch. The caller answers with `recalled`.
   struct Recall {
     RunnerId runner;
     BatchNumber batch;
@@ -61,7 +68,7 @@ class Dispatcher : public JobRotation<JobQueue> {
   using Order = std::variant<Assign, Recall, Kill, GiveUp, End>;
 
   void update_job(JobId job);
-  /// Starts no more of its tasks, and kills the runners of those that outlast `kill_at`.
+  /// Starts no more of the job's tasks. Runners that are still running its tasks at `kill_at` are killed.
   void stop_job(JobId job, std::optional<TimePoint> kill_at = std::nullopt);
 
   struct TaskLocation {
@@ -75,18 +82,20 @@ class Dispatcher : public JobRotation<JobQueue> {
   void add_runner(RunnerId id);
   /// The runner is dying: it gets no more work.
   void retire_runner(RunnerId id);
-  /// `how` completes "its runner ...". Without it the loss is no task's fault.
+  /// Queues the runner's unsettled tasks again, and counts a crash or time-out against the task at `last`.
+  /// `how` completes the sentence "its runner ...". Without `how`, the loss is not blamed on any task.
   void lose_runner(RunnerId id, TaskCursor last, const std::optional<std::string>& how);
 
   // A runner reports on its oldest batch, in the order of the tasks.
   JobId job_of(RunnerId id) const { return runners_.at(id).batches.front().job; }
   void succeeded(RunnerId id, Index count);
-  /// Whether that was the task's last try.
+  /// Returns whether that was the task's last try.
   bool failed(RunnerId id, FailureKind kind);
   void finished(RunnerId id, const BatchCost& cost);
   /// The batch now ends after `size` tasks, of which `started` have begun.
   void recalled(RunnerId id, BatchNumber number, Index started, Index size);
-  /// To be called for each busy runner every few hundredths of a second.
+  /// Checks the time limits, and recalls tasks that wait behind a slow task. Call it for each busy runner
+  /// every few hundredths of a second.
   void observe(RunnerId id, TaskCursor now_at, TimePoint now);
   bool is_busy(RunnerId id) const;
 
@@ -100,9 +109,9 @@ class Dispatcher : public JobRotation<JobQueue> {
     Range range;
     /// The first task with no outcome yet.
     Index unsettled = 0;
-    /// At least this many have started.
+    /// At least this many of the tasks have started.
     Index started = 0;
-    /// Expected to end soon enough for another to queue behind it.
+    /// The batch is expected to end so soon that another batch may be queued behind it.
     bool brief = false;
     Duration observed{};
   };
@@ -119,12 +128,14 @@ class Dispatcher : public JobRotation<JobQueue> {
     TaskCursor last_seen;
     TimePoint last_seen_at;
     Duration time_on_task{};
-    /// Why this dispatcher had it killed: for the task that timed out, or for none.
+    /// Set if the dispatcher had the runner killed: to the task that timed out, or to an idle cursor if the
+    /// job was stopped.
     std::optional<TaskCursor> killed_for;
   };
 
   static Batch* find_batch(Runner& runner, BatchNumber number);
   static Index unstarted(const Runner& runner, const Batch& batch);
+  /// Updates the runner's membership of `idle_`, `with_room_` and `with_unstarted_`.
   void classify(RunnerId id);
   bool assign(TimePoint now);
   void steal();
@@ -134,7 +145,8 @@ class Dispatcher : public JobRotation<JobQueue> {
   void kill(RunnerId id, TaskCursor culprit);
 
   std::unordered_map<RunnerId, Runner> runners_;
-  /// The last one is the warmest.
+  /// Used as a stack, since the runner that became idle last is the likeliest to be awake and to have warm
+  /// caches.
   std::vector<RunnerId> idle_;
   std::set<RunnerId> with_room_;
   std::set<RunnerId> with_unstarted_;

@@ -25,7 +25,7 @@ namespace {
 
 constexpr Duration time_to_end = 10s;
 
-// A fork's libraries have read their variables already.
+// In a fork, the libraries have already read their environment variables, so their setters are called too.
 void cap_threads_of_fork(unsigned threads) {
   for (const char* variable : thread_variables) ::setenv(variable, std::to_string(threads).c_str(), 1);
   for (const char* setter : {"omp_set_num_threads", "openblas_set_num_threads", "MKL_Set_Num_Threads"}) {
@@ -129,13 +129,14 @@ std::optional<ForkServerEvent> ForkServerProcess::next_event() {
 std::string ForkServerProcess::kill() {
   const pid_t process = std::exchange(process_, 0);
   int status = 0;
-  // A program that reaps all its children may have taken the fork server, whose id could then be another's.
+  // A program that reaps all its children may have reaped the fork server, and its process id may have been
+  // reused. So kill it only if it is still an unreaped child.
   if (process != 0 && ::waitpid(process, &status, WNOHANG) == 0) {
     kill_tree(process);
     while (::waitpid(process, &status, 0) < 0 && errno == EINTR) {
     }
   }
-  if (status != 0) kill_family(family_);  // it had no time to, and its orphans have gone to init
+  if (status != 0) kill_family(family_);  // it could not end its descendants, and init has adopted them
   return describe_exit(status);
 }
 

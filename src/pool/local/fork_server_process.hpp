@@ -1,3 +1,4 @@
+// The pool's handle on its fork server: starts that process, and exchanges requests and events with it.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,7 @@
 
 namespace fanfold::detail {
 
-/// A coordinator's handle on its fork server. Destroying it waits until all its descendants are gone.
+/// The destructor waits until the fork server and all its descendants are gone.
 class ForkServerProcess {
  public:
   /// `threads` caps BLAS and OpenMP in the runners.
@@ -17,14 +18,14 @@ class ForkServerProcess {
   ForkServerProcess& operator=(const ForkServerProcess&) = delete;
   ~ForkServerProcess();
 
-  /// Readable when there is news.
+  /// Readable when an event has arrived.
   int socket() const { return socket_.get(); }
   /// Never blocks. False if the fork server cannot take the request now.
   bool ask(ForkServerRequest request, std::span<const int> files = {});
   std::optional<ForkServerEvent> next_event();
   /// Whether `next_event` has found the fork server gone.
   bool is_gone() const { return gone_; }
-  /// Kills it with its descendants if it still lives, and tells how it ended.
+  /// Kills the fork server and its descendants if it is still alive, and describes how it ended.
   std::string kill();
 
  private:

@@ -23,8 +23,9 @@ Blob blob_of(const T& frame) {
 
 }  // namespace
 
-/// Bytes from one process to one other. Each counter has one writer and moves only after the bytes have, so
-/// a process that dies in mid-copy holds nothing that the other needs.
+/// A byte queue from one process to one other process. Each counter has a single writer, and moves only after
+/// the bytes have been copied. A process that dies during a copy thus holds no lock and exposes no partial
+/// data.
 struct Ring {
   /// Small enough that a stream through it stays in the processor's cache.
   static constexpr std::size_t capacity = 256U << 10U;
@@ -40,8 +41,9 @@ struct Ring {
   }
 };
 
-// A sleeper sets its flag and then looks at the counters; its peer moves a counter and then looks at the
-// flag. Both use sequentially consistent order, so at least one of them sees the other.
+// No wake-up is lost: a process that goes to sleep sets its flag and then reads the counters, while its peer
+// moves a counter and then reads the flag. Both use sequentially consistent order, so at least one process
+// sees the other's write.
 struct Link::End {
   alignas(128) std::atomic<bool> asleep;
   std::atomic<bool> needs_room;

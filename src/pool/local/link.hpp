@@ -1,3 +1,6 @@
+// One end of a connection between two processes on a host. Messages stream through a shared-memory ring in
+// each direction. A socket wakes a sleeping peer, carries the descriptors of file blobs, and closes when the
+// peer dies.
 #pragma once
 
 #include <deque>
@@ -7,11 +10,9 @@
 
 namespace fanfold::detail {
 
-/// One end of a connection between two processes. Messages stream through a ring each way; a socket wakes
-/// a sleeping peer, carries the descriptors of file blobs, and closes when the peer dies.
 class Link {
  public:
-  /// One end, and the socket from which another process makes the other.
+  /// Returns this end, and the socket that another process passes to `accept` to make the other end.
   static std::pair<Link, Fd> offer(MemberId peer);
   static Link accept(MemberId peer, Fd socket);
 
@@ -43,7 +44,8 @@ class Link {
   };
   struct AttachmentFrame {
     std::uint64_t size;
-    /// Where it starts in the file that came by the socket, or `streamed`.
+    /// The attachment's offset in the file that came through the socket, or `streamed` if its bytes follow in
+    /// the ring.
     std::uint64_t file_offset;
   };
   enum class Stage : std::uint8_t { frame, body, attachment_frame, attachment };

@@ -8,7 +8,7 @@
 namespace fanfold::detail {
 namespace {
 
-// How often busy runners are looked at, which is also the precision of time-outs.
+// How often the control blocks of busy runners are read. This is also the precision of time-outs.
 constexpr Duration observation_period = 25ms;
 // A stopped job's runners get this long to finish and report before they are killed.
 constexpr Duration grace_period = 100ms;
@@ -143,7 +143,8 @@ void LocalScheduler::handle_events() {
   for (IpcEvent& event : events_) {
     if (auto* message = std::get_if<IpcMessage>(&event)) handle(*message);
     if (const auto* departed = std::get_if<Departed>(&event)) {
-      // Its tasks wait for the fork server's word, which says how it died and that it runs no more.
+      // The runner's tasks are queued again only when the fork server has reaped it. Only then is it certain
+      // that the runner has stopped, and known how it died.
       dispatcher_.retire_runner(departed->member);
       runner_set_->kill(departed->member, departed->cause == Departed::Cause::fell_silent);
     }

@@ -1,3 +1,4 @@
+// The interface for messages between a pool and the runners on its host. The simulator has a fake of it.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +24,7 @@ struct IpcMessage {
   Packet packet;
 };
 
-/// The last event of a member. Every message that it had finished sending comes before.
+/// The last event of a member. It comes after every message that the member had finished sending.
 struct Departed {
   enum class Cause : std::uint8_t { left, died, fell_silent };
   MemberId member = 0;
@@ -32,10 +33,8 @@ struct Departed {
 
 using IpcEvent = std::variant<Joined, IpcMessage, Departed>;
 
-/// The seam between the patterns and a transport: who is here, and messages among them.
-///
-/// Only `wait` blocks, so one thread can serve any number of members, and a stalled member stalls nobody.
-/// The caller guards every call but `wake` with one mutex. Destroying the engine leaves.
+/// Only `wait` blocks, so one thread can serve any number of members, and a stalled member holds up no other.
+/// The caller guards every call except `wake` with one mutex. Destroying the object disconnects this process.
 class RunnerIpc {
  public:
   virtual ~RunnerIpc() = default;
@@ -53,8 +52,8 @@ class RunnerIpc {
   virtual void wait(std::unique_lock<std::mutex>& lock, TimePoint deadline) = 0;
   /// Ends the current or the next `wait`. Safe from any thread.
   virtual void wake() = 0;
-  /// While a thread polls in a loop, senders need not wake the one in `wait`. After turning this off, it
-  /// must poll once more.
+  /// While a thread polls in a loop, senders need not wake the thread that is in `wait`. After turning
+  /// polling off, the caller must poll once more, or it could miss a message.
   virtual void set_polling(bool polling) = 0;
 
   /// Fences a member: appends the messages that it has finished sending, and drops all that follows.

@@ -1,3 +1,4 @@
+// The interface through which a `LocalScheduler` sees its runner processes. The simulator has a fake of it.
 #pragma once
 
 #include <map>
@@ -10,7 +11,6 @@
 
 namespace fanfold::detail {
 
-/// A pool's runners, as its `LocalScheduler` sees them.
 class RunnerSet {
  public:
   struct Member {
@@ -19,7 +19,7 @@ class RunnerSet {
     Mapping control_block_memory;
     unsigned slot = 0;
     bool ready = false;
-    /// The jobs whose definitions it has.
+    /// The jobs whose definitions the runner has.
     std::unordered_set<JobId> jobs;
     bool is_being_killed = false;
     bool kill_sent = false;
@@ -29,7 +29,7 @@ class RunnerSet {
   struct Loss {
     RunnerId runner;
     TaskCursor last;
-    /// Completes "its runner ...". None if it fell with the fork server.
+    /// Completes the sentence "its runner ...". Empty if the runner was lost because the fork server died.
     std::optional<std::string> how;
   };
 
@@ -39,13 +39,13 @@ class RunnerSet {
   /// Sends the blobs to every runner, and to the runners that start later.
   virtual void share_blobs(const SharedBlobs& changes) = 0;
   std::map<RunnerId, Member>& members() { return members_; }
-  /// Also of one that has just been lost, whose last messages are still to be handled.
+  /// This also works for a runner that has just been lost, whose last messages have yet to be handled.
   virtual unsigned slot_of(RunnerId id) const = 0;
   virtual void mark_ready(RunnerId id) = 0;
-  /// A task has been settled, so the losses so far were not hopeless.
+  /// A runner has reported, so earlier losses of the fork server no longer count as a repeating fault.
   virtual void record_progress() = 0;
   virtual void kill(RunnerId id, bool fell_silent) = 0;
-  /// Fills empty slots. Appends the lost runners, and to `events` their last messages.
+  /// Starts runners for empty slots. Appends lost runners to `losses`, and their last messages to `events`.
   virtual void supervise(TimePoint now, std::vector<IpcEvent>& events, std::vector<Loss>& losses) = 0;
 
  protected:

@@ -124,8 +124,8 @@ bool RunnerSupervisor::start_runner() {
   return true;
 }
 
-// A slot is refilled only once its runner and that one's descendants are gone, so no two tasks share a
-// device.
+// GPUs belong to slots. A slot is refilled only after its runner and that runner's descendants are gone, so
+// no two tasks share a GPU.
 Packet RunnerSupervisor::setup_for(unsigned slot) const {
   const std::size_t each = size_.devices.size() / size_.workers;
   std::string devices;

@@ -1,3 +1,5 @@
+// Keeps the right number of runner processes alive. It has the fork server start and kill runners, and it
+// replaces the fork server if that dies or hangs.
 #pragma once
 
 #include <memory>
@@ -8,8 +10,7 @@
 
 namespace fanfold::detail {
 
-/// Keeps a pool's runners at full strength: has them started, killed and replaced, and the fork server too.
-/// Throws `PoolBroken` when that is hopeless.
+/// Throws `PoolBroken` if runners or fork servers keep dying without making progress.
 class RunnerSupervisor final : public RunnerSet {
  public:
   RunnerSupervisor(PoolSpec spec, PoolSize size, Duration liveness);
@@ -47,7 +48,7 @@ class RunnerSupervisor final : public RunnerSet {
   TimePoint last_check_ = Clock::now();
   unsigned fork_servers_lost_ = 0;
 
-  /// By slot, the runner that last left it.
+  /// For each slot, the last runner that was removed from it.
   std::vector<RunnerId> last_holders_;
   std::vector<unsigned> empty_slots_;
   std::size_t kills_pending_ = 0;

@@ -74,7 +74,8 @@ void ShmRunnerIpc::send(MemberId to, MessageTag tag, Packet packet) {
   Peer* peer = find(to);
   if (peer == nullptr) return;
   peer->link.send(tag, std::move(packet));
-  // The peer may have made room before it could know that a sleeping thread must hear of it.
+  // The peer may have made room in the ring before it saw `needs_room`, and would then not wake the waiting
+  // thread.
   if (waiting_ && peer->link.has_backlog()) wake();
 }
 
@@ -156,8 +157,8 @@ bool ShmRunnerIpc::has_work() const {
                      [](const auto& peer) { return peer->departure || peer->link.has_work(); });
 }
 
-// A long gap between two counts means that this process did not run, and is not held against the others.
-// Members never give up on their host: it may be suspended while they are not.
+// A long gap between two counts means that this process was paused, so it does not count as the peers'
+// silence. Members never declare the host lost, because the host may be suspended while they are not.
 void ShmRunnerIpc::count_silence() {
   const TimePoint now = Clock::now();
   const Duration step = liveness_ / heartbeats_per_period;

@@ -1,3 +1,4 @@
+// Messages between a pool and its runners through shared memory, with heartbeats that detect a frozen runner.
 #pragma once
 
 #include <memory>
@@ -10,15 +11,15 @@ namespace fanfold::detail {
 
 class Ticker;
 
-/// The engine for one machine. A host invites members, and has a link to each. Nothing has a name in the
-/// file system, so nothing is left behind and no other process can enter.
+/// The pool's end is called the host, and has a `Link` to each member. Nothing has a name in the file system,
+/// so nothing is left behind and no other process can connect.
 class ShmRunnerIpc final : public RunnerIpc {
  public:
   static constexpr MemberId host = 0;
 
-  /// Makes a host, which gives up on a member after `liveness` of silence.
+  /// Makes the host, which declares a member lost after `liveness` without a heartbeat.
   explicit ShmRunnerIpc(Duration liveness);
-  /// Joins a host. A native thread gives signs of life, whatever the other threads do.
+  /// Makes a member. A thread of its own sends the heartbeats, so they go on while a task blocks.
   ShmRunnerIpc(Fd endpoint, Duration liveness);
   ShmRunnerIpc(const ShmRunnerIpc&) = delete;
   ShmRunnerIpc& operator=(const ShmRunnerIpc&) = delete;
@@ -28,7 +29,7 @@ class ShmRunnerIpc final : public RunnerIpc {
     MemberId member = 0;
     Fd socket;
   };
-  /// The member can be sent to at once, and its silence counts from now.
+  /// Messages can be sent to the new member at once. Its time without a heartbeat counts from now.
   LinkEndpoint add_peer();
   /// Makes `wait` return while this descriptor is readable, until `unwatch`.
   void watch(int descriptor);
@@ -41,7 +42,7 @@ class ShmRunnerIpc final : public RunnerIpc {
   void wake() override;
   void set_polling(bool polling) override;
   void expel(MemberId member, std::vector<IpcEvent>& events) override;
-  /// Like `expel`, but reads nothing more, so it serves after a read has failed half way.
+  /// Like `expel`, but it reads nothing more, so it is safe after a read has failed half way.
   void drop(MemberId member);
 
  private:
@@ -56,7 +57,7 @@ class ShmRunnerIpc final : public RunnerIpc {
   Duration liveness_;
   Fd epoll_;
   Fd alarm_;
-  /// By id.
+  /// Sorted by member id.
   std::vector<std::unique_ptr<Peer>> peers_;
   MemberId last_member_ = host;
   TimePoint last_count_ = Clock::now();

@@ -1,3 +1,18 @@
+// The page of shared memory through which a pool steals tasks from a runner, and sees what the runner is
+// doing.
+//
+// Task stealing. A runner gets its tasks in batches. If it is stuck in a slow task, the pool takes back the
+// rest of the batch without the runner's help. For each batch, one atomic word holds the batch's size and the
+// number of claims. Before each task, the runner increments the claims, and starts the task only if the
+// previous count was below the size. To steal, the pool lowers the size by compare-and-swap, but never below
+// the number of tasks that have been claimed.
+//
+// Invariant: each task of a batch is either started by the runner or taken back by the pool, never both. It
+// holds because a claim and a cut change the same word, so one of them comes first. If the claim is first,
+// the compare-and-swap fails, and the pool tries again with the new count. If the cut is first, the claim
+// sees the smaller size, and the runner ends the batch. A word is reused for a later batch only after the
+// runner has reported the end of the earlier batch, since a runner holds at most as many batches as there are
+// words.
 #pragma once
 
 #include <sys/types.h>
@@ -9,13 +24,14 @@
 
 namespace fanfold::detail {
 
-/// A page that a runner shares with its coordinator and fork server. It tells what the runner is on even
-/// after its death, and lets tasks be taken back without its help.
+/// The runner also writes its current task here. The page outlives the runner, so the pool knows which task a
+/// crash belongs to, and the fork server knows which process groups to kill.
 class ControlBlock {
  public:
+  /// The pool calls this before it sends the batch.
   void begin(BatchNumber batch, Index size) { claims_of(batch).store(size << 32U); }
 
-  /// Whether the runner may start the batch's next task.
+  /// The runner calls this before each task. False if the batch has no task left.
   bool claim(BatchNumber batch) {
     const std::uint64_t claims = claims_of(batch).fetch_add(1, std::memory_order_relaxed);
     return claimed_of(claims) < size_of(claims);
@@ -27,7 +43,7 @@ class ControlBlock {
   };
   Extent extent(BatchNumber batch) { return extent_of(claims_of(batch).load()); }
 
-  /// Does a `Dispatcher::Recall`.
+  /// Executes a `Dispatcher::Recall`, and returns what is left of the batch.
   Extent cut(BatchNumber batch, Index keep, bool half) {
     std::uint64_t claims = claims_of(batch).load();
     while (true) {
@@ -48,13 +64,13 @@ class ControlBlock {
             static_cast<std::uint32_t>(mark) >> 2U};
   }
 
-  /// The runner, which leads a process group.
+  /// The runner's process id, which is also its process group.
   std::atomic<pid_t> process;
-  /// The group of a command that it is running.
+  /// The process group of the command that the runner is running, if any.
   std::atomic<pid_t> task_group;
 
  private:
-  // A batch's size and claims share a word, so that a claim and a cut cannot cross.
+  // The size is the upper half of the word, and the count of claims is the lower half.
   static Index size_of(std::uint64_t claims) { return claims >> 32U; }
   static Index claimed_of(std::uint64_t claims) { return claims & 0xFFFFFFFFU; }
   static Extent extent_of(std::uint64_t claims) {

@@ -31,11 +31,12 @@ namespace fanfold::detail {
 namespace {
 
 constexpr Duration time_to_exit = 2s;
-// The socket does not show that the coordinator is suspended, nor that it is dead while a fork of it lives.
+// The parent is polled, because the socket does not show that the coordinator is suspended, and stays open
+// after the coordinator's death if a fork of the coordinator is alive.
 constexpr int parent_check_ms = 100;
 
-// The terminal's signals then reach the coordinator alone, and a task that asks it for input fails at once
-// instead of being stopped.
+// Without a terminal, Ctrl-C and Ctrl-Z reach only the coordinator, and a task that reads from the terminal
+// fails at once instead of being stopped.
 void leave_terminal() {
   ::setpgid(0, 0);
   const Fd terminal(::open("/dev/tty", O_RDWR | O_NOCTTY | O_CLOEXEC));
@@ -132,10 +133,10 @@ class ForkServer {
       kill_groups_of(child.mapped().control_block.as<ControlBlock>());
       send_event({ForkServerEvent::Kind::ended, child.mapped().runner, status});
     }
-    if (reaped_orphan && has_lost_runner_) kill_orphans();  // it may have left children of its own
+    if (reaped_orphan && has_lost_runner_) kill_orphans();  // the orphan may have left children
   }
 
-  // Of the orphans that this process has adopted, those of living runners may still be wanted.
+  // Kills the adopted orphans that descend from dead runners. A living runner may still need its orphans.
   void kill_orphans() const {
     for (const pid_t process : children_of(::getpid())) {
       if (children_.contains(process)) continue;
@@ -169,7 +170,8 @@ class ForkServer {
   Suspension suspension_;
 };
 
-// Otherwise a crash would take the task's last lines with it. An unbuffered stream has a buffer of one byte.
+// With full buffering, a crash would lose the task's last lines. An unbuffered stream, whose buffer has one
+// byte, is left as it is.
 void flush_each_line() {
   static std::array<char, BUFSIZ> buffer;
   if (::__fbufsize(stdout) != 1) std::setvbuf(stdout, buffer.data(), _IOLBF, buffer.size());

@@ -1,10 +1,10 @@
+// The messages between a pool and its fork server. Each datagram holds one struct.
 #pragma once
 
 #include <cstdint>
 
 #include "base/clock.hpp"
 
-// What a coordinator and its fork server say to each other, one struct to a datagram.
 namespace fanfold::detail {
 
 /// Set for an executed fork server, to its parent's process id. Its socket is descriptor 3.
@@ -13,7 +13,7 @@ inline constexpr int fork_server_descriptor = 3;
 
 struct ForkServerRequest {
   enum class Kind : std::uint32_t {
-    /// Comes with the runner's invitation and control block.
+    /// Comes with two descriptors: the socket for the runner's `Link`, and its control block.
     start,
     kill,
     /// Give the runners a moment to exit by themselves, then end what is left.
@@ -23,7 +23,7 @@ struct ForkServerRequest {
   std::uint32_t runner = 0;
   std::uint64_t slot = 0;
   Duration liveness{};
-  /// Of the runner's `ProcessTag`.
+  /// The family of the runner's `ProcessTag`.
   std::uint32_t family = 0;
 };
 

@@ -14,7 +14,7 @@ void Outbox::add_result(Index index, const Value& result) {
   }
   if (result_range_.empty()) result_range_.lo = index;
   result_range_.hi = index + 1;
-  if (results_.has_attachments()) write_pending();  // so that a later rewind drops none of them
+  if (results_.has_attachments()) write_pending();  // a later rewind would drop the attachments
 }
 
 std::optional<Bytes> Outbox::take_sibling_of(Index task) {

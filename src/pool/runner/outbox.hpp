@@ -1,3 +1,4 @@
+// The outcomes that a runner has finished but not yet sent, in the order of their tasks.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,6 @@
 
 namespace fanfold::detail {
 
-/// What a runner has finished and not yet sent, in the order of the tasks.
 class Outbox {
  public:
   /// Leaves the outbox as it was if the result cannot be encoded.
@@ -26,9 +26,9 @@ class Outbox {
   void add_record(const protocol::Record& record);
 
   bool empty() const { return result_range_.empty() && subtrees_.empty() && records_.body().empty(); }
-  /// Whether holding on would only take memory.
+  /// Whether the outbox is so large that waiting for more outcomes would gain nothing.
   bool is_full() const;
-  /// The content as a report.
+  /// Empties the outbox, and returns its content as a report.
   Packet take();
 
  private:

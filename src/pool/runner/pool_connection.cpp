@@ -5,9 +5,10 @@
 namespace fanfold::detail {
 namespace {
 
-// The pipeline writer sends what it finds twice in a row, so results wait 80 ms at most.
+// The timer flushes an outbox that it finds unsent twice in a row, so a result waits for 80 ms at most.
 constexpr Duration flush_period = 40ms;
-// About the time in which a caller answers a result with the next task. A sleep would cost more.
+// About the time that a caller takes to answer a result with the next task. Sleeping would cost more than
+// spinning.
 constexpr Duration spin_time = 60us;
 
 }  // namespace

@@ -1,3 +1,5 @@
+// A runner's connection to its pool. A timer thread sends outcomes that have been in the outbox for a while,
+// so that finished work is reported even while the next task blocks the runner's main thread.
 #pragma once
 
 #include <deque>
@@ -9,15 +11,13 @@
 
 namespace fanfold::detail {
 
-/// A runner's line to its coordinator. A native thread sends what has lain in the outbox for a while, so
-/// that finished work leaves even while the next task blocks the runner's own thread.
 class PoolConnection {
  public:
   PoolConnection(Fd endpoint, Duration liveness);
 
   /// The next message if it has arrived.
   std::optional<IpcMessage> try_receive();
-  /// Nothing once the coordinator has gone.
+  /// Waits for the next message. Returns nothing once the pool has gone.
   std::optional<IpcMessage> receive();
   void send(MessageTag tag, Packet packet);
 
@@ -36,8 +36,8 @@ class PoolConnection {
   void flush();
   void flush_if_old();
 
-  /// Held through whole sends and receives, so that only one thread ever waits in the engine. It is
-  /// recursive because a user's merge, which runs within `update_outbox`, may log.
+  /// Held for the whole of a send or receive, so that only one thread ever waits in `ipc_`. It is recursive
+  /// because a user's merge, which runs inside `update_outbox`, may log.
   std::recursive_mutex mutex_;
   ShmRunnerIpc ipc_;
   std::vector<IpcEvent> events_;

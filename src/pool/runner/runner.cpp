@@ -176,19 +176,20 @@ class Runner {
     try {
       job.program = workload_.load(job.definition);
     } catch (const TaskFailure& failure) {
-      // Otherwise this host would fail tasks faster than the others can run them.
+      // Have this host removed from the pool. Otherwise it would fail tasks faster than other hosts can run
+      // them.
       if (failure.blames_host && is_away_) send_error(protocol::unfit, failure.message);
       throw;
     }
     began_ = Clock::now();
   }
 
-  // Only the first task of a batch comes here, so that the others read no clock.
+  // Only the first task of a batch is sampled, so the other tasks need not read the clock.
   Value call_and_sample(LoadedJob& job, const Value& item) {
     own_platform();  // before a task can change the variables that it reads
     const TimePoint start = Clock::now();
     Value result = call_in_directory(job, item);
-    // A rerun is a first attempt, and a result may depend on that.
+    // The spot check reruns a task as attempt 0, and a result may depend on the attempt's number.
     if (attempt_.number == 0) sample_ = job.sampler.offer(*job.program, result, Clock::now() - start);
     return result;
   }
@@ -229,7 +230,7 @@ class Runner {
   }
 
   void leave_task() {
-    if (fork_generation() != generation_) ::_exit(0);  // a task forked, and its child came back too
+    if (fork_generation() != generation_) ::_exit(0);  // a task forked, and its child has returned here
     running_attempt.store(nullptr, std::memory_order_release);
     mark(Phase::around_task);
   }
@@ -273,7 +274,7 @@ class Runner {
                                    [&](Outbox& outbox) { outbox.add_result(index_in_job_, result); });
   }
 
-  // Spares every second large array its copy.
+  // Adds a large array directly to the state of its left sibling, which saves a copy for every second task.
   bool add_to_sibling(LoadedJob& job, const Value& result) {
     const auto* array = result.get_if<Array>();
     if (array == nullptr || array->dtype != DType::float64 || array->data.size() < smallest_attachment) {
@@ -313,7 +314,8 @@ class Runner {
   std::unordered_map<JobId, LoadedJob> jobs_;
   bool is_away_ = false;
   Attempt attempt_;
-  /// The attempt's index in its job.
+  /// The task's index in the pool's job. In a run with keys or a spot check, it differs from
+  /// `Attempt::index`.
   Index index_in_job_ = 0;
   std::optional<Value> folder_;
   std::optional<Value> sample_;

@@ -1,3 +1,4 @@
+// The runner: the process that runs tasks, one at a time, and folds the results of each batch.
 #pragma once
 
 #include "base/clock.hpp"
@@ -8,7 +9,7 @@ namespace fanfold::detail {
 
 class ControlBlock;
 
-/// The life of a runner: serves batches until its coordinator leaves.
+/// Runs batches until the pool disconnects, or until a task ends the runner.
 void serve_batches(Workload& workload, Fd endpoint, ControlBlock& control_block, unsigned slot,
                    Duration liveness);
 

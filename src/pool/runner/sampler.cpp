@@ -47,7 +47,7 @@ std::uint64_t digest_in_any_order(const Value& value) {
   return hash_bytes(std::as_bytes(std::span(parts)), value.variant().index());
 }
 
-/// Of the real numbers alone, in any order and shape, which is all that a histogram depends on.
+/// A digest of only the real numbers, whatever their order and shape. A histogram depends on nothing else.
 std::uint64_t digest_of_numbers(const Value& value) {
   std::uint64_t sum = 0;
   const auto add = [&sum]<class Part>(const Part& part) {
@@ -119,7 +119,7 @@ std::uint64_t find_platform() {
     // On a host with several models, it matters which GPU this runner has.
     if (facts.size() > 1) facts.insert(devices.begin(), devices.end());
   }
-  // The names of x86, ARM and POWER.
+  // The fields' names on x86, ARM and POWER.
   add_model_lines("/proc/cpuinfo", {"model", "cpu family", "CPU implementer", "CPU part", "cpu\t"}, facts);
   facts.insert("threads " + setting("OMP_NUM_THREADS").value_or("1"));
   std::uint64_t digest = 0;

@@ -1,6 +1,6 @@
+// The runner's side of the spot check. It turns a few results into samples, and silences the output of a
+// rerun.
 #pragma once
-
-// The runner's side of the spot check: it turns a few results into samples, and silences a rerun.
 
 #include <array>
 
@@ -25,8 +25,8 @@ class Sampler {
 };
 
 Value sample_of(Program& program, const Value& result, Duration time);
-/// The inverse, without the fields that say which task it is. For a histogram, the digest ignores the order
-/// of the result's numbers.
+/// The inverse of `sample_of`. It leaves out the fields that identify the task. For a histogram, the digest
+/// ignores the order of the result's numbers.
 TaskSample read_sample(const Value& sample, FoldKind fold);
 
 /// `TaskSample::platform` of this process.
