@@ -188,7 +188,7 @@ std::optional<Index> Journal::State::check(const JournalUpdate& update) const {
   }
   for (const Piece& piece : update.pieces) {
     if (piece.range.lo >= piece.range.hi ||
-        position_at(piece.range.lo) + piece.range.size() > last.value_or(0)) {
+        position_of(TaskLeaf{piece.range.lo}) + piece.range.size() > last.value_or(0)) {
       throw JournalError(fmt::format("the journal in {} cannot take the piece [{}, {}) with marks up to {}",
                                      folder, piece.range.lo, piece.range.hi, last.value_or(0)));
     }

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/packet.hpp"
-#include "base/range.hpp"
 #include "journal/identity.hpp"
+#include "journal/leaf.hpp"
 
 namespace fanfold::detail {
 
@@ -25,7 +25,7 @@ struct Piece {
 
 /// The result of one task, which the spot check compares with that of a rerun.
 struct TaskSample {
-  Index place = 0;
+  TaskLeaf leaf{};
   Index task = 0;
   /// The position of its item in the input.
   Index item = 0;

@@ -10,8 +10,9 @@ namespace {
 constexpr std::size_t largest_inline = 1U << 20U;
 
 std::string describe(Range range) {
-  const Index first = position_at(range.lo);
-  const std::string key = tree_at(range.lo) == 0 ? "" : fmt::format(" of key number {}", tree_at(range.lo));
+  const Index first = position_of(TaskLeaf{range.lo});
+  const Index tree = tree_of(TaskLeaf{range.lo});
+  const std::string key = tree == 0 ? "" : fmt::format(" of key number {}", tree);
   return range.size() == 1 ? fmt::format("task {}{}", first, key)
                            : fmt::format("tasks {} to {}{}", first, first + range.size() - 1, key);
 }
@@ -54,7 +55,7 @@ std::string_view join(const Packet& packet, Bytes& buffer) {
 
 struct PieceTable::Row {
   /// Of the first task.
-  std::uint64_t place = 0;
+  std::uint64_t first = 0;
   std::uint64_t tasks = 0;
   /// 0 if the content is in the row.
   std::uint64_t file = 0;
@@ -67,10 +68,10 @@ struct PieceTable::Row {
     return {row.number(0), row.number(1), row.number(2), row.number(3),
             row.bytes(4),  row.number(5), row.bytes(6)};
   }
-  Range range() const { return {place, place + tasks}; }
+  Range range() const { return {first, first + tasks}; }
   /// The checksum is the content's hash, started from this.
   std::uint64_t seed(std::uint64_t salt) const {
-    return row_checksum(salt, Table::pieces, place, tasks, file, bytes, attachments);
+    return row_checksum(salt, Table::pieces, first, tasks, file, bytes, attachments);
   }
 };
 
@@ -108,10 +109,10 @@ PieceTable::ValidPieces PieceTable::verify(Index covered, bool is_last_mark_lost
     const Row row = Row::at(all);
     std::string fault = fault_of(row);
     // A place in a key's tree does not say how far into the input it lies.
-    const bool is_covered =
-        position_at(row.place) + row.tasks <= covered && !(is_last_mark_lost && tree_at(row.place) > 0);
+    const bool is_covered = position_of(TaskLeaf{row.first}) + row.tasks <= covered &&
+                            !(is_last_mark_lost && tree_of(TaskLeaf{row.first}) > 0);
     if (fault.empty() && !is_covered) fault = "the digest of their items is lost";
-    if (fault.empty() && !valid.ranges.empty() && row.place < valid.ranges.back().hi) {
+    if (fault.empty() && !valid.ranges.empty() && row.first < valid.ranges.back().hi) {
       fault = "they overlap other results";
     }
     if (fault.empty()) {
@@ -119,7 +120,7 @@ PieceTable::ValidPieces PieceTable::verify(Index covered, bool is_last_mark_lost
       if (row.file != 0) valid.files.push_back(row.file);
     } else {
       damage.push_back(
-          {row.place, fmt::format("the results of {} are computed again: {}", describe(row.range()), fault)});
+          {row.first, fmt::format("the results of {} are computed again: {}", describe(row.range()), fault)});
     }
   }
   return valid;
@@ -168,7 +169,7 @@ void PieceTable::put(const Piece& piece, FileChanges& changes) {
     row.content = join(piece.content, joined_);
     row.checksum = chain(row.seed(salt_), row.content);
   }
-  insert_.run(row.place, row.tasks, row.file, row.bytes, row.attachments, row.checksum, row.content);
+  insert_.run(row.first, row.tasks, row.file, row.bytes, row.attachments, row.checksum, row.content);
 }
 
 }  // namespace fanfold::detail

@@ -66,7 +66,7 @@ void FailureTable::put(const Failure& failure) {
 }
 
 std::uint64_t SampleTable::checksum_of(const TaskSample& sample) const {
-  return row_checksum(salt_, Table::samples, sample.place, sample.task, sample.item, sample.nanoseconds,
+  return row_checksum(salt_, Table::samples, id_of(sample.leaf), sample.task, sample.item, sample.nanoseconds,
                       sample.platform, sample.digest, sample.result);
 }
 
@@ -75,17 +75,14 @@ std::vector<TaskSample> SampleTable::verify(Damage& damage) {
   Statement row(database_,
                 "SELECT place, task, item, nanoseconds, platform, digest, result, checksum FROM samples");
   while (row.next()) {
-    TaskSample sample{row.number(0),
-                      row.number(1),
-                      row.number(2),
-                      row.number(3),
-                      row.number(4),
-                      row.number(5),
-                      std::string(row.bytes(6))};
+    TaskSample sample{
+        TaskLeaf{row.number(0)},  row.number(1), row.number(2), row.number(3), row.number(4), row.number(5),
+        std::string(row.bytes(6))};
     if (row.number(7) == checksum_of(sample)) {
       samples.push_back(std::move(sample));
     } else {
-      damage.push_back({sample.place, "a result for the spot check fails its checksum, and is set aside"});
+      damage.push_back(
+          {id_of(sample.leaf), "a result for the spot check fails its checksum, and is set aside"});
     }
   }
   return samples;
@@ -95,8 +92,8 @@ void SampleTable::replace_all(const std::vector<TaskSample>& samples) {
   database_.execute("DELETE FROM samples");
   Statement insert(database_, "INSERT OR REPLACE INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?)");
   for (const TaskSample& sample : samples) {
-    insert.run(sample.place, sample.task, sample.item, sample.nanoseconds, sample.platform, sample.digest,
-               sample.result, checksum_of(sample));
+    insert.run(id_of(sample.leaf), sample.task, sample.item, sample.nanoseconds, sample.platform,
+               sample.digest, sample.result, checksum_of(sample));
   }
 }
 

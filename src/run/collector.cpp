@@ -45,21 +45,20 @@ Collector::Collector(const RunContext& run, std::optional<Index> total)
   }
   progress_.total = total;
   progress_.done = progress_.resumed = unrestored_;
-  while (run_.key_index != nullptr && unrestored_ > 0) restore(run_.journal->finished()[next_piece_++]);
+  while (run_.key_index.is_sweep() && unrestored_ > 0) restore(run_.journal->finished()[next_piece_++]);
 }
 
 bool Collector::has_work_left(std::optional<Index> total) {
   if (progress_.resumed == total) return false;
-  if (run_.spec.until_stderr && run_.kept_failures.empty()) restore_through(0);
+  if (run_.spec.until_stderr && run_.kept_failures.empty()) restore_through(TaskLeaf{0});
   return !run_state_.has_met_all_targets();
 }
 
 void Collector::start() {
-  for (Failure failure : run_.kept_failures) {
-    const Index place = std::exchange(
-        failure.index, run_.key_index == nullptr ? failure.index : run_.key_index->task_at(failure.index));
-    if (run_state_.is_left_out(place)) continue;
-    run_state_.add(failure, place);
+  for (auto [leaf, failure] : run_.kept_failures) {
+    failure.index = run_.key_index.task_at(leaf);
+    if (run_state_.is_left_out(leaf)) continue;
+    run_state_.add(failure, leaf);
     run_.observer.on_failure(failure, {});
   }
   thread_ = start_thread("ff-collector", [this] { collect(); });
@@ -118,11 +117,11 @@ void Collector::collect() {
   attempt([this] {
     save();
     follow_run_state();
-    restore_through(0);
+    restore_through(TaskLeaf{0});
   });
   run_.pool.resume(run_.job);
   while (!tasks_ended_) take_outcomes();
-  if (!run_state_.target_reached()) attempt([this] { restore_through(max_tasks); });
+  if (!run_state_.target_reached()) attempt([this] { restore_through(TaskLeaf{max_tasks}); });
   if (run_state_.is_merging()) attempt([this] { save(); });
   await_merges();
   attempt([this] { save(); });
@@ -152,7 +151,7 @@ void Collector::take_outcomes() {
     changed_.notify_all();
   }
   const TimePoint now = Clock::now();
-  if (now >= next_publication_ && run_.key_index != nullptr) drop_left_out();
+  if (now >= next_publication_) drop_left_out();
   if (now >= next_publication_) attempt([this] { publish(false); });
   if (now >= next_save_ || run_state_.unsaved_bytes() > max_unsaved_bytes) attempt([this] { save(); });
 }
@@ -182,17 +181,17 @@ void Collector::handle(Outcome outcome) {
 void Collector::take(Results& results) {
   if (run_.watch != nullptr) run_.watch->note_result();
   keep_folders(results.range);
-  if (run_.key_index == nullptr) {
+  if (run_.spec.fold.kind == FoldKind::none) {
     add(results, false);
     follow_run_state();
-    return restore_through(results.range.hi);
+    return restore_through(TaskLeaf{results.range.hi});
   }
   PacketReader states(std::move(results.values));
-  for (Index turn = results.range.lo; turn < results.range.hi; ++turn) {
-    const Index place = run_.key_index->settle(turn).place;
+  for (Index index = results.range.lo; index < results.range.hi; ++index) {
+    const TaskLeaf leaf = run_.key_index.settle(PoolIndex{index}).leaf;
     const Value state = decode(states);
-    if (run_state_.is_left_out(place)) continue;
-    run_state_.add(FoldNode{{place, place + 1}, state.get<Blob>()}, false);
+    if (run_state_.is_left_out(leaf)) continue;
+    run_state_.add(FoldNode{{id_of(leaf), id_of(leaf + 1)}, state.get<Blob>()}, false);
     follow_run_state();
   }
 }
@@ -203,30 +202,29 @@ void Collector::take(FoldNode& node) {
   keep_folders(range);
   run_state_.add(std::move(node), false);
   follow_run_state();
-  restore_through(range.hi);
+  restore_through(TaskLeaf{range.hi});
 }
 
 void Collector::take(protocol::Failed& failed) {
-  Index& index = failed.failure.index;
+  const PoolIndex index{failed.failure.index};
   folders_.erase(index);
-  const auto [task, place] =
-      run_.key_index == nullptr ? KeyIndex::Entry{index, index} : run_.key_index->settle(index);
-  if (run_.key_index != nullptr && run_state_.is_left_out(place)) return;
-  index = task;
-  run_state_.add(failed.failure, place);
-  if (!error_ && !run_state_.is_left_out(place)) run_.observer.on_failure(failed.failure, failed.detail);
+  const auto [task, leaf] = run_.key_index.settle(index);
+  // While other keys go on, a failure that is left out must not count towards the halt rule.
+  if (run_state_.is_left_out(leaf) && !run_state_.target_reached()) return;
+  failed.failure.index = task;
+  run_state_.add(failed.failure, leaf);
+  if (!error_ && !run_state_.is_left_out(leaf)) run_.observer.on_failure(failed.failure, failed.detail);
   follow_run_state();
-  restore_through(task + 1);
+  restore_through(leaf + 1);
 }
 
 void Collector::take(protocol::SideResult& side_result) {
-  if (!side_result.folder.is_none()) folders_[side_result.index] = std::move(side_result.folder);
+  const PoolIndex index{side_result.index};
+  if (!side_result.folder.is_none()) folders_[index] = std::move(side_result.folder);
   if (!side_result.sample.is_none() && run_.spot_check != nullptr)
-    run_.spot_check->record(side_result.index, side_result.sample);
+    run_.spot_check->record(run_.key_index.at(index), side_result.sample);
   if (error_ || side_result.content.is_none()) return;
-  run_.observer.on_side_result(
-      run_.key_index == nullptr ? side_result.index : run_.key_index->at(side_result.index).task,
-      side_result.content, report_.annotation);
+  run_.observer.on_side_result(run_.key_index.at(index).task, side_result.content, report_.annotation);
 }
 
 void Collector::add(const Results& results, bool resumed) {
@@ -235,11 +233,10 @@ void Collector::add(const Results& results, bool resumed) {
 }
 
 // Before the run state hears of them, so that no journal holds a task that lacks its folder.
-void Collector::keep_folders(Range turns) {
-  for (auto next = folders_.lower_bound(turns.lo); next != folders_.end() && next->first < turns.hi;
-       next = folders_.erase(next))
-    run_.folders->keep(run_.key_index == nullptr ? next->first : run_.key_index->at(next->first).task,
-                       next->second);
+void Collector::keep_folders(Range pool_indices) {
+  const auto end = folders_.lower_bound(PoolIndex{pool_indices.hi});
+  for (auto next = folders_.lower_bound(PoolIndex{pool_indices.lo}); next != end; next = folders_.erase(next))
+    run_.folders->keep(run_.key_index.at(next->first).task, next->second);
 }
 
 void Collector::follow_run_state() {
@@ -256,11 +253,10 @@ void Collector::follow_run_state() {
 }
 
 void Collector::drop_left_out() {
-  if (!run_.key_index->has_stopped_any()) return;
-  const KeyIndex::Unsettled unsettled = run_.key_index->unsettled(max_withdrawn);
-  if (!unsettled.any_counts) return run_.pool.stop(run_.job, Running::kill);
-  for (auto turn = unsettled.left_out.rbegin(); turn != unsettled.left_out.rend(); ++turn) {
-    if (run_.pool.withdraw(run_.job, *turn)) run_.key_index->settle(*turn);
+  const KeyIndex::Pending pending = run_.key_index.pending(max_withdrawn);
+  if (!pending.any_counts) return run_.pool.stop(run_.job, Running::kill);
+  for (auto index = pending.unwanted.rbegin(); index != pending.unwanted.rend(); ++index) {
+    if (run_.pool.withdraw(run_.job, static_cast<Index>(*index))) run_.key_index.settle(*index);
   }
 }
 
@@ -271,12 +267,12 @@ void Collector::restore(Range piece) {
   run_state_.add(FoldNode{piece, std::move(content.body)}, true);
 }
 
-void Collector::restore_through(Index index) {
+void Collector::restore_through(TaskLeaf leaf) {
   if (run_.journal == nullptr) return;
   const std::vector<Range>& pieces = run_.journal->finished();
-  while (next_piece_ < pieces.size() && pieces[next_piece_].lo <= index && !error_ &&
+  while (next_piece_ < pieces.size() && TaskLeaf{pieces[next_piece_].lo} <= leaf && !error_ &&
          !run_state_.target_reached()) {
-    index = std::max(index, pieces[next_piece_].hi);
+    leaf = std::max(leaf, TaskLeaf{pieces[next_piece_].hi});
     restore(pieces[next_piece_++]);
     follow_run_state();
   }
@@ -299,7 +295,7 @@ void Collector::conclude() {
   run_state_.close();
   // That every key so far has met its target says nothing of those that a run which was cut short has not
   // seen.
-  const std::optional<StopReason> cut_short = run_.key_index == nullptr ? std::nullopt : stop_reason_;
+  const std::optional<StopReason> cut_short = stop_reason_;
   follow_run_state();
   if (cut_short) stop_reason_ = cut_short;
   await_merges();
@@ -311,7 +307,7 @@ void Collector::conclude() {
   next_estimate_ = TimePoint::max();
   if (!run_state_.is_merging()) {
     report_.done = run_state_.done();
-    if (run_.key_index != nullptr) report_.counts = run_state_.counts();
+    report_.counts = run_state_.counts();
     report_.value = run_state_.take_value();
   }
   for (const auto& entry : run_state_.failures()) report_.failures.push_back(entry.second);

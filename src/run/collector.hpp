@@ -45,11 +45,11 @@ class Collector {
   void take(protocol::Failed& failed);
   void take(protocol::SideResult& side_result);
   void add(const Results& results, bool resumed);
-  void keep_folders(Range turns);
+  void keep_folders(Range pool_indices);
   void follow_run_state();
   void drop_left_out();
   void restore(Range piece);
-  void restore_through(Index index);
+  void restore_through(TaskLeaf leaf);
   void stop(StopReason reason, Coordinator::Running running);
   void await_merges();
   void conclude();
@@ -71,7 +71,7 @@ class Collector {
 
   MergeScheduler merges_;
   /// By turn, of the latest attempt that has succeeded. It counts if its result follows.
-  std::map<Index, Value> folders_;
+  std::map<PoolIndex, Value> folders_;
 
   /// The journal's pieces are read back only as the run reaches them.
   std::size_t next_piece_ = 0;

@@ -1,6 +1,5 @@
 #include "run/key_index.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/text.hpp"
@@ -8,27 +7,27 @@
 namespace fanfold::detail {
 
 KeyIndex::Key& KeyIndex::key_of(Index tree) {
-  if (keys_.size() < tree) keys_.resize(tree);
-  return keys_[tree - 1];
+  while (keys_.size() + first_tree() <= tree) keys_.emplace_back();
+  return keys_[tree - first_tree()];
 }
 
 void KeyIndex::add_key(std::string name) {
   const std::lock_guard lock(mutex_);
-  key_of(++key_count_).name = std::move(name);
+  key_of(++last_tree_).name = std::move(name);
 }
 
-Index KeyIndex::draw(Index key, Index task) {
+TaskLeaf KeyIndex::add_item(Index key, Index task) {
   const std::lock_guard lock(mutex_);
-  Key& own = key_of(key + 1);
-  const auto position = static_cast<std::uint32_t>(own.drawn++);
-  if (!own.is_forgotten) {
-    Stride* last = own.strides.empty() ? nullptr : &own.strides.back();
+  Key& state = key_of(key + 1);
+  const auto position = static_cast<std::uint32_t>(state.drawn++);
+  if (!state.is_forgotten) {
+    Stride* last = state.strides.empty() ? nullptr : &state.strides.back();
     if (last != nullptr && last->position + 1 == position)
       last->step = static_cast<std::uint32_t>(task) - last->task;
     if (last == nullptr || last->task + Index{last->step} * (position - last->position) != task)
-      own.strides.push_back({position, static_cast<std::uint32_t>(task)});
+      state.strides.push_back({position, static_cast<std::uint32_t>(task)});
   }
-  return place_in(key + 1, position);
+  return leaf_in(key + 1, position);
 }
 
 void KeyIndex::set_period(Index items) {
@@ -36,21 +35,21 @@ void KeyIndex::set_period(Index items) {
   period_ = items;
 }
 
-Index KeyIndex::items_beside(Index place) {
+Index KeyIndex::item_count(Index tree) {
   const std::lock_guard lock(mutex_);
-  return key_of(tree_at(place)).drawn;
+  return key_of(tree).drawn;
 }
 
-bool KeyIndex::is_left_out(Index place) {
+bool KeyIndex::has_stopped(Index tree) {
   const std::lock_guard lock(mutex_);
-  return key_of(tree_at(place)).has_stopped;
+  return key_of(tree).has_stopped;
 }
 
-Range KeyIndex::give_turns(std::vector<Entry> entries) {
+Range KeyIndex::submit(std::vector<Entry> entries) {
   const std::lock_guard lock(mutex_);
-  const Range range{next_turn_, next_turn_ + entries.size()};
-  next_turn_ = range.hi;
-  turns_.emplace(range.lo, Turns{std::move(entries), range.size()});
+  const Range range{submitted_, submitted_ + entries.size()};
+  submitted_ = range.hi;
+  batches_.emplace(range.lo, Batch{std::move(entries), range.size()});
   return range;
 }
 
@@ -59,17 +58,18 @@ void KeyIndex::close() {
   is_closed_ = true;
 }
 
-Index KeyIndex::key_count() {
+Index KeyIndex::last_tree() {
   const std::lock_guard lock(mutex_);
-  return key_count_;
+  return last_tree_;
 }
 
 std::string KeyIndex::name_of(Index tree) {
   const std::lock_guard lock(mutex_);
-  return tree <= key_count_ ? excerpt(key_of(tree).name) : fmt::format("number {}", tree);
+  return tree <= last_tree_ ? excerpt(key_of(tree).name) : fmt::format("number {}", tree);
 }
 
-std::vector<std::string> KeyIndex::names() {
+std::optional<std::vector<std::string>> KeyIndex::names() {
+  if (!is_sweep_) return std::nullopt;
   const std::lock_guard lock(mutex_);
   std::vector<std::string> all;
   all.reserve(keys_.size());
@@ -77,17 +77,21 @@ std::vector<std::string> KeyIndex::names() {
   return all;
 }
 
-KeyIndex::Entry KeyIndex::at(Index turn) {
+KeyIndex::Entry KeyIndex::at(PoolIndex index) {
+  const auto number = static_cast<Index>(index);
+  if (!is_sweep_) return {number, TaskLeaf{number}};
   const std::lock_guard lock(mutex_);
-  const auto holder = std::prev(turns_.upper_bound(turn));
-  return holder->second.entries.at(turn - holder->first);
+  const auto batch = std::prev(batches_.upper_bound(number));
+  return batch->second.entries.at(number - batch->first);
 }
 
-KeyIndex::Entry KeyIndex::settle(Index turn) {
+KeyIndex::Entry KeyIndex::settle(PoolIndex index) {
+  const auto number = static_cast<Index>(index);
+  if (!is_sweep_) return {number, TaskLeaf{number}};
   const std::lock_guard lock(mutex_);
-  const auto holder = std::prev(turns_.upper_bound(turn));
-  last_settled_ = std::exchange(holder->second.entries.at(turn - holder->first), {});
-  if (--holder->second.unsettled == 0) turns_.erase(holder);
+  const auto batch = std::prev(batches_.upper_bound(number));
+  last_settled_ = std::exchange(batch->second.entries.at(number - batch->first), {});
+  if (--batch->second.unsettled == 0) batches_.erase(batch);
   return last_settled_;
 }
 
@@ -96,13 +100,14 @@ Index KeyIndex::item_of(Index task) {
   return period_ == 0 ? task : task % period_;
 }
 
-Index KeyIndex::task_at(Index place) {
+Index KeyIndex::task_at(TaskLeaf leaf) {
+  if (!is_sweep_) return position_of(leaf);
   const std::lock_guard lock(mutex_);
-  if (place == last_settled_.place) return last_settled_.task;
-  const Key& key = key_of(tree_at(place));
-  const Index position = position_at(place) % key.drawn;
+  if (leaf == last_settled_.leaf) return last_settled_.task;
+  const Key& key = key_of(tree_of(leaf));
+  const Index position = position_of(leaf) % key.drawn;
   const Stride& stride = *std::prev(std::ranges::upper_bound(key.strides, position, {}, &Stride::position));
-  return stride.task + stride.step * (position - stride.position) + position_at(place) / key.drawn * period_;
+  return stride.task + stride.step * (position - stride.position) + position_of(leaf) / key.drawn * period_;
 }
 
 void KeyIndex::forget_tasks(Index tree) {
@@ -116,17 +121,18 @@ void KeyIndex::stop(Index tree) {
   key_of(tree).has_stopped = has_stopped_any_ = true;
 }
 
-KeyIndex::Unsettled KeyIndex::unsettled(std::size_t max_listed) {
+KeyIndex::Pending KeyIndex::pending(std::size_t max_listed) {
+  if (!has_stopped_any_) return {.any_counts = true};
   const std::lock_guard lock(mutex_);
-  Unsettled found{.any_counts = !is_closed_};
-  for (const auto& [first, turns] : turns_) {
-    for (Index turn = first; turn < first + turns.entries.size(); ++turn) {
-      const Index place = turns.entries[turn - first].place;
-      if (place == 0) continue;
-      if (!key_of(tree_at(place)).has_stopped) {
+  Pending found{.any_counts = !is_closed_};
+  for (const auto& [first, batch] : batches_) {
+    for (std::size_t offset = 0; offset < batch.entries.size(); ++offset) {
+      const TaskLeaf leaf = batch.entries[offset].leaf;
+      if (leaf == TaskLeaf{}) continue;
+      if (!key_of(tree_of(leaf)).has_stopped) {
         found.any_counts = true;
-      } else if (found.left_out.size() < max_listed) {
-        found.left_out.push_back(turn);
+      } else if (found.unwanted.size() < max_listed) {
+        found.unwanted.push_back(PoolIndex{first + offset});
       }
     }
   }

@@ -1,67 +1,86 @@
+// Translates between the three numbers that a task has. The feeder and the collector share one `KeyIndex`.
+//
+//   Index      The task's index in the run. Users see it, and it determines the task's seed.
+//   TaskLeaf   The task's key, and its position among that key's tasks. Fold trees and the journal use it.
+//   PoolIndex  The number under which the pool runs the task.
+//
+// A sweep skips the remaining tasks of a key that has met its target. It numbers the tasks that it does
+// submit consecutively, so that the pool's batches stay large however many tasks are skipped.
+//
+// A plain run is a sweep with one unnamed key, whose tree is number 0. The three numbers of its tasks are
+// equal, so nothing is stored for each task, translation takes no lock, and a range of tasks stays a range.
 #pragma once
 
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
-#include <vector>
 
-#include "base/range.hpp"
+#include "journal/leaf.hpp"
 
 namespace fanfold::detail {
 
-/// What the feeder and the collector of a run with keys share.
-///
-/// Keys are numbered as they first appear. A task has a *place* in its key's tree, and if it is given to the
-/// pool, a *turn*. The pool knows only turns, which have no gaps, so that batches stay large when most tasks
-/// are left out.
+enum class PoolIndex : Index {};
+
 class KeyIndex {
  public:
   struct Entry {
     Index task = 0;
-    Index place = 0;
+    TaskLeaf leaf{};
   };
 
-  // For the feeder.
+  explicit KeyIndex(bool is_sweep) : is_sweep_(is_sweep) {}
+  bool is_sweep() const { return is_sweep_; }
+  Index first_tree() const { return is_sweep_ ? 1 : 0; }
+
+  // For the feeder of a sweep.
+  /// Keys are numbered in the order in which they first appear in the input.
   void add_key(std::string name);
-  /// The place of the next item of the input.
-  Index draw(Index key, Index task);
-  /// Says that the items that have been drawn will come again and again.
+  /// Gives the next item of the input the next leaf in its key's tree. `key` counts from 0.
+  TaskLeaf add_item(Index key, Index task);
+  /// Ends the input. In a run that repeats it, task `i + items` has the same item as task `i`.
   void set_period(Index items);
-  /// How many items of the input are in this place's tree.
-  Index items_beside(Index place);
-  bool is_left_out(Index place);
-  Range give_turns(std::vector<Entry> entries);
-  /// No more turns follow.
+  /// How many items of the input have the key of this tree.
+  Index item_count(Index tree);
+  bool has_stopped(Index tree);
+  /// Gives the tasks the next pool indices. Each task is pending from now until `settle`.
+  Range submit(std::vector<Entry> entries);
+  /// Promises that no more tasks will be submitted.
   void close();
 
   // For the collector.
-  Index key_count();
-  /// For a message.
+  /// The tree of the latest key in the input, or 0 if no key has been added.
+  Index last_tree();
+  /// The name of a sweep's key, as a message shows it.
   std::string name_of(Index tree);
-  std::vector<std::string> names();
-  Entry at(Index turn);
-  Entry settle(Index turn);
+  /// The names of all keys, or nothing in a plain run.
+  std::optional<std::vector<std::string>> names();
+  /// Looks up a pending task.
+  Entry at(PoolIndex index);
+  /// Looks up a pending task for the last time, because it has its outcome or was withdrawn.
+  Entry settle(PoolIndex index);
   /// The position in the input of a task's item.
   Index item_of(Index task);
-  /// Only for a tree whose shape is open, and for the task that was settled last.
-  Index task_at(Index place);
-  /// The tree's shape is fixed, so a task that is in it will not be asked for.
+  /// In a sweep, after `forget_tasks` for the leaf's tree, this works only for the task that was settled
+  /// last.
+  Index task_at(TaskLeaf leaf);
+  /// Frees the tree's map from leaves to tasks. The map serves to name earlier tasks whose results are
+  /// rejected for their shape, which cannot happen once the tree's shape is fixed.
   void forget_tasks(Index tree);
-  /// No more of its tasks count.
+  /// Records that no further task of this tree counts, so that the feeder skips those tasks.
   void stop(Index tree);
-  bool has_stopped_any() const { return has_stopped_any_; }
 
-  struct Unsettled {
-    /// The first few.
-    std::vector<Index> left_out;
+  struct Pending {
+    /// The first `max_listed` pending tasks of stopped keys.
+    std::vector<PoolIndex> unwanted;
+    /// Whether a task that counts may be pending, or may yet be submitted.
     bool any_counts = false;
   };
-  /// A task that has yet to get its turn may count too.
-  Unsettled unsettled(std::size_t max_listed);
+  Pending pending(std::size_t max_listed);
 
  private:
-  /// Tasks that are evenly spaced in the input, from this position in their tree on.
+  /// Leaves whose tasks are evenly spaced in the input: leaf `position + i` holds task `task + i * step`.
   struct Stride {
     std::uint32_t position = 0;
     std::uint32_t task = 0;
@@ -74,24 +93,28 @@ class KeyIndex {
     bool has_stopped = false;
     bool is_forgotten = false;
   };
-  struct Turns {
-    /// A settled one's place is 0.
+  /// The tasks of one call of `submit`.
+  struct Batch {
+    /// A settled task's leaf is set to 0, which no task of a sweep has.
     std::vector<Entry> entries;
     std::size_t unsettled = 0;
   };
 
   Key& key_of(Index tree);
 
+  const bool is_sweep_;
   std::mutex mutex_;
-  /// A resumed run hears of a tree before it has drawn the key.
+  /// It may be longer than `last_tree_`: a resumed run reads trees from the journal before it draws their
+  /// keys.
   std::deque<Key> keys_;
-  Index key_count_ = 0;
+  Index last_tree_ = 0;
   Index period_ = 0;
-  std::map<Index, Turns> turns_;
-  Index next_turn_ = 0;
+  /// By the pool index of each batch's first task.
+  std::map<Index, Batch> batches_;
+  Index submitted_ = 0;
   Entry last_settled_;
   bool is_closed_ = false;
-  /// The collector's own.
+  /// Only the collector uses it, so it needs no lock.
   bool has_stopped_any_ = false;
 };
 

@@ -14,7 +14,7 @@ class KeyedFeeder final : public Feeder {
  public:
   KeyedFeeder(const RunContext& run, ItemSource& items)
       : Feeder(run),
-        key_index_(*run.key_index),
+        key_index_(run.key_index),
         items_(items),
         block_(items.blob_owner()),
         repeats_(run.spec.repeat > 1) {}
@@ -27,9 +27,9 @@ class KeyedFeeder final : public Feeder {
     if (run_.spot_check != nullptr) run_.spot_check->see_items(drawn_, block_);
     auto key = block_.keys().begin();
     for (Packet& item : block_.split()) {
-      const KeyIndex::Entry entry{drawn_, key_index_.draw(*key++, drawn_)};
+      const KeyIndex::Entry entry{drawn_, key_index_.add_item(*key++, drawn_)};
       ++drawn_;
-      if (repeats_ || !(key_index_.is_left_out(entry.place) || is_settled(entry.place)))
+      if (repeats_ || !(has_stopped(entry.leaf) || covers(run_.settled, entry.leaf)))
         waiting_.push_back({entry, std::move(item)});
     }
     if (run_.input != nullptr) run_.input->add(block_.digests());
@@ -51,7 +51,7 @@ class KeyedFeeder final : public Feeder {
     is_done_ = item_demand == ItemDemand::never;
     if (item_demand == ItemDemand::now && !total_ && (repeats_ || waiting_.empty())) draw_block();
     if (item_demand == ItemDemand::now && (total_ || !repeats_)) push_portion();
-    while (!waiting_.empty() && key_index_.is_left_out(waiting_.front().entry.place)) waiting_.pop_front();
+    while (!waiting_.empty() && has_stopped(waiting_.front().entry.leaf)) waiting_.pop_front();
     if (!total_ || !waiting_.empty()) return;
     is_done_ = true;
     key_index_.close();
@@ -64,11 +64,7 @@ class KeyedFeeder final : public Feeder {
     Packet item;
   };
 
-  bool is_settled(Index place) const {
-    const std::vector<Range>& pieces = run_.settled;
-    const auto next = std::ranges::upper_bound(pieces, place, {}, &Range::hi);
-    return next != pieces.end() && next->contains(place);
-  }
+  bool has_stopped(TaskLeaf leaf) const { return key_index_.has_stopped(tree_of(leaf)); }
 
   void push_portion() {
     block_.reset(portion_);
@@ -76,19 +72,19 @@ class KeyedFeeder final : public Feeder {
     for (std::size_t looks = 0; !block_.full() && !waiting_.empty() && looks < max_passed_over; ++looks) {
       auto [entry, item] = std::move(waiting_.front());
       waiting_.pop_front();
-      if (key_index_.is_left_out(entry.place)) continue;
-      if (!repeats_ || !is_settled(entry.place)) {
+      if (has_stopped(entry.leaf)) continue;
+      if (!repeats_ || !covers(run_.settled, entry.leaf)) {
         block_.add_as_task(entry.task, item);
         entries.push_back(entry);
       }
       if (repeats_ && entry.task + drawn_ < total_)
-        waiting_.push_back(
-            {{entry.task + drawn_, entry.place + key_index_.items_beside(entry.place)}, std::move(item)});
+        waiting_.push_back({{entry.task + drawn_, entry.leaf + key_index_.item_count(tree_of(entry.leaf))},
+                            std::move(item)});
     }
     if (entries.empty()) return;
     was_full_ = entries.size() == portion_;
-    const Range turns = key_index_.give_turns(std::move(entries));
-    run_.pool.push(run_.job, turns, block_, turns.lo);
+    const Range pool_indices = key_index_.submit(std::move(entries));
+    run_.pool.push(run_.job, pool_indices, block_, pool_indices.lo);
   }
 
   KeyIndex& key_index_;

@@ -23,10 +23,11 @@ std::vector<FoldNode> MergeScheduler::take(Outcome outcome) {
   if (const auto* failed = std::get_if<protocol::Failed>(&outcome.content)) {
     const auto& [index, kind, message, traceback] = failed->failure;
     const Range range = ranges_.at(index);
+    const TaskLeaf first{range.lo};
     const std::string key =
-        run_.key_index == nullptr ? "" : " of the key " + run_.key_index->name_of(tree_at(range.lo));
-    throw FoldFailed(fmt::format("merging the results of tasks {} to {}{} failed: {}{}{}",
-                                 position_at(range.lo), position_at(range.hi - 1), key, message,
+        run_.key_index.is_sweep() ? " of the key " + run_.key_index.name_of(tree_of(first)) : "";
+    throw FoldFailed(fmt::format("merging the results of tasks {} to {}{} failed: {}{}{}", position_of(first),
+                                 position_of(TaskLeaf{range.hi - 1}), key, message,
                                  traceback.empty() ? "" : "\n", traceback));
   }
   auto& results = std::get<Results>(outcome.content);

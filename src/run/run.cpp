@@ -42,14 +42,13 @@ std::unique_ptr<Journal> open_journal(const RunSpec& spec, RunIdentity identity,
 }
 
 void note_settled_tasks(RunContext& run) {
-  const std::vector<Range>& finished = run.journal->finished();
-  run.settled = finished;
+  run.settled = run.journal->finished();
   if (!run.spec.keeps_failures) return;
   for (Failure& failure : run.journal->load_failures()) {
-    const auto next = std::ranges::upper_bound(finished, failure.index, {}, &Range::hi);
-    if (next != finished.end() && next->contains(failure.index)) continue;
-    run.settled.push_back({failure.index, failure.index + 1});
-    run.kept_failures.push_back(std::move(failure));
+    const TaskLeaf leaf{failure.index};
+    if (covers(run.journal->finished(), leaf)) continue;
+    run.settled.push_back({id_of(leaf), id_of(leaf + 1)});
+    run.kept_failures.emplace(leaf, std::move(failure));
   }
   std::ranges::sort(run.settled, {}, &Range::lo);
 }
@@ -81,13 +80,6 @@ bool verify_input(const RunContext& run, Feeder& feeder, std::optional<Index> to
     if (!run.observer.on_progress({.total = total})) return false;
   }
   return true;
-}
-
-bool verify_results(const RunContext& run, const Feeder& feeder, Collector& collector,
-                    std::optional<Index> total) {
-  return run.spot_check == nullptr ||
-         run.spot_check->verify(collector.has_work_left(total ? total : feeder.total()),
-                                collector.progress());
 }
 
 RunReport feed_and_collect(const RunContext& run, Feeder& feeder, Collector& collector) {
@@ -158,7 +150,8 @@ RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, Run
   check_run(spec);
   std::optional<Index> total = items.size();
   if (total) total = count_tasks(*total, spec);
-  RunContext run{pool, spec, observer, std::make_shared<Inbox>(), {find_inputs(spec)}};
+  KeyIndex key_index(spec.has_keys);
+  RunContext run{pool, spec, observer, std::make_shared<Inbox>(), {find_inputs(spec)}, key_index};
   std::vector<WatchedFile> watched = measure_inputs(spec, pool.spans_hosts(), run.staging_spec.inputs);
 
   RunIdentity identity = spec.identity;
@@ -178,8 +171,6 @@ RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, Run
     run.folders = &folders.emplace(spec.task_dirs, run.staging_spec.is_durable);
     run.staging_spec.attempts = folders->attempts();
   }
-  KeyIndex key_index;
-  if (spec.has_keys) run.key_index = &key_index;
   const bool folds = spec.fold.kind != FoldKind::none;
   std::optional<FileWatch> watch;
   if (folds || journal) run.watch = &watch.emplace(std::move(watched), journal.get());
@@ -189,7 +180,10 @@ RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, Run
   run.job = pool.open(job_of(run));
   const std::unique_ptr<Feeder> feeder = (spec.has_keys ? keyed_feeder : plain_feeder)(run, items);
   Collector collector(run, total);
-  if (journal && !(verify_input(run, *feeder, total) && verify_results(run, *feeder, collector, total)))
+  const auto passes_spot_check = [&] {
+    return spot_check->verify(collector.has_work_left(total ? total : feeder->total()), collector.progress());
+  };
+  if ((journal && !verify_input(run, *feeder, total)) || (spot_check && !passes_spot_check()))
     return {.stop_reason = StopReason::interrupted, .seed = run.seed};
   RunReport report = feed_and_collect(run, *feeder, collector);
   if (const std::vector<std::string> changed = run.staging_spec.inputs.changed(); !changed.empty())

@@ -20,6 +20,7 @@ struct RunContext {
   RunObserver& observer;
   std::shared_ptr<Inbox> inbox;
   StagingSpec staging_spec;
+  KeyIndex& key_index;
   /// Opened paused. The collector resumes it.
   JobId job = 0;
   std::uint64_t seed = 0;
@@ -27,11 +28,9 @@ struct RunContext {
   Journal* journal = nullptr;
   InputRecord* input = nullptr;
   /// From the journal, with their places for indices.
-  std::vector<Failure> kept_failures;
+  std::map<TaskLeaf, Failure> kept_failures;
   /// The places of those and of the finished tasks, sorted.
   std::vector<Range> settled;
-  /// Null without keys.
-  KeyIndex* key_index = nullptr;
   /// Null without `task_dirs`.
   TaskFolders* folders = nullptr;
   /// Null unless the run has a fold and a journal.

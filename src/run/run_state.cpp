@@ -8,10 +8,12 @@ namespace {
 
 constexpr Index hopeless_count = 100;
 
-Range places_of(Index tree, Range positions) {
-  return {place_in(tree, positions.lo), place_in(tree, positions.hi)};
+Range leaves_of(Index tree, Range positions) {
+  return {id_of(leaf_in(tree, positions.lo)), id_of(leaf_in(tree, positions.hi))};
 }
-Range positions_of(Range places) { return {position_at(places.lo), position_at(places.lo) + places.size()}; }
+Range positions_of(Range leaves) {
+  return {position_of(TaskLeaf{leaves.lo}), position_of(TaskLeaf{leaves.hi})};
+}
 
 }  // namespace
 
@@ -19,20 +21,21 @@ Checkpoints checkpoints_of(const RunSpec& spec) {
   return spec.until_stderr ? Checkpoints(static_cast<Index>(spec.min_tasks)) : Checkpoints();
 }
 
-RunState::RunState(const RunSpec& spec, KeyIndex* key_index)
+RunState::RunState(const RunSpec& spec, KeyIndex& key_index)
     : fold_(spec.fold),
       checkpoints_(checkpoints_of(spec)),
       journaled_(!spec.run_dir.empty()),
-      drops_hopeless_(key_index != nullptr && spec.halt.if_hopeless),
+      drops_hopeless_(key_index.is_sweep() && spec.halt.if_hopeless),
       least_results_(static_cast<Index>(spec.min_tasks)),
       key_index_(key_index) {
   if (spec.until_stderr) target_.emplace(*spec.until_stderr);
-  if (key_index == nullptr && fold_.kind != FoldKind::none) account(0);
+  if (!key_index.is_sweep() && fold_.kind != FoldKind::none) account(0);
 }
 
 RunState::Account& RunState::account(Index number) {
-  while (accounts_.size() + first_tree() <= number) accounts_.push_back({{fold_, checkpoints_, journaled_}});
-  return accounts_[number - first_tree()];
+  while (accounts_.size() + key_index_.first_tree() <= number)
+    accounts_.push_back({{fold_, checkpoints_, journaled_}});
+  return accounts_[number - key_index_.first_tree()];
 }
 
 template <class Change>
@@ -46,8 +49,8 @@ void RunState::change_tree(Index number, Change change) {
     take_orders(number, own);
     if (target_ && !closed_) judge(number, own);
   } catch (const FoldFailed& error) {
-    if (key_index_ == nullptr) throw;
-    throw FoldFailed(fmt::format("for the key {}, {}", key_index_->name_of(number), error.what()));
+    if (!key_index_.is_sweep()) throw;
+    throw FoldFailed(fmt::format("for the key {}, {}", key_index_.name_of(number), error.what()));
   }
 }
 
@@ -59,35 +62,35 @@ void RunState::add(const Results& results, bool resumed) {
 }
 
 void RunState::add(FoldNode node, bool resumed) {
-  change_tree(tree_at(node.range.lo), [&](FoldTree& tree) {
+  change_tree(tree_of(TaskLeaf{node.range.lo}), [&](FoldTree& tree) {
     tree.add({positions_of(node.range), std::move(node.state)},
              resumed ? FoldTree::Saved::yes : FoldTree::Saved::no);
   });
 }
 
-void RunState::add(const Failure& failure, Index place) {
-  record(failure, place);
+void RunState::add(const Failure& failure, TaskLeaf leaf) {
+  record(failure, leaf);
   if (fold_.kind != FoldKind::none)
-    change_tree(tree_at(place), [place](FoldTree& tree) { tree.leave_out(position_at(place)); });
+    change_tree(tree_of(leaf), [leaf](FoldTree& tree) { tree.leave_out(position_of(leaf)); });
 }
 
 void RunState::add_merged(FoldNode node) {
   --merges_under_way_;
-  change_tree(tree_at(node.range.lo), [&](FoldTree& tree) {
+  change_tree(tree_of(TaskLeaf{node.range.lo}), [&](FoldTree& tree) {
     tree.add_merged({positions_of(node.range), std::move(node.state)});
   });
 }
 
-void RunState::record(const Failure& failure, Index place) {
-  failures_.emplace(place, failure);
+void RunState::record(const Failure& failure, TaskLeaf leaf) {
+  failures_.emplace(leaf, failure);
   if (failure.index < hopeless_count) ++early_failures_;
-  if (journaled_) unsaved_.failures.emplace_back(failure).index = place;
-  if (!drops_hopeless_ || position_at(place) >= hopeless_count) return;
-  Account& own = account(tree_at(place));
+  if (journaled_) unsaved_.failures.emplace_back(failure).index = id_of(leaf);
+  if (!drops_hopeless_ || position_of(leaf) >= hopeless_count) return;
+  Account& own = account(tree_of(leaf));
   if (++own.early_failures < hopeless_count) return;
   own.stop_count = hopeless_count;
   expect(own, hopeless_count);
-  key_index_->stop(tree_at(place));
+  key_index_.stop(tree_of(leaf));
 }
 
 bool RunState::is_hopeless() const { return early_failures_ == hopeless_count; }
@@ -96,26 +99,24 @@ void RunState::take_orders(Index number, Account& own) {
   FoldTree::Orders orders = own.tree.take_orders();
   merges_under_way_ += orders.merges.size();
   for (FoldTree::Merge& merge : orders.merges)
-    merges_.push_back({places_of(number, merge.range), std::move(merge.left), std::move(merge.right)});
+    merges_.push_back({leaves_of(number, merge.range), std::move(merge.left), std::move(merge.right)});
   for (FoldTree::Rejection& rejection : orders.rejections) {
-    rejections_.push_back({places_of(number, rejection.range), std::move(rejection.message)});
+    rejections_.push_back({leaves_of(number, rejection.range), std::move(rejection.message)});
     if (journaled_) unsaved_.dropped.push_back(rejections_.back().range);
   }
-  if (key_index_ != nullptr && own.tree.is_shape_settled() && !std::exchange(own.has_shape, true))
-    newly_shaped_.push_back(number);
+  if (own.tree.is_shape_settled() && !std::exchange(own.has_shape, true)) newly_shaped_.push_back(number);
 }
 
 std::vector<Failure> RunState::take_rejected() {
   std::vector<Failure> rejected;
   for (const auto& [range, message] : std::exchange(rejections_, {})) {
-    for (Index place = range.lo; place < range.hi; ++place) {
-      if (failures_.contains(place) || is_left_out(place)) continue;
-      rejected.push_back(
-          {key_index_ == nullptr ? place : key_index_->task_at(place), FailureKind::error, message, {}});
-      record(rejected.back(), place);
+    for (TaskLeaf leaf{range.lo}; leaf < TaskLeaf{range.hi}; leaf = leaf + 1) {
+      if (failures_.contains(leaf) || is_left_out(leaf)) continue;
+      rejected.push_back({key_index_.task_at(leaf), FailureKind::error, message, {}});
+      record(rejected.back(), leaf);
     }
   }
-  for (const Index number : std::exchange(newly_shaped_, {})) key_index_->forget_tasks(number);
+  for (const Index number : std::exchange(newly_shaped_, {})) key_index_.forget_tasks(number);
   return rejected;
 }
 
@@ -132,7 +133,7 @@ void RunState::judge(Index number, Account& own) {
       own.stop_count = count;
       expect(own, *count);
       ++targets_met_;
-      if (key_index_ != nullptr) key_index_->stop(number);
+      key_index_.stop(number);
       return;
     }
     if (verdict.excess) {
@@ -153,18 +154,18 @@ std::optional<Index> RunState::expected_count() const {
   return expected_count_;
 }
 
-bool RunState::target_reached() const { return (key_index_ == nullptr || closed_) && has_met_all_targets(); }
+bool RunState::target_reached() const { return (!key_index_.is_sweep() || closed_) && has_met_all_targets(); }
 
-bool RunState::is_left_out(Index place) const {
-  const Index number = tree_at(place) - first_tree();
-  return number < accounts_.size() && position_at(place) >= accounts_[number].stop_count.value_or(max_tasks);
+bool RunState::is_left_out(TaskLeaf leaf) const {
+  const Index number = tree_of(leaf) - key_index_.first_tree();
+  return number < accounts_.size() && position_of(leaf) >= accounts_[number].stop_count.value_or(max_tasks);
 }
 
 JournalUpdate RunState::take_unsaved() {
   for (const Index number : std::exchange(unsaved_trees_, {})) {
     account(number).is_unsaved = false;
     for (FoldNode& node : account(number).tree.take_unsaved())
-      unsaved_.pieces.push_back({places_of(number, node.range), {std::move(node.state), {}}});
+      unsaved_.pieces.push_back({leaves_of(number, node.range), {std::move(node.state), {}}});
   }
   unsaved_bytes_ = 0;
   return std::exchange(unsaved_, {});
@@ -197,22 +198,26 @@ Value RunState::preview() const {
   } catch (const FoldFailed&) {
     return {};
   }
-  return key_index_ == nullptr ? std::move(values.items.front()) : Value(std::move(values));
+  return value_of_run(std::move(values));
+}
+
+Value RunState::value_of_run(List values) const {
+  if (key_index_.is_sweep()) return values;
+  return values.items.empty() ? Value() : std::move(values.items.front());
 }
 
 void RunState::close() {
   closed_ = true;
-  if (key_index_ != nullptr && key_index_->key_count() > 0) account(key_index_->key_count());
+  if (const Index last = key_index_.last_tree(); last > 0) account(last);
   std::erase_if(failures_, [this](const auto& entry) { return is_left_out(entry.first); });
-  for (Index number = first_tree(); number < accounts_.size() + first_tree(); ++number)
+  for (Index number = key_index_.first_tree(); number < accounts_.size() + key_index_.first_tree(); ++number)
     change_tree(number, [&](FoldTree& tree) { tree.close(account(number).stop_count.value_or(max_tasks)); });
 }
 
 Value RunState::take_value() {
-  if (key_index_ == nullptr) return accounts_.empty() ? Value() : accounts_.front().tree.take_value();
   List values;
   for (Account& own : accounts_) values.items.push_back(own.tree.take_value());
-  return values;
+  return value_of_run(std::move(values));
 }
 
 std::vector<Index> RunState::counts() const {
@@ -222,29 +227,26 @@ std::vector<Index> RunState::counts() const {
   return counts;
 }
 
-ErrorTarget::Verdict RunState::last_verdict(const Account& own) const {
-  const Bytes state = own.tree.preview();
-  if (state.empty() || !target_) return {false, std::nullopt, "no task succeeded"};
-  return target_->judge(state.view());
-}
-
 std::optional<std::string> RunState::target_warning(bool ran_out) const {
   if (!target_ || !(ran_out || target_reached())) return std::nullopt;
   // The first remark, and the keys that have one: of those that met the target, and of those that missed it.
   std::array<std::pair<std::string, std::vector<std::string>>, 2> remarks;
   for (Index at = 0; at < accounts_.size(); ++at) {
-    const ErrorTarget::Verdict verdict = last_verdict(accounts_[at]);
+    const Bytes state = accounts_[at].tree.preview();
+    const ErrorTarget::Verdict verdict = state.empty()
+                                             ? ErrorTarget::Verdict{false, std::nullopt, "no task succeeded"}
+                                             : target_->judge(state.view());
     if (verdict.remark.empty() && verdict.met) continue;
     auto& [first, keys] = remarks.at(verdict.met ? 0 : 1);
     if (keys.empty()) first = verdict.remark;
-    keys.push_back(key_index_ == nullptr ? "" : key_index_->name_of(at + 1));
+    keys.push_back(key_index_.is_sweep() ? key_index_.name_of(at + 1) : "");
   }
   const bool has_missed = !remarks[1].second.empty();
   const auto& [first, keys] = remarks.at(has_missed ? 1 : 0);
   if (keys.empty()) return std::nullopt;
   const char* what = has_missed ? "the items ran out before until_stderr was met"
                                 : "until_stderr did not judge every element";
-  if (key_index_ == nullptr) return fmt::format("{}: {}", what, first);
+  if (!key_index_.is_sweep()) return fmt::format("{}: {}", what, first);
   return fmt::format("{} for {} of {} ({}). For {}, {}", what, keys.size(), counted(accounts_.size(), "key"),
                      listed(keys), keys.front(), first);
 }

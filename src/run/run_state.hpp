@@ -17,11 +17,11 @@ namespace fanfold::detail {
 class RunState {
  public:
   /// A run with keys has a roll, which hears of each key that has met its target.
-  RunState(const RunSpec& spec, KeyIndex* key_index);
+  RunState(const RunSpec& spec, KeyIndex& key_index);
 
   void add(const Results& results, bool resumed);
   void add(FoldNode node, bool resumed);
-  void add(const Failure& failure, Index place);
+  void add(const Failure& failure, TaskLeaf leaf);
   void add_merged(FoldNode node);
 
   std::vector<FoldTree::Merge> take_merges() { return std::exchange(merges_, {}); }
@@ -33,13 +33,13 @@ class RunState {
 
   Index done() const { return done_; }
   /// By place.
-  const std::map<Index, Failure>& failures() const { return failures_; }
+  const std::map<TaskLeaf, Failure>& failures() const { return failures_; }
   /// With keys, that is known only after `close`.
   bool target_reached() const;
   /// Whether every tree that has results has met the target.
   bool has_met_all_targets() const { return targets_met_ > 0 && targets_met_ == accounts_.size(); }
   /// Whether it comes after its tree's target was met, or after 100 failures at the start of a key's.
-  bool is_left_out(Index place) const;
+  bool is_left_out(TaskLeaf leaf) const;
   /// Whether the first 100 tasks have all failed.
   bool is_hopeless() const;
   /// About how many tasks the target will take.
@@ -71,13 +71,13 @@ class RunState {
 
   template <class Change>
   void change_tree(Index number, Change change);
-  Index first_tree() const { return key_index_ == nullptr ? 0 : 1; }
   Account& account(Index number);
-  void record(const Failure& failure, Index place);
+  void record(const Failure& failure, TaskLeaf leaf);
   void take_orders(Index number, Account& own);
   void judge(Index number, Account& own);
   void expect(Account& own, Index count);
-  ErrorTarget::Verdict last_verdict(const Account& own) const;
+  /// A sweep's value lists the values of its keys. A plain run's value is that of its only key.
+  Value value_of_run(List values) const;
 
   FoldSpec fold_;
   Checkpoints checkpoints_;
@@ -85,12 +85,12 @@ class RunState {
   bool drops_hopeless_;
   Index least_results_;
   std::optional<ErrorTarget> target_;
-  KeyIndex* key_index_;
+  KeyIndex& key_index_;
   /// From the first tree on.
   std::deque<Account> accounts_;
 
   Index done_ = 0;
-  std::map<Index, Failure> failures_;
+  std::map<TaskLeaf, Failure> failures_;
   Index early_failures_ = 0;
   Index targets_met_ = 0;
   Index expectations_ = 0;

@@ -29,11 +29,8 @@ std::string shown(const TaskSample& sample, const TaskSample& other) {
 
 SpotCheck::SpotCheck(const RunContext& run) : run_(run), samples_(run.journal->samples()) {
   // A result that was rejected for its shape, or was not saved in time, is not among the stored work.
-  std::erase_if(samples_, [&](const TaskSample& sample) {
-    const std::vector<Range>& finished = run.journal->finished();
-    const auto next = std::ranges::upper_bound(finished, sample.place, {}, &Range::hi);
-    return next == finished.end() || !next->contains(sample.place);
-  });
+  std::erase_if(samples_,
+                [&](const TaskSample& sample) { return !covers(run.journal->finished(), sample.leaf); });
   is_unsaved_ = samples_.size() != run.journal->samples().size();
   std::ranges::sort(samples_, {}, &TaskSample::nanoseconds);
 }
@@ -135,7 +132,7 @@ SpotCheck::Rerun SpotCheck::rerun(const TaskSample& recorded) {
   run_.pool.stop(job, Coordinator::Running::kill);
   if (outcome.sample) {
     run_.watch->note_result();
-    outcome.sample->place = recorded.place;
+    outcome.sample->leaf = recorded.leaf;
     outcome.sample->task = recorded.task;
     outcome.sample->item = recorded.item;
   }
@@ -168,13 +165,11 @@ SpotCheck::Rerun SpotCheck::await(Inbox& inbox) {
   }
 }
 
-void SpotCheck::record(Index turn, const Value& sample) {
+void SpotCheck::record(KeyIndex::Entry entry, const Value& sample) {
   TaskSample added = read_sample(sample, run_.spec.fold.kind);
-  const KeyIndex::Entry entry =
-      run_.key_index == nullptr ? KeyIndex::Entry{turn, turn} : run_.key_index->at(turn);
-  added.place = entry.place;
+  added.leaf = entry.leaf;
   added.task = entry.task;
-  added.item = run_.key_index == nullptr ? entry.task : run_.key_index->item_of(entry.task);
+  added.item = run_.key_index.item_of(entry.task);
   samples_.push_back(added);
   is_unsaved_ = true;
   if (samples_.size() <= max_samples) return;

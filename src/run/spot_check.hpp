@@ -23,7 +23,7 @@ class SpotCheck {
 
   // On the collector's thread.
   /// Takes a `SideResult::sample`.
-  void record(Index turn, const Value& sample);
+  void record(KeyIndex::Entry entry, const Value& sample);
   /// All the samples, if the journal's are out of date.
   std::optional<std::vector<TaskSample>> take_unsaved();
 

@@ -30,10 +30,8 @@ RunSnapshot StatusWriter::snapshot(const Progress& progress) {
 void StatusWriter::post_value(Value value, Index count, const RunReport& report) const {
   const FoldSpec& fold = run_.spec.fold;
   if (fold.kind == FoldKind::none || fold.kind == FoldKind::custom) return;
-  write_preview(run_.journal->folder(),
-                {fold.name(), std::move(value), count,
-                 run_.key_index == nullptr ? std::nullopt : std::optional(run_.key_index->names()),
-                 report.annotation, report.history, run_.spec.key_name});
+  write_preview(run_.journal->folder(), {fold.name(), std::move(value), count, run_.key_index.names(),
+                                         report.annotation, report.history, run_.spec.key_name});
 }
 
 void StatusWriter::post(const Progress& progress, const RunReport& report) {

@@ -176,11 +176,12 @@ TEST_F(Damaging, DamageToTheIdentityIsRefusedEvenWithForce) {
 }
 
 TEST_F(Damaging, ADamagedSampleIsSetAside) {
-  Journal(folder, identity).commit({.samples = {{{.place = 1, .digest = 7}, {.place = 2, .digest = 8}}}});
+  Journal(folder, identity)
+      .commit({.samples = {{{.leaf = TaskLeaf{1}, .digest = 7}, {.leaf = TaskLeaf{2}, .digest = 8}}}});
   edit("UPDATE samples SET digest = 9 WHERE place = 1");
   const Journal journal(folder, identity);
   EXPECT_THAT(journal.warnings(), ElementsAre(HasSubstr("spot check fails its checksum")));
-  EXPECT_THAT(journal.samples(), ElementsAre(testing::Field(&TaskSample::place, 2)));
+  EXPECT_THAT(journal.samples(), ElementsAre(testing::Field(&TaskSample::leaf, TaskLeaf{2})));
 }
 
 TEST_F(Damaging, ANewerVersionIsRefusedByName) {

@@ -144,10 +144,11 @@ TEST_F(Storing, VersionOneAcceptsNewFieldsOnceAndThenKeepsSamples) {
   identity.fingerprint[1] = {"the package numpy", "2.0", true, true};
   EXPECT_THROW(Journal(folder, identity), RunMismatch);
   identity.fingerprint.insert(identity.fingerprint.begin() + 1, stored);
-  Journal(folder, identity).commit({.samples = {{{.place = 3, .digest = 77, .result = "1.5"}}}});
+  Journal(folder, identity).commit({.samples = {{{.leaf = TaskLeaf{3}, .digest = 77, .result = "1.5"}}}});
   const std::vector<TaskSample> samples = Journal(folder, identity).samples();
   ASSERT_EQ(samples.size(), 1U);
-  EXPECT_EQ(std::tie(samples[0].place, samples[0].digest, samples[0].result), std::tuple(3U, 77U, "1.5"));
+  EXPECT_EQ(std::tie(samples[0].leaf, samples[0].digest, samples[0].result),
+            std::tuple(TaskLeaf{3}, 77U, "1.5"));
   identity.fingerprint.pop_back();
   EXPECT_THAT(message_of<RunMismatch>([this] { Journal(folder, identity); }),
               HasSubstr("numpy ('2.0') is gone"));

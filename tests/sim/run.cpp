@@ -84,7 +84,7 @@ void SimulatedRun::tend() {
                           [&](const FoldNode& node) { take(node, false); },
                           [&](const protocol::Failed& failed) {
                             count({failed.failure.index, failed.failure.index + 1});
-                            run_state_.add(failed.failure, failed.failure.index);
+                            run_state_.add(failed.failure, TaskLeaf{failed.failure.index});
                           },
                           [](const protocol::SideResult&) { require(false, "no task leaves a note"); },
                           [&](const Ended& ended) {

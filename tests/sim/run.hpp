@@ -30,7 +30,8 @@ class SimulatedRun {
   ClusterScheduler& board_;
   Study& study_;
   std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
-  RunState run_state_{study_.spec, nullptr};
+  KeyIndex key_index_{false};
+  RunState run_state_{study_.spec, key_index_};
   Line to_disk_{world_, coordinator_, 100ms};
   JobId job_;
   ItemBlock block_;

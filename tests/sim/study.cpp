@@ -93,10 +93,11 @@ Bytes Study::serial_fold(Range range, const RangeSet& included) const {
 // Where a run with these failures would stop, were its tasks to end in order.
 Index Study::serial_count(const RunState& run_state) const {
   if (!spec.until_stderr) return count;
-  RunState serial(spec, nullptr);
+  KeyIndex key_index(false);
+  RunState serial(spec, key_index);
   for (Index index = 0; index < count; ++index) {
-    run_state.failures().contains(index)
-        ? serial.add(Failure{index}, index)
+    run_state.failures().contains(TaskLeaf{index})
+        ? serial.add(Failure{index}, TaskLeaf{index})
         : serial.add(FoldNode{{index, index + 1}, Blob::own(lift(index))}, false);
     if (serial.target_reached()) return index + 1;
   }
@@ -132,9 +133,9 @@ void Study::check(RunState& run_state, const RangeSet& counted, bool halted) con
   }
   RangeSet included = counted;
   included.remove({wanted, max_tasks});
-  for (const auto& [index, failure] : run_state.failures()) {
+  for (const auto& [leaf, failure] : run_state.failures()) {
     check_failure(failure, halted);
-    included.remove({index, index + 1});
+    included.remove({id_of(leaf), id_of(leaf + 1)});
   }
   for (const auto& [index, fate] : fates_)
     require(!included.contains(index) || (fate != Fate::fails && fate < Fate::crashes),
