@@ -106,8 +106,7 @@ class Caller final : public ItemSource, public RunObserver {
   }
 
   void report(const Progress& progress) const {
-    if (callback_.is_none()) return;
-    report_progress(callback_, progress);
+    if (!callback_.is_none()) report_progress(callback_, progress);
   }
 
   nb::object collect(const RunReport& run, nb::list& failures) {

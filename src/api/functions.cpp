@@ -70,16 +70,15 @@ class FunctionProgram final : public Program {
 
 class ForkedFunctions final : public Workload {
  public:
-  explicit ForkedFunctions(const ErasedRun& run) : task_(run.task.function), merge_(run.merge.function) {}
+  explicit ForkedFunctions(const ErasedRun& run)
+      : program_(run.task.function, run.merge.function, current_directory()) {}
 
   std::unique_ptr<Program> load(const Value& /*definition*/) override {
-    return std::make_unique<FunctionProgram>(task_, merge_, directory_);
+    return std::make_unique<FunctionProgram>(program_);
   }
 
  private:
-  ErasedFunction task_;
-  ErasedFunction merge_;
-  std::string directory_ = current_directory();
+  FunctionProgram program_;
 };
 
 class NamedFunctions final : public Workload {

@@ -32,10 +32,11 @@ void throw_damaged(const std::string& path, std::string_view cause) {
                   path, cause));
 }
 
-void Database::Close::operator()(sqlite3* connection) const { sqlite3_close(connection); }
-
 Database::Database(std::string path, Lease& lease)
-    : path_(std::move(path)), lease_(lease), vfs_(std::make_unique<FencedVfs>(lease)) {
+    : path_(std::move(path)),
+      lease_(lease),
+      vfs_(std::make_unique<FencedVfs>(lease)),
+      connection_(nullptr, sqlite3_close) {
   if (path_.size() > longest_path) {
     throw JournalError(
         fmt::format("the path {} is longer than the {} bytes that SQLite takes: choose another run folder",

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "fanfold/bytes.hpp"
 
@@ -17,6 +18,17 @@ class Lease;
 
 /// Throws `JournalError` with the path, the cause and what to do.
 [[noreturn]] void throw_damaged(const std::string& path, std::string_view cause);
+
+/// The damaged rows of one table, which a run can do without.
+struct Damage {
+  struct Row {
+    std::uint64_t key = 0;
+    /// What is wrong, and what that costs.
+    std::string warning;
+  };
+  const char* table;
+  std::vector<Row> rows;
+};
 
 /// A SQLite file that a lease guards in place of locks. Errors are `JournalError`.
 class Database {
@@ -33,16 +45,13 @@ class Database {
 
  private:
   friend class Statement;
-  struct Close {
-    void operator()(sqlite3* connection) const;
-  };
 
   void check(int result);
 
   std::string path_;
   Lease& lease_;
   std::unique_ptr<FencedVfs> vfs_;
-  std::unique_ptr<sqlite3, Close> connection_;
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
 };
 
 /// A prepared statement. Its parameters are 64-bit numbers and byte strings.

@@ -6,20 +6,13 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 
 #include "base/files.hpp"
 #include "base/text.hpp"
 
 namespace fanfold::detail {
-namespace {
-
-bool is_folder(const std::string& path) {
-  struct stat status {};
-  return ::stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-}  // namespace
 
 std::string make_run_folder(const std::string& path) {
   if (path.empty() || path.find('\0') != std::string::npos) {
@@ -40,11 +33,12 @@ std::string make_run_folder(const std::string& path) {
 }
 
 void make_folder(const std::string& path) {
-  if (is_folder(path)) return;
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) return;
   if (::mkdir(path.c_str(), 0777) == 0) return sync_folder(path + "/..");
   const int cause = errno;
   if (cause != EEXIST) throw_errno("make the folder " + path, cause);
-  if (!is_folder(path)) throw Error(fmt::format("{} is not a folder", path));
+  if (!std::filesystem::is_directory(path, ignored)) throw Error(fmt::format("{} is not a folder", path));
 }
 
 bool path_exists(const std::string& path) {

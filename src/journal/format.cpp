@@ -62,17 +62,6 @@ Header read_header(const std::string& path) {
   return header;
 }
 
-void check_tables(Database& database) {
-  // The statistics that ANALYZE leaves do no harm.
-  Statement stored(database,
-                   "SELECT sql FROM sqlite_master WHERE name NOT GLOB 'sqlite_stat?' ORDER BY name");
-  bool same = true;
-  const std::size_t count = stored_format(database) == 1 ? tables_in_format_1 : tables.size();
-  for (const char* table : std::span(tables).first(count))
-    same = same && stored.next() && stored.bytes(0) == table;
-  if (!same || stored.next()) throw_damaged(database.path(), "its tables are not those of its format");
-}
-
 }  // namespace
 
 void create_tables(Database& database) {
@@ -108,7 +97,15 @@ void check_header(const std::string& path) {
 }
 
 void check_structure(Database& database) {
-  check_tables(database);
+  // The statistics that ANALYZE leaves do no harm.
+  Statement stored(database,
+                   "SELECT sql FROM sqlite_master WHERE name NOT GLOB 'sqlite_stat?' ORDER BY name");
+  bool same = true;
+  const std::size_t count = stored_format(database) == 1 ? tables_in_format_1 : tables.size();
+  for (const char* table : std::span(tables).first(count))
+    same = same && stored.next() && stored.bytes(0) == table;
+  if (!same || stored.next()) throw_damaged(database.path(), "its tables are not those of its format");
+
   Statement check(database, "PRAGMA quick_check(1)");
   const std::string_view verdict = check.next() ? check.bytes(0) : "no verdict";
   if (verdict == "ok") return;

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <csignal>
+#include <filesystem>
 #include <vector>
 
 #include "base/files.hpp"
@@ -45,9 +45,8 @@ Number number_or_zero(std::string_view word) {
 }
 
 std::string link_target(const char* path) {
-  std::array<char, 64> target{};
-  const ssize_t size = ::readlink(path, target.data(), target.size());
-  return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+  std::error_code unreadable;
+  return std::filesystem::read_symlink(path, unreadable);
 }
 
 /// The process-wide signal stays pending to the end, while a thread's own is cleared before it starts to

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include <algorithm>
+#include <array>
 #include <cstdio>
 
 #include "base/files.hpp"
@@ -66,10 +66,8 @@ struct Journal::State {
         database(find_or_create_journal(folder, identity, lease), lease),
         record(checked_record(database)),
         files(folder),
-        mark_table(database, record.salt),
-        piece_table(database, files, record.salt),
-        failure_table(database, record.salt),
-        sample_table(database, record.salt) {
+        task_tables(database, record.salt),
+        piece_table(database, files, record.salt) {
     accept(check_same_run(folder, record, identity, warnings));
     opening_annotation = record.annotation;
     verify_and_repair();
@@ -78,8 +76,7 @@ struct Journal::State {
   void accept(std::vector<FingerprintField> fingerprint);
   void mark_outputs(const std::vector<std::string>& names);
   void verify_and_repair();
-  template <class Rows>
-  void discard(Rows& table, const Damage& damage);
+  void discard(const Damage& damage);
 
   void require_owner() const;
   std::optional<Index> check(const JournalUpdate& update) const;
@@ -96,10 +93,8 @@ struct Journal::State {
   bool knows_outputs = false;
   bool began_in_format_1 = false;
   ValueFiles files;
-  MarkTable mark_table;
+  TaskTables task_tables;
   PieceTable piece_table;
-  FailureTable failure_table;
-  SampleTable sample_table;
   /// The count of the last stored mark.
   std::optional<Index> covered;
 
@@ -135,39 +130,39 @@ void Journal::State::mark_outputs(const std::vector<std::string>& names) {
 }
 
 void Journal::State::verify_and_repair() {
-  Damage bad_marks;
-  Damage bad_pieces;
-  Damage bad_failures;
-  Damage bad_samples;
-  marks = mark_table.verify(bad_marks);
+  Damage bad_marks{"marks"};
+  Damage bad_pieces{"pieces"};
+  Damage bad_failures{"failures"};
+  Damage bad_samples{"samples"};
+  marks = task_tables.verify_marks(bad_marks);
   if (!marks.empty()) covered = marks.back().count;
-  const bool is_last_mark_lost = !bad_marks.empty() && bad_marks.back().key > covered.value_or(0);
+  const bool is_last_mark_lost = !bad_marks.rows.empty() && bad_marks.rows.back().key > covered.value_or(0);
   PieceTable::ValidPieces valid = piece_table.verify(covered.value_or(0), is_last_mark_lost, bad_pieces);
   finished = std::move(valid.ranges);
-  failure_table.verify(bad_failures);
-  if (!record.is_format_1) samples = sample_table.verify(bad_samples);
+  task_tables.verify_failures(bad_failures);
+  if (!record.is_format_1) samples = task_tables.verify_samples(bad_samples);
 
   lease.confirm();
   // They must go now: a later mark would vouch for pieces that came from unknown items.
-  if (!bad_marks.empty() || !bad_pieces.empty() || !bad_failures.empty() || !bad_samples.empty()) {
+  const std::array damage{&bad_marks, &bad_pieces, &bad_failures, &bad_samples};
+  if (std::ranges::any_of(damage, [](const Damage* each) { return !each->rows.empty(); })) {
     database.transact([&] {
-      discard(mark_table, bad_marks);
-      discard(piece_table, bad_pieces);
-      discard(failure_table, bad_failures);
-      discard(sample_table, bad_samples);
+      for (const Damage* each : damage) discard(*each);
     });
   }
   files.remove_all_but(std::move(valid.files));
 }
 
-template <class Rows>
-void Journal::State::discard(Rows& table, const Damage& damage) {
-  for (const DamagedRow& row : damage) table.erase(row.key);
-  const std::size_t shown = std::min(damage.size(), max_warnings_per_table);
-  for (const DamagedRow& row : std::span(damage).first(shown)) {
+void Journal::State::discard(const Damage& damage) {
+  const auto& [table, rows] = damage;
+  if (rows.empty()) return;
+  Statement erase(database, fmt::format("DELETE FROM {} WHERE rowid = ?", table).c_str());
+  for (const Damage::Row& row : rows) erase.run(row.key);
+  const std::size_t shown = std::min(rows.size(), max_warnings_per_table);
+  for (const Damage::Row& row : std::span(rows).first(shown)) {
     warnings.push_back(fmt::format("damage in the journal {}: {}", database.path(), row.warning));
   }
-  if (shown < damage.size()) warnings.back() += fmt::format(" (and {} more like it)", damage.size() - shown);
+  if (shown < rows.size()) warnings.back() += fmt::format(" (and {} more like it)", rows.size() - shown);
 }
 
 void Journal::State::require_owner() const {
@@ -223,15 +218,15 @@ void Journal::State::apply(const JournalUpdate& update, FileChanges& changes) {
     write_run_record(database, {record.salt, record.seed, record.fingerprint,
                                 update.annotation.value_or(record.annotation)});
   }
-  if (update.forgets_failures) failure_table.erase_within({0, INT64_MAX});
-  for (const InputMark& mark : update.marks) mark_table.add(mark);
+  if (update.forgets_failures) task_tables.erase_failures({0, INT64_MAX});
+  for (const InputMark& mark : update.marks) task_tables.add(mark);
   for (const Range& range : update.dropped) piece_table.erase_within(range, changes);
   for (const Piece& piece : update.pieces) {
     piece_table.put(piece, changes);
-    failure_table.erase_within(piece.range);
+    task_tables.erase_failures(piece.range);
   }
-  for (const Failure& failure : update.failures) failure_table.put(failure);
-  if (update.samples) sample_table.replace_all(*update.samples);
+  for (const Failure& failure : update.failures) task_tables.put(failure);
+  if (update.samples) task_tables.replace_samples(*update.samples);
   if (!changes.made.empty()) files.sync_names();
 }
 
@@ -260,7 +255,7 @@ Packet Journal::load(Range range) {
 }
 
 std::vector<Failure> Journal::load_failures() {
-  return with_journal_errors([&] { return state_->failure_table.all(); });
+  return with_journal_errors([&] { return state_->task_tables.load_failures(); });
 }
 
 void Journal::commit(const JournalUpdate& update) {

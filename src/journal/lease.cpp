@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <charconv>
 #include <ctime>
 
 #include "base/hash.hpp"
@@ -45,8 +44,7 @@ std::string path_of(const std::string& folder, std::uint64_t generation) {
 
 /// 0 for a name that is not a lease's.
 std::uint64_t generation_of(const std::string& name) {
-  std::uint64_t generation = 0;
-  std::from_chars(name.data(), name.data() + name.size(), generation);
+  const std::uint64_t generation = parse_number<std::uint64_t>(name).value_or(0);
   return name == std::to_string(generation) ? generation : 0;
 }
 

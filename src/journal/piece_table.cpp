@@ -85,11 +85,8 @@ PieceTable::PieceTable(Database& database, const ValueFiles& files, std::uint64_
       insert_(database, "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?)") {}
 
 std::string PieceTable::fault_of(const Row& row) const {
-  if (row.file != 0) return fault_of_file(row);
-  return chain(row.seed(salt_), row.content) == row.checksum ? "" : "the row fails its checksum";
-}
-
-std::string PieceTable::fault_of_file(const Row& row) const {
+  if (row.file == 0)
+    return chain(row.seed(salt_), row.content) == row.checksum ? "" : "the row fails its checksum";
   const std::string path = files_.path_of(row.file);
   const std::optional<Blob> content = files_.open(row.file);
   if (!content) return fmt::format("the file {} is missing", path);
@@ -119,7 +116,7 @@ PieceTable::ValidPieces PieceTable::verify(Index covered, bool is_last_mark_lost
       valid.ranges.push_back(row.range());
       if (row.file != 0) valid.files.push_back(row.file);
     } else {
-      damage.push_back(
+      damage.rows.push_back(
           {row.first, fmt::format("the results of {} are computed again: {}", describe(row.range()), fault)});
     }
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "journal/damage.hpp"
 #include "journal/database.hpp"
 #include "journal/journal.hpp"
 #include "journal/value_files.hpp"
@@ -27,7 +26,6 @@ class PieceTable {
   ValidPieces verify(Index covered, bool is_last_mark_lost, Damage& damage);
   Packet load(Range range);
 
-  void erase(std::uint64_t key) { erase_.run(key, key); }
   void erase_within(Range range, FileChanges& changes) { erase_from(range, false, changes); }
   /// Replaces every piece that it overlaps, so that no task is ever stored twice.
   void put(const Piece& piece, FileChanges& changes);
@@ -38,7 +36,6 @@ class PieceTable {
   void erase_from(Range range, bool straddlers_too, FileChanges& changes);
   /// Empty for a sound row.
   std::string fault_of(const Row& row) const;
-  std::string fault_of_file(const Row& row) const;
 
   Database& database_;
   const ValueFiles& files_;

@@ -1,61 +1,36 @@
 #pragma once
 
-#include "journal/damage.hpp"
 #include "journal/database.hpp"
 #include "journal/journal.hpp"
 
 namespace fanfold::detail {
 
-/// The table `marks`.
-class MarkTable {
+class TaskTables {
  public:
-  MarkTable(Database& database, std::uint64_t salt);
+  TaskTables(Database& database, std::uint64_t salt);
 
-  /// The sound marks, in order.
-  std::vector<InputMark> verify(Damage& damage);
-  void erase(std::uint64_t key) { erase_.run(key); }
+  // These check every row of a table, and add to `damage` the rows that fail their checksums.
+  /// Returns the valid marks, in order.
+  std::vector<InputMark> verify_marks(Damage& damage);
+  void verify_failures(Damage& damage);
+  /// Returns the valid samples.
+  std::vector<TaskSample> verify_samples(Damage& damage);
+
+  std::vector<Failure> load_failures();
   void add(const InputMark& mark);
-
- private:
-  std::uint64_t salt_;
-  Statement all_;
-  Statement erase_;
-  Statement insert_;
-};
-
-/// The table `failures`. A failure is stored under its task's place.
-class FailureTable {
- public:
-  FailureTable(Database& database, std::uint64_t salt);
-
-  void verify(Damage& damage);
-  std::vector<Failure> all();
-  void erase(std::uint64_t key) { erase_.run(key, key); }
-  void erase_within(Range range) { erase_.run(range.lo, range.hi - 1); }
   void put(const Failure& failure);
-
- private:
-  std::uint64_t salt_;
-  Statement all_;
-  Statement erase_;
-  Statement insert_;
-};
-
-/// The table `samples`. Format 1 lacks it, so no statement is prepared before it is needed.
-class SampleTable {
- public:
-  SampleTable(Database& database, std::uint64_t salt) : database_(database), salt_(salt) {}
-
-  /// The sound samples.
-  std::vector<TaskSample> verify(Damage& damage);
-  void erase(std::uint64_t key) { Statement(database_, "DELETE FROM samples WHERE place = ?").run(key); }
-  void replace_all(const std::vector<TaskSample>& samples);
+  void erase_failures(Range leaves) { erase_failures_.run(leaves.lo, leaves.hi - 1); }
+  void replace_samples(const std::vector<TaskSample>& samples);
 
  private:
   std::uint64_t checksum_of(const TaskSample& sample) const;
 
   Database& database_;
   std::uint64_t salt_;
+  // Format 1 lacks the table `samples`, so statements on that table cannot be prepared in advance.
+  Statement insert_mark_;
+  Statement erase_failures_;
+  Statement insert_failure_;
 };
 
 }  // namespace fanfold::detail

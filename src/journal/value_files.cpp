@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/files.hpp"
 #include "base/hash.hpp"
@@ -63,8 +62,7 @@ void ValueFiles::remove(const std::vector<std::uint64_t>& names) const {
 void ValueFiles::remove_all_but(std::vector<std::uint64_t> kept) const {
   std::ranges::sort(kept);
   for (const std::string& entry : names_in(folder_)) {
-    std::uint64_t name = 0;
-    std::from_chars(entry.data(), entry.data() + entry.size(), name, 16);
+    const std::uint64_t name = parse_number<std::uint64_t>(entry.substr(0, 16), 16).value_or(0);
     if (entry == entry_of(name) && !std::ranges::binary_search(kept, name)) ::unlink(path_of(name).c_str());
   }
 }

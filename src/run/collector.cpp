@@ -22,14 +22,6 @@ constexpr std::size_t max_waiting_merges = 1024;
 // At one look. Where tasks are so quick that more wait, they cost little.
 constexpr std::size_t max_withdrawn = 256;
 
-std::string describe(const std::exception_ptr& error) {
-  try {
-    std::rethrow_exception(error);
-  } catch (...) {
-    return describe_current_exception();
-  }
-}
-
 }  // namespace
 
 Collector::Collector(const RunContext& run, std::optional<Index> total)
@@ -108,7 +100,8 @@ void Collector::attempt(Step step) {
   try {
     step();
   } catch (...) {
-    if (!error_) error_ = std::current_exception();
+    if (!error_)
+      std::tie(error_, error_text_) = std::pair(std::current_exception(), describe_current_exception());
     run_.pool.stop(run_.job, Running::kill);
   }
 }
@@ -129,7 +122,7 @@ void Collector::collect() {
   merges_.close();
   attempt([this] { publish(true); });
   if (run_.journal != nullptr)
-    attempt([this] { status_writer_.post_last(progress(), report_, error_ ? describe(error_) : ""); });
+    attempt([this] { status_writer_.post_last(progress(), report_, error_text_); });
 
   const std::lock_guard lock(mutex_);
   report_.progress = progress_;
@@ -166,9 +159,8 @@ void Collector::handle(Outcome outcome) {
   }
   if (of_task) {
     if (const auto* results = std::get_if<Results>(&outcome.content))
-      status_writer_.count(outcome.worker, results->range.size());
-    if (const auto* node = std::get_if<FoldNode>(&outcome.content))
-      status_writer_.count(outcome.worker, node->range.size());
+      on_success(results->range, outcome.worker);
+    if (const auto* node = std::get_if<FoldNode>(&outcome.content)) on_success(node->range, outcome.worker);
     std::visit(Overloaded{[](Ended& /*handled*/) {}, [this](auto& content) { take(content); }},
                outcome.content);
   } else {
@@ -179,8 +171,6 @@ void Collector::handle(Outcome outcome) {
 
 // With keys, each result is the state of one task.
 void Collector::take(Results& results) {
-  if (run_.watch != nullptr) run_.watch->note_result();
-  keep_folders(results.range);
   if (run_.spec.fold.kind == FoldKind::none) {
     add(results, false);
     follow_run_state();
@@ -197,9 +187,7 @@ void Collector::take(Results& results) {
 }
 
 void Collector::take(FoldNode& node) {
-  if (run_.watch != nullptr) run_.watch->note_result();
   const Range range = node.range;
-  keep_folders(range);
   run_state_.add(std::move(node), false);
   follow_run_state();
   restore_through(TaskLeaf{range.hi});
@@ -233,7 +221,9 @@ void Collector::add(const Results& results, bool resumed) {
 }
 
 // Before the run state hears of them, so that no journal holds a task that lacks its folder.
-void Collector::keep_folders(Range pool_indices) {
+void Collector::on_success(Range pool_indices, std::uint64_t worker) {
+  status_writer_.count(worker, pool_indices.size());
+  if (run_.watch != nullptr) run_.watch->note_result();
   const auto end = folders_.lower_bound(PoolIndex{pool_indices.hi});
   for (auto next = folders_.lower_bound(PoolIndex{pool_indices.lo}); next != end; next = folders_.erase(next))
     run_.folders->keep(run_.key_index.at(next->first).task, next->second);

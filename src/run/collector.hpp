@@ -45,7 +45,7 @@ class Collector {
   void take(protocol::Failed& failed);
   void take(protocol::SideResult& side_result);
   void add(const Results& results, bool resumed);
-  void keep_folders(Range pool_indices);
+  void on_success(Range pool_indices, std::uint64_t worker);
   void follow_run_state();
   void drop_left_out();
   void restore(Range piece);
@@ -66,6 +66,7 @@ class Collector {
   RunReport report_;
   std::optional<StopReason> stop_reason_;
   std::exception_ptr error_;
+  std::string error_text_;
   std::optional<std::string> warning_;
   bool tasks_ended_ = false;
 

@@ -11,11 +11,7 @@ constexpr std::size_t journaled_lookahead_bytes = 20U << 20U;
 
 class PlainFeeder final : public Feeder {
  public:
-  PlainFeeder(const RunContext& run, ItemSource& items)
-      : Feeder(run),
-        items_(items),
-        block_(items.blob_owner()),
-        lookahead_bytes_(run.journal != nullptr && items.size() ? journaled_lookahead_bytes : 0) {}
+  using Feeder::Feeder;
 
   void feed_when_wanted(TimePoint deadline) override {
     const ItemDemand item_demand = run_.pool.wait_for_item_demand(run_.job, lookahead_bytes_, deadline);
@@ -66,13 +62,11 @@ class PlainFeeder final : public Feeder {
     return next_piece_ < pieces.size() ? pieces[next_piece_] : Range{max_tasks, max_tasks};
   }
 
-  ItemSource& items_;
-  ItemBlock block_;
-  std::size_t lookahead_bytes_;
+  const std::size_t lookahead_bytes_ =
+      run_.journal != nullptr && items_.size() ? journaled_lookahead_bytes : 0;
   /// The whole input, if it is repeated.
   std::vector<Packet> held_;
   std::vector<std::uint64_t> held_digests_;
-  Index drawn_ = 0;
   std::size_t next_piece_ = 0;
 };
 

@@ -7,7 +7,7 @@ namespace fanfold::detail {
 /// Draws a run's items, on the caller's thread, and gives the pool those that the journal does not hold.
 class Feeder {
  public:
-  explicit Feeder(const RunContext& run) : run_(run) {}
+  Feeder(const RunContext& run, ItemSource& items) : run_(run), items_(items), block_(items.blob_owner()) {}
   Feeder(const Feeder&) = delete;
   Feeder& operator=(const Feeder&) = delete;
   virtual ~Feeder() { run_.pool.stop(run_.job, Coordinator::Running::kill); }
@@ -23,6 +23,9 @@ class Feeder {
   static constexpr std::size_t max_items_per_block = 8192;
 
   const RunContext& run_;
+  ItemSource& items_;
+  ItemBlock block_;
+  Index drawn_ = 0;
   bool is_done_ = false;
   std::optional<Index> total_;
 };

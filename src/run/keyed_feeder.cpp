@@ -12,12 +12,7 @@ constexpr std::size_t max_passed_over = 1U << 16U;
 /// Holds items back until the pool wants them, since by then their keys may have met the target.
 class KeyedFeeder final : public Feeder {
  public:
-  KeyedFeeder(const RunContext& run, ItemSource& items)
-      : Feeder(run),
-        key_index_(run.key_index),
-        items_(items),
-        block_(items.blob_owner()),
-        repeats_(run.spec.repeat > 1) {}
+  using Feeder::Feeder;
 
   void draw_block() override {
     block_.reset(max_items_per_block, run_.input != nullptr);
@@ -87,13 +82,10 @@ class KeyedFeeder final : public Feeder {
     run_.pool.push(run_.job, pool_indices, block_, pool_indices.lo);
   }
 
-  KeyIndex& key_index_;
-  ItemSource& items_;
-  ItemBlock block_;
-  const bool repeats_;
+  KeyIndex& key_index_ = run_.key_index;
+  const bool repeats_ = run_.spec.repeat > 1;
   /// A repeated item goes to the back again, as its next task.
   std::deque<Waiting> waiting_;
-  Index drawn_ = 0;
   std::size_t portion_ = 1;
   bool was_full_ = false;
 };

@@ -22,19 +22,17 @@ Checkpoints checkpoints_of(const RunSpec& spec) {
 }
 
 RunState::RunState(const RunSpec& spec, KeyIndex& key_index)
-    : fold_(spec.fold),
+    : spec_(spec),
       checkpoints_(checkpoints_of(spec)),
       journaled_(!spec.run_dir.empty()),
-      drops_hopeless_(key_index.is_sweep() && spec.halt.if_hopeless),
-      least_results_(static_cast<Index>(spec.min_tasks)),
       key_index_(key_index) {
   if (spec.until_stderr) target_.emplace(*spec.until_stderr);
-  if (!key_index.is_sweep() && fold_.kind != FoldKind::none) account(0);
+  if (!key_index.is_sweep() && spec_.fold.kind != FoldKind::none) account(0);
 }
 
 RunState::Account& RunState::account(Index number) {
   while (accounts_.size() + key_index_.first_tree() <= number)
-    accounts_.push_back({{fold_, checkpoints_, journaled_}});
+    accounts_.push_back({{spec_.fold, checkpoints_, journaled_}});
   return accounts_[number - key_index_.first_tree()];
 }
 
@@ -70,7 +68,7 @@ void RunState::add(FoldNode node, bool resumed) {
 
 void RunState::add(const Failure& failure, TaskLeaf leaf) {
   record(failure, leaf);
-  if (fold_.kind != FoldKind::none)
+  if (spec_.fold.kind != FoldKind::none)
     change_tree(tree_of(leaf), [leaf](FoldTree& tree) { tree.leave_out(position_of(leaf)); });
 }
 
@@ -85,7 +83,7 @@ void RunState::record(const Failure& failure, TaskLeaf leaf) {
   failures_.emplace(leaf, failure);
   if (failure.index < hopeless_count) ++early_failures_;
   if (journaled_) unsaved_.failures.emplace_back(failure).index = id_of(leaf);
-  if (!drops_hopeless_ || position_of(leaf) >= hopeless_count) return;
+  if (!key_index_.is_sweep() || !spec_.halt.if_hopeless || position_of(leaf) >= hopeless_count) return;
   Account& own = account(tree_of(leaf));
   if (++own.early_failures < hopeless_count) return;
   own.stop_count = hopeless_count;
@@ -126,7 +124,8 @@ void RunState::judge(Index number, Account& own) {
     if (!count) return;
     const Bytes state = own.tree.fold_to_checkpoint();
     // Failed tasks fill the prefix, but say nothing of the error.
-    const bool has_enough = !state.empty() && StateView(state.data()).header().count >= least_results_;
+    const bool has_enough =
+        !state.empty() && StateView(state.data()).header().count >= static_cast<Index>(spec_.min_tasks);
     const ErrorTarget::Verdict verdict =
         has_enough && target_ ? target_->judge(state.view()) : ErrorTarget::Verdict{};
     if (verdict.met) {
@@ -172,13 +171,13 @@ JournalUpdate RunState::take_unsaved() {
 }
 
 std::optional<Estimate> RunState::estimate() const {
-  if (fold_.kind == FoldKind::custom || fold_.kind == FoldKind::histogram) return std::nullopt;
+  if (spec_.fold.kind == FoldKind::custom || spec_.fold.kind == FoldKind::histogram) return std::nullopt;
   std::optional<Estimate> worst;
   try {
     for (const Account& own : accounts_) {
       const Bytes state = own.tree.preview();
       const std::optional<Estimate> each =
-          state.empty() ? std::nullopt : estimate_of(state.view(), fold_.kind == FoldKind::mean);
+          state.empty() ? std::nullopt : estimate_of(state.view(), spec_.fold.kind == FoldKind::mean);
       if (each && (!worst || each->standard_error >= worst->standard_error)) worst = each;
     }
   } catch (const FoldFailed&) {
@@ -188,12 +187,12 @@ std::optional<Estimate> RunState::estimate() const {
 }
 
 Value RunState::preview() const {
-  if (fold_.kind == FoldKind::custom || accounts_.empty()) return {};
+  if (spec_.fold.kind == FoldKind::custom || accounts_.empty()) return {};
   List values;
   try {
     for (const Account& own : accounts_) {
       Bytes state = own.tree.preview();
-      values.items.push_back(state.empty() ? Value() : BuiltinFold(fold_).finish(std::move(state)));
+      values.items.push_back(state.empty() ? Value() : BuiltinFold(spec_.fold).finish(std::move(state)));
     }
   } catch (const FoldFailed&) {
     return {};

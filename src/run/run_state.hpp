@@ -79,11 +79,9 @@ class RunState {
   /// A sweep's value lists the values of its keys. A plain run's value is that of its only key.
   Value value_of_run(List values) const;
 
-  FoldSpec fold_;
+  const RunSpec& spec_;
   Checkpoints checkpoints_;
   bool journaled_;
-  bool drops_hopeless_;
-  Index least_results_;
   std::optional<ErrorTarget> target_;
   KeyIndex& key_index_;
   /// From the first tree on.
