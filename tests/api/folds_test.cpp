@@ -53,7 +53,7 @@ TEST(Run, DrawsAnEndlessInputOnlyUntilTheTargetIsMet) {
 }
 
 TEST(UntilStderr, RepeatsExactlyAlsoWhenResumedWithAnotherTarget) {
-  const Folder folder;
+  const TemporaryFolder folder;
   const auto stop_at = [](double target, std::int64_t workers, const std::string& run_dir) {
     RunOptions options = on(workers);
     options.seed = 3;

@@ -52,7 +52,7 @@ TEST(Pool, CarriesLargeValuesByTheirCodecToAFutureThatOutlivesIt) {
 }
 
 TEST(Pool, CancelsOnlyWhatHasNotStarted) {
-  const Folder folder;
+  const TemporaryFolder folder;
   {
     Pool pool({.workers = 1});
     Future<void> running = pool.submit(pass_gate, folder / "first");

@@ -29,7 +29,7 @@ class Resume : public testing::Test {
     return runs;
   }
 
-  Folder folder;
+  TemporaryFolder folder;
   RunOptions options = on(1);
 };
 

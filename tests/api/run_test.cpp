@@ -76,7 +76,7 @@ TEST(Run, KeepsTheLinesThatATaskPrintedBeforeItsCrash) {
 }
 
 TEST(Run, PrintsOnceWhatABufferedCoutHolds) {
-  const Folder folder;
+  const TemporaryFolder folder;
   std::filebuf file;
   file.open(folder / "printed", std::ios::app);
   std::streambuf* const usual = std::cout.rdbuf(&file);
@@ -90,7 +90,7 @@ TEST(Run, PrintsOnceWhatABufferedCoutHolds) {
 }
 
 TEST(Run, AFailedMergeKeepsTheJournal) {
-  const Folder folder;
+  const TemporaryFolder folder;
   RunOptions options = on(2);
   options.run_dir = folder / "run";
   options.spot_check = false;  // another function shows which results are stored
@@ -101,7 +101,7 @@ TEST(Run, AFailedMergeKeepsTheJournal) {
 }
 
 TEST(RunDir, RunsOnlyFailedTasksAgainAndRefusesChanges) {
-  const Folder folder;
+  const TemporaryFolder folder;
   RunOptions options = on(2);
   options.run_dir = folder / "run";
   options.seed = 1;

@@ -30,7 +30,7 @@ const Task regicide("regicide", [](const std::string& path) {
 // The run is interrupted while one task hangs, so it stops with a hole at that place.
 template <class Fold>
 void check_same_bits(const Fold& fold, double (*merge)(double, double), std::mt19937_64& random) {
-  const Folder folder;
+  const TemporaryFolder folder;
   const Index count = 1 + random() % 600;
   const std::set<Index> crashes = {random() % count, random() % count, random() % (2 * count)};
   std::optional<Index> hole;
@@ -79,7 +79,7 @@ TEST(SameBits, ForAnyWorkersCrashesAndResumePoint) {
 }
 
 TEST(SameBits, WhenForkServersAreKilled) {
-  const Folder folder;
+  const TemporaryFolder folder;
   std::vector<std::string> items(400);
   for (const Index index : {0, 77, 399}) items[index] = folder / std::to_string(index);
   Pool pool({.workers = 3});

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "fanfold/fanfold.hpp"
+#include "temporary_folder.hpp"
 
 namespace fanfold {
 
@@ -22,21 +23,6 @@ using Numbers = std::vector<double>;
 using Function = std::function<double(Index)>;
 
 inline constexpr double timeout_seconds = 60;
-
-class Folder {
- public:
-  Folder() {
-    if (::mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot make " + path_);
-  }
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
-  ~Folder() { std::filesystem::remove_all(path_); }
-
-  std::string operator/(const std::string& name) const { return path_ + "/" + name; }
-
- private:
-  std::string path_ = std::filesystem::temp_directory_path() / "fanfold-test-XXXXXX";
-};
 
 /// True for the first process that asks.
 inline bool claim(const std::string& path) {

@@ -20,7 +20,7 @@ TEST(Sweep, EachKeyHasItsOwnValue) {
 }
 
 TEST(Sweep, ATaskHasItsOwnFolderAndDevice) {
-  const Folder parent;
+  const TemporaryFolder parent;
   const std::string folder = parent / "tasks";
   ::setenv("CUDA_VISIBLE_DEVICES", "6", 1);
   run([](Index) { std::ofstream("device") << std::getenv("CUDA_VISIBLE_DEVICES"); }, Indices(3),

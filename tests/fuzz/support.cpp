@@ -2,9 +2,9 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "base/hash.hpp"
 #include "base/text.hpp"
 #include "fuzz/targets.hpp"
+#include "temporary_folder.hpp"
 
 namespace fanfold::detail::fuzz {
 
@@ -32,14 +32,10 @@ Packet packet_of(std::string_view input) {
 }
 
 std::string empty_folder() {
-  namespace fs = std::filesystem;
-  static const struct Scratch {
-    fs::path path = fs::temp_directory_path() / fmt::format("fanfold-fuzz-{:016x}", random_bits());
-    ~Scratch() { fs::remove_all(path); }
-  } scratch;
-  fs::remove_all(scratch.path);
-  fs::create_directory(scratch.path);
-  return scratch.path;
+  static const TemporaryFolder scratch;
+  std::filesystem::remove_all(scratch.path());
+  std::filesystem::create_directory(scratch.path());
+  return scratch.path();
 }
 
 }  // namespace fanfold::detail::fuzz

@@ -14,6 +14,7 @@
 #include "base/text.hpp"
 #include "journal/folder.hpp"
 #include "journal/journal.hpp"
+#include "temporary_folder.hpp"
 
 namespace fanfold::detail {
 
@@ -36,14 +37,9 @@ inline std::string scratch_space() {
 /// A test with a run folder of its own, which does not exist yet.
 class RunFolderTest : public testing::Test {
  protected:
-  RunFolderTest() : root(scratch_space() + "fanfold-test-XXXXXX") {
-    root = std::filesystem::canonical(::mkdtemp(root.data()));
-    folder = root + "/run";
-  }
-  ~RunFolderTest() override { std::filesystem::remove_all(root); }
-
-  std::string root;
-  std::string folder;
+  const TemporaryFolder scratch{scratch_space()};
+  const std::string root = scratch.path();
+  std::string folder = scratch / "run";
   RunIdentity identity{{{"the fold", "mean", false, true}, {"the function", "0123abcd", true, false}}, 42};
 };
 

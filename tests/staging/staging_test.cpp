@@ -10,6 +10,7 @@
 #include "fanfold/error.hpp"
 #include "staging/archive.hpp"
 #include "staging/host_cache.hpp"
+#include "temporary_folder.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -25,10 +26,7 @@ class Staging : public testing::Test {
     fs::current_path(root_ / "home");
     ::setenv("FANFOLD_CACHE", (root_ / "cache").c_str(), 1);
   }
-  void TearDown() override {
-    fs::current_path(before_);
-    fs::remove_all(root_);
-  }
+  void TearDown() override { fs::current_path(before_); }
 
   static void write(const fs::path& path, const std::string& content) {
     fs::create_directories(fs::absolute(path).parent_path());
@@ -63,7 +61,7 @@ class Staging : public testing::Test {
   }
 
   const fs::path before_ = fs::current_path();
-  const fs::path root_ = fs::temp_directory_path() / fmt::format("fanfold-test-{:x}", random_bits());
+  const TemporaryFolder root_;
 };
 
 TEST_F(Staging, AnArchiveKeepsFilesLinksAndModes) {
