@@ -161,9 +161,9 @@ nb::list check_request(nb::handle request) {
 
 std::vector<FingerprintField> fingerprint_of(nb::handle list) {
   std::vector<FingerprintField> fingerprint;
-  for (const nb::handle fields : list) {
-    fingerprint.push_back({nb::cast<std::string>(fields[0]), nb::cast<std::string>(fields[1]),
-                           nb::cast<bool>(fields[2]), nb::cast<bool>(fields[3])});
+  for (const nb::handle field : list) {
+    fingerprint.push_back({nb::cast<std::string>(field[0]), nb::cast<std::string>(field[1]),
+                           nb::cast<bool>(field[2]), nb::cast<bool>(field[3])});
   }
   return fingerprint;
 }

@@ -122,9 +122,9 @@ void Journal::State::accept(std::vector<FingerprintField> fingerprint) {
 
 void Journal::State::mark_outputs(const std::vector<std::string>& names) {
   std::erase_if(record.fingerprint,
-                [](const FingerprintField& each) { return each.name == outputs_unknown; });
-  for (FingerprintField& each : record.fingerprint) {
-    if (std::ranges::find(names, each.name) != names.end()) each = output_field(each.name);
+                [](const FingerprintField& field) { return field.name == outputs_unknown; });
+  for (FingerprintField& field : record.fingerprint) {
+    if (std::ranges::find(names, field.name) != names.end()) field = output_field(field.name);
   }
   record_is_stale = true;
 }

@@ -19,7 +19,7 @@ namespace {
 
 constexpr std::string_view draft_prefix = "draft-";
 constexpr double abandoned_draft_seconds = 3600;
-constexpr Duration longest_death = 5s;
+constexpr Duration exit_timeout = 5s;
 constexpr int max_claims = 100;
 
 double seconds_of(const timespec& time) {
@@ -73,29 +73,27 @@ std::optional<ActiveLease> active_lease_of(const std::string& path, double now) 
   const auto holder = Holder::parse({line.data(), static_cast<std::size_t>(size)});
   const double period =
       holder ? 1e-3 * static_cast<double>(holder->period_ms) : to_seconds(liveness_period());
-  ActiveLease active_lease{holder ? holder->name() : "an unknown process",
-                           holder ? holder->life() : Holder::Life::unknown,
-                           modified_at(file, path) + period - now};
-  const bool lapsed = active_lease.life == Holder::Life::unknown && active_lease.seconds_left < 0;
-  if (lapsed || active_lease.life == Holder::Life::dead) return std::nullopt;
-  return active_lease;
+  ActiveLease lease{holder ? holder->name() : "an unknown process",
+                    holder ? holder->life() : Holder::Life::unknown, modified_at(file, path) + period - now};
+  const bool lapsed = lease.life == Holder::Life::unknown && lease.seconds_left < 0;
+  if (lapsed || lease.life == Holder::Life::dead) return std::nullopt;
+  return lease;
 }
 
-void require_vacant(const std::string& folder, const std::string& title, std::uint64_t generation,
-                    double now) {
-  auto active_lease = active_lease_of(path_of(folder, generation), now);
+void require_free(const std::string& folder, const std::string& title, std::uint64_t generation, double now) {
+  auto lease = active_lease_of(path_of(folder, generation), now);
   // A run that is started right after `kill -9` may find the last one still on its way out.
-  const TimePoint deadline = Clock::now() + longest_death;
-  while (active_lease && active_lease->life == Holder::Life::dying && Clock::now() < deadline) {
+  const TimePoint deadline = Clock::now() + exit_timeout;
+  while (lease && lease->life == Holder::Life::dying && Clock::now() < deadline) {
     std::this_thread::sleep_for(2ms);
-    active_lease = active_lease_of(path_of(folder, generation), now);
+    lease = active_lease_of(path_of(folder, generation), now);
   }
-  if (!active_lease) return;
+  if (!lease) return;
   std::string message = fmt::format("{} is in use by {}: wait for that run, end it, or choose another folder",
-                                    title, active_lease->holder);
-  if (active_lease->life == Holder::Life::unknown) {
-    message += fmt::format(". If that process is dead, the folder is free in {:.0f} s",
-                           active_lease->seconds_left + 0.5);
+                                    title, lease->holder);
+  if (lease->life == Holder::Life::unknown) {
+    message +=
+        fmt::format(". If that process is dead, the folder is free in {:.0f} s", lease->seconds_left + 0.5);
   }
   throw JournalError(message);
 }
@@ -159,7 +157,7 @@ void Lease::acquire(const std::string& draft) {
     if (::futimens(file_.get(), nullptr) != 0) throw_errno(action);
     const double now = modified_at(file_, draft);
     const std::uint64_t latest = latest_generation(folder_);
-    require_vacant(folder_, title_, latest, now);
+    require_free(folder_, title_, latest, now);
     if (claim(draft, latest + 1)) return remove_earlier(folder_, latest + 1, now);
   }
   throw JournalError(fmt::format("{} keeps changing hands: choose a folder for each run", title_));
@@ -226,10 +224,9 @@ void Lease::release() noexcept {
 }
 
 std::optional<std::string> lease_holder(const std::string& folder) {
-  const auto active_lease =
-      active_lease_of(path_of(folder, latest_generation(folder)), seconds_on(CLOCK_REALTIME));
-  if (!active_lease) return std::nullopt;
-  return active_lease->holder;
+  const auto lease = active_lease_of(path_of(folder, latest_generation(folder)), seconds_on(CLOCK_REALTIME));
+  if (!lease) return std::nullopt;
+  return lease->holder;
 }
 
 }  // namespace fanfold::detail

@@ -53,12 +53,12 @@ class Comparison {
  public:
   Comparison(const RunRecord& stored, const RunIdentity& given)
       : accepted(given.fingerprint), stored_(stored) {
-    for (const FingerprintField& each : given.fingerprint) given_.emplace(each.name, &each);
-    for (const FingerprintField& each : stored.fingerprint) {
-      const bool is_renamed = stored.is_format_1 && !given_.contains(each.name);
-      before_.emplace(is_renamed ? renamed_since_format_1(each.name) : each.name, &each);
+    for (const FingerprintField& field : given.fingerprint) given_.emplace(field.name, &field);
+    for (const FingerprintField& field : stored.fingerprint) {
+      const bool is_renamed = stored.is_format_1 && !given_.contains(field.name);
+      before_.emplace(is_renamed ? renamed_since_format_1(field.name) : field.name, &field);
     }
-    for (FingerprintField& each : accepted) compare(each);
+    for (FingerprintField& field : accepted) compare(field);
     for (const auto& [name, before] : before_) {
       if (given_.contains(name) || is_output(*before) || name == begun_in_format_1) continue;
       has_compared_all = false;

@@ -79,12 +79,12 @@ PieceTable::PieceTable(Database& database, const ValueFiles& files, std::uint64_
     : database_(database),
       files_(files),
       salt_(salt),
-      one_(database, "SELECT * FROM pieces WHERE place = ? AND tasks = ?"),
-      before_(database, "SELECT place, tasks, file FROM pieces WHERE place < ? ORDER BY place DESC"),
+      select_one_(database, "SELECT * FROM pieces WHERE place = ? AND tasks = ?"),
+      select_before_(database, "SELECT place, tasks, file FROM pieces WHERE place < ? ORDER BY place DESC"),
       erase_(database, "DELETE FROM pieces WHERE place BETWEEN ? AND ?"),
       insert_(database, "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?)") {}
 
-std::string PieceTable::fault_of(const Row& row) const {
+std::string PieceTable::damage_of(const Row& row) const {
   if (row.file == 0)
     return chain(row.seed(salt_), row.content) == row.checksum ? "" : "the row fails its checksum";
   const std::string path = files_.path_of(row.file);
@@ -104,54 +104,54 @@ PieceTable::ValidPieces PieceTable::verify(Index covered, bool is_last_mark_lost
   Statement all(database_, "SELECT * FROM pieces ORDER BY place");
   while (all.next()) {
     const Row row = Row::at(all);
-    std::string fault = fault_of(row);
+    std::string cause = damage_of(row);
     // A place in a key's tree does not say how far into the input it lies.
     const bool is_covered = position_of(TaskLeaf{row.first}) + row.tasks <= covered &&
                             !(is_last_mark_lost && tree_of(TaskLeaf{row.first}) > 0);
-    if (fault.empty() && !is_covered) fault = "the digest of their items is lost";
-    if (fault.empty() && !valid.ranges.empty() && row.first < valid.ranges.back().hi) {
-      fault = "they overlap other results";
+    if (cause.empty() && !is_covered) cause = "the digest of their items is lost";
+    if (cause.empty() && !valid.ranges.empty() && row.first < valid.ranges.back().hi) {
+      cause = "they overlap other results";
     }
-    if (fault.empty()) {
+    if (cause.empty()) {
       valid.ranges.push_back(row.range());
       if (row.file != 0) valid.files.push_back(row.file);
     } else {
       damage.rows.push_back(
-          {row.first, fmt::format("the results of {} are computed again: {}", describe(row.range()), fault)});
+          {row.first, fmt::format("the results of {} are computed again: {}", describe(row.range()), cause)});
     }
   }
   return valid;
 }
 
 Packet PieceTable::load(Range range) {
-  one_.start(range.lo, range.size());
-  if (!one_.next())
+  select_one_.start(range.lo, range.size());
+  if (!select_one_.next())
     throw JournalError(fmt::format("the journal {} holds no piece of {}", database_.path(), describe(range)));
-  const Row row = Row::at(one_);
+  const Row row = Row::at(select_one_);
   // Opening has read each file once, which is enough for what may be gigabytes.
   const std::optional<Blob> whole = row.file != 0 ? files_.open(row.file) : Blob::copy(bytes_of(row.content));
-  if (!whole || whole->size() != row.bytes || (row.file == 0 && !fault_of(row).empty())) {
+  if (!whole || whole->size() != row.bytes || (row.file == 0 && !damage_of(row).empty())) {
     throw JournalError(
         fmt::format("the results of {} in the journal {} were damaged while in use: run again to redo them",
                     describe(range), database_.path()));
   }
   Packet packet = split(*whole, row.attachments);
-  one_.stop();
+  select_one_.stop();
   return packet;
 }
 
-void PieceTable::erase_from(Range range, bool straddlers_too, FileChanges& changes) {
+void PieceTable::erase_from(Range range, bool include_overlapping, FileChanges& changes) {
   std::optional<Index> first;
   std::optional<Index> last;
-  for (before_.start(std::min<Index>(range.hi, INT64_MAX)); before_.next();) {
-    const Range stored{before_.number(0), before_.number(0) + before_.number(1)};
+  for (select_before_.start(std::min<Index>(range.hi, INT64_MAX)); select_before_.next();) {
+    const Range stored{select_before_.number(0), select_before_.number(0) + select_before_.number(1)};
     if (stored.hi <= range.lo) break;
-    if (!straddlers_too && (stored.lo < range.lo || stored.hi > range.hi)) continue;
+    if (!include_overlapping && (stored.lo < range.lo || stored.hi > range.hi)) continue;
     first = stored.lo;
     if (!last) last = stored.lo;
-    if (before_.number(2) != 0) changes.obsolete.push_back(before_.number(2));
+    if (select_before_.number(2) != 0) changes.obsolete.push_back(select_before_.number(2));
   }
-  before_.stop();
+  select_before_.stop();
   if (first && last) erase_.run(*first, *last);
 }
 

@@ -33,15 +33,15 @@ class PieceTable {
  private:
   struct Row;
 
-  void erase_from(Range range, bool straddlers_too, FileChanges& changes);
+  void erase_from(Range range, bool include_overlapping, FileChanges& changes);
   /// Empty for a sound row.
-  std::string fault_of(const Row& row) const;
+  std::string damage_of(const Row& row) const;
 
   Database& database_;
   const ValueFiles& files_;
   std::uint64_t salt_;
-  Statement one_;
-  Statement before_;
+  Statement select_one_;
+  Statement select_before_;
   Statement erase_;
   Statement insert_;
   Bytes joined_;

@@ -53,10 +53,10 @@ void write_run_record(Database& database, const RunRecord& record) {
 
   Statement insert(database, "INSERT INTO ingredients VALUES (?, ?, ?, ?, ?, ?)");
   for (std::uint64_t position = 0; position < count; ++position) {
-    const FingerprintField& each = record.fingerprint[position];
-    insert.run(position, each.name, each.value, each.forceable, each.readable,
-               row_checksum(record.salt, Table::fingerprint, position, each.name, each.value, each.forceable,
-                            each.readable));
+    const FingerprintField& field = record.fingerprint[position];
+    insert.run(position, field.name, field.value, field.forceable, field.readable,
+               row_checksum(record.salt, Table::fingerprint, position, field.name, field.value,
+                            field.forceable, field.readable));
   }
 }
 

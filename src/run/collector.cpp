@@ -79,9 +79,9 @@ Progress Collector::progress() {
 }
 
 bool Collector::await_room(TimePoint deadline) {
-  if (!is_behind_) return true;
+  if (!has_merge_backlog_) return true;
   std::unique_lock lock(mutex_);
-  return changed_.wait_until(lock, deadline, [this] { return !is_behind_ || ended_; });
+  return changed_.wait_until(lock, deadline, [this] { return !has_merge_backlog_ || ended_; });
 }
 
 bool Collector::wait(TimePoint deadline) {
@@ -96,7 +96,7 @@ RunReport Collector::take_report() {
 
 // After an error the run still drains, so that what has finished is saved.
 template <class Step>
-void Collector::attempt(Step step) {
+void Collector::guarded(Step step) {
   try {
     step();
   } catch (...) {
@@ -107,22 +107,22 @@ void Collector::attempt(Step step) {
 }
 
 void Collector::collect() {
-  attempt([this] {
+  guarded([this] {
     save();
-    follow_run_state();
+    act_on_run_state();
     restore_through(TaskLeaf{0});
   });
   run_.pool.resume(run_.job);
   while (!tasks_ended_) take_outcomes();
-  if (!run_state_.target_reached()) attempt([this] { restore_through(TaskLeaf{max_tasks}); });
-  if (run_state_.is_merging()) attempt([this] { save(); });
+  if (!run_state_.target_reached()) guarded([this] { restore_through(TaskLeaf{max_tasks}); });
+  if (run_state_.is_merging()) guarded([this] { save(); });
   await_merges();
-  attempt([this] { save(); });
-  if (!error_) attempt([this] { conclude(); });
+  guarded([this] { save(); });
+  if (!error_) guarded([this] { conclude(); });
   merges_.close();
-  attempt([this] { publish(true); });
+  guarded([this] { publish(true); });
   if (run_.journal != nullptr)
-    attempt([this] { status_writer_.post_last(progress(), report_, error_text_); });
+    guarded([this] { status_writer_.post_last(progress(), report_, error_text_); });
 
   const std::lock_guard lock(mutex_);
   report_.progress = progress_;
@@ -133,20 +133,20 @@ void Collector::collect() {
 void Collector::take_outcomes() {
   std::deque<Outcome> outcomes = run_.inbox->take(next_publication_);
   if (!outcomes.empty()) run_.pool.resume(run_.job);
-  if (interrupted_ && !timeout_end_) {
-    timeout_end_ = Clock::now() + merge_timeout;
+  if (interrupted_ && !merge_deadline_) {
+    merge_deadline_ = Clock::now() + merge_timeout;
     if (!run_state_.target_reached()) stop_reason_ = StopReason::interrupted;
   }
-  for (; !outcomes.empty(); outcomes.pop_front()) attempt([&] { handle(std::move(outcomes.front())); });
-  if (const bool is_behind = merges_.backlog() > max_waiting_merges; is_behind != is_behind_) {
+  for (; !outcomes.empty(); outcomes.pop_front()) guarded([&] { handle(std::move(outcomes.front())); });
+  if (const bool has_backlog = merges_.backlog() > max_waiting_merges; has_backlog != has_merge_backlog_) {
     const std::lock_guard lock(mutex_);
-    is_behind_ = is_behind;
+    has_merge_backlog_ = has_backlog;
     changed_.notify_all();
   }
   const TimePoint now = Clock::now();
-  if (now >= next_publication_) drop_left_out();
-  if (now >= next_publication_) attempt([this] { publish(false); });
-  if (now >= next_save_ || run_state_.unsaved_bytes() > max_unsaved_bytes) attempt([this] { save(); });
+  if (now >= next_publication_) withdraw_unwanted();
+  if (now >= next_publication_) guarded([this] { publish(false); });
+  if (now >= next_save_ || run_state_.unsaved_bytes() > max_unsaved_bytes) guarded([this] { save(); });
 }
 
 void Collector::handle(Outcome outcome) {
@@ -165,7 +165,7 @@ void Collector::handle(Outcome outcome) {
                outcome.content);
   } else {
     for (FoldNode& node : merges_.take(std::move(outcome))) run_state_.add_merged(std::move(node));
-    follow_run_state();
+    act_on_run_state();
   }
 }
 
@@ -173,7 +173,7 @@ void Collector::handle(Outcome outcome) {
 void Collector::take(Results& results) {
   if (run_.spec.fold.kind == FoldKind::none) {
     add(results, false);
-    follow_run_state();
+    act_on_run_state();
     return restore_through(TaskLeaf{results.range.hi});
   }
   PacketReader states(std::move(results.values));
@@ -182,14 +182,14 @@ void Collector::take(Results& results) {
     const Value state = decode(states);
     if (run_state_.is_left_out(leaf)) continue;
     run_state_.add(FoldNode{{id_of(leaf), id_of(leaf + 1)}, state.get<Blob>()}, false);
-    follow_run_state();
+    act_on_run_state();
   }
 }
 
 void Collector::take(FoldNode& node) {
   const Range range = node.range;
   run_state_.add(std::move(node), false);
-  follow_run_state();
+  act_on_run_state();
   restore_through(TaskLeaf{range.hi});
 }
 
@@ -202,7 +202,7 @@ void Collector::take(protocol::Failed& failed) {
   failed.failure.index = task;
   run_state_.add(failed.failure, leaf);
   if (!error_ && !run_state_.is_left_out(leaf)) run_.observer.on_failure(failed.failure, failed.detail);
-  follow_run_state();
+  act_on_run_state();
   restore_through(leaf + 1);
 }
 
@@ -223,13 +223,13 @@ void Collector::add(const Results& results, bool resumed) {
 // Before the run state hears of them, so that no journal holds a task that lacks its folder.
 void Collector::on_success(Range pool_indices, std::uint64_t worker) {
   status_writer_.count(worker, pool_indices.size());
-  if (run_.watch != nullptr) run_.watch->note_result();
+  if (run_.watch != nullptr) run_.watch->on_result();
   const auto end = folders_.lower_bound(PoolIndex{pool_indices.hi});
   for (auto next = folders_.lower_bound(PoolIndex{pool_indices.lo}); next != end; next = folders_.erase(next))
     run_.folders->keep(run_.key_index.at(next->first).task, next->second);
 }
 
-void Collector::follow_run_state() {
+void Collector::act_on_run_state() {
   const HaltRule& halt = run_.spec.halt;
   const std::vector<Failure> rejected = run_state_.take_rejected();
   if (run_state_.target_reached()) stop(StopReason::target_reached, Running::kill);
@@ -242,7 +242,7 @@ void Collector::follow_run_state() {
   for (const Failure& failure : rejected) run_.observer.on_failure(failure, {});
 }
 
-void Collector::drop_left_out() {
+void Collector::withdraw_unwanted() {
   const KeyIndex::Pending pending = run_.key_index.pending(max_withdrawn);
   if (!pending.any_counts) return run_.pool.stop(run_.job, Running::kill);
   for (auto index = pending.unwanted.rbegin(); index != pending.unwanted.rend(); ++index) {
@@ -264,7 +264,7 @@ void Collector::restore_through(TaskLeaf leaf) {
          !run_state_.target_reached()) {
     leaf = std::max(leaf, TaskLeaf{pieces[next_piece_].hi});
     restore(pieces[next_piece_++]);
-    follow_run_state();
+    act_on_run_state();
   }
 }
 
@@ -275,7 +275,7 @@ void Collector::stop(StopReason reason, Running running) {
 }
 
 void Collector::await_merges() {
-  while (run_state_.is_merging() && !error_ && Clock::now() < timeout_end_.value_or(TimePoint::max()))
+  while (run_state_.is_merging() && !error_ && Clock::now() < merge_deadline_.value_or(TimePoint::max()))
     take_outcomes();
 }
 
@@ -286,7 +286,7 @@ void Collector::conclude() {
   // That every key so far has met its target says nothing of those that a run which was cut short has not
   // seen.
   const std::optional<StopReason> cut_short = stop_reason_;
-  follow_run_state();
+  act_on_run_state();
   if (cut_short) stop_reason_ = cut_short;
   await_merges();
   if (error_) return;
@@ -341,11 +341,11 @@ void Collector::commit(JournalUpdate update) {
   update.outputs = run_.watch->take_outputs();
   if (run_.spot_check != nullptr) update.samples = run_.spot_check->take_unsaved();
   if (report_.annotation != saved_annotation_) update.annotation = saved_annotation_ = report_.annotation;
-  const bool has_news = !update.marks.empty() || !update.dropped.empty() || !update.pieces.empty() ||
-                        !update.failures.empty() || update.annotation || update.samples || update.outputs;
+  const bool has_changes = !update.marks.empty() || !update.dropped.empty() || !update.pieces.empty() ||
+                           !update.failures.empty() || update.annotation || update.samples || update.outputs;
   if (run_.folders != nullptr) run_.folders->sync();
   update.forgets_failures = !saved_once_ && !run_.spec.keeps_failures;
-  if (!std::exchange(saved_once_, true) || has_news) run_.journal->commit(update);
+  if (!std::exchange(saved_once_, true) || has_changes) run_.journal->commit(update);
 }
 
 }  // namespace fanfold::detail

@@ -46,8 +46,8 @@ class Collector {
   void take(protocol::SideResult& side_result);
   void add(const Results& results, bool resumed);
   void on_success(Range pool_indices, std::uint64_t worker);
-  void follow_run_state();
-  void drop_left_out();
+  void act_on_run_state();
+  void withdraw_unwanted();
   void restore(Range piece);
   void restore_through(TaskLeaf leaf);
   void stop(StopReason reason, Coordinator::Running running);
@@ -57,7 +57,7 @@ class Collector {
   void save();
   void commit(JournalUpdate update);
   template <class Step>
-  void attempt(Step step);
+  void guarded(Step step);
 
   const RunContext& run_;
   RunState run_state_;
@@ -83,12 +83,12 @@ class Collector {
   TimePoint next_save_;
   TimePoint next_publication_;
   TimePoint next_estimate_;
-  std::optional<TimePoint> timeout_end_;
+  std::optional<TimePoint> merge_deadline_;
 
   std::atomic<bool> interrupted_{false};
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::atomic<bool> is_behind_{false};
+  std::atomic<bool> has_merge_backlog_{false};
   Progress progress_;
   bool ended_ = false;
   std::thread thread_;

@@ -25,7 +25,7 @@ class PlainFeeder final : public Feeder {
     const Range range{drawn_, drawn_ + block_.size()};
     drawn_ = range.hi;
     if (run_.input != nullptr) {
-      if (run_.spot_check != nullptr) run_.spot_check->see_items(range.lo, block_);
+      if (run_.spot_check != nullptr) run_.spot_check->capture_items(range.lo, block_);
       run_.input->add(block_.digests());
       if (total_) run_.input->check_total(*total_);
     }

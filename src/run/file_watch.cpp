@@ -43,8 +43,8 @@ FileWatch::FileWatch(std::vector<WatchedFile> files, const Journal* journal)
       knows_outputs_(journal != nullptr && journal->knows_outputs()) {
   if (journal != nullptr) {
     std::set<std::string_view> outputs;
-    for (const FingerprintField& each : journal->fingerprint()) {
-      if (is_output(each)) outputs.insert(each.name);
+    for (const FingerprintField& field : journal->fingerprint()) {
+      if (is_output(field)) outputs.insert(field.name);
     }
     std::erase_if(files_,
                   [&](const WatchedFile& file) { return outputs.contains(output_field(file.name).name); });
@@ -58,7 +58,7 @@ FileWatch::FileWatch(std::vector<WatchedFile> files, const Journal* journal)
 }
 
 // The stamp decides here, since a task may write what the file held already.
-void FileWatch::note_result() {
+void FileWatch::on_result() {
   if (std::exchange(knows_outputs_, true)) return;
   if (files_.empty()) return;
   std::vector<std::string>& outputs = outputs_.emplace();

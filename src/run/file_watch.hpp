@@ -44,7 +44,7 @@ class FileWatch {
   FileWatch(std::vector<WatchedFile> files, const Journal* journal);
 
   /// To be called for each result. At the first, the files that have changed are taken for outputs.
-  void note_result();
+  void on_result();
   /// Throws `RunMismatch` if an input has changed. Otherwise the results so far are of the first version.
   void check();
   /// The names of the outputs, once after they were found.

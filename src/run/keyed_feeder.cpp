@@ -7,7 +7,7 @@ namespace fanfold::detail {
 namespace {
 
 // Of tasks that are finished or left out, so that the caller's thread gets back to its bar.
-constexpr std::size_t max_passed_over = 1U << 16U;
+constexpr std::size_t max_examined = 1U << 16U;
 
 /// Holds items back until the pool wants them, since by then their keys may have met the target.
 class KeyedFeeder final : public Feeder {
@@ -19,7 +19,7 @@ class KeyedFeeder final : public Feeder {
     const bool has_more = items_.fill(block_);
     const Index count = count_tasks(drawn_ + block_.size(), run_.spec);
     for (std::string& name : block_.take_new_keys()) key_index_.add_key(std::move(name));
-    if (run_.spot_check != nullptr) run_.spot_check->see_items(drawn_, block_);
+    if (run_.spot_check != nullptr) run_.spot_check->capture_items(drawn_, block_);
     auto key = block_.keys().begin();
     for (Packet& item : block_.split()) {
       const KeyIndex::Entry entry{drawn_, key_index_.add_item(*key++, drawn_)};
@@ -64,7 +64,8 @@ class KeyedFeeder final : public Feeder {
   void push_portion() {
     block_.reset(portion_);
     std::vector<KeyIndex::Entry> entries;
-    for (std::size_t looks = 0; !block_.full() && !waiting_.empty() && looks < max_passed_over; ++looks) {
+    for (std::size_t examined = 0; !block_.full() && !waiting_.empty() && examined < max_examined;
+         ++examined) {
       auto [entry, item] = std::move(waiting_.front());
       waiting_.pop_front();
       if (has_stopped(entry.leaf)) continue;

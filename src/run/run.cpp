@@ -41,7 +41,7 @@ std::unique_ptr<Journal> open_journal(const RunSpec& spec, RunIdentity identity,
   return std::make_unique<Journal>(spec.run_dir, identity);
 }
 
-void note_settled_tasks(RunContext& run) {
+void find_settled_tasks(RunContext& run) {
   run.settled = run.journal->finished();
   if (!run.spec.keeps_failures) return;
   for (Failure& failure : run.journal->load_failures()) {
@@ -163,7 +163,7 @@ RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, Run
     for (const std::string& warning : journal->warnings()) observer.on_warning(warning);
     run.journal = journal.get();
     run.input = &input.emplace(spec.run_dir, journal->marks());
-    note_settled_tasks(run);
+    find_settled_tasks(run);
   }
   std::optional<TaskFolders> folders;
   if (!spec.task_dirs.empty()) {

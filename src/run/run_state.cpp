@@ -27,28 +27,28 @@ RunState::RunState(const RunSpec& spec, KeyIndex& key_index)
       journaled_(!spec.run_dir.empty()),
       key_index_(key_index) {
   if (spec.until_stderr) target_.emplace(*spec.until_stderr);
-  if (!key_index.is_sweep() && spec_.fold.kind != FoldKind::none) account(0);
+  if (!key_index.is_sweep() && spec_.fold.kind != FoldKind::none) key_state(0);
 }
 
-RunState::Account& RunState::account(Index number) {
-  while (accounts_.size() + key_index_.first_tree() <= number)
-    accounts_.push_back({{spec_.fold, checkpoints_, journaled_}});
-  return accounts_[number - key_index_.first_tree()];
+RunState::KeyState& RunState::key_state(Index tree_number) {
+  while (keys_.size() + key_index_.first_tree() <= tree_number)
+    keys_.push_back({{spec_.fold, checkpoints_, journaled_}});
+  return keys_[tree_number - key_index_.first_tree()];
 }
 
 template <class Change>
-void RunState::change_tree(Index number, Change change) {
-  Account& own = account(number);
-  if (journaled_ && !std::exchange(own.is_unsaved, true)) unsaved_trees_.push_back(number);
-  const Index before = own.tree.done();
+void RunState::change_tree(Index tree_number, Change change) {
+  KeyState& key = key_state(tree_number);
+  if (journaled_ && !std::exchange(key.is_unsaved, true)) unsaved_trees_.push_back(tree_number);
+  const Index before = key.tree.done();
   try {
-    change(own.tree);
-    done_ = done_ - before + own.tree.done();
-    take_orders(number, own);
-    if (target_ && !closed_) judge(number, own);
+    change(key.tree);
+    done_ = done_ - before + key.tree.done();
+    take_orders(tree_number, key);
+    if (target_ && !closed_) test_target(tree_number, key);
   } catch (const FoldFailed& error) {
     if (!key_index_.is_sweep()) throw;
-    throw FoldFailed(fmt::format("for the key {}, {}", key_index_.name_of(number), error.what()));
+    throw FoldFailed(fmt::format("for the key {}, {}", key_index_.name_of(tree_number), error.what()));
   }
 }
 
@@ -84,25 +84,26 @@ void RunState::record(const Failure& failure, TaskLeaf leaf) {
   if (failure.index < hopeless_count) ++early_failures_;
   if (journaled_) unsaved_.failures.emplace_back(failure).index = id_of(leaf);
   if (!key_index_.is_sweep() || !spec_.halt.if_hopeless || position_of(leaf) >= hopeless_count) return;
-  Account& own = account(tree_of(leaf));
-  if (++own.early_failures < hopeless_count) return;
-  own.stop_count = hopeless_count;
-  expect(own, hopeless_count);
+  KeyState& key = key_state(tree_of(leaf));
+  if (++key.early_failures < hopeless_count) return;
+  key.stop_count = hopeless_count;
+  forecast(key, hopeless_count);
   key_index_.stop(tree_of(leaf));
 }
 
 bool RunState::is_hopeless() const { return early_failures_ == hopeless_count; }
 
-void RunState::take_orders(Index number, Account& own) {
-  FoldTree::Orders orders = own.tree.take_orders();
+void RunState::take_orders(Index tree_number, KeyState& key) {
+  FoldTree::Orders orders = key.tree.take_orders();
   merges_under_way_ += orders.merges.size();
   for (FoldTree::Merge& merge : orders.merges)
-    merges_.push_back({leaves_of(number, merge.range), std::move(merge.left), std::move(merge.right)});
+    merges_.push_back({leaves_of(tree_number, merge.range), std::move(merge.left), std::move(merge.right)});
   for (FoldTree::Rejection& rejection : orders.rejections) {
-    rejections_.push_back({leaves_of(number, rejection.range), std::move(rejection.message)});
+    rejections_.push_back({leaves_of(tree_number, rejection.range), std::move(rejection.message)});
     if (journaled_) unsaved_.dropped.push_back(rejections_.back().range);
   }
-  if (own.tree.is_shape_settled() && !std::exchange(own.has_shape, true)) newly_shaped_.push_back(number);
+  if (key.tree.is_shape_settled() && !std::exchange(key.has_shape, true))
+    newly_shaped_.push_back(tree_number);
 }
 
 std::vector<Failure> RunState::take_rejected() {
@@ -114,57 +115,57 @@ std::vector<Failure> RunState::take_rejected() {
       record(rejected.back(), leaf);
     }
   }
-  for (const Index number : std::exchange(newly_shaped_, {})) key_index_.forget_tasks(number);
+  for (const Index tree_number : std::exchange(newly_shaped_, {})) key_index_.forget_tasks(tree_number);
   return rejected;
 }
 
-void RunState::judge(Index number, Account& own) {
-  while (!own.stop_count) {
-    const std::optional<Index> count = own.tree.due_checkpoint();
+void RunState::test_target(Index tree_number, KeyState& key) {
+  while (!key.stop_count) {
+    const std::optional<Index> count = key.tree.due_checkpoint();
     if (!count) return;
-    const Bytes state = own.tree.fold_to_checkpoint();
+    const Bytes state = key.tree.fold_to_checkpoint();
     // Failed tasks fill the prefix, but say nothing of the error.
     const bool has_enough =
         !state.empty() && StateView(state.data()).header().count >= static_cast<Index>(spec_.min_tasks);
     const ErrorTarget::Verdict verdict =
         has_enough && target_ ? target_->judge(state.view()) : ErrorTarget::Verdict{};
     if (verdict.met) {
-      own.stop_count = count;
-      expect(own, *count);
+      key.stop_count = count;
+      forecast(key, *count);
       ++targets_met_;
-      key_index_.stop(number);
+      key_index_.stop(tree_number);
       return;
     }
     if (verdict.excess) {
       const double needed = static_cast<double>(*count) * *verdict.excess * *verdict.excess;
-      expect(own, static_cast<Index>(std::clamp(needed, 1.0, static_cast<double>(max_tasks))));
+      forecast(key, static_cast<Index>(std::clamp(needed, 1.0, static_cast<double>(max_tasks))));
     }
-    own.tree.pass_checkpoint();
+    key.tree.pass_checkpoint();
   }
 }
 
-void RunState::expect(Account& own, Index count) {
-  if (own.expected_count == 0) ++expectations_;
-  expected_count_ += count - std::exchange(own.expected_count, count);
+void RunState::forecast(KeyState& key, Index count) {
+  if (key.expected_count == 0) ++keys_with_forecast_;
+  expected_count_ += count - std::exchange(key.expected_count, count);
 }
 
 std::optional<Index> RunState::expected_count() const {
-  if (expectations_ == 0 || expectations_ < accounts_.size()) return std::nullopt;
+  if (keys_with_forecast_ == 0 || keys_with_forecast_ < keys_.size()) return std::nullopt;
   return expected_count_;
 }
 
 bool RunState::target_reached() const { return (!key_index_.is_sweep() || closed_) && has_met_all_targets(); }
 
 bool RunState::is_left_out(TaskLeaf leaf) const {
-  const Index number = tree_of(leaf) - key_index_.first_tree();
-  return number < accounts_.size() && position_of(leaf) >= accounts_[number].stop_count.value_or(max_tasks);
+  const Index tree_number = tree_of(leaf) - key_index_.first_tree();
+  return tree_number < keys_.size() && position_of(leaf) >= keys_[tree_number].stop_count.value_or(max_tasks);
 }
 
 JournalUpdate RunState::take_unsaved() {
-  for (const Index number : std::exchange(unsaved_trees_, {})) {
-    account(number).is_unsaved = false;
-    for (FoldNode& node : account(number).tree.take_unsaved())
-      unsaved_.pieces.push_back({leaves_of(number, node.range), {std::move(node.state), {}}});
+  for (const Index tree_number : std::exchange(unsaved_trees_, {})) {
+    key_state(tree_number).is_unsaved = false;
+    for (FoldNode& node : key_state(tree_number).tree.take_unsaved())
+      unsaved_.pieces.push_back({leaves_of(tree_number, node.range), {std::move(node.state), {}}});
   }
   unsaved_bytes_ = 0;
   return std::exchange(unsaved_, {});
@@ -174,8 +175,8 @@ std::optional<Estimate> RunState::estimate() const {
   if (spec_.fold.kind == FoldKind::custom || spec_.fold.kind == FoldKind::histogram) return std::nullopt;
   std::optional<Estimate> worst;
   try {
-    for (const Account& own : accounts_) {
-      const Bytes state = own.tree.preview();
+    for (const KeyState& key : keys_) {
+      const Bytes state = key.tree.preview();
       const std::optional<Estimate> each =
           state.empty() ? std::nullopt : estimate_of(state.view(), spec_.fold.kind == FoldKind::mean);
       if (each && (!worst || each->standard_error >= worst->standard_error)) worst = each;
@@ -187,11 +188,11 @@ std::optional<Estimate> RunState::estimate() const {
 }
 
 Value RunState::preview() const {
-  if (spec_.fold.kind == FoldKind::custom || accounts_.empty()) return {};
+  if (spec_.fold.kind == FoldKind::custom || keys_.empty()) return {};
   List values;
   try {
-    for (const Account& own : accounts_) {
-      Bytes state = own.tree.preview();
+    for (const KeyState& key : keys_) {
+      Bytes state = key.tree.preview();
       values.items.push_back(state.empty() ? Value() : BuiltinFold(spec_.fold).finish(std::move(state)));
     }
   } catch (const FoldFailed&) {
@@ -207,22 +208,24 @@ Value RunState::value_of_run(List values) const {
 
 void RunState::close() {
   closed_ = true;
-  if (const Index last = key_index_.last_tree(); last > 0) account(last);
+  if (const Index last = key_index_.last_tree(); last > 0) key_state(last);
   std::erase_if(failures_, [this](const auto& entry) { return is_left_out(entry.first); });
-  for (Index number = key_index_.first_tree(); number < accounts_.size() + key_index_.first_tree(); ++number)
-    change_tree(number, [&](FoldTree& tree) { tree.close(account(number).stop_count.value_or(max_tasks)); });
+  for (Index tree_number = key_index_.first_tree(); tree_number < keys_.size() + key_index_.first_tree();
+       ++tree_number)
+    change_tree(tree_number,
+                [&](FoldTree& tree) { tree.close(key_state(tree_number).stop_count.value_or(max_tasks)); });
 }
 
 Value RunState::take_value() {
   List values;
-  for (Account& own : accounts_) values.items.push_back(own.tree.take_value());
+  for (KeyState& key : keys_) values.items.push_back(key.tree.take_value());
   return value_of_run(std::move(values));
 }
 
 std::vector<Index> RunState::counts() const {
   std::vector<Index> counts;
-  counts.reserve(accounts_.size());
-  for (const Account& own : accounts_) counts.push_back(own.tree.done());
+  counts.reserve(keys_.size());
+  for (const KeyState& key : keys_) counts.push_back(key.tree.done());
   return counts;
 }
 
@@ -230,24 +233,24 @@ std::optional<std::string> RunState::target_warning(bool ran_out) const {
   if (!target_ || !(ran_out || target_reached())) return std::nullopt;
   // The first remark, and the keys that have one: of those that met the target, and of those that missed it.
   std::array<std::pair<std::string, std::vector<std::string>>, 2> remarks;
-  for (Index at = 0; at < accounts_.size(); ++at) {
-    const Bytes state = accounts_[at].tree.preview();
+  for (Index at = 0; at < keys_.size(); ++at) {
+    const Bytes state = keys_[at].tree.preview();
     const ErrorTarget::Verdict verdict = state.empty()
                                              ? ErrorTarget::Verdict{false, std::nullopt, "no task succeeded"}
                                              : target_->judge(state.view());
     if (verdict.remark.empty() && verdict.met) continue;
-    auto& [first, keys] = remarks.at(verdict.met ? 0 : 1);
-    if (keys.empty()) first = verdict.remark;
-    keys.push_back(key_index_.is_sweep() ? key_index_.name_of(at + 1) : "");
+    auto& [first, names] = remarks.at(verdict.met ? 0 : 1);
+    if (names.empty()) first = verdict.remark;
+    names.push_back(key_index_.is_sweep() ? key_index_.name_of(at + 1) : "");
   }
   const bool has_missed = !remarks[1].second.empty();
-  const auto& [first, keys] = remarks.at(has_missed ? 1 : 0);
-  if (keys.empty()) return std::nullopt;
+  const auto& [first, names] = remarks.at(has_missed ? 1 : 0);
+  if (names.empty()) return std::nullopt;
   const char* what = has_missed ? "the items ran out before until_stderr was met"
                                 : "until_stderr did not judge every element";
   if (!key_index_.is_sweep()) return fmt::format("{}: {}", what, first);
-  return fmt::format("{} for {} of {} ({}). For {}, {}", what, keys.size(), counted(accounts_.size(), "key"),
-                     listed(keys), keys.front(), first);
+  return fmt::format("{} for {} of {} ({}). For {}, {}", what, names.size(), counted(keys_.size(), "key"),
+                     listed(names), names.front(), first);
 }
 
 }  // namespace fanfold::detail

@@ -37,7 +37,7 @@ class RunState {
   /// With keys, that is known only after `close`.
   bool target_reached() const;
   /// Whether every tree that has results has met the target.
-  bool has_met_all_targets() const { return targets_met_ > 0 && targets_met_ == accounts_.size(); }
+  bool has_met_all_targets() const { return targets_met_ > 0 && targets_met_ == keys_.size(); }
   /// Whether it comes after its tree's target was met, or after 100 failures at the start of a key's.
   bool is_left_out(TaskLeaf leaf) const;
   /// Whether the first 100 tasks have all failed.
@@ -59,7 +59,7 @@ class RunState {
   std::optional<std::string> target_warning(bool ran_out) const;
 
  private:
-  struct Account {
+  struct KeyState {
     FoldTree tree;
     std::optional<Index> stop_count;
     /// Zero until it can be guessed.
@@ -70,12 +70,12 @@ class RunState {
   };
 
   template <class Change>
-  void change_tree(Index number, Change change);
-  Account& account(Index number);
+  void change_tree(Index tree_number, Change change);
+  KeyState& key_state(Index tree_number);
   void record(const Failure& failure, TaskLeaf leaf);
-  void take_orders(Index number, Account& own);
-  void judge(Index number, Account& own);
-  void expect(Account& own, Index count);
+  void take_orders(Index tree_number, KeyState& key);
+  void test_target(Index tree_number, KeyState& key);
+  void forecast(KeyState& key, Index count);
   /// A sweep's value lists the values of its keys. A plain run's value is that of its only key.
   Value value_of_run(List values) const;
 
@@ -85,13 +85,13 @@ class RunState {
   std::optional<ErrorTarget> target_;
   KeyIndex& key_index_;
   /// From the first tree on.
-  std::deque<Account> accounts_;
+  std::deque<KeyState> keys_;
 
   Index done_ = 0;
   std::map<TaskLeaf, Failure> failures_;
   Index early_failures_ = 0;
   Index targets_met_ = 0;
-  Index expectations_ = 0;
+  Index keys_with_forecast_ = 0;
   Index expected_count_ = 0;
   bool closed_ = false;
 

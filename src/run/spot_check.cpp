@@ -35,7 +35,7 @@ SpotCheck::SpotCheck(const RunContext& run) : run_(run), samples_(run.journal->s
   std::ranges::sort(samples_, {}, &TaskSample::nanoseconds);
 }
 
-void SpotCheck::see_items(Index first, const ItemBlock& block) {
+void SpotCheck::capture_items(Index first, const ItemBlock& block) {
   if (run_.input->is_verified()) return;  // the collector may have started, and the samples are then its own
   for (const TaskSample& sample : samples_) {
     if (Range{first, first + block.size()}.contains(sample.item))
@@ -65,7 +65,7 @@ bool SpotCheck::verify(bool work_remains, const Progress& progress) {
     Rerun first = rerun(sample);
     if (!first.sample && !first.failure) continue;
     if (!spec.identity.force) {
-      judge(sample, std::move(first), deadline);
+      compare(sample, std::move(first), deadline);
     } else if (first.sample) {
       samples_.push_back(*first.sample);
     }
@@ -75,7 +75,7 @@ bool SpotCheck::verify(bool work_remains, const Progress& progress) {
   return !is_interrupted_;
 }
 
-void SpotCheck::judge(const TaskSample& recorded, Rerun latest, TimePoint deadline) {
+void SpotCheck::compare(const TaskSample& recorded, Rerun latest, TimePoint deadline) {
   const std::optional<TaskSample> first = latest.sample;
   if (first && first->digest == recorded.digest) return;
   for (int retries = 0;; ++retries) {
@@ -131,7 +131,7 @@ SpotCheck::Rerun SpotCheck::rerun(const TaskSample& recorded) {
   }
   run_.pool.stop(job, Coordinator::Running::kill);
   if (outcome.sample) {
-    run_.watch->note_result();
+    run_.watch->on_result();
     outcome.sample->leaf = recorded.leaf;
     outcome.sample->task = recorded.task;
     outcome.sample->item = recorded.item;

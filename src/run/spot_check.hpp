@@ -16,7 +16,7 @@ class SpotCheck {
 
   // On the caller's thread, before the collector starts.
   /// Keeps the items of the sampled tasks. `block` starts at position `first` of the input.
-  void see_items(Index first, const ItemBlock& block);
+  void capture_items(Index first, const ItemBlock& block);
   /// Throws `RunMismatch` if the task now gives another result. Returns false if the observer, which is shown
   /// `progress` meanwhile, interrupts the run.
   bool verify(bool work_remains, const Progress& progress);
@@ -36,7 +36,7 @@ class SpotCheck {
 
   Rerun rerun(const TaskSample& recorded);
   Rerun await(Inbox& inbox);
-  void judge(const TaskSample& recorded, Rerun latest, TimePoint deadline);
+  void compare(const TaskSample& recorded, Rerun latest, TimePoint deadline);
   void warn(const TaskSample& recorded, std::string_view cause) const;
 
   const RunContext& run_;

@@ -25,16 +25,16 @@ constexpr std::string_view entry_prefix = "sent-";
 void touch(const std::string& path) { ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }
 
 /// A file that gets its name once it is whole and right.
-class Arrival {
+class IncomingFile {
  public:
-  Arrival(const SentFile& file, std::string path)
+  IncomingFile(const SentFile& file, std::string path)
       : file_(file), path_(std::move(path)), draft_(fmt::format("{}.{:016x}", path_, random_bits())) {
     const mode_t mode = file.is_executable ? 0555 : 0444;
     descriptor_ = checked_fd(::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), action());
   }
-  Arrival(const Arrival&) = delete;
-  Arrival& operator=(const Arrival&) = delete;
-  ~Arrival() { ::unlink(draft_.c_str()); }
+  IncomingFile(const IncomingFile&) = delete;
+  IncomingFile& operator=(const IncomingFile&) = delete;
+  ~IncomingFile() { ::unlink(draft_.c_str()); }
 
   void add(const Blob& part) {
     hasher_.add(part);
@@ -104,7 +104,7 @@ std::string HostCache::path_of(const SentFile& file) const {
 }
 
 // The ranks of one host take turns, so that one fetches for all. Nothing else rests on the lock.
-Fd HostCache::await_turn() const {
+Fd HostCache::lock_folder() const {
   Fd lock(::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   const TimePoint end = Clock::now() + 10 * liveness_period();
   while (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && Clock::now() < end) {
@@ -126,13 +126,13 @@ bool HostCache::obtain(const std::vector<SentFile>& files) {
     if (seen.insert(path_of(file)).second && !is_here(&file)) missing.push_back(&file);
   }
   if (missing.empty()) return true;
-  const Fd turn = await_turn();
+  const Fd lock = lock_folder();
   std::erase_if(missing, is_here);
   return fetch(missing);
 }
 
 bool HostCache::fetch(const std::vector<const SentFile*>& missing) const {
-  std::optional<Arrival> arrival;
+  std::optional<IncomingFile> incoming;
   std::size_t asked = 0;
   std::uint64_t offset = 0;
   for (std::size_t arrived = 0; arrived < missing.size();) {
@@ -149,11 +149,11 @@ bool HostCache::fetch(const std::vector<const SentFile*>& missing) const {
     if (!parts) return false;
     for (std::size_t at = 0; at < chunks.size(); ++at) {
       const SentFile& file = *missing[arrived];
-      if (!arrival) arrival.emplace(file, path_of(file));
-      arrival->add(parts->at(at));
+      if (!incoming) incoming.emplace(file, path_of(file));
+      incoming->add(parts->at(at));
       if (chunks[at].offset + chunks[at].size < file.blob_ref.size) continue;
-      arrival->finish();
-      arrival.reset();
+      incoming->finish();
+      incoming.reset();
       ++arrived;
     }
   }
@@ -165,13 +165,13 @@ std::string HostCache::arrange(const std::vector<SentFile>& files) {
   for (const SentFile& file : files) hasher.add(bytes_of(fmt::format("{}\n{}\n", file.path, path_of(file))));
   std::string tree = fmt::format("{}/{}{:016x}", folder_, entry_prefix, hasher.digest());
   for (const SentFile& file : files) {
-    const std::filesystem::path place = fmt::format("{}/{}", tree, file.path);
+    const std::filesystem::path link = fmt::format("{}/{}", tree, file.path);
     std::error_code missing;
-    if (std::filesystem::equivalent(place, path_of(file), missing)) continue;
-    std::filesystem::create_directories(place.parent_path());
-    ::unlink(place.c_str());
-    std::filesystem::create_hard_link(path_of(file), place);
-    links_.insert(place);
+    if (std::filesystem::equivalent(link, path_of(file), missing)) continue;
+    std::filesystem::create_directories(link.parent_path());
+    ::unlink(link.c_str());
+    std::filesystem::create_hard_link(path_of(file), link);
+    links_.insert(link);
   }
   touch(tree);
   return tree;

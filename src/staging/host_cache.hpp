@@ -41,7 +41,7 @@ class HostCache {
   std::string arrange(const std::vector<SentFile>& files);
 
  private:
-  Fd await_turn() const;
+  Fd lock_folder() const;
   bool fetch(const std::vector<const SentFile*>& missing) const;
 
   Sender sender_;

@@ -34,11 +34,11 @@ std::int64_t modification_time(const fs::path& path) {
 class FileFinder {
  public:
   FileFinder(const fs::path& home, const std::vector<std::string>& written) {
-    for (const std::string& path : written) passed_over_.insert(seen_from(home, path));
+    for (const std::string& path : written) skipped_.insert(seen_from(home, path));
   }
 
   void add(const fs::path& path, bool is_given) {
-    if (!is_given && is_passed_over(path)) return;
+    if (!is_given && is_skipped(path)) return;
     if (::access(path.c_str(), R_OK) != 0)
       throw InvalidInput(
           fmt::format("cannot send {}: {}", excerpt(path.string(), 200), describe_errno(errno)));
@@ -60,14 +60,14 @@ class FileFinder {
 
  private:
   // An editor marks its open files with links to nowhere.
-  bool is_passed_over(const fs::path& path) const {
+  bool is_skipped(const fs::path& path) const {
     std::error_code ignored;
-    return passed_over_.contains(path) || path.filename() == "__pycache__" || !fs::exists(path, ignored) ||
+    return skipped_.contains(path) || path.filename() == "__pycache__" || !fs::exists(path, ignored) ||
            fs::equivalent(path, "/proc/self/fd/1", ignored) ||
            fs::equivalent(path, "/proc/self/fd/2", ignored);
   }
 
-  std::set<fs::path> passed_over_{".fanfold"};
+  std::set<fs::path> skipped_{".fanfold"};
 };
 
 }  // namespace

@@ -75,7 +75,7 @@ TaskFolders::~TaskFolders() {
   std::filesystem::remove_all(is_moved ? removed : attempts_, ignored);
 }
 
-void TaskFolders::put_in_place(const std::string& name, const std::string& task) {
+void TaskFolders::publish(const std::string& name, const std::string& task) {
   const std::string target = fmt::format("{}/{}", path_, task);
   if (is_taken(target)) {
     std::filesystem::create_directory(path_ + "/.replaced");
@@ -90,7 +90,7 @@ void TaskFolders::put_in_place(const std::string& name, const std::string& task)
   needs_sync_ = is_durable_;
 }
 
-void TaskFolders::put_among_failed(const std::string& name, const std::string& task) const {
+void TaskFolders::publish_failed(const std::string& name, const std::string& task) const {
   const std::string target = fmt::format("{}/.failed/{}", path_, task);
   std::filesystem::create_directory(path_ + "/.failed");
   std::filesystem::remove_all(target);
@@ -104,7 +104,7 @@ void TaskFolders::keep(Index task, const Value& folder) {
     unpack_archive(fields[1].get<Blob>(), attempts_);
     if (is_durable_) sync_tree(fmt::format("{}/{}", attempts_, name));
   }
-  put_in_place(name, std::to_string(task));
+  publish(name, std::to_string(task));
 }
 
 // An attempt's name starts with its task and its number.
@@ -117,7 +117,7 @@ void TaskFolders::keep_failed(const std::vector<Failure>& failures) {
   }
   for (const Failure& failure : failures) {
     if (const auto found = last.find(std::to_string(failure.index)); found != last.end())
-      put_among_failed(found->second.second, found->first);
+      publish_failed(found->second.second, found->first);
   }
 }
 
@@ -125,8 +125,8 @@ void TaskFolders::keep_all(const Blob& archive) {
   unpack_archive(archive, attempts_);
   if (is_durable_) sync_tree(attempts_);
   for (const std::string& name : sorted_names_in(attempts_))
-    name.starts_with(failed_prefix) ? put_among_failed(name, name.substr(failed_prefix.size()))
-                                    : put_in_place(name, name);
+    name.starts_with(failed_prefix) ? publish_failed(name, name.substr(failed_prefix.size()))
+                                    : publish(name, name);
 }
 
 void TaskFolders::sync() {

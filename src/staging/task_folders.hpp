@@ -52,8 +52,8 @@ class TaskFolders {
   static std::vector<Listed> listed(const std::string& path);
 
  private:
-  void put_in_place(const std::string& name, const std::string& task);
-  void put_among_failed(const std::string& name, const std::string& task) const;
+  void publish(const std::string& name, const std::string& task);
+  void publish_failed(const std::string& name, const std::string& task) const;
 
   std::string path_;
   std::string attempts_;

@@ -110,7 +110,7 @@ TEST_F(Damaging, ADamagedPieceCostsOnlyItsTasks) {
               ElementsAre(AllOf(HasSubstr(path), HasSubstr("tasks 50 to 51"), HasSubstr("checksum"))));
 }
 
-TEST_F(Damaging, ARowHoldsOnlyInItsOwnPlaceAndRun) {
+TEST_F(Damaging, ARowIsValidOnlyUnderItsOwnKeyAndRun) {
   const std::string other = root + "/other";
   Journal(other, identity).commit({{mark_at(2)}, {}, {stored_piece({0, 2})}});
   edit(fmt::format(
@@ -130,7 +130,7 @@ TEST_F(Damaging, ALaterMarkCoversForADamagedOne) {
   EXPECT_THAT(journal.warnings(), ElementsAre(HasSubstr("first 40 items"), HasSubstr("task 81")));
 }
 
-TEST_F(Damaging, PiecesBeyondTheLastSoundMarkNeverComeBack) {
+TEST_F(Damaging, PiecesBeyondTheLastValidMarkNeverComeBack) {
   edit("UPDATE marks SET digest = 1 WHERE items = 60; DELETE FROM marks WHERE items = 80");
   {
     Journal journal(folder, identity);
