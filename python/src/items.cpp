@@ -19,7 +19,8 @@ Value value_of_item(nb::handle item, nb::handle dumps) {
 
 void add_item(detail::ItemBlock& block, nb::handle item, const ItemPacking& packing) {
   if (!block.wants_digests() || to_scalar(item)) return block.add(value_of_item(item, packing.dumps));
-  // Whether a container is pickled depends on who else refers to it, so its encoding is no fit identity.
+  // How a container is encoded depends on what else refers to it, so a hash of the encoding would not be
+  // stable.
   const nb::object identified = packing.identify(item);
   const nb::object sent = identified[1];
   block.add(value_of_item(sent, packing.dumps), nb::cast<std::uint64_t>(identified[0]));

@@ -1,3 +1,5 @@
+// The binding of `ff.run`: converts a `_run.Request` to a `RunSpec`, executes it without the GIL, and
+// converts the report.
 #include "run/run.hpp"
 
 #include <nanobind/stl/optional.h>
@@ -22,8 +24,8 @@ bool has_keys(nb::handle request) {
   return !request.attr("keys").is_none() && fold_of(request.attr("fold")).kind != FoldKind::none;
 }
 
-/// The caller's side of a run. An exception in its code, Ctrl-C included, interrupts the run, and is raised
-/// once the run is saved.
+/// The Python caller's side of a run. An exception in Python code, including Ctrl-C, interrupts the run, and
+/// is raised again once the run has been saved.
 class Caller final : public ItemSource, public RunObserver {
  public:
   /// From a `_run.Request`.
@@ -52,7 +54,7 @@ class Caller final : public ItemSource, public RunObserver {
 
   void on_results(const Results& results, bool /*resumed*/) override {
     Results& kept = results_.emplace_back(results);
-    // A piece of the journal would hold its file open.
+    // Read large pieces of the journal into memory, since each would otherwise keep its file open.
     const auto load = [](Blob& blob) {
       if (blob.descriptor() >= 0) blob = Blob::own(std::move(blob).release());
     };

@@ -1,3 +1,4 @@
+// Converts the C++ interface's choice of a fold to a `FoldSpec`, for runs and for tallies.
 #pragma once
 
 #include "base/overloaded.hpp"

@@ -18,7 +18,7 @@ namespace {
 
 struct Registry {
   std::mutex mutex;
-  /// The tasks that were defined before `init`. A name that was ever defined again has no function.
+  /// The tasks that were defined before `init`. A name that was defined twice maps to a null function.
   std::map<std::string, ErasedFunction> tasks;
   /// Set by `init`.
   std::optional<std::vector<std::string>> arguments;

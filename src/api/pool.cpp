@@ -1,3 +1,4 @@
+// Implements the C++ interface's `Pool` and its futures. Each submitted call is a job with one task.
 #include "fanfold/pool.hpp"
 
 #include <cstdlib>

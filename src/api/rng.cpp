@@ -1,9 +1,10 @@
+// Implements `Rng`, the Philox4x64-10 generator that gives each task its own random stream.
 #include "fanfold/task.hpp"
 
 namespace fanfold {
 
-// Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3". Like NumPy, it counts
-// before it draws.
+// Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3". As in NumPy, the counter is
+// incremented before each block is generated.
 void Rng::refill() {
   __extension__ using Product = unsigned __int128;
   const auto high = [](Product product) { return static_cast<std::uint64_t>(product >> 64U); };

@@ -1,3 +1,4 @@
+// Implements `fanfold::run`: converts the type-erased call to a `RunSpec`, and executes it on a pool.
 #include "run/run.hpp"
 
 #include <cstdio>
@@ -20,7 +21,7 @@ class RangeItems final : public ItemSource {
 
   std::optional<Index> size() const override { return run_.size; }
 
-  // A range that does not know its size may be one that waits for its items.
+  // A range of unknown size may block while it waits for an item, so it gives one item at a time.
   bool fill(ItemBlock& block) override {
     do {
       const std::optional<Value> item = run_.next_item();

@@ -19,7 +19,7 @@ constexpr const char* connection_settings =
     "PRAGMA secure_delete = OFF; PRAGMA cell_size_check = ON; PRAGMA trusted_schema = OFF";
 
 bool means_damage(int result) {
-  // Every statement is a constant, so one that does not fit means that the file has changed.
+  // The SQL is fixed, so a statement that does not fit the schema means that the file has changed.
   return result == SQLITE_CORRUPT || result == SQLITE_NOTADB || result == SQLITE_ERROR ||
          result == SQLITE_CONSTRAINT;
 }
@@ -77,7 +77,7 @@ void Database::transact(const std::function<void()>& change) {
     change();
     execute("COMMIT");
   } catch (...) {
-    // SQLite may have rolled back already. If it cannot, the next opening does.
+    // SQLite may have rolled back already. If the rollback fails, the next opening completes it.
     sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
     throw;
   }

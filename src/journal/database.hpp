@@ -1,3 +1,4 @@
+// A thin wrapper around SQLite for the journal: a connection, transactions and prepared statements.
 #pragma once
 
 #include <cstdint>
@@ -30,7 +31,7 @@ struct Damage {
   std::vector<Row> rows;
 };
 
-/// A SQLite file that a lease guards in place of locks. Errors are `JournalError`.
+/// A SQLite file that is protected by a lease instead of file locks. Errors are `JournalError`.
 class Database {
  public:
   Database(std::string path, Lease& lease);
@@ -62,7 +63,8 @@ class Statement {
   Statement& operator=(const Statement&) = delete;
   ~Statement();
 
-  /// Begins anew. Byte strings are not copied, and must outlast the calls of `next`.
+  /// Resets the statement and binds its parameters. Byte strings are not copied, and must outlive the calls
+  /// of `next`.
   template <class... Parameters>
   void start(const Parameters&... parameters) {
     stop();
@@ -75,12 +77,12 @@ class Statement {
     start(parameters...);
     next();
   }
-  /// Moves to the next row, if there is one.
+  /// Moves to the next row. False if there is none.
   bool next();
   void stop();
 
   std::uint64_t number(int column) const;
-  /// Valid until the statement moves on.
+  /// Valid until the next call of `next`, `start` or `stop`.
   std::string_view bytes(int column) const;
 
  private:

@@ -42,7 +42,8 @@ int FencedVfs::open(sqlite3_vfs* vfs, const char* path, sqlite3_file* file, int 
                                 [&] { return self.plain_->xOpen(self.plain_, path, file, flags, granted); });
   if (result != SQLITE_OK) return result;
 
-  // The file's own table of methods lives in the room after the plain file.
+  // Each file gets its own table of methods, in the extra bytes that `szOsFile` reserves after the plain
+  // file.
   void* room = reinterpret_cast<char*>(file) + self.plain_->szOsFile;
   auto* methods = new (room) Methods{*file->pMethods, file->pMethods, &self};
   methods->table.xWrite = write;

@@ -1,3 +1,7 @@
+// A SQLite VFS (its layer for file access) that takes no locks, and changes files only while a lease is held.
+//
+// A process that is suspended in the middle of a commit may wake after another host has taken over. Neither
+// the rest of its commit nor its rollback may then reach the files.
 #pragma once
 
 #include <sqlite3.h>
@@ -9,10 +13,6 @@ namespace fanfold::detail {
 
 class Lease;
 
-/// SQLite's lock-free VFS, which changes files only while a lease is held.
-///
-/// A process that is suspended in mid-commit may wake after another host has taken over. Neither the rest
-/// of its commit nor its rollback may then reach the files.
 class FencedVfs {
  public:
   explicit FencedVfs(Lease& lease);

@@ -1,3 +1,4 @@
+// The layout of a run folder, and the operations on folders that the journal needs.
 #pragma once
 
 #include <string>
@@ -20,10 +21,10 @@ std::string make_run_folder(const std::string& path);
 /// Does nothing if the folder exists.
 void make_folder(const std::string& path);
 
-/// Throws if that cannot be told, so that a passing fault is never taken for absence.
+/// Throws on any error other than absence, so that a transient fault is never mistaken for a missing file.
 bool path_exists(const std::string& path);
 
-/// The entries of a folder, or none if it does not exist.
+/// The entries of a folder, including "." and "..". Empty if the folder does not exist.
 std::vector<std::string> names_in(const std::string& folder);
 
 /// Calls `action`, and turns the base layer's plain `Error` into `JournalError`.

@@ -71,7 +71,8 @@ void create_tables(Database& database) {
   for (const char* table : tables) database.execute(table);
 }
 
-// The file's header may show another, until SQLite has rolled back an upgrade that was cut short.
+// This asks SQLite, because the file's header shows the wrong version until SQLite has rolled back an upgrade
+// that was cut short.
 std::uint64_t stored_format(Database& database) {
   Statement version(database, "PRAGMA user_version");
   return version.next() ? version.number(0) : 0;

@@ -1,3 +1,4 @@
+// The journal's stored format: its tables, its row checksums, and the checks that a file has this format.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +27,8 @@ inline std::uint64_t chain(std::uint64_t sum, std::uint64_t field) {
   return hash_bytes(std::as_bytes(std::span(&field, 1)), sum);
 }
 
-/// Each field's hash seeds the next, so a row holds only in its own run, table and place.
+/// Each column's hash seeds the next, starting from the run's salt and the table's number. So a row that is
+/// copied to another run, table or key fails its checksum.
 template <class... Fields>
 std::uint64_t row_checksum(std::uint64_t salt, Table table, const Fields&... fields) {
   std::uint64_t sum = chain(salt, static_cast<std::uint64_t>(table));
@@ -41,7 +43,8 @@ std::uint64_t stored_format(Database& database);
 /// Turns a journal of format 1 into one of the present format, within a transaction.
 void upgrade_tables(Database& database);
 
-/// Refuses what is not a journal of a known version, before SQLite can change it.
+/// Throws unless the file is a journal of a known version. Call it before SQLite opens, and may change, the
+/// file.
 void check_header(const std::string& path);
 
 /// Refuses a file whose tables, pages or order of keys are damaged.

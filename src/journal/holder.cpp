@@ -49,8 +49,8 @@ std::string link_target(const char* path) {
   return std::filesystem::read_symlink(path, unreadable);
 }
 
-/// The process-wide signal stays pending to the end, while a thread's own is cleared before it starts to
-/// exit.
+/// This tests the process-wide SIGKILL, which stays pending until the process is gone. A thread's own pending
+/// signal is cleared before the thread starts to exit.
 bool was_killed(pid_t pid) { return is_pending(SIGKILL, pid).value_or(true); }
 
 struct ProcessState {

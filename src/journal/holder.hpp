@@ -1,3 +1,4 @@
+// The process that a lease file names, and the test of whether that process is still alive.
 #pragma once
 
 #include <sys/types.h>
@@ -9,7 +10,6 @@
 
 namespace fanfold::detail {
 
-/// The process that a lease file names.
 struct Holder {
   enum class Life { alive, dying, dead, unknown };
 

@@ -5,7 +5,8 @@
 
 namespace fanfold::detail {
 
-// The name is hashed, since any word of a command may be an absent file, even a secret from a variable.
+// The name is hashed because any word of a command may be taken for an absent file, even a secret from a
+// variable.
 FingerprintField output_field(std::string_view name) {
   return {fmt::format("output {:016x}", hash_bytes(bytes_of(name))), "", true};
 }

@@ -1,3 +1,5 @@
+// What identifies a run: its fingerprint (the named fields that must be the same for it to resume) and its
+// seed.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +10,7 @@
 
 namespace fanfold::detail {
 
-/// One thing that must be the same for a run to resume.
+/// One field of a run's fingerprint. The journal stores the fields in the table `ingredients`.
 struct FingerprintField {
   /// Unique in a run, and fit for a message: "the fold", "the command", "the module physics".
   std::string name;
@@ -24,27 +26,27 @@ struct FingerprintField {
   bool advisory = false;
   /// Whether this is a file that tasks may write, which is known only once a task has ended.
   bool may_be_output = false;
-  /// The name of another fingerprint field. If that one is unchanged, a change of this one is accepted.
+  /// The name of another field. If that field is unchanged, a change of this field is accepted.
   std::string unless_same;
 };
 
-/// What stands in place of the fingerprint field `name` if that is a file which tasks write, or which was
-/// absent. A run that has stored it does not compare the file again.
+/// The field that replaces the field `name` when its file turns out to be an output: tasks write it, or it
+/// was absent. A run that has stored this field no longer compares the file.
 FingerprintField output_field(std::string_view name);
 bool is_output(const FingerprintField& field);
 
 struct RunIdentity {
   std::vector<FingerprintField> fingerprint;
-  /// Without one, a resumed run keeps its seed and a new one draws it.
+  /// If no seed is given, a resumed run keeps its stored seed and a new run draws a fresh seed.
   std::optional<std::uint64_t> seed;
   bool force = false;
-  /// What a new run that has no `seed` takes in place of a fresh one.
+  /// If set, a new run with no `seed` uses this instead of a fresh seed.
   std::optional<std::uint64_t> default_seed;
 
   std::uint64_t seed_of_new_run() const;
 };
 
-/// A seed for a run that was given none. It is below 2^53, so that every JSON reader keeps it whole.
+/// A random seed. It is below 2^53, so that every JSON reader represents it exactly.
 std::uint64_t fresh_seed();
 
 }  // namespace fanfold::detail

@@ -19,11 +19,12 @@ namespace fanfold::detail {
 namespace {
 
 constexpr std::size_t max_warnings_per_table = 10;
-/// A fingerprint field of this name is stored until a task has ended and shown which files are outputs. No
-/// call has it, so the next opening finds that the fingerprint fields differ.
+/// The stored fingerprint has a field of this name until a task has ended and shown which files are outputs.
+/// No caller gives this field, so if the run dies before then, the next opening sees that the record is
+/// stale.
 constexpr std::string_view outputs_unknown = "output unknown";
 
-/// A journal gets its name only when it is whole, so a short or empty one is always damage.
+/// The journal is built under a draft name and then renamed, so a short or empty journal always means damage.
 void create_journal(const std::string& folder, const RunIdentity& identity, Lease& lease) {
   const std::string path = database_path(folder);
   const std::string draft = path + "-draft";
@@ -143,7 +144,7 @@ void Journal::State::verify_and_repair() {
   if (!record.is_format_1) samples = task_tables.verify_samples(bad_samples);
 
   lease.confirm();
-  // They must go now: a later mark would vouch for pieces that came from unknown items.
+  // Damaged rows must be deleted now. Otherwise a later mark would cover pieces that came from unknown items.
   const std::array damage{&bad_marks, &bad_pieces, &bad_failures, &bad_samples};
   if (std::ranges::any_of(damage, [](const Damage* each) { return !each->rows.empty(); })) {
     database.transact([&] {
@@ -197,7 +198,8 @@ void Journal::State::commit(const JournalUpdate& update) {
   lease.confirm();
   if (update.outputs) mark_outputs(*update.outputs);
   FileChanges changes;
-  // If the COMMIT itself fails it may still have landed, so its files stay for the next opening to judge.
+  // A COMMIT that reports failure may still have reached the disk, so new value files are removed only if an
+  // earlier step fails. The next opening removes the files that no row names.
   database.transact([&] {
     try {
       apply(update, changes);

@@ -1,3 +1,15 @@
+// The journal saves a run's finished work in its run folder, so that the run can resume after a kill.
+// docs/journal.md describes the stored format.
+//
+// Invariant: whenever a process dies or the power fails, the next opening finds the state after some whole
+// commit. In that state no task is in two pieces, and the input marks cover every piece.
+//
+// It holds because a commit is one synced SQLite transaction, which writes the new marks together with the
+// new pieces, and deletes every stored piece that a new piece overlaps. Large pieces are in value files,
+// outside the transaction, so order protects them: a file is synced before the commit that names it, and is
+// removed only after the commit that replaces it. A crash thus leaves at worst a file that no row names,
+// which the next opening removes. The `Lease` keeps a second writer out. Each row has a checksum, so a piece
+// that is damaged later is dropped on opening, and its tasks run again.
 #pragma once
 
 #include <memory>
@@ -17,7 +29,7 @@ struct InputMark {
   std::uint64_t digest = 0;
 };
 
-/// Finished work: a node of a fold's tree, or the results of consecutive tasks. The range is of places.
+/// Finished work: a node of a fold's tree, or the results of consecutive tasks. The range is one of leaves.
 struct Piece {
   Range range;
   Packet content;
@@ -33,19 +45,19 @@ struct TaskSample {
   /// A digest of the number of threads and of the CPU and GPU models.
   std::uint64_t platform = 0;
   std::uint64_t digest = 0;
-  /// As a message shows it. Empty if it is large.
+  /// The result as text, for a message. Empty if the result is large.
   std::string result;
 };
 
 /// What one commit stores, whole or not at all.
 struct JournalUpdate {
-  /// They follow the stored marks, and cover every piece.
+  /// New marks, which must come after the stored marks. The last mark must cover every piece.
   std::vector<InputMark> marks;
   /// Stored pieces inside these ranges are removed first.
   std::vector<Range> dropped;
   /// Each replaces the stored pieces and failures inside its range.
   std::vector<Piece> pieces;
-  /// Each replaces an earlier failure of its task.
+  /// Each replaces an earlier failure of its task. Its `index` holds the task's leaf.
   std::vector<Failure> failures;
   std::optional<std::string> annotation;
   /// Whether all stored failures are removed first, since their tasks will run anew.
@@ -78,17 +90,16 @@ class Journal {
   /// The front end's own text, such as column names.
   const std::string& annotation() const;
   const std::vector<TaskSample>& samples() const;
-  /// The given fingerprint fields, in which the files that earlier runs found to be outputs are marked as
-  /// such.
+  /// The given fingerprint, with the files that earlier runs found to be outputs marked as outputs.
   const std::vector<FingerprintField>& fingerprint() const;
-  /// Whether a task has ended with these very fingerprint fields, so that all outputs among them are marked.
+  /// Whether a task has ended under this same fingerprint, so that all outputs in it are already marked.
   bool knows_outputs() const;
-  /// Damage that costs only the redoing of some tasks, each with its place and cause.
+  /// A message for each damaged row that was dropped. Such damage only makes some tasks run again.
   const std::vector<std::string>& warnings() const;
 
-  /// A piece of `finished` that no commit has replaced. Large content stays in its file.
+  /// Reads a piece of `finished`, which no commit may have replaced since. Large content stays in its file.
   Packet load(Range range);
-  /// Each has its place for an index.
+  /// The `index` of each failure holds the task's leaf.
   std::vector<Failure> load_failures();
   void commit(const JournalUpdate& update);
 

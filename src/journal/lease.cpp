@@ -42,7 +42,7 @@ std::string path_of(const std::string& folder, std::uint64_t generation) {
   return fmt::format("{}/{}", leases_path(folder), generation);
 }
 
-/// 0 for a name that is not a lease's.
+/// Returns 0 if the name is not that of a lease file.
 std::uint64_t generation_of(const std::string& name) {
   const std::uint64_t generation = parse_number<std::uint64_t>(name).value_or(0);
   return name == std::to_string(generation) ? generation : 0;
@@ -82,7 +82,7 @@ std::optional<ActiveLease> active_lease_of(const std::string& path, double now) 
 
 void require_free(const std::string& folder, const std::string& title, std::uint64_t generation, double now) {
   auto lease = active_lease_of(path_of(folder, generation), now);
-  // A run that is started right after `kill -9` may find the last one still on its way out.
+  // A run that is started right after `kill -9` may find the previous holder still exiting.
   const TimePoint deadline = Clock::now() + exit_timeout;
   while (lease && lease->life == Holder::Life::dying && Clock::now() < deadline) {
     std::this_thread::sleep_for(2ms);
@@ -172,12 +172,13 @@ bool Lease::claim(const std::string& draft, std::uint64_t generation) {
     if (cause == EEXIST) return false;
     throw_errno(fmt::format("link {} ({} needs a file system with hard links)", path_, title_), cause);
   }
-  // A slow contender can win a generation that has come and gone.
+  // A slow contender may have created a generation that was already used and removed.
   if (latest_generation(folder_) != generation) {
     ::unlink(path_.c_str());
     return false;
   }
-  // NFS keeps a removed name alive while it is open, so let go of the draft's.
+  // NFS keeps a removed file as .nfsXXXX while it is open, so close the draft and open the lease by its own
+  // name.
   const std::string action = "open " + path_;
   file_ = checked_fd(::open(path_.c_str(), O_WRONLY | O_CLOEXEC), action);
   confirm();
@@ -185,7 +186,7 @@ bool Lease::claim(const std::string& draft, std::uint64_t generation) {
 }
 
 int Lease::renew() noexcept {
-  // This clock counts the time that the machine sleeps, as other hosts do.
+  // This clock keeps running while the machine is suspended, as the contenders' clocks do.
   const double began = seconds_on(CLOCK_BOOTTIME);
   if (::futimens(file_.get(), nullptr) != 0) return errno;
   if (const int cause = check_same_file(path_, file_); cause != 0) return cause;
@@ -215,7 +216,8 @@ void Lease::renew_until_released() {
 }
 
 void Lease::release() noexcept {
-  // Emptying works on a full disk. Should it fail, a lease that is dated 1970 has lapsed for other hosts.
+  // Truncation works even on a full disk. If it fails all the same, date the file 1970, so that other hosts
+  // see the lease as expired.
   if (file_ && ::ftruncate(file_.get(), 0) != 0) {
     const std::array<timespec, 2> long_ago{};
     ::futimens(file_.get(), long_ago.data());

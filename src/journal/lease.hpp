@@ -1,3 +1,23 @@
+// A lease is the exclusive right to write in a folder. It uses no file locks, which network file systems
+// often lack. Lease files are named by generation (1, 2, 3, ...) and name their holder; only the highest
+// counts.
+//
+// Invariant: at most one process holds the highest generation, and a holder that has been replaced starts no
+// further write.
+//
+// A contender reads the highest generation, N, and goes on only if that lease is free: released, held by a
+// dead process on this host, or held by a process that cannot be seen from here and not renewed for a whole
+// liveness period. It then creates N + 1 with link(), which is atomic even on NFS, so only one contender
+// succeeds. Older files are removed, so a slow contender could create a generation that has come and gone;
+// each winner therefore lists the folder again, and withdraws unless its generation is the highest. The
+// highest file is emptied on release and never removed, so generations only grow.
+//
+// The holder renews six times a period, by touching its file and checking that no successor exists. `held`
+// trusts a renewal for only half a period, while a contender waits for a whole period. So a holder that was
+// suspended for long enough to be replaced has to renew before its next write, and that renewal fails.
+// `FencedVfs` makes this check before each of SQLite's writes. Only a process that is suspended between the
+// check and the system call can still make that one write. A contender measures the silence by the file
+// system's clock, so hosts need not agree on the time.
 #pragma once
 
 #include <atomic>
@@ -11,20 +31,16 @@
 
 namespace fanfold::detail {
 
-/// The sole right to write in a run folder. It needs no file locks.
-///
-/// Leases are files named by a generation, and the highest counts. A contender claims the next with
-/// link(), which one alone can win. A released lease is emptied, not removed, so generations never go back.
 class Lease {
  public:
-  /// Throws `JournalError`, naming the holder, if the folder is in use. `title` is what that message calls a
-  /// folder that is no run folder.
+  /// Throws `JournalError`, naming the holder, if the folder is in use. `title` is how messages refer to the
+  /// folder; the default is "the run folder PATH".
   explicit Lease(std::string folder, const std::optional<std::string>& title = std::nullopt);
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease();
 
-  /// Asks the file system, and throws `JournalError` if the lease is gone.
+  /// Renews the lease now, and throws `JournalError` if it has been lost.
   void confirm();
   /// Cheap enough for every write: it asks the file system only if renewal is overdue.
   bool held() noexcept;
@@ -32,7 +48,7 @@ class Lease {
  private:
   void acquire(const std::string& draft);
   bool claim(const std::string& draft, std::uint64_t generation);
-  /// Returns 0 or the cause of failure.
+  /// Returns 0, or the `errno` of the failure.
   int renew() noexcept;
   void renew_until_released();
   void release() noexcept;
@@ -50,7 +66,8 @@ class Lease {
   std::thread renewer_;
 };
 
-/// Who holds the folder. It writes nothing, so it judges another host's lease by this host's clock.
+/// Who holds the folder, if anyone. This writes nothing, so it cannot read the file system's clock, and tests
+/// another host's lease against this host's clock.
 std::optional<std::string> lease_holder(const std::string& folder);
 
 }  // namespace fanfold::detail

@@ -62,7 +62,7 @@ class Comparison {
     for (const auto& [name, before] : before_) {
       if (given_.contains(name) || is_output(*before) || name == begun_in_format_1) continue;
       has_compared_all = false;
-      // Format 1 recorded it even for tasks that start in folders of their own.
+      // Format 1 recorded the working directory even for tasks that start in folders of their own.
       if (!stored.is_format_1 || name != field_name::working_directory)
         changes.push_back(one_sided(*before, "is gone"));
     }
@@ -76,7 +76,8 @@ class Comparison {
 
  private:
   void compare(FingerprintField& after) {
-    // The first task may have written the file before the run was ended, and there is nothing to mix with.
+    // The first task may have written the file before the run was killed. With no stored results, accepting a
+    // change cannot mix two versions.
     if (after.may_be_output && !stored_.has_results) return;
     if (const auto output = before_.find(output_field(after.name).name); output != before_.end())
       after = *output->second;
@@ -90,7 +91,8 @@ class Comparison {
     const FingerprintField& before = *found->second;
     if (after.value == before.value || is_unchanged(after.unless_same)) return;
     changes.push_back(changed(before, after));
-    // Without the other fingerprint field, a project that was moved cannot be told from another project.
+    // If the stored run lacks the other field, a moved project looks the same as a different project, so only
+    // warn.
     if (!after.unless_same.empty() && !before_.contains(after.unless_same)) changes.back().advisory = true;
   }
 

@@ -54,7 +54,7 @@ std::string_view join(const Packet& packet, Bytes& buffer) {
 }  // namespace
 
 struct PieceTable::Row {
-  /// Of the first task.
+  /// The leaf of the first task: the column `place`.
   std::uint64_t first = 0;
   std::uint64_t tasks = 0;
   /// 0 if the content is in the row.
@@ -105,7 +105,8 @@ PieceTable::ValidPieces PieceTable::verify(Index covered, bool is_last_mark_lost
   while (all.next()) {
     const Row row = Row::at(all);
     std::string cause = damage_of(row);
-    // A place in a key's tree does not say how far into the input it lies.
+    // A sweep's leaf does not say how far into the input its item lies, so only the last mark is sure to
+    // cover it.
     const bool is_covered = position_of(TaskLeaf{row.first}) + row.tasks <= covered &&
                             !(is_last_mark_lost && tree_of(TaskLeaf{row.first}) > 0);
     if (cause.empty() && !is_covered) cause = "the digest of their items is lost";
@@ -128,7 +129,8 @@ Packet PieceTable::load(Range range) {
   if (!select_one_.next())
     throw JournalError(fmt::format("the journal {} holds no piece of {}", database_.path(), describe(range)));
   const Row row = Row::at(select_one_);
-  // Opening has read each file once, which is enough for what may be gigabytes.
+  // A value file may hold gigabytes, and its checksum was verified on opening, so only its size is checked
+  // here.
   const std::optional<Blob> whole = row.file != 0 ? files_.open(row.file) : Blob::copy(bytes_of(row.content));
   if (!whole || whole->size() != row.bytes || (row.file == 0 && !damage_of(row).empty())) {
     throw JournalError(

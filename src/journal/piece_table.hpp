@@ -1,3 +1,5 @@
+// The journal's table `pieces`, which holds finished work. A small piece is stored in its row, and a large
+// piece in a value file that the row names.
 #pragma once
 
 #include "journal/database.hpp"
@@ -12,7 +14,6 @@ struct FileChanges {
   std::vector<std::uint64_t> obsolete;
 };
 
-/// The table `pieces`, with its value files.
 class PieceTable {
  public:
   struct ValidPieces {
@@ -22,7 +23,8 @@ class PieceTable {
 
   PieceTable(Database& database, const ValueFiles& files, std::uint64_t salt);
 
-  /// Reads every byte of every piece. One that reaches beyond `covered` items counts as damaged.
+  /// Verifies the checksum of every piece. A piece that reaches beyond the first `covered` items counts as
+  /// damaged.
   ValidPieces verify(Index covered, bool is_last_mark_lost, Damage& damage);
   Packet load(Range range);
 
@@ -34,7 +36,7 @@ class PieceTable {
   struct Row;
 
   void erase_from(Range range, bool include_overlapping, FileChanges& changes);
-  /// Empty for a sound row.
+  /// Describes the damage, or returns an empty string for a valid row.
   std::string damage_of(const Row& row) const;
 
   Database& database_;

@@ -12,7 +12,7 @@ namespace fanfold::detail {
 namespace {
 
 constexpr std::size_t max_history_points = 400;
-/// It seeds the checksum, so another version's file reads as none.
+/// The version seeds the checksum, so a file of another version is ignored like a damaged file.
 constexpr std::uint64_t preview_version = 1;
 
 Packet encode_preview(const Preview& preview, const Value& value) {
@@ -32,7 +32,7 @@ Packet encode_preview(const Preview& preview, const Value& value) {
 
 void History::add(Index count, const Estimate& estimate) {
   while (!points_.empty() && points_.back().count >= count) points_.pop_back();
-  // The latest point stays only until another has come, unless it is far enough from the one before.
+  // The new point replaces the latest point, unless the latest is far enough from its predecessor.
   if (const std::size_t size = points_.size();
       size > 1 && points_[size - 1].count - points_[size - 2].count < count / max_history_points)
     points_.pop_back();

@@ -1,3 +1,5 @@
+// The preview file in a run folder: the fold's value so far and the history of its estimate, for `fanfold
+// watch`.
 #pragma once
 
 #include <optional>
@@ -40,7 +42,7 @@ struct Preview {
   Index count = 0;
   /// With keys, the value is a list with one entry for each.
   std::optional<std::vector<std::string>> keys;
-  /// The journal's, which may name columns.
+  /// The journal's annotation, which may name columns.
   std::string annotation;
   History history;
   /// What the keys are, if that is known.
@@ -52,7 +54,7 @@ inline constexpr std::size_t largest_preview = 64U << 20U;
 
 /// Replaces the folder's preview atomically.
 void write_preview(const std::string& folder, const Preview& preview);
-/// Nothing if the folder has none that is whole.
+/// Nothing if the preview is missing or damaged.
 std::optional<Preview> read_preview(const std::string& folder);
 
 }  // namespace fanfold::detail

@@ -167,7 +167,8 @@ RunStatus read_status(const std::string& folder) {
       throw JournalError(
           fmt::format("{} holds no run: give the folder that was passed as --run-dir or run_dir", folder));
     }
-    // The lease comes first, or a run that ends between the two readings would seem killed.
+    // Read the lease first. In the other order, a run that ends between the two reads would seem to have been
+    // killed.
     RunStatus status;
     status.holder = lease_holder(folder);
     if (has_snapshot) read_snapshot(snapshot_path(folder), status);

@@ -1,3 +1,4 @@
+// The status file in a run folder: a small JSON snapshot that viewers read without taking the lease.
 #pragma once
 
 #include <optional>
@@ -26,9 +27,9 @@ struct RunSnapshot {
   Progress progress;
   /// The first few.
   std::vector<Failure> failures;
-  /// Set once the run has ended in order.
+  /// Set once the run has ended without an error.
   std::optional<StopReason> stop_reason;
-  /// What ended it otherwise.
+  /// The error that ended the run, if any.
   std::string error;
   /// The first few hundred.
   std::vector<WorkerStatus> workers;

@@ -53,7 +53,7 @@ std::vector<Failure> TaskTables::load_failures() {
 }
 
 void TaskTables::put(const Failure& failure) {
-  // However much a task says, its row stays within SQLite's limits.
+  // Texts are cut, so that the row stays within SQLite's limits.
   constexpr std::size_t longest_stored_text = 512U << 10U;
   const auto kind = static_cast<std::uint64_t>(failure.kind);
   const auto message = std::string_view(failure.message).substr(0, longest_stored_text);

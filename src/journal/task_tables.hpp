@@ -1,3 +1,5 @@
+// The journal's small tables: `marks` (digests of the input), `failures` (keyed by the task's leaf) and
+// `samples` (results for the spot check).
 #pragma once
 
 #include "journal/database.hpp"

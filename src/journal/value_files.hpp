@@ -1,3 +1,4 @@
+// The immutable files that hold the journal's large pieces. Each is named by a random number other than 0.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +10,6 @@
 
 namespace fanfold::detail {
 
-/// The immutable files that hold large pieces. Each is named by a random number other than 0.
 class ValueFiles {
  public:
   explicit ValueFiles(const std::string& run_folder);
@@ -21,7 +21,8 @@ class ValueFiles {
   std::uint64_t write(std::uint64_t name, const Packet& content, std::uint64_t seed) const;
   /// Makes the names of new files survive a power cut.
   void sync_names() const;
-  /// None if the file is missing. Any other fault may pass, and so is thrown.
+  /// Nothing if the file is missing. Any other error is thrown, because it may be transient and must not be
+  /// treated as damage.
   std::optional<Blob> open(std::uint64_t name) const;
   void remove(const std::vector<std::uint64_t>& names) const;
   void remove_all_but(std::vector<std::uint64_t> kept) const;

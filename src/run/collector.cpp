@@ -16,10 +16,11 @@ using Running = Coordinator::Running;
 constexpr Duration publication_period = 100ms;
 constexpr Duration save_period = 500ms;
 constexpr std::size_t max_unsaved_bytes = 32U << 20U;
-// How long an interrupted run waits for a user's merges before it does without its value.
+// How long an interrupted run waits for the user's merges before it ends with no value.
 constexpr Duration merge_timeout = 10s;
 constexpr std::size_t max_waiting_merges = 1024;
-// At one look. Where tasks are so quick that more wait, they cost little.
+// The limit for one poll. If more tasks than this are queued, they are so quick that running them costs
+// little.
 constexpr std::size_t max_withdrawn = 256;
 
 }  // namespace
@@ -61,7 +62,8 @@ Collector::~Collector() {
   if (thread_.joinable()) thread_.join();
 }
 
-// The pool is told from here, since the collector may be waiting for a disk or a pipe.
+// The calling thread stops the pool itself, because the collector's thread may be blocked on a disk or a
+// pipe.
 void Collector::interrupt() {
   if (interrupted_.exchange(true)) return;
   run_.pool.stop(run_.job, Running::kill);
@@ -94,7 +96,8 @@ RunReport Collector::take_report() {
   return std::move(report_);
 }
 
-// After an error the run still drains, so that what has finished is saved.
+// Runs a step, and on an exception records the first error and stops the tasks. The collector still takes the
+// remaining outcomes, so that the work that has finished is saved.
 template <class Step>
 void Collector::guarded(Step step) {
   try {
@@ -169,7 +172,8 @@ void Collector::handle(Outcome outcome) {
   }
 }
 
-// With keys, each result is the state of one task.
+// Without a fold, these are the tasks' own results. In a sweep, each is the fold state of one task:
+// neighbours in the pool may have different keys, so runners cannot merge them.
 void Collector::take(Results& results) {
   if (run_.spec.fold.kind == FoldKind::none) {
     add(results, false);
@@ -186,6 +190,7 @@ void Collector::take(Results& results) {
   }
 }
 
+// Only a plain run gets nodes, so the range is one of pool indices and of leaves alike.
 void Collector::take(FoldNode& node) {
   const Range range = node.range;
   run_state_.add(std::move(node), false);
@@ -220,7 +225,8 @@ void Collector::add(const Results& results, bool resumed) {
   if (!error_) run_.observer.on_results(results, resumed);
 }
 
-// Before the run state hears of them, so that no journal holds a task that lacks its folder.
+// This runs before the run state gets the results, so that the journal never holds a task that lacks its
+// folder.
 void Collector::on_success(Range pool_indices, std::uint64_t worker) {
   status_writer_.count(worker, pool_indices.size());
   if (run_.watch != nullptr) run_.watch->on_result();
@@ -242,6 +248,7 @@ void Collector::act_on_run_state() {
   for (const Failure& failure : rejected) run_.observer.on_failure(failure, {});
 }
 
+// Takes the queued tasks of stopped keys back from the pool, and ends the job if no other task remains.
 void Collector::withdraw_unwanted() {
   const KeyIndex::Pending pending = run_.key_index.pending(max_withdrawn);
   if (!pending.any_counts) return run_.pool.stop(run_.job, Running::kill);
@@ -257,6 +264,7 @@ void Collector::restore(Range piece) {
   run_state_.add(FoldNode{piece, std::move(content.body)}, true);
 }
 
+// Restores the journal's pieces that start at or before the leaf, and those that follow them without a gap.
 void Collector::restore_through(TaskLeaf leaf) {
   if (run_.journal == nullptr) return;
   const std::vector<Range>& pieces = run_.journal->finished();
@@ -268,6 +276,7 @@ void Collector::restore_through(TaskLeaf leaf) {
   }
 }
 
+// The first reason stands, except that a target that is reached overrides any other.
 void Collector::stop(StopReason reason, Running running) {
   if (stop_reason_ == reason || (stop_reason_ && reason != StopReason::target_reached)) return;
   stop_reason_ = reason;
@@ -280,11 +289,12 @@ void Collector::await_merges() {
 }
 
 void Collector::conclude() {
-  may_save_ = false;  // what follows leaves out the missing tasks, and is not to be kept
+  // Closing the trees merges across missing tasks. A resume could not use such nodes, so they are not saved.
+  may_save_ = false;
   unrestored_ = 0;
   run_state_.close();
-  // That every key so far has met its target says nothing of those that a run which was cut short has not
-  // seen.
+  // A sweep that was cut short keeps its stop reason even if all its keys have met the target, because the
+  // rest of the input may have other keys.
   const std::optional<StopReason> cut_short = stop_reason_;
   act_on_run_state();
   if (cut_short) stop_reason_ = cut_short;
@@ -311,7 +321,8 @@ void Collector::publish(bool last) {
   if (now >= next_estimate_) {
     estimate = run_state_.estimate();
     if (estimate) report_.history.add(run_state_.done(), *estimate);
-    next_estimate_ = now + 50 * (Clock::now() - now);  // a large value is previewed seldom
+    // Estimates take at most a fiftieth of this thread's time, however large the value is.
+    next_estimate_ = now + 50 * (Clock::now() - now);
   }
   const std::lock_guard lock(mutex_);
   progress_.done = run_state_.done() + unrestored_;
@@ -327,7 +338,8 @@ void Collector::save() {
   next_save_ = start + save_period;
   JournalUpdate update = run_state_.take_unsaved();
   if (run_.watch == nullptr || !may_save_) return;
-  // It stays so if a file has changed, or if the commit fails: a later one would lack its marks.
+  // If a watched file has changed or the commit fails, saving stays off for good. A later commit would lack
+  // the input marks that this update has taken.
   may_save_ = false;
   run_.watch->check();
   if (run_.journal != nullptr) commit(std::move(update));

@@ -1,3 +1,23 @@
+// The collector takes a run's outcomes from the pool and passes them to the run state, the observer and the
+// journal. It has its own thread, so that a slow source of items, a slow disk and the pool do not delay each
+// other.
+//
+// Invariant: each task is counted at most once, either as a result or as a failure, and a run that completes
+// has counted every task. This holds across lost runners, lost hosts and resumes, for three reasons.
+//
+// 1. The pool delivers at most one outcome for each task that was pushed to it. When it loses a runner or a
+// host, it runs again only the tasks whose outcomes it has not delivered, and it discards late duplicates. So
+// a task may run twice, but the collector sees one outcome and need not look for duplicates.
+//
+// 2. On a resume, a task comes from the journal or from the pool, never from both. The journal's pieces are
+// disjoint, the feeder skips exactly their tasks (and those of kept failures), and the collector restores
+// each piece at most once, in order.
+//
+// 3. A commit is atomic, and a piece that it stores replaces the pieces that it covers. After a kill, a task
+// is therefore either in exactly one piece, or in none and then runs again.
+//
+// One count can be revised: if a result turns out to have another shape than the first task's, the run state
+// turns that result into a failure, and the same commit that stores the failure drops the result.
 #pragma once
 
 #include <atomic>
@@ -10,30 +30,29 @@
 
 namespace fanfold::detail {
 
-/// Takes a run's outcomes to its run state, observer and journal, on a thread of its own: so that neither a
-/// slow source of items nor a slow disk holds up the other, or the pool.
 class Collector {
  public:
-  /// With keys, it reads the journal here, so that the feeder knows which have met their target.
+  /// For a sweep, this restores the whole journal at once, so that the feeder knows from the start which keys
+  /// have met their target.
   Collector(const RunContext& run, std::optional<Index> total);
   Collector(const Collector&) = delete;
   Collector& operator=(const Collector&) = delete;
   /// Interrupts a run that has not ended, and waits until it is saved.
   ~Collector();
 
-  /// Before `start`: whether the journal's work leaves any task to run, as far as that can be told.
+  /// Call it before `start`. False if the journal's work is known to leave no task to run.
   bool has_work_left(std::optional<Index> total);
   void start();
   void interrupt();
   void set_total(Index total);
   Progress progress();
-  /// Whether, by the deadline, so few merges wait that more tasks may start.
+  /// Waits until the backlog of the user's merges is short enough to submit more tasks. False on timeout.
   bool await_room(TimePoint deadline);
-  /// Whether the run has ended by the deadline.
+  /// Waits until the run has ended. False on timeout.
   bool wait(TimePoint deadline);
-  /// After the end. Throws what ended the run, if anything did.
+  /// Call it after the run has ended. Rethrows the exception that ended the run, if there was one.
   RunReport take_report();
-  /// After the end.
+  /// A warning about the error target. Call it after the run has ended.
   const std::optional<std::string>& warning() const { return warning_; }
 
  private:
@@ -71,10 +90,10 @@ class Collector {
   bool tasks_ended_ = false;
 
   MergeScheduler merges_;
-  /// By turn, of the latest attempt that has succeeded. It counts if its result follows.
+  /// The folder of each task's latest successful attempt. It is kept only if the task's result follows.
   std::map<PoolIndex, Value> folders_;
 
-  /// The journal's pieces are read back only as the run reaches them.
+  /// A plain run reads the journal's pieces back only as it reaches them, which bounds its memory.
   std::size_t next_piece_ = 0;
   Index unrestored_ = 0;
   std::string saved_annotation_;
@@ -85,6 +104,7 @@ class Collector {
   TimePoint next_estimate_;
   std::optional<TimePoint> merge_deadline_;
 
+  /// The members from here on are shared with the thread that feeds the run.
   std::atomic<bool> interrupted_{false};
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -6,7 +6,8 @@
 namespace fanfold::detail {
 namespace {
 
-// With a journal, a list is drawn this far ahead, so that a change anywhere in it is noticed on resuming.
+// With a journal, an input of known size is drawn this far ahead of the tasks. The journal then has digests
+// of those items, and a resume notices a change in any of them.
 constexpr std::size_t journaled_lookahead_bytes = 20U << 20U;
 
 class PlainFeeder final : public Feeder {

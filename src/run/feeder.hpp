@@ -1,10 +1,11 @@
+// The feeder draws a run's items on the caller's thread, and pushes to the pool the tasks that the journal
+// does not already hold. A plain run's feeder pushes whole ranges; a sweep's feeder decides task by task.
 #pragma once
 
 #include "run/run_context.hpp"
 
 namespace fanfold::detail {
 
-/// Draws a run's items, on the caller's thread, and gives the pool those that the journal does not hold.
 class Feeder {
  public:
   Feeder(const RunContext& run, ItemSource& items) : run_(run), items_(items), block_(items.blob_owner()) {}
@@ -12,8 +13,9 @@ class Feeder {
   Feeder& operator=(const Feeder&) = delete;
   virtual ~Feeder() { run_.pool.stop(run_.job, Coordinator::Running::kill); }
 
-  /// Draws more, whether the pool wants it or not.
+  /// Draws the next block of items, even if the pool has enough.
   virtual void draw_block() = 0;
+  /// Waits until the pool wants more tasks or the deadline passes, and pushes some if it does.
   virtual void feed_when_wanted(TimePoint deadline) = 0;
   bool is_done() const { return is_done_; }
   /// The number of tasks, once the input has run out.

@@ -15,7 +15,8 @@
 namespace fanfold::detail {
 namespace {
 
-// How much a run with no journal reads at its start, so that saving an unchanged script does not stop it.
+// How many bytes of files are read at the start for digests that are not known yet. With a digest, saving a
+// script unchanged does not stop the run.
 constexpr std::int64_t max_bytes_digested = 1 << 20;
 
 }  // namespace
@@ -57,7 +58,7 @@ FileWatch::FileWatch(std::vector<WatchedFile> files, const Journal* journal)
   }
 }
 
-// The stamp decides here, since a task may write what the file held already.
+// This compares stamps and not digests, because a task may write the same content that the file already had.
 void FileWatch::on_result() {
   if (std::exchange(knows_outputs_, true)) return;
   if (files_.empty()) return;

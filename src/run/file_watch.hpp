@@ -1,6 +1,6 @@
+// Notices when a file that a run's tasks read changes, so that results from two versions of it are never
+// mixed.
 #pragma once
-
-// Notices when a file that a run's tasks read changes, so that results of two versions are never mixed.
 
 #include <optional>
 #include <string>
@@ -12,7 +12,7 @@ namespace fanfold::detail {
 
 class Journal;
 
-/// What a write to a file, or its replacement, changes.
+/// The metadata that changes when a file is written or replaced.
 struct FileStamp {
   std::uint64_t inode = 0;
   std::int64_t size = 0;
@@ -25,13 +25,13 @@ struct FileStamp {
 };
 
 struct WatchedFile {
-  /// That of its fingerprint field.
+  /// The name of the file's field in the run's fingerprint.
   std::string name;
   std::string path;
-  /// Whether a change before the first task has ended shows that tasks write it.
+  /// Whether tasks may write the file. If so, a change before the first result marks the file as an output.
   bool may_be_output = false;
   std::optional<FileStamp> stamp;
-  /// Of its content, taken after the stamp. Without it, any write counts as a change.
+  /// The digest of the content, taken after the stamp. Without a digest, any write counts as a change.
   std::optional<std::uint64_t> digest;
 };
 
@@ -40,14 +40,16 @@ std::optional<std::uint64_t> digest_of_file(const std::string& path);
 
 class FileWatch {
  public:
-  /// The journal may be null. The outputs that it knows are not watched.
+  /// The journal may be null. Files that it has recorded as outputs are not watched.
   FileWatch(std::vector<WatchedFile> files, const Journal* journal);
 
-  /// To be called for each result. At the first, the files that have changed are taken for outputs.
+  /// Call it for each result. The first call treats as outputs the files that may be outputs and have
+  /// changed.
   void on_result();
-  /// Throws `RunMismatch` if an input has changed. Otherwise the results so far are of the first version.
+  /// Throws `RunMismatch` if an input has changed. If it returns, all results so far came from the original
+  /// files.
   void check();
-  /// The names of the outputs, once after they were found.
+  /// Returns the names of the outputs on the first call after they were found, and otherwise nothing.
   std::optional<std::vector<std::string>> take_outputs();
 
  private:

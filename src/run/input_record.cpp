@@ -16,7 +16,8 @@ void InputRecord::add(std::span<const std::uint64_t> item_digests) {
   for (const std::uint64_t& digest : item_digests) {
     current_ = {current_.count + 1, hash_bytes(std::as_bytes(std::span(&digest, 1)), current_.digest)};
     if (is_verified()) {
-      // Marks thin out, so that a small input names the item that changed and a large one stays cheap.
+      // Marks get sparser as the input grows. A mismatch in a small input then names the very item, and a
+      // large input needs few marks.
       if (current_.count - marked_ <= current_.count / 256) continue;
       new_marks_.push_back(current_);
       marked_ = current_.count;
@@ -43,7 +44,7 @@ void InputRecord::repeat_until(Index total) {
       throw RunMismatch(
           fmt::format("{} holds a run that repeats other items; use another run folder for these", folder_));
   }
-  // So that a later run with a larger repeat finds the same marks.
+  // Mark the end of the first pass, so that a later run with a larger `repeat` finds the same marks.
   if (current_.count > marked_) new_marks_.push_back(current_);
   marked_ = std::max(marked_, std::exchange(current_.count, total));
 }

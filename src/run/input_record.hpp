@@ -1,3 +1,5 @@
+// Checks that a resumed run has the same input as before. It keeps a running digest of the items, compares
+// that digest with the journal's marks (the digest after a given number of items), and makes new marks.
 #pragma once
 
 #include <mutex>
@@ -9,7 +11,6 @@
 
 namespace fanfold::detail {
 
-/// A running digest of a run's items: checks it against the journal's marks, and makes the next ones.
 class InputRecord {
  public:
   InputRecord(std::string folder, std::vector<InputMark> stored);
@@ -20,10 +21,10 @@ class InputRecord {
   bool is_verified() const { return next_stored_ == stored_.size(); }
   /// Throws `RunMismatch` if the journal knows more items than this.
   void check_total(Index total) const;
-  /// After the last item, of an input that comes again until there are `total` tasks. Its digest stands for
-  /// all.
+  /// Call it after the last item of a sweep, whose input repeats until there are `total` tasks. The digest of
+  /// one pass then stands for all passes.
   void repeat_until(Index total);
-  /// Marks that cover every item added so far. Safe from another thread.
+  /// Returns the marks that the journal lacks; the last covers every item so far. Any thread may call it.
   std::vector<InputMark> take_new_marks();
 
  private:

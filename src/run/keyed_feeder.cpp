@@ -1,3 +1,5 @@
+// The feeder of a sweep. It holds items back until the pool wants them, because by then their keys may have
+// met the target, and their tasks need not run.
 #include <algorithm>
 
 #include "run/feeder.hpp"
@@ -6,10 +8,10 @@
 namespace fanfold::detail {
 namespace {
 
-// Of tasks that are finished or left out, so that the caller's thread gets back to its bar.
+// How many tasks one call may examine. Most may be skipped, and the caller's thread must still get back to
+// its progress bar.
 constexpr std::size_t max_examined = 1U << 16U;
 
-/// Holds items back until the pool wants them, since by then their keys may have met the target.
 class KeyedFeeder final : public Feeder {
  public:
   using Feeder::Feeder;
@@ -36,7 +38,8 @@ class KeyedFeeder final : public Feeder {
 
   void feed_when_wanted(TimePoint deadline) override {
     ItemDemand item_demand = run_.pool.wait_for_item_demand(run_.job, 0, {});
-    // Portions grow for as long as the pool takes them at once, so no more waits there than it asks for.
+    // The portion doubles while the pool takes it at once, and halves when the pool is full. That keeps the
+    // pool's queue short, and with it the number of tasks that may have to be withdrawn.
     if (item_demand == ItemDemand::now && was_full_) portion_ = std::min(2 * portion_, max_items_per_block);
     if (item_demand == ItemDemand::later) {
       portion_ = std::max<std::size_t>(portion_ / 2, 1);
@@ -85,7 +88,8 @@ class KeyedFeeder final : public Feeder {
 
   KeyIndex& key_index_ = run_.key_index;
   const bool repeats_ = run_.spec.repeat > 1;
-  /// A repeated item goes to the back again, as its next task.
+  /// When the input repeats, an item that is submitted goes to the back of the queue again, for its next
+  /// task.
   std::deque<Waiting> waiting_;
   std::size_t portion_ = 1;
   bool was_full_ = false;

@@ -1,16 +1,17 @@
+// Runs the merges of a custom fold. A merge function is the user's code and may crash, so each merge runs on
+// a runner, as a task of a second job that shares the run's inbox.
 #pragma once
 
 #include "run/run_context.hpp"
 
 namespace fanfold::detail {
 
-/// A user's merge is user's code, so it runs on a runner: as a task of a second job, with the run's inbox.
 class MergeScheduler {
  public:
   explicit MergeScheduler(const RunContext& run) : run_(run) {}
 
   void request(const FoldTree::Merge& merge);
-  /// The merged nodes in an outcome of that job. Throws `FoldFailed` if it is a failure.
+  /// Returns the merged nodes in an outcome of the merge job. Throws `FoldFailed` if a merge has failed.
   std::vector<FoldNode> take(Outcome outcome);
   std::size_t backlog() const { return ranges_.size(); }
   void close();

@@ -1,3 +1,4 @@
+// Computes the elapsed time, the recent rate and the time left from a run's counts of tasks.
 #pragma once
 
 #include <deque>
@@ -7,7 +8,6 @@
 
 namespace fanfold::detail {
 
-/// Adds the time, the recent rate and the time left to a run's counts.
 class ProgressMeter {
  public:
   explicit ProgressMeter(TimePoint start) : start_(start), samples_{{start, 0}} {}
@@ -17,7 +17,7 @@ class ProgressMeter {
     const Index settled = progress.done + progress.failed;
     const Index fresh = settled - std::min(settled, progress.resumed);
     if (fresh > samples_.back().fresh) samples_.push_back({now, fresh});
-    // The window spans some seconds, and for slow tasks enough of them to give a rate.
+    // The window covers the last 10 s, but at least 20 samples, so that slow tasks have a rate too.
     while (samples_.size() > 20 && now - samples_[1].time > 10s) samples_.pop_front();
 
     progress.elapsed_seconds = to_seconds(now - start_);

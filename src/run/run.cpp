@@ -13,7 +13,7 @@ namespace {
 
 std::string name_of_input(const SentFile& file) { return field_name::input_file + file.path; }
 
-/// Measures the files that the journal or other hosts need digests of. Returns all that a `FileWatch` takes.
+/// Computes the input files' digests if the journal or other hosts need them. Returns all files to watch.
 std::vector<WatchedFile> measure_inputs(const RunSpec& spec, bool spans_hosts, SentFiles& inputs) {
   std::vector<WatchedFile> watched;
   for (const SentFile& file : inputs.files) {
@@ -32,7 +32,7 @@ std::unique_ptr<Journal> open_journal(const RunSpec& spec, RunIdentity identity,
   if (spec.run_dir.empty()) return nullptr;
   identity.fingerprint.push_back({field_name::fold, spec.fold.name(), false, true});
   if (spec.has_keys) identity.fingerprint.push_back({field_name::folds_by_key, "", false, false});
-  // Tasks that are finished already would have no folders.
+  // Adding `task_dirs` on a resume is a mismatch, because the finished tasks would have no folders.
   if (!spec.task_dirs.empty()) {
     identity.fingerprint.push_back({field_name::has_task_folders, "", false, false});
     identity.fingerprint.push_back({field_name::task_folders_path, spec.task_dirs, true, true, true});
@@ -69,7 +69,8 @@ JobSpec job_of(const RunContext& run) {
           .staging_spec = run.staging_spec};
 }
 
-// Nothing runs and nothing stored is trusted until the items that the journal knows have been drawn again.
+// Draws again all items that the journal has digests of. No task runs and no stored result is used before
+// they have matched. Returns false if the observer interrupts the run.
 bool verify_input(const RunContext& run, Feeder& feeder, std::optional<Index> total) {
   if (total) run.input->check_total(*total);
   TimePoint next_tick = Clock::now() + progress_period;
@@ -123,7 +124,8 @@ SentFiles find_inputs(const RunSpec& spec) {
 JobPolicy policy_of(const RunSpec& spec) {
   JobPolicy policy{static_cast<std::uint64_t>(spec.tries), std::nullopt, spec.delay,
                    spec.halt.after_failures};
-  // The pool cannot tell a failure that counts from one that is left out.
+  // Failures of a key that has met its target do not count. The pool knows no keys, so only the collector can
+  // apply the halt rule here.
   if (spec.has_keys && spec.until_stderr) policy.halt_after.reset();
   if (spec.timeout_seconds) policy.timeout = from_seconds(*spec.timeout_seconds);
   return policy;

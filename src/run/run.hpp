@@ -1,3 +1,6 @@
+// A run is one study: it maps a task over an input on a pool, folds the results, and keeps a journal from
+// which it can resume. `execute` is the entry point of every front end. It runs a `Feeder` on the calling
+// thread and a `Collector` on another; collector.hpp explains why each task is counted once.
 #pragma once
 
 #include <optional>
@@ -23,7 +26,7 @@ struct JobPolicy;
 struct HaltRule {
   /// No task starts after this many have failed.
   std::optional<Index> after_failures;
-  /// Whether the running ones are then killed.
+  /// Whether running tasks are then killed.
   bool kill_running = false;
   /// Whether to stop if the first 100 tasks all fail.
   bool if_hopeless = false;
@@ -40,7 +43,8 @@ struct RunSpec {
   /// For `fanfold status`.
   std::string title;
   FoldSpec fold;
-  /// Whether each item has a key, whose tasks are folded apart. It needs a fold.
+  /// Whether the run is a sweep: each item has a key, and each key's tasks are folded separately. Needs a
+  /// fold.
   bool has_keys = false;
   /// For plots.
   std::string key_name;
@@ -56,31 +60,33 @@ struct RunSpec {
   HaltRule halt;
   /// Empty for a run with no journal.
   std::string run_dir;
-  /// Whether the failures in the journal stand, as when a batch job goes on where another was cut off.
+  /// Whether tasks that the journal records as failed stay failed and do not run again, as when a resubmitted
+  /// batch job continues one that was cut off.
   bool keeps_failures = false;
   /// Whether a resume runs one finished task again, to see that it still gives the same result.
   bool spot_check = true;
   std::vector<std::string> files;
-  /// Besides `files`, those whose change stops a run with a fold or a journal.
+  /// More files, besides `files`, that must not change during a run with a fold or a journal.
   std::vector<WatchedFile> watched;
-  /// What the front end will write, and so is not sent with a folder.
+  /// Paths that the front end will write. They are skipped when a folder in `files` is sent.
   std::vector<std::string> outputs;
   /// Empty unless each task has a folder.
   std::string task_dirs;
-  /// `execute` adds the fold to the fingerprint fields. The seed counts without a journal too.
+  /// `execute` adds the fold and the input files to the fingerprint. The seed applies without a journal too.
   RunIdentity identity;
 };
 
-/// Hears of a run as it goes. An exception from any call ends the run: it is saved, and `execute` rethrows.
+/// Callbacks during a run. If a callback throws, the run is stopped and saved, and `execute` rethrows.
 class RunObserver {
  public:
   virtual ~RunObserver() = default;
 
-  // On a thread of the run's own, one call at a time, in the order that tasks end. Tasks wait if these lag.
+  // These are called on the collector's thread, one at a time, in the order in which tasks end. If they are
+  // slow, the pool pauses.
   /// Only for a run with no fold. `resumed` results come from the journal.
   virtual void on_results(const Results& /*results*/, bool /*resumed*/) {}
-  /// After a task's last try. `detail` is `TaskFailure::detail`, or none. A task whose result had another
-  /// shape comes here after its note.
+  /// Called after a task's last try. `detail` is `TaskFailure::detail`, or none. If a task fails because its
+  /// result has the wrong shape, this call comes after its `on_side_result`.
   virtual void on_failure(const Failure& /*failure*/, const Value& /*detail*/) {}
   /// May replace `annotation`, a text that the journal keeps for the front end.
   virtual void on_side_result(Index /*index*/, const Value& /*side_result*/, std::string& /*annotation*/) {}
@@ -92,18 +98,18 @@ class RunObserver {
 };
 
 struct RunReport {
-  /// As `FoldSpec` describes it. With keys it is a list of those, by number, or none if the run was cut
-  /// short.
+  /// The folded value, as `FoldSpec` describes it. A sweep has a list with a value for each key, in the order
+  /// of the keys' first appearance. None if the run ended before its merges did.
   Value value;
   Index done = 0;
   /// How many tasks each key's value holds.
   std::vector<Index> counts;
-  /// By index.
+  /// Sorted by task index.
   std::vector<Failure> failures;
   StopReason stop_reason = StopReason::complete;
   std::uint64_t seed = 0;
   std::string annotation;
-  /// The last state, for a bar to end on.
+  /// The final state, for the progress bar.
   Progress progress;
   History history;
 };
@@ -115,7 +121,7 @@ void check_run(const RunSpec& spec);
 
 /// Throws `InvalidInput` for a file that cannot be sent.
 SentFiles find_inputs(const RunSpec& spec);
-/// Of files that have been measured.
+/// The fingerprint's fields for input files. `SentFiles::measure` must have been called.
 std::vector<FingerprintField> fingerprint_of(const SentFiles& inputs);
 
 /// Runs every item on the pool and folds the results. Failed tasks are reported, not thrown.

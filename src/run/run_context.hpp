@@ -1,3 +1,4 @@
+// What the parts of one run share: the feeder on the caller's thread, and the collector on its own.
 #pragma once
 
 #include "pool/coordinator.hpp"
@@ -13,7 +14,6 @@ class SpotCheck;
 /// How often `RunObserver::on_progress` is called.
 inline constexpr Duration progress_period = 100ms;
 
-/// What the thread that feeds a run shares with the one that collects it.
 struct RunContext {
   Coordinator& pool;
   const RunSpec& spec;
@@ -21,21 +21,22 @@ struct RunContext {
   std::shared_ptr<Inbox> inbox;
   StagingSpec staging_spec;
   KeyIndex& key_index;
-  /// Opened paused. The collector resumes it.
+  /// The pool's job for the run's tasks. It is opened paused, and the collector resumes it.
   JobId job = 0;
   std::uint64_t seed = 0;
   /// Both null for a run with no journal.
   Journal* journal = nullptr;
   InputRecord* input = nullptr;
-  /// From the journal, with their places for indices.
+  /// The journal's failures that stand (`RunSpec::keeps_failures`). The collector fills in their task
+  /// indices.
   std::map<TaskLeaf, Failure> kept_failures;
-  /// The places of those and of the finished tasks, sorted.
+  /// The leaves that the feeder skips, sorted: those of finished tasks and of kept failures.
   std::vector<Range> settled;
   /// Null without `task_dirs`.
   TaskFolders* folders = nullptr;
   /// Null unless the run has a fold and a journal.
   SpotCheck* spot_check = nullptr;
-  /// Null unless it has either.
+  /// Null if the run has neither a fold nor a journal.
   FileWatch* watch = nullptr;
 };
 

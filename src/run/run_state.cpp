@@ -119,12 +119,14 @@ std::vector<Failure> RunState::take_rejected() {
   return rejected;
 }
 
+// The target is tested only at fixed checkpoints, and on exactly the tasks before each. So where a key stops
+// does not depend on the order in which tasks finish.
 void RunState::test_target(Index tree_number, KeyState& key) {
   while (!key.stop_count) {
     const std::optional<Index> count = key.tree.due_checkpoint();
     if (!count) return;
     const Bytes state = key.tree.fold_to_checkpoint();
-    // Failed tasks fill the prefix, but say nothing of the error.
+    // Failed tasks count towards a checkpoint, but only results count towards `min_tasks`.
     const bool has_enough =
         !state.empty() && StateView(state.data()).header().count >= static_cast<Index>(spec_.min_tasks);
     const ErrorTarget::Verdict verdict =
@@ -182,7 +184,8 @@ std::optional<Estimate> RunState::estimate() const {
       if (each && (!worst || each->standard_error >= worst->standard_error)) worst = each;
     }
   } catch (const FoldFailed&) {
-    return std::nullopt;  // a sum that overflows in the preview's order may well fit in the tree's
+    // A sum that overflows in the preview's order may still fit in the tree's order.
+    return std::nullopt;
   }
   return worst;
 }
@@ -231,7 +234,8 @@ std::vector<Index> RunState::counts() const {
 
 std::optional<std::string> RunState::target_warning(bool ran_out) const {
   if (!target_ || !(ran_out || target_reached())) return std::nullopt;
-  // The first remark, and the keys that have one: of those that met the target, and of those that missed it.
+  // For the keys that met the target [0] and those that missed it [1]: the first remark, and the names of all
+  // keys that have a remark.
   std::array<std::pair<std::string, std::vector<std::string>>, 2> remarks;
   for (Index at = 0; at < keys_.size(); ++at) {
     const Bytes state = keys_[at].tree.preview();

@@ -1,3 +1,6 @@
+// The state of a run: a fold tree for each key, the failures, the test of the error target, and the work that
+// the journal still lacks. It does no I/O, so the simulator can drive it. Every `Range` here is one of
+// leaves.
 #pragma once
 
 #include <deque>
@@ -12,11 +15,9 @@
 
 namespace fanfold::detail {
 
-/// The account of a run: what is folded, what has failed, whether the target is met, and what the journal
-/// still lacks. It does no I/O. Its ranges are of places, which without keys are the tasks' indices.
 class RunState {
  public:
-  /// A run with keys has a roll, which hears of each key that has met its target.
+  /// Calls `KeyIndex::stop` for each key that needs no more tasks. Both arguments must outlive this object.
   RunState(const RunSpec& spec, KeyIndex& key_index);
 
   void add(const Results& results, bool resumed);
@@ -25,44 +26,46 @@ class RunState {
   void add_merged(FoldNode node);
 
   std::vector<FoldTree::Merge> take_merges() { return std::exchange(merges_, {}); }
-  /// The tasks that have failed for their shape since the last call.
+  /// The tasks that have failed since the last call because their results have another shape than the first.
   std::vector<Failure> take_rejected();
   JournalUpdate take_unsaved();
-  /// Roughly, of results that only the journal is waiting for.
+  /// The approximate size of the results that are held only until the next commit.
   std::size_t unsaved_bytes() const { return unsaved_bytes_; }
 
   Index done() const { return done_; }
-  /// By place.
   const std::map<TaskLeaf, Failure>& failures() const { return failures_; }
-  /// With keys, that is known only after `close`.
+  /// A sweep may yet meet a new key, so for a sweep this is false until `close`.
   bool target_reached() const;
   /// Whether every tree that has results has met the target.
   bool has_met_all_targets() const { return targets_met_ > 0 && targets_met_ == keys_.size(); }
-  /// Whether it comes after its tree's target was met, or after 100 failures at the start of a key's.
+  /// Whether the task does not count, because its key stopped before it. A key stops when it meets the target
+  /// or, in a sweep, when its first 100 tasks have all failed.
   bool is_left_out(TaskLeaf leaf) const;
   /// Whether the first 100 tasks have all failed.
   bool is_hopeless() const;
   /// About how many tasks the target will take.
   std::optional<Index> expected_count() const;
   std::optional<Estimate> estimate() const;
-  /// What `take_value` would give, but for its last bits. None for a fold that only runners can do.
+  /// The value so far, merged in no fixed order, so its last bits may differ from the final value's. None for
+  /// a custom fold, which only runners can merge.
   Value preview() const;
 
-  /// Takes no more tasks. The value follows the last merge.
+  /// Ends the input. The value is ready once `is_merging` is false.
   void close();
   bool is_merging() const { return merges_under_way_ > 0; }
-  /// With keys, a list of their values.
+  /// For a sweep, a list of the keys' values.
   Value take_value();
   /// How many tasks are in each key's value.
   std::vector<Index> counts() const;
-  /// What a user should know of the target, after `close` and before `take_value`.
+  /// A warning if the target was missed or not fully tested. Call it after `close` and before `take_value`.
   std::optional<std::string> target_warning(bool ran_out) const;
 
  private:
   struct KeyState {
     FoldTree tree;
+    /// How many of the key's tasks count, once the key has stopped.
     std::optional<Index> stop_count;
-    /// Zero until it can be guessed.
+    /// How many tasks the target is forecast to take. Zero until there is a forecast.
     Index expected_count = 0;
     std::uint8_t early_failures = 0;
     bool is_unsaved = false;
@@ -84,7 +87,7 @@ class RunState {
   bool journaled_;
   std::optional<ErrorTarget> target_;
   KeyIndex& key_index_;
-  /// From the first tree on.
+  /// By tree number, from `KeyIndex::first_tree` on. Empty without a fold.
   std::deque<KeyState> keys_;
 
   Index done_ = 0;

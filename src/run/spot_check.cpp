@@ -14,9 +14,10 @@ constexpr std::size_t max_samples = 8;
 constexpr Duration longest_rerun = 60s;
 constexpr Duration longest_rerun_when_finished = 10s;
 constexpr int max_retries = 20;
-// A rerun gets this many times the limit, since it may pay for imports and compilation, or share its core.
+// A rerun times out after this many times the limit, since it may have to import or compile code, or share
+// its core.
 constexpr int rerun_timeout_factor = 3;
-// A finished run needs no workers to give its value.
+// A finished run can give its value without workers, so it skips the check if none joins in this time.
 constexpr Duration wait_for_workers_when_finished = 2s;
 
 std::string shown(const TaskSample& sample, const TaskSample& other) {
@@ -28,7 +29,7 @@ std::string shown(const TaskSample& sample, const TaskSample& other) {
 }  // namespace
 
 SpotCheck::SpotCheck(const RunContext& run) : run_(run), samples_(run.journal->samples()) {
-  // A result that was rejected for its shape, or was not saved in time, is not among the stored work.
+  // Drop the samples of tasks that are not stored, because their results were rejected or not saved in time.
   std::erase_if(samples_,
                 [&](const TaskSample& sample) { return !covers(run.journal->finished(), sample.leaf); });
   is_unsaved_ = samples_.size() != run.journal->samples().size();
@@ -36,7 +37,8 @@ SpotCheck::SpotCheck(const RunContext& run) : run_(run), samples_(run.journal->s
 }
 
 void SpotCheck::capture_items(Index first, const ItemBlock& block) {
-  if (run_.input->is_verified()) return;  // the collector may have started, and the samples are then its own
+  // Once the input is verified, the collector may have started, and only its thread may then use `samples_`.
+  if (run_.input->is_verified()) return;
   for (const TaskSample& sample : samples_) {
     if (Range{first, first + block.size()}.contains(sample.item))
       items_.emplace(sample.item, std::move(block.split().at(sample.item - first)));
@@ -45,7 +47,8 @@ void SpotCheck::capture_items(Index first, const ItemBlock& block) {
 
 bool SpotCheck::verify(bool work_remains, const Progress& progress) {
   const RunSpec& spec = run_.spec;
-  // Only an automatic resubmission keeps failures. Its `force` is that of the first submission.
+  // Only an automatic resubmission keeps failures. It is not checked, and its `force` was meant for the first
+  // submission, so the samples stay.
   if (spec.keeps_failures) return true;
   work_remains_ = work_remains;
   time_limit_ = work_remains ? longest_rerun : longest_rerun_when_finished;
@@ -173,7 +176,7 @@ void SpotCheck::record(KeyIndex::Entry entry, const Value& sample) {
   samples_.push_back(added);
   is_unsaved_ = true;
   if (samples_.size() <= max_samples) return;
-  // The slowest goes, of the platform that has the most, so that each platform keeps one.
+  // Drop the slowest sample of the platform with the most samples, so that every platform keeps a sample.
   const auto surplus = [this](const TaskSample& each) {
     return std::pair(std::ranges::count(samples_, each.platform, &TaskSample::platform), each.nanoseconds);
   };

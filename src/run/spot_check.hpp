@@ -1,7 +1,6 @@
+// The spot check: a resume runs one finished task again, and compares its result with the recorded sample.
+// That finds changes which the fingerprint does not cover, such as a data file or a captured value.
 #pragma once
-
-// The spot check: a resume runs one finished task again, and compares its result with the recorded one. That
-// finds changes which no fingerprint covers, such as a data file or a captured value.
 
 #include <map>
 
@@ -17,8 +16,8 @@ class SpotCheck {
   // On the caller's thread, before the collector starts.
   /// Keeps the items of the sampled tasks. `block` starts at position `first` of the input.
   void capture_items(Index first, const ItemBlock& block);
-  /// Throws `RunMismatch` if the task now gives another result. Returns false if the observer, which is shown
-  /// `progress` meanwhile, interrupts the run.
+  /// Throws `RunMismatch` if the task now gives another result. While the task runs, the observer is shown
+  /// `progress`; returns false if the observer interrupts the run.
   bool verify(bool work_remains, const Progress& progress);
 
   // On the collector's thread.
@@ -40,9 +39,9 @@ class SpotCheck {
   void warn(const TaskSample& recorded, std::string_view cause) const;
 
   const RunContext& run_;
-  /// Before `verify`, the quickest comes first.
+  /// Until `verify`, they are sorted with the quickest task first.
   std::vector<TaskSample> samples_;
-  /// By their positions in the input.
+  /// The items of the sampled tasks, by position in the input.
   std::map<Index, Packet> items_;
   bool is_unsaved_ = false;
 

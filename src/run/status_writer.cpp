@@ -38,8 +38,8 @@ void StatusWriter::post(const Progress& progress, const RunReport& report) {
   if (const TimePoint start = Clock::now(); start >= next_preview_ && run_state_.done() != previewed_) {
     previewed_ = run_state_.done();
     post_value(run_state_.preview(), previewed_, report);
-    next_preview_ =
-        start + 100 * (Clock::now() - start);  // so that it takes a hundredth of this thread at most
+    // Previews take at most a hundredth of this thread's time.
+    next_preview_ = start + 100 * (Clock::now() - start);
   }
   write_snapshot(run_.journal->folder(), snapshot(progress));
 }

@@ -1,3 +1,5 @@
+// Writes the status snapshot and the preview in a run's folder. `fanfold status` and `fanfold watch` read
+// only these two files, and never open the journal.
 #pragma once
 
 #include "journal/snapshot.hpp"
@@ -6,13 +8,12 @@
 
 namespace fanfold::detail {
 
-/// Keeps the snapshot and the preview in a run's folder, which are all that viewers read.
 class StatusWriter {
  public:
   StatusWriter(const RunContext& run, const RunState& run_state) : run_(run), run_state_(run_state) {}
 
   void count(std::uint64_t worker, Index tasks) { workers_[worker].done += tasks; }
-  /// While the run goes on. The report has its annotation and its history so far.
+  /// Call it while the run goes on. It uses the report's annotation and history so far.
   void post(const Progress& progress, const RunReport& report);
   /// `error` is what ended the run, or else empty.
   void post_last(const Progress& progress, const RunReport& report, const std::string& error);

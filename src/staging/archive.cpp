@@ -119,7 +119,8 @@ void unpack_archive(const Blob& archive, const std::string& into) {
     EntryHead head;
     in.take(sizeof head).read(0, std::as_writable_bytes(std::span(&head, 1)));
     const std::string name = in.take_path(head.name_size);
-    // A folder that was made just now is no link, and ".." cannot be made.
+    // The parent must be a folder that this call has made. Such a folder is neither a link nor "..", so the
+    // entry cannot escape.
     if (!folders.contains(std::filesystem::path(name).parent_path()))
       throw Error(fmt::format("the path {} leaves its task's folder", excerpt(name, 200)));
     const std::string path = fmt::format("{}/{}", into, name);
@@ -138,7 +139,7 @@ void sync_tree(const std::string& path) {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(path)) {
     if (entry.is_symlink() || !(entry.is_regular_file() || entry.is_directory())) continue;
     const Fd file(::open(entry.path().c_str(), O_RDONLY | O_CLOEXEC));
-    // A network file system may tell of a full disk only now.
+    // A network file system may report a full disk only at this point.
     if (file && ::fsync(file.get()) != 0 && errno != EINVAL) throw_errno("write " + entry.path().string());
   }
   sync_folder(path);

@@ -1,3 +1,4 @@
+// Packs folders into one blob, with their files, links, permissions and times, to send them between hosts.
 #pragma once
 
 #include <ctime>
@@ -8,15 +9,15 @@
 
 namespace fanfold::detail {
 
-/// Folders as one blob, with their files, links, permissions and times. It grows in a temporary file.
+/// The archive is built in a temporary file, so its size does not add to memory.
 class ArchiveWriter {
  public:
   ArchiveWriter();
 
   /// Sockets, pipes and devices are left out.
   void add_folder(const std::string& path, const std::string& name);
-  // These add the folders that the name needs. A link is followed, and a name that was added before is passed
-  // over.
+  // These two also add the parent folders of `name`. They follow a link, and skip a name that was added
+  // before.
   void add_file(const std::string& path, const std::string& name);
   void add_content(ByteView content, const std::string& name);
 
@@ -34,7 +35,7 @@ class ArchiveWriter {
   std::size_t size_ = 0;
 };
 
-/// Makes the archive's folders in `into`, where they must be new. Nothing is written anywhere else.
+/// Unpacks the archive in `into`, where its entries must not exist yet. Nothing is written outside `into`.
 void unpack_archive(const Blob& archive, const std::string& into);
 
 /// Makes a folder, with all that is in it, survive a power cut.

@@ -16,7 +16,8 @@ AttemptFolder::AttemptFolder(const StagingSpec& staging_spec, Index task, unsign
       name_(fmt::format("{}-{}-{:016x}", task, attempt, random_bits())),
       path_(fmt::format("{}/{}", staging_spec.attempts, name_)) {
   if (::mkdir(path_.c_str(), 0777) != 0) throw_errno("make the task's folder " + path_);
-  // Each file has its own, so that what a task writes beside it stays in this folder.
+  // Link each file and not its parent folder, so that what a task writes beside the file stays in this
+  // attempt.
   for (const SentFile& file : staging_spec.inputs.files) {
     const std::filesystem::path name = file.path;
     std::filesystem::create_directories(path_ / name.parent_path());
@@ -24,7 +25,7 @@ AttemptFolder::AttemptFolder(const StagingSpec& staging_spec, Index task, unsign
   }
 }
 
-// A failed attempt's stays for the coordinator, if that can see it.
+// On a shared file system the folder stays, even after a failure: the coordinator moves or removes it.
 AttemptFolder::~AttemptFolder() {
   std::error_code ignored;
   if (staging_spec_.sends_back) std::filesystem::remove_all(path_, ignored);
@@ -47,7 +48,7 @@ Value AttemptFolder::hand_in() {
     ArchiveWriter archive;
     archive.add_folder(path_, name_);
     Blob whole = std::move(archive).finish();
-    // A small one need not hold a descriptor on its way.
+    // A small archive is read into memory, so that it holds no file descriptor while it waits to be sent.
     return List{{name_, whole.size() < smallest_attachment ? Blob::own(std::move(whole).release()) : whole}};
   }
   if (staging_spec_.is_durable) sync_tree(path_);

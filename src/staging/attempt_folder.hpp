@@ -1,3 +1,5 @@
+// The runner's side of `task_dirs`. Each attempt at a task works in a new folder, which at first holds only
+// links to the input files. `TaskFolders` is the coordinator's side.
 #pragma once
 
 #include "fanfold/outcome.hpp"
@@ -6,7 +8,6 @@
 
 namespace fanfold::detail {
 
-/// The folder of one attempt, as its runner sees it. It is new, and holds only links to the sent files.
 class AttemptFolder {
  public:
   AttemptFolder(const StagingSpec& staging_spec, Index task, unsigned attempt);
@@ -15,7 +16,8 @@ class AttemptFolder {
   ~AttemptFolder();
 
   const std::string& path() const { return path_; }
-  /// After the task has succeeded. Gives what `TaskFolders::keep` takes.
+  /// Call it after the task has succeeded. Returns the value to pass to `TaskFolders::keep`: the folder's
+  /// name, and an archive of the folder if the coordinator cannot see it.
   Value hand_in();
 
  private:

@@ -24,7 +24,8 @@ constexpr std::string_view entry_prefix = "sent-";
 
 void touch(const std::string& path) { ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }
 
-/// A file that gets its name once it is whole and right.
+/// A file that is being received. It is renamed to its final name only when it is complete and matches its
+/// digest.
 class IncomingFile {
  public:
   IncomingFile(const SentFile& file, std::string path)
@@ -103,7 +104,8 @@ std::string HostCache::path_of(const SentFile& file) const {
                      file.is_executable ? "x" : "");
 }
 
-// The ranks of one host take turns, so that one fetches for all. Nothing else rests on the lock.
+// The lock lets one worker on a host fetch a file for all the others. It only saves traffic, so after a
+// timeout the caller goes on without it.
 Fd HostCache::lock_folder() const {
   Fd lock(::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   const TimePoint end = Clock::now() + 10 * liveness_period();
@@ -114,7 +116,7 @@ Fd HostCache::lock_folder() const {
   return lock;
 }
 
-// The content is read again, since a task may have written through its link.
+// Cached files are hashed again on each use, because a task may have changed one through its link.
 bool HostCache::obtain(const std::vector<SentFile>& files) {
   const auto is_here = [this](const SentFile* file) {
     touch(path_of(*file));

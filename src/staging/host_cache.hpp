@@ -1,3 +1,6 @@
+// A host's cache of the code and input files that were sent to it. The cache is a private folder of the user
+// (`FANFOLD_CACHE`, or a folder in `TMPDIR`) that outlasts pools and workers, so each version of a file
+// crosses the network once.
 #pragma once
 
 #include <functional>
@@ -8,21 +11,19 @@
 
 namespace fanfold::detail {
 
-/// A part of a parcel.
+/// A byte range of the content that has this digest.
 struct BlobChunk {
   std::uint64_t digest = 0;
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
 };
 
-/// The code and files that have been sent to this host, in a folder of this user's own: `FANFOLD_CACHE`, or
-/// one in `TMPDIR`. They outlast pools and workers, so each version crosses the network once.
 class HostCache {
  public:
   struct Sender {
-    /// One blob for each, or nothing if they are no longer wanted.
+    /// Returns a blob for each chunk, or nothing if the pool no longer needs the files.
     std::function<std::optional<std::vector<Blob>>(const std::vector<BlobChunk>&)> fetch;
-    /// Called often during long work.
+    /// Called often during long work, so that the caller can keep serving its connection.
     std::function<void()> meanwhile;
   };
 
@@ -32,12 +33,12 @@ class HostCache {
   HostCache& operator=(const HostCache&) = delete;
   ~HostCache();
 
-  /// Fetches what it lacks. False if the sender has given up. Throws `Error` for content that is not what was
-  /// promised.
+  /// Fetches the files that the cache lacks. False if the sender has given up. Throws `Error` if the content
+  /// that arrives does not match its digest.
   bool obtain(const std::vector<SentFile>& files);
   std::string path_of(const SentFile& file) const;
-  /// A folder in which files that have been obtained lie under their own paths. It is this object's own, and
-  /// goes with it unless tasks have written there.
+  /// Returns a folder in which the obtained files appear under their relative paths, as hard links. The
+  /// destructor removes the links, and the folder too unless tasks have written in it.
   std::string arrange(const std::vector<SentFile>& files);
 
  private:

@@ -55,11 +55,11 @@ class FileFinder {
     }
   }
 
-  /// With whether each was given by its own name.
+  /// Each file, and whether the user named that very file.
   std::map<fs::path, bool> found;
 
  private:
-  // An editor marks its open files with links to nowhere.
+  // Dangling links are skipped too, because editors use them to mark open files.
   bool is_skipped(const fs::path& path) const {
     std::error_code ignored;
     return skipped_.contains(path) || path.filename() == "__pycache__" || !fs::exists(path, ignored) ||

@@ -1,3 +1,5 @@
+// The input files that a run sends to its hosts (`files`, or `--file`): finding them, their digests and their
+// content.
 #pragma once
 
 #include <optional>
@@ -9,7 +11,7 @@
 
 namespace fanfold::detail {
 
-/// Content that hosts know by its `hash_bytes`: a file, or a front end's code.
+/// Identifies content by its `hash_bytes` and size. The content is a file, or a front end's code.
 struct BlobRef {
   std::uint64_t digest = 0;
   std::uint64_t size = 0;
@@ -25,26 +27,27 @@ struct SentFile {
   std::string path;
   bool is_executable = false;
   BlobRef blob_ref;
-  /// As it was when it was measured, if there was room for it.
+  /// The content at the time of `measure`, if it was kept in memory.
   std::optional<Blob> content;
   /// In the file clock's ticks.
   std::int64_t modified = 0;
-  /// Otherwise it lies in a folder that was given.
+  /// Whether the user named this very file, and not a folder that contains it.
   bool is_given = false;
 };
 
-/// The inputs that a run sends along: `files`, or `--file`.
 struct SentFiles {
-  /// Throws `InvalidInput` for a path that is missing or lies outside the present directory. Within a folder
-  /// that is given, those that the run writes to are passed over, its standard output and error among them.
+  /// Lists the given files and the files in the given folders. Within folders it skips the paths in `written`
+  /// and this process's standard output and error. Throws `InvalidInput` for a path that is missing or lies
+  /// outside the working directory.
   static SentFiles find(const std::vector<std::string>& given, const std::vector<std::string>& written);
 
-  /// Fills in the parcels. With `hold`, small files are kept in memory, so that later edits do not show.
+  /// Fills in each file's `blob_ref`. With `hold`, it keeps up to 256 MiB of content in memory, so that hosts
+  /// get the original even if the file is edited later.
   void measure(bool hold);
   /// Shorter than asked for if the file has changed.
   Blob read(const SentFile& file, std::uint64_t offset, std::uint64_t size) const;
 
-  /// Those that have been written to since they were found.
+  /// The paths of the files that have been modified since `find`.
   std::vector<std::string> changed() const;
 
   /// The directory that the paths start from.

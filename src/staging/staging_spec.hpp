@@ -1,3 +1,4 @@
+// Where a job's tasks find their input files and write their own files. The pool sends it to each runner.
 #pragma once
 
 #include "base/packet.hpp"
@@ -5,7 +6,6 @@
 
 namespace fanfold::detail {
 
-/// Where a job's tasks find their files and write their own.
 struct StagingSpec {
   /// Without the files' content.
   void write(PacketWriter& out) const;
@@ -16,9 +16,9 @@ struct StagingSpec {
   bool is_staged = false;
   /// Where each attempt gets a folder. Empty without `task_dirs`.
   std::string attempts;
-  /// Whether the coordinator cannot see that place, so that folders travel with their results.
+  /// Whether `attempts` is local to this host, so that each folder must be sent back with its task's result.
   bool sends_back = false;
-  /// Whether a journal will vouch for the folders.
+  /// Whether folders must be synced to disk, because a journal will record their tasks as done.
   bool is_durable = false;
 };
 

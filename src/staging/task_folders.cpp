@@ -67,7 +67,8 @@ bool TaskFolders::is_in_use(const std::string& path) { return lease_holder(path 
 
 TaskFolders::~TaskFolders() {
   if (!lease_->held()) return;
-  // The lease and the attempts go in one rename, so that the removal cannot touch those of the next run.
+  // One rename moves the lease and the attempts aside, so that removing them cannot touch the next run's
+  // files.
   const std::string removed = fmt::format("{}/.removed-{:016x}", path_, random_bits());
   const bool is_moved = ::rename((path_ + "/.attempts").c_str(), removed.c_str()) == 0;
   lease_.reset();
@@ -107,7 +108,7 @@ void TaskFolders::keep(Index task, const Value& folder) {
   publish(name, std::to_string(task));
 }
 
-// An attempt's name starts with its task and its number.
+// An attempt's folder is named TASK-ATTEMPT-RANDOM, which shows the last attempt of each task.
 void TaskFolders::keep_failed(const std::vector<Failure>& failures) {
   std::map<std::string, std::pair<unsigned long, std::string>> last;
   for (const std::string& name : sorted_names_in(attempts_)) {

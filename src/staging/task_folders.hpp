@@ -1,3 +1,6 @@
+// The coordinator's side of `task_dirs`. Attempts work in folders of their own (`AttemptFolder`), and the
+// folder of the attempt whose result is counted is renamed to the task's index. So a task's folder appears
+// complete, and never mixes the files of two attempts.
 #pragma once
 
 #include <memory>
@@ -11,8 +14,7 @@ namespace fanfold::detail {
 
 class Lease;
 
-/// `task_dirs`, as the coordinator sees it. A task's folder appears whole, by a rename, once its attempt
-/// counts.
+/// The layout of the folder:
 ///
 ///     0/, 1/, ...       the finished tasks
 ///     .attempts/        those under way, and the lease that keeps a second run out, until the run ends
@@ -31,15 +33,16 @@ class TaskFolders {
   static void check(const std::string& path);
   static bool is_in_use(const std::string& path);
 
-  /// This run's own, so that a host that sees it shares the caller's files.
+  /// The folder for this run's attempts. Its name is random, so a host that sees it must share this file
+  /// system.
   const std::string& attempts() const { return attempts_; }
 
   /// Takes what `AttemptFolder::hand_in` gave.
   void keep(Index task, const Value& folder);
   void keep_failed(const std::vector<Failure>& failures);
-  /// Takes an archive of folders that `listed` named.
+  /// Unpacks an archive whose entries have the names that `listed` gives, and keeps every folder in it.
   void keep_all(const Blob& archive);
-  /// Before a journal says that their tasks are done.
+  /// Syncs the renames to disk. Call it before the journal records the tasks as done.
   void sync();
   /// Empty unless a folder was in the way.
   std::string warning() const;

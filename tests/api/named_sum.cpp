@@ -1,5 +1,5 @@
-// Sums on a pool whose place comes from the environment. The first argument is the number of workers. It also
-// prints the last argument, as a runner has it.
+// Sums on a pool whose engine and job name come from the environment. The first argument is the number of
+// workers. It also prints the last argument, as a runner has it.
 #include <cmath>
 #include <cstdio>
 #include <fanfold/fanfold.hpp>

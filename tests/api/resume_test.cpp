@@ -11,7 +11,7 @@ class Resume : public testing::Test {
  protected:
   Resume() { options.run_dir = folder / "run"; }
 
-  /// Each task notes its index in the file `runs`, prints, and returns `value`.
+  /// Each task appends its index to the file `runs`, prints, and returns `value`.
   std::optional<double> sum_of(double value, Index count) {
     const Function task = [&](Index index) {
       std::ofstream(folder / "runs", std::ios::app) << index << '\n';

@@ -27,7 +27,7 @@ const Task regicide("regicide", [](const std::string& path) {
   return draw(task().rng);
 });
 
-// The run is interrupted while one task hangs, so it stops with a hole at that place.
+// The run is interrupted while one task hangs, so its journal has a gap at that task.
 template <class Fold>
 void check_same_bits(const Fold& fold, double (*merge)(double, double), std::mt19937_64& random) {
   const TemporaryFolder folder;

@@ -1,3 +1,4 @@
+// Tasks and helpers that the tests of the C++ interface share.
 #pragma once
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+// Helpers that the fuzz targets share. They are declared in targets.hpp.
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>

@@ -1,3 +1,5 @@
+// The fuzz targets. Each gives its input to one parser, and may throw `Error`; any other exception or a crash
+// is a bug.
 #pragma once
 
 #include <string>
@@ -6,7 +8,6 @@
 #include "base/packet.hpp"
 #include "fanfold/error.hpp"
 
-// A target gives its input to one parser. It may throw `Error`, and all else is a finding.
 namespace fanfold::detail::fuzz {
 
 // frames.cpp
@@ -48,7 +49,7 @@ void http_request(std::string_view input);
 /// Aborts unless the property holds, so that libFuzzer keeps the input.
 void require(bool holds, std::string_view property);
 
-/// Calls what must not be refused, such as the reading of what was just written.
+/// Calls an action that must not throw `Error`, such as reading back what was just written.
 template <class Action>
 auto accepted(Action action) {
   try {

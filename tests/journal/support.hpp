@@ -1,3 +1,4 @@
+// The fixture and helpers of the tests that need a run folder.
 #pragma once
 
 #include <gmock/gmock.h>
@@ -68,7 +69,7 @@ inline std::vector<std::string> parts_of(const Packet& packet) {
   return parts;
 }
 
-/// Its body names its range, so that content from another place is noticed.
+/// The piece's body names its range, so that a test notices content from another piece.
 inline Piece piece_of(Range range, std::size_t attached_bytes = 0) {
   Piece piece{range, {blob_of(fmt::format("<results {}..{}>", range.lo, range.hi))}};
   const auto letter = static_cast<char>('a' + range.lo % 26);

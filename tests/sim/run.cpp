@@ -86,7 +86,7 @@ void SimulatedRun::tend() {
                             count({failed.failure.index, failed.failure.index + 1});
                             run_state_.add(failed.failure, TaskLeaf{failed.failure.index});
                           },
-                          [](const protocol::SideResult&) { require(false, "no task leaves a note"); },
+                          [](const protocol::SideResult&) { require(false, "no task has a side result"); },
                           [&](const Ended& ended) {
                             has_ended_ = true;
                             halted_ = ended.halted;

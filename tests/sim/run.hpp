@@ -1,3 +1,5 @@
+// One coordinator's attempt at a study. It stands in for the feeder and the collector: it resumes from the
+// simulated disk, feeds the pool, keeps a real `RunState`, and checks that no task is counted twice.
 #pragma once
 
 #include "pool/cluster/cluster_scheduler.hpp"
@@ -5,10 +7,9 @@
 
 namespace fanfold::detail::sim {
 
-/// One coordinator's go at a study: it resumes from the disk, feeds the board, and keeps a real run state.
 class SimulatedRun {
  public:
-  /// `number` is the study's place.
+  /// `number` is the study's index in the simulation. It serves as the job's seed.
   SimulatedRun(World& world, Actor& coordinator, ClusterScheduler& board, Study& study, std::uint64_t number);
 
   void tend();

@@ -56,7 +56,7 @@ Duration Study::time_of(Index index) const {
   return Duration(bits / 64 % task_time_.count()) * (bits % 64 == 0 ? 8 : 1);
 }
 
-// In a sum they differ so in size that any other order gives other bits.
+// For a sum, the results differ so much in magnitude that any other order of additions gives other bits.
 Value Study::result_of(Index index) const {
   if (fate_of(index) == Fate::misshapen) {
     Dict other;

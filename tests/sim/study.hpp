@@ -1,3 +1,5 @@
+// A simulated user's run: what its tasks do, which faults have hit them, and what its result must therefore
+// be. A study and its disk outlive the coordinators that work on it.
 #pragma once
 
 #include <map>
@@ -11,11 +13,9 @@ namespace fanfold::detail::sim {
 
 enum class Fate : std::uint8_t { succeeds, fails_at_first, fails, misshapen, crashes, hangs, kills_host };
 
-/// A user's run: what its tasks do, what the faults have done to them, and what it must therefore come to.
-/// It outlasts coordinators, as its disk does.
 class Study {
  public:
-  /// Draws one. Only a pool whose coordinator runs no tasks can outlive one that kills its host.
+  /// Draws a random study. A task may kill its host only if the coordinator runs no tasks itself.
   Study(World& world, bool may_kill_hosts);
   /// A sum of quick tasks.
   explicit Study(Index tasks);
@@ -35,7 +35,7 @@ class Study {
   /// The journal, by each piece's first task.
   std::map<Index, Piece> disk;
 
-  // What may make a sound task fail.
+  // The faults that excuse the failure of a healthy task.
   std::map<Index, unsigned> runners_lost;
   std::set<Index> frozen;
   /// For each host that was lost, the tasks that it had ever been given.
