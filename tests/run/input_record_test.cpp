@@ -4,6 +4,8 @@
 
 #include <numeric>
 
+#include "fanfold/error.hpp"
+
 namespace fanfold::detail {
 namespace {
 
