@@ -15,7 +15,7 @@ enum class TaskLeaf : Index {};
 
 constexpr Index id_of(TaskLeaf leaf) { return static_cast<Index>(leaf); }
 constexpr TaskLeaf leaf_in(Index tree, Index position) { return TaskLeaf{(tree << 32U) + position}; }
-constexpr Index tree_of(TaskLeaf leaf) { return id_of(leaf) >> 32U; }
+constexpr Index tree_number_of(TaskLeaf leaf) { return id_of(leaf) >> 32U; }
 constexpr Index position_of(TaskLeaf leaf) { return id_of(leaf) & 0xFFFFFFFFU; }
 constexpr TaskLeaf operator+(TaskLeaf leaf, Index steps) { return TaskLeaf{id_of(leaf) + steps}; }
 

@@ -11,7 +11,7 @@ constexpr std::size_t largest_inline = 1U << 20U;
 
 std::string describe(Range range) {
   const Index first = position_of(TaskLeaf{range.lo});
-  const Index tree = tree_of(TaskLeaf{range.lo});
+  const Index tree = tree_number_of(TaskLeaf{range.lo});
   const std::string key = tree == 0 ? "" : fmt::format(" of key number {}", tree);
   return range.size() == 1 ? fmt::format("task {}{}", first, key)
                            : fmt::format("tasks {} to {}{}", first, first + range.size() - 1, key);
@@ -108,7 +108,7 @@ PieceTable::ValidPieces PieceTable::verify(Index covered, bool is_last_mark_lost
     // A sweep's leaf does not say how far into the input its item lies, so only the last mark is sure to
     // cover it.
     const bool is_covered = position_of(TaskLeaf{row.first}) + row.tasks <= covered &&
-                            !(is_last_mark_lost && tree_of(TaskLeaf{row.first}) > 0);
+                            !(is_last_mark_lost && tree_number_of(TaskLeaf{row.first}) > 0);
     if (cause.empty() && !is_covered) cause = "the digest of their items is lost";
     if (cause.empty() && !valid.ranges.empty() && row.first < valid.ranges.back().hi) {
       cause = "they overlap other results";

@@ -104,7 +104,7 @@ Index KeyIndex::task_at(TaskLeaf leaf) {
   if (!is_sweep_) return position_of(leaf);
   const std::lock_guard lock(mutex_);
   if (leaf == last_settled_.leaf) return last_settled_.task;
-  const Key& key = key_of(tree_of(leaf));
+  const Key& key = key_of(tree_number_of(leaf));
   const Index position = position_of(leaf) % key.drawn;
   const Stride& stride = *std::prev(std::ranges::upper_bound(key.strides, position, {}, &Stride::position));
   return stride.task + stride.step * (position - stride.position) + position_of(leaf) / key.drawn * period_;
@@ -129,7 +129,7 @@ KeyIndex::Pending KeyIndex::pending(std::size_t max_listed) {
     for (std::size_t offset = 0; offset < batch.entries.size(); ++offset) {
       const TaskLeaf leaf = batch.entries[offset].leaf;
       if (leaf == TaskLeaf{}) continue;
-      if (!key_of(tree_of(leaf)).has_stopped) {
+      if (!key_of(tree_number_of(leaf)).has_stopped) {
         found.any_counts = true;
       } else if (found.unwanted.size() < max_listed) {
         found.unwanted.push_back(PoolIndex{first + offset});

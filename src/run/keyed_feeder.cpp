@@ -62,7 +62,7 @@ class KeyedFeeder final : public Feeder {
     Packet item;
   };
 
-  bool has_stopped(TaskLeaf leaf) const { return key_index_.has_stopped(tree_of(leaf)); }
+  bool has_stopped(TaskLeaf leaf) const { return key_index_.has_stopped(tree_number_of(leaf)); }
 
   void push_portion() {
     block_.reset(portion_);
@@ -77,8 +77,9 @@ class KeyedFeeder final : public Feeder {
         entries.push_back(entry);
       }
       if (repeats_ && entry.task + drawn_ < total_)
-        waiting_.push_back({{entry.task + drawn_, entry.leaf + key_index_.item_count(tree_of(entry.leaf))},
-                            std::move(item)});
+        waiting_.push_back(
+            {{entry.task + drawn_, entry.leaf + key_index_.item_count(tree_number_of(entry.leaf))},
+             std::move(item)});
     }
     if (entries.empty()) return;
     was_full_ = entries.size() == portion_;

@@ -25,7 +25,7 @@ std::vector<FoldNode> MergeScheduler::take(Outcome outcome) {
     const Range range = ranges_.at(index);
     const TaskLeaf first{range.lo};
     const std::string key =
-        run_.key_index.is_sweep() ? " of the key " + run_.key_index.name_of(tree_of(first)) : "";
+        run_.key_index.is_sweep() ? " of the key " + run_.key_index.name_of(tree_number_of(first)) : "";
     throw FoldFailed(fmt::format("merging the results of tasks {} to {}{} failed: {}{}{}", position_of(first),
                                  position_of(TaskLeaf{range.hi - 1}), key, message,
                                  traceback.empty() ? "" : "\n", traceback));

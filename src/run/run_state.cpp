@@ -60,7 +60,7 @@ void RunState::add(const Results& results, bool resumed) {
 }
 
 void RunState::add(FoldNode node, bool resumed) {
-  change_tree(tree_of(TaskLeaf{node.range.lo}), [&](FoldTree& tree) {
+  change_tree(tree_number_of(TaskLeaf{node.range.lo}), [&](FoldTree& tree) {
     tree.add({positions_of(node.range), std::move(node.state)},
              resumed ? FoldTree::Saved::yes : FoldTree::Saved::no);
   });
@@ -69,12 +69,12 @@ void RunState::add(FoldNode node, bool resumed) {
 void RunState::add(const Failure& failure, TaskLeaf leaf) {
   record(failure, leaf);
   if (spec_.fold.kind != FoldKind::none)
-    change_tree(tree_of(leaf), [leaf](FoldTree& tree) { tree.leave_out(position_of(leaf)); });
+    change_tree(tree_number_of(leaf), [leaf](FoldTree& tree) { tree.leave_out(position_of(leaf)); });
 }
 
 void RunState::add_merged(FoldNode node) {
   --merges_under_way_;
-  change_tree(tree_of(TaskLeaf{node.range.lo}), [&](FoldTree& tree) {
+  change_tree(tree_number_of(TaskLeaf{node.range.lo}), [&](FoldTree& tree) {
     tree.add_merged({positions_of(node.range), std::move(node.state)});
   });
 }
@@ -84,11 +84,11 @@ void RunState::record(const Failure& failure, TaskLeaf leaf) {
   if (failure.index < hopeless_count) ++early_failures_;
   if (journaled_) unsaved_.failures.emplace_back(failure).index = id_of(leaf);
   if (!key_index_.is_sweep() || !spec_.halt.if_hopeless || position_of(leaf) >= hopeless_count) return;
-  KeyState& key = key_state(tree_of(leaf));
+  KeyState& key = key_state(tree_number_of(leaf));
   if (++key.early_failures < hopeless_count) return;
   key.stop_count = hopeless_count;
   forecast(key, hopeless_count);
-  key_index_.stop(tree_of(leaf));
+  key_index_.stop(tree_number_of(leaf));
 }
 
 bool RunState::is_hopeless() const { return early_failures_ == hopeless_count; }
@@ -159,7 +159,7 @@ std::optional<Index> RunState::expected_count() const {
 bool RunState::target_reached() const { return (!key_index_.is_sweep() || closed_) && has_met_all_targets(); }
 
 bool RunState::is_left_out(TaskLeaf leaf) const {
-  const Index tree_number = tree_of(leaf) - key_index_.first_tree();
+  const Index tree_number = tree_number_of(leaf) - key_index_.first_tree();
   return tree_number < keys_.size() && position_of(leaf) >= keys_[tree_number].stop_count.value_or(max_tasks);
 }
 

@@ -5,13 +5,13 @@
 
 namespace fanfold::detail::sim {
 
-SimulatedRun::SimulatedRun(World& world, Actor& coordinator, ClusterScheduler& board, Study& study,
+SimulatedRun::SimulatedRun(World& world, Actor& coordinator, ClusterScheduler& scheduler, Study& study,
                            std::uint64_t number)
     : world_(world),
       coordinator_(coordinator),
-      board_(board),
+      scheduler_(scheduler),
       study_(study),
-      job_(board.open(
+      job_(scheduler.open(
           {.header = {.fold = study.spec.fold, .checkpoints = checkpoints_of(study.spec), .seed = number},
            .policy = policy_of(study.spec),
            .inbox = inbox_})) {
@@ -25,20 +25,21 @@ SimulatedRun::SimulatedRun(World& world, Actor& coordinator, ClusterScheduler& b
 }
 
 void SimulatedRun::pause(Duration time) {
-  board_.dispatcher().set_paused(job_, true);
-  world_.after(time, coordinator_, [this] { board_.dispatcher().set_paused(job_, false); });
+  scheduler_.dispatcher().set_paused(job_, true);
+  world_.after(time, coordinator_, [this] { scheduler_.dispatcher().set_paused(job_, false); });
 }
 
 void SimulatedRun::feed() {
-  while (!unfed_.empty() && board_.item_demand(job_, 0) == ItemDemand::now) {
+  while (!unfed_.empty() && scheduler_.item_demand(job_, 0) == ItemDemand::now) {
     Range range = unfed_.next();
     range.hi = std::min(range.hi, range.lo + 1 + world_.draw(std::min<Index>(study_.count, 1024)));
     block_.reset(range.size());
     for (Index index = range.lo; index < range.hi; ++index) block_.add(static_cast<std::int64_t>(index));
-    board_.push(job_, range, block_, range.lo, world_.one_in(4) ? FlushPolicy::gather : FlushPolicy::at_once);
+    scheduler_.push(job_, range, block_, range.lo,
+                    world_.one_in(4) ? FlushPolicy::gather : FlushPolicy::at_once);
     unfed_.remove(range);
   }
-  if (unfed_.empty()) board_.dispatcher().complete(job_);
+  if (unfed_.empty()) scheduler_.dispatcher().complete(job_);
 }
 
 void SimulatedRun::count(Range range) {
@@ -65,7 +66,7 @@ void SimulatedRun::take(FoldNode node, bool resumed) {
 
 void SimulatedRun::follow_run_state() {
   run_state_.take_rejected();
-  if (run_state_.target_reached() && !has_ended_) board_.dispatcher().stop(job_, true);
+  if (run_state_.target_reached() && !has_ended_) scheduler_.dispatcher().stop(job_, true);
   for (FoldTree::Merge& merge : run_state_.take_merges()) {
     world_.after(world_.lag(20ms), coordinator_, [this, merge = std::move(merge)] {
       Bytes state(merge.left.view());

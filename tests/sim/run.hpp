@@ -10,7 +10,8 @@ namespace fanfold::detail::sim {
 class SimulatedRun {
  public:
   /// `number` is the study's index in the simulation. It serves as the job's seed.
-  SimulatedRun(World& world, Actor& coordinator, ClusterScheduler& board, Study& study, std::uint64_t number);
+  SimulatedRun(World& world, Actor& coordinator, ClusterScheduler& scheduler, Study& study,
+               std::uint64_t number);
 
   void tend();
   /// As when its collector falls behind.
@@ -28,7 +29,7 @@ class SimulatedRun {
 
   World& world_;
   Actor& coordinator_;
-  ClusterScheduler& board_;
+  ClusterScheduler& scheduler_;
   Study& study_;
   std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
   KeyIndex key_index_{false};
