@@ -31,12 +31,16 @@ double seconds_in(char unit) {
 
 }  // namespace
 
-std::int64_t parse_integer(std::string_view value, std::int64_t least, std::int64_t max_count) {
+std::int64_t parse_integer(std::string_view value, std::int64_t min, std::int64_t max) {
   const auto number = parse_number<std::int64_t>(value);
-  if (!number || *number < least || *number > max_count) {
-    throw InvalidInput(fmt::format("give a whole number from {} to {}", least, max_count));
+  if (!number || *number < min || *number > max) {
+    throw InvalidInput(fmt::format("give a whole number from {} to {}", min, max));
   }
   return *number;
+}
+
+unsigned parse_count(std::string_view value, unsigned min, unsigned max) {
+  return static_cast<unsigned>(parse_integer(value, min, max));
 }
 
 double parse_target(std::string_view value) {

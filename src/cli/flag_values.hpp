@@ -1,3 +1,5 @@
+// Parsers for the values of flags. Each throws `InvalidInput` with a description of the values that it
+// accepts.
 #pragma once
 
 #include <string_view>
@@ -6,9 +8,9 @@
 
 namespace fanfold::detail {
 
-// Each reads the value of a flag, and throws `InvalidInput` with what it should be.
-
-std::int64_t parse_integer(std::string_view value, std::int64_t least, std::int64_t max_count);
+std::int64_t parse_integer(std::string_view value, std::int64_t min, std::int64_t max);
+unsigned parse_count(std::string_view value, unsigned min, unsigned max);
+/// A number above 0.
 double parse_target(std::string_view value);
 /// Seconds, or parts with units, as in "1h30m".
 Duration parse_duration(std::string_view value);

@@ -71,7 +71,7 @@ constexpr std::string_view other_gnu_flags =
 
 }  // namespace
 
-void refuse_flag(std::string_view flag) {
+void refuse_gnu_flag(std::string_view flag) {
   for (const auto& [flags, instead] : advice) {
     if (is_listed(flag, flags))
       throw InvalidInput(fmt::format("GNU parallel's {} is not supported: {}", flag, instead));
@@ -79,7 +79,6 @@ void refuse_flag(std::string_view flag) {
   if (is_listed(flag, other_gnu_flags)) {
     throw InvalidInput(fmt::format("GNU parallel's {} is not supported: see `fanfold map --help`", flag));
   }
-  throw InvalidInput(fmt::format("there is no flag {}: see `fanfold map --help`", excerpt(flag)));
 }
 
 }  // namespace fanfold::detail

@@ -1,11 +1,11 @@
+// Advice for users of GNU parallel who give `fanfold map` a flag that it lacks.
 #pragma once
 
 #include <string_view>
 
 namespace fanfold::detail {
 
-/// Throws `InvalidInput` for a flag that `fanfold map` lacks. It says whether GNU parallel has the flag, and
-/// what to use instead.
-[[noreturn]] void refuse_flag(std::string_view flag);
+/// Throws `InvalidInput` if `flag` is a flag of GNU parallel, with what to use instead where that is known.
+void refuse_gnu_flag(std::string_view flag);
 
 }  // namespace fanfold::detail

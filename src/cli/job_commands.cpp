@@ -1,17 +1,12 @@
-#include "cli/job_commands.hpp"
-
-#include <unistd.h>
-
-#include <cstdio>
+// The subcommands for batch jobs: `fanfold submit`, `status`, `logs` and `cancel`.
 #include <filesystem>
 #include <limits>
 #include <set>
 
-#include "base/fd.hpp"
 #include "base/text.hpp"
 #include "batch/batch_job.hpp"
-#include "cli/flag_table.hpp"
 #include "cli/flag_values.hpp"
+#include "cli/subcommands.hpp"
 #include "os/process.hpp"
 #include "os/program.hpp"
 #include "table/writers.hpp"
@@ -21,28 +16,13 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr const char* submit_footer = R"(
-The command runs once for each of the job's processes, as under mpirun or srun. Give the handle
+constexpr const char* submit_footer =
+    R"(The command runs once for each of the job's processes, as under mpirun or srun. Give the handle
 to `fanfold status`, `fanfold logs` and `fanfold cancel`.
 
 Examples:
   fanfold submit --cluster cluster.ini --nodes 2 --ppn 32 --wait -- python train.py
-  fanfold submit --cluster cluster.ini --nodes 8 -- fanfold worker --engine redis://head --job sweep
-)";
-
-struct SubmitRequest {
-  std::string cluster;
-  std::string encoding;
-  std::optional<unsigned> nodes;
-  std::optional<unsigned> ppn;
-  bool waits = false;
-  bool dry_run = false;
-};
-
-int show(std::string_view content) {
-  write_all(STDOUT_FILENO, bytes_of(content), "write standard output");
-  return 0;
-}
+  fanfold submit --cluster cluster.ini --nodes 8 -- fanfold worker --engine redis://head --job sweep)";
 
 BatchJob::Caller terminal() { return {print_message}; }
 
@@ -103,72 +83,85 @@ int print_all_jobs(bool as_json) {
     all.items.emplace_back(fields_of(handle, status));
     rows += (rows.empty() ? "" : "\n") + rows_of(handle, status);
   }
-  return show(as_json ? json_text(std::move(all)) : handles.empty() ? "no jobs in .fanfold\n" : rows);
+  return print_output(as_json ? json_text(std::move(all)) : handles.empty() ? "no jobs in .fanfold\n" : rows);
+}
+
+/// The batch job whose handle is the subcommand's only argument.
+BatchJob job_in_arguments(CommandLine& line, Arguments arguments) {
+  std::string handle;
+  line.describe("", fmt::format("Example:\n  fanfold {} .fanfold/5d41402abc4b2a76", line.words().back()));
+  line.positional("HANDLE", "The job's handle", handle, true);
+  line.parse(arguments);
+  return {handle, terminal()};
 }
 
 }  // namespace
 
-int submit_from_arguments(std::span<const std::string> arguments) {
-  using Text = const std::string&;
-  const auto count = [](Text value) { return static_cast<unsigned>(parse_integer(value, 1, 1 << 15)); };
-  FlagTable<SubmitRequest> table{
-      {"submit", submit_summary, "--cluster FILE [OPTIONS] -- COMMAND...", submit_footer},
-      {{"--cluster", "FILE", "The cluster file",
-        [](SubmitRequest& request, Text value) { request.cluster = value; }},
-       {"--encoding", "NAME", "The cluster file's encoding; default: UTF-8",
-        [](SubmitRequest& request, Text value) { request.encoding = parse_encoding(value); }},
-       {"--nodes", "N", "How many nodes; default: the file's",
-        [count](SubmitRequest& request, Text value) { request.nodes = count(value); }},
-       {"--ppn", "P", "Processes on each; default: the file's",
-        [count](SubmitRequest& request, Text value) { request.ppn = count(value); }},
-       {"--wait", "", "Wait for the job, and exit with its command's status",
-        [](SubmitRequest& request, Text) { request.waits = true; }},
-       {"--dry-run", "", "Print the job script, and submit nothing",
-        [](SubmitRequest& request, Text) { request.dry_run = true; }}}};
-  SubmitRequest request;
-  if (!table.parse(arguments, request)) return 0;
-  if (request.cluster.empty()) table.refuse("give the cluster file with --cluster, before the command");
-  if (arguments.empty()) table.refuse("give a command to run");
-  const ClusterFile cluster =
-      ClusterFile::read(request.cluster, {request.nodes, request.ppn}, request.encoding);
+int submit_subcommand(CommandLine& line, Arguments arguments) {
+  std::string path, encoding;
+  ClusterFile::Layout layout;
+  bool waits = false, dry_run = false;
+  line.describe("--cluster FILE [OPTIONS] -- COMMAND...", submit_footer);
+  line.text("--cluster", "FILE", "The cluster file", path);
+  line.option("--encoding", "NAME", "The cluster file's encoding; default: UTF-8",
+              [&](Text value) { encoding = parse_encoding(value); });
+  line.option("--nodes", "N", "How many nodes; default: the file's",
+              [&](Text value) { layout.nodes = parse_count(value, 1, 1U << 15U); });
+  line.option("--ppn", "P", "Processes on each; default: the file's",
+              [&](Text value) { layout.ppn = parse_count(value, 1, 1U << 15U); });
+  line.flag("--wait", waits, "Wait for the job, and exit with its command's status");
+  line.flag("--dry-run", dry_run, "Print the job script, and submit nothing");
+  arguments = line.take_flags(arguments);
+  line.parse();
+  if (path.empty()) line.refuse("give the cluster file with --cluster, before the command");
+  if (arguments.empty()) line.refuse("give a command to run");
+  const ClusterFile cluster = ClusterFile::read(path, layout, encoding);
   const Submission submission{.arguments = {arguments.begin(), arguments.end()}, .program = own_program()};
-  if (request.dry_run) {
+  if (dry_run) {
     std::string script = BatchJob::preview(cluster, submission) + "# which runs:";
     for (const std::string& word : submission.arguments) {
       for (const char each : " " + shell_words({without_secrets(word)}))
         script += each == '\n' ? "\n# " : std::string(1, each);
     }
-    return show(script + "\n");
+    return print_output(script + "\n");
   }
   BatchJob job = BatchJob::start(cluster, submission, terminal());
-  show(job.handle() + "\n");
-  if (!request.waits) return 0;
+  print_output(job.handle() + "\n");
+  if (!waits) return 0;
   const JobStatus status = job.wait(std::numeric_limits<double>::infinity());
   try {
     if (status.state != "completed") job.throw_failure(status);
   } catch (const JobFailed& failure) {
-    terminal().say(failure.what());
+    print_message(failure.what());
   }
   return status.exit_status.value_or(error_status);
 }
 
-int print_status(const std::string& folder, bool as_json) {
+int status_subcommand(CommandLine& line, Arguments arguments) {
+  std::string folder;
+  bool as_json = false;
+  line.describe("", "Example:\n  fanfold status run --json");
+  line.positional("RUN_DIR", "A run folder or a job's handle; default: every job in .fanfold", folder, false);
+  line.flag("--json", as_json, "Print JSON");
+  line.parse(arguments);
   if (folder.empty()) return print_all_jobs(as_json);
   if (!BatchJob::is_handle(folder)) {
     const RunStatus run = read_status(folder);
-    return show(as_json ? json_of(run) : status_text(run));
+    return print_output(as_json ? json_of(run) : status_text(run));
   }
   BatchJob job(folder, terminal());
   const JobStatus status = job.status();
-  return show(as_json ? json_text(fields_of(job.handle(), status)) : rows_of(job.handle(), status));
+  return print_output(as_json ? json_text(fields_of(job.handle(), status)) : rows_of(job.handle(), status));
 }
 
-int print_logs(const std::string& handle) { return show(BatchJob(handle, terminal()).logs()); }
+int logs_subcommand(CommandLine& line, Arguments arguments) {
+  return print_output(job_in_arguments(line, arguments).logs());
+}
 
-int cancel_job(const std::string& handle) {
-  const JobStatus status = BatchJob(handle, terminal()).cancel();
-  terminal().say(fmt::format("job {} {} {}", status.id, status.state == "cancelled" ? "is" : "has already",
-                             status.state));
+int cancel_subcommand(CommandLine& line, Arguments arguments) {
+  const JobStatus status = job_in_arguments(line, arguments).cancel();
+  print_message(fmt::format("job {} {} {}", status.id, status.state == "cancelled" ? "is" : "has already",
+                            status.state));
   return 0;
 }
 

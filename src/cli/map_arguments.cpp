@@ -1,14 +1,125 @@
-#include "cli/map_arguments.hpp"
-
+// `fanfold map`: its flags, and the command and the sources of tasks that follow them.
 #include <algorithm>
 #include <set>
 
 #include "base/text.hpp"
+#include "cli/flag_values.hpp"
 #include "cli/gnu_flags.hpp"
+#include "cli/subcommands.hpp"
+#include "command/cluster_map.hpp"
+#include "command/map_command.hpp"
+#include "command/result_files.hpp"
 #include "command/shell/words.hpp"
 
 namespace fanfold::detail {
 namespace {
+
+constexpr const char* map_footer =
+    R"(Tasks come from standard input, a line each, unless another source is given.
+Several sources form a product.
+
+Placeholders:
+  {}  the value        {.}  no extension    {/}  basename    {//}  folder    {/.}  both
+  {1} {2.} ...  one column or source        {COLUMN}  a column of --tasks
+  {#}  number, from 1  {%}  slot, from 1    {seed} {ff.seed}  the task's own seed
+
+Examples:
+  fanfold map -k gzip -9 {} ::: *.log
+  fanfold map --count 100000 --fold mean --until-stderr 1e-3 --run-dir run ./simulate {seed}
+  fanfold map --tasks points.csv --by name --repeat 100000 --fold mean --until-stderr 1e-3 \
+    -o sweep.csv ./simulate {beta} {seed})";
+
+void add_task_flags(CommandLine& line, MapRequest& request) {
+  line.section("Tasks");
+  TaskOptions& tasks = request.tasks;
+  line.option(
+      "-a,--arg-file", "FILE", "A task per line of FILE; - is standard input",
+      [&](Text value) { tasks.inputs.push_back({.path = value}); }, Repeats::yes);
+  line.flag("-0,--null", tasks.nul_delimited, "Values end in NUL, not in a newline");
+  line.text("--colsep,--col-sep", "REGEX", "Cut each value into {1}, {2}, ...", tasks.column_separator);
+  line.option("--count", "N", "N tasks, with {} from 0 to N-1",
+              [&](Text value) { tasks.count = parse_integer(value, 0, max_tasks); });
+  line.text("--tasks", "FILE", "A task per row of CSV, TSV, JSON or JSON Lines", tasks.task_file);
+  line.option("--encoding", "NAME", "The encoding of the tasks and the cluster file; default: UTF-8",
+              [&](Text value) { tasks.encoding = parse_encoding(value); });
+  line.option("--repeat", "N", "Go through all tasks N times, each with a seed of its own", [&](Text value) {
+    request.run.repeat = parse_integer(value, 1, max_tasks);
+    tasks.are_repeated = true;
+  });
+  line.list("--file", "PATH", "Send this file or folder to where tasks run; repeatable", request.run.files);
+  line.excludes("--count", {"--tasks", "--null", "--colsep"});
+  line.excludes("--tasks", {"--null", "--colsep"});
+}
+
+void add_running_flags(CommandLine& line, MapRequest& request) {
+  line.section("Running");
+  line.option("-j,--jobs,--max-procs", "N", "Tasks at a time: N, 0 (many), 50%, +N or -N; default: the cores",
+              [&](Text value) {
+                request.workers = parse_jobs(value);
+                request.jobs_is_zero = value == "0";
+              });
+  line.option("--threads", "N", "Threads per task, for OpenMP and BLAS",
+              [&](Text value) { request.threads = parse_integer(value, 1, max_tasks); });
+  line.option("--gpus", "N", "GPUs per task, through CUDA_VISIBLE_DEVICES",
+              [&](Text value) { request.gpus = parse_integer(value, 0, max_tasks); });
+  line.option("--retries", "N", "Try a failing task N times in all; 0 is without end", [&](Text value) {
+    const std::int64_t tries = parse_integer(value, 0, max_tasks);
+    request.run.tries = tries == 0 ? max_tasks : tries;
+  });
+  line.option("--timeout", "TIME", "End a task after TIME: seconds, or as in 1h30m", [&](Text value) {
+    const Duration limit = parse_duration(value);
+    request.timeout = limit > Duration{} ? std::optional(limit) : std::nullopt;
+  });
+  line.option("--delay", "TIME", "Start tasks at least TIME apart",
+              [&](Text value) { request.run.delay = parse_duration(value); });
+  line.option("--halt,--halt-on-error", "WHEN", "never, soon,fail=N or now,fail=N",
+              [&](Text value) { request.run.halt = parse_halt(value); });
+  line.text("--engine", "ENGINE", "shm, mpi or redis://HOST; across hosts, -j 0 only coordinates",
+            request.engine);
+  line.text("--cluster", "FILE", "Run in a batch job, as FILE says; the same command attaches to it",
+            request.cluster);
+  line.text("--job", "NAME", "On Redis, the name that `fanfold worker` joins by", request.job);
+}
+
+void add_printing_flags(CommandLine& line, MapRequest& request) {
+  line.section("Printing");
+  line.flag("-k,--keep-order", request.keep_order, "Print in the order of the input");
+  line.flag("--tag", request.tag, "Start each line with the task's values and a tab");
+  line.flag("--dry-run,--dryrun", request.dry_run, "Print the commands, and run none");
+  line.flag("--progress", request.progress, "Show progress even without a terminal");
+  line.text("--joblog,--jl", "FILE", "Log each task as GNU parallel does; +FILE appends", request.job_log);
+}
+
+void add_folding_flags(CommandLine& line, MapRequest& request) {
+  line.section("Folding");
+  RunSpec& run = request.run;
+  line.option("--fold", "FOLD", "Fold the printed numbers: sum, mean, min, max or hist:BINS:LO:HI",
+              [&](Text value) { run.fold = parse_fold(value); });
+  line.list("--by", "COLUMN", "Fold each value of COLUMN apart: a name or a number, or several",
+            request.tasks.by);
+  line.needs("--by", "--fold");
+  line.option("--seed", "N", "The run's seed, from which each {seed} follows",
+              [&](Text value) { run.identity.seed = parse_integer(value, 0, INT64_MAX); });
+  line.option("--until-stderr", "X", "Stop once every standard error of the mean is at most X",
+              [&](Text value) { run.until_stderr = parse_target(value); });
+  line.option("--min-tasks", "N", "Do not stop before N tasks (100)",
+              [&](Text value) { run.min_tasks = parse_integer(value, 1, max_tasks); });
+  line.needs("--until-stderr", "--fold");
+  line.needs("--min-tasks", "--until-stderr");
+}
+
+void add_keeping_flags(CommandLine& line, MapRequest& request) {
+  line.section("Keeping");
+  line.text("--run-dir", "DIR", "Keep a journal in DIR; the same command resumes", request.run.run_dir);
+  line.flag("--force", request.run.identity.force, "Resume although the command or its program changed");
+  line.needs("--force", "--run-dir");
+  line.flag("--no-spot-check", request.run.spot_check,
+            "Resume without running a finished task again as a check", false);
+  line.text("--task-dirs", "DIR", "Start each task in an empty folder, and keep it as DIR/INDEX",
+            request.run.task_dirs);
+  line.list("-o", "FILE", "Write the result as .json, .csv or .npy, or plot it as .svg; repeatable",
+            request.result_files);
+}
 
 void check_sources(const MapRequest& request) {
   const TaskOptions& tasks = request.tasks;
@@ -23,21 +134,21 @@ void check_sources(const MapRequest& request) {
 }
 
 /// The flag that a word after ::: or :::: spells, as in --seed=5, -o, -j4 or -ox.csv.
-std::optional<std::string> flag_among_values(const std::string& word, const FlagLookup& takes_value) {
+std::optional<std::string> flag_among_values(const std::string& word, const CommandLine& line) {
   if (!word.starts_with('-') || word.size() < 2 || is_listed(word, "-0 -h --help")) return std::nullopt;
   const std::string flag = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
   const std::string_view rest = std::string_view(word).substr(flag.size());
   const bool fits = rest.empty() || word.starts_with("--") || (flag == "-j" && parse_number<int>(rest)) ||
                     (flag == "-o" && rest.find('.') != std::string_view::npos);
-  return fits && takes_value(flag).has_value() ? std::optional(flag) : std::nullopt;
+  return fits && line.has_flag(flag) ? std::optional(flag) : std::nullopt;
 }
 
 /// Whether a flag among the command's words is Fanfold's. Many programs have a --seed or a -o of their own.
-bool has_strayed(const std::string& flag, std::string_view value, const std::set<std::string>& given) {
+bool is_misplaced(const std::string& flag, std::string_view value, const std::set<std::string>& given) {
   if (flag == "--fold") return is_listed(value, "sum mean min max") || value.starts_with("hist:");
-  constexpr std::string_view telling =
+  constexpr std::string_view distinctive =
       "--until-stderr --min-tasks --run-dir --joblog --keep-order --colsep --task-dirs --no-spot-check";
-  return is_listed(flag, telling) && !given.contains(flag) && value.find('{') == std::string_view::npos;
+  return is_listed(flag, distinctive) && !given.contains(flag) && value.find('{') == std::string_view::npos;
 }
 
 [[noreturn]] void refuse_misplaced(std::string_view flag, std::string_view meaning) {
@@ -47,14 +158,14 @@ bool has_strayed(const std::string& flag, std::string_view value, const std::set
       flag, meaning));
 }
 
-}  // namespace
-
-void read_operands(std::span<const std::string> operands, MapRequest& request) {
+/// Reads `COMMAND... [::: ARG...]... [:::: FILE...]...` into the request. CLI11 cannot express this syntax of
+/// GNU parallel's, in which a marker changes the meaning of the words after it.
+void read_operands(Arguments operands, MapRequest& request) {
   std::vector<std::string> command;
   std::vector<Input>& inputs = request.tasks.inputs;
   std::string_view marker;
   for (const std::string& word : operands) {
-    if (word == ":::+" || word == "::::+") refuse_flag(word);
+    if (word == ":::+" || word == "::::+") refuse_gnu_flag(word);
     if (word == ":::" || word == "::::") {
       marker = word;
       if (marker == ":::") inputs.emplace_back();
@@ -71,8 +182,9 @@ void read_operands(std::span<const std::string> operands, MapRequest& request) {
   check_sources(request);
 }
 
-void refuse_misplaced_flags(std::span<const std::string> own_words, std::span<const std::string> operands,
-                            const FlagLookup& takes_value) {
+/// Throws `InvalidInput` for an operand that looks like one of Fanfold's own flags, unless `--` is among
+/// `own_words`, the words before the operands.
+void refuse_misplaced_flags(Arguments own_words, Arguments operands, const CommandLine& line) {
   std::set<std::string> given;
   for (const std::string& word : own_words) given.insert(word.substr(0, word.find('=')));
   if (given.contains("--")) return;
@@ -82,11 +194,33 @@ void refuse_misplaced_flags(std::span<const std::string> own_words, std::span<co
     const std::string flag = word->substr(0, word->find('='));
     const bool value_follows = flag == *word && std::next(word) != operands.end();
     const std::string value = value_follows ? *std::next(word) : word->substr(word->find('=') + 1);
-    if (has_strayed(flag, value, given)) refuse_misplaced(flag, "part of the command");
+    if (is_misplaced(flag, value, given)) refuse_misplaced(flag, "part of the command");
   }
   for (; word != operands.end(); ++word) {
-    if (const auto flag = flag_among_values(*word, takes_value)) refuse_misplaced(*flag, "input");
+    if (const auto flag = flag_among_values(*word, line)) refuse_misplaced(*flag, "input");
   }
+}
+
+}  // namespace
+
+int map_subcommand(CommandLine& line, Arguments arguments) {
+  MapRequest request;
+  line.describe("[OPTIONS] COMMAND... [::: ARG...]... [:::: FILE]...", map_footer);
+  line.on_unknown_flag = refuse_gnu_flag;
+  add_task_flags(line, request);
+  add_running_flags(line, request);
+  add_printing_flags(line, request);
+  add_folding_flags(line, request);
+  add_keeping_flags(line, request);
+  const Arguments operands = line.take_flags(arguments);
+  line.parse();
+  refuse_misplaced_flags(arguments.first(arguments.size() - operands.size()), operands, line);
+  read_operands(operands, request);
+  request.run.outputs = output_paths(request);
+  if (!request.cluster) return run_map(std::move(request));
+  std::vector<std::string> typed{"map"};
+  typed.insert(typed.end(), arguments.begin(), arguments.end());
+  return run_map_on_cluster(std::move(request), typed, line.words());
 }
 
 }  // namespace fanfold::detail
