@@ -41,7 +41,7 @@ BatchJob::Caller python_caller(std::optional<bool> wish, nb::handle on_progress 
 /// From a `_batch_call.Call`, and the `_run.Request` that a pool would get.
 void describe_call(nb::handle call, nb::handle request, Submission& submission) {
   const detail::RunSpec spec = spec_of(request);
-  submission.kind = Submission::Kind::python;
+  submission.kind = detail::JobKind::python;
   submission.inputs.add("call", string_of(call.attr("pickled")));
   submission.identity = {fingerprint_of(call.attr("ingredients")), std::nullopt, spec.identity.force};
   submission.files = find_inputs(spec);
@@ -76,7 +76,7 @@ nb::object await_job(const nb::bytes& handle, bool is_command, std::optional<dou
   const JobStatus status =
       without_gil([&] { return job.wait(timeout.value_or(std::numeric_limits<double>::infinity())); });
   if (is_command && status.exit_status) return nb::int_(*status.exit_status);
-  return as_bytes(job.result(status)["outcome"]);
+  return as_bytes(job.result(status).at("outcome"));
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ void bind_batch(nb::module_& module) {
   module.def("await_job", await_job, nb::arg(), nb::arg(), any, any, any);
   module.def("job_state", [](const nb::bytes& handle) {
     BatchJob job(string_of(handle), python_caller(false));
-    return without_gil([&] { return job.status().state; });
+    return without_gil([&] { return detail::stored_name(job.status().state); });
   });
   module.def("cancel_job", [](const nb::bytes& handle) {
     BatchJob job(string_of(handle), python_caller(false));

@@ -31,13 +31,12 @@ std::vector<Host> listed_hosts(const std::string& backend) {
 }
 
 /// With their processes as slots. None under Slurm, whose srun knows them.
-std::vector<Host> allocated_hosts(const Record& description) {
-  const std::string& backend = description["backend"];
+std::vector<Host> allocated_hosts(const JobDescription& description) {
+  const std::string& backend = description.backend;
   std::vector<Host> hosts = listed_hosts(backend);
   // PBS Pro lists processes, and the others cores.
   const bool lists_cores = backend != "pbspro" && backend != "openpbs";
-  const auto threads =
-      static_cast<unsigned>(lists_cores ? std::max<std::int64_t>(description.number("threads"), 1) : 1);
+  const auto threads = static_cast<unsigned>(lists_cores ? description.threads.value_or(1) : 1);
   for (Host& host : hosts) host.slots = std::max(1U, host.slots / threads);
   return hosts;
 }
@@ -57,16 +56,16 @@ std::vector<Host> parse_grid_engine_hosts(const std::string& content) {
   return hosts_in_list(list);
 }
 
-std::vector<std::string> command_for_allocation(const Record& description, std::vector<std::string> rank,
-                                                const std::string& scratch) {
+std::vector<std::string> command_for_allocation(const JobDescription& description,
+                                                std::vector<std::string> rank, const std::string& scratch) {
   // A host's only rank would otherwise have as many runners as the host has cores.
-  const bool is_map = description["kind"] != "command";
-  if (is_map) rank.push_back(description["ppn"]);
-  if (!description["launcher"].empty()) {
-    rank.insert(rank.begin(), {"sh", "-c", description["launcher"] + " \"$@\"", "sh"});
+  const bool is_map = description.kind != JobKind::command;
+  if (is_map) rank.push_back(description.ppn ? std::to_string(*description.ppn) : "");
+  if (!description.launcher.empty()) {
+    rank.insert(rank.begin(), {"sh", "-c", description.launcher + " \"$@\"", "sh"});
     return rank;
   }
-  const bool is_slurm = description["backend"] == "slurm";
+  const bool is_slurm = description.backend == "slurm";
   const std::vector<Host> hosts = allocated_hosts(description);
   const std::int64_t nodes = is_slurm ? number_setting("SLURM_JOB_NUM_NODES").value_or(1) : std::ssize(hosts);
   std::int64_t processes = is_slurm ? number_setting("SLURM_NTASKS").value_or(nodes) : 0;
@@ -82,7 +81,7 @@ std::vector<std::string> command_for_allocation(const Record& description, std::
     return rank;
   }
   const char* via = is_slurm ? "srun" : nodes <= 1 && !find_program("mpirun") ? "local" : "mpirun";
-  std::vector<std::string> command{description["program"],    "launch", "-n",
+  std::vector<std::string> command{description.program,       "launch", "-n",
                                    std::to_string(processes), "--via",  via};
   if (via == std::string_view("mpirun")) {
     replace_file(scratch, bytes_of(host_file), false);

@@ -10,8 +10,8 @@ std::vector<Host> parse_grid_engine_hosts(const std::string& content);
 
 /// Inside a batch job: the command that starts `rank` once for each process that the job was given. `scratch`
 /// is a file that it may write.
-std::vector<std::string> command_for_allocation(const Record& description, std::vector<std::string> rank,
-                                                const std::string& scratch);
+std::vector<std::string> command_for_allocation(const JobDescription& description,
+                                                std::vector<std::string> rank, const std::string& scratch);
 
 /// `CLUSTERJOB_ID` and its kin.
 Variables clusterjob_variables(const Scheduler& scheduler);

@@ -15,21 +15,6 @@ class JobFailed : public Error {
   using Error::Error;
 };
 
-struct JobStatus {
-  /// "queued", "running", "completed", "failed" or "cancelled".
-  std::string state;
-  /// The scheduler's id of the latest submission, and its word for the state.
-  std::string id;
-  std::string word;
-  std::int64_t submissions = 0;
-  std::optional<int> exit_status;
-  std::string message;
-  std::string log;
-  std::optional<Progress> progress;
-
-  bool is_final() const { return state != "queued" && state != "running"; }
-};
-
 /// The caller's side of a batch job. Its handle is a folder on this machine.
 class BatchJob {
  public:
@@ -60,18 +45,19 @@ class BatchJob {
   JobStatus cancel();
 
  private:
-  Record ask(const std::string& order, Record request = {}) const;
-  Record ask_again_if_cut(const std::string& order, const Record& request = {}) const;
+  Record ask(AgentRequest request) const;
+  Record ask_again_if_cut(const AgentRequest& request) const;
+  void save_handle() const { to_record(handle_).save(file(handle_name)); }
   void submit(const ClusterFile& cluster, const Submission& submission);
-  JobStatus take(const Record& status);
+  JobStatus take(JobStatus status);
   void fetch_task_folders() const;
-  void collect(const Record& status);
+  void collect(const JobStatus& status);
   void run_here(const std::string& script, const std::string& what, const std::string& id) const;
   std::string file(std::string_view name) const { return folder_ + "/" + std::string(name); }
 
   std::string folder_;
   Caller caller_;
-  Record handle_;
+  HandleRecord handle_;
 };
 
 }  // namespace fanfold::detail

@@ -51,8 +51,8 @@ std::string JobFolder::file(unsigned attempt, std::string_view name) const {
   return fmt::format("{}/{}/{}", path_, attempt, name);
 }
 
-Record JobFolder::description() const {
-  std::optional<Record> description = Record::load(file("description"));
+JobDescription JobFolder::description() const {
+  auto description = load_record<JobDescription>(file("description"));
   if (!description) throw Error(fmt::format("the job's folder {} is missing or damaged", path_));
   return std::move(*description);
 }
@@ -71,7 +71,11 @@ std::string JobFolder::latest_id() const {
 bool JobFolder::is_cancelled() const { return is_there(file("cancelled")); }
 
 std::string JobFolder::id_of(unsigned attempt) const {
-  return Record::load(file(attempt, "id")).value_or(Record())["id"];
+  return load_record<SchedulerId>(file(attempt, "id")).value_or(SchedulerId()).id;
+}
+
+AttemptExit JobFolder::exit_of(unsigned attempt) const {
+  return load_record<AttemptExit>(file(attempt, "exit")).value_or(AttemptExit());
 }
 
 std::int64_t JobFolder::tasks_settled() const {
@@ -80,28 +84,24 @@ std::int64_t JobFolder::tasks_settled() const {
 }
 
 void JobFolder::submit_after(unsigned last, std::int64_t fruitless) const {
-  const Record job = description();
+  const JobDescription job = description();
   const unsigned attempt = last + 1;
   if (::mkdir(file(attempt, "").c_str(), S_IRWXU) != 0) {
     if (errno == EEXIST) return;
     throw_errno(fmt::format("make a folder in {}", path_));
   }
   try {
-    Record claim;
-    claim.set("fruitless", fruitless);
     // A job that a caller submits anew runs the failed tasks again.
-    const std::int64_t before =
-        std::max(tasks_settled(), Record::load(file(last, "claim")).value_or(Record()).number("done"));
-    claim.set("done", is_there(file("started"))
-                          ? before
-                          : static_cast<std::int64_t>(progress_in(file("run")).value_or(Progress()).done));
-    claim.save(file(attempt, "claim"));
-    const std::string script = file(attempt, "script-" + job["filename"]);
+    const std::int64_t before = std::max(
+        tasks_settled(), load_record<AttemptClaim>(file(last, "claim")).value_or(AttemptClaim()).done);
+    const auto succeeded = static_cast<std::int64_t>(progress_in(file("run")).value_or(Progress()).done);
+    to_record(AttemptClaim{fruitless, is_there(file("started")) ? before : succeeded})
+        .save(file(attempt, "claim"));
+    const std::string script = file(attempt, "script-" + job.filename);
     replace_file(script, bytes_of(job_script(job, attempt)));
     ::chmod(script.c_str(), S_IRWXU);
-    if (::chdir(job["directory"].c_str()) != 0) throw_errno(fmt::format("enter {}", job["directory"]));
-    const std::string id = scheduler_of(job).submit(script);
-    Record{{"id", id}}.save(file(attempt, "id"));
+    if (::chdir(job.directory.c_str()) != 0) throw_errno(fmt::format("enter {}", job.directory));
+    to_record(SchedulerId{scheduler_of(job).submit(script)}).save(file(attempt, "id"));
   } catch (const Error&) {
     // A submitter may fail although the job was queued. Once that has begun, it stands. Otherwise it finds no
     // claim.
@@ -114,9 +114,9 @@ void JobFolder::submit_after(unsigned last, std::int64_t fruitless) const {
 }
 
 bool JobFolder::has_been_gone_for(unsigned attempt, Duration grace) const {
-  const std::optional<Record> gone = Record::load(file(attempt, "gone"));
-  if (gone) return std::chrono::milliseconds(wall_milliseconds() - gone->number("since")) >= grace;
-  Record{{"since", std::to_string(wall_milliseconds())}}.save(file(attempt, "gone"));
+  const auto gone = load_record<GoneSince>(file(attempt, "gone"));
+  if (gone) return std::chrono::milliseconds(wall_milliseconds() - gone->milliseconds) >= grace;
+  to_record(GoneSince{wall_milliseconds()}).save(file(attempt, "gone"));
   return false;
 }
 
@@ -128,85 +128,80 @@ std::optional<QueueState> JobFolder::queue_state(unsigned attempt) const {
   return state;
 }
 
-Record JobFolder::judge_finished(unsigned attempt, const Record& exit) const {
-  if (description()["kind"] == "command") {
-    if (exit.number("status") == 0) return {{"state", "completed"}, {"status", "0"}};
-    return {{"state", "failed"},
-            {"status", exit["status"]},
-            {"message", fmt::format("its command exited with status {}", exit["status"])}};
+AttemptStatus JobFolder::judge_finished(unsigned attempt, const AttemptExit& exit) const {
+  if (description().kind == JobKind::command) {
+    if (exit.status == 0) return {JobState::completed, 0};
+    return {JobState::failed, exit.status, fmt::format("its command exited with status {}", exit.status)};
   }
-  const std::optional<Record> result = Record::load(file("result"));
-  if (result && (*result)["attempt"] == std::to_string(attempt))
-    return {{"state", "completed"}, {"status", exit["status"]}};
+  const auto result = load_record<AttemptNumber>(file("result"));
+  if (result && result->attempt == attempt) return {JobState::completed, exit.status};
   if (!has_been_gone_for(attempt, long_grace()))
-    return {{"state", "running"}, {"word", "its result is on the way"}};
+    return {.state = JobState::running, .scheduler_state = "its result is on the way"};
   return judge_ended(attempt, "has ended, but its result is missing or not whole");
 }
 
-Record JobFolder::judge_ended(unsigned attempt, const std::string& how) const {
-  const Record claim = Record::load(file(attempt, "claim")).value_or(Record());
-  const std::int64_t fruitless = tasks_settled() > claim.number("done") ? 0 : claim.number("fruitless") + 1;
+AttemptStatus JobFolder::judge_ended(unsigned attempt, const std::string& how) const {
+  const AttemptClaim claim = load_record<AttemptClaim>(file(attempt, "claim")).value_or(AttemptClaim());
+  const std::int64_t fruitless = tasks_settled() > claim.done ? 0 : claim.fruitless + 1;
   // A command has no journal, and may not be safe to run twice.
-  const bool is_command = description()["kind"] == "command";
+  const bool is_command = description().kind == JobKind::command;
   if (!is_command && fruitless < max_fruitless) {
     submit_after(attempt, fruitless);
-    return {{"state", "queued"},
-            {"message", fmt::format("job {} {}, and was submitted again", id_of(attempt), how)}};
+    return {.state = JobState::queued,
+            .message = fmt::format("job {} {}, and was submitted again", id_of(attempt), how)};
   }
-  Record verdict{
-      {"state", "failed"},
-      {"message",
-       is_command ? "it " + how
-                  : fmt::format("it {}, and {} submissions in a row have made no progress", how, fruitless)}};
-  verdict.save(file(attempt, "verdict"));
+  AttemptStatus verdict{.state = JobState::failed, .message = "it " + how};
+  if (!is_command)
+    verdict.message += fmt::format(", and {} submissions in a row have made no progress", fruitless);
+  to_record(verdict).save(file(attempt, "verdict"));
   return verdict;
 }
 
-Record JobFolder::judge(unsigned attempt) const {
+AttemptStatus JobFolder::judge(unsigned attempt) const {
   using Kind = QueueState::Kind;
-  if (attempt == 0) return {{"state", is_cancelled() ? "cancelled" : "unsubmitted"}};
-  if (std::optional<Record> verdict = Record::load(file(attempt, "verdict"))) return std::move(*verdict);
-  const Record exit = Record::load(file(attempt, "exit")).value_or(Record());
-  if (exit["ending"] == "finished") return judge_finished(attempt, exit);
-  if (is_cancelled()) return {{"state", "cancelled"}};
-  if (exit["ending"] == "failed")
-    return {{"state", "failed"}, {"status", exit["status"]}, {"message", exit["message"]}};
-  if (exit["ending"] == "out of time") return judge_ended(attempt, "has reached its time limit");
+  if (attempt == 0) return {is_cancelled() ? JobState::cancelled : JobState::unsubmitted};
+  if (auto verdict = load_record<AttemptStatus>(file(attempt, "verdict"))) return std::move(*verdict);
+  const AttemptExit exit = exit_of(attempt);
+  if (exit.cause == ExitCause::finished) return judge_finished(attempt, exit);
+  if (is_cancelled()) return {JobState::cancelled};
+  if (exit.cause == ExitCause::failed) return {JobState::failed, exit.status, exit.message};
+  if (exit.cause == ExitCause::out_of_time) return judge_ended(attempt, "has reached its time limit");
 
   const std::optional<QueueState> state = queue_state(attempt);
   if (!state) {
     if (!has_been_gone_for(attempt, time_to_submit()))
-      return {{"state", "queued"}, {"word", "being submitted"}};
+      return {.state = JobState::queued, .scheduler_state = "being submitted"};
     return judge_ended(attempt, "was never submitted, since its submitter has died");
   }
+  const std::string& word = state->word;
   if (state->kind < Kind::gone)
-    return {{"state", state->kind == Kind::queued ? "queued" : "running"}, {"word", state->word}};
-  const bool is_certain = state->kind == Kind::failed || (exit.has("ending") && state->word != "PREEMPTED");
+    return {.state = state->kind == Kind::queued ? JobState::queued : JobState::running,
+            .scheduler_state = word};
+  const bool is_certain =
+      state->kind == Kind::failed || (exit.cause != ExitCause::none && word != "PREEMPTED");
   if (!has_been_gone_for(attempt, is_certain ? short_grace() : long_grace()))
-    return {{"state", "running"}, {"word", state->word.empty() ? "it has left the queue" : state->word}};
-  if (Record::load(file(attempt, "exit")).value_or(Record())["ending"] != exit["ending"])
-    return judge(attempt);
+    return {.state = JobState::running, .scheduler_state = word.empty() ? "it has left the queue" : word};
+  // The exit record may have appeared while the scheduler was being asked.
+  if (exit_of(attempt).cause != exit.cause) return judge(attempt);
   scheduler_of(description()).cancel(id_of(attempt));  // Grid Engine keeps a job that it cannot start
-  return judge_ended(
-      attempt, fmt::format("{}{}", state->word.empty() ? "has left the queue" : "has ended as " + state->word,
-                           exit.has("message") ? " (" + exit["message"] + ")" : " with no exit record"));
+  return judge_ended(attempt,
+                     (word.empty() ? "has left the queue" : "has ended as " + word) +
+                         (exit.message.empty() ? " with no exit record" : " (" + exit.message + ")"));
 }
 
-Record JobFolder::tend() const {
-  Record status = judge(attempts());
-  const unsigned attempt = attempts();
-  status.set("attempt", attempt);
-  status.set("id", latest_id());
-  if (attempt > 0) status.set("log", log_of(attempt));
+JobStatus JobFolder::tend() const {
+  // A braced list is evaluated in order, so the count and the id include an attempt that was just submitted.
+  JobStatus status{judge(attempts()), attempts(), latest_id()};
+  if (status.attempts > 0) status.log = log_of(static_cast<unsigned>(status.attempts));
   if (const std::optional<Progress> progress = progress_in(file("run")))
-    status.set("progress", json_of(*progress));
+    status.progress_json = json_of(*progress);
   return status;
 }
 
 void JobFolder::cancel() const {
   const unsigned attempt = attempts();
-  const Record exit = Record::load(file(attempt, "exit")).value_or(Record());
-  if (exit["ending"] == "finished" || exit["ending"] == "failed" || is_there(file(attempt, "verdict")))
+  const ExitCause cause = exit_of(attempt).cause;
+  if (cause == ExitCause::finished || cause == ExitCause::failed || is_there(file(attempt, "verdict")))
     return;
   // First, so that the job neither begins nor resubmits itself.
   Record().save(file("cancelled"));
@@ -219,21 +214,21 @@ void JobFolder::cancel() const {
 }
 
 std::string JobFolder::log_of(unsigned attempt) const {
-  const Record job = description();
-  if (!job.has("output")) return file(attempt, is_there(file(attempt, "log")) ? "log" : "queue.log");
-  std::string name = job["output"];
+  const JobDescription job = description();
+  if (!job.output) return file(attempt, is_there(file(attempt, "log")) ? "log" : "queue.log");
+  std::string name = *job.output;
   const std::string whole_id = id_of(attempt);
   const std::string id = whole_id.substr(0, whole_id.find_first_of(";."));
+  const std::string job_name = job.name.value_or("");
   const std::string user = setting("USER").value_or("");
-  const std::map<std::string, std::string> patterns{{"%j", id},          {"%J", id},
-                                                    {"%A", id},          {"$JOB_ID", id},
-                                                    {"%x", job["name"]}, {"$JOB_NAME", job["name"]},
-                                                    {"%u", user},        {"$USER", user}};
+  const std::map<std::string, std::string> patterns{
+      {"%j", id},   {"%J", id},     {"%A", id}, {"$JOB_ID", id}, {"%x", job_name}, {"$JOB_NAME", job_name},
+      {"%u", user}, {"$USER", user}};
   for (const auto& [pattern, meaning] : patterns) {
     for (std::size_t at = 0; (at = name.find(pattern, at)) != std::string::npos; at += meaning.size())
       name.replace(at, pattern.size(), meaning);
   }
-  return (std::filesystem::path(job["directory"]) / name).string();
+  return (std::filesystem::path(job.directory) / name).string();
 }
 
 std::string JobFolder::logs() const {

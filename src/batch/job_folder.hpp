@@ -24,24 +24,26 @@ class JobFolder {
   std::string file(std::string_view name) const { return path_ + "/" + std::string(name); }
   std::string file(unsigned attempt, std::string_view name) const;
   /// Throws if there is none.
-  Record description() const;
+  JobDescription description() const;
   unsigned attempts() const;
   /// As users know it: without the name of a server or a cluster.
   std::string latest_id() const;
   bool is_cancelled() const;
+  /// The cause is `none` if the attempt has written no exit record.
+  AttemptExit exit_of(unsigned attempt) const;
 
   /// Submits the attempt after `last`, unless another process has. `fruitless` counts those before it.
   void submit_after(unsigned last, std::int64_t fruitless) const;
   /// Finds out how the job stands, and resubmits it if that is due. Gives its `state`, `attempt`, `id`,
   /// `log`, and where they apply `word`, `status`, `message` and `progress`.
-  Record tend() const;
+  JobStatus tend() const;
   void cancel() const;
   std::string logs() const;
 
  private:
-  Record judge(unsigned attempt) const;
-  Record judge_finished(unsigned attempt, const Record& exit) const;
-  Record judge_ended(unsigned attempt, const std::string& how) const;
+  AttemptStatus judge(unsigned attempt) const;
+  AttemptStatus judge_finished(unsigned attempt, const AttemptExit& exit) const;
+  AttemptStatus judge_ended(unsigned attempt, const std::string& how) const;
   std::optional<QueueState> queue_state(unsigned attempt) const;
   bool has_been_gone_for(unsigned attempt, Duration grace) const;
   std::string id_of(unsigned attempt) const;

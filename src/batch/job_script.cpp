@@ -33,49 +33,49 @@ std::string with_job_variables(std::string script, const Scheduler& scheduler) {
 
 }  // namespace
 
-Record describe_cluster(const ClusterFile& cluster) {
+JobDescription describe_cluster(const ClusterFile& cluster) {
   const Resources& resources = cluster.resources;
-  Record description{{"backend", cluster.backend},   {"shell", cluster.shell},
-                     {"filename", cluster.filename}, {"setup", cluster.setup},
-                     {"launcher", cluster.launcher}, {"python", cluster.python}};
+  JobDescription description{.backend = cluster.backend,
+                             .shell = cluster.shell,
+                             .filename = cluster.filename,
+                             .setup = cluster.setup,
+                             .launcher = cluster.launcher,
+                             .python = cluster.python};
   const Scheduler& scheduler = scheduler_of(description);
-  description.add_all("directive", scheduler.directives(resources, cluster.shell));
+  description.directives = scheduler.directives(resources, cluster.shell);
   if (!scheduler.joining_directive().empty() && !resources.option({"stderr", "-e", "-j"}))
-    description.add("directive", std::string(scheduler.joining_directive()));
-  if (const auto file = resources.option({"stdout", "output", "-o", "-oo", "--output"}))
-    description.set("output", *file);
-  if (const auto file = resources.option({"stderr", "error", "-e", "-eo", "--error"}))
-    description.set("errors", *file);
-  if (const auto name = resources.option({"jobname", "-N", "-J", "--job-name"}))
-    description.set("name", *name);
-  const std::string requeue = resources.option({"requeue", "--requeue", "-r"}).value_or("n");
-  if (!requeue.starts_with('n')) description.set("may run twice", 1);
-  if (resources.seconds) description.set("seconds", *resources.seconds);
-  if (resources.ppn) description.set("ppn", *resources.ppn);
-  if (resources.threads) description.set("threads", *resources.threads);
+    description.directives.emplace_back(scheduler.joining_directive());
+  description.output = resources.option({"stdout", "output", "-o", "-oo", "--output"});
+  description.errors = resources.option({"stderr", "error", "-e", "-eo", "--error"});
+  description.name = resources.option({"jobname", "-N", "-J", "--job-name"});
+  description.may_run_twice =
+      !resources.option({"requeue", "--requeue", "-r"}).value_or("n").starts_with('n');
+  description.seconds = resources.seconds;
+  description.ppn = resources.ppn;
+  description.threads = resources.threads;
   return description;
 }
 
-const Scheduler& scheduler_of(const Record& description) {
-  const Scheduler* scheduler = find_scheduler(description["backend"]);
+const Scheduler& scheduler_of(const JobDescription& description) {
+  const Scheduler* scheduler = find_scheduler(description.backend);
   if (scheduler == nullptr)
-    throw InvalidInput(fmt::format("this Fanfold has no backend {}", excerpt(description["backend"])));
+    throw InvalidInput(fmt::format("this Fanfold has no backend {}", excerpt(description.backend)));
   return *scheduler;
 }
 
-std::string job_script(const Record& description, unsigned attempt) {
+std::string job_script(const JobDescription& description, unsigned attempt) {
   const Scheduler& scheduler = scheduler_of(description);
-  const std::string folder = fmt::format("{}/{}", jobs_folder, description["id"]);
-  std::string script = fmt::format("#!{}\n", description["shell"]);
-  for (const std::string& directive : description.all("directive"))
+  const std::string folder = fmt::format("{}/{}", jobs_folder, description.id);
+  std::string script = fmt::format("#!{}\n", description.shell);
+  for (const std::string& directive : description.directives)
     script += fmt::format("{} {}\n", scheduler.prefix(), directive);
-  if (!description.has("output"))
+  if (!description.output)
     script += fmt::format("{} -o {}/{}/queue.log\n", scheduler.prefix(), folder, attempt);
-  script += fmt::format("\ncd {}\n", shell_words({description["directory"]}));
-  if (!description["setup"].empty()) script += with_job_variables(description["setup"], scheduler) + "\n";
+  script += fmt::format("\ncd {}\n", shell_words({description.directory}));
+  if (!description.setup.empty()) script += with_job_variables(description.setup, scheduler) + "\n";
   return script + fmt::format("exec {} {}\n",
-                              shell_words({description["program"], "batch", "foreman",
-                                           description["directory"] + "/" + folder}),
+                              shell_words({description.program, "batch", job_wrapper_role,
+                                           description.directory + "/" + folder}),
                               attempt);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "batch/cluster_file.hpp"
-#include "batch/record.hpp"
+#include "batch/job_records.hpp"
 #include "batch/scheduler.hpp"
 
 namespace fanfold::detail {
@@ -13,11 +13,11 @@ inline constexpr std::string_view jobs_folder = ".fanfold-jobs";
 /// All of a cluster file that the cluster's side needs, as the start of a job's *description*. That also gets
 /// the job's `id`, `kind`, `argument`s and `variable`s, and from the login agent the `directory`, `program`
 /// and `python`.
-Record describe_cluster(const ClusterFile& cluster);
+JobDescription describe_cluster(const ClusterFile& cluster);
 
-const Scheduler& scheduler_of(const Record& description);
+const Scheduler& scheduler_of(const JobDescription& description);
 
 /// It holds nothing of the user's command, so no scheduler or shell can misread that. csh can run it too.
-std::string job_script(const Record& description, unsigned attempt);
+std::string job_script(const JobDescription& description, unsigned attempt);
 
 }  // namespace fanfold::detail

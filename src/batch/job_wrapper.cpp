@@ -13,7 +13,7 @@
 #include "base/text.hpp"
 #include "batch/allocation.hpp"
 #include "batch/login_agent.hpp"
-#include "batch/overlay.hpp"
+#include "batch/work_folder.hpp"
 #include "fanfold/error.hpp"
 #include "journal/snapshot.hpp"
 #include "launch/process_exit.hpp"
@@ -42,43 +42,41 @@ class JobWrapper {
         folder_(path),
         attempt_(attempt),
         job_(folder_.description()),
-        is_map_(job_["kind"] != "command") {
-    const Duration limit = std::chrono::seconds(job_.number("seconds"));
+        is_map_(job_.kind != JobKind::command) {
+    const Duration limit = std::chrono::seconds(job_.seconds.value_or(0));
     if (is_map_ && limit > 0s) time_is_up_ = Clock::now() + limit - std::min<Duration>(limit / 10, 120s);
   }
 
   int run() {
     const Variables about_job = clusterjob_variables(scheduler_of(job_));
     if (!take_up_attempt(about_job.at("CLUSTERJOB_ID"))) return 0;
-    if (!job_.has("output")) print_to(folder_.file(attempt_, "log"));
-    Record exit;
+    if (!job_.output) print_to(folder_.file(attempt_, "log"));
+    AttemptExit exit;
     try {
       is_map_ ? prepare_map() : refuse_to_run_twice();
-      exit = conclude(stop_ == Stop::none ? run_processes(about_job) : signal_status(SIGTERM));
+      exit = conclude(stop_ == ExitCause::none ? run_processes(about_job) : signal_status(SIGTERM));
     } catch (const std::exception& error) {
-      exit = {{"ending", "failed"}, {"status", std::to_string(error_status)}, {"message", error.what()}};
+      exit = {error_status, ExitCause::failed, error.what()};
     }
-    exit.save(folder_.file(attempt_, "exit"));
-    if (exit["ending"] == "out of time") submit_successor();
-    if (!is_map_ && exit["ending"] == "finished" && exit.number("status") == 0) remove_staging();
-    return static_cast<int>(exit.number("status"));
+    to_record(exit).save(folder_.file(attempt_, "exit"));
+    if (exit.cause == ExitCause::out_of_time) submit_successor();
+    if (!is_map_ && exit.cause == ExitCause::finished && exit.status == 0) remove_staging();
+    return exit.status;
   }
 
  private:
-  enum class Stop : std::uint8_t { none, out_of_time, by_signal };
-
   /// False for a job that was given up, or that a failed submitter has queued after all.
   bool take_up_attempt(const std::string& own_id) const {
     // The login node's files may take a while to show here.
     for (const TimePoint end = Clock::now() + liveness_period();
          folder_.attempts() < attempt_ && Clock::now() < end;)
       std::this_thread::sleep_for(200ms);
-    const std::optional<Record> known = Record::load(folder_.file(attempt_, "id"));
+    const auto known = load_record<SchedulerId>(folder_.file(attempt_, "id"));
     const bool is_another =
-        known && !own_id.empty() && leading_id((*known)["id"], ";.[") != leading_id(own_id, ".[");
+        known && !own_id.empty() && leading_id(known->id, ";.[") != leading_id(own_id, ".[");
     if (is_another || folder_.attempts() != attempt_ || folder_.is_cancelled()) return false;
-    if (Record::load(folder_.file(attempt_, "exit")).value_or(Record())["ending"] == "finished") return false;
-    if (!known) Record{{"id", own_id}}.save(folder_.file(attempt_, "id"));
+    if (folder_.exit_of(attempt_).cause == ExitCause::finished) return false;
+    if (!known) to_record(SchedulerId{own_id}).save(folder_.file(attempt_, "id"));
     ::unlink(folder_.file(attempt_, "exit").c_str());  // of its earlier start, if it was requeued
     return true;
   }
@@ -88,7 +86,7 @@ class JobWrapper {
     const Fd log =
         checked_fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), "write " + path);
     ::dup2(log.get(), STDOUT_FILENO);
-    if (!job_.has("errors")) ::dup2(log.get(), STDERR_FILENO);
+    if (!job_.errors) ::dup2(log.get(), STDERR_FILENO);
   }
 
   void wait(Duration limit) {
@@ -96,22 +94,22 @@ class JobWrapper {
     poller.watch(signals_.get());
     poller.watch(process_tree_.exit_notices());
     poller.wait();
-    if (Clock::now() >= time_is_up_) note_stop(Stop::out_of_time);
+    if (Clock::now() >= time_is_up_) note_stop(ExitCause::out_of_time);
     for (signalfd_siginfo heard{}; ::read(signals_.get(), &heard, sizeof heard) > 0;) {
       const auto signal = static_cast<int>(heard.ssi_signo);
       const bool is_warning = signal == SIGUSR1 || signal == SIGUSR2 || signal == SIGXCPU;
       if (is_warning && !is_map_) process_tree_.signal_all(signal);
-      if (!is_warning || is_map_) note_stop(is_warning ? Stop::out_of_time : Stop::by_signal);
+      if (!is_warning || is_map_) note_stop(is_warning ? ExitCause::out_of_time : ExitCause::stopped);
     }
   }
 
-  void note_stop(Stop cause) {
-    if (stop_ == Stop::none) stop_ = cause;
+  void note_stop(ExitCause cause) {
+    if (stop_ == ExitCause::none) stop_ = cause;
     time_is_up_ = TimePoint::max();
   }
 
   void refuse_to_run_twice() const {
-    if (Record::load(folder_.file(attempt_, "begun")) && !job_.has("may run twice"))
+    if (Record::load(folder_.file(attempt_, "begun")) && !job_.may_run_twice)
       throw Error("the scheduler has requeued it, but a command may not be safe to run twice");
     Record().save(folder_.file(attempt_, "begun"));
   }
@@ -128,7 +126,7 @@ class JobWrapper {
       }
     };
     for (const TimePoint end = Clock::now() + 4 * liveness_period();
-         stop_ == Stop::none && Clock::now() < end && is_held();) {
+         stop_ == ExitCause::none && Clock::now() < end && is_held();) {
       process_tree_.reap();  // or an earlier child's signal would end each wait at once
       wait(200ms);
     }
@@ -148,17 +146,16 @@ class JobWrapper {
   }
 
   int run_processes(const Variables& about_job) {
-    const std::vector<std::string> command = command_for_allocation(
-        job_, {job_["program"], "batch", "rank", path_}, folder_.file(attempt_, "hosts"));
+    const std::vector<std::string> command =
+        command_for_allocation(job_, {job_.program, "batch", "rank", path_}, folder_.file(attempt_, "hosts"));
     Variables environment = overlaid(inherited_variables(), about_job);
-    if (is_map_ || job_.has("threads"))
-      environment["OMP_NUM_THREADS"] = std::to_string(std::max<std::int64_t>(job_.number("threads"), 1));
+    if (is_map_ || job_.threads) environment["OMP_NUM_THREADS"] = std::to_string(job_.threads.value_or(1));
     const pid_t first = process_tree_.start(
         {find_program(command.front()).value_or(command.front()), command}, environment, {});
     std::optional<int> status;
     for (std::optional<TimePoint> end; !status && (!end || Clock::now() < *end);) {
       wait(1s);
-      if (stop_ != Stop::none && !end) {
+      if (stop_ != ExitCause::none && !end) {
         process_tree_.signal_all(SIGTERM);
         end = Clock::now() + time_to_save;
       }
@@ -173,28 +170,24 @@ class JobWrapper {
   }
 
   /// A map says that it has come to its end by writing out/status.
-  Record conclude(int status) const {
-    const std::string own = is_map_ ? read_file_end(folder_.file("out/status"), 16) : "";
-    const bool has_failed = own == std::to_string(error_status);
-    Record exit{{"status", own.empty() ? std::to_string(status) : own}};
-    if (is_map_ ? !own.empty() && !has_failed : stop_ == Stop::none) {
+  AttemptExit conclude(int status) const {
+    const std::optional<int> own =
+        parse_number<int>(is_map_ ? read_file_end(folder_.file("out/status"), 16) : "");
+    const bool has_failed = own == error_status;
+    status = own.value_or(status);
+    if (is_map_ ? own && !has_failed : stop_ == ExitCause::none) {
       if (is_map_) pack_result();
-      exit.set("ending", "finished");
-    } else if (stop_ != Stop::none) {
-      exit.set("ending", stop_ == Stop::out_of_time ? "out of time" : "stopped");
-      exit.set("message", "it was told to end");
-    } else {
-      const std::string errors =
-          read_file_end(folder_.file(has_failed ? "out/errors" : fmt::format("{}/log", attempt_)), 2000);
-      exit.set("ending", has_failed ? "failed" : "stopped");
-      exit.set("message",
-               fmt::format("the run exited with status {}{}", exit["status"], quote_errors(errors)));
+      return {status, ExitCause::finished};
     }
-    return exit;
+    if (stop_ != ExitCause::none) return {status, stop_, "it was told to end"};
+    const std::string errors =
+        read_file_end(folder_.file(has_failed ? "out/errors" : fmt::format("{}/log", attempt_)), 2000);
+    return {status, has_failed ? ExitCause::failed : ExitCause::stopped,
+            fmt::format("the run exited with status {}{}", status, quote_errors(errors))};
   }
 
   void pack_result() const {
-    Record result{{"attempt", std::to_string(attempt_)}};
+    Record result = to_record(AttemptNumber{attempt_});
     for (const auto& file : std::filesystem::directory_iterator(folder_.file("out")))
       result.add(file.path().filename(), read_file(file.path()));
     result.save(folder_.file("result"));
@@ -215,44 +208,44 @@ class JobWrapper {
 
   /// A command's logs and exit record are its result, and stay.
   void remove_staging() {
-    for (const char* secret : {"argument", "variable"}) job_.remove(secret);
-    job_.save(folder_.file("description"));
+    job_.arguments = job_.variables = {};  // they may hold secrets
+    to_record(job_).save(folder_.file("description"));
     ::rmdir(folder_.file("in").c_str());
-    for (const std::string& name : {"script-" + job_["filename"], std::string("hosts")})
+    for (const std::string& name : {"script-" + job_.filename, std::string("hosts")})
       ::unlink(folder_.file(attempt_, name).c_str());
   }
 
   std::string path_;
   JobFolder folder_;
   unsigned attempt_;
-  Record job_;
+  JobDescription job_;
   bool is_map_;
   ProcessTree process_tree_{0};
   Fd signals_ = stopping_signals();
   TimePoint time_is_up_ = TimePoint::max();
-  Stop stop_ = Stop::none;
+  ExitCause stop_ = ExitCause::none;
 };
 
 [[noreturn]] void become_rank(const std::string& path, const std::string& workers) {
   const JobFolder folder(path);
-  const Record job = folder.description();
+  const JobDescription job = folder.description();
   // The process is to find what plain mpirun or srun would give it, so that the ranks' pools are one.
   if (setting("FANFOLD_HOSTS")) {
     for (const char* name :
          {"LAUNCHED", "JOB", "ENGINE", "RANK", "SIZE", "SERVERS", "ROLE", "HOSTS", "PLACES"})
       ::unsetenv(fmt::format("FANFOLD_{}", name).c_str());
   }
-  for (const std::string& variable : job.all("variable")) {
+  for (const std::string& variable : job.variables) {
     const std::size_t equals = variable.find('=');
     ::setenv(variable.substr(0, equals).c_str(), variable.substr(equals + 1).c_str(), 1);
   }
-  std::vector<std::string> command = job.all("argument");
-  if (job["kind"] != "command") {
+  std::vector<std::string> command = job.arguments;
+  if (job.kind != JobKind::command) {
     ::setenv(batch_folder_variable, path.c_str(), 1);
     ::setenv(batch_workers_variable, workers.c_str(), 1);
-    command.insert(command.begin(), job[job["kind"] == "python" ? "python" : "program"]);
+    command.insert(command.begin(), job.kind == JobKind::python ? job.python : job.program);
   }
-  if (command.at(0) == "fanfold") command[0] = job["program"];
+  if (command.at(0) == "fanfold") command[0] = job.program;
   const std::string directory = starting_directory(folder, job);
   if (::chdir(directory.c_str()) != 0) throw_errno(fmt::format("enter {}", directory));
   ::execvp(command[0].c_str(), pointers_to(command).data());
@@ -263,10 +256,10 @@ class JobWrapper {
 
 int run_batch_role(std::span<const std::string> arguments) {
   const std::string role = arguments.empty() ? "" : arguments.front();
-  if (role == "clerk") return run_login_agent();
+  if (role == login_agent_role) return run_login_agent();
   if (role == "rank" && arguments.size() >= 2)
     become_rank(arguments[1], arguments.size() > 2 ? arguments[2] : "");
-  if (role != "foreman" || arguments.size() != 3)
+  if (role != job_wrapper_role || arguments.size() != 3)
     throw InvalidInput("`fanfold batch` is for Fanfold's own use; see `fanfold submit --help`");
   set_blocked_signals(true);
   JobWrapper job_wrapper(arguments[1], static_cast<unsigned>(std::stoul(arguments[2])));

@@ -11,7 +11,7 @@
 #include "base/hash.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "batch/overlay.hpp"
+#include "batch/work_folder.hpp"
 #include "fanfold/error.hpp"
 #include "os/process.hpp"
 #include "os/program.hpp"
@@ -51,15 +51,15 @@ std::string expanded(std::string path) {
   return result;
 }
 
-std::string find_python(const Record& request, const std::string& chosen) {
+std::string find_python(const AgentRequest& request, const std::string& chosen) {
   std::vector<std::string> candidates{expanded(chosen)};
   if (chosen.empty()) {
     const std::filesystem::path beside =
         std::filesystem::path(setting("FANFOLD_FOUND").value_or("")).parent_path() / "python3";
-    candidates = {request["callers python"], beside, "python3"};
+    candidates = {request.callers_python, beside, "python3"};
   }
   const std::string wanted =
-      fmt::format("Python {} with Fanfold {}", request["python version"], FANFOLD_VERSION);
+      fmt::format("Python {} with Fanfold {}", request.python_version, FANFOLD_VERSION);
   const char* question =
       "import sys; print('\\nPython %d.%d' % sys.version_info[:2], end=' with ', flush=True)\n"
       "try: import fanfold; print('Fanfold', fanfold.__version__)\n"
@@ -94,62 +94,61 @@ void check_packages(const std::string& python, const std::vector<std::string>& p
 }
 
 // A caller that was cut off may send them again, under a job that has begun.
-void replace_sent_files(const Record& request, const JobFolder& folder) {
-  const std::string digest = fmt::format("{:016x}", hash_bytes(bytes_of(request["archive"])));
+void replace_sent_files(const AgentRequest& request, const JobFolder& folder) {
+  const std::string digest = fmt::format("{:016x}", hash_bytes(bytes_of(request.archive)));
   if (read_file_end(folder.file("in/digest"), digest.size()) == digest) return;
   ::unlink(folder.file("in/digest").c_str());
-  if (const std::optional<Record> earlier = Record::load(folder.file("description")))
+  if (const auto earlier = load_record<JobDescription>(folder.file("description")))
     rescue_written_files(folder, *earlier);
   std::filesystem::remove_all(folder.file("in/sent"));
-  if (!request.has("archive")) return;
-  unpack_archive(Blob::borrow(bytes_of(request["archive"])), folder.file("in"));
+  if (request.archive.empty()) return;
+  unpack_archive(Blob::borrow(bytes_of(request.archive)), folder.file("in"));
   replace_file(folder.file("in/digest"), bytes_of(digest));
 }
 
-void prepare(const Record& request, const std::string& directory, const JobFolder& folder) {
-  if (request["version"] != FANFOLD_VERSION) {
+void prepare(const AgentRequest& request, const std::string& directory, const JobFolder& folder) {
+  if (request.version != FANFOLD_VERSION) {
     throw InvalidInput(
         fmt::format("{} has Fanfold {}, but the caller has Fanfold {}; install the same on both", host_name(),
-                    FANFOLD_VERSION, request["version"]));
+                    FANFOLD_VERSION, request.version));
   }
-  Record description = Record::decode(request["description"]).value();
+  auto description = from_record<JobDescription>(Record::decode(request.description).value());
   const std::string_view submitter = scheduler_of(description).submitter();
   if (!find_program(std::string(submitter))) {
     throw InvalidInput(fmt::format(
         "there is no {} on the PATH of {}; check `backend`, `remote` and `setup` in the cluster file",
         submitter, host_name()));
   }
-  if (request.has("python version")) description.set("python", find_python(request, description["python"]));
-  check_packages(description["python"], request.all("package"));
-  for (const char* stream : {"output", "errors"}) {
-    const std::string above = (std::filesystem::path(directory) / description[stream]).parent_path();
+  if (!request.python_version.empty()) description.python = find_python(request, description.python);
+  check_packages(description.python, request.packages);
+  for (const std::optional<std::string>& log : {description.output, description.errors}) {
+    const std::string above = (std::filesystem::path(directory) / log.value_or("")).parent_path();
     const bool is_plain = above.find_first_of("%$:") == std::string::npos;
     std::error_code shows_in_the_job;  // a scheduler makes no folder, and could not say so anywhere
-    if (description.has(stream) && is_plain) std::filesystem::create_directories(above, shows_in_the_job);
+    if (log && is_plain) std::filesystem::create_directories(above, shows_in_the_job);
   }
-  description.set("directory", directory);
-  description.set("program", own_program());
+  description.directory = directory;
+  description.program = own_program();
   make_private_folder(folder.file("").substr(0, folder.file("").size() - 1));
   make_private_folder(folder.file("in"));
-  const Record inputs = Record::decode(request["inputs"]).value();
+  const Record inputs = Record::decode(request.inputs).value();
   for (const auto& [name, content] : inputs.fields())
     replace_file(folder.file("in/" + name), bytes_of(content));
   replace_sent_files(request, folder);
-  description.save(folder.file("description"));
+  to_record(description).save(folder.file("description"));
 }
 
-void submit(const Record& request, const JobFolder& folder) {
-  const auto last = static_cast<unsigned>(request.number("after"));
+void submit(const AgentRequest& request, const JobFolder& folder) {
+  const auto last = static_cast<unsigned>(request.after.value());
   if (folder.attempts() != last) return;
   for (const char* mark : {"cancelled", "started", "resuming"}) ::unlink(folder.file(mark).c_str());
   folder.submit_after(last, 0);
 }
 
 /// Removes the folders that the caller has, and gives it the next.
-Record hand_over_task_folders(const Record& request, const JobFolder& folder) {
-  const std::vector<std::string> names = request.all("folder");
-  const std::set<std::string> received(names.begin(), names.end());
-  Record reply;
+FetchedFolders hand_over_task_folders(const AgentRequest& request, const JobFolder& folder) {
+  const std::set<std::string> received(request.received_folders.begin(), request.received_folders.end());
+  FetchedFolders reply;
   ArchiveWriter archive;
   for (const auto& [path, name] : TaskFolders::listed(folder.file("tasks"))) {
     std::error_code ignored;
@@ -161,41 +160,43 @@ Record hand_over_task_folders(const Record& request, const JobFolder& folder) {
       std::filesystem::remove_all(leaving, ignored);
     } else if (archive.size() < bytes_per_login) {
       archive.add_folder(path, name);
-      reply.add("folder", name);
+      reply.names.push_back(name);
     }
   }
-  if (archive.size() > 0) reply.add("archive", std::string(chars_of(std::move(archive).finish().view())));
+  if (archive.size() > 0) reply.archive = chars_of(std::move(archive).finish().view());
   return reply;
 }
 
-Record serve_request(const Record& request) {
-  ::setenv("FANFOLD_LIVENESS", request["liveness"].c_str(), 1);
-  std::string directory = std::filesystem::absolute(expanded(request["directory"])).lexically_normal();
+Record serve_request(const AgentRequest& request) {
+  ::setenv("FANFOLD_LIVENESS", request.liveness.c_str(), 1);
+  std::string directory = std::filesystem::absolute(expanded(request.directory)).lexically_normal();
   directory.erase(std::max<std::size_t>(directory.find_last_not_of('/') + 1, 1));
-  const std::string path = fmt::format("{}/{}/{}", directory, jobs_folder, request["id"]);
+  const std::string path = fmt::format("{}/{}/{}", directory, jobs_folder, request.id);
   const JobFolder folder(path);
-  const std::string& order = request["order"];
-  if (order == "prepare") {
+  const AgentOperation operation = request.operation;
+  if (operation == AgentOperation::prepare) {
     prepare(request, directory, folder);
-    return {{"attempt", std::to_string(folder.attempts())}};
+    return to_record(AttemptNumber{folder.attempts()});
   }
   if (!std::filesystem::exists(folder.file("description")))
-    return {{"missing", fmt::format("{} on {}", path, host_name())}};
-  if (order == "logs") return {{"logs", folder.logs()}};
-  if (order == "collect") return {{"result", read_file(folder.file("result"))}, {"logs", folder.logs()}};
-  if (order == "fetch") return hand_over_task_folders(request, folder);
-  if (order == "clear") {
+    return to_record(AgentFailure{.missing_folder = fmt::format("{} on {}", path, host_name())});
+  if (operation == AgentOperation::logs) return to_record(JobOutput{.logs = folder.logs()});
+  if (operation == AgentOperation::collect)
+    return to_record(JobOutput{read_file(folder.file("result")), folder.logs()});
+  if (operation == AgentOperation::fetch) return to_record(hand_over_task_folders(request, folder));
+  if (operation == AgentOperation::clear) {
     std::error_code ignored;
     std::filesystem::remove_all(path, ignored);
     ::rmdir(fmt::format("{}/{}", directory, jobs_folder).c_str());
     return {};
   }
-  if (order == "submit") {
+  if (operation == AgentOperation::submit) {
     submit(request, folder);
-    return {{"id", folder.latest_id()}};  // with no look at the queue, whose failure would pass for a refusal
+    // The queue is not polled here, since the caller would take a failed poll for a failed submission.
+    return to_record(SchedulerId{folder.latest_id()});
   }
-  if (order == "cancel") folder.cancel();
-  return folder.tend();
+  if (operation == AgentOperation::cancel) folder.cancel();
+  return to_record(folder.tend());
 }
 
 }  // namespace
@@ -212,11 +213,11 @@ int run_login_agent() {
       given.append(piece.data(), count);
     const std::optional<Record> request = Record::decode(given);
     if (!request) throw Error("the request has not arrived whole");
-    reply = serve_request(*request);
+    reply = serve_request(from_record<AgentRequest>(*request));
   } catch (const InvalidInput& error) {
-    reply = {{"refusal", error.what()}};
+    reply = to_record(AgentFailure{.refusal = error.what()});
   } catch (const std::exception& error) {
-    reply = {{"error", error.what()}};
+    reply = to_record(AgentFailure{.error = error.what()});
   }
   write_all(STDOUT_FILENO, bytes_of("\n" + reply.encode()), "reply");
   return 0;

@@ -3,12 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <charconv>
-
 #include "base/files.hpp"
 #include "base/hash.hpp"
-#include "base/text.hpp"
 #include "fanfold/error.hpp"
 
 namespace fanfold::detail {
@@ -74,31 +70,15 @@ void Record::save(const std::string& path) const {
   ::chmod(path.c_str(), S_IRUSR | S_IWUSR);
 }
 
-void Record::add_all(const std::string& name, const std::vector<std::string>& values) {
-  for (const std::string& value : values) add(name, value);
-}
-
-void Record::set(const std::string& name, std::string value) {
-  remove(name);
-  add(name, std::move(value));
-}
-
-void Record::remove(std::string_view name) {
-  std::erase_if(fields_, [name](const Field& field) { return field.first == name; });
-}
-
 bool Record::has(std::string_view name) const {
   return std::ranges::find(fields_, name, &Field::first) != fields_.end();
 }
 
-const std::string& Record::operator[](std::string_view name) const {
-  static const std::string none;
+const std::string& Record::at(std::string_view name) const {
   const auto found = std::ranges::find(fields_, name, &Field::first);
-  return found == fields_.end() ? none : found->second;
-}
-
-std::int64_t Record::number(std::string_view name) const {
-  return std::strtoll((*this)[name].c_str(), nullptr, 10);
+  if (found == fields_.end())
+    throw Error(fmt::format("a batch job's record lacks the field {}", excerpt(name)));
+  return found->second;
 }
 
 std::vector<std::string> Record::all(std::string_view name) const {
@@ -107,6 +87,11 @@ std::vector<std::string> Record::all(std::string_view name) const {
     if (field.first == name) values.push_back(field.second);
   }
   return values;
+}
+
+void refuse_field(std::string_view name, std::string_view value) {
+  throw Error(fmt::format("a batch job's record has the {} {}, which this Fanfold cannot read", name,
+                          excerpt(value)));
 }
 
 }  // namespace fanfold::detail

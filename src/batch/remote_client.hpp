@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/deadline.hpp"
-#include "batch/record.hpp"
+#include "batch/job_records.hpp"
 #include "fanfold/error.hpp"
 
 namespace fanfold::detail {
@@ -20,6 +20,6 @@ class Unreachable : public Error {
 
 /// Takes a request to the login agent that a handle leads to, over ssh or on this machine, and gives the
 /// reply. Throws `InvalidInput` for what will not pass, and `Error` for what may.
-Record ask_login_agent(const Record& handle, Record request, Deadline::InterruptCheck check);
+Record ask_login_agent(const HandleRecord& handle, AgentRequest request, Deadline::InterruptCheck check);
 
 }  // namespace fanfold::detail

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "batch/cluster_file.hpp"
-#include "batch/record.hpp"
+#include "batch/job_records.hpp"
 #include "fanfold/outcome.hpp"
 #include "journal/identity.hpp"
 #include "staging/sent_files.hpp"
@@ -12,9 +12,7 @@ inline constexpr const char* handle_name = "fanfold-job";
 
 /// What a caller wants run in a batch job.
 struct Submission {
-  enum class Kind : std::uint8_t { command, map, python };
-
-  Kind kind = Kind::command;
+  JobKind kind = JobKind::command;
   /// A whole command, or what follows `fanfold` or `python`.
   std::vector<std::string> arguments;
   /// Files for the job's folder `in`.
@@ -39,24 +37,22 @@ struct Submission {
 };
 
 /// The record that the job's folder keeps.
-Record describe_job(const ClusterFile& cluster, const Submission& submission, const std::string& id);
+JobDescription describe_job(const ClusterFile& cluster, const Submission& submission, const std::string& id);
 
 /// All that the login agent needs to make that folder.
-Record staging_request(const ClusterFile& cluster, const Submission& submission, const std::string& id);
+AgentRequest staging_request(const ClusterFile& cluster, const Submission& submission, const std::string& id);
 
 /// What tells this call from another, as fields of a handle: a `fingerprint`, and each `field` of it.
-Record identify_call(const ClusterFile& cluster, const Submission& submission);
+HandleRecord identify_call(const ClusterFile& cluster, const Submission& submission);
 
 /// The folder of this call's handle, for a call that names none. It may not exist yet.
-std::string default_handle(const Record& call);
+std::string default_handle(const HandleRecord& call);
 
 /// Throws `RunMismatch`, naming what has changed, unless `call` may go on with the handle's job. Returns the
 /// fields `field` that the handle should have from now on.
-std::vector<std::string> check_same_call(const std::string& folder, const Record& handle, const Record& call,
-                                         bool force);
+std::vector<std::string> check_same_call(const std::string& folder, const HandleRecord& handle,
+                                         const HandleRecord& call, bool force);
 
-/// Whether the handle's fingerprint fields are those that journals of format 1 have.
-bool has_format_1_fingerprint(const Record& handle);
-void set_fingerprint(Record& handle, const std::vector<std::string>& fields);
+void set_fingerprint(HandleRecord& handle, std::vector<std::string> fields);
 
 }  // namespace fanfold::detail

@@ -31,13 +31,13 @@ Dict fields_of(const std::string& handle, const JobStatus& status) {
   const auto number_or_none = [](const auto& number) {
     return number ? Value(static_cast<std::int64_t>(*number)) : Value();
   };
-  const std::optional<Progress>& progress = status.progress;
+  const std::optional<Progress> progress = progress_in_json(status.progress_json);
   Dict fields;
   fields.add("handle", handle);
-  fields.add("state", status.state);
+  fields.add("state", stored_name(status.state));
   fields.add("id", text_or_none(status.id));
-  fields.add("scheduler_state", text_or_none(status.word));
-  fields.add("submissions", status.submissions);
+  fields.add("scheduler_state", text_or_none(status.scheduler_state));
+  fields.add("submissions", status.attempts);
   fields.add("exit_status", number_or_none(status.exit_status));
   fields.add("done", number_or_none(progress ? std::optional(progress->done) : std::nullopt));
   fields.add("failed", number_or_none(progress ? std::optional(progress->failed) : std::nullopt));
@@ -53,10 +53,10 @@ std::string rows_of(const std::string& handle, const JobStatus& status) {
     if (!value.empty()) rows += fmt::format("{:<10}{}\n", name, value);
   };
   row("handle", handle);
-  row("state", status.word.empty() ? status.state : fmt::format("{} ({})", status.state, status.word));
-  row("job",
-      status.submissions > 1 ? fmt::format("{}, submission {}", status.id, status.submissions) : status.id);
-  if (const auto& progress = status.progress)
+  row("state", stored_name(status.state) +
+                   (status.scheduler_state.empty() ? "" : " (" + status.scheduler_state + ")"));
+  row("job", status.attempts > 1 ? fmt::format("{}, submission {}", status.id, status.attempts) : status.id);
+  if (const auto progress = progress_in_json(status.progress_json))
     row("tasks",
         fmt::format("{} done{}, {} failed", progress->done,
                     progress->total ? fmt::format(" of {}", *progress->total) : "", progress->failed));
@@ -74,7 +74,7 @@ int print_all_jobs(bool as_json) {
   List all;
   std::string rows;
   for (const std::string& handle : handles) {
-    JobStatus status{"unknown"};
+    JobStatus status;
     try {
       status = BatchJob(handle, terminal()).status();
     } catch (const Error& error) {
@@ -130,7 +130,7 @@ int submit_subcommand(CommandLine& line, Arguments arguments) {
   if (!waits) return 0;
   const JobStatus status = job.wait(std::numeric_limits<double>::infinity());
   try {
-    if (status.state != "completed") job.throw_failure(status);
+    if (status.state != JobState::completed) job.throw_failure(status);
   } catch (const JobFailed& failure) {
     print_message(failure.what());
   }
@@ -160,8 +160,9 @@ int logs_subcommand(CommandLine& line, Arguments arguments) {
 
 int cancel_subcommand(CommandLine& line, Arguments arguments) {
   const JobStatus status = job_in_arguments(line, arguments).cancel();
-  print_message(fmt::format("job {} {} {}", status.id, status.state == "cancelled" ? "is" : "has already",
-                            status.state));
+  print_message(fmt::format("job {} {} {}", status.id,
+                            status.state == JobState::cancelled ? "is" : "has already",
+                            stored_name(status.state)));
   return 0;
 }
 

@@ -31,6 +31,9 @@
 namespace fanfold::detail {
 namespace {
 
+/// The key in the record `in/names`, which lists the files that the caller has sent.
+constexpr const char* sent_name_key = "name";
+
 /// A path in the request, and the name of that file in the job's folder.
 struct Staged {
   std::string name;
@@ -70,7 +73,7 @@ int run_inside_job(MapRequest request, const std::string& folder) {
   request.run.run_dir = folder + "/run";
   request.run.keeps_failures = std::filesystem::exists(folder + "/resuming");
   if (!request.run.task_dirs.empty()) request.run.task_dirs = folder + "/tasks";
-  request.run.files = Record::load(folder + "/in/names").value_or(Record()).all("name");
+  request.run.files = Record::load(folder + "/in/names").value_or(Record()).all(sent_name_key);
   request.engine.reset();
   request.progress = false;
   if (mpi_launch().value_or(MpiLaunch{}).rank != 0) return run_map(std::move(request));
@@ -95,7 +98,7 @@ void stage_inputs(MapRequest& request, Submission& submission) {
     const bool is_regular = *file.path != "-" && std::filesystem::is_regular_file(*file.path);
     submission.inputs.add(file.name, read_file(*file.path == "-" ? "/dev/stdin" : *file.path));
     if (is_regular) continue;
-    write_all(copies.emplace_back(temporary_file()).get(), bytes_of(submission.inputs[file.name]),
+    write_all(copies.emplace_back(temporary_file()).get(), bytes_of(submission.inputs.at(file.name)),
               "write a temporary file");
     *file.path = fmt::format("/proc/self/fd/{}", copies.back().get());
   }
@@ -119,7 +122,7 @@ void stage_files(const RunSpec& run, Submission& submission) {
   for (FingerprintField& file : fingerprint_of(submission.files))
     submission.identity.fingerprint.push_back(std::move(file));
   Record names;
-  for (const SentFile& file : submission.files.files) names.add("name", file.path);
+  for (const SentFile& file : submission.files.files) names.add(sent_name_key, file.path);
   submission.inputs.add("names", names.encode());
 }
 
@@ -139,7 +142,7 @@ std::vector<FingerprintField> fingerprint_of_call(MapRequest& request, const std
   }
   for (const Input& input : request.tasks.inputs) {
     tasks.add("source", "");
-    tasks.add_all("word", input.words);
+    for (const std::string& word : input.words) tasks.add("word", word);
   }
   for (const Staged& file : outputs_of(request)) call.add("output", file.name);
   return {{field_name::command, request.command, true},
@@ -158,11 +161,11 @@ void deliver_job_log(const std::string& path, std::string_view log) {
 void deliver_files(MapRequest& request, const Record& result, Console& console) {
   for (const auto& [name, path] : outputs_of(request)) {
     if (name == "joblog") {
-      if (result.has(name)) deliver_job_log(*path, result[name]);
+      if (result.has(name)) deliver_job_log(*path, result.at(name));
     } else if (const std::string partial = partial_path(name); result.has(partial)) {
-      console.say("the partial result is in " + write_result_file(*path, true, result[partial]));
+      console.say("the partial result is in " + write_result_file(*path, true, result.at(partial)));
     } else if (result.has(name)) {
-      write_result_file(*path, false, result[name]);
+      write_result_file(*path, false, result.at(name));
     }
   }
 }
@@ -197,7 +200,8 @@ int submit_and_wait(MapRequest& request, Submission submission, const std::vecto
   const JobStatus status = job.wait(std::numeric_limits<double>::infinity());
   const Record result = job.result(status);
   deliver_files(request, result, console);
-  console.print(Printed{Blob::borrow(bytes_of(result["output"])), Blob::borrow(bytes_of(result["errors"]))});
+  console.print(
+      Printed{Blob::borrow(bytes_of(result.at("output"))), Blob::borrow(bytes_of(result.at("errors")))});
   return status.exit_status.value_or(0);
 }
 
@@ -210,10 +214,8 @@ int run_map_on_cluster(MapRequest request, const std::vector<std::string>& typed
   if (request.dry_run) return run_map(std::move(request));
   Console console(request.progress ? ProgressBar::Show::always : ProgressBar::Show::on_terminal);
   try {
-    const Submission submission{.kind = Submission::Kind::map,
-                                .arguments = typed,
-                                .run_dir = request.run.run_dir,
-                                .program = own_program()};
+    const Submission submission{
+        .kind = JobKind::map, .arguments = typed, .run_dir = request.run.run_dir, .program = own_program()};
     return submit_and_wait(request, submission, flags, console);
   } catch (const Detached&) {
     console.say(

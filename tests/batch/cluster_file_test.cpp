@@ -19,7 +19,7 @@ std::vector<std::string> directives_for(const std::string& backend, const std::s
   const std::string resources =
       "nodes = 2\nppn = 4\nthreads = 3\ntime = 1-1:10:30\nmem = 100\nqueue = q\n-A = X\n-V =\n";
   const std::string file = "[Attributes]\nbackend: " + backend + "\n[Resources]\n" + resources + more;
-  return describe_cluster(ClusterFile::parse(file, "c.ini")).all("directive");
+  return describe_cluster(ClusterFile::parse(file, "c.ini")).directives;
 }
 
 TEST(ClusterFile, GivesEachSchedulersDirectives) {
@@ -134,7 +134,7 @@ TEST(ClusterFile, WhatIsNeverClosedStaysAsTyped) {
 TEST(ClusterFile, CountsSlotsWithoutOverflow) {
   const std::string file =
       "[Attributes]\nbackend = sge\n[Resources]\nnodes = 32768\nppn = 32768\nthreads = 4";
-  EXPECT_THAT(describe_cluster(ClusterFile::parse(file, "c.ini")).all("directive"),
+  EXPECT_THAT(describe_cluster(ClusterFile::parse(file, "c.ini")).directives,
               testing::Contains("-pe mpi 4294967296"));
 }
 

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "base/files.hpp"
+#include "batch/job_records.hpp"
 #include "fanfold/error.hpp"
 
 namespace fanfold::detail {
@@ -23,6 +25,26 @@ TEST(Record, OneThatIsCutOrChangedAnywhereIsNone) {
 
 TEST(Record, ANewerFormatIsRefusedByName) {
   EXPECT_THROW(Record::decode("fanfold-record 2\n"), InvalidInput);
+}
+
+TEST(Record, AMissingOrUnreadableFieldIsRefused) {
+  EXPECT_EQ(from_record<AttemptExit>({{"status", "3"}, {"ending", "out of time"}, {"new", "x"}}).cause,
+            ExitCause::out_of_time);
+  EXPECT_THROW(from_record<AttemptExit>({{"ending", "failed"}}), Error);
+  EXPECT_THROW(from_record<AttemptExit>({{"status", "x"}, {"ending", "failed"}}), Error);
+  EXPECT_THROW(from_record<AttemptExit>({{"status", "3"}, {"ending", "melted"}}), Error);
+}
+
+TEST(Record, AStoredHandleIsWrittenBackWithTheSameBytes) {
+  const std::string stored = read_file(FANFOLD_STORED_HANDLE);
+  EXPECT_EQ(to_record(from_record<HandleRecord>(Record::decode(stored).value())).encode(), stored);
+}
+
+TEST(Record, ARequestKeepsTheWordsThatOtherInstallationsExpect) {
+  const AgentRequest request{.version = "0.1.0", .liveness = "30", .id = "ab", .directory = "~"};
+  const Record expected{
+      {"order", "tend"}, {"version", "0.1.0"}, {"liveness", "30"}, {"id", "ab"}, {"directory", "~"}};
+  EXPECT_EQ(to_record(request).fields(), expected.fields());
 }
 
 }  // namespace

@@ -33,11 +33,11 @@ void cluster_file(std::string_view input) {
   try {
     cluster = ClusterFile::parse(std::string(input), "c.ini");
   } catch (const InvalidInput& error) {
-    require(std::string_view(error.what()).starts_with("c.ini:"), "a refusal gives its place");
+    require(std::string_view(error.what()).starts_with("c.ini:"), "a refusal names the file");
     throw;
   }
-  const Record description = accepted([&] { return describe_cluster(cluster); });
-  for (const std::string& directive : description.all("directive"))
+  const JobDescription description = accepted([&] { return describe_cluster(cluster); });
+  for (const std::string& directive : description.directives)
     require(directive.find('\n') == std::string::npos, "a directive is one line");
   accepted([&] { return job_script(description, 1); });
 }
@@ -47,7 +47,7 @@ void cluster_file(std::string_view input) {
 void scheduler_replies(std::string_view input) {
   const std::string_view backend = take_until(input, '\n');
   if (backend == "PE_HOSTFILE") return require_usable(parse_grid_engine_hosts(std::string(input)));
-  const Scheduler& scheduler = scheduler_of({{"backend", std::string(backend)}});
+  const Scheduler& scheduler = scheduler_of({.backend = std::string(backend)});
   const auto next_reply = [&input](const std::vector<std::string>& /*command*/) {
     std::string_view reply = take_until(input, '\f');
     const int status = static_cast<int>(take_byte(reply) % 2);

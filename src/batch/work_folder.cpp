@@ -1,10 +1,8 @@
-#include "batch/overlay.hpp"
+#include "batch/work_folder.hpp"
 
 #include <algorithm>
 #include <filesystem>
 #include <set>
-
-#include "base/text.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -28,33 +26,31 @@ void link_entries(const fs::path& beneath, const fs::path& above) {
 
 }  // namespace
 
-std::string starting_directory(const JobFolder& folder, const Record& description) {
-  return description.has("sent") ? folder.file(overlay_folder) : description["directory"];
+std::string starting_directory(const JobFolder& folder, const JobDescription& description) {
+  return description.sent_files.empty() ? description.directory : folder.file(overlay_folder);
 }
 
-void lay_over_directory(const JobFolder& folder, const Record& description) {
-  if (description.has("sent")) link_entries(description["directory"], folder.file(overlay_folder));
+void lay_over_directory(const JobFolder& folder, const JobDescription& description) {
+  if (!description.sent_files.empty()) link_entries(description.directory, folder.file(overlay_folder));
 }
 
-void rescue_written_files(const JobFolder& folder, const Record& description) {
+void rescue_written_files(const JobFolder& folder, const JobDescription& description) {
   const fs::path overlay = folder.file(overlay_folder);
   if (!fs::exists(overlay)) return;
-  const std::vector<std::string> names = description.all("sent");
-  const std::set<fs::path> sent(names.begin(), names.end());
+  const std::set<fs::path> sent(description.sent_files.begin(), description.sent_files.end());
   std::vector<fs::path> written;
   for (const auto& entry : fs::recursive_directory_iterator(overlay)) {
     const fs::path name = entry.path().lexically_relative(overlay);
-    const bool is_link_down =
-        entry.is_symlink() && fs::read_symlink(entry) == description["directory"] / name;
+    const bool is_link_down = entry.is_symlink() && fs::read_symlink(entry) == description.directory / name;
     const bool is_bytecode = std::ranges::find(name, "__pycache__") != name.end();
     const bool has_entries = !entry.is_symlink() && entry.is_directory() && !fs::is_empty(entry);
     if (!is_link_down && !is_bytecode && !has_entries && !sent.contains(name)) written.push_back(name);
   }
   for (const fs::path& name : written) {
-    fs::path target = description["directory"] / name;
+    fs::path target = description.directory / name;
     fs::create_directories(target.parent_path());
     if (fs::is_directory(fs::symlink_status(overlay / name)) && fs::is_directory(target)) continue;
-    while (fs::is_directory(fs::symlink_status(target))) target += "." + description["id"];
+    while (fs::is_directory(fs::symlink_status(target))) target += "." + description.id;
     fs::rename(overlay / name, target);
   }
 }

@@ -7,12 +7,12 @@
 namespace fanfold::detail {
 
 /// Where the job's processes start.
-std::string starting_directory(const JobFolder& folder, const Record& description);
+std::string starting_directory(const JobFolder& folder, const JobDescription& description);
 
 /// Links those entries of the directory that no sent file hides.
-void lay_over_directory(const JobFolder& folder, const Record& description);
+void lay_over_directory(const JobFolder& folder, const JobDescription& description);
 
 /// Moves what tasks have written there to the directory.
-void rescue_written_files(const JobFolder& folder, const Record& description);
+void rescue_written_files(const JobFolder& folder, const JobDescription& description);
 
 }  // namespace fanfold::detail

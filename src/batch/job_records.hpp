@@ -1,0 +1,203 @@
+// Every record that the batch layer stores or sends, as a struct with its keys. "Job" in this folder always
+// means a job in a batch queue. Other releases read and write these records, so no key and no name of an
+// enumerator may change, and a new field must be one that may be missing.
+#pragma once
+
+#include <array>
+
+#include "batch/record.hpp"
+
+namespace fanfold::detail {
+
+/// The words after `fanfold batch`. They predate the names "job wrapper" and "login agent", and must stay:
+/// queued job scripts hold the first, and callers send the second to other installations of Fanfold.
+inline constexpr const char* job_wrapper_role = "foreman";
+inline constexpr const char* login_agent_role = "clerk";
+
+/// The key of a fingerprint field. It must stay, since stored handles hold it and are named by a hash of it.
+inline constexpr const char* fingerprint_field_key = "ingredient";
+inline constexpr const char* journal_format_key = "journal format";
+
+/// What a job runs: any command, `fanfold map`, or a map of a Python function.
+enum class JobKind : std::uint8_t { command, map, python };
+constexpr auto names_of(JobKind) { return std::array{"command", "map", "python"}; }
+
+/// `unknown` is never stored or sent. The command prints it for a job whose cluster does not answer.
+enum class JobState : std::uint8_t { queued, running, completed, failed, cancelled, unsubmitted, unknown };
+constexpr auto names_of(JobState) {
+  return std::array{"queued", "running", "completed", "failed", "cancelled", "unsubmitted", "unknown"};
+}
+
+/// How an attempt has ended. `failed` is an error of the run itself, which a new attempt would not cure.
+enum class ExitCause : std::uint8_t { none, finished, failed, out_of_time, stopped };
+constexpr auto names_of(ExitCause) { return std::array{"", "finished", "failed", "out of time", "stopped"}; }
+
+/// What a caller asks of the login agent. `poll` is sent as "tend", which other installations expect.
+enum class AgentOperation : std::uint8_t { prepare, submit, poll, cancel, logs, fetch, collect, clear };
+constexpr auto names_of(AgentOperation) {
+  return std::array{"prepare", "submit", "tend", "cancel", "logs", "fetch", "collect", "clear"};
+}
+
+/// The file `description` in the job's folder: all that the cluster needs to submit and run the job.
+struct JobDescription {
+  std::string backend, shell, filename, setup, launcher, python;
+  std::vector<std::string> directives;
+  /// The job's log files and name, if the cluster file gives them to the scheduler.
+  std::optional<std::string> output, errors, name;
+  bool may_run_twice = false;
+  std::optional<std::int64_t> seconds, ppn, threads;
+  std::string id;
+  JobKind kind = JobKind::command;
+  /// `variables` are NAME=VALUE. `sent_files` are the paths of the files that the caller has sent.
+  std::vector<std::string> arguments, variables, sent_files;
+  /// The login agent fills these in: the absolute `rootdir/workdir`, and the cluster's `fanfold`.
+  std::string directory, program;
+
+  static void fields(auto& self, auto& io) {
+    io("backend", self.backend, "shell", self.shell, "filename", self.filename, "setup", self.setup);
+    io("launcher", self.launcher, "python", self.python, "directive", self.directives, "output", self.output);
+    io("errors", self.errors, "name", self.name, "may run twice", self.may_run_twice);
+    io("seconds", self.seconds, "ppn", self.ppn, "threads", self.threads, "id", self.id, "kind", self.kind);
+    io("argument", self.arguments, "variable", self.variables, "sent", self.sent_files);
+    io.unless_empty("directory", self.directory, "program", self.program);
+  }
+};
+
+/// The file `fanfold-job` in a handle: how the caller finds its job again, and how far it has got with it.
+struct HandleRecord {
+  /// `id` names the job's folder. A command is a new job each time, so its `fingerprint` is its `id`.
+  std::string id, remote, directory, fingerprint, task_dirs;
+  /// From the latest call and its cluster file.
+  std::string ssh, shell, setup, python, program, epilogue, callers_directory;
+  std::int64_t max_sleep_seconds = 0;
+  std::vector<std::string> fingerprint_fields;
+  /// Missing if the fingerprint fields are those of a journal of format 1.
+  std::optional<std::int64_t> journal_format;
+  /// The attempt after which the caller submits. Missing until the caller has reached the cluster.
+  std::optional<std::int64_t> after;
+  /// The scheduler's id, once the job is known to be submitted.
+  std::optional<std::string> submitted;
+  /// Whether the job's folder on the cluster is no longer needed.
+  bool is_cleared = false;
+  /// The encoded `JobStatus`, once the caller has seen the job end.
+  std::optional<std::string> end;
+
+  static void fields(auto& self, auto& io) {
+    io("id", self.id, "remote", self.remote, "directory", self.directory, "fingerprint", self.fingerprint);
+    io.unless_empty("task dirs", self.task_dirs);
+    io.may_be_missing("ssh", self.ssh, "shell", self.shell, "setup", self.setup, "python", self.python);
+    io.may_be_missing("program", self.program, "epilogue", self.epilogue);
+    io.may_be_missing("callers directory", self.callers_directory, "longest sleep", self.max_sleep_seconds);
+    io(fingerprint_field_key, self.fingerprint_fields, journal_format_key, self.journal_format);
+    io("after", self.after, "submitted", self.submitted, "cleared", self.is_cleared, "end", self.end);
+  }
+};
+
+/// The state of one attempt. An attempt after which the job was given up keeps this as its file `verdict`.
+struct AttemptStatus {
+  JobState state = JobState::unknown;
+  std::optional<int> exit_status;
+  /// `scheduler_state` is the scheduler's own word for the state, such as PENDING.
+  std::string message, scheduler_state;
+
+  bool is_final() const { return state != JobState::queued && state != JobState::running; }
+
+  static void fields(auto& self, auto& io) {
+    io("state", self.state, "status", self.exit_status);
+    io.unless_empty("message", self.message, "word", self.scheduler_state);
+  }
+};
+
+/// The reply to `poll` and `cancel`: the state of the latest attempt, and its id with the scheduler.
+struct JobStatus : AttemptStatus {
+  std::int64_t attempts = 0;
+  std::string id, log, progress_json;
+
+  static void fields(auto& self, auto& io) {
+    AttemptStatus::fields(self, io);
+    io("attempt", self.attempts, "id", self.id);
+    io.unless_empty("log", self.log, "progress", self.progress_json);
+  }
+};
+
+/// An attempt's file `claim`, written before the attempt is submitted.
+struct AttemptClaim {
+  /// How many attempts in a row before this attempt made no progress, and how many tasks they had settled.
+  std::int64_t fruitless = 0, done = 0;
+  static void fields(auto& self, auto& io) { io("fruitless", self.fruitless, "done", self.done); }
+};
+
+/// An attempt's file `id`, and the reply to `submit`.
+struct SchedulerId {
+  std::string id;
+  static void fields(auto& self, auto& io) { io("id", self.id); }
+};
+
+/// An attempt's file `exit`, written by the job wrapper.
+struct AttemptExit {
+  int status = 0;
+  ExitCause cause = ExitCause::none;
+  std::string message;
+
+  static void fields(auto& self, auto& io) {
+    io("status", self.status, "ending", self.cause);
+    io.unless_empty("message", self.message);
+  }
+};
+
+/// An attempt's file `gone`: when the attempt was first found to have left the queue, in Unix time.
+struct GoneSince {
+  std::int64_t milliseconds = 0;
+  static void fields(auto& self, auto& io) { io("since", self.milliseconds); }
+};
+
+/// The reply to `prepare`. It is also the first field of the file `result`, whose other fields are files.
+struct AttemptNumber {
+  std::int64_t attempt = 0;
+  static void fields(auto& self, auto& io) { io("attempt", self.attempt); }
+};
+
+struct AgentRequest {
+  AgentOperation operation = AgentOperation::poll;
+  /// For `prepare`. `inputs` and `description` are encoded records, and `archive` holds the sent files.
+  std::string inputs, description, archive, python_version, callers_python;
+  std::vector<std::string> packages;
+  /// For `submit`: see `HandleRecord::after`.
+  std::optional<std::int64_t> after;
+  /// For `fetch`: the tasks' folders that the caller has stored.
+  std::vector<std::string> received_folders;
+  /// In every request: the caller's release and FANFOLD_LIVENESS, and where the job's folder is.
+  std::string version, liveness, id, directory;
+
+  static void fields(auto& self, auto& io) {
+    io.unless_empty("inputs", self.inputs, "description", self.description, "archive", self.archive);
+    io.unless_empty("python version", self.python_version, "callers python", self.callers_python);
+    io("package", self.packages, "after", self.after, "folder", self.received_folders);
+    io("order", self.operation, "version", self.version, "liveness", self.liveness);
+    io("id", self.id, "directory", self.directory);
+  }
+};
+
+/// The reply to `fetch`: the names of some tasks' folders, and an archive of those folders.
+struct FetchedFolders {
+  std::vector<std::string> names;
+  std::optional<std::string> archive;
+  static void fields(auto& self, auto& io) { io("folder", self.names, "archive", self.archive); }
+};
+
+/// The reply to `collect`, and without the result the reply to `logs`.
+struct JobOutput {
+  std::optional<std::string> result;
+  std::string logs;
+  static void fields(auto& self, auto& io) { io("result", self.result, "logs", self.logs); }
+};
+
+/// The reply to any request that has failed. One of the fields is set.
+struct AgentFailure {
+  std::optional<std::string> missing_folder, refusal, error;
+  static void fields(auto& self, auto& io) {
+    io("missing", self.missing_folder, "refusal", self.refusal, "error", self.error);
+  }
+};
+
+}  // namespace fanfold::detail
