@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include <filesystem>
 #include <limits>
@@ -13,7 +12,6 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "batch/job_folder.hpp"
-#include "batch/remote_client.hpp"
 #include "journal/snapshot.hpp"
 #include "staging/task_folders.hpp"
 
@@ -126,10 +124,6 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
     }
   }
   return job;
-}
-
-Record BatchJob::ask(AgentRequest request) const {
-  return ask_login_agent(handle_, std::move(request), caller_.check);
 }
 
 Record BatchJob::ask_again_if_cut(const AgentRequest& request) const {

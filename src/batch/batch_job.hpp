@@ -2,10 +2,8 @@
 
 #include <functional>
 
-#include "base/deadline.hpp"
+#include "batch/login_agent.hpp"
 #include "batch/submission.hpp"
-#include "fanfold/error.hpp"
-#include "fanfold/outcome.hpp"
 
 namespace fanfold::detail {
 
@@ -45,7 +43,7 @@ class BatchJob {
   JobStatus cancel();
 
  private:
-  Record ask(AgentRequest request) const;
+  Record ask(const AgentRequest& request) const { return ask_login_agent(handle_, request, caller_.check); }
   Record ask_again_if_cut(const AgentRequest& request) const;
   void save_handle() const { to_record(handle_).save(file(handle_name)); }
   void submit(const ClusterFile& cluster, const Submission& submission);

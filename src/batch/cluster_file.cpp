@@ -58,7 +58,7 @@ class ClusterReader {
                    fmt::format("{} is not slurm, pbs, pbspro, lpbs, sge or lsf", excerpt(cluster_.backend)));
     check_against_backend(nodes || ppn);
     attributes_.try_emplace("filename", IniEntry{.value = fmt::format("{}.{}", placeholders_["jobname"],
-                                                                      scheduler->extension())});
+                                                                      scheduler->dialect.extension)});
     for (const auto& [key, entry] : attributes_) placeholders_.emplace(key, entry.value);
 
     cluster_.shell = attribute("shell");

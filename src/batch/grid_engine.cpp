@@ -6,10 +6,13 @@ namespace {
 
 class GridEngine final : public Scheduler {
  public:
-  std::string_view extension() const override { return "sge"; }
-  std::string_view prefix() const override { return "#$"; }
-  std::string_view joining_directive() const override { return "-j y"; }
-  std::string_view submitter() const override { return "qsub"; }
+  GridEngine()
+      : Scheduler({.submitter = "qsub",
+                   .extension = "sge",
+                   .prefix = "#$",
+                   .joining_directive = "-j y",
+                   .job_variables = {"JOB_ID", "SGE_O_WORKDIR", "SGE_O_HOST", "JOB_NAME", "SGE_TASK_ID",
+                                     "HOSTNAME"}}) {}
 
   // It ignores `#!`, counts only slots, and takes memory by the slot.
   std::vector<std::string> directives(const Resources& resources, const std::string& shell) const override {
@@ -24,11 +27,6 @@ class GridEngine final : public Scheduler {
       lines.push_back(fmt::format("-l h_vmem={}M", (*resources.megabytes + cores - 1) / cores));
     for (const Resources::Option& option : resources.options) lines.push_back(qsub_option(option));
     return lines;
-  }
-
-  JobVariables job_variables() const override {
-    return {{"ID", "JOB_ID"},     {"WORKDIR", "SGE_O_WORKDIR"},   {"SUBMIT_HOST", "SGE_O_HOST"},
-            {"NAME", "JOB_NAME"}, {"ARRAY_INDEX", "SGE_TASK_ID"}, {"NODELIST", "HOSTNAME"}};
   }
 
   std::string id_in(const std::string& printed) const override {

@@ -1,11 +1,10 @@
 #include "batch/job_folder.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <ctime>
 #include <filesystem>
-#include <map>
 
 #include "base/files.hpp"
 #include "base/settings.hpp"
@@ -24,11 +23,9 @@ Duration time_to_submit() { return 8 * liveness_period(); }
 
 bool is_there(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
-std::int64_t wall_milliseconds() {
-  return std::chrono::duration_cast<std::chrono::milliseconds>(
-             std::chrono::system_clock::now().time_since_epoch())
-      .count();
-}
+std::string without_server(const std::string& id) { return id.substr(0, id.find_first_of(";.")); }
+
+std::int64_t wall_milliseconds() { return std::chrono::system_clock::now().time_since_epoch() / 1ms; }
 
 std::optional<Progress> progress_in(const std::string& run_dir) {
   try {
@@ -47,6 +44,12 @@ void make_private_folder(const std::string& path) {
     throw_errno(fmt::format("make the folder {}", excerpt(path, 300)), error ? error.value() : errno);
 }
 
+void redirect_to_file(int stream, const std::string& path) {
+  const Fd file =
+      checked_fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), "write " + path);
+  ::dup2(file.get(), stream);
+}
+
 std::string JobFolder::file(unsigned attempt, std::string_view name) const {
   return fmt::format("{}/{}/{}", path_, attempt, name);
 }
@@ -63,10 +66,7 @@ unsigned JobFolder::attempts() const {
   return count;
 }
 
-std::string JobFolder::latest_id() const {
-  const std::string id = id_of(attempts());
-  return id.substr(0, id.find_first_of(";."));
-}
+std::string JobFolder::latest_id() const { return without_server(id_of(attempts())); }
 
 bool JobFolder::is_cancelled() const { return is_there(file("cancelled")); }
 
@@ -217,8 +217,7 @@ std::string JobFolder::log_of(unsigned attempt) const {
   const JobDescription job = description();
   if (!job.output) return file(attempt, is_there(file(attempt, "log")) ? "log" : "queue.log");
   std::string name = *job.output;
-  const std::string whole_id = id_of(attempt);
-  const std::string id = whole_id.substr(0, whole_id.find_first_of(";."));
+  const std::string id = without_server(id_of(attempt));
   const std::string job_name = job.name.value_or("");
   const std::string user = setting("USER").value_or("");
   const std::map<std::string, std::string> patterns{

@@ -21,6 +21,7 @@ class JobFolder {
 
   explicit JobFolder(std::string path) : path_(std::move(path)) {}
 
+  const std::string& path() const { return path_; }
   std::string file(std::string_view name) const { return path_ + "/" + std::string(name); }
   std::string file(unsigned attempt, std::string_view name) const;
   /// Throws if there is none.
@@ -40,6 +41,15 @@ class JobFolder {
   void cancel() const;
   std::string logs() const;
 
+  // The work folder: see work_folder.cpp.
+
+  /// Where the job's processes start.
+  std::string starting_directory(const JobDescription& description) const;
+  /// Links into the work folder each entry of `rootdir/workdir` that no sent file hides.
+  void link_shared_entries(const JobDescription& description) const;
+  /// Moves the files that tasks have written in the work folder to `rootdir/workdir`.
+  void move_written_files_out(const JobDescription& description) const;
+
  private:
   AttemptStatus judge(unsigned attempt) const;
   AttemptStatus judge_finished(unsigned attempt, const AttemptExit& exit) const;
@@ -55,5 +65,8 @@ class JobFolder {
 
 /// Makes a folder, and any above it, of which the last is for this user alone.
 void make_private_folder(const std::string& path);
+
+/// Makes the descriptor `stream` append to a file.
+void redirect_to_file(int stream, const std::string& path);
 
 }  // namespace fanfold::detail

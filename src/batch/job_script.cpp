@@ -21,12 +21,12 @@ std::string with_variable(const std::string& script, const std::string& spelling
 }
 
 std::string with_job_variables(std::string script, const Scheduler& scheduler) {
-  for (const auto& [name, meaning] : scheduler.job_variables()) {
+  for (std::size_t at = 0; at < clusterjob_names.size(); ++at) {
+    const std::string& meaning = scheduler.dialect.job_variables[at];
     const std::string replacement =
         meaning.starts_with('|') ? "`" + meaning.substr(1) + "`" : "${" + meaning + "}";
-    for (const std::string& spelling : {"${CLUSTERJOB_" + name + "}", "$CLUSTERJOB_" + name}) {
-      script = with_variable(script, spelling, replacement);
-    }
+    script = with_variable(script, fmt::format("${{{}}}", clusterjob_names[at]), replacement);
+    script = with_variable(script, fmt::format("${}", clusterjob_names[at]), replacement);
   }
   return script;
 }
@@ -43,8 +43,8 @@ JobDescription describe_cluster(const ClusterFile& cluster) {
                              .python = cluster.python};
   const Scheduler& scheduler = scheduler_of(description);
   description.directives = scheduler.directives(resources, cluster.shell);
-  if (!scheduler.joining_directive().empty() && !resources.option({"stderr", "-e", "-j"}))
-    description.directives.emplace_back(scheduler.joining_directive());
+  if (!scheduler.dialect.joining_directive.empty() && !resources.option({"stderr", "-e", "-j"}))
+    description.directives.emplace_back(scheduler.dialect.joining_directive);
   description.output = resources.option({"stdout", "output", "-o", "-oo", "--output"});
   description.errors = resources.option({"stderr", "error", "-e", "-eo", "--error"});
   description.name = resources.option({"jobname", "-N", "-J", "--job-name"});
@@ -68,9 +68,9 @@ std::string job_script(const JobDescription& description, unsigned attempt) {
   const std::string folder = fmt::format("{}/{}", jobs_folder, description.id);
   std::string script = fmt::format("#!{}\n", description.shell);
   for (const std::string& directive : description.directives)
-    script += fmt::format("{} {}\n", scheduler.prefix(), directive);
+    script += fmt::format("{} {}\n", scheduler.dialect.prefix, directive);
   if (!description.output)
-    script += fmt::format("{} -o {}/{}/queue.log\n", scheduler.prefix(), folder, attempt);
+    script += fmt::format("{} -o {}/{}/queue.log\n", scheduler.dialect.prefix, folder, attempt);
   script += fmt::format("\ncd {}\n", shell_words({description.directory}));
   if (!description.setup.empty()) script += with_job_variables(description.setup, scheduler) + "\n";
   return script + fmt::format("exec {} {}\n",

@@ -1,11 +1,8 @@
 #include "batch/job_wrapper.hpp"
 
-#include <fcntl.h>
 #include <sys/signalfd.h>
-#include <sys/wait.h>
 
 #include <csignal>
-#include <cstdio>
 #include <filesystem>
 
 #include "base/files.hpp"
@@ -13,8 +10,6 @@
 #include "base/text.hpp"
 #include "batch/allocation.hpp"
 #include "batch/login_agent.hpp"
-#include "batch/work_folder.hpp"
-#include "fanfold/error.hpp"
 #include "journal/snapshot.hpp"
 #include "launch/process_exit.hpp"
 #include "os/poller.hpp"
@@ -38,8 +33,7 @@ Fd stopping_signals() {
 class JobWrapper {
  public:
   JobWrapper(const std::string& path, unsigned attempt)
-      : path_(path),
-        folder_(path),
+      : folder_(path),
         attempt_(attempt),
         job_(folder_.description()),
         is_map_(job_.kind != JobKind::command) {
@@ -50,7 +44,9 @@ class JobWrapper {
   int run() {
     const Variables about_job = clusterjob_variables(scheduler_of(job_));
     if (!take_up_attempt(about_job.at("CLUSTERJOB_ID"))) return 0;
-    if (!job_.output) print_to(folder_.file(attempt_, "log"));
+    // PBS and LSF show their own log file only once the job has ended.
+    if (!job_.output) redirect_to_file(STDOUT_FILENO, folder_.file(attempt_, "log"));
+    if (!job_.output && !job_.errors) ::dup2(STDOUT_FILENO, STDERR_FILENO);
     AttemptExit exit;
     try {
       is_map_ ? prepare_map() : refuse_to_run_twice();
@@ -79,14 +75,6 @@ class JobWrapper {
     if (!known) to_record(SchedulerId{own_id}).save(folder_.file(attempt_, "id"));
     ::unlink(folder_.file(attempt_, "exit").c_str());  // of its earlier start, if it was requeued
     return true;
-  }
-
-  // PBS and LSF show their own file only once the job has ended.
-  void print_to(const std::string& path) const {
-    const Fd log =
-        checked_fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), "write " + path);
-    ::dup2(log.get(), STDOUT_FILENO);
-    if (!job_.errors) ::dup2(log.get(), STDERR_FILENO);
   }
 
   void wait(Duration limit) {
@@ -138,7 +126,7 @@ class JobWrapper {
     // again.
     if (Record::load(folder_.file("started"))) Record().save(folder_.file("resuming"));
     Record().save(folder_.file("started"));
-    lay_over_directory(folder_, job_);
+    folder_.link_shared_entries(job_);
     make_private_folder(folder_.file("out"));
     for (const auto& file : std::filesystem::directory_iterator(folder_.file("out"))) {
       if (file.path().filename() != "joblog") std::filesystem::remove(file);  // a resumed run adds to that
@@ -146,8 +134,8 @@ class JobWrapper {
   }
 
   int run_processes(const Variables& about_job) {
-    const std::vector<std::string> command =
-        command_for_allocation(job_, {job_.program, "batch", "rank", path_}, folder_.file(attempt_, "hosts"));
+    const std::vector<std::string> command = command_for_allocation(
+        job_, {job_.program, "batch", "rank", folder_.path()}, folder_.file(attempt_, "hosts"));
     Variables environment = overlaid(inherited_variables(), about_job);
     if (is_map_ || job_.threads) environment["OMP_NUM_THREADS"] = std::to_string(job_.threads.value_or(1));
     const pid_t first = process_tree_.start(
@@ -164,7 +152,7 @@ class JobWrapper {
       }
     }
     process_tree_.kill_all();
-    rescue_written_files(folder_, job_);
+    folder_.move_written_files_out(job_);
     wait(0s);
     return status.value_or(signal_status(SIGKILL));
   }
@@ -215,7 +203,6 @@ class JobWrapper {
       ::unlink(folder_.file(attempt_, name).c_str());
   }
 
-  std::string path_;
   JobFolder folder_;
   unsigned attempt_;
   JobDescription job_;
@@ -246,7 +233,7 @@ class JobWrapper {
     command.insert(command.begin(), job.kind == JobKind::python ? job.python : job.program);
   }
   if (command.at(0) == "fanfold") command[0] = job.program;
-  const std::string directory = starting_directory(folder, job);
+  const std::string directory = folder.starting_directory(job);
   if (::chdir(directory.c_str()) != 0) throw_errno(fmt::format("enter {}", directory));
   ::execvp(command[0].c_str(), pointers_to(command).data());
   throw_errno(fmt::format("run {} on {}", excerpt(command[0], 200), host_name()));

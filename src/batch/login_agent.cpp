@@ -2,17 +2,14 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <set>
 
 #include "base/files.hpp"
-#include "base/hash.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "batch/work_folder.hpp"
-#include "fanfold/error.hpp"
+#include "batch/job_folder.hpp"
 #include "os/process.hpp"
 #include "os/program.hpp"
 #include "staging/archive.hpp"
@@ -95,11 +92,11 @@ void check_packages(const std::string& python, const std::vector<std::string>& p
 
 // A caller that was cut off may send them again, under a job that has begun.
 void replace_sent_files(const AgentRequest& request, const JobFolder& folder) {
-  const std::string digest = fmt::format("{:016x}", hash_bytes(bytes_of(request.archive)));
+  const std::string digest = hex_hash(request.archive);
   if (read_file_end(folder.file("in/digest"), digest.size()) == digest) return;
   ::unlink(folder.file("in/digest").c_str());
   if (const auto earlier = load_record<JobDescription>(folder.file("description")))
-    rescue_written_files(folder, *earlier);
+    folder.move_written_files_out(*earlier);
   std::filesystem::remove_all(folder.file("in/sent"));
   if (request.archive.empty()) return;
   unpack_archive(Blob::borrow(bytes_of(request.archive)), folder.file("in"));
@@ -113,8 +110,8 @@ void prepare(const AgentRequest& request, const std::string& directory, const Jo
                     FANFOLD_VERSION, request.version));
   }
   auto description = from_record<JobDescription>(Record::decode(request.description).value());
-  const std::string_view submitter = scheduler_of(description).submitter();
-  if (!find_program(std::string(submitter))) {
+  const std::string& submitter = scheduler_of(description).dialect.submitter;
+  if (!find_program(submitter)) {
     throw InvalidInput(fmt::format(
         "there is no {} on the PATH of {}; check `backend`, `remote` and `setup` in the cluster file",
         submitter, host_name()));
@@ -129,7 +126,7 @@ void prepare(const AgentRequest& request, const std::string& directory, const Jo
   }
   description.directory = directory;
   description.program = own_program();
-  make_private_folder(folder.file("").substr(0, folder.file("").size() - 1));
+  make_private_folder(folder.path());
   make_private_folder(folder.file("in"));
   const Record inputs = Record::decode(request.inputs).value();
   for (const auto& [name, content] : inputs.fields())

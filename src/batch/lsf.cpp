@@ -7,10 +7,12 @@ namespace {
 
 class Lsf final : public Scheduler {
  public:
-  std::string_view extension() const override { return "lsf"; }
-  std::string_view prefix() const override { return "#BSUB"; }
-  std::string_view joining_directive() const override { return ""; }
-  std::string_view submitter() const override { return "bsub"; }
+  Lsf()
+      : Scheduler({.submitter = "bsub",
+                   .extension = "lsf",
+                   .prefix = "#BSUB",
+                   .job_variables = {"LSB_JOBID", "LS_SUBCWD", "|hostname", "LSB_JOBNAME", "LSB_JOBINDEX",
+                                     "LSB_HOSTS"}}) {}
 
   std::vector<std::string> directives(const Resources& resources,
                                       const std::string& /*shell*/) const override {
@@ -28,11 +30,6 @@ class Lsf final : public Scheduler {
       lines.push_back(is_own_flag ? passed_through({"-" + option.key, option.value}) : line);
     }
     return lines;
-  }
-
-  JobVariables job_variables() const override {
-    return {{"ID", "LSB_JOBID"},     {"WORKDIR", "LS_SUBCWD"},        {"SUBMIT_HOST", "|hostname"},
-            {"NAME", "LSB_JOBNAME"}, {"ARRAY_INDEX", "LSB_JOBINDEX"}, {"NODELIST", "LSB_HOSTS"}};
   }
 
   std::string id_in(const std::string& printed) const override {

@@ -9,12 +9,15 @@ namespace {
 /// Torque, PBS Pro and OpenPBS, and LPBS, which is Torque's commands for one machine.
 class Pbs final : public Scheduler {
  public:
-  explicit Pbs(PbsKind kind) : kind_(kind) {}
-
-  std::string_view extension() const override { return "pbs"; }
-  std::string_view prefix() const override { return "#PBS"; }
-  std::string_view joining_directive() const override { return "-j oe"; }
-  std::string_view submitter() const override { return kind_ == PbsKind::local ? "lqsub" : "qsub"; }
+  explicit Pbs(PbsKind kind)
+      : Scheduler({.submitter = kind == PbsKind::local ? "lqsub" : "qsub",
+                   .extension = "pbs",
+                   .prefix = "#PBS",
+                   .joining_directive = "-j oe",
+                   .job_variables = {"PBS_JOBID", "PBS_O_WORKDIR", "PBS_O_HOST", "PBS_JOBNAME",
+                                     kind == PbsKind::professional ? "PBS_ARRAY_INDEX" : "PBS_ARRAYID",
+                                     "|cat $PBS_NODEFILE"}}),
+        kind_(kind) {}
 
   std::vector<std::string> directives(const Resources& resources,
                                       const std::string& /*shell*/) const override {
@@ -33,15 +36,6 @@ class Pbs final : public Scheduler {
     if (resources.seconds) lines.push_back("-l walltime=" + clock_time(*resources.seconds));
     for (const Resources::Option& option : resources.options) lines.push_back(qsub_option(option));
     return lines;
-  }
-
-  JobVariables job_variables() const override {
-    return {{"ID", "PBS_JOBID"},
-            {"WORKDIR", "PBS_O_WORKDIR"},
-            {"SUBMIT_HOST", "PBS_O_HOST"},
-            {"NAME", "PBS_JOBNAME"},
-            {"ARRAY_INDEX", kind_ == PbsKind::professional ? "PBS_ARRAY_INDEX" : "PBS_ARRAYID"},
-            {"NODELIST", "|cat $PBS_NODEFILE"}};
   }
 
   // With its server, which need not be the default one.
@@ -79,7 +73,7 @@ class Pbs final : public Scheduler {
     return fmt::format("{}{}", kind_ == PbsKind::local ? "l" : "", name);
   }
   CompletedProcess hand_in(const std::string& script) const override {
-    return ask_scheduler({command("qsub"), script});
+    return ask_scheduler({dialect.submitter, script});
   }
 
   static std::string field_in(const CompletedProcess& answer, std::string_view name) {

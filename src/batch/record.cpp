@@ -13,20 +13,20 @@ namespace {
 constexpr std::string_view record_mark = "fanfold-record ";
 constexpr std::string_view record_version = "1";
 
-std::string checksum_of(std::string_view content) {
-  return fmt::format("{:016x}", hash_bytes(bytes_of(content)));
-}
-
 void append_field(std::string& out, std::string_view name, std::string_view value) {
   out.append(fmt::format("{} {}\n", name, value.size())).append(value).append("\n");
 }
 
 }  // namespace
 
+std::string hex_hash(std::string_view content) {
+  return fmt::format("{:016x}", hash_bytes(bytes_of(content)));
+}
+
 std::string Record::encode() const {
   std::string out = fmt::format("{}{}\n", record_mark, record_version);
   for (const auto& [name, value] : fields_) append_field(out, name, value);
-  append_field(out, "checksum", checksum_of(out));
+  append_field(out, "checksum", hex_hash(out));
   return out;
 }
 
@@ -44,16 +44,14 @@ std::optional<Record> Record::decode(std::string_view content) {
   for (++at; at < content.size();) {
     const std::size_t end = content.find('\n', at);
     const std::size_t space = content.rfind(' ', end);
-    std::size_t size = 0;
-    if (end == std::string_view::npos || space < at ||
-        std::from_chars(&content[space + 1], &content[end], size).ptr != &content[end] ||
-        size >= content.size() - end - 1) {
-      break;
-    }
+    if (end == std::string_view::npos || space < at) break;
+    const std::size_t size =
+        parse_number<std::size_t>(content.substr(space + 1, end - space - 1)).value_or(SIZE_MAX);
+    if (size >= content.size() - end - 1) break;
     const std::string_view name = content.substr(at, space - at);
     const std::string_view value = content.substr(end + 1, size);
     if (name == "checksum")
-      return value == checksum_of(content.substr(0, at)) ? std::optional(record) : std::nullopt;
+      return value == hex_hash(content.substr(0, at)) ? std::optional(record) : std::nullopt;
     record.add(std::string(name), std::string(value));
     at = end + size + 2;
   }

@@ -40,6 +40,10 @@ class Record {
   std::vector<Field> fields_;
 };
 
+/// The XXH3 of `content`, in 16 hexadecimal digits.
+std::string hex_hash(std::string_view content);
+
+/// The word by which a record holds an enumerator. Each such enum lists its words in `names_of`.
 template <class Enum>
 std::string stored_name(Enum value) {
   return names_of(value).at(static_cast<std::size_t>(value));

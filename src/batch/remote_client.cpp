@@ -1,4 +1,4 @@
-#include "batch/remote_client.hpp"
+#include "batch/login_agent.hpp"
 
 #include "base/settings.hpp"
 #include "base/text.hpp"

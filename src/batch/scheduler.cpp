@@ -21,9 +21,10 @@ const Scheduler* find_scheduler(std::string_view backend) {
 std::string Scheduler::submit(const std::string& script) const {
   const CompletedProcess answer = hand_in(script);
   if (answer.status != 0)
-    throw Error(fmt::format("{} has refused the job: {}", submitter(), answer.last_words()));
+    throw Error(fmt::format("{} has refused the job: {}", dialect.submitter, answer.last_words()));
   std::string id = id_in(answer.output);
-  if (id.empty()) throw Error(fmt::format("{} has given no job id: {}", submitter(), answer.last_words()));
+  if (id.empty())
+    throw Error(fmt::format("{} has given no job id: {}", dialect.submitter, answer.last_words()));
   return id;
 }
 

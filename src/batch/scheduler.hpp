@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 
 #include "base/function_ref.hpp"
@@ -24,27 +25,35 @@ struct QueueState {
   std::string word;
 };
 
+/// The variables that a job has under every scheduler, as in the clusterjob package.
+inline constexpr std::array clusterjob_names{"CLUSTERJOB_ID",          "CLUSTERJOB_WORKDIR",
+                                             "CLUSTERJOB_SUBMIT_HOST", "CLUSTERJOB_NAME",
+                                             "CLUSTERJOB_ARRAY_INDEX", "CLUSTERJOB_NODELIST"};
+
 /// One kind of batch system. Its commands are found on PATH.
 class Scheduler {
  public:
-  /// Of `CLUSTERJOB_NAME` and its kin, by their last word: the scheduler's variable, or a command after a
-  /// `|`.
-  using JobVariables = std::map<std::string, std::string>;
+  /// The constants in which batch systems differ.
+  struct Dialect {
+    /// The command that submits a script, and the script's file extension.
+    std::string submitter, extension;
+    /// What starts a directive, such as "#SBATCH".
+    std::string prefix;
+    /// The directive that sends standard error to the file of standard output. Empty if that is the default.
+    std::string joining_directive;
+    /// For each of `clusterjob_names`: the scheduler's own variable, or `|` and a command that prints the
+    /// value.
+    std::array<std::string, clusterjob_names.size()> job_variables;
+  };
 
   /// Gives what one of the scheduler's commands prints.
   using Ask = FunctionRef<CompletedProcess(const std::vector<std::string>& command)>;
 
+  explicit Scheduler(Dialect constants) : dialect(std::move(constants)) {}
   virtual ~Scheduler() = default;
 
-  virtual std::string_view extension() const = 0;
-  /// Such as "#SBATCH".
-  virtual std::string_view prefix() const = 0;
   virtual std::vector<std::string> directives(const Resources& resources, const std::string& shell) const = 0;
-  /// What sends errors to the output's file, if they would not go there anyway.
-  virtual std::string_view joining_directive() const = 0;
-  virtual JobVariables job_variables() const = 0;
 
-  virtual std::string_view submitter() const = 0;
   /// From the present directory. Gives the job's id, or throws with the scheduler's own words.
   std::string submit(const std::string& script) const;
   /// Throws `Error` if the scheduler does not answer.
@@ -54,6 +63,8 @@ class Scheduler {
 
   /// From what the submitter has printed, among banners and warnings. Empty if there is none.
   virtual std::string id_in(const std::string& printed) const = 0;
+
+  const Dialect dialect;
 
  protected:
   virtual CompletedProcess hand_in(const std::string& script) const = 0;

@@ -8,10 +8,12 @@ namespace {
 
 class Slurm final : public Scheduler {
  public:
-  std::string_view extension() const override { return "slr"; }
-  std::string_view prefix() const override { return "#SBATCH"; }
-  std::string_view joining_directive() const override { return ""; }
-  std::string_view submitter() const override { return "sbatch"; }
+  Slurm()
+      : Scheduler({.submitter = "sbatch",
+                   .extension = "slr",
+                   .prefix = "#SBATCH",
+                   .job_variables = {"SLURM_JOB_ID", "SLURM_SUBMIT_DIR", "SLURM_SUBMIT_HOST",
+                                     "SLURM_JOB_NAME", "SLURM_ARRAY_TASK_ID", "SLURM_JOB_NODELIST"}}) {}
 
   std::vector<std::string> directives(const Resources& resources,
                                       const std::string& /*shell*/) const override {
@@ -29,15 +31,6 @@ class Slurm final : public Scheduler {
       lines.push_back(passed_through(option));
     }
     return lines;
-  }
-
-  JobVariables job_variables() const override {
-    return {{"ID", "SLURM_JOB_ID"},
-            {"WORKDIR", "SLURM_SUBMIT_DIR"},
-            {"SUBMIT_HOST", "SLURM_SUBMIT_HOST"},
-            {"NAME", "SLURM_JOB_NAME"},
-            {"ARRAY_INDEX", "SLURM_ARRAY_TASK_ID"},
-            {"NODELIST", "SLURM_JOB_NODELIST"}};
   }
 
   // With the name of its cluster after a semicolon, if it has gone to another.

@@ -2,7 +2,6 @@
 
 #include <filesystem>
 
-#include "base/hash.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "batch/job_script.hpp"
@@ -92,11 +91,11 @@ HandleRecord identify_call(const ClusterFile& cluster, const Submission& submiss
   fingerprint.push_back({field_name::batch_task_folders, submission.task_dirs});
   Record hashed;
   for (FingerprintField& each : fingerprint) {
-    each.value = fmt::format("{:016x}", hash_bytes(bytes_of(each.value)));
+    each.value = hex_hash(each.value);
     hashed.add(fingerprint_field_key, field_of(each));
   }
   hashed.add(journal_format_key, std::to_string(fingerprint_format));
-  HandleRecord call{.fingerprint = fmt::format("{:016x}", hash_bytes(bytes_of(hashed.encode())))};
+  HandleRecord call{.fingerprint = hex_hash(hashed.encode())};
   set_fingerprint(call, hashed.all(fingerprint_field_key));
   return call;
 }

@@ -1,4 +1,4 @@
-#include "batch/work_folder.hpp"
+#include "batch/job_folder.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -26,16 +26,16 @@ void link_entries(const fs::path& beneath, const fs::path& above) {
 
 }  // namespace
 
-std::string starting_directory(const JobFolder& folder, const JobDescription& description) {
-  return description.sent_files.empty() ? description.directory : folder.file(overlay_folder);
+std::string JobFolder::starting_directory(const JobDescription& description) const {
+  return description.sent_files.empty() ? description.directory : file(overlay_folder);
 }
 
-void lay_over_directory(const JobFolder& folder, const JobDescription& description) {
-  if (!description.sent_files.empty()) link_entries(description.directory, folder.file(overlay_folder));
+void JobFolder::link_shared_entries(const JobDescription& description) const {
+  if (!description.sent_files.empty()) link_entries(description.directory, file(overlay_folder));
 }
 
-void rescue_written_files(const JobFolder& folder, const JobDescription& description) {
-  const fs::path overlay = folder.file(overlay_folder);
+void JobFolder::move_written_files_out(const JobDescription& description) const {
+  const fs::path overlay = file(overlay_folder);
   if (!fs::exists(overlay)) return;
   const std::set<fs::path> sent(description.sent_files.begin(), description.sent_files.end());
   std::vector<fs::path> written;

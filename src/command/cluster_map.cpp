@@ -1,6 +1,5 @@
 #include "command/cluster_map.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "batch/batch_job.hpp"
+#include "batch/job_folder.hpp"
 #include "batch/job_wrapper.hpp"
 #include "command/code_finder.hpp"
 #include "command/console.hpp"
@@ -78,13 +78,8 @@ int run_inside_job(MapRequest request, const std::string& folder) {
   request.progress = false;
   if (mpi_launch().value_or(MpiLaunch{}).rank != 0) return run_map(std::move(request));
 
-  for (const auto& [stream, name] :
-       {std::pair(STDOUT_FILENO, "output"), std::pair(STDERR_FILENO, "errors")}) {
-    const std::string path = fmt::format("{}/out/{}", folder, name);
-    ::dup2(checked_fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), "write " + path)
-               .get(),
-           stream);
-  }
+  redirect_to_file(STDOUT_FILENO, folder + "/out/output");
+  redirect_to_file(STDERR_FILENO, folder + "/out/errors");
   const int status = run_map(std::move(request));
   if (interrupting_signal() != 0) return status;
   replace_file(folder + "/out/status", bytes_of(std::to_string(status)));
@@ -119,8 +114,7 @@ void stage_inputs(MapRequest& request, Submission& submission) {
 void stage_files(const RunSpec& run, Submission& submission) {
   submission.files = find_inputs(run);
   submission.files.measure(false);
-  for (FingerprintField& file : fingerprint_of(submission.files))
-    submission.identity.fingerprint.push_back(std::move(file));
+  std::ranges::move(fingerprint_of(submission.files), std::back_inserter(submission.identity.fingerprint));
   Record names;
   for (const SentFile& file : submission.files.files) names.add(sent_name_key, file.path);
   submission.inputs.add("names", names.encode());
