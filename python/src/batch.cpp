@@ -22,10 +22,10 @@ using detail::Submission;
 nb::bytes as_bytes(std::string_view content) { return nb::bytes(content.data(), content.size()); }
 
 /// With `bar` false, only warnings are printed.
-BatchJob::Caller python_caller(std::optional<bool> wish, nb::handle on_progress = nb::none()) {
-  const auto bar = std::make_shared<ProgressBar>(wish);
-  const auto say = [bar, wish](std::string_view line) {
-    if (wish == false && !line.starts_with("warning")) return;
+BatchJob::Caller python_caller(std::optional<bool> wants_bar, nb::handle on_progress = nb::none()) {
+  const auto bar = std::make_shared<ProgressBar>(wants_bar);
+  const auto print = [bar, wants_bar](std::string_view line) {
+    if (wants_bar == false && !line.starts_with("warning")) return;
     const auto out_of_the_way = bar->make_way();
     detail::print_message(line);
   };
@@ -35,7 +35,7 @@ BatchJob::Caller python_caller(std::optional<bool> wish, nb::handle on_progress 
     const nb::gil_scoped_acquire gil;
     report_progress(on_progress, progress);
   };
-  return {say, show, check_interrupt};
+  return {print, show, check_interrupt};
 }
 
 /// From a `_batch_call.Call`, and the `_run.Request` that a pool would get.

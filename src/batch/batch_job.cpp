@@ -22,14 +22,14 @@ constexpr const char* result_name = "fanfold-result";
 constexpr const char* log_name = "fanfold-log";
 constexpr double endless = std::numeric_limits<double>::infinity();
 
-constexpr Duration first_poll = 500ms;
-constexpr Duration longest_poll = 120s;
+constexpr Duration first_poll_interval = 500ms;
+constexpr Duration max_poll_interval = 120s;
 /// For how many liveness periods a waiting caller bears with a cluster that does not answer.
-constexpr int periods_of_outage = 120;
+constexpr int max_outage_periods = 120;
 
 void sleep_through(Duration duration, Deadline::InterruptCheck check) {
   Deadline pause(to_seconds(duration), check);
-  for (Duration nap{}; (nap = pause.next_sleep()) > Duration::zero();) std::this_thread::sleep_for(nap);
+  for (Duration step{}; (step = pause.next_sleep()) > Duration::zero();) std::this_thread::sleep_for(step);
 }
 
 /// Keeps two callers on this machine from acting on one handle at once. Some file systems have no locks.
@@ -97,8 +97,8 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
     job.save_handle();
   }
   if (::access(job.file(result_name).c_str(), F_OK) == 0) {
-    job.caller_.say(fmt::format("warning: this is the result of an earlier job; to run it again, remove {}",
-                                job.folder_));
+    job.caller_.print(fmt::format("warning: this is the result of an earlier job; to run it again, remove {}",
+                                  job.folder_));
     return job;
   }
   // The way to the cluster may have changed since.
@@ -109,10 +109,10 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
   handle.program = submission.program;
   handle.epilogue = cluster.epilogue;
   handle.callers_directory = std::filesystem::current_path();
-  handle.max_sleep_seconds = cluster.longest_sleep;
+  handle.max_sleep_seconds = cluster.max_sleep_seconds;
   job.save_handle();
   if (handle.submitted && !handle.end) {
-    job.caller_.say(fmt::format("attached to the job in {}", job.folder_));
+    job.caller_.print(fmt::format("attached to the job in {}", job.folder_));
   } else {
     set_fingerprint(handle, fields);  // force may have accepted others
     try {
@@ -126,15 +126,15 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
   return job;
 }
 
-Record BatchJob::ask_again_if_cut(const AgentRequest& request) const {
+Record BatchJob::send_with_retries(const AgentRequest& request) const {
   for (const Duration pause : {500ms, 2000ms}) {
     try {
-      return ask(request);
+      return send(request);
     } catch (const Unreachable&) {
       sleep_through(pause, caller_.check);
     }
   }
-  return ask(request);
+  return send(request);
 }
 
 // The handle says after which attempt this one comes, so a caller that dies on the way cannot submit twice.
@@ -142,54 +142,55 @@ void BatchJob::submit(const ClusterFile& cluster, const Submission& submission) 
   const Resources& resources = cluster.resources;
   if (const Index processes = Index{resources.nodes.value_or(1)} * resources.ppn.value_or(1);
       submission.tasks < processes && submission.tasks)
-    caller_.say(fmt::format("warning: {} for {} processes; the rest will be idle",
-                            counted(*submission.tasks, "task"), processes));
+    caller_.print(fmt::format("warning: {} for {} processes; the rest will be idle",
+                              counted(*submission.tasks, "task"), processes));
   const std::int64_t attempts =
-      from_record<AttemptNumber>(ask_again_if_cut(staging_request(cluster, submission, handle_.id))).attempt;
+      from_record<AttemptNumber>(send_with_retries(staging_request(cluster, submission, handle_.id))).attempt;
   handle_.after = handle_.end ? attempts : std::min(attempts, handle_.after.value_or(0));
   handle_.end = handle_.submitted = std::nullopt;
   handle_.is_cleared = false;
   save_handle();
-  if (attempts == handle_.after) run_here(cluster.prologue, "prologue", "");
-  const Record reply = ask_again_if_cut({.operation = AgentOperation::submit, .after = handle_.after});
+  if (attempts == handle_.after) run_local_script(cluster.prologue, "prologue", "");
+  const Record reply = send_with_retries({.operation = AgentOperation::submit, .after = handle_.after});
   handle_.submitted = from_record<SchedulerId>(reply).id;
   save_handle();
-  caller_.say(fmt::format("submitted job {}; its handle is {}", *handle_.submitted, folder_));
+  caller_.print(fmt::format("submitted job {}; its handle is {}", *handle_.submitted, folder_));
 }
 
-void BatchJob::run_here(const std::string& script, const std::string& what, const std::string& id) const {
+void BatchJob::run_local_script(const std::string& script, const std::string& what,
+                                const std::string& id) const {
   if (script.empty()) return;
   const std::string path = file("fanfold-" + what);
   replace_file(path, bytes_of(script + "\n"), false);
   const std::string& own = handle_.shell;
   const std::string shell = ::access(own.substr(0, own.find(' ')).c_str(), X_OK) == 0 ? own : "sh";
-  const CompletedProcess answer = detail::ask(
+  const CompletedProcess process = ask(
       {"sh", "-c", fmt::format(R"(cd "$1" && exec {} "$2")", shell), "sh", handle_.callers_directory, path},
       Deadline(endless, caller_.check), {}, {{"CLUSTERJOB_ID", id}});
   ::unlink(path.c_str());
-  if (answer.status != 0)
+  if (process.status != 0)
     throw Error(
-        fmt::format("the {} has failed with status {}: {}", what, answer.status, answer.last_words()));
-  if (!answer.output.empty() || !answer.errors.empty())
-    caller_.say(fmt::format("{}: {}", what, answer.last_words()));
+        fmt::format("the {} has failed with status {}: {}", what, process.status, process.last_words()));
+  if (!process.output.empty() || !process.errors.empty())
+    caller_.print(fmt::format("{}: {}", what, process.last_words()));
 }
 
 // The cluster lets go of a folder only once it hears that this machine has it.
 void BatchJob::fetch_task_folders() const {
   TaskFolders folders(handle_.task_dirs, true);
   for (AgentRequest request{AgentOperation::fetch};;) {
-    auto reply = from_record<FetchedFolders>(ask(request));
+    auto reply = from_record<FetchedFolders>(send(request));
     if (!reply.archive) break;
     folders.keep_all(Blob::borrow(bytes_of(*reply.archive)));
     folders.sync();
     request.received_folders = std::move(reply.names);
   }
-  if (!folders.warning().empty()) caller_.say("warning: " + folders.warning());
+  if (!folders.warning().empty()) caller_.print("warning: " + folders.warning());
 }
 
 void BatchJob::collect(const JobStatus& status) {
   if (!handle_.task_dirs.empty()) fetch_task_folders();
-  const auto reply = from_record<JobOutput>(ask({AgentOperation::collect}));
+  const auto reply = from_record<JobOutput>(send({AgentOperation::collect}));
   if (!reply.result || !Record::decode(*reply.result)) throw Error("the job's result is not whole");
   replace_file(file(log_name), bytes_of(reply.logs));
   replace_file(file(result_name), bytes_of(*reply.result));
@@ -198,7 +199,7 @@ void BatchJob::collect(const JobStatus& status) {
 
 // The end is stored before the cluster forgets the job, and the epilogue comes last, so that it runs at most
 // once.
-JobStatus BatchJob::take(JobStatus status) {
+JobStatus BatchJob::on_status(JobStatus status) {
   if (!status.is_final()) return status;
   if (status.state == JobState::unsubmitted) {
     status.state = JobState::failed;
@@ -216,14 +217,14 @@ JobStatus BatchJob::take(JobStatus status) {
   save_handle();
   lock.reset();
   try {
-    if (handle_.is_cleared) ask({AgentOperation::clear});
+    if (handle_.is_cleared) send({AgentOperation::clear});
   } catch (const Error& error) {
-    caller_.say(fmt::format("warning: the job's files stay on the cluster: {}", error.what()));
+    caller_.print(fmt::format("warning: the job's files stay on the cluster: {}", error.what()));
   }
   try {
-    if (status.state != JobState::cancelled) run_here(handle_.epilogue, "epilogue", status.id);
+    if (status.state != JobState::cancelled) run_local_script(handle_.epilogue, "epilogue", status.id);
   } catch (const Error& error) {
-    caller_.say(fmt::format("warning: {}", error.what()));
+    caller_.print(fmt::format("warning: {}", error.what()));
   }
   return status;
 }
@@ -232,34 +233,34 @@ JobStatus BatchJob::status() {
   handle_ = load_record<HandleRecord>(file(handle_name)).value_or(handle_);
   if (const std::optional<Record> end = Record::decode(handle_.end.value_or("")))
     return from_record<JobStatus>(*end);
-  return take(from_record<JobStatus>(ask({AgentOperation::poll})));
+  return on_status(from_record<JobStatus>(send({AgentOperation::poll})));
 }
 
 JobStatus BatchJob::wait(double seconds) {
   const TimePoint deadline = Clock::now() + from_seconds(seconds);
   const Duration cap =
-      std::clamp<Duration>(std::chrono::seconds(handle_.max_sleep_seconds), 1s, longest_poll);
+      std::clamp<Duration>(std::chrono::seconds(handle_.max_sleep_seconds), 1s, max_poll_interval);
   JobStatus last;
   std::optional<TimePoint> failing_since;
-  for (Duration pause = first_poll;; pause = std::min(pause * 3 / 2, cap)) {
+  for (Duration pause = first_poll_interval;; pause = std::min(pause * 3 / 2, cap)) {
     try {
       const JobStatus now = status();
       failing_since.reset();
       if (now.is_final()) return now;
-      if (!now.message.empty()) caller_.say(now.message);
+      if (!now.message.empty()) caller_.print(now.message);
       if ((now.state != last.state || now.id != last.id) && !now.id.empty())
-        caller_.say(fmt::format("job {} is {}", now.id, stored_name(now.state)));
+        caller_.print(fmt::format("job {} is {}", now.id, stored_name(now.state)));
       if (now.state != last.state || now.id != last.id || now.scheduler_state != last.scheduler_state)
-        pause = first_poll;
+        pause = first_poll_interval;
       const std::optional<Progress> progress = progress_in_json(now.progress_json);
       if (progress && now.state == JobState::running) caller_.show_progress(*progress);
       last = now;
     } catch (const Error& error) {
-      if (!failing_since) caller_.say(fmt::format("warning: {}; trying again", error.what()));
+      if (!failing_since) caller_.print(fmt::format("warning: {}; trying again", error.what()));
       const Duration outage = Clock::now() - failing_since.emplace(failing_since.value_or(Clock::now()));
       if (dynamic_cast<const FolderMissing*>(&error) != nullptr && outage > 4 * liveness_period())
         throw JobFailed(fmt::format("{}: {}", error.what(), folder_));
-      if (outage > periods_of_outage * liveness_period())
+      if (outage > max_outage_periods * liveness_period())
         throw Error(fmt::format("{}. The job goes on, and its handle is {}", error.what(), folder_));
     }
     if (Clock::now() >= deadline)
@@ -286,11 +287,12 @@ Record BatchJob::result(const JobStatus& status) const {
 
 std::string BatchJob::logs() {
   if (handle_.is_cleared && handle_.end) return read_file(file(log_name));
-  return from_record<JobOutput>(ask({AgentOperation::logs})).logs;
+  return from_record<JobOutput>(send({AgentOperation::logs})).logs;
 }
 
 JobStatus BatchJob::cancel() {
-  return handle_.end ? status() : take(from_record<JobStatus>(ask_again_if_cut({AgentOperation::cancel})));
+  return handle_.end ? status()
+                     : on_status(from_record<JobStatus>(send_with_retries({AgentOperation::cancel})));
 }
 
 }  // namespace fanfold::detail

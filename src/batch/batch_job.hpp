@@ -17,7 +17,7 @@ class JobFailed : public Error {
 class BatchJob {
  public:
   struct Caller {
-    std::function<void(std::string_view)> say;
+    std::function<void(std::string_view)> print;
     std::function<void(const Progress&)> show_progress = [](const Progress&) {};
     Deadline::InterruptCheck check = nullptr;
   };
@@ -43,14 +43,14 @@ class BatchJob {
   JobStatus cancel();
 
  private:
-  Record ask(const AgentRequest& request) const { return ask_login_agent(handle_, request, caller_.check); }
-  Record ask_again_if_cut(const AgentRequest& request) const;
+  Record send(const AgentRequest& request) const { return call_login_agent(handle_, request, caller_.check); }
+  Record send_with_retries(const AgentRequest& request) const;
   void save_handle() const { to_record(handle_).save(file(handle_name)); }
   void submit(const ClusterFile& cluster, const Submission& submission);
-  JobStatus take(JobStatus status);
+  JobStatus on_status(JobStatus status);
   void fetch_task_folders() const;
   void collect(const JobStatus& status);
-  void run_here(const std::string& script, const std::string& what, const std::string& id) const;
+  void run_local_script(const std::string& script, const std::string& what, const std::string& id) const;
   std::string file(std::string_view name) const { return folder_ + "/" + std::string(name); }
 
   std::string folder_;

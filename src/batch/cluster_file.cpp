@@ -68,7 +68,7 @@ class ClusterReader {
     cluster_.directory = workdir.find_first_of("/~") == 0 ? workdir : attribute("rootdir") + "/" + workdir;
     cluster_.filename = attribute("filename").substr(attribute("filename").rfind('/') + 1);
     cluster_.python = attribute("python");
-    cluster_.longest_sleep = count_in(attributes_["max_sleep_interval"]);
+    cluster_.max_sleep_seconds = count_in(attributes_["max_sleep_interval"]);
     resources.parallel_environment = attribute("parallel_environment");
     cluster_.setup = filled("setup");
     cluster_.launcher = filled("launcher");
@@ -206,7 +206,7 @@ class ClusterReader {
         result += rest.substr(0, size);
       }
       rest.remove_prefix(size);
-      if (result.size() > largest_filled_ini)
+      if (result.size() > max_filled_ini_bytes)
         refuse_entry(name_, attributes_[key], "with placeholders filled in, it is larger than 16 MiB");
     }
     return result;
@@ -269,7 +269,7 @@ ClusterFile ClusterFile::read(const std::string& path, const ClusterFile::Layout
                               const std::string& encoding) {
   std::string content;
   try {
-    content = read_file(path, largest_ini);
+    content = read_file(path, max_ini_bytes);
   } catch (const Error& error) {
     throw InvalidInput(error.what());
   }

@@ -31,7 +31,7 @@ struct ClusterFile {
   std::string launcher;
   std::string prologue;
   std::string epilogue;
-  unsigned longest_sleep = 0;
+  unsigned max_sleep_seconds = 0;
   Resources resources;
 };
 

@@ -39,28 +39,31 @@ class GridEngine final : public Scheduler {
     return "";
   }
 
-  QueueState read_state(const std::string& id, Ask ask) const override {
+  QueueState read_state(const std::string& id, RunCommand run_command) const override {
     using Kind = QueueState::Kind;
-    const CompletedProcess answer = ask({"qstat"});
-    if (answer.status != 0) throw_no_answer("qstat", answer);
-    for (const auto& words : lines_backwards(answer.output)) {
+    const CompletedProcess process = run_command({"qstat"});
+    if (process.status != 0) throw_command_failure("qstat", process);
+    for (const auto& words : lines_backwards(process.output)) {
       if (words.size() < 5 || words[0] != id) continue;
       const std::string& state = words[4];
-      if (state.find('E') != std::string::npos) return {Kind::failed, state + reason_for_error(id, ask)};
+      if (state.find('E') != std::string::npos)
+        return {Kind::failed, state + reason_for_error(id, run_command)};
       return {state.find_first_of("rt") != std::string::npos ? Kind::running : Kind::queued, state};
     }
     return {};
   }
 
-  CompletedProcess cancel(const std::string& id) const override { return ask_scheduler({"qdel", id}); }
-
- private:
-  CompletedProcess hand_in(const std::string& script) const override {
-    return ask_scheduler({"qsub", "-terse", script});
+  CompletedProcess cancel(const std::string& id) const override {
+    return run_scheduler_command({"qdel", id});
   }
 
-  static std::string reason_for_error(const std::string& id, Ask ask) {
-    const std::string details = ask({"qstat", "-j", id}).output;
+ private:
+  CompletedProcess run_submitter(const std::string& script) const override {
+    return run_scheduler_command({"qsub", "-terse", script});
+  }
+
+  static std::string reason_for_error(const std::string& id, RunCommand run_command) {
+    const std::string details = run_command({"qstat", "-j", id}).output;
     const std::size_t start = details.find("error reason");
     return start == std::string::npos ? ""
                                       : " (" + details.substr(start, details.find('\n', start) - start) + ")";

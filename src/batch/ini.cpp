@@ -10,11 +10,11 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr int deepest_interpolation = 10;
+constexpr int max_reference_depth = 10;
 constexpr std::size_t max_references = 10'000;
 constexpr std::size_t max_ini_entries = 1000;
 /// Each entry holds a copy of its section's name.
-constexpr std::size_t longest_ini_name = 200;
+constexpr std::size_t max_ini_name = 200;
 
 std::string stripped(std::string_view content) {
   constexpr std::string_view blanks = " \t\n";
@@ -36,11 +36,11 @@ class Interpolation {
       : entries_(entries), file_(file) {}
 
   void append(const IniEntry& entry, std::string& value, int depth = 0) {
-    if (depth > deepest_interpolation)
+    if (depth > max_reference_depth)
       refuse_entry(file_, entry,
-                   fmt::format("it refers to itself, or through more than {} keys", deepest_interpolation));
+                   fmt::format("it refers to itself, or through more than {} keys", max_reference_depth));
     bytes_ += entry.value.size();
-    if (bytes_ > largest_filled_ini)
+    if (bytes_ > max_filled_ini_bytes)
       refuse_entry(file_, entry, "with references filled in, the file is larger than 16 MiB");
     std::string_view rest = entry.value;
     for (bool may_refer = true; !rest.empty();) {
@@ -98,7 +98,7 @@ void refuse_entry(const std::string& file, const IniEntry& entry, std::string_vi
 }
 
 std::vector<IniEntry> parse_ini(std::string content, const std::string& name, const std::string& encoding) {
-  if (content.size() > largest_ini)
+  if (content.size() > max_ini_bytes)
     throw InvalidInput(
         fmt::format("{}: the file is larger than 4 MiB; check that it is a cluster file", name));
   std::vector<IniEntry> entries;
@@ -114,8 +114,8 @@ std::vector<IniEntry> parse_ini(std::string content, const std::string& name, co
     if (continues || line.empty()) continue;
     const IniEntry entry = parse_ini_line(
         line, {.section = entries.empty() ? "" : entries.back().section, .line = number}, name);
-    if (std::max(entry.section.size(), entry.key.size()) > longest_ini_name)
-      refuse_entry(name, {.line = number}, fmt::format("a name is longer than {} bytes", longest_ini_name));
+    if (std::max(entry.section.size(), entry.key.size()) > max_ini_name)
+      refuse_entry(name, {.line = number}, fmt::format("a name is longer than {} bytes", max_ini_name));
     if (entries.size() == max_ini_entries)
       refuse_entry(name, entry, fmt::format("the file has more than {} keys and sections", max_ini_entries));
     if (const IniEntry* earlier = entry_in(entries, entry.section, entry.key))

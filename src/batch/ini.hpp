@@ -6,9 +6,9 @@
 namespace fanfold::detail {
 
 /// By default, Slurm takes no larger script.
-inline constexpr std::size_t largest_ini = 4U << 20U;
+inline constexpr std::size_t max_ini_bytes = 4U << 20U;
 /// Once references or placeholders are filled in.
-inline constexpr std::size_t largest_filled_ini = 16U << 20U;
+inline constexpr std::size_t max_filled_ini_bytes = 16U << 20U;
 
 struct IniEntry {
   std::string section;

@@ -128,7 +128,7 @@ std::optional<QueueState> JobFolder::queue_state(unsigned attempt) const {
   return state;
 }
 
-AttemptStatus JobFolder::judge_finished(unsigned attempt, const AttemptExit& exit) const {
+AttemptStatus JobFolder::assess_finished(unsigned attempt, const AttemptExit& exit) const {
   if (description().kind == JobKind::command) {
     if (exit.status == 0) return {JobState::completed, 0};
     return {JobState::failed, exit.status, fmt::format("its command exited with status {}", exit.status)};
@@ -137,10 +137,10 @@ AttemptStatus JobFolder::judge_finished(unsigned attempt, const AttemptExit& exi
   if (result && result->attempt == attempt) return {JobState::completed, exit.status};
   if (!has_been_gone_for(attempt, long_grace()))
     return {.state = JobState::running, .scheduler_state = "its result is on the way"};
-  return judge_ended(attempt, "has ended, but its result is missing or not whole");
+  return resubmit_or_give_up(attempt, "has ended, but its result is missing or not whole");
 }
 
-AttemptStatus JobFolder::judge_ended(unsigned attempt, const std::string& how) const {
+AttemptStatus JobFolder::resubmit_or_give_up(unsigned attempt, const std::string& how) const {
   const AttemptClaim claim = load_record<AttemptClaim>(file(attempt, "claim")).value_or(AttemptClaim());
   const std::int64_t fruitless = tasks_settled() > claim.done ? 0 : claim.fruitless + 1;
   // A command has no journal, and may not be safe to run twice.
@@ -157,21 +157,21 @@ AttemptStatus JobFolder::judge_ended(unsigned attempt, const std::string& how) c
   return verdict;
 }
 
-AttemptStatus JobFolder::judge(unsigned attempt) const {
+AttemptStatus JobFolder::assess(unsigned attempt) const {
   using Kind = QueueState::Kind;
   if (attempt == 0) return {is_cancelled() ? JobState::cancelled : JobState::unsubmitted};
   if (auto verdict = load_record<AttemptStatus>(file(attempt, "verdict"))) return std::move(*verdict);
   const AttemptExit exit = exit_of(attempt);
-  if (exit.cause == ExitCause::finished) return judge_finished(attempt, exit);
+  if (exit.cause == ExitCause::finished) return assess_finished(attempt, exit);
   if (is_cancelled()) return {JobState::cancelled};
   if (exit.cause == ExitCause::failed) return {JobState::failed, exit.status, exit.message};
-  if (exit.cause == ExitCause::out_of_time) return judge_ended(attempt, "has reached its time limit");
+  if (exit.cause == ExitCause::out_of_time) return resubmit_or_give_up(attempt, "has reached its time limit");
 
   const std::optional<QueueState> state = queue_state(attempt);
   if (!state) {
     if (!has_been_gone_for(attempt, time_to_submit()))
       return {.state = JobState::queued, .scheduler_state = "being submitted"};
-    return judge_ended(attempt, "was never submitted, since its submitter has died");
+    return resubmit_or_give_up(attempt, "was never submitted, since its submitter has died");
   }
   const std::string& word = state->word;
   if (state->kind < Kind::gone)
@@ -182,16 +182,16 @@ AttemptStatus JobFolder::judge(unsigned attempt) const {
   if (!has_been_gone_for(attempt, is_certain ? short_grace() : long_grace()))
     return {.state = JobState::running, .scheduler_state = word.empty() ? "it has left the queue" : word};
   // The exit record may have appeared while the scheduler was being asked.
-  if (exit_of(attempt).cause != exit.cause) return judge(attempt);
+  if (exit_of(attempt).cause != exit.cause) return assess(attempt);
   scheduler_of(description()).cancel(id_of(attempt));  // Grid Engine keeps a job that it cannot start
-  return judge_ended(attempt,
-                     (word.empty() ? "has left the queue" : "has ended as " + word) +
-                         (exit.message.empty() ? " with no exit record" : " (" + exit.message + ")"));
+  return resubmit_or_give_up(attempt,
+                             (word.empty() ? "has left the queue" : "has ended as " + word) +
+                                 (exit.message.empty() ? " with no exit record" : " (" + exit.message + ")"));
 }
 
-JobStatus JobFolder::tend() const {
+JobStatus JobFolder::poll() const {
   // A braced list is evaluated in order, so the count and the id include an attempt that was just submitted.
-  JobStatus status{judge(attempts()), attempts(), latest_id()};
+  JobStatus status{assess(attempts()), attempts(), latest_id()};
   if (status.attempts > 0) status.log = log_of(static_cast<unsigned>(status.attempts));
   if (const std::optional<Progress> progress = progress_in(file("run")))
     status.progress_json = json_of(*progress);
@@ -208,9 +208,10 @@ void JobFolder::cancel() const {
   const std::string id = id_of(attempts());
   if (id.empty()) return;
   const Scheduler& scheduler = scheduler_of(description());
-  const CompletedProcess answer = scheduler.cancel(id);
-  if (answer.status != 0 && scheduler.state(id).kind < QueueState::Kind::gone && !says(answer, "already"))
-    throw Error(fmt::format("job {} could not be cancelled: {}", id, answer.last_words()));
+  const CompletedProcess process = scheduler.cancel(id);
+  if (process.status != 0 && scheduler.state(id).kind < QueueState::Kind::gone &&
+      !has_printed(process, "already"))
+    throw Error(fmt::format("job {} could not be cancelled: {}", id, process.last_words()));
 }
 
 std::string JobFolder::log_of(unsigned attempt) const {
@@ -231,14 +232,14 @@ std::string JobFolder::log_of(unsigned attempt) const {
 }
 
 std::string JobFolder::logs() const {
-  constexpr std::size_t max_of_each = 64U << 20U;
+  constexpr std::size_t max_log_bytes = 64U << 20U;
   std::string all;
   std::string last;
   for (unsigned attempt = 1, count = attempts(); attempt <= count; ++attempt) {
     if (count > 1) all += fmt::format("--- submission {}, job {}\n", attempt, id_of(attempt));
     for (const std::string& path : {file(attempt, "queue.log"), log_of(attempt)}) {
       if (std::exchange(last, path) == path || !std::filesystem::is_regular_file(path)) continue;
-      all += read_file_end(path, max_of_each);
+      all += read_file_end(path, max_log_bytes);
     }
   }
   return all;

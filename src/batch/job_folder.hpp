@@ -37,7 +37,7 @@ class JobFolder {
   void submit_after(unsigned last, std::int64_t fruitless) const;
   /// Finds out how the job stands, and resubmits it if that is due. Gives its `state`, `attempt`, `id`,
   /// `log`, and where they apply `word`, `status`, `message` and `progress`.
-  JobStatus tend() const;
+  JobStatus poll() const;
   void cancel() const;
   std::string logs() const;
 
@@ -51,9 +51,9 @@ class JobFolder {
   void move_written_files_out(const JobDescription& description) const;
 
  private:
-  AttemptStatus judge(unsigned attempt) const;
-  AttemptStatus judge_finished(unsigned attempt, const AttemptExit& exit) const;
-  AttemptStatus judge_ended(unsigned attempt, const std::string& how) const;
+  AttemptStatus assess(unsigned attempt) const;
+  AttemptStatus assess_finished(unsigned attempt, const AttemptExit& exit) const;
+  AttemptStatus resubmit_or_give_up(unsigned attempt, const std::string& how) const;
   std::optional<QueueState> queue_state(unsigned attempt) const;
   bool has_been_gone_for(unsigned attempt, Duration grace) const;
   std::string id_of(unsigned attempt) const;

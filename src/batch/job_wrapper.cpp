@@ -38,19 +38,19 @@ class JobWrapper {
         job_(folder_.description()),
         is_map_(job_.kind != JobKind::command) {
     const Duration limit = std::chrono::seconds(job_.seconds.value_or(0));
-    if (is_map_ && limit > 0s) time_is_up_ = Clock::now() + limit - std::min<Duration>(limit / 10, 120s);
+    if (is_map_ && limit > 0s) stop_time_ = Clock::now() + limit - std::min<Duration>(limit / 10, 120s);
   }
 
   int run() {
     const Variables about_job = clusterjob_variables(scheduler_of(job_));
-    if (!take_up_attempt(about_job.at("CLUSTERJOB_ID"))) return 0;
+    if (!accept_attempt(about_job.at("CLUSTERJOB_ID"))) return 0;
     // PBS and LSF show their own log file only once the job has ended.
     if (!job_.output) redirect_to_file(STDOUT_FILENO, folder_.file(attempt_, "log"));
     if (!job_.output && !job_.errors) ::dup2(STDOUT_FILENO, STDERR_FILENO);
     AttemptExit exit;
     try {
       is_map_ ? prepare_map() : refuse_to_run_twice();
-      exit = conclude(stop_ == ExitCause::none ? run_processes(about_job) : signal_status(SIGTERM));
+      exit = exit_record(stop_ == ExitCause::none ? run_processes(about_job) : signal_status(SIGTERM));
     } catch (const std::exception& error) {
       exit = {error_status, ExitCause::failed, error.what()};
     }
@@ -62,7 +62,7 @@ class JobWrapper {
 
  private:
   /// False for a job that was given up, or that a failed submitter has queued after all.
-  bool take_up_attempt(const std::string& own_id) const {
+  bool accept_attempt(const std::string& own_id) const {
     // The login node's files may take a while to show here.
     for (const TimePoint end = Clock::now() + liveness_period();
          folder_.attempts() < attempt_ && Clock::now() < end;)
@@ -78,22 +78,22 @@ class JobWrapper {
   }
 
   void wait(Duration limit) {
-    Poller poller(std::min(limit, time_is_up_ - Clock::now()));
+    Poller poller(std::min(limit, stop_time_ - Clock::now()));
     poller.watch(signals_.get());
     poller.watch(process_tree_.exit_notices());
     poller.wait();
-    if (Clock::now() >= time_is_up_) note_stop(ExitCause::out_of_time);
-    for (signalfd_siginfo heard{}; ::read(signals_.get(), &heard, sizeof heard) > 0;) {
-      const auto signal = static_cast<int>(heard.ssi_signo);
+    if (Clock::now() >= stop_time_) request_stop(ExitCause::out_of_time);
+    for (signalfd_siginfo received{}; ::read(signals_.get(), &received, sizeof received) > 0;) {
+      const auto signal = static_cast<int>(received.ssi_signo);
       const bool is_warning = signal == SIGUSR1 || signal == SIGUSR2 || signal == SIGXCPU;
       if (is_warning && !is_map_) process_tree_.signal_all(signal);
-      if (!is_warning || is_map_) note_stop(is_warning ? ExitCause::out_of_time : ExitCause::stopped);
+      if (!is_warning || is_map_) request_stop(is_warning ? ExitCause::out_of_time : ExitCause::stopped);
     }
   }
 
-  void note_stop(ExitCause cause) {
+  void request_stop(ExitCause cause) {
     if (stop_ == ExitCause::none) stop_ = cause;
-    time_is_up_ = TimePoint::max();
+    stop_time_ = TimePoint::max();
   }
 
   void refuse_to_run_twice() const {
@@ -158,7 +158,7 @@ class JobWrapper {
   }
 
   /// A map says that it has come to its end by writing out/status.
-  AttemptExit conclude(int status) const {
+  AttemptExit exit_record(int status) const {
     const std::optional<int> own =
         parse_number<int>(is_map_ ? read_file_end(folder_.file("out/status"), 16) : "");
     const bool has_failed = own == error_status;
@@ -188,7 +188,7 @@ class JobWrapper {
         ::unsetenv(name.c_str());
     }
     try {
-      folder_.tend();
+      folder_.poll();
     } catch (const Error& error) {
       print_message(fmt::format("the caller will have to submit the job again: {}", error.what()));
     }
@@ -209,11 +209,11 @@ class JobWrapper {
   bool is_map_;
   ProcessTree process_tree_{0};
   Fd signals_ = stopping_signals();
-  TimePoint time_is_up_ = TimePoint::max();
+  TimePoint stop_time_ = TimePoint::max();
   ExitCause stop_ = ExitCause::none;
 };
 
-[[noreturn]] void become_rank(const std::string& path, const std::string& workers) {
+[[noreturn]] void exec_rank(const std::string& path, const std::string& workers) {
   const JobFolder folder(path);
   const JobDescription job = folder.description();
   // The process is to find what plain mpirun or srun would give it, so that the ranks' pools are one.
@@ -245,7 +245,7 @@ int run_batch_role(std::span<const std::string> arguments) {
   const std::string role = arguments.empty() ? "" : arguments.front();
   if (role == login_agent_role) return run_login_agent();
   if (role == "rank" && arguments.size() >= 2)
-    become_rank(arguments[1], arguments.size() > 2 ? arguments[2] : "");
+    exec_rank(arguments[1], arguments.size() > 2 ? arguments[2] : "");
   if (role != job_wrapper_role || arguments.size() != 3)
     throw InvalidInput("`fanfold batch` is for Fanfold's own use; see `fanfold submit --help`");
   set_blocked_signals(true);

@@ -18,9 +18,9 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr double seconds_for_python = 120;
+constexpr double python_timeout_seconds = 120;
 /// Of tasks' folders, since a reply passes through memory.
-constexpr std::size_t bytes_per_login = 256U << 20U;
+constexpr std::size_t max_reply_archive_bytes = 256U << 20U;
 
 /// `~`, `$NAME` and `${NAME}`, as a shell would.
 std::string expanded(std::string path) {
@@ -57,7 +57,7 @@ std::string find_python(const AgentRequest& request, const std::string& chosen) 
   }
   const std::string wanted =
       fmt::format("Python {} with Fanfold {}", request.python_version, FANFOLD_VERSION);
-  const char* question =
+  const char* probe =
       "import sys; print('\\nPython %d.%d' % sys.version_info[:2], end=' with ', flush=True)\n"
       "try: import fanfold; print('Fanfold', fanfold.__version__)\n"
       "except ImportError as error: print('no Fanfold (%s)' % error)";
@@ -65,9 +65,9 @@ std::string find_python(const AgentRequest& request, const std::string& chosen) 
   for (const std::string& candidate : candidates) {
     const std::optional<std::string> path = find_program(candidate);
     if (!path) continue;
-    const CompletedProcess answer = ask({*path, "-c", question}, Deadline(seconds_for_python));
-    if (answer.output.ends_with("\n" + wanted + "\n")) return std::filesystem::absolute(*path);
-    const std::string words = answer.last_words();
+    const CompletedProcess process = ask({*path, "-c", probe}, Deadline(python_timeout_seconds));
+    if (process.output.ends_with("\n" + wanted + "\n")) return std::filesystem::absolute(*path);
+    const std::string words = process.last_words();
     found.push_back(fmt::format("{} is {}", *path, words.substr(words.rfind('\n') + 1)));
   }
   throw InvalidInput(fmt::format(
@@ -81,7 +81,7 @@ void check_packages(const std::string& python, const std::vector<std::string>& p
       python, "-c",
       "import importlib.util as u, sys; print('\\nlacks', *(n for n in sys.argv[1:] if not u.find_spec(n)))"};
   command.insert(command.end(), packages.begin(), packages.end());
-  const std::string output = ask(command, Deadline(seconds_for_python)).output;
+  const std::string output = ask(command, Deadline(python_timeout_seconds)).output;
   const std::size_t at = output.rfind("\nlacks ");
   if (at == std::string::npos) return;
   throw InvalidInput(fmt::format(
@@ -119,10 +119,10 @@ void prepare(const AgentRequest& request, const std::string& directory, const Jo
   if (!request.python_version.empty()) description.python = find_python(request, description.python);
   check_packages(description.python, request.packages);
   for (const std::optional<std::string>& log : {description.output, description.errors}) {
-    const std::string above = (std::filesystem::path(directory) / log.value_or("")).parent_path();
-    const bool is_plain = above.find_first_of("%$:") == std::string::npos;
-    std::error_code shows_in_the_job;  // a scheduler makes no folder, and could not say so anywhere
-    if (log && is_plain) std::filesystem::create_directories(above, shows_in_the_job);
+    const std::string parent = (std::filesystem::path(directory) / log.value_or("")).parent_path();
+    const bool is_plain = parent.find_first_of("%$:") == std::string::npos;
+    std::error_code ignored;  // a scheduler makes no folder, and could not say so anywhere
+    if (log && is_plain) std::filesystem::create_directories(parent, ignored);
   }
   description.directory = directory;
   description.program = own_program();
@@ -143,7 +143,7 @@ void submit(const AgentRequest& request, const JobFolder& folder) {
 }
 
 /// Removes the folders that the caller has, and gives it the next.
-FetchedFolders hand_over_task_folders(const AgentRequest& request, const JobFolder& folder) {
+FetchedFolders next_task_folders(const AgentRequest& request, const JobFolder& folder) {
   const std::set<std::string> received(request.received_folders.begin(), request.received_folders.end());
   FetchedFolders reply;
   ArchiveWriter archive;
@@ -155,7 +155,7 @@ FetchedFolders hand_over_task_folders(const AgentRequest& request, const JobFold
       std::filesystem::remove_all(leaving, ignored);
       std::filesystem::rename(path, leaving);
       std::filesystem::remove_all(leaving, ignored);
-    } else if (archive.size() < bytes_per_login) {
+    } else if (archive.size() < max_reply_archive_bytes) {
       archive.add_folder(path, name);
       reply.names.push_back(name);
     }
@@ -180,7 +180,7 @@ Record serve_request(const AgentRequest& request) {
   if (operation == AgentOperation::logs) return to_record(JobOutput{.logs = folder.logs()});
   if (operation == AgentOperation::collect)
     return to_record(JobOutput{read_file(folder.file("result")), folder.logs()});
-  if (operation == AgentOperation::fetch) return to_record(hand_over_task_folders(request, folder));
+  if (operation == AgentOperation::fetch) return to_record(next_task_folders(request, folder));
   if (operation == AgentOperation::clear) {
     std::error_code ignored;
     std::filesystem::remove_all(path, ignored);
@@ -193,7 +193,7 @@ Record serve_request(const AgentRequest& request) {
     return to_record(SchedulerId{folder.latest_id()});
   }
   if (operation == AgentOperation::cancel) folder.cancel();
-  return to_record(folder.tend());
+  return to_record(folder.poll());
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ class Unreachable : public Error {
 
 /// Takes a request to the login agent that a handle leads to, over ssh or on this machine, and gives the
 /// reply. Throws `InvalidInput` for what will not pass, and `Error` for what may.
-Record ask_login_agent(const HandleRecord& handle, AgentRequest request, Deadline::InterruptCheck check);
+Record call_login_agent(const HandleRecord& handle, AgentRequest request, Deadline::InterruptCheck check);
 
 /// Does all of `fanfold batch clerk`: reads one request from standard input, and prints one reply.
 int run_login_agent();

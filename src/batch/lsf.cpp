@@ -38,25 +38,27 @@ class Lsf final : public Scheduler {
     return start == std::string::npos ? "" : leading_id(printed.substr(start + 5), ">");
   }
 
-  QueueState read_state(const std::string& id, Ask ask) const override {
+  QueueState read_state(const std::string& id, RunCommand run_command) const override {
     using Kind = QueueState::Kind;
-    const CompletedProcess answer = ask({"bjobs", "-a", id});
-    if (says(answer, fmt::format("Job <{}> is not found", id))) return {};
-    for (const auto& words : lines_backwards(answer.output)) {
+    const CompletedProcess process = run_command({"bjobs", "-a", id});
+    if (has_printed(process, fmt::format("Job <{}> is not found", id))) return {};
+    for (const auto& words : lines_backwards(process.output)) {
       if (words.size() < 3 || words[0] != id) continue;
       const std::string& state = words[2];
       if (state == "EXIT" || state == "ZOMBI") return {Kind::failed, state};
       return {state == "DONE" ? Kind::gone : state == "RUN" ? Kind::running : Kind::queued, state};
     }
-    throw_no_answer("bjobs", answer);
+    throw_command_failure("bjobs", process);
   }
 
-  CompletedProcess cancel(const std::string& id) const override { return ask_scheduler({"bkill", id}); }
+  CompletedProcess cancel(const std::string& id) const override {
+    return run_scheduler_command({"bkill", id});
+  }
 
  private:
   // It reads directives only from its input.
-  CompletedProcess hand_in(const std::string& script) const override {
-    return ask_scheduler({"bsub"}, read_file(script));
+  CompletedProcess run_submitter(const std::string& script) const override {
+    return run_scheduler_command({"bsub"}, read_file(script));
   }
 };
 

@@ -47,37 +47,37 @@ class Pbs final : public Scheduler {
   }
 
   // Without -x, which is XML to Torque and needs a history in PBS Pro.
-  QueueState read_state(const std::string& id, Ask ask) const override {
+  QueueState read_state(const std::string& id, RunCommand run_command) const override {
     using Kind = QueueState::Kind;
-    CompletedProcess answer = ask({command("qstat"), "-f", id});
-    if (says(answer, "Unknown Job")) return {};
-    const bool has_finished = says(answer, "Job has finished");
-    if (has_finished) answer = ask({command("qstat"), "-x", "-f", id});
-    const std::string state = has_finished ? "F" : field_in(answer, "job_state");
-    if (state.empty()) throw_no_answer(command("qstat"), answer);
+    CompletedProcess process = run_command({command("qstat"), "-f", id});
+    if (has_printed(process, "Unknown Job")) return {};
+    const bool has_finished = has_printed(process, "Job has finished");
+    if (has_finished) process = run_command({command("qstat"), "-x", "-f", id});
+    const std::string state = has_finished ? "F" : field_in(process, "job_state");
+    if (state.empty()) throw_command_failure(command("qstat"), process);
     if (state == "R" || state == "E" || state == "B") return {Kind::running, state};
     if (state != "F" && state != "C" && state != "X") return {Kind::queued, state};
     const std::string status =
-        field_in(answer, kind_ == PbsKind::professional ? "Exit_status" : "exit_status");
+        field_in(process, kind_ == PbsKind::professional ? "Exit_status" : "exit_status");
     if (status.empty() || status == "0") return {Kind::gone, state};
     const char* cause = status == "-29" ? " (over its time)" : status == "-27" ? " (out of memory)" : "";
     return {Kind::failed, fmt::format("{}, exit status {}{}", state, status, cause)};
   }
 
   CompletedProcess cancel(const std::string& id) const override {
-    return ask_scheduler({command("qdel"), id});
+    return run_scheduler_command({command("qdel"), id});
   }
 
  private:
   std::string command(const char* name) const {
     return fmt::format("{}{}", kind_ == PbsKind::local ? "l" : "", name);
   }
-  CompletedProcess hand_in(const std::string& script) const override {
-    return ask_scheduler({dialect.submitter, script});
+  CompletedProcess run_submitter(const std::string& script) const override {
+    return run_scheduler_command({dialect.submitter, script});
   }
 
-  static std::string field_in(const CompletedProcess& answer, std::string_view name) {
-    for (const auto& words : lines_backwards(answer.output)) {
+  static std::string field_in(const CompletedProcess& process, std::string_view name) {
+    for (const auto& words : lines_backwards(process.output)) {
       if (words.size() == 3 && words[0] == name && words[1] == "=") return words[2];
     }
     return "";

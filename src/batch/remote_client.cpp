@@ -8,25 +8,25 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr int no_fanfold = 97;
-constexpr double seconds_for_a_look = 600;
-constexpr double seconds_for_a_transfer = 6 * 3600;
+constexpr int no_fanfold_status = 97;
+constexpr double poll_timeout_seconds = 600;
+constexpr double transfer_timeout_seconds = 6 * 3600;
 
 /// After the setup, it becomes the first `fanfold` that it finds.
 std::string login_agent_script(const HandleRecord& handle) {
   const std::string& python = handle.python;
-  std::vector<std::string> places{"fanfold", handle.program};
-  if (handle.remote.empty()) std::swap(places[0], places[1]);
+  std::vector<std::string> candidates{"fanfold", handle.program};
+  if (handle.remote.empty()) std::swap(candidates[0], candidates[1]);
   if (const std::size_t slash = python.rfind('/'); slash != std::string::npos)
-    places.insert(places.begin(), python.substr(0, slash) + "/fanfold");
+    candidates.insert(candidates.begin(), python.substr(0, slash) + "/fanfold");
   const std::string search = fmt::format(
       R"(for f; do case $f in "~/"*) f=$HOME${{f#?}};; esac; FANFOLD_FOUND=$(command -v "$f") && export FANFOLD_FOUND && exec "$f" batch {}; done; exit {})",
-      login_agent_role, no_fanfold);
+      login_agent_role, no_fanfold_status);
   // The request follows on the input, which the setup must not read.
   std::string setup = handle.setup;
   if (!setup.empty() && handle.shell.find("csh") == std::string::npos)
     setup = fmt::format("export CLUSTERJOB_ID=\n{{ :\n{}\n}} </dev/null", setup);
-  return fmt::format("{}\nexec sh -c {} sh {}\n", setup, shell_words({search}), shell_words(places));
+  return fmt::format("{}\nexec sh -c {} sh {}\n", setup, shell_words({search}), shell_words(candidates));
 }
 
 // The script comes first on the input, since a login shell of the csh kind cannot take newlines in a word.
@@ -43,7 +43,7 @@ std::vector<std::string> command_to_login_agent(const HandleRecord& handle) {
 
 }  // namespace
 
-Record ask_login_agent(const HandleRecord& handle, AgentRequest request, Deadline::InterruptCheck check) {
+Record call_login_agent(const HandleRecord& handle, AgentRequest request, Deadline::InterruptCheck check) {
   request.version = FANFOLD_VERSION;
   request.liveness = fmt::format("{}", to_seconds(liveness_period()));
   request.id = handle.id;
@@ -52,22 +52,22 @@ Record ask_login_agent(const HandleRecord& handle, AgentRequest request, Deadlin
   const bool is_transfer = request.operation == AgentOperation::prepare ||
                            request.operation == AgentOperation::collect ||
                            request.operation == AgentOperation::fetch;
-  const CompletedProcess answer =
+  const CompletedProcess process =
       ask(command_to_login_agent(handle),
-          Deadline(is_transfer ? seconds_for_a_transfer : seconds_for_a_look, check),
+          Deadline(is_transfer ? transfer_timeout_seconds : poll_timeout_seconds, check),
           fmt::format("{}\n{}{}", script.size(), script, to_record(request).encode()));
 
   const std::string where = handle.remote.empty() ? "this machine" : handle.remote;
-  std::optional<Record> reply = Record::decode(answer.output);
-  if (!reply && answer.status == no_fanfold) {
+  std::optional<Record> reply = Record::decode(process.output);
+  if (!reply && process.status == no_fanfold_status) {
     throw InvalidInput(fmt::format(
         "there is no fanfold on {}. Install it there, and give `setup` or `python` in the cluster file "
         "to find it{}",
-        where, answer.errors.empty() ? "" : ": " + answer.last_words()));
+        where, process.errors.empty() ? "" : ": " + process.last_words()));
   }
   if (!reply)
     throw Unreachable(fmt::format("no answer from {}: {}", where,
-                                  CompletedProcess{answer.status, "", answer.errors}.last_words()));
+                                  CompletedProcess{process.status, "", process.errors}.last_words()));
   const auto failure = from_record<AgentFailure>(*reply);
   if (failure.missing_folder) {
     throw FolderMissing(fmt::format(

@@ -19,32 +19,33 @@ const Scheduler* find_scheduler(std::string_view backend) {
 }
 
 std::string Scheduler::submit(const std::string& script) const {
-  const CompletedProcess answer = hand_in(script);
-  if (answer.status != 0)
-    throw Error(fmt::format("{} has refused the job: {}", dialect.submitter, answer.last_words()));
-  std::string id = id_in(answer.output);
+  const CompletedProcess process = run_submitter(script);
+  if (process.status != 0)
+    throw Error(fmt::format("{} has refused the job: {}", dialect.submitter, process.last_words()));
+  std::string id = id_in(process.output);
   if (id.empty())
-    throw Error(fmt::format("{} has given no job id: {}", dialect.submitter, answer.last_words()));
+    throw Error(fmt::format("{} has given no job id: {}", dialect.submitter, process.last_words()));
   return id;
 }
 
 QueueState Scheduler::state(const std::string& id) const {
-  return read_state(id, [](const std::vector<std::string>& command) { return ask_scheduler(command); });
+  return read_state(id,
+                    [](const std::vector<std::string>& command) { return run_scheduler_command(command); });
 }
 
-CompletedProcess ask_scheduler(const std::vector<std::string>& command, std::string_view input) {
-  constexpr double seconds_to_answer = 180;
+CompletedProcess run_scheduler_command(const std::vector<std::string>& command, std::string_view input) {
+  constexpr double timeout_seconds = 180;
   // Grid Engine's qstat may list every job of the cluster, in about 120 bytes each.
-  constexpr std::size_t longest_reply = 64U << 20U;
-  return ask(command, Deadline(seconds_to_answer), input, {{"LC_MESSAGES", "C"}}, longest_reply);
+  constexpr std::size_t max_reply_bytes = 64U << 20U;
+  return ask(command, Deadline(timeout_seconds), input, {{"LC_MESSAGES", "C"}}, max_reply_bytes);
 }
 
-bool says(const CompletedProcess& answer, std::string_view words) {
-  return answer.output.find(words) != std::string::npos || answer.errors.find(words) != std::string::npos;
+bool has_printed(const CompletedProcess& process, std::string_view words) {
+  return process.output.find(words) != std::string::npos || process.errors.find(words) != std::string::npos;
 }
 
-void throw_no_answer(std::string_view program, const CompletedProcess& answer) {
-  throw Error(fmt::format("{} has failed: {}", program, answer.last_words()));
+void throw_command_failure(std::string_view program, const CompletedProcess& process) {
+  throw Error(fmt::format("{} has failed: {}", program, process.last_words()));
 }
 
 std::vector<std::vector<std::string>> lines_backwards(const std::string& printed) {

@@ -47,7 +47,7 @@ class Scheduler {
   };
 
   /// Gives what one of the scheduler's commands prints.
-  using Ask = FunctionRef<CompletedProcess(const std::vector<std::string>& command)>;
+  using RunCommand = FunctionRef<CompletedProcess(const std::vector<std::string>& command)>;
 
   explicit Scheduler(Dialect constants) : dialect(std::move(constants)) {}
   virtual ~Scheduler() = default;
@@ -58,7 +58,7 @@ class Scheduler {
   std::string submit(const std::string& script) const;
   /// Throws `Error` if the scheduler does not answer.
   QueueState state(const std::string& id) const;
-  virtual QueueState read_state(const std::string& id, Ask ask) const = 0;
+  virtual QueueState read_state(const std::string& id, RunCommand run_command) const = 0;
   virtual CompletedProcess cancel(const std::string& id) const = 0;
 
   /// From what the submitter has printed, among banners and warnings. Empty if there is none.
@@ -67,7 +67,7 @@ class Scheduler {
   const Dialect dialect;
 
  protected:
-  virtual CompletedProcess hand_in(const std::string& script) const = 0;
+  virtual CompletedProcess run_submitter(const std::string& script) const = 0;
 };
 
 /// By its name in a cluster file. Null for an unknown one.
@@ -81,9 +81,9 @@ const Scheduler& pbs_scheduler(PbsKind kind);
 const Scheduler& grid_engine_scheduler();
 const Scheduler& lsf_scheduler();
 
-CompletedProcess ask_scheduler(const std::vector<std::string>& command, std::string_view input = {});
-bool says(const CompletedProcess& answer, std::string_view words);
-[[noreturn]] void throw_no_answer(std::string_view program, const CompletedProcess& answer);
+CompletedProcess run_scheduler_command(const std::vector<std::string>& command, std::string_view input = {});
+bool has_printed(const CompletedProcess& process, std::string_view words);
+[[noreturn]] void throw_command_failure(std::string_view program, const CompletedProcess& process);
 /// Each line's words, the last line first, since banners come before the answer.
 std::vector<std::vector<std::string>> lines_backwards(const std::string& printed);
 /// The digits that start `word`, if the rest is empty or starts with one of `separators`.

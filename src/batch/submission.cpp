@@ -13,7 +13,7 @@
 namespace fanfold::detail {
 namespace {
 
-constexpr std::string_view among_files = "files/";
+constexpr std::string_view files_prefix = "files/";
 /// The journal format whose fingerprint fields this release computes.
 constexpr int fingerprint_format = 2;
 
@@ -68,12 +68,12 @@ AgentRequest staging_request(const ClusterFile& cluster, const Submission& submi
   ArchiveWriter archive;
   for (const SentFile& file : submission.files.files) {
     archive.add_file(fmt::format("{}/{}", submission.files.home, file.path),
-                     fmt::format("sent/{}{}", among_files, file.path));
+                     fmt::format("sent/{}{}", files_prefix, file.path));
     description.sent_files.push_back(file.path);
   }
   for (const auto& [path, content] : submission.code.fields()) {
     archive.add_content(bytes_of(content), "sent/" + path);
-    if (path.starts_with(among_files)) description.sent_files.push_back(path.substr(among_files.size()));
+    if (path.starts_with(files_prefix)) description.sent_files.push_back(path.substr(files_prefix.size()));
   }
   return {.operation = AgentOperation::prepare,
           .inputs = submission.inputs.encode(),

@@ -117,7 +117,7 @@ def test_a_job_that_was_cancelled_does_not_begin():
     assert status_of(handle)["state"] == "cancelled" and not Path("ran").exists()
 
 
-def test_a_folder_that_is_away_for_a_look_does_not_end_the_job():
+def test_a_folder_that_is_away_for_one_poll_does_not_end_the_job():
     with started(*MAP):
         wait_until(lambda: lines_of("polls"))
     Path("the cluster").rename("away")
