@@ -1,3 +1,4 @@
+// The bindings for batch jobs, which `fanfold.Cluster` uses.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
@@ -21,7 +22,7 @@ using detail::Submission;
 
 nb::bytes as_bytes(std::string_view content) { return nb::bytes(content.data(), content.size()); }
 
-/// With `bar` false, only warnings are printed.
+/// If `wants_bar` is false, only warnings are printed.
 BatchJob::Caller python_caller(std::optional<bool> wants_bar, nb::handle on_progress = nb::none()) {
   const auto bar = std::make_shared<ProgressBar>(wants_bar);
   const auto print = [bar, wants_bar](std::string_view line) {
@@ -38,7 +39,7 @@ BatchJob::Caller python_caller(std::optional<bool> wants_bar, nb::handle on_prog
   return {print, show, check_interrupt};
 }
 
-/// From a `_batch_call.Call`, and the `_run.Request` that a pool would get.
+/// Fills in `submission` from the Python `Call`, and from the `Request` that a pool would get.
 void describe_call(nb::handle call, nb::handle request, Submission& submission) {
   const detail::RunSpec spec = spec_of(request);
   submission.kind = detail::JobKind::python;

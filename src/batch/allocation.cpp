@@ -30,11 +30,11 @@ std::vector<Host> listed_hosts(const std::string& backend) {
   return hosts_in_list(list);
 }
 
-/// With their processes as slots. None under Slurm, whose srun knows them.
+/// Each host's `slots` is its number of processes. Empty under Slurm, where srun knows the hosts.
 std::vector<Host> allocated_hosts(const JobDescription& description) {
   const std::string& backend = description.backend;
   std::vector<Host> hosts = listed_hosts(backend);
-  // PBS Pro lists processes, and the others cores.
+  // PBS Pro lists a host once for each process, and the other schedulers once for each core.
   const bool lists_cores = backend != "pbspro" && backend != "openpbs";
   const auto threads = static_cast<unsigned>(lists_cores ? description.threads.value_or(1) : 1);
   for (Host& host : hosts) host.slots = std::max(1U, host.slots / threads);
@@ -58,7 +58,8 @@ std::vector<Host> parse_grid_engine_hosts(const std::string& content) {
 
 std::vector<std::string> command_for_allocation(const JobDescription& description,
                                                 std::vector<std::string> rank, const std::string& scratch) {
-  // A host's only rank would otherwise have as many runners as the host has cores.
+  // A map's rank is told how many runners to start. Otherwise a host's only rank would start a runner for
+  // every core of the host, also for the cores that the job was not given.
   const bool is_map = description.kind != JobKind::command;
   if (is_map) rank.push_back(description.ppn ? std::to_string(*description.ppn) : "");
   if (!description.launcher.empty()) {

@@ -1,3 +1,4 @@
+// Inside a batch job: finds the hosts that the scheduler has allocated, and how to start processes on them.
 #pragma once
 
 #include "batch/job_folder.hpp"
@@ -8,12 +9,12 @@ namespace fanfold::detail {
 /// The hosts and slots in Grid Engine's `PE_HOSTFILE`. Throws `InvalidInput` with the line.
 std::vector<Host> parse_grid_engine_hosts(const std::string& content);
 
-/// Inside a batch job: the command that starts `rank` once for each process that the job was given. `scratch`
-/// is a file that it may write.
+/// The command that starts `rank` once for each process in the allocation. `scratch` is a path at which this
+/// function may write a host file.
 std::vector<std::string> command_for_allocation(const JobDescription& description,
                                                 std::vector<std::string> rank, const std::string& scratch);
 
-/// `CLUSTERJOB_ID` and its kin.
+/// The values of `clusterjob_names` in the present batch job.
 Variables clusterjob_variables(const Scheduler& scheduler);
 
 }  // namespace fanfold::detail

@@ -24,7 +24,7 @@ constexpr double endless = std::numeric_limits<double>::infinity();
 
 constexpr Duration first_poll_interval = 500ms;
 constexpr Duration max_poll_interval = 120s;
-/// For how many liveness periods a waiting caller bears with a cluster that does not answer.
+/// For how many liveness periods a waiting caller keeps polling a cluster that does not answer.
 constexpr int max_outage_periods = 120;
 
 void sleep_through(Duration duration, Deadline::InterruptCheck check) {
@@ -32,7 +32,8 @@ void sleep_through(Duration duration, Deadline::InterruptCheck check) {
   for (Duration step{}; (step = pause.next_sleep()) > Duration::zero();) std::this_thread::sleep_for(step);
 }
 
-/// Keeps two callers on this machine from acting on one handle at once. Some file systems have no locks.
+/// Keeps two callers on this machine from acting on one handle at once. On a file system without locks, the
+/// caller goes on without the lock.
 Fd lock_folder(const std::string& folder, Deadline::InterruptCheck check) {
   Fd lock(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   while (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) sleep_through(200ms, check);
@@ -79,7 +80,8 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
                                                          : ".fanfold/" + id;
   make_private_folder(std::filesystem::absolute(folder));
   const Fd lock = lock_folder(folder, caller.check);
-  // One that has never reached a cluster, as after a slip in the cluster file, binds nobody.
+  // A handle whose call never reached the cluster, as after a typo in the cluster file, may be taken over by
+  // a different call.
   const auto earlier = load_record<HandleRecord>(folder + "/" + handle_name);
   if (!is_handle(folder) || (earlier && !earlier->after && earlier->fingerprint != call.fingerprint)) {
     call.id = id;
@@ -101,7 +103,7 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
                                   job.folder_));
     return job;
   }
-  // The way to the cluster may have changed since.
+  // These settings are not part of the fingerprint, so the latest call decides them.
   handle.ssh = cluster.ssh;
   handle.shell = cluster.shell;
   handle.setup = cluster.setup;
@@ -114,7 +116,7 @@ BatchJob BatchJob::start(const ClusterFile& cluster, const Submission& submissio
   if (handle.submitted && !handle.end) {
     job.caller_.print(fmt::format("attached to the job in {}", job.folder_));
   } else {
-    set_fingerprint(handle, fields);  // force may have accepted others
+    set_fingerprint(handle, fields);  // `force` may have accepted changed fields
     try {
       job.submit(cluster, submission);
     } catch (const Error&) {
@@ -137,7 +139,7 @@ Record BatchJob::send_with_retries(const AgentRequest& request) const {
   return send(request);
 }
 
-// The handle says after which attempt this one comes, so a caller that dies on the way cannot submit twice.
+// `after` is saved before the request is sent, so a caller that dies in between cannot submit twice.
 void BatchJob::submit(const ClusterFile& cluster, const Submission& submission) {
   const Resources& resources = cluster.resources;
   if (const Index processes = Index{resources.nodes.value_or(1)} * resources.ppn.value_or(1);
@@ -175,7 +177,8 @@ void BatchJob::run_local_script(const std::string& script, const std::string& wh
     caller_.print(fmt::format("{}: {}", what, process.last_words()));
 }
 
-// The cluster lets go of a folder only once it hears that this machine has it.
+// The login agent removes a task's folder only when the next request confirms that this machine has stored
+// it.
 void BatchJob::fetch_task_folders() const {
   TaskFolders folders(handle_.task_dirs, true);
   for (AgentRequest request{AgentOperation::fetch};;) {
@@ -197,8 +200,8 @@ void BatchJob::collect(const JobStatus& status) {
   if (status.exit_status == 0) handle_.is_cleared = true;
 }
 
-// The end is stored before the cluster forgets the job, and the epilogue comes last, so that it runs at most
-// once.
+// If the job has ended, fetches its result. The end is saved in the handle before the cluster removes the
+// job's folder, so the result is never lost, and before the epilogue runs, so the epilogue runs at most once.
 JobStatus BatchJob::on_status(JobStatus status) {
   if (!status.is_final()) return status;
   if (status.state == JobState::unsubmitted) {

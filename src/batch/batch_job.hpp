@@ -1,3 +1,4 @@
+// The caller's side of a job in a batch queue: submit it, wait for it, and fetch its result.
 #pragma once
 
 #include <functional>
@@ -13,7 +14,13 @@ class JobFailed : public Error {
   using Error::Error;
 };
 
-/// The caller's side of a batch job. Its handle is a folder on this machine.
+/// A batch job, as seen through its *handle*: a folder on the caller's machine that holds a `HandleRecord`,
+/// and later the result and the log. All that happens on the cluster is done by requests to the login agent.
+///
+/// A call submits its job at most once, even if the caller dies or the connection breaks at any point. Before
+/// it asks for a submission, the caller stores in the handle the number of the attempt that the submission
+/// follows. The login agent submits only if that attempt is still the latest, so a repeated request does
+/// nothing.
 class BatchJob {
  public:
   struct Caller {
@@ -22,21 +29,21 @@ class BatchJob {
     Deadline::InterruptCheck check = nullptr;
   };
 
-  /// Submits, unless the same call has done so before. A job that was seen to fail, or was cancelled, is
-  /// submitted again and resumes.
+  /// Submits the job, or attaches to it if the same call has submitted it before. If that job was seen to
+  /// fail or was cancelled, it is submitted again and resumes.
   static BatchJob start(const ClusterFile& cluster, const Submission& submission, Caller caller);
   /// The script that `start` would submit, with the paths that this machine would have.
   static std::string preview(const ClusterFile& cluster, const Submission& submission);
   static bool is_handle(const std::string& folder);
-  /// Throws `InvalidInput` unless it is one.
+  /// Throws `InvalidInput` unless `handle` is the folder of a handle.
   BatchJob(const std::string& handle, Caller caller);
 
   const std::string& handle() const { return folder_; }
-  /// Asks the cluster once, unless the job is known to have ended.
+  /// Polls the cluster once, unless the job is known to have ended.
   JobStatus status();
-  /// Until it has ended in any way. Throws `Timeout`, and `Error` if the cluster stays out of reach.
+  /// Polls until the job has ended in any way. Throws `Timeout`, or `Error` if the cluster stays unreachable.
   JobStatus wait(double seconds);
-  /// A map's files, by name. Throws `JobFailed` unless the status says that it has completed.
+  /// A map's output files, by name. Throws `JobFailed` unless `status` says that the job has completed.
   Record result(const JobStatus& status) const;
   [[noreturn]] void throw_failure(const JobStatus& status) const;
   std::string logs();

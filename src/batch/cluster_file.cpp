@@ -80,7 +80,8 @@ class ClusterReader {
  private:
   const std::string& attribute(const std::string& key) { return attributes_[key].value; }
 
-  // It would pass for a placeholder or an option, and the job would go elsewhere than it was meant to.
+  // A known key in the wrong case or section would be taken as a placeholder or a scheduler option, and the
+  // job would silently run with the default instead.
   void refuse_near_miss(const IniEntry& entry) const {
     static const std::map<std::string, std::string> sections{
         {"backend", "Attributes"},  {"remote", "Attributes"},   {"rootdir", "Attributes"},

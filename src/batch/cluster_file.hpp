@@ -1,3 +1,4 @@
+// Reads a cluster file, which says where and how to submit batch jobs. docs/cluster-file.md has its keys.
 #pragma once
 
 #include "batch/resources.hpp"
@@ -6,21 +7,21 @@ namespace fanfold::detail {
 
 /// A cluster file: clusterjob's INI, with its placeholders filled in.
 struct ClusterFile {
-  /// What overrides the file's.
+  /// Values from the call, which override those of the file.
   struct Layout {
     std::optional<unsigned> nodes;
     std::optional<unsigned> ppn;
     std::optional<unsigned> threads;
   };
 
-  /// These throw `InvalidInput` with file, line and cause.
+  /// `parse` and `read` throw `InvalidInput` with the file, the line and the cause.
   static ClusterFile parse(std::string content, const std::string& name, const Layout& layout = {},
                            const std::string& encoding = {});
   static ClusterFile read(const std::string& path, const Layout& layout, const std::string& encoding = {});
 
   std::string backend;
   std::string shell;
-  /// Empty for this machine.
+  /// The login node. Empty if jobs are submitted on this machine.
   std::string remote;
   std::string ssh;
   /// `rootdir/workdir`, in which the cluster expands `~` and variables.

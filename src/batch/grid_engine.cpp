@@ -1,3 +1,4 @@
+// Grid Engine: its directives, and the output of qsub and qstat.
 #include "base/text.hpp"
 #include "batch/scheduler.hpp"
 
@@ -14,7 +15,7 @@ class GridEngine final : public Scheduler {
                    .job_variables = {"JOB_ID", "SGE_O_WORKDIR", "SGE_O_HOST", "JOB_NAME", "SGE_TASK_ID",
                                      "HOSTNAME"}}) {}
 
-  // It ignores `#!`, counts only slots, and takes memory by the slot.
+  // Grid Engine ignores `#!`, counts slots and not nodes, and takes memory per slot.
   std::vector<std::string> directives(const Resources& resources, const std::string& shell) const override {
     std::vector<std::string> lines{"-cwd"};
     if (!resources.option({"-S"})) lines.push_back("-S " + shell.substr(0, shell.find(' ')));

@@ -13,7 +13,7 @@ namespace {
 constexpr int max_reference_depth = 10;
 constexpr std::size_t max_references = 10'000;
 constexpr std::size_t max_ini_entries = 1000;
-/// Each entry holds a copy of its section's name.
+/// Names are limited because each entry holds a copy of its section's name.
 constexpr std::size_t max_ini_name = 200;
 
 std::string stripped(std::string_view content) {
@@ -29,7 +29,8 @@ const IniEntry* entry_in(const std::vector<IniEntry>& entries, std::string_view 
   return found == entries.end() ? nullptr : &*found;
 }
 
-/// Fills in `%(key)s`. Its limits hold for the whole file, since references multiply even if they are empty.
+/// Fills in `%(key)s`. The limits count over the whole file, and count references as well as bytes, because
+/// nested references multiply the work even if their values are empty.
 class Interpolation {
  public:
   Interpolation(const std::vector<IniEntry>& entries, const std::string& file)

@@ -1,3 +1,4 @@
+// A reader of INI files in the dialect of Python's configparser, with limits on their size.
 #pragma once
 
 #include <string>
@@ -5,9 +6,9 @@
 
 namespace fanfold::detail {
 
-/// By default, Slurm takes no larger script.
+/// This is also the largest job script that Slurm accepts by default.
 inline constexpr std::size_t max_ini_bytes = 4U << 20U;
-/// Once references or placeholders are filled in.
+/// The limit after references and placeholders have been filled in.
 inline constexpr std::size_t max_filled_ini_bytes = 16U << 20U;
 
 struct IniEntry {
@@ -17,8 +18,8 @@ struct IniEntry {
   std::size_t line = 0;
 };
 
-/// As Python's configparser reads it, with `%(key)s` filled in, but a lone `%` stands for itself. A section's
-/// heading is an entry with no key. Throws `InvalidInput` with the line.
+/// Fills in `%(key)s`, as configparser does. Unlike there, a lone `%` stands for itself. A section's heading
+/// is returned as an entry with no key. Throws `InvalidInput` with the line.
 std::vector<IniEntry> parse_ini(std::string content, const std::string& name, const std::string& encoding);
 
 [[noreturn]] void refuse_entry(const std::string& file, const IniEntry& entry, std::string_view cause);

@@ -15,10 +15,11 @@
 namespace fanfold::detail {
 namespace {
 
-/// What a network file system may take to show a file, and a scheduler to requeue a job.
+/// How long a network file system may take to show a file, and how long a scheduler may take to requeue a
+/// job.
 Duration long_grace() { return 2 * liveness_period(); }
 Duration short_grace() { return liveness_period() / 3; }
-/// By default, longer than a scheduler is given to answer.
+/// By default, this is longer than the timeout of a scheduler command.
 Duration time_to_submit() { return 8 * liveness_period(); }
 
 bool is_there(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
@@ -91,7 +92,8 @@ void JobFolder::submit_after(unsigned last, std::int64_t fruitless) const {
     throw_errno(fmt::format("make a folder in {}", path_));
   }
   try {
-    // A job that a caller submits anew runs the failed tasks again.
+    // Progress is measured against `done`. A job that a caller submits anew runs the failed tasks again, so
+    // only the tasks that have succeeded count then.
     const std::int64_t before = std::max(
         tasks_settled(), load_record<AttemptClaim>(file(last, "claim")).value_or(AttemptClaim()).done);
     const auto succeeded = static_cast<std::int64_t>(progress_in(file("run")).value_or(Progress()).done);
@@ -103,8 +105,9 @@ void JobFolder::submit_after(unsigned last, std::int64_t fruitless) const {
     if (::chdir(job.directory.c_str()) != 0) throw_errno(fmt::format("enter {}", job.directory));
     to_record(SchedulerId{scheduler_of(job).submit(script)}).save(file(attempt, "id"));
   } catch (const Error&) {
-    // A submitter may fail although the job was queued. Once that has begun, it stands. Otherwise it finds no
-    // claim.
+    // The submit command may fail although the job was queued. If that job has started, it has recorded its
+    // id, and the attempt stands. Otherwise the attempt's folder is moved away, so the job will exit at its
+    // start.
     if (!id_of(attempt).empty()) return;
     std::error_code ignored;
     std::filesystem::remove_all(file("refused"), ignored);
@@ -113,6 +116,7 @@ void JobFolder::submit_after(unsigned last, std::int64_t fruitless) const {
   }
 }
 
+// The first call starts the grace period. Its start is stored, since each poll is a new process.
 bool JobFolder::has_been_gone_for(unsigned attempt, Duration grace) const {
   const auto gone = load_record<GoneSince>(file(attempt, "gone"));
   if (gone) return std::chrono::milliseconds(wall_milliseconds() - gone->milliseconds) >= grace;
@@ -203,7 +207,7 @@ void JobFolder::cancel() const {
   const ExitCause cause = exit_of(attempt).cause;
   if (cause == ExitCause::finished || cause == ExitCause::failed || is_there(file(attempt, "verdict")))
     return;
-  // First, so that the job neither begins nor resubmits itself.
+  // The flag is set before the scheduler is called, so that the job neither starts nor resubmits itself.
   Record().save(file("cancelled"));
   const std::string id = id_of(attempts());
   if (id.empty()) return;

@@ -1,22 +1,27 @@
+// A batch job's folder on the cluster, and the rules that decide the job's state and when it is resubmitted.
 #pragma once
 
 #include "batch/job_script.hpp"
 
 namespace fanfold::detail {
 
-/// A job's folder on the cluster, and the only account of the job. Each submission is an *attempt*.
+/// The folder holds all the state of a batch job. Each submission to the scheduler is an *attempt*.
 ///
-///     description                 a record, as are the marks cancelled, started and resuming
-///     in/, out/, run/, result     staged input, the run's output and journal, and all of out/ as one record
-///     tasks/                      the tasks' folders, until the caller has them
-///     1/, 2/, ...                 an attempt's script and logs, and its records claim, id, begun, exit, gone
-///     and verdict
+///     description               a `JobDescription`
+///     cancelled, started,       empty records that serve as flags
+///     resuming
+///     in/, out/, run/           the staged input, and the run's output and journal
+///     result                    all files of out/ as one record
+///     tasks/                    the tasks' folders, until the caller has fetched them
+///     1/, 2/, ...               each attempt's script and logs, and its records: claim, id, begun,
+///                               exit, gone and verdict
 ///
-/// Any number of callers and the job itself may act on it at once. Making an attempt's folder is what
-/// decides.
+/// Any number of login agents and the job itself may act on the folder at once, yet each attempt is submitted
+/// at most once. Each attempt has a folder, and `mkdir` acts as the lock: the process that creates the folder
+/// submits the attempt. A job that starts when its attempt is no longer the latest exits without running.
 class JobFolder {
  public:
-  /// How many attempts in a row may get no further before the job has failed.
+  /// The job has failed when this many attempts in a row have made no progress.
   static constexpr int max_fruitless = 3;
 
   explicit JobFolder(std::string path) : path_(std::move(path)) {}
@@ -24,19 +29,19 @@ class JobFolder {
   const std::string& path() const { return path_; }
   std::string file(std::string_view name) const { return path_ + "/" + std::string(name); }
   std::string file(unsigned attempt, std::string_view name) const;
-  /// Throws if there is none.
+  /// Throws `Error` if the description is missing or damaged.
   JobDescription description() const;
   unsigned attempts() const;
-  /// As users know it: without the name of a server or a cluster.
+  /// The scheduler's id of the latest attempt, without the name of a server or a cluster.
   std::string latest_id() const;
   bool is_cancelled() const;
   /// The cause is `none` if the attempt has written no exit record.
   AttemptExit exit_of(unsigned attempt) const;
 
-  /// Submits the attempt after `last`, unless another process has. `fruitless` counts those before it.
+  /// Submits the attempt after `last`, unless another process has done so. `fruitless` is the number of
+  /// attempts in a row that have made no progress.
   void submit_after(unsigned last, std::int64_t fruitless) const;
-  /// Finds out how the job stands, and resubmits it if that is due. Gives its `state`, `attempt`, `id`,
-  /// `log`, and where they apply `word`, `status`, `message` and `progress`.
+  /// Finds the state of the job, and resubmits the job if its latest attempt has ended early.
   JobStatus poll() const;
   void cancel() const;
   std::string logs() const;
@@ -63,7 +68,7 @@ class JobFolder {
   std::string path_;
 };
 
-/// Makes a folder, and any above it, of which the last is for this user alone.
+/// Makes a folder that only this user can access, and any missing parents.
 void make_private_folder(const std::string& path);
 
 /// Makes the descriptor `stream` append to a file.

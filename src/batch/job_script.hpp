@@ -1,3 +1,4 @@
+// Turns a cluster file into the description of a batch job, and a description into the job's script.
 #pragma once
 
 #include "batch/cluster_file.hpp"
@@ -6,18 +7,18 @@
 
 namespace fanfold::detail {
 
-/// Where jobs' folders lie, below the cluster's directory. Directives name it relative to that, since
-/// schedulers differ in how they take a path with spaces.
+/// The parent of the jobs' folders, within `rootdir/workdir`. Directives give it as a relative path, since
+/// schedulers differ in how they read a path with spaces.
 inline constexpr std::string_view jobs_folder = ".fanfold-jobs";
 
-/// All of a cluster file that the cluster's side needs, as the start of a job's *description*. That also gets
-/// the job's `id`, `kind`, `argument`s and `variable`s, and from the login agent the `directory`, `program`
-/// and `python`.
+/// The part of a description that comes from the cluster file. `describe_job` and the login agent add the
+/// rest.
 JobDescription describe_cluster(const ClusterFile& cluster);
 
 const Scheduler& scheduler_of(const JobDescription& description);
 
-/// It holds nothing of the user's command, so no scheduler or shell can misread that. csh can run it too.
+/// The script only runs `setup` and starts the job wrapper. It holds nothing of the user's command, so no
+/// scheduler or shell can misread that command. It is valid for both sh and csh.
 std::string job_script(const JobDescription& description, unsigned attempt);
 
 }  // namespace fanfold::detail

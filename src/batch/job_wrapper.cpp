@@ -20,7 +20,7 @@
 namespace fanfold::detail {
 namespace {
 
-/// For a run to save its work after SIGTERM.
+/// How long a run may take to save its work after SIGTERM.
 constexpr Duration time_to_save = 15s;
 
 Fd stopping_signals() {
@@ -61,7 +61,8 @@ class JobWrapper {
   }
 
  private:
-  /// False for a job that was given up, or that a failed submitter has queued after all.
+  /// False if this job must not run: its attempt was superseded, cancelled or has finished, or the attempt
+  /// belongs to another job, as when a submit command reported failure but queued this job anyway.
   bool accept_attempt(const std::string& own_id) const {
     // The login node's files may take a while to show here.
     for (const TimePoint end = Clock::now() + liveness_period();
@@ -73,7 +74,7 @@ class JobWrapper {
     if (is_another || folder_.attempts() != attempt_ || folder_.is_cancelled()) return false;
     if (folder_.exit_of(attempt_).cause == ExitCause::finished) return false;
     if (!known) to_record(SchedulerId{own_id}).save(folder_.file(attempt_, "id"));
-    ::unlink(folder_.file(attempt_, "exit").c_str());  // of its earlier start, if it was requeued
+    ::unlink(folder_.file(attempt_, "exit").c_str());  // a requeued job has one from its earlier start
     return true;
   }
 
@@ -102,8 +103,8 @@ class JobWrapper {
     Record().save(folder_.file(attempt_, "begun"));
   }
 
-  // An attempt that was killed on another host holds the journal and the tasks' folder until its leases have
-  // run out.
+  // An attempt that was killed on another host holds the journal and the tasks' folder until its leases
+  // expire.
   void await_journal() {
     const auto is_held = [this] {
       try {
@@ -115,21 +116,21 @@ class JobWrapper {
     };
     for (const TimePoint end = Clock::now() + 4 * liveness_period();
          stop_ == ExitCause::none && Clock::now() < end && is_held();) {
-      process_tree_.reap();  // or an earlier child's signal would end each wait at once
+      process_tree_.reap();  // an unread SIGCHLD would end each wait at once
       wait(200ms);
     }
   }
 
   void prepare_map() {
     await_journal();
-    // Until a caller submits it anew, each job goes on where the last was cut off, and tries no failed task
-    // again.
+    // Until a caller submits the job anew, each attempt resumes where the last attempt stopped, and does not
+    // retry failed tasks.
     if (Record::load(folder_.file("started"))) Record().save(folder_.file("resuming"));
     Record().save(folder_.file("started"));
     folder_.link_shared_entries(job_);
     make_private_folder(folder_.file("out"));
     for (const auto& file : std::filesystem::directory_iterator(folder_.file("out"))) {
-      if (file.path().filename() != "joblog") std::filesystem::remove(file);  // a resumed run adds to that
+      if (file.path().filename() != "joblog") std::filesystem::remove(file);  // a resumed run appends to it
     }
   }
 
@@ -157,7 +158,7 @@ class JobWrapper {
     return status.value_or(signal_status(SIGKILL));
   }
 
-  /// A map says that it has come to its end by writing out/status.
+  /// A map writes out/status when it reaches its end. Without that file, it was stopped early and can resume.
   AttemptExit exit_record(int status) const {
     const std::optional<int> own =
         parse_number<int>(is_map_ ? read_file_end(folder_.file("out/status"), 16) : "");
@@ -216,7 +217,8 @@ class JobWrapper {
 [[noreturn]] void exec_rank(const std::string& path, const std::string& workers) {
   const JobFolder folder(path);
   const JobDescription job = folder.description();
-  // The process is to find what plain mpirun or srun would give it, so that the ranks' pools are one.
+  // The launcher's variables are removed, so that the process sees what plain mpirun or srun would give it,
+  // and the ranks form one pool.
   if (setting("FANFOLD_HOSTS")) {
     for (const char* name :
          {"LAUNCHED", "JOB", "ENGINE", "RANK", "SIZE", "SERVERS", "ROLE", "HOSTS", "PLACES"})
@@ -250,8 +252,8 @@ int run_batch_role(std::span<const std::string> arguments) {
     throw InvalidInput("`fanfold batch` is for Fanfold's own use; see `fanfold submit --help`");
   set_blocked_signals(true);
   JobWrapper job_wrapper(arguments[1], static_cast<unsigned>(std::stoul(arguments[2])));
-  // The job's processes have ended. What the scheduler's own command has left running is not the job's to
-  // end.
+  // _Exit skips the destructor of the process tree. The job's own processes have ended, and that destructor
+  // would kill whatever the scheduler's submit command has left running.
   std::_Exit(job_wrapper.run());
 }
 

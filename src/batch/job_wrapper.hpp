@@ -1,3 +1,5 @@
+// The job wrapper: the process that a batch job's script starts. It launches the job's processes, stops them
+// before the time limit, and records how they have ended.
 #pragma once
 
 #include <span>
@@ -7,14 +9,14 @@ namespace fanfold::detail {
 
 /// Tells a map that it runs inside its batch job, and names that job's folder.
 inline constexpr const char* batch_folder_variable = "FANFOLD_BATCH_FOLDER";
-/// How many runners it is to have on each host, unless it says itself.
+/// How many runners the map has on each host, unless its own flags say so.
 inline constexpr const char* batch_workers_variable = "FANFOLD_BATCH_WORKERS";
 
-/// Does all of `fanfold batch`, whose three roles only Fanfold itself calls:
+/// Does all of `fanfold batch`, which only Fanfold itself calls. It has three roles:
 ///
-///     login agent                       answers a caller, on the login node
-///     job wrapper FOLDER ATTEMPT      is the batch job: it starts the processes, and records how they end
-///     rank FOLDER [WORKERS]       becomes one of these processes
+///     clerk                     the login agent, which serves one request of a caller
+///     foreman FOLDER ATTEMPT    the job wrapper
+///     rank FOLDER [WORKERS]     one of the job's processes, which executes the user's command
 int run_batch_role(std::span<const std::string> arguments);
 
 }  // namespace fanfold::detail

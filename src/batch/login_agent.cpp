@@ -19,10 +19,10 @@ namespace fanfold::detail {
 namespace {
 
 constexpr double python_timeout_seconds = 120;
-/// Of tasks' folders, since a reply passes through memory.
+/// A reply is held in memory, so the tasks' folders are sent in archives of about this size.
 constexpr std::size_t max_reply_archive_bytes = 256U << 20U;
 
-/// `~`, `$NAME` and `${NAME}`, as a shell would.
+/// Expands `~`, `$NAME` and `${NAME}`, as a shell would.
 std::string expanded(std::string path) {
   if (path == "~" || path.starts_with("~/")) path.replace(0, 1, "${HOME}");
   std::string result;
@@ -90,7 +90,8 @@ void check_packages(const std::string& python, const std::vector<std::string>& p
       python, host_name(), output.substr(at + 7, output.find('\n', at + 1) - at - 7)));
 }
 
-// A caller that was cut off may send them again, under a job that has begun.
+// A caller that was cut off may send the same files again while the job is already using them, so files with
+// an unchanged digest are left alone.
 void replace_sent_files(const AgentRequest& request, const JobFolder& folder) {
   const std::string digest = hex_hash(request.archive);
   if (read_file_end(folder.file("in/digest"), digest.size()) == digest) return;
@@ -121,7 +122,8 @@ void prepare(const AgentRequest& request, const std::string& directory, const Jo
   for (const std::optional<std::string>& log : {description.output, description.errors}) {
     const std::string parent = (std::filesystem::path(directory) / log.value_or("")).parent_path();
     const bool is_plain = parent.find_first_of("%$:") == std::string::npos;
-    std::error_code ignored;  // a scheduler makes no folder, and could not say so anywhere
+    // A scheduler does not create the folder of a log file, and without a log it cannot report that.
+    std::error_code ignored;
     if (log && is_plain) std::filesystem::create_directories(parent, ignored);
   }
   description.directory = directory;
@@ -142,7 +144,7 @@ void submit(const AgentRequest& request, const JobFolder& folder) {
   folder.submit_after(last, 0);
 }
 
-/// Removes the folders that the caller has, and gives it the next.
+/// Removes the tasks' folders that the caller has received, and returns some of the others.
 FetchedFolders next_task_folders(const AgentRequest& request, const JobFolder& folder) {
   const std::set<std::string> received(request.received_folders.begin(), request.received_folders.end());
   FetchedFolders reply;
@@ -150,7 +152,7 @@ FetchedFolders next_task_folders(const AgentRequest& request, const JobFolder& f
   for (const auto& [path, name] : TaskFolders::listed(folder.file("tasks"))) {
     std::error_code ignored;
     if (received.contains(name)) {
-      // First out of the list, so that no half of it is ever sent.
+      // The folder is renamed before it is removed, so that a half-removed folder is never sent.
       const std::string leaving = folder.file("tasks/.sent-" + name);
       std::filesystem::remove_all(leaving, ignored);
       std::filesystem::rename(path, leaving);
@@ -199,7 +201,7 @@ Record serve_request(const AgentRequest& request) {
 }  // namespace
 
 int run_login_agent() {
-  // If it ended between a submission and the record of its id, the job would look lost.
+  // If a signal ended the agent after a submission but before its id is recorded, the job would seem lost.
   for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPIPE}) std::signal(signal, [](int) {});
   ::setsid();
   Record reply;

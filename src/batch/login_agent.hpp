@@ -1,3 +1,7 @@
+// The two ends of a request to the cluster. For each request the caller starts a *login agent* on the login
+// node, through ssh unless that is this machine. The agent reads one `AgentRequest`, acts on the job's
+// folder, prints one reply and exits. It keeps no state, and a request may be repeated safely, as after a
+// broken connection.
 #pragma once
 
 #include "base/deadline.hpp"
@@ -6,7 +10,7 @@
 
 namespace fanfold::detail {
 
-/// The job's folder cannot be seen, perhaps only while a file system is away.
+/// The job's folder was not found, perhaps only because a file system is unavailable for a while.
 class FolderMissing : public Error {
  public:
   using Error::Error;
@@ -18,8 +22,8 @@ class Unreachable : public Error {
   using Error::Error;
 };
 
-/// Takes a request to the login agent that a handle leads to, over ssh or on this machine, and gives the
-/// reply. Throws `InvalidInput` for what will not pass, and `Error` for what may.
+/// Sends a request to the login agent on the handle's cluster, and returns the reply. Throws `InvalidInput`
+/// for a permanent fault, and `Error` for a fault that may pass.
 Record call_login_agent(const HandleRecord& handle, AgentRequest request, Deadline::InterruptCheck check);
 
 /// Does all of `fanfold batch clerk`: reads one request from standard input, and prints one reply.

@@ -1,3 +1,4 @@
+// LSF: its directives, and the output of bsub and bjobs.
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "batch/scheduler.hpp"
@@ -22,7 +23,7 @@ class Lsf final : public Scheduler {
       lines.push_back(fmt::format("-R \"span[ptile={}]\"", resources.cores_per_node()));
     }
     if (resources.seconds) lines.push_back(fmt::format("-W {}", (*resources.seconds + 59) / 60));
-    // Without a unit, the site's would hold.
+    // Without a unit, LSF would use the unit that the site has configured.
     if (resources.megabytes) lines.push_back(fmt::format("-M {}MB", *resources.megabytes));
     for (const Resources::Option& option : resources.options) {
       const std::string line = qsub_option(option, "-J");
@@ -56,7 +57,7 @@ class Lsf final : public Scheduler {
   }
 
  private:
-  // It reads directives only from its input.
+  // bsub reads directives only from a script on its standard input.
   CompletedProcess run_submitter(const std::string& script) const override {
     return run_scheduler_command({"bsub"}, read_file(script));
   }

@@ -1,3 +1,4 @@
+// The PBS family: its directives, and the output of qsub and qstat.
 #include <array>
 
 #include "base/text.hpp"
@@ -38,7 +39,7 @@ class Pbs final : public Scheduler {
     return lines;
   }
 
-  // With its server, which need not be the default one.
+  // The id keeps the name of its server, which need not be the default server.
   std::string id_in(const std::string& printed) const override {
     for (const auto& words : lines_backwards(printed)) {
       if (words.size() == 1 && !leading_id(words[0], ".[").empty()) return words[0];
@@ -46,7 +47,7 @@ class Pbs final : public Scheduler {
     return "";
   }
 
-  // Without -x, which is XML to Torque and needs a history in PBS Pro.
+  // The first query has no -x, which means XML output in Torque and needs the job history in PBS Pro.
   QueueState read_state(const std::string& id, RunCommand run_command) const override {
     using Kind = QueueState::Kind;
     CompletedProcess process = run_command({command("qstat"), "-f", id});

@@ -1,3 +1,5 @@
+// The format of all that the batch layer stores or sends, and its conversion to and from structs.
+// job_records.hpp has the structs.
 #pragma once
 
 #include <algorithm>
@@ -9,10 +11,11 @@
 
 namespace fanfold::detail {
 
-/// Named fields of any bytes. Handles, a job's files on the cluster, requests and replies are all records.
+/// A list of named fields, whose values are any bytes.
 ///
-/// A line `fanfold-record 1` comes first. A field is a line `NAME SIZE`, that many bytes and a newline. The
-/// last is `checksum`, the XXH3 of all before it. Readers skip names that they do not know.
+/// The encoding starts with the line `fanfold-record 1`. Each field is a line `NAME SIZE`, that many bytes
+/// and a newline. The last field is `checksum`, the XXH3 of all before it, so a reader can tell a record that
+/// is incomplete, as on a network file system. Readers skip names that they do not know.
 class Record {
  public:
   using Field = std::pair<std::string, std::string>;
@@ -20,12 +23,13 @@ class Record {
   Record() = default;
   Record(std::initializer_list<Field> fields) : fields_(fields) {}
 
-  /// Nothing unless there is a whole one. Text before it, such as a login's banner, is skipped.
+  /// Empty unless `content` holds a complete record. Text before the record, such as a login banner, is
+  /// skipped.
   static std::optional<Record> decode(std::string_view content);
-  /// Nothing for a file that is missing or not whole.
+  /// Empty if the file is missing or incomplete.
   static std::optional<Record> load(const std::string& path);
   std::string encode() const;
-  /// Atomically, and for this user alone.
+  /// Replaces the file atomically. Only this user may read it.
   void save(const std::string& path) const;
 
   void add(std::string name, std::string value) { fields_.emplace_back(std::move(name), std::move(value)); }

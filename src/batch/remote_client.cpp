@@ -1,3 +1,4 @@
+// The caller's end of a request to the login agent: see login_agent.hpp.
 #include "batch/login_agent.hpp"
 
 #include "base/settings.hpp"
@@ -12,7 +13,7 @@ constexpr int no_fanfold_status = 97;
 constexpr double poll_timeout_seconds = 600;
 constexpr double transfer_timeout_seconds = 6 * 3600;
 
-/// After the setup, it becomes the first `fanfold` that it finds.
+/// A script that runs the cluster file's `setup`, and then executes the first `fanfold` that it finds.
 std::string login_agent_script(const HandleRecord& handle) {
   const std::string& python = handle.python;
   std::vector<std::string> candidates{"fanfold", handle.program};
@@ -22,14 +23,15 @@ std::string login_agent_script(const HandleRecord& handle) {
   const std::string search = fmt::format(
       R"(for f; do case $f in "~/"*) f=$HOME${{f#?}};; esac; FANFOLD_FOUND=$(command -v "$f") && export FANFOLD_FOUND && exec "$f" batch {}; done; exit {})",
       login_agent_role, no_fanfold_status);
-  // The request follows on the input, which the setup must not read.
+  // The request follows on standard input, so `setup` must not read from there.
   std::string setup = handle.setup;
   if (!setup.empty() && handle.shell.find("csh") == std::string::npos)
     setup = fmt::format("export CLUSTERJOB_ID=\n{{ :\n{}\n}} </dev/null", setup);
   return fmt::format("{}\nexec sh -c {} sh {}\n", setup, shell_words({search}), shell_words(candidates));
 }
 
-// The script comes first on the input, since a login shell of the csh kind cannot take newlines in a word.
+// The script is sent on standard input, before the request, because a csh login shell cannot take a newline
+// in an argument.
 std::vector<std::string> command_to_login_agent(const HandleRecord& handle) {
   const std::string& shell = handle.shell;
   const std::string read = R"(IFS= read -r n && s=$(dd bs=1 count="$n" 2>/dev/null) && )";

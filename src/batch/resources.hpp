@@ -1,3 +1,4 @@
+// What a batch job requests from its scheduler, in terms that do not depend on the scheduler.
 #pragma once
 
 #include <cstdint>
@@ -7,9 +8,8 @@
 
 namespace fanfold::detail {
 
-/// What a job asks of its scheduler.
 struct Resources {
-  /// A key that starts with a dash is passed through. No value makes a bare flag.
+  /// A key that starts with a dash is passed to the scheduler as typed. Without a value, it is a bare flag.
   struct Option {
     std::string key;
     std::optional<std::string> value;
@@ -20,11 +20,11 @@ struct Resources {
   std::optional<unsigned> ppn;
   std::optional<unsigned> threads;
   std::optional<std::int64_t> seconds;
-  /// On each node.
+  /// Memory on each node.
   std::optional<unsigned> megabytes;
-  /// Grid Engine's, for several processes.
+  /// Grid Engine needs this for a job of several slots.
   std::string parallel_environment = "mpi";
-  /// The others, in their order.
+  /// All other resources, in the order of the cluster file.
   std::vector<Option> options;
 
   bool has_layout() const { return nodes || ppn || threads; }

@@ -1,3 +1,4 @@
+// The interface to a batch scheduler, such as Slurm, and the helpers that its implementations share.
 #pragma once
 
 #include <array>
@@ -14,9 +15,9 @@ struct QueueState {
   enum class Kind : std::uint8_t {
     queued,
     running,
-    /// It has ended, or is no longer known, or may yet be requeued. Its files may still be on their way.
+    /// The job has ended, is no longer known, or may yet be requeued. Its files may not be visible yet.
     gone,
-    /// It has ended badly.
+    /// The job has ended with an error.
     failed,
   };
 
@@ -46,7 +47,7 @@ class Scheduler {
     std::array<std::string, clusterjob_names.size()> job_variables;
   };
 
-  /// Gives what one of the scheduler's commands prints.
+  /// Runs one of the scheduler's commands. Tests pass a stand-in.
   using RunCommand = FunctionRef<CompletedProcess(const std::vector<std::string>& command)>;
 
   explicit Scheduler(Dialect constants) : dialect(std::move(constants)) {}
@@ -54,14 +55,15 @@ class Scheduler {
 
   virtual std::vector<std::string> directives(const Resources& resources, const std::string& shell) const = 0;
 
-  /// From the present directory. Gives the job's id, or throws with the scheduler's own words.
+  /// Submits from the current directory, and returns the job's id. Throws `Error` with the scheduler's
+  /// message.
   std::string submit(const std::string& script) const;
   /// Throws `Error` if the scheduler does not answer.
   QueueState state(const std::string& id) const;
   virtual QueueState read_state(const std::string& id, RunCommand run_command) const = 0;
   virtual CompletedProcess cancel(const std::string& id) const = 0;
 
-  /// From what the submitter has printed, among banners and warnings. Empty if there is none.
+  /// Finds the job's id in the submit command's output, among banners and warnings. Empty if there is none.
   virtual std::string id_in(const std::string& printed) const = 0;
 
   const Dialect dialect;
@@ -70,10 +72,10 @@ class Scheduler {
   virtual CompletedProcess run_submitter(const std::string& script) const = 0;
 };
 
-/// By its name in a cluster file. Null for an unknown one.
+/// The scheduler with this name in a cluster file, or null.
 const Scheduler* find_scheduler(std::string_view backend);
 
-// For the schedulers themselves.
+// The rest is for the implementations.
 
 const Scheduler& slurm_scheduler();
 enum class PbsKind : std::uint8_t { torque, professional, local };
@@ -88,7 +90,7 @@ bool has_printed(const CompletedProcess& process, std::string_view words);
 std::vector<std::vector<std::string>> lines_backwards(const std::string& printed);
 /// The digits that start `word`, if the rest is empty or starts with one of `separators`.
 std::string leading_id(const std::string& word, std::string_view separators);
-/// H:MM:SS.
+/// Formats as HH:MM:SS.
 std::string clock_time(std::int64_t seconds);
 /// `-A X`, `--k=v` or a bare flag.
 std::string passed_through(const Resources::Option& option);

@@ -1,3 +1,4 @@
+// Slurm: its directives, and the output of sbatch, squeue and sacct.
 #include <set>
 
 #include "base/text.hpp"
@@ -33,7 +34,7 @@ class Slurm final : public Scheduler {
     return lines;
   }
 
-  // With the name of its cluster after a semicolon, if it has gone to another.
+  // If the job went to another cluster, the id keeps that cluster's name after a semicolon.
   std::string id_in(const std::string& printed) const override {
     for (const auto& words : lines_backwards(printed)) {
       if (words.size() == 1 && !leading_id(words[0], ";").empty()) return words[0];

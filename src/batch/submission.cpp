@@ -100,7 +100,8 @@ HandleRecord identify_call(const ClusterFile& cluster, const Submission& submiss
   return call;
 }
 
-// The same call has another fingerprint once its job has written a file that it names, or in another release.
+// The same call can have a different fingerprint: after its job has written a file that the command names, or
+// in another release. So if no handle has this fingerprint, the handles are compared field by field.
 std::string default_handle(const HandleRecord& call) {
   const std::filesystem::path own = ".fanfold/" + call.fingerprint;
   if (std::filesystem::exists(own / handle_name)) return own;
@@ -112,7 +113,8 @@ std::string default_handle(const HandleRecord& call) {
     if (!handle) continue;
     RunRecord stored = run_in(*handle);
     if (is_same_run(stored, {given})) return entry.path();
-    // That job may be writing the files that differ. The caller is then refused, and submits no second job.
+    // A job that has not ended may itself be writing the files that differ. Its handle is returned, so that
+    // the caller gets `RunMismatch` and does not submit a second job.
     stored.fingerprint = without_named_files(std::move(stored.fingerprint));
     if (handle->submitted && !handle->end && is_same_run(stored, {without_named_files(given)}))
       found = entry.path();

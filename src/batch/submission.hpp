@@ -1,3 +1,4 @@
+// What a caller wants to run as a batch job, and the fingerprint by which the same call finds that job again.
 #pragma once
 
 #include "batch/cluster_file.hpp"
@@ -10,46 +11,46 @@ namespace fanfold::detail {
 
 inline constexpr const char* handle_name = "fanfold-job";
 
-/// What a caller wants run in a batch job.
 struct Submission {
   JobKind kind = JobKind::command;
   /// A whole command, or what follows `fanfold` or `python`.
   std::vector<std::string> arguments;
   /// Files for the job's folder `in`.
   Record inputs;
-  /// The caller's own, which tasks find where they start.
+  /// The caller's files, which tasks find in their starting directory.
   SentFiles files;
-  /// More files for `in/sent`, by their paths within it. Those in `files` lie among the ones above.
+  /// Python code for `in/sent`, by path within that folder. Paths that start with `files/` are put beside the
+  /// caller's files.
   Record code;
-  /// Equal for the same call. A command has none, and is a new job each time.
+  /// The identity is equal for equal calls. A command has none, and is a new job each time.
   RunIdentity identity;
   /// Where the handle and the result are kept. Empty for a folder in `.fanfold`.
   std::string run_dir;
   /// Where the tasks' folders go on this machine, if they have any.
   std::string task_dirs;
   std::optional<Index> tasks;
-  /// The caller's `fanfold`, and for Python its interpreter, that one's version, and the packages that it
-  /// needs.
+  /// The caller's `fanfold`. For Python also the caller's interpreter, its version, and the packages that the
+  /// call imports.
   std::string program;
   std::string python;
   std::string python_version;
   std::vector<std::string> packages;
 };
 
-/// The record that the job's folder keeps.
+/// The description that the job's folder keeps.
 JobDescription describe_job(const ClusterFile& cluster, const Submission& submission, const std::string& id);
 
-/// All that the login agent needs to make that folder.
+/// The request `prepare`, with all that the login agent needs to make the job's folder.
 AgentRequest staging_request(const ClusterFile& cluster, const Submission& submission, const std::string& id);
 
-/// What tells this call from another, as fields of a handle: a `fingerprint`, and each `field` of it.
+/// A handle in which only the fingerprint and its fields are set.
 HandleRecord identify_call(const ClusterFile& cluster, const Submission& submission);
 
 /// The folder of this call's handle, for a call that names none. It may not exist yet.
 std::string default_handle(const HandleRecord& call);
 
-/// Throws `RunMismatch`, naming what has changed, unless `call` may go on with the handle's job. Returns the
-/// fields `field` that the handle should have from now on.
+/// Throws `RunMismatch`, naming what has changed, unless `call` may continue the handle's job. Returns the
+/// fingerprint fields that the handle should have from now on.
 std::vector<std::string> check_same_call(const std::string& folder, const HandleRecord& handle,
                                          const HandleRecord& call, bool force);
 

@@ -1,3 +1,6 @@
+// A map that sends files runs in a *work folder* within the batch job's folder. The work folder holds the
+// sent files, and a symbolic link to every other entry of `rootdir/workdir`. Sending therefore changes
+// nothing in `rootdir/workdir`, and two jobs may have different versions of a file.
 #include "batch/job_folder.hpp"
 
 #include <algorithm>

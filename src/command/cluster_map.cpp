@@ -86,7 +86,7 @@ int run_inside_job(MapRequest request, const std::string& folder) {
   return 0;
 }
 
-/// Reads each input once, since it may be a pipe, and checks it as the job will.
+/// Reads each input once, since it may be a pipe, and checks it as the batch job will.
 void stage_inputs(MapRequest& request, Submission& submission) {
   std::vector<Fd> copies;
   for (const Staged& file : inputs_of(request.tasks)) {
@@ -120,7 +120,8 @@ void stage_files(const RunSpec& run, Submission& submission) {
   submission.inputs.add("names", names.encode());
 }
 
-/// Where the results go, and how the wait is shown, make no other call of it.
+/// Flags that only say where results go or how progress is shown are left out: changing them does not make a
+/// different call.
 std::vector<FingerprintField> fingerprint_of_call(MapRequest& request, const std::vector<std::string>& flags,
                                                   const Record& inputs) {
   Record call;
@@ -164,6 +165,7 @@ void deliver_files(MapRequest& request, const Record& result, Console& console) 
   }
 }
 
+/// Thrown on Ctrl-C. The caller stops waiting, and the batch job goes on.
 struct Detached {};
 
 int submit_and_wait(MapRequest& request, Submission submission, const std::vector<std::string>& flags,

@@ -1,11 +1,14 @@
+// `fanfold map --cluster`: runs a map as a batch job. The caller stages the inputs and submits its own
+// command line. Inside the job, that command line is run again, with its paths redirected into the job's
+// folder.
 #pragma once
 
 #include "command/map_request.hpp"
 
 namespace fanfold::detail {
 
-/// Does all of `fanfold map --cluster`, for the caller and again inside the batch job. `typed` is the command
-/// line after `fanfold`, and `flags` its flags and their values, a word each.
+/// `typed` is the command line after `fanfold`. `flags` is "map" and then each flag and each value as a word
+/// of its own. The stored fingerprint is computed from `flags`.
 int run_map_on_cluster(MapRequest request, const std::vector<std::string>& typed,
                        const std::vector<std::string>& flags);
 
