@@ -97,9 +97,8 @@ Variables clusterjob_variables(const Scheduler& scheduler) {
   Variables variables;
   for (std::size_t at = 0; at < clusterjob_names.size(); ++at) {
     const std::string& meaning = scheduler.dialect.job_variables[at];
-    std::string value = meaning.starts_with('|')
-                            ? run_scheduler_command({"sh", "-c", meaning.substr(1)}).output
-                            : setting(meaning.c_str()).value_or("");
+    std::string value = meaning.starts_with('|') ? call_scheduler({"sh", "-c", meaning.substr(1)}).output
+                                                 : setting(meaning.c_str()).value_or("");
     value.erase(value.find_last_not_of('\n') + 1);
     // One string of the environment may have 128 KiB, which the nodes of a large job would pass.
     if (value.size() < 100'000) variables[clusterjob_names[at]] = std::move(value);

@@ -234,8 +234,7 @@ JobStatus BatchJob::on_status(JobStatus status) {
 
 JobStatus BatchJob::status() {
   handle_ = load_record<HandleRecord>(file(handle_name)).value_or(handle_);
-  if (const std::optional<Record> end = Record::decode(handle_.end.value_or("")))
-    return from_record<JobStatus>(*end);
+  if (const auto end = Record::decode(handle_.end.value_or(""))) return from_record<JobStatus>(*end);
   return on_status(from_record<JobStatus>(send({AgentOperation::poll})));
 }
 

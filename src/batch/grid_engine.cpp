@@ -40,31 +40,28 @@ class GridEngine final : public Scheduler {
     return "";
   }
 
-  QueueState read_state(const std::string& id, RunCommand run_command) const override {
+  QueueState read_state(const std::string& id, Query query) const override {
     using Kind = QueueState::Kind;
-    const CompletedProcess process = run_command({"qstat"});
-    if (process.status != 0) throw_command_failure("qstat", process);
-    for (const auto& words : lines_backwards(process.output)) {
+    const CompletedProcess reply = query({"qstat"});
+    if (reply.status != 0) throw_command_failure("qstat", reply);
+    for (const auto& words : lines_backwards(reply.output)) {
       if (words.size() < 5 || words[0] != id) continue;
       const std::string& state = words[4];
-      if (state.find('E') != std::string::npos)
-        return {Kind::failed, state + reason_for_error(id, run_command)};
+      if (state.find('E') != std::string::npos) return {Kind::failed, state + reason_for_error(id, query)};
       return {state.find_first_of("rt") != std::string::npos ? Kind::running : Kind::queued, state};
     }
     return {};
   }
 
-  CompletedProcess cancel(const std::string& id) const override {
-    return run_scheduler_command({"qdel", id});
-  }
+  CompletedProcess cancel(const std::string& id) const override { return call_scheduler({"qdel", id}); }
 
  private:
   CompletedProcess run_submitter(const std::string& script) const override {
-    return run_scheduler_command({"qsub", "-terse", script});
+    return call_scheduler({"qsub", "-terse", script});
   }
 
-  static std::string reason_for_error(const std::string& id, RunCommand run_command) {
-    const std::string details = run_command({"qstat", "-j", id}).output;
+  static std::string reason_for_error(const std::string& id, Query query) {
+    const std::string details = query({"qstat", "-j", id}).output;
     const std::size_t start = details.find("error reason");
     return start == std::string::npos ? ""
                                       : " (" + details.substr(start, details.find('\n', start) - start) + ")";

@@ -212,10 +212,10 @@ void JobFolder::cancel() const {
   const std::string id = id_of(attempts());
   if (id.empty()) return;
   const Scheduler& scheduler = scheduler_of(description());
-  const CompletedProcess process = scheduler.cancel(id);
-  if (process.status != 0 && scheduler.state(id).kind < QueueState::Kind::gone &&
-      !has_printed(process, "already"))
-    throw Error(fmt::format("job {} could not be cancelled: {}", id, process.last_words()));
+  const CompletedProcess reply = scheduler.cancel(id);
+  if (reply.status != 0 && scheduler.state(id).kind < QueueState::Kind::gone &&
+      !has_printed(reply, "already"))
+    throw Error(fmt::format("job {} could not be cancelled: {}", id, reply.last_words()));
 }
 
 std::string JobFolder::log_of(unsigned attempt) const {

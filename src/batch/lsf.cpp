@@ -39,27 +39,25 @@ class Lsf final : public Scheduler {
     return start == std::string::npos ? "" : leading_id(printed.substr(start + 5), ">");
   }
 
-  QueueState read_state(const std::string& id, RunCommand run_command) const override {
+  QueueState read_state(const std::string& id, Query query) const override {
     using Kind = QueueState::Kind;
-    const CompletedProcess process = run_command({"bjobs", "-a", id});
-    if (has_printed(process, fmt::format("Job <{}> is not found", id))) return {};
-    for (const auto& words : lines_backwards(process.output)) {
+    const CompletedProcess reply = query({"bjobs", "-a", id});
+    if (has_printed(reply, fmt::format("Job <{}> is not found", id))) return {};
+    for (const auto& words : lines_backwards(reply.output)) {
       if (words.size() < 3 || words[0] != id) continue;
       const std::string& state = words[2];
       if (state == "EXIT" || state == "ZOMBI") return {Kind::failed, state};
       return {state == "DONE" ? Kind::gone : state == "RUN" ? Kind::running : Kind::queued, state};
     }
-    throw_command_failure("bjobs", process);
+    throw_command_failure("bjobs", reply);
   }
 
-  CompletedProcess cancel(const std::string& id) const override {
-    return run_scheduler_command({"bkill", id});
-  }
+  CompletedProcess cancel(const std::string& id) const override { return call_scheduler({"bkill", id}); }
 
  private:
   // bsub reads directives only from a script on its standard input.
   CompletedProcess run_submitter(const std::string& script) const override {
-    return run_scheduler_command({"bsub"}, read_file(script));
+    return call_scheduler({"bsub"}, read_file(script));
   }
 };
 

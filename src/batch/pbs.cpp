@@ -48,25 +48,25 @@ class Pbs final : public Scheduler {
   }
 
   // The first query has no -x, which means XML output in Torque and needs the job history in PBS Pro.
-  QueueState read_state(const std::string& id, RunCommand run_command) const override {
+  QueueState read_state(const std::string& id, Query query) const override {
     using Kind = QueueState::Kind;
-    CompletedProcess process = run_command({command("qstat"), "-f", id});
-    if (has_printed(process, "Unknown Job")) return {};
-    const bool has_finished = has_printed(process, "Job has finished");
-    if (has_finished) process = run_command({command("qstat"), "-x", "-f", id});
-    const std::string state = has_finished ? "F" : field_in(process, "job_state");
-    if (state.empty()) throw_command_failure(command("qstat"), process);
+    CompletedProcess reply = query({command("qstat"), "-f", id});
+    if (has_printed(reply, "Unknown Job")) return {};
+    const bool has_finished = has_printed(reply, "Job has finished");
+    if (has_finished) reply = query({command("qstat"), "-x", "-f", id});
+    const std::string state = has_finished ? "F" : field_in(reply, "job_state");
+    if (state.empty()) throw_command_failure(command("qstat"), reply);
     if (state == "R" || state == "E" || state == "B") return {Kind::running, state};
     if (state != "F" && state != "C" && state != "X") return {Kind::queued, state};
     const std::string status =
-        field_in(process, kind_ == PbsKind::professional ? "Exit_status" : "exit_status");
+        field_in(reply, kind_ == PbsKind::professional ? "Exit_status" : "exit_status");
     if (status.empty() || status == "0") return {Kind::gone, state};
     const char* cause = status == "-29" ? " (over its time)" : status == "-27" ? " (out of memory)" : "";
     return {Kind::failed, fmt::format("{}, exit status {}{}", state, status, cause)};
   }
 
   CompletedProcess cancel(const std::string& id) const override {
-    return run_scheduler_command({command("qdel"), id});
+    return call_scheduler({command("qdel"), id});
   }
 
  private:
@@ -74,11 +74,11 @@ class Pbs final : public Scheduler {
     return fmt::format("{}{}", kind_ == PbsKind::local ? "l" : "", name);
   }
   CompletedProcess run_submitter(const std::string& script) const override {
-    return run_scheduler_command({dialect.submitter, script});
+    return call_scheduler({dialect.submitter, script});
   }
 
-  static std::string field_in(const CompletedProcess& process, std::string_view name) {
-    for (const auto& words : lines_backwards(process.output)) {
+  static std::string field_in(const CompletedProcess& reply, std::string_view name) {
+    for (const auto& words : lines_backwards(reply.output)) {
       if (words.size() == 3 && words[0] == name && words[1] == "=") return words[2];
     }
     return "";

@@ -19,33 +19,32 @@ const Scheduler* find_scheduler(std::string_view backend) {
 }
 
 std::string Scheduler::submit(const std::string& script) const {
-  const CompletedProcess process = run_submitter(script);
-  if (process.status != 0)
-    throw Error(fmt::format("{} has refused the job: {}", dialect.submitter, process.last_words()));
-  std::string id = id_in(process.output);
+  const CompletedProcess reply = run_submitter(script);
+  if (reply.status != 0)
+    throw Error(fmt::format("{} has refused the job: {}", dialect.submitter, reply.last_words()));
+  std::string id = id_in(reply.output);
   if (id.empty())
-    throw Error(fmt::format("{} has given no job id: {}", dialect.submitter, process.last_words()));
+    throw Error(fmt::format("{} has given no job id: {}", dialect.submitter, reply.last_words()));
   return id;
 }
 
 QueueState Scheduler::state(const std::string& id) const {
-  return read_state(id,
-                    [](const std::vector<std::string>& command) { return run_scheduler_command(command); });
+  return read_state(id, [](const std::vector<std::string>& command) { return call_scheduler(command); });
 }
 
-CompletedProcess run_scheduler_command(const std::vector<std::string>& command, std::string_view input) {
+CompletedProcess call_scheduler(const std::vector<std::string>& command, std::string_view input) {
   constexpr double timeout_seconds = 180;
   // Grid Engine's qstat may list every job of the cluster, in about 120 bytes each.
   constexpr std::size_t max_reply_bytes = 64U << 20U;
   return ask(command, Deadline(timeout_seconds), input, {{"LC_MESSAGES", "C"}}, max_reply_bytes);
 }
 
-bool has_printed(const CompletedProcess& process, std::string_view words) {
-  return process.output.find(words) != std::string::npos || process.errors.find(words) != std::string::npos;
+bool has_printed(const CompletedProcess& reply, std::string_view words) {
+  return reply.output.find(words) != std::string::npos || reply.errors.find(words) != std::string::npos;
 }
 
-void throw_command_failure(std::string_view program, const CompletedProcess& process) {
-  throw Error(fmt::format("{} has failed: {}", program, process.last_words()));
+void throw_command_failure(std::string_view program, const CompletedProcess& reply) {
+  throw Error(fmt::format("{} has failed: {}", program, reply.last_words()));
 }
 
 std::vector<std::vector<std::string>> lines_backwards(const std::string& printed) {

@@ -48,7 +48,7 @@ class Scheduler {
   };
 
   /// Runs one of the scheduler's commands. Tests pass a stand-in.
-  using RunCommand = FunctionRef<CompletedProcess(const std::vector<std::string>& command)>;
+  using Query = FunctionRef<CompletedProcess(const std::vector<std::string>& command)>;
 
   explicit Scheduler(Dialect constants) : dialect(std::move(constants)) {}
   virtual ~Scheduler() = default;
@@ -60,7 +60,7 @@ class Scheduler {
   std::string submit(const std::string& script) const;
   /// Throws `Error` if the scheduler does not answer.
   QueueState state(const std::string& id) const;
-  virtual QueueState read_state(const std::string& id, RunCommand run_command) const = 0;
+  virtual QueueState read_state(const std::string& id, Query query) const = 0;
   virtual CompletedProcess cancel(const std::string& id) const = 0;
 
   /// Finds the job's id in the submit command's output, among banners and warnings. Empty if there is none.
@@ -83,9 +83,9 @@ const Scheduler& pbs_scheduler(PbsKind kind);
 const Scheduler& grid_engine_scheduler();
 const Scheduler& lsf_scheduler();
 
-CompletedProcess run_scheduler_command(const std::vector<std::string>& command, std::string_view input = {});
-bool has_printed(const CompletedProcess& process, std::string_view words);
-[[noreturn]] void throw_command_failure(std::string_view program, const CompletedProcess& process);
+CompletedProcess call_scheduler(const std::vector<std::string>& command, std::string_view input = {});
+bool has_printed(const CompletedProcess& reply, std::string_view words);
+[[noreturn]] void throw_command_failure(std::string_view program, const CompletedProcess& reply);
 /// Each line's words, the last line first, since banners come before the answer.
 std::vector<std::vector<std::string>> lines_backwards(const std::string& printed);
 /// The digits that start `word`, if the rest is empty or starts with one of `separators`.

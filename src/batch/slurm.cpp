@@ -43,25 +43,24 @@ class Slurm final : public Scheduler {
     return "";
   }
 
-  QueueState read_state(const std::string& id, RunCommand run_command) const override {
-    const CompletedProcess process =
-        run_command(for_job(id, {"squeue", "--noheader", "--states=all", "--format=%T", "--jobs"}));
-    if (process.status != 0 && !has_printed(process, "Invalid job id"))
-      throw_command_failure("squeue", process);
-    if (std::optional<QueueState> found = state_in(process)) return *found;
+  QueueState read_state(const std::string& id, Query query) const override {
+    const CompletedProcess reply =
+        query(for_job(id, {"squeue", "--noheader", "--states=all", "--format=%T", "--jobs"}));
+    if (reply.status != 0 && !has_printed(reply, "Invalid job id")) throw_command_failure("squeue", reply);
+    if (std::optional<QueueState> found = state_in(reply)) return *found;
     // Accounting may be off, or behind. It serves only to say how the job has ended.
     const std::optional<QueueState> recorded =
-        state_in(run_command(for_job(id, {"sacct", "-n", "-X", "-P", "--format=state", "--jobs"})));
+        state_in(query(for_job(id, {"sacct", "-n", "-X", "-P", "--format=state", "--jobs"})));
     return recorded && recorded->kind >= QueueState::Kind::gone ? *recorded : QueueState{};
   }
 
   CompletedProcess cancel(const std::string& id) const override {
-    return run_scheduler_command(for_job(id, {"scancel"}));
+    return call_scheduler(for_job(id, {"scancel"}));
   }
 
  private:
   CompletedProcess run_submitter(const std::string& script) const override {
-    return run_scheduler_command({"sbatch", "--parsable", script});
+    return call_scheduler({"sbatch", "--parsable", script});
   }
 
   static std::vector<std::string> for_job(const std::string& id, std::vector<std::string> command) {
@@ -72,7 +71,7 @@ class Slurm final : public Scheduler {
     return command;
   }
 
-  static std::optional<QueueState> state_in(const CompletedProcess& process) {
+  static std::optional<QueueState> state_in(const CompletedProcess& reply) {
     using Kind = QueueState::Kind;
     using Words = std::set<std::string>;
     const std::map<Kind, Words> states{
@@ -84,7 +83,7 @@ class Slurm final : public Scheduler {
         {Kind::failed,
          {"FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE",
           "REVOKED"}}};
-    for (const auto& words : lines_backwards(process.status == 0 ? process.output : "")) {
+    for (const auto& words : lines_backwards(reply.status == 0 ? reply.output : "")) {
       const std::string word = words[0].substr(0, words[0].find('+'));
       for (const auto& [kind, its_words] : states) {
         if (its_words.contains(word)) return QueueState{kind, word};

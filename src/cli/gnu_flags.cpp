@@ -14,6 +14,25 @@ struct Advice {
   std::string_view instead;
 };
 
+constexpr std::string_view other_gnu_flags =
+    "--arg-file-sep --arg-sep --basefile --basenameextensionreplace --basenamereplace --bf --bg --bin "
+    "--block "
+    "--block-size --block-timeout --bner --bnr --bt --cat --cf --citation --cleanup --color --color-failed "
+    "--compress --compress-program --controlmaster --decompress-program --dirnamereplace --dnr --embed --eof "
+    "--er --exit --extensionreplace --fg --fifo --filter --filter-hosts --group-by --hashbang --hgrp "
+    "--hostgroups --id --interactive --limit --load --max-chars --max-line-length-allowed --memfree "
+    "--memsuspend --minversion --nonall --noswap --number-of-cores --number-of-cpus --number-of-sockets "
+    "--number-of-threads --onall --open-tty --parens --profile --recend --record-env --recstart --regexp "
+    "--remove-rec-sep --removerecsep --return --round --round-robin --rrs --rsync-opts --semaphore "
+    "--semaphore-name --semaphore-timeout --seqreplace --session --shard --shebang --shebang-wrap "
+    "--shell-completion --shell-quote --shellquote --show-limits --slotreplace --sql --sql-and-worker "
+    "--sql-master --sql-worker --sqlandworker --sqlmaster --sqlworker --ssh --ssh-delay --sshdelay --st "
+    "--tee "
+    "--template --term-seq --tf --tmpl --tmux --tmuxpane --total --total-jobs --transfer --transferfile "
+    "--trc "
+    "--trim --tty --use-cores-instead-of-threads --use-cpus-instead-of-cores "
+    "--use-sockets-instead-of-threads --wait -E -J -M -e -p -s -x";
+
 constexpr std::array advice{
     Advice{"--resume --resume-failed --retry-failed",
            "use --run-dir DIR, which resumes and reruns failed tasks"},
@@ -48,26 +67,8 @@ constexpr std::array advice{
     Advice{"-S --sshlogin --sshloginfile --slf",
            "use mpirun, --cluster, or --engine redis://HOST with `fanfold worker`"},
     Advice{"--will-cite --no-notice --gnu --group --plain --no-keep-order --silent", "leave it out"},
+    Advice{other_gnu_flags, "see `fanfold map --help`"},
 };
-
-constexpr std::string_view other_gnu_flags =
-    "--arg-file-sep --arg-sep --basefile --basenameextensionreplace --basenamereplace --bf --bg --bin "
-    "--block "
-    "--block-size --block-timeout --bner --bnr --bt --cat --cf --citation --cleanup --color --color-failed "
-    "--compress --compress-program --controlmaster --decompress-program --dirnamereplace --dnr --embed --eof "
-    "--er --exit --extensionreplace --fg --fifo --filter --filter-hosts --group-by --hashbang --hgrp "
-    "--hostgroups --id --interactive --limit --load --max-chars --max-line-length-allowed --memfree "
-    "--memsuspend --minversion --nonall --noswap --number-of-cores --number-of-cpus --number-of-sockets "
-    "--number-of-threads --onall --open-tty --parens --profile --recend --record-env --recstart --regexp "
-    "--remove-rec-sep --removerecsep --return --round --round-robin --rrs --rsync-opts --semaphore "
-    "--semaphore-name --semaphore-timeout --seqreplace --session --shard --shebang --shebang-wrap "
-    "--shell-completion --shell-quote --shellquote --show-limits --slotreplace --sql --sql-and-worker "
-    "--sql-master --sql-worker --sqlandworker --sqlmaster --sqlworker --ssh --ssh-delay --sshdelay --st "
-    "--tee "
-    "--template --term-seq --tf --tmpl --tmux --tmuxpane --total --total-jobs --transfer --transferfile "
-    "--trc "
-    "--trim --tty --use-cores-instead-of-threads --use-cpus-instead-of-cores "
-    "--use-sockets-instead-of-threads --wait -E -J -M -e -p -s -x";
 
 }  // namespace
 
@@ -75,9 +76,6 @@ void refuse_gnu_flag(std::string_view flag) {
   for (const auto& [flags, instead] : advice) {
     if (is_listed(flag, flags))
       throw InvalidInput(fmt::format("GNU parallel's {} is not supported: {}", flag, instead));
-  }
-  if (is_listed(flag, other_gnu_flags)) {
-    throw InvalidInput(fmt::format("GNU parallel's {} is not supported: see `fanfold map --help`", flag));
   }
 }
 

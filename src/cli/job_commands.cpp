@@ -24,8 +24,6 @@ Examples:
   fanfold submit --cluster cluster.ini --nodes 2 --ppn 32 --wait -- python train.py
   fanfold submit --cluster cluster.ini --nodes 8 -- fanfold worker --engine redis://head --job sweep)";
 
-BatchJob::Caller terminal() { return {print_message}; }
-
 Dict fields_of(const std::string& handle, const JobStatus& status) {
   const auto text_or_none = [](const std::string& words) { return words.empty() ? Value() : Value(words); };
   const auto number_or_none = [](const auto& number) {
@@ -76,7 +74,7 @@ int print_all_jobs(bool as_json) {
   for (const std::string& handle : handles) {
     JobStatus status;
     try {
-      status = BatchJob(handle, terminal()).status();
+      status = BatchJob(handle, {print_message}).status();
     } catch (const Error& error) {
       status.message = error.what();
     }
@@ -92,7 +90,7 @@ BatchJob job_in_arguments(CommandLine& line, Arguments arguments) {
   line.describe("", fmt::format("Example:\n  fanfold {} .fanfold/5d41402abc4b2a76", line.words().back()));
   line.positional("HANDLE", "The job's handle", handle, true);
   line.parse(arguments);
-  return {handle, terminal()};
+  return {handle, {print_message}};
 }
 
 }  // namespace
@@ -125,7 +123,7 @@ int submit_subcommand(CommandLine& line, Arguments arguments) {
     }
     return print_output(script + "\n");
   }
-  BatchJob job = BatchJob::start(cluster, submission, terminal());
+  BatchJob job = BatchJob::start(cluster, submission, {print_message});
   print_output(job.handle() + "\n");
   if (!waits) return 0;
   const JobStatus status = job.wait(std::numeric_limits<double>::infinity());
@@ -149,7 +147,7 @@ int status_subcommand(CommandLine& line, Arguments arguments) {
     const RunStatus run = read_status(folder);
     return print_output(as_json ? json_of(run) : status_text(run));
   }
-  BatchJob job(folder, terminal());
+  BatchJob job(folder, {print_message});
   const JobStatus status = job.status();
   return print_output(as_json ? json_text(fields_of(job.handle(), status)) : rows_of(job.handle(), status));
 }

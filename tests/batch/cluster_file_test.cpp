@@ -148,7 +148,7 @@ TEST(Scheduler, GridEnginesHostsKeepTheirOrderAndTheirLines) {
 TEST(Scheduler, AnOverlongReplyIsRefused) {
   EXPECT_THAT(
       [] {
-        run_scheduler_command({"head", "-c", "67108865", "/dev/zero"});
+        call_scheduler({"head", "-c", "67108865", "/dev/zero"});
       },
       ThrowsMessage<Error>(HasSubstr("head has printed more than 67108864 bytes")));
 }
