@@ -3,26 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cstdio>
-#include <limits>
 
 #include "base/text.hpp"
 #include "fold/keys.hpp"
-#include "group/join_spec.hpp"
-#include "transport/choice.hpp"
 
 namespace fanfold::detail {
-
-std::shared_ptr<GroupCore> GroupCore::join(const JoinOptions& options,
-                                           Deadline::InterruptCheck check_interrupt) {
-  const Terms terms{options.on_loss,
-                    checked_timeout(options.timeout.value_or(std::numeric_limits<double>::infinity())),
-                    check_interrupt};
-  Deadline deadline(terms.timeout, check_interrupt);
-  const auto [engine, place] = find_destination(options);
-  Admission admission = enter_job(engine, place, deadline, options.comm);
-  return make_uninheritable<GroupCore>(
-      make_uninheritable<Roster>(std::move(admission.mesh), std::move(admission.team), 0, terms), nullptr);
-}
 
 GroupCore::GroupCore(std::shared_ptr<Roster> roster, std::shared_ptr<GroupCore> whole)
     : roster_(std::move(roster)),

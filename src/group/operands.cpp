@@ -190,10 +190,12 @@ bool can_decode(const Reducer& reducer, const Value& value) {
   }
 }
 
-std::string describe_target(const Target& target) {
-  if (target.shape) return describe_array(target.dtype, *target.shape);
-  return fmt::format("{} of {}", counted(target.bytes.size() / size_of(target.dtype), "number"),
-                     name_of(target.dtype));
+[[noreturn]] void throw_misfit(int rank, const std::string& given, const Target& target) {
+  const std::string room =
+      target.shape ? describe_array(target.dtype, *target.shape)
+                   : fmt::format("{} of {}", counted(target.bytes.size() / size_of(target.dtype), "number"),
+                                 name_of(target.dtype));
+  throw Mismatch(fmt::format("rank {} gave {}, but out has room for {}", rank, given, room));
 }
 
 }  // namespace
@@ -223,17 +225,13 @@ void check_fit(const Target& target, DType dtype, std::span<const std::size_t> s
       (!target.shape || std::ranges::equal(*target.shape, shape))) {
     return;
   }
-  throw Mismatch(fmt::format("rank {} gave {}, but out has room for {}", rank, describe_array(dtype, shape),
-                             describe_target(target)));
+  throw_misfit(rank, describe_array(dtype, shape), target);
 }
 
 Value land(Value value, const Target* target, int rank) {
   if (target == nullptr) return value;
   const auto* array = value.get_if<Array>();
-  if (array == nullptr) {
-    throw Mismatch(fmt::format("rank {} gave {}, but out has room for {}", rank, describe_value(value),
-                               describe_target(*target)));
-  }
+  if (array == nullptr) throw_misfit(rank, describe_value(value), *target);
   check_fit(*target, array->dtype, array->shape, array->data.size(), rank);
   if (const ByteView bytes = array->data.view(); !bytes.empty() && bytes.data() != target->bytes.data()) {
     std::memmove(target->bytes.data(), bytes.data(), bytes.size());

@@ -1,6 +1,9 @@
 #include "transport/admission.hpp"
 
+#include <unistd.h>
+
 #include "base/text.hpp"
+#include "os/process.hpp"
 #include "transport/rank_reservations.hpp"
 
 namespace fanfold::detail {
@@ -79,6 +82,12 @@ bool launch_is_running(const JoinSpec& place) {
 
 Role role_of_rank(const JoinSpec& place, unsigned rank, unsigned size) {
   return rank + place.servers < size ? Role::worker : Role::server;
+}
+
+bool is_earlier_self(const JoinSpec& place, unsigned size, const Identity& leaver,
+                     FunctionRef<bool(unsigned)> holds_rank) {
+  if (place.rank) return *place.rank >= size || holds_rank(*place.rank);
+  return leaver.process == ::getpid() && leaver.host == host_name();
 }
 
 }  // namespace fanfold::detail

@@ -20,6 +20,12 @@ enum class Awaited : std::uint8_t { job, end_of_earlier_job, admission };
 
 /// Whether any process that a launcher on this machine started as a first member is still running.
 bool launch_is_running(const JoinSpec& place);
+/// Whether a member that has left was this process in an earlier `join`, as far as `place` can tell. A
+/// program may join, leave and join again before its peers have left, and must then wait for the old job to
+/// end. `holds_rank` tells whether that member held a rank of the first team, which has `size` ranks.
+bool is_earlier_self(const JoinSpec& place, unsigned size, const Identity& leaver,
+                     FunctionRef<bool(unsigned)> holds_rank);
+
 Role role_of_rank(const JoinSpec& place, unsigned rank, unsigned size);
 
 }  // namespace fanfold::detail

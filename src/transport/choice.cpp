@@ -6,9 +6,7 @@
 #include "base/text.hpp"
 #include "transport/mpi/join.hpp"
 #include "transport/redis/join.hpp"
-#include "transport/redis/redis_cell_observer.hpp"
 #include "transport/shm/join.hpp"
-#include "transport/shm/shm_cell_observer.hpp"
 
 namespace fanfold::detail {
 

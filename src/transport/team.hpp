@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "transport/mesh.hpp"
 
 namespace fanfold::detail {
@@ -34,7 +36,6 @@ class Team {
  public:
   virtual ~Team() = default;
 
-  virtual std::uint64_t token() const = 0;
   virtual const std::vector<MemberId>& members() const = 0;
   /// Unlike the mesh's, it also knows of those who left only this team.
   virtual Presence presence(std::size_t position) const = 0;
@@ -62,5 +63,38 @@ class Team {
   /// Null if the engine has none for this team.
   virtual NativeCollectives* native_collectives() = 0;
 };
+
+/// A team's token and members.
+struct GroupView {
+  std::uint64_t token = 0;
+  std::vector<MemberId> members;
+
+  bool contains(MemberId member) const { return std::ranges::find(members, member) != members.end(); }
+  std::string encode() const;
+  static GroupView decode(std::string_view encoded);
+};
+
+/// What one member of a team is known to have done. Steps count from 1.
+struct MemberProgress {
+  Presence presence = Presence::here;
+  /// Twice the last step begun, plus one once it has ended.
+  std::uint64_t progress = 0;
+  std::uint64_t abandoned_step = 0;
+  Fault fault = Fault::timeout;
+  std::string reason;
+  /// The last step in place of which it asked for a reform.
+  std::uint64_t reform_step = 0;
+
+  bool has_abandoned(std::uint64_t step) const { return abandoned_step != 0 && abandoned_step <= step; }
+  /// Whether the member will never vote on this step.
+  bool has_quit(std::uint64_t step) const { return has_abandoned(step) || reform_step == step; }
+};
+
+/// Why a step cannot end, if it cannot. `progress_at` takes a position.
+std::optional<StepFailure> find_step_failure(const std::vector<MemberId>& members, std::uint64_t step,
+                                             FunctionRef<MemberProgress(std::size_t)> progress_at);
+
+/// For a member that has kept a step from ending.
+StepFailure abandonment_by(MemberId member, const MemberProgress& progress, std::uint64_t step);
 
 }  // namespace fanfold::detail

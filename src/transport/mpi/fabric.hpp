@@ -133,4 +133,10 @@ class MpiFabric final : private MpiTransport::Receiver {
   std::thread thread_;
 };
 
+/// The same each time.
+std::shared_ptr<MpiFabric> world_fabric();
+
+/// A new one, which the caller must `end`.
+std::shared_ptr<MpiFabric> fabric_over(FanfoldMpiHandle comm);
+
 }  // namespace fanfold::detail

@@ -1,8 +1,8 @@
 #include "transport/mpi/join.hpp"
 
 #include "base/text.hpp"
+#include "transport/mpi/fabric.hpp"
 #include "transport/mpi/mpi_wire.hpp"
-#include "transport/mpi/runtime.hpp"
 #include "transport/net/remote_mesh.hpp"
 
 namespace fanfold::detail {

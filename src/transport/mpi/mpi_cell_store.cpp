@@ -12,7 +12,7 @@ MpiCellStore::MpiCellStore(std::shared_ptr<CellRpc> cell_rpc, const std::string&
   out.put(LogEntry::open);
   out.put_text(name);
   if (std::optional<Packet> answer =
-          cell_rpc_->ask(CellReplica::catalogue_home, CellReplica::RpcKind::decide, out.finish()))
+          cell_rpc_->ask(CellReplica::catalogue_home, RpcKind::decide, out.finish()))
     number_ = PacketReader(std::move(*answer)).size();
 }
 
@@ -24,8 +24,7 @@ PacketWriter MpiCellStore::start(LogEntry log_entry) const {
 }
 
 std::optional<PacketReader> MpiCellStore::decide(PacketWriter log_entry) {
-  return read_decision(
-      cell_rpc_->ask(CellReplica::catalogue_home, CellReplica::RpcKind::decide, log_entry.finish()));
+  return read_decision(cell_rpc_->ask(CellReplica::catalogue_home, RpcKind::decide, log_entry.finish()));
 }
 
 std::optional<PacketReader> MpiCellStore::read_decision(std::optional<Packet> answer) {
@@ -38,13 +37,12 @@ std::optional<PacketReader> MpiCellStore::read_decision(std::optional<Packet> an
 
 std::uint64_t MpiCellStore::publish(const Packet& packet) {
   const MemberId me = cell_rpc_->me();
-  const std::uint64_t version = 1 + cell_rpc_->with_cell_replica([&](CellReplica& cell_replica) {
-    return cell_replica.version(number_, me);
-  });
+  const std::uint64_t version =
+      1 + cell_rpc_->with_cell_replica([&](CellReplica& replica) { return replica.version(number_, me); });
   Entry entry{version, private_copy(packet)};
   if (version == 1) decide(start(LogEntry::enrol));
   const auto deaths = [this] {
-    return cell_rpc_->with_cell_replica([](CellReplica& cell_replica) { return cell_replica.deaths(); });
+    return cell_rpc_->with_cell_replica([](CellReplica& replica) { return replica.deaths(); });
   };
   // If backups die before the commit, the cell replica gives their successors the last entry, and not this
   // one.
@@ -56,14 +54,14 @@ std::uint64_t MpiCellStore::publish(const Packet& packet) {
       out.put(me);
       out.put_size(version);
       out.put_packet(entry.packet);
-      cell_rpc_->ask(me, CellReplica::RpcKind::back_up, out.finish());
+      cell_rpc_->ask(me, RpcKind::back_up, out.finish());
     }
     cell_rpc_->commit(number_, entry);
   }
   return version;
 }
 
-std::optional<CellStore::Entry> MpiCellStore::ask_owner(CellReplica::RpcKind rpc_kind, MemberId owner) {
+std::optional<CellStore::Entry> MpiCellStore::ask_owner(RpcKind rpc_kind, MemberId owner) {
   PacketWriter out;
   out.put_size(number_);
   out.put(owner);
@@ -71,9 +69,9 @@ std::optional<CellStore::Entry> MpiCellStore::ask_owner(CellReplica::RpcKind rpc
   if (!answer) return std::nullopt;
   PacketReader in(std::move(*answer));
   if (const std::uint64_t version = in.size(); version > 0)
-    return Entry{version, rpc_kind == CellReplica::RpcKind::read ? in.packet() : Packet()};
+    return Entry{version, rpc_kind == RpcKind::read ? in.packet() : Packet()};
   if (cell_rpc_->with_cell_replica(
-          [owner](CellReplica& cell_replica) { return cell_replica.has_outlived_chain(owner); }) &&
+          [owner](CellReplica& replica) { return replica.has_outlived_chain(owner); }) &&
       std::ranges::binary_search(owners(), owner)) {
     throw EngineLost(
         fmt::format("the entry of MPI rank {} is lost: that rank and its backups died at once", owner));
@@ -81,12 +79,10 @@ std::optional<CellStore::Entry> MpiCellStore::ask_owner(CellReplica::RpcKind rpc
   return std::nullopt;
 }
 
-std::optional<CellStore::Entry> MpiCellStore::read(MemberId owner) {
-  return ask_owner(CellReplica::RpcKind::read, owner);
-}
+std::optional<CellStore::Entry> MpiCellStore::read(MemberId owner) { return ask_owner(RpcKind::read, owner); }
 
 std::uint64_t MpiCellStore::version(MemberId owner) {
-  const std::optional<Entry> entry = ask_owner(CellReplica::RpcKind::version, owner);
+  const std::optional<Entry> entry = ask_owner(RpcKind::version, owner);
   return entry ? entry->version : 0;
 }
 
@@ -112,8 +108,8 @@ bool MpiCellStore::is_sealed(MemberId owner) {
     const std::lock_guard lock(listing_);
     return sealed_.contains(owner);
   };
-  if (!is_listed() && cell_rpc_->with_cell_replica(
-                          [owner](CellReplica& cell_replica) { return cell_replica.is_dead(owner); }))
+  if (!is_listed() &&
+      cell_rpc_->with_cell_replica([owner](CellReplica& replica) { return replica.is_dead(owner); }))
     owners();
   return is_listed();
 }
@@ -152,12 +148,12 @@ void MpiCellStore::remove() {
   is_removed_ = true;
   PacketWriter out;
   out.put_size(number_);
-  cell_rpc_->tell_all(CellReplica::RpcKind::removed, out.finish());
+  cell_rpc_->tell_all(RpcKind::removed, out.finish());
 }
 
 bool MpiCellStore::is_removed() {
-  return is_removed_ || cell_rpc_->with_cell_replica(
-                            [this](CellReplica& cell_replica) { return cell_replica.is_removed(number_); });
+  return is_removed_ ||
+         cell_rpc_->with_cell_replica([this](CellReplica& replica) { return replica.is_removed(number_); });
 }
 
 }  // namespace fanfold::detail

@@ -27,13 +27,14 @@ class MpiCellStore final : public CellStore {
 
  private:
   using LogEntry = Catalogue::LogEntry;
+  using RpcKind = CellReplica::RpcKind;
 
   PacketWriter start(LogEntry log_entry) const;
   /// Nothing if the cell store is removed, or this member has left.
   std::optional<PacketReader> decide(PacketWriter log_entry);
   std::optional<PacketReader> read_decision(std::optional<Packet> answer);
   std::optional<PacketReader> change_total(LogEntry log_entry, std::int64_t amount);
-  std::optional<Entry> ask_owner(CellReplica::RpcKind rpc_kind, MemberId owner);
+  std::optional<Entry> ask_owner(RpcKind rpc_kind, MemberId owner);
 
   std::shared_ptr<CellRpc> cell_rpc_;
   std::uint64_t number_ = 0;

@@ -1,4 +1,4 @@
-#include "transport/mpi/runtime.hpp"
+#include "transport/mpi/fabric.hpp"
 
 #include <cstdio>
 #include <cstdlib>

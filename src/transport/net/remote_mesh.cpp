@@ -47,8 +47,7 @@ std::shared_ptr<Team> RemoteMesh::await_founding(const JoinSpec& place, Deadline
     const Duration left = deadline.next_sleep();
     if (left == Duration::zero()) throw_join_timeout(place, deadline, missing);
     Deadline pause(to_seconds(left));
-    await(
-        is_over, [] { return false; }, pause);
+    await(is_over, pause);
   }
   check_engine();
   if (!missing.empty())
@@ -66,9 +65,7 @@ std::shared_ptr<Team> RemoteMesh::await_invitation(const JoinSpec& place, Deadli
     group_view = invitation_;
     return group_view || rendezvous_.has_ended() || own_presence_ != Presence::here;
   };
-  if (!await(
-          is_over, [] { return false; }, deadline))
-    throw_join_timeout(place, deadline, Awaited::admission);
+  if (!await(is_over, deadline)) throw_join_timeout(place, deadline, Awaited::admission);
   check_engine();
   if (!group_view) throw_job_ended(place);
   wire_->announce(Rendezvous::admission().view());
@@ -244,6 +241,11 @@ bool RemoteMesh::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeles
       signalled = event_count_.sleep(armed, limit);
     } while (signalled || !event_count_.has_rung(armed));
   }
+}
+
+bool RemoteMesh::await(FunctionRef<bool()> ready, Deadline& deadline) {
+  const auto never = [] { return false; };
+  return await(ready, never, deadline);
 }
 
 TeamRecord& RemoteMesh::record(std::uint64_t token) {

@@ -44,6 +44,9 @@ class RemoteMesh final : public Mesh,
   std::uint64_t propose_token(std::size_t /*size*/) override { return draw_token(); }
   std::shared_ptr<Team> form_team(std::uint64_t token, std::vector<MemberId> members) override;
 
+  /// For a wait that only `ready` or the deadline can end.
+  bool await(FunctionRef<bool()> ready, Deadline& deadline);
+
   Wire& wire() const { return *wire_; }
   /// Reads a team's record.
   template <class Read>

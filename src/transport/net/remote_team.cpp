@@ -5,8 +5,6 @@
 namespace fanfold::detail {
 namespace {
 
-using Note = Agreement::Note;
-
 // How long past a deadline it may take to learn who was late, or how the step has ended.
 constexpr double grace_seconds = 0.25;
 
@@ -56,7 +54,7 @@ void RemoteTeam::check_self() const {
   if (is_gone()) throw StepFailure{StepFailure::Kind::departure, {mesh_->me()}};
 }
 
-std::vector<MemberId> RemoteTeam::others_where(Marks holds) const {
+std::vector<MemberId> RemoteTeam::others_where(FunctionRef<bool(const TeamRecord::Mark&)> holds) const {
   return mesh_->look_at(*record_, [&](TeamRecord& record) {
     std::vector<MemberId> found;
     for (const MemberId member : members_) {
@@ -131,14 +129,14 @@ std::optional<std::string> RemoteTeam::decision(Agreement TeamRecord::*agreement
 
 void RemoteTeam::call_off(MemberId cause) {
   mesh_->change(token_, [&](TeamRecord& record) {
-    record.steps.propose({Note::Kind::urge, step_, std::to_string(cause)});
+    record.steps.propose({Agreement::Note::Kind::urge, step_, std::to_string(cause)});
   });
 }
 
 bool RemoteTeam::agree(bool succeeded, Deadline& deadline) {
   mesh_->change(token_, [&](TeamRecord& record) {
-    record.steps.propose(
-        {Note::Kind::vote, step_, std::string(succeeded ? TeamRecord::succeeded : TeamRecord::failed)});
+    record.steps.propose({Agreement::Note::Kind::vote, step_,
+                          std::string(succeeded ? TeamRecord::succeeded : TeamRecord::failed)});
   });
   std::optional<std::string> outcome;
   bool has_urged = false;
@@ -146,8 +144,7 @@ bool RemoteTeam::agree(bool succeeded, Deadline& deadline) {
   const auto look_for_quitters = [&] {
     check_self();
     if (has_urged) return false;
-    const auto quitters = others_where(
-        [this](const auto& mark) { return mark.has_abandoned(step_) || mark.reform_step == step_; });
+    const auto quitters = others_where([this](const auto& mark) { return mark.has_quit(step_); });
     has_urged = !quitters.empty();
     if (has_urged) call_off(quitters.front());
     return false;
@@ -163,12 +160,8 @@ bool RemoteTeam::agree(bool succeeded, Deadline& deadline) {
   if (cause == mesh_->me()) throw StepFailure{StepFailure::Kind::timeout, find_the_late(2 * step_ + 1)};
   // The member's own word may still be on its way.
   const auto position = static_cast<std::size_t>(std::ranges::find(members_, cause) - members_.begin());
-  const auto has_explained = [&] {
-    return progress(position).has_abandoned(step_) || progress(position).reform_step == step_;
-  };
   Deadline grace(2 * grace_seconds);
-  mesh_->await(
-      has_explained, [] { return false; }, grace);
+  mesh_->await([&] { return progress(position).has_quit(step_); }, grace);
   throw abandonment_by(cause, progress(position), step_);
 }
 
@@ -179,8 +172,8 @@ std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline
     if (own.reforms_begun == reform) return;
     own.reform_step = ++step_;
     own.reforms_begun = reform;
-    record.reforms.propose(
-        {Note::Kind::vote, reform, TeamRecord::reform_vote(step_, own.abandoned_step != 0, newcomers)});
+    record.reforms.propose({Agreement::Note::Kind::vote, reform,
+                            TeamRecord::reform_vote(step_, own.abandoned_step != 0, newcomers)});
   });
   std::optional<std::string> successor;
   const auto is_decided = [&] { return (successor = decision(&TeamRecord::reforms, reform)).has_value(); };
@@ -207,8 +200,7 @@ std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline
     return nullptr;
   }
   GroupView group_view = GroupView::decode(*successor);
-  if (std::ranges::find(group_view.members, mesh_->me()) == group_view.members.end())
-    throw StepFailure{StepFailure::Kind::departure, {mesh_->me()}};
+  if (!group_view.contains(mesh_->me())) throw StepFailure{StepFailure::Kind::departure, {mesh_->me()}};
   // Every member invites them, because any one may die first.
   std::vector<MemberId> admitted = group_view.members;
   std::erase_if(admitted,

@@ -13,7 +13,7 @@ class RemoteTeam final : public Team {
   RemoteTeam& operator=(const RemoteTeam&) = delete;
   ~RemoteTeam() override;
 
-  std::uint64_t token() const override { return token_; }
+  std::uint64_t token() const { return token_; }
   const std::vector<MemberId>& members() const override { return members_; }
   Presence presence(std::size_t position) const override;
   void leave() override;
@@ -26,16 +26,13 @@ class RemoteTeam final : public Team {
   NativeCollectives* native_collectives() override { return native_collectives_.get(); }
 
   std::size_t position() const { return me_; }
-  std::uint64_t step() const { return step_; }
 
  private:
-  using Marks = FunctionRef<bool(const TeamRecord::Mark&)>;
-
   MemberProgress progress(std::size_t position) const;
   bool is_gone() const { return presence(me_) != Presence::here; }
   void check_self() const;
   /// Of those who are here.
-  std::vector<MemberId> others_where(Marks holds) const;
+  std::vector<MemberId> others_where(FunctionRef<bool(const TeamRecord::Mark&)> holds) const;
   void ask_for_marks();
   std::vector<MemberId> find_the_late(std::uint64_t progress);
   std::optional<std::string> decision(Agreement TeamRecord::*agreement, std::uint64_t round) const;

@@ -139,15 +139,13 @@ bool Rendezvous::has_room_for(const JoinSpec& place) const {
   }
   if (members_.empty()) return true;
   if ((place.size || place.rank) && !founders_.empty()) {
-    // A program may join, leave and join again before its peers have left.
-    const std::string host = host_name();
-    const auto is_earlier_self = [&](const auto& entry) {
-      const auto& [id, known] = entry;
-      if (known.presence != Presence::left || !(known.has_rank || known.is_admitted)) return false;
-      if (place.rank) return *place.rank >= size() || claims_[*place.rank] == id;
-      return known.identity.process == ::getpid() && known.identity.host == host;
+    const auto was_this_process = [&](const auto& entry) {
+      const Known& known = entry.second;
+      return known.presence == Presence::left && (known.has_rank || known.is_admitted) &&
+             is_earlier_self(place, size(), known.identity,
+                             [&](unsigned rank) { return claims_[rank] == entry.first; });
     };
-    if (has_ended() || std::ranges::any_of(members_, is_earlier_self)) return false;
+    if (has_ended() || std::ranges::any_of(members_, was_this_process)) return false;
   }
   check_terms(place, size(), on_loss_);
   if (place.rank && !is_free(*place.rank)) {

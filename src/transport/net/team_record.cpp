@@ -23,20 +23,6 @@ std::string merge_reform_votes(std::string earlier, const std::string& later) {
 
 std::uint64_t draw_token() { return (random_bits() >> 2U << 1U) + 2; }
 
-std::string GroupView::encode() const {
-  PacketWriter out;
-  out.put(token);
-  out.put_raw(std::as_bytes(std::span(members)));
-  return std::string(chars_of(out.body()));
-}
-
-GroupView GroupView::decode(std::string_view encoded) {
-  PacketReader in({Blob::copy(bytes_of(encoded)), {}});
-  GroupView group_view{in.get<std::uint64_t>(), {}};
-  while (in.bytes_left() > 0) group_view.members.push_back(in.get<MemberId>());
-  return group_view;
-}
-
 TeamRecord::TeamRecord(std::uint64_t token, MemberId me, const Rendezvous& rendezvous)
     : steps(me, judge_of_steps()),
       reforms(me, {merge_reform_votes,

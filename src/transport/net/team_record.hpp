@@ -1,22 +1,13 @@
 #pragma once
 
-#include "transport/member_progress.hpp"
 #include "transport/net/agreement.hpp"
 #include "transport/net/rendezvous.hpp"
+#include "transport/team.hpp"
 
 namespace fanfold::detail {
 
 /// The first byte of a group's frame.
 enum class GroupFrame : std::uint8_t { message, credit, invitation, mark, probe, step_note, reform_note };
-
-/// A team's token and members.
-struct GroupView {
-  std::uint64_t token = 0;
-  std::vector<MemberId> members;
-
-  std::string encode() const;
-  static GroupView decode(std::string_view encoded);
-};
 
 /// Even, above zero, and not to be drawn again.
 std::uint64_t draw_token();
@@ -46,7 +37,6 @@ class TeamRecord {
   TeamRecord& operator=(const TeamRecord&) = delete;
 
   void set_members(std::vector<MemberId> members);
-  const std::vector<MemberId>& members() const { return members_; }
   void on_departure();
   /// Tells the others what this member has heard decided, before it goes.
   void hand_on();

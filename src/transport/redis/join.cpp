@@ -57,14 +57,9 @@ class RedisBootstrap {
     return session_->pipeline_writer.call(std::move(command), deadline_);
   }
 
-  void aim_at(std::string_view incarnation) {
-    session_->incarnation = incarnation;
-    session_->frame_cipher.emplace(key_, entry_.job, incarnation);
-  }
-
   std::optional<Reply> found(std::string_view stale, std::string_view stale_heartbeats) {
     if (!entry_.may_found) return entry_.on_no_job(), std::nullopt;
-    aim_at(fmt::format("{:016x}", random_bits()));
+    session_->set_incarnation(key_, fmt::format("{:016x}", random_bits()));
     const auto lifetime = std::chrono::ceil<std::chrono::milliseconds>(
         periods_of_life * std::clamp<Duration>(session_->server.liveness, 1s, 86400s));
     Reply place = session_->pipeline_writer.call(
@@ -86,7 +81,7 @@ class RedisBootstrap {
         std::exchange(last_seen_, {std::string(incarnation), std::string(heartbeats)});
     if (last_incarnation != incarnation || last_heartbeats == heartbeats) return std::nullopt;
 
-    aim_at(incarnation);
+    session_->set_incarnation(key_, incarnation);
     check_access(*session_, key_, job);
     const auto replay = [&](Wire::Listener& listener) {
       for (const JobEvent& event : events_in(*session_, job[5])) event.tell(listener);
@@ -153,8 +148,7 @@ void reap_local_members(const RedisUrl& url, const std::string& job) noexcept {
     Session session(url, job, Deadline(seconds_to_bury));
     const Reply state = session.call(session.script("look"));
     if (state.is_nil()) return;
-    session.incarnation = state[0].text();
-    session.frame_cipher.emplace(JobKey::load(), job, session.incarnation);
+    session.set_incarnation(JobKey::load(), state[0].text());
     for (const JobEvent& event : events_in(session, state[5])) {
       if (!event.process || ::kill(*event.process, 0) == 0 || errno != ESRCH) continue;
       session.me = event.member;

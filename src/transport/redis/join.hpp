@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "transport/cell_observer.hpp"
 #include "transport/net/rendezvous.hpp"
 #include "transport/net/wire.hpp"
 #include "transport/redis/url.hpp"
@@ -58,5 +59,10 @@ void reap_local_members(const RedisUrl& url, const std::string& job) noexcept;
 
 /// Tells the other members why the job cannot go on, and leaves, if Redis can still be reached.
 void abort_job(Session& session, const std::string& reason) noexcept;
+
+/// Null if no such job is running. Throws as `open_redis_wire` does.
+std::unique_ptr<CellObserver> open_redis_cell_observer(const RedisUrl& url, const std::string& job,
+                                                       const std::string& cell_store,
+                                                       const Deadline& deadline);
 
 }  // namespace fanfold::detail

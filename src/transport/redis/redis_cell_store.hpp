@@ -56,8 +56,4 @@ class RedisCellStore final : public CellStore {
   std::atomic<std::uint64_t> log_length_seen_{0};
 };
 
-/// What a cell's chunks hold. Nothing unless they are whole.
-std::optional<CellStore::Entry> entry_in(const Session& session, const std::string& cell,
-                                         const Reply& chunks);
-
 }  // namespace fanfold::detail

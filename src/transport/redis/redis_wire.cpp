@@ -8,8 +8,8 @@
 #include "base/flat_packet.hpp"
 #include "base/text.hpp"
 #include "os/process.hpp"
-#include "transport/death_watch.hpp"
 #include "transport/redis/chunks.hpp"
+#include "transport/redis/death_watch.hpp"
 #include "transport/redis/join.hpp"
 #include "transport/redis/redis_cell_store.hpp"
 

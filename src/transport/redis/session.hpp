@@ -12,6 +12,11 @@ struct Session {
   /// `each_call` is an unused deadline, which limits each `call`.
   Session(RedisUrl url, std::string job_name, const Deadline& each_call);
 
+  /// Chooses the run of the job that later calls belong to.
+  void set_incarnation(const JobKey& job_key, std::string_view chosen) {
+    frame_cipher.emplace(job_key, job, incarnation = chosen);
+  }
+
   /// A call of an operation of job.lua.
   template <class... Words>
   Command script(std::string_view operation, const Words&... words) const {

@@ -11,6 +11,7 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "os/poller.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -87,12 +88,10 @@ void RedisStream::start_tls(const RedisUrl& url) {
   }
 }
 
-// In short waits, so that a pause of this process counts as one of them at most.
 void RedisStream::wait_for(short events) const {
-  constexpr int waits = 4;
-  for (int wait = 0; wait < waits; ++wait) {
+  for (Stopwatch waited; waited.read() < timeout_;) {
     std::array watched{pollfd{socket_.get(), events, 0}, pollfd{stop_, POLLIN, 0}};
-    ::poll(watched.data(), watched.size(), milliseconds_until(Clock::now() + timeout_ / waits));
+    ::poll(watched.data(), watched.size(), milliseconds_until(Clock::now() + Stopwatch::longest_step));
     if (watched[1].revents != 0) throw Disconnected("this member is leaving");
     if (watched[0].revents != 0) return;
   }

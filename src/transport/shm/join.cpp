@@ -4,7 +4,7 @@
 
 #include "transport/admission.hpp"
 #include "transport/rank_reservations.hpp"
-#include "transport/shm/address.hpp"
+#include "transport/shm/rendezvous_socket.hpp"
 #include "transport/shm/shm_mesh.hpp"
 #include "transport/shm/shm_team.hpp"
 
@@ -85,11 +85,9 @@ class ShmBootstrap {
     if (!has_active_members(shm_context)) return true;
     for (MemberId member = 0; member < shm_context.slots_taken(); ++member) {
       if (shm_context.presence(member) != Presence::left || !was_admitted(shm_context, member)) continue;
-      if (place_.rank
-              ? *place_.rank >= shm_context.lobby().size || holder(shm_context, *place_.rank) == member
-              : shm_context.slot(member).process == ::getpid()) {
+      const auto holds_rank = [&](unsigned rank) { return holder(shm_context, rank) == member; };
+      if (is_earlier_self(place_, shm_context.lobby().size, shm_context.identity(member), holds_rank))
         return true;
-      }
     }
     return false;
   }
@@ -113,8 +111,7 @@ class ShmBootstrap {
     if (try_claim(shm_context, *place_.rank, shm_context.me())) return true;
     const MemberId other = holder(shm_context, *place_.rank).value_or(0);
     if (shm_context.presence(other) == Presence::left) return false;
-    throw_rank_taken(place_, {Role::worker, host_name(), shm_context.slot(other).process},
-                     shm_context.presence(other));
+    throw_rank_taken(place_, shm_context.identity(other), shm_context.presence(other));
   }
 
   static bool is_missing(const ShmContext& shm_context, unsigned rank) {
@@ -143,9 +140,8 @@ class ShmBootstrap {
     for (unsigned rank = 0; rank < size; ++rank) {
       if (!is_missing(shm_context, rank)) continue;
       if (rank_is_reserved(place_.job, rank)) return;
-      if (is_missing(shm_context, rank)) {
+      if (is_missing(shm_context, rank))
         try_claim(shm_context, rank, shm_context.add_absentee(role_of_rank(place_, rank, size)));
-      }
     }
   }
 

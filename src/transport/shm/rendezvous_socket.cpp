@@ -3,12 +3,13 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <mutex>
 
 #include "base/text.hpp"
 #include "os/socket.hpp"
-#include "transport/shm/address.hpp"
+#include "os/socket_name.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -48,6 +49,13 @@ class ListenerRegistry {
   std::vector<Fd*> listeners_;
 };
 
+SocketName name_of_socket(const std::string& job) { return {job, "door"}; }
+
+bool is_own_user(int connection) {
+  const std::optional<SocketPeer> peer = peer_of(connection);
+  return peer && peer->user == ::geteuid();
+}
+
 void check_fit(const SegmentHeader& lobby, const std::string& job) {
   if (lobby.layout != SegmentHeader::this_layout) {
     throw InvalidInput(
@@ -81,11 +89,14 @@ void RendezvousSocket::answer(ShmContext& shm_context) const {
 
 std::optional<Access> try_to_found(const JoinSpec& place) {
   if (place.job.empty()) return Access{ShmContext::build(place), nullptr};
-  Fd listener = listen_for_job(place.job);
+  Fd listener = name_of_socket(place.job).bound(SOCK_SEQPACKET);
   if (!listener) return std::nullopt;
+  if (::listen(listener.get(), SOMAXCONN) != 0) throw_errno("listen on a socket");
   auto rendezvous_socket = std::make_unique<RendezvousSocket>(std::move(listener));
   return Access{ShmContext::build(place), std::move(rendezvous_socket)};
 }
+
+Fd connect_to_job(const std::string& job) { return name_of_socket(job).connected(SOCK_SEQPACKET); }
 
 std::optional<Access> knock(const std::string& job) {
   const Fd connection = connect_to_job(job);

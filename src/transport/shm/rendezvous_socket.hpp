@@ -29,6 +29,9 @@ struct Access {
 
 /// Starts the job, unless it is running.
 std::optional<Access> try_to_found(const JoinSpec& place);
+/// A non-blocking connection. Empty if no process listens under the job's name, or if the backlog is full.
+Fd connect_to_job(const std::string& job);
+
 /// Asks a running job for its files. Nothing if none answers soon.
 std::optional<Access> knock(const std::string& job);
 

@@ -45,9 +45,7 @@ class ShmCellStore final : public CellStore {
   bool is_removed() override;
 
  private:
-  using Head = CellStoreHead;
-
-  Head& head() const { return head_.as<Head>(); }
+  CellStoreHead& head() const { return head_.as<CellStoreHead>(); }
   Cell& own_cell();
   Cell* cell_of(MemberId owner);
   void announce_change();

@@ -69,6 +69,12 @@ void ShmContext::enter(Role role) {
   announce_change();
 }
 
+Identity ShmContext::identity(MemberId member) const {
+  const Slot& own = slot(member);
+  return {own.role, host_, own.process,
+          own.is_newcomer ? std::uint64_t{max_members} + member : own.first_rank.load()};
+}
+
 MemberId ShmContext::add_absentee(Role role) { return take_slot(role, Presence::never_came); }
 
 // Whoever else marked it may have died before telling anybody.

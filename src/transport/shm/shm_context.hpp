@@ -5,6 +5,7 @@
 #include <array>
 
 #include "os/event_count.hpp"
+#include "os/process.hpp"
 #include "transport/mesh.hpp"
 #include "transport/shm/arena.hpp"
 
@@ -76,6 +77,7 @@ class ShmContext {
   MemberId me() const { return me_; }
   /// A member that stands for a process that ended before it came.
   MemberId add_absentee(Role role);
+  Identity identity(MemberId member) const;
   Presence presence(MemberId member) const { return slot(member).presence; }
   /// Does nothing to a member that has gone already.
   void mark_gone(MemberId member, Presence how);
@@ -108,6 +110,7 @@ class ShmContext {
   Arena arena_;
   Fd news_;
   Mapping memory_;
+  std::string host_ = host_name();
   MemberId me_ = 0;
   std::function<void()> drain_;
   /// The members per core, and in the upper half the count of changes at which that was found.

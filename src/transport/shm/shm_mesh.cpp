@@ -22,12 +22,6 @@ ShmMesh::ShmMesh(Access access, Role role)
 
 ShmMesh::~ShmMesh() { ShmMesh::leave(); }
 
-Identity ShmMesh::identity(MemberId member) const {
-  const Slot& slot = shm_context_->slot(member);
-  return {slot.role, host_, slot.process,
-          slot.is_newcomer ? std::uint64_t{max_members} + member : slot.first_rank.load()};
-}
-
 void ShmMesh::leave() {
   if (!monitor_thread_) return;
   monitor_thread_.reset();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "os/process.hpp"
 #include "transport/shm/deferred_free_list.hpp"
 #include "transport/shm/mailbox.hpp"
 #include "transport/shm/monitor_thread.hpp"
@@ -17,7 +16,7 @@ class ShmMesh final : public Mesh, public std::enable_shared_from_this<ShmMesh> 
 
   std::uint64_t incarnation() const override { return shm_context_->lobby().incarnation; }
   MemberId me() const override { return shm_context_->me(); }
-  Identity identity(MemberId member) const override;
+  Identity identity(MemberId member) const override { return shm_context_->identity(member); }
   Presence presence(MemberId member) const override { return shm_context_->presence(member); }
   void leave() override;
   void forget(MemberId member) override;
@@ -37,7 +36,6 @@ class ShmMesh final : public Mesh, public std::enable_shared_from_this<ShmMesh> 
   DeferredFreeList& vacated() { return vacated_; }
 
  private:
-  std::string host_ = host_name();
   std::unique_ptr<ShmContext> shm_context_;
   std::unique_ptr<RendezvousSocket> rendezvous_socket_;
   Mailbox mailbox_;

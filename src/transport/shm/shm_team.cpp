@@ -74,20 +74,16 @@ std::uint64_t ShmTeam::table_size(std::size_t members) {
 }
 
 std::uint64_t ShmTeam::draft_group_view(ShmContext& shm_context, const std::vector<MemberId>& members) {
-  PacketWriter out;
-  out.put(shm_context.arena().reserve(table_size(members.size())).offset);
-  out.put_raw(std::as_bytes(std::span(members)));
-  return shm_context.arena().store(out.body());
+  const GroupView view{shm_context.arena().reserve(table_size(members.size())).offset, members};
+  return shm_context.arena().store(bytes_of(view.encode()));
 }
 
 std::shared_ptr<ShmTeam> ShmTeam::from_group_view(const std::shared_ptr<ShmMesh>& mesh,
                                                   std::uint64_t group_view) {
-  PacketReader in({Blob::own(mesh->shm_context().arena().load(group_view)), {}});
-  const std::uint64_t token = in.bytes_left() > 0 ? in.get<std::uint64_t>() : 0;
-  std::vector<MemberId> members;
-  while (in.bytes_left() > 0) members.push_back(in.get<MemberId>());
-  if (token == 0 || std::ranges::find(members, mesh->me()) == members.end()) return nullptr;
-  auto team = std::make_shared<ShmTeam>(mesh, token, std::move(members));
+  const Bytes stored = mesh->shm_context().arena().load(group_view);
+  GroupView view = stored.empty() ? GroupView() : GroupView::decode(chars_of(stored.view()));
+  if (view.token == 0 || !view.contains(mesh->me())) return nullptr;
+  auto team = std::make_shared<ShmTeam>(mesh, view.token, std::move(view.members));
   team->group_view_ = group_view;
   return team;
 }
@@ -222,10 +218,10 @@ std::uint64_t ShmTeam::decide(Outcome outcome, std::size_t position) {
   auto& word = head().decisions[step_ % 2];
   const std::uint64_t proposal =
       step_ << step_shift | position << position_shift | static_cast<std::uint64_t>(outcome);
-  std::uint64_t progress = word;
-  if (progress >> step_shift < step_ && word.compare_exchange_strong(progress, proposal)) progress = proposal;
+  std::uint64_t decided = word;
+  if (decided >> step_shift < step_ && word.compare_exchange_strong(decided, proposal)) decided = proposal;
   ring_all();
-  return progress;
+  return decided;
 }
 
 bool ShmTeam::agree(bool succeeded, Deadline& deadline) {
@@ -239,8 +235,7 @@ bool ShmTeam::agree(bool succeeded, Deadline& deadline) {
       const std::uint64_t vote = member_state(next).vote;
       if (vote == 2 * step_) outcome = Outcome::failed;
       if (vote >= 2 * step_) continue;
-      if (const MemberProgress theirs = progress(next);
-          theirs.has_abandoned(step_) || theirs.reform_step == step_) {
+      if (progress(next).has_quit(step_)) {
         outcome = Outcome::called_off;
         return true;
       }

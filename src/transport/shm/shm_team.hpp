@@ -1,7 +1,7 @@
 #pragma once
 
-#include "transport/member_progress.hpp"
 #include "transport/shm/rounds.hpp"
+#include "transport/team.hpp"
 
 namespace fanfold::detail {
 
@@ -23,7 +23,6 @@ class ShmTeam final : public Team {
   ShmTeam& operator=(const ShmTeam&) = delete;
   ~ShmTeam() override;
 
-  std::uint64_t token() const override { return token_; }
   const std::vector<MemberId>& members() const override { return members_; }
   Presence presence(std::size_t position) const override;
   void leave() override;

@@ -1,7 +1,8 @@
-#include "group/join_spec.hpp"
+#include <limits>
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "group/group.hpp"
 #include "os/mpi_launcher.hpp"
 #include "transport/choice.hpp"
 
@@ -36,9 +37,8 @@ void complete_from_launcher(JoinOptions& options, const MpiLauncher& launcher) {
   if (!options.job) options.job = launcher.job;
 }
 
-}  // namespace
-
-Destination find_destination(const JoinOptions& options) {
+/// The engine's spelling and the rest of the options, completed from a launcher's environment variables.
+std::pair<std::string, JoinSpec> find_destination(const JoinOptions& options) {
   if (options.job && options.job->empty()) throw InvalidInput("the job's name is empty");
   JoinOptions given = options;
   JoinSpec place{.on_loss = options.on_loss};
@@ -84,6 +84,20 @@ Destination find_destination(const JoinOptions& options) {
         "members find each other by the job's name: give job, or start them with fanfold launch");
   }
   return {engine.spelling(), place};
+}
+
+}  // namespace
+
+std::shared_ptr<GroupCore> GroupCore::join(const JoinOptions& options,
+                                           Deadline::InterruptCheck check_interrupt) {
+  const Terms terms{options.on_loss,
+                    checked_timeout(options.timeout.value_or(std::numeric_limits<double>::infinity())),
+                    check_interrupt};
+  Deadline deadline(terms.timeout, check_interrupt);
+  const auto [engine, place] = find_destination(options);
+  Admission admission = enter_job(engine, place, deadline, options.comm);
+  return make_uninheritable<GroupCore>(
+      make_uninheritable<Roster>(std::move(admission.mesh), std::move(admission.team), 0, terms), nullptr);
 }
 
 }  // namespace fanfold::detail

@@ -1,4 +1,4 @@
-#include "transport/member_progress.hpp"
+#include "transport/team.hpp"
 
 namespace fanfold::detail {
 
@@ -11,8 +11,7 @@ std::optional<StepFailure> find_step_failure(const std::vector<MemberId>& member
   for (std::size_t position = 0; position < members.size(); ++position) {
     const MemberProgress progress = progress_at(position);
     const bool has_abandoned = progress.has_abandoned(step);
-    if (has_abandoned || progress.reform_step == step)
-      quitting = abandonment_by(members[position], progress, step);
+    if (progress.has_quit(step)) quitting = abandonment_by(members[position], progress, step);
     if (has_abandoned && progress.fault != Fault::loss) return quitting;
     if (progress.presence == Presence::here || progress.progress > 2 * step) continue;
     if (progress.presence != Presence::left) lost.push_back(members[position]);
@@ -27,6 +26,20 @@ StepFailure abandonment_by(MemberId member, const MemberProgress& progress, std:
     return {StepFailure::Kind::abandonment, {member}, progress.fault, progress.reason};
   return {progress.reform_step == step ? StepFailure::Kind::reform : StepFailure::Kind::abandonment,
           {member}};
+}
+
+std::string GroupView::encode() const {
+  PacketWriter out;
+  out.put(token);
+  out.put_raw(std::as_bytes(std::span(members)));
+  return std::string(chars_of(out.body()));
+}
+
+GroupView GroupView::decode(std::string_view encoded) {
+  PacketReader in({Blob::copy(bytes_of(encoded)), {}});
+  GroupView group_view{in.get<std::uint64_t>(), {}};
+  while (in.bytes_left() > 0) group_view.members.push_back(in.get<MemberId>());
+  return group_view;
 }
 
 }  // namespace fanfold::detail

@@ -1,4 +1,4 @@
-#include "transport/death_watch.hpp"
+#include "transport/redis/death_watch.hpp"
 
 #include <poll.h>
 #include <sys/eventfd.h>
