@@ -57,36 +57,36 @@ nb::object broadcast(GroupCore& group, nb::handle x, nb::handle root, nb::handle
   const Common common = converted(group, Verb::broadcast, [&] { return Common(group, root, timeout); });
   const Value value =
       converted(group, Verb::broadcast, [&] { return common.is_root ? to_message(x) : Value(); });
-  const Out place = converted(group, Verb::broadcast, [&] { return Out(out); });
+  const Out output = converted(group, Verb::broadcast, [&] { return Out(out); });
   const Value result = without_gil(
-      [&] { return group.collectives().broadcast(value, *common.root, place.target(), common.timeout); });
-  return converted(group, Verb::broadcast, [&] { return place.finish(result); });
+      [&] { return group.collectives().broadcast(value, *common.root, output.target(), common.timeout); });
+  return converted(group, Verb::broadcast, [&] { return output.finish(result); });
 }
 
 nb::object scatter(GroupCore& group, nb::handle xs, nb::handle root, nb::handle out, nb::handle timeout) {
   const Common common = converted(group, Verb::scatter, [&] { return Common(group, root, timeout); });
   std::vector<Value> values;
-  const Out place = converted(group, Verb::scatter, [&] {
+  const Out output = converted(group, Verb::scatter, [&] {
     if (common.is_root) values = to_shares(xs);
     return Out(out);
   });
   const Value result = without_gil(
-      [&] { return group.collectives().scatter(values, *common.root, place.target(), common.timeout); });
-  return converted(group, Verb::scatter, [&] { return place.finish(result); });
+      [&] { return group.collectives().scatter(values, *common.root, output.target(), common.timeout); });
+  return converted(group, Verb::scatter, [&] { return output.finish(result); });
 }
 
 nb::object gather(GroupCore& group, nb::handle x, nb::handle root, nb::handle out, nb::handle timeout) {
   const Verb verb = root.is_valid() ? Verb::gather : Verb::allgather;
   const Common common = converted(group, verb, [&] { return Common(group, root, timeout); });
   Value value = converted(group, verb, [&] { return to_message(x); });
-  const Out places = converted(group, verb, [&] {
+  const Out outputs = converted(group, verb, [&] {
     return common.is_root && !out.is_none() ? Out(out, group.roster().membership()->members.size())
                                             : Out(nb::none());
   });
   const auto results = without_gil([&] {
-    return group.collectives().gather(std::move(value), common.root, places.targets(), common.timeout);
+    return group.collectives().gather(std::move(value), common.root, outputs.targets(), common.timeout);
   });
-  return common.is_root ? converted(group, verb, [&] { return places.finish(results); }) : nb::none();
+  return common.is_root ? converted(group, verb, [&] { return outputs.finish(results); }) : nb::none();
 }
 
 /// A reduction's `op=`, and the Python code behind the merges that the core cannot do.
@@ -156,13 +156,13 @@ nb::object reduce(GroupCore& group, nb::handle x, nb::handle op, nb::handle root
   if (common.is_root && try_to_reduce_into(group, x, operation.reducer.op, common, out))
     return nb::borrow(out);
   const Value value = converted(group, verb, [&] { return operation.operand(x); });
-  const Out place = converted(group, verb, [&] { return Out(common.is_root ? out : nb::none()); });
+  const Out output = converted(group, verb, [&] { return Out(common.is_root ? out : nb::none()); });
   try {
     const std::optional<Value> result = without_gil([&] {
-      return group.collectives().reduce(value, operation.reducer, common.root, place.target(),
+      return group.collectives().reduce(value, operation.reducer, common.root, output.target(),
                                         common.timeout);
     });
-    return result ? converted(group, verb, [&] { return place.finish(*result); }) : nb::none();
+    return result ? converted(group, verb, [&] { return output.finish(*result); }) : nb::none();
   } catch (const FoldFailed& failure) {
     operation.raise_failure(failure);
   }
@@ -180,9 +180,9 @@ nb::object receive(GroupCore& group, nb::handle source, nb::handle tag, nb::hand
   const std::optional<Who> sender = source.is_none() ? std::nullopt : std::optional(to_who(source, "source"));
   const std::int64_t number = to_integer(tag, "tag");
   const std::optional<double> seconds = to_seconds(timeout);
-  const Out place(out);
-  return place.finish(
-      without_gil([&] { return group.messenger().receive(sender, number, place.target(), seconds); }));
+  const Out output(out);
+  return output.finish(
+      without_gil([&] { return group.messenger().receive(sender, number, output.target(), seconds); }));
 }
 
 std::shared_ptr<GroupCore> split(GroupCore& group, nb::handle color, nb::handle key, nb::handle timeout) {

@@ -122,9 +122,9 @@ Out::Out(nb::handle out) : out_(out) {
 
 Out::Out(nb::handle out, std::size_t ranks) : out_(out) {
   if (out.is_none()) return;
-  places_ = places_in(out, ranks);
-  for (const nb::handle place : places_) {
-    std::optional<Array> array = borrow_writable_array(place);
+  rows_ = places_in(out, ranks);
+  for (const nb::handle row : rows_) {
+    std::optional<Array> array = borrow_writable_array(row);
     if (!array) return;
     arrays_.push_back(std::move(*array));
   }
@@ -143,7 +143,7 @@ nb::object Out::finish(const std::vector<std::optional<Value>>& results) const {
   for (std::size_t rank = 0; rank < results.size(); ++rank) {
     if (!results[rank]) continue;
     list[rank] = from_message(*results[rank]);
-    if (!out_.is_none()) fill_out(places_[rank], list[rank]);
+    if (!out_.is_none()) fill_out(rows_[rank], list[rank]);
   }
   return out_.is_none() ? nb::object(list) : nb::borrow(out_);
 }

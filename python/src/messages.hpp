@@ -39,7 +39,7 @@ class Out {
 
  private:
   nb::handle out_;
-  nb::object places_;
+  nb::object rows_;
   std::vector<Array> arrays_;
   std::vector<detail::Target> targets_;
 };

@@ -26,9 +26,9 @@ std::vector<MemberId> missing_from(const Team& team) {
 
 }  // namespace
 
-class Collectives::Turn {
+class Collectives::CallGuard {
  public:
-  Turn(Collectives& owner, std::string_view call) : busy_(owner.busy_) {
+  CallGuard(Collectives& owner, std::string_view call) : busy_(owner.busy_) {
     owner.roster_.check_usable(call);
     if (busy_.exchange(true, std::memory_order_acquire)) {
       throw InvalidInput(
@@ -37,9 +37,9 @@ class Collectives::Turn {
                       call));
     }
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { busy_.store(false, std::memory_order_release); }
+  CallGuard(const CallGuard&) = delete;
+  CallGuard& operator=(const CallGuard&) = delete;
+  ~CallGuard() { busy_.store(false, std::memory_order_release); }
 
  private:
   std::atomic<bool>& busy_;
@@ -47,23 +47,23 @@ class Collectives::Turn {
 
 Collectives::Collectives(Roster& roster, Team::Newcomers newcomers)
     : roster_(roster), newcomers_(newcomers), membership_(roster.membership()) {
-  note_contributors();
+  record_contributors();
 }
 
 void Collectives::run(CallForm& call, const Root& root, Seconds timeout, Body body,
-                      NeedsAgreement agreement_need) {
-  const Turn turn(*this, name_of(call.verb()));
-  if (breakage_) {
-    announce_breakage();
+                      NeedsAgreement agreement) {
+  const CallGuard guard(*this, name_of(call.verb()));
+  if (failure_) {
+    announce_failure();
     throw_broken(call.verb());
   }
-  Deadline deadline(timeout.value_or(roster_.terms().timeout), roster_.terms().check_interrupt);
+  Deadline deadline(timeout.value_or(roster_.settings().timeout), roster_.settings().check_interrupt);
   std::optional<PeerLost> lost_root;
   try {
     try {
-      lost_root = attempt_until_agreed(call, root, deadline, body, agreement_need);
-    } catch (const StepFailure& step_failure) {
-      throw_as_error(step_failure, name_of(call.verb()), deadline);
+      lost_root = attempt_until_agreed(call, root, deadline, body, agreement);
+    } catch (const StepFailure& failure) {
+      throw_as_error(failure, name_of(call.verb()), deadline);
     } catch (...) {
       // A member that has been given up may have stumbled over memory that the others have freed.
       if (!deadline.interrupted()) roster_.check_usable(name_of(call.verb()));
@@ -75,12 +75,12 @@ void Collectives::run(CallForm& call, const Root& root, Seconds timeout, Body bo
   }
   // All survivors are still in step.
   if (lost_root) throw PeerLost(*lost_root);
-  if (!contributors_are_current_) note_contributors();
+  if (!contributors_are_current_) record_contributors();
 }
 
 std::optional<PeerLost> Collectives::attempt_until_agreed(CallForm& call, const Root& root,
                                                           Deadline& deadline, Body body,
-                                                          NeedsAgreement agreement_need) {
+                                                          NeedsAgreement agreement) {
   for (;; shrink(deadline)) {
     Team& team = *membership_->team;
     CallAttempt attempt{roster_.mesh(), team,    membership_->ranks, membership_->me, 0, team.begin_step(),
@@ -97,19 +97,19 @@ std::optional<PeerLost> Collectives::attempt_until_agreed(CallForm& call, const 
       call.set_root(attempt.ranks[attempt.root]);
     }
 
-    const bool needs_agreement = shrinks() || agreement_need == NeedsAgreement::required;
+    const bool needs_agreement = shrinks() || agreement == NeedsAgreement::required;
     bool succeeded = true;
     try {
-      if (NativeCollectives* native_collectives = team.native_collectives()) {
-        NativeRoute route(attempt, *native_collectives);
+      if (NativeCollectives* native = team.native_collectives()) {
+        NativeRoute route(attempt, *native);
         body(route, attempt);
       } else {
         MessageRoute route(attempt);
         body(route, attempt);
       }
       team.end_step();
-    } catch (const StepFailure& step_failure) {
-      if (!needs_agreement || step_failure.kind != StepFailure::Kind::departure) throw;
+    } catch (const StepFailure& failure) {
+      if (!needs_agreement || failure.kind != StepFailure::Kind::departure) throw;
       succeeded = false;
     }
     if (!needs_agreement || team.agree(succeeded, deadline)) return std::nullopt;
@@ -127,10 +127,10 @@ void Collectives::shrink(Deadline& deadline) {
 }
 
 void Collectives::regroup(Seconds timeout) {
-  const Turn turn(*this, "regroup");
+  const CallGuard guard(*this, "regroup");
   Deadline deadline = roster_.deadline(timeout);
-  announce_breakage();
-  breakage_ = {Fault::timeout, "regroup did not end", {}};
+  announce_failure();
+  failure_ = {Fault::timeout, "regroup did not end", {}};
   try {
     if (pending_ == Pending::shrink) shrink(deadline);
     pending_ = Pending::regroup;
@@ -138,46 +138,43 @@ void Collectives::regroup(Seconds timeout) {
     if (!team && membership_->ranks.size() < membership_->members.size()) team = membership_->team;
     if (team) {
       membership_ = roster_.adopt(std::move(team), Roster::Ranks::renumber);
-      note_contributors();
+      record_contributors();
     }
-  } catch (const StepFailure& step_failure) {
-    throw_as_error(step_failure, "regroup", deadline);
+  } catch (const StepFailure& failure) {
+    throw_as_error(failure, "regroup", deadline);
   }
   pending_ = Pending::nothing;
-  breakage_.reset();
+  failure_.reset();
 }
 
 void Collectives::give_up(std::string_view call, const std::string& reason) {
   if (!roster_.is_usable() || busy_.exchange(true)) return;
-  if (!breakage_) {
-    breakage_ = {Fault::mismatch, fmt::format("{} failed: {}", call, reason), {}};
+  if (!failure_) {
+    failure_ = {Fault::mismatch, fmt::format("{} failed: {}", call, reason), {}};
     membership_->team->begin_step();
-    membership_->team->abandon(breakage_->fault, breakage_->reason);
+    membership_->team->abandon(failure_->fault, failure_->reason);
   }
   busy_ = false;
 }
 
-void Collectives::throw_as_error(const StepFailure& step_failure, std::string_view call,
+void Collectives::throw_as_error(const StepFailure& failure, std::string_view call,
                                  const Deadline& deadline) {
   roster_.check_usable(call);
-  if (step_failure.kind == StepFailure::Kind::departure)
-    throw with_advice(roster_.loss(call, step_failure.members));
-  if (step_failure.kind == StepFailure::Kind::timeout)
-    throw roster_.timeout(call, deadline, step_failure.members);
-  const std::string other = roster_.name(step_failure.members);
-  if (step_failure.kind == StepFailure::Kind::reform) {
+  if (failure.kind == StepFailure::Kind::departure) throw with_advice(roster_.loss(call, failure.members));
+  if (failure.kind == StepFailure::Kind::timeout) throw roster_.timeout(call, deadline, failure.members);
+  const std::string other = roster_.name(failure.members);
+  if (failure.kind == StepFailure::Kind::reform) {
     throw Mismatch(fmt::format("the calls do not match: {} called {}, but {} called regroup",
                                roster_.name({roster_.me()}), call, other));
   }
   // Those who follow suit pass the first cause on as they got it.
   const std::string message =
-      step_failure.reason.starts_with("on rank ")
-          ? step_failure.reason
-          : fmt::format("on {}, {}", other,
-                        step_failure.reason.empty() ? "the call timed out" : step_failure.reason);
-  if (step_failure.fault == Fault::timeout) throw Timeout(message);
-  if (step_failure.fault == Fault::merge) throw FoldFailed(message);
-  if (step_failure.fault == Fault::mismatch) throw Mismatch(message);
+      failure.reason.starts_with("on rank ")
+          ? failure.reason
+          : fmt::format("on {}, {}", other, failure.reason.empty() ? "the call timed out" : failure.reason);
+  if (failure.fault == Fault::timeout) throw Timeout(message);
+  if (failure.fault == Fault::merge) throw FoldFailed(message);
+  if (failure.fault == Fault::mismatch) throw Mismatch(message);
   throw with_advice(roster_.loss(call, missing_from(*membership_->team)));
 }
 
@@ -187,37 +184,36 @@ void Collectives::record_failure(Verb verb, const Deadline& deadline) {
   try {
     throw;
   } catch (const PeerLost& error) {
-    breakage_ = {Fault::loss, without_advice(error.what()), error.members()};
+    failure_ = {Fault::loss, without_advice(error.what()), error.members()};
   } catch (const Timeout& error) {
-    breakage_ = {Fault::timeout, error.what(), {}};
+    failure_ = {Fault::timeout, error.what(), {}};
   } catch (const Mismatch& error) {
-    breakage_ = {Fault::mismatch, error.what(), {}};
+    failure_ = {Fault::mismatch, error.what(), {}};
   } catch (const FoldFailed& error) {
-    breakage_ = {Fault::merge, error.what(), {}};
+    failure_ = {Fault::merge, error.what(), {}};
   } catch (...) {
-    breakage_ = {Fault::mismatch,
-                 deadline.interrupted()
-                     ? fmt::format("{} was interrupted", name_of(verb))
-                     : fmt::format("{} failed: {}", name_of(verb), describe_current_exception()),
-                 {}};
+    failure_ = {Fault::mismatch,
+                deadline.interrupted()
+                    ? fmt::format("{} was interrupted", name_of(verb))
+                    : fmt::format("{} failed: {}", name_of(verb), describe_current_exception()),
+                {}};
   }
-  if (!deadline.interrupted()) membership_->team->abandon(breakage_->fault, breakage_->reason);
+  if (!deadline.interrupted()) membership_->team->abandon(failure_->fault, failure_->reason);
 }
 
-void Collectives::announce_breakage() {
-  if (breakage_ && pending_ == Pending::nothing)
-    membership_->team->abandon(breakage_->fault, breakage_->reason);
+void Collectives::announce_failure() {
+  if (failure_ && pending_ == Pending::nothing) membership_->team->abandon(failure_->fault, failure_->reason);
 }
 
 void Collectives::throw_broken(Verb verb) const {
   const std::string message =
-      fmt::format("{} cannot follow a failed collective ({}){}", name_of(verb), breakage_->reason, advice);
-  if (breakage_->fault == Fault::loss) throw PeerLost(message, breakage_->lost);
-  if (breakage_->fault == Fault::mismatch) throw Mismatch(message);
+      fmt::format("{} cannot follow a failed collective ({}){}", name_of(verb), failure_->reason, advice);
+  if (failure_->fault == Fault::loss) throw PeerLost(message, failure_->lost);
+  if (failure_->fault == Fault::mismatch) throw Mismatch(message);
   throw Error(message);
 }
 
-void Collectives::note_contributors() {
+void Collectives::record_contributors() {
   const std::lock_guard lock(contributors_mutex_);
   contributors_ = membership_->ranks;
   contributors_are_current_ = true;

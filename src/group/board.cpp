@@ -52,14 +52,14 @@ void BoardCore::await_newer(const Versions& seen, Deadline& deadline) {
   const auto is_newer = [this](const auto& known) { return version(known.first) > known.second; };
   const auto has_news = [&] { return std::ranges::any_of(seen, is_newer); };
   std::vector<MemberId> gone;
-  const auto is_hopeless = [&] {
+  const auto should_stop = [&] {
     cell_store_->expect_change();
     for (const auto& [owner, version] : seen) {
       if (roster_->presence(owner) != Presence::here) gone.push_back(owner);
     }
     return !gone.empty() || !roster_->is_usable() || is_removed() || has_news();
   };
-  roster_->mesh().await(has_news, is_hopeless, deadline);
+  roster_->mesh().await(has_news, should_stop, deadline);
   check_usable();
   if (has_news()) return;
   const std::string call = fmt::format("a wait on {}", title_);

@@ -44,9 +44,9 @@ std::string CallForm::describe() const {
   return fmt::format("{}({})", name_of(verb()), joined);
 }
 
-void CallForm::throw_mismatch(int own_rank, ByteView note, int other_rank) const {
+void CallForm::throw_mismatch(int own_rank, ByteView payload, int other_rank) const {
   CallForm other(Verb::barrier);
-  std::memcpy(static_cast<void*>(&other), note.data(), std::min(note.size(), sizeof other));
+  std::memcpy(static_cast<void*>(&other), payload.data(), std::min(payload.size(), sizeof other));
   const bool own_first = own_rank < other_rank;
   throw Mismatch(fmt::format("the calls do not match: rank {} called {}, but rank {} called {}",
                              std::min(own_rank, other_rank), (own_first ? *this : other).describe(),

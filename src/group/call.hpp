@@ -38,13 +38,14 @@ class CallForm {
   ByteView bytes() const {
     return {reinterpret_cast<const std::byte*>(this), sizeof head_ + head_.dimensions * sizeof(std::size_t)};
   }
-  /// Throws `Mismatch` unless `note` starts with this call.
-  void check_against(int own_rank, ByteView note, int other_rank) const {
+  /// Throws `Mismatch` unless `payload` starts with this call.
+  void check_against(int own_rank, ByteView payload, int other_rank) const {
     const ByteView own = bytes();
     // It runs once for each member. Most calls are only a head, which is compared in one instruction.
-    const bool is_same = note.size() >= own.size() && std::memcmp(note.data(), &head_, sizeof head_) == 0 &&
-                         (head_.dimensions == 0 || std::memcmp(note.data(), own.data(), own.size()) == 0);
-    if (!is_same) throw_mismatch(own_rank, note, other_rank);
+    const bool is_same = payload.size() >= own.size() &&
+                         std::memcmp(payload.data(), &head_, sizeof head_) == 0 &&
+                         (head_.dimensions == 0 || std::memcmp(payload.data(), own.data(), own.size()) == 0);
+    if (!is_same) throw_mismatch(own_rank, payload, other_rank);
   }
 
  private:
@@ -52,7 +53,7 @@ class CallForm {
   static constexpr std::uint8_t function = 0xFE;
 
   std::string describe() const;
-  [[noreturn]] void throw_mismatch(int own_rank, ByteView note, int other_rank) const;
+  [[noreturn]] void throw_mismatch(int own_rank, ByteView payload, int other_rank) const;
 
   struct {
     Verb verb = Verb::barrier;

@@ -7,11 +7,11 @@
 namespace fanfold::detail {
 namespace {
 
-ResultScope result_scope_of(const Collectives::Root& root) {
-  return root ? ResultScope::root : ResultScope::all;
-}
+ResultScope scope_of(const Collectives::Root& root) { return root ? ResultScope::root : ResultScope::all; }
 
-bool listens(const Collectives::Root& root, const CallAttempt& attempt) { return !root || attempt.is_root(); }
+bool gets_result(const Collectives::Root& root, const CallAttempt& attempt) {
+  return !root || attempt.is_root();
+}
 
 bool overlap(ByteView a, ByteView b) {
   return a.data() < b.data() + b.size() && b.data() < a.data() + a.size();
@@ -72,14 +72,14 @@ Value Collectives::scatter(std::span<const Value> values, Who root, const Target
   std::vector<Guarded> given(values.begin(), values.end());
   Value result;
   run(call, root, timeout, [&](Route& route, const CallAttempt& attempt) {
-    std::vector<const Value*> dealt;
+    std::vector<const Value*> shares;
     if (attempt.is_root()) check_count("what the root scatters", given.size(), *membership_);
     for (std::size_t position = 0; attempt.is_root() && position < attempt.size(); ++position) {
       Guarded& each = given[static_cast<std::size_t>(attempt.ranks[position])];
       each.guard_against(target, position == attempt.me);
-      dealt.push_back(&each.get());
+      shares.push_back(&each.get());
     }
-    result = route.scatter(dealt, target);
+    result = route.scatter(shares, target);
   });
   return result;
 }
@@ -91,15 +91,16 @@ std::vector<std::optional<Value>> Collectives::gather(Value value, const Root& r
   std::vector<std::optional<Value>> results;
   std::size_t own_rank = 0;
   run(call, root, timeout, [&](Route& route, const CallAttempt& attempt) {
-    std::vector<const Target*> places;
-    if (listens(root, attempt) && !targets.empty()) {
+    std::vector<const Target*> targets_by_position;
+    if (gets_result(root, attempt) && !targets.empty()) {
       check_count("out", targets.size(), *membership_);
       for (const int rank : attempt.ranks) {
-        given.guard_against(&targets[static_cast<std::size_t>(rank)], places.size() == attempt.me);
-        places.push_back(&targets[static_cast<std::size_t>(rank)]);
+        given.guard_against(&targets[static_cast<std::size_t>(rank)],
+                            targets_by_position.size() == attempt.me);
+        targets_by_position.push_back(&targets[static_cast<std::size_t>(rank)]);
       }
     }
-    std::vector<Value> values = route.gather(given.get(), result_scope_of(root), places);
+    std::vector<Value> values = route.gather(given.get(), scope_of(root), targets_by_position);
     results.assign(values.empty() ? 0 : membership_->members.size(), std::nullopt);
     for (std::size_t position = 0; position < values.size(); ++position) {
       results[static_cast<std::size_t>(attempt.ranks[position])] = std::move(values[position]);
@@ -115,8 +116,8 @@ std::optional<Value> Collectives::reduce(const Value& value, const Reducer& redu
   const auto* array = value.get_if<Array>();
   if (array != nullptr && reducer.op && reducer.op != Op::concat) {
     check_shape(*array);
-    const bool is_listener = !root || roster_.is_me(*root);
-    Bytes memory(target == nullptr && is_listener ? array->data.size() : 0);
+    const bool gets_result = !root || roster_.is_me(*root);
+    Bytes memory(target == nullptr && gets_result ? array->data.size() : 0);
     const Target fresh{array->dtype, {memory.data(), memory.size()}, array->shape};
     const Numbers numbers{array->dtype, array->shape, array->data.view()};
     if (!reduce(numbers, *reducer.op, root, target != nullptr ? target : &fresh, timeout))
@@ -131,8 +132,9 @@ std::optional<Value> Collectives::reduce(const Value& value, const Reducer& redu
   run(call, root, timeout, [&](Route& route, const CallAttempt& attempt) {
     refuse_ambiguous_tuples(reducer.op, value);
     if (shrinks()) given.guard_against(target, false);
-    Value reduced = route.reduce(given.get(), reducer, result_scope_of(root));
-    if (listens(root, attempt)) result = land(std::move(reduced), target, attempt.ranks[attempt.me]);
+    Value reduced = route.reduce(given.get(), reducer, scope_of(root));
+    if (gets_result(root, attempt))
+      result = store_result(std::move(reduced), target, attempt.ranks[attempt.me]);
   });
   return result;
 }
@@ -151,7 +153,7 @@ bool Collectives::reduce(const Numbers& numbers, Op op, const Root& root, const 
       throw InvalidInput(
           "booleans cannot be summed in their own type; convert them to integers, or use op=max");
     }
-    has_result = listens(root, attempt);
+    has_result = gets_result(root, attempt);
     if (has_result) {
       check_fit(*target, numbers.dtype, numbers.shape, numbers.bytes.size(), attempt.ranks[attempt.me]);
       // After a loss, the next attempt needs the input again.
@@ -161,19 +163,20 @@ bool Collectives::reduce(const Numbers& numbers, Op op, const Root& root, const 
       }
     }
     route.reduce(op, numbers.dtype, copy.empty() ? numbers.bytes : copy.view(),
-                 has_result ? target->bytes.data() : nullptr, result_scope_of(root));
+                 has_result ? target->bytes.data() : nullptr, scope_of(root));
   });
   return has_result;
 }
 
-void Collectives::confer(CallForm call, FunctionRef<Value()> propose, Proposals& heard, Seconds timeout) {
+void Collectives::exchange_proposals(CallForm call, FunctionRef<Value()> propose, Proposals& received,
+                                     Seconds timeout) {
   const auto body = [&](Route& route, const CallAttempt& attempt) {
-    heard.clear();
+    received.clear();
     const Value own = propose();
     for (Value& each : route.gather(own, ResultScope::all, {})) {
-      heard.emplace_back(attempt.team.members()[heard.size()], std::move(each));
+      received.emplace_back(attempt.team.members()[received.size()], std::move(each));
     }
-    heard[attempt.me].second = own;
+    received[attempt.me].second = own;
   };
   run(call, std::nullopt, timeout, body, NeedsAgreement::required);
 }

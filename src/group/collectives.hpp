@@ -31,8 +31,8 @@ class Collectives {
 
   using Proposals = std::vector<std::pair<MemberId, Value>>;
   /// Gives every member each contributor's proposal, or throws an `Error` for all of them. Each attempt
-  /// proposes anew. After an interrupt, the others may have settled on what `heard` holds.
-  void confer(CallForm call, FunctionRef<Value()> propose, Proposals& heard, Seconds timeout);
+  /// proposes anew. After an interrupt, the others may have settled on what `received` holds.
+  void exchange_proposals(CallForm call, FunctionRef<Value()> propose, Proposals& received, Seconds timeout);
   void regroup(Seconds timeout);
 
   /// Stands for a call that failed in the front end, so that the others do not wait for it.
@@ -42,24 +42,24 @@ class Collectives {
   std::vector<int> contributors() const;
 
  private:
-  class Turn;
+  class CallGuard;
   /// Whether the survivors must all succeed or all fail.
   enum class NeedsAgreement : bool { optional, required };
   enum class Pending : std::uint8_t { nothing, shrink, regroup };
   using Body = FunctionRef<void(Route&, const CallAttempt&)>;
 
   void run(CallForm& call, const Root& root, Seconds timeout, Body body,
-           NeedsAgreement agreement_need = NeedsAgreement::optional);
+           NeedsAgreement agreement = NeedsAgreement::optional);
   std::optional<PeerLost> attempt_until_agreed(CallForm& call, const Root& root, Deadline& deadline,
-                                               Body body, NeedsAgreement agreement_need);
+                                               Body body, NeedsAgreement agreement);
   void shrink(Deadline& deadline);
-  void note_contributors();
-  [[noreturn]] void throw_as_error(const StepFailure& step_failure, std::string_view call,
+  void record_contributors();
+  [[noreturn]] void throw_as_error(const StepFailure& failure, std::string_view call,
                                    const Deadline& deadline);
   void record_failure(Verb verb, const Deadline& deadline);
-  void announce_breakage();
+  void announce_failure();
   [[noreturn]] void throw_broken(Verb verb) const;
-  bool shrinks() const { return roster_.terms().on_loss == OnLoss::shrink; }
+  bool shrinks() const { return roster_.settings().on_loss == OnLoss::shrink; }
 
   Roster& roster_;
   Team::Newcomers newcomers_;
@@ -68,12 +68,12 @@ class Collectives {
   std::shared_ptr<const Membership> membership_;
 
   /// What made collectives fail until `regroup`.
-  struct Breakage {
+  struct Failure {
     Fault fault = Fault::mismatch;
     std::string reason;
     std::vector<Member> lost;
   };
-  std::optional<Breakage> breakage_;
+  std::optional<Failure> failure_;
   /// An agreement that an exception cut short.
   Pending pending_ = Pending::nothing;
 

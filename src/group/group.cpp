@@ -50,10 +50,10 @@ void GroupCore::leave(Departure departure) {
     attempt(
         [&] { departure == Departure::normal ? tally->close_if_possible() : tally->flush_if_possible(); });
   const bool was_in = roster_->is_usable();
-  if (was_in && departure == Departure::failure) attempt([this] { failures()->seal(); });
+  if (was_in && departure == Departure::failure) attempt([this] { failures()->close(); });
   attempt([this] { roster_->leave(); });
   if (!whole_) roster_->mesh().leave();
-  if (whole_ && was_in) attempt([this] { free_remains(); });
+  if (whole_ && was_in) attempt([this] { free_subgroup_state(); });
   if (failure) std::rethrow_exception(failure);
 }
 
@@ -63,7 +63,7 @@ const std::shared_ptr<CellStore>& GroupCore::failures() {
 }
 
 // The job outlives a subgroup, and would keep its unread messages and its names to the end.
-void GroupCore::free_remains() {
+void GroupCore::free_subgroup_state() {
   roster_->mesh().drop_messages(roster_->scope());
   for (const MemberId other : roster_->others()) {
     if (roster_->presence(other) == Presence::here) return;
@@ -88,13 +88,13 @@ std::vector<std::shared_ptr<GroupCore>> GroupCore::divide(const CallForm& call,
     }
     return Value(std::move(proposals));
   };
-  Collectives::Proposals everyones;
+  Collectives::Proposals all_proposals;
   // This member's vote may yet count. It enters the groups and leaves them, so that nobody waits there.
   const auto pass_through = [&] {
-    if (!everyones.empty()) form_groups(choices, everyones);
+    if (!all_proposals.empty()) form_groups(choices, all_proposals);
   };
   try {
-    collectives_.confer(call, propose, everyones, timeout);
+    collectives_.exchange_proposals(call, propose, all_proposals, timeout);
   } catch (const Timeout&) {
     pass_through();
     throw;
@@ -104,11 +104,11 @@ std::vector<std::shared_ptr<GroupCore>> GroupCore::divide(const CallForm& call,
     pass_through();
     throw;
   }
-  return form_groups(choices, everyones);
+  return form_groups(choices, all_proposals);
 }
 
 std::vector<std::shared_ptr<GroupCore>> GroupCore::form_groups(const std::vector<Choice>& choices,
-                                                               const Collectives::Proposals& everyones) {
+                                                               const Collectives::Proposals& all_proposals) {
   std::vector<std::shared_ptr<GroupCore>> groups;
   for (const Choice& choice : choices) {
     struct SplitEntry {
@@ -116,25 +116,25 @@ std::vector<std::shared_ptr<GroupCore>> GroupCore::form_groups(const std::vector
       std::uint64_t token;
       MemberId id;
     };
-    std::vector<SplitEntry> fellows;
+    std::vector<SplitEntry> same_color;
     const std::string color = key_identity(choice.color);
-    for (const auto& [id, theirs] : everyones) {
+    for (const auto& [id, theirs] : all_proposals) {
       const std::vector<Value>& fields = theirs.get<List>().items.at(groups.size()).get<List>().items;
       if (fields[0].get<std::string>() != color) continue;
-      fellows.push_back(
+      same_color.push_back(
           {fields[1].get<std::int64_t>(), static_cast<std::uint64_t>(fields[2].get<std::int64_t>()), id});
     }
     std::shared_ptr<GroupCore>& group = groups.emplace_back();
     if (choice.color.is_none()) continue;
-    std::ranges::stable_sort(fellows, {}, &SplitEntry::key);
-    std::vector<MemberId> members(fellows.size());
-    std::ranges::transform(fellows, members.begin(), &SplitEntry::id);
-    const std::uint64_t token = fellows.front().token;
+    std::ranges::stable_sort(same_color, {}, &SplitEntry::key);
+    std::vector<MemberId> members(same_color.size());
+    std::ranges::transform(same_color, members.begin(), &SplitEntry::id);
+    const std::uint64_t token = same_color.front().token;
     const std::shared_ptr<GroupCore> whole = whole_ ? whole_ : shared_from_this();
     group = make_uninheritable<GroupCore>(
         make_uninheritable<Roster>(roster_->shared_mesh(),
                                    roster_->mesh().form_team(token, std::move(members)), token,
-                                   roster_->terms()),
+                                   roster_->settings()),
         whole);
     const std::lock_guard lock(whole->mutex_);
     std::erase_if(whole->subgroups_, [](const auto& subgroup) { return subgroup.expired(); });

@@ -54,7 +54,7 @@ class GroupCore : public std::enable_shared_from_this<GroupCore> {
   std::vector<std::shared_ptr<TallyCore>> tallies();
   /// The cell store of `failures_name`. The caller holds `leaving_`.
   const std::shared_ptr<CellStore>& failures();
-  void free_remains();
+  void free_subgroup_state();
 
   struct Choice {
     Value color;
@@ -63,7 +63,7 @@ class GroupCore : public std::enable_shared_from_this<GroupCore> {
   std::vector<std::shared_ptr<GroupCore>> divide(const CallForm& call, const std::vector<Choice>& choices,
                                                  std::optional<double> timeout);
   std::vector<std::shared_ptr<GroupCore>> form_groups(const std::vector<Choice>& choices,
-                                                      const Collectives::Proposals& everyones);
+                                                      const Collectives::Proposals& all_proposals);
 
   std::shared_ptr<Roster> roster_;
   std::shared_ptr<GroupCore> whole_;

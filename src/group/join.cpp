@@ -9,9 +9,9 @@
 namespace fanfold::detail {
 namespace {
 
-unsigned within(std::string_view name, std::int64_t number, std::int64_t least, std::int64_t max_count) {
-  if (number < least || number > max_count)
-    throw InvalidInput(fmt::format("{} must be {} to {}, not {}", name, least, max_count, number));
+unsigned within(std::string_view name, std::int64_t number, std::int64_t least, std::int64_t greatest) {
+  if (number < least || number > greatest)
+    throw InvalidInput(fmt::format("{} must be {} to {}, not {}", name, least, greatest, number));
   return static_cast<unsigned>(number);
 }
 
@@ -41,7 +41,7 @@ void complete_from_launcher(JoinOptions& options, const MpiLauncher& launcher) {
 std::pair<std::string, JoinSpec> find_destination(const JoinOptions& options) {
   if (options.job && options.job->empty()) throw InvalidInput("the job's name is empty");
   JoinOptions given = options;
-  JoinSpec place{.on_loss = options.on_loss};
+  JoinSpec spec{.on_loss = options.on_loss};
   const std::optional<std::string> inherited_job = setting("FANFOLD_JOB");
   // The variables describe the launcher's job, and no other that the program may join as well.
   const bool is_inherited_job = !given.job || given.job == inherited_job;
@@ -50,54 +50,54 @@ std::pair<std::string, JoinSpec> find_destination(const JoinOptions& options) {
     if (options.engine && options.engine != spelling_of(Engine::mpi))
       throw InvalidInput("comm needs the mpi engine, or none given");
     given.engine = spelling_of(Engine::mpi);
-    place.role = role_in_environment();
+    spec.role = role_in_environment();
   } else if (is_inherited_job && inherited_job && (setting("FANFOLD_SIZE") || setting("FANFOLD_RANK"))) {
     const std::optional<std::int64_t> size = number_setting("FANFOLD_SIZE");
     if (!given.rank) given.rank = number_setting("FANFOLD_RANK");
-    if (size && setting("FANFOLD_LAUNCHED")) place.launched = within("FANFOLD_SIZE", *size, 1, max_members);
-    if (!given.size && (given.rank || place.launched == 0)) given.size = size;
-    place.servers = within("FANFOLD_SERVERS", number_setting("FANFOLD_SERVERS").value_or(0), 0, max_members);
-    place.role = role_in_environment();
+    if (size && setting("FANFOLD_LAUNCHED")) spec.launched = within("FANFOLD_SIZE", *size, 1, max_members);
+    if (!given.size && (given.rank || spec.launched == 0)) given.size = size;
+    spec.servers = within("FANFOLD_SERVERS", number_setting("FANFOLD_SERVERS").value_or(0), 0, max_members);
+    spec.role = role_in_environment();
   } else if (!given.rank && !given.size && !setting("FANFOLD_LAUNCHED")) {
     if (const std::optional<MpiLauncher> launcher = find_mpi_launcher()) {
       complete_from_launcher(given, *launcher);
-      place.role = role_in_environment();
+      spec.role = role_in_environment();
     }
   }
   const EngineChoice engine = choose_engine(given.engine);
-  if (place.launched != 0 && engine.kind == Engine::shm && number_setting("FANFOLD_HOSTS") > 1) {
+  if (spec.launched != 0 && engine.kind == Engine::shm && number_setting("FANFOLD_HOSTS") > 1) {
     throw InvalidInput(
         "this job runs on several hosts, but the shm engine is for one; launch it with --engine "
         "redis://HOST, or with --via mpirun and no engine");
   }
 
-  if (given.size) place.size = within("size", *given.size, 1, max_members);
-  if (given.rank) place.rank = within("rank", *given.rank, 0, given.size.value_or(max_members) - 1);
+  if (given.size) spec.size = within("size", *given.size, 1, max_members);
+  if (given.rank) spec.rank = within("rank", *given.rank, 0, given.size.value_or(max_members) - 1);
   if (given.job) {
-    place.job = *given.job;
+    spec.job = *given.job;
   } else if (engine.kind == Engine::mpi) {
-    return {engine.spelling(), place};
-  } else if (place.size.value_or(1) == 1 && place.rank.value_or(0) == 0) {
-    place.size = 1;
+    return {engine.spelling(), spec};
+  } else if (spec.size.value_or(1) == 1 && spec.rank.value_or(0) == 0) {
+    spec.size = 1;
   } else {
     throw InvalidInput(
         "members find each other by the job's name: give job, or start them with fanfold launch");
   }
-  return {engine.spelling(), place};
+  return {engine.spelling(), spec};
 }
 
 }  // namespace
 
 std::shared_ptr<GroupCore> GroupCore::join(const JoinOptions& options,
                                            Deadline::InterruptCheck check_interrupt) {
-  const Terms terms{options.on_loss,
-                    checked_timeout(options.timeout.value_or(std::numeric_limits<double>::infinity())),
-                    check_interrupt};
-  Deadline deadline(terms.timeout, check_interrupt);
-  const auto [engine, place] = find_destination(options);
-  Admission admission = enter_job(engine, place, deadline, options.comm);
+  const GroupSettings settings{
+      options.on_loss, checked_timeout(options.timeout.value_or(std::numeric_limits<double>::infinity())),
+      check_interrupt};
+  Deadline deadline(settings.timeout, check_interrupt);
+  const auto [engine, spec] = find_destination(options);
+  Admission admission = enter_job(engine, spec, deadline, options.comm);
   return make_uninheritable<GroupCore>(
-      make_uninheritable<Roster>(std::move(admission.mesh), std::move(admission.team), 0, terms), nullptr);
+      make_uninheritable<Roster>(std::move(admission.mesh), std::move(admission.team), 0, settings), nullptr);
 }
 
 }  // namespace fanfold::detail

@@ -81,14 +81,14 @@ bool MessageRoute::is_large(std::uint64_t total_bytes) const {
 // Every collective starts with one message up each branch of this tree, and then one down. So calls that
 // differ meet instead of hanging, and small values ride along. `take` gets each child's cargo, in rank order.
 // The first member is left with what `give` returns, and the others with none.
-Packet MessageRoute::call_roll(FunctionRef<void(Packet, std::size_t)> take, FunctionRef<Packet()> give) {
+Packet MessageRoute::gather_up(FunctionRef<void(Packet, std::size_t)> take, FunctionRef<Packet()> give) {
   const Tree tree = fold_tree(attempt_);
   for (auto child = tree.children.rbegin(); child != tree.children.rend(); ++child) {
     PacketReader in(receive(child->first));
-    Packet cargo = in.packet();
+    Packet payload = in.packet();
     attempt_.call.check_against(attempt_.ranks[attempt_.me], in.raw(in.bytes_left()),
                                 attempt_.ranks[child->first]);
-    take(std::move(cargo), child->first);
+    take(std::move(payload), child->first);
   }
   if (!tree.parent) return give();
   PacketWriter out(&lend_blobs());
@@ -99,14 +99,14 @@ Packet MessageRoute::call_roll(FunctionRef<void(Packet, std::size_t)> take, Func
 }
 
 // For a cargo that at most one member has.
-Packet MessageRoute::call_roll(Packet cargo) {
-  const auto take = [&cargo](Packet theirs, std::size_t) {
-    if (!is_none(theirs)) cargo = std::move(theirs);
+Packet MessageRoute::gather_up(Packet payload) {
+  const auto take = [&payload](Packet theirs, std::size_t) {
+    if (!is_none(theirs)) payload = std::move(theirs);
   };
-  return call_roll(take, [&cargo] { return std::move(cargo); });
+  return gather_up(take, [&payload] { return std::move(payload); });
 }
 
-Packet MessageRoute::answer(Packet packet) {
+Packet MessageRoute::send_down(Packet packet) {
   const Tree tree = fold_tree(attempt_);
   if (tree.parent) packet = receive(*tree.parent);
   for (const Tree::Branch& child : tree.children) send(child.first, packet);
@@ -115,9 +115,9 @@ Packet MessageRoute::answer(Packet packet) {
 
 // Those outside the audience wait too, to learn of a mismatch or a failed merge. They get only a sign of
 // whether there is a result.
-Packet MessageRoute::answer(Packet result, ResultScope result_scope) {
-  if (result_scope == ResultScope::all) return answer(std::move(result));
-  Packet sign = answer(is_none(result) ? Packet() : raw(bytes_of("+")));
+Packet MessageRoute::send_down(Packet result, ResultScope scope) {
+  if (scope == ResultScope::all) return send_down(std::move(result));
+  Packet sign = send_down(is_none(result) ? Packet() : raw(bytes_of("+")));
   if (is_none(sign)) return {};
   if (attempt_.me == 0 && !attempt_.is_root()) send(attempt_.root, result);
   if (!attempt_.is_root()) return sign;
@@ -125,7 +125,7 @@ Packet MessageRoute::answer(Packet result, ResultScope result_scope) {
 }
 
 // A binomial tree, whose members are counted from the root on.
-Packet MessageRoute::spread(Packet packet) {
+Packet MessageRoute::send_from_root(Packet packet) {
   const std::size_t size = attempt_.size();
   const std::size_t root = attempt_.root;
   const Tree tree(size, (attempt_.me + size - root) % size,
@@ -135,11 +135,11 @@ Packet MessageRoute::spread(Packet packet) {
   return packet;
 }
 
-std::vector<Packet> MessageRoute::collect(Packet packet, ResultScope result_scope) {
+std::vector<Packet> MessageRoute::collect(Packet packet, ResultScope scope) {
   const std::size_t size = attempt_.size();
   const std::size_t me = attempt_.me;
   std::vector<Packet> packets;
-  if (result_scope == ResultScope::all) {
+  if (scope == ResultScope::all) {
     packets.resize(size);
     packets[me] = std::move(packet);
     for (std::size_t step = 0; step + 1 < size; ++step) {
@@ -157,37 +157,37 @@ std::vector<Packet> MessageRoute::collect(Packet packet, ResultScope result_scop
 
 Value MessageRoute::broadcast(const Value& value, const Target* target) {
   Packet own = attempt_.is_root() ? encode_borrowing(value) : Packet();
-  Packet packet = answer(call_roll(attempt_.root == 0 || own.size() < large_share ? own : Packet()));
-  if (is_none(packet)) packet = spread(own);
-  return land(decode(attempt_.is_root() ? std::move(own) : std::move(packet)), target,
-              attempt_.ranks[attempt_.root]);
+  Packet packet = send_down(gather_up(attempt_.root == 0 || own.size() < large_share ? own : Packet()));
+  if (is_none(packet)) packet = send_from_root(own);
+  return store_result(decode(attempt_.is_root() ? std::move(own) : std::move(packet)), target,
+                      attempt_.ranks[attempt_.root]);
 }
 
 Value MessageRoute::scatter(std::span<const Value* const> values, const Target* target) {
   std::vector<Packet> parts;
   std::uint64_t bytes = 0;
   for (const Value* value : values) bytes += parts.emplace_back(encode_borrowing(*value)).size();
-  Packet bundled = call_roll(is_large(bytes) ? Packet() : bundle(parts));
+  Packet bundled = gather_up(is_large(bytes) ? Packet() : bundle(parts));
 
   const Tree tree = fold_tree(attempt_);
-  std::vector<Packet> dealt;
-  unbundle(tree.parent ? receive(*tree.parent) : std::move(bundled), dealt);
+  std::vector<Packet> shares;
+  unbundle(tree.parent ? receive(*tree.parent) : std::move(bundled), shares);
   for (const Tree::Branch& child : tree.children) {
-    const std::size_t kept = std::min(dealt.size(), child.first - attempt_.me);
-    send(child.first, bundle(std::span(dealt).subspan(kept)));
-    dealt.resize(kept);
+    const std::size_t kept = std::min(shares.size(), child.first - attempt_.me);
+    send(child.first, bundle(std::span(shares).subspan(kept)));
+    shares.resize(kept);
   }
 
-  for (std::size_t position = 0; dealt.empty() && position < parts.size(); ++position) {
+  for (std::size_t position = 0; shares.empty() && position < parts.size(); ++position) {
     if (position != attempt_.me) send(position, parts[position]);
   }
   Packet part = attempt_.is_root() ? std::move(parts[attempt_.me])
-                : dealt.empty()    ? receive(attempt_.root)
-                                   : std::move(dealt.front());
-  return land(decode(std::move(part)), target, attempt_.ranks[attempt_.root]);
+                : shares.empty()   ? receive(attempt_.root)
+                                   : std::move(shares.front());
+  return store_result(decode(std::move(part)), target, attempt_.ranks[attempt_.root]);
 }
 
-std::vector<Value> MessageRoute::gather(const Value& value, ResultScope result_scope,
+std::vector<Value> MessageRoute::gather(const Value& value, ResultScope scope,
                                         std::span<const Target* const> targets) {
   Packet own = encode_borrowing(value);
   std::vector<Packet> packets{own};
@@ -199,50 +199,50 @@ std::vector<Value> MessageRoute::gather(const Value& value, ResultScope result_s
     unbundle(std::move(theirs), packets);
   };
   const auto give = [&] { return is_whole && !is_large(bytes) ? bundle(packets) : Packet(); };
-  Packet bundled = answer(call_roll(take, give), result_scope);
+  Packet bundled = send_down(gather_up(take, give), scope);
   packets.clear();
   if (is_none(bundled)) {
-    packets = collect(std::move(own), result_scope);
-  } else if (result_scope == ResultScope::all || attempt_.is_root()) {
+    packets = collect(std::move(own), scope);
+  } else if (scope == ResultScope::all || attempt_.is_root()) {
     unbundle(std::move(bundled), packets);
   }
 
   std::vector<Value> values;
   for (Packet& packet : packets) {
     const std::size_t position = values.size();
-    values.push_back(land(decode(std::move(packet)), targets.empty() ? nullptr : targets[position],
-                          attempt_.ranks[position]));
+    values.push_back(store_result(decode(std::move(packet)), targets.empty() ? nullptr : targets[position],
+                                  attempt_.ranks[position]));
   }
   return values;
 }
 
-Value MessageRoute::reduce(const Value& value, const Reducer& reducer, ResultScope result_scope) {
+Value MessageRoute::reduce(const Value& value, const Reducer& reducer, ResultScope scope) {
   Value partial = value;
   const auto merge = [&](Packet theirs, std::size_t from) {
     partial =
         reducer.merge(partial, decode(std::move(theirs)), attempt_.ranks[attempt_.me], attempt_.ranks[from]);
   };
-  Packet result = answer(call_roll(merge, [&partial] { return encode_borrowing(partial); }), result_scope);
-  return result_scope == ResultScope::all || attempt_.is_root() ? decode(std::move(result)) : Value();
+  Packet result = send_down(gather_up(merge, [&partial] { return encode_borrowing(partial); }), scope);
+  return scope == ResultScope::all || attempt_.is_root() ? decode(std::move(result)) : Value();
 }
 
-void MessageRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope result_scope) {
+void MessageRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope scope) {
   if (input.empty() || is_large(input.size())) {
     barrier();
-    return input.empty() ? void() : reduce_in_slices(op, dtype, input, output, result_scope);
+    return input.empty() ? void() : reduce_in_slices(op, dtype, input, output, scope);
   }
   Bytes partial(input);
   const auto merge = [&](const Packet& theirs, std::size_t) {
     combine(op, dtype, partial.data(), theirs.body.view().data(), {partial.data(), partial.size()});
   };
-  const Packet result = answer(call_roll(merge, [&partial] { return raw(partial.view()); }), result_scope);
+  const Packet result = send_down(gather_up(merge, [&partial] { return raw(partial.view()); }), scope);
   if (output != nullptr) result.body.read(0, {output, input.size()});
 }
 
 // Each member reduces one slice of all inputs. A ring could not keep the tree's order, but direct sends move
 // no more bytes.
 void MessageRoute::reduce_in_slices(Op op, DType dtype, ByteView input, std::byte* output,
-                                    ResultScope result_scope) {
+                                    ResultScope scope) {
   const std::size_t size = attempt_.size();
   const std::size_t me = attempt_.me;
   const std::size_t count = input.size() / size_of(dtype);
@@ -264,8 +264,8 @@ void MessageRoute::reduce_in_slices(Op op, DType dtype, ByteView input, std::byt
   combine_tree(op, dtype, sources, attempt_.ranks, reduced);
   parts.clear();
   // Members that get no result must also learn of an overflow in another member's slice.
-  if (result_scope == ResultScope::root && can_overflow(op, dtype)) barrier();
-  parts = collect(raw(reduced), result_scope);
+  if (scope == ResultScope::root && can_overflow(op, dtype)) barrier();
+  parts = collect(raw(reduced), scope);
   for (std::size_t position = 0; position < parts.size(); ++position) {
     if (position != me) parts[position].body.read(0, {output + start(position), slice(position).size()});
   }

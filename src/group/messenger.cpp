@@ -13,14 +13,14 @@ void Messenger::send(const Value& value, Who to, std::int64_t tag, std::optional
   const MemberId receiver = roster_.resolve(to, "to");
   Deadline deadline = roster_.deadline(timeout);
   const Packet packet = encode_borrowing(value);
-  const auto is_hopeless = [&] {
+  const auto should_stop = [&] {
     return !roster_.is_usable() || roster_.presence(receiver) != Presence::here;
   };
   bool sent = false;
   const auto try_to_send = [&] {
     return sent = roster_.mesh().try_send(receiver, {roster_.scope(), tag}, packet);
   };
-  const bool in_time = is_hopeless() || roster_.mesh().await(try_to_send, is_hopeless, deadline);
+  const bool in_time = should_stop() || roster_.mesh().await(try_to_send, should_stop, deadline);
   if (sent) return roster_.mesh().await_delivery(deadline);
   roster_.check_usable("send");
   if (in_time) throw roster_.loss("send", {receiver});
@@ -38,7 +38,7 @@ std::vector<MemberId> Messenger::possible_senders(std::optional<MemberId> source
 }
 
 // Any member may be the one whose message is awaited. So a death ends the wait unless the group is to shrink.
-std::vector<MemberId> Messenger::hopeless_senders(std::optional<MemberId> source) const {
+std::vector<MemberId> Messenger::blocking_departures(std::optional<MemberId> source) const {
   const std::vector<MemberId> senders = possible_senders(source);
   std::vector<MemberId> gone;
   std::vector<MemberId> lost;
@@ -47,7 +47,7 @@ std::vector<MemberId> Messenger::hopeless_senders(std::optional<MemberId> source
     if (presence != Presence::here) gone.push_back(sender);
     if (presence != Presence::here && presence != Presence::left) lost.push_back(sender);
   }
-  if (!lost.empty() && roster_.terms().on_loss == OnLoss::raise) return lost;
+  if (!lost.empty() && roster_.settings().on_loss == OnLoss::raise) return lost;
   return gone.size() == senders.size() ? gone : std::vector<MemberId>();
 }
 
@@ -62,8 +62,10 @@ Value Messenger::receive(std::optional<Who> source, std::int64_t tag, const Targ
     return (message = roster_.mesh().try_receive(sender, {roster_.scope(), tag})).has_value();
   };
   std::vector<MemberId> gone;
-  const auto is_hopeless = [&] { return !roster_.is_usable() || !(gone = hopeless_senders(sender)).empty(); };
-  if (!message) roster_.mesh().await(has_come, is_hopeless, deadline);
+  const auto should_stop = [&] {
+    return !roster_.is_usable() || !(gone = blocking_departures(sender)).empty();
+  };
+  if (!message) roster_.mesh().await(has_come, should_stop, deadline);
   if (message || has_come()) return open(std::move(*message), tag, target);
   roster_.check_usable("recv");
   const std::string call = tag == 0 ? "recv" : fmt::format("recv with tag {}", tag);
@@ -74,7 +76,7 @@ Value Messenger::receive(std::optional<Who> source, std::int64_t tag, const Targ
 Value Messenger::open(Message message, std::int64_t tag, const Target* target) {
   if (target == nullptr) return decode(std::move(message.packet));
   try {
-    return land(decode(message.packet), target, roster_.member(message.from).rank());
+    return store_result(decode(message.packet), target, roster_.member(message.from).rank());
   } catch (const Mismatch& misfit) {
     const std::lock_guard lock(mutex_);
     put_back_.emplace_front(tag, std::move(message));

@@ -17,7 +17,7 @@ class Messenger {
 
  private:
   std::vector<MemberId> possible_senders(std::optional<MemberId> source) const;
-  std::vector<MemberId> hopeless_senders(std::optional<MemberId> source) const;
+  std::vector<MemberId> blocking_departures(std::optional<MemberId> source) const;
   Value open(Message message, std::int64_t tag, const Target* target);
   std::optional<Message> take_put_back(std::optional<MemberId> sender, std::int64_t tag);
 

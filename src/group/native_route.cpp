@@ -6,22 +6,22 @@ namespace fanfold::detail {
 namespace {
 
 /// How a member's values travel. It is the first byte of its offer.
-enum class Way : std::uint8_t {
+enum class Delivery : std::uint8_t {
   /// The encoded values follow.
-  in_note,
+  in_payload,
   /// They are arrays, and each one's type, shape, size and address follow.
-  by_lane,
+  by_copy_buffer,
   by_message,
 };
 
-Way way_of(ByteView offer) { return static_cast<Way>(offer.front()); }
+Delivery delivery_of(ByteView offer) { return static_cast<Delivery>(offer.front()); }
 
 PacketReader reader_of(ByteView offer) { return PacketReader({Blob::copy(offer.subspan(1)), {}}); }
 
 /// What a member's note says of the values that it gives.
 class Offer {
  public:
-  Offer(std::span<const Value* const> values, std::size_t room, const ShmCollectives* lanes) {
+  Offer(std::span<const Value* const> values, std::size_t room, const ShmCollectives* shm) {
     std::size_t array_bytes = 0;
     bool all_arrays = true;
     for (const Value* value : values) {
@@ -32,18 +32,18 @@ class Offer {
     if (array_bytes < room) {
       out_.extend(usual_size);
       out_.rewind();
-      out_.put(Way::in_note);
+      out_.put(Delivery::in_payload);
       for (const Value* value : values) encode(out_, *value);
       if (!out_.has_attachments() && bytes().size() <= room) return;
     }
-    if (all_arrays && lanes != nullptr) {
+    if (all_arrays && shm != nullptr) {
       out_.rewind();
-      out_.put(Way::by_lane);
+      out_.put(Delivery::by_copy_buffer);
       for (const Value* value : values) announce(value->get<Array>());
       if (bytes().size() <= room) return;
     }
     out_.rewind();
-    out_.put(Way::by_message);
+    out_.put(Delivery::by_message);
   }
 
   ByteView bytes() const { return out_.body(); }
@@ -107,10 +107,10 @@ std::size_t NativeRoute::room() const {
 
 void NativeRoute::exchange(ByteView content) {
   own_content_ = content;
-  notes_ = native_collectives_.eager_allgather(attempt_.call.bytes(), content, attempt_.deadline);
-  for (std::size_t position = 0; position < notes_.size(); ++position) {
+  payloads_ = native_.eager_allgather(attempt_.call.bytes(), content, attempt_.deadline);
+  for (std::size_t position = 0; position < payloads_.size(); ++position) {
     if (position == attempt_.me) continue;
-    attempt_.call.check_against(attempt_.ranks[attempt_.me], notes_[position], attempt_.ranks[position]);
+    attempt_.call.check_against(attempt_.ranks[attempt_.me], payloads_[position], attempt_.ranks[position]);
   }
 }
 
@@ -118,32 +118,32 @@ Value NativeRoute::broadcast(const Value& value, const Target* target) {
   const bool is_root = attempt_.is_root();
   const int root_rank = attempt_.ranks[attempt_.root];
   const Value* const given = &value;
-  const Offer own({&given, is_root ? 1U : 0U}, room(), lanes_);
+  const Offer own({&given, is_root ? 1U : 0U}, room(), shm_);
   exchange(own.bytes());
   const ByteView offer = content_from(attempt_.root);
-  if (way_of(offer) == Way::by_message) return MessageRoute(attempt_).broadcast(value, target);
+  if (delivery_of(offer) == Delivery::by_message) return MessageRoute(attempt_).broadcast(value, target);
   PacketReader in = reader_of(offer);
-  if (way_of(offer) == Way::in_note) return land(decode(in), target, root_rank);
+  if (delivery_of(offer) == Delivery::in_payload) return store_result(decode(in), target, root_rank);
 
   const Arrival arrival(in);
   Value result;
   const ShmCollectives::Outgoing outgoing{attempt_.root, is_root ? bytes_in(value) : ByteView()};
   const ShmCollectives::Incoming incoming{attempt_.root, arrival.make_room(target, root_rank, result),
                                           outgoing.bytes.data()};
-  lanes_->stream({&outgoing, 1}, {&incoming, 1}, arrival.size, attempt_.deadline);
+  shm_->stream({&outgoing, 1}, {&incoming, 1}, arrival.size, attempt_.deadline);
   return result;
 }
 
 Value NativeRoute::scatter(std::span<const Value* const> values, const Target* target) {
   const int root_rank = attempt_.ranks[attempt_.root];
-  const Offer own(values, room(), lanes_);
+  const Offer own(values, room(), shm_);
   exchange(own.bytes());
   const ByteView offer = content_from(attempt_.root);
-  if (way_of(offer) == Way::by_message) return MessageRoute(attempt_).scatter(values, target);
+  if (delivery_of(offer) == Delivery::by_message) return MessageRoute(attempt_).scatter(values, target);
   PacketReader in = reader_of(offer);
-  if (way_of(offer) == Way::in_note) {
+  if (delivery_of(offer) == Delivery::in_payload) {
     for (std::size_t position = 0; position < attempt_.me; ++position) decode(in);
-    return land(decode(in), target, root_rank);
+    return store_result(decode(in), target, root_rank);
   }
 
   Value result;
@@ -162,77 +162,77 @@ Value NativeRoute::scatter(std::span<const Value* const> values, const Target* t
       outgoing.push_back({position, bytes_in(*values[position])});
     }
   }
-  lanes_->deal(attempt_.root, outgoing, incoming, origin, longest, attempt_.deadline);
+  shm_->scatter(attempt_.root, outgoing, incoming, origin, longest, attempt_.deadline);
   return result;
 }
 
-std::vector<Value> NativeRoute::gather(const Value& value, ResultScope result_scope,
+std::vector<Value> NativeRoute::gather(const Value& value, ResultScope scope,
                                        std::span<const Target* const> targets) {
   const Value* const given = &value;
-  const bool stays_here = result_scope == ResultScope::root && attempt_.is_root() && targets.empty();
-  const Offer own({&given, stays_here ? 0U : 1U}, room(), lanes_);
+  const bool stays_here = scope == ResultScope::root && attempt_.is_root() && targets.empty();
+  const Offer own({&given, stays_here ? 0U : 1U}, room(), shm_);
   exchange(own.bytes());
   for (std::size_t position = 0; position < attempt_.size(); ++position) {
-    if (way_of(content_from(position)) == Way::by_message)
-      return MessageRoute(attempt_).gather(value, result_scope, targets);
+    if (delivery_of(content_from(position)) == Delivery::by_message)
+      return MessageRoute(attempt_).gather(value, scope, targets);
   }
 
-  const bool listens = result_scope == ResultScope::all || attempt_.is_root();
-  std::vector<Value> results(listens ? attempt_.size() : 0);
+  const bool gets_result = scope == ResultScope::all || attempt_.is_root();
+  std::vector<Value> results(gets_result ? attempt_.size() : 0);
   std::vector<ShmCollectives::Outgoing> outgoing;
   std::vector<ShmCollectives::Incoming> incoming;
   std::size_t longest = 0;
   for (std::size_t position = 0; position < attempt_.size(); ++position) {
     const ByteView offer = content_from(position);
     const bool is_own = position == attempt_.me;
-    const bool is_wanted = listens && !(is_own && targets.empty());
-    if (way_of(offer) == Way::in_note && !is_wanted) continue;
+    const bool is_wanted = gets_result && !(is_own && targets.empty());
+    if (delivery_of(offer) == Delivery::in_payload && !is_wanted) continue;
     const Target* target = targets.empty() ? nullptr : targets[position];
     PacketReader in = reader_of(offer);
-    if (way_of(offer) == Way::in_note) {
-      results[position] = land(decode(in), target, attempt_.ranks[position]);
+    if (delivery_of(offer) == Delivery::in_payload) {
+      results[position] = store_result(decode(in), target, attempt_.ranks[position]);
       continue;
     }
     const Arrival arrival(in);
     longest = std::max(longest, arrival.size);
-    if (is_own && (result_scope == ResultScope::all || !listens))
+    if (is_own && (scope == ResultScope::all || !gets_result))
       outgoing.push_back({position, bytes_in(value)});
     if (!is_wanted) continue;
     incoming.push_back({position, arrival.make_room(target, attempt_.ranks[position], results[position]),
                         is_own ? bytes_in(value).data() : nullptr});
   }
-  if (longest > 0) lanes_->stream(outgoing, incoming, longest, attempt_.deadline);
+  if (longest > 0) shm_->stream(outgoing, incoming, longest, attempt_.deadline);
   return results;
 }
 
 // Every member merges, so that all learn of values that do not match. A user's function might not give each
 // the same result, so it runs once for each merge, on the tree.
-Value NativeRoute::reduce(const Value& value, const Reducer& reducer, ResultScope result_scope) {
+Value NativeRoute::reduce(const Value& value, const Reducer& reducer, ResultScope scope) {
   const Value* const given = &value;
-  const Offer own({&given, 1}, reducer.op ? room() : 0, lanes_);
+  const Offer own({&given, 1}, reducer.op ? room() : 0, shm_);
   exchange(own.bytes());
   std::vector<Value> values;
   values.reserve(attempt_.size());
   for (std::size_t position = 0; position < attempt_.size(); ++position) {
     const ByteView offer = content_from(position);
-    if (way_of(offer) != Way::in_note) return MessageRoute(attempt_).reduce(value, reducer, result_scope);
+    if (delivery_of(offer) != Delivery::in_payload)
+      return MessageRoute(attempt_).reduce(value, reducer, scope);
     PacketReader in = reader_of(offer);
     values.push_back(decode(in));
   }
   Value result = fold_range(values, attempt_.ranks, reducer);
-  return result_scope == ResultScope::all || attempt_.is_root() ? std::move(result) : Value();
+  return scope == ResultScope::all || attempt_.is_root() ? std::move(result) : Value();
 }
 
-void NativeRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope result_scope) {
+void NativeRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope scope) {
   const bool fits = input.size() <= room();
   exchange(fits ? input : ByteView());
-  if (!fits && lanes_ == nullptr)
-    return MessageRoute(attempt_).reduce(op, dtype, input, output, result_scope);
+  if (!fits && shm_ == nullptr) return MessageRoute(attempt_).reduce(op, dtype, input, output, scope);
   // Members that get no result must also learn of an overflow. They wait until the others have reduced a
   // large input, and reduce a small one themselves.
-  const bool all_must_check = result_scope == ResultScope::root && can_overflow(op, dtype);
+  const bool all_must_check = scope == ResultScope::root && can_overflow(op, dtype);
   if (!fits) {
-    lanes_->reduce({op, dtype, attempt_.ranks, input, output}, attempt_.deadline);
+    shm_->reduce({op, dtype, attempt_.ranks, input, output}, attempt_.deadline);
     if (all_must_check) barrier();
     return;
   }

@@ -228,7 +228,7 @@ void check_fit(const Target& target, DType dtype, std::span<const std::size_t> s
   throw_misfit(rank, describe_array(dtype, shape), target);
 }
 
-Value land(Value value, const Target* target, int rank) {
+Value store_result(Value value, const Target* target, int rank) {
   if (target == nullptr) return value;
   const auto* array = value.get_if<Array>();
   if (array == nullptr) throw_misfit(rank, describe_value(value), *target);

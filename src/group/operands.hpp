@@ -27,6 +27,6 @@ void check_fit(const Target& target, DType dtype, std::span<const std::size_t> s
                int rank);
 
 /// The value itself if there is no target. Otherwise it is copied there, and the result is none.
-Value land(Value value, const Target* target, int rank);
+Value store_result(Value value, const Target* target, int rank);
 
 }  // namespace fanfold::detail

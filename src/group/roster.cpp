@@ -28,8 +28,9 @@ double checked_timeout(double seconds) {
   return seconds;
 }
 
-Roster::Roster(std::shared_ptr<Mesh> mesh, std::shared_ptr<Team> team, std::uint64_t scope, Terms terms)
-    : mesh_(std::move(mesh)), me_(mesh_->me()), scope_(scope), terms_(terms) {
+Roster::Roster(std::shared_ptr<Mesh> mesh, std::shared_ptr<Team> team, std::uint64_t scope,
+               GroupSettings settings)
+    : mesh_(std::move(mesh)), me_(mesh_->me()), scope_(scope), settings_(settings) {
   adopt(std::move(team), Ranks::renumber);
 }
 
@@ -186,7 +187,7 @@ PeerLost Roster::loss(std::string_view call, const std::vector<MemberId>& ids) {
     const Identity identity = mesh_->identity(id);
     const std::string where =
         identity.process == 0 ? "" : fmt::format(" (process {} on {})", identity.process, identity.host);
-    mesh_->note_missed(id);
+    mesh_->record_missed(id);
     members.push_back(member(id));
     fates.push_back(fmt::format("{}{} {}", name({id}), where, describe(presence(id))));
   }

@@ -23,7 +23,7 @@ struct Membership {
 };
 
 /// What all the groups of one `join` share.
-struct Terms {
+struct GroupSettings {
   OnLoss on_loss = OnLoss::raise;
   /// Seconds, for a call that gives none.
   double timeout = 0;
@@ -37,15 +37,15 @@ double checked_timeout(double seconds);
 class Roster {
  public:
   /// `scope` keeps the group's messages and names apart from other groups'.
-  Roster(std::shared_ptr<Mesh> mesh, std::shared_ptr<Team> team, std::uint64_t scope, Terms terms);
+  Roster(std::shared_ptr<Mesh> mesh, std::shared_ptr<Team> team, std::uint64_t scope, GroupSettings settings);
 
   Mesh& mesh() const { return *mesh_; }
   const std::shared_ptr<Mesh>& shared_mesh() const { return mesh_; }
   MemberId me() const { return me_; }
   std::uint64_t scope() const { return scope_; }
-  const Terms& terms() const { return terms_; }
+  const GroupSettings& settings() const { return settings_; }
   Deadline deadline(std::optional<double> timeout) const {
-    return Deadline(timeout ? checked_timeout(*timeout) : terms_.timeout, terms_.check_interrupt);
+    return Deadline(timeout ? checked_timeout(*timeout) : settings_.timeout, settings_.check_interrupt);
   }
 
   std::shared_ptr<const Membership> membership() const;
@@ -92,7 +92,7 @@ class Roster {
   std::shared_ptr<Mesh> mesh_;
   MemberId me_;
   std::uint64_t scope_;
-  Terms terms_;
+  GroupSettings settings_;
   unsigned generation_ = fork_generation();
   std::atomic<bool> left_{false};
 

@@ -21,11 +21,11 @@ class Route {
   virtual Value broadcast(const Value& value, const Target* target) = 0;
   virtual Value scatter(std::span<const Value* const> values, const Target* target) = 0;
   /// `targets` may be empty, and then this member's own entry may be too.
-  virtual std::vector<Value> gather(const Value& value, ResultScope result_scope,
+  virtual std::vector<Value> gather(const Value& value, ResultScope scope,
                                     std::span<const Target* const> targets) = 0;
-  virtual Value reduce(const Value& value, const Reducer& reducer, ResultScope result_scope) = 0;
+  virtual Value reduce(const Value& value, const Reducer& reducer, ResultScope scope) = 0;
   /// `output` is null for a member outside the audience. It may be the input.
-  virtual void reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope result_scope) = 0;
+  virtual void reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope scope) = 0;
 };
 
 /// The general algorithms, for every engine.
@@ -33,25 +33,25 @@ class MessageRoute final : public Route {
  public:
   explicit MessageRoute(const CallAttempt& attempt) : attempt_(attempt) {}
 
-  void barrier() override { answer(call_roll({})); }
+  void barrier() override { send_down(gather_up({})); }
   Value broadcast(const Value& value, const Target* target) override;
   Value scatter(std::span<const Value* const> values, const Target* target) override;
-  std::vector<Value> gather(const Value& value, ResultScope result_scope,
+  std::vector<Value> gather(const Value& value, ResultScope scope,
                             std::span<const Target* const> targets) override;
-  Value reduce(const Value& value, const Reducer& reducer, ResultScope result_scope) override;
-  void reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope result_scope) override;
+  Value reduce(const Value& value, const Reducer& reducer, ResultScope scope) override;
+  void reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope scope) override;
 
  private:
   void send(std::size_t to, const Packet& packet);
   Packet receive(std::size_t from);
   bool is_large(std::uint64_t total_bytes) const;
-  Packet call_roll(FunctionRef<void(Packet cargo, std::size_t from)> take, FunctionRef<Packet()> give);
-  Packet call_roll(Packet cargo);
-  Packet answer(Packet packet);
-  Packet answer(Packet result, ResultScope result_scope);
-  Packet spread(Packet packet);
-  std::vector<Packet> collect(Packet packet, ResultScope result_scope);
-  void reduce_in_slices(Op op, DType dtype, ByteView input, std::byte* output, ResultScope result_scope);
+  Packet gather_up(FunctionRef<void(Packet payload, std::size_t from)> take, FunctionRef<Packet()> give);
+  Packet gather_up(Packet payload);
+  Packet send_down(Packet packet);
+  Packet send_down(Packet result, ResultScope scope);
+  Packet send_from_root(Packet packet);
+  std::vector<Packet> collect(Packet packet, ResultScope scope);
+  void reduce_in_slices(Op op, DType dtype, ByteView input, std::byte* output, ResultScope scope);
 
   const CallAttempt& attempt_;
 };
@@ -60,29 +60,29 @@ class MessageRoute final : public Route {
 /// lane if there are any. The rest is left to messages.
 class NativeRoute final : public Route {
  public:
-  NativeRoute(const CallAttempt& attempt, NativeCollectives& native_collectives)
-      : attempt_(attempt), native_collectives_(native_collectives), lanes_(native_collectives.lanes()) {}
+  NativeRoute(const CallAttempt& attempt, NativeCollectives& native)
+      : attempt_(attempt), native_(native), shm_(native.as_shm()) {}
 
   void barrier() override { exchange({}); }
   Value broadcast(const Value& value, const Target* target) override;
   Value scatter(std::span<const Value* const> values, const Target* target) override;
-  std::vector<Value> gather(const Value& value, ResultScope result_scope,
+  std::vector<Value> gather(const Value& value, ResultScope scope,
                             std::span<const Target* const> targets) override;
-  Value reduce(const Value& value, const Reducer& reducer, ResultScope result_scope) override;
-  void reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope result_scope) override;
+  Value reduce(const Value& value, const Reducer& reducer, ResultScope scope) override;
+  void reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope scope) override;
 
  private:
   std::size_t room() const;
   /// The content must last as long as the notes are read.
   void exchange(ByteView content);
   ByteView content_from(std::size_t position) const {
-    return position == attempt_.me ? own_content_ : notes_[position].subspan(attempt_.call.bytes().size());
+    return position == attempt_.me ? own_content_ : payloads_[position].subspan(attempt_.call.bytes().size());
   }
 
   const CallAttempt& attempt_;
-  NativeCollectives& native_collectives_;
-  ShmCollectives* lanes_;
-  std::span<const ByteView> notes_;
+  NativeCollectives& native_;
+  ShmCollectives* shm_;
+  std::span<const ByteView> payloads_;
   ByteView own_content_;
 };
 

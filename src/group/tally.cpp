@@ -26,7 +26,7 @@ TallyCore::TallyCore(std::shared_ptr<Roster> roster, const std::string& name, co
 
 void TallyCore::check_fold(const FoldSpec& spec) {
   const std::string me = roster_->name({roster_->me()});
-  const std::string first = cell_store_->settle(CellStore::Question::kind, spec.name() + '\n' + me);
+  const std::string first = cell_store_->set_once(CellStore::Property::kind, spec.name() + '\n' + me);
   const std::size_t end = first.find('\n');
   if (first.substr(0, end) == spec.name()) return;
   check_usable();
@@ -45,25 +45,25 @@ void TallyCore::throw_misshapen(ByteView given, ByteView fixed, std::string_view
 // The first add of any member fixes the shape, so that no add can spoil the others' totals.
 void TallyCore::start_total(Bytes first) {
   const std::string_view shape = chars_of(first.view().first(StateView(first.data()).prefix_size()));
-  const std::string settled =
-      cell_store_->settle(CellStore::Question::shape, std::string(shape) + roster_->name({roster_->me()}));
+  const std::string winner =
+      cell_store_->set_once(CellStore::Property::shape, std::string(shape) + roster_->name({roster_->me()}));
   check_usable();
-  const Bytes fixed(bytes_of(settled));
+  const Bytes fixed(bytes_of(winner));
   if (!BuiltinFold::same_shape(fixed.view(), first.view())) {
-    throw_misshapen(first.view(), fixed.view(), settled.substr(StateView(fixed.data()).prefix_size()));
+    throw_misshapen(first.view(), fixed.view(), winner.substr(StateView(fixed.data()).prefix_size()));
   }
   total_ = std::move(first);
   has_begun_ = true;
 }
 
 // One pass adds and flushes.
-bool TallyCore::try_to_add_on_cell_store(const Value& value) {
+bool TallyCore::try_to_add_in_cell(const Value& value) {
   const auto* array = value.get_if<Array>();
   if (!has_begun_ || array == nullptr || array->data.size() < large_total || spec_.kind != FoldKind::sum)
     return false;
   if (has_unflushed_) return false;
   const auto add_array = [&](ByteView last, std::byte* next) { return fold_.add_into(last, *array, next); };
-  if (!cell_store_->try_amend(add_array)) return false;
+  if (!cell_store_->try_update(add_array)) return false;
   total_ = {};
   return true;
 }
@@ -80,7 +80,7 @@ void TallyCore::add(const Value& value) {
   check_usable();
   const std::lock_guard lock(adding_);
   if (closed_) throw Error(fmt::format("this member has closed {}, and can add no more", title_));
-  if (try_to_add_on_cell_store(value)) return;
+  if (try_to_add_in_cell(value)) return;
   if (has_begun_ && total_.empty()) total_ = total_of(roster_->me()).value();
   if (!has_begun_) {
     start_total(fold_.lift(value));
@@ -111,7 +111,7 @@ void TallyCore::close() {
   check_usable();
   const std::lock_guard lock(adding_);
   publish();
-  cell_store_->seal();
+  cell_store_->close();
   closed_ = true;
   total_ = {};
 }
@@ -128,45 +128,45 @@ void TallyCore::close_if_possible() {
   if (roster_->is_usable() && !is_removed()) close();
 }
 
-TallyCore::ContributorState TallyCore::contributor() {
+TallyCore::Contributors TallyCore::contributors() {
   std::vector<MemberId> members = roster_->everyone();
   const std::vector<MemberId> owners = cell_store_->owners();
   members.insert(members.end(), owners.begin(), owners.end());
-  ContributorState contributor;
+  Contributors state;
   const std::lock_guard lock(reading_);
   std::vector<MemberId> left;
   for (const MemberId member : roster_->by_seniority(std::move(members))) {
     const Presence presence = roster_->presence(member);
-    if (cell_store_->is_sealed(member)) continue;
-    (presence == Presence::here   ? contributor.active
+    if (cell_store_->is_closed(member)) continue;
+    (presence == Presence::here   ? state.active
      : presence == Presence::left ? left
-                                  : contributor.lost)
+                                  : state.lost)
         .push_back(member);
   }
-  if (left.empty()) return contributor;
+  if (left.empty()) return state;
   const std::vector<MemberId> failed = failures_->owners();
-  // On MPI, `is_sealed` answers from the last listing, and a member may have closed and failed since then.
+  // On MPI, `is_closed` answers from the last listing, and a member may have closed and failed since then.
   if (!failed.empty()) cell_store_->owners();
   for (const MemberId member : left) {
-    if (std::ranges::binary_search(failed, member) && !cell_store_->is_sealed(member))
-      contributor.lost.push_back(member);
+    if (std::ranges::binary_search(failed, member) && !cell_store_->is_closed(member))
+      state.lost.push_back(member);
   }
-  contributor.lost = roster_->by_seniority(std::move(contributor.lost));
-  return contributor;
+  state.lost = roster_->by_seniority(std::move(state.lost));
+  return state;
 }
 
 Bytes TallyCore::fold_totals(Peeking peeking) {
   Bytes total;
   for (const MemberId owner : roster_->by_seniority(cell_store_->owners())) {
     if (peeking == Peeking::yes && total.size() >= large_total) {
-      bool has_looked = false;
+      bool has_peeked = false;
       const auto merge = [&](ByteView theirs) {
-        return (has_looked = true) && fold_.try_merge_unsteady(total, theirs);
+        return (has_peeked = true) && fold_.try_merge_unsteady(total, theirs);
       };
       std::unique_lock lock(reading_);
       if (cell_store_->try_peek(owner, merge)) continue;
       lock.unlock();
-      if (has_looked) return fold_totals(Peeking::no);  // the total is spoiled
+      if (has_peeked) return fold_totals(Peeking::no);  // the total is spoiled
     }
     std::optional<Bytes> theirs = total_of(owner);
     if (theirs && !total.empty()) fold_.merge(total, theirs->view());
@@ -179,7 +179,7 @@ Bytes TallyCore::fold_totals(Peeking peeking) {
 // Who is done is read first, so that a final snapshot has their last totals.
 Snapshot<Value> TallyCore::read() {
   flush();
-  const ContributorState now = contributor();
+  const Contributors now = contributors();
   Bytes total = fold_totals(spec_.kind == FoldKind::sum || spec_.kind == FoldKind::histogram ? Peeking::yes
                                                                                              : Peeking::no);
   Snapshot<Value> snapshot;
@@ -206,12 +206,12 @@ std::optional<Snapshot<Value>> TallyCore::Watch::next() {
   if (ended_) return std::nullopt;
   Roster& roster = *tally_->roster_;
   const auto is_over = [&] {
-    return !roster.is_usable() || tally_->is_removed() || tally_->contributor().active.empty();
+    return !roster.is_usable() || tally_->is_removed() || tally_->contributors().active.empty();
   };
   while (due_ && !is_over()) {
     const Duration allowed = limit_.next_sleep();
     if (allowed == Duration::zero()) {
-      throw roster.timeout(fmt::format("watching {}", tally_->title_), limit_, tally_->contributor().active);
+      throw roster.timeout(fmt::format("watching {}", tally_->title_), limit_, tally_->contributors().active);
     }
     const Duration left = *due_ - Clock::now();
     if (left <= Duration::zero()) break;

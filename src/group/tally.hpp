@@ -47,16 +47,16 @@ class TallyCore final : public Named {
   };
 
  private:
-  struct ContributorState {
+  struct Contributors {
     std::vector<MemberId> active;
     std::vector<MemberId> lost;
   };
 
-  ContributorState contributor();
+  Contributors contributors();
   void start_total(Bytes first);
   [[noreturn]] void throw_misshapen(ByteView given, ByteView fixed, std::string_view fixer) const;
   void publish();
-  bool try_to_add_on_cell_store(const Value& value);
+  bool try_to_add_in_cell(const Value& value);
   std::optional<Bytes> total_of(MemberId owner);
   enum class Peeking : bool { no, yes };
   Bytes fold_totals(Peeking peeking);

@@ -11,18 +11,18 @@ namespace fanfold::detail {
 
 TallyWatch::TallyWatch(const std::optional<std::string>& engine, const std::string& job,
                        const std::string& tally, Deadline deadline)
-    : cell_observer_(open_cell_observer(engine, job, cell_store_name(0, "tally", tally), deadline)),
-      failures_(cell_observer_ ? open_cell_observer(engine, job, failures_name(0), deadline) : nullptr) {
+    : observer_(open_cell_observer(engine, job, cell_store_name(0, "tally", tally), deadline)),
+      failures_(observer_ ? open_cell_observer(engine, job, failures_name(0), deadline) : nullptr) {
   if (!failures_)
     throw InvalidInput(fmt::format("no job {} is running; check --job and --engine", excerpt(job)));
 }
 
 // Every reading looks, since after a job's end Redis keeps only the cell stores that were being watched.
 void TallyWatch::mark_failures(std::vector<Adder>& adders) {
-  const std::optional<CellObserver::CellSnapshot> failures = failures_->look();
+  const std::optional<CellObserver::CellSnapshot> failures = failures_->snapshot();
   for (Adder& adder : adders) {
-    const auto has_failed = [&adder](const CellObserver::MemberState& member_state) {
-      return member_state.is_sealed && member_state.identity.seniority == adder.identity.seniority;
+    const auto has_failed = [&adder](const CellObserver::MemberState& state) {
+      return state.is_closed && state.identity.seniority == adder.identity.seniority;
     };
     if (failures && adder.state == "left" && !adder.has_closed &&
         std::ranges::any_of(failures->member_states, has_failed))
@@ -31,25 +31,23 @@ void TallyWatch::mark_failures(std::vector<Adder>& adders) {
 }
 
 std::optional<TallyWatch::Reading> TallyWatch::read() {
-  std::optional<CellObserver::CellSnapshot> cell_snapshot = cell_observer_->look();
-  if (!cell_snapshot) return std::nullopt;
-  std::ranges::stable_sort(
-      cell_snapshot->member_states, {},
-      [](const CellObserver::MemberState& member_state) { return member_state.identity.seniority; });
-  Reading reading{cell_snapshot->kind.substr(0, cell_snapshot->kind.find('\n'))};
+  std::optional<CellObserver::CellSnapshot> snapshot = observer_->snapshot();
+  if (!snapshot) return std::nullopt;
+  std::ranges::stable_sort(snapshot->member_states, {},
+                           [](const CellObserver::MemberState& state) { return state.identity.seniority; });
+  Reading reading{snapshot->kind.substr(0, snapshot->kind.find('\n'))};
   const BuiltinFold fold(FoldSpec::named(reading.fold));
   Bytes total;
-  for (CellObserver::MemberState& member_state : cell_snapshot->member_states) {
-    if (member_state.is_waiting) continue;
-    const bool is_here = member_state.presence == Presence::here;
-    Adder& adder = reading.adders.emplace_back(
-        Adder{member_state.identity, member_state.presence == Presence::left ? "left"
-                                     : member_state.is_sealed                ? "closed"
-                                     : is_here                               ? "adding"
-                                                                             : "lost"});
-    adder.has_closed = member_state.is_sealed;
-    if (!member_state.entry || reading.fold.empty()) continue;
-    Bytes own = std::move(*member_state.entry).release();
+  for (CellObserver::MemberState& state : snapshot->member_states) {
+    if (state.is_waiting) continue;
+    const bool is_here = state.presence == Presence::here;
+    Adder& adder = reading.adders.emplace_back(Adder{state.identity, state.presence == Presence::left ? "left"
+                                                                     : state.is_closed ? "closed"
+                                                                     : is_here         ? "adding"
+                                                                                       : "lost"});
+    adder.has_closed = state.is_closed;
+    if (!state.entry || reading.fold.empty()) continue;
+    Bytes own = std::move(*state.entry).release();
     adder.adds = StateView(own.data()).header().count;
     reading.adds += adder.adds;
     if (total.empty()) {

@@ -34,7 +34,7 @@ class TallyWatch {
  private:
   void mark_failures(std::vector<Adder>& adders);
 
-  std::unique_ptr<CellObserver> cell_observer_;
+  std::unique_ptr<CellObserver> observer_;
   std::unique_ptr<CellObserver> failures_;
 };
 

@@ -17,35 +17,35 @@ const char* name_of(OnLoss mode) { return mode == OnLoss::raise ? "raise" : "shr
 
 }  // namespace
 
-void check_terms(const JoinSpec& place, unsigned size, OnLoss on_loss) {
-  const std::string job = excerpt(place.job);
-  if (place.size && *place.size != size) {
+void check_compatible(const JoinSpec& spec, unsigned size, OnLoss on_loss) {
+  const std::string job = excerpt(spec.job);
+  if (spec.size && *spec.size != size) {
     throw Mismatch(fmt::format("the job {} was started with size {}, but this member gives size {}", job,
-                               size, *place.size));
+                               size, *spec.size));
   }
-  if (place.rank && *place.rank >= size) {
-    throw InvalidInput(fmt::format("rank must be 0 to {} in the job {}, not {}", size - 1, job, *place.rank));
+  if (spec.rank && *spec.rank >= size) {
+    throw InvalidInput(fmt::format("rank must be 0 to {} in the job {}, not {}", size - 1, job, *spec.rank));
   }
-  if (place.on_loss != on_loss) {
+  if (spec.on_loss != on_loss) {
     throw Mismatch(fmt::format(R"(the job {} was started with on_loss="{}", but this member gives "{}")", job,
-                               name_of(on_loss), name_of(place.on_loss)));
+                               name_of(on_loss), name_of(spec.on_loss)));
   }
 }
 
-void throw_rank_taken(const JoinSpec& place, const Identity& holder, Presence presence) {
+void throw_rank_taken(const JoinSpec& spec, const Identity& holder, Presence presence) {
   throw InvalidInput(
       fmt::format("rank {} of the job {} {} process {} on {}. Give each member a rank of its own, or none to "
                   "join as a newcomer",
-                  place.rank.value_or(0), excerpt(place.job),
+                  spec.rank.value_or(0), excerpt(spec.job),
                   presence == Presence::here ? "is taken by" : "was lost with", holder.process, holder.host));
 }
 
-void throw_job_ended(const JoinSpec& place) {
-  throw PeerLost(fmt::format("the job {} ended before it admitted this newcomer", excerpt(place.job)), {});
+void throw_job_ended(const JoinSpec& spec) {
+  throw PeerLost(fmt::format("the job {} ended before it admitted this newcomer", excerpt(spec.job)), {});
 }
 
-void throw_join_timeout(const JoinSpec& place, const Deadline& deadline, Awaited awaited) {
-  const std::string job = excerpt(place.job);
+void throw_join_timeout(const JoinSpec& spec, const Deadline& deadline, Awaited awaited) {
+  const std::string job = excerpt(spec.job);
   if (awaited == Awaited::admission) {
     time_out(
         deadline,
@@ -65,28 +65,28 @@ void throw_join_timeout(const JoinSpec& place, const Deadline& deadline, Awaited
                job));
 }
 
-void throw_join_timeout(const JoinSpec& place, const Deadline& deadline, const std::vector<unsigned>& ranks) {
+void throw_join_timeout(const JoinSpec& spec, const Deadline& deadline, const std::vector<unsigned>& ranks) {
   std::vector<std::string> names;
   names.reserve(ranks.size());
   for (const unsigned rank : ranks) names.push_back(std::to_string(rank));
   time_out(deadline, fmt::format("rank{} {} of the job {}, which did not come", ranks.size() == 1 ? "" : "s",
-                                 listed(names), excerpt(place.job)));
+                                 listed(names), excerpt(spec.job)));
 }
 
-bool launch_is_running(const JoinSpec& place) {
-  for (unsigned rank = 0; rank < place.launched; ++rank) {
-    if (rank_is_reserved(place.job, rank)) return true;
+bool launch_is_running(const JoinSpec& spec) {
+  for (unsigned rank = 0; rank < spec.launched; ++rank) {
+    if (rank_is_reserved(spec.job, rank)) return true;
   }
   return false;
 }
 
-Role role_of_rank(const JoinSpec& place, unsigned rank, unsigned size) {
-  return rank + place.servers < size ? Role::worker : Role::server;
+Role role_of_rank(const JoinSpec& spec, unsigned rank, unsigned size) {
+  return rank + spec.servers < size ? Role::worker : Role::server;
 }
 
-bool is_earlier_self(const JoinSpec& place, unsigned size, const Identity& leaver,
+bool is_earlier_self(const JoinSpec& spec, unsigned size, const Identity& leaver,
                      FunctionRef<bool(unsigned)> holds_rank) {
-  if (place.rank) return *place.rank >= size || holds_rank(*place.rank);
+  if (spec.rank) return *spec.rank >= size || holds_rank(*spec.rank);
   return leaver.process == ::getpid() && leaver.host == host_name();
 }
 

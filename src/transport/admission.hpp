@@ -6,26 +6,26 @@
 namespace fanfold::detail {
 
 /// Throws unless the place fits a job that was started with this size and mode.
-void check_terms(const JoinSpec& place, unsigned size, OnLoss on_loss);
+void check_compatible(const JoinSpec& spec, unsigned size, OnLoss on_loss);
 
 /// `holder` is here, or was lost.
-[[noreturn]] void throw_rank_taken(const JoinSpec& place, const Identity& holder, Presence presence);
-[[noreturn]] void throw_job_ended(const JoinSpec& place);
+[[noreturn]] void throw_rank_taken(const JoinSpec& spec, const Identity& holder, Presence presence);
+[[noreturn]] void throw_job_ended(const JoinSpec& spec);
 
 /// What a join can wait for.
 enum class Awaited : std::uint8_t { job, end_of_earlier_job, admission };
-[[noreturn]] void throw_join_timeout(const JoinSpec& place, const Deadline& deadline, Awaited awaited);
-[[noreturn]] void throw_join_timeout(const JoinSpec& place, const Deadline& deadline,
+[[noreturn]] void throw_join_timeout(const JoinSpec& spec, const Deadline& deadline, Awaited awaited);
+[[noreturn]] void throw_join_timeout(const JoinSpec& spec, const Deadline& deadline,
                                      const std::vector<unsigned>& ranks);
 
 /// Whether any process that a launcher on this machine started as a first member is still running.
-bool launch_is_running(const JoinSpec& place);
-/// Whether a member that has left was this process in an earlier `join`, as far as `place` can tell. A
+bool launch_is_running(const JoinSpec& spec);
+/// Whether a member that has left was this process in an earlier `join`, as far as `spec` can tell. A
 /// program may join, leave and join again before its peers have left, and must then wait for the old job to
 /// end. `holds_rank` tells whether that member held a rank of the first team, which has `size` ranks.
-bool is_earlier_self(const JoinSpec& place, unsigned size, const Identity& leaver,
+bool is_earlier_self(const JoinSpec& spec, unsigned size, const Identity& leaver,
                      FunctionRef<bool(unsigned)> holds_rank);
 
-Role role_of_rank(const JoinSpec& place, unsigned rank, unsigned size);
+Role role_of_rank(const JoinSpec& spec, unsigned rank, unsigned size);
 
 }  // namespace fanfold::detail

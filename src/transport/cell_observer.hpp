@@ -16,18 +16,18 @@ class CellObserver {
     Presence presence = Presence::here;
     /// Whether it is a newcomer that the group has yet to admit.
     bool is_waiting = false;
-    bool is_sealed = false;
+    bool is_closed = false;
     /// The body of its latest entry, read after the rest.
     std::optional<Blob> entry;
   };
   struct CellSnapshot {
-    /// The answer to `CellStore::Question::kind`. Empty while there is no such cell store.
+    /// The answer to `CellStore::Property::kind`. Empty while there is no such cell store.
     std::string kind;
     std::vector<MemberState> member_states;
   };
 
   /// It can still be called for a while after the job has ended. Nothing once the job is gone.
-  virtual std::optional<CellSnapshot> look() = 0;
+  virtual std::optional<CellSnapshot> snapshot() = 0;
 };
 
 /// Null if no such job answers by the deadline. Throws `InvalidInput` for an engine that has no way in.

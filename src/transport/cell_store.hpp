@@ -26,9 +26,9 @@ class CellStore {
   virtual std::optional<Entry> read(MemberId owner) = 0;
   // Where entries lie in shared memory, a large one that is all body can be used without a copy.
   /// Publishes a body of the same size as the last, if `write` makes one from it.
-  virtual bool try_amend(FunctionRef<bool(ByteView last, std::byte* next)> /*write*/) { return false; }
-  /// Shows the latest body, which may change meanwhile. True if it did not, and `look` returned true.
-  virtual bool try_peek(MemberId /*owner*/, FunctionRef<bool(ByteView)> /*look*/) { return false; }
+  virtual bool try_update(FunctionRef<bool(ByteView last, std::byte* next)> /*write*/) { return false; }
+  /// Shows the latest body, which may change meanwhile. True if it did not, and `inspect` returned true.
+  virtual bool try_peek(MemberId /*owner*/, FunctionRef<bool(ByteView)> /*inspect*/) { return false; }
 
   /// Zero before the first.
   virtual std::uint64_t version(MemberId owner) = 0;
@@ -36,15 +36,15 @@ class CellStore {
   virtual std::vector<MemberId> owners() = 0;
 
   /// Says that this member's entry is its last.
-  virtual void seal() = 0;
-  virtual bool is_sealed(MemberId owner) = 0;
+  virtual void close() = 0;
+  virtual bool is_closed(MemberId owner) = 0;
 
   /// Makes the next publish end a sleep in `Mesh::await`, as every seal and removal does.
   virtual void expect_change() = 0;
 
-  enum class Question : std::uint8_t { kind, shape };
+  enum class Property : std::uint8_t { kind, shape };
   /// The first answer that any member proposed.
-  virtual std::string settle(Question question, const std::string& proposal) = 0;
+  virtual std::string set_once(Property property, const std::string& proposal) = 0;
 
   virtual std::int64_t total() = 0;
   /// The new total. Nothing, and no change, if it would not fit.

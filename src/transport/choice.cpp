@@ -27,12 +27,12 @@ EngineChoice choose_engine(const std::optional<std::string>& given, Engine fallb
       fmt::format("the engine {} is not available: Fanfold has shm, mpi and redis://host", excerpt(name)));
 }
 
-Admission enter_job(const std::optional<std::string>& engine, const JoinSpec& place, Deadline& deadline,
+Admission enter_job(const std::optional<std::string>& engine, const JoinSpec& spec, Deadline& deadline,
                     const std::optional<Communicator>& comm) {
   const EngineChoice chosen = choose_engine(engine);
-  if (chosen.kind == Engine::mpi) return enter_mpi_job(place, comm, deadline);
-  return chosen.kind == Engine::shm ? enter_shm_job(place, deadline)
-                                    : enter_redis_job(RedisUrl::parse(chosen.url), place, deadline);
+  if (chosen.kind == Engine::mpi) return enter_mpi_job(spec, comm, deadline);
+  return chosen.kind == Engine::shm ? enter_shm_job(spec, deadline)
+                                    : enter_redis_job(RedisUrl::parse(chosen.url), spec, deadline);
 }
 
 std::unique_ptr<CellObserver> open_cell_observer(const std::optional<std::string>& engine,

@@ -6,7 +6,7 @@
 namespace fanfold::detail {
 
 /// Enters a job on the engine that `choose_engine` chooses.
-Admission enter_job(const std::optional<std::string>& engine, const JoinSpec& place, Deadline& deadline,
+Admission enter_job(const std::optional<std::string>& engine, const JoinSpec& spec, Deadline& deadline,
                     const std::optional<Communicator>& comm = std::nullopt);
 
 }  // namespace fanfold::detail

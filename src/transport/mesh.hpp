@@ -57,7 +57,7 @@ class Mesh {
   /// Throws `EngineLost` if that is why this member is no longer here.
   virtual void check_engine() const {}
   /// A call fails for want of this member, which may be why the process goes on to fail.
-  virtual void note_missed(MemberId /*member*/) {}
+  virtual void record_missed(MemberId /*member*/) {}
   virtual void leave() = 0;
   /// Frees what was kept for talking to a member that has gone. Its messages can still be received.
   virtual void forget(MemberId member) = 0;
@@ -73,9 +73,9 @@ class Mesh {
   virtual void drop_messages(std::uint64_t scope) noexcept = 0;
 
   /// Waits until `ready` holds, and returns false at the deadline. It looks again after each message,
-  /// departure or change that a cell store expects. Before each sleep it also asks `is_hopeless`, which may
+  /// departure or change that a cell store expects. Before each sleep it also asks `should_stop`, which may
   /// be slower, and which ends the wait too.
-  virtual bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) = 0;
+  virtual bool await(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline) = 0;
 
   /// Finds or makes the cell store of this name.
   virtual std::unique_ptr<CellStore> open_cell_store(const std::string& name) = 0;

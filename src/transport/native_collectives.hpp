@@ -21,21 +21,21 @@ class NativeCollectives {
   virtual std::span<const ByteView> eager_allgather(ByteView head, ByteView content, Deadline& deadline) = 0;
 
   /// Null unless the members share memory.
-  virtual ShmCollectives* lanes() { return nullptr; }
+  virtual ShmCollectives* as_shm() { return nullptr; }
 };
 
 /// Those for large arrays.
 class ShmCollectives : public NativeCollectives {
  public:
-  ShmCollectives* lanes() final { return this; }
+  ShmCollectives* as_shm() final { return this; }
 
   /// Bytes that one member puts on a lane, and any others take off. Each position has a lane.
   struct Outgoing {
-    std::size_t lane = 0;
+    std::size_t copy_buffer = 0;
     ByteView bytes;
   };
   struct Incoming {
-    std::size_t lane = 0;
+    std::size_t copy_buffer = 0;
     std::span<std::byte> bytes;
     /// If set, this member has the bytes itself, and they need no lane.
     const std::byte* own = nullptr;
@@ -45,8 +45,8 @@ class ShmCollectives : public NativeCollectives {
                       std::size_t longest, Deadline& deadline) = 0;
   /// The same, where the root alone fills the lanes of all others, and each takes from its own. `origin` is
   /// where the root has those bytes.
-  virtual void deal(std::size_t root, std::span<const Outgoing> outgoing, const Incoming& incoming,
-                    std::uintptr_t origin, std::size_t longest, Deadline& deadline) = 0;
+  virtual void scatter(std::size_t root, std::span<const Outgoing> outgoing, const Incoming& incoming,
+                       std::uintptr_t origin, std::size_t longest, Deadline& deadline) = 0;
 
   struct Reduction {
     Op op = Op::sum;

@@ -11,21 +11,21 @@
 namespace fanfold::detail {
 
 Fd reserve_rank(const std::string& job, unsigned rank) {
-  Fd place = SocketName(job, std::to_string(rank)).bound(SOCK_DGRAM);
-  if (!place)
+  Fd reservation = SocketName(job, std::to_string(rank)).bound(SOCK_DGRAM);
+  if (!reservation)
     throw InvalidInput(fmt::format("the job {} is already running; choose another name", excerpt(job)));
-  return place;
+  return reservation;
 }
 
-char mark_of_place(const std::string& places, unsigned rank) {
-  const Fd file(::open(places.c_str(), O_RDONLY | O_CLOEXEC));
+char reservation_state(const std::string& path, unsigned rank) {
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   char mark = 0;
   return file && ::pread(file.get(), &mark, 1, rank) == 1 ? mark : '\0';
 }
 
 bool rank_is_reserved(const std::string& job, unsigned rank) {
-  if (const std::optional<std::string> places = setting("FANFOLD_PLACES"))
-    return mark_of_place(*places, rank) != reservation_given_up;
+  if (const std::optional<std::string> path = setting("FANFOLD_PLACES"))
+    return reservation_state(*path, rank) != reservation_given_up;
   return static_cast<bool>(SocketName(job, std::to_string(rank)).connected(SOCK_DGRAM));
 }
 

@@ -13,7 +13,7 @@ bool rank_is_reserved(const std::string& job, unsigned rank);
 
 /// Across hosts, `FANFOLD_PLACES` names a file with a byte for each rank, which is 0 while it runs. Once MPI
 /// has started, it accounts for its ranks by itself, so there a place is not given up.
-char mark_of_place(const std::string& places, unsigned rank);
+char reservation_state(const std::string& path, unsigned rank);
 inline constexpr char reservation_given_up = 'x';
 inline constexpr char ended_on_mpi = 'm';
 

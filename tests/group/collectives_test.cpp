@@ -105,9 +105,9 @@ TEST_P(Collective, BuffersAreFilledInPlace) {
       EXPECT_TRUE(all == whole);
 
       std::ranges::fill(all, -1);
-      const auto place = std::span(all).subspan(group.rank() * length, length);
-      std::ranges::copy(part, place.begin());
-      group.allgather_into(place, all);
+      const auto own_part = std::span(all).subspan(group.rank() * length, length);
+      std::ranges::copy(part, own_part.begin());
+      group.allgather_into(own_part, all);
       EXPECT_TRUE(all == whole);
 
       group.reduce_into(part, own, Op::min, {.root = 1});

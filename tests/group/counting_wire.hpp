@@ -24,10 +24,9 @@ class CountingNetwork {
  public:
   using News = std::function<void(Wire::Listener&)>;
 
-  explicit CountingNetwork(std::vector<JoinSpec> places)
-      : places_(std::move(places)), ends_(places_.size()) {}
+  explicit CountingNetwork(std::vector<JoinSpec> specs) : specs_(std::move(specs)), ends_(specs_.size()) {}
 
-  const std::vector<JoinSpec>& places() const { return places_; }
+  const std::vector<JoinSpec>& specs() const { return specs_; }
 
   void count(MemberId member, std::uint64_t bytes) {
     const std::lock_guard lock(mutex_);
@@ -37,12 +36,12 @@ class CountingNetwork {
   /// The most that any member has had since the last call.
   Traffic take_busiest() {
     const std::lock_guard lock(mutex_);
-    Traffic max_count;
+    Traffic busiest;
     for (End& end : ends_) {
       const Traffic own = std::exchange(end.traffic, {});
-      max_count = {std::max(max_count.messages, own.messages), std::max(max_count.bytes, own.bytes)};
+      busiest = {std::max(busiest.messages, own.messages), std::max(busiest.bytes, own.bytes)};
     }
-    return max_count;
+    return busiest;
   }
 
   /// Empty news ends the member's listening.
@@ -70,7 +69,7 @@ class CountingNetwork {
     Traffic traffic;
   };
 
-  std::vector<JoinSpec> places_;
+  std::vector<JoinSpec> specs_;
   std::mutex mutex_;
   std::vector<End> ends_;
 };
@@ -84,8 +83,8 @@ class CountingWire final : public Wire {
   MemberId me() const override { return me_; }
 
   void start(Listener& listener) override {
-    for (MemberId member = 0; member < network_.places().size(); ++member)
-      listener.on_joined(member, Rendezvous::hello(network_.places()[member]).view());
+    for (MemberId member = 0; member < network_.specs().size(); ++member)
+      listener.on_joined(member, Rendezvous::hello(network_.specs()[member]).view());
     thread_ = std::jthread([this, &listener] {
       while (const CountingNetwork::News news = network_.await_news(me_)) news(listener);
     });
@@ -94,7 +93,7 @@ class CountingWire final : public Wire {
     if (!thread_.joinable()) return;
     network_.post(me_, {});
     thread_.join();
-    tell_all([from = me_](Listener& listener) { listener.on_departed(from, Presence::left); });
+    broadcast([from = me_](Listener& listener) { listener.on_departed(from, Presence::left); });
   }
 
   void send(std::span<const MemberId> to, const Packet& frame) override {
@@ -119,17 +118,17 @@ class CountingWire final : public Wire {
   }
   void await_delivery(Deadline& /*deadline*/) override {}
   void announce(ByteView news) override {
-    tell_all([from = me_, copy = Blob::copy(news)](Listener& listener) {
+    broadcast([from = me_, copy = Blob::copy(news)](Listener& listener) {
       listener.on_announced(from, copy.view());
     });
   }
   std::unique_ptr<CellStore> open_cell_store(const std::string& /*name*/) override {
-    throw Error("this wire has no shelves");
+    throw Error("this wire has no cell stores");
   }
 
  private:
-  void tell_all(const CountingNetwork::News& news) {
-    for (MemberId member = 0; member < network_.places().size(); ++member) network_.post(member, news);
+  void broadcast(const CountingNetwork::News& news) {
+    for (MemberId member = 0; member < network_.specs().size(); ++member) network_.post(member, news);
   }
 
   CountingNetwork& network_;

@@ -26,14 +26,14 @@ using Losses = OnEachRoute;
 RUN_ON_EACH_ROUTE(Losses);
 
 /// One member is a process that is killed after its last words, and the survivors are threads.
-void run_with_victim(const JoinOptions& job, int victim, const std::function<void(Group&)>& last_words,
+void run_with_victim(const JoinOptions& job, int victim, const std::function<void(Group&)>& last_calls,
                      const std::function<void(Group&)>& survivor) {
   const pid_t process = ::fork();
   ASSERT_GE(process, 0);
   if (process == 0) {
     try {
       Group group = join(with_rank(job, victim));
-      last_words(group);
+      last_calls(group);
       std::raise(SIGKILL);
     } catch (const std::exception& error) {
       std::fprintf(stderr, "the victim threw: %s\n", error.what());
@@ -97,19 +97,19 @@ TEST_P(Losses, AShrinkingGroupGoesOnWithAGap) {
 }
 
 TEST_P(Losses, WhatTheDeadSentPublishedAndFlushedRemains) {
-  const auto last_words = [](Group& group) {
-    group.send("farewell", 1);
+  const auto last_calls = [](Group& group) {
+    group.send("last message", 1);
     group.board<int>("state").publish(7);
     group.counter("steps").add(3);
     const auto tally = group.tally<int>("sum");
     tally.add(5);
     tally.flush();
   };
-  run_with_victim(new_job(2), 0, last_words, [](Group& group) {
+  run_with_victim(new_job(2), 0, last_calls, [](Group& group) {
     const auto total = group.tally<int>("sum").watch([](const auto&) {});
     EXPECT_EQ(total.value, 5);
     EXPECT_THAT(ranks_of(total.lost), ElementsAre(0));
-    EXPECT_EQ(group.recv<std::string>(0), "farewell");
+    EXPECT_EQ(group.recv<std::string>(0), "last message");
     EXPECT_THAT(ranks_lost_in([&] { group.board<int>("state").wait(0, 1); }), ElementsAre(0));
     const Member dead = group.members()[0];
     group.regroup();

@@ -12,12 +12,14 @@ TEST(Messages, TheyMatchBySourceAndTagAndKeepTheirOrder) {
         group.send(std::pair(group.rank(), count), 0, {.tag = count % 2});
       return;
     }
-    using Note = std::pair<int, int>;
-    for (int count = 1; count < 100; count += 2) EXPECT_EQ(group.recv<Note>(2, {.tag = 1}), Note(2, count));
+    using Numbered = std::pair<int, int>;
+    for (int count = 1; count < 100; count += 2)
+      EXPECT_EQ(group.recv<Numbered>(2, {.tag = 1}), Numbered(2, count));
     for (int count = 0; count < 100; count += 2)
-      EXPECT_EQ(group.recv<Note>(group.members()[1]), Note(1, count));
-    for (int count = 1; count < 100; count += 2) EXPECT_EQ(group.recv<Note>({}, {.tag = 1}), Note(1, count));
-    for (int count = 0; count < 100; count += 2) EXPECT_EQ(group.recv<Note>(), Note(2, count));
+      EXPECT_EQ(group.recv<Numbered>(group.members()[1]), Numbered(1, count));
+    for (int count = 1; count < 100; count += 2)
+      EXPECT_EQ(group.recv<Numbered>({}, {.tag = 1}), Numbered(1, count));
+    for (int count = 0; count < 100; count += 2) EXPECT_EQ(group.recv<Numbered>(), Numbered(2, count));
   });
 }
 

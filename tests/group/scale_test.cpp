@@ -35,8 +35,8 @@ class CountingMesh final : public Mesh {
   void leave() override { mesh_->leave(); }
   void forget(MemberId member) override { mesh_->forget(member); }
   void drop_messages(std::uint64_t scope) noexcept override { mesh_->drop_messages(scope); }
-  bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) override {
-    return mesh_->await(ready, is_hopeless, deadline);
+  bool await(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline) override {
+    return mesh_->await(ready, should_stop, deadline);
   }
   std::unique_ptr<CellStore> open_cell_store(const std::string& name) override {
     return mesh_->open_cell_store(name);
@@ -59,7 +59,8 @@ void run_counted(int size, const std::function<void(Group&, int& messages)>& mem
     Admission admission = enter_job("shm", {.job = *job.job, .rank = rank, .size = size}, deadline);
     const auto mesh = std::make_shared<CountingMesh>(std::move(admission.mesh));
     Group group(std::make_shared<GroupCore>(
-        std::make_shared<Roster>(mesh, std::move(admission.team), 0, Terms{.timeout = timeout}), nullptr));
+        std::make_shared<Roster>(mesh, std::move(admission.team), 0, GroupSettings{.timeout = timeout}),
+        nullptr));
     member(group, mesh->messages);
   });
 }
@@ -67,18 +68,18 @@ void run_counted(int size, const std::function<void(Group&, int& messages)>& mem
 /// The busiest member has at least one message for each level of a binary tree, and at most a few.
 void expect_logarithmic_traffic(Group& group, int& messages) {
   const int levels = static_cast<int>(std::bit_width(static_cast<unsigned>(group.size() - 1)));
-  const auto expect_at_most = [&](int per_level, const char* call) {
+  const auto expect_max = [&](int per_level, const char* call) {
     const int busiest = group.allreduce(std::exchange(messages, 0), Op::max);
     EXPECT_GE(busiest, levels) << call << " among " << group.size();
     EXPECT_LE(busiest, per_level * levels) << call << " among " << group.size();
     messages = 0;
   };
   group.barrier();
-  expect_at_most(2, "barrier");
+  expect_max(2, "barrier");
   EXPECT_EQ(group.broadcast(group.rank(), {.root = 1}), 1);
-  expect_at_most(3, "broadcast");
+  expect_max(3, "broadcast");
   EXPECT_EQ(group.allreduce(group.rank()), group.size() * (group.size() - 1) / 2);
-  expect_at_most(4, "allreduce");
+  expect_max(4, "allreduce");
 }
 
 TEST(Scale, TheBusiestMembersMessagesGrowWithTheLogarithm) {
@@ -132,7 +133,7 @@ TEST(Scale, AMemberThatLeavesARoundLateWakesNobodyWhoHasLeftIt) {
     wait_until([] { return stage == Stage::late_one_is_held; });
     admission.team->native_collectives()->eager_allgather({}, {}, deadline);
     EventCount& event_count =
-        dynamic_cast<ShmMesh&>(*admission.mesh).shm_context().slot(admission.mesh->me()).event_count;
+        dynamic_cast<ShmMesh&>(*admission.mesh).context().slot(admission.mesh->me()).event_count;
     const std::uint32_t armed = event_count.arm();
     move_on(Stage::early_one_waits, Stage::late_one_has_left);
     EXPECT_FALSE(event_count.has_rung(armed));

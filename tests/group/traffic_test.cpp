@@ -66,21 +66,22 @@ std::vector<MeasuredCall> measured_calls() {
 }
 
 std::vector<Traffic> traffic_of(const std::vector<MeasuredCall>& calls, int size, OnLoss on_loss) {
-  std::vector<JoinSpec> places;
-  places.reserve(size);
+  std::vector<JoinSpec> specs;
+  specs.reserve(size);
   for (int rank = 0; rank < size; ++rank)
-    places.push_back({.job = "counted", .rank = rank, .size = size, .on_loss = on_loss});
-  CountingNetwork network(places);
+    specs.push_back({.job = "counted", .rank = rank, .size = size, .on_loss = on_loss});
+  CountingNetwork network(specs);
   std::vector<Traffic> busiest;
   busiest.reserve(calls.size());
   std::barrier between_calls(size, [&]() noexcept { busiest.push_back(network.take_busiest()); });
   for_each_at_once(size, [&](int rank) {
     Deadline deadline(timeout);
     Admission admission =
-        RemoteMesh::enter(std::make_shared<CountingWire>(network, rank), places[rank], deadline).value();
-    const Terms terms{.on_loss = on_loss, .timeout = timeout};
+        RemoteMesh::enter(std::make_shared<CountingWire>(network, rank), specs[rank], deadline).value();
+    const GroupSettings settings{.on_loss = on_loss, .timeout = timeout};
     Group group(std::make_shared<GroupCore>(
-        std::make_shared<Roster>(std::move(admission.mesh), std::move(admission.team), 0, terms), nullptr));
+        std::make_shared<Roster>(std::move(admission.mesh), std::move(admission.team), 0, settings),
+        nullptr));
     for (const MeasuredCall& call : calls) {
       network.hides_delays = call.minds_delays;
       EXPECT_NO_THROW(call.make(group)) << call.name;

@@ -7,15 +7,15 @@ namespace fanfold::detail::sim {
 namespace {
 
 /// Members go through rounds of a real `Agreement`, and leave when they are done.
-class Assembly {
+class AgreementSimulation {
  public:
-  explicit Assembly(World& world)
+  explicit AgreementSimulation(World& world)
       : world_(world), ids_(2 + world.draw(world.one_in(8) ? 23 : 9)), rounds_(1 + world.draw(6)) {
     std::iota(ids_.begin(), ids_.end(), 0);
-    for (const MemberId id : ids_) seats_.push_back(&world.spawn<MemberState>(id, ids_.size()));
+    for (const MemberId id : ids_) members_.push_back(&world.spawn<MemberState>(id, ids_.size()));
     const Duration latency = 100us + world.lag(20ms);
-    for (MemberState* from : seats_) {
-      for (MemberState* to : seats_) from->lines.emplace_back(world, *to, latency);
+    for (MemberState* from : members_) {
+      for (MemberState* to : members_) from->lines.emplace_back(world, *to, latency);
       world.after(world.lag(5ms), *from, [this, from] {
         from->has_started = true;
         update(*from);
@@ -27,14 +27,14 @@ class Assembly {
   Tale run() {
     const std::uint64_t faults = world_.draw(12);
     const std::uint64_t steps_per_fault = 2U << world_.draw(5);
-    std::uint64_t struck = 0;
+    std::uint64_t injected = 0;
     while (world_.step()) {
-      if (struck == faults || !world_.one_in(steps_per_fault)) continue;
-      ++struck;
-      strike(*world_.one_of(seats_));
+      if (injected == faults || !world_.one_in(steps_per_fault)) continue;
+      ++injected;
+      inject_fault(*world_.one_of(members_));
     }
     check();
-    return {world_.steps(), struck, World::now() - World::start};
+    return {world_.steps(), injected, World::now() - World::start};
   }
 
  private:
@@ -62,91 +62,94 @@ class Assembly {
     bool has_quit = false;
   };
 
-  void update(MemberState& seat) {
-    if (seat.has_started) seat.agreement.update(ids_, [&seat](MemberId other) { return seat.others[other]; });
-    follow(seat);
+  void update(MemberState& member) {
+    if (member.has_started)
+      member.agreement.update(ids_, [&member](MemberId other) { return member.others[other]; });
+    deliver_and_advance(member);
   }
 
-  void propose(MemberState& seat) {
-    const std::uint64_t round = seat.decisions.size() + 1;
-    seat.is_waiting = true;
-    seat.agreement.propose({Agreement::Note::Kind::vote, round, seat.vote()});
+  void propose(MemberState& member) {
+    const std::uint64_t round = member.decisions.size() + 1;
+    member.is_waiting = true;
+    member.agreement.propose({Agreement::Note::Kind::vote, round, member.vote()});
     // As when it is kept waiting.
     if (world_.one_in(8)) {
-      world_.after(world_.lag(10ms), seat, [this, &seat] {
-        seat.agreement.bypass_the_tree();
-        follow(seat);
+      world_.after(world_.lag(10ms), member, [this, &member] {
+        member.agreement.bypass_the_tree();
+        deliver_and_advance(member);
       });
     }
     // As when its time runs out.
     if (world_.one_in(30)) {
-      world_.after(world_.lag(10ms), seat, [this, &seat, round] {
-        if (seat.decisions.size() + 1 != round) return;
-        seat.agreement.propose({Agreement::Note::Kind::urge, round, fmt::format("urged by {}", seat.id)});
-        follow(seat);
+      world_.after(world_.lag(10ms), member, [this, &member, round] {
+        if (member.decisions.size() + 1 != round) return;
+        member.agreement.propose(
+            {Agreement::Note::Kind::cancel, round, fmt::format("cancelled by {}", member.id)});
+        deliver_and_advance(member);
       });
     }
-    follow(seat);
+    deliver_and_advance(member);
   }
 
-  void follow(MemberState& seat) {
-    for (const Agreement::Order& order : seat.agreement.take_orders()) {
+  void deliver_and_advance(MemberState& member) {
+    for (const Agreement::Order& order : member.agreement.take_orders()) {
       for (const MemberId to : order.to) {
-        seat.lines[to].send([this, from = seat.id, to, note = order.note] {
-          world_.tell("{} hears from {}: kind {}, round {}, {}", to, from, static_cast<int>(note.kind),
-                      note.round, note.content);
-          seats_[to]->agreement.receive(from, note);
-          follow(*seats_[to]);
+        member.lines[to].send([this, from = member.id, to, message = order.message] {
+          world_.tell("{} receives from {}: kind {}, round {}, {}", to, from, static_cast<int>(message.kind),
+                      message.round, message.content);
+          members_[to]->agreement.receive(from, message);
+          deliver_and_advance(*members_[to]);
         });
       }
     }
-    const std::string* decision = seat.agreement.decision(seat.decisions.size() + 1);
-    if (!seat.is_waiting || decision == nullptr) return;
-    const bool is_urged = decision->starts_with("urged");
-    require(is_urged || decision->find(seat.vote()) != std::string::npos, "member {} was passed over",
-            seat.id);
-    seat.is_waiting = false;
-    seat.decisions.push_back(*decision);
-    seat.is_done = is_urged || seat.decisions.size() == rounds_;
-    world_.after(world_.lag(5ms), seat,
-                 [this, &seat] { seat.is_done ? depart(seat, Presence::left) : propose(seat); });
+    const std::string* decision = member.agreement.decision(member.decisions.size() + 1);
+    if (!member.is_waiting || decision == nullptr) return;
+    const bool is_cancelled = decision->starts_with("cancelled");
+    require(is_cancelled || decision->find(member.vote()) != std::string::npos, "member {} was passed over",
+            member.id);
+    member.is_waiting = false;
+    member.decisions.push_back(*decision);
+    member.is_done = is_cancelled || member.decisions.size() == rounds_;
+    world_.after(world_.lag(5ms), member,
+                 [this, &member] { member.is_done ? depart(member, Presence::left) : propose(member); });
   }
 
-  void depart(MemberState& seat, Presence how) {
-    if (!seat.is_alive) return;
+  void depart(MemberState& member, Presence how) {
+    if (!member.is_alive) return;
     if (how == Presence::left) {
-      seat.agreement.leave();
-      follow(seat);
+      member.agreement.leave();
+      deliver_and_advance(member);
     }
-    seat.is_alive = false;
-    seat.has_quit = !seat.is_done;
-    seat.was_killed = how != Presence::left || world_.one_in(4);
-    world_.tell("{} departs: {}, killed: {}", seat.id, static_cast<int>(how), seat.was_killed);
-    for (MemberState* other : seats_) {
+    member.is_alive = false;
+    member.has_quit = !member.is_done;
+    member.was_killed = how != Presence::left || world_.one_in(4);
+    world_.tell("{} departs: {}, killed: {}", member.id, static_cast<int>(how), member.was_killed);
+    for (MemberState* other : members_) {
       // One that is killed as it leaves has left for some, and died for the rest.
-      const Presence seen = seat.was_killed && world_.one_in(2) ? Presence::died : how;
-      if (seen == Presence::died) seat.lines[other->id].sever();
-      seat.lines[other->id].send([this, other, id = seat.id, seen] {
+      const Presence seen = member.was_killed && world_.one_in(2) ? Presence::died : how;
+      if (seen == Presence::died) member.lines[other->id].sever();
+      member.lines[other->id].send([this, other, id = member.id, seen] {
         other->others[id] = seen;
         update(*other);
       });
     }
   }
 
-  void strike(MemberState& seat) {
+  void inject_fault(MemberState& member) {
     const TimePoint end = World::now() + world_.lag(100ms);
     switch (world_.draw(5)) {
       case 0:
-        return depart(seat, Presence::died);
+        return depart(member, Presence::died);
       case 1:
-        if (const auto leader = std::ranges::find_if(seats_, &MemberState::is_alive); leader != seats_.end())
+        if (const auto leader = std::ranges::find_if(members_, &MemberState::is_alive);
+            leader != members_.end())
           depart(**leader, world_.one_in(2) ? Presence::died : Presence::left);
         return;
       case 2:
-        seat.frozen_until = std::max(seat.frozen_until, end);
+        member.frozen_until = std::max(member.frozen_until, end);
         return;
       default:
-        for (Line& line : seat.lines) {
+        for (Line& line : member.lines) {
           if (world_.one_in(2)) line.cut_until(end);
         }
     }
@@ -154,25 +157,25 @@ class Assembly {
 
   void check() const {
     const MemberState* first = nullptr;
-    for (const MemberState* seat : seats_) {
-      if (seat->was_killed || seat->has_quit) continue;
-      if (first == nullptr) first = seat;
-      require(seat->is_done, "member {} hangs in round {}", seat->id, seat->decisions.size() + 1);
-      require(seat->decisions == first->decisions, "members {} and {} disagree", first->id, seat->id);
+    for (const MemberState* member : members_) {
+      if (member->was_killed || member->has_quit) continue;
+      if (first == nullptr) first = member;
+      require(member->is_done, "member {} hangs in round {}", member->id, member->decisions.size() + 1);
+      require(member->decisions == first->decisions, "members {} and {} disagree", first->id, member->id);
     }
   }
 
   World& world_;
   std::vector<MemberId> ids_;
   std::size_t rounds_;
-  std::vector<MemberState*> seats_;
+  std::vector<MemberState*> members_;
 };
 
 }  // namespace
 
 Tale simulate_group(std::uint64_t seed, bool tells) {
   World world(seed, tells);
-  return Assembly(world).run();
+  return AgreementSimulation(world).run();
 }
 
 }  // namespace fanfold::detail::sim

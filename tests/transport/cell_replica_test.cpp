@@ -29,10 +29,10 @@ class CellReplicaRig {
   }
 
   /// Asks as `CellRpc` does. Nothing if the catalogue is lost.
-  std::optional<Packet> ask(MemberId asker, MemberId home, RpcKind rpc_kind, const Packet& content) {
+  std::optional<Packet> ask(MemberId asker, MemberId home, RpcKind kind, const Packet& content) {
     for (;;) {
       const std::uint32_t deaths = replicas_[asker].deaths();
-      PacketWriter out = CellReplica::start(rpc_kind, {++call_, asker, deaths});
+      PacketWriter out = CellReplica::start(kind, {++call_, asker, deaths});
       out.put_raw(content.body.view());
       links_[{asker, replicas_[asker].first_in_chain(home)}].push_back(out.finish());
       reply_.reset();
@@ -45,8 +45,8 @@ class CellReplicaRig {
   }
 
   template <class... Fields>
-  std::optional<Packet> decide(Catalogue::LogEntry log_entry, const Fields&... fields) {
-    return ask(client, CellReplica::catalogue_home, RpcKind::decide, packet_of(log_entry, fields...));
+  std::optional<Packet> append(CellMetadata::LogEntry log_entry, const Fields&... fields) {
+    return ask(client, CellReplica::metadata_home, RpcKind::append, packet_of(log_entry, fields...));
   }
 
   /// Small sizes are single bytes.
@@ -62,19 +62,19 @@ class CellReplicaRig {
     ++events_;
     for (; !doomed_.empty() && doomed_.begin()->first <= events_; doomed_.erase(doomed_.begin())) {
       dead_.insert(doomed_.begin()->second);
-      for (MemberId rank = 0; rank < size; ++rank) news_.emplace_back(doomed_.begin()->second, rank);
+      for (MemberId rank = 0; rank < size; ++rank) change_fd_.emplace_back(doomed_.begin()->second, rank);
     }
     std::erase_if(links_, [](const auto& link) { return link.second.empty(); });
-    if (links_.empty() && news_.empty()) return !doomed_.empty();
-    const auto choice = static_cast<std::ptrdiff_t>(random_() % (links_.size() + news_.size()));
-    if (choice < std::ssize(news_)) {
-      const auto [victim, hearer] = news_[choice];
-      news_.erase(news_.begin() + choice);
+    if (links_.empty() && change_fd_.empty()) return !doomed_.empty();
+    const auto choice = static_cast<std::ptrdiff_t>(random_() % (links_.size() + change_fd_.size()));
+    if (choice < std::ssize(change_fd_)) {
+      const auto [victim, hearer] = change_fd_[choice];
+      change_fd_.erase(change_fd_.begin() + choice);
       if (!dead_.contains(hearer)) replicas_[hearer].on_death(victim, false);
       send_orders(hearer);
       return true;
     }
-    auto& [ends, queue] = *std::next(links_.begin(), choice - std::ssize(news_));
+    auto& [ends, queue] = *std::next(links_.begin(), choice - std::ssize(change_fd_));
     PacketReader in(std::move(queue.front()));
     queue.pop_front();
     if (!dead_.contains(ends.second) && !replicas_[ends.second].is_dead(ends.first)) deliver(ends.second, in);
@@ -82,11 +82,10 @@ class CellReplicaRig {
   }
 
   void deliver(MemberId to, PacketReader& in) {
-    const auto rpc_kind = in.get<RpcKind>();
+    const auto kind = in.get<RpcKind>();
     const auto request_id = in.get<CellReplica::RequestId>();
-    if (rpc_kind > RpcKind::changed) replicas_[to].on_rpc(rpc_kind, request_id, in);
-    if (rpc_kind < RpcKind::changed && request_id.call == call_ && !reply_)
-      reply_.emplace(rpc_kind, in.packet());
+    if (kind > RpcKind::changed) replicas_[to].on_rpc(kind, request_id, in);
+    if (kind < RpcKind::changed && request_id.call == call_ && !reply_) reply_.emplace(kind, in.packet());
     send_orders(to);
   }
 
@@ -100,7 +99,7 @@ class CellReplicaRig {
   std::map<std::pair<MemberId, MemberId>, std::deque<Packet>> links_;
   std::multimap<std::uint64_t, MemberId> doomed_;
   std::set<MemberId> dead_;
-  std::vector<std::pair<MemberId, MemberId>> news_;
+  std::vector<std::pair<MemberId, MemberId>> change_fd_;
   std::uint64_t events_ = 0;
   std::uint64_t call_ = 0;
   std::optional<std::pair<RpcKind, Packet>> reply_;
@@ -112,7 +111,7 @@ constexpr std::uint8_t empty_text = 0;
 TEST(CellReplica, NoAddIsLostOrDoubledAndNoEntryLostWhileRanksDieInPairs) {
   for (unsigned seed = 0; seed < 100; ++seed) {
     CellReplicaRig rig(seed);
-    rig.decide(Catalogue::LogEntry::open, empty_text);
+    rig.append(CellMetadata::LogEntry::open, empty_text);
     const MemberId owner = 0;
     const std::uint8_t version = 5;
     rig.ask(owner, owner, RpcKind::back_up,
@@ -126,7 +125,7 @@ TEST(CellReplica, NoAddIsLostOrDoubledAndNoEntryLostWhileRanksDieInPairs) {
       rig.doom(victims[pair + 1]);
       for (int turn = 0; turn < 5; ++turn) {
         PacketReader in(
-            rig.decide(Catalogue::LogEntry::add, first_cell_store, ++adds, std::int64_t{1}).value());
+            rig.append(CellMetadata::LogEntry::add, first_cell_store, ++adds, std::int64_t{1}).value());
         in.raw(2);
         ASSERT_EQ(in.get<std::int64_t>(), adds) << "seed " << seed;
       }
@@ -139,15 +138,15 @@ TEST(CellReplica, NoAddIsLostOrDoubledAndNoEntryLostWhileRanksDieInPairs) {
   }
 }
 
-TEST(CellReplica, ACatalogueWhoseCopiesAllDieIsWholeOrReportedLost) {
+TEST(CellReplica, MetadataWhoseCopiesAllDieIsWholeOrReportedLost) {
   int losses = 0;
   for (unsigned seed = 0; seed < 50; ++seed) {
     CellReplicaRig rig(seed);
-    rig.decide(Catalogue::LogEntry::open, empty_text);
-    rig.decide(Catalogue::LogEntry::set, first_cell_store, std::uint8_t{1}, std::int64_t{42});
+    rig.append(CellMetadata::LogEntry::open, empty_text);
+    rig.append(CellMetadata::LogEntry::set, first_cell_store, std::uint8_t{1}, std::int64_t{42});
     for (const MemberId rank : {0, 1, 2}) rig.doom(rank);
     rig.settle();
-    const std::optional<Packet> answer = rig.decide(Catalogue::LogEntry::total, first_cell_store);
+    const std::optional<Packet> answer = rig.append(CellMetadata::LogEntry::total, first_cell_store);
     losses += answer ? 0 : 1;
     if (!answer) continue;
     PacketReader in(*answer);

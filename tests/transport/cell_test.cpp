@@ -9,9 +9,9 @@ namespace {
 
 class Cells : public InShmContext {
  protected:
-  Extent place = Cell::allocate(shm_context->arena());
-  Cell owner{shm_context->arena(), place.offset};
-  Cell reader{shm_context->arena(), place.offset};
+  Extent extent = Cell::allocate(context->arena());
+  Cell owner{context->arena(), extent.offset};
+  Cell reader{context->arena(), extent.offset};
 };
 
 TEST_F(Cells, AReaderGetsTheLatestValueAsItGrowsAndShrinks) {
@@ -25,9 +25,9 @@ TEST_F(Cells, AReaderGetsTheLatestValueAsItGrowsAndShrinks) {
     EXPECT_EQ(entry.version, version);
     EXPECT_TRUE(are_equal(entry.packet, numbered_packet(version, size))) << size;
   }
-  EXPECT_FALSE(reader.is_sealed());
-  owner.seal();
-  EXPECT_TRUE(reader.is_sealed());
+  EXPECT_FALSE(reader.is_closed());
+  owner.close();
+  EXPECT_TRUE(reader.is_closed());
 }
 
 TEST_F(Cells, MemoryStaysWithinAFewCopiesAndIsFreed) {

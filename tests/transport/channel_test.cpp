@@ -23,20 +23,20 @@ class Channel : public InShmContext {
     ++taken;
   }
 
-  ChannelWriter writer{*shm_context, shm_context->me()};
-  ChannelReader reader{*shm_context, shm_context->slot(shm_context->me()).inbox};
+  ChannelWriter writer{*context, context->me()};
+  ChannelReader reader{*context, context->slot(context->me()).inbox};
   std::int64_t written = 0;
   std::int64_t taken = 0;
 };
 
 TEST_F(Channel, WrapsInItsFirstRingWhileTheReaderKeepsUp) {
-  const std::uint64_t used = shm_context->lobby().used;
+  const std::uint64_t used = context->header().used;
   ASSERT_TRUE(write(0));
   for (std::size_t size = 7; size < 4000; size += 7) {
     ASSERT_TRUE(write(size));
     expect_next(size - 7);
   }
-  EXPECT_EQ(shm_context->lobby().used, used);
+  EXPECT_EQ(context->header().used, used);
 }
 
 TEST_F(Channel, GrowsForABacklogAndForALargeMessage) {
@@ -51,7 +51,7 @@ TEST_F(Channel, ASenderFarAheadIsRefusedUntilTheReaderCatchesUp) {
   constexpr std::size_t size = mebibyte / 4;
   while (write(size)) ASSERT_LT(written * size, 16 * mebibyte);
   EXPECT_GE(written * size, 3 * mebibyte);
-  EXPECT_TRUE(shm_context->slot(shm_context->me()).clogged);
+  EXPECT_TRUE(context->slot(context->me()).has_blocked_sender);
   for (int turn = 0; turn < 40; ++turn) {
     while (!write(size)) ASSERT_NO_FATAL_FAILURE(expect_next(size));
   }

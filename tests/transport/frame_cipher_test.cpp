@@ -13,38 +13,39 @@ namespace {
 const JobKey key{"a key", "a test"};
 constexpr std::string_view message = "a message that is longer than one block";
 
-std::string nonce_from(const FrameCipher& frame_cipher) {
-  return frame_cipher.sealed("here", bytes_of(message)).substr(0, 12);
+std::string nonce_from(const FrameCipher& cipher) {
+  return cipher.encrypted("here", bytes_of(message)).substr(0, 12);
 }
 
-std::optional<std::string> opened(const FrameCipher& frame_cipher, std::string_view place,
-                                  std::string_view sealed) {
-  FrameCipher::Seal seal{};
-  std::memcpy(seal.data(), sealed.data(), seal.size());
-  std::string content(sealed.substr(seal.size()));
-  const bool is_genuine =
-      frame_cipher.decrypt(place, seal, bytes_of(content), reinterpret_cast<std::byte*>(content.data()));
-  return is_genuine ? std::optional(content) : std::nullopt;
+std::optional<std::string> decrypted(const FrameCipher& cipher, std::string_view aad,
+                                     std::string_view encrypted) {
+  FrameCipher::NonceAndTag tag{};
+  std::memcpy(tag.data(), encrypted.data(), tag.size());
+  std::string content(encrypted.substr(tag.size()));
+  const bool is_authentic =
+      cipher.decrypt(aad, tag, bytes_of(content), reinterpret_cast<std::byte*>(content.data()));
+  return is_authentic ? std::optional(content) : std::nullopt;
 }
 
-TEST(FrameCipher, OpensOnlyWithTheSameKeyJobRunAndPlace) {
-  const std::string sealed = FrameCipher(key, "job", "1")
-                                 .sealed("here", bytes_of(message.substr(0, 5)), bytes_of(message.substr(5)));
-  EXPECT_EQ(sealed.find("message"), std::string::npos);
-  EXPECT_EQ(opened(FrameCipher(key, "job", "1"), "here", sealed), message);
-  EXPECT_FALSE(opened(FrameCipher(key, "job", "1"), "there", sealed));
-  EXPECT_FALSE(opened(FrameCipher(key, "job", "2"), "here", sealed));
-  EXPECT_FALSE(opened(FrameCipher(key, "other job", "1"), "here", sealed));
-  EXPECT_FALSE(opened(FrameCipher({"another key", "a test"}, "job", "1"), "here", sealed));
+TEST(FrameCipher, DecryptsOnlyWithTheSameKeyJobRunAndAssociatedData) {
+  const std::string encrypted =
+      FrameCipher(key, "job", "1")
+          .encrypted("here", bytes_of(message.substr(0, 5)), bytes_of(message.substr(5)));
+  EXPECT_EQ(encrypted.find("message"), std::string::npos);
+  EXPECT_EQ(decrypted(FrameCipher(key, "job", "1"), "here", encrypted), message);
+  EXPECT_FALSE(decrypted(FrameCipher(key, "job", "1"), "there", encrypted));
+  EXPECT_FALSE(decrypted(FrameCipher(key, "job", "2"), "here", encrypted));
+  EXPECT_FALSE(decrypted(FrameCipher(key, "other job", "1"), "here", encrypted));
+  EXPECT_FALSE(decrypted(FrameCipher({"another key", "a test"}, "job", "1"), "here", encrypted));
 }
 
 TEST(FrameCipher, RefusesEveryChangedByteAndStillWorksAfterwards) {
-  const FrameCipher frame_cipher(key, "job", "1");
-  for (std::size_t at = 0; at < FrameCipher::seal_size + message.size(); ++at) {
-    std::string sealed = frame_cipher.sealed("here", bytes_of(message));
-    EXPECT_EQ(opened(frame_cipher, "here", sealed), message);
-    sealed[at] = static_cast<char>(~sealed[at]);
-    EXPECT_FALSE(opened(frame_cipher, "here", sealed)) << at;
+  const FrameCipher cipher(key, "job", "1");
+  for (std::size_t at = 0; at < FrameCipher::overhead + message.size(); ++at) {
+    std::string encrypted = cipher.encrypted("here", bytes_of(message));
+    EXPECT_EQ(decrypted(cipher, "here", encrypted), message);
+    encrypted[at] = static_cast<char>(~encrypted[at]);
+    EXPECT_FALSE(decrypted(cipher, "here", encrypted)) << at;
   }
 }
 
@@ -65,13 +66,13 @@ TEST(FrameCipher, NoncesDifferAcrossMembersAndThreads) {
 }
 
 TEST(FrameCipher, AForkedChildDoesNotRepeatItsParentsNonce) {
-  const FrameCipher frame_cipher(key, "job", "1");
-  nonce_from(frame_cipher);
+  const FrameCipher cipher(key, "job", "1");
+  nonce_from(cipher);
   std::array<int, 2> ends{};
   ASSERT_EQ(::pipe(ends.data()), 0);
   const pid_t child = ::fork();
   ASSERT_GE(child, 0);
-  const std::string own = nonce_from(frame_cipher);
+  const std::string own = nonce_from(cipher);
   if (child == 0) ::_exit(::write(ends[1], own.data(), own.size()) < 0 ? 1 : 0);
   ::close(ends[1]);
   std::string childs(own.size(), '\0');

@@ -26,15 +26,15 @@ inline bool are_equal(const Packet& packet, const Packet& expected) {
 /// The shared memory of a job of one.
 class InShmContext : public testing::Test {
  protected:
-  InShmContext() { shm_context->enter(Role::worker); }
+  InShmContext() { context->enter(Role::worker); }
 
   std::size_t bytes_in_memory() {
     struct stat status {};
-    EXPECT_EQ(::fstat(shm_context->arena().descriptor(), &status), 0);
+    EXPECT_EQ(::fstat(context->arena().descriptor(), &status), 0);
     return static_cast<std::size_t>(status.st_blocks) * 512;
   }
 
-  std::unique_ptr<ShmContext> shm_context = ShmContext::build({});
+  std::unique_ptr<ShmContext> context = ShmContext::build({});
 };
 
 }  // namespace fanfold::detail

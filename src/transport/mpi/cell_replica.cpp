@@ -4,12 +4,12 @@ namespace fanfold::detail {
 
 CellReplica::CellReplica(MemberId me, unsigned size, unsigned backups)
     : me_(me), backups_(backups), is_dead_(size), was_absent_(size) {
-  if (place_in_chain(catalogue_home) <= backups_) catalogue_.emplace();
+  if (position_in_chain(metadata_home) <= backups_) metadata_.emplace();
 }
 
-PacketWriter CellReplica::start(RpcKind rpc_kind, const RequestId& request_id) {
+PacketWriter CellReplica::start(RpcKind kind, const RequestId& request_id) {
   PacketWriter out;
-  out.put(rpc_kind);
+  out.put(kind);
   out.put(request_id);
   return out;
 }
@@ -19,14 +19,14 @@ MemberId CellReplica::first_in_chain(MemberId home) const {
   return home;
 }
 
-unsigned CellReplica::place_in_chain(MemberId home) const {
+unsigned CellReplica::position_in_chain(MemberId home) const {
   unsigned ahead = 0;
   for (; home != me_ && ahead <= backups_; home = after(home)) ahead += is_dead_[home] ? 0 : 1;
   return ahead;
 }
 
 std::optional<MemberId> CellReplica::next_in_chain(MemberId home) const {
-  if (place_in_chain(home) >= backups_) return std::nullopt;
+  if (position_in_chain(home) >= backups_) return std::nullopt;
   for (MemberId rank = after(me_); rank != home; rank = after(rank)) {
     if (!is_dead_[rank]) return rank;
   }
@@ -42,9 +42,9 @@ bool CellReplica::is_ahead_of_next(MemberId rank, MemberId home) const {
 }
 
 bool CellReplica::has_outlived_chain(MemberId home) const {
-  for (unsigned founders = 0; founders <= backups_; home = after(home)) {
+  for (unsigned originals = 0; originals <= backups_; home = after(home)) {
     if (!is_dead_[home]) return false;
-    if (!was_absent_[home]) ++founders;
+    if (!was_absent_[home]) ++originals;
   }
   return true;
 }
@@ -53,63 +53,63 @@ void CellReplica::on_death(MemberId rank, bool was_absent) {
   is_dead_[rank] = true;
   was_absent_[rank] = was_absent;
   ++deaths_;
-  if (was_absent && !catalogue_ && place_in_chain(catalogue_home) <= backups_) catalogue_.emplace();
-  if (is_ahead_of_next(rank, catalogue_home)) pass_on_catalogue();
+  if (was_absent && !metadata_ && position_in_chain(metadata_home) <= backups_) metadata_.emplace();
+  if (is_ahead_of_next(rank, metadata_home)) pass_on_metadata();
   for (const auto& [address, slot] : slots_) {
     if (slot.entry.version > 0 && is_ahead_of_next(rank, address.second))
       pass_on_entry({}, address, slot.entry);
   }
 }
 
-void CellReplica::reply(RpcKind rpc_kind, const RequestId& request_id, const Packet& content) {
+void CellReplica::reply(RpcKind kind, const RequestId& request_id, const Packet& content) {
   if (request_id.call == 0) return;
-  PacketWriter out = start(rpc_kind, request_id);
+  PacketWriter out = start(kind, request_id);
   out.put_packet(content);
   orders_.push_back({request_id.client, out.finish()});
 }
 
-void CellReplica::on_rpc(RpcKind rpc_kind, const RequestId& request_id, PacketReader& in) {
+void CellReplica::on_rpc(RpcKind kind, const RequestId& request_id, PacketReader& in) {
   // What this rank passes on might go to a dead one, and the client has no reason left to ask again. The
   // errand is carried out all the same, since each is safe to repeat.
-  if (deaths_ < request_id.deaths) reply(RpcKind::again, request_id);
-  if (rpc_kind == RpcKind::removed) {
+  if (deaths_ < request_id.deaths) reply(RpcKind::retry, request_id);
+  if (kind == RpcKind::removed) {
     const std::uint64_t cell_store = in.size();
     removed_.insert(cell_store);
     slots_.erase(slots_.lower_bound({cell_store, 0}), slots_.lower_bound({cell_store + 1, 0}));
     reply(RpcKind::answer, request_id);
-  } else if (rpc_kind == RpcKind::decide) {
-    if (first_in_chain(catalogue_home) != me_) return reply(RpcKind::again, request_id);
-    if (!catalogue_) return reply(RpcKind::lost, request_id);
-    decide(request_id, in.rest());
-  } else if (rpc_kind == RpcKind::follow) {
-    if (!catalogue_ || in.size() != edicts_ + 1) return reply(RpcKind::again, request_id);
-    decide(request_id, in.rest());
-  } else if (rpc_kind == RpcKind::catch_up) {
-    const std::uint64_t edicts = in.size();
-    if (catalogue_ && edicts <= edicts_) return;
-    catalogue_ = Catalogue::decode(in);
-    edicts_ = edicts;
-    pass_on_catalogue();
+  } else if (kind == RpcKind::append) {
+    if (first_in_chain(metadata_home) != me_) return reply(RpcKind::retry, request_id);
+    if (!metadata_) return reply(RpcKind::lost, request_id);
+    append(request_id, in.rest());
+  } else if (kind == RpcKind::replicate) {
+    if (!metadata_ || in.size() != log_length_ + 1) return reply(RpcKind::retry, request_id);
+    append(request_id, in.rest());
+  } else if (kind == RpcKind::snapshot) {
+    const std::uint64_t log_length = in.size();
+    if (metadata_ && log_length <= log_length_) return;
+    metadata_ = CellMetadata::decode(in);
+    log_length_ = log_length;
+    pass_on_metadata();
   } else {
-    serve_cell(rpc_kind, request_id, in);
+    serve_cell(kind, request_id, in);
   }
 }
 
-void CellReplica::serve_cell(RpcKind rpc_kind, const RequestId& request_id, PacketReader& in) {
+void CellReplica::serve_cell(RpcKind kind, const RequestId& request_id, PacketReader& in) {
   const Address address{in.size(), in.get<MemberId>()};
   Slot none;
   Slot& slot = is_removed(address.first) ? none : slots_[address];
-  if (rpc_kind == RpcKind::back_up) {
+  if (kind == RpcKind::back_up) {
     const CellStore::Entry entry{in.size(), in.packet()};
     // The owner shows an entry only once it is safe.
     if (address.second != me_ && entry.version >= slot.entry.version) slot.entry = entry;
     return pass_on_entry(request_id, address, entry);
   }
-  if (first_in_chain(address.second) != me_) return reply(RpcKind::again, request_id);
+  if (first_in_chain(address.second) != me_) return reply(RpcKind::retry, request_id);
   PacketWriter out;
   out.put_size(slot.entry.version);
-  if (rpc_kind == RpcKind::read) out.put_packet(slot.entry.packet);
-  if (rpc_kind == RpcKind::version) slot.watchers.insert(request_id.client);
+  if (kind == RpcKind::read) out.put_packet(slot.entry.packet);
+  if (kind == RpcKind::version) slot.watchers.insert(request_id.client);
   reply(RpcKind::answer, request_id, out.finish());
 }
 
@@ -124,23 +124,23 @@ void CellReplica::pass_on_entry(const RequestId& request_id, Address address, co
   orders_.push_back({*next, out.finish()});
 }
 
-void CellReplica::decide(const RequestId& request_id, const Packet& log_entry) {
-  const Packet answer = catalogue_->apply(request_id.client, log_entry);
-  ++edicts_;
-  const std::optional<MemberId> next = next_in_chain(catalogue_home);
+void CellReplica::append(const RequestId& request_id, const Packet& log_entry) {
+  const Packet answer = metadata_->apply(request_id.client, log_entry);
+  ++log_length_;
+  const std::optional<MemberId> next = next_in_chain(metadata_home);
   if (!next) return reply(RpcKind::answer, request_id, answer);
-  PacketWriter out = start(RpcKind::follow, request_id);
-  out.put_size(edicts_);
+  PacketWriter out = start(RpcKind::replicate, request_id);
+  out.put_size(log_length_);
   out.put_raw(log_entry.body.view());
   orders_.push_back({*next, out.finish()});
 }
 
-void CellReplica::pass_on_catalogue() {
-  const std::optional<MemberId> next = next_in_chain(catalogue_home);
-  if (!next || !catalogue_) return;
-  PacketWriter out = start(RpcKind::catch_up, {});
-  out.put_size(edicts_);
-  catalogue_->encode(out);
+void CellReplica::pass_on_metadata() {
+  const std::optional<MemberId> next = next_in_chain(metadata_home);
+  if (!next || !metadata_) return;
+  PacketWriter out = start(RpcKind::snapshot, {});
+  out.put_size(log_length_);
+  metadata_->encode(out);
   orders_.push_back({*next, out.finish()});
 }
 

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "transport/cell_store.hpp"
-#include "transport/mpi/catalogue.hpp"
+#include "transport/mpi/cell_metadata.hpp"
 
 namespace fanfold::detail {
 
@@ -20,7 +20,7 @@ class CellReplica {
   enum class RpcKind : std::uint8_t {
     answer,
     /// This rank has yet to hear of a death. Ask again.
-    again,
+    retry,
     /// All copies of the catalogue have died.
     lost,
     /// A cell whose version was asked for has changed, or somebody has sealed.
@@ -34,11 +34,11 @@ class CellReplica {
     /// Cell store, owner, version, packet.
     back_up,
     /// Log entry -> its answer.
-    decide,
+    append,
     /// The log entry's number, log entry.
-    follow,
+    replicate,
     /// The last log entry's number, catalogue.
-    catch_up,
+    snapshot,
   };
   struct RequestId {
     /// Zero if nobody waits for an answer.
@@ -51,13 +51,13 @@ class CellReplica {
     MemberId to = 0;
     Packet message;
   };
-  static constexpr MemberId catalogue_home = 0;
+  static constexpr MemberId metadata_home = 0;
 
   CellReplica(MemberId me, unsigned size, unsigned backups);
 
-  static PacketWriter start(RpcKind rpc_kind, const RequestId& request_id);
+  static PacketWriter start(RpcKind kind, const RequestId& request_id);
 
-  void on_rpc(RpcKind rpc_kind, const RequestId& request_id, PacketReader& in);
+  void on_rpc(RpcKind kind, const RequestId& request_id, PacketReader& in);
   /// With `was_absent`, the rank never had a share.
   void on_death(MemberId rank, bool was_absent);
   std::vector<Order> take_orders() { return std::exchange(orders_, {}); }
@@ -83,15 +83,15 @@ class CellReplica {
 
   MemberId after(MemberId rank) const { return (rank + 1) % static_cast<MemberId>(is_dead_.size()); }
   /// How many living ranks are ahead of this one.
-  unsigned place_in_chain(MemberId home) const;
+  unsigned position_in_chain(MemberId home) const;
   std::optional<MemberId> next_in_chain(MemberId home) const;
   bool is_ahead_of_next(MemberId rank, MemberId home) const;
 
-  void reply(RpcKind rpc_kind, const RequestId& request_id, const Packet& content = {});
-  void serve_cell(RpcKind rpc_kind, const RequestId& request_id, PacketReader& in);
+  void reply(RpcKind kind, const RequestId& request_id, const Packet& content = {});
+  void serve_cell(RpcKind kind, const RequestId& request_id, PacketReader& in);
   void pass_on_entry(const RequestId& request_id, Address address, const CellStore::Entry& entry);
-  void decide(const RequestId& request_id, const Packet& log_entry);
-  void pass_on_catalogue();
+  void append(const RequestId& request_id, const Packet& log_entry);
+  void pass_on_metadata();
 
   MemberId me_;
   unsigned backups_;
@@ -102,8 +102,8 @@ class CellReplica {
   std::map<Address, Slot> slots_;
   std::set<std::uint64_t> removed_;
   /// Nothing while this rank is outside its chain.
-  std::optional<Catalogue> catalogue_;
-  std::uint64_t edicts_ = 0;
+  std::optional<CellMetadata> metadata_;
+  std::uint64_t log_length_ = 0;
   std::vector<Order> orders_;
 };
 

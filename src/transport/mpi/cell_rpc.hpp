@@ -1,7 +1,7 @@
 #pragma once
 
 #include "transport/mpi/cell_replica.hpp"
-#include "transport/mpi/fabric.hpp"
+#include "transport/mpi/multiplexer.hpp"
 
 namespace fanfold::detail {
 
@@ -14,29 +14,29 @@ class CellRpc {
   static constexpr unsigned backups = 2;
 
   /// `timeout` is an unused deadline, which limits each call.
-  CellRpc(MpiFabric& fabric, MpiLabel label, const Deadline& timeout);
+  CellRpc(MpiMultiplexer& mux, MpiLabel label, const Deadline& timeout);
 
   /// Returns whether a cell store has changed.
   bool on_message(Packet message);
   void on_death(MemberId rank, bool was_absent);
   /// Ends all calls, now and later. The cell replica still serves.
-  void hang_up();
+  void cancel_calls();
 
-  /// Asks the first in the chain of `home`, again and again if ranks die. Nothing after `hang_up`. Throws
-  /// `Timeout` and `EngineLost`.
-  std::optional<Packet> ask(MemberId home, RpcKind rpc_kind, const Packet& content);
+  /// Asks the first in the chain of `home`, again and again if ranks die. Nothing after `cancel_calls`.
+  /// Throws `Timeout` and `EngineLost`.
+  std::optional<Packet> request(MemberId home, RpcKind kind, const Packet& content);
   /// The same, for a log entry of the catalogue that must not overlap another such of this rank.
-  std::optional<Packet> ask_in_turn(FunctionRef<Packet(std::uint64_t count)> log_entry);
+  std::optional<Packet> request_serially(FunctionRef<Packet(std::uint64_t count)> log_entry);
   /// Returns once every living rank has the news.
-  void tell_all(RpcKind rpc_kind, const Packet& content);
+  void send_to_all(RpcKind kind, const Packet& content);
   void wake_all();
 
-  MemberId me() const { return fabric_.rank(); }
-  bool has_backups() const { return fabric_.survives_deaths(); }
+  MemberId me() const { return mux_.rank(); }
+  bool has_backups() const { return mux_.survives_deaths(); }
   template <class Use>
-  auto with_cell_replica(Use use) {
+  auto with_replica(Use use) {
     const std::lock_guard lock(mutex_);
-    return use(cell_replica_);
+    return use(replica_);
   }
   void commit(std::uint64_t cell_store, CellStore::Entry entry);
 
@@ -45,20 +45,20 @@ class CellRpc {
 
   void deliver(Packet message);
   void post(MemberId to, Packet message);
-  void carry_out();
+  void send_orders();
 
-  MpiFabric& fabric_;
+  MpiMultiplexer& mux_;
   MpiLabel label_;
   Deadline timeout_;
 
   std::mutex mutex_;
-  CellReplica cell_replica_;
+  CellReplica replica_;
   std::map<std::uint64_t, Call*> calls_;
   std::uint64_t last_call_ = 0;
-  bool has_hung_up_ = false;
+  bool is_cancelled_ = false;
 
-  std::mutex turn_;
-  std::uint64_t turns_ = 0;
+  std::mutex serialising_;
+  std::uint64_t serial_count_ = 0;
 };
 
 }  // namespace fanfold::detail

@@ -11,6 +11,6 @@ namespace fanfold::detail {
 std::shared_ptr<Wire> open_mpi_wire(ByteView hello, Deadline& deadline);
 
 /// As `enter_shm_job`, for the ranks of `comm` or else of the world.
-Admission enter_mpi_job(const JoinSpec& place, const std::optional<Communicator>& comm, Deadline& deadline);
+Admission enter_mpi_job(const JoinSpec& spec, const std::optional<Communicator>& comm, Deadline& deadline);
 
 }  // namespace fanfold::detail

@@ -8,17 +8,17 @@ namespace fanfold::detail {
 /// rank's.
 class MpiCellStore final : public CellStore {
  public:
-  MpiCellStore(std::shared_ptr<CellRpc> cell_rpc, const std::string& name);
+  MpiCellStore(std::shared_ptr<CellRpc> rpc, const std::string& name);
 
   std::uint64_t publish(const Packet& packet) override;
   std::optional<Entry> read(MemberId owner) override;
   std::uint64_t version(MemberId owner) override;
   std::vector<MemberId> owners() override;
-  void seal() override;
-  bool is_sealed(MemberId owner) override;
+  void close() override;
+  bool is_closed(MemberId owner) override;
   /// Asking for a version has done that already.
   void expect_change() override {}
-  std::string settle(Question question, const std::string& proposal) override;
+  std::string set_once(Property property, const std::string& proposal) override;
   std::int64_t total() override;
   std::optional<std::int64_t> add(std::int64_t amount) override;
   void set(std::int64_t total) override;
@@ -26,23 +26,23 @@ class MpiCellStore final : public CellStore {
   bool is_removed() override;
 
  private:
-  using LogEntry = Catalogue::LogEntry;
+  using LogEntry = CellMetadata::LogEntry;
   using RpcKind = CellReplica::RpcKind;
 
   PacketWriter start(LogEntry log_entry) const;
   /// Nothing if the cell store is removed, or this member has left.
-  std::optional<PacketReader> decide(PacketWriter log_entry);
-  std::optional<PacketReader> read_decision(std::optional<Packet> answer);
+  std::optional<PacketReader> append(PacketWriter log_entry);
+  std::optional<PacketReader> read_result(std::optional<Packet> answer);
   std::optional<PacketReader> change_total(LogEntry log_entry, std::int64_t amount);
-  std::optional<Entry> ask_owner(RpcKind rpc_kind, MemberId owner);
+  std::optional<Entry> request_from_owner(RpcKind kind, MemberId owner);
 
-  std::shared_ptr<CellRpc> cell_rpc_;
+  std::shared_ptr<CellRpc> rpc_;
   std::uint64_t number_ = 0;
   std::atomic<bool> is_removed_{false};
 
   std::mutex listing_;
   /// As of the last call of `owners`.
-  std::set<MemberId> sealed_;
+  std::set<MemberId> closed_;
 };
 
 }  // namespace fanfold::detail

@@ -17,42 +17,38 @@ constexpr double seconds_to_deliver = 2;
 
 }  // namespace
 
-std::shared_ptr<MpiWire> MpiWire::open(const std::shared_ptr<MpiFabric>& fabric, ByteView hello,
+std::shared_ptr<MpiWire> MpiWire::open(const std::shared_ptr<MpiMultiplexer>& mux, ByteView hello,
                                        Deadline& deadline) {
   const Deadline timeout = deadline.renewed();
-  if (!fabric->await([&] { return fabric->is_ready() || fabric->has_failed(); }, deadline))
-    throw Timeout(
-        fmt::format("waited {:g} s for all {} MPI ranks to join", deadline.seconds(), fabric->size()));
-  const auto wire = std::make_shared<MpiWire>(fabric);
-  wire->channel_ = fabric->attach(wire);
-  wire->cell_rpc_.emplace(*fabric, wire->label(Kind::rpc_kind), timeout);
-  wire->notes_ = std::make_shared<EagerAllgather>(fabric, wire->label(Kind::note));
+  if (!mux->await([&] { return mux->is_ready() || mux->has_failed(); }, deadline))
+    throw Timeout(fmt::format("waited {:g} s for all {} MPI ranks to join", deadline.seconds(), mux->size()));
+  const auto wire = std::make_shared<MpiWire>(mux);
+  wire->channel_ = mux->attach(wire);
+  wire->rpc_.emplace(*mux, wire->label(Kind::rpc), timeout);
+  wire->allgather_ = std::make_shared<EagerAllgather>(mux, wire->label(Kind::payload));
   // The fabric keeps the wire itself for longer.
   std::shared_ptr<MpiWire> handle(wire.get(), [wire, generation = fork_generation()](MpiWire* /*same*/) {
     if (generation == fork_generation()) wire->leave();
   });
-  wire->greet(hello, deadline);
+  wire->exchange_hellos(hello, deadline);
   return handle;
 }
 
-MpiWire::MpiWire(std::shared_ptr<MpiFabric> fabric)
-    : fabric_(std::move(fabric)),
-      peers_(fabric_->size()),
-      hellos_(fabric_->size()),
-      draws_(fabric_->size()) {}
+MpiWire::MpiWire(std::shared_ptr<MpiMultiplexer> mux)
+    : mux_(std::move(mux)), peers_(mux_->size()), hellos_(mux_->size()), nonces_(mux_->size()) {}
 
-void MpiWire::greet(ByteView hello, Deadline& deadline) {
+void MpiWire::exchange_hellos(ByteView hello, Deadline& deadline) {
   PacketWriter out;
   out.put(mpi_protocol);
   out.put(random_bits() | 1U);
   out.put_raw(hello);
   const Packet message = out.finish();
   for (MemberId rank = 0; rank < peers_.size(); ++rank)
-    fabric_->transport().send(rank, label(Kind::hello), message);
-  fabric_->await([this] { return accounted_for_ == peers_.size() || fabric_->has_failed(); }, deadline);
-  fabric_->check();
+    mux_->transport().send(rank, label(Kind::hello), message);
+  mux_->await([this] { return accounted_for_ == peers_.size() || mux_->has_failed(); }, deadline);
+  mux_->check();
   std::vector<std::string> late;
-  fabric_->exclusively([&] {
+  mux_->with_lock([&] {
     for (MemberId rank = 0; rank < peers_.size(); ++rank) {
       if (!peers_[rank].is_accounted_for) late.push_back(std::to_string(rank));
     }
@@ -61,19 +57,19 @@ void MpiWire::greet(ByteView hello, Deadline& deadline) {
     throw Timeout(fmt::format("waited {:g} s for MPI rank{} {} to join", deadline.seconds(),
                               late.size() == 1 ? "" : "s", listed(late)));
   }
-  if (stranger_)
+  if (incompatible_rank_)
     throw InvalidInput(
-        fmt::format("MPI rank {} runs another version of Fanfold than rank {}", *stranger_, me()));
-  incarnation_ = *std::ranges::find_if(draws_, [](std::uint64_t draw) { return draw != 0; });
+        fmt::format("MPI rank {} runs another version of Fanfold than rank {}", *incompatible_rank_, me()));
+  incarnation_ = *std::ranges::find_if(nonces_, [](std::uint64_t nonce) { return nonce != 0; });
 }
 
 void MpiWire::take_hello(MemberId from, Packet message) {
   PacketReader in(std::move(message));
   if (in.get<std::uint32_t>() == mpi_protocol) {
-    draws_[from] = in.get<std::uint64_t>();
+    nonces_[from] = in.get<std::uint64_t>();
     hellos_[from] = in.rest().body;
   } else {
-    stranger_ = from;
+    incompatible_rank_ = from;
   }
   account_for(from, false);
 }
@@ -82,11 +78,11 @@ void MpiWire::account_for(MemberId rank, bool is_absent) {
   if (std::exchange(peers_[rank].is_accounted_for, true)) return;
   peers_[rank].is_absent = is_absent;
   // Only after a time-out.
-  if (is_absent && !backlog_) bury(rank);
+  if (is_absent && !backlog_) handle_death(rank);
   ++accounted_for_;
 }
 
-void MpiWire::on_ending(MemberId rank) {
+void MpiWire::on_exit_notice(MemberId rank) {
   if (rank != me()) account_for(rank, true);
 }
 
@@ -94,11 +90,11 @@ void MpiWire::on_death(MemberId rank) {
   if (peers_[rank].is_absent) return;
   peers_[rank].is_dead = true;
   if (!peers_[rank].is_accounted_for) return account_for(rank, true);
-  if (!backlog_) bury(rank);
+  if (!backlog_) handle_death(rank);
 }
 
-void MpiWire::bury(MemberId rank) {
-  cell_rpc_->on_death(rank, peers_[rank].is_absent);
+void MpiWire::handle_death(MemberId rank) {
+  rpc_->on_death(rank, peers_[rank].is_absent);
   depart(rank, peers_[rank].is_dead ? Presence::died : Presence::never_came);
 }
 
@@ -106,42 +102,42 @@ void MpiWire::depart(MemberId rank, Presence how) {
   if (peers_[rank].presence != Presence::here) return;
   peers_[rank].presence = how;
   ++departed_;
-  if (!has_left_) fabric_->note_following();
-  if (hellos_[rank]) tell([&](Listener& listener) { listener.on_departed(rank, how); });
+  if (!has_left_) mux_->record_following();
+  if (hellos_[rank]) notify([&](Listener& listener) { listener.on_departed(rank, how); });
 }
 
 void MpiWire::on_failure(const std::string& reason) {
-  tell([&reason](Listener& listener) { listener.on_lost(reason); });
+  notify([&reason](Listener& listener) { listener.on_lost(reason); });
   listener_ = nullptr;
-  if (!backlog_) cell_rpc_->hang_up();
+  if (!backlog_) rpc_->cancel_calls();
 }
 
-void MpiWire::tell(FunctionRef<void(Listener&)> news) {
+void MpiWire::notify(FunctionRef<void(Listener&)> news) {
   if (listener_ != nullptr) news(*listener_);
-  tellings_.store(tellings_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  notifications_.store(notifications_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
 }
 
 void MpiWire::start(Listener& listener) {
-  fabric_->exclusively([&] {
-    fabric_->check();
+  mux_->with_lock([&] {
+    mux_->check();
     listener_ = &listener;
     for (MemberId rank = 0; rank < peers_.size(); ++rank) {
       if (hellos_[rank]) listener.on_joined(rank, hellos_[rank]->view());
     }
-    catch_up();
+    replay_backlog();
   });
 }
 
-void MpiWire::catch_up() {
+void MpiWire::replay_backlog() {
   if (!backlog_) return;
   std::vector<MpiArrival> arrivals = std::move(*backlog_);
   backlog_.reset();
   for (MemberId rank = 0; rank < peers_.size(); ++rank) {
-    if (peers_[rank].is_absent) bury(rank);
+    if (peers_[rank].is_absent) handle_death(rank);
   }
   for (MpiArrival& arrival : arrivals) on_arrival(arrival);
   for (MemberId rank = 0; rank < peers_.size(); ++rank) {
-    if (peers_[rank].is_dead && !peers_[rank].is_absent) bury(rank);
+    if (peers_[rank].is_dead && !peers_[rank].is_absent) handle_death(rank);
   }
 }
 
@@ -151,13 +147,13 @@ void MpiWire::on_arrival(MpiArrival& arrival) {
   const auto wake = [](Listener& listener) { listener.on_cell_store_change(); };
   if (kind == Kind::hello) return take_hello(from, arrival.take());
   if (backlog_) return backlog_->push_back({from, arrival.label, {}, arrival.take()});
-  if (kind == Kind::note) {
-    notes_->on_note(from, arrival.body());
-    tell(wake);
-  } else if (kind == Kind::rpc_kind) {
-    if (cell_rpc_->on_message(arrival.take())) tell(wake);
+  if (kind == Kind::payload) {
+    allgather_->on_payload(from, arrival.body());
+    notify(wake);
+  } else if (kind == Kind::rpc) {
+    if (rpc_->on_message(arrival.take())) notify(wake);
   } else if (kind == Kind::ping) {
-    fabric_->transport().send(from, label(Kind::pong), arrival.take());
+    mux_->transport().send(from, label(Kind::pong), arrival.take());
   } else if (kind == Kind::pong) {
     const auto count = PacketReader(arrival.take()).get<std::uint64_t>();
     peers_[from].confirmed = std::max(count, peers_[from].confirmed.load());
@@ -166,9 +162,9 @@ void MpiWire::on_arrival(MpiArrival& arrival) {
   } else if (peers_[from].presence != Presence::here) {
     return;
   } else if (kind == Kind::frame) {
-    tell([&](Listener& listener) { listener.on_frame(from, arrival.take()); });
+    notify([&](Listener& listener) { listener.on_frame(from, arrival.take()); });
   } else {
-    tell([&](Listener& listener) { listener.on_announced(from, arrival.body()); });
+    notify([&](Listener& listener) { listener.on_announced(from, arrival.body()); });
   }
 }
 
@@ -177,78 +173,79 @@ void MpiWire::send(std::span<const MemberId> to, const Packet& frame) {
   const Packet kept = private_copy(frame);
   for (const MemberId rank : to) {
     if (peers_.at(rank).presence != Presence::here) continue;
-    fabric_->transport().send(rank, label(Kind::frame), kept);
-    if (fabric_->survives_deaths()) ++peers_[rank].sent;
+    mux_->transport().send(rank, label(Kind::frame), kept);
+    if (mux_->survives_deaths()) ++peers_[rank].sent;
   }
 }
 
 void MpiWire::announce(ByteView news) {
   for (MemberId rank = 0; rank < peers_.size() && !has_left_; ++rank) {
     if (peers_[rank].presence != Presence::here) continue;
-    fabric_->transport().send(rank, label(Kind::announcement), {&news, 1});
-    if (fabric_->survives_deaths()) ++peers_[rank].sent;
+    mux_->transport().send(rank, label(Kind::announcement), {&news, 1});
+    if (mux_->survives_deaths()) ++peers_[rank].sent;
   }
 }
 
 // Where a death ends the job, nothing needs to outlive a process. One that exits delivers all first.
 void MpiWire::await_delivery(Deadline& deadline) {
-  if (!fabric_->survives_deaths()) return;
+  if (!mux_->survives_deaths()) return;
   std::vector<std::pair<const Peer*, std::uint64_t>> awaited;
   for (MemberId rank = 0; rank < peers_.size(); ++rank) {
     const Peer& peer = peers_[rank];
     const std::uint64_t sent = peer.sent;
     if (peer.confirmed >= sent || peer.presence != Presence::here) continue;
     const ByteView count = std::as_bytes(std::span(&sent, 1));
-    fabric_->transport().send(rank, label(Kind::ping), {&count, 1});
+    mux_->transport().send(rank, label(Kind::ping), {&count, 1});
     awaited.emplace_back(&peer, sent);
   }
   const auto is_settled = [](const auto& each) {
     return each.first->confirmed >= each.second || each.first->presence != Presence::here;
   };
   const auto is_over = [&] {
-    return std::ranges::all_of(awaited, is_settled) || fabric_->has_failed() ||
+    return std::ranges::all_of(awaited, is_settled) || mux_->has_failed() ||
            peers_[me()].presence != Presence::here;
   };
-  fabric_->await(is_over, deadline);
+  mux_->await(is_over, deadline);
 }
 
-void MpiWire::leave() { go(false); }
+void MpiWire::leave() { leave_once(false); }
 
-void MpiWire::go(bool tells_listener) {
+void MpiWire::leave_once(bool notifies_listener) {
   std::call_once(leaving_, [&] {
-    fabric_->exclusively([&] {
-      if (tells_listener) tell([this](Listener& listener) { listener.on_departed(me(), Presence::left); });
+    mux_->with_lock([&] {
+      if (notifies_listener)
+        notify([this](Listener& listener) { listener.on_departed(me(), Presence::left); });
       listener_ = nullptr;
-      catch_up();
+      replay_backlog();
       has_left_ = true;
-      cell_rpc_->hang_up();
+      rpc_->cancel_calls();
       for (MemberId rank = 0; rank < peers_.size(); ++rank) {
         if (rank == me() || peers_[rank].is_absent) continue;
-        fabric_->transport().send(rank, label(Kind::left), Packet());
+        mux_->transport().send(rank, label(Kind::left), Packet());
         ++peers_[rank].sent;
       }
     });
     Deadline deadline(seconds_to_deliver);
     await_delivery(deadline);
-    fabric_->exclusively([this] { depart(me(), Presence::left); });
+    mux_->with_lock([this] { depart(me(), Presence::left); });
   });
 }
 
 // The condition may cost a round trip, so it is asked only after news.
 bool MpiWire::spin(FunctionRef<bool()> ready) {
   std::optional<std::uint64_t> seen;
-  return fabric_->spin([&] {
-    const std::uint64_t tellings = tellings_.load(std::memory_order_acquire);
-    return std::exchange(seen, tellings) != tellings && ready();
+  return mux_->spin([&] {
+    const std::uint64_t notifications = notifications_.load(std::memory_order_acquire);
+    return std::exchange(seen, notifications) != notifications && ready();
   });
 }
 
 std::unique_ptr<CellStore> MpiWire::open_cell_store(const std::string& name) {
-  return std::make_unique<MpiCellStore>(std::shared_ptr<CellRpc>(shared_from_this(), &*cell_rpc_), name);
+  return std::make_unique<MpiCellStore>(std::shared_ptr<CellRpc>(shared_from_this(), &*rpc_), name);
 }
 
 std::unique_ptr<NativeCollectives> MpiWire::native_collectives_for(RemoteTeam& team) {
-  return notes_->native_collectives_for(team);
+  return allgather_->native_collectives_for(team);
 }
 
 }  // namespace fanfold::detail

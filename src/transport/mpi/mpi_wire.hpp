@@ -8,24 +8,26 @@ namespace fanfold::detail {
 
 /// The wire over MPI: one channel of a fabric. Its members are the ranks, and none comes late. After leaving,
 /// it serves its share of the cell stores until all have left.
-class MpiWire final : public Wire, public MpiFabric::Client, public std::enable_shared_from_this<MpiWire> {
+class MpiWire final : public Wire,
+                      public MpiMultiplexer::Client,
+                      public std::enable_shared_from_this<MpiWire> {
  public:
   /// Waits for every rank's hello, or the news that none will come. What it returns leaves when it is
   /// dropped.
-  static std::shared_ptr<MpiWire> open(const std::shared_ptr<MpiFabric>& fabric, ByteView hello,
+  static std::shared_ptr<MpiWire> open(const std::shared_ptr<MpiMultiplexer>& mux, ByteView hello,
                                        Deadline& deadline);
 
-  explicit MpiWire(std::shared_ptr<MpiFabric> fabric);
+  explicit MpiWire(std::shared_ptr<MpiMultiplexer> mux);
 
   /// By rank, until `start`. A rank that went before its hello has none, and stays unknown unless it is given
   /// one.
   std::vector<std::optional<Blob>>& hellos() { return hellos_; }
 
   std::uint64_t incarnation() const override { return incarnation_; }
-  MemberId me() const override { return fabric_->rank(); }
+  MemberId me() const override { return mux_->rank(); }
   void start(Listener& listener) override;
   void leave() override;
-  void note_missed(MemberId member) override { fabric_->note_missed(member); }
+  void record_missed(MemberId member) override { mux_->record_missed(member); }
   void send(std::span<const MemberId> to, const Packet& frame) override;
   void await_delivery(Deadline& deadline) override;
   /// Announcements are in order for each sender only.
@@ -35,7 +37,7 @@ class MpiWire final : public Wire, public MpiFabric::Client, public std::enable_
   std::unique_ptr<NativeCollectives> native_collectives_for(RemoteTeam& team) override;
 
  private:
-  enum class Kind : std::uint8_t { hello, frame, announcement, note, rpc_kind, ping, pong, left };
+  enum class Kind : std::uint8_t { hello, frame, announcement, payload, rpc, ping, pong, left };
 
   struct Peer {
     /// Whether it has said hello, or never will.
@@ -50,37 +52,37 @@ class MpiWire final : public Wire, public MpiFabric::Client, public std::enable_
 
   void on_arrival(MpiArrival& arrival) override;
   void on_death(MemberId rank) override;
-  void on_ending(MemberId rank) override;
+  void on_exit_notice(MemberId rank) override;
   void on_failure(const std::string& reason) override;
-  bool is_spent() const override { return departed_ == peers_.size(); }
-  void quit() override { go(true); }
+  bool is_finished() const override { return departed_ == peers_.size(); }
+  void quit() override { leave_once(true); }
 
   MpiLabel label(Kind kind) const { return {channel_, static_cast<std::uint8_t>(kind)}; }
-  void greet(ByteView hello, Deadline& deadline);
+  void exchange_hellos(ByteView hello, Deadline& deadline);
   void take_hello(MemberId from, Packet message);
   void account_for(MemberId rank, bool is_absent);
-  void catch_up();
-  void bury(MemberId rank);
+  void replay_backlog();
+  void handle_death(MemberId rank);
   void depart(MemberId rank, Presence how);
-  void tell(FunctionRef<void(Listener&)> news);
-  void go(bool tells_listener);
+  void notify(FunctionRef<void(Listener&)> news);
+  void leave_once(bool notifies_listener);
 
-  std::shared_ptr<MpiFabric> fabric_;
+  std::shared_ptr<MpiMultiplexer> mux_;
   std::uint32_t channel_ = 0;
   std::uint64_t incarnation_ = 0;
   std::vector<Peer> peers_;
-  std::optional<CellRpc> cell_rpc_;
-  std::shared_ptr<EagerAllgather> notes_;
+  std::optional<CellRpc> rpc_;
+  std::shared_ptr<EagerAllgather> allgather_;
   std::atomic<std::size_t> accounted_for_{0};
   /// How often the listener has been told anything.
-  std::atomic<std::uint64_t> tellings_{0};
+  std::atomic<std::uint64_t> notifications_{0};
   std::atomic<bool> has_left_{false};
   std::once_flag leaving_;
 
   // Under the fabric's lock.
   std::vector<std::optional<Blob>> hellos_;
-  std::vector<std::uint64_t> draws_;
-  std::optional<MemberId> stranger_;
+  std::vector<std::uint64_t> nonces_;
+  std::optional<MemberId> incompatible_rank_;
   /// What has come before `start`.
   std::optional<std::vector<MpiArrival>> backlog_{std::in_place};
   Listener* listener_ = nullptr;

@@ -1,4 +1,4 @@
-#include "transport/mpi/fabric.hpp"
+#include "transport/mpi/multiplexer.hpp"
 
 #include <cstdio>
 #include <cstdlib>
@@ -15,17 +15,17 @@ namespace fanfold::detail {
 namespace {
 
 /// How long a rank that exits with a failure waits for the others to end too, before it ends the job.
-constexpr double seconds_to_follow = 2;
+constexpr double seconds_for_others_to_exit = 2;
 
 /// MPI_Init waits for every rank, and cannot be interrupted. `fanfold launch` tells of those that have ended.
-std::unique_ptr<Ticker> watch_for_deserters() {
-  const std::string places = setting("FANFOLD_PLACES").value_or("");
-  if (places.empty()) return nullptr;
+std::unique_ptr<Ticker> watch_for_early_exits() {
+  const std::string path = setting("FANFOLD_PLACES").value_or("");
+  if (path.empty()) return nullptr;
   const auto size = static_cast<unsigned>(number_setting("FANFOLD_SIZE").value_or(0));
   // It is given a second look, since a rank may die just after its own MPI_Init has returned.
-  return std::make_unique<Ticker>("ff-reservations", 2s, [places, size, was_seen = false]() mutable {
+  return std::make_unique<Ticker>("ff-reservations", 2s, [path, size, was_seen = false]() mutable {
     unsigned rank = 0;
-    while (rank < size && mark_of_place(places, rank) != ended_on_mpi) ++rank;
+    while (rank < size && reservation_state(path, rank) != ended_on_mpi) ++rank;
     if (rank == size || !std::exchange(was_seen, true)) return;
     print_message(fmt::format("rank {} has ended without starting MPI, so no other can", rank));
     std::_Exit(EXIT_FAILURE);
@@ -40,17 +40,17 @@ class MpiRuntime {
     return *runtime;
   }
 
-  std::shared_ptr<MpiFabric> fabric(std::optional<FanfoldMpiHandle> comm) {
+  std::shared_ptr<MpiMultiplexer> mux(std::optional<FanfoldMpiHandle> comm) {
     if (is_inherited()) throw EngineLost("a forked child cannot use the MPI of its parent");
     const std::lock_guard lock(mutex_);
     start(comm.has_value());
     if (!comm && world_) return world_;
     if (!comm) check_world();
-    std::erase_if(fabrics_, [](const auto& fabric) { return fabric->is_closed() && (fabric->stop(), true); });
-    fabrics_.push_back(
-        std::make_shared<MpiFabric>(*mpi_, comm.value_or(mpi_->calls.world()), traits_.survives_deaths != 0));
-    if (!comm) world_ = fabrics_.back();
-    return fabrics_.back();
+    std::erase_if(muxes_, [](const auto& mux) { return mux->is_closed() && (mux->stop(), true); });
+    muxes_.push_back(std::make_shared<MpiMultiplexer>(*mpi_, comm.value_or(mpi_->calls.world()),
+                                                      traits_.survives_deaths != 0));
+    if (!comm) world_ = muxes_.back();
+    return muxes_.back();
   }
 
  private:
@@ -66,7 +66,7 @@ class MpiRuntime {
       if (is_ours && must_be_initialized) throw InvalidInput("comm needs an MPI that has been initialised");
       // Under the wrong launcher, initialising may crash.
       if (is_ours && is_launcher_foreign() && launcher_->size > 1) refuse_launcher();
-      const std::unique_ptr<Ticker> watch = is_ours ? watch_for_deserters() : nullptr;
+      const std::unique_ptr<Ticker> watch = is_ours ? watch_for_early_exits() : nullptr;
       if (const int error = calls.start([] { instance().wind_down(0); }, &traits_))
         throw EngineLost(fmt::format("{} cannot be initialised: {}", mpi_->name(), mpi_->explain(error)));
       generation_ = fork_generation();
@@ -103,20 +103,20 @@ class MpiRuntime {
 
   /// A rank serves its cells until all others have left too. Returns whether all came to an end in good
   /// order.
-  bool wind_down(int status, double timeout = seconds_to_follow) {
+  bool wind_down(int status, double timeout = seconds_for_others_to_exit) {
     std::unique_lock lock(mutex_);
     if (std::exchange(has_wound_down_, true)) return true;
     lock.unlock();
-    for (const auto& fabric : fabrics_) fabric->quit_clients();
-    for (const auto& fabric : fabrics_) fabric->end(status);
+    for (const auto& mux : muxes_) mux->quit_clients();
+    for (const auto& mux : muxes_) mux->end(status);
     Deadline deadline(status == 0 ? std::numeric_limits<double>::infinity() : timeout);
     bool is_in_order = true;
-    for (const auto& fabric : fabrics_) {
-      const auto is_over = [&] { return fabric->is_closed() || fabric->has_failed(); };
-      if (fabric->is_ready()) fabric->await(is_over, deadline);
-      is_in_order = is_in_order && fabric->is_closed();
+    for (const auto& mux : muxes_) {
+      const auto is_over = [&] { return mux->is_closed() || mux->has_failed(); };
+      if (mux->is_ready()) mux->await(is_over, deadline);
+      is_in_order = is_in_order && mux->is_closed();
     }
-    for (const auto& fabric : fabrics_) fabric->stop();
+    for (const auto& mux : muxes_) mux->stop();
     return is_in_order;
   }
 
@@ -148,14 +148,16 @@ class MpiRuntime {
   unsigned generation_ = 0;
   std::atomic<bool> is_started_{false};
   bool has_wound_down_ = false;
-  std::shared_ptr<MpiFabric> world_;
-  std::vector<std::shared_ptr<MpiFabric>> fabrics_;
+  std::shared_ptr<MpiMultiplexer> world_;
+  std::vector<std::shared_ptr<MpiMultiplexer>> muxes_;
 };
 
 }  // namespace
 
-std::shared_ptr<MpiFabric> world_fabric() { return MpiRuntime::instance().fabric(std::nullopt); }
+std::shared_ptr<MpiMultiplexer> world_multiplexer() { return MpiRuntime::instance().mux(std::nullopt); }
 
-std::shared_ptr<MpiFabric> fabric_over(FanfoldMpiHandle comm) { return MpiRuntime::instance().fabric(comm); }
+std::shared_ptr<MpiMultiplexer> multiplexer_over(FanfoldMpiHandle comm) {
+  return MpiRuntime::instance().mux(comm);
+}
 
 }  // namespace fanfold::detail

@@ -51,7 +51,7 @@ MpiTransport::MpiTransport(const LoadedMpi& mpi, FanfoldMpiHandle comm, unsigned
       envelopes_sent_(size),
       is_dead_(size),
       envelopes_received_(size) {
-  mpi_.calls.tame(comm_);
+  mpi_.calls.return_errors(comm_);
 }
 
 void MpiTransport::send(MemberId to, MpiLabel label, const Packet& packet) {
@@ -85,8 +85,8 @@ void MpiTransport::send_part(MemberId to, MpiLabel label, bool is_last, const Bl
   send_envelope(to, {label.channel, label.kind, is_last, follows}, {&announced, 1});
   for (std::size_t offset = 0; offset < size; offset += chunk_size) {
     Transfer& transfer = outgoing_[to].emplace_back(Transfer{0, part});
-    note_error(to, mpi_.calls.send(content.data() + offset, chunk_at(offset, size), static_cast<int>(to),
-                                   chunk_tag, comm_, &transfer.request));
+    record_error(to, mpi_.calls.send(content.data() + offset, chunk_at(offset, size), static_cast<int>(to),
+                                     chunk_tag, comm_, &transfer.request));
   }
   is_sending_ = true;
 }
@@ -97,15 +97,15 @@ void MpiTransport::send_envelope(MemberId to, Envelope envelope, std::span<const
   next_envelope_.append(std::as_bytes(std::span(&envelope, 1)));
   for (const ByteView piece : pieces) next_envelope_.append(piece);
   FanfoldMpiHandle request = 0;
-  note_error(to, mpi_.calls.send(next_envelope_.data(), static_cast<int>(next_envelope_.size()),
-                                 static_cast<int>(to), envelope_tag, comm_, &request));
-  if (request != 0) note_error(to, mpi_.calls.test(&request, nullptr));
+  record_error(to, mpi_.calls.send(next_envelope_.data(), static_cast<int>(next_envelope_.size()),
+                                   static_cast<int>(to), envelope_tag, comm_, &request));
+  if (request != 0) record_error(to, mpi_.calls.test(&request, nullptr));
   if (request == 0) return;
   outgoing_[to].push_back({request, Blob::own(std::move(next_envelope_))});
   is_sending_ = true;
 }
 
-void MpiTransport::note_error(MemberId peer, int error) {
+void MpiTransport::record_error(MemberId peer, int error) {
   if (error == 0) return;
   errors_.try_emplace(peer, error, Clock::now());
   has_errors_ = true;
@@ -128,7 +128,7 @@ bool MpiTransport::finish_sends() {
     std::deque<Transfer>& transfers = peer->second;
     for (; !transfers.empty(); transfers.pop_front(), has_moved = true) {
       FanfoldMpiHandle& request = transfers.front().request;
-      if (request != 0) note_error(peer->first, mpi_.calls.test(&request, nullptr));
+      if (request != 0) record_error(peer->first, mpi_.calls.test(&request, nullptr));
       if (request != 0) break;
     }
     peer = transfers.empty() ? outgoing_.erase(peer) : std::next(peer);
@@ -179,7 +179,7 @@ void MpiTransport::open_envelope(MemberId from, Receiver& receiver) {
                                          chunk_tag, comm_, &request);
     if (error == 0) continue;
     const std::lock_guard lock(sending_);
-    note_error(from, error);
+    record_error(from, error);
   }
 }
 
@@ -204,7 +204,7 @@ bool MpiTransport::advance(MemberId from, Incoming& incoming, Receiver& receiver
       const int error = mpi_.calls.test(&request, nullptr);
       if (error != 0) {
         const std::lock_guard lock(sending_);
-        note_error(from, error);
+        record_error(from, error);
       }
       if (error != 0 || request != 0) return has_moved;
     }
@@ -227,7 +227,7 @@ void MpiTransport::check_health(Receiver& receiver) {
   for (const int rank : dead) {
     if (is_dead_[rank]) continue;
     for (int polls = 0; polls < 1024 && (check_inbox(receiver) || finish_receives(receiver));) ++polls;
-    bury(static_cast<MemberId>(rank));
+    drop_transfers(static_cast<MemberId>(rank));
     receiver.on_death(static_cast<MemberId>(rank));
   }
   for (Transfer& orphan : orphans_) {
@@ -244,7 +244,7 @@ void MpiTransport::check_health(Receiver& receiver) {
   }
 }
 
-void MpiTransport::bury(MemberId rank) {
+void MpiTransport::drop_transfers(MemberId rank) {
   const std::lock_guard lock(sending_);
   is_dead_[rank] = has_deaths_ = true;
   errors_.erase(rank);

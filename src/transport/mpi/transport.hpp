@@ -98,14 +98,14 @@ class MpiTransport {
 
   void send_part(MemberId to, MpiLabel label, bool is_last, const Blob& part);
   void send_envelope(MemberId to, Envelope envelope, std::span<const ByteView> pieces);
-  void note_error(MemberId peer, int error);
+  void record_error(MemberId peer, int error);
   bool finish_sends();
   bool check_inbox(Receiver& receiver);
   void open_envelope(MemberId from, Receiver& receiver);
   bool finish_receives(Receiver& receiver);
   bool advance(MemberId from, Incoming& incoming, Receiver& receiver);
   void check_health(Receiver& receiver);
-  void bury(MemberId rank);
+  void drop_transfers(MemberId rank);
 
   const LoadedMpi& mpi_;
   FanfoldMpiHandle comm_;

@@ -26,7 +26,7 @@ class Agreement {
     enum class Kind : std::uint8_t {
       vote,
       /// A decision that need not wait for votes.
-      urge,
+      cancel,
       /// Sent to all.
       decision,
       /// A dead leader's decision, sent to the new one alone.
@@ -34,9 +34,9 @@ class Agreement {
       /// A decision that the sender has acted on, sent to all as it leaves.
       leave_message,
       /// The merged votes of the sender and all below it in the tree.
-      bundle,
+      subtree_vote,
       /// The first leader's decision on its way down the tree.
-      passed_down,
+      tree_decision,
       /// The sender has relayed all that it knows.
       caught_up,
     };
@@ -46,7 +46,7 @@ class Agreement {
   };
   struct Order {
     std::vector<MemberId> to;
-    Note note;
+    Note message;
   };
   struct VoteReducer {
     /// Makes one vote of two. Votes are merged in the members' order, but in any grouping.
@@ -55,15 +55,15 @@ class Agreement {
     std::function<std::string(const std::vector<MemberId>& voters, const std::string& vote)> decide;
   };
 
-  Agreement(MemberId me, VoteReducer judge) : me_(me), judge_(std::move(judge)) {}
+  Agreement(MemberId me, VoteReducer reducer) : me_(me), reducer_(std::move(reducer)) {}
 
   /// To be called when the members are known, and after each departure. Notes may come before.
   void update(const std::vector<MemberId>& members, FunctionRef<Presence(MemberId)> presence);
   /// A vote or an urge.
-  void propose(Note note);
+  void propose(Note message);
   /// Sends this member's open votes straight to the leader, in case one between them is stopped.
   void bypass_the_tree();
-  void receive(MemberId from, Note note);
+  void receive(MemberId from, Note message);
   /// Its orders must go out before the news that this member has left.
   void leave();
 
@@ -75,9 +75,9 @@ class Agreement {
   struct Decision {
     std::string content;
     /// Who was to tell all. Nobody, if that member has gone.
-    std::optional<MemberId> teller;
+    std::optional<MemberId> announcer;
     /// Whether this member has left the telling to the tree.
-    bool is_entrusted = false;
+    bool is_left_to_tree = false;
   };
   using Votes = std::map<MemberId, std::string>;
   struct Branch {
@@ -86,15 +86,15 @@ class Agreement {
     std::vector<MemberId> voters;
   };
 
-  /// A member is at most one round behind, unless the round after that was urged, which is then the last.
+  /// A member is at most one round behind, unless the round after that was cancelled, which is then the last.
   static constexpr std::size_t decisions_kept = 2;
 
   static Branch branch_of(MemberId member, const std::vector<MemberId>& members);
 
-  bool leads() const { return !here_.empty() && here_.front() == me_; }
-  void offer(Note note);
-  void send_to_leader(Note note);
-  void send_bundle(std::uint64_t round);
+  bool leads() const { return !present_.empty() && present_.front() == me_; }
+  void route(Note message);
+  void send_to_leader(Note message);
+  void send_subtree_vote(std::uint64_t round);
   void pass_down(std::uint64_t round, std::string content);
   void stop_trusting_the_tree();
   void learn(std::uint64_t round, Decision decision);
@@ -104,11 +104,11 @@ class Agreement {
   std::string defer_to_leavers(std::uint64_t round, std::string own) const;
 
   MemberId me_;
-  VoteReducer judge_;
-  std::vector<MemberId> here_;
+  VoteReducer reducer_;
+  std::vector<MemberId> present_;
   std::set<MemberId> left_;
-  bool a_leader_went_ = false;
-  bool are_all_here_ = false;
+  bool has_lost_leader_ = false;
+  bool are_all_present_ = false;
   Branch branch_;
 
   /// This member's, until their round is decided.
@@ -116,9 +116,9 @@ class Agreement {
   std::map<std::uint64_t, Decision> decisions_;
 
   /// Apart from `votes_`, because only a vote sent to a new leader says that its sender has heard nothing.
-  std::map<std::uint64_t, Votes> bundles_;
+  std::map<std::uint64_t, Votes> subtree_votes_;
   std::map<std::uint64_t, Votes> votes_;
-  std::map<std::uint64_t, std::string> urges_;
+  std::map<std::uint64_t, std::string> cancels_;
   /// They bind only once their sender has left: one that was killed may have reached only some.
   std::map<std::uint64_t, Votes> leave_messages_;
   std::set<MemberId> caught_up_;

@@ -11,7 +11,7 @@ namespace {
 /// A sender may start a letter while fewer bytes than this are unconfirmed.
 constexpr std::uint64_t window = 4U << 20U;
 /// Every team has drawn its token, but the first needs one that all know.
-constexpr std::uint64_t founding_token = 2;
+constexpr std::uint64_t first_team_token = 2;
 
 std::uint64_t cost_of(const Packet& packet) { return packet.size() + 256; }
 
@@ -19,7 +19,7 @@ std::uint64_t cost_of(const Packet& packet) { return packet.size() + 256; }
 
 std::unique_ptr<NativeCollectives> Wire::native_collectives_for(RemoteTeam& /*team*/) { return nullptr; }
 
-std::optional<Admission> RemoteMesh::enter(std::shared_ptr<Wire> wire, const JoinSpec& place,
+std::optional<Admission> RemoteMesh::enter(std::shared_ptr<Wire> wire, const JoinSpec& spec,
                                            Deadline& deadline) {
   const auto mesh = std::make_shared<RemoteMesh>(std::move(wire));
   std::unique_lock lock(mesh->mutex_);
@@ -27,11 +27,11 @@ std::optional<Admission> RemoteMesh::enter(std::shared_ptr<Wire> wire, const Joi
   if (!is_newcomer && !mesh->rendezvous_.has_rank(mesh->me_)) return std::nullopt;
   lock.unlock();
   return Admission{
-      mesh, is_newcomer ? mesh->await_invitation(place, deadline) : mesh->await_founding(place, deadline)};
+      mesh, is_newcomer ? mesh->await_admission(spec, deadline) : mesh->await_first_team(spec, deadline)};
 }
 
 // A process that ends before it joins counts as one that was lost just after. Only a launcher's sockets tell.
-std::shared_ptr<Team> RemoteMesh::await_founding(const JoinSpec& place, Deadline& deadline) {
+std::shared_ptr<Team> RemoteMesh::await_first_team(const JoinSpec& spec, Deadline& deadline) {
   std::vector<unsigned> missing;
   const auto is_over = [&] {
     const std::lock_guard lock(mutex_);
@@ -39,13 +39,13 @@ std::shared_ptr<Team> RemoteMesh::await_founding(const JoinSpec& place, Deadline
     return missing.empty() || own_presence_ != Presence::here;
   };
   for (std::set<unsigned> announced; !is_over();) {
-    for (const unsigned rank : place.launched ? missing : std::vector<unsigned>()) {
-      if (rank_is_reserved(place.job, rank)) break;
+    for (const unsigned rank : spec.launched ? missing : std::vector<unsigned>()) {
+      if (rank_is_reserved(spec.job, rank)) break;
       if (announced.insert(rank).second)
-        wire_->announce(Rendezvous::absence(rank, role_of_rank(place, rank, place.launched)).view());
+        wire_->announce(Rendezvous::absence(rank, role_of_rank(spec, rank, spec.launched)).view());
     }
     const Duration left = deadline.next_sleep();
-    if (left == Duration::zero()) throw_join_timeout(place, deadline, missing);
+    if (left == Duration::zero()) throw_join_timeout(spec, deadline, missing);
     Deadline pause(to_seconds(left));
     await(is_over, pause);
   }
@@ -53,21 +53,21 @@ std::shared_ptr<Team> RemoteMesh::await_founding(const JoinSpec& place, Deadline
   if (!missing.empty())
     throw PeerLost("the others gave this member up while it waited for the rest to join", {});
   std::unique_lock lock(mutex_);
-  std::vector<MemberId> founders = rendezvous_.founders();
+  std::vector<MemberId> first_members = rendezvous_.first_members();
   lock.unlock();
-  return form_team(founding_token, std::move(founders));
+  return form_team(first_team_token, std::move(first_members));
 }
 
-std::shared_ptr<Team> RemoteMesh::await_invitation(const JoinSpec& place, Deadline& deadline) {
+std::shared_ptr<Team> RemoteMesh::await_admission(const JoinSpec& spec, Deadline& deadline) {
   std::optional<GroupView> group_view;
   const auto is_over = [&] {
     const std::lock_guard lock(mutex_);
-    group_view = invitation_;
+    group_view = admitting_view_;
     return group_view || rendezvous_.has_ended() || own_presence_ != Presence::here;
   };
-  if (!await(is_over, deadline)) throw_join_timeout(place, deadline, Awaited::admission);
+  if (!await(is_over, deadline)) throw_join_timeout(spec, deadline, Awaited::admission);
   check_engine();
-  if (!group_view) throw_job_ended(place);
+  if (!group_view) throw_job_ended(spec);
   wire_->announce(Rendezvous::admission().view());
   return form_team(group_view->token, std::move(group_view->members));
 }
@@ -80,7 +80,7 @@ RemoteMesh::~RemoteMesh() { RemoteMesh::leave(); }
 
 void RemoteMesh::leave() {
   try {
-    update([this] { tell_teams(&TeamRecord::hand_on); });
+    update([this] { notify_teams(&TeamRecord::forward_decisions); });
   } catch (const EngineLost&) {
     // Nobody can hear it.
   }
@@ -122,21 +122,21 @@ void RemoteMesh::on_announced(MemberId member, ByteView news) {
 
 void RemoteMesh::on_departed(MemberId member, Presence how) {
   update([&] {
-    if (member == me_ && how == Presence::left) tell_teams(&TeamRecord::hand_on);
+    if (member == me_ && how == Presence::left) notify_teams(&TeamRecord::forward_decisions);
     rendezvous_.on_departed(member, how);
     if (member == me_) own_presence_ = rendezvous_.presence(me_);
-    tell_teams(&TeamRecord::on_departure);
+    notify_teams(&TeamRecord::on_departure);
   });
 }
 
-void RemoteMesh::tell_teams(void (TeamRecord::*news)()) {
+void RemoteMesh::notify_teams(void (TeamRecord::*news)()) {
   std::vector<std::uint64_t> tokens;
   for (auto& [token, team] : teams_) {
     (team.*news)();
     tokens.push_back(token);
   }
   for (const std::uint64_t token : tokens) {
-    if (teams_.contains(token)) carry_out(token);
+    if (teams_.contains(token)) send_orders(token);
   }
 }
 
@@ -159,12 +159,12 @@ void RemoteMesh::on_frame(MemberId from, Packet frame) {
       unexpected_.add(topic, {from, std::move(packet)});
     } else if (kind == GroupFrame::credit) {
       accounts_[from].unconfirmed -= in.size();
-    } else if (kind == GroupFrame::invitation) {
-      if (!invitation_) invitation_ = GroupView::decode(in.string());
+    } else if (kind == GroupFrame::admission) {
+      if (!admitting_view_) admitting_view_ = GroupView::decode(in.string());
     } else {
       const auto token = in.get<std::uint64_t>();
       record(token).on_frame(from, kind, in);
-      carry_out(token);
+      send_orders(token);
     }
   });
 }
@@ -193,11 +193,11 @@ bool RemoteMesh::try_send(MemberId to, Topic topic, const Packet& packet) {
 std::optional<Message> RemoteMesh::try_receive(std::optional<MemberId> from, Topic topic) {
   const std::lock_guard lock(mutex_);
   std::optional<Message> message = unexpected_.take(from, topic);
-  if (message && message->from != me_) settle(message->from, cost_of(message->packet));
+  if (message && message->from != me_) grant_credit(message->from, cost_of(message->packet));
   return message;
 }
 
-void RemoteMesh::settle(MemberId sender, std::uint64_t bytes) {
+void RemoteMesh::grant_credit(MemberId sender, std::uint64_t bytes) {
   Account& account = accounts_[sender];
   bytes = std::min(bytes, account.unread);
   account.unread -= bytes;
@@ -210,10 +210,10 @@ void RemoteMesh::settle(MemberId sender, std::uint64_t bytes) {
 }
 
 // The member that this one waits for may itself be waiting to send.
-void RemoteMesh::settle_all() {
+void RemoteMesh::grant_all_credit() {
   const std::lock_guard lock(mutex_);
   for (const auto& [sender, account] : accounts_) {
-    if (account.unread > 0) settle(sender, account.unread);
+    if (account.unread > 0) grant_credit(sender, account.unread);
   }
 }
 
@@ -228,12 +228,12 @@ void RemoteMesh::forget(MemberId member) {
 }
 
 // The conditions may cost a round trip, so they are not looked at again until there is news.
-bool RemoteMesh::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
+bool RemoteMesh::await(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline) {
   if (wire_->spin(ready)) return true;
   for (;;) {
     const std::uint32_t armed = event_count_.arm();
-    if (ready() || is_hopeless()) return true;
-    settle_all();
+    if (ready() || should_stop()) return true;
+    grant_all_credit();
     bool signalled = false;
     do {
       const Duration limit = deadline.next_sleep(signalled);
@@ -252,16 +252,16 @@ TeamRecord& RemoteMesh::record(std::uint64_t token) {
   return teams_.try_emplace(token, token, me_, rendezvous_).first->second;
 }
 
-void RemoteMesh::carry_out(std::uint64_t token) {
+void RemoteMesh::send_orders(std::uint64_t token) {
   TeamRecord& team = record(token);
   for (const TeamRecord::Order& order : team.take_orders()) {
     if (!order.to.empty() && own_presence_ == Presence::here) wire_->send(order.to, order.frame);
   }
   if (const auto next = teams_.find(team.successor); next != teams_.end()) {
-    team.pass_on_leavers(next->second);
-    carry_out(next->first);
+    team.copy_leavers_to(next->second);
+    send_orders(next->first);
   }
-  if (!team.is_spent()) return;
+  if (!team.is_finished()) return;
   unexpected_.discard(token + 1);
   teams_.erase(token);
 }
@@ -269,7 +269,7 @@ void RemoteMesh::carry_out(std::uint64_t token) {
 void RemoteMesh::change(std::uint64_t token, FunctionRef<void(TeamRecord&)> edit) {
   update([&] {
     edit(record(token));
-    carry_out(token);
+    send_orders(token);
   });
 }
 
@@ -277,9 +277,9 @@ std::shared_ptr<Team> RemoteMesh::form_team(std::uint64_t token, std::vector<Mem
   return std::make_shared<RemoteTeam>(shared_from_this(), token, std::move(members));
 }
 
-void RemoteMesh::invite(const std::vector<MemberId>& newcomers, const std::string& group_view) {
+void RemoteMesh::admit(const std::vector<MemberId>& newcomers, const std::string& group_view) {
   PacketWriter out;
-  out.put(GroupFrame::invitation);
+  out.put(GroupFrame::admission);
   out.put_text(group_view);
   if (!newcomers.empty()) wire_->send(newcomers, out.finish());
 }

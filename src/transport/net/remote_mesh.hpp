@@ -15,10 +15,9 @@ class RemoteMesh final : public Mesh,
                          private Wire::Listener,
                          public std::enable_shared_from_this<RemoteMesh> {
  public:
-  /// Takes a wire on which this process has said `Rendezvous::hello(place)`, and waits for its team. Nothing
+  /// Takes a wire on which this process has said `Rendezvous::hello(spec)`, and waits for its team. Nothing
   /// if the job turns out to have no room for it, which `Rendezvous::has_room_for` will then explain.
-  static std::optional<Admission> enter(std::shared_ptr<Wire> wire, const JoinSpec& place,
-                                        Deadline& deadline);
+  static std::optional<Admission> enter(std::shared_ptr<Wire> wire, const JoinSpec& spec, Deadline& deadline);
 
   explicit RemoteMesh(std::shared_ptr<Wire> wire);
   RemoteMesh(const RemoteMesh&) = delete;
@@ -30,14 +29,14 @@ class RemoteMesh final : public Mesh,
   Identity identity(MemberId member) const override;
   Presence presence(MemberId member) const override;
   void check_engine() const override;
-  void note_missed(MemberId member) override { wire_->note_missed(member); }
+  void record_missed(MemberId member) override { wire_->record_missed(member); }
   void leave() override;
   void forget(MemberId member) override;
   bool try_send(MemberId to, Topic topic, const Packet& packet) override;
   void await_delivery(Deadline& deadline) override { wire_->await_delivery(deadline); }
   std::optional<Message> try_receive(std::optional<MemberId> from, Topic topic) override;
   void drop_messages(std::uint64_t scope) noexcept override;
-  bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) override;
+  bool await(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline) override;
   std::unique_ptr<CellStore> open_cell_store(const std::string& name) override {
     return wire_->open_cell_store(name);
   }
@@ -50,13 +49,13 @@ class RemoteMesh final : public Mesh,
   Wire& wire() const { return *wire_; }
   /// Reads a team's record.
   template <class Read>
-  auto look_at(TeamRecord& record, Read read) const {
+  auto with_record(TeamRecord& record, Read read) const {
     const std::lock_guard lock(mutex_);
     return read(record);
   }
   /// Changes one, and sends what follows. The record lasts until its member's mark says that it is done.
   void change(std::uint64_t token, FunctionRef<void(TeamRecord&)> edit);
-  void invite(const std::vector<MemberId>& newcomers, const std::string& group_view);
+  void admit(const std::vector<MemberId>& newcomers, const std::string& group_view);
 
  private:
   /// Bytes of letters, in each direction.
@@ -75,12 +74,12 @@ class RemoteMesh final : public Mesh,
 
   void update(FunctionRef<void()> edit);
   TeamRecord& record(std::uint64_t token);
-  void carry_out(std::uint64_t token);
-  void tell_teams(void (TeamRecord::*news)());
-  void settle(MemberId sender, std::uint64_t bytes);
-  void settle_all();
-  std::shared_ptr<Team> await_founding(const JoinSpec& place, Deadline& deadline);
-  std::shared_ptr<Team> await_invitation(const JoinSpec& place, Deadline& deadline);
+  void send_orders(std::uint64_t token);
+  void notify_teams(void (TeamRecord::*news)());
+  void grant_credit(MemberId sender, std::uint64_t bytes);
+  void grant_all_credit();
+  std::shared_ptr<Team> await_first_team(const JoinSpec& spec, Deadline& deadline);
+  std::shared_ptr<Team> await_admission(const JoinSpec& spec, Deadline& deadline);
 
   std::shared_ptr<Wire> wire_;
   MemberId me_;
@@ -90,7 +89,7 @@ class RemoteMesh final : public Mesh,
   mutable std::mutex mutex_;
   Rendezvous rendezvous_;
   std::optional<std::string> loss_of_engine_;
-  std::optional<GroupView> invitation_;
+  std::optional<GroupView> admitting_view_;
   UnexpectedQueue unexpected_;
   std::map<MemberId, Account> accounts_;
   std::map<std::uint64_t, TeamRecord> teams_;

@@ -16,23 +16,24 @@ RemoteTeam::RemoteTeam(std::shared_ptr<RemoteMesh> mesh, std::uint64_t token, st
       members_(std::move(members)),
       me_(static_cast<std::size_t>(std::ranges::find(members_, mesh_->me()) - members_.begin())) {
   mesh_->change(token_, [this](TeamRecord& record) { (record_ = &record)->set_members(members_); });
-  native_collectives_ = mesh_->wire().native_collectives_for(*this);
+  native_ = mesh_->wire().native_collectives_for(*this);
 }
 
 RemoteTeam::~RemoteTeam() {
-  native_collectives_.reset();
+  native_.reset();
   mesh_->change(token_, [this](TeamRecord& record) {
     record.mark(mesh_->me()).done = true;
-    if (record.presence(mesh_->me()) == Presence::here) record.publish_mark();
+    if (record.presence(mesh_->me()) == Presence::here) record.publish_status();
   });
 }
 
 Presence RemoteTeam::presence(std::size_t position) const {
-  return mesh_->look_at(*record_, [&](TeamRecord& record) { return record.presence(members_[position]); });
+  return mesh_->with_record(*record_,
+                            [&](TeamRecord& record) { return record.presence(members_[position]); });
 }
 
 MemberProgress RemoteTeam::progress(std::size_t position) const {
-  return mesh_->look_at(*record_, [&](TeamRecord& record) {
+  return mesh_->with_record(*record_, [&](TeamRecord& record) {
     MemberProgress progress = record.mark(members_[position]);
     progress.presence = record.presence(members_[position]);
     return progress;
@@ -54,8 +55,8 @@ void RemoteTeam::check_self() const {
   if (is_gone()) throw StepFailure{StepFailure::Kind::departure, {mesh_->me()}};
 }
 
-std::vector<MemberId> RemoteTeam::others_where(FunctionRef<bool(const TeamRecord::Mark&)> holds) const {
-  return mesh_->look_at(*record_, [&](TeamRecord& record) {
+std::vector<MemberId> RemoteTeam::others_where(FunctionRef<bool(const TeamRecord::Status&)> holds) const {
+  return mesh_->with_record(*record_, [&](TeamRecord& record) {
     std::vector<MemberId> found;
     for (const MemberId member : members_) {
       if (member != mesh_->me() && record.presence(member) == Presence::here && holds(record.mark(member)))
@@ -66,70 +67,70 @@ std::vector<MemberId> RemoteTeam::others_where(FunctionRef<bool(const TeamRecord
 }
 
 // One that does not answer, being stopped or cut off, keeps its old mark and so counts as late.
-void RemoteTeam::ask_for_marks() {
+void RemoteTeam::request_statuses() {
   mesh_->change(token_, [this](TeamRecord& record) {
     for (const MemberId member : members_) record.mark(member).is_awaited = true;
     record.probe();
   });
   const auto all_answered = [this] {
-    return others_where([](const auto& mark) { return mark.is_awaited; }).empty();
+    return others_where([](const auto& status) { return status.is_awaited; }).empty();
   };
   Deadline grace(grace_seconds);
   mesh_->await(
       all_answered, [this] { return is_gone(); }, grace);
 }
 
-std::vector<MemberId> RemoteTeam::find_the_late(std::uint64_t progress) {
-  ask_for_marks();
-  return others_where([progress](const auto& mark) { return mark.progress < progress; });
+std::vector<MemberId> RemoteTeam::late_members(std::uint64_t progress) {
+  request_statuses();
+  return others_where([progress](const auto& status) { return status.progress < progress; });
 }
 
 void RemoteTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) {
-  std::optional<StepFailure> step_failure;
+  std::optional<StepFailure> failure;
   bool is_ready = false;
-  const auto is_hopeless = [&] {
+  const auto should_stop = [&] {
     check_self();
     bool has_any_gone = false;
-    step_failure = find_step_failure(members_, step_, [&](std::size_t other) {
+    failure = find_step_failure(members_, step_, [&](std::size_t other) {
       MemberProgress found = progress(other);
       has_any_gone |= found.presence != Presence::here;
       return found;
     });
     // Another member may hear of a death first. To name the dead, this one waits until it has heard too.
-    if (step_failure && step_failure->fault == Fault::loss && !has_any_gone) step_failure.reset();
-    return step_failure.has_value();
+    if (failure && failure->fault == Fault::loss && !has_any_gone) failure.reset();
+    return failure.has_value();
   };
-  const auto look = [&] { return is_ready = ready(); };
-  mesh_->await(look, is_hopeless, deadline);
+  const auto poll_ready = [&] { return is_ready = ready(); };
+  mesh_->await(poll_ready, should_stop, deadline);
   // What a member did just before it went or gave up still counts.
   if (is_ready || ready()) return;
-  if (step_failure) throw std::move(*step_failure);
-  std::vector<MemberId> late = find_the_late(2 * step_);
+  if (failure) throw std::move(*failure);
+  std::vector<MemberId> late = late_members(2 * step_);
   throw StepFailure{StepFailure::Kind::timeout,
                     late.empty() ? std::vector{members_[position]} : std::move(late)};
 }
 
 void RemoteTeam::abandon(Fault fault, std::string_view reason) {
   mesh_->change(token_, [&](TeamRecord& record) {
-    TeamRecord::Mark& own = record.mark(mesh_->me());
+    TeamRecord::Status& own = record.mark(mesh_->me());
     if (own.abandoned_step != 0) return;
     own.abandoned_step = step_;
     own.fault = fault;
     own.reason = reason;
-    record.publish_mark();
+    record.publish_status();
   });
 }
 
 std::optional<std::string> RemoteTeam::decision(Agreement TeamRecord::*agreement, std::uint64_t round) const {
-  return mesh_->look_at(*record_, [&](TeamRecord& record) {
+  return mesh_->with_record(*record_, [&](TeamRecord& record) {
     const std::string* found = (record.*agreement).decision(round);
     return found != nullptr ? std::optional(*found) : std::nullopt;
   });
 }
 
-void RemoteTeam::call_off(MemberId cause) {
+void RemoteTeam::cancel_step(MemberId cause) {
   mesh_->change(token_, [&](TeamRecord& record) {
-    record.steps.propose({Agreement::Note::Kind::urge, step_, std::to_string(cause)});
+    record.steps.propose({Agreement::Note::Kind::cancel, step_, std::to_string(cause)});
   });
 }
 
@@ -139,25 +140,25 @@ bool RemoteTeam::agree(bool succeeded, Deadline& deadline) {
                           std::string(succeeded ? TeamRecord::succeeded : TeamRecord::failed)});
   });
   std::optional<std::string> outcome;
-  bool has_urged = false;
+  bool has_cancelled = false;
   const auto is_decided = [&] { return (outcome = decision(&TeamRecord::steps, step_)).has_value(); };
-  const auto look_for_quitters = [&] {
+  const auto cancel_if_any_quit = [&] {
     check_self();
-    if (has_urged) return false;
-    const auto quitters = others_where([this](const auto& mark) { return mark.has_quit(step_); });
-    has_urged = !quitters.empty();
-    if (has_urged) call_off(quitters.front());
+    if (has_cancelled) return false;
+    const auto quitters = others_where([this](const auto& status) { return status.has_quit(step_); });
+    has_cancelled = !quitters.empty();
+    if (has_cancelled) cancel_step(quitters.front());
     return false;
   };
-  if (!mesh_->await(is_decided, look_for_quitters, deadline)) {
-    call_off(mesh_->me());
+  if (!mesh_->await(is_decided, cancel_if_any_quit, deadline)) {
+    cancel_step(mesh_->me());
     Deadline grace(grace_seconds);
-    mesh_->await(is_decided, look_for_quitters, grace);
+    mesh_->await(is_decided, cancel_if_any_quit, grace);
   }
   if (outcome == TeamRecord::succeeded || outcome == TeamRecord::failed)
     return outcome == TeamRecord::succeeded;
   const auto cause = outcome ? static_cast<MemberId>(std::stoul(*outcome)) : mesh_->me();
-  if (cause == mesh_->me()) throw StepFailure{StepFailure::Kind::timeout, find_the_late(2 * step_ + 1)};
+  if (cause == mesh_->me()) throw StepFailure{StepFailure::Kind::timeout, late_members(2 * step_ + 1)};
   // The member's own word may still be on its way.
   const auto position = static_cast<std::size_t>(std::ranges::find(members_, cause) - members_.begin());
   Deadline grace(2 * grace_seconds);
@@ -168,7 +169,7 @@ bool RemoteTeam::agree(bool succeeded, Deadline& deadline) {
 std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline) {
   const std::uint64_t reform = reforms_ended_ + 1;
   mesh_->change(token_, [&](TeamRecord& record) {
-    TeamRecord::Mark& own = record.mark(mesh_->me());
+    TeamRecord::Status& own = record.mark(mesh_->me());
     if (own.reforms_begun == reform) return;
     own.reform_step = ++step_;
     own.reforms_begun = reform;
@@ -183,16 +184,16 @@ std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline
   if (!mesh_->await(is_decided, has_gone, moment)) {
     mesh_->change(token_, [](TeamRecord& record) {
       record.reforms.bypass_the_tree();
-      record.publish_mark();
+      record.publish_status();
     });
     mesh_->await(is_decided, has_gone, deadline);
   }
   // The mark of one that came in time may still be on its way.
-  if (!successor) ask_for_marks();
+  if (!successor) request_statuses();
   check_self();
   if (!successor && !is_decided()) {
     throw StepFailure{StepFailure::Kind::timeout,
-                      others_where([reform](const auto& mark) { return mark.reforms_begun < reform; })};
+                      others_where([reform](const auto& status) { return status.reforms_begun < reform; })};
   }
   if (successor->empty()) {
     reforms_ended_ = reform;
@@ -205,7 +206,7 @@ std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline
   std::vector<MemberId> admitted = group_view.members;
   std::erase_if(admitted,
                 [this](MemberId member) { return std::ranges::find(members_, member) != members_.end(); });
-  mesh_->invite(admitted, *successor);
+  mesh_->admit(admitted, *successor);
   std::shared_ptr<Team> next = mesh_->form_team(group_view.token, std::move(group_view.members));
   mesh_->change(token_, [&group_view](TeamRecord& record) { record.successor = group_view.token; });
   return next;

@@ -23,7 +23,7 @@ class RemoteTeam final : public Team {
   void abandon(Fault fault, std::string_view reason) override;
   bool agree(bool succeeded, Deadline& deadline) override;
   std::shared_ptr<Team> reform(Newcomers newcomers, Deadline& deadline) override;
-  NativeCollectives* native_collectives() override { return native_collectives_.get(); }
+  NativeCollectives* native_collectives() override { return native_.get(); }
 
   std::size_t position() const { return me_; }
 
@@ -32,11 +32,11 @@ class RemoteTeam final : public Team {
   bool is_gone() const { return presence(me_) != Presence::here; }
   void check_self() const;
   /// Of those who are here.
-  std::vector<MemberId> others_where(FunctionRef<bool(const TeamRecord::Mark&)> holds) const;
-  void ask_for_marks();
-  std::vector<MemberId> find_the_late(std::uint64_t progress);
+  std::vector<MemberId> others_where(FunctionRef<bool(const TeamRecord::Status&)> holds) const;
+  void request_statuses();
+  std::vector<MemberId> late_members(std::uint64_t progress);
   std::optional<std::string> decision(Agreement TeamRecord::*agreement, std::uint64_t round) const;
-  void call_off(MemberId cause);
+  void cancel_step(MemberId cause);
 
   std::shared_ptr<RemoteMesh> mesh_;
   std::uint64_t token_;
@@ -45,7 +45,7 @@ class RemoteTeam final : public Team {
   TeamRecord* record_ = nullptr;
   std::uint64_t step_ = 0;
   std::uint64_t reforms_ended_ = 0;
-  std::unique_ptr<NativeCollectives> native_collectives_;
+  std::unique_ptr<NativeCollectives> native_;
 };
 
 }  // namespace fanfold::detail

@@ -21,17 +21,17 @@ PacketReader reader_of(ByteView content) { return PacketReader({Blob::copy(conte
 
 }  // namespace
 
-Bytes Rendezvous::hello(const JoinSpec& place) { return hello(place, {place.role, host_name(), ::getpid()}); }
+Bytes Rendezvous::hello(const JoinSpec& spec) { return hello(spec, {spec.role, host_name(), ::getpid()}); }
 
-Bytes Rendezvous::hello(const JoinSpec& place, const Identity& identity) {
+Bytes Rendezvous::hello(const JoinSpec& spec, const Identity& identity) {
   PacketWriter out;
   out.put(Purpose::group);
   out.put(identity.role);
   out.put_text(identity.host);
   out.put(identity.process);
-  out.put(place.rank.value_or(unset));
-  out.put(place.size.value_or(unset));
-  out.put(place.on_loss);
+  out.put(spec.rank.value_or(unset));
+  out.put(spec.size.value_or(unset));
+  out.put(spec.on_loss);
   return Bytes(out.body());
 }
 
@@ -51,7 +51,8 @@ Bytes Rendezvous::admission() {
 
 // Until the team is founded, a rank whose holder has gone is free again.
 bool Rendezvous::is_free(unsigned rank) const {
-  return founders_.empty() && rank < size() && (!claims_[rank] || presence(*claims_[rank]) != Presence::here);
+  return first_members_.empty() && rank < size() &&
+         (!claims_[rank] || presence(*claims_[rank]) != Presence::here);
 }
 
 void Rendezvous::claim(unsigned rank, MemberId member) {
@@ -59,7 +60,7 @@ void Rendezvous::claim(unsigned rank, MemberId member) {
   members_.at(member).has_rank = true;
   members_.at(member).identity.seniority = rank;
   if (!missing_ranks().empty()) return;
-  for (const std::optional<MemberId> holder : claims_) founders_.push_back(*holder);
+  for (const std::optional<MemberId> holder : claims_) first_members_.push_back(*holder);
 }
 
 void Rendezvous::on_joined(MemberId member, ByteView hello) {
@@ -112,7 +113,7 @@ void Rendezvous::on_departed(MemberId member, Presence how) {
 
 std::vector<unsigned> Rendezvous::missing_ranks() const {
   std::vector<unsigned> missing;
-  for (unsigned rank = 0; founders_.empty() && rank < size(); ++rank) {
+  for (unsigned rank = 0; first_members_.empty() && rank < size(); ++rank) {
     if (!claims_[rank] || presence(*claims_[rank]) == Presence::left) missing.push_back(rank);
   }
   return missing;
@@ -127,29 +128,29 @@ std::vector<MemberId> Rendezvous::newcomers() const {
 }
 
 bool Rendezvous::has_ended() const {
-  return !founders_.empty() && std::ranges::none_of(members_, [](const auto& entry) {
+  return !first_members_.empty() && std::ranges::none_of(members_, [](const auto& entry) {
     return entry.second.presence == Presence::here && (entry.second.has_rank || entry.second.is_admitted);
   });
 }
 
-bool Rendezvous::has_room_for(const JoinSpec& place) const {
+bool Rendezvous::has_room_for(const JoinSpec& spec) const {
   if (is_for_pool_) {
     throw InvalidInput(
-        fmt::format("the job {} is a pool's; a group needs a name of its own", excerpt(place.job)));
+        fmt::format("the job {} is a pool's; a group needs a name of its own", excerpt(spec.job)));
   }
   if (members_.empty()) return true;
-  if ((place.size || place.rank) && !founders_.empty()) {
+  if ((spec.size || spec.rank) && !first_members_.empty()) {
     const auto was_this_process = [&](const auto& entry) {
       const Known& known = entry.second;
       return known.presence == Presence::left && (known.has_rank || known.is_admitted) &&
-             is_earlier_self(place, size(), known.identity,
+             is_earlier_self(spec, size(), known.identity,
                              [&](unsigned rank) { return claims_[rank] == entry.first; });
     };
     if (has_ended() || std::ranges::any_of(members_, was_this_process)) return false;
   }
-  check_terms(place, size(), on_loss_);
-  if (place.rank && !is_free(*place.rank)) {
-    throw_rank_taken(place, identity(*claims_[*place.rank]), presence(*claims_[*place.rank]));
+  check_compatible(spec, size(), on_loss_);
+  if (spec.rank && !is_free(*spec.rank)) {
+    throw_rank_taken(spec, identity(*claims_[*spec.rank]), presence(*claims_[*spec.rank]));
   }
   return true;
 }

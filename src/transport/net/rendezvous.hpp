@@ -11,9 +11,9 @@ namespace fanfold::detail {
 class Rendezvous {
  public:
   /// What a process says when it joins.
-  static Bytes hello(const JoinSpec& place);
+  static Bytes hello(const JoinSpec& spec);
   /// The same, on behalf of another.
-  static Bytes hello(const JoinSpec& place, const Identity& identity);
+  static Bytes hello(const JoinSpec& spec, const Identity& identity);
   /// News for `Wire::announce`.
   static Bytes absence(unsigned rank, Role role);
   static Bytes admission();
@@ -27,7 +27,7 @@ class Rendezvous {
   Presence presence(MemberId member) const { return members_.at(member).presence; }
 
   /// Empty until each rank has come.
-  const std::vector<MemberId>& founders() const { return founders_; }
+  const std::vector<MemberId>& first_members() const { return first_members_; }
   std::vector<unsigned> missing_ranks() const;
   bool is_newcomer(MemberId member) const { return members_.at(member).is_newcomer; }
   bool is_admitted(MemberId member) const { return members_.at(member).is_admitted; }
@@ -41,7 +41,7 @@ class Rendezvous {
 
   /// Whether a process with this place can join now. False if it must wait for this job to end, and throws if
   /// it never can.
-  bool has_room_for(const JoinSpec& place) const;
+  bool has_room_for(const JoinSpec& spec) const;
 
  private:
   struct Known {
@@ -59,7 +59,7 @@ class Rendezvous {
   bool is_for_pool_ = false;
   OnLoss on_loss_ = OnLoss::raise;
   std::vector<std::optional<MemberId>> claims_;
-  std::vector<MemberId> founders_;
+  std::vector<MemberId> first_members_;
 };
 
 /// The first byte of a hello. One job serves a group or a pool, not both.

@@ -7,7 +7,7 @@
 namespace fanfold::detail {
 namespace {
 
-Agreement::VoteReducer judge_of_steps() {
+Agreement::VoteReducer step_vote_reducer() {
   return {
       [](const auto& earlier, const auto& later) { return later == TeamRecord::failed ? later : earlier; },
       [](const auto& /*voters*/, const auto& vote) { return vote; }};
@@ -24,9 +24,9 @@ std::string merge_reform_votes(std::string earlier, const std::string& later) {
 std::uint64_t draw_token() { return (random_bits() >> 2U << 1U) + 2; }
 
 TeamRecord::TeamRecord(std::uint64_t token, MemberId me, const Rendezvous& rendezvous)
-    : steps(me, judge_of_steps()),
+    : steps(me, step_vote_reducer()),
       reforms(me, {merge_reform_votes,
-                   [this](const auto& voters, const auto& vote) { return judge_reform(voters, vote); }}),
+                   [this](const auto& voters, const auto& vote) { return decide_reform(voters, vote); }}),
       token_(token),
       me_(me),
       rendezvous_(rendezvous) {}
@@ -37,8 +37,8 @@ void TeamRecord::set_members(std::vector<MemberId> members) {
 }
 
 Presence TeamRecord::presence(MemberId member) const {
-  const auto known = marks_.find(member);
-  return known != marks_.end() && known->second.left ? Presence::left : rendezvous_.presence(member);
+  const auto known = statuses_.find(member);
+  return known != statuses_.end() && known->second.left ? Presence::left : rendezvous_.presence(member);
 }
 
 void TeamRecord::on_departure() {
@@ -47,16 +47,16 @@ void TeamRecord::on_departure() {
   reforms.update(members_, presence_of);
 }
 
-void TeamRecord::hand_on() {
+void TeamRecord::forward_decisions() {
   steps.leave();
   reforms.leave();
 }
 
 void TeamRecord::leave() {
   if (presence(me_) != Presence::here) return;
-  hand_on();
+  forward_decisions();
   mark(me_).left = true;
-  publish_mark();
+  publish_status();
   on_departure();
 }
 
@@ -73,9 +73,9 @@ std::vector<MemberId> TeamRecord::others() const {
   return ids;
 }
 
-void TeamRecord::send_mark(std::vector<MemberId> to) {
-  Mark& own = mark(me_);
-  PacketWriter out = start_frame(GroupFrame::mark);
+void TeamRecord::send_status(std::vector<MemberId> to) {
+  Status& own = mark(me_);
+  PacketWriter out = start_frame(GroupFrame::status);
   for (const std::uint64_t number :
        {own.progress = own_progress, own.abandoned_step, own.reform_step, own.reforms_begun}) {
     out.put_size(number);
@@ -87,14 +87,14 @@ void TeamRecord::send_mark(std::vector<MemberId> to) {
   orders_.push_back({std::move(to), out.finish()});
 }
 
-void TeamRecord::publish_mark() { send_mark(others()); }
+void TeamRecord::publish_status() { send_status(others()); }
 
 void TeamRecord::probe() { orders_.push_back({others(), start_frame(GroupFrame::probe).finish()}); }
 
 void TeamRecord::on_frame(MemberId from, GroupFrame kind, PacketReader& in) {
-  if (kind == GroupFrame::probe) return send_mark({from});
-  if (kind == GroupFrame::mark) {
-    Mark& theirs = mark(from);
+  if (kind == GroupFrame::probe) return send_status({from});
+  if (kind == GroupFrame::status) {
+    Status& theirs = mark(from);
     for (std::uint64_t* number :
          {&theirs.progress, &theirs.abandoned_step, &theirs.reform_step, &theirs.reforms_begun}) {
       *number = in.size();
@@ -107,8 +107,9 @@ void TeamRecord::on_frame(MemberId from, GroupFrame kind, PacketReader& in) {
     if (theirs.left && !had_left) on_departure();
     return;
   }
-  Agreement::Note note{in.choice(Agreement::Note::Kind::caught_up, "kind of note"), in.size(), in.string()};
-  (kind == GroupFrame::step_note ? steps : reforms).receive(from, std::move(note));
+  Agreement::Note message{in.choice(Agreement::Note::Kind::caught_up, "kind of agreement message"), in.size(),
+                          in.string()};
+  (kind == GroupFrame::step ? steps : reforms).receive(from, std::move(message));
 }
 
 std::string TeamRecord::reform_vote(std::uint64_t step, bool has_abandoned, Team::Newcomers newcomers) {
@@ -116,7 +117,7 @@ std::string TeamRecord::reform_vote(std::uint64_t step, bool has_abandoned, Team
          std::to_string(step);
 }
 
-std::string TeamRecord::judge_reform(const std::vector<MemberId>& voters, const std::string& vote) const {
+std::string TeamRecord::decide_reform(const std::vector<MemberId>& voters, const std::string& vote) const {
   GroupView next{draw_token(), voters};
   for (const MemberId newcomer : vote[0] == '+' ? rendezvous_.newcomers() : std::vector<MemberId>()) {
     if (std::ranges::find(members_, newcomer) == members_.end()) next.members.push_back(newcomer);
@@ -130,18 +131,18 @@ std::string TeamRecord::judge_reform(const std::vector<MemberId>& voters, const 
   return next.encode();
 }
 
-void TeamRecord::pass_on_leavers(TeamRecord& next) const {
-  for (const auto& [member, mark] : marks_) {
-    if (!mark.left || member == me_ || next.mark(member).left) continue;
+void TeamRecord::copy_leavers_to(TeamRecord& next) const {
+  for (const auto& [member, status] : statuses_) {
+    if (!status.left || member == me_ || next.mark(member).left) continue;
     next.mark(member).left = true;
     next.on_departure();
   }
 }
 
-bool TeamRecord::is_spent() const {
+bool TeamRecord::is_finished() const {
   return !members_.empty() && std::ranges::all_of(members_, [this](MemberId member) {
-    const auto known = marks_.find(member);
-    return (known != marks_.end() && known->second.done) ||
+    const auto known = statuses_.find(member);
+    return (known != statuses_.end() && known->second.done) ||
            (member != me_ && presence(member) != Presence::here);
   });
 }
@@ -150,12 +151,12 @@ bool TeamRecord::is_spent() const {
 std::vector<TeamRecord::Order> TeamRecord::take_orders() {
   std::vector<Order> orders;
   for (const auto& [agreement, kind] :
-       {std::pair(&steps, GroupFrame::step_note), std::pair(&reforms, GroupFrame::reform_note)}) {
+       {std::pair(&steps, GroupFrame::step), std::pair(&reforms, GroupFrame::reform_note)}) {
     for (Agreement::Order& order : agreement->take_orders()) {
       PacketWriter out = start_frame(kind);
-      out.put(order.note.kind);
-      out.put_size(order.note.round);
-      out.put_text(order.note.content);
+      out.put(order.message.kind);
+      out.put_size(order.message.round);
+      out.put_text(order.message.content);
       orders.push_back({std::move(order.to), out.finish()});
     }
   }

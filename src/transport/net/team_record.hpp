@@ -7,7 +7,7 @@
 namespace fanfold::detail {
 
 /// The first byte of a group's frame.
-enum class GroupFrame : std::uint8_t { message, credit, invitation, mark, probe, step_note, reform_note };
+enum class GroupFrame : std::uint8_t { message, credit, admission, status, probe, step, reform_note };
 
 /// Even, above zero, and not to be drawn again.
 std::uint64_t draw_token();
@@ -17,7 +17,7 @@ std::uint64_t draw_token();
 class TeamRecord {
  public:
   /// What each member tells the others of itself when it changes. They ask for its progress.
-  struct Mark : MemberProgress {
+  struct Status : MemberProgress {
     std::uint64_t reforms_begun = 0;
     bool left = false;
     bool done = false;
@@ -39,21 +39,21 @@ class TeamRecord {
   void set_members(std::vector<MemberId> members);
   void on_departure();
   /// Tells the others what this member has heard decided, before it goes.
-  void hand_on();
+  void forward_decisions();
   /// Tells the others, unless this member has gone already.
   void leave();
   void on_frame(MemberId from, GroupFrame kind, PacketReader& in);
 
-  Mark& mark(MemberId member) { return marks_[member]; }
+  Status& mark(MemberId member) { return statuses_[member]; }
   Presence presence(MemberId member) const;
-  void publish_mark();
+  void publish_status();
   void probe();
   static std::string reform_vote(std::uint64_t step, bool has_abandoned, Team::Newcomers newcomers);
 
   /// One who gives up on a reform and leaves may be in the next team without knowing it.
-  void pass_on_leavers(TeamRecord& next) const;
+  void copy_leavers_to(TeamRecord& next) const;
   /// Whether nobody will need it again.
-  bool is_spent() const;
+  bool is_finished() const;
   std::vector<Order> take_orders();
 
   /// Written without a lock, at each step.
@@ -67,14 +67,14 @@ class TeamRecord {
  private:
   PacketWriter start_frame(GroupFrame kind) const;
   std::vector<MemberId> others() const;
-  void send_mark(std::vector<MemberId> to);
-  std::string judge_reform(const std::vector<MemberId>& voters, const std::string& vote) const;
+  void send_status(std::vector<MemberId> to);
+  std::string decide_reform(const std::vector<MemberId>& voters, const std::string& vote) const;
 
   std::uint64_t token_;
   MemberId me_;
   const Rendezvous& rendezvous_;
   std::vector<MemberId> members_;
-  std::map<MemberId, Mark> marks_;
+  std::map<MemberId, Status> statuses_;
   std::vector<Order> orders_;
 };
 

@@ -42,8 +42,8 @@ class Wire {
   virtual void start(Listener& listener) = 0;
   /// Delivers what has been sent, and goes. Not to be called by the listener.
   virtual void leave() = 0;
-  /// As `Mesh::note_missed`.
-  virtual void note_missed(MemberId /*member*/) {}
+  /// As `Mesh::record_missed`.
+  virtual void record_missed(MemberId /*member*/) {}
 
   /// Takes a frame of any size for other members, and is done with its borrowed blobs on return. Each gets it
   /// once, whole and in order. Where members can join late, all get it or none, even if this member dies.

@@ -6,29 +6,29 @@ namespace fanfold::detail {
 namespace {
 
 static_assert(std::has_unique_object_representations_v<ChunkHeader>, "all of its bytes are sent");
-constexpr std::size_t sealed_header_size = FrameCipher::seal_size + sizeof(ChunkHeader);
+constexpr std::size_t encrypted_header_size = FrameCipher::overhead + sizeof(ChunkHeader);
 // A part needs no place of its own, since only its header has its seal.
-constexpr std::string_view place_of_parts;
+constexpr std::string_view aad_of_parts;
 
 }  // namespace
 
-ChunkHeader ChunkHeader::read(const Session& session, std::string_view place, std::string_view chunk) {
+ChunkHeader ChunkHeader::read(const Session& session, std::string_view aad, std::string_view chunk) {
   ChunkHeader header;
-  session.open_into(place, chunk.substr(0, sealed_header_size),
-                    std::as_writable_bytes(std::span(&header, 1)));
+  session.decrypt_into(aad, chunk.substr(0, encrypted_header_size),
+                       std::as_writable_bytes(std::span(&header, 1)));
   return header;
 }
 
 void ChunkHeader::decrypt_part(const Session& session, std::string_view chunk, Bytes& flat) const {
-  const ByteView part = bytes_of(chunk.substr(sealed_header_size));
+  const ByteView part = bytes_of(chunk.substr(encrypted_header_size));
   if (flat.size() != total_size || part.size() != part_size() ||
-      !session.frame_cipher->decrypt(place_of_parts, part_seal, part, flat.data() + offset())) {
-    session.throw_not_genuine();
+      !session.cipher->decrypt(aad_of_parts, part_tag, part, flat.data() + offset())) {
+    session.throw_not_authentic();
   }
 }
 
 ChunkWriter::ChunkWriter(const Session& session, const Packet& packet)
-    : frame_cipher_(*session.frame_cipher),
+    : cipher_(*session.cipher),
       packet_(packet),
       header_{.total_size = flat_size(packet), .from = session.me} {
   Bytes memory(header_.total_size);
@@ -65,12 +65,12 @@ void ChunkWriter::encrypt(std::uint32_t index) {
   };
   take_blob(packet_.body);
   for (const Blob& attachment : packet_.attachments) take_blob(attachment);
-  header_.part_seal = frame_cipher_.encrypt(place_of_parts, parts, out_ + begin);
+  header_.part_tag = cipher_.encrypt(aad_of_parts, parts, out_ + begin);
 }
 
-void ChunkWriter::add_to(Command& command, std::string_view place, std::uint64_t number) {
+void ChunkWriter::add_to(Command& command, std::string_view aad, std::uint64_t number) {
   header_.number = number;
-  command.add(frame_cipher_.sealed(place, std::as_bytes(std::span(&header_, 1))),
+  command.add(cipher_.encrypted(aad, std::as_bytes(std::span(&header_, 1))),
               ciphertext_.slice(header_.offset(), header_.part_size()));
 }
 

@@ -13,7 +13,7 @@ struct ChunkHeader {
   static constexpr std::size_t capacity = 1U << 20U;
 
   /// Throws `EngineLost` if the header is not genuine.
-  static ChunkHeader read(const Session& session, std::string_view place, std::string_view chunk);
+  static ChunkHeader read(const Session& session, std::string_view aad, std::string_view chunk);
   /// Decrypts the chunk's part to its position in `flat`, which has `total_size` bytes. Throws `EngineLost`
   /// if the part is not genuine.
   void decrypt_part(const Session& session, std::string_view chunk, Bytes& flat) const;
@@ -27,7 +27,7 @@ struct ChunkHeader {
   std::uint64_t total_size = 0;
   MemberId from = 0;
   std::uint32_t index = 0;
-  FrameCipher::Seal part_seal{};
+  FrameCipher::NonceAndTag part_tag{};
   std::uint32_t padding = 0;
 };
 
@@ -41,10 +41,10 @@ class ChunkWriter {
   /// Once for each index, in any order.
   void encrypt(std::uint32_t index);
   /// Adds the chunk that was encrypted last to a command, as one argument.
-  void add_to(Command& command, std::string_view place, std::uint64_t number);
+  void add_to(Command& command, std::string_view aad, std::uint64_t number);
 
  private:
-  const FrameCipher& frame_cipher_;
+  const FrameCipher& cipher_;
   const Packet& packet_;
   ChunkHeader header_;
   Blob ciphertext_;

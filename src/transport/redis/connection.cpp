@@ -20,7 +20,7 @@ constexpr Duration longest_pause = 200ms;
 }
 
 // Errors that pass, as while Redis loads its data or runs a long script.
-bool is_passing(std::string_view error) {
+bool is_transient(std::string_view error) {
   return error.starts_with("LOADING") || error.starts_with("BUSY ") || error.starts_with("TRYAGAIN") ||
          error.starts_with("NOSCRIPT");
 }
@@ -83,7 +83,7 @@ Reply Reply::operator[](std::size_t index) const {
 }
 
 // A long argument is written from where it lies, after all that comes before it.
-void Connection::spell(const Command& command, std::string& out) {
+void Connection::serialise(const Command& command, std::string& out) {
   out += fmt::format("*{}\r\n", command.words_.size() + (command.is_script_ ? 2 : 0));
   if (command.is_script_)
     out += fmt::format("$7\r\nEVALSHA\r\n${}\r\n{}\r\n", script_digest_.size(), script_digest_);
@@ -106,14 +106,14 @@ void Connection::flush(std::string& out) {
 
 void Connection::write(std::span<const Command> commands) {
   std::string out;
-  for (const Command& command : commands) spell(command, out);
+  for (const Command& command : commands) serialise(command, out);
   flush(out);
 }
 
 bool Connection::send_ahead(const Command& command) {
   if (!stream_ || command.size() > largest_copied) return false;
   std::string out;
-  spell(command, out);
+  serialise(command, out);
   const std::size_t sent = stream_->write_if_ready(bytes_of(out));
   bytes_sent_ahead_ += sent;
   return sent == out.size();
@@ -133,7 +133,7 @@ Reply Connection::read() {
 
 void Connection::throw_refusal(std::string_view error) const {
   const std::string server = server_.url.server();
-  if (is_passing(error)) throw Refused(std::string(error));
+  if (is_transient(error)) throw Refused(std::string(error));
   if (error.starts_with("FANFOLD "))
     throw EngineLost(fmt::format("{} {}", server, error.substr(8, error.find(" script:") - 8)));
   if (error.find("OOM ") != std::string_view::npos) {

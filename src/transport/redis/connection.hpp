@@ -109,7 +109,7 @@ class Connection {
  private:
   void open();
   void load_scripts();
-  void spell(const Command& command, std::string& out);
+  void serialise(const Command& command, std::string& out);
   void flush(std::string& out);
   std::vector<Reply> try_exchange(std::span<const Command> commands);
   void write(std::span<const Command> commands);

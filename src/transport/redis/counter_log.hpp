@@ -20,9 +20,9 @@ class CounterLog {
     std::uint64_t number = 0;
     std::int64_t amount = 0;
   };
-  static constexpr std::size_t sealed_change_size = FrameCipher::seal_size + sizeof(Change);
+  static constexpr std::size_t encrypted_change_size = FrameCipher::overhead + sizeof(Change);
 
-  static std::string sealed(const Session& session, std::int64_t cell_store, const Change& change);
+  static std::string encrypted(const Session& session, std::int64_t cell_store, const Change& change);
 
   /// `stored` is what job.lua's `count` returns. Throws `EngineLost` if it is not genuine.
   CounterLog(const Session& session, std::int64_t cell_store, const Reply& stored);
@@ -34,7 +34,7 @@ class CounterLog {
   /// `EngineLost` if `change` is not its member's latest.
   std::optional<std::int64_t> result_of(const Change& change) const;
   /// Stands for the first `length()` changes.
-  std::string sealed_checkpoint() const;
+  std::string encrypted_checkpoint() const;
 
  private:
   /// Of a member's latest change. It is kept because a call that is sent again may find its change in a
@@ -47,7 +47,7 @@ class CounterLog {
   };
 
   void apply(const Change& change);
-  std::string place_of_checkpoint() const;
+  std::string aad_of_checkpoint() const;
 
   const Session& session_;
   std::int64_t cell_store_;

@@ -12,7 +12,7 @@ namespace fanfold::detail {
 namespace {
 
 constexpr std::size_t nonce_size = 12;
-constexpr int tag_size = FrameCipher::seal_size - nonce_size;
+constexpr int tag_size = FrameCipher::overhead - nonce_size;
 
 const unsigned char* as_uchars(const std::byte* bytes) {
   return reinterpret_cast<const unsigned char*>(bytes);
@@ -39,23 +39,23 @@ class FrameCipher::Cipher {
     check(context_ && ::EVP_EncryptInit_ex(context_.get(), aes, nullptr, key.data(), nullptr) == 1);
   }
 
-  Seal encrypt(std::string_view place, std::span<const ByteView> parts, std::byte* out) {
-    Seal seal{};
-    write_next_nonce(seal.data());
-    start(place, seal, true);
+  NonceAndTag encrypt(std::string_view aad, std::span<const ByteView> parts, std::byte* out) {
+    NonceAndTag tag{};
+    write_next_nonce(tag.data());
+    start(aad, tag, true);
     for (const ByteView part : parts) {
       update(part, out);
       out += part.size();
     }
     check(finish() &&
-          ::EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_GCM_GET_TAG, tag_size, &seal[nonce_size]) == 1);
-    return seal;
+          ::EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_GCM_GET_TAG, tag_size, &tag[nonce_size]) == 1);
+    return tag;
   }
 
-  bool decrypt(std::string_view place, Seal seal, ByteView ciphertext, std::byte* out) {
-    start(place, seal, false);
+  bool decrypt(std::string_view aad, NonceAndTag tag, ByteView ciphertext, std::byte* out) {
+    start(aad, tag, false);
     update(ciphertext, out);
-    check(::EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_GCM_SET_TAG, tag_size, &seal[nonce_size]) == 1);
+    check(::EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_GCM_SET_TAG, tag_size, &tag[nonce_size]) == 1);
     return finish();
   }
 
@@ -70,10 +70,10 @@ class FrameCipher::Cipher {
     std::memcpy(out, nonce_.data(), nonce_size);
   }
 
-  void start(std::string_view place, const Seal& seal, bool encrypts) {
-    check(::EVP_CipherInit_ex(context_.get(), nullptr, nullptr, nullptr, as_uchars(seal.data()),
+  void start(std::string_view aad, const NonceAndTag& tag, bool encrypts) {
+    check(::EVP_CipherInit_ex(context_.get(), nullptr, nullptr, nullptr, as_uchars(tag.data()),
                               encrypts ? 1 : 0) == 1);
-    update(bytes_of(place), nullptr);
+    update(bytes_of(aad), nullptr);
   }
 
   // Without `out`, the bytes are only authenticated.
@@ -125,28 +125,28 @@ void FrameCipher::put_back(std::unique_ptr<Cipher> cipher) const {
   idle_ciphers_.push_back(std::move(cipher));
 }
 
-FrameCipher::Seal FrameCipher::encrypt(std::string_view place, std::span<const ByteView> parts,
-                                       std::byte* out) const {
+FrameCipher::NonceAndTag FrameCipher::encrypt(std::string_view aad, std::span<const ByteView> parts,
+                                              std::byte* out) const {
   std::unique_ptr<Cipher> cipher = take_cipher();
-  const Seal seal = cipher->encrypt(place, parts, out);
+  const NonceAndTag tag = cipher->encrypt(aad, parts, out);
   put_back(std::move(cipher));
-  return seal;
+  return tag;
 }
 
-bool FrameCipher::decrypt(std::string_view place, const Seal& seal, ByteView ciphertext,
+bool FrameCipher::decrypt(std::string_view aad, const NonceAndTag& tag, ByteView ciphertext,
                           std::byte* out) const {
   std::unique_ptr<Cipher> cipher = take_cipher();
-  const bool is_genuine = cipher->decrypt(place, seal, ciphertext, out);
+  const bool is_authentic = cipher->decrypt(aad, tag, ciphertext, out);
   put_back(std::move(cipher));
-  return is_genuine;
+  return is_authentic;
 }
 
-std::string FrameCipher::sealed(std::string_view place, ByteView head, ByteView content) const {
-  std::string sealed(seal_size + head.size() + content.size(), '\0');
-  auto* const out = reinterpret_cast<std::byte*>(sealed.data());
-  const Seal seal = encrypt(place, std::array{head, content}, out + seal_size);
-  std::memcpy(out, seal.data(), seal_size);
-  return sealed;
+std::string FrameCipher::encrypted(std::string_view aad, ByteView head, ByteView content) const {
+  std::string encrypted(overhead + head.size() + content.size(), '\0');
+  auto* const out = reinterpret_cast<std::byte*>(encrypted.data());
+  const NonceAndTag tag = encrypt(aad, std::array{head, content}, out + overhead);
+  std::memcpy(out, tag.data(), overhead);
+  return encrypted;
 }
 
 }  // namespace fanfold::detail

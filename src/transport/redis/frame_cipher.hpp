@@ -16,8 +16,8 @@ namespace fanfold::detail {
 class FrameCipher {
  public:
   /// A nonce and a tag.
-  static constexpr std::size_t seal_size = 28;
-  using Seal = std::array<std::byte, seal_size>;
+  static constexpr std::size_t overhead = 28;
+  using NonceAndTag = std::array<std::byte, overhead>;
 
   FrameCipher(const JobKey& key, std::string_view job, std::string_view incarnation);
   FrameCipher(const FrameCipher&) = delete;
@@ -31,13 +31,13 @@ class FrameCipher {
 
   /// Writes the ciphertext of the parts to `out`, one after another. A part may already lie where its
   /// ciphertext goes.
-  Seal encrypt(std::string_view place, std::span<const ByteView> parts, std::byte* out) const;
+  NonceAndTag encrypt(std::string_view aad, std::span<const ByteView> parts, std::byte* out) const;
   /// Writes the plaintext to `out`, which may be where the ciphertext lies. If this returns false, the
   /// ciphertext is not genuine and `out` must not be used.
-  [[nodiscard]] bool decrypt(std::string_view place, const Seal& seal, ByteView ciphertext,
+  [[nodiscard]] bool decrypt(std::string_view aad, const NonceAndTag& tag, ByteView ciphertext,
                              std::byte* out) const;
   /// The seal, followed by the ciphertext of `head` and `content`.
-  std::string sealed(std::string_view place, ByteView head, ByteView content = {}) const;
+  std::string encrypted(std::string_view aad, ByteView head, ByteView content = {}) const;
 
  private:
   class Cipher;

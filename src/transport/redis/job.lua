@@ -18,15 +18,15 @@ local call = redis.call
 
 -- Holds a member's note until all of its team have given theirs. It comes first, since every small collective calls
 -- it, and defining the functions below takes longer than its work. A lost job is left for the beats to find.
-if operation == 'note' then
-  local number, token, size, members, note = unpack(ARGV, 4)
-  local its_incarnation, noted, count = unpack(call('HMGET', job, 'incarnation', 'noted:' .. me, 'notes:' .. token))
-  if its_incarnation ~= incarnation or tonumber(noted or 0) >= tonumber(number) or not call('ZSCORE', here, me) then
+if operation == 'allgather' then
+  local number, token, size, members, payload = unpack(ARGV, 4)
+  local its_incarnation, last_number, count = unpack(call('HMGET', job, 'incarnation', 'noted:' .. me, 'notes:' .. token))
+  if its_incarnation ~= incarnation or tonumber(last_number or 0) >= tonumber(number) or not call('ZSCORE', here, me) then
     return 0
   end
-  if tonumber(number) > (noted or 0) + 1 then return redis.error_reply('TRYAGAIN an earlier note has not arrived') end
+  if tonumber(number) > (last_number or 0) + 1 then return redis.error_reply('TRYAGAIN an earlier payload has not arrived') end
   count = (count or 0) + 1
-  call('HSET', job, 'noted:' .. me, number, 'note:' .. token .. me, note, 'notes:' .. token, count)
+  call('HSET', job, 'noted:' .. me, number, 'note:' .. token .. me, payload, 'notes:' .. token, count)
   if count < tonumber(size) then return 0 end
   local fields, parts = {}, {token}
   for member in members:gmatch('%d+') do fields[#fields + 1] = 'note:' .. token .. member end
@@ -79,31 +79,31 @@ local function drop_job(its_incarnation)
   if call('HGET', job, 'incarnation') == its_incarnation then call('UNLINK', job) end
 end
 
-local function tell(member, kind, content)
+local function push_to(member, kind, content)
   call('XADD', prefix .. 'in:' .. member, 'NOMKSTREAM', '*', kind, content)
 end
 
-local function tell_all(kind, content)
-  for _, member in ipairs(call('ZRANGE', here, 0, -1)) do tell(member, kind, content) end
+local function push_to_all(kind, content)
+  for _, member in ipairs(call('ZRANGE', here, 0, -1)) do push_to(member, kind, content) end
 end
 
 local function record(kind, member, content)
   local event = kind .. ' ' .. call('LLEN', history) .. ' ' .. member .. ' ' .. content
   call('RPUSH', history, event)
-  tell_all('e', event)
+  push_to_all('e', event)
 end
 
 -- How long an ended job's keys stay for a viewer. Its name is free at once.
-local afterlife = 10000
+local linger_ms = 10000
 
-local function see_off(member, how)
+local function remove_member(member, how)
   if call('ZREM', here, member) == 0 then return end
   local is_last = call('ZCARD', here) == 0
   if is_last and call('EXISTS', prefix .. 'watched') == 0 then return drop_job(incarnation) end
   drop(prefix .. 'in:' .. member)
   record('d', member, how)
   if not is_last then return end
-  for _, key in ipairs(call('SMEMBERS', keys)) do call('PEXPIRE', key, afterlife) end
+  for _, key in ipairs(call('SMEMBERS', keys)) do call('PEXPIRE', key, linger_ms) end
   call('UNLINK', keys, job)
 end
 
@@ -120,20 +120,20 @@ end
 -- Operations of processes that are not members yet.
 local outside = {}
 
-function outside.look()
+function outside.describe()
   -- Older servers save and replicate their scripts, so a run's marker would outlive a restart.
   if not redis.REDIS_VERSION_NUM then fail('is too old; Fanfold needs Redis 7 or Valkey') end
   local state = call('HMGET', job, 'incarnation', 'protocol', 'proof', 'beats', 'beaten', 'failure')
   if not state[1] then return false end
   prefix = job .. ':' .. state[1] .. ':'
   -- They answer with a beat, which shows that the job is alive.
-  for _, member in ipairs(call('ZRANGE', prefix .. 'here', -3, -1)) do tell(member, 'b', '') end
+  for _, member in ipairs(call('ZRANGE', prefix .. 'here', -3, -1)) do push_to(member, 'b', '') end
   local idle = state[6] and 1e9 or milliseconds() - state[5]
   return {state[1], state[2], state[3], state[4], idle, call('LRANGE', prefix .. 'history', 0, -1)}
 end
 
--- For a viewer: the history that it has not heard, how long nobody has beaten, and a shelf's number and fields.
-function outside.peek(name, heard)
+-- For a viewer: the history that it has not seen, how long nobody has beaten, and a shelf's number and fields.
+function outside.peek(name, seen)
   if call('EXISTS', history) == 0 then return false end
   local watched, idle = prefix .. 'watched', 0
   local number = call('HGET', watched, name)
@@ -142,9 +142,9 @@ function outside.peek(name, heard)
     number = call('HGET', job, 'name:' .. name)
     idle = milliseconds() - call('HGET', job, 'beaten')
     call('HSET', watched, name, number or 0)
-    call('PEXPIRE', watched, afterlife)
+    call('PEXPIRE', watched, linger_ms)
   end
-  return {call('LRANGE', history, heard, -1), idle, number or 0, call('HGETALL', prefix .. 'shelf:' .. (number or 0))}
+  return {call('LRANGE', history, seen, -1), idle, number or 0, call('HGETALL', prefix .. 'shelf:' .. (number or 0))}
 end
 
 local function add_member(hello)
@@ -162,10 +162,10 @@ local function add_member(hello)
 end
 
 -- Takes the place of a job that has not beaten since it was seen.
-function outside.found(hello, protocol, proof, lifetime, stale, stale_beats)
+function outside.create(hello, protocol, proof, lifetime, stale, stale_heartbeats)
   local old = call('HMGET', job, 'incarnation', 'beats')
   if old[1] ~= incarnation then
-    if old[1] and (old[1] ~= stale or old[2] ~= stale_beats) then return false end
+    if old[1] and (old[1] ~= stale or old[2] ~= stale_heartbeats) then return false end
     if old[1] then drop_job(old[1]) end
     local now = milliseconds()
     call('SETRANGE', prefix .. 'canary', 0, '1')
@@ -184,7 +184,7 @@ end
 -- The first write frees memory, so Redis lets these run when it is full.
 function outside.leave()
   if call('HGET', job, 'incarnation') == incarnation and call('EXISTS', here) == 1 then
-    see_off(me, 'left')
+    remove_member(me, 'left')
   else
     drop_job(incarnation)
   end
@@ -195,7 +195,7 @@ function outside.abort(reason)
   if call('HGET', job, 'incarnation') ~= incarnation or not call('ZSCORE', here, me) then return 0 end
   call('UNLINK', prefix .. 'in:' .. me)
   call('HSETNX', job, 'failure', reason)
-  tell_all('!', call('HGET', job, 'failure'))
+  push_to_all('!', call('HGET', job, 'failure'))
   return 0
 end
 
@@ -203,22 +203,22 @@ end
 local inside = {}
 
 -- The job's clock runs only while some member beats. So neither a pause of all, nor one of Redis, loses anybody.
-function inside.beat(longest_step, liveness, beats_seen)
+function inside.heartbeat(longest_step, liveness, heartbeats_seen)
   local now = milliseconds()
   local state = call('HMGET', job, 'clock', 'beaten', 'renewed', 'lifetime', 'beats')
-  if tonumber(state[5]) < tonumber(beats_seen) then fail('has gone back to an older state of the job') end
+  if tonumber(state[5]) < tonumber(heartbeats_seen) then fail('has gone back to an older state of the job') end
   local clock = state[1] + math.max(0, math.min(now - state[2], tonumber(longest_step)))
   if call('EXISTS', prefix .. 'in:' .. me, history, keys) < 3 then lost() end
   call('HSET', job, 'clock', clock, 'beaten', now)
-  local beats = call('HINCRBY', job, 'beats', 1)
+  local heartbeats = call('HINCRBY', job, 'beats', 1)
   call('ZADD', here, clock, me)
-  for _, member in ipairs(call('ZRANGEBYSCORE', here, '-inf', clock - liveness)) do see_off(member, 'silent') end
+  for _, member in ipairs(call('ZRANGEBYSCORE', here, '-inf', clock - liveness)) do remove_member(member, 'silent') end
   if math.abs(now - state[3]) > state[4] / 8 then
     call('HSET', job, 'renewed', now)
     call('PEXPIRE', job, state[4])
     for _, key in ipairs(call('SMEMBERS', keys)) do call('PEXPIRE', key, state[4]) end
   end
-  return beats
+  return heartbeats
 end
 
 -- Only the checks that come before every operation of a member.
@@ -226,8 +226,8 @@ function inside.check()
   return 0
 end
 
-function inside.bury(member)
-  see_off(member, 'died')
+function inside.report_death(member)
+  remove_member(member, 'died')
   return 0
 end
 
@@ -250,9 +250,9 @@ function inside.open(name)
 end
 
 -- Operations on a shelf, whose key and number come first. On one that is removed they return nil.
-local shelf = {}
+local cells = {}
 
-function shelf.stage(key, number, version, index, chunk)
+function cells.stage(key, number, version, index, chunk)
   if tonumber(call('HGET', key, 'version:' .. me) or 0) >= tonumber(version) then return 0 end
   local stage = prefix .. 'stage:' .. number .. ':' .. me
   call('HSET', stage, index, chunk)
@@ -261,7 +261,7 @@ function shelf.stage(key, number, version, index, chunk)
 end
 
 -- The first chunk comes last.
-function shelf.publish(key, number, version, chunks, chunk)
+function cells.publish(key, number, version, chunks, chunk)
   if tonumber(call('HGET', key, 'version:' .. me) or 0) >= tonumber(version) then return 0 end
   local stage, cell = prefix .. 'stage:' .. number .. ':' .. me, prefix .. 'cell:' .. number .. ':' .. me
   call('HSET', stage, 0, chunk)
@@ -270,22 +270,22 @@ function shelf.publish(key, number, version, chunks, chunk)
   call('RENAME', stage, cell)
   keep(cell)
   call('HSET', key, 'version:' .. me, version)
-  for member in string.gmatch(call('HGET', key, 'expecting') or '', '%d+') do tell(member, 'c', '') end
+  for member in string.gmatch(call('HGET', key, 'expecting') or '', '%d+') do push_to(member, 'c', '') end
   call('HDEL', key, 'expecting')
   return 0
 end
 
-function shelf.expect(key)
+function cells.expect(key)
   local expecting = call('HGET', key, 'expecting') or ' '
   if not string.find(expecting, ' ' .. me .. ' ', 1, true) then call('HSET', key, 'expecting', expecting .. me .. ' ') end
   return 0
 end
 
-function shelf.get(key, _, field)
+function cells.get(key, _, field)
   return call('HGET', key, field) or 0
 end
 
-function shelf.owners(key)
+function cells.owners(key)
   local owners = {}
   for _, field in ipairs(call('HKEYS', key)) do
     owners[#owners + 1] = string.match(field, '^version:(%d+)') or string.match(field, '^sealed:(%d+)')
@@ -293,25 +293,25 @@ function shelf.owners(key)
   return owners
 end
 
-function shelf.seal(key)
+function cells.close(key)
   call('HSET', key, 'sealed:' .. me, 1)
-  tell_all('c', '')
+  push_to_all('c', '')
   return 0
 end
 
-function shelf.settle(key, _, question, proposal)
-  call('HSETNX', key, 'answer:' .. question, proposal)
-  return call('HGET', key, 'answer:' .. question)
+function cells.set_once(key, _, property, proposal)
+  call('HSETNX', key, 'answer:' .. property, proposal)
+  return call('HGET', key, 'answer:' .. property)
 end
 
 -- A counter: how many changes its checkpoint stands for, the checkpoint, and the later changes in one string.
-function shelf.count(key)
+function cells.count(key)
   local log = call('HMGET', key, 'checkpointed', 'checkpoint', 'changes')
   return {log[1], log[2] or '', log[3] or ''}
 end
 
-function shelf.change(key, _, call_number, change)
-  local log = shelf.count(key)
+function cells.change(key, _, call_number, change)
+  local log = cells.count(key)
   if is_first(key, call_number) then
     log[3] = log[3] .. change
     call('HSET', key, 'changes', log[3])
@@ -319,8 +319,8 @@ function shelf.change(key, _, call_number, change)
   return log
 end
 
-function shelf.checkpoint(key, _, length, checkpoint, change_size)
-  local log = shelf.count(key)
+function cells.checkpoint(key, _, length, checkpoint, change_size)
+  local log = cells.count(key)
   local covered = length - log[1]
   if covered > 0 then
     call('HSET', key, 'checkpointed', length, 'checkpoint', checkpoint, 'changes', log[3]:sub(covered * change_size + 1))
@@ -328,14 +328,14 @@ function shelf.checkpoint(key, _, length, checkpoint, change_size)
   return 0
 end
 
-function shelf.remove(key, number)
-  for _, owner in ipairs(shelf.owners(key)) do
+function cells.remove(key, number)
+  for _, owner in ipairs(cells.owners(key)) do
     drop(prefix .. 'cell:' .. number .. ':' .. owner)
     drop(prefix .. 'stage:' .. number .. ':' .. owner)
   end
   drop(key)
   call('HDEL', job, 'name:' .. call('HGET', job, 'shelf:' .. number), 'shelf:' .. number)
-  tell_all('x', number)
+  push_to_all('x', number)
   return 0
 end
 
@@ -352,4 +352,4 @@ if inside[operation] then return inside[operation](unpack(ARGV, 4)) end
 local key = prefix .. 'shelf:' .. ARGV[4]
 if call('HEXISTS', job, 'shelf:' .. ARGV[4]) == 0 then return false end
 if call('EXISTS', key) == 0 then lost() end
-return shelf[operation](key, unpack(ARGV, 4))
+return cells[operation](key, unpack(ARGV, 4))

@@ -14,11 +14,11 @@ namespace {
 
 /// Of the keys, the script and the frames. Members of one job must have the same.
 constexpr std::string_view protocol = "2";
-constexpr Duration death_of_job = 3 * longest_heartbeat_period;
+constexpr Duration dead_job_timeout = 3 * longest_heartbeat_period;
 /// How many liveness periods the keys outlast the last beat. A job that is suspended for longer is lost.
-constexpr int periods_of_life = 10;
-constexpr Duration longest_look_pause = 250ms;
-constexpr double seconds_to_bury = 1;
+constexpr int key_lifetime_periods = 10;
+constexpr Duration longest_poll_pause = 250ms;
+constexpr double seconds_to_reap = 1;
 
 std::vector<JobEvent> events_in(const Session& session, const Reply& history) {
   std::vector<JobEvent> events;
@@ -36,12 +36,12 @@ class RedisBootstrap {
         session_(std::make_unique<Session>(url, entry.job, deadline.renewed())) {}
 
   std::shared_ptr<Wire> enter() {
-    for (Duration pause = 500us;; pause = std::min(2 * pause, longest_look_pause)) {
-      const std::optional<Reply> job = call(session_->script("look"));
+    for (Duration pause = 500us;; pause = std::min(2 * pause, longest_poll_pause)) {
+      const std::optional<Reply> job = call(session_->script("describe"));
       if (!job) return nullptr;
-      if (const std::optional<Reply> place = try_to_enter(*job); place && !place->is_nil()) {
-        session_->me = static_cast<MemberId>((*place)[0].integer());
-        std::vector<JobEvent> history = events_in(*session_, (*place)[1]);
+      if (const std::optional<Reply> entered = try_to_enter(*job); entered && !entered->is_nil()) {
+        session_->me = static_cast<MemberId>((*entered)[0].integer());
+        std::vector<JobEvent> history = events_in(*session_, (*entered)[1]);
         return std::make_shared<RedisWire>(std::move(session_), std::move(history),
                                            deadline_.renewed(entry_.seconds_to_leave));
       }
@@ -53,30 +53,29 @@ class RedisBootstrap {
   }
 
  private:
-  std::optional<Reply> call(Command command) {
-    return session_->pipeline_writer.call(std::move(command), deadline_);
-  }
+  std::optional<Reply> call(Command command) { return session_->writer.call(std::move(command), deadline_); }
 
-  std::optional<Reply> found(std::string_view stale, std::string_view stale_heartbeats) {
-    if (!entry_.may_found) return entry_.on_no_job(), std::nullopt;
+  std::optional<Reply> create(std::string_view stale, std::string_view stale_heartbeats) {
+    if (!entry_.may_create) return entry_.on_no_job(), std::nullopt;
     session_->set_incarnation(key_, fmt::format("{:016x}", random_bits()));
     const auto lifetime = std::chrono::ceil<std::chrono::milliseconds>(
-        periods_of_life * std::clamp<Duration>(session_->server.liveness, 1s, 86400s));
-    Reply place = session_->pipeline_writer.call(
-        session_->script("found", JobEvent::sealed_hello(*session_, entry_.hello), protocol,
-                         session_->frame_cipher->proof(), lifetime.count(), stale, stale_heartbeats));
+        key_lifetime_periods * std::clamp<Duration>(session_->server.liveness, 1s, 86400s));
+    Reply entered = session_->writer.call(
+        session_->script("create", JobEvent::encrypted_hello(*session_, entry_.hello), protocol,
+                         session_->cipher->proof(), lifetime.count(), stale, stale_heartbeats));
     // Nobody else enters before the marker exists, so a restart up to here can lose nothing.
-    if (!place.is_nil()) session_->create_marker();
-    return place;
+    if (!entered.is_nil()) session_->create_marker();
+    return entered;
   }
 
   // A job that has crashed leaves its keys for a while. It is taken for running only once it has been seen to
   // beat.
   std::optional<Reply> try_to_enter(const Reply& job) {
-    if (job.is_nil()) return found("", "");
+    if (job.is_nil()) return create("", "");
     const std::string_view incarnation = job[0].text();
     const std::string_view heartbeats = job[3].text();
-    if (std::chrono::milliseconds(job[4].integer()) >= death_of_job) return found(incarnation, heartbeats);
+    if (std::chrono::milliseconds(job[4].integer()) >= dead_job_timeout)
+      return create(incarnation, heartbeats);
     const auto [last_incarnation, last_heartbeats] =
         std::exchange(last_seen_, {std::string(incarnation), std::string(heartbeats)});
     if (last_incarnation != incarnation || last_heartbeats == heartbeats) return std::nullopt;
@@ -84,12 +83,12 @@ class RedisBootstrap {
     session_->set_incarnation(key_, incarnation);
     check_access(*session_, key_, job);
     const auto replay = [&](Wire::Listener& listener) {
-      for (const JobEvent& event : events_in(*session_, job[5])) event.tell(listener);
+      for (const JobEvent& event : events_in(*session_, job[5])) event.notify(listener);
     };
     // Without its marker, this is an old copy of a job, whose beats differ because they have gone back.
     if (!session_->find_marker() || !entry_.has_room(replay)) return std::nullopt;
-    return session_->pipeline_writer.call(
-        session_->script("enter", JobEvent::sealed_hello(*session_, entry_.hello)));
+    return session_->writer.call(
+        session_->script("enter", JobEvent::encrypted_hello(*session_, entry_.hello)));
   }
 
   const RedisEntry& entry_;
@@ -109,7 +108,7 @@ void check_access(const Session& session, const JobKey& key, const Reply& job) {
         "Fanfold",
         name, excerpt(job[1].text()), excerpt(protocol)));
   }
-  if (job[2].text() != session.frame_cipher->proof()) {
+  if (job[2].text() != session.cipher->proof()) {
     throw InvalidInput(fmt::format(
         "the job {} has another job key than the one in {}; give all its members the same, or choose "
         "another name",
@@ -121,38 +120,38 @@ std::shared_ptr<Wire> open_redis_wire(const RedisUrl& url, const RedisEntry& ent
   return RedisBootstrap(url, entry, deadline).enter();
 }
 
-Admission enter_redis_job(const RedisUrl& url, const JoinSpec& place, Deadline& deadline) {
-  if (place.job.empty()) throw InvalidInput("a job on Redis needs a name: give job, or set FANFOLD_JOB");
-  const Bytes hello = Rendezvous::hello(place);
+Admission enter_redis_job(const RedisUrl& url, const JoinSpec& spec, Deadline& deadline) {
+  if (spec.job.empty()) throw InvalidInput("a job on Redis needs a name: give job, or set FANFOLD_JOB");
+  const Bytes hello = Rendezvous::hello(spec);
   Awaited awaited = Awaited::job;
   const auto has_room = [&](FunctionRef<void(Wire::Listener&)> replay) {
     PassiveListener passive_listener;
     replay(passive_listener);
     awaited = Awaited::end_of_earlier_job;
-    return passive_listener.rendezvous.has_room_for(place);
+    return passive_listener.rendezvous.has_room_for(spec);
   };
-  const auto on_no_job = [&place] {
-    if (place.launched != 0 && !launch_is_running(place)) throw_job_ended(place);
+  const auto on_no_job = [&spec] {
+    if (spec.launched != 0 && !launch_is_running(spec)) throw_job_ended(spec);
   };
   for (;;) {
-    std::shared_ptr<Wire> wire = open_redis_wire(
-        url, {place.job, hello.view(), place.size.has_value(), has_room, on_no_job}, deadline);
-    if (!wire) throw_join_timeout(place, deadline, awaited);
-    if (std::optional<Admission> admission = RemoteMesh::enter(std::move(wire), place, deadline))
+    std::shared_ptr<Wire> wire =
+        open_redis_wire(url, {spec.job, hello.view(), spec.size.has_value(), has_room, on_no_job}, deadline);
+    if (!wire) throw_join_timeout(spec, deadline, awaited);
+    if (std::optional<Admission> admission = RemoteMesh::enter(std::move(wire), spec, deadline))
       return std::move(*admission);
   }
 }
 
 void reap_local_members(const RedisUrl& url, const std::string& job) noexcept {
   try {
-    Session session(url, job, Deadline(seconds_to_bury));
-    const Reply state = session.call(session.script("look"));
+    Session session(url, job, Deadline(seconds_to_reap));
+    const Reply state = session.call(session.script("describe"));
     if (state.is_nil()) return;
     session.set_incarnation(JobKey::load(), state[0].text());
     for (const JobEvent& event : events_in(session, state[5])) {
       if (!event.process || ::kill(*event.process, 0) == 0 || errno != ESRCH) continue;
       session.me = event.member;
-      session.call(session.script("bury", event.member));
+      session.call(session.script("report_death", event.member));
     }
   } catch (const std::exception&) {
     // The keys are gone already, or will expire.

@@ -21,7 +21,7 @@ struct RedisEntry {
   std::string job;
   ByteView hello;
   /// Whether it starts the job if none is running, or if the one of that name has died.
-  bool may_found = false;
+  bool may_create = false;
   /// Asked about a running job, whose history `replay` tells to any listener. False waits and asks again. It
   /// may throw.
   FunctionRef<bool(FunctionRef<void(Wire::Listener&)> replay)> has_room;
@@ -51,7 +51,7 @@ void check_access(const Session& session, const JobKey& key, const Reply& job);
 std::shared_ptr<Wire> open_redis_wire(const RedisUrl& url, const RedisEntry& entry, Deadline& deadline);
 
 /// As `enter_shm_job`.
-Admission enter_redis_job(const RedisUrl& url, const JoinSpec& place, Deadline& deadline);
+Admission enter_redis_job(const RedisUrl& url, const JoinSpec& spec, Deadline& deadline);
 
 /// Reports the deaths of members that ran on this machine, for when none of the job is left to do so. The
 /// last report deletes the job's keys.

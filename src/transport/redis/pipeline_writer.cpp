@@ -14,7 +14,7 @@ constexpr std::size_t max_batch_bytes = 8U << 20U;
 constexpr std::size_t max_batch_commands = 1024;
 // What is sent ahead must fit into one batch.
 constexpr std::size_t max_sent_ahead = 128;
-constexpr Duration doze = 10ms;
+constexpr Duration idle_period = 10ms;
 
 }  // namespace
 
@@ -38,7 +38,7 @@ void PipelineWriter::fail(const std::string& reason) {
   if (!failure_) failure_ = reason;
   queue_.clear();
   ::eventfd_write(stop_.get(), 1);
-  rouse();
+  wake_thread();
   has_delivered_.notify_all();
 }
 
@@ -56,7 +56,7 @@ void PipelineWriter::post(Command command) {
   has_work_.notify_one();
 }
 
-void PipelineWriter::rouse() {
+void PipelineWriter::wake_thread() {
   lent_ = nullptr;
   has_work_.notify_one();
 }
@@ -64,7 +64,7 @@ void PipelineWriter::rouse() {
 bool PipelineWriter::await(std::unique_lock<std::mutex>& lock, std::uint64_t count, Deadline& deadline) {
   while (delivered_ < count) {
     if (failure_) throw EngineLost(*failure_);
-    rouse();
+    wake_thread();
     lock.unlock();
     const Duration limit = deadline.next_sleep();
     lock.lock();
@@ -135,7 +135,7 @@ void PipelineWriter::run() {
     has_delivered_.notify_all();
     if (!queue_.empty() || failure_) continue;
     lent_ = &connection;
-    has_work_.wait_for(lock, doze, [this] { return lent_ == nullptr; });
+    has_work_.wait_for(lock, idle_period, [this] { return lent_ == nullptr; });
     lent_ = nullptr;
   }
 }

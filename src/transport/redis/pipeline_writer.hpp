@@ -37,7 +37,7 @@ class PipelineWriter {
 
  private:
   void run();
-  void rouse();
+  void wake_thread();
   bool await(std::unique_lock<std::mutex>& lock, std::uint64_t count, Deadline& deadline);
 
   Server& server_;

@@ -37,7 +37,7 @@ std::optional<CellStore::Entry> entry_in(const Session& session, const std::stri
 
 RedisCellStore::RedisCellStore(std::shared_ptr<RedisWire> wire, const std::string& name)
     : wire_(std::move(wire)), session_(wire_->session()) {
-  const Reply opened = wire_->call(session_.script("open", session_.frame_cipher->hashed_name(name)));
+  const Reply opened = wire_->call(session_.script("open", session_.cipher->hashed_name(name)));
   if (!opened.is_nil()) {
     number_ = opened[0].integer();
     version_ = static_cast<std::uint64_t>(opened[1].integer());
@@ -76,7 +76,7 @@ std::uint64_t RedisCellStore::publish(const Packet& packet) {
     return command;
   };
   for (std::uint32_t index = 1; index < count; ++index) {
-    session_.pipeline_writer.post(with_chunk(session_.script("stage", number_, version, index), index));
+    session_.writer.post(with_chunk(session_.script("stage", number_, version, index), index));
   }
   call(with_chunk(session_.script("publish", number_, version, count), 0));
   return version;
@@ -86,7 +86,7 @@ std::uint64_t RedisCellStore::publish(const Packet& packet) {
 std::optional<CellStore::Entry> RedisCellStore::read(MemberId owner) {
   const std::string cell = cell_of(owner);
   // HVALS does not pass through the script. This call travels with it, and fails if the keys are a copy.
-  session_.pipeline_writer.post(session_.script("check"));
+  session_.writer.post(session_.script("check"));
   Reply chunks;
   // An entry may be published, or its cell store removed, between two commands. Only after those is it lost.
   for (int tries = 0; tries < 2; ++tries) {
@@ -114,7 +114,7 @@ std::uint64_t RedisCellStore::version(MemberId owner) {
   return static_cast<std::uint64_t>(get(fmt::format("version:{}", owner)));
 }
 
-bool RedisCellStore::is_sealed(MemberId owner) { return get(fmt::format("sealed:{}", owner)) != 0; }
+bool RedisCellStore::is_closed(MemberId owner) { return get(fmt::format("sealed:{}", owner)) != 0; }
 
 std::vector<MemberId> RedisCellStore::owners() {
   const std::optional<Reply> reply = call("owners");
@@ -126,13 +126,13 @@ std::vector<MemberId> RedisCellStore::owners() {
   return owners;
 }
 
-void RedisCellStore::expect_change() { session_.pipeline_writer.post(session_.script("expect", number_)); }
+void RedisCellStore::expect_change() { session_.writer.post(session_.script("expect", number_)); }
 
-std::string RedisCellStore::settle(Question question, const std::string& proposal) {
-  const std::string place = fmt::format("answer:{}:{}", number_, static_cast<int>(question));
+std::string RedisCellStore::set_once(Property property, const std::string& proposal) {
+  const std::string aad = fmt::format("answer:{}:{}", number_, static_cast<int>(property));
   const std::optional<Reply> reply =
-      call("settle", static_cast<int>(question), session_.frame_cipher->sealed(place, bytes_of(proposal)));
-  return reply ? session_.open(place, reply->text()) : proposal;
+      call("set_once", static_cast<int>(property), session_.cipher->encrypted(aad, bytes_of(proposal)));
+  return reply ? session_.decrypt(aad, reply->text()) : proposal;
 }
 
 std::optional<CounterLog> RedisCellStore::counter_log(Command command) {
@@ -150,11 +150,11 @@ std::optional<std::int64_t> RedisCellStore::change_counter(CounterLog::Change::K
   const std::lock_guard lock(counting_);
   const CounterLog::Change change{kind, session_.me, ++counter_calls_, amount};
   const std::optional<CounterLog> log = counter_log(
-      session_.script("change", number_, change.number, CounterLog::sealed(session_, number_, change)));
+      session_.script("change", number_, change.number, CounterLog::encrypted(session_, number_, change)));
   if (!log) return std::nullopt;
   if (log->length() % changes_per_checkpoint == 0) {
-    session_.pipeline_writer.post(session_.script("checkpoint", number_, log->length(),
-                                                  log->sealed_checkpoint(), CounterLog::sealed_change_size));
+    session_.writer.post(session_.script("checkpoint", number_, log->length(), log->encrypted_checkpoint(),
+                                         CounterLog::encrypted_change_size));
   }
   return log->result_of(change);
 }
@@ -182,49 +182,49 @@ namespace {
 class RedisCellObserver final : public CellObserver {
  public:
   RedisCellObserver(std::unique_ptr<Session> session, const std::string& cell_store)
-      : session_(std::move(session)), cell_store_(session_->frame_cipher->hashed_name(cell_store)) {}
+      : session_(std::move(session)), cell_store_(session_->cipher->hashed_name(cell_store)) {}
 
-  std::optional<CellSnapshot> look() override {
-    const Reply state = session_->call(session_->script("peek", cell_store_, heard_));
-    if (state.is_nil()) return std::nullopt;
-    for (std::size_t at = 0; at < state[0].size(); ++at, ++heard_) {
-      const JobEvent event = JobEvent::read(*session_, state[0][at].text());
+  std::optional<CellSnapshot> snapshot() override {
+    const Reply reply = session_->call(session_->script("peek", cell_store_, events_seen_));
+    if (reply.is_nil()) return std::nullopt;
+    for (std::size_t at = 0; at < reply[0].size(); ++at, ++events_seen_) {
+      const JobEvent event = JobEvent::read(*session_, reply[0][at].text());
       if (event.kind == JobEvent::Kind::joined) members_.push_back(event.member);
-      event.tell(passive_listener_);
+      event.notify(passive_listener_);
     }
-    const bool has_died = std::chrono::milliseconds(state[1].integer()) > liveness_period();
-    const std::int64_t number = state[2].integer();
+    const bool has_died = std::chrono::milliseconds(reply[1].integer()) > liveness_period();
+    const std::int64_t number = reply[2].integer();
     std::map<std::string, std::string_view> fields;
-    for (std::size_t at = 0; at + 1 < state[3].size(); at += 2)
-      fields.emplace(state[3][at].text(), state[3][at + 1].text());
+    for (std::size_t at = 0; at + 1 < reply[3].size(); at += 2)
+      fields.emplace(reply[3][at].text(), reply[3][at + 1].text());
 
-    CellSnapshot cell_snapshot;
+    CellSnapshot snapshot;
     if (const auto kind = fields.find("answer:0"); kind != fields.end())
-      cell_snapshot.kind = session_->open(fmt::format("answer:{}:0", number), kind->second);
+      snapshot.kind = session_->decrypt(fmt::format("answer:{}:0", number), kind->second);
     const Rendezvous& rendezvous = passive_listener_.rendezvous;
     for (const MemberId member : members_) {
       if (!rendezvous.knows(member)) continue;
       const Presence presence = rendezvous.presence(member);
-      MemberState member_state{rendezvous.identity(member),
-                               has_died && presence == Presence::here ? Presence::fell_silent : presence,
-                               rendezvous.is_newcomer(member) && !rendezvous.is_admitted(member),
-                               fields.contains(fmt::format("sealed:{}", member))};
+      MemberState state{rendezvous.identity(member),
+                        has_died && presence == Presence::here ? Presence::fell_silent : presence,
+                        rendezvous.is_newcomer(member) && !rendezvous.is_admitted(member),
+                        fields.contains(fmt::format("sealed:{}", member))};
       if (fields.contains(fmt::format("version:{}", member))) {
         const std::string cell = fmt::format("cell:{}:{}", number, member);
         std::optional<CellStore::Entry> entry =
             entry_in(*session_, cell, session_->call(Command("HVALS", session_->key(cell))));
         if (!entry) return CellSnapshot{};  // it has been removed meanwhile
-        member_state.entry = std::move(entry->packet.body);
+        state.entry = std::move(entry->packet.body);
       }
-      cell_snapshot.member_states.push_back(std::move(member_state));
+      snapshot.member_states.push_back(std::move(state));
     }
-    return cell_snapshot;
+    return snapshot;
   }
 
  private:
   std::unique_ptr<Session> session_;
   std::string cell_store_;
-  std::uint64_t heard_ = 0;
+  std::uint64_t events_seen_ = 0;
   PassiveListener passive_listener_;
   std::vector<MemberId> members_;
 };
@@ -235,7 +235,7 @@ std::unique_ptr<CellObserver> open_redis_cell_observer(const RedisUrl& url, cons
                                                        const std::string& cell_store,
                                                        const Deadline& deadline) {
   auto session = std::make_unique<Session>(url, job, deadline.renewed(to_seconds(liveness_period())));
-  const Reply state = session->call(session->script("look"));
+  const Reply state = session->call(session->script("describe"));
   if (state.is_nil()) return nullptr;
   const JobKey key = JobKey::load();
   session->set_incarnation(key, state[0].text());

@@ -19,10 +19,10 @@ class RedisCellStore final : public CellStore {
   std::optional<Entry> read(MemberId owner) override;
   std::uint64_t version(MemberId owner) override;
   std::vector<MemberId> owners() override;
-  void seal() override { call(session_.script("seal", number_).after_earlier_ones()); }
-  bool is_sealed(MemberId owner) override;
+  void close() override { call(session_.script("close", number_).after_earlier_ones()); }
+  bool is_closed(MemberId owner) override;
   void expect_change() override;
-  std::string settle(Question question, const std::string& proposal) override;
+  std::string set_once(Property property, const std::string& proposal) override;
   std::int64_t total() override;
   std::optional<std::int64_t> add(std::int64_t amount) override;
   void set(std::int64_t total) override;

@@ -8,16 +8,16 @@ namespace fanfold::detail {
 // A bundle is the token's bytes, and then each position's sealed note after its size.
 class RedisEagerAllgather::Exchange final : public NativeCollectives {
  public:
-  Exchange(RedisEagerAllgather& notes, RemoteTeam& team) : office_(notes), team_(team), token_(team.token()) {
+  Exchange(RedisEagerAllgather& owner, RemoteTeam& team) : owner_(owner), team_(team), token_(team.token()) {
     for (const MemberId member : team.members()) members_ += fmt::format("{} ", member);
-    const std::lock_guard lock(office_.mutex_);
-    office_.bundles_[token_];
+    const std::lock_guard lock(owner_.mutex_);
+    owner_.bundles_[token_];
   }
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange() override {
-    const std::lock_guard lock(office_.mutex_);
-    office_.bundles_.erase(token_);
+    const std::lock_guard lock(owner_.mutex_);
+    owner_.bundles_.erase(token_);
   }
 
   std::span<const ByteView> eager_allgather(ByteView head, ByteView content, Deadline& deadline) override {
@@ -25,8 +25,8 @@ class RedisEagerAllgather::Exchange final : public NativeCollectives {
     post(head, content);
     bundle_.clear();
     const auto has_come = [this] {
-      const std::lock_guard lock(office_.mutex_);
-      if (bundle_.empty()) bundle_.swap(office_.bundles_[token_]);
+      const std::lock_guard lock(owner_.mutex_);
+      if (bundle_.empty()) bundle_.swap(owner_.bundles_[token_]);
       return !bundle_.empty();
     };
     const std::size_t size = team_.members().size();
@@ -34,44 +34,44 @@ class RedisEagerAllgather::Exchange final : public NativeCollectives {
 
     PacketReader in({Blob::borrow(bytes_of(bundle_)), {}});
     in.get<std::uint64_t>();
-    notes_.clear();
+    payloads_.clear();
     for (std::size_t position = 0; position < size; ++position) {
-      const std::string_view sealed = chars_of(in.raw(in.get<std::uint32_t>()));
-      notes_.push_back(position == team_.position() ? ByteView() : decrypt_in_place(position, sealed));
+      const std::string_view encrypted = chars_of(in.raw(in.get<std::uint32_t>()));
+      payloads_.push_back(position == team_.position() ? ByteView() : decrypt_in_place(position, encrypted));
     }
-    return notes_;
+    return payloads_;
   }
 
  private:
-  std::string place_of(std::size_t position) const {
+  std::string aad_of(std::size_t position) const {
     return fmt::format("note:{}:{}:{}", token_, round_, position);
   }
 
-  // `sealed` is a part of the bundle.
-  ByteView decrypt_in_place(std::size_t position, std::string_view sealed) {
-    const std::string_view ciphertext = sealed.substr(std::min(sealed.size(), FrameCipher::seal_size));
-    const std::span note = std::as_writable_bytes(
+  // `encrypted` is a part of the bundle.
+  ByteView decrypt_in_place(std::size_t position, std::string_view encrypted) {
+    const std::string_view ciphertext = encrypted.substr(std::min(encrypted.size(), FrameCipher::overhead));
+    const std::span payload = std::as_writable_bytes(
         std::span(bundle_.data() + (ciphertext.data() - bundle_.data()), ciphertext.size()));
-    office_.session_.open_into(place_of(position), sealed, note);
-    return note;
+    owner_.session_.decrypt_into(aad_of(position), encrypted, payload);
+    return payload;
   }
 
   void post(ByteView head, ByteView content) {
-    Session& session = office_.session_;
-    const std::string sealed = session.frame_cipher->sealed(place_of(team_.position()), head, content);
+    Session& session = owner_.session_;
+    const std::string encrypted = session.cipher->encrypted(aad_of(team_.position()), head, content);
     const std::string_view token = chars_of(std::as_bytes(std::span(&token_, 1)));
-    const std::lock_guard lock(office_.mutex_);
-    session.pipeline_writer.post(
-        session.script("note", ++office_.notes_sent_, token, team_.members().size(), members_, sealed));
+    const std::lock_guard lock(owner_.mutex_);
+    session.writer.post(session.script("allgather", ++owner_.payloads_sent_, token, team_.members().size(),
+                                       members_, encrypted));
   }
 
-  RedisEagerAllgather& office_;
+  RedisEagerAllgather& owner_;
   RemoteTeam& team_;
   std::uint64_t token_;
   std::string members_;
   std::uint64_t round_ = 0;
   std::string bundle_;
-  std::vector<ByteView> notes_;
+  std::vector<ByteView> payloads_;
 };
 
 void RedisEagerAllgather::on_bundle(std::string_view bundle) {

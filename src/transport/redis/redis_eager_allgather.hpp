@@ -30,7 +30,7 @@ class RedisEagerAllgather {
   std::mutex mutex_;
   /// By a living team's token: the bundle that it has yet to take.
   std::map<std::uint64_t, std::string> bundles_;
-  std::uint64_t notes_sent_ = 0;
+  std::uint64_t payloads_sent_ = 0;
 };
 
 }  // namespace fanfold::detail

@@ -46,12 +46,12 @@ Duration heartbeat_period(const Server& server) {
 
 }  // namespace
 
-std::string JobEvent::sealed_hello(const Session& session, ByteView hello) {
+std::string JobEvent::encrypted_hello(const Session& session, ByteView hello) {
   PacketWriter out;
   out.put(process_scope());
   out.put(::getpid());
   out.put_raw(hello);
-  return session.frame_cipher->sealed("hello", out.body());
+  return session.cipher->encrypted("hello", out.body());
 }
 
 JobEvent JobEvent::read(const Session& session, std::string_view stored) {
@@ -64,9 +64,9 @@ JobEvent JobEvent::read(const Session& session, std::string_view stored) {
                 : stored == "silent" ? Presence::fell_silent
                                      : Presence::died;
   } else if (event.kind == Kind::announced) {
-    event.content = session.open(fmt::format("news:{}", event.member), stored);
+    event.content = session.decrypt(fmt::format("news:{}", event.member), stored);
   } else {
-    PacketReader in({Blob::copy(bytes_of(session.open("hello", stored))), {}});
+    PacketReader in({Blob::copy(bytes_of(session.decrypt("hello", stored))), {}});
     const auto scope = in.get<std::uint64_t>();
     const auto process = in.get<pid_t>();
     if (scope != 0 && scope == process_scope()) event.process = process;
@@ -75,7 +75,7 @@ JobEvent JobEvent::read(const Session& session, std::string_view stored) {
   return event;
 }
 
-void JobEvent::tell(Wire::Listener& listener) const {
+void JobEvent::notify(Wire::Listener& listener) const {
   if (kind == Kind::departed) return listener.on_departed(member, how);
   if (kind == Kind::announced) return listener.on_announced(member, bytes_of(content));
   listener.on_joined(member, bytes_of(content));
@@ -93,10 +93,10 @@ RedisWire::~RedisWire() { RedisWire::leave(); }
 
 void RedisWire::start(Listener& listener) {
   listener_ = &listener;
-  session_->pipeline_writer.on_failure([this](const std::string& reason) { report_loss(reason); });
+  session_->writer.on_failure([this](const std::string& reason) { report_loss(reason); });
   // A lease would take its whole period to tell of a death that this machine sees at once.
   death_watch_ = std::make_unique<DeathWatch>(
-      me(), [this](MemberId member) { session_->pipeline_writer.post(session_->script("bury", member)); });
+      me(), [this](MemberId member) { session_->writer.post(session_->script("report_death", member)); });
   for (const JobEvent& event : std::exchange(history_, {})) take_event(event);
   thread_ = start_thread("ff-listener", [this] { listen(); });
 }
@@ -105,19 +105,19 @@ void RedisWire::start(Listener& listener) {
 void RedisWire::leave() {
   std::call_once(leaving_, [this] {
     is_leaving_ = true;
-    std::unique_lock lock(telling_);
+    std::unique_lock lock(notifying_);
     listener_ = nullptr;
     lock.unlock();
     try {
-      session_->pipeline_writer.post(session_->script("leave").after_earlier_ones());
-      session_->pipeline_writer.finish(timeout_to_leave_);
+      session_->writer.post(session_->script("leave").after_earlier_ones());
+      session_->writer.finish(timeout_to_leave_);
     } catch (...) {
       // Redis has failed, or the user will not wait. The others will miss this member's beats.
     }
     stop_listening();
     if (thread_.joinable()) thread_.join();
     death_watch_.reset();
-    session_->pipeline_writer.stop();
+    session_->writer.stop();
   });
 }
 
@@ -126,19 +126,19 @@ void RedisWire::stop_listening() {
   ::eventfd_write(stop_.get(), 1);
 }
 
-void RedisWire::tell(FunctionRef<void(Listener&)> news) {
-  const std::lock_guard lock(telling_);
+void RedisWire::notify(FunctionRef<void(Listener&)> news) {
+  const std::lock_guard lock(notifying_);
   if (listener_ != nullptr && !loss_) news(*listener_);
 }
 
 // The listening thread passes it on to the other members.
 void RedisWire::report_loss(const std::string& reason) {
-  std::unique_lock lock(telling_);
+  std::unique_lock lock(notifying_);
   if (loss_) return;
   loss_ = reason;
   if (listener_ != nullptr) listener_->on_lost(reason);
   lock.unlock();
-  session_->pipeline_writer.fail(reason);
+  session_->writer.fail(reason);
   stop_listening();
 }
 
@@ -157,15 +157,15 @@ void RedisWire::send(std::span<const MemberId> to, const Packet& frame) {
       const std::string inbox = inbox_of(member);
       Command command("XADD", session_->key(inbox), "NOMKSTREAM", "*", "f");
       chunks.add_to(command, inbox, chunks_sent_[member]++);
-      session_->pipeline_writer.post(std::move(command));
+      session_->writer.post(std::move(command));
     }
   }
 }
 
 void RedisWire::announce(ByteView news) {
   const std::lock_guard lock(sending_);
-  session_->pipeline_writer.post(session_->script(
-      "announce", ++announcements_, session_->frame_cipher->sealed(fmt::format("news:{}", me()), news)));
+  session_->writer.post(session_->script("announce", ++announcements_,
+                                         session_->cipher->encrypted(fmt::format("news:{}", me()), news)));
 }
 
 std::unique_ptr<CellStore> RedisWire::open_cell_store(const std::string& name) {
@@ -181,13 +181,13 @@ std::shared_ptr<std::atomic<bool>> RedisWire::removal_flag(std::int64_t cell_sto
 
 Command RedisWire::heartbeat() const {
   const Server& server = session_->server;
-  return session_->script("beat", in_milliseconds(2 * heartbeat_period(server)),
+  return session_->script("heartbeat", in_milliseconds(2 * heartbeat_period(server)),
                           in_milliseconds(server.liveness), heartbeats_seen_.load());
 }
 
-bool RedisWire::hear_of_heartbeat(const Reply& reply) {
+bool RedisWire::on_heartbeat_reply(const Reply& reply) {
   if (reply.is_nil())
-    tell([this](Listener& listener) { listener.on_departed(me(), Presence::fell_silent); });
+    notify([this](Listener& listener) { listener.on_departed(me(), Presence::fell_silent); });
   else
     heartbeats_seen_ = reply.integer();
   return !reply.is_nil();
@@ -202,7 +202,7 @@ Reply RedisWire::call(Command command) {
   }
 }
 
-void RedisWire::heartbeat_now() { hear_of_heartbeat(call(heartbeat())); }
+void RedisWire::heartbeat_now() { on_heartbeat_reply(call(heartbeat())); }
 
 void RedisWire::listen() {
   const std::string inbox = session_->key(inbox_of(me()));
@@ -219,7 +219,7 @@ void RedisWire::listen() {
       }
       if (std::exchange(must_heartbeat_, false) || Clock::now() >= next_heartbeat) {
         next_heartbeat = Clock::now() + heartbeat_period(session_->server);
-        if (!hear_of_heartbeat(connection.exchange(std::array{keep_marker, heartbeat()}).back())) return;
+        if (!on_heartbeat_reply(connection.exchange(std::array{keep_marker, heartbeat()}).back())) return;
         untrimmed += untrimmed > 0 ? max_untrimmed : 0;
       }
       std::vector<Command> commands;
@@ -242,7 +242,7 @@ void RedisWire::listen() {
   } catch (const std::exception& error) {
     if (!is_stopping_) report_loss(error.what());
   }
-  std::unique_lock lock(telling_);
+  std::unique_lock lock(notifying_);
   const std::optional<std::string> loss = loss_;
   lock.unlock();
   if (loss) abort_job(*session_, *loss);
@@ -257,13 +257,13 @@ void RedisWire::take(std::string_view kind, std::string_view content) {
     must_heartbeat_ = true;
     return;
   }
-  if (kind == "n") notes_.on_bundle(content);
+  if (kind == "n") allgather_.on_bundle(content);
   if (kind == "x") {
     const std::lock_guard lock(flagging_);
     const auto flag = removal_flags_.extract(take_number<std::int64_t>(content));
     if (const auto removed = flag ? flag.mapped().lock() : nullptr) *removed = true;
   }
-  tell([](Listener& listener) { listener.on_cell_store_change(); });
+  notify([](Listener& listener) { listener.on_cell_store_change(); });
 }
 
 void RedisWire::take_event(const JobEvent& event) {
@@ -277,11 +277,11 @@ void RedisWire::take_event(const JobEvent& event) {
     if (event.how == Presence::left && sender.chunks_seen > sender.chunks) throw_message_lost();
     senders_[event.member] = {.is_gone = true};
   }
-  tell([&event](Listener& listener) { event.tell(listener); });
+  notify([&event](Listener& listener) { event.notify(listener); });
 }
 
-void RedisWire::take_chunk(std::string_view sealed) {
-  const ChunkHeader chunk = ChunkHeader::read(*session_, inbox_of(me()), sealed);
+void RedisWire::take_chunk(std::string_view encrypted) {
+  const ChunkHeader chunk = ChunkHeader::read(*session_, inbox_of(me()), encrypted);
   Sender& sender = senders_[chunk.from];
   // What a member sends after the others gave it up is dropped, as is what it sends again after a broken
   // connection.
@@ -292,10 +292,10 @@ void RedisWire::take_chunk(std::string_view sealed) {
   ++sender.chunks;
   sender.gap_age = {};
   if (chunk.index == 0) sender.frame = Bytes(chunk.total_size);
-  chunk.decrypt_part(*session_, sealed, sender.frame);
+  chunk.decrypt_part(*session_, encrypted, sender.frame);
   if (chunk.index + 1 < chunk.chunk_count()) return;
   Packet frame = share_flat(Blob::own(std::move(sender.frame)));
-  tell([&frame, from = chunk.from](Listener& listener) { listener.on_frame(from, std::move(frame)); });
+  notify([&frame, from = chunk.from](Listener& listener) { listener.on_frame(from, std::move(frame)); });
 }
 
 // A sender repeats a refused chunk for one liveness period at most. Periods are counted, and not read from a

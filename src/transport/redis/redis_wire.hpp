@@ -14,9 +14,9 @@ struct JobEvent {
   /// Throws `EngineLost` if it is not genuine.
   static JobEvent read(const Session& session, std::string_view stored);
   /// What a process stores in joining: the hello, and what lets its neighbours see it die.
-  static std::string sealed_hello(const Session& session, ByteView hello);
+  static std::string encrypted_hello(const Session& session, ByteView hello);
 
-  void tell(Wire::Listener& listener) const;
+  void notify(Wire::Listener& listener) const;
 
   enum class Kind : char { joined = 'j', announced = 'a', departed = 'd' };
   Kind kind = Kind::joined;
@@ -43,11 +43,11 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   void start(Listener& listener) override;
   void leave() override;
   void send(std::span<const MemberId> to, const Packet& frame) override;
-  void await_delivery(Deadline& deadline) override { session_->pipeline_writer.await_delivery(deadline); }
+  void await_delivery(Deadline& deadline) override { session_->writer.await_delivery(deadline); }
   void announce(ByteView news) override;
   std::unique_ptr<CellStore> open_cell_store(const std::string& name) override;
   std::unique_ptr<NativeCollectives> native_collectives_for(RemoteTeam& team) override {
-    return notes_.native_collectives_for(team);
+    return allgather_.native_collectives_for(team);
   }
 
   Session& session() const { return *session_; }
@@ -75,17 +75,17 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   void listen();
   void stop_listening();
   Command heartbeat() const;
-  bool hear_of_heartbeat(const Reply& reply);
+  bool on_heartbeat_reply(const Reply& reply);
   void take(std::string_view kind, std::string_view content);
   void take_event(const JobEvent& event);
-  void take_chunk(std::string_view sealed);
+  void take_chunk(std::string_view encrypted);
   void age_gaps();
   [[noreturn]] void throw_message_lost() const;
   void report_loss(const std::string& reason);
-  void tell(FunctionRef<void(Listener&)> news);
+  void notify(FunctionRef<void(Listener&)> news);
 
   std::unique_ptr<Session> session_;
-  RedisEagerAllgather notes_{*session_};
+  RedisEagerAllgather allgather_{*session_};
   std::uint64_t incarnation_;
   std::vector<JobEvent> history_;
   Deadline timeout_to_leave_;
@@ -99,7 +99,7 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   std::map<MemberId, std::uint64_t> chunks_sent_;
   std::uint64_t announcements_ = 0;
 
-  std::mutex telling_;
+  std::mutex notifying_;
   Listener* listener_ = nullptr;
   std::optional<std::string> loss_;
 

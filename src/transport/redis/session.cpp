@@ -24,32 +24,32 @@ Session::Session(RedisUrl url, std::string job_name, const Deadline& each_call)
     : server{std::move(url), liveness_period()},
       job(std::move(job_name)),
       root_key("fanfold:{" + job + "}"),
-      pipeline_writer(server),
+      writer(server),
       timeout(each_call) {}
 
 Reply Session::call(Command command) {
   Deadline deadline = timeout;
-  if (std::optional<Reply> reply = pipeline_writer.call(std::move(command), deadline))
-    return std::move(*reply);
+  if (std::optional<Reply> reply = writer.call(std::move(command), deadline)) return std::move(*reply);
   throw Timeout(
       fmt::format("a board, counter or tally waited {:g} s for {}", deadline.seconds(), server.url.server()));
 }
 
-std::string Session::open(std::string_view place, std::string_view sealed) const {
-  std::string content(sealed.size() - std::min(sealed.size(), FrameCipher::seal_size), '\0');
-  open_into(place, sealed, std::as_writable_bytes(std::span(content)));
+std::string Session::decrypt(std::string_view aad, std::string_view encrypted) const {
+  std::string content(encrypted.size() - std::min(encrypted.size(), FrameCipher::overhead), '\0');
+  decrypt_into(aad, encrypted, std::as_writable_bytes(std::span(content)));
   return content;
 }
 
-void Session::open_into(std::string_view place, std::string_view sealed, std::span<std::byte> content) const {
-  FrameCipher::Seal seal{};
-  if (sealed.size() != seal.size() + content.size()) throw_not_genuine();
-  std::memcpy(seal.data(), sealed.data(), seal.size());
-  if (!frame_cipher->decrypt(place, seal, bytes_of(sealed.substr(seal.size())), content.data()))
-    throw_not_genuine();
+void Session::decrypt_into(std::string_view aad, std::string_view encrypted,
+                           std::span<std::byte> content) const {
+  FrameCipher::NonceAndTag tag{};
+  if (encrypted.size() != tag.size() + content.size()) throw_not_authentic();
+  std::memcpy(tag.data(), encrypted.data(), tag.size());
+  if (!cipher->decrypt(aad, tag, bytes_of(encrypted.substr(tag.size())), content.data()))
+    throw_not_authentic();
 }
 
-void Session::throw_not_genuine() const {
+void Session::throw_not_authentic() const {
   throw EngineLost(fmt::format(
       "{} holds data for the job {} that failed authentication, and was not read: something without "
       "the job key has written to it",
@@ -59,13 +59,13 @@ void Session::throw_not_genuine() const {
 // The pipeline writer connects only when it has a command, so it cannot change servers between the two steps.
 void Session::create_marker() {
   Marker marker = marker_of(incarnation);
-  pipeline_writer.call(Command("SCRIPT", "LOAD", marker.script));
+  writer.call(Command("SCRIPT", "LOAD", marker.script));
   server.set_marker(std::move(marker));
 }
 
 bool Session::find_marker() {
   Marker marker = marker_of(incarnation);
-  if (pipeline_writer.call(Command("SCRIPT", "EXISTS", marker.digest))[0].integer() == 0) return false;
+  if (writer.call(Command("SCRIPT", "EXISTS", marker.digest))[0].integer() == 0) return false;
   server.set_marker(std::move(marker));
   return true;
 }

@@ -14,7 +14,7 @@ struct Session {
 
   /// Chooses the run of the job that later calls belong to.
   void set_incarnation(const JobKey& job_key, std::string_view chosen) {
-    frame_cipher.emplace(job_key, job, incarnation = chosen);
+    cipher.emplace(job_key, job, incarnation = chosen);
   }
 
   /// A call of an operation of job.lua.
@@ -29,10 +29,10 @@ struct Session {
     return root_key + ':' + incarnation + ':' + std::string(name);
   }
   /// The content of something sealed for this place. Throws `EngineLost` if it is not genuine.
-  std::string open(std::string_view place, std::string_view sealed) const;
+  std::string decrypt(std::string_view aad, std::string_view encrypted) const;
   /// The same, for content of a known size. `content` may be where the ciphertext lies.
-  void open_into(std::string_view place, std::string_view sealed, std::span<std::byte> content) const;
-  [[noreturn]] void throw_not_genuine() const;
+  void decrypt_into(std::string_view aad, std::string_view encrypted, std::span<std::byte> content) const;
+  [[noreturn]] void throw_not_authentic() const;
 
   /// A run's *marker* is an empty script with the incarnation in a comment. Redis neither saves nor
   /// replicates its script cache, so only the server process on which the run began has the marker. After
@@ -47,8 +47,8 @@ struct Session {
   std::string root_key;
   std::string incarnation;
   MemberId me = 0;
-  std::optional<FrameCipher> frame_cipher;
-  PipelineWriter pipeline_writer;
+  std::optional<FrameCipher> cipher;
+  PipelineWriter writer;
   Deadline timeout;
 };
 

@@ -27,9 +27,9 @@ std::string unescaped(std::string_view escaped) {
   return plain;
 }
 
-bool may_be_in_host(char message) {
-  return std::isalnum(static_cast<unsigned char>(message)) != 0 ||
-         std::string_view(".-_:%").find(message) != std::string_view::npos;
+bool may_be_in_host(char character) {
+  return std::isalnum(static_cast<unsigned char>(character)) != 0 ||
+         std::string_view(".-_:%").find(character) != std::string_view::npos;
 }
 
 }  // namespace

@@ -29,23 +29,23 @@ void read_unguarded(ByteView flat, FunctionRef<void(ByteView)> take) {
 
 }  // namespace
 
-struct alignas(cache_gap) Cell::Drawer {
+struct alignas(cache_gap) Cell::Buffer {
   /// Zero while it is being written.
   std::atomic<std::uint64_t> version;
   std::atomic<std::uint64_t> size;
   std::array<std::byte, max_inline> small;
   /// Where a larger value is.
-  std::atomic<std::uint64_t> place;
+  std::atomic<std::uint64_t> location;
   std::atomic<std::uint32_t> readers;
 
-  Extent extent() const { return Arena::unpacked(place.load(std::memory_order_acquire)); }
+  Extent extent() const { return Arena::unpacked(location.load(std::memory_order_acquire)); }
 };
 
 struct Cell::Head {
   /// The version times the count of drawers, plus its drawer.
   std::atomic<std::uint64_t> latest;
-  std::atomic<bool> sealed;
-  std::array<Drawer, drawers> chest;
+  std::atomic<bool> closed;
+  std::array<Buffer, buffer_count> buffers;
 };
 
 Extent Cell::allocate(Arena& arena) { return arena.allocate(sizeof(Head)); }
@@ -62,28 +62,28 @@ std::byte* Cell::View::of(Arena& arena, Extent wanted) {
 }
 
 // The first that is free keeps few drawers in use. A dead reader's mark stays, and only costs a drawer.
-std::size_t Cell::choose_drawer(std::size_t latest) const {
-  const auto& chest = head().chest;
-  std::size_t oldest = (latest + 1) % drawers;
-  for (std::size_t index = 0; index < drawers; ++index) {
+std::size_t Cell::choose_buffer(std::size_t latest) const {
+  const auto& buffers = head().buffers;
+  std::size_t oldest = (latest + 1) % buffer_count;
+  for (std::size_t index = 0; index < buffer_count; ++index) {
     if (index == latest) continue;
-    if (chest[index].readers == 0) return index;
-    if (chest[index].version < chest[oldest].version) oldest = index;
+    if (buffers[index].readers == 0) return index;
+    if (buffers[index].version < buffers[oldest].version) oldest = index;
   }
   return oldest;
 }
 
 std::byte* Cell::make_room(std::size_t index, std::uint64_t size) {
-  Drawer& drawer = head().chest[index];
-  if (size <= max_inline) return drawer.small.data();
+  Buffer& buffer = head().buffers[index];
+  if (size <= max_inline) return buffer.small.data();
   // Read once, because a removal may zero the drawer at any moment.
-  Extent extent = drawer.extent();
+  Extent extent = buffer.extent();
   if (size > extent.size || Arena::rounded(size) < extent.size / 4) {
     const std::uint64_t units = (size + size / 8) / Arena::packed_unit + 1;
     if (units >> Arena::packed_size_bits != 0)
       throw InvalidInput(fmt::format("{} bytes are too many to publish", size));
     const Extent old = std::exchange(extent, arena_.allocate(units * Arena::packed_unit));
-    drawer.place = Arena::packed(extent);
+    buffer.location = Arena::packed(extent);
     arena_.release(old);
   }
   return written_[index].of(arena_, extent);
@@ -91,46 +91,47 @@ std::byte* Cell::make_room(std::size_t index, std::uint64_t size) {
 
 std::uint64_t Cell::write(std::uint64_t size, FunctionRef<bool(std::byte*)> fill) {
   const std::uint64_t latest = head().latest.load(std::memory_order_relaxed);
-  const std::uint64_t version = latest / drawers + 1;
-  const std::size_t index = choose_drawer(latest % drawers);
-  Drawer& drawer = head().chest[index];
-  drawer.version.store(0, std::memory_order_release);
+  const std::uint64_t version = latest / buffer_count + 1;
+  const std::size_t index = choose_buffer(latest % buffer_count);
+  Buffer& buffer = head().buffers[index];
+  buffer.version.store(0, std::memory_order_release);
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (!fill(make_room(index, size))) return 0;
-  drawer.size.store(size, std::memory_order_release);
-  drawer.version.store(version, std::memory_order_release);
-  head().latest = version * drawers + index;
+  buffer.size.store(size, std::memory_order_release);
+  buffer.version.store(version, std::memory_order_release);
+  head().latest = version * buffer_count + index;
   return version;
 }
 
 std::uint64_t Cell::read(FunctionRef<void(ByteView)> take) {
-  struct Mark {
-    explicit Mark(Drawer* large) : drawer(large) {
-      if (drawer != nullptr) ++drawer->readers;
+  struct ReaderGuard {
+    explicit ReaderGuard(Buffer* large) : buffer(large) {
+      if (buffer != nullptr) ++buffer->readers;
     }
-    ~Mark() {
-      if (drawer != nullptr) --drawer->readers;
+    ~ReaderGuard() {
+      if (buffer != nullptr) --buffer->readers;
     }
-    Drawer* drawer;
+    Buffer* buffer;
   };
   for (;;) {
     const std::uint64_t latest = head().latest;
     if (latest == 0) return 0;
-    const std::uint64_t version = latest / drawers;
-    Drawer& drawer = head().chest[latest % drawers];
-    const std::uint64_t size = drawer.size.load(std::memory_order_acquire);
+    const std::uint64_t version = latest / buffer_count;
+    Buffer& buffer = head().buffers[latest % buffer_count];
+    const std::uint64_t size = buffer.size.load(std::memory_order_acquire);
     const bool is_small = size <= max_inline;
-    const Mark mark(is_small ? nullptr : &drawer);
-    const Extent extent = is_small ? Extent{} : drawer.extent();
-    if (drawer.version != version || size == 0 || (!is_small && size > extent.size)) {
+    const ReaderGuard guard(is_small ? nullptr : &buffer);
+    const Extent extent = is_small ? Extent{} : buffer.extent();
+    if (buffer.version != version || size == 0 || (!is_small && size > extent.size)) {
       // The owner never writes to the latest drawer, so a removal has.
       if (head().latest == latest) return 0;
       continue;
     }
-    const std::byte* content = is_small ? drawer.small.data() : read_[latest % drawers].of(arena_, extent);
+    const std::byte* content =
+        is_small ? buffer.small.data() : read_[latest % buffer_count].of(arena_, extent);
     read_unguarded({content, size}, take);
     std::atomic_thread_fence(std::memory_order_acquire);
-    if (drawer.version.load(std::memory_order_relaxed) == version) return version;
+    if (buffer.version.load(std::memory_order_relaxed) == version) return version;
   }
 }
 
@@ -145,9 +146,9 @@ std::optional<CellStore::Entry> Cell::read() {
 }
 
 // Only a removal can change the owner's latest drawer, and it leaves zeros.
-bool Cell::try_amend(FunctionRef<bool(ByteView, std::byte*)> write_body) {
-  const std::size_t index = head().latest % drawers;
-  const std::uint64_t size = head().chest[index].size;
+bool Cell::try_update(FunctionRef<bool(ByteView, std::byte*)> write_body) {
+  const std::size_t index = head().latest % buffer_count;
+  const std::uint64_t size = head().buffers[index].size;
   if (size <= max_inline || size > written_[index].extent.size) return false;
   const std::byte* last = written_[index].memory.data();
   return 0 != write(size, [&](std::byte* next) {
@@ -156,25 +157,25 @@ bool Cell::try_amend(FunctionRef<bool(ByteView, std::byte*)> write_body) {
          });
 }
 
-bool Cell::try_peek(FunctionRef<bool(ByteView)> look) {
-  int looks = 0;
+bool Cell::try_peek(FunctionRef<bool(ByteView)> inspect) {
+  int attempts = 0;
   bool is_content = false;
-  const auto look_once = [&](ByteView flat) {
-    is_content = ++looks == 1 && look(flat.subspan(flat_body_offset));
+  const auto inspect_once = [&](ByteView flat) {
+    is_content = ++attempts == 1 && inspect(flat.subspan(flat_body_offset));
   };
-  return read(look_once) != 0 && is_content;
+  return read(inspect_once) != 0 && is_content;
 }
 
-std::uint64_t Cell::version() const { return head().latest / drawers; }
+std::uint64_t Cell::version() const { return head().latest / buffer_count; }
 
-void Cell::seal() { head().sealed = true; }
+void Cell::close() { head().closed = true; }
 
-bool Cell::is_sealed() const { return head().sealed; }
+bool Cell::is_closed() const { return head().closed; }
 
 // The head goes first, so that no reader takes zeros for a value.
 void Cell::release() {
-  std::array<Extent, drawers> extents;
-  for (std::size_t index = 0; index < drawers; ++index) extents[index] = head().chest[index].extent();
+  std::array<Extent, buffer_count> extents;
+  for (std::size_t index = 0; index < buffer_count; ++index) extents[index] = head().buffers[index].extent();
   arena_.release({offset_, sizeof(Head)});
   for (const Extent extent : extents) arena_.release(extent);
   for (const View& view : written_) arena_.release(view.extent);

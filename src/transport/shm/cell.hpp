@@ -18,15 +18,15 @@ class Cell {
 
   std::uint64_t publish(const Packet& packet);
   std::optional<CellStore::Entry> read();
-  bool try_amend(FunctionRef<bool(ByteView, std::byte*)> write_body);
-  bool try_peek(FunctionRef<bool(ByteView)> look);
+  bool try_update(FunctionRef<bool(ByteView, std::byte*)> write_body);
+  bool try_peek(FunctionRef<bool(ByteView)> inspect);
   std::uint64_t version() const;
-  void seal();
-  bool is_sealed() const;
+  void close();
+  bool is_closed() const;
   void release();
 
  private:
-  struct Drawer;
+  struct Buffer;
   struct Head;
   struct View {
     Extent extent;
@@ -34,22 +34,22 @@ class Cell {
 
     std::byte* of(Arena& arena, Extent wanted);
   };
-  static constexpr std::size_t drawers = 8;
+  static constexpr std::size_t buffer_count = 8;
 
   Head& head() const { return head_.as<Head>(); }
   /// These give the version, or zero if `fill` declined or there is no entry. `take` gets the flat packet,
   /// and is called again if that has changed meanwhile.
   std::uint64_t write(std::uint64_t size, FunctionRef<bool(std::byte*)> fill);
   std::uint64_t read(FunctionRef<void(ByteView)> take);
-  std::size_t choose_drawer(std::size_t latest) const;
+  std::size_t choose_buffer(std::size_t latest) const;
   std::byte* make_room(std::size_t index, std::uint64_t size);
 
   Arena& arena_;
   std::uint64_t offset_;
   Mapping head_;
   /// Apart, because the owner's threads may write and read at once.
-  std::array<View, drawers> written_;
-  std::array<View, drawers> read_;
+  std::array<View, buffer_count> written_;
+  std::array<View, buffer_count> read_;
 };
 
 }  // namespace fanfold::detail

@@ -38,9 +38,9 @@ std::uint64_t record_size(std::uint64_t content) {
   return (sizeof(Record) + content + cache_line - 1) / cache_line * cache_line;
 }
 
-void put(std::byte* place, const Record& record) { std::memcpy(place, &record, sizeof record); }
+void put(std::byte* address, const Record& record) { std::memcpy(address, &record, sizeof record); }
 
-const Record& record_at(const std::byte* place) { return *reinterpret_cast<const Record*>(place); }
+const Record& record_at(const std::byte* address) { return *reinterpret_cast<const Record*>(address); }
 
 void release_rings(Arena& arena, const ChannelHead& head) {
   for (const auto& ring : head.rings) arena.release(Arena::unpacked(ring));
@@ -49,27 +49,27 @@ void release_rings(Arena& arena, const ChannelHead& head) {
 }  // namespace
 
 // The oldest goes first, so that the list stays whole for another who must finish this.
-void release_inbox(ShmContext& shm_context, MemberId gone) {
-  std::uint64_t newest = shm_context.slot(gone).inbox;
+void release_inbox(ShmContext& context, MemberId gone) {
+  std::uint64_t newest = context.slot(gone).inbox;
   std::vector<Extent> heads;
   for (std::uint64_t offset = newest; offset != 0;) {
-    const Mapping head = shm_context.arena().map(heads.emplace_back(Extent{offset, sizeof(ChannelHead)}));
-    release_rings(shm_context.arena(), head.as<ChannelHead>());
+    const Mapping head = context.arena().map(heads.emplace_back(Extent{offset, sizeof(ChannelHead)}));
+    release_rings(context.arena(), head.as<ChannelHead>());
     offset = head.as<ChannelHead>().previous;
   }
-  for (auto head = heads.rbegin(); head != heads.rend(); ++head) shm_context.arena().release(*head);
-  shm_context.slot(gone).inbox.compare_exchange_strong(newest, 0);
+  for (auto head = heads.rbegin(); head != heads.rend(); ++head) context.arena().release(*head);
+  context.slot(gone).inbox.compare_exchange_strong(newest, 0);
 }
 
-ChannelWriter::ChannelWriter(ShmContext& shm_context, MemberId to)
-    : shm_context_(shm_context),
-      receiver_(shm_context.slot(to)),
-      head_extent_(shm_context.arena().allocate(sizeof(ChannelHead))),
-      head_(shm_context.arena().map(head_extent_)),
+ChannelWriter::ChannelWriter(ShmContext& context, MemberId to)
+    : context_(context),
+      receiver_(context.slot(to)),
+      head_extent_(context.arena().allocate(sizeof(ChannelHead))),
+      head_(context.arena().map(head_extent_)),
       ring_extent_(allocate_ring(smallest_ring)),
-      ring_(shm_context.arena().map(ring_extent_)) {
+      ring_(context.arena().map(ring_extent_)) {
   auto& head = head_.as<ChannelHead>();
-  head.sender = shm_context.me();
+  head.sender = context.me();
   head.first_ring = ring_extent_;
   for (std::uint64_t newest = receiver_.inbox;;) {
     head.previous = newest;
@@ -79,9 +79,9 @@ ChannelWriter::ChannelWriter(ShmContext& shm_context, MemberId to)
 
 Extent ChannelWriter::allocate_ring(std::uint64_t capacity) {
   auto& rings = head_.as<ChannelHead>().rings;
-  const Extent ring = shm_context_.arena().reserve(capacity);
+  const Extent ring = context_.arena().reserve(capacity);
   rings[rings_made_ % rings.size()] = Arena::packed(ring);
-  shm_context_.arena().commit(ring);
+  context_.arena().commit(ring);
   ++rings_made_;
   return ring;
 }
@@ -99,7 +99,7 @@ bool ChannelWriter::fits(std::uint64_t size) const {
 
 void ChannelWriter::move_to_new_ring(std::uint64_t capacity) {
   const Extent next = allocate_ring(capacity);
-  Mapping ring = shm_context_.arena().map(next);
+  Mapping ring = context_.arena().map(next);
   put(cursor(), {Record::Kind::jump, 0, {.next_ring = next}});
   ring_start_ = written_ += cache_line;
   ring_extent_ = next;
@@ -114,7 +114,7 @@ bool ChannelWriter::try_write(Topic topic, const Packet& packet) {
   if (!fits(size)) {
     if (written_ != known_taken_ && written_ - known_taken_ + size > window) {
       head.sender_waits = true;
-      if (!receiver_.clogged) receiver_.clogged = true;
+      if (!receiver_.has_blocked_sender) receiver_.has_blocked_sender = true;
       receiver_.event_count.ring();
       return head.taken != known_taken_ && try_write(topic, packet);
     }
@@ -137,22 +137,22 @@ bool ChannelWriter::try_write(Topic topic, const Packet& packet) {
 }
 
 void ChannelWriter::release() {
-  release_rings(shm_context_.arena(), head_.as<ChannelHead>());
-  shm_context_.arena().release(ring_extent_);
-  shm_context_.arena().release(head_extent_);
+  release_rings(context_.arena(), head_.as<ChannelHead>());
+  context_.arena().release(ring_extent_);
+  context_.arena().release(head_extent_);
 }
 
 void ChannelWriter::release_if_refilled() {
   if (head_.as<ChannelHead>().first_ring.size == 0) release();
 }
 
-ChannelReader::ChannelReader(ShmContext& shm_context, std::uint64_t offset)
-    : shm_context_(shm_context),
+ChannelReader::ChannelReader(ShmContext& context, std::uint64_t offset)
+    : context_(context),
       head_extent_{offset, sizeof(ChannelHead)},
-      head_(shm_context.arena().map(head_extent_)),
+      head_(context.arena().map(head_extent_)),
       ring_extent_(head_.as<ChannelHead>().first_ring) {
   // It is zero if this member was fenced, and the sender has freed the channel.
-  if (ring_extent_.size != 0) ring_ = shm_context.arena().map(ring_extent_);
+  if (ring_extent_.size != 0) ring_ = context.arena().map(ring_extent_);
 }
 
 MemberId ChannelReader::sender() const { return head_.as<ChannelHead>().sender; }
@@ -167,8 +167,8 @@ void ChannelReader::follow_jumps(std::uint64_t written) {
       taken_ += record.size;
       continue;
     }
-    ring_ = shm_context_.arena().map(record.next_ring);
-    shm_context_.arena().release(std::exchange(ring_extent_, record.next_ring));
+    ring_ = context_.arena().map(record.next_ring);
+    context_.arena().release(std::exchange(ring_extent_, record.next_ring));
     ring_start_ = taken_ += cache_line;
   }
 }
@@ -182,12 +182,11 @@ std::optional<std::pair<Topic, Packet>> ChannelReader::try_read(std::uint64_t wr
   const Record record = record_at(cursor());
   Packet packet = read_flat({cursor() + sizeof record, std::max(record.size, sizeof(std::uint64_t))});
   // A sender frees the channel of a fenced receiver, even in mid-read.
-  if (shm_context_.presence(shm_context_.me()) != Presence::here) return std::nullopt;
+  if (context_.presence(context_.me()) != Presence::here) return std::nullopt;
   taken_ += record_size(record.size);
   follow_jumps(written);
   head.taken = taken_;
-  if (head.sender_waits && head.sender_waits.exchange(false))
-    shm_context_.slot(head.sender).event_count.ring();
+  if (head.sender_waits && head.sender_waits.exchange(false)) context_.slot(head.sender).event_count.ring();
   return std::pair(record.topic, std::move(packet));
 }
 
@@ -197,9 +196,9 @@ bool ChannelReader::try_to_skip(const ChannelReader& older) {
 }
 
 void ChannelReader::release(FunctionRef<void()> unlist) {
-  release_rings(shm_context_.arena(), head_.as<ChannelHead>());
+  release_rings(context_.arena(), head_.as<ChannelHead>());
   unlist();
-  shm_context_.arena().release(head_extent_);
+  context_.arena().release(head_extent_);
 }
 
 }  // namespace fanfold::detail

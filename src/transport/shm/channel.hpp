@@ -7,12 +7,12 @@
 namespace fanfold::detail {
 
 /// Frees every channel to a member that has gone. Its senders cannot be left to do so: they may go too.
-void release_inbox(ShmContext& shm_context, MemberId gone);
+void release_inbox(ShmContext& context, MemberId gone);
 
 class ChannelWriter {
  public:
   /// Adds the channel to the receiver's inbox.
-  ChannelWriter(ShmContext& shm_context, MemberId to);
+  ChannelWriter(ShmContext& context, MemberId to);
 
   /// False while the receiver is too far behind.
   bool try_write(Topic topic, const Packet& packet);
@@ -28,7 +28,7 @@ class ChannelWriter {
   void move_to_new_ring(std::uint64_t capacity);
   std::byte* cursor() const { return ring_.data() + (written_ - ring_start_) % ring_extent_.size; }
 
-  ShmContext& shm_context_;
+  ShmContext& context_;
   Slot& receiver_;
   Extent head_extent_;
   Mapping head_;
@@ -43,7 +43,7 @@ class ChannelWriter {
 
 class ChannelReader {
  public:
-  ChannelReader(ShmContext& shm_context, std::uint64_t offset);
+  ChannelReader(ShmContext& context, std::uint64_t offset);
 
   MemberId sender() const;
   /// The channel that the inbox had before this one, or zero.
@@ -63,7 +63,7 @@ class ChannelReader {
   void follow_jumps(std::uint64_t written);
   const std::byte* cursor() const { return ring_.data() + (taken_ - ring_start_) % ring_extent_.size; }
 
-  ShmContext& shm_context_;
+  ShmContext& context_;
   Extent head_extent_;
   Mapping head_;
   Extent ring_extent_;

@@ -9,10 +9,9 @@ namespace {
 
 class Bucket {
  public:
-  Bucket(ShmContext& shm_context, const std::string& name)
-      : arena_(shm_context.arena()),
-        word_(shm_context.lobby()
-                  .directory[hash_bytes(bytes_of(name)) % shm_context.lobby().directory.size()]) {
+  Bucket(ShmContext& context, const std::string& name)
+      : arena_(context.arena()),
+        word_(context.header().directory[hash_bytes(bytes_of(name)) % context.header().directory.size()]) {
     Bytes list;
     do {
       seen_ = word_;
@@ -47,10 +46,10 @@ class Bucket {
 
 }  // namespace
 
-std::uint64_t find_or_add_name(ShmContext& shm_context, const std::string& name,
+std::uint64_t find_or_add_name(ShmContext& context, const std::string& name,
                                FunctionRef<std::uint64_t()> make, FunctionRef<void(std::uint64_t)> unmake) {
   for (std::uint64_t made = 0;;) {
-    Bucket bucket(shm_context, name);
+    Bucket bucket(context, name);
     if (const auto found = bucket.entries.find(name); found != bucket.entries.end()) {
       if (made != 0) unmake(made);
       return found->second;
@@ -61,15 +60,15 @@ std::uint64_t find_or_add_name(ShmContext& shm_context, const std::string& name,
   }
 }
 
-std::optional<std::uint64_t> find_name(ShmContext& shm_context, const std::string& name) {
-  const Bucket bucket(shm_context, name);
+std::optional<std::uint64_t> find_name(ShmContext& context, const std::string& name) {
+  const Bucket bucket(context, name);
   const auto found = bucket.entries.find(name);
   return found == bucket.entries.end() ? std::nullopt : std::optional(found->second);
 }
 
-void remove_name(ShmContext& shm_context, const std::string& name, std::uint64_t offset) {
+void remove_name(ShmContext& context, const std::string& name, std::uint64_t offset) {
   for (;;) {
-    Bucket bucket(shm_context, name);
+    Bucket bucket(context, name);
     const auto found = bucket.entries.find(name);
     if (found == bucket.entries.end() || found->second != offset) return;
     bucket.entries.erase(found);

@@ -16,175 +16,175 @@ constexpr Duration longest_pause = 50ms;
 
 class ShmBootstrap {
  public:
-  ShmBootstrap(const JoinSpec& place, Deadline& deadline) : place_(place), deadline_(deadline) {}
+  ShmBootstrap(const JoinSpec& spec, Deadline& deadline) : spec_(spec), deadline_(deadline) {}
 
   Admission enter() {
     for (Duration pause = first_pause;; pause = std::min(2 * pause, longest_pause)) {
-      if (std::optional<Access> access = reach_job()) {
+      if (std::optional<JobAccess> access = reach_job()) {
         if (std::optional<Admission> admission = try_to_enter(std::move(*access)))
           return std::move(*admission);
       }
       const Duration left = deadline_.next_sleep();
-      if (left == Duration::zero()) throw_join_timeout(place_, deadline_, awaited_);
+      if (left == Duration::zero()) throw_join_timeout(spec_, deadline_, awaited_);
       std::this_thread::sleep_for(std::min(pause, left));
     }
   }
 
  private:
-  std::optional<Access> reach_job() {
-    if (place_.size) {
-      if (std::optional<Access> access = try_to_found(place_)) return access;
+  std::optional<JobAccess> reach_job() {
+    if (spec_.size) {
+      if (std::optional<JobAccess> access = try_to_create_job(spec_)) return access;
     }
-    const bool launch_has_ended = !place_.size && place_.launched && !launch_is_running(place_);
-    std::optional<Access> access = knock(place_.job);
-    if (!access && launch_has_ended && !connect_to_job(place_.job)) throw_job_ended(place_);
+    const bool launch_has_ended = !spec_.size && spec_.launched && !launch_is_running(spec_);
+    std::optional<JobAccess> access = request_access(spec_.job);
+    if (!access && launch_has_ended && !connect_to_job(spec_.job)) throw_job_ended(spec_);
     if (!access) awaited_ = Awaited::job;
     return access;
   }
 
-  std::optional<Admission> try_to_enter(Access access) {
-    ShmContext& shm_context = *access.shm_context;
-    if ((place_.size || place_.rank) && is_ending(shm_context)) {
+  std::optional<Admission> try_to_enter(JobAccess access) {
+    ShmContext& context = *access.context;
+    if ((spec_.size || spec_.rank) && is_ending(context)) {
       awaited_ = Awaited::end_of_earlier_job;
       return std::nullopt;
     }
-    check_terms(place_, shm_context.lobby().size, shm_context.lobby().on_loss);
-    const auto mesh = std::make_shared<ShmMesh>(std::move(access), place_.role);
-    if (claim_rank(shm_context)) {
-      await_founding(shm_context);
-      if (auto team = ShmTeam::from_group_view(mesh, shm_context.lobby().founded))
+    check_compatible(spec_, context.header().size, context.header().on_loss);
+    const auto mesh = std::make_shared<ShmMesh>(std::move(access), spec_.role);
+    if (claim_rank(context)) {
+      await_first_team(context);
+      if (auto team = ShmTeam::from_group_view(mesh, context.header().first_view))
         return Admission{mesh, std::move(team)};
     }
     // A team may have been founded since the check above, which will now say what is wrong.
-    if (place_.rank) return std::nullopt;
-    return Admission{mesh, await_invitation(mesh)};
+    if (spec_.rank) return std::nullopt;
+    return Admission{mesh, await_admission(mesh)};
   }
 
-  static std::optional<MemberId> holder(const ShmContext& shm_context, unsigned rank) {
-    const std::uint32_t claim = shm_context.lobby().claims[rank];
+  static std::optional<MemberId> holder(const ShmContext& context, unsigned rank) {
+    const std::uint32_t claim = context.header().claims[rank];
     return claim == 0 ? std::nullopt : std::optional(claim - 1);
   }
 
-  static bool has_active_members(const ShmContext& shm_context) {
-    for (MemberId member = 0; member < shm_context.slots_taken(); ++member) {
-      const Slot& slot = shm_context.slot(member);
-      if (slot.presence == Presence::here && (!slot.is_newcomer || slot.invitation != 0)) return true;
+  static bool has_active_members(const ShmContext& context) {
+    for (MemberId member = 0; member < context.slots_taken(); ++member) {
+      const Slot& slot = context.slot(member);
+      if (slot.presence == Presence::here && (!slot.is_newcomer || slot.admitting_view != 0)) return true;
     }
     return false;
   }
 
   // One that was refused or gave up waiting has left too, which says nothing about the job.
-  static bool was_admitted(const ShmContext& shm_context, MemberId member) {
-    const Slot& slot = shm_context.slot(member);
-    return slot.invitation != 0 || holder(shm_context, slot.first_rank) == member;
+  static bool was_admitted(const ShmContext& context, MemberId member) {
+    const Slot& slot = context.slot(member);
+    return slot.admitting_view != 0 || holder(context, slot.first_rank) == member;
   }
 
   // A program may join, leave and join again before its peers have left.
-  bool is_ending(const ShmContext& shm_context) const {
-    if (shm_context.lobby().founded == 0) return false;
-    if (!has_active_members(shm_context)) return true;
-    for (MemberId member = 0; member < shm_context.slots_taken(); ++member) {
-      if (shm_context.presence(member) != Presence::left || !was_admitted(shm_context, member)) continue;
-      const auto holds_rank = [&](unsigned rank) { return holder(shm_context, rank) == member; };
-      if (is_earlier_self(place_, shm_context.lobby().size, shm_context.identity(member), holds_rank))
-        return true;
+  bool is_ending(const ShmContext& context) const {
+    if (context.header().first_view == 0) return false;
+    if (!has_active_members(context)) return true;
+    for (MemberId member = 0; member < context.slots_taken(); ++member) {
+      if (context.presence(member) != Presence::left || !was_admitted(context, member)) continue;
+      const auto holds_rank = [&](unsigned rank) { return holder(context, rank) == member; };
+      if (is_earlier_self(spec_, context.header().size, context.identity(member), holds_rank)) return true;
     }
     return false;
   }
 
   // Until the team is founded, a rank whose holder has gone is free again.
-  static bool try_claim(ShmContext& shm_context, unsigned rank, MemberId member) {
-    std::uint32_t claim = shm_context.lobby().claims[rank];
-    if (shm_context.lobby().founded != 0 || (claim != 0 && shm_context.presence(claim - 1) == Presence::here))
+  static bool try_claim(ShmContext& context, unsigned rank, MemberId member) {
+    std::uint32_t claim = context.header().claims[rank];
+    if (context.header().first_view != 0 || (claim != 0 && context.presence(claim - 1) == Presence::here))
       return false;
-    shm_context.slot(member).first_rank = rank;
-    return shm_context.lobby().claims[rank].compare_exchange_strong(claim, member + 1);
+    context.slot(member).first_rank = rank;
+    return context.header().claims[rank].compare_exchange_strong(claim, member + 1);
   }
 
-  bool claim_rank(ShmContext& shm_context) const {
-    if (!place_.rank) {
-      for (unsigned rank = 0; rank < place_.size.value_or(0); ++rank) {
-        if (try_claim(shm_context, rank, shm_context.me())) return true;
+  bool claim_rank(ShmContext& context) const {
+    if (!spec_.rank) {
+      for (unsigned rank = 0; rank < spec_.size.value_or(0); ++rank) {
+        if (try_claim(context, rank, context.me())) return true;
       }
       return false;
     }
-    if (try_claim(shm_context, *place_.rank, shm_context.me())) return true;
-    const MemberId other = holder(shm_context, *place_.rank).value_or(0);
-    if (shm_context.presence(other) == Presence::left) return false;
-    throw_rank_taken(place_, shm_context.identity(other), shm_context.presence(other));
+    if (try_claim(context, *spec_.rank, context.me())) return true;
+    const MemberId other = holder(context, *spec_.rank).value_or(0);
+    if (context.presence(other) == Presence::left) return false;
+    throw_rank_taken(spec_, context.identity(other), context.presence(other));
   }
 
-  static bool is_missing(const ShmContext& shm_context, unsigned rank) {
-    const std::optional<MemberId> member = holder(shm_context, rank);
-    return !member || shm_context.presence(*member) == Presence::left;
+  static bool is_missing(const ShmContext& context, unsigned rank) {
+    const std::optional<MemberId> member = holder(context, rank);
+    return !member || context.presence(*member) == Presence::left;
   }
 
-  static bool try_to_found_team(ShmContext& shm_context) {
-    SegmentHeader& lobby = shm_context.lobby();
-    if (lobby.founded != 0) return true;
+  static bool try_to_form_first_team(ShmContext& context) {
+    SegmentHeader& header = context.header();
+    if (header.first_view != 0) return true;
     std::vector<MemberId> members;
-    for (unsigned rank = 0; rank < lobby.size; ++rank) {
-      if (is_missing(shm_context, rank)) return false;
-      members.push_back(lobby.claims[rank] - 1);
+    for (unsigned rank = 0; rank < header.size; ++rank) {
+      if (is_missing(context, rank)) return false;
+      members.push_back(header.claims[rank] - 1);
     }
-    const std::uint64_t group_view = ShmTeam::draft_group_view(shm_context, members);
-    if (std::uint64_t none = 0; !lobby.founded.compare_exchange_strong(none, group_view))
-      shm_context.arena().discard(group_view);
-    shm_context.ring_all();
+    const std::uint64_t group_view = ShmTeam::draft_group_view(context, members);
+    if (std::uint64_t none = 0; !header.first_view.compare_exchange_strong(none, group_view))
+      context.arena().discard(group_view);
+    context.ring_all();
     return true;
   }
 
   // A process that ends before it joins counts as one that was lost just after.
-  void stand_in_for_the_ended(ShmContext& shm_context) const {
-    const unsigned size = shm_context.lobby().size;
+  void add_absentees(ShmContext& context) const {
+    const unsigned size = context.header().size;
     for (unsigned rank = 0; rank < size; ++rank) {
-      if (!is_missing(shm_context, rank)) continue;
-      if (rank_is_reserved(place_.job, rank)) return;
-      if (is_missing(shm_context, rank))
-        try_claim(shm_context, rank, shm_context.add_absentee(role_of_rank(place_, rank, size)));
+      if (!is_missing(context, rank)) continue;
+      if (rank_is_reserved(spec_.job, rank)) return;
+      if (is_missing(context, rank))
+        try_claim(context, rank, context.add_absentee(role_of_rank(spec_, rank, size)));
     }
   }
 
-  void await_founding(ShmContext& shm_context) const {
-    const auto is_founded = [&shm_context] { return shm_context.lobby().founded != 0; };
+  void await_first_team(ShmContext& context) const {
+    const auto has_first_team = [&context] { return context.header().first_view != 0; };
     const auto check = [&] {
-      if (place_.launched) stand_in_for_the_ended(shm_context);
-      return try_to_found_team(shm_context);
+      if (spec_.launched) add_absentees(context);
+      return try_to_form_first_team(context);
     };
-    if (try_to_found_team(shm_context) || shm_context.await(is_founded, check, deadline_)) return;
+    if (try_to_form_first_team(context) || context.await(has_first_team, check, deadline_)) return;
     std::vector<unsigned> missing;
-    for (unsigned rank = 0; rank < shm_context.lobby().size; ++rank) {
-      if (is_missing(shm_context, rank)) missing.push_back(rank);
+    for (unsigned rank = 0; rank < context.header().size; ++rank) {
+      if (is_missing(context, rank)) missing.push_back(rank);
     }
-    if (!is_founded()) throw_join_timeout(place_, deadline_, missing);
+    if (!has_first_team()) throw_join_timeout(spec_, deadline_, missing);
   }
 
-  std::shared_ptr<Team> await_invitation(const std::shared_ptr<ShmMesh>& mesh) const {
-    ShmContext& shm_context = mesh->shm_context();
-    Slot& mine = shm_context.slot(shm_context.me());
+  std::shared_ptr<Team> await_admission(const std::shared_ptr<ShmMesh>& mesh) const {
+    ShmContext& context = mesh->context();
+    Slot& mine = context.slot(context.me());
     mine.is_newcomer = true;
-    const auto is_invited = [&mine] { return mine.invitation != 0; };
-    const auto is_hopeless = [&] {
+    const auto is_admitted = [&mine] { return mine.admitting_view != 0; };
+    const auto should_stop = [&] {
       return mine.presence != Presence::here ||
-             (shm_context.lobby().founded != 0 && !has_active_members(shm_context));
+             (context.header().first_view != 0 && !has_active_members(context));
     };
-    if (!mesh->await(is_invited, is_hopeless, deadline_)) {
-      throw_join_timeout(place_, deadline_, Awaited::admission);
+    if (!mesh->await(is_admitted, should_stop, deadline_)) {
+      throw_join_timeout(spec_, deadline_, Awaited::admission);
     }
-    std::shared_ptr<Team> team = is_invited() ? ShmTeam::from_group_view(mesh, mine.invitation) : nullptr;
-    if (!team) throw_job_ended(place_);
+    std::shared_ptr<Team> team =
+        is_admitted() ? ShmTeam::from_group_view(mesh, mine.admitting_view) : nullptr;
+    if (!team) throw_job_ended(spec_);
     return team;
   }
 
-  const JoinSpec& place_;
+  const JoinSpec& spec_;
   Deadline& deadline_;
   Awaited awaited_ = Awaited::job;
 };
 
 }  // namespace
 
-Admission enter_shm_job(const JoinSpec& place, Deadline& deadline) {
-  return ShmBootstrap(place, deadline).enter();
+Admission enter_shm_job(const JoinSpec& spec, Deadline& deadline) {
+  return ShmBootstrap(spec, deadline).enter();
 }
 
 }  // namespace fanfold::detail

@@ -2,8 +2,8 @@
 
 namespace fanfold::detail {
 
-Mailbox::Mailbox(ShmContext& shm_context) : shm_context_(shm_context) {
-  shm_context.on_clog([this] {
+Mailbox::Mailbox(ShmContext& context) : context_(context) {
+  context.on_blocked_sender([this] {
     const std::lock_guard lock(receiving_);
     read_all();
   });
@@ -11,7 +11,7 @@ Mailbox::Mailbox(ShmContext& shm_context) : shm_context_(shm_context) {
 
 bool Mailbox::try_send(MemberId to, Topic topic, const Packet& packet) {
   const std::lock_guard lock(sending_);
-  ChannelWriter& writer = writers_.try_emplace(to, shm_context_, to).first->second;
+  ChannelWriter& writer = writers_.try_emplace(to, context_, to).first->second;
   const bool is_sent = writer.try_write(topic, packet);
   writer.release_if_refilled();
   return is_sent;
@@ -46,9 +46,9 @@ std::optional<Message> Mailbox::read_until(Readers::value_type& reader, std::opt
 }
 
 void Mailbox::find_new_channels() {
-  const std::uint64_t newest = shm_context_.slot(shm_context_.me()).inbox;
+  const std::uint64_t newest = context_.slot(context_.me()).inbox;
   for (std::uint64_t offset = newest; offset != newest_channel_ && offset != 0;) {
-    ChannelReader reader(shm_context_, offset);
+    ChannelReader reader(context_, offset);
     offset = reader.previous();
     readers_.try_emplace(reader.sender(), std::move(reader));
   }
@@ -69,7 +69,7 @@ void Mailbox::discard(std::uint64_t scope) {
 // Senders only add to the front of the list.
 void Mailbox::unlist(const ChannelReader& reader) {
   std::uint64_t newest = reader.offset();
-  if (shm_context_.slot(shm_context_.me()).inbox.compare_exchange_strong(newest, reader.previous())) {
+  if (context_.slot(context_.me()).inbox.compare_exchange_strong(newest, reader.previous())) {
     newest_channel_ = reader.previous();
     return;
   }
@@ -81,7 +81,7 @@ void Mailbox::unlist(const ChannelReader& reader) {
 
 void Mailbox::forget(MemberId member) {
   const std::scoped_lock lock(sending_, receiving_);
-  release_inbox(shm_context_, member);
+  release_inbox(context_, member);
   if (auto writer = writers_.extract(member)) writer.mapped().release();
   find_new_channels();
   if (const auto reader = readers_.find(member); reader != readers_.end()) {

@@ -11,7 +11,7 @@ namespace fanfold::detail {
 /// A member's channels, and the messages that it has read but not yet been asked for.
 class Mailbox {
  public:
-  explicit Mailbox(ShmContext& shm_context);
+  explicit Mailbox(ShmContext& context);
 
   bool try_send(MemberId to, Topic topic, const Packet& packet);
   std::optional<Message> try_receive(std::optional<MemberId> from, Topic topic);
@@ -28,7 +28,7 @@ class Mailbox {
   /// Without a topic, to the end.
   std::optional<Message> read_until(Readers::value_type& reader, std::optional<Topic> wanted);
 
-  ShmContext& shm_context_;
+  ShmContext& context_;
 
   std::mutex sending_;
   std::map<MemberId, ChannelWriter> writers_;

@@ -17,23 +17,21 @@ constexpr std::size_t neighbours = 4;
 constexpr Duration polling_period = 50ms;
 
 constexpr std::uint64_t stop_key = max_members;
-constexpr std::uint64_t rendezvous_socket_key = stop_key + 1;
-constexpr std::uint64_t news_key = stop_key + 2;
+constexpr std::uint64_t socket_key = stop_key + 1;
+constexpr std::uint64_t change_key = stop_key + 2;
 
 }  // namespace
 
-MonitorThread::MonitorThread(ShmContext& shm_context, const RendezvousSocket* rendezvous_socket,
-                             Duration liveness)
-    : shm_context_(shm_context),
-      rendezvous_socket_(rendezvous_socket),
+MonitorThread::MonitorThread(ShmContext& context, const RendezvousSocket* socket, Duration liveness)
+    : context_(context),
+      socket_(socket),
       liveness_(liveness),
       epoll_(checked_fd(::epoll_create1(EPOLL_CLOEXEC), "make an epoll set")),
       stop_(make_eventfd()) {
   listen(stop_.get(), stop_key, EPOLLIN);
   // Nobody reads the eventfd: each write is an edge for every member.
-  listen(shm_context.news(), news_key, EPOLLIN | EPOLLET);
-  if (rendezvous_socket != nullptr)
-    listen(rendezvous_socket->descriptor(), rendezvous_socket_key, EPOLLIN | EPOLLET);
+  listen(context.change_fd(), change_key, EPOLLIN | EPOLLET);
+  if (socket != nullptr) listen(socket->descriptor(), socket_key, EPOLLIN | EPOLLET);
   thread_ = start_thread("ff-monitor", [this] { run(); });
 }
 
@@ -48,8 +46,8 @@ void MonitorThread::listen(int descriptor, std::uint64_t key, std::uint32_t even
 }
 
 void MonitorThread::run() {
-  while (shm_context_.presence(shm_context_.me()) == Presence::here) {
-    ++shm_context_.slot(shm_context_.me()).heartbeats;
+  while (context_.presence(context_.me()) == Presence::here) {
+    ++context_.slot(context_.me()).heartbeats;
     count_silence();
     watch_neighbours();
     const Duration heartbeat = liveness_ / heartbeats_per_period;
@@ -60,19 +58,19 @@ void MonitorThread::run() {
     for (const epoll_event& event : std::span(ready.data(), static_cast<std::size_t>(std::max(count, 0)))) {
       const std::uint64_t key = event.data.u64;
       if (key == stop_key) return;
-      if (key == rendezvous_socket_key) rendezvous_socket_->answer(shm_context_);
-      if (key < stop_key) shm_context_.mark_gone(static_cast<MemberId>(key), Presence::died);
+      if (key == socket_key) socket_->answer(context_);
+      if (key < stop_key) context_.mark_gone(static_cast<MemberId>(key), Presence::died);
     }
   }
 }
 
 void MonitorThread::watch_neighbours() {
-  const MemberId count = shm_context_.slots_taken();
-  const pid_t own = shm_context_.slot(shm_context_.me()).process;
+  const MemberId count = context_.slots_taken();
+  const pid_t own = context_.slot(context_.me()).process;
   std::vector<MemberId> wanted;
   for (MemberId step = 1; step < count && wanted.size() < neighbours; ++step) {
-    const MemberId member = (shm_context_.me() + step) % count;
-    if (shm_context_.presence(member) == Presence::here && shm_context_.slot(member).process != own)
+    const MemberId member = (context_.me() + step) % count;
+    if (context_.presence(member) == Presence::here && context_.slot(member).process != own)
       wanted.push_back(member);
   }
   std::erase_if(watched_, [&](const auto& entry) {
@@ -87,7 +85,7 @@ void MonitorThread::watch_neighbours() {
 
 void MonitorThread::watch(MemberId member) {
   Fd& process = watched_[member];
-  process.reset(static_cast<int>(::syscall(SYS_pidfd_open, shm_context_.slot(member).process, 0)));
+  process.reset(static_cast<int>(::syscall(SYS_pidfd_open, context_.slot(member).process, 0)));
   epoll_event interest{EPOLLIN, {.u64 = member}};
   if (process && ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, process.get(), &interest) != 0) process.reset();
 }
@@ -103,8 +101,8 @@ bool MonitorThread::poll_unwatchable() {
   for (const auto& [member, process] : watched_) {
     if (process) continue;
     any = true;
-    if (::kill(shm_context_.slot(member).process, 0) != 0 && errno == ESRCH)
-      shm_context_.mark_gone(member, Presence::died);
+    if (::kill(context_.slot(member).process, 0) != 0 && errno == ESRCH)
+      context_.mark_gone(member, Presence::died);
   }
   return any;
 }
@@ -115,14 +113,14 @@ void MonitorThread::count_silence() {
   const Duration step = liveness_ / heartbeats_per_period;
   if (now - last_count_ < step / 2) return;
   const Duration observed = std::min(now - std::exchange(last_count_, now), 2 * step);
-  pulses_.resize(shm_context_.slots_taken());
-  for (MemberId member = 0; member < pulses_.size(); ++member) {
-    if (shm_context_.presence(member) != Presence::here) continue;
-    Pulse& pulse = pulses_[member];
-    const std::uint32_t heartbeats = shm_context_.slot(member).heartbeats;
-    pulse.silence = std::exchange(pulse.heartbeats, heartbeats) == heartbeats ? pulse.silence + observed
-                                                                              : Duration::zero();
-    if (pulse.silence >= liveness_) shm_context_.mark_gone(member, Presence::fell_silent);
+  last_heartbeats_.resize(context_.slots_taken());
+  for (MemberId member = 0; member < last_heartbeats_.size(); ++member) {
+    if (context_.presence(member) != Presence::here) continue;
+    LastHeartbeat& last = last_heartbeats_[member];
+    const std::uint32_t heartbeats = context_.slot(member).heartbeats;
+    last.silence =
+        std::exchange(last.heartbeats, heartbeats) == heartbeats ? last.silence + observed : Duration::zero();
+    if (last.silence >= liveness_) context_.mark_gone(member, Presence::fell_silent);
   }
 }
 

@@ -11,13 +11,13 @@ namespace fanfold::detail {
 /// rendezvous socket, and tells the job of deaths and silence.
 class MonitorThread {
  public:
-  MonitorThread(ShmContext& shm_context, const RendezvousSocket* rendezvous_socket, Duration liveness);
+  MonitorThread(ShmContext& context, const RendezvousSocket* socket, Duration liveness);
   MonitorThread(const MonitorThread&) = delete;
   MonitorThread& operator=(const MonitorThread&) = delete;
   ~MonitorThread();
 
  private:
-  struct Pulse {
+  struct LastHeartbeat {
     std::uint32_t heartbeats = 0;
     Duration silence{};
   };
@@ -30,14 +30,14 @@ class MonitorThread {
   bool poll_unwatchable();
   void count_silence();
 
-  ShmContext& shm_context_;
-  const RendezvousSocket* rendezvous_socket_;
+  ShmContext& context_;
+  const RendezvousSocket* socket_;
   Duration liveness_;
   Fd epoll_;
   Fd stop_;
   /// Pidfds. One is empty if the system would not give it.
   std::map<MemberId, Fd> watched_;
-  std::vector<Pulse> pulses_;
+  std::vector<LastHeartbeat> last_heartbeats_;
   TimePoint last_count_ = Clock::now();
   std::thread thread_;
 };

@@ -21,9 +21,9 @@ constexpr int answer_milliseconds = 100;
 class ListenerRegistry {
  public:
   static ListenerRegistry& all() {
-    static auto* const doors =
+    static auto* const registry =
         new ListenerRegistry;  // never destroyed: a rendezvous socket may close during exit
-    return *doors;
+    return *registry;
   }
 
   void add(Fd& listener) {
@@ -56,12 +56,12 @@ bool is_own_user(int connection) {
   return peer && peer->user == ::geteuid();
 }
 
-void check_fit(const SegmentHeader& lobby, const std::string& job) {
-  if (lobby.layout != SegmentHeader::this_layout) {
+void check_fit(const SegmentHeader& header, const std::string& job) {
+  if (header.layout != SegmentHeader::this_layout) {
     throw InvalidInput(
         fmt::format("the job {} runs another version of Fanfold; use the same one", excerpt(job)));
   }
-  if (lobby.process_namespace != process_namespace()) {
+  if (header.process_namespace != process_namespace()) {
     throw InvalidInput(
         fmt::format("the job {} runs in another PID namespace, from which this process could not be "
                     "watched; start all members in one container",
@@ -77,28 +77,27 @@ RendezvousSocket::RendezvousSocket(Fd listener) : listener_(std::move(listener))
 
 RendezvousSocket::~RendezvousSocket() { ListenerRegistry::all().close(listener_); }
 
-void RendezvousSocket::answer(ShmContext& shm_context) const {
+void RendezvousSocket::answer(ShmContext& context) const {
   constexpr std::array<std::byte, 1> welcome{};
   while (const Fd caller{::accept4(descriptor(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
     if (!is_own_user(caller.get())) continue;
     send_datagram(caller.get(), welcome,
-                  std::array{shm_context.arena().descriptor(), shm_context.news(), descriptor()},
-                  Waiting::no);
+                  std::array{context.arena().descriptor(), context.change_fd(), descriptor()}, Waiting::no);
   }
 }
 
-std::optional<Access> try_to_found(const JoinSpec& place) {
-  if (place.job.empty()) return Access{ShmContext::build(place), nullptr};
-  Fd listener = name_of_socket(place.job).bound(SOCK_SEQPACKET);
+std::optional<JobAccess> try_to_create_job(const JoinSpec& spec) {
+  if (spec.job.empty()) return JobAccess{ShmContext::build(spec), nullptr};
+  Fd listener = name_of_socket(spec.job).bound(SOCK_SEQPACKET);
   if (!listener) return std::nullopt;
   if (::listen(listener.get(), SOMAXCONN) != 0) throw_errno("listen on a socket");
-  auto rendezvous_socket = std::make_unique<RendezvousSocket>(std::move(listener));
-  return Access{ShmContext::build(place), std::move(rendezvous_socket)};
+  auto socket = std::make_unique<RendezvousSocket>(std::move(listener));
+  return JobAccess{ShmContext::build(spec), std::move(socket)};
 }
 
 Fd connect_to_job(const std::string& job) { return name_of_socket(job).connected(SOCK_SEQPACKET); }
 
-std::optional<Access> knock(const std::string& job) {
+std::optional<JobAccess> request_access(const std::string& job) {
   const Fd connection = connect_to_job(job);
   if (!connection) return std::nullopt;
   if (!is_own_user(connection.get())) {
@@ -111,10 +110,10 @@ std::optional<Access> knock(const std::string& job) {
   std::deque<Fd> files;
   receive_datagram(connection.get(), welcome, files, Waiting::no);
   if (files.size() != 3) return std::nullopt;
-  auto rendezvous_socket = std::make_unique<RendezvousSocket>(std::move(files[2]));
-  auto shm_context = std::make_unique<ShmContext>(std::move(files[0]), std::move(files[1]));
-  check_fit(shm_context->lobby(), job);
-  return Access{std::move(shm_context), std::move(rendezvous_socket)};
+  auto socket = std::make_unique<RendezvousSocket>(std::move(files[2]));
+  auto context = std::make_unique<ShmContext>(std::move(files[0]), std::move(files[1]));
+  check_fit(context->header(), job);
+  return JobAccess{std::move(context), std::move(socket)};
 }
 
 }  // namespace fanfold::detail

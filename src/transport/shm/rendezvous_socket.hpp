@@ -15,24 +15,24 @@ class RendezvousSocket {
 
   int descriptor() const { return listener_.get(); }
   /// Hands the job's files to those of this user who are knocking.
-  void answer(ShmContext& shm_context) const;
+  void answer(ShmContext& context) const;
 
  private:
   Fd listener_;
 };
 
-struct Access {
-  std::unique_ptr<ShmContext> shm_context;
+struct JobAccess {
+  std::unique_ptr<ShmContext> context;
   /// Null for a private job.
-  std::unique_ptr<RendezvousSocket> rendezvous_socket;
+  std::unique_ptr<RendezvousSocket> socket;
 };
 
 /// Starts the job, unless it is running.
-std::optional<Access> try_to_found(const JoinSpec& place);
+std::optional<JobAccess> try_to_create_job(const JoinSpec& spec);
 /// A non-blocking connection. Empty if no process listens under the job's name, or if the backlog is full.
 Fd connect_to_job(const std::string& job);
 
 /// Asks a running job for its files. Nothing if none answers soon.
-std::optional<Access> knock(const std::string& job);
+std::optional<JobAccess> request_access(const std::string& job);
 
 }  // namespace fanfold::detail

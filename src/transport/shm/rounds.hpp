@@ -18,13 +18,13 @@ class Rounds final : public ShmCollectives {
  public:
   static std::uint64_t memory_size(std::size_t members);
 
-  Rounds(ShmContext& shm_context, ShmTeam& team, Extent memory);
+  Rounds(ShmContext& context, ShmTeam& team, Extent memory);
 
   std::span<const ByteView> eager_allgather(ByteView head, ByteView content, Deadline& deadline) override;
   void stream(std::span<const Outgoing> outgoing, std::span<const Incoming> incoming, std::size_t longest,
               Deadline& deadline) override;
-  void deal(std::size_t root, std::span<const Outgoing> outgoing, const Incoming& incoming,
-            std::uintptr_t origin, std::size_t longest, Deadline& deadline) override;
+  void scatter(std::size_t root, std::span<const Outgoing> outgoing, const Incoming& incoming,
+               std::uintptr_t origin, std::size_t longest, Deadline& deadline) override;
   void reduce(const Reduction& reduction, Deadline& deadline) override;
 
  private:
@@ -40,38 +40,40 @@ class Rounds final : public ShmCollectives {
     /// The round in which each member sleeps, or zero.
     std::array<std::atomic<std::uint64_t>, max_members> sleeps_in;
   };
-  struct Mark;
+  struct Flag;
 
   /// Long enough that what a reader has taken leaves its own cache before the lane is filled again.
-  static std::size_t lane_size(std::size_t members) { return members <= 16 ? 512U << 10U : 256U << 10U; }
-  static std::uint64_t notes_size(std::size_t members);
+  static std::size_t copy_buffer_size(std::size_t members) {
+    return members <= 16 ? 512U << 10U : 256U << 10U;
+  }
+  static std::uint64_t payloads_size(std::size_t members);
   std::size_t buffer_of(std::size_t position, std::uint64_t round) const {
     return size_ == 2 ? (position + round) % 2 : 2 * position + round % 2;
   }
-  Mark& mark(std::size_t position, std::uint64_t round) const;
-  std::byte* note(std::size_t position, std::uint64_t round, std::size_t size) const;
-  std::byte* lane(std::size_t position, std::uint64_t round) const;
+  Flag& flag(std::size_t position, std::uint64_t round) const;
+  std::byte* payload(std::size_t position, std::uint64_t round, std::size_t size) const;
+  std::byte* copy_buffer(std::size_t position, std::uint64_t round) const;
   bool has_arrived(std::size_t position) const;
-  void meet(Deadline& deadline);
+  void arrive_and_wait(Deadline& deadline);
   void wake_sleepers();
-  int note_core();
+  int record_core();
   void balance();
   void await_arrivals(Deadline& deadline);
-  void open_lanes();
+  void map_copy_buffers();
   /// As the first to open the lanes found it, so that all agree.
-  bool shares_cores() const { return reduced_at_once_ == lane_bytes_; }
-  void fill_lane(std::byte* to, ByteView part);
+  bool shares_cores() const { return reduced_at_once_ == copy_buffer_bytes_; }
+  void fill_copy_buffer(std::byte* to, ByteView part);
   void reduce_whole(const Reduction& reduction, Deadline& deadline);
   void reduce_in_slices(const Reduction& reduction, Deadline& deadline);
 
-  ShmContext& shm_context_;
+  ShmContext& context_;
   ShmTeam& team_;
   std::size_t size_;
   std::size_t me_;
   Extent memory_;
-  Mapping notes_;
-  Mapping lanes_;
-  std::size_t lane_bytes_ = 0;
+  Mapping control_;
+  Mapping copy_buffers_;
+  std::size_t copy_buffer_bytes_ = 0;
   std::size_t reduced_at_once_ = 0;
   BufferFiller filler_;
   bool may_fetch_ = true;

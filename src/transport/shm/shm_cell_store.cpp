@@ -11,10 +11,10 @@ namespace fanfold::detail {
 
 ShmCellStore::ShmCellStore(std::shared_ptr<ShmMesh> mesh, std::string name)
     : mesh_(std::move(mesh)),
-      shm_context_(mesh_->shm_context()),
+      context_(mesh_->context()),
       name_(std::move(name)),
       extent_{0, sizeof(CellStoreHead)} {
-  Arena& arena = shm_context_.arena();
+  Arena& arena = context_.arena();
   const auto make = [&arena] {
     const Extent extent = arena.reserve(sizeof(CellStoreHead));
     arena.commit({extent.offset + extent.size - 1, 1});
@@ -22,7 +22,7 @@ ShmCellStore::ShmCellStore(std::shared_ptr<ShmMesh> mesh, std::string name)
     return extent.offset;
   };
   const auto unmake = [&arena](std::uint64_t offset) { arena.release({offset, sizeof(CellStoreHead)}); };
-  extent_.offset = find_or_add_name(shm_context_, name_, make, unmake);
+  extent_.offset = find_or_add_name(context_, name_, make, unmake);
   head_ = arena.map(extent_);
 }
 
@@ -32,26 +32,26 @@ ShmCellStore::~ShmCellStore() {
   if (own_) own_->release();
   for (auto& [owner, cell] : others_) cell.release();
   // The remover needs the head to find all else.
-  if (!head().is_being_removed) shm_context_.arena().release(extent_);
+  if (!head().is_being_removed) context_.arena().release(extent_);
 }
 
 Cell& ShmCellStore::own_cell() {
   if (own_) return *own_;
-  auto& offset = head().cells[shm_context_.me()];
+  auto& offset = head().cells[context_.me()];
   const std::uint64_t known = offset;
-  const std::uint64_t cell = known != 0 ? known : Cell::allocate(shm_context_.arena()).offset;
+  const std::uint64_t cell = known != 0 ? known : Cell::allocate(context_.arena()).offset;
   offset = cell;
-  return own_.emplace(shm_context_.arena(), cell);
+  return own_.emplace(context_.arena(), cell);
 }
 
 Cell* ShmCellStore::cell_of(MemberId owner) {
   if (const auto known = others_.find(owner); known != others_.end()) return &known->second;
   const std::uint64_t offset = head().cells[owner];
-  return offset == 0 ? nullptr : &others_.try_emplace(owner, shm_context_.arena(), offset).first->second;
+  return offset == 0 ? nullptr : &others_.try_emplace(owner, context_.arena(), offset).first->second;
 }
 
 void ShmCellStore::announce_change() {
-  if (head().change_expected && head().change_expected.exchange(false)) shm_context_.ring_all();
+  if (head().change_expected && head().change_expected.exchange(false)) context_.ring_all();
 }
 
 void ShmCellStore::expect_change() {
@@ -69,15 +69,15 @@ std::optional<CellStore::Entry> ShmCellStore::read(MemberId owner) {
   return cell != nullptr ? cell->read() : std::nullopt;
 }
 
-bool ShmCellStore::try_amend(FunctionRef<bool(ByteView, std::byte*)> write) {
-  if (!own_cell().try_amend(write)) return false;
+bool ShmCellStore::try_update(FunctionRef<bool(ByteView, std::byte*)> write) {
+  if (!own_cell().try_update(write)) return false;
   announce_change();
   return true;
 }
 
-bool ShmCellStore::try_peek(MemberId owner, FunctionRef<bool(ByteView)> look) {
+bool ShmCellStore::try_peek(MemberId owner, FunctionRef<bool(ByteView)> inspect) {
   Cell* cell = cell_of(owner);
-  return cell != nullptr && cell->try_peek(look);
+  return cell != nullptr && cell->try_peek(inspect);
 }
 
 std::uint64_t ShmCellStore::version(MemberId owner) {
@@ -87,31 +87,31 @@ std::uint64_t ShmCellStore::version(MemberId owner) {
 
 std::vector<MemberId> ShmCellStore::owners() {
   std::vector<MemberId> owners;
-  for (MemberId member = 0, end = shm_context_.slots_taken(); member < end; ++member) {
+  for (MemberId member = 0, end = context_.slots_taken(); member < end; ++member) {
     if (head().cells[member] != 0) owners.push_back(member);
   }
   return owners;
 }
 
-void ShmCellStore::seal() {
-  own_cell().seal();
-  shm_context_.ring_all();
+void ShmCellStore::close() {
+  own_cell().close();
+  context_.ring_all();
 }
 
-bool ShmCellStore::is_sealed(MemberId owner) {
+bool ShmCellStore::is_closed(MemberId owner) {
   const Cell* cell = cell_of(owner);
-  return cell != nullptr && cell->is_sealed();
+  return cell != nullptr && cell->is_closed();
 }
 
-std::string ShmCellStore::settle(Question question, const std::string& proposal) {
-  auto& answer = head().answers[static_cast<std::size_t>(question)];
-  std::uint64_t settled = answer;
-  if (settled == 0) {
-    const std::uint64_t stored = shm_context_.arena().store(bytes_of(proposal));
-    if (answer.compare_exchange_strong(settled, stored)) return proposal;
-    shm_context_.arena().discard(stored);
+std::string ShmCellStore::set_once(Property property, const std::string& proposal) {
+  auto& value = head().properties[static_cast<std::size_t>(property)];
+  std::uint64_t winner = value;
+  if (winner == 0) {
+    const std::uint64_t stored = context_.arena().store(bytes_of(proposal));
+    if (value.compare_exchange_strong(winner, stored)) return proposal;
+    context_.arena().discard(stored);
   }
-  return std::string(chars_of(shm_context_.arena().load(settled).view()));
+  return std::string(chars_of(context_.arena().load(winner).view()));
 }
 
 std::int64_t ShmCellStore::total() { return head().total; }
@@ -129,17 +129,17 @@ void ShmCellStore::set(std::int64_t total) { head().total = total; }
 
 // Every step may be repeated, so a second remover finishes the work of one that has died.
 void ShmCellStore::remove() {
-  remove_name(shm_context_, name_, extent_.offset);
+  remove_name(context_, name_, extent_.offset);
   head().is_being_removed = true;
   head().in_use = false;
-  shm_context_.ring_all();
+  context_.ring_all();
   for (const MemberId owner : owners()) {
-    if (const std::uint64_t offset = head().cells[owner]) Cell(shm_context_.arena(), offset).release();
+    if (const std::uint64_t offset = head().cells[owner]) Cell(context_.arena(), offset).release();
   }
-  for (const std::uint64_t answer : head().answers) {
-    if (answer != 0) shm_context_.arena().discard(answer);
+  for (const std::uint64_t value : head().properties) {
+    if (value != 0) context_.arena().discard(value);
   }
-  shm_context_.arena().release(extent_);
+  context_.arena().release(extent_);
 }
 
 bool ShmCellStore::is_removed() { return !head().in_use; }
@@ -150,45 +150,44 @@ namespace {
 /// name.
 class ShmCellObserver final : public CellObserver {
  public:
-  ShmCellObserver(std::unique_ptr<ShmContext> shm_context, std::string job, std::string cell_store)
-      : shm_context_(std::move(shm_context)), job_(std::move(job)), cell_store_(std::move(cell_store)) {}
+  ShmCellObserver(std::unique_ptr<ShmContext> context, std::string job, std::string cell_store)
+      : context_(std::move(context)), job_(std::move(job)), cell_store_(std::move(cell_store)) {}
 
-  std::optional<CellSnapshot> look() override {
+  std::optional<CellSnapshot> snapshot() override {
     // The last members' deaths are seen by nobody.
     const bool has_ended = !connect_to_job(job_);
-    CellSnapshot cell_snapshot;
-    for (MemberId member = 0; member < shm_context_->slots_taken(); ++member) {
-      const Slot& slot = shm_context_->slot(member);
+    CellSnapshot snapshot;
+    for (MemberId member = 0; member < context_->slots_taken(); ++member) {
+      const Slot& slot = context_->slot(member);
       const Presence presence = slot.presence;
-      cell_snapshot.member_states.push_back(
-          {shm_context_->identity(member),
-           has_ended && presence == Presence::here ? Presence::died : presence,
-           slot.is_newcomer && slot.invitation == 0});
+      snapshot.member_states.push_back({context_->identity(member),
+                                        has_ended && presence == Presence::here ? Presence::died : presence,
+                                        slot.is_newcomer && slot.admitting_view == 0});
     }
-    if (const std::optional<std::uint64_t> offset = find_name(*shm_context_, cell_store_))
-      read_cell_store(*offset, cell_snapshot);
-    return cell_snapshot;
+    if (const std::optional<std::uint64_t> offset = find_name(*context_, cell_store_))
+      read_cell_store(*offset, snapshot);
+    return snapshot;
   }
 
  private:
-  void read_cell_store(std::uint64_t offset, CellSnapshot& cell_snapshot) const {
-    Arena& arena = shm_context_->arena();
+  void read_cell_store(std::uint64_t offset, CellSnapshot& snapshot) const {
+    Arena& arena = context_->arena();
     const Mapping memory = arena.map({offset, sizeof(CellStoreHead)});
     const auto& head = memory.as<CellStoreHead>();
-    if (const std::uint64_t kind = head.answers[static_cast<std::size_t>(CellStore::Question::kind)])
-      cell_snapshot.kind = chars_of(arena.load(kind).view());
-    for (std::size_t member = 0; member < cell_snapshot.member_states.size(); ++member) {
-      const std::uint64_t place = head.cells[member];
-      if (place == 0) continue;
-      Cell cell(arena, place);
-      cell_snapshot.member_states[member].is_sealed = cell.is_sealed();
+    if (const std::uint64_t kind = head.properties[static_cast<std::size_t>(CellStore::Property::kind)])
+      snapshot.kind = chars_of(arena.load(kind).view());
+    for (std::size_t member = 0; member < snapshot.member_states.size(); ++member) {
+      const std::uint64_t location = head.cells[member];
+      if (location == 0) continue;
+      Cell cell(arena, location);
+      snapshot.member_states[member].is_closed = cell.is_closed();
       if (std::optional<CellStore::Entry> entry = cell.read())
-        cell_snapshot.member_states[member].entry = std::move(entry->packet.body);
+        snapshot.member_states[member].entry = std::move(entry->packet.body);
     }
-    if (!head.in_use) cell_snapshot.kind.clear();
+    if (!head.in_use) snapshot.kind.clear();
   }
 
-  std::unique_ptr<ShmContext> shm_context_;
+  std::unique_ptr<ShmContext> context_;
   std::string job_;
   std::string cell_store_;
 };
@@ -196,9 +195,8 @@ class ShmCellObserver final : public CellObserver {
 }  // namespace
 
 std::unique_ptr<CellObserver> open_shm_cell_observer(const std::string& job, const std::string& cell_store) {
-  std::optional<Access> access = knock(job);
-  return access ? std::make_unique<ShmCellObserver>(std::move(access->shm_context), job, cell_store)
-                : nullptr;
+  std::optional<JobAccess> access = request_access(job);
+  return access ? std::make_unique<ShmCellObserver>(std::move(access->context), job, cell_store) : nullptr;
 }
 
 }  // namespace fanfold::detail

@@ -15,7 +15,7 @@ struct CellStoreHead {
   /// From just before the end of its use until its memory is freed, which clears this too.
   std::atomic<bool> is_being_removed;
   std::atomic<bool> change_expected;
-  std::array<std::atomic<std::uint64_t>, 2> answers;
+  std::array<std::atomic<std::uint64_t>, 2> properties;
   alignas(cache_gap) std::atomic<std::int64_t> total;
   /// The offset of each member's cell. Only the pages that are touched take memory.
   alignas(cache_gap) std::array<std::atomic<std::uint64_t>, max_members> cells;
@@ -30,14 +30,14 @@ class ShmCellStore final : public CellStore {
 
   std::uint64_t publish(const Packet& packet) override;
   std::optional<Entry> read(MemberId owner) override;
-  bool try_amend(FunctionRef<bool(ByteView, std::byte*)> write) override;
-  bool try_peek(MemberId owner, FunctionRef<bool(ByteView)> look) override;
+  bool try_update(FunctionRef<bool(ByteView, std::byte*)> write) override;
+  bool try_peek(MemberId owner, FunctionRef<bool(ByteView)> inspect) override;
   std::uint64_t version(MemberId owner) override;
   std::vector<MemberId> owners() override;
-  void seal() override;
-  bool is_sealed(MemberId owner) override;
+  void close() override;
+  bool is_closed(MemberId owner) override;
   void expect_change() override;
-  std::string settle(Question question, const std::string& proposal) override;
+  std::string set_once(Property property, const std::string& proposal) override;
   std::int64_t total() override;
   std::optional<std::int64_t> add(std::int64_t amount) override;
   void set(std::int64_t total) override;
@@ -51,7 +51,7 @@ class ShmCellStore final : public CellStore {
   void announce_change();
 
   std::shared_ptr<ShmMesh> mesh_;
-  ShmContext& shm_context_;
+  ShmContext& context_;
   std::string name_;
   Extent extent_;
   Mapping head_;

@@ -27,29 +27,28 @@ std::uint64_t process_namespace() {
   return ::stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }
 
-ShmContext::ShmContext(Fd arena, Fd news)
+ShmContext::ShmContext(Fd arena, Fd change_fd)
     : arena_(std::move(arena), sizeof(SegmentHeader)),
-      news_(std::move(news)),
+      change_fd_(std::move(change_fd)),
       memory_(arena_.map({0, sizeof(SegmentHeader)})) {
-  arena_.count_in(lobby().used);
+  arena_.count_in(header().used);
 }
 
-std::unique_ptr<ShmContext> ShmContext::build(const JoinSpec& place) {
-  auto shm_context =
-      std::make_unique<ShmContext>(memory_file(offsetof(SegmentHeader, claims)), make_eventfd());
-  shm_context->arena().commit({sizeof(SegmentHeader) - 1, 1});
-  SegmentHeader& lobby = shm_context->lobby();
-  lobby.layout = SegmentHeader::this_layout;
-  lobby.incarnation = random_bits() | 1U;
-  lobby.process_namespace = process_namespace();
-  lobby.size = place.size.value_or(1);
-  lobby.on_loss = place.on_loss;
-  lobby.has_native_collectives = !setting("FANFOLD_TEST_MESSAGES_ONLY");
-  return shm_context;
+std::unique_ptr<ShmContext> ShmContext::build(const JoinSpec& spec) {
+  auto context = std::make_unique<ShmContext>(memory_file(offsetof(SegmentHeader, claims)), make_eventfd());
+  context->arena().commit({sizeof(SegmentHeader) - 1, 1});
+  SegmentHeader& header = context->header();
+  header.layout = SegmentHeader::this_layout;
+  header.incarnation = random_bits() | 1U;
+  header.process_namespace = process_namespace();
+  header.size = spec.size.value_or(1);
+  header.on_loss = spec.on_loss;
+  header.has_native_collectives = !setting("FANFOLD_TEST_MESSAGES_ONLY");
+  return context;
 }
 
 MemberId ShmContext::take_slot(Role role, Presence presence) {
-  const MemberId member = lobby().slots_taken++;
+  const MemberId member = header().slots_taken++;
   if (member >= max_members) {
     throw Error(fmt::format("the job has had {} members, which is the most that one job can", max_members));
   }
@@ -62,8 +61,8 @@ MemberId ShmContext::take_slot(Role role, Presence presence) {
 void ShmContext::enter(Role role) {
   cpu_set_t allowed;
   const bool known = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-  for (unsigned core = 0; core < 64 * lobby().cores.size(); ++core) {
-    if (!known || CPU_ISSET(core, &allowed)) lobby().cores[core / 64] |= std::uint64_t{1} << (core % 64);
+  for (unsigned core = 0; core < 64 * header().cores.size(); ++core) {
+    if (!known || CPU_ISSET(core, &allowed)) header().cores[core / 64] |= std::uint64_t{1} << (core % 64);
   }
   me_ = take_slot(role, Presence::here);
   announce_change();
@@ -86,8 +85,8 @@ void ShmContext::mark_gone(MemberId member, Presence how) {
 }
 
 void ShmContext::announce_change() {
-  ++lobby().changes;
-  ::eventfd_write(news(), 1);
+  ++header().changes;
+  ::eventfd_write(change_fd(), 1);
 }
 
 void ShmContext::ring_all() const {
@@ -95,12 +94,12 @@ void ShmContext::ring_all() const {
 }
 
 std::uint32_t ShmContext::members_per_core() {
-  const std::uint64_t changes = lobby().changes.load(std::memory_order_relaxed);
+  const std::uint64_t changes = header().changes.load(std::memory_order_relaxed);
   std::uint64_t known = crowding_.load(std::memory_order_relaxed);
   if (known >> 32U != changes) {
     std::uint32_t cores = 0;
     std::uint32_t members = 0;
-    for (const auto& word : lobby().cores) cores += std::popcount(word.load());
+    for (const auto& word : header().cores) cores += std::popcount(word.load());
     for (MemberId member = 0; member < slots_taken(); ++member) members += presence(member) == Presence::here;
     known = changes << 32U | (members + cores - 1) / std::max(cores, 1U);
     crowding_.store(known, std::memory_order_relaxed);
@@ -123,17 +122,17 @@ bool ShmContext::try_timed_yield() {
   return true;
 }
 
-bool ShmContext::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
-  return ready() || spin(ready, [this] { return is_crowded(); }) || sleep(ready, is_hopeless, deadline);
+bool ShmContext::await(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline) {
+  return ready() || spin(ready, [this] { return is_crowded(); }) || sleep(ready, should_stop, deadline);
 }
 
-bool ShmContext::sleep(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
+bool ShmContext::sleep(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline) {
   Slot& mine = slot(me_);
   for (bool signalled = false;;) {
     const Duration limit = deadline.next_sleep(signalled);
     const std::uint32_t armed = mine.event_count.arm();
-    if (mine.clogged.load() && mine.clogged.exchange(false) && drain_) drain_();
-    if (ready() || is_hopeless()) return true;
+    if (mine.has_blocked_sender.load() && mine.has_blocked_sender.exchange(false) && drain_) drain_();
+    if (ready() || should_stop()) return true;
     if (limit == Duration::zero()) return false;
     signalled = mine.event_count.sleep(armed, limit);
     if (ready()) return true;

@@ -21,7 +21,7 @@ struct alignas(cache_gap) Slot {
   std::atomic<Presence> presence;
   Role role;
   /// Set by a sender that must wait for this member to take its mail.
-  std::atomic<bool> clogged;
+  std::atomic<bool> has_blocked_sender;
   std::atomic<bool> is_newcomer;
   pid_t process;
   /// The rank that it claimed in the first team.
@@ -30,7 +30,7 @@ struct alignas(cache_gap) Slot {
   /// The newest channel to this member.
   std::atomic<std::uint64_t> inbox;
   /// The group view of the team that admits a newcomer.
-  std::atomic<std::uint64_t> invitation;
+  std::atomic<std::uint64_t> admitting_view;
 };
 
 /// The start of a job's arena. Here and in all shared records, zeros are a valid first state.
@@ -47,7 +47,7 @@ struct SegmentHeader {
 
   std::atomic<std::uint64_t> used;
   /// The group view of the first team.
-  std::atomic<std::uint64_t> founded;
+  std::atomic<std::uint64_t> first_view;
   std::atomic<std::uint32_t> slots_taken;
   /// Counts arrivals and departures.
   alignas(cache_gap) std::atomic<std::uint32_t> changes;
@@ -62,16 +62,16 @@ struct SegmentHeader {
 /// A process's hold on a job's shared memory: who is here, and how to wait for them.
 class ShmContext {
  public:
-  /// `news` is an eventfd that all members hold.
-  ShmContext(Fd arena, Fd news);
+  /// `change_fd` is an eventfd that all members hold.
+  ShmContext(Fd arena, Fd change_fd);
   /// Makes the memory of a new job.
-  static std::unique_ptr<ShmContext> build(const JoinSpec& place);
+  static std::unique_ptr<ShmContext> build(const JoinSpec& spec);
 
   Arena& arena() { return arena_; }
-  SegmentHeader& lobby() const { return memory_.as<SegmentHeader>(); }
-  Slot& slot(MemberId member) const { return lobby().slots[member]; }
-  MemberId slots_taken() const { return std::min<MemberId>(lobby().slots_taken, max_members); }
-  int news() const { return news_.get(); }
+  SegmentHeader& header() const { return memory_.as<SegmentHeader>(); }
+  Slot& slot(MemberId member) const { return header().slots[member]; }
+  MemberId slots_taken() const { return std::min<MemberId>(header().slots_taken, max_members); }
+  int change_fd() const { return change_fd_.get(); }
 
   void enter(Role role);
   MemberId me() const { return me_; }
@@ -89,15 +89,15 @@ class ShmContext {
   bool yields_are_quick() const { return yield_strikes_.load(std::memory_order_relaxed) == 0; }
 
   /// As `Mesh::await`.
-  bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline);
+  bool await(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline);
   /// The first part of that, which stays awake. `is_in_the_way` tells whether a process that this one waits
   /// for needs its core. It is inline because, after a switch of processes, each return is mispredicted.
   template <class Ready, class InTheWay>
   bool spin(const Ready& ready, const InTheWay& is_in_the_way);
   /// The second part.
-  bool sleep(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline);
+  bool sleep(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline);
   /// Called before a sleep if a sender is waiting for this member.
-  void on_clog(std::function<void()> drain) { drain_ = std::move(drain); }
+  void on_blocked_sender(std::function<void()> drain) { drain_ = std::move(drain); }
 
  private:
   MemberId take_slot(Role role, Presence presence);
@@ -108,7 +108,7 @@ class ShmContext {
   bool try_timed_yield();
 
   Arena arena_;
-  Fd news_;
+  Fd change_fd_;
   Mapping memory_;
   std::string host_ = host_name();
   MemberId me_ = 0;
@@ -142,22 +142,22 @@ template <class Ready, class InTheWay>
 bool ShmContext::spin(const Ready& ready, const InTheWay& is_in_the_way) {
   // A sleep and its wake-up cost some 10 to 50 microseconds, so shorter waits are best spent awake.
   constexpr Duration longest_spin = 100us;
-  constexpr unsigned spins_per_look = 32;
-  constexpr unsigned looks_per_courtesy = 8;
+  constexpr unsigned spins_per_poll = 32;
+  constexpr unsigned polls_per_yield = 8;
   constexpr unsigned max_yields = 32;
   std::optional<TimePoint> end;
-  for (unsigned looks = 1, yields = 0; yields < max_yields; ++looks) {
+  for (unsigned polls = 1, yields = 0; yields < max_yields; ++polls) {
     if (is_in_the_way()) {
       if (!try_to_yield()) return false;
       if (ready()) return true;
       ++yields;
       continue;
     }
-    for (unsigned spins = 0; spins < spins_per_look; ++spins) {
+    for (unsigned spins = 0; spins < spins_per_poll; ++spins) {
       if (ready()) return true;
       relax();
     }
-    if (looks % looks_per_courtesy != 0) continue;
+    if (polls % polls_per_yield != 0) continue;
     const TimePoint now = Clock::now();
     if (!end) end = now + longest_spin;
     if (now >= *end || (is_crowded() && !try_to_yield())) return false;

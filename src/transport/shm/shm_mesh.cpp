@@ -6,16 +6,14 @@
 
 namespace fanfold::detail {
 
-ShmMesh::ShmMesh(Access access, Role role)
-    : shm_context_(std::move(access.shm_context)),
-      rendezvous_socket_(std::move(access.rendezvous_socket)),
-      mailbox_(*shm_context_) {
+ShmMesh::ShmMesh(JobAccess access, Role role)
+    : context_(std::move(access.context)), socket_(std::move(access.socket)), mailbox_(*context_) {
   const Duration liveness = liveness_period();
-  shm_context_->enter(role);
+  context_->enter(role);
   try {
-    monitor_thread_ = std::make_unique<MonitorThread>(*shm_context_, rendezvous_socket_.get(), liveness);
+    monitor_ = std::make_unique<MonitorThread>(*context_, socket_.get(), liveness);
   } catch (...) {
-    shm_context_->mark_gone(shm_context_->me(), Presence::left);
+    context_->mark_gone(context_->me(), Presence::left);
     throw;
   }
 }
@@ -23,19 +21,19 @@ ShmMesh::ShmMesh(Access access, Role role)
 ShmMesh::~ShmMesh() { ShmMesh::leave(); }
 
 void ShmMesh::leave() {
-  if (!monitor_thread_) return;
-  monitor_thread_.reset();
-  rendezvous_socket_.reset();
-  shm_context_->mark_gone(shm_context_->me(), Presence::left);
+  if (!monitor_) return;
+  monitor_.reset();
+  socket_.reset();
+  context_->mark_gone(context_->me(), Presence::left);
 }
 
 void ShmMesh::forget(MemberId member) {
   mailbox_.forget(member);
-  vacated_.sweep();
+  deferred_frees_.sweep();
 }
 
-bool ShmMesh::await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) {
-  return shm_context_->await(ready, is_hopeless, deadline);
+bool ShmMesh::await(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline) {
+  return context_->await(ready, should_stop, deadline);
 }
 
 std::unique_ptr<CellStore> ShmMesh::open_cell_store(const std::string& name) {
@@ -43,7 +41,7 @@ std::unique_ptr<CellStore> ShmMesh::open_cell_store(const std::string& name) {
 }
 
 std::uint64_t ShmMesh::propose_token(std::size_t size) {
-  return shm_context_->arena().reserve(ShmTeam::table_size(size)).offset;
+  return context_->arena().reserve(ShmTeam::table_size(size)).offset;
 }
 
 std::shared_ptr<Team> ShmMesh::form_team(std::uint64_t token, std::vector<MemberId> members) {

@@ -9,15 +9,15 @@ namespace fanfold::detail {
 /// The mesh for one machine. Making one enters the job, though no team yet.
 class ShmMesh final : public Mesh, public std::enable_shared_from_this<ShmMesh> {
  public:
-  ShmMesh(Access access, Role role);
+  ShmMesh(JobAccess access, Role role);
   ShmMesh(const ShmMesh&) = delete;
   ShmMesh& operator=(const ShmMesh&) = delete;
   ~ShmMesh() override;
 
-  std::uint64_t incarnation() const override { return shm_context_->lobby().incarnation; }
-  MemberId me() const override { return shm_context_->me(); }
-  Identity identity(MemberId member) const override { return shm_context_->identity(member); }
-  Presence presence(MemberId member) const override { return shm_context_->presence(member); }
+  std::uint64_t incarnation() const override { return context_->header().incarnation; }
+  MemberId me() const override { return context_->me(); }
+  Identity identity(MemberId member) const override { return context_->identity(member); }
+  Presence presence(MemberId member) const override { return context_->presence(member); }
   void leave() override;
   void forget(MemberId member) override;
   bool try_send(MemberId to, Topic topic, const Packet& packet) override {
@@ -27,20 +27,20 @@ class ShmMesh final : public Mesh, public std::enable_shared_from_this<ShmMesh> 
     return mailbox_.try_receive(from, topic);
   }
   void drop_messages(std::uint64_t scope) noexcept override;
-  bool await(FunctionRef<bool()> ready, FunctionRef<bool()> is_hopeless, Deadline& deadline) override;
+  bool await(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline) override;
   std::unique_ptr<CellStore> open_cell_store(const std::string& name) override;
   std::uint64_t propose_token(std::size_t size) override;
   std::shared_ptr<Team> form_team(std::uint64_t token, std::vector<MemberId> members) override;
 
-  ShmContext& shm_context() const { return *shm_context_; }
-  DeferredFreeList& vacated() { return vacated_; }
+  ShmContext& context() const { return *context_; }
+  DeferredFreeList& deferred_frees() { return deferred_frees_; }
 
  private:
-  std::unique_ptr<ShmContext> shm_context_;
-  std::unique_ptr<RendezvousSocket> rendezvous_socket_;
+  std::unique_ptr<ShmContext> context_;
+  std::unique_ptr<RendezvousSocket> socket_;
   Mailbox mailbox_;
-  DeferredFreeList vacated_;
-  std::unique_ptr<MonitorThread> monitor_thread_;
+  DeferredFreeList deferred_frees_;
+  std::unique_ptr<MonitorThread> monitor_;
 };
 
 }  // namespace fanfold::detail

@@ -30,28 +30,28 @@ struct alignas(cache_gap) ShmTeam::MemberState {
 };
 
 /// What it takes to free a table after the team has gone.
-struct ShmTeam::Lease {
-  ShmContext& shm_context;
+struct ShmTeam::TableHandle {
+  ShmContext& context;
   std::uint64_t token;
   std::uint64_t group_view;
   std::vector<MemberId> members;
   std::size_t me;
 
   void release() const {
-    shm_context.arena().release({token, table_size(members.size())});
-    if (group_view != 0) shm_context.arena().discard(group_view);
+    context.arena().release({token, table_size(members.size())});
+    if (group_view != 0) context.arena().discard(group_view);
   }
   bool is_done(std::size_t position) const {
     std::byte done{};
-    shm_context.arena().read(
-        token + sizeof(Head) + position * sizeof(MemberState) + offsetof(MemberState, done), {&done, 1});
+    context.arena().read(token + sizeof(Head) + position * sizeof(MemberState) + offsetof(MemberState, done),
+                         {&done, 1});
     return done != std::byte{};
   }
   // This member is done, so a table that denies it has been freed.
   bool try_to_release() const {
     if (!is_done(me)) return true;
     for (std::size_t position = 0; position < members.size(); ++position) {
-      if (shm_context.presence(members[position]) == Presence::here && !is_done(position)) return false;
+      if (context.presence(members[position]) == Presence::here && !is_done(position)) return false;
     }
     release();
     return true;
@@ -73,14 +73,14 @@ std::uint64_t ShmTeam::table_size(std::size_t members) {
          Rounds::memory_size(std::min(members, Rounds::max_members));
 }
 
-std::uint64_t ShmTeam::draft_group_view(ShmContext& shm_context, const std::vector<MemberId>& members) {
-  const GroupView view{shm_context.arena().reserve(table_size(members.size())).offset, members};
-  return shm_context.arena().store(bytes_of(view.encode()));
+std::uint64_t ShmTeam::draft_group_view(ShmContext& context, const std::vector<MemberId>& members) {
+  const GroupView view{context.arena().reserve(table_size(members.size())).offset, members};
+  return context.arena().store(bytes_of(view.encode()));
 }
 
 std::shared_ptr<ShmTeam> ShmTeam::from_group_view(const std::shared_ptr<ShmMesh>& mesh,
                                                   std::uint64_t group_view) {
-  const Bytes stored = mesh->shm_context().arena().load(group_view);
+  const Bytes stored = mesh->context().arena().load(group_view);
   GroupView view = stored.empty() ? GroupView() : GroupView::decode(chars_of(stored.view()));
   if (view.token == 0 || !view.contains(mesh->me())) return nullptr;
   auto team = std::make_shared<ShmTeam>(mesh, view.token, std::move(view.members));
@@ -90,16 +90,16 @@ std::shared_ptr<ShmTeam> ShmTeam::from_group_view(const std::shared_ptr<ShmMesh>
 
 ShmTeam::ShmTeam(std::shared_ptr<ShmMesh> mesh, std::uint64_t token, std::vector<MemberId> members)
     : mesh_(std::move(mesh)),
-      shm_context_(mesh_->shm_context()),
+      context_(mesh_->context()),
       token_(token),
       members_(std::move(members)),
-      me_(static_cast<std::size_t>(std::ranges::find(members_, shm_context_.me()) - members_.begin())) {
+      me_(static_cast<std::size_t>(std::ranges::find(members_, context_.me()) - members_.begin())) {
   const Extent member_states{token, sizeof(Head) + members_.size() * sizeof(MemberState)};
-  shm_context_.arena().commit(member_states);
-  table_ = shm_context_.arena().map(member_states);
+  context_.arena().commit(member_states);
+  table_ = context_.arena().map(member_states);
   member_state(me_).is_taken = true;
-  if (shm_context_.lobby().has_native_collectives && members_.size() <= Rounds::max_members) {
-    rounds_.emplace(shm_context_, *this,
+  if (context_.header().has_native_collectives && members_.size() <= Rounds::max_members) {
+    rounds_.emplace(context_, *this,
                     Extent{token + Arena::rounded(member_states.size), Rounds::memory_size(members_.size())});
   }
 }
@@ -108,23 +108,23 @@ ShmTeam::~ShmTeam() {
   mesh_->drop_messages(token_ + 1);
   member_state(me_).done = true;
   const auto holds_table = [this](std::size_t position) {
-    return !member_state(position).done && shm_context_.presence(members_[position]) == Presence::here;
+    return !member_state(position).done && context_.presence(members_[position]) == Presence::here;
   };
   if (members_where(holds_table).empty() || !member_state(me_).is_taken) {
-    lease().release();
+    handle().release();
   } else {
-    mesh_->vacated().add([lease = lease()] { return lease.try_to_release(); });
+    mesh_->deferred_frees().add([handle = handle()] { return handle.try_to_release(); });
   }
 }
 
-ShmTeam::Lease ShmTeam::lease() const { return {shm_context_, token_, group_view_, members_, me_}; }
+ShmTeam::TableHandle ShmTeam::handle() const { return {context_, token_, group_view_, members_, me_}; }
 
 ShmTeam::MemberState& ShmTeam::member_state(std::size_t position) const {
   return reinterpret_cast<MemberState*>(table_.data() + sizeof(Head))[position];
 }
 
 Presence ShmTeam::presence(std::size_t position) const {
-  const Presence in_job = shm_context_.presence(members_[position]);
+  const Presence in_job = context_.presence(members_[position]);
   return member_state(position).left ? Presence::left : in_job;
 }
 
@@ -138,7 +138,7 @@ void ShmTeam::leave() {
 }
 
 void ShmTeam::ring_all() const {
-  for (const MemberId member : members_) shm_context_.slot(member).event_count.ring();
+  for (const MemberId member : members_) context_.slot(member).event_count.ring();
 }
 
 Topic ShmTeam::begin_step() {
@@ -148,7 +148,7 @@ Topic ShmTeam::begin_step() {
 
 // The others do not wait for a fenced member, so what it has read may have been overwritten.
 void ShmTeam::end_step() {
-  if (shm_context_.presence(shm_context_.me()) != Presence::here) check_self();
+  if (context_.presence(context_.me()) != Presence::here) check_self();
   member_state(me_).progress.store(2 * step_ + 1, std::memory_order_release);
 }
 
@@ -173,17 +173,17 @@ MemberProgress ShmTeam::progress(std::size_t position) const {
 
 // A fenced member that has touched a freed table has filled its holes again.
 void ShmTeam::release_if_refilled() const {
-  if (!member_state(me_).is_taken) lease().release();
+  if (!member_state(me_).is_taken) handle().release();
 }
 
 void ShmTeam::check_self() const {
   if (is_here(me_)) return;
   release_if_refilled();
-  throw StepFailure{StepFailure::Kind::departure, {shm_context_.me()}};
+  throw StepFailure{StepFailure::Kind::departure, {context_.me()}};
 }
 
 void ShmTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) {
-  if (!ready() && !shm_context_.spin(ready, [this] { return shm_context_.is_crowded(); }))
+  if (!ready() && !context_.spin(ready, [this] { return context_.is_crowded(); }))
     sleep(ready, position, deadline);
 }
 
@@ -191,12 +191,12 @@ void ShmTeam::sleep(FunctionRef<bool()> ready, const std::size_t& awaited, Deadl
   // What a member did just before it went or gave up still counts.
   const auto check = [&] {
     check_self();
-    const auto step_failure =
+    const auto failure =
         find_step_failure(members_, step_, [this](std::size_t position) { return progress(position); });
-    if (step_failure && !ready()) throw StepFailure(*step_failure);
-    return step_failure.has_value();
+    if (failure && !ready()) throw StepFailure(*failure);
+    return failure.has_value();
   };
-  if (shm_context_.sleep(ready, check, deadline)) return;
+  if (context_.sleep(ready, check, deadline)) return;
   std::vector<MemberId> late =
       members_where([this](std::size_t position) { return member_state(position).progress < 2 * step_; });
   throw StepFailure{StepFailure::Kind::timeout,
@@ -236,7 +236,7 @@ bool ShmTeam::agree(bool succeeded, Deadline& deadline) {
       if (vote == 2 * step_) outcome = Outcome::failed;
       if (vote >= 2 * step_) continue;
       if (progress(next).has_quit(step_)) {
-        outcome = Outcome::called_off;
+        outcome = Outcome::cancelled;
         return true;
       }
       if (here) return head().decisions[step_ % 2] >> step_shift >= step_;
@@ -244,14 +244,14 @@ bool ShmTeam::agree(bool succeeded, Deadline& deadline) {
     return true;
   };
   const auto check = [this] { return check_self(), false; };
-  const bool in_time = shm_context_.await(is_settled, check, deadline);
+  const bool in_time = context_.await(is_settled, check, deadline);
   check_self();
   const std::uint64_t decision =
-      in_time ? decide(outcome, next % members_.size()) : decide(Outcome::called_off, me_);
+      in_time ? decide(outcome, next % members_.size()) : decide(Outcome::cancelled, me_);
   check_self();
 
   outcome = static_cast<Outcome>(decision % (1U << position_shift));
-  if (outcome != Outcome::called_off) return outcome == Outcome::succeeded;
+  if (outcome != Outcome::cancelled) return outcome == Outcome::succeeded;
   const std::size_t cause = decision % (1U << step_shift) >> position_shift;
   if (cause != me_) throw abandonment_by(members_[cause], progress(cause), step_);
   throw StepFailure{StepFailure::Kind::timeout, members_where([this](std::size_t position) {
@@ -262,9 +262,10 @@ bool ShmTeam::agree(bool succeeded, Deadline& deadline) {
 std::uint64_t ShmTeam::propose_successor(Newcomers newcomers) const {
   std::vector<MemberId> next = members_where([this](std::size_t position) { return is_here(position); });
   const std::size_t survivors = next.size();
-  for (MemberId member = 0; newcomers == Newcomers::admit && member < shm_context_.slots_taken(); ++member) {
-    const Slot& slot = shm_context_.slot(member);
-    if (slot.is_newcomer && slot.invitation == 0 && slot.presence == Presence::here) next.push_back(member);
+  for (MemberId member = 0; newcomers == Newcomers::admit && member < context_.slots_taken(); ++member) {
+    const Slot& slot = context_.slot(member);
+    if (slot.is_newcomer && slot.admitting_view == 0 && slot.presence == Presence::here)
+      next.push_back(member);
   }
   const auto is_out_of_step = [this](std::size_t position) {
     return member_state(position).abandoned_step != 0 || member_state(position).reform_step != step_;
@@ -274,9 +275,9 @@ std::uint64_t ShmTeam::propose_successor(Newcomers newcomers) const {
   }
   if (next.size() > survivors) {
     std::stable_partition(next.begin(), next.end(),
-                          [this](MemberId member) { return shm_context_.slot(member).role == Role::worker; });
+                          [this](MemberId member) { return context_.slot(member).role == Role::worker; });
   }
-  return draft_group_view(shm_context_, next);
+  return draft_group_view(context_, next);
 }
 
 std::shared_ptr<Team> ShmTeam::reform(Newcomers newcomers, Deadline& deadline) {
@@ -295,7 +296,7 @@ std::shared_ptr<Team> ShmTeam::reform(Newcomers newcomers, Deadline& deadline) {
     return next == members_.size();
   };
   const auto check = [this] { return check_self(), false; };
-  if (!shm_context_.await(all_arrived, check, deadline)) {
+  if (!context_.await(all_arrived, check, deadline)) {
     if (auto late = members_where(is_late); !late.empty())
       throw StepFailure{StepFailure::Kind::timeout, std::move(late)};
   }
@@ -305,7 +306,7 @@ std::shared_ptr<Team> ShmTeam::reform(Newcomers newcomers, Deadline& deadline) {
   if (successor == (reform == 1 ? 0 : unchanged(reform - 1))) {
     const std::uint64_t proposal = propose_successor(newcomers);
     if (head().successor.compare_exchange_strong(successor, proposal)) successor = proposal;
-    if (successor != proposal && proposal % 2 == 0) shm_context_.arena().discard(proposal);
+    if (successor != proposal && proposal % 2 == 0) context_.arena().discard(proposal);
   }
   if (successor % 2 != 0) {
     reforms_ended_ = reform;
@@ -323,9 +324,10 @@ std::shared_ptr<Team> ShmTeam::reform(Newcomers newcomers, Deadline& deadline) {
   }
   // Every member invites them, because any one may die first.
   for (const MemberId member : team->members()) {
-    Slot& slot = shm_context_.slot(member);
+    Slot& slot = context_.slot(member);
     std::uint64_t none = 0;
-    if (slot.is_newcomer && slot.invitation.compare_exchange_strong(none, successor)) slot.event_count.ring();
+    if (slot.is_newcomer && slot.admitting_view.compare_exchange_strong(none, successor))
+      slot.event_count.ring();
   }
   return team;
 }

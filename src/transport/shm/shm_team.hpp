@@ -13,7 +13,7 @@ class ShmTeam final : public Team {
  public:
   static std::uint64_t table_size(std::size_t members);
   /// Stores the list of a team that may come to be, for members who do not know it.
-  static std::uint64_t draft_group_view(ShmContext& shm_context, const std::vector<MemberId>& members);
+  static std::uint64_t draft_group_view(ShmContext& context, const std::vector<MemberId>& members);
   /// Null if this member is not on it.
   static std::shared_ptr<ShmTeam> from_group_view(const std::shared_ptr<ShmMesh>& mesh,
                                                   std::uint64_t group_view);
@@ -41,8 +41,8 @@ class ShmTeam final : public Team {
  private:
   struct Head;
   struct MemberState;
-  struct Lease;
-  enum class Outcome : std::uint8_t { succeeded, failed, called_off };
+  struct TableHandle;
+  enum class Outcome : std::uint8_t { succeeded, failed, cancelled };
 
   Head& head() const { return table_.as<Head>(); }
   MemberState& member_state(std::size_t position) const;
@@ -51,13 +51,13 @@ class ShmTeam final : public Team {
   MemberProgress progress(std::size_t position) const;
   void check_self() const;
   void ring_all() const;
-  Lease lease() const;
+  TableHandle handle() const;
   void release_if_refilled() const;
   std::uint64_t decide(Outcome outcome, std::size_t position);
   std::uint64_t propose_successor(Newcomers newcomers) const;
 
   std::shared_ptr<ShmMesh> mesh_;
-  ShmContext& shm_context_;
+  ShmContext& context_;
   std::uint64_t token_;
   std::vector<MemberId> members_;
   std::size_t me_;

@@ -67,7 +67,7 @@ int is_finalized() {
   return flag;
 }
 
-int tame(Handle comm) { return MPI_Comm_set_errhandler(native<MPI_Comm>(comm), MPI_ERRORS_RETURN); }
+int return_errors(Handle comm) { return MPI_Comm_set_errhandler(native<MPI_Comm>(comm), MPI_ERRORS_RETURN); }
 
 // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
 int on_attribute_deleted(MPI_Comm /*comm*/, int /*key*/, void* hook, void* /*state*/) {
@@ -206,7 +206,7 @@ const FanfoldMpi* fanfold_mpi_plugin() {
                                     world,
                                     locate,
                                     duplicate,
-                                    tame,
+                                    return_errors,
                                     release,
                                     send,
                                     receive,

@@ -37,7 +37,7 @@ struct FanfoldMpi {
   /// `copy` must stay where it is until the request is over.
   int (*duplicate)(FanfoldMpiHandle comm, FanfoldMpiHandle* copy, FanfoldMpiHandle* request);
   /// Makes errors return instead of ending the job.
-  int (*tame)(FanfoldMpiHandle comm);
+  int (*return_errors)(FanfoldMpiHandle comm);
   void (*release)(FanfoldMpiHandle comm);
 
   int (*send)(const void* bytes, int size, int to, int tag, FanfoldMpiHandle comm, FanfoldMpiHandle* request);

@@ -1,4 +1,4 @@
-#include "transport/mpi/fabric.hpp"
+#include "transport/mpi/multiplexer.hpp"
 
 #include <sched.h>
 #include <sys/prctl.h>
@@ -29,151 +29,154 @@ Duration nap_after(Duration idle, bool is_in_transfer) {
 
 }  // namespace
 
-MpiFabric::MpiFabric(const LoadedMpi& mpi, FanfoldMpiHandle comm, bool survives_deaths)
+MpiMultiplexer::MpiMultiplexer(const LoadedMpi& mpi, FanfoldMpiHandle comm, bool survives_deaths)
     : mpi_(mpi), survives_deaths_(survives_deaths) {
   if (mpi_.calls.locate(comm, &rank_, &size_) != 0)
     throw InvalidInput("comm must be an intracommunicator that holds this process");
   if (size_ > max_members)
     throw InvalidInput(fmt::format("a job has at most {} ranks, not {}", max_members, size_));
-  is_silent_.resize(size());
-  if (const int error = mpi_.calls.duplicate(comm, &copy_, &copying_))
+  is_finished_.resize(size());
+  if (const int error = mpi_.calls.duplicate(comm, &comm_, &dup_request_))
     throw EngineLost(fmt::format("MPI cannot copy the communicator: {}", mpi_.explain(error)));
-  thread_ = start_thread("ff-mpi", [this] { keep_moving(); });
+  thread_ = start_thread("ff-mpi", [this] { run_progress_thread(); });
 }
 
-void MpiFabric::check() const {
+void MpiMultiplexer::check() const {
   if (has_failed_) throw EngineLost(failure_);
 }
 
-bool MpiFabric::poll() {
+bool MpiMultiplexer::poll() {
   std::unique_lock lock(polling_, std::try_to_lock);
   if (!lock || is_closed_ || has_failed_) return false;
   bool has_moved = true;
   try {
-    has_moved = transport_ ? transport_->poll(*this) : finish_copying();
-    if (must_review_ || own_ending_) review();
+    has_moved = transport_ ? transport_->poll(*this) : finish_dup();
+    if (must_advance_shutdown_ || own_notice_) advance_shutdown();
   } catch (const std::exception& error) {
     fail(error.what());
   }
   lock.unlock();
-  if (has_moved || is_closed_ || has_failed_) news_.ring();
+  if (has_moved || is_closed_ || has_failed_) progress_.ring();
   return has_moved;
 }
 
-bool MpiFabric::finish_copying() {
-  if (const int error = copying_ != 0 ? mpi_.calls.test(&copying_, nullptr) : 0)
+bool MpiMultiplexer::finish_dup() {
+  if (const int error = dup_request_ != 0 ? mpi_.calls.test(&dup_request_, nullptr) : 0)
     throw EngineLost(fmt::format("MPI cannot copy the communicator: {}", mpi_.explain(error)));
-  if (copying_ != 0) return false;
-  transport_.emplace(mpi_, copy_, size(), survives_deaths_);
+  if (dup_request_ != 0) return false;
+  transport_.emplace(mpi_, comm_, size(), survives_deaths_);
   return is_ready_ = true;
 }
 
-void MpiFabric::fail(const std::string& reason) {
+void MpiMultiplexer::fail(const std::string& reason) {
   failure_ = reason;
   for (const auto& [channel, client] : clients_) client->on_failure(reason);
   has_failed_ = true;
 }
 
-void MpiFabric::exclusively(FunctionRef<void()> change) {
+void MpiMultiplexer::with_lock(FunctionRef<void()> change) {
   std::unique_lock lock(polling_);
   change();
-  review();
+  advance_shutdown();
   lock.unlock();
-  news_.ring();
-  rouse();
+  progress_.ring();
+  wake_thread();
 }
 
-std::uint32_t MpiFabric::attach(std::shared_ptr<Client> client) {
+std::uint32_t MpiMultiplexer::attach(std::shared_ptr<Client> client) {
   std::uint32_t channel = 0;
-  exclusively([&] {
+  with_lock([&] {
     check();
-    if (own_ending_) throw EngineLost("MPI is being finalised");
+    if (own_notice_) throw EngineLost("MPI is being finalised");
     Client& attached = *(clients_[channel = ++last_channel_] = std::move(client));
     for (MpiArrival& arrival : std::exchange(early_, {})) on_arrival(arrival);
-    for (const auto& [rank, ending] : endings_) attached.on_ending(rank);
+    for (const auto& [rank, exit_notice] : exit_notices_) attached.on_exit_notice(rank);
     for (const MemberId rank : dead_) attached.on_death(rank);
   });
   return channel;
 }
 
-void MpiFabric::on_arrival(MpiArrival& arrival) {
+void MpiMultiplexer::on_arrival(MpiArrival& arrival) {
   if (const auto found = clients_.find(arrival.label.channel); found != clients_.end()) {
     found->second->on_arrival(arrival);
-    must_review_ |= found->second->is_spent();
+    must_advance_shutdown_ |= found->second->is_finished();
   } else if (arrival.label.channel > last_channel_) {
     early_.push_back({arrival.from, arrival.label, {}, arrival.take()});
   } else if (arrival.label.channel != own_channel) {
     return;
-  } else if (static_cast<Signal>(arrival.label.kind) == Signal::silence) {
-    is_silent_[arrival.from] = true;
-    ++silent_;
+  } else if (static_cast<Signal>(arrival.label.kind) == Signal::last_message) {
+    is_finished_[arrival.from] = true;
+    ++finished_count_;
   } else {
-    endings_[arrival.from] = PacketReader(arrival.take()).get<ExitNotice>();
-    for (const auto& [channel, client] : clients_) client->on_ending(arrival.from);
-    must_review_ = true;
+    exit_notices_[arrival.from] = PacketReader(arrival.take()).get<ExitNotice>();
+    for (const auto& [channel, client] : clients_) client->on_exit_notice(arrival.from);
+    must_advance_shutdown_ = true;
   }
 }
 
-void MpiFabric::on_death(MemberId rank) {
+void MpiMultiplexer::on_death(MemberId rank) {
   dead_.push_back(rank);
-  if (!is_silent_[rank]) ++silent_;
-  is_silent_[rank] = must_review_ = true;
+  if (!is_finished_[rank]) ++finished_count_;
+  is_finished_[rank] = must_advance_shutdown_ = true;
   for (const auto& [channel, client] : clients_) client->on_death(rank);
-  news_.ring();
+  progress_.ring();
 }
 
-void MpiFabric::tell_all(Signal signal, ByteView content) {
+void MpiMultiplexer::send_to_all(Signal signal, ByteView content) {
   for (MemberId to = 0; to < size(); ++to)
     transport_->send(to, {own_channel, static_cast<std::uint8_t>(signal)}, {&content, 1});
 }
 
 // MPI asks that nothing be under way when a communicator goes. Each rank's last message says so.
-void MpiFabric::review() {
-  must_review_ = false;
-  std::erase_if(clients_, [](const auto& entry) { return entry.second->is_spent(); });
-  is_needed_ = !clients_.empty() || own_ending_ || !transport_;
-  if (!own_ending_ || !transport_ || is_closed_) return;
-  if (!std::exchange(has_told_ending_, true))
-    tell_all(Signal::ending, std::as_bytes(std::span(&*own_ending_, 1)));
+void MpiMultiplexer::advance_shutdown() {
+  must_advance_shutdown_ = false;
+  std::erase_if(clients_, [](const auto& entry) { return entry.second->is_finished(); });
+  is_needed_ = !clients_.empty() || own_notice_ || !transport_;
+  if (!own_notice_ || !transport_ || is_closed_) return;
+  if (!std::exchange(has_sent_notice_, true))
+    send_to_all(Signal::exit_notice, std::as_bytes(std::span(&*own_notice_, 1)));
   if (!clients_.empty()) return;
-  if (!std::exchange(has_told_silence_, true)) tell_all(Signal::silence, {});
-  if (silent_ < size() || transport_->is_busy()) return;
+  if (!std::exchange(has_sent_last_, true)) send_to_all(Signal::last_message, {});
+  if (finished_count_ < size() || transport_->is_busy()) return;
   transport_->close();
   is_closed_ = true;
 }
 
-void MpiFabric::note_missed(MemberId rank) {
-  const std::lock_guard lock(missing_);
+void MpiMultiplexer::record_missed(MemberId rank) {
+  const std::lock_guard lock(missed_mutex_);
   missed_.insert(rank);
 }
 
-void MpiFabric::end(int status) {
-  std::unique_lock lock(missing_);
+void MpiMultiplexer::end(int status) {
+  std::unique_lock lock(missed_mutex_);
   const auto missed = static_cast<unsigned>(missed_.size());
   lock.unlock();
-  exclusively([&] {
-    if (!own_ending_) endings_[rank()] = own_ending_.emplace(ExitNotice{status, missed, has_followed_});
+  with_lock([&] {
+    if (!own_notice_) exit_notices_[rank()] = own_notice_.emplace(ExitNotice{status, missed, has_followed_});
   });
 }
 
-void MpiFabric::quit_clients() {
+void MpiMultiplexer::quit_clients() {
   std::unique_lock lock(polling_);
   const auto clients = clients_;
   lock.unlock();
   for (const auto& [channel, client] : clients) client->quit();
 }
 
-std::optional<int> MpiFabric::cause_of_failure() {
+std::optional<int> MpiMultiplexer::cause_of_failure() {
   const std::lock_guard lock(polling_);
-  const auto reasons = [](const ExitNotice& ending) { return std::pair(ending.missed, ending.has_followed); };
+  const auto reasons = [](const ExitNotice& exit_notice) {
+    return std::pair(exit_notice.missed, exit_notice.has_followed);
+  };
   const ExitNotice* cause = nullptr;
-  for (const auto& [rank, ending] : endings_) {
-    if (ending.status != 0 && (cause == nullptr || reasons(ending) < reasons(*cause))) cause = &ending;
+  for (const auto& [rank, exit_notice] : exit_notices_) {
+    if (exit_notice.status != 0 && (cause == nullptr || reasons(exit_notice) < reasons(*cause)))
+      cause = &exit_notice;
   }
   return cause != nullptr ? std::optional(cause->status) : std::nullopt;
 }
 
-bool MpiFabric::spin(FunctionRef<bool()> ready) {
+bool MpiMultiplexer::spin(FunctionRef<bool()> ready) {
   if (ready()) return true;
   has_caller_polled_.store(true, std::memory_order_relaxed);
   for (int polls = 0; polls < eager_polls; ++polls) {
@@ -190,45 +193,45 @@ bool MpiFabric::spin(FunctionRef<bool()> ready) {
     if (has_moved) moved = now;
   }
   has_caller_polled_.store(false, std::memory_order_relaxed);
-  rouse();
+  wake_thread();
   return false;
 }
 
-bool MpiFabric::await(FunctionRef<bool()> ready, Deadline& deadline) {
+bool MpiMultiplexer::await(FunctionRef<bool()> ready, Deadline& deadline) {
   if (spin(ready)) return true;
   for (bool signalled = false;;) {
-    const std::uint32_t armed = news_.arm();
+    const std::uint32_t armed = progress_.arm();
     if (ready()) return true;
     const Duration limit = deadline.next_sleep(signalled);
     if (limit == Duration::zero()) return false;
-    signalled = news_.sleep(armed, limit);
+    signalled = progress_.sleep(armed, limit);
   }
 }
 
-void MpiFabric::rouse() {
-  is_roused_ = true;
-  alarm_.ring();
+void MpiMultiplexer::wake_thread() {
+  is_woken_ = true;
+  wake_up_.ring();
 }
 
-void MpiFabric::keep_moving() {
+void MpiMultiplexer::run_progress_thread() {
   ::prctl(PR_SET_TIMERSLACK, 5000);
   for (TimePoint moved = Clock::now(); !is_stopping_ && !is_closed_ && !has_failed_;) {
     // One poll may only fetch what the next finds.
     const bool has_moved = poll() || poll();
     const TimePoint now = Clock::now();
-    if (has_moved || is_roused_.exchange(false)) moved = now;
+    if (has_moved || is_woken_.exchange(false)) moved = now;
     Duration nap = nap_after(now - moved, is_busy());
     // A caller that polls for itself would only lose its core to this thread.
     if (has_caller_polled_.exchange(false, std::memory_order_relaxed)) nap = longest_nap;
     if (nap == Duration::zero()) continue;
-    const std::uint32_t armed = alarm_.arm();
-    if (!is_roused_ && !is_stopping_) alarm_.sleep(armed, is_needed_ || is_busy() ? nap : 3600s);
+    const std::uint32_t armed = wake_up_.arm();
+    if (!is_woken_ && !is_stopping_) wake_up_.sleep(armed, is_needed_ || is_busy() ? nap : 3600s);
   }
 }
 
-void MpiFabric::stop() {
+void MpiMultiplexer::stop() {
   is_stopping_ = true;
-  alarm_.ring();
+  wake_up_.ring();
   if (thread_.joinable()) thread_.join();
   const std::lock_guard lock(polling_);
   if (!is_closed_ && !has_failed_) fail("MPI has been finalised");

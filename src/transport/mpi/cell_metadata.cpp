@@ -1,8 +1,8 @@
-#include "transport/mpi/catalogue.hpp"
+#include "transport/mpi/cell_metadata.hpp"
 
 namespace fanfold::detail {
 
-Packet Catalogue::apply(MemberId member, const Packet& log_entry) {
+Packet CellMetadata::apply(MemberId member, const Packet& log_entry) {
   PacketReader in(log_entry);
   const auto kind = in.get<LogEntry>();
   const auto found = records_.find(kind == LogEntry::open ? open(in.string()) : in.size());
@@ -11,15 +11,15 @@ Packet Catalogue::apply(MemberId member, const Packet& log_entry) {
   if (found == records_.end()) return out.finish();
   Record& record = found->second;
   if (kind == LogEntry::list) {
-    for (const auto& [owner, has_sealed] : record.owners) {
+    for (const auto& [owner, has_closed] : record.owners) {
       out.put(owner);
-      out.put(has_sealed);
+      out.put(has_closed);
     }
-  } else if (kind == LogEntry::enrol || kind == LogEntry::seal) {
-    record.owners[member] |= kind == LogEntry::seal;
-  } else if (kind == LogEntry::settle) {
-    const auto question = in.get<std::uint8_t>();
-    out.put_text(record.answers.try_emplace(question, in.string()).first->second);
+  } else if (kind == LogEntry::add_owner || kind == LogEntry::close) {
+    record.owners[member] |= kind == LogEntry::close;
+  } else if (kind == LogEntry::set_once) {
+    const auto property = in.get<std::uint8_t>();
+    out.put_text(record.properties.try_emplace(property, in.string()).first->second);
   } else if (kind == LogEntry::total) {
     out.put(record.total);
   } else if (kind == LogEntry::add || kind == LogEntry::set) {
@@ -33,13 +33,14 @@ Packet Catalogue::apply(MemberId member, const Packet& log_entry) {
   return out.finish();
 }
 
-std::uint64_t Catalogue::open(const std::string& name) {
+std::uint64_t CellMetadata::open(const std::string& name) {
   const auto [entry, is_new] = numbers_.try_emplace(name, last_number_ + 1);
   if (is_new) records_[++last_number_].name = name;
   return entry->second;
 }
 
-const Catalogue::Change& Catalogue::change(MemberId member, LogEntry kind, PacketReader& in, Record& record) {
+const CellMetadata::Change& CellMetadata::change(MemberId member, LogEntry kind, PacketReader& in,
+                                                 Record& record) {
   Change& last = changes_[member];
   const std::uint64_t count = in.size();
   if (count <= last.count) return last;
@@ -49,7 +50,7 @@ const Catalogue::Change& Catalogue::change(MemberId member, LogEntry kind, Packe
   return last;
 }
 
-void Catalogue::encode(PacketWriter& out) const {
+void CellMetadata::encode(PacketWriter& out) const {
   out.put_size(last_number_);
   out.put_size(records_.size());
   for (const auto& [number, record] : records_) {
@@ -57,13 +58,13 @@ void Catalogue::encode(PacketWriter& out) const {
     out.put_text(record.name);
     out.put(record.total);
     out.put_size(record.owners.size());
-    for (const auto& [owner, has_sealed] : record.owners) {
+    for (const auto& [owner, has_closed] : record.owners) {
       out.put(owner);
-      out.put(has_sealed);
+      out.put(has_closed);
     }
-    out.put_size(record.answers.size());
-    for (const auto& [question, answer] : record.answers) {
-      out.put(question);
+    out.put_size(record.properties.size());
+    for (const auto& [property, answer] : record.properties) {
+      out.put(property);
       out.put_text(answer);
     }
   }
@@ -74,29 +75,29 @@ void Catalogue::encode(PacketWriter& out) const {
   }
 }
 
-Catalogue Catalogue::decode(PacketReader& in) {
-  Catalogue catalogue;
-  catalogue.last_number_ = in.size();
+CellMetadata CellMetadata::decode(PacketReader& in) {
+  CellMetadata metadata;
+  metadata.last_number_ = in.size();
   for (std::uint64_t records = in.size(); records > 0; --records) {
     const std::uint64_t number = in.size();
-    Record& record = catalogue.records_[number];
+    Record& record = metadata.records_[number];
     record.name = in.string();
-    catalogue.numbers_[record.name] = number;
+    metadata.numbers_[record.name] = number;
     record.total = in.get<std::int64_t>();
     for (std::uint64_t owners = in.size(); owners > 0; --owners) {
-      bool& has_sealed = record.owners[in.get<MemberId>()];
-      has_sealed = in.get<bool>();
+      bool& has_closed = record.owners[in.get<MemberId>()];
+      has_closed = in.get<bool>();
     }
-    for (std::uint64_t answers = in.size(); answers > 0; --answers) {
-      std::string& answer = record.answers[in.get<std::uint8_t>()];
+    for (std::uint64_t properties = in.size(); properties > 0; --properties) {
+      std::string& answer = record.properties[in.get<std::uint8_t>()];
       answer = in.string();
     }
   }
   for (std::uint64_t changes = in.size(); changes > 0; --changes) {
-    Change& change = catalogue.changes_[in.get<MemberId>()];
+    Change& change = metadata.changes_[in.get<MemberId>()];
     change = in.get<Change>();
   }
-  return catalogue;
+  return metadata;
 }
 
 }  // namespace fanfold::detail

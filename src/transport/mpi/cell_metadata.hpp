@@ -9,7 +9,7 @@ namespace fanfold::detail {
 
 /// All that a job's cell stores hold apart from their cells. Copies that get the same edicts stay the same,
 /// and a log entry that comes twice counts once.
-class Catalogue {
+class CellMetadata {
  public:
   /// A log entry is its kind, the cell store's number and what is listed here. Its answer is the number,
   /// which is zero once the cell store is removed, and what follows the arrow.
@@ -18,10 +18,10 @@ class Catalogue {
     open,
     /// -> for each owner, its id and whether it has sealed.
     list,
-    enrol,
-    seal,
+    add_owner,
+    close,
     /// Question, proposal -> answer.
-    settle,
+    set_once,
     /// -> total.
     total,
     /// The member's count of these two, amount -> whether it fits, total.
@@ -33,14 +33,14 @@ class Catalogue {
   Packet apply(MemberId member, const Packet& log_entry);
 
   void encode(PacketWriter& out) const;
-  static Catalogue decode(PacketReader& in);
+  static CellMetadata decode(PacketReader& in);
 
  private:
   struct Record {
     std::string name;
     /// Whether each has sealed.
     std::map<MemberId, bool> owners;
-    std::map<std::uint8_t, std::string> answers;
+    std::map<std::uint8_t, std::string> properties;
     std::int64_t total = 0;
   };
   /// A member's last change of a total.

@@ -47,68 +47,73 @@ std::span<Byte> piece(std::span<Byte> whole, std::size_t offset, std::size_t siz
 
 }  // namespace
 
-std::byte* Rounds::lane(std::size_t position, std::uint64_t round) const {
-  return lanes_.data() + buffer_of(position, round) * lane_bytes_;
+std::byte* Rounds::copy_buffer(std::size_t position, std::uint64_t round) const {
+  return copy_buffers_.data() + buffer_of(position, round) * copy_buffer_bytes_;
 }
 
-void Rounds::open_lanes() {
-  if (lane_bytes_ != 0) return;
-  const Extent lanes{memory_.offset + memory_.size - 2 * size_ * lane_size(size_),
-                     2 * size_ * lane_size(size_)};
-  shm_context_.arena().commit(lanes);
-  lanes_ = shm_context_.arena().map(lanes);
-  lane_bytes_ = lane_size(size_);
+void Rounds::map_copy_buffers() {
+  if (copy_buffer_bytes_ != 0) return;
+  const Extent copy_buffers{memory_.offset + memory_.size - 2 * size_ * copy_buffer_size(size_),
+                            2 * size_ * copy_buffer_size(size_)};
+  context_.arena().commit(copy_buffers);
+  copy_buffers_ = context_.arena().map(copy_buffers);
+  copy_buffer_bytes_ = copy_buffer_size(size_);
   // With a core each, short rounds keep the data in cache. Without, each round costs every member a switch of
   // processes.
-  const std::size_t wanted = shm_context_.is_crowded() ? lane_bytes_ : size_ == 2 ? 32U << 10U : 128U << 10U;
-  if (notes_.as<Head>().reduced_at_once.compare_exchange_strong(reduced_at_once_, wanted))
+  const std::size_t wanted = context_.is_crowded() ? copy_buffer_bytes_
+                             : size_ == 2          ? 32U << 10U
+                                                   : 128U << 10U;
+  if (control_.as<Head>().reduced_at_once.compare_exchange_strong(reduced_at_once_, wanted))
     reduced_at_once_ = wanted;
 }
 
-void Rounds::fill_lane(std::byte* to, ByteView part) {
-  if (shm_context_.is_crowded()) return copy_between_cores(to, part.data(), part.size());
+void Rounds::fill_copy_buffer(std::byte* to, ByteView part) {
+  if (context_.is_crowded()) return copy_between_cores(to, part.data(), part.size());
   filler_.fill(to, part.data(), part.size());
 }
 
 void Rounds::stream(std::span<const Outgoing> outgoing, std::span<const Incoming> incoming,
                     std::size_t longest, Deadline& deadline) {
-  open_lanes();
+  map_copy_buffers();
   const bool is_huge = size_ * longest >= least_past_cache;
-  const std::size_t at_once = shares_cores() || is_huge ? lane_bytes_ : streamed_at_once;
+  const std::size_t at_once = shares_cores() || is_huge ? copy_buffer_bytes_ : streamed_at_once;
   for (std::size_t offset = 0; offset < longest; offset += at_once) {
-    // Each of the two buffers is walked from end to end, for the reason given at `lane_size`.
-    const std::size_t place = offset / at_once / 2 * at_once % lane_bytes_;
+    // Each of the two buffers is walked from end to end, for the reason given at `copy_buffer_size`.
+    const std::size_t buffer_offset = offset / at_once / 2 * at_once % copy_buffer_bytes_;
     for (const Outgoing& each : outgoing)
-      fill_lane(lane(each.lane, round_ + 1) + place, piece(each.bytes, offset, at_once));
-    meet(deadline);
+      fill_copy_buffer(copy_buffer(each.copy_buffer, round_ + 1) + buffer_offset,
+                       piece(each.bytes, offset, at_once));
+    arrive_and_wait(deadline);
     for (const Incoming& each : incoming) {
       const std::span<std::byte> part = piece(each.bytes, offset, at_once);
       if (part.empty()) continue;
-      transfer(part.data(), each.own != nullptr ? each.own + offset : lane(each.lane, round_) + place,
-               part.size(), is_huge);
+      transfer(
+          part.data(),
+          each.own != nullptr ? each.own + offset : copy_buffer(each.copy_buffer, round_) + buffer_offset,
+          part.size(), is_huge);
     }
   }
 }
 
 // By lanes, the root would copy every part itself. Instead each member reads its own from the root's memory.
-void Rounds::deal(std::size_t root, std::span<const Outgoing> outgoing, const Incoming& incoming,
-                  std::uintptr_t origin, std::size_t longest, Deadline& deadline) {
+void Rounds::scatter(std::size_t root, std::span<const Outgoing> outgoing, const Incoming& incoming,
+                     std::uintptr_t origin, std::size_t longest, Deadline& deadline) {
   if (size_ > 2 && longest >= least_fetched && may_fetch_) {
-    std::atomic<bool>& is_withdrawn = notes_.as<Head>().is_withdrawn;
+    std::atomic<bool>& is_withdrawn = control_.as<Head>().is_withdrawn;
     bool has_fetched = true;
     if (me_ == root) {
       transfer(incoming.bytes.data(), incoming.own, incoming.bytes.size(),
                size_ * longest >= least_past_cache);
     } else {
-      has_fetched = fetch(shm_context_.slot(team_.members()[root]).process, origin, incoming.bytes);
+      has_fetched = fetch(context_.slot(team_.members()[root]).process, origin, incoming.bytes);
       std::atomic_thread_fence(std::memory_order_seq_cst);
       has_fetched = has_fetched && !is_withdrawn;
     }
     try {
       constexpr std::array<std::byte, 1> refusal{};
       const auto refusals = eager_allgather({}, has_fetched ? ByteView() : refusal, deadline);
-      may_fetch_ = has_fetched &&
-                   std::all_of(refusals.begin(), refusals.end(), [](ByteView note) { return note.empty(); });
+      may_fetch_ = has_fetched && std::all_of(refusals.begin(), refusals.end(),
+                                              [](ByteView payload) { return payload.empty(); });
     } catch (...) {
       is_withdrawn = true;
       throw;
@@ -119,7 +124,7 @@ void Rounds::deal(std::size_t root, std::span<const Outgoing> outgoing, const In
 }
 
 void Rounds::reduce(const Reduction& reduction, Deadline& deadline) {
-  open_lanes();
+  map_copy_buffers();
   if (size_ <= 2 || size_ * reduction.input.size() <= max_read_whole)
     return reduce_whole(reduction, deadline);
   reduce_in_slices(reduction, deadline);
@@ -128,10 +133,11 @@ void Rounds::reduce(const Reduction& reduction, Deadline& deadline) {
 void Rounds::reduce_whole(const Reduction& reduction, Deadline& deadline) {
   for (std::size_t offset = 0; offset < reduction.input.size(); offset += reduced_at_once_) {
     const ByteView mine = piece(reduction.input, offset, reduced_at_once_);
-    copy_between_cores(lane(me_, round_ + 1), mine.data(), mine.size());
-    meet(deadline);
+    copy_between_cores(copy_buffer(me_, round_ + 1), mine.data(), mine.size());
+    arrive_and_wait(deadline);
     if (reduction.output == nullptr) continue;
-    for (std::size_t position = 0; position < size_; ++position) sources_[position] = lane(position, round_);
+    for (std::size_t position = 0; position < size_; ++position)
+      sources_[position] = copy_buffer(position, round_);
     sources_[me_] = mine.data();
     combine_tree(reduction.op, reduction.dtype, sources_, reduction.ranks,
                  {reduction.output + offset, mine.size()});
@@ -151,10 +157,10 @@ void Rounds::reduce_in_slices(const Reduction& reduction, Deadline& deadline) {
   };
 
   const auto share = [&](std::size_t from, std::size_t to, std::uint64_t round) {
-    return round % 2 == 0 ? lane(from, 0) + to * slice : lane(to, 0) + from * slice;
+    return round % 2 == 0 ? copy_buffer(from, 0) + to * slice : copy_buffer(to, 0) + from * slice;
   };
   const auto result = [&](std::size_t position, std::uint64_t round) {
-    return lane(position, 1) + round % 2 * slice;
+    return copy_buffer(position, 1) + round % 2 * slice;
   };
 
   const auto post = [&](std::size_t chunk) {
@@ -183,7 +189,7 @@ void Rounds::reduce_in_slices(const Reduction& reduction, Deadline& deadline) {
     if (chunk >= 2) collect(chunk - 2);
     if (chunk >= 1) reduce_own(chunk - 1);
     if (chunk < chunks) post(chunk);
-    meet(deadline);
+    arrive_and_wait(deadline);
   }
   collect(chunks - 1);
 }
