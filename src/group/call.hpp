@@ -24,9 +24,8 @@ std::string_view name_of(Op op);
 /// All of a collective call that must be the same on every member. Equal calls have equal bytes.
 class CallForm {
  public:
-  explicit CallForm(Verb verb) {
-    head_.verb = verb;
-  }  // NOLINT(*-member-init): extents are set with their count
+  // NOLINTNEXTLINE(*-member-init): extents are set with their count
+  explicit CallForm(Verb verb) { head_.verb = verb; }
 
   Verb verb() const { return head_.verb; }
   void set_root(int rank) { head_.root = rank; }

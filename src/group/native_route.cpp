@@ -237,11 +237,11 @@ void NativeRoute::reduce(Op op, DType dtype, ByteView input, std::byte* output, 
     return;
   }
   if (output == nullptr && !all_must_check) return;
-  std::array<std::byte, NativeCollectives::eager_capacity>
-      unwanted;  // NOLINT(*-member-init): it is never read
+  // NOLINTNEXTLINE(*-member-init): it is never read
+  std::array<std::byte, NativeCollectives::eager_capacity> unwanted;
   if (output == nullptr) output = unwanted.data();
-  std::array<const std::byte*, NativeCollectives::max_members>
-      sources;  // NOLINT(*-member-init): only the first are used
+  // NOLINTNEXTLINE(*-member-init): only the entries that are set below are used
+  std::array<const std::byte*, NativeCollectives::max_members> sources;
   for (std::size_t position = 0; position < attempt_.size(); ++position)
     sources[position] = content_from(position).data();
   combine_tree(op, dtype, std::span(sources).first(attempt_.size()), attempt_.ranks, {output, input.size()});

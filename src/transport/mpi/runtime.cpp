@@ -65,7 +65,8 @@ class MpiRuntime {
       const bool is_ours = calls.is_initialized() == 0;
       if (is_ours && must_be_initialized) throw InvalidInput("comm needs an MPI that has been initialised");
       // Under the wrong launcher, initialising may crash.
-      if (is_ours && is_launcher_foreign() && launcher_->size > 1) refuse_launcher();
+      const bool is_foreign = launcher_ && launcher_->family != nullptr && launcher_->family != &mpi_->family;
+      if (is_ours && is_foreign && launcher_->size > 1) refuse_launcher();
       const std::unique_ptr<Ticker> watch = is_ours ? watch_for_early_exits() : nullptr;
       if (const int error = calls.start([] { instance().wind_down(0); }, &traits_))
         throw EngineLost(fmt::format("{} cannot be initialised: {}", mpi_->name(), mpi_->explain(error)));
@@ -79,10 +80,6 @@ class MpiRuntime {
           "MPI_Init_thread for it, or leave initialising to Fanfold",
           mpi_->name()));
     }
-  }
-
-  bool is_launcher_foreign() const {
-    return launcher_ && launcher_->family != nullptr && launcher_->family != &mpi_->family;
   }
 
   void check_world() const {

@@ -37,7 +37,7 @@ class RedisBootstrap {
 
   std::shared_ptr<Wire> enter() {
     for (Duration pause = 500us;; pause = std::min(2 * pause, longest_poll_pause)) {
-      const std::optional<Reply> job = call(session_->script("describe"));
+      const std::optional<Reply> job = session_->writer.call(session_->script("describe"), deadline_);
       if (!job) return nullptr;
       if (const std::optional<Reply> entered = try_to_enter(*job); entered && !entered->is_nil()) {
         session_->me = static_cast<MemberId>((*entered)[0].integer());
@@ -53,8 +53,6 @@ class RedisBootstrap {
   }
 
  private:
-  std::optional<Reply> call(Command command) { return session_->writer.call(std::move(command), deadline_); }
-
   std::optional<Reply> create(std::string_view stale, std::string_view stale_heartbeats) {
     if (!entry_.may_create) return entry_.on_no_job(), std::nullopt;
     session_->set_incarnation(key_, fmt::format("{:016x}", random_bits()));

@@ -18,36 +18,24 @@ namespace {
 constexpr int answer_milliseconds = 100;
 
 // A child that outlived the job would keep its name taken, with nobody answering.
-class ListenerRegistry {
- public:
-  static ListenerRegistry& all() {
-    static auto* const registry =
-        new ListenerRegistry;  // never destroyed: a rendezvous socket may close during exit
-    return *registry;
-  }
-
-  void add(Fd& listener) {
-    const std::lock_guard lock(mutex_);
-    listeners_.push_back(&listener);
-  }
-  void close(Fd& listener) {
-    const std::lock_guard lock(mutex_);
-    std::erase(listeners_, &listener);
-    listener.reset();
-  }
-
- private:
-  ListenerRegistry() {
-    ::pthread_atfork([] { all().mutex_.lock(); }, [] { all().mutex_.unlock(); },
-                     [] {
-                       for (Fd* listener : all().listeners_) listener->reset();
-                       all().mutex_.unlock();
-                     });
-  }
-
-  std::mutex mutex_;
-  std::vector<Fd*> listeners_;
+struct ListenerRegistry {
+  std::mutex mutex;
+  std::vector<Fd*> listeners;
 };
+
+// Never destroyed, because a socket may close during exit.
+ListenerRegistry& listener_registry() {
+  static auto* const registry = [] {
+    const auto close_in_child = [] {
+      for (Fd* listener : listener_registry().listeners) listener->reset();
+      listener_registry().mutex.unlock();
+    };
+    ::pthread_atfork([] { listener_registry().mutex.lock(); }, [] { listener_registry().mutex.unlock(); },
+                     close_in_child);
+    return new ListenerRegistry;
+  }();
+  return *registry;
+}
 
 SocketName name_of_socket(const std::string& job) { return {job, "door"}; }
 
@@ -72,10 +60,15 @@ void check_fit(const SegmentHeader& header, const std::string& job) {
 }  // namespace
 
 RendezvousSocket::RendezvousSocket(Fd listener) : listener_(std::move(listener)) {
-  ListenerRegistry::all().add(listener_);
+  const std::lock_guard lock(listener_registry().mutex);
+  listener_registry().listeners.push_back(&listener_);
 }
 
-RendezvousSocket::~RendezvousSocket() { ListenerRegistry::all().close(listener_); }
+RendezvousSocket::~RendezvousSocket() {
+  const std::lock_guard lock(listener_registry().mutex);
+  std::erase(listener_registry().listeners, &listener_);
+  listener_.reset();
+}
 
 void RendezvousSocket::answer(ShmContext& context) const {
   constexpr std::array<std::byte, 1> welcome{};

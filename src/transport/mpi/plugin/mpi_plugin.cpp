@@ -32,8 +32,8 @@ Native native(Handle handle) {
 template <class Native>
 Handle handle_of(Native given) {
   Handle handle = 0;
-  std::memcpy(&handle, static_cast<const void*>(&given),
-              sizeof(Native));  // NOLINT(bugprone-sizeof-expression)
+  // NOLINTNEXTLINE(bugprone-sizeof-expression)
+  std::memcpy(&handle, static_cast<const void*>(&given), sizeof(Native));
   return handle;
 }
 
