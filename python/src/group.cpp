@@ -1,3 +1,4 @@
+// The Python bindings of groups: each call converts its arguments, releases the GIL and calls `GroupCore`.
 #include "group/group.hpp"
 
 #include <nanobind/stl/optional.h>
@@ -21,7 +22,8 @@ std::string summary_of(const nb::python_error& error) {
                      nb::str(error.value()).c_str());
 }
 
-/// Converts the arguments or the result of a collective. If that fails, the other members must hear of it.
+/// Converts the arguments or the result of a collective. If that fails, the step is abandoned, so that the
+/// other members do not wait.
 template <class Convert>
 auto converted(GroupCore& group, Verb verb, Convert convert) {
   try {

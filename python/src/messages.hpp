@@ -1,9 +1,9 @@
+// Converts the arguments and results of a group's calls between Python objects and values.
 #pragma once
 
 #include "fanfold/group_options.hpp"
 #include "values.hpp"
 
-// Conversions of what the calls of a group take and give.
 namespace fanfold::python {
 
 void prepare_messages();
@@ -17,7 +17,7 @@ nb::list to_list(const std::vector<Member>& members);
 Value to_message(nb::handle object);
 /// The same, in a form that the core can reduce with this op itself.
 Value to_operand(nb::handle object, Op op);
-/// What `scatter` deals: the items of a sequence, or the rows of an array.
+/// What `scatter` distributes: the items of a sequence, or the rows of an array.
 std::vector<Value> to_shares(nb::handle shares);
 /// By Python's operators, or by `op` itself if it is a function.
 nb::object merge_objects(nb::handle op, const Value& left, const Value& right);
@@ -27,7 +27,7 @@ inline nb::object from_message(const Value& value) { return from_value(value, Fi
 class Out {
  public:
   explicit Out(nb::handle out);
-  /// With a place for each of so many ranks: the rows of an array, or a list of arrays.
+  /// With one output for each rank: the rows of an array, or a list of arrays.
   Out(nb::handle out, std::size_t ranks);
 
   const detail::Target* target() const { return targets_.empty() ? nullptr : targets_.data(); }

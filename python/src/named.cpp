@@ -1,4 +1,4 @@
-// Boards, counters and tallies.
+// The Python bindings of boards, counters and tallies.
 #include <nanobind/stl/string.h>
 
 #include "bindings.hpp"

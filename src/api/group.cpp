@@ -1,3 +1,4 @@
+// The public C++ `Group`, `Board`, `Counter` and `Tally`, which forward to their implementations in group/.
 #include "fanfold/group.hpp"
 
 #include "api/folds.hpp"

@@ -1,4 +1,10 @@
-// How a collective is tried, agreed on, tried again and given up.
+// How a collective survives losses: it is attempted, its outcome is agreed on, and it is retried or reported.
+//
+// With `OnLoss::shrink`, the members vote after each attempt (`Team::agree`). Either all survivors return the
+// attempt's result, or all discard it, agree on a team of the survivors (`Team::reform`) and try again from
+// their inputs. So no survivor returns a result while another survivor retries. With `OnLoss::raise` most
+// collectives need no vote. A member that fails abandons the step, so that nobody waits for it, and its
+// collectives keep failing until `regroup`.
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -26,6 +32,7 @@ std::vector<MemberId> missing_from(const Team& team) {
 
 }  // namespace
 
+// Refuses a second collective while one is running.
 class Collectives::CallGuard {
  public:
   CallGuard(Collectives& owner, std::string_view call) : busy_(owner.busy_) {
@@ -65,7 +72,8 @@ void Collectives::run(CallForm& call, const Root& root, Seconds timeout, Body bo
     } catch (const StepFailure& failure) {
       throw_as_error(failure, name_of(call.verb()), deadline);
     } catch (...) {
-      // A member that has been given up may have stumbled over memory that the others have freed.
+      // A fenced member may have failed on memory that the others have freed. The fencing is then the error
+      // to report.
       if (!deadline.interrupted()) roster_.check_usable(name_of(call.verb()));
       throw;
     }
@@ -73,7 +81,7 @@ void Collectives::run(CallForm& call, const Root& root, Seconds timeout, Body bo
     record_failure(call.verb(), deadline);
     throw;
   }
-  // All survivors are still in step.
+  // A lost root fails this call, but not later calls: all survivors are still at the same step.
   if (lost_root) throw PeerLost(*lost_root);
   if (!contributors_are_current_) record_contributors();
 }
@@ -167,7 +175,7 @@ void Collectives::throw_as_error(const StepFailure& failure, std::string_view ca
     throw Mismatch(fmt::format("the calls do not match: {} called {}, but {} called regroup",
                                roster_.name({roster_.me()}), call, other));
   }
-  // Those who follow suit pass the first cause on as they got it.
+  // A member that fails because of another member passes the original message on unchanged.
   const std::string message =
       failure.reason.starts_with("on rank ")
           ? failure.reason
@@ -178,8 +186,8 @@ void Collectives::throw_as_error(const StepFailure& failure, std::string_view ca
   throw with_advice(roster_.loss(call, missing_from(*membership_->team)));
 }
 
-// After Ctrl-C a member mostly leaves, which tells the others more than a failure would. If it regroups or
-// tries another collective instead, they hear of this then.
+// After Ctrl-C a member usually leaves, which tells the others more than an abandoned step would. So the step
+// is abandoned only later, if the member regroups or tries another collective instead.
 void Collectives::record_failure(Verb verb, const Deadline& deadline) {
   try {
     throw;

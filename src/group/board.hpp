@@ -1,3 +1,4 @@
+// The implementation of the public `Board`, on a cell store.
 #pragma once
 
 #include "fanfold/board.hpp"
@@ -5,7 +6,7 @@
 
 namespace fanfold::detail {
 
-/// Each member's latest value, which any other reads without its help.
+/// Each member's latest value, which any other member reads without the owner's help.
 class BoardCore final : public Named {
  public:
   BoardCore(std::shared_ptr<Roster> roster, const std::string& name)
@@ -13,10 +14,11 @@ class BoardCore final : public Named {
 
   std::uint64_t publish(const Value& value);
   std::optional<Entry<Value>> read(Who owner);
-  /// In the order of their owners' seniority.
+  /// The other members' entries that are newer than those last returned, by their owners' seniority.
   std::vector<Entry<Value>> fresh();
   Entry<Value> wait(Who owner, std::uint64_t newer_than, std::optional<double> timeout);
-  /// Until each owner has been seen with a value that satisfies. By default, they are all other members.
+  /// Waits until each owner has been seen with a value for which `satisfies` holds. By default, the owners
+  /// are all other members.
   void wait_until(const std::function<bool(const Value&)>& satisfies,
                   const std::optional<std::vector<Who>>& owners, std::optional<double> timeout);
 

@@ -1,3 +1,4 @@
+// The description of a collective call, which members compare to detect mismatched calls.
 #pragma once
 
 #include <array>
@@ -29,7 +30,7 @@ class CallForm {
 
   Verb verb() const { return head_.verb; }
   void set_root(int rank) { head_.root = rank; }
-  /// Nothing stands for a function.
+  /// An empty `op` stands for a user's function.
   void set_op(std::optional<Op> op) { head_.op = op ? static_cast<std::uint8_t>(*op) : function; }
   void set_array(DType dtype, std::span<const std::size_t> shape);
 
@@ -68,9 +69,9 @@ class CallForm {
 struct CallAttempt {
   Mesh& mesh;
   Team& team;
-  /// Of each position.
+  /// The rank of each position in the team.
   std::span<const int> ranks;
-  /// Positions, as everywhere in a collective's algorithm.
+  /// `me` and `root` are positions in the team. They differ from ranks after a loss.
   std::size_t me;
   std::size_t root;
   Topic topic;

@@ -17,7 +17,7 @@ bool overlap(ByteView a, ByteView b) {
   return a.data() < b.data() + b.size() && b.data() < a.data() + a.size();
 }
 
-// A result may land exactly on its own input. Any other overlap needs a copy of the input first.
+// A result may be written exactly over its own input. Any other overlap needs a copy of the input first.
 bool is_in_the_way(ByteView input, const Target& target) {
   return input.data() != target.bytes.data() && overlap(input, target.bytes);
 }

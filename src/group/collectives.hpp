@@ -1,3 +1,5 @@
+// A group's collective operations. collectives.cpp prepares their arguments, attempts.cpp handles failures,
+// and route.hpp has the algorithms.
 #pragma once
 
 #include "group/roster.hpp"
@@ -5,22 +7,20 @@
 
 namespace fanfold::detail {
 
-/// A group's collective calls, and what becomes of them when members go or calls fail.
-///
-/// Lists of values and targets are by rank. Results may borrow from the arguments, and a result that has a
-/// target lands there. One thread calls at a time, and a second is refused.
+/// Lists of values and targets are indexed by rank. A result may borrow from the arguments. A result that has
+/// a target is written to the target. One thread calls at a time, and a concurrent call is refused.
 class Collectives {
  public:
   Collectives(Roster& roster, Team::Newcomers newcomers);
 
   using Seconds = std::optional<double>;
-  /// Nothing stands for all members.
+  /// An empty root means that all members get the result.
   using Root = std::optional<Who>;
 
   void barrier(Seconds timeout);
   Value broadcast(const Value& value, Who root, const Target* target, Seconds timeout);
   Value scatter(std::span<const Value> values, Who root, const Target* target, Seconds timeout);
-  /// Empty except at the root. It has nothing for those who did not contribute.
+  /// Returns an empty list except at the root. The entries of ranks that did not contribute are empty.
   std::vector<std::optional<Value>> gather(Value value, const Root& root, std::span<const Target> targets,
                                            Seconds timeout);
   /// Nothing except at the root.
@@ -30,12 +30,12 @@ class Collectives {
   bool reduce(const Numbers& numbers, Op op, const Root& root, const Target* target, Seconds timeout);
 
   using Proposals = std::vector<std::pair<MemberId, Value>>;
-  /// Gives every member each contributor's proposal, or throws an `Error` for all of them. Each attempt
-  /// proposes anew. After an interrupt, the others may have settled on what `received` holds.
+  /// Gives every member each contributor's proposal, or throws an `Error` on all members. Each attempt calls
+  /// `propose` again. After an interrupt or a time-out, the others may have agreed on what `received` holds.
   void exchange_proposals(CallForm call, FunctionRef<Value()> propose, Proposals& received, Seconds timeout);
   void regroup(Seconds timeout);
 
-  /// Stands for a call that failed in the front end, so that the others do not wait for it.
+  /// Takes the step of a call that failed in the front end, and abandons it, so that the others do not wait.
   void give_up(std::string_view call, const std::string& reason);
   void give_up(Verb verb, const std::string& reason) { give_up(name_of(verb), reason); }
   /// The ranks in the last collective.
@@ -64,7 +64,7 @@ class Collectives {
   Roster& roster_;
   Team::Newcomers newcomers_;
   std::atomic<bool> busy_{false};
-  /// The roster's, which only this class changes.
+  /// A copy of the roster's membership, which only this class changes.
   std::shared_ptr<const Membership> membership_;
 
   /// What made collectives fail until `regroup`.
@@ -74,7 +74,7 @@ class Collectives {
     std::vector<Member> lost;
   };
   std::optional<Failure> failure_;
-  /// An agreement that an exception cut short.
+  /// A reform that an exception cut short, and that `regroup` must resume.
   Pending pending_ = Pending::nothing;
 
   mutable std::mutex contributors_mutex_;

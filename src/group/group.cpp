@@ -75,7 +75,7 @@ void GroupCore::free_subgroup_state() {
   if (failures_) failures_->remove();
 }
 
-// Each member proposes a token with each choice, and a new group takes that of its first member.
+// Each member proposes a token with each choice, and a new group takes the token of its first member.
 std::vector<std::shared_ptr<GroupCore>> GroupCore::divide(const CallForm& call,
                                                           const std::vector<Choice>& choices,
                                                           std::optional<double> timeout) {
@@ -89,7 +89,8 @@ std::vector<std::shared_ptr<GroupCore>> GroupCore::divide(const CallForm& call,
     return Value(std::move(proposals));
   };
   Collectives::Proposals all_proposals;
-  // This member's vote may yet count. It enters the groups and leaves them, so that nobody waits there.
+  // If this member is interrupted after voting, the others may still form the groups. So it enters those
+  // groups and leaves them at once, and nobody waits for it there.
   const auto pass_through = [&] {
     if (!all_proposals.empty()) form_groups(choices, all_proposals);
   };

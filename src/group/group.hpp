@@ -1,3 +1,4 @@
+// The implementation of the public `Group`, which the C++ and Python front ends share.
 #pragma once
 
 #include <exception>

@@ -1,3 +1,5 @@
+// Joining a group: works out the engine, the job and the rank from the options and the launcher's
+// environment.
 #include <limits>
 
 #include "base/settings.hpp"

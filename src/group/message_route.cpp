@@ -1,3 +1,4 @@
+// Collectives by point-to-point messages: trees for small values, and rings or direct sends for large values.
 #include <algorithm>
 #include <bit>
 
@@ -19,7 +20,7 @@ struct Tree {
     std::size_t end;
   };
 
-  /// `fork` tells how many of a range go left.
+  /// `fork` returns how many members of a range go into its left subtree.
   Tree(std::size_t size, std::size_t me, FunctionRef<std::size_t(std::size_t, std::size_t)> fork) {
     for (std::size_t first = 0, end = size; end - first > 1;) {
       const std::size_t middle = first + fork(first, end - first);
@@ -78,9 +79,10 @@ bool MessageRoute::is_large(std::uint64_t total_bytes) const {
   return total_bytes >= large_share * attempt_.size();
 }
 
-// Every collective starts with one message up each branch of this tree, and then one down. So calls that
-// differ meet instead of hanging, and small values ride along. `take` gets each child's cargo, in rank order.
-// The first member is left with what `give` returns, and the others with none.
+// Every collective starts with one message up each edge of the fold's tree, and then one message down. The
+// pattern is the same for all operations and roots, so mismatched calls are detected instead of hanging.
+// Small values travel in these messages. `take` gets each child's payload, in rank order. Position 0 returns
+// what `give` returns, and the other members return an empty packet.
 Packet MessageRoute::gather_up(FunctionRef<void(Packet, std::size_t)> take, FunctionRef<Packet()> give) {
   const Tree tree = fold_tree(attempt_);
   for (auto child = tree.children.rbegin(); child != tree.children.rend(); ++child) {
@@ -98,7 +100,7 @@ Packet MessageRoute::gather_up(FunctionRef<void(Packet, std::size_t)> take, Func
   return {};
 }
 
-// For a cargo that at most one member has.
+// For a payload that at most one member has.
 Packet MessageRoute::gather_up(Packet payload) {
   const auto take = [&payload](Packet theirs, std::size_t) {
     if (!is_none(theirs)) payload = std::move(theirs);
@@ -113,8 +115,8 @@ Packet MessageRoute::send_down(Packet packet) {
   return packet;
 }
 
-// Those outside the audience wait too, to learn of a mismatch or a failed merge. They get only a sign of
-// whether there is a result.
+// Members that get no result wait too, to learn of a mismatch or a failed merge. They receive only a flag
+// that says whether there is a result.
 Packet MessageRoute::send_down(Packet result, ResultScope scope) {
   if (scope == ResultScope::all) return send_down(std::move(result));
   Packet sign = send_down(is_none(result) ? Packet() : raw(bytes_of("+")));

@@ -28,7 +28,7 @@ void Messenger::send(const Value& value, Who to, std::int64_t tag, std::optional
       fmt::format("{} to take earlier messages", roster_.timeout("send", deadline, {receiver}).what()));
 }
 
-// One who is left alone must learn so even once the others have been dropped.
+// A member that is left alone must get an error even after the others have been dropped from the team.
 std::vector<MemberId> Messenger::possible_senders(std::optional<MemberId> source) const {
   if (source) return {*source};
   std::vector<MemberId> senders = roster_.others();
@@ -37,7 +37,8 @@ std::vector<MemberId> Messenger::possible_senders(std::optional<MemberId> source
   return senders;
 }
 
-// Any member may be the one whose message is awaited. So a death ends the wait unless the group is to shrink.
+// Returns the departures that end a receive. The awaited message could come from any possible sender, so one
+// death ends the wait, unless the group shrinks. Otherwise the wait ends when all senders have gone.
 std::vector<MemberId> Messenger::blocking_departures(std::optional<MemberId> source) const {
   const std::vector<MemberId> senders = possible_senders(source);
   std::vector<MemberId> gone;

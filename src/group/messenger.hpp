@@ -1,3 +1,4 @@
+// A group's `send` and `recv`.
 #pragma once
 
 #include <list>

@@ -1,3 +1,4 @@
+// The base of boards, counters and tallies, and the implementation of the public `Counter`.
 #pragma once
 
 #include "group/roster.hpp"
@@ -24,7 +25,8 @@ class Named {
  protected:
   Named(std::shared_ptr<Roster> roster, std::string_view kind, const std::string& name);
 
-  /// Also after a call, which means nothing if the name was removed or this member given up meanwhile.
+  /// Also called after each use of the cell store, whose result is meaningless if the name was removed or
+  /// this member fenced meanwhile.
   void check_usable() const {
     if (!roster_->is_usable() || is_removed()) throw_unusable();
   }

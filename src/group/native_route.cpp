@@ -1,3 +1,5 @@
+// Collectives on an engine's fast paths. Each begins with one `eager_allgather` of the members' calls and
+// offers, from which all members choose the same way to move the data.
 #include "group/route.hpp"
 #include "value/combine.hpp"
 #include "value/encoding.hpp"
@@ -9,7 +11,7 @@ namespace {
 enum class Delivery : std::uint8_t {
   /// The encoded values follow.
   in_payload,
-  /// They are arrays, and each one's type, shape, size and address follow.
+  /// The values are arrays that go through copy buffers. Each array's type, shape, size and address follow.
   by_copy_buffer,
   by_message,
 };
@@ -18,7 +20,7 @@ Delivery delivery_of(ByteView offer) { return static_cast<Delivery>(offer.front(
 
 PacketReader reader_of(ByteView offer) { return PacketReader({Blob::copy(offer.subspan(1)), {}}); }
 
-/// What a member's note says of the values that it gives.
+/// What a member's payload says about the values that the member contributes.
 class Offer {
  public:
   Offer(std::span<const Value* const> values, std::size_t room, const ShmCollectives* shm) {
@@ -63,7 +65,7 @@ class Offer {
   PacketWriter out_{&lend_blobs()};
 };
 
-/// An array that is about to come by a lane.
+/// An array that is about to arrive through a copy buffer.
 struct Arrival {
   explicit Arrival(PacketReader& offer) : dtype(offer.get<DType>()), shape(offer.size()) {
     for (std::size_t& extent : shape) extent = offer.size();
@@ -205,8 +207,8 @@ std::vector<Value> NativeRoute::gather(const Value& value, ResultScope scope,
   return results;
 }
 
-// Every member merges, so that all learn of values that do not match. A user's function might not give each
-// the same result, so it runs once for each merge, on the tree.
+// With a built-in op, every member merges all values, so that all learn of a mismatch. A user's function
+// might give different results on different members, so it runs once for each merge, in the tree of messages.
 Value NativeRoute::reduce(const Value& value, const Reducer& reducer, ResultScope scope) {
   const Value* const given = &value;
   const Offer own({&given, 1}, reducer.op ? room() : 0, shm_);

@@ -1,3 +1,6 @@
+// The rules by which a reduction merges two values, and by which a result is stored in the caller's buffer.
+// The Python package has the same rules for objects that the core cannot read, and
+// tests/groups/test_reduction_paths.py compares the two.
 #pragma once
 
 #include "fanfold/group_options.hpp"
@@ -6,7 +9,7 @@ namespace fanfold::detail {
 
 /// How a reduction merges the values of two adjacent ranges of ranks.
 struct Reducer {
-  /// Without one, `function` is the user's own.
+  /// If empty, `function` is the user's own operation.
   std::optional<Op> op;
   /// With an `op`, it does what only the front end can: objects, and integers past 64 bits. It may be empty.
   std::function<Value(const Value&, const Value&)> function;
@@ -26,7 +29,7 @@ void refuse_ambiguous_tuples(std::optional<Op> op, const Value& operand);
 void check_fit(const Target& target, DType dtype, std::span<const std::size_t> shape, std::size_t bytes,
                int rank);
 
-/// The value itself if there is no target. Otherwise it is copied there, and the result is none.
+/// Returns the value if there is no target. Otherwise copies the value to the target, and returns none.
 Value store_result(Value value, const Target* target, int rank);
 
 }  // namespace fanfold::detail

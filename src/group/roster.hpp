@@ -1,3 +1,4 @@
+// A group's membership: it maps ranks to members, and words the errors about members that have gone.
 #pragma once
 
 #include <mutex>
@@ -8,13 +9,13 @@
 
 namespace fanfold::detail {
 
-/// A group between two changes.
+/// A group's members between two changes of membership.
 struct Membership {
   /// By rank.
   std::vector<Member> members;
-  /// Those of them who take part in collectives: all, until a loss shrinks it.
+  /// The members that take part in collectives: all of them, until a loss shrinks the team.
   std::shared_ptr<Team> team;
-  /// Of each of the team's positions, ascending.
+  /// The rank of each position in the team, in ascending order.
   std::vector<int> ranks;
   /// This member's position.
   std::size_t me = 0;
@@ -53,22 +54,22 @@ class Roster {
   std::shared_ptr<const Membership> adopt(std::shared_ptr<Team> team, Ranks ranks);
 
   bool is_inherited() const { return fork_generation() != generation_; }
-  /// False after leaving, after a fork, and once the others have given this member up.
+  /// False after leaving, in a forked child, and once the others have fenced this member.
   bool is_usable() const { return !is_inherited() && !left_ && mesh_->presence(me_) == Presence::here; }
   void check_usable(std::string_view call) const {
     if (!is_usable()) throw_unusable(call);
   }
   void leave();
 
-  /// Throws `InvalidInput`, naming the argument, for one who never was in the group.
+  /// Throws `InvalidInput`, naming the argument, if `who` was never in the group.
   MemberId resolve(Who who, std::string_view argument) const;
   bool is_me(Who who) const;
   Member member(MemberId id);
   /// The rest of the present team.
   std::vector<MemberId> others() const;
-  /// Each once, in an order that does not depend on timing.
+  /// Sorts by `Identity::seniority`, which does not depend on timing, and removes duplicates.
   std::vector<MemberId> by_seniority(std::vector<MemberId> ids);
-  /// All whom this member has known in the group.
+  /// Every member that this member has known in the group, including those that have gone.
   std::vector<MemberId> everyone() const;
   Presence presence(MemberId id) const;
 
@@ -80,7 +81,7 @@ class Roster {
  private:
   struct Record {
     std::shared_ptr<MemberRecord> member;
-    /// In the present team, or else how it went.
+    /// The member's position in the present team. If it has none, `fate` says how it went.
     std::optional<std::size_t> position;
     Presence fate = Presence::left;
     std::uint64_t seniority = 0;
@@ -101,8 +102,8 @@ class Roster {
   std::unordered_map<MemberId, Record> records_;
 };
 
-/// Like `make_shared`, for what a forked child must never destroy: it has neither the parent's threads nor
-/// its place in the job.
+/// Like `make_shared`, for an object that a forked child must never destroy: the child has none of the
+/// parent's threads, and is not a member of the job.
 template <class T, class... Arguments>
 std::shared_ptr<T> make_uninheritable(Arguments&&... arguments) {
   return {new T(std::forward<Arguments>(arguments)...), [generation = fork_generation()](T* object) {

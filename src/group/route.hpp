@@ -1,3 +1,5 @@
+// The algorithms of the collectives. A route is one way to carry them out: by messages, or on an engine's
+// fast paths.
 #pragma once
 
 #include "group/call.hpp"
@@ -9,10 +11,10 @@ namespace fanfold::detail {
 /// Whether the root alone gets a result.
 enum class ResultScope : bool { root, all };
 
-/// The algorithms of one attempt at a collective. Each first checks that all members make the same call, so
-/// none returns before all have come. They throw `Mismatch` and `StepFailure`.
+/// Serves one attempt at a collective. Each function first checks that all members make the same call, so no
+/// member returns before all have called. The functions throw `Mismatch` and `StepFailure`.
 ///
-/// A result that has a target lands there. Lists of values and targets are by position.
+/// A result that has a target is written to the target. Lists of values and targets are indexed by position.
 class Route {
  public:
   virtual ~Route() = default;
@@ -24,7 +26,7 @@ class Route {
   virtual std::vector<Value> gather(const Value& value, ResultScope scope,
                                     std::span<const Target* const> targets) = 0;
   virtual Value reduce(const Value& value, const Reducer& reducer, ResultScope scope) = 0;
-  /// `output` is null for a member outside the audience. It may be the input.
+  /// `output` is null for a member that gets no result. It may be the input.
   virtual void reduce(Op op, DType dtype, ByteView input, std::byte* output, ResultScope scope) = 0;
 };
 
@@ -56,8 +58,8 @@ class MessageRoute final : public Route {
   const CallAttempt& attempt_;
 };
 
-/// For an engine with native collectives. A small value goes in a note that all read, and a large array by a
-/// lane if there are any. The rest is left to messages.
+/// For an engine with native collectives. A small value goes in a payload that all members read, and in
+/// shared memory a large array goes through copy buffers. Everything else falls back to `MessageRoute`.
 class NativeRoute final : public Route {
  public:
   NativeRoute(const CallAttempt& attempt, NativeCollectives& native)
@@ -73,7 +75,7 @@ class NativeRoute final : public Route {
 
  private:
   std::size_t room() const;
-  /// The content must last as long as the notes are read.
+  /// `content` must stay valid for as long as `content_from` is called.
   void exchange(ByteView content);
   ByteView content_from(std::size_t position) const {
     return position == attempt_.me ? own_content_ : payloads_[position].subspan(attempt_.call.bytes().size());

@@ -56,7 +56,7 @@ void TallyCore::start_total(Bytes first) {
   has_begun_ = true;
 }
 
-// One pass adds and flushes.
+// Adds a large array straight into the published total, so that one pass over memory both adds and flushes.
 bool TallyCore::try_to_add_in_cell(const Value& value) {
   const auto* array = value.get_if<Array>();
   if (!has_begun_ || array == nullptr || array->data.size() < large_total || spec_.kind != FoldKind::sum)
@@ -145,7 +145,8 @@ TallyCore::Contributors TallyCore::contributors() {
   }
   if (left.empty()) return state;
   const std::vector<MemberId> failed = failures_->owners();
-  // On MPI, `is_closed` answers from the last listing, and a member may have closed and failed since then.
+  // On MPI, `is_closed` answers from the last list of owners, and a member may have closed and failed since
+  // then.
   if (!failed.empty()) cell_store_->owners();
   for (const MemberId member : left) {
     if (std::ranges::binary_search(failed, member) && !cell_store_->is_closed(member))
@@ -176,7 +177,7 @@ Bytes TallyCore::fold_totals(Peeking peeking) {
   return total;
 }
 
-// Who is done is read first, so that a final snapshot has their last totals.
+// The members' states are read before their totals, so that a final snapshot has every member's last total.
 Snapshot<Value> TallyCore::read() {
   flush();
   const Contributors now = contributors();

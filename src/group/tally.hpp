@@ -1,3 +1,4 @@
+// The implementation of the public `Tally`, on a cell store.
 #pragma once
 
 #include "fanfold/tally.hpp"
@@ -6,11 +7,12 @@
 
 namespace fanfold::detail {
 
-/// A member that leaves by an exception first seals its cell on this cell store of its group. So the group's
-/// tallies can list it as lost, even those that it never opened.
+/// The name of a group's cell store of failures. A member that leaves because of an exception first closes
+/// its cell there. So the group's tallies can list that member as lost, even tallies that it never opened.
 std::string failures_name(std::uint64_t scope);
 
-/// A board of running totals, which a reader folds. So no add can count twice, however it is delivered.
+/// Each member publishes its own running total, and a reader folds the latest totals. A publish replaces the
+/// previous total, so no add can count twice, however often it is delivered.
 class TallyCore final : public Named {
  public:
   /// The longest that an add waits for a flush.
@@ -25,7 +27,7 @@ class TallyCore final : public Named {
   void flush();
   void close();
   Snapshot<Value> read();
-  /// For the group's own use. They pass over a tally that is removed, or a member that has gone.
+  /// For the group's own use. They do nothing if the tally is removed or this member has gone.
   void flush_if_possible() noexcept;
   void close_if_possible();
 
@@ -38,7 +40,7 @@ class TallyCore final : public Named {
    private:
     std::shared_ptr<TallyCore> tally_;
     Duration interval_;
-    /// Without one of its own, the group's time-out limits each stretch with no news.
+    /// If the watch has no time-out of its own, the group's time-out limits each stretch without a change.
     bool restarts_on_news_;
     Deadline limit_;
     std::optional<TimePoint> due_;

@@ -17,7 +17,8 @@ TallyWatch::TallyWatch(const std::optional<std::string>& engine, const std::stri
     throw InvalidInput(fmt::format("no job {} is running; check --job and --engine", excerpt(job)));
 }
 
-// Every reading looks, since after a job's end Redis keeps only the cell stores that were being watched.
+// The failures are read every time, because after a job's end Redis keeps only the cell stores that were
+// being watched.
 void TallyWatch::mark_failures(std::vector<Adder>& adders) {
   const std::optional<CellObserver::CellSnapshot> failures = failures_->snapshot();
   for (Adder& adder : adders) {

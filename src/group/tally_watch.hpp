@@ -1,3 +1,4 @@
+// Reads a tally from outside its job, for `fanfold watch`.
 #pragma once
 
 #include "fanfold/value.hpp"
@@ -22,7 +23,7 @@ class TallyWatch {
   struct Reading {
     /// `FoldSpec::name`. Empty while no member has the tally open.
     std::string fold;
-    /// To the bit what a member would read.
+    /// Bit for bit the value that a member would read.
     Value value;
     std::uint64_t adds = 0;
     std::vector<Adder> adders;

@@ -1,14 +1,14 @@
+// The rules for joining a job, and the errors of `join`, which are the same on every engine.
 #pragma once
 
 #include "transport/mesh.hpp"
 
-// The refusals of `join`, which read the same on every engine.
 namespace fanfold::detail {
 
-/// Throws unless the place fits a job that was started with this size and mode.
+/// Throws unless `spec` is compatible with a job that was started with this size and loss mode.
 void check_compatible(const JoinSpec& spec, unsigned size, OnLoss on_loss);
 
-/// `holder` is here, or was lost.
+/// `holder` has the rank that `spec` asks for, and is either still here or was lost.
 [[noreturn]] void throw_rank_taken(const JoinSpec& spec, const Identity& holder, Presence presence);
 [[noreturn]] void throw_job_ended(const JoinSpec& spec);
 

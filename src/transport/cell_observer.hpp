@@ -1,3 +1,4 @@
+// Read-only access to a job's cells from outside the job, for `fanfold watch`.
 #pragma once
 
 #include <vector>
@@ -6,7 +7,7 @@
 
 namespace fanfold::detail {
 
-/// A look at one cell store of a running job, from outside. No member hears of it, or waits for it.
+/// Observes one cell store of a running job. No member learns of the observer, or waits for it.
 class CellObserver {
  public:
   virtual ~CellObserver() = default;
@@ -17,20 +18,22 @@ class CellObserver {
     /// Whether it is a newcomer that the group has yet to admit.
     bool is_waiting = false;
     bool is_closed = false;
-    /// The body of its latest entry, read after the rest.
+    /// The body of the member's latest entry. It is read after `is_closed`, so a closed cell shows its last
+    /// entry.
     std::optional<Blob> entry;
   };
   struct CellSnapshot {
-    /// The answer to `CellStore::Property::kind`. Empty while there is no such cell store.
+    /// The value of `CellStore::Property::kind`. Empty while there is no such cell store.
     std::string kind;
     std::vector<MemberState> member_states;
   };
 
-  /// It can still be called for a while after the job has ended. Nothing once the job is gone.
+  /// Still works for a while after the job has ended. Returns nothing once the job's data is gone.
   virtual std::optional<CellSnapshot> snapshot() = 0;
 };
 
-/// Null if no such job answers by the deadline. Throws `InvalidInput` for an engine that has no way in.
+/// Null if no such job answers by the deadline. Throws `InvalidInput` for MPI, which an outside process
+/// cannot reach.
 std::unique_ptr<CellObserver> open_cell_observer(const std::optional<std::string>& engine,
                                                  const std::string& job, const std::string& cell_store,
                                                  Deadline& deadline);

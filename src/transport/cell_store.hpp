@@ -1,3 +1,4 @@
+// One-sided shared state, like an MPI window. Boards, counters and tallies are built on it.
 #pragma once
 
 #include <optional>
@@ -9,8 +10,9 @@
 
 namespace fanfold::detail {
 
-/// What a job keeps under one name: a versioned cell for each member, and a total that all share. No call
-/// waits for another member's code. One thread at a time may publish, and one may read.
+/// What a job keeps under one name: a *cell* for each member, and an atomic total that all share. A cell
+/// holds the latest *entry* that its owner has published, with a version. No call waits for another member's
+/// application code. One thread at a time may publish, and one thread at a time may read.
 class CellStore {
  public:
   virtual ~CellStore() = default;
@@ -24,34 +26,36 @@ class CellStore {
   virtual std::uint64_t publish(const Packet& packet) = 0;
   /// The latest whole entry, which outlives its owner.
   virtual std::optional<Entry> read(MemberId owner) = 0;
-  // Where entries lie in shared memory, a large one that is all body can be used without a copy.
-  /// Publishes a body of the same size as the last, if `write` makes one from it.
+  // Publishes a body of the same size as the last body, which `write` computes from the last. Returns false,
+  // and publishes nothing, if the engine cannot do this or `write` returns false.
   virtual bool try_update(FunctionRef<bool(ByteView last, std::byte* next)> /*write*/) { return false; }
-  /// Shows the latest body, which may change meanwhile. True if it did not, and `inspect` returned true.
+  /// Calls `inspect` on the latest body, which the owner may overwrite meanwhile. Returns true if the body
+  /// did not change and `inspect` returned true.
   virtual bool try_peek(MemberId /*owner*/, FunctionRef<bool(ByteView)> /*inspect*/) { return false; }
 
-  /// Zero before the first.
+  /// Zero until the owner has published.
   virtual std::uint64_t version(MemberId owner) = 0;
-  /// Those who have published or sealed, ascending.
+  /// The members that have published or closed their cells, in ascending order.
   virtual std::vector<MemberId> owners() = 0;
 
-  /// Says that this member's entry is its last.
+  /// Declares that this member will publish no more.
   virtual void close() = 0;
   virtual bool is_closed(MemberId owner) = 0;
 
-  /// Makes the next publish end a sleep in `Mesh::await`, as every seal and removal does.
+  /// Makes the next publish wake this member from `Mesh::await`. Closing a cell or removing the store always
+  /// does.
   virtual void expect_change() = 0;
 
   enum class Property : std::uint8_t { kind, shape };
-  /// The first answer that any member proposed.
+  /// Sets a property unless a member has set it already, and returns the value that stands.
   virtual std::string set_once(Property property, const std::string& proposal) = 0;
 
   virtual std::int64_t total() = 0;
-  /// The new total. Nothing, and no change, if it would not fit.
+  /// Returns the new total. If the sum would overflow, it changes nothing and returns nothing.
   virtual std::optional<std::int64_t> add(std::int64_t amount) = 0;
   virtual void set(std::int64_t total) = 0;
 
-  /// Frees the name and the memory, for every member. What calls return from then on means nothing.
+  /// Frees the name and the memory, for every member. The results of later calls are meaningless.
   virtual void remove() = 0;
   virtual bool is_removed() = 0;
 };

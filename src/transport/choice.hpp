@@ -1,3 +1,4 @@
+// Joins a job on whichever engine the user has chosen.
 #pragma once
 
 #include "transport/engine.hpp"

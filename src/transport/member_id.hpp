@@ -1,10 +1,11 @@
+// The number that identifies a member within its job.
 #pragma once
 
 #include <cstdint>
 
 namespace fanfold::detail {
 
-/// Never reused, so that news of a lost member cannot be taken for its successor's.
+/// Ids are never reused, so a late message from a lost member cannot be attributed to its replacement.
 using MemberId = std::uint32_t;
 
 }  // namespace fanfold::detail

@@ -1,3 +1,10 @@
+// The interface between groups and the engines (shm, MPI and Redis). Start here, then read team.hpp and
+// cell_store.hpp.
+//
+// In this layer, a *job* is a named set of processes, and each process that joins is a *member*. The *first
+// team* is the members that start the job, with ranks 0 to size - 1. A *newcomer* joins later, and waits
+// until the others admit it in `regroup`. A member that misses its heartbeats is *fenced*: the others treat
+// it as dead and ignore all that it does afterwards, so a report that a member has gone is never wrong.
 #pragma once
 
 #include <memory>
@@ -16,18 +23,20 @@ namespace fanfold::detail {
 class CellStore;
 class Team;
 
-/// Once it is not `here`, it never changes.
+/// Whether a member is still in the job (`here`), or else how it went. Any value but `here` is final.
 enum class Presence : std::uint8_t { here = 1, left, died, fell_silent, never_came };
 
 struct Identity {
   Role role = Role::worker;
   std::string host;
   std::int64_t process = 0;
-  /// An order that does not depend on timing: the first team's ranks, and then newcomers as they came.
+  /// Sorts members in an order that does not depend on timing: the first team by rank, and then newcomers in
+  /// the order of their joining.
   std::uint64_t seniority = 0;
 };
 
-/// Messages match by topic. A scope is a team's token, or a number derived from one.
+/// A receive matches messages by topic. The scope plays the part of MPI's communicator context: it is a
+/// team's token, or a number derived from the token.
 struct Topic {
   std::uint64_t scope = 0;
   std::int64_t tag = 0;
@@ -40,67 +49,72 @@ struct Message {
   Packet packet;
 };
 
-/// The seam between groups and a transport: one member's view of a job in which all are equals. It offers
-/// members and messages itself, cells through `CellStore`, and agreement through `Team`.
+/// One member's view of a job, in which no member is special. The mesh itself offers membership and
+/// point-to-point messages. It offers shared cells through `CellStore`, and agreement through `Team`.
 ///
 /// Any thread may call. Only `await` and the calls that take a deadline block.
 class Mesh {
  public:
   virtual ~Mesh() = default;
 
-  /// Tells this run of the job from every other. Never zero.
+  /// Distinguishes this run of the job from every other run under the same name. Never zero.
   virtual std::uint64_t incarnation() const = 0;
   virtual MemberId me() const = 0;
   virtual Identity identity(MemberId member) const = 0;
-  /// What a member sent or published before it went can be read once this says that it has gone.
+  /// Once this reports that a member has gone, all that the member sent or published can be read.
   virtual Presence presence(MemberId member) const = 0;
   /// Throws `EngineLost` if that is why this member is no longer here.
   virtual void check_engine() const {}
-  /// A call fails for want of this member, which may be why the process goes on to fail.
+  /// Records that a call has failed because this member was missing. If the process then exits with an error,
+  /// the record shows that the process was not the first to fail.
   virtual void record_missed(MemberId /*member*/) {}
   virtual void leave() = 0;
   /// Frees what was kept for talking to a member that has gone. Its messages can still be received.
   virtual void forget(MemberId member) = 0;
 
-  /// Takes a message of any size, which arrives whole and in order even if this member then leaves. False
-  /// while the receiver is too far behind. A receiver that waits, for whatever reason, catches up.
+  /// Sends a message of any size, which arrives whole and in order even if this member then leaves. Returns
+  /// false, and sends nothing, while the receiver has too many unread bytes. A receiver drains its channels
+  /// whenever it waits for anything, so two senders cannot deadlock.
   virtual bool try_send(MemberId to, Topic topic, const Packet& packet) = 0;
   /// Waits until what has been sent would outlive this process, or until the deadline.
   virtual void await_delivery(Deadline& /*deadline*/) {}
-  /// From one member, or from any.
+  /// Receives from the given member, or from any member if `from` is empty.
   virtual std::optional<Message> try_receive(std::optional<MemberId> from, Topic topic) = 0;
   /// Frees the messages of a scope in which this member will receive no more.
   virtual void drop_messages(std::uint64_t scope) noexcept = 0;
 
-  /// Waits until `ready` holds, and returns false at the deadline. It looks again after each message,
-  /// departure or change that a cell store expects. Before each sleep it also asks `should_stop`, which may
-  /// be slower, and which ends the wait too.
+  /// Waits until `ready` holds, and returns false at the deadline. `ready` is tested again after each
+  /// message, each departure and each change that `CellStore::expect_change` asked for. `should_stop` also
+  /// ends the wait. It is tested only before each sleep, so it may be slower.
   virtual bool await(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline) = 0;
 
   /// Finds or makes the cell store of this name.
   virtual std::unique_ptr<CellStore> open_cell_store(const std::string& name) = 0;
 
-  /// An even number above zero that no other team has, for one of up to `size` members.
+  /// Returns a token for a new team of up to `size` members: an even number above zero that no other team
+  /// has.
   virtual std::uint64_t propose_token(std::size_t size) = 0;
   /// Each of the members calls this with the same arguments.
   virtual std::shared_ptr<Team> form_team(std::uint64_t token, std::vector<MemberId> members) = 0;
 };
 
-/// Where a process belongs in a job.
+/// Which job a process wants to join, and as what.
 struct JoinSpec {
   /// Empty for a private group of one.
   std::string job;
-  /// With a size but no rank, the first free one. With neither, or with none free, a newcomer.
+  /// A process that gives a size but no rank takes the first free rank. It joins as a newcomer if it gives
+  /// neither, or if no rank is free.
   std::optional<unsigned> rank;
   std::optional<unsigned> size;
-  /// The last ranks.
+  /// How many of the last ranks are servers.
   unsigned servers = 0;
   Role role = Role::worker;
   OnLoss on_loss = OnLoss::raise;
-  /// How many ranks a launcher started, and holds the places of.
+  /// How many ranks a launcher has started and reserved (see rank_reservations.hpp). Zero without a launcher.
   unsigned launched = 0;
 };
 
+/// The result of a successful join.
 struct Admission {
   std::shared_ptr<Mesh> mesh;
   /// The whole job, in rank order.

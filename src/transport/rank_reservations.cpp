@@ -19,8 +19,8 @@ Fd reserve_rank(const std::string& job, unsigned rank) {
 
 char reservation_state(const std::string& path, unsigned rank) {
   const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  char mark = 0;
-  return file && ::pread(file.get(), &mark, 1, rank) == 1 ? mark : '\0';
+  char state = 0;
+  return file && ::pread(file.get(), &state, 1, rank) == 1 ? state : '\0';
 }
 
 bool rank_is_reserved(const std::string& job, unsigned rank) {

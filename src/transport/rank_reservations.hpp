@@ -1,3 +1,5 @@
+// Lets members tell a rank that is slow to join from a rank whose process has already ended. The launcher
+// holds a reservation for each rank for as long as that rank's process runs.
 #pragma once
 
 #include <string>
@@ -6,13 +8,13 @@
 
 namespace fanfold::detail {
 
-/// A launcher holds a rank's place while its process runs, so that the others know when to stop waiting for
-/// it. Throws `InvalidInput` if another launcher holds it.
+/// The reservation lasts until the descriptor is closed. Throws `InvalidInput` if another launcher holds it.
 Fd reserve_rank(const std::string& job, unsigned rank);
 bool rank_is_reserved(const std::string& job, unsigned rank);
 
-/// Across hosts, `FANFOLD_PLACES` names a file with a byte for each rank, which is 0 while it runs. Once MPI
-/// has started, it accounts for its ranks by itself, so there a place is not given up.
+/// Across hosts, `FANFOLD_PLACES` names a file with one byte for each rank. The byte is 0 while the rank
+/// runs, and then one of the values below. MPI detects ended ranks by itself once it has started, so on MPI a
+/// reservation is marked `ended_on_mpi` and never released.
 char reservation_state(const std::string& path, unsigned rank);
 inline constexpr char reservation_given_up = 'x';
 inline constexpr char ended_on_mpi = 'm';

@@ -2,7 +2,8 @@
 
 namespace fanfold::detail {
 
-// Members who give up often leave next, so this looks for the first cause.
+// A member that abandons a step often leaves next, so a departure may be only a consequence. This reports the
+// likeliest first cause: an error of a member's own, then a death, then a plain leave.
 std::optional<StepFailure> find_step_failure(const std::vector<MemberId>& members, std::uint64_t step,
                                              FunctionRef<MemberProgress(std::size_t)> progress_at) {
   std::vector<MemberId> lost;

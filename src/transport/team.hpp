@@ -1,3 +1,10 @@
+// A team is a fixed list of members that run collectives together, like an MPI communicator. This file has
+// the interface, and what the implementations in shm/ and net/ share.
+//
+// Each attempt at a collective is one numbered *step* of a team. Survivors of a loss stay consistent through
+// two agreements: `Team::agree` gives all of them the same outcome of a step, and `Team::reform` gives all of
+// them the same next team. group/attempts.cpp uses the two to retry a collective. shm/shm_team.hpp and
+// net/agreement.hpp explain why the agreements hold.
 #pragma once
 
 #include <algorithm>
@@ -30,34 +37,36 @@ struct StepFailure {
   std::string reason;
 };
 
-/// A fixed list of members who take numbered steps together, and agree on how each ended. A member's place
-/// in the list is its position. Only `presence` and `leave` may be called during another call.
+/// Members that take numbered steps together, and agree on how each step ended. A member's index in the list
+/// is its *position*. A team's *token* is a number that identifies it within the job.
+///
+/// One thread calls at a time, except that `presence` and `leave` may be called during another call.
 class Team {
  public:
   virtual ~Team() = default;
 
   virtual const std::vector<MemberId>& members() const = 0;
-  /// Unlike the mesh's, it also knows of those who left only this team.
+  /// Unlike `Mesh::presence`, this also reports a member that has left only this team.
   virtual Presence presence(std::size_t position) const = 0;
   virtual void leave() = 0;
 
   /// Returns the topic of the step's messages.
   virtual Topic begin_step() = 0;
-  /// Says that this member has done its part, so that its going no longer harms the step.
+  /// Declares that this member has done its part of the step, so that its departure no longer fails the step.
   virtual void end_step() = 0;
   /// Waits within a step, for something that the member at `position` does. Throws `StepFailure`.
   virtual void await(FunctionRef<bool()> ready, std::size_t position, Deadline& deadline) = 0;
   /// Makes the others' waits in this step and all later ones fail.
   virtual void abandon(Fault fault, std::string_view reason) = 0;
 
-  /// Whether the step succeeded for every member that is still here. All of them get the same answer, or all
-  /// get a `StepFailure`.
+  /// Votes on the present step, and returns whether the step succeeded for every member that is still here.
+  /// All survivors get the same answer, or all get a `StepFailure`.
   virtual bool agree(bool succeeded, Deadline& deadline) = 0;
 
   enum class Newcomers : bool { keep_waiting, admit };
-  /// Agrees on the team that follows: those still here in their order, and newcomers after the others of
-  /// their role. Null if that is this team, and no step was abandoned. After an exception, the next call
-  /// takes up the same agreement.
+  /// Agrees on the next team: the survivors in their present order, with newcomers after the other members of
+  /// their role. Returns null if the members are unchanged and no step was abandoned. After an exception, the
+  /// next call resumes the same agreement.
   virtual std::shared_ptr<Team> reform(Newcomers newcomers, Deadline& deadline) = 0;
 
   /// Null if the engine has none for this team.
@@ -82,7 +91,7 @@ struct MemberProgress {
   std::uint64_t abandoned_step = 0;
   Fault fault = Fault::timeout;
   std::string reason;
-  /// The last step in place of which it asked for a reform.
+  /// The last step at which the member called `reform` instead of a collective.
   std::uint64_t reform_step = 0;
 
   bool has_abandoned(std::uint64_t step) const { return abandoned_step != 0 && abandoned_step <= step; }
@@ -90,11 +99,11 @@ struct MemberProgress {
   bool has_quit(std::uint64_t step) const { return has_abandoned(step) || reform_step == step; }
 };
 
-/// Why a step cannot end, if it cannot. `progress_at` takes a position.
+/// Why a step cannot end, or nothing if it still can. `progress_at` gives the progress of a position.
 std::optional<StepFailure> find_step_failure(const std::vector<MemberId>& members, std::uint64_t step,
                                              FunctionRef<MemberProgress(std::size_t)> progress_at);
 
-/// For a member that has kept a step from ending.
+/// The failure to throw when `member` has abandoned the step, asked for a reform, or timed out in the vote.
 StepFailure abandonment_by(MemberId member, const MemberProgress& progress, std::uint64_t step);
 
 }  // namespace fanfold::detail

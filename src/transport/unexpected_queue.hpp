@@ -1,3 +1,4 @@
+// Messages that have arrived before a matching receive: MPI's "unexpected message queue".
 #pragma once
 
 #include <limits>
@@ -7,14 +8,13 @@
 
 namespace fanfold::detail {
 
-/// Messages that have come, until they are asked for.
 class UnexpectedQueue {
  public:
   void add(Topic topic, Message message) {
     kept_.emplace(std::pair(topic, message.from), std::move(message.packet));
   }
 
-  /// Without a sender, they take turns, so that a busy one cannot starve the rest.
+  /// If `from` is empty, senders are served round-robin, so that a busy sender cannot starve the rest.
   std::optional<Message> take(std::optional<MemberId> from, Topic topic) {
     auto found = kept_.lower_bound({topic, from.value_or(last_served + 1)});
     if (!from && (found == kept_.end() || found->first.first != topic)) found = kept_.lower_bound({topic, 0});

@@ -1,3 +1,4 @@
+// What each collective returns, and how it fails, through the C++ interface and on both routes.
 #include "group/support.hpp"
 
 namespace fanfold {
@@ -32,7 +33,7 @@ using testing::ElementsAre;
 using Collective = OnEachRoute;
 RUN_ON_EACH_ROUTE(Collective);
 
-// Empty, within a note, beyond one, and large enough for the rings of three members.
+// Empty, within an eager payload, beyond that size, and large enough for the rings of three members.
 constexpr std::array<std::size_t, 4> lengths{0, 3, 1000, 40'001};
 
 template <class Make, class T = std::invoke_result_t<Make, int>>

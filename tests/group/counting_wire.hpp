@@ -1,3 +1,4 @@
+// A `Wire` between threads of one process, which counts each member's frames.
 #pragma once
 
 #include <atomic>

@@ -1,3 +1,4 @@
+// What the survivors see when a member is killed or leaves.
 #include <sys/wait.h>
 
 #include <csignal>
@@ -25,7 +26,7 @@ using testing::ElementsAre;
 using Losses = OnEachRoute;
 RUN_ON_EACH_ROUTE(Losses);
 
-/// One member is a process that is killed after its last words, and the survivors are threads.
+/// One member is a process that is killed after its last calls, and the survivors are threads.
 void run_with_victim(const JoinOptions& job, int victim, const std::function<void(Group&)>& last_calls,
                      const std::function<void(Group&)>& survivor) {
   const pid_t process = ::fork();

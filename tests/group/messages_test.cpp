@@ -1,3 +1,4 @@
+// Point-to-point messages through the C++ interface.
 #include "group/support.hpp"
 
 namespace fanfold {

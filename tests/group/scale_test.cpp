@@ -1,3 +1,4 @@
+// How messages and wake-ups in shared memory grow with the size of a group.
 #include <sys/resource.h>
 
 #include <bit>

@@ -1,3 +1,4 @@
+// Runs the members of a test's group on threads.
 #pragma once
 
 #include <gmock/gmock.h>

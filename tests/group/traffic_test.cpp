@@ -46,8 +46,8 @@ void gather_of(Group& group, std::size_t each, bool is_for_all) {
   EXPECT_EQ(all.back(), is_for_all || group.rank() == 0 ? group.size() - 1 : 0);
 }
 
-// Where a call may have messages for each member, they are either of 32 KiB or more, or marks of a team:
-// of one who leaves it, or who greets its next leader.
+// Where a call may have messages for each member, they are either of 32 KiB or more, or the status of a
+// member that leaves a team, or `caught_up` messages to a new leader.
 std::vector<MeasuredCall> measured_calls() {
   const auto share = [](const Group& group) { return doubles_in_mebibyte / group.size(); };
   return {

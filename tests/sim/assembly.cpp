@@ -1,3 +1,5 @@
+// Simulates `Agreement` under random delays, deaths and leaves, and checks that all survivors decide the
+// same.
 #include <numeric>
 
 #include "sim/simulations.hpp"

@@ -1,3 +1,4 @@
+// Chain replication, under random orders of messages and deaths.
 #include "transport/mpi/cell_replica.hpp"
 
 #include <gtest/gtest.h>
@@ -10,7 +11,8 @@ namespace {
 
 using RpcKind = CellReplica::RpcKind;
 
-/// Depots whose messages are in order for each pair and otherwise come at random, as does the news of deaths.
+/// Replicas whose messages are in order for each pair, and otherwise arrive at random, as do reports of
+/// deaths.
 class CellReplicaRig {
  public:
   static constexpr MemberId size = 7;
@@ -28,7 +30,7 @@ class CellReplicaRig {
     }
   }
 
-  /// Asks as `CellRpc` does. Nothing if the catalogue is lost.
+  /// Makes a request as `CellRpc` does. Returns nothing if the metadata is lost.
   std::optional<Packet> ask(MemberId asker, MemberId home, RpcKind kind, const Packet& content) {
     for (;;) {
       const std::uint32_t deaths = replicas_[asker].deaths();

@@ -1,3 +1,4 @@
+// A cell in shared memory: its versions, its memory, and reads beside a busy writer.
 #include "transport/shm/cell.hpp"
 
 #include <thread>

@@ -1,3 +1,4 @@
+// A channel in shared memory: wrapping, growing and back-pressure.
 #include "transport/shm/channel.hpp"
 
 #include "transport/support.hpp"

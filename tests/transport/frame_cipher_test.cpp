@@ -1,3 +1,4 @@
+// Encryption for Redis: what authentication refuses, and that nonces never repeat.
 #include "transport/redis/frame_cipher.hpp"
 
 #include <gtest/gtest.h>

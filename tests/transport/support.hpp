@@ -1,3 +1,4 @@
+// Test packets, and a fixture with the shared memory of a job.
 #pragma once
 
 #include <gtest/gtest.h>

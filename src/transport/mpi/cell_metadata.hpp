@@ -1,3 +1,4 @@
+// The replicated state machine behind the cell stores on MPI. cell_replica.hpp replicates it.
 #pragma once
 
 #include <map>
@@ -7,24 +8,25 @@
 
 namespace fanfold::detail {
 
-/// All that a job's cell stores hold apart from their cells. Copies that get the same edicts stay the same,
-/// and a log entry that comes twice counts once.
+/// All that a job's cell stores hold apart from their cells: names, owners, properties and totals. Copies
+/// that apply the same log entries in the same order stay equal. Applying an entry again after a retry has no
+/// further effect.
 class CellMetadata {
  public:
-  /// A log entry is its kind, the cell store's number and what is listed here. Its answer is the number,
-  /// which is zero once the cell store is removed, and what follows the arrow.
+  /// A log entry is its kind, the cell store's number, and the fields listed below. The result is that
+  /// number, or zero if the cell store has been removed, and then the fields after the arrow.
   enum class LogEntry : std::uint8_t {
-    /// A name in place of the number.
+    /// Has a name instead of the number.
     open,
-    /// -> for each owner, its id and whether it has sealed.
+    /// -> for each owner, its id and whether it has closed its cell.
     list,
     add_owner,
     close,
-    /// Question, proposal -> answer.
+    /// Property, proposal -> the value that stands.
     set_once,
     /// -> total.
     total,
-    /// The member's count of these two, amount -> whether it fits, total.
+    /// `add` and `set`: the member's sequence number, amount -> whether the result fits, total.
     add,
     set,
     remove,
@@ -38,12 +40,12 @@ class CellMetadata {
  private:
   struct Record {
     std::string name;
-    /// Whether each has sealed.
+    /// Whether each owner has closed its cell.
     std::map<MemberId, bool> owners;
     std::map<std::uint8_t, std::string> properties;
     std::int64_t total = 0;
   };
-  /// A member's last change of a total.
+  /// A member's last `add` or `set`. A retry has the same sequence number, and gets this result again.
   struct Change {
     std::uint64_t count = 0;
     std::int64_t total = 0;

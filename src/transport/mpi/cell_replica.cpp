@@ -69,8 +69,9 @@ void CellReplica::reply(RpcKind kind, const RequestId& request_id, const Packet&
 }
 
 void CellReplica::on_rpc(RpcKind kind, const RequestId& request_id, PacketReader& in) {
-  // What this rank passes on might go to a dead one, and the client has no reason left to ask again. The
-  // errand is carried out all the same, since each is safe to repeat.
+  // The client knows of a death that this rank does not. This rank might forward the request to the dead
+  // rank, and the client would wait for ever, so the client is told to retry. The request is still carried
+  // out, since every request is safe to repeat.
   if (deaths_ < request_id.deaths) reply(RpcKind::retry, request_id);
   if (kind == RpcKind::removed) {
     const std::uint64_t cell_store = in.size();
@@ -101,7 +102,8 @@ void CellReplica::serve_cell(RpcKind kind, const RequestId& request_id, PacketRe
   Slot& slot = is_removed(address.first) ? none : slots_[address];
   if (kind == RpcKind::back_up) {
     const CellStore::Entry entry{in.size(), in.packet()};
-    // The owner shows an entry only once it is safe.
+    // The owner stores its own entry only in `commit`, so that no reader sees an entry that could still be
+    // lost.
     if (address.second != me_ && entry.version >= slot.entry.version) slot.entry = entry;
     return pass_on_entry(request_id, address, entry);
   }

@@ -7,7 +7,7 @@
 namespace fanfold::detail {
 namespace {
 
-/// Ranks hear of a death within milliseconds of each other.
+/// Ranks learn of a death within milliseconds of each other.
 constexpr Duration retry_pause = 500us;
 
 }  // namespace
@@ -48,7 +48,7 @@ class CellRpc::Call {
     is_over_ = true;
   }
 
-  /// Nothing if it must be asked again.
+  /// Returns nothing if the request must be repeated.
   std::optional<Packet> await(Deadline& deadline) {
     if (!rpc_.mux_.await([this] { return is_over_.load(); }, deadline)) throw_timeout(deadline);
     if (outcome_ == RpcKind::answer) return std::move(answer_);
@@ -104,7 +104,8 @@ void CellRpc::deliver(Packet message) {
   }
 }
 
-// What ends a wait goes through MPI even to this rank, since the caller may not call the wire's listener.
+// A message that wakes waiting threads goes through MPI even to this rank, because only the polling thread
+// may call the wire's listener.
 void CellRpc::post(MemberId to, Packet message) {
   const auto kind = static_cast<RpcKind>(message.body.view().front());
   if (to == me() && kind != RpcKind::changed && kind != RpcKind::removed)

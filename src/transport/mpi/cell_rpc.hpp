@@ -1,3 +1,4 @@
+// The I/O around a `CellReplica`: it sends the replica's messages, and makes blocking requests with retries.
 #pragma once
 
 #include "transport/mpi/cell_replica.hpp"
@@ -5,29 +6,30 @@
 
 namespace fanfold::detail {
 
-/// Connects a cell replica to the other ranks', and lets any thread ask them.
+/// Connects this rank's replica to the other ranks' replicas. Any thread may make requests.
 class CellRpc {
  public:
   using RpcKind = CellReplica::RpcKind;
 
-  /// Under ULFM. So any two ranks may die at once, and any number one after another.
+  /// The number of backups under ULFM. Any two ranks may die at once, and any number one after another.
   static constexpr unsigned backups = 2;
 
-  /// `timeout` is an unused deadline, which limits each call.
+  /// `timeout` is a deadline that has not started. Each request gets a copy of it.
   CellRpc(MpiMultiplexer& mux, MpiLabel label, const Deadline& timeout);
 
   /// Returns whether a cell store has changed.
   bool on_message(Packet message);
   void on_death(MemberId rank, bool was_absent);
-  /// Ends all calls, now and later. The cell replica still serves.
+  /// Ends all of this rank's requests, now and later. The replica still serves the other ranks.
   void cancel_calls();
 
-  /// Asks the first in the chain of `home`, again and again if ranks die. Nothing after `cancel_calls`.
-  /// Throws `Timeout` and `EngineLost`.
+  /// Sends a request to the head of the chain of `home`, and repeats it whenever a rank dies. Returns nothing
+  /// after `cancel_calls`. Throws `Timeout` and `EngineLost`.
   std::optional<Packet> request(MemberId home, RpcKind kind, const Packet& content);
-  /// The same, for a log entry of the catalogue that must not overlap another such of this rank.
+  /// The same, for a log entry that needs this rank's next sequence number. Such requests run one at a time,
+  /// because the metadata remembers only each rank's last.
   std::optional<Packet> request_serially(FunctionRef<Packet(std::uint64_t count)> log_entry);
-  /// Returns once every living rank has the news.
+  /// Returns once every living rank has acknowledged the message.
   void send_to_all(RpcKind kind, const Packet& content);
   void wake_all();
 

@@ -4,7 +4,7 @@
 
 namespace fanfold::detail {
 
-// A step that fails is the team's last, so the members' counts of exchanges never part.
+// A team takes no step after a failed step, so all members count the same rounds.
 class EagerAllgather::Exchange final : public NativeCollectives {
  public:
   Exchange(std::shared_ptr<EagerAllgather> allgather, RemoteTeam& team)

@@ -1,3 +1,4 @@
+// Small collectives on MPI in one hop.
 #pragma once
 
 #include <set>
@@ -9,8 +10,8 @@ namespace fanfold::detail {
 
 class RemoteTeam;
 
-/// Where the notes of a wire's teams arrive. Every member sends its note straight to every other, so a small
-/// collective takes one hop, with no allocation.
+/// Receives the payloads of all of a wire's teams. Every member sends its payload straight to every other
+/// member, so a small collective takes one hop and allocates nothing.
 class EagerAllgather : public std::enable_shared_from_this<EagerAllgather> {
  public:
   /// Beyond this, trees of messages take less time.
@@ -18,7 +19,7 @@ class EagerAllgather : public std::enable_shared_from_this<EagerAllgather> {
 
   EagerAllgather(std::shared_ptr<MpiMultiplexer> mux, MpiLabel label) : mux_(std::move(mux)), label_(label) {}
 
-  /// From the fabric.
+  /// Called with the multiplexer's lock held.
   void on_payload(MemberId from, ByteView message);
   /// Null for a team that is too large.
   std::unique_ptr<NativeCollectives> native_collectives_for(RemoteTeam& team);
@@ -26,8 +27,8 @@ class EagerAllgather : public std::enable_shared_from_this<EagerAllgather> {
  private:
   class Exchange;
 
-  /// One sender's last two notes. It cannot send a third before this member has sent its second, and so is
-  /// done with the first.
+  /// One sender's last two payloads. Two are enough: the sender cannot send payload n + 2 until it has this
+  /// member's payload n + 1, and this member sends that only when it has finished with payload n.
   struct PeerBuffer {
     std::array<Bytes, 2> payloads;
     std::atomic<std::uint64_t> count{0};
@@ -35,7 +36,7 @@ class EagerAllgather : public std::enable_shared_from_this<EagerAllgather> {
 
   std::shared_ptr<MpiMultiplexer> mux_;
   MpiLabel label_;
-  /// By the team's token. Both are changed only with the fabric's lock.
+  /// Keyed by the team's token. Both containers change only under the multiplexer's lock.
   std::map<std::uint64_t, std::map<MemberId, PeerBuffer>> teams_;
   std::set<std::uint64_t> dissolved_;
 };

@@ -43,7 +43,7 @@ std::shared_ptr<Wire> open_mpi_wire(ByteView hello, Deadline& deadline) {
 
 Admission enter_mpi_job(const JoinSpec& spec, const std::optional<Communicator>& comm, Deadline& deadline) {
   const std::shared_ptr<MpiMultiplexer> mux = comm ? multiplexer_over(comm->bits()) : world_multiplexer();
-  // A caller's communicator serves one group, and its copy goes when all have left that.
+  // A caller's communicator serves one group. Its duplicate is freed when all ranks have left that group.
   const std::shared_ptr<void> on_return(nullptr, [&](void*) {
     if (comm) mux->end(0);
   });

@@ -1,13 +1,14 @@
+// Joins a group or a pool over MPI.
 #pragma once
 
 #include "transport/net/wire.hpp"
 
 namespace fanfold::detail {
 
-/// A wire that is not started yet. All ranks of the world call this, equally often and in the same order. A
-/// member's id is its rank, and each hears every hello, in rank order, before anything else. A rank that
-/// ended before this call is never heard of. Throws `Timeout` at the deadline, and `EngineLost` if MPI cannot
-/// be used.
+/// Returns a wire that is not started yet. All ranks of the world must call this equally often and in the
+/// same order. A member's id is its rank. Each member receives every rank's hello, in rank order, before any
+/// other event. A rank that ended before this call is never reported. Throws `Timeout` at the deadline, and
+/// `EngineLost` if MPI cannot be used.
 std::shared_ptr<Wire> open_mpi_wire(ByteView hello, Deadline& deadline);
 
 /// As `enter_shm_job`, for the ranks of `comm` or else of the world.

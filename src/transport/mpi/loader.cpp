@@ -32,7 +32,8 @@ FilePath own_file() {
   return std::filesystem::canonical(is_program ? own_executable : object->l_name, unreadable);
 }
 
-// A command that was copied to a shared place, such as /tmp, must not load a stranger's code.
+// The folder must belong to this file's owner or to root. Otherwise a command that was copied to a shared
+// folder, such as /tmp, could load another user's code.
 std::optional<FilePath> plugin_folder() {
   const FilePath file = own_file();
   struct stat own {};
@@ -103,7 +104,7 @@ std::string library_under(const std::optional<std::string>& prefix, const MpiFam
   return {};
 }
 
-/// That of the launcher, or else the one that the plug-in links, or else the system's.
+/// The launcher's library, or else the library that the plug-in links, or else the system's.
 std::string library_for(const MpiFamily& family, const std::string& plugin) {
   if (std::string found = library_under(mpi_prefix(), family); !found.empty()) return found;
   for (const char* name : {plugin.c_str(), family.libraries[0], family.libraries[1]}) {
@@ -116,7 +117,7 @@ std::string library_for(const MpiFamily& family, const std::string& plugin) {
   return {};
 }
 
-/// With a library given, none is looked for.
+/// Searches for the library only if `library` is empty.
 MpiPluginReport report_on(const MpiFamily& family, const std::string& library = {}) {
   MpiPluginReport report{family.name, plugin_of(family)};
   if (report.path.empty()) {

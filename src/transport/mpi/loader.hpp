@@ -1,3 +1,5 @@
+// Finds and loads an MPI library and Fanfold's plug-in for it at run time, so that Fanfold itself links no
+// MPI.
 #pragma once
 
 #include <vector>
@@ -32,7 +34,7 @@ struct MpiPluginReport {
   std::string problem;
 };
 
-/// One for each family. It does not initialise MPI.
+/// Returns a report for each family of MPIs, without initialising MPI.
 std::vector<MpiPluginReport> survey_mpi_plugins();
 
 }  // namespace fanfold::detail

@@ -42,8 +42,8 @@ std::uint64_t MpiCellStore::publish(const Packet& packet) {
   const auto deaths = [this] {
     return rpc_->with_replica([](CellReplica& replica) { return replica.deaths(); });
   };
-  // If backups die before the commit, the cell replica gives their successors the last entry, and not this
-  // one.
+  // If a backup dies before the commit, the replica repairs the chain with the previous entry. So this entry
+  // is sent again until no death has intervened.
   for (std::optional<std::uint32_t> known; known != deaths();) {
     known = deaths();
     if (rpc_->has_backups()) {
@@ -101,7 +101,8 @@ void MpiCellStore::close() {
   rpc_->wake_all();
 }
 
-// A tally asks about every member, just after it has listed the owners. A living one's later seal wakes it.
+// A tally asks about every member just after it has listed the owners, so that list can answer. A living
+// member that closes later wakes the tally again. Only a dead member needs a fresh list.
 bool MpiCellStore::is_closed(MemberId owner) {
   const auto is_listed = [&] {
     const std::lock_guard lock(listing_);

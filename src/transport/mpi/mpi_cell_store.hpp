@@ -1,11 +1,11 @@
+// The `CellStore` for MPI, which is a client of the ranks' replicas (see cell_replica.hpp).
 #pragma once
 
 #include "transport/mpi/cell_rpc.hpp"
 
 namespace fanfold::detail {
 
-/// A cell store that the ranks' depots hold. A call is a round trip to a progress thread, unless that is this
-/// rank's.
+/// Each call is a round trip to another rank's progress thread, unless this rank holds the data.
 class MpiCellStore final : public CellStore {
  public:
   MpiCellStore(std::shared_ptr<CellRpc> rpc, const std::string& name);
@@ -16,7 +16,7 @@ class MpiCellStore final : public CellStore {
   std::vector<MemberId> owners() override;
   void close() override;
   bool is_closed(MemberId owner) override;
-  /// Asking for a version has done that already.
+  /// `version` has already subscribed this rank to the next change.
   void expect_change() override {}
   std::string set_once(Property property, const std::string& proposal) override;
   std::int64_t total() override;
@@ -41,7 +41,7 @@ class MpiCellStore final : public CellStore {
   std::atomic<bool> is_removed_{false};
 
   std::mutex listing_;
-  /// As of the last call of `owners`.
+  /// The owners that had closed their cells at the last call of `owners`.
   std::set<MemberId> closed_;
 };
 

@@ -10,7 +10,7 @@
 namespace fanfold::detail {
 namespace {
 
-/// Of all that ranks send each other.
+/// The version of all messages between ranks.
 constexpr std::uint32_t mpi_protocol = 1;
 /// How long leaving waits for a rank that may be stopped.
 constexpr double seconds_to_deliver = 2;
@@ -26,7 +26,7 @@ std::shared_ptr<MpiWire> MpiWire::open(const std::shared_ptr<MpiMultiplexer>& mu
   wire->channel_ = mux->attach(wire);
   wire->rpc_.emplace(*mux, wire->label(Kind::rpc), timeout);
   wire->allgather_ = std::make_shared<EagerAllgather>(mux, wire->label(Kind::payload));
-  // The fabric keeps the wire itself for longer.
+  // The multiplexer keeps the wire alive after the last handle has gone, so the handle's deleter only leaves.
   std::shared_ptr<MpiWire> handle(wire.get(), [wire, generation = fork_generation()](MpiWire* /*same*/) {
     if (generation == fork_generation()) wire->leave();
   });
@@ -77,7 +77,7 @@ void MpiWire::take_hello(MemberId from, Packet message) {
 void MpiWire::account_for(MemberId rank, bool is_absent) {
   if (std::exchange(peers_[rank].is_accounted_for, true)) return;
   peers_[rank].is_absent = is_absent;
-  // Only after a time-out.
+  // The backlog is already gone only if this rank timed out in joining.
   if (is_absent && !backlog_) handle_death(rank);
   ++accounted_for_;
 }
@@ -186,7 +186,8 @@ void MpiWire::announce(ByteView news) {
   }
 }
 
-// Where a death ends the job, nothing needs to outlive a process. One that exits delivers all first.
+// Without ULFM a death ends the job, so no message needs to outlive its sender. A rank that exits normally
+// delivers all its messages first.
 void MpiWire::await_delivery(Deadline& deadline) {
   if (!mux_->survives_deaths()) return;
   std::vector<std::pair<const Peer*, std::uint64_t>> awaited;
@@ -231,7 +232,7 @@ void MpiWire::leave_once(bool notifies_listener) {
   });
 }
 
-// The condition may cost a round trip, so it is asked only after news.
+// Testing `ready` may cost a round trip, so it is tested again only after an event.
 bool MpiWire::spin(FunctionRef<bool()> ready) {
   std::optional<std::uint64_t> seen;
   return mux_->spin([&] {

@@ -1,3 +1,4 @@
+// The `Wire` for MPI.
 #pragma once
 
 #include "transport/mpi/cell_rpc.hpp"
@@ -6,21 +7,21 @@
 
 namespace fanfold::detail {
 
-/// The wire over MPI: one channel of a fabric. Its members are the ranks, and none comes late. After leaving,
-/// it serves its share of the cell stores until all have left.
+/// One channel of a multiplexer. The members are the ranks, and no member joins late. After leaving, a rank
+/// still serves its share of the cell stores until all ranks have left.
 class MpiWire final : public Wire,
                       public MpiMultiplexer::Client,
                       public std::enable_shared_from_this<MpiWire> {
  public:
-  /// Waits for every rank's hello, or the news that none will come. What it returns leaves when it is
-  /// dropped.
+  /// Waits until each rank has sent its hello or is known to have ended. Dropping the returned pointer leaves
+  /// the job.
   static std::shared_ptr<MpiWire> open(const std::shared_ptr<MpiMultiplexer>& mux, ByteView hello,
                                        Deadline& deadline);
 
   explicit MpiWire(std::shared_ptr<MpiMultiplexer> mux);
 
-  /// By rank, until `start`. A rank that went before its hello has none, and stays unknown unless it is given
-  /// one.
+  /// Indexed by rank, and valid until `start`. A rank that ended before its hello has none. The listener
+  /// never learns of such a rank, unless the caller fills in a hello for it.
   std::vector<std::optional<Blob>>& hellos() { return hellos_; }
 
   std::uint64_t incarnation() const override { return incarnation_; }
@@ -40,12 +41,12 @@ class MpiWire final : public Wire,
   enum class Kind : std::uint8_t { hello, frame, announcement, payload, rpc, ping, pong, left };
 
   struct Peer {
-    /// Whether it has said hello, or never will.
+    /// Whether the rank has sent its hello, or is known never to send it.
     bool is_accounted_for = false;
     bool is_absent = false;
     bool is_dead = false;
     std::atomic<Presence> presence{Presence::here};
-    /// Counts of frames, where deaths are survived.
+    /// How many frames were sent to the rank, and how many it has acknowledged. Used only under ULFM.
     std::atomic<std::uint64_t> sent{0};
     std::atomic<std::uint64_t> confirmed{0};
   };
@@ -74,16 +75,16 @@ class MpiWire final : public Wire,
   std::optional<CellRpc> rpc_;
   std::shared_ptr<EagerAllgather> allgather_;
   std::atomic<std::size_t> accounted_for_{0};
-  /// How often the listener has been told anything.
+  /// Counts the events that the listener has been given.
   std::atomic<std::uint64_t> notifications_{0};
   std::atomic<bool> has_left_{false};
   std::once_flag leaving_;
 
-  // Under the fabric's lock.
+  // Under the multiplexer's lock.
   std::vector<std::optional<Blob>> hellos_;
   std::vector<std::uint64_t> nonces_;
   std::optional<MemberId> incompatible_rank_;
-  /// What has come before `start`.
+  /// The messages that arrived before `start`.
   std::optional<std::vector<MpiArrival>> backlog_{std::in_place};
   Listener* listener_ = nullptr;
   std::size_t departed_ = 0;

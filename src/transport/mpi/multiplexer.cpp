@@ -9,19 +9,22 @@
 namespace fanfold::detail {
 namespace {
 
-/// A few microseconds' worth, in which a caller neither reads the clock nor yields.
+/// MPI cannot wake a sleeping thread, so all waiting is polling, with ever longer naps. A caller begins with
+/// this many polls, a few microseconds' worth, during which it neither reads the clock nor yields.
 constexpr int eager_polls = 256;
-/// How long a caller goes on after the last movement: while nothing is under way, and during a transfer.
+/// How long a caller keeps polling after the last progress: while nothing is in flight, and during a
+/// transfer.
 constexpr Duration timeout_when_idle = 200us;
 constexpr Duration timeout_in_transfer = 2ms;
-/// So that the caller gets to look at its deadline.
+/// Lets the caller check its deadline.
 constexpr Duration longest_spin = 20ms;
 
 constexpr Duration shortest_nap = 20us;
 /// Bounds both how late an idle rank answers and what it costs.
 constexpr Duration longest_nap = 1ms;
 
-/// The thread's sleep after `idle` without movement. A transfer may move only when it is polled.
+/// How long the progress thread sleeps after `idle` without progress. A transfer may advance only while it is
+/// polled.
 Duration nap_after(Duration idle, bool is_in_transfer) {
   if (idle < (is_in_transfer ? 300us : shortest_nap)) return Duration::zero();
   return std::clamp(idle / (is_in_transfer ? 16 : 4), shortest_nap, longest_nap);
@@ -127,7 +130,7 @@ void MpiMultiplexer::send_to_all(Signal signal, ByteView content) {
     transport_->send(to, {own_channel, static_cast<std::uint8_t>(signal)}, {&content, 1});
 }
 
-// MPI asks that nothing be under way when a communicator goes. Each rank's last message says so.
+// Drops finished clients, and takes the next step of the shutdown that the class's comment describes.
 void MpiMultiplexer::advance_shutdown() {
   must_advance_shutdown_ = false;
   std::erase_if(clients_, [](const auto& entry) { return entry.second->is_finished(); });
@@ -216,7 +219,7 @@ void MpiMultiplexer::wake_thread() {
 void MpiMultiplexer::run_progress_thread() {
   ::prctl(PR_SET_TIMERSLACK, 5000);
   for (TimePoint moved = Clock::now(); !is_stopping_ && !is_closed_ && !has_failed_;) {
-    // One poll may only fetch what the next finds.
+    // A poll may only fetch a message into MPI, where the next poll finds it.
     const bool has_moved = poll() || poll();
     const TimePoint now = Clock::now();
     if (has_moved || is_woken_.exchange(false)) moved = now;

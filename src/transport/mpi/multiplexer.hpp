@@ -1,3 +1,4 @@
+// Shares one duplicate of an MPI communicator among groups and pools, and runs its progress thread.
 #pragma once
 
 #include <set>
@@ -9,8 +10,13 @@
 
 namespace fanfold::detail {
 
-/// A private copy of a communicator, and the thread that keeps it moving. Any number of clients share it,
-/// each on a channel of its own, so that a new one needs no collective call of MPI, which a death would fail.
+/// A private duplicate of a communicator, and its progress thread. Any number of clients share it, each on a
+/// numbered channel. A new client therefore needs no MPI collective, which would fail after a death. All
+/// ranks attach clients in the same order, so the channel numbers match.
+///
+/// MPI requires that no message is in flight when a communicator is freed. So each rank sends an exit notice
+/// in `end`, and a last message once all its clients have finished. A rank frees the communicator when its
+/// own sends are complete and it has the last message of every living rank.
 class MpiMultiplexer final : private MpiTransport::Receiver {
  public:
   /// Called one at a time, except for `quit`.
@@ -18,10 +24,10 @@ class MpiMultiplexer final : private MpiTransport::Receiver {
    public:
     virtual void on_arrival(MpiArrival& arrival) = 0;
     virtual void on_death(MemberId rank) = 0;
-    /// The rank will attach no more clients.
+    /// The rank is exiting, and will attach no more clients.
     virtual void on_exit_notice(MemberId rank) = 0;
     virtual void on_failure(const std::string& reason) = 0;
-    /// Whether no rank needs it any more.
+    /// Whether no rank needs this client any more.
     virtual bool is_finished() const = 0;
     /// MPI is about to be finalised.
     virtual void quit() = 0;
@@ -33,9 +39,9 @@ class MpiMultiplexer final : private MpiTransport::Receiver {
   /// How a rank's process ends.
   struct ExitNotice {
     int status = 0;
-    /// For want of how many ranks its calls have failed.
+    /// How many other ranks were missing in calls that failed on this rank.
     unsigned missed = 0;
-    /// Whether it saw another rank go first. That tells less, since leave messages may cross.
+    /// Whether this rank saw another rank go first. That is weaker evidence, since leave messages may cross.
     bool has_followed = false;
   };
 
@@ -54,23 +60,25 @@ class MpiMultiplexer final : private MpiTransport::Receiver {
   /// Throws `EngineLost` after a failure.
   void check() const;
 
-  /// Once it is ready. Gives the client's channel, and keeps the client until it is spent.
+  /// Call this once `is_ready`. Returns the client's channel, and keeps the client until it is finished.
   std::uint32_t attach(std::shared_ptr<Client> client);
   MpiTransport& transport() { return *transport_; }
-  /// Runs while no client is being called. Not for a client's own calls.
+  /// Runs `change` while no client is being called. A client must not call this from one of its callbacks.
   void with_lock(FunctionRef<void()> change);
 
-  /// Moves messages for a moment, and asks `ready` after each. If it gives up, the thread takes over.
+  /// Polls MPI for a moment, and tests `ready` after each poll. If it returns false, the progress thread has
+  /// taken over.
   bool spin(FunctionRef<bool()> ready);
   /// Returns false at the deadline.
   bool await(FunctionRef<bool()> ready, Deadline& deadline);
 
   void record_missed(MemberId rank);
   void record_following() { has_followed_ = true; }
-  /// Says that no client will be attached. The fabric closes once all are spent, here and on every rank.
+  /// Declares that this rank will attach no more clients. The multiplexer closes once all clients on all
+  /// ranks are finished.
   void end(int status);
   void quit_clients();
-  /// The status of the failed rank that had least reason to follow another, if any is known.
+  /// The exit status of the rank that most likely failed first, if any rank is known to have failed.
   std::optional<int> cause_of_failure();
   void stop();
 
@@ -103,14 +111,14 @@ class MpiMultiplexer final : private MpiTransport::Receiver {
   std::mutex missed_mutex_;
   std::set<MemberId> missed_;
 
-  /// Guards the rest, down to the bells.
+  /// Guards the members below, except the event counts and the atomics.
   std::mutex polling_;
   FanfoldMpiHandle comm_ = 0;
   FanfoldMpiHandle dup_request_ = 0;
   std::optional<MpiTransport> transport_;
   std::map<std::uint32_t, std::shared_ptr<Client>> clients_;
   std::uint32_t last_channel_ = own_channel;
-  /// For clients that this rank has yet to attach.
+  /// Messages for clients that this rank has not attached yet.
   std::vector<MpiArrival> early_;
   std::vector<MemberId> dead_;
   std::map<MemberId, ExitNotice> exit_notices_;
@@ -122,9 +130,9 @@ class MpiMultiplexer final : private MpiTransport::Receiver {
   unsigned finished_count_ = 0;
   bool must_advance_shutdown_ = false;
 
-  /// Rung after anything has moved.
+  /// Signalled whenever a poll has made progress.
   EventCount progress_{};
-  /// Ends the thread's nap.
+  /// Wakes the progress thread.
   EventCount wake_up_{};
   std::atomic<bool> is_needed_{true};
   std::atomic<bool> is_woken_{false};
@@ -133,10 +141,12 @@ class MpiMultiplexer final : private MpiTransport::Receiver {
   std::thread thread_;
 };
 
-/// The same each time.
+/// The multiplexer over `MPI_COMM_WORLD`, which is the same on each call. The first call of this or the next
+/// function loads MPI, and initialises it if nobody has; only in that case is MPI also finalised at exit.
+/// Both functions are collective, do not wait, and throw `EngineLost`.
 std::shared_ptr<MpiMultiplexer> world_multiplexer();
 
-/// A new one, which the caller must `end`.
+/// A new multiplexer, which the caller must `end`.
 std::shared_ptr<MpiMultiplexer> multiplexer_over(FanfoldMpiHandle comm);
 
 }  // namespace fanfold::detail

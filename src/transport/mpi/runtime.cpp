@@ -1,3 +1,4 @@
+// The one MPI of this process: loading and initialising it, and shutting it down at exit.
 #include "transport/mpi/multiplexer.hpp"
 
 #include <cstdio>
@@ -17,12 +18,13 @@ namespace {
 /// How long a rank that exits with a failure waits for the others to end too, before it ends the job.
 constexpr double seconds_for_others_to_exit = 2;
 
-/// MPI_Init waits for every rank, and cannot be interrupted. `fanfold launch` tells of those that have ended.
+/// MPI_Init waits for every rank, and cannot be interrupted. So a thread watches the reservations of `fanfold
+/// launch`, and ends this process if a rank has ended without calling MPI_Init.
 std::unique_ptr<Ticker> watch_for_early_exits() {
   const std::string path = setting("FANFOLD_PLACES").value_or("");
   if (path.empty()) return nullptr;
   const auto size = static_cast<unsigned>(number_setting("FANFOLD_SIZE").value_or(0));
-  // It is given a second look, since a rank may die just after its own MPI_Init has returned.
+  // An ended rank must be seen twice, since a rank may die just after its own MPI_Init has returned.
   return std::make_unique<Ticker>("ff-reservations", 2s, [path, size, was_seen = false]() mutable {
     unsigned rank = 0;
     while (rank < size && reservation_state(path, rank) != ended_on_mpi) ++rank;
@@ -98,8 +100,8 @@ class MpiRuntime {
                                      : fmt::format("Give srun --mpi={}", is_open_mpi ? "pmix" : "pmi2")));
   }
 
-  /// A rank serves its cells until all others have left too. Returns whether all came to an end in good
-  /// order.
+  /// A rank serves its cells until all other ranks have left too. Returns whether every multiplexer closed
+  /// cleanly.
   bool wind_down(int status, double timeout = seconds_for_others_to_exit) {
     std::unique_lock lock(mutex_);
     if (std::exchange(has_wound_down_, true)) return true;
@@ -117,12 +119,13 @@ class MpiRuntime {
     return is_in_order;
   }
 
-  // MPI_Finalize would wait for ranks that may be waiting for this one. And a launcher reports any failed
-  // rank's status, so those that failed because another went take on that one's.
+  // After a failure, MPI_Finalize could wait for ranks that are waiting for this rank, so it is called only
+  // after a clean shutdown. A launcher reports the status of any failed rank, so a rank that failed because
+  // another rank went exits with that other rank's status.
   void finalize(int status) {
     if (is_inherited() || mpi_->calls.is_finalized() != 0) return;
-    // Then `fanfold launch` ends the job. MPI_Abort would hide which rank failed, and under srun its status
-    // too.
+    // Under `fanfold launch`, the launcher ends the job. MPI_Abort would hide which rank failed, and under
+    // srun its status too.
     if (status != 0 && setting("FANFOLD_SUPERVISED")) return void(wind_down(status, 0));
     const bool is_in_order = wind_down(status);
     const bool is_fatal = traits_.survives_deaths == 0;

@@ -115,7 +115,7 @@ bool MpiTransport::poll(Receiver& receiver) {
   bool has_moved = check_inbox(receiver);
   if (is_receiving_) has_moved |= finish_receives(receiver);
   if (is_sending_) has_moved |= finish_sends();
-  // What a rank sent just before its death gets the chance to come first.
+  // Deaths are checked last, so that what a rank sent just before its death can be delivered first.
   const bool is_due = survives_deaths_ && ++polls_ % 256 == 0;
   if ((has_errors_ && !has_moved) || is_due) check_health(receiver);
   return has_moved;
@@ -256,7 +256,8 @@ void MpiTransport::drop_transfers(MemberId rank) {
   incoming_.erase(rank);
 }
 
-// A dead rank's messages may still come, and must not meet a new communicator with this one's number.
+// After a death the communicator is not freed. The dead rank's messages may still arrive, and must not match
+// a new communicator that reuses this context id.
 void MpiTransport::close() {
   const std::lock_guard lock(sending_);
   is_closed_ = true;

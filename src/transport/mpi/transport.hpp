@@ -1,3 +1,4 @@
+// Ordered messages of any size on top of MPI's non-blocking sends and receives.
 #pragma once
 
 #include <array>
@@ -18,7 +19,7 @@ struct MpiLabel {
   std::uint8_t kind = 0;
 };
 
-/// A message as it comes in. A short one is only lent, so that it costs no allocation.
+/// An incoming message. A short message is only a view of the receive buffer, so that it costs no allocation.
 struct MpiArrival {
   MemberId from = 0;
   MpiLabel label;
@@ -33,17 +34,17 @@ struct MpiArrival {
 /// user's arrays where they lie.
 Packet private_copy(const Packet& packet);
 
-/// Messages of any size over one communicator, in order for each sender. MPI sees only memory that is held
-/// here, so no caller is tied to a transfer that cannot be called back.
+/// Messages over one communicator, in order for each sender. MPI is given only memory that this class owns. A
+/// transfer cannot be cancelled, and a caller that times out must be free to release its buffers.
 ///
-/// Any thread may send, and no send waits or throws for MPI's sake. One thread at a time makes the other
-/// calls.
+/// Any thread may send, and a send neither waits for MPI nor throws its errors. One thread at a time makes
+/// the other calls.
 class MpiTransport {
  public:
   class Receiver {
    public:
     virtual void on_arrival(MpiArrival& arrival) = 0;
-    /// Nothing of the rank arrives after this.
+    /// No message from the rank arrives after this.
     virtual void on_death(MemberId rank) = 0;
 
    protected:
@@ -62,19 +63,20 @@ class MpiTransport {
   bool poll(Receiver& receiver);
   /// Whether a message is on its way out, or partly in.
   bool is_busy() const { return is_sending_ || is_receiving_; }
-  /// Frees the communicator. All living ranks must have sent their last, and that must have arrived.
+  /// Frees the communicator. The last message of every living rank must have arrived.
   void close();
 
  private:
-  /// Each blob of a packet has an envelope. A short one lies in it, and a long one follows in chunks.
+  /// Each blob of a packet starts with an envelope. A short blob lies inside the envelope, and a long blob
+  /// follows in chunks.
   struct Envelope {
     std::uint32_t channel;
     std::uint8_t kind;
     bool is_last;
-    /// Or `follows`, and then the envelope holds the size.
+    /// The size of the blob inside, or `follows`, in which case the envelope's content is the blob's size.
     std::uint16_t size;
-    /// Counts those between two ranks, so that one that MPI drops is an error, and neither a hang nor wrong
-    /// data.
+    /// Numbers the envelopes between two ranks, so that an envelope that MPI drops causes an error instead of
+    /// a hang or wrong data.
     std::uint32_t number = 0;
   };
   static constexpr std::uint16_t follows = 0xFFFF;
@@ -118,7 +120,7 @@ class MpiTransport {
   /// Written with `sending_` held, and only by the thread that polls.
   std::vector<bool> is_dead_;
   bool is_closed_ = false;
-  /// Of transfers with ranks that are not known to be dead.
+  /// Errors in transfers with ranks that are not known to be dead.
   std::map<MemberId, std::pair<int, TimePoint>> errors_;
   std::atomic<bool> has_errors_{false};
   std::atomic<bool> is_sending_{false};
@@ -128,7 +130,7 @@ class MpiTransport {
   std::vector<std::uint32_t> envelopes_received_;
   alignas(64) std::array<std::byte, inbox_size> inbox_{};
   std::map<MemberId, Incoming> incoming_;
-  /// Transfers with the dead, whose memory MPI may still touch.
+  /// Transfers with dead ranks, whose memory MPI may still touch.
   std::vector<Transfer> orphans_;
   bool has_deaths_ = false;
   unsigned polls_ = 0;

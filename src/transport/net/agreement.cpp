@@ -4,7 +4,8 @@
 
 namespace fanfold::detail {
 
-// A position's parent is that position with its last digit above zero cleared, so a subtree is a range.
+// Write a position in base 4 and clear its last non-zero digit: the result is its parent. So each subtree is
+// a range of positions, and votes are merged in the members' order.
 Agreement::Branch Agreement::branch_of(MemberId member, const std::vector<MemberId>& members) {
   constexpr std::size_t radix = 4;
   const auto position = static_cast<std::size_t>(std::ranges::find(members, member) - members.begin());
@@ -19,7 +20,8 @@ Agreement::Branch Agreement::branch_of(MemberId member, const std::vector<Member
   return branch;
 }
 
-// One that has left may have been killed while it told the others, so a leader's leaving counts as its death.
+// A leader that has left may have been killed before its last messages got out, so its leaving is handled
+// like its death. The order of the messages to a new leader matters: relays, then `caught_up`, then votes.
 void Agreement::update(const std::vector<MemberId>& members, FunctionRef<Presence(MemberId)> presence) {
   const std::optional<MemberId> old_leader =
       present_.empty() ? std::nullopt : std::optional(present_.front());
@@ -78,7 +80,7 @@ void Agreement::send_subtree_vote(std::uint64_t round) {
 }
 
 void Agreement::pass_down(std::uint64_t round, std::string content) {
-  // This member may have told a new leader that it has heard nothing.
+  // After a leader's departure, this member may have voted again, and so promised that it knows no decision.
   if (has_lost_leader_ || present_.empty()) return;
   orders_.push_back(
       {{branch_.voters.begin() + 1, branch_.voters.end()}, {Note::Kind::tree_decision, round, content}});
@@ -109,7 +111,8 @@ void Agreement::send_to_leader(Note message) {
 }
 
 void Agreement::receive(MemberId from, Note message) {
-  // A decision sent directly may overtake the one before it, which is in the tree.
+  // A decision that is sent directly may overtake the previous round's decision, which is still in the tree.
+  // So an older round counts as finished only if it is older than all that are kept.
   const bool is_forgotten = decisions_.size() == decisions_kept && message.round < decisions_.begin()->first;
   const bool is_open = !is_forgotten && !decisions_.contains(message.round);
   if (message.kind == Note::Kind::caught_up) {
@@ -168,7 +171,8 @@ std::optional<std::string> Agreement::try_to_decide(std::uint64_t round) const {
   return cancel->second;
 }
 
-// Only once nobody who is here can have heard another decision.
+// Returns the decision of a member that has left, or else `own`. It is called only once it is certain that no
+// present member knows another decision.
 std::string Agreement::defer_to_leavers(std::uint64_t round, std::string own) const {
   if (const auto received = leave_messages_.find(round); received != leave_messages_.end()) {
     for (const auto& [member, content] : received->second) {

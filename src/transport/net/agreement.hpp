@@ -1,3 +1,5 @@
+// How the survivors of a team agree across hosts: a leader-based consensus protocol for a perfect failure
+// detector.
 #pragma once
 
 #include <functional>
@@ -8,26 +10,41 @@
 
 namespace fanfold::detail {
 
-/// One decision for each round, the same on every member that stays. It has no I/O and no clock: calls are
-/// events, and what must be sent piles up as orders.
+/// Reaches one decision for each numbered round. The class has no I/O and no clock: the caller feeds it
+/// events, and sends the messages that `take_orders` returns.
 ///
-/// The first member that is here leads: it collects votes, decides, and tells all. If it dies half way, those
-/// who have heard pass its decision to the next leader, and the others vote again. That leader cannot have
-/// all votes unless nobody who is here has heard. One who leaves first tells all what it has heard, and the
-/// leader then decides the same. This needs what a `Wire` gives: no member is reported gone in error, and
-/// none is heard from after that.
+/// Invariant: all members that survive learn the same decision for a round, whichever members die and
+/// whenever they die. The protocol assumes what a `Wire` guarantees: messages between two members stay in
+/// order, no member is reported gone in error, and nothing arrives from a member after that report.
 ///
-/// While all are here, votes go up a tree and decisions come down it, which spares the leader. A departure,
-/// an urge or a direct vote shows that the tree may be broken, and whatever was on its way is then sent
-/// directly.
+/// The leader is the first member in the list that is still present. Each member sends its vote to the
+/// leader. When the leader has a vote from every present member, it decides, and sends the decision to all.
+///
+/// If the leader dies, it may have sent its decision to only some members. On learning of the death, each
+/// member that knows the decision relays it to the next leader, and each member that does not know it votes
+/// again. The new leader adopts a relayed decision and sends it to all. It makes a decision of its own only
+/// with a vote from every present member. Such a vote proves that its sender has not received the old
+/// decision, and the sender never will, since nothing more arrives from the old leader. So a new decision is
+/// made only if no survivor knows the old one.
+///
+/// A member that times out proposes to *cancel* the round, which the leader may decide without waiting for
+/// votes. Votes then prove nothing, so a new leader first waits until every present member has sent
+/// `caught_up`, which follows that member's relays.
+///
+/// A member that leaves may already have acted on a decision that no survivor knows. It therefore sends its
+/// decisions to all before it leaves, and the leader prefers such a decision to a new one.
+///
+/// As an optimisation, while all members are present, votes are merged up a tree and the decision is passed
+/// down the tree, so that the leader handles few messages. A departure, a cancel or a direct vote shows that
+/// the tree may be broken. Whatever was in the tree is then sent again directly.
 class Agreement {
  public:
   struct Note {
     enum class Kind : std::uint8_t {
       vote,
-      /// A decision that need not wait for votes.
+      /// Proposes a decision that the leader may take without waiting for votes.
       cancel,
-      /// Sent to all.
+      /// From the leader to all.
       decision,
       /// A dead leader's decision, sent to the new one alone.
       relay,
@@ -37,46 +54,49 @@ class Agreement {
       subtree_vote,
       /// The first leader's decision on its way down the tree.
       tree_decision,
-      /// The sender has relayed all that it knows.
+      /// To a new leader: the sender has relayed every decision that it knows.
       caught_up,
     };
     Kind kind = Kind::vote;
     std::uint64_t round = 0;
     std::string content;
   };
+  /// A message that the caller must send.
   struct Order {
     std::vector<MemberId> to;
     Note message;
   };
   struct VoteReducer {
-    /// Makes one vote of two. Votes are merged in the members' order, but in any grouping.
+    /// Merges two votes. It must be associative: votes are merged in the members' order, but in any grouping.
     std::function<std::string(const std::string& earlier, const std::string& later)> merge;
-    /// Takes all who are here, and their merged votes.
+    /// Makes the decision from the present members and their merged votes.
     std::function<std::string(const std::vector<MemberId>& voters, const std::string& vote)> decide;
   };
 
   Agreement(MemberId me, VoteReducer reducer) : me_(me), reducer_(std::move(reducer)) {}
 
-  /// To be called when the members are known, and after each departure. Notes may come before.
+  /// Call this once the members are known, and after each departure. Messages may be received earlier.
   void update(const std::vector<MemberId>& members, FunctionRef<Presence(MemberId)> presence);
-  /// A vote or an urge.
+  /// `message` is a vote or a cancel.
   void propose(Note message);
-  /// Sends this member's open votes straight to the leader, in case one between them is stopped.
+  /// Sends this member's undecided votes straight to the leader, in case a member between them in the tree is
+  /// stopped.
   void bypass_the_tree();
   void receive(MemberId from, Note message);
-  /// Its orders must go out before the news that this member has left.
+  /// The resulting orders must be sent before the others learn that this member has left.
   void leave();
 
-  /// Null until it is known. Those of the last two rounds are kept.
+  /// Null until the decision is known. Only the decisions of the last two rounds are kept.
   const std::string* decision(std::uint64_t round) const;
   std::vector<Order> take_orders() { return std::exchange(orders_, {}); }
 
  private:
   struct Decision {
     std::string content;
-    /// Who was to tell all. Nobody, if that member has gone.
+    /// The leader that is responsible for sending the decision to all. Empty if that leader has gone, or if
+    /// the decision must be sent again.
     std::optional<MemberId> announcer;
-    /// Whether this member has left the telling to the tree.
+    /// Whether this member is the leader, and has sent the decision only to its children in the tree.
     bool is_left_to_tree = false;
   };
   using Votes = std::map<MemberId, std::string>;
@@ -86,7 +106,8 @@ class Agreement {
     std::vector<MemberId> voters;
   };
 
-  /// A member is at most one round behind, unless the round after that was cancelled, which is then the last.
+  /// Two are enough. A round is decided only after every member has voted, and so has finished the round
+  /// before. The exception is a cancelled round, but a team takes no further step after that.
   static constexpr std::size_t decisions_kept = 2;
 
   static Branch branch_of(MemberId member, const std::vector<MemberId>& members);
@@ -111,15 +132,18 @@ class Agreement {
   bool are_all_present_ = false;
   Branch branch_;
 
-  /// This member's, until their round is decided.
+  /// This member's votes and cancels, kept until their round is decided so that they can be sent to a new
+  /// leader.
   std::vector<Note> proposals_;
   std::map<std::uint64_t, Decision> decisions_;
 
-  /// Apart from `votes_`, because only a vote sent to a new leader says that its sender has heard nothing.
+  /// Separate from `votes_`, because only a vote that is sent directly to a new leader proves that its sender
+  /// does not know the old leader's decision.
   std::map<std::uint64_t, Votes> subtree_votes_;
   std::map<std::uint64_t, Votes> votes_;
   std::map<std::uint64_t, std::string> cancels_;
-  /// They bind only once their sender has left: one that was killed may have reached only some.
+  /// These decisions bind the leader only once their sender is known to have left. A sender that was killed
+  /// instead may have reached only some members.
   std::map<std::uint64_t, Votes> leave_messages_;
   std::set<MemberId> caught_up_;
   std::vector<Order> orders_;

@@ -8,9 +8,9 @@
 namespace fanfold::detail {
 namespace {
 
-/// A sender may start a letter while fewer bytes than this are unconfirmed.
+/// A sender may start a message while fewer bytes than this are unconfirmed.
 constexpr std::uint64_t window = 4U << 20U;
-/// Every team has drawn its token, but the first needs one that all know.
+/// Later teams have random tokens. The first team needs a token that all members know in advance.
 constexpr std::uint64_t first_team_token = 2;
 
 std::uint64_t cost_of(const Packet& packet) { return packet.size() + 256; }
@@ -30,7 +30,8 @@ std::optional<Admission> RemoteMesh::enter(std::shared_ptr<Wire> wire, const Joi
       mesh, is_newcomer ? mesh->await_admission(spec, deadline) : mesh->await_first_team(spec, deadline)};
 }
 
-// A process that ends before it joins counts as one that was lost just after. Only a launcher's sockets tell.
+// A process that ends before it joins is treated as a member that was lost just after joining. Only the
+// launcher's rank reservations reveal such a process.
 std::shared_ptr<Team> RemoteMesh::await_first_team(const JoinSpec& spec, Deadline& deadline) {
   std::vector<unsigned> missing;
   const auto is_over = [&] {
@@ -82,7 +83,7 @@ void RemoteMesh::leave() {
   try {
     update([this] { notify_teams(&TeamRecord::forward_decisions); });
   } catch (const EngineLost&) {
-    // Nobody can hear it.
+    // Without the engine there is nobody to send to.
   }
   wire_->leave();
   on_departed(me_, Presence::left);
@@ -93,7 +94,7 @@ Identity RemoteMesh::identity(MemberId member) const {
   return rendezvous_.knows(member) ? rendezvous_.identity(member) : Identity{};
 }
 
-// A cell store may tell of an owner before the news of its joining has come.
+// A cell store may list an owner before the event of that owner's joining has arrived.
 Presence RemoteMesh::presence(MemberId member) const {
   if (member == me_) return own_presence_;
   const std::lock_guard lock(mutex_);
@@ -209,7 +210,8 @@ void RemoteMesh::grant_credit(MemberId sender, std::uint64_t bytes) {
   wire_->send({&sender, 1}, out.finish());
 }
 
-// The member that this one waits for may itself be waiting to send.
+// Called before a sleep. The awaited member may itself be blocked in a send to this member, so unread
+// messages are credited too.
 void RemoteMesh::grant_all_credit() {
   const std::lock_guard lock(mutex_);
   for (const auto& [sender, account] : accounts_) {
@@ -227,7 +229,7 @@ void RemoteMesh::forget(MemberId member) {
   accounts_.erase(member);
 }
 
-// The conditions may cost a round trip, so they are not looked at again until there is news.
+// Testing the conditions may cost a round trip, so they are tested again only after an event.
 bool RemoteMesh::await(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline) {
   if (wire_->spin(ready)) return true;
   for (;;) {

@@ -1,3 +1,4 @@
+// The `Mesh` for MPI and Redis.
 #pragma once
 
 #include <mutex>
@@ -10,13 +11,15 @@
 
 namespace fanfold::detail {
 
-/// The mesh for many hosts, on any wire. Each member keeps its own copy of what shared memory would hold.
+/// Builds tagged messages with flow control, and teams, on any wire. Each member keeps its own copy of the
+/// state that the shm engine keeps in shared memory, and updates the copy from the wire's events.
 class RemoteMesh final : public Mesh,
                          private Wire::Listener,
                          public std::enable_shared_from_this<RemoteMesh> {
  public:
-  /// Takes a wire on which this process has said `Rendezvous::hello(spec)`, and waits for its team. Nothing
-  /// if the job turns out to have no room for it, which `Rendezvous::has_room_for` will then explain.
+  /// Takes a wire that this process has joined with `Rendezvous::hello(spec)`, and waits for its team.
+  /// Returns nothing if the job turns out to have no room for the process; `Rendezvous::has_room_for` then
+  /// tells why.
   static std::optional<Admission> enter(std::shared_ptr<Wire> wire, const JoinSpec& spec, Deadline& deadline);
 
   explicit RemoteMesh(std::shared_ptr<Wire> wire);
@@ -47,18 +50,21 @@ class RemoteMesh final : public Mesh,
   bool await(FunctionRef<bool()> ready, Deadline& deadline);
 
   Wire& wire() const { return *wire_; }
-  /// Reads a team's record.
+  /// Calls `read` on a team's record, under the lock.
   template <class Read>
   auto with_record(TeamRecord& record, Read read) const {
     const std::lock_guard lock(mutex_);
     return read(record);
   }
-  /// Changes one, and sends what follows. The record lasts until its member's mark says that it is done.
+  /// Edits a team's record under the lock, and sends the resulting frames. The record stays valid at least
+  /// until this member's status says `done`.
   void change(std::uint64_t token, FunctionRef<void(TeamRecord&)> edit);
   void admit(const std::vector<MemberId>& newcomers, const std::string& group_view);
 
  private:
-  /// Bytes of letters, in each direction.
+  /// Credit-based flow control with one peer, in bytes. `unconfirmed` was sent to the peer and not yet
+  /// credited. `unread` came from the peer and is still queued. `owed` is credit that the peer has yet to be
+  /// sent.
   struct Account {
     std::uint64_t unconfirmed = 0;
     std::uint64_t unread = 0;

@@ -66,7 +66,8 @@ std::vector<MemberId> RemoteTeam::others_where(FunctionRef<bool(const TeamRecord
   });
 }
 
-// One that does not answer, being stopped or cut off, keeps its old mark and so counts as late.
+// A member that does not answer, because it is stopped or cut off, keeps its old status and so counts as
+// late.
 void RemoteTeam::request_statuses() {
   mesh_->change(token_, [this](TeamRecord& record) {
     for (const MemberId member : members_) record.mark(member).is_awaited = true;
@@ -96,7 +97,8 @@ void RemoteTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline
       has_any_gone |= found.presence != Presence::here;
       return found;
     });
-    // Another member may hear of a death first. To name the dead, this one waits until it has heard too.
+    // Another member may learn of a death first, and abandon the step. This member keeps waiting until it has
+    // learned of the death too, so that its error can name the dead member.
     if (failure && failure->fault == Fault::loss && !has_any_gone) failure.reset();
     return failure.has_value();
   };
@@ -134,6 +136,9 @@ void RemoteTeam::cancel_step(MemberId cause) {
   });
 }
 
+// The decision is `succeeded`, `failed`, or the id of the member because of which the step was cancelled. A
+// member that times out proposes to cancel instead of failing alone, so a time-out does not split the
+// survivors. It fails alone only if the leader does not answer within the grace period either.
 bool RemoteTeam::agree(bool succeeded, Deadline& deadline) {
   mesh_->change(token_, [&](TeamRecord& record) {
     record.steps.propose({Agreement::Note::Kind::vote, step_,
@@ -159,7 +164,7 @@ bool RemoteTeam::agree(bool succeeded, Deadline& deadline) {
     return outcome == TeamRecord::succeeded;
   const auto cause = outcome ? static_cast<MemberId>(std::stoul(*outcome)) : mesh_->me();
   if (cause == mesh_->me()) throw StepFailure{StepFailure::Kind::timeout, late_members(2 * step_ + 1)};
-  // The member's own word may still be on its way.
+  // The status that explains why that member quit may still be on its way.
   const auto position = static_cast<std::size_t>(std::ranges::find(members_, cause) - members_.begin());
   Deadline grace(2 * grace_seconds);
   mesh_->await([&] { return progress(position).has_quit(step_); }, grace);
@@ -179,7 +184,8 @@ std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline
   std::optional<std::string> successor;
   const auto is_decided = [&] { return (successor = decision(&TeamRecord::reforms, reform)).has_value(); };
   const auto has_gone = [this] { return is_gone(); };
-  // The mark costs a frame to each member, and only those who are in another call need it.
+  // Publishing the status costs a frame to each member, and only members that are in a different call need
+  // it. So it is sent only if the agreement does not end promptly.
   Deadline moment(to_seconds(std::min(deadline.next_sleep(), from_seconds(deadline.seconds() / 2))));
   if (!mesh_->await(is_decided, has_gone, moment)) {
     mesh_->change(token_, [](TeamRecord& record) {
@@ -188,7 +194,7 @@ std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline
     });
     mesh_->await(is_decided, has_gone, deadline);
   }
-  // The mark of one that came in time may still be on its way.
+  // The status of a member that called in time may still be on its way.
   if (!successor) request_statuses();
   check_self();
   if (!successor && !is_decided()) {
@@ -202,7 +208,7 @@ std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline
   }
   GroupView group_view = GroupView::decode(*successor);
   if (!group_view.contains(mesh_->me())) throw StepFailure{StepFailure::Kind::departure, {mesh_->me()}};
-  // Every member invites them, because any one may die first.
+  // Every member sends the new team to the newcomers, because any single sender might die first.
   std::vector<MemberId> admitted = group_view.members;
   std::erase_if(admitted,
                 [this](MemberId member) { return std::ranges::find(members_, member) != members_.end(); });

@@ -1,3 +1,4 @@
+// The `Team` for MPI and Redis.
 #pragma once
 
 #include "transport/native_collectives.hpp"
@@ -5,7 +6,8 @@
 
 namespace fanfold::detail {
 
-/// A team on a wire. A step that goes well costs it no frame.
+/// The calling thread's side of a team: it waits, and turns decisions into results and exceptions. The state
+/// is in a `TeamRecord`. Beginning and ending a step sends no frame; only `agree`, `reform` and failures do.
 class RemoteTeam final : public Team {
  public:
   RemoteTeam(std::shared_ptr<RemoteMesh> mesh, std::uint64_t token, std::vector<MemberId> members);
@@ -31,7 +33,7 @@ class RemoteTeam final : public Team {
   MemberProgress progress(std::size_t position) const;
   bool is_gone() const { return presence(me_) != Presence::here; }
   void check_self() const;
-  /// Of those who are here.
+  /// The other present members whose status satisfies `holds`.
   std::vector<MemberId> others_where(FunctionRef<bool(const TeamRecord::Status&)> holds) const;
   void request_statuses();
   std::vector<MemberId> late_members(std::uint64_t progress);

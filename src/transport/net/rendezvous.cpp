@@ -12,7 +12,7 @@ namespace fanfold::detail {
 namespace {
 
 constexpr std::uint32_t unset = ~std::uint32_t{0};
-// Above the ids that a wire hands out.
+// A rank that never joined gets a made-up id, above those that a wire hands out.
 constexpr MemberId first_absentee = 1U << 31U;
 
 enum class News : std::uint8_t { absence, admission };
@@ -49,7 +49,7 @@ Bytes Rendezvous::admission() {
   return Bytes(out.body());
 }
 
-// Until the team is founded, a rank whose holder has gone is free again.
+// Until the first team has formed, a rank whose holder has gone is free again.
 bool Rendezvous::is_free(unsigned rank) const {
   return first_members_.empty() && rank < size() &&
          (!claims_[rank] || presence(*claims_[rank]) != Presence::here);

@@ -1,3 +1,4 @@
+// Assigns ranks from the order in which processes join a job across hosts.
 #pragma once
 
 #include <map>
@@ -6,15 +7,17 @@
 
 namespace fanfold::detail {
 
-/// Who is in a job, and who forms its first team. Every member feeds it the same history, and so comes to the
-/// same answers with no further talk.
+/// Tracks who is in a job, and who forms its first team. The wire gives every member the same joins in the
+/// same order, and this class is deterministic. So all members assign the same ranks with no further
+/// messages.
 class Rendezvous {
  public:
-  /// What a process says when it joins.
+  /// The description that a process sends when it joins.
   static Bytes hello(const JoinSpec& spec);
   /// The same, on behalf of another.
   static Bytes hello(const JoinSpec& spec, const Identity& identity);
-  /// News for `Wire::announce`.
+  /// Announcements for `Wire::announce`: a rank's process has ended without joining, and the sender, a
+  /// newcomer, has been admitted.
   static Bytes absence(unsigned rank, Role role);
   static Bytes admission();
 
@@ -26,21 +29,21 @@ class Rendezvous {
   Identity identity(MemberId member) const { return members_.at(member).identity; }
   Presence presence(MemberId member) const { return members_.at(member).presence; }
 
-  /// Empty until each rank has come.
+  /// The first team, by rank. Empty until every rank has been claimed.
   const std::vector<MemberId>& first_members() const { return first_members_; }
   std::vector<unsigned> missing_ranks() const;
   bool is_newcomer(MemberId member) const { return members_.at(member).is_newcomer; }
   bool is_admitted(MemberId member) const { return members_.at(member).is_admitted; }
-  /// Whether it got the rank that it asked for, or any.
+  /// Whether the member holds a rank of the first team.
   bool has_rank(MemberId member) const { return members_.at(member).has_rank; }
-  /// Those that are here, whether admitted or not.
+  /// The members that joined as newcomers and are still here, whether admitted or not.
   std::vector<MemberId> newcomers() const;
   /// Whether the first team has formed, and nobody is left to admit a newcomer.
   bool has_ended() const;
   unsigned size() const { return static_cast<unsigned>(claims_.size()); }
 
-  /// Whether a process with this place can join now. False if it must wait for this job to end, and throws if
-  /// it never can.
+  /// Whether a process can join now. Returns false if the process must wait for this job to end, and throws
+  /// if it can never join.
   bool has_room_for(const JoinSpec& spec) const;
 
  private:

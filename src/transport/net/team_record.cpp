@@ -13,7 +13,7 @@ Agreement::VoteReducer step_vote_reducer() {
       [](const auto& /*voters*/, const auto& vote) { return vote; }};
 }
 
-// Votes are equal only if all ask at the same step, so any difference calls for a new team.
+// Votes are equal only if all members ask at the same step, so any difference calls for a new team.
 std::string merge_reform_votes(std::string earlier, const std::string& later) {
   if (earlier != later) earlier[1] = '!';
   return earlier;
@@ -147,7 +147,8 @@ bool TeamRecord::is_finished() const {
   });
 }
 
-// Decisions go first: a mark may say that this member has left, after which nothing of it counts.
+// The agreements' messages go first. A status may say that this member has left, and the receivers must have
+// its decisions by then.
 std::vector<TeamRecord::Order> TeamRecord::take_orders() {
   std::vector<Order> orders;
   for (const auto& [agreement, kind] :

@@ -1,3 +1,4 @@
+// The state of one team across hosts, as one member knows it, and the frames that update that state.
 #pragma once
 
 #include "transport/net/agreement.hpp"
@@ -9,26 +10,29 @@ namespace fanfold::detail {
 /// The first byte of a group's frame.
 enum class GroupFrame : std::uint8_t { message, credit, admission, status, probe, step, reform_note };
 
-/// Even, above zero, and not to be drawn again.
+/// A random token for a new team: even, and above zero.
 std::uint64_t draw_token();
 
-/// What a member knows of a team. It starts with the first news of the team, and serves the others'
-/// agreements until all are done with it. It has no I/O: what must be sent piles up as orders.
+/// The other members' statuses, and the team's two agreements. The wire's thread updates the record, so a
+/// member answers its peers even while its application computes. A record is created by the first frame about
+/// the team, and kept until all members are done with the team, since this member may have to lead their
+/// agreements. It has no I/O: the caller sends the frames that `take_orders` returns.
 class TeamRecord {
  public:
-  /// What each member tells the others of itself when it changes. They ask for its progress.
+  /// What a member reports about itself. It sends its status when it abandons a step, leaves, is done or
+  /// waits in a reform, and in reply to a probe. Ordinary progress is not sent.
   struct Status : MemberProgress {
     std::uint64_t reforms_begun = 0;
     bool left = false;
     bool done = false;
-    /// Whether this member has asked for a newer one.
+    /// Whether this member has probed for a newer status, and not yet received it.
     bool is_awaited = false;
   };
   struct Order {
     std::vector<MemberId> to;
     Packet frame;
   };
-  /// A step's decision, other than that it was called off.
+  /// The votes on a step, and its decision unless the step was cancelled.
   static constexpr std::string_view succeeded = "s";
   static constexpr std::string_view failed = "f";
 
@@ -38,9 +42,9 @@ class TeamRecord {
 
   void set_members(std::vector<MemberId> members);
   void on_departure();
-  /// Tells the others what this member has heard decided, before it goes.
+  /// Sends the decisions that this member knows to the others, before it leaves.
   void forward_decisions();
-  /// Tells the others, unless this member has gone already.
+  /// Leaves the team and informs the others. Does nothing if this member has already gone.
   void leave();
   void on_frame(MemberId from, GroupFrame kind, PacketReader& in);
 
@@ -48,11 +52,14 @@ class TeamRecord {
   Presence presence(MemberId member) const;
   void publish_status();
   void probe();
+  /// The vote is '+' to admit newcomers or else '=', then '!' if a new team is needed or else ' ', then the
+  /// step.
   static std::string reform_vote(std::uint64_t step, bool has_abandoned, Team::Newcomers newcomers);
 
-  /// One who gives up on a reform and leaves may be in the next team without knowing it.
+  /// A member that times out in a reform and leaves may be in the next team without knowing it. This marks
+  /// such members as having left that team too.
   void copy_leavers_to(TeamRecord& next) const;
-  /// Whether nobody will need it again.
+  /// Whether every member is done with the team or has gone, so that the record can be freed.
   bool is_finished() const;
   std::vector<Order> take_orders();
 

@@ -7,7 +7,7 @@ namespace {
 
 static_assert(std::has_unique_object_representations_v<ChunkHeader>, "all of its bytes are sent");
 constexpr std::size_t encrypted_header_size = FrameCipher::overhead + sizeof(ChunkHeader);
-// A part needs no place of its own, since only its header has its seal.
+// A part needs no associated data, because its tag is inside the authenticated header.
 constexpr std::string_view aad_of_parts;
 
 }  // namespace

@@ -6,23 +6,24 @@
 
 namespace fanfold::detail {
 
-/// A chunk in Redis is this header, sealed for its place, and then a part of the flat packet, encrypted. The
-/// header holds the seal of that part. So a packet for many receivers is encrypted once, and a receiver can
-/// trust the sizes before it decrypts the part straight into the packet's memory.
+/// A chunk in Redis is this header and then a part of the flat packet, each encrypted separately. The
+/// header's associated data names the chunk's destination, and the header holds the part's nonce and tag. So
+/// a packet for many receivers is encrypted once, and a receiver can trust the sizes before it decrypts the
+/// part straight into the packet's memory.
 struct ChunkHeader {
   static constexpr std::size_t capacity = 1U << 20U;
 
-  /// Throws `EngineLost` if the header is not genuine.
+  /// Throws `EngineLost` if the header fails authentication.
   static ChunkHeader read(const Session& session, std::string_view aad, std::string_view chunk);
   /// Decrypts the chunk's part to its position in `flat`, which has `total_size` bytes. Throws `EngineLost`
-  /// if the part is not genuine.
+  /// if the part fails authentication.
   void decrypt_part(const Session& session, std::string_view chunk, Bytes& flat) const;
 
   std::uint32_t chunk_count() const { return static_cast<std::uint32_t>((total_size - 1) / capacity + 1); }
   std::size_t offset() const { return std::size_t{index} * capacity; }
   std::size_t part_size() const { return std::min(capacity, total_size - offset()); }
 
-  /// For a frame, its count among its sender's chunks. For an entry, its version.
+  /// For a frame, the chunk's sequence number between its sender and its receiver. For an entry, the version.
   std::uint64_t number = 0;
   std::uint64_t total_size = 0;
   MemberId from = 0;

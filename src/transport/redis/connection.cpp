@@ -19,13 +19,13 @@ constexpr Duration longest_pause = 200ms;
   throw EngineLost("Redis gave a reply that no Fanfold job would cause");
 }
 
-// Errors that pass, as while Redis loads its data or runs a long script.
+// Errors that go away by themselves, as while Redis loads its data or runs a long script.
 bool is_transient(std::string_view error) {
   return error.starts_with("LOADING") || error.starts_with("BUSY ") || error.starts_with("TRYAGAIN") ||
          error.starts_with("NOSCRIPT");
 }
 
-/// A passing error, after which the connection is still good.
+/// A transient error, after which the connection is still usable.
 class Refused : public Disconnected {
  public:
   using Disconnected::Disconnected;
@@ -155,7 +155,7 @@ void Connection::open() {
   if (url.password) {
     write(std::array{url.user.empty() ? Command("AUTH", *url.password)
                                       : Command("AUTH", url.user, *url.password)});
-    // Its own words might quote the password.
+    // The server's error is not shown, since it might quote the password.
     if (read().is_error())
       throw EngineLost(fmt::format("{} refused the user name or the password", url.server()));
   }
@@ -208,7 +208,8 @@ std::vector<Reply> Connection::exchange(std::span<const Command> commands) {
       if (!server_.was_reached)
         throw EngineLost(fmt::format("cannot reach {}: {}", server_.url.server(), error.what()));
       pollfd stop{stop_, POLLIN, 0};
-      // A long gap may mean that this process did not run, so one failure is never the last.
+      // A long attempt may mean that this process was suspended. So each attempt counts for at most half a
+      // period, and a single failure never ends the job.
       if (outage >= server_.liveness || ::poll(&stop, 1, milliseconds_until(Clock::now() + pause)) > 0) {
         if (outage >= server_.liveness) server_.is_given_up = true;
         throw EngineLost(fmt::format("{} has been out of reach for {:.0f} s: {}", server_.url.server(),

@@ -1,3 +1,4 @@
+// A Redis client: commands, replies, and a connection that reconnects and detects a restarted server.
 #pragma once
 
 #include <atomic>
@@ -34,8 +35,8 @@ class Command {
 
   std::size_t size() const;
 
-  /// Holds the command back until Redis has accepted all earlier ones. Otherwise it could overtake one that
-  /// Redis refuses for the moment.
+  /// Holds the command back until Redis has accepted all earlier commands. Otherwise it could overtake a
+  /// command that Redis refuses temporarily.
   Command after_earlier_ones() && {
     waits_for_earlier_ = true;
     return std::move(*this);
@@ -89,21 +90,23 @@ struct Server {
   std::optional<Marker> known_marker;
 };
 
-/// A connection that is made anew when it breaks. For one thread at a time, which exchanges only if it takes
-/// no signals.
+/// A connection that reconnects when it breaks. One thread at a time may use it, and only a thread that
+/// blocks all signals may call `exchange`.
 class Connection {
  public:
   /// `stop` is a descriptor that becomes readable to end a call.
   Connection(Server& server, int stop) : server_(server), stop_(stop) {}
 
-  /// Sends the commands together. They may reach Redis more than once, in their order, but one that meets a
-  /// passing error takes effect after those that did not. Throws `EngineLost` if Redis refuses one for good,
-  /// has restarted, or is out of reach for a liveness period.
+  /// Sends the commands as a pipeline, and repeats all of them after a broken connection or a transient
+  /// error. So each command may reach Redis more than once, and a refused command takes effect after later
+  /// commands that were accepted. Throws `EngineLost` if Redis refuses a command permanently, has restarted,
+  /// or is unreachable for a liveness period.
   std::vector<Reply> exchange(std::span<const Command> commands);
   /// Throws `Disconnected` instead of trying again.
   std::vector<Reply> exchange_once(std::span<const Command> commands);
-  /// Gives a short command a head start, without waiting. The next exchange must begin with those so given,
-  /// and sends only what is left of them. False if any is left, after which no more may be given.
+  /// Writes a short command at once, without waiting. The next `exchange` must begin with the commands that
+  /// were given here, and sends only their unsent bytes. Returns false if any bytes are unsent, after which
+  /// no more commands may be given.
   bool send_ahead(const Command& command);
 
  private:

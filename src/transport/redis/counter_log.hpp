@@ -24,7 +24,7 @@ class CounterLog {
 
   static std::string encrypted(const Session& session, std::int64_t cell_store, const Change& change);
 
-  /// `stored` is what job.lua's `count` returns. Throws `EngineLost` if it is not genuine.
+  /// `stored` is what job.lua's `count` returns. Throws `EngineLost` if it fails authentication.
   CounterLog(const Session& session, std::int64_t cell_store, const Reply& stored);
 
   /// How many changes the counter has had.
@@ -33,12 +33,12 @@ class CounterLog {
   /// The total just after a member's latest change, or nothing if that change would have overflowed. Throws
   /// `EngineLost` if `change` is not its member's latest.
   std::optional<std::int64_t> result_of(const Change& change) const;
-  /// Stands for the first `length()` changes.
+  /// A checkpoint that replaces the first `length()` changes.
   std::string encrypted_checkpoint() const;
 
  private:
-  /// Of a member's latest change. It is kept because a call that is sent again may find its change in a
-  /// checkpoint.
+  /// The outcome of a member's latest change. It is kept because a repeated call may find that its change is
+  /// already part of a checkpoint.
   struct Outcome {
     std::uint64_t number = 0;
     std::int64_t total = 0;

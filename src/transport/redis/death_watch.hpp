@@ -1,3 +1,5 @@
+// Detects the deaths of members on this machine at once, where missing heartbeats would take a liveness
+// period.
 #pragma once
 
 #include <sys/types.h>
@@ -15,8 +17,8 @@ namespace fanfold::detail {
 /// Equal for processes that see each other under the same process ids. Zero if that cannot be told.
 std::uint64_t process_scope();
 
-/// Tells, from a thread of its own, of the deaths of members on this machine. It watches only the few that
-/// follow this member, as each of the others does.
+/// Calls `on_death` from a thread of its own. Each member watches only the few local members whose ids follow
+/// its own, so the cost does not grow with the job.
 class DeathWatch {
  public:
   DeathWatch(MemberId me, std::function<void(MemberId)> on_death);

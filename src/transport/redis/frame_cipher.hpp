@@ -10,12 +10,12 @@
 
 namespace fanfold::detail {
 
-/// AES-256-GCM, under a key that is derived from the job key for one run of one job. The *place* says where
-/// the bytes belong, such as a member's stream. It is authenticated, so they cannot be moved to another. Any
-/// thread may call.
+/// AES-256-GCM, under a key that is derived from the job key for one run of one job. `aad` is GCM's
+/// associated data, which is authenticated but not stored. It names where the bytes belong, such as a
+/// member's stream, so ciphertext that is moved elsewhere fails authentication. Any thread may call.
 class FrameCipher {
  public:
-  /// A nonce and a tag.
+  /// The bytes that encryption adds: a nonce and an authentication tag.
   static constexpr std::size_t overhead = 28;
   using NonceAndTag = std::array<std::byte, overhead>;
 
@@ -24,7 +24,7 @@ class FrameCipher {
   FrameCipher& operator=(const FrameCipher&) = delete;
   ~FrameCipher();
 
-  /// Equal for equal keys.
+  /// A public value that is equal for equal keys, with which a joining process checks its key.
   const std::string& proof() const { return proof_; }
   /// Stands for a name of the user's in Redis. Equal for equal names, and cannot be computed without the key.
   std::string hashed_name(std::string_view name) const;
@@ -33,10 +33,10 @@ class FrameCipher {
   /// ciphertext goes.
   NonceAndTag encrypt(std::string_view aad, std::span<const ByteView> parts, std::byte* out) const;
   /// Writes the plaintext to `out`, which may be where the ciphertext lies. If this returns false, the
-  /// ciphertext is not genuine and `out` must not be used.
+  /// ciphertext fails authentication and `out` must not be used.
   [[nodiscard]] bool decrypt(std::string_view aad, const NonceAndTag& tag, ByteView ciphertext,
                              std::byte* out) const;
-  /// The seal, followed by the ciphertext of `head` and `content`.
+  /// The nonce and the tag, followed by the ciphertext of `head` and `content`.
   std::string encrypted(std::string_view aad, ByteView head, ByteView content = {}) const;
 
  private:

@@ -1,23 +1,23 @@
--- All that must be atomic in a job on Redis. Every operation may be repeated after a broken connection.
+-- All that must be atomic in a job on Redis. Every operation is safe to repeat after a broken connection.
 --
 -- KEYS[1] is the job's hash. Its other keys start with that name and the incarnation:
 --   keys          the set of those below, for renewing and deleting them
---   here          the members who are here, scored by the job's clock at their last beat
+--   here          the members who are here, scored by the job's clock at their last heartbeat
 --   history       the list of joins, announcements and departures
---   in:ID         a member's stream of events, frames and news of shelves
---   shelf:N       a hash of versions, seals, answers, and a counter's checkpoint and later changes
+--   in:ID         a member's stream of events, frames and changes of cell stores
+--   shelf:N       cell store N: a hash of versions, closed cells (sealed:ID), properties (answer:P) and a counter's log
 --   cell:N:ID     a hash of the chunks of a member's entry; stage:N:ID holds those of its next one
 --   canary        a string whose encoding changes if Redis loads it from a snapshot
---   watched       a hash of the shelves that viewers have lately looked for, with their numbers
--- All content is encrypted by the members, and a shelf's name is a keyed hash.
+--   watched       a hash of the cell stores that observers have lately asked for, with their numbers
+-- All content is encrypted by the members, and a cell store's name is a keyed hash.
 local job = KEYS[1]
 local operation, incarnation, me = ARGV[1], ARGV[2], ARGV[3]
 local prefix = job .. ':' .. incarnation .. ':'
 local here, history, keys = prefix .. 'here', prefix .. 'history', prefix .. 'keys'
 local call = redis.call
 
--- Holds a member's note until all of its team have given theirs. It comes first, since every small collective calls
--- it, and defining the functions below takes longer than its work. A lost job is left for the beats to find.
+-- Holds a member's payload (note:...) until its whole team has sent theirs. It comes first, since every small collective
+-- calls it, and defining the functions below takes longer than its work. The heartbeats will detect a lost job.
 if operation == 'allgather' then
   local number, token, size, members, payload = unpack(ARGV, 4)
   local its_incarnation, last_number, count = unpack(call('HMGET', job, 'incarnation', 'noted:' .. me, 'notes:' .. token))
@@ -93,7 +93,7 @@ local function record(kind, member, content)
   push_to_all('e', event)
 end
 
--- How long an ended job's keys stay for a viewer. Its name is free at once.
+-- How long an ended job's keys stay for an observer. Its name is free at once.
 local linger_ms = 10000
 
 local function remove_member(member, how)
@@ -126,13 +126,13 @@ function outside.describe()
   local state = call('HMGET', job, 'incarnation', 'protocol', 'proof', 'beats', 'beaten', 'failure')
   if not state[1] then return false end
   prefix = job .. ':' .. state[1] .. ':'
-  -- They answer with a beat, which shows that the job is alive.
+  -- They answer with a heartbeat, which shows that the job is alive.
   for _, member in ipairs(call('ZRANGE', prefix .. 'here', -3, -1)) do push_to(member, 'b', '') end
   local idle = state[6] and 1e9 or milliseconds() - state[5]
   return {state[1], state[2], state[3], state[4], idle, call('LRANGE', prefix .. 'history', 0, -1)}
 end
 
--- For a viewer: the history that it has not seen, how long nobody has beaten, and a shelf's number and fields.
+-- For an observer: the events that it has not seen, the time since the last heartbeat, and a cell store's number and fields.
 function outside.peek(name, seen)
   if call('EXISTS', history) == 0 then return false end
   local watched, idle = prefix .. 'watched', 0
@@ -161,7 +161,7 @@ local function add_member(hello)
   return {member, call('LRANGE', history, 0, -1)}
 end
 
--- Takes the place of a job that has not beaten since it was seen.
+-- Starts a job. It replaces an old job only if that job has had no heartbeat since the caller saw it.
 function outside.create(hello, protocol, proof, lifetime, stale, stale_heartbeats)
   local old = call('HMGET', job, 'incarnation', 'beats')
   if old[1] ~= incarnation then
@@ -199,10 +199,10 @@ function outside.abort(reason)
   return 0
 end
 
--- Operations of members. For one that has been given up they do nothing, and return nil.
+-- Operations of members. For a fenced member they do nothing, and return nil.
 local inside = {}
 
--- The job's clock runs only while some member beats. So neither a pause of all, nor one of Redis, loses anybody.
+-- The job's clock runs only while some member sends heartbeats. So a pause of all members, or of Redis, fences nobody.
 function inside.heartbeat(longest_step, liveness, heartbeats_seen)
   local now = milliseconds()
   local state = call('HMGET', job, 'clock', 'beaten', 'renewed', 'lifetime', 'beats')
@@ -249,7 +249,7 @@ function inside.open(name)
   return {number, own[1] or 0, own[2] or 0}
 end
 
--- Operations on a shelf, whose key and number come first. On one that is removed they return nil.
+-- Operations on a cell store, whose key and number come first. On a removed cell store they return nil.
 local cells = {}
 
 function cells.stage(key, number, version, index, chunk)
@@ -260,7 +260,7 @@ function cells.stage(key, number, version, index, chunk)
   return 0
 end
 
--- The first chunk comes last.
+-- Chunk 0 comes last, with this call, which makes the staged chunks the member's entry in one step.
 function cells.publish(key, number, version, chunks, chunk)
   if tonumber(call('HGET', key, 'version:' .. me) or 0) >= tonumber(version) then return 0 end
   local stage, cell = prefix .. 'stage:' .. number .. ':' .. me, prefix .. 'cell:' .. number .. ':' .. me
@@ -304,7 +304,7 @@ function cells.set_once(key, _, property, proposal)
   return call('HGET', key, 'answer:' .. property)
 end
 
--- A counter: how many changes its checkpoint stands for, the checkpoint, and the later changes in one string.
+-- A counter: how many changes its checkpoint replaces, the checkpoint, and the later changes in one string.
 function cells.count(key)
   local log = call('HMGET', key, 'checkpointed', 'checkpoint', 'changes')
   return {log[1], log[2] or '', log[3] or ''}

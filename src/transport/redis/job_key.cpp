@@ -25,7 +25,8 @@ std::string key_folder() {
   return std::string(user->pw_dir) + "/.config/fanfold";
 }
 
-// Many members may start at once, on hosts that share the folder. The first link wins, and is whole.
+// Many members may start at once, on hosts that share the folder. Each writes a complete temporary file and
+// links it to the final name, so the first link wins and nobody reads half a key.
 void make_key_file(const std::string& folder, const std::string& path) {
   const std::string action = fmt::format("make the job key {} (or set FANFOLD_KEY)", path);
   std::error_code ignored;

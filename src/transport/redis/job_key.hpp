@@ -1,3 +1,4 @@
+// The user's secret, from which the keys that encrypt a job's data are derived.
 #pragma once
 
 #include <string>

@@ -12,10 +12,10 @@
 namespace fanfold::detail {
 namespace {
 
-/// Of the keys, the script and the frames. Members of one job must have the same.
+/// The version of the keys, the script and the frames. All members of a job must have the same version.
 constexpr std::string_view protocol = "2";
 constexpr Duration dead_job_timeout = 3 * longest_heartbeat_period;
-/// How many liveness periods the keys outlast the last beat. A job that is suspended for longer is lost.
+/// How many liveness periods the keys outlast the last heartbeat. A job that is suspended for longer is lost.
 constexpr int key_lifetime_periods = 10;
 constexpr Duration longest_poll_pause = 250ms;
 constexpr double seconds_to_reap = 1;
@@ -66,8 +66,8 @@ class RedisBootstrap {
     return entered;
   }
 
-  // A job that has crashed leaves its keys for a while. It is taken for running only once it has been seen to
-  // beat.
+  // A job that has crashed leaves its keys for a while. So a joining process treats the job as alive only
+  // after it has seen the count of heartbeats change.
   std::optional<Reply> try_to_enter(const Reply& job) {
     if (job.is_nil()) return create("", "");
     const std::string_view incarnation = job[0].text();
@@ -83,7 +83,8 @@ class RedisBootstrap {
     const auto replay = [&](Wire::Listener& listener) {
       for (const JobEvent& event : events_in(*session_, job[5])) event.notify(listener);
     };
-    // Without its marker, this is an old copy of a job, whose beats differ because they have gone back.
+    // Without its marker, this is an old copy of the job, whose count of heartbeats changed only because it
+    // went back.
     if (!session_->find_marker() || !entry_.has_room(replay)) return std::nullopt;
     return session_->writer.call(
         session_->script("enter", JobEvent::encrypted_hello(*session_, entry_.hello)));
@@ -163,7 +164,7 @@ void abort_job(Session& session, const std::string& reason) noexcept {
     Connection connection(session.server, -1);
     connection.exchange_once(std::array{session.script("abort", reason), session.script("leave")});
   } catch (const std::exception&) {
-    // Then the others cannot use Redis either, or will miss this member's beats.
+    // Then the others cannot use Redis either, or will miss this member's heartbeats.
   }
 }
 

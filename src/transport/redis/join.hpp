@@ -1,3 +1,4 @@
+// The ways into a job on Redis: as a member of a group, as part of a pool, or as an observer.
 #pragma once
 
 #include <limits>
@@ -13,7 +14,7 @@ class Reply;
 struct JobKey;
 struct Session;
 
-/// Members beat at least this often, so that a dead job can soon be told from a live one.
+/// Members send a heartbeat at least this often, so that a dead job can soon be told from a live job.
 inline constexpr Duration longest_heartbeat_period = 1s;
 
 /// How a process wants to enter a job on Redis.
@@ -22,16 +23,16 @@ struct RedisEntry {
   ByteView hello;
   /// Whether it starts the job if none is running, or if the one of that name has died.
   bool may_create = false;
-  /// Asked about a running job, whose history `replay` tells to any listener. False waits and asks again. It
-  /// may throw.
+  /// Decides whether to join a running job. `replay` feeds the job's history to any listener. If this returns
+  /// false, it is called again after a pause. It may throw.
   FunctionRef<bool(FunctionRef<void(Wire::Listener&)> replay)> has_room;
-  /// Called each time that no job is running and it may not start one. It may throw.
+  /// Called each time that no job is running and `may_create` is false. It may throw.
   FunctionRef<void()> on_no_job;
-  /// How long leaving waits for a server that takes nothing. Whatever is unsent by then is lost.
+  /// How long leaving waits for a server that accepts nothing. Whatever is unsent by then is lost.
   double seconds_to_leave = std::numeric_limits<double>::infinity();
 };
 
-/// Hears a job's history without being in it.
+/// Follows a job's membership without joining the job.
 struct PassiveListener final : Wire::Listener {
   void on_joined(MemberId member, ByteView hello) override { rendezvous.on_joined(member, hello); }
   void on_announced(MemberId member, ByteView news) override { rendezvous.on_announced(member, news); }
@@ -43,7 +44,7 @@ struct PassiveListener final : Wire::Listener {
   Rendezvous rendezvous;
 };
 
-/// Throws `InvalidInput` if the job that `look` has found has another protocol or key.
+/// Throws `InvalidInput` if the job has another protocol or key. `job` is the reply of job.lua's `describe`.
 void check_access(const Session& session, const JobKey& key, const Reply& job);
 
 /// A wire that is not started yet, or null at the deadline. Throws `InvalidInput` for a wrong key or another

@@ -1,3 +1,4 @@
+// Sends a member's commands to Redis asynchronously, in pipelined batches.
 #pragma once
 
 #include <condition_variable>
@@ -10,8 +11,8 @@
 
 namespace fanfold::detail {
 
-/// Takes commands to Redis in their order, on a thread of its own, so that posting one never blocks. Each
-/// must be safe to repeat. After the first failure, nothing more is sent. Any thread may call.
+/// Sends commands in order from a thread of its own, so that posting never blocks. Each command must be safe
+/// to repeat. After the first failure, nothing more is sent. Any thread may call.
 class PipelineWriter {
  public:
   explicit PipelineWriter(Server& server);
@@ -19,7 +20,7 @@ class PipelineWriter {
   PipelineWriter& operator=(const PipelineWriter&) = delete;
   ~PipelineWriter();
 
-  /// Called once, on the pipeline writer's thread.
+  /// `report` is called at most once, on the writer's thread.
   void on_failure(std::function<void(const std::string&)> report);
   /// As if a command had failed.
   void fail(const std::string& reason);
@@ -47,8 +48,8 @@ class PipelineWriter {
   std::condition_variable has_work_;
   std::condition_variable has_delivered_;
   std::deque<std::pair<Command, std::shared_ptr<Reply>>> queue_;
-  /// Set while the thread dozes after a batch, and all that is queued has been sent ahead. A post then wakes
-  /// nobody, and its reply is read when the doze ends.
+  /// Set while the thread idles after a batch, and every queued command has been sent ahead. `post` then
+  /// writes to this connection itself and wakes no thread. The replies are read when the idle period ends.
   Connection* lent_ = nullptr;
   std::uint64_t posted_ = 0;
   std::uint64_t delivered_ = 0;

@@ -88,7 +88,8 @@ std::optional<CellStore::Entry> RedisCellStore::read(MemberId owner) {
   // HVALS does not pass through the script. This call travels with it, and fails if the keys are a copy.
   session_.writer.post(session_.script("check"));
   Reply chunks;
-  // An entry may be published, or its cell store removed, between two commands. Only after those is it lost.
+  // The chunks may be missing because the entry was published, or the cell store removed, between two
+  // commands. The entry counts as lost only after a second try.
   for (int tries = 0; tries < 2; ++tries) {
     chunks = wire_->call(Command("HVALS", session_.key(cell)));
     if (chunks.size() > 0) break;
@@ -177,8 +178,7 @@ void RedisCellStore::remove() {
 
 namespace {
 
-/// It reads the job's keys by their names, since they stay a moment longer than the job if it is being
-/// watched.
+/// Reads the job's keys directly, because the keys of a watched job stay a moment longer than the job itself.
 class RedisCellObserver final : public CellObserver {
  public:
   RedisCellObserver(std::unique_ptr<Session> session, const std::string& cell_store)
@@ -240,7 +240,7 @@ std::unique_ptr<CellObserver> open_redis_cell_observer(const RedisUrl& url, cons
   const JobKey key = JobKey::load();
   session->set_incarnation(key, state[0].text());
   check_access(*session, key, state);
-  // After a SCRIPT FLUSH, the next beat of a live job puts the marker back.
+  // After a SCRIPT FLUSH, the next heartbeat of a live job puts the marker back.
   for (const TimePoint end = Clock::now() + 2 * longest_heartbeat_period; !session->find_marker();) {
     if (Clock::now() >= end) session->server.throw_restarted();
     std::this_thread::sleep_for(50ms);

@@ -1,3 +1,4 @@
+// The `CellStore` for Redis. The source file also has the `CellObserver`, which reads the same keys.
 #pragma once
 
 #include <atomic>
@@ -30,7 +31,7 @@ class RedisCellStore final : public CellStore {
   bool is_removed() override { return *removed_; }
 
  private:
-  /// Nothing if the cell store is removed, or this member given up.
+  /// Returns nothing if the cell store is removed, or if this member has been fenced.
   std::optional<Reply> call(Command command);
   template <class... Words>
   std::optional<Reply> call(std::string_view operation, const Words&... words) {
@@ -48,7 +49,8 @@ class RedisCellStore final : public CellStore {
   std::int64_t number_ = 0;
   std::shared_ptr<std::atomic<bool>> removed_;
   std::uint64_t version_ = 0;
-  /// The newest that `read` has returned for each owner.
+  /// The newest version that `read` has returned for each owner. An older version shows that Redis was rolled
+  /// back.
   std::map<MemberId, std::uint64_t> versions_read_;
   /// The counter's log has one result for each member, so a member makes one change at a time.
   std::mutex counting_;

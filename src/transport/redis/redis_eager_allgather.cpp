@@ -5,7 +5,8 @@
 
 namespace fanfold::detail {
 
-// A bundle is the token's bytes, and then each position's sealed note after its size.
+// A bundle is the token's bytes, and then for each position the size of its encrypted payload and that
+// payload.
 class RedisEagerAllgather::Exchange final : public NativeCollectives {
  public:
   Exchange(RedisEagerAllgather& owner, RemoteTeam& team) : owner_(owner), team_(team), token_(team.token()) {

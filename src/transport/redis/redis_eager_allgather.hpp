@@ -1,3 +1,4 @@
+// Small collectives on Redis in one round trip.
 #pragma once
 
 #include <map>
@@ -9,11 +10,12 @@ namespace fanfold::detail {
 
 class RemoteTeam;
 
-/// The notes of a wire's teams. Redis holds each until a team's last has come, and then sends all to
-/// everybody. So a small collective takes one trip, and not one for each level of a tree.
+/// job.lua holds each member's payload until the whole team has sent theirs, and then sends the bundle of all
+/// payloads to every member. So a small collective takes one round trip, instead of one for each level of a
+/// tree.
 class RedisEagerAllgather {
  public:
-  /// Redis copies each note to every member.
+  /// Redis copies each payload to every member, so larger teams use trees of messages.
   static constexpr std::size_t max_members = 16;
 
   explicit RedisEagerAllgather(Session& session) : session_(session) {}
@@ -28,7 +30,7 @@ class RedisEagerAllgather {
 
   Session& session_;
   std::mutex mutex_;
-  /// By a living team's token: the bundle that it has yet to take.
+  /// For each existing team, by token: the bundle that has arrived and not been taken yet.
   std::map<std::uint64_t, std::string> bundles_;
   std::uint64_t payloads_sent_ = 0;
 };

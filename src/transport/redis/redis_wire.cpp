@@ -17,7 +17,8 @@ namespace fanfold::detail {
 namespace {
 
 constexpr int entries_per_read = 32;
-// What has been read is deleted at each beat, and as soon as it is this much.
+// Entries that have been read are deleted from the stream at each heartbeat, and as soon as they total this
+// many bytes.
 constexpr std::size_t max_untrimmed = 256U << 10U;
 
 std::string inbox_of(MemberId member) { return fmt::format("in:{}", member); }
@@ -94,14 +95,14 @@ RedisWire::~RedisWire() { RedisWire::leave(); }
 void RedisWire::start(Listener& listener) {
   listener_ = &listener;
   session_->writer.on_failure([this](const std::string& reason) { report_loss(reason); });
-  // A lease would take its whole period to tell of a death that this machine sees at once.
+  // Missing heartbeats would take a whole liveness period to reveal a death that this machine sees at once.
   death_watch_ = std::make_unique<DeathWatch>(
       me(), [this](MemberId member) { session_->writer.post(session_->script("report_death", member)); });
   for (const JobEvent& event : std::exchange(history_, {})) take_event(event);
   thread_ = start_thread("ff-listener", [this] { listen(); });
 }
 
-// The lease is renewed until all that was sent has been delivered.
+// Heartbeats go on until all that was sent has been delivered.
 void RedisWire::leave() {
   std::call_once(leaving_, [this] {
     is_leaving_ = true;
@@ -112,7 +113,7 @@ void RedisWire::leave() {
       session_->writer.post(session_->script("leave").after_earlier_ones());
       session_->writer.finish(timeout_to_leave_);
     } catch (...) {
-      // Redis has failed, or the user will not wait. The others will miss this member's beats.
+      // Redis has failed, or the user will not wait. The others will miss this member's heartbeats.
     }
     stop_listening();
     if (thread_.joinable()) thread_.join();
@@ -131,7 +132,7 @@ void RedisWire::notify(FunctionRef<void(Listener&)> news) {
   if (listener_ != nullptr && !loss_) news(*listener_);
 }
 
-// The listening thread passes it on to the other members.
+// The listening thread passes the reason on to the other members as it ends.
 void RedisWire::report_loss(const std::string& reason) {
   std::unique_lock lock(notifying_);
   if (loss_) return;
@@ -147,7 +148,7 @@ void RedisWire::lose(const std::string& reason) {
   throw EngineLost(reason);
 }
 
-// Not by the script, which would copy each chunk into Lua.
+// Frames bypass the script, which would copy each chunk into Lua.
 void RedisWire::send(std::span<const MemberId> to, const Packet& frame) {
   ChunkWriter chunks(*session_, frame);
   const std::lock_guard lock(sending_);
@@ -209,7 +210,7 @@ void RedisWire::listen() {
   std::string last_read = "0-0";
   try {
     Connection connection(session_->server, stop_.get());
-    // Each beat puts the marker back, in case SCRIPT FLUSH has removed it.
+    // Each heartbeat loads the marker again, in case SCRIPT FLUSH has removed it.
     const Command keep_marker("SCRIPT", "LOAD", session_->server.marker().value().script);
     std::size_t untrimmed = 0;
     for (TimePoint next_heartbeat, next_aging; !is_stopping_;) {
@@ -283,8 +284,7 @@ void RedisWire::take_event(const JobEvent& event) {
 void RedisWire::take_chunk(std::string_view encrypted) {
   const ChunkHeader chunk = ChunkHeader::read(*session_, inbox_of(me()), encrypted);
   Sender& sender = senders_[chunk.from];
-  // What a member sends after the others gave it up is dropped, as is what it sends again after a broken
-  // connection.
+  // Drops what a member sends after it was fenced, and what it sends again after a broken connection.
   if (sender.is_gone || chunk.number < sender.chunks) return;
   sender.chunks_seen = std::max(sender.chunks_seen, chunk.number + 1);
   // Redis has refused an earlier chunk for the moment, as with BUSY. The sender will repeat both, in order.

@@ -1,3 +1,4 @@
+// The `Wire` for Redis. job.lua is its server side, and session.hpp explains how a restart is detected.
 #pragma once
 
 #include <map>
@@ -11,9 +12,10 @@ class DeathWatch;
 
 /// One of the events that all of a job's members see in the same order.
 struct JobEvent {
-  /// Throws `EngineLost` if it is not genuine.
+  /// Throws `EngineLost` if it fails authentication.
   static JobEvent read(const Session& session, std::string_view stored);
-  /// What a process stores in joining: the hello, and what lets its neighbours see it die.
+  /// What a process stores when it joins: the hello, and the process id by which members on its machine watch
+  /// it.
   static std::string encrypted_hello(const Session& session, ByteView hello);
 
   void notify(Wire::Listener& listener) const;
@@ -24,15 +26,25 @@ struct JobEvent {
   MemberId member = 0;
   std::string content;
   Presence how = Presence::here;
-  /// Of one that joined, if this process can see it.
+  /// For a join: the member's process id, if it is on this machine and in this PID namespace.
   std::optional<pid_t> process;
 };
 
-/// The wire through Redis. Each member has a stream, which its own thread reads with blocking commands, and
-/// between two reads that thread renews the member's lease.
+/// Each member has a Redis stream as its inbox. A thread reads the stream with blocking commands, and sends
+/// heartbeats between reads.
+///
+/// Invariant: all members see the same joins, announcements and departures in the same order, each frame
+/// arrives once and in order, and nothing is delivered from a member after its departure.
+///
+/// The first part holds because Redis runs scripts one at a time: job.lua numbers each event, and appends it
+/// to the history and to every inbox in one step. The second part holds because chunks are numbered for each
+/// pair of members. A receiver drops a chunk that it has had, which a sender repeats after a broken
+/// connection. It also drops a chunk that follows a gap, since the sender will repeat both, and ends the job
+/// if the gap stays. The third part holds because frames and departures share the inbox, and a receiver drops
+/// the chunks that follow their sender's departure. That fences a member that was only stopped or cut off.
 class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWire> {
  public:
-  /// `history` ends with this member's joining, or later. `to_leave` is an unused deadline.
+  /// `history` reaches at least to this member's joining. `to_leave` is a deadline that has not started.
   RedisWire(std::unique_ptr<Session> session, std::vector<JobEvent> history, const Deadline& to_leave);
   RedisWire(const RedisWire&) = delete;
   RedisWire& operator=(const RedisWire&) = delete;
@@ -53,9 +65,9 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   Session& session() const { return *session_; }
   /// Set when any member removes that cell store.
   std::shared_ptr<std::atomic<bool>> removal_flag(std::int64_t cell_store);
-  /// For a cell store, whose call another thread may cut short by leaving.
+  /// A blocking call for a cell store. Another thread may cut it short by leaving.
   Reply call(Command command);
-  /// Finds out at once whether the others have given this member up.
+  /// Finds out at once whether the others have fenced this member.
   void heartbeat_now();
   /// Ends the job for all members, and throws `EngineLost`.
   [[noreturn]] void lose(const std::string& reason);
@@ -63,7 +75,7 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
  private:
   struct Sender {
     std::uint64_t chunks = 0;
-    /// What has come of a frame of several chunks.
+    /// The received part of a frame of several chunks.
     Bytes frame;
     bool is_gone = false;
     /// One more than the highest number that has come. It is above `chunks` while a chunk is missing.
@@ -92,7 +104,8 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   std::atomic<bool> is_leaving_{false};
   std::atomic<bool> is_stopping_{false};
   Fd stop_;
-  /// The job's count of beats, as this member last heard it.
+  /// The job's count of heartbeats, as this member last saw it. A lower count shows that Redis was rolled
+  /// back.
   std::atomic<std::int64_t> heartbeats_seen_{0};
 
   std::mutex sending_;
@@ -106,7 +119,7 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
   std::mutex flagging_;
   std::map<std::int64_t, std::weak_ptr<std::atomic<bool>>> removal_flags_;
 
-  // Only the listening thread's, once it runs.
+  // Used only by the listening thread, once that runs.
   std::uint64_t events_ = 0;
   std::map<MemberId, Sender> senders_;
   bool must_heartbeat_ = true;

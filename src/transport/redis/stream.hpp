@@ -1,3 +1,4 @@
+// The byte stream under a Redis connection.
 #pragma once
 
 #include <memory>
@@ -11,7 +12,7 @@ struct ssl_st;
 
 namespace fanfold::detail {
 
-/// A connection has broken. Another may do.
+/// A connection has broken. A new connection may succeed.
 class Disconnected : public Error {
  public:
   using Error::Error;
@@ -26,7 +27,7 @@ class RedisStream {
   void write(ByteView content);
   /// Returns how much the system took at once, which is nothing under TLS. For any thread, and never throws.
   std::size_t write_if_ready(ByteView content) noexcept;
-  /// At least one byte.
+  /// Waits for at least one byte.
   std::size_t read(std::span<std::byte> into);
 
  private:

@@ -38,7 +38,7 @@ RedisUrl RedisUrl::parse(std::string_view url) {
   RedisUrl parsed;
   parsed.tls = url.starts_with("rediss://");
   url.remove_prefix(url.find("://") + 3);
-  // The last one, so that a password needs no escapes.
+  // The last @ ends the credentials, so that a password needs no escapes.
   if (const std::size_t at = url.rfind('@'); at != std::string_view::npos) {
     const std::string_view credentials = url.substr(0, at);
     const std::size_t colon = credentials.find(':');

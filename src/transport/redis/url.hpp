@@ -1,3 +1,4 @@
+// Parses the URL by which users name a Redis server.
 #pragma once
 
 #include <optional>

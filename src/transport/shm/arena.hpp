@@ -1,3 +1,4 @@
+// The allocator for a job's shared memory.
 #pragma once
 
 #include <atomic>
@@ -16,22 +17,23 @@ struct Extent {
 
 /// The one sparse, unnamed file that holds all of a job's shared memory.
 ///
-/// Offsets are handed out once and never again, and freeing punches a hole. So allocation is one atomic add,
-/// and a member that is slow or fenced can touch only zeros, never another's data.
+/// Offsets are handed out once and never reused, and freeing punches a hole in the file. So allocation is one
+/// atomic add, and a slow or fenced member that touches freed memory finds zeros, never another member's
+/// data.
 class Arena {
  public:
   /// A multiple of every processor's page size.
   static constexpr std::uint64_t grain = 64U << 10U;
 
-  /// The first `fixed` bytes are the caller's, and `used` lies among them.
+  /// The first `fixed` bytes belong to the caller, who keeps the shared counter for `count_in` there.
   Arena(Fd file, std::uint64_t fixed) : file_(std::move(file)), fixed_(rounded(fixed)) {}
   void count_in(std::atomic<std::uint64_t>& used) { used_ = &used; }
 
   int descriptor() const { return file_.get(); }
 
-  /// Offsets only: nothing may be touched before `commit` has reached as far.
+  /// Reserves offsets only. The memory must not be touched until a `commit` has extended the file that far.
   Extent reserve(std::uint64_t size) { return {fixed_ + used_->fetch_add(rounded(size)), size}; }
-  /// Gives it memory, so that a shortage is an error here and no signal later.
+  /// Backs the extent with memory, so that a shortage is an exception here instead of a SIGBUS later.
   void commit(Extent extent);
   Extent allocate(std::uint64_t size);
   void release(Extent extent) noexcept;
@@ -43,7 +45,7 @@ class Arena {
 
   /// Stores bytes that never change, and returns their offset.
   std::uint64_t store(ByteView content);
-  /// May be cut short or zeroed if they are discarded meanwhile.
+  /// The bytes may be cut short or zeroed if another member discards them meanwhile.
   Bytes load(std::uint64_t offset) const;
   void discard(std::uint64_t offset) noexcept;
 
@@ -51,7 +53,8 @@ class Arena {
 
   static constexpr std::uint64_t packed_unit = 4096;
   static constexpr unsigned packed_size_bits = 26;
-  /// An extent fits one word. Half of one, mixed with zeros or an earlier one, would name others' memory.
+  /// Packs an extent into one word, so that it can be read atomically. An offset that was read with another
+  /// extent's size would cover other members' memory.
   static constexpr std::uint64_t packed(Extent extent) {
     return extent.offset / grain << packed_size_bits | (extent.size + packed_unit - 1) / packed_unit;
   }

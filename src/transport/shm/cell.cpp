@@ -34,7 +34,7 @@ struct alignas(cache_gap) Cell::Buffer {
   std::atomic<std::uint64_t> version;
   std::atomic<std::uint64_t> size;
   std::array<std::byte, max_inline> small;
-  /// Where a larger value is.
+  /// The packed extent of a value that does not fit in `small`.
   std::atomic<std::uint64_t> location;
   std::atomic<std::uint32_t> readers;
 
@@ -42,7 +42,7 @@ struct alignas(cache_gap) Cell::Buffer {
 };
 
 struct Cell::Head {
-  /// The version times the count of drawers, plus its drawer.
+  /// The latest version times `buffer_count`, plus the index of its buffer.
   std::atomic<std::uint64_t> latest;
   std::atomic<bool> closed;
   std::array<Buffer, buffer_count> buffers;
@@ -61,7 +61,8 @@ std::byte* Cell::View::of(Arena& arena, Extent wanted) {
   return memory.data();
 }
 
-// The first that is free keeps few drawers in use. A dead reader's mark stays, and only costs a drawer.
+// Taking the first free buffer keeps few buffers in use. A dead reader's mark stays, and only costs one
+// buffer.
 std::size_t Cell::choose_buffer(std::size_t latest) const {
   const auto& buffers = head().buffers;
   std::size_t oldest = (latest + 1) % buffer_count;
@@ -76,7 +77,7 @@ std::size_t Cell::choose_buffer(std::size_t latest) const {
 std::byte* Cell::make_room(std::size_t index, std::uint64_t size) {
   Buffer& buffer = head().buffers[index];
   if (size <= max_inline) return buffer.small.data();
-  // Read once, because a removal may zero the drawer at any moment.
+  // Read once, because a removal may zero the buffer at any moment.
   Extent extent = buffer.extent();
   if (size > extent.size || Arena::rounded(size) < extent.size / 4) {
     const std::uint64_t units = (size + size / 8) / Arena::packed_unit + 1;
@@ -123,7 +124,7 @@ std::uint64_t Cell::read(FunctionRef<void(ByteView)> take) {
     const ReaderGuard guard(is_small ? nullptr : &buffer);
     const Extent extent = is_small ? Extent{} : buffer.extent();
     if (buffer.version != version || size == 0 || (!is_small && size > extent.size)) {
-      // The owner never writes to the latest drawer, so a removal has.
+      // The owner never writes to the latest buffer, so a removal must have zeroed it.
       if (head().latest == latest) return 0;
       continue;
     }
@@ -145,7 +146,7 @@ std::optional<CellStore::Entry> Cell::read() {
   return version == 0 ? std::nullopt : std::optional(CellStore::Entry{version, std::move(packet)});
 }
 
-// Only a removal can change the owner's latest drawer, and it leaves zeros.
+// Only a removal can change the owner's latest buffer, and a removal leaves zeros.
 bool Cell::try_update(FunctionRef<bool(ByteView, std::byte*)> write_body) {
   const std::size_t index = head().latest % buffer_count;
   const std::uint64_t size = head().buffers[index].size;

@@ -1,3 +1,4 @@
+// One member's cell in shared memory: a sequence lock over several buffers.
 #pragma once
 
 #include "transport/cell_store.hpp"
@@ -5,12 +6,13 @@
 
 namespace fanfold::detail {
 
-/// A value that one member publishes and any read, with no lock between them.
+/// A value that one member publishes and any member reads, with no lock between them.
 ///
-/// The owner writes into a spare drawer and then names it the latest, so a death in mid-write harms nothing.
-/// A reader checks after its copy that the drawer still holds the version that it set out to read. It also
-/// marks a large value as in use, which the owner respects while it has other drawers: so a slow reader is
-/// not made to start again and again.
+/// Invariant: a reader gets a complete value, even if the owner dies while writing. The owner writes into a
+/// spare buffer, and only then names it the latest with one atomic store. A reader checks after its copy that
+/// the buffer still holds the same version, and otherwise starts again. A reader of a large value also marks
+/// the buffer as in use. The owner avoids marked buffers while it has others, so a slow reader does not
+/// starve.
 class Cell {
  public:
   static Extent allocate(Arena& arena);
@@ -37,8 +39,8 @@ class Cell {
   static constexpr std::size_t buffer_count = 8;
 
   Head& head() const { return head_.as<Head>(); }
-  /// These give the version, or zero if `fill` declined or there is no entry. `take` gets the flat packet,
-  /// and is called again if that has changed meanwhile.
+  /// These return the version, or zero if `fill` declined or there is no entry. `take` gets the flat packet,
+  /// and is called again if the packet has changed meanwhile.
   std::uint64_t write(std::uint64_t size, FunctionRef<bool(std::byte*)> fill);
   std::uint64_t read(FunctionRef<void(ByteView)> take);
   std::size_t choose_buffer(std::size_t latest) const;
@@ -47,7 +49,7 @@ class Cell {
   Arena& arena_;
   std::uint64_t offset_;
   Mapping head_;
-  /// Apart, because the owner's threads may write and read at once.
+  /// Separate mappings, because the owner's threads may write and read at the same time.
   std::array<View, buffer_count> written_;
   std::array<View, buffer_count> read_;
 };

@@ -17,7 +17,7 @@ struct ChannelHead {
 };
 
 constexpr std::uint64_t smallest_ring = 16U << 10U;
-/// A sender may be this far ahead, or else by one message.
+/// A sender may be this many bytes ahead of the receiver, or one message of any size.
 constexpr std::uint64_t window = 4U << 20U;
 /// A larger message gets a ring to itself, which is freed as soon as it is read.
 constexpr std::uint64_t largest_kept = 65U << 20U;
@@ -48,7 +48,8 @@ void release_rings(Arena& arena, const ChannelHead& head) {
 
 }  // namespace
 
-// The oldest goes first, so that the list stays whole for another who must finish this.
+// The oldest channel is freed first, so that the list stays intact for another member if this member dies
+// half way.
 void release_inbox(ShmContext& context, MemberId gone) {
   std::uint64_t newest = context.slot(gone).inbox;
   std::vector<Extent> heads;
@@ -92,7 +93,7 @@ std::uint64_t ChannelWriter::room_needed(std::uint64_t size) const {
   return size <= to_end ? size : to_end + size;
 }
 
-// One line is always left for a jump.
+// One cache line is always left for the record that jumps to the next ring.
 bool ChannelWriter::fits(std::uint64_t size) const {
   return written_ - std::max(known_taken_, ring_start_) + room_needed(size) + cache_line <= ring_extent_.size;
 }

@@ -1,12 +1,15 @@
+// Messages from one member to another, through a single-producer, single-consumer ring in shared memory. The
+// sender replaces the ring with a larger ring when a message needs it. So a message is published whole or not
+// at all, and a sender's death leaves no partial message. A member's *inbox* is the linked list of the
+// channels that lead to it.
 #pragma once
 
 #include "transport/shm/shm_context.hpp"
 
-// Messages from one member to one other. They pass through a ring, which the sender replaces with a larger
-// one when a message needs it. So a message is in shared memory whole, or not at all.
 namespace fanfold::detail {
 
-/// Frees every channel to a member that has gone. Its senders cannot be left to do so: they may go too.
+/// Frees every channel to a member that has gone. This cannot be left to the senders, which may have gone
+/// too.
 void release_inbox(ShmContext& context, MemberId gone);
 
 class ChannelWriter {
@@ -16,9 +19,10 @@ class ChannelWriter {
 
   /// False while the receiver is too far behind.
   bool try_write(Topic topic, const Packet& packet);
-  /// Frees what it has touched since `release_inbox`.
+  /// Frees the channel, including the pages that this writer has touched since `release_inbox`.
   void release();
-  /// The same, if another has freed the channel already, since either end has gone. A write fills its holes.
+  /// The same, but only if another member has already freed the channel because one end has gone. Writing to
+  /// a freed channel allocates its pages again.
   void release_if_refilled();
 
  private:
@@ -49,7 +53,7 @@ class ChannelReader {
   /// The channel that the inbox had before this one, or zero.
   std::uint64_t previous() const;
   std::uint64_t offset() const { return head_extent_.offset; }
-  /// Takes `older` off the inbox's list, if it is the previous one.
+  /// Unlinks `older` from the inbox's list, if it is this channel's predecessor.
   bool try_to_skip(const ChannelReader& older);
 
   /// The position up to which the sender has written.

@@ -1,3 +1,4 @@
+// Frees shared memory whose last holder has died.
 #pragma once
 
 #include <functional>
@@ -6,8 +7,8 @@
 
 namespace fanfold::detail {
 
-/// Shared memory that this member has let go of while others held it. The last of them frees it, unless it
-/// dies first, so this member looks again after each departure.
+/// Shared memory that this member has released while other members still held it. The last holder normally
+/// frees the memory, but may die first. So this member tries again after each departure.
 class DeferredFreeList {
  public:
   /// Frees the memory if nobody holds it, and returns whether it is free.

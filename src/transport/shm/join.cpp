@@ -55,7 +55,8 @@ class ShmBootstrap {
       if (auto team = ShmTeam::from_group_view(mesh, context.header().first_view))
         return Admission{mesh, std::move(team)};
     }
-    // A team may have been founded since the check above, which will now say what is wrong.
+    // The first team may have formed since the checks above. The next attempt repeats them, and reports what
+    // is wrong.
     if (spec_.rank) return std::nullopt;
     return Admission{mesh, await_admission(mesh)};
   }
@@ -73,13 +74,13 @@ class ShmBootstrap {
     return false;
   }
 
-  // One that was refused or gave up waiting has left too, which says nothing about the job.
+  // A process that was refused, or that stopped waiting, has left too, but that says nothing about the job.
   static bool was_admitted(const ShmContext& context, MemberId member) {
     const Slot& slot = context.slot(member);
     return slot.admitting_view != 0 || holder(context, slot.first_rank) == member;
   }
 
-  // A program may join, leave and join again before its peers have left.
+  // Whether this is an earlier job of the same name, whose end the process must wait for.
   bool is_ending(const ShmContext& context) const {
     if (context.header().first_view == 0) return false;
     if (!has_active_members(context)) return true;
@@ -91,7 +92,7 @@ class ShmBootstrap {
     return false;
   }
 
-  // Until the team is founded, a rank whose holder has gone is free again.
+  // Until the first team has formed, a rank whose holder has gone is free again.
   static bool try_claim(ShmContext& context, unsigned rank, MemberId member) {
     std::uint32_t claim = context.header().claims[rank];
     if (context.header().first_view != 0 || (claim != 0 && context.presence(claim - 1) == Presence::here))
@@ -133,7 +134,7 @@ class ShmBootstrap {
     return true;
   }
 
-  // A process that ends before it joins counts as one that was lost just after.
+  // A process that ends before it joins is treated as a member that was lost just after joining.
   void add_absentees(ShmContext& context) const {
     const unsigned size = context.header().size;
     for (unsigned rank = 0; rank < size; ++rank) {

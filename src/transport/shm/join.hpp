@@ -1,11 +1,12 @@
+// The ways into a job on this machine: as a member, or as an observer.
 #pragma once
 
 #include "transport/cell_observer.hpp"
 
 namespace fanfold::detail {
 
-/// Finds or starts a job on this machine, and waits for its first team to be complete, or as a newcomer for a
-/// later one to admit this process.
+/// Finds or starts a job, and waits until its first team is complete. A newcomer instead waits until a later
+/// team admits it.
 Admission enter_shm_job(const JoinSpec& spec, Deadline& deadline);
 
 /// Null if the job does not answer at once.

@@ -1,4 +1,4 @@
-// The rounds that move and reduce large arrays.
+// The rounds that move and reduce large arrays through the copy buffers. rounds.hpp describes the protocol.
 #include <sys/uio.h>
 
 #include <algorithm>
@@ -16,7 +16,7 @@ constexpr std::size_t max_read_whole = 64U << 10U;
 // With a core each, readers work beside the writer, and start the sooner for short pieces.
 constexpr std::size_t streamed_at_once = 128U << 10U;
 
-// From here, one copy by the kernel beats two through a lane.
+// From this size on, one copy by the kernel (cross-memory attach) is faster than two copies through a buffer.
 constexpr std::size_t least_fetched = 64U << 10U;
 // Results that together are this large cannot stay in cache.
 constexpr std::size_t least_past_cache = 32U << 20U;
@@ -95,7 +95,8 @@ void Rounds::stream(std::span<const Outgoing> outgoing, std::span<const Incoming
   }
 }
 
-// By lanes, the root would copy every part itself. Instead each member reads its own from the root's memory.
+// Through copy buffers, the root would copy every part itself. Instead each member reads its part from the
+// root's memory. If the system refuses that for any member, all use copy buffers from then on.
 void Rounds::scatter(std::size_t root, std::span<const Outgoing> outgoing, const Incoming& incoming,
                      std::uintptr_t origin, std::size_t longest, Deadline& deadline) {
   if (size_ > 2 && longest >= least_fetched && may_fetch_) {

@@ -1,3 +1,4 @@
+// Point-to-point messages in shared memory: a channel for each peer, and matching by topic.
 #pragma once
 
 #include <map>

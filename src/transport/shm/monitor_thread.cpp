@@ -11,8 +11,8 @@
 namespace fanfold::detail {
 namespace {
 
-// Each member watches a few others, so the work does not grow with the job, and a stopped watcher has
-// deputies.
+// Each member watches only a few others, so the work does not grow with the job. Each member has several
+// watchers, in case one watcher is stopped.
 constexpr std::size_t neighbours = 4;
 constexpr Duration polling_period = 50ms;
 
@@ -107,7 +107,8 @@ bool MonitorThread::poll_unwatchable() {
   return any;
 }
 
-// A long gap between two counts means that this process did not run, and is not held against the others.
+// A long gap between two counts means that this process was suspended, so the gap counts for two heartbeats
+// at most. `Stopwatch` would do the same, but must be read four times a second.
 void MonitorThread::count_silence() {
   const TimePoint now = Clock::now();
   const Duration step = liveness_ / heartbeats_per_period;

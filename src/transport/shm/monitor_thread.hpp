@@ -1,3 +1,4 @@
+// The failure detector of the shm engine.
 #pragma once
 
 #include <map>
@@ -7,8 +8,8 @@
 
 namespace fanfold::detail {
 
-/// A member's native thread, which runs whatever its other threads do. It gives signs of life, answers the
-/// rendezvous socket, and tells the job of deaths and silence.
+/// A thread in each member that runs whatever the application does. It sends heartbeats, answers the
+/// rendezvous socket, and marks members that have died or fallen silent as gone.
 class MonitorThread {
  public:
   MonitorThread(ShmContext& context, const RendezvousSocket* socket, Duration liveness);
@@ -35,7 +36,7 @@ class MonitorThread {
   Duration liveness_;
   Fd epoll_;
   Fd stop_;
-  /// Pidfds. One is empty if the system would not give it.
+  /// The pidfd of each watched member, which is empty if the system would not give it.
   std::map<MemberId, Fd> watched_;
   std::vector<LastHeartbeat> last_heartbeats_;
   TimePoint last_count_ = Clock::now();

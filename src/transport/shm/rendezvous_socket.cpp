@@ -14,10 +14,11 @@
 namespace fanfold::detail {
 namespace {
 
-// Whoever took the call may have been stopped. Another member takes the next one.
+// The member that accepted the connection may have been stopped. Another member will accept the next attempt.
 constexpr int answer_milliseconds = 100;
 
-// A child that outlived the job would keep its name taken, with nobody answering.
+// The sockets to close in a forked child. A child that outlived the job would keep the job's name taken, with
+// nobody answering.
 struct ListenerRegistry {
   std::mutex mutex;
   std::vector<Fd*> listeners;

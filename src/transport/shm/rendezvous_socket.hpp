@@ -1,11 +1,13 @@
+// How a process finds a job on its machine: it connects to an abstract Unix socket that is named after the
+// job, and receives the descriptors of the job's shared memory.
 #pragma once
 
 #include "transport/shm/shm_context.hpp"
 
 namespace fanfold::detail {
 
-/// The listening socket that bears a job's name. Every member holds the same one and answers at it, so the
-/// name lasts exactly as long as any of them. A forked child does not hold it.
+/// Every member holds the same listening socket and accepts on it, so the job's name is taken exactly as long
+/// as any member lives. A forked child does not hold the socket.
 class RendezvousSocket {
  public:
   explicit RendezvousSocket(Fd listener);
@@ -14,7 +16,7 @@ class RendezvousSocket {
   ~RendezvousSocket();
 
   int descriptor() const { return listener_.get(); }
-  /// Hands the job's files to those of this user who are knocking.
+  /// Sends the job's descriptors to each waiting process of this user.
   void answer(ShmContext& context) const;
 
  private:
@@ -32,7 +34,7 @@ std::optional<JobAccess> try_to_create_job(const JoinSpec& spec);
 /// A non-blocking connection. Empty if no process listens under the job's name, or if the backlog is full.
 Fd connect_to_job(const std::string& job);
 
-/// Asks a running job for its files. Nothing if none answers soon.
+/// Asks a running job for its descriptors. Returns nothing if no member answers promptly.
 std::optional<JobAccess> request_access(const std::string& job);
 
 }  // namespace fanfold::detail

@@ -8,8 +8,8 @@
 
 namespace fanfold::detail {
 
-// A short note shares the mark's cache line, so one transfer between cores brings both. The marks lie
-// together, because each page that a member touches is dear after a switch of processes.
+// A short payload shares the flag's cache line, so one transfer between cores brings both. The flags lie
+// together, because each page that a member touches costs a TLB miss after a context switch.
 struct alignas(cache_gap) Rounds::Flag {
   std::atomic<std::uint64_t> round;
   std::uint64_t payload_size;
@@ -63,13 +63,15 @@ void Rounds::arrive_and_wait(Deadline& deadline) {
   for (awaited_ = 0; awaited_ < size_ && has_arrived(awaited_);) ++awaited_;
   if (round_ % rounds_per_balance == 0 && context_.is_crowded() && context_.yields_are_quick()) balance();
   if (awaited_ < size_) await_arrivals(deadline);
-  // The last to arrive does not sleep, so it is enough that each member rings on its way out.
+  // The last member to arrive does not sleep, so it is enough that each member wakes the sleepers as it
+  // leaves the round.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (control_.as<Head>().slept_in[round_ % 2].load(std::memory_order_relaxed) == round_) wake_sleepers();
   prepare_to_write(&flag(me_, round_ + 1));
 }
 
-// Those who sleep in the next round are left alone, or each that leaves this one late would wake them all.
+// Members that sleep in the next round are not woken. Otherwise each member that leaves this round late would
+// wake all of them.
 void Rounds::wake_sleepers() {
   const auto& sleeps_in = control_.as<Head>().sleeps_in;
   for (std::size_t position = 0; position < size_; ++position) {

@@ -1,3 +1,4 @@
+// The native collectives of the shm engine.
 #pragma once
 
 #include "base/copy.hpp"
@@ -8,12 +9,19 @@ namespace fanfold::detail {
 
 class ShmTeam;
 
-/// Collectives in lock step. In each round every member writes into its own buffers, marks its arrival,
-/// and reads the others'. Two sets of buffers alternate: nobody can write for round r + 2 before all have
-/// arrived at r + 1, and so are done reading r.
+/// Collectives as a sequence of *rounds*, each of which is a barrier. In round r, every member writes into
+/// its own buffers, stores r in its flag, waits until all flags have reached r, and then reads the others'
+/// buffers.
 ///
-/// Where a buffer has one reader, the two trade buffers instead: each writes next into the one that it has
-/// just read, whose cache lines its core holds already. That halves the traffic between cores.
+/// Invariant: no buffer is written while another member reads it. Even and odd rounds use separate buffers. A
+/// member writes for round r + 2 only after all members have arrived at round r + 1, and a member arrives
+/// there only after it has finished reading round r. The flag's release store and acquire load make the data
+/// visible. Nobody holds a lock, so a death can only make the others wait, until the failure detector ends
+/// the step. The survivors then form a new team, with new buffers.
+///
+/// Where a buffer has a single reader, the writer and the reader swap buffers in each round instead. Each
+/// writes next into the buffer that it has just read, whose cache lines its core already holds. That halves
+/// the traffic between cores.
 class Rounds final : public ShmCollectives {
  public:
   static std::uint64_t memory_size(std::size_t members);
@@ -29,9 +37,10 @@ class Rounds final : public ShmCollectives {
 
  private:
   struct alignas(cache_gap) Head {
-    /// Chosen by the first member that needs lanes.
+    /// The bytes to reduce in each round. The first member that needs the copy buffers chooses for all.
     std::atomic<std::size_t> reduced_at_once;
-    /// Set by a member that gives up while others may be reading its memory, which it may then change.
+    /// Set by a member that fails in `scatter` while others may be reading its memory, which it may then
+    /// change.
     std::atomic<bool> is_withdrawn;
     /// Where each member last ran.
     std::array<std::atomic<std::int16_t>, max_members> cores;
@@ -42,7 +51,7 @@ class Rounds final : public ShmCollectives {
   };
   struct Flag;
 
-  /// Long enough that what a reader has taken leaves its own cache before the lane is filled again.
+  /// Large enough that what a reader has copied leaves its cache before the buffer is filled again.
   static std::size_t copy_buffer_size(std::size_t members) {
     return members <= 16 ? 512U << 10U : 256U << 10U;
   }
@@ -60,7 +69,7 @@ class Rounds final : public ShmCollectives {
   void balance();
   void await_arrivals(Deadline& deadline);
   void map_copy_buffers();
-  /// As the first to open the lanes found it, so that all agree.
+  /// As judged by the first member that mapped the copy buffers, so that all members agree.
   bool shares_cores() const { return reduced_at_once_ == copy_buffer_bytes_; }
   void fill_copy_buffer(std::byte* to, ByteView part);
   void reduce_whole(const Reduction& reduction, Deadline& deadline);

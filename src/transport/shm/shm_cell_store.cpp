@@ -146,15 +146,15 @@ bool ShmCellStore::is_removed() { return !head().in_use; }
 
 namespace {
 
-/// It maps the job's memory, which so outlasts the members, but takes no slot and does not hold the job's
-/// name.
+/// Maps the job's memory, which therefore outlasts the members. The observer takes no slot, and does not hold
+/// the job's name.
 class ShmCellObserver final : public CellObserver {
  public:
   ShmCellObserver(std::unique_ptr<ShmContext> context, std::string job, std::string cell_store)
       : context_(std::move(context)), job_(std::move(job)), cell_store_(std::move(cell_store)) {}
 
   std::optional<CellSnapshot> snapshot() override {
-    // The last members' deaths are seen by nobody.
+    // No member is left to record the last members' deaths.
     const bool has_ended = !connect_to_job(job_);
     CellSnapshot snapshot;
     for (MemberId member = 0; member < context_->slots_taken(); ++member) {

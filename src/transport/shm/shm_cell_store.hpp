@@ -1,3 +1,5 @@
+// The `CellStore` for shared memory. The source file also has the `CellObserver`, which reads the same
+// records.
 #pragma once
 
 #include <mutex>
@@ -12,7 +14,7 @@ class ShmMesh;
 struct CellStoreHead {
   /// A hole reads as zero, so freeing the cell store clears this for good.
   std::atomic<bool> in_use;
-  /// From just before the end of its use until its memory is freed, which clears this too.
+  /// Set just before `in_use` is cleared. Freeing the memory clears this too.
   std::atomic<bool> is_being_removed;
   std::atomic<bool> change_expected;
   std::array<std::atomic<std::uint64_t>, 2> properties;

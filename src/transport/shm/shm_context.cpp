@@ -76,7 +76,8 @@ Identity ShmContext::identity(MemberId member) const {
 
 MemberId ShmContext::add_absentee(Role role) { return take_slot(role, Presence::never_came); }
 
-// Whoever else marked it may have died before telling anybody.
+// The others are woken even if the member was marked already, since whoever marked it may have died before
+// waking them.
 void ShmContext::mark_gone(MemberId member, Presence how) {
   Presence here = Presence::here;
   slot(member).presence.compare_exchange_strong(here, how);
@@ -107,8 +108,8 @@ std::uint32_t ShmContext::members_per_core() {
   return static_cast<std::uint32_t>(known);
 }
 
-// Beside a busy stranger, a yield costs a whole time slice, while a sleeper is woken ahead of it. So after a
-// run of slow yields, this member sleeps instead for a while.
+// If an unrelated process keeps the core busy, a yield costs a whole time slice, whereas a sleeper is woken
+// ahead of that process. So after several slow yields, this member sleeps instead for a while.
 bool ShmContext::try_timed_yield() {
   const TimePoint start = Clock::now();
   if (start < yields_resume_.load(std::memory_order_relaxed)) return false;

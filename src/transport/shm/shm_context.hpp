@@ -1,3 +1,6 @@
+// The layout of a job's shared memory, and one process's access to it. No lock is shared between processes,
+// and each change becomes visible by one atomic write after its data, so a process may be killed at any
+// instruction.
 #pragma once
 
 #include <sched.h>
@@ -11,7 +14,7 @@
 
 namespace fanfold::detail {
 
-/// Two of these never share a cache line, nor a pair that is fetched together.
+/// Data this far apart shares neither a cache line nor a pair of lines that the processor fetches together.
 inline constexpr std::size_t cache_gap = 128;
 
 /// What a job knows of one member.
@@ -20,7 +23,7 @@ struct alignas(cache_gap) Slot {
   /// Zero until the fields below are written.
   std::atomic<Presence> presence;
   Role role;
-  /// Set by a sender that must wait for this member to take its mail.
+  /// Set by a sender that is blocked until this member reads its channels.
   std::atomic<bool> has_blocked_sender;
   std::atomic<bool> is_newcomer;
   pid_t process;
@@ -29,13 +32,13 @@ struct alignas(cache_gap) Slot {
   std::atomic<std::uint32_t> heartbeats;
   /// The newest channel to this member.
   std::atomic<std::uint64_t> inbox;
-  /// The group view of the team that admits a newcomer.
+  /// For a newcomer: the offset of the `GroupView` of the team that admits it, or zero while it waits.
   std::atomic<std::uint64_t> admitting_view;
 };
 
 /// The start of a job's arena. Here and in all shared records, zeros are a valid first state.
 struct SegmentHeader {
-  /// Of the records in shared memory. Members of one job must have the same.
+  /// The version of the records in shared memory. All members of a job must have the same version.
   static constexpr std::uint64_t this_layout = 2;
 
   std::uint64_t layout;
@@ -46,7 +49,7 @@ struct SegmentHeader {
   bool has_native_collectives;
 
   std::atomic<std::uint64_t> used;
-  /// The group view of the first team.
+  /// The offset of the first team's `GroupView`, or zero until that team has formed.
   std::atomic<std::uint64_t> first_view;
   std::atomic<std::uint32_t> slots_taken;
   /// Counts arrivals and departures.
@@ -59,10 +62,10 @@ struct SegmentHeader {
   std::array<Slot, max_members> slots;
 };
 
-/// A process's hold on a job's shared memory: who is here, and how to wait for them.
+/// A process's mapping of a job's shared memory: which members are present, and how to wait for them.
 class ShmContext {
  public:
-  /// `change_fd` is an eventfd that all members hold.
+  /// `change_fd` is an eventfd that all members hold. It is written after each arrival and departure.
   ShmContext(Fd arena, Fd change_fd);
   /// Makes the memory of a new job.
   static std::unique_ptr<ShmContext> build(const JoinSpec& spec);
@@ -90,11 +93,12 @@ class ShmContext {
 
   /// As `Mesh::await`.
   bool await(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline);
-  /// The first part of that, which stays awake. `is_in_the_way` tells whether a process that this one waits
-  /// for needs its core. It is inline because, after a switch of processes, each return is mispredicted.
+  /// The first phase of `await`, which spins or yields. `is_in_the_way` tells whether an awaited process
+  /// needs this process's core. The function is inline because each return is mispredicted after a context
+  /// switch.
   template <class Ready, class InTheWay>
   bool spin(const Ready& ready, const InTheWay& is_in_the_way);
-  /// The second part.
+  /// The second phase of `await`, which sleeps on this member's futex.
   bool sleep(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline);
   /// Called before a sleep if a sender is waiting for this member.
   void on_blocked_sender(std::function<void()> drain) { drain_ = std::move(drain); }

@@ -1,3 +1,4 @@
+// The `Mesh` for one machine, in shared memory.
 #pragma once
 
 #include "transport/shm/deferred_free_list.hpp"
@@ -6,7 +7,7 @@
 
 namespace fanfold::detail {
 
-/// The mesh for one machine. Making one enters the job, though no team yet.
+/// Constructing the mesh makes this process a member of the job, though not yet of any team.
 class ShmMesh final : public Mesh, public std::enable_shared_from_this<ShmMesh> {
  public:
   ShmMesh(JobAccess access, Role role);

@@ -7,7 +7,8 @@ namespace fanfold::detail {
 struct alignas(cache_gap) ShmTeam::Head {
   /// How the last even and odd steps ended: see `decide`.
   std::array<std::atomic<std::uint64_t>, 2> decisions;
-  /// The group view of the next team, which is even, or `unchanged` after a reform that kept this one.
+  /// The offset of the next team's `GroupView`, which is even. After a reform that kept this team, it is the
+  /// odd number that `unchanged` returns.
   std::atomic<std::uint64_t> successor;
 };
 
@@ -47,7 +48,7 @@ struct ShmTeam::TableHandle {
                          {&done, 1});
     return done != std::byte{};
   }
-  // This member is done, so a table that denies it has been freed.
+  // This member has set `done`, so if the flag reads as false, the table has already been freed.
   bool try_to_release() const {
     if (!is_done(me)) return true;
     for (std::size_t position = 0; position < members.size(); ++position) {
@@ -160,7 +161,7 @@ std::vector<MemberId> ShmTeam::members_where(FunctionRef<bool(std::size_t)> hold
   return found;
 }
 
-// Whether it is here is read first: all else that it did before it went is then final.
+// The presence is read first. If the member has gone, the fields that are read afterwards are final.
 MemberProgress ShmTeam::progress(std::size_t position) const {
   const MemberState& theirs = member_state(position);
   MemberProgress progress{presence(position), theirs.progress, theirs.abandoned_step};
@@ -213,7 +214,8 @@ void ShmTeam::abandon(Fault fault, std::string_view reason) {
   ring_all();
 }
 
-// The first proposal for a step stands. It holds the step, the outcome, and who caused it to be called off.
+// Returns the step's decision, which is the first proposal that any member made. The word holds the step, the
+// position that caused a cancellation, and the outcome.
 std::uint64_t ShmTeam::decide(Outcome outcome, std::size_t position) {
   auto& word = head().decisions[step_ % 2];
   const std::uint64_t proposal =
@@ -315,14 +317,14 @@ std::shared_ptr<Team> ShmTeam::reform(Newcomers newcomers, Deadline& deadline) {
   }
   const std::shared_ptr<ShmTeam> team = from_group_view(mesh_, successor);
   check_self();
-  // One who left while the list was drawn up may not have seen that it is on it.
+  // A member that left while the next team was being chosen may not know that it is in that team.
   for (const MemberId member :
        members_where([this](std::size_t at) { return member_state(at).left.load(); })) {
     const auto found = std::ranges::find(team->members_, member);
     if (found == team->members_.end()) continue;
     team->member_state(static_cast<std::size_t>(found - team->members_.begin())).left = true;
   }
-  // Every member invites them, because any one may die first.
+  // Every member admits the newcomers, because any single member might die first.
   for (const MemberId member : team->members()) {
     Slot& slot = context_.slot(member);
     std::uint64_t none = 0;

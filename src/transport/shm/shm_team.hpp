@@ -1,3 +1,4 @@
+// The `Team` for shared memory, and how its survivors agree.
 #pragma once
 
 #include "transport/shm/rounds.hpp"
@@ -7,14 +8,25 @@ namespace fanfold::detail {
 
 class ShmMesh;
 
-/// A team's table in the arena: a seat for each member, written by that member, and words that settle
-/// each agreement with one compare-and-swap. The token is the table's offset.
+/// A team is a table in the arena, whose offset is the team's token. The table has a row for each member,
+/// which that member writes, and a few shared decision words.
+///
+/// Invariant: all survivors get the same outcome of a step, and the same next team. In `agree`, each member
+/// writes its vote into its row, and waits until every member has voted or gone. It then proposes the outcome
+/// by a compare-and-swap on the step's decision word. Members may propose different outcomes, for example if
+/// one of them times out, but only the first swap succeeds and all members return what the word holds. There
+/// is no leader, and a swap is atomic, so no death can leave a decision half made. `reform` decides the next
+/// team in the same way, on the word `successor`.
+///
+/// Even and odd steps use separate words. A word is overwritten two steps later, and by then each survivor
+/// has read it, because it has voted on the step in between. A fenced member is not waited for, so it checks
+/// its own presence after reading, and throws instead of returning stale data.
 class ShmTeam final : public Team {
  public:
   static std::uint64_t table_size(std::size_t members);
-  /// Stores the list of a team that may come to be, for members who do not know it.
+  /// Stores the `GroupView` of a proposed team in the arena, and returns its offset.
   static std::uint64_t draft_group_view(ShmContext& context, const std::vector<MemberId>& members);
-  /// Null if this member is not on it.
+  /// Null if this member is not in that view, or if the view has been freed.
   static std::shared_ptr<ShmTeam> from_group_view(const std::shared_ptr<ShmMesh>& mesh,
                                                   std::uint64_t group_view);
 

@@ -139,8 +139,8 @@ int receive(void* bytes, int size, int from, int tag, Handle comm, Handle* reque
   return keep(MPI_Irecv(bytes, size, MPI_BYTE, source, tag, native<MPI_Comm>(comm), &made), made, request);
 }
 
-// After a death, Open MPI 5 marks a receive from any rank, and keeps the mark when a living rank's message
-// comes.
+// After a death, Open MPI 5 sets an error on a pending receive from any rank, and keeps the error even when a
+// living rank's message completes that receive.
 bool only_warned_of_death([[maybe_unused]] int error) {
 #if defined(OPEN_MPI)
   constexpr int proc_failed_pending = 76;  // older headers lack the name
