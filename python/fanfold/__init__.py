@@ -1,7 +1,6 @@
 """Fan work out to processes and fold the results back: crash-proof, resumable, the same bits every time."""
 
 from fanfold import _core
-from fanfold._board import Board, Counter, Entry
 from fanfold._cluster import Cluster, Job
 from fanfold._core import Member
 from fanfold._errors import (
@@ -17,14 +16,15 @@ from fanfold._errors import (
     RunMismatch,
     TaskCrashed,
     TaskError,
-    TasksFailed,
     Timeout,
 )
 from fanfold._folds import Histogram, HistogramValue, Max, Mean, MeanValue, Min, Sum
-from fanfold._group import Group, join
-from fanfold._outcomes import Failure, Progress, Run
+from fanfold._groups.board import Board, Counter, Entry
+from fanfold._groups.group import Group, join
+from fanfold._groups.tally import Snapshot, Tally
+from fanfold._outcomes import Failure, Run, TasksFailed
 from fanfold._pool import Pool, run
-from fanfold._tally import Snapshot, Tally
+from fanfold._progress import Progress
 from fanfold._task import Task, task
 
 __version__: str = _core.version

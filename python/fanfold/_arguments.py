@@ -7,9 +7,9 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from fanfold._captures import is_importable
+from fanfold._code.captures import is_importable
+from fanfold._code.own_modules import is_own
 from fanfold._errors import InvalidInput
-from fanfold._own_modules import is_own
 
 
 def integer(name: str, value: Any, lo: int = -(2**63), hi: int = 2**63 - 1) -> int:

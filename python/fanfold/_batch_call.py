@@ -11,14 +11,16 @@ from typing import Any
 
 import cloudpickle
 
-from fanfold import _editions, _settings, _skeletons
+from fanfold import _skeletons
+from fanfold._code import snapshots
+from fanfold._code.own_modules import find_spec, own_file
 from fanfold._errors import InvalidInput
-from fanfold._fingerprint import ItemWalk, Walk
-from fanfold._identity import RunIdentity
-from fanfold._own_modules import find_spec, own_file
+from fanfold._fingerprints.digests import ItemWalk, Walk
+from fanfold._fingerprints.identity import RunIdentity
 from fanfold._pickling import is_by_value
-from fanfold._sender import Sender
-from fanfold._supplier import Supplier
+from fanfold._shipping import settings as _settings
+from fanfold._shipping.sender import Sender
+from fanfold._shipping.uploader import Uploader
 
 _IMPORT_AT_TOP = re.compile(rb"^(?:from|import)[ \t]+(\w+)", re.MULTILINE)
 
@@ -42,12 +44,12 @@ class Call:
         identity.add_code({"the function": function})
         code.modules |= walk.modules
         identity.add_reached_by((items, settings), code)
-        self.ingredients = identity.ingredients()
-        self.ingredients += [(name, digest.hex(), False, False) for name, digest in digests.items()]
+        self.fingerprint = identity.fingerprint()
+        self.fingerprint += [(name, digest.hex(), False, False) for name, digest in digests.items()]
         self.tasks = len(items) * settings["repeat"]
 
         used = identity.modules
-        sources = _editions.current_sources(used)
+        sources = snapshots.current_sources(used)
         self.packages = _packages_behind(
             used, [sources[name][1] for name in identity.sources if name in sources]
         )
@@ -55,7 +57,7 @@ class Call:
         sender = _CallSender((), spans_hosts=True, out_of_band=False)
         try:
             sender.dump((function, items, settings))
-            state = Supplier(spans_hosts=True).state(sender.roots).parcel
+            state = Uploader(spans_hosts=True).state(sender.roots).blob
         except Exception as error:
             raise InvalidInput(
                 f"the function and the items cannot be sent to the cluster: {error}"
@@ -84,7 +86,7 @@ def _packages_behind(modules: set[str], sources: list[bytes]) -> list[bytes]:
     return [name.encode() for name, spec in specs.items() if spec and spec.origin and not own_file(spec)]
 
 
-def _placed(sources: _editions.Sources, among_files: bool) -> tuple[dict[bytes, bytes], list[str]]:
+def _placed(sources: snapshots.Sources, among_files: bool) -> tuple[dict[bytes, bytes], list[str]]:
     """Give the modules by their paths in the job's folder, and the folders there to import them from.
 
     Beside sent files a module keeps its place, so that it finds its data.

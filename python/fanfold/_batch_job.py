@@ -13,10 +13,11 @@ from typing import Any, BinaryIO, NamedTuple
 
 import cloudpickle
 
-from fanfold import _module_receiver, _settings
-from fanfold._errors import EngineLost, FoldFailed, PoolBroken, TasksFailed
-from fanfold._outcomes import Run
+from fanfold._errors import EngineLost, FoldFailed, PoolBroken
+from fanfold._outcomes import Run, TasksFailed
 from fanfold._pool import Pool
+from fanfold._shipping import module_receiver
+from fanfold._shipping import settings as _settings
 
 _FAILED = 255
 
@@ -29,20 +30,20 @@ class Head(NamedTuple):
     callers_path: list[str]
     argv: list[str]
     gpus: int
-    # From `_settings` and `_module_state`.
+    # From `settings` and `module_state`.
     settings: bytes | None = None
     state: bytes | None = None
 
 
 def _load_call(head: Head, call: BinaryIO) -> Any:
     """Take over the settings and the module values of the process that submitted it, to pass them on."""
-    state = _module_receiver.State(head.state)
+    state = module_receiver.State(head.state)
     if head.settings:
         _settings.receiver.apply(head.settings)  # imports may read the environment
     with _settings.suspended():
         for module in dict.fromkeys(module for module, _ in state.slots):
             importlib.import_module(module)
-        _module_receiver.receiver.activate(state)
+        module_receiver.receiver.activate(state)
         content = pickle.load(call)
     if head.settings:
         _settings.receiver.apply(head.settings)  # and may have changed the rest

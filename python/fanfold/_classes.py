@@ -17,8 +17,9 @@ from typing import Any
 
 from fanfold._errors import Error
 
-# A token tells a class from all others, but only while its maker lives. A label holds across resumes too: it
-# is the class's name in the script, or for a run's other classes, the name with "#" and a count.
+# A class is identified in two ways. Its *token* is a random id, valid while the process that defined the class
+# lives. Its *label* is valid across resumes too: it is the class's name in the script, or for a run's other
+# classes, the name with "#" and a count. This maps the labels of the present call to their classes.
 labelled: ContextVar[dict[str, type] | None] = ContextVar("labelled", default=None)
 # The attributes that the initializer has set.
 initialized_members: dict[type, dict[str, Any]] = {}
@@ -38,7 +39,7 @@ class Version:
     kind: type
     label: str
     members: dict[str, Any]
-    # Whether a process that gets an instance from this one can be trusted to have the class.
+    # Whether every process that may receive an instance already has the class, so that its name is enough.
     is_everywhere: bool
     pickled: bytes | None = None
 
@@ -46,14 +47,14 @@ class Version:
         kind = self.kind
         if _installed.get(id(kind)) is self:
             return
-        _put_away(kind)
+        _uninstall(kind)
         for name in vars(kind).keys() - self.members.keys():
             delattr(kind, name)
         _set_members(kind, self.members)
         _installed[id(kind)] = self
 
 
-def _put_away(kind: type) -> None:
+def _uninstall(kind: type) -> None:
     version = _installed.pop(id(kind), None)
     if version is not None:
         version.members = dict(vars(kind))
@@ -94,7 +95,7 @@ def restore(kind: type, sent: tuple[str, Callable[[type, Any], object], Any]) ->
         if kind in _tokens:
             return
         _tokens[kind], _by_token[token], _bare_names[kind] = token, kind, frozenset(vars(kind))
-    _put_away(kind)
+    _uninstall(kind)
     for name in vars(kind).keys() - _bare_names[kind]:
         delattr(kind, name)
     set_state(kind, state)

@@ -17,7 +17,7 @@ from fanfold._errors import InvalidInput
 from fanfold._folds import Fold
 from fanfold._outcomes import Run
 from fanfold._pool import Pool
-from fanfold._supplier import Supplier
+from fanfold._shipping.uploader import Uploader
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -128,7 +128,7 @@ class Cluster:
         listed = items if isinstance(items, range) else list(_run.iterator_of(items))
         # All that a pool would refuse is refused before the wait in the queue.
         run_dir, settings["run_dir"] = settings["run_dir"], None
-        request = _run.make_request(f, listed, None, Supplier(spans_hosts=True), **settings)
+        request = _run.make_request(f, listed, None, Uploader(spans_hosts=True), **settings)
         request = dataclasses.replace(
             request, run_dir=b"" if run_dir is None else _arguments.path("run_dir", run_dir)
         )

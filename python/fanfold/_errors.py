@@ -6,11 +6,10 @@ import concurrent.futures
 import sys
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fanfold._core import Member
-    from fanfold._outcomes import Run
 
 
 class Error(Exception):
@@ -31,12 +30,6 @@ class JournalError(Error):
 
 class FoldFailed(Error):
     """Two results could not be merged, or a NaN met an error target."""
-
-
-class TasksFailed(Error):
-    """Some tasks of a run failed. `run` holds all that succeeded."""
-
-    run: Run[Any]
 
 
 class TaskError(Error):

@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from fanfold import _arguments, _core, _foldable, _histograms, _notebook
+from fanfold import _arguments, _core, _histograms, _notebook
 from fanfold._errors import InvalidInput
+from fanfold._values import foldable
 
 
 @dataclass(frozen=True)
@@ -116,15 +117,15 @@ def fields_of(fold: Fold | None) -> FoldFields:
 
 
 def value_of(fold: Fold | None, folded: Any) -> Any:
-    """Dress the core's value of a fold."""
+    """Turn the core's value of a fold into the public type."""
     if folded is not None and isinstance(fold, Mean):
         # A variance is in the square of the results' units.
         return MeanValue(
             **{
-                name: _foldable.put_together(part, keeps_units=name != "variance")
+                name: foldable.put_together(part, keeps_units=name != "variance")
                 for name, part in folded.items()
             }
         )
     if folded is not None and isinstance(fold, Histogram):
         return HistogramValue(**folded)
-    return _foldable.put_together(folded, is_sum=isinstance(fold, Sum)) if type(fold) in _NAMES else folded
+    return foldable.put_together(folded, is_sum=isinstance(fold, Sum)) if type(fold) in _NAMES else folded

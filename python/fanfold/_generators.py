@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from types import BuiltinMethodType, MethodType
 from typing import Any, cast
 
-from fanfold._captures import MISSING
+from fanfold._code.captures import MISSING
 from fanfold._errors import warn
 
 _MAX_REMEMBERED = 64

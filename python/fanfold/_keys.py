@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fanfold._fingerprint import item_digest
+from fanfold._fingerprints.digests import item_digest
 
 
 class Layout:

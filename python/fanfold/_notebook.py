@@ -7,12 +7,10 @@ import importlib
 import sys
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fanfold import _core
-
-if TYPE_CHECKING:
-    from fanfold._outcomes import Progress
+from fanfold._progress import Progress
 
 _SECONDS_BETWEEN_DRAWINGS = 0.25
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any, TypedDict
 
-from fanfold._outcomes import Progress
+from fanfold._progress import Progress
 from fanfold._run import OnError
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from fanfold import _notebook, _pickling
-from fanfold._errors import TaskCrashed, TaskError
+from fanfold._errors import Error, TaskCrashed, TaskError
 
 V_co = TypeVar("V_co", covariant=True)
 
@@ -16,7 +16,7 @@ StopReason: TypeAlias = Literal["complete", "target_reached", "halted", "interru
 
 # The fields of a Failure, and the task's pickled exception.
 RemoteFailure: TypeAlias = tuple[int, FailureKind, str, str, bytes | None]
-# Stretches of results by their first index, failures, whether the job has ended, and why the pool broke.
+# Ranges of results by their first index, failures, whether the job has ended, and why the pool broke.
 Arrivals: TypeAlias = tuple[list[tuple[int, list[Any]]], list[RemoteFailure], bool, str | None]
 
 
@@ -49,18 +49,10 @@ class Run(Generic[V_co]):
         return _notebook.plot(fold, self.value, self.done, has_keys, history)
 
 
-@dataclass(frozen=True)
-class Progress:
-    """A run's state. Of a value with many elements, `estimate` is the one with the largest `stderr`."""
+class TasksFailed(Error):
+    """Some tasks of a run failed. `run` holds all that succeeded."""
 
-    done: int
-    failed: int
-    total: int | None
-    elapsed_seconds: float
-    tasks_per_second: float
-    seconds_left: float | None
-    estimate: float | None
-    stderr: float | None
+    run: Run[Any]
 
 
 class RemoteTraceback(Exception):

@@ -16,7 +16,7 @@ import cloudpickle
 import numpy as np
 
 from fanfold import _classes, _generators, _skeletons
-from fanfold._captures import CachedFunction, is_dispatcher, is_importable
+from fanfold._code.captures import CachedFunction, is_dispatcher, is_importable
 from fanfold._errors import TaskError
 
 # A pickle, then its out-of-band buffers.

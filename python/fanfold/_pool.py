@@ -10,13 +10,17 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
-from fanfold import _arguments, _core, _editions, _logging, _run, _settings, _shipping
+from fanfold import _arguments, _core, _run
+from fanfold._code import snapshots
 from fanfold._errors import InvalidInput
+from fanfold._executor.lifetime import Lifetime, fork_server
+from fanfold._executor.ordered import OrderedResults, is_at_hand
 from fanfold._folds import Fold, Histogram, HistogramValue, Max, Mean, MeanValue, Min, Sum
-from fanfold._lifetime import Lifetime, fork_server
-from fanfold._ordered import OrderedResults, is_at_hand
-from fanfold._outcomes import Progress, Run
+from fanfold._outcomes import Run
+from fanfold._progress import Progress
 from fanfold._run import OnError
+from fanfold._shipping import log_records, packing
+from fanfold._shipping import settings as _settings
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -73,12 +77,12 @@ class Pool(concurrent.futures.Executor):
         gpus = _arguments.integer("gpus", gpus)
         place = (_arguments.optional_text("engine", engine), _arguments.optional_text("job", job))
         self._setup = None if initializer is None else (initializer, tuple(initargs))
-        sent, held, log = None, None, _logging.Listener()
+        sent, held, log = None, None, log_records.Listener()
         if self._setup is not None:
-            (package, _, held), edition = _shipping.pack_initializer(
+            (package, _, held), snapshot = packing.pack_initializer(
                 self._setup, _core.spans_hosts(*place), log
             )
-            sent = (package, edition)
+            sent = (package, snapshot)
         core = _core.Coordinator(
             fork_server(self._preloaded),
             (
@@ -97,7 +101,7 @@ class Pool(concurrent.futures.Executor):
         )
         self._max_workers = max(1, core.workers)  # the name that Dask reads
         self._lifetime = Lifetime(core, log, held)
-        self._functions = _shipping.Functions(self._lifetime.supplier)
+        self._functions = packing.Functions(self._lifetime.uploader)
         weakref.finalize(self, self._lifetime.shut_down, wait=False).atexit = False
 
     @property
@@ -109,7 +113,7 @@ class Pool(concurrent.futures.Executor):
         self, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs
     ) -> concurrent.futures.Future[R]:
         """Run `fn(*args, **kwargs)`. The future raises the task's own exception, or `TaskCrashed`."""
-        packed = self._functions.get(fn, _editions.current_in_burst)
+        packed = self._functions.get(fn, snapshots.current_in_burst)
         return self._lifetime.submit(
             (packed.package, _core.current_directory(), args, {**kwargs} if kwargs else None), packed
         )
@@ -136,7 +140,7 @@ class Pool(concurrent.futures.Executor):
         items = zip(*iterables, strict=False) if spreads else iter(iterables[0])
         lifetime, packed = self._lifetime, self._functions.get(fn)
         program = ("map", packed.package, _core.current_directory(), spreads)
-        dumps = _shipping.ItemPickler(lifetime.supplier, packed)
+        dumps = packing.ItemPickler(lifetime.uploader, packed)
         job = lifetime.open_job(program, dumps)
         eager = all(map(is_at_hand, iterables))
         ordered = OrderedResults(self, job, items, eager, timeout, buffersize, lifetime.log, dumps.held)
@@ -250,7 +254,7 @@ class Pool(concurrent.futures.Executor):
 
     def _make_request(self, f: Callable[[Any], Any], items: Iterable[Any], **settings: Any) -> _run.Request:
         self._lifetime.check_open()
-        return _run.make_request(f, items, self._setup, self._lifetime.supplier, **settings)
+        return _run.make_request(f, items, self._setup, self._lifetime.uploader, **settings)
 
     def _execute(self, request: _run.Request) -> Run[Any]:
         return _run.conclude(_run.execute(self._lifetime.core, request), request)

@@ -10,12 +10,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sized
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, cast
 
-from fanfold import _arguments, _classes, _core, _folds, _notebook, _shipping
-from fanfold._errors import InvalidInput, TasksFailed
-from fanfold._identity import Ingredient, RunIdentity
-from fanfold._ordered import is_at_hand
-from fanfold._outcomes import Failure, Progress, RemoteFailure, RemoteTraceback, Run, StopReason
-from fanfold._supplier import Supplier
+from fanfold import _arguments, _classes, _core, _folds, _notebook
+from fanfold._errors import InvalidInput
+from fanfold._executor.ordered import is_at_hand
+from fanfold._fingerprints.identity import FingerprintField, RunIdentity
+from fanfold._outcomes import Failure, RemoteFailure, RemoteTraceback, Run, StopReason, TasksFailed
+from fanfold._progress import Progress
+from fanfold._shipping import packing
+from fanfold._shipping.uploader import Uploader
 from fanfold._sweeps import Keys
 
 OnError: TypeAlias = Literal["raise", "skip", "halt"]
@@ -49,7 +51,7 @@ class Request:
     spot_check: bool
     files: list[bytes]
     task_dirs: bytes
-    ingredients: list[Ingredient]
+    fingerprint: list[FingerprintField]
     keeps_failures: bool = False
     bar: bool | None
     notebook_bar: _notebook.Bar | None
@@ -61,7 +63,7 @@ def make_request(
     function: Callable[[Any], Any],
     items: Iterable[Any],
     setup: object,
-    supplier: Supplier,
+    uploader: Uploader,
     *,
     fold: _folds.Fold | None,
     by: Callable[[Any], Hashable] | None,
@@ -92,14 +94,14 @@ def make_request(
         _arguments.check_merge(merge)
     labels = _classes.RunLabels()
     repeat = _arguments.integer("repeat", repeat)
-    packed = _shipping.pack_run(function, merge, bool(reseed), labels, supplier)
-    dumps = _shipping.ItemPickler(supplier, packed, labels, bool(reseed))
+    packed = packing.pack_run(function, merge, bool(reseed), labels, uploader)
+    dumps = packing.ItemPickler(uploader, packed, labels, bool(reseed))
     items = rows_if_table(items)
     iterator, size, identity = iterator_of(items), _size_of(items), RunIdentity(bool(reseed))
     keys = None if by is None else Keys(by)
     if keys is not None and fold is None:
         iterator = keys.noting(iterator)
-    known: list[Ingredient] = [
+    known: list[FingerprintField] = [
         ("the language", "Python", False, True),
         ("reseed", str(bool(reseed)), False, True),
     ]
@@ -112,7 +114,7 @@ def make_request(
         else:
             identity.add_first_item(first)
             iterator = itertools.chain(first, iterator) if first else iter(())
-        known += identity.ingredients()
+        known += identity.fingerprint()
     folds_numbers = fold is not None and merge is None
     notebook_bar = None
     if not callable(progress) and (progress is None or progress) and _notebook.is_notebook():
@@ -149,11 +151,11 @@ def make_request(
         spot_check=bool(spot_check),
         files=_arguments.paths("files", files),
         task_dirs=b"" if task_dirs is None else _arguments.path("task_dirs", task_dirs),
-        ingredients=known,
+        fingerprint=known,
         notebook_bar=notebook_bar,
         bar=None if progress is None or notebook_bar else not callable(progress) and bool(progress),
         on_progress=(lambda *state: listener(Progress(*state))) if callable(listener) else None,
-        deliver_log=supplier.deliver_log,
+        deliver_log=uploader.deliver_log,
     )
 
 
@@ -204,7 +206,7 @@ def execute(pool: _core.Coordinator, request: Request) -> Report:
         _classes.labelled.reset(outer)
 
 
-def _dressed(value: Any, request: Request) -> Any:
+def _public_value(value: Any, request: Request) -> Any:
     fold, keys = request.given_fold, request.keys
     if keys is None:
         return _folds.value_of(fold, value)
@@ -216,7 +218,7 @@ def _dressed(value: Any, request: Request) -> Any:
 def conclude(report: Report, request: Request) -> Run[Any]:
     value, done, remote_failures, stop_reason, seed, interruption, history = report
     failures = sorted((Failure(*fields[:4]) for fields in remote_failures), key=lambda failure: failure.index)
-    run = Run(_dressed(value, request), done, failures, stop_reason, seed)
+    run = Run(_public_value(value, request), done, failures, stop_reason, seed)
     vars(run)["_picture"] = (request.fold[0], request.keys is not None, history)
     if request.notebook_bar:
         request.notebook_bar.finish(stop_reason in ("complete", "target_reached"))

@@ -17,19 +17,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.random
 
-from fanfold import (
-    _classes,
-    _core,
-    _imports,
-    _initializer,
-    _module_receiver,
-    _pickling,
-    _reseeding,
-    _seeding,
-    _settings,
-    _unpacking,
-)
-from fanfold._unpacking import Package
+from fanfold import _classes, _core, _pickling
+from fanfold._random import reseeding, seeding
+from fanfold._shipping import imports, module_receiver, settings, unpacking
+from fanfold._shipping import initializer as _initializer
+from fanfold._shipping.unpacking import Package
 
 _MAIN_GUARD = re.compile(rb"""__name__\s*==\s*["']__main__["']""")
 
@@ -51,11 +43,11 @@ class Setup(NamedTuple):
 
     argv: list[str]
     directory: bytes
-    # From `_settings.inherited_variables`.
+    # From `settings.inherited_variables`.
     variables: dict[bytes, tuple[bytes | None, bytes | None]]
     has_own_gpus: bool
     max_tasks: int
-    # Its package, and the edition of the user's modules with its parcels.
+    # Its package, and the snapshot of the user's modules with its blobs.
     initializer: tuple[Package, tuple[int, dict[int, bytes]]] | None
 
 
@@ -69,30 +61,30 @@ _importing = _ImportDepth()
 @contextlib.contextmanager
 def _around_import(module: ModuleType) -> Iterator[None]:
     """Make a module that is imported late as it would be had the runner had it from the start."""
-    call = _unpacking.serving()
+    call = unpacking.serving()
     key = call.streams.key_for if call else lambda _: os.urandom(32)
     is_outermost = _importing.depth == 0
     _importing.depth += 1
     try:
         with contextlib.ExitStack() as stack:
             if is_outermost:
-                stack.enter_context(_reseeding.global_streams_preserved(key))
-            if is_outermost and _unpacking.is_imported_late(module.__name__):
-                stack.enter_context(_settings.receiver.noting_late_import())
+                stack.enter_context(reseeding.global_streams_preserved(key))
+            if is_outermost and unpacking.is_imported_late(module.__name__):
+                stack.enter_context(settings.receiver.noting_late_import())
             yield
-            if module.__name__ in _settings.LIBRARIES:
-                _settings.receiver.set_up_library(module.__name__, module)
+            if module.__name__ in settings.LIBRARIES:
+                settings.receiver.set_up_library(module.__name__, module)
         if is_outermost:
-            _unpacking.after_import()
+            unpacking.after_import()
         else:
-            _module_receiver.receiver.install_early(module.__name__)
+            module_receiver.receiver.install_early(module.__name__)
     finally:
         _importing.depth -= 1
 
 
 def _script_member(name: str) -> object:
     """Let plain pickle find the script's functions and classes, as multiprocessing in a task must."""
-    call = _unpacking.serving()
+    call = unpacking.serving()
     member = call.script_member(name) if call else None
     # With this, multiprocessing's spawn runs the script again, which only one with a guard can bear.
     if name == "__file__" and not (
@@ -107,10 +99,10 @@ def _script_member(name: str) -> object:
 def main(keeps_own_path: bool = False) -> None:
     """Be a pool's fork server. Each runner is a fork, and returns from here at its end."""
     if keeps_own_path:
-        _unpacking.own_path[:] = sys.path
+        unpacking.own_path[:] = sys.path
     _pickling.become_runner()
-    _classes.on_stand_ins = _unpacking.adopt_stand_ins
-    _imports.take_over({*_settings.LIBRARIES, *_seeding.OPTIONAL_LIBRARIES}, _around_import)
+    _classes.on_stand_ins = unpacking.adopt_stand_ins
+    imports.take_over({*settings.LIBRARIES, *seeding.OPTIONAL_LIBRARIES}, _around_import)
     vars(sys.modules["__main__"])["__getattr__"] = _script_member
     gc.freeze()  # so that a collection in a runner does not copy the pages of all that is imported
     _core.serve()
@@ -119,7 +111,7 @@ def main(keeps_own_path: bool = False) -> None:
 def start(fields: tuple[Any, ...]) -> None:
     sys.argv, directory, variables, has_own_gpus, max_tasks, initializer = Setup(*fields)
     _core.limit_tasks(max_tasks)
-    _settings.receiver.start(variables, {b"CUDA_VISIBLE_DEVICES"} if has_own_gpus else set())
+    settings.receiver.start(variables, {b"CUDA_VISIBLE_DEVICES"} if has_own_gpus else set())
     if devices := _core.own_devices():
         os.environ["CUDA_VISIBLE_DEVICES"] = devices
     os.environ.pop("FANFOLD_FORK_SERVER_OF", None)  # the core has unset it, but this copy is older
@@ -128,17 +120,17 @@ def start(fields: tuple[Any, ...]) -> None:
     np.random.seed()  # a fork would share the fork server's stream
     if initializer is None:
         return
-    package, (edition, _imports.brought) = initializer
-    _imports.use(edition, "")
-    _unpacking.initialize = lambda: _initialize(package, directory)
+    package, (snapshot, imports.brought) = initializer
+    imports.use(snapshot, "")
+    unpacking.initialize = lambda: _initialize(package, directory)
     _initialize(package, directory)
 
 
 def _initialize(package: Package, directory: bytes) -> None:
     _core.enter_directory(directory)
-    code = _unpacking.unpack_initializer(package)
+    code = unpacking.unpack_initializer(package)
     initializer, arguments = code.content
-    with _settings.receiver.keeping_changes(), _module_receiver.receiver.keeping_changes():
+    with settings.receiver.keeping_changes(), module_receiver.receiver.keeping_changes():
         _initializer.call(
             lambda: initializer(*arguments), code.scopes, [version.kind for version in code.versions]
         )
@@ -153,12 +145,12 @@ def load(definition: tuple[Any, ...]) -> Program:
 
 
 def _load_calls() -> Program:
-    return Program(_unpacking.call_function, _unpacking.leave, spreads=True)
+    return Program(unpacking.call_function, unpacking.leave, spreads=True)
 
 
 def _load_map(package: Package, directory: bytes, spreads: bool) -> Program:
     _core.enter_directory(directory)
-    call = _unpacking.map_call(package)
+    call = unpacking.map_call(package)
     return Program(call.content, call.enter, directory, spreads)
 
 
@@ -166,7 +158,7 @@ def _load_run(
     package: Package, sources: dict[str, bytes], directory: bytes, folds_numbers: bool, reseeds: bool
 ) -> Program:
     _core.enter_directory(directory)
-    call = _unpacking.run_call(package, sources, reseeds)
+    call = unpacking.run_call(package, sources, reseeds)
     function, merge = call.content
     if not reseeds:
         return Program(function, call.enter, directory, False, folds_numbers, merge)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeAlias
 
-from fanfold._captures import is_importable
+from fanfold._code.captures import is_importable
 
 Recipe: TypeAlias = tuple[Any, ...]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fanfold import _core
 from fanfold._errors import Error
-from fanfold._seeds import PhiloxKey
+from fanfold._random.seeds import PhiloxKey
 
 
 class Task:

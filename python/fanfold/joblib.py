@@ -10,8 +10,10 @@ from typing import Any
 import joblib
 from joblib._parallel_backends import AutoBatchingMixin, ParallelBackendBase
 
-from fanfold import _pickling, _shared_pool, _sharing, _supplier
+from fanfold import _pickling
+from fanfold._executor import shared_pool
 from fanfold._pool import Pool
+from fanfold._shipping import sharing, uploader
 
 __all__: list[str] = []
 
@@ -56,7 +58,7 @@ class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[mi
         threads, workers = self.inner_max_num_threads, _count_of(n_jobs)
         if workers is None and (threads or 1) > joblib.cpu_count():
             workers = 1  # a pool would refuse what joblib allows
-        return _shared_pool.get(workers, threads, **self._setup)
+        return shared_pool.get(workers, threads, **self._setup)
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
         if n_jobs == 0:
@@ -76,12 +78,12 @@ class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[mi
         assert self._pool is not None
         # joblib's users share output by writing to a memmap. Other hosts get a copy of one that is read-only.
         modes = ("r+", "w+") if self._pool._lifetime.core.spans_hosts else ("r", "r+", "w+")
-        before = _pickling.array_reducer.set(partial(_sharing.by_file_name, modes=modes))
-        unchecked = _supplier.checked_states.set(self._checked)
+        before = _pickling.array_reducer.set(partial(sharing.by_file_name, modes=modes))
+        unchecked = uploader.checked_states.set(self._checked)
         try:
             future = self._pool.submit(_call, func)
         finally:
-            _supplier.checked_states.reset(unchecked)
+            uploader.checked_states.reset(unchecked)
             _pickling.array_reducer.reset(before)
         _pending[future] = self._pool
         future.add_done_callback(_pending.pop)
@@ -107,7 +109,7 @@ class FanfoldBackend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[mi
             pool is self._pool and future not in running for future, pool in _pending.copy().items()
         )
         if running and self._pool is not None and not is_shared:
-            _shared_pool.end(self._pool)
+            shared_pool.end(self._pool)
         if ensure_ready:
             self.configure(self.parallel.n_jobs, self.parallel)
 

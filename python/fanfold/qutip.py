@@ -13,8 +13,8 @@ import qutip
 from qutip.solver import parallel
 from qutip.ui.progressbar import progress_bars
 
-from fanfold import _shared_pool
 from fanfold._errors import Timeout
+from fanfold._executor import shared_pool
 from fanfold._pool import Pool
 
 __all__ = ["fanfold_map"]
@@ -71,7 +71,7 @@ def fanfold_map(
     """QuTiP's `serial_map` on a pool. It reduces in order, so averages and stops are the same."""
     options = {name: value for name, value in (map_kw or {}).items() if value is not None}
     values = list(values)
-    pool = _shared_pool.get(options.get("num_cpus"), initializer=_prepare_runner, kind=_Pool)
+    pool = shared_pool.get(options.get("num_cpus"), initializer=_prepare_runner, kind=_Pool)
     limit = options.get("timeout", _NO_LIMIT)
     if limit < _NO_LIMIT:
         list(pool.map(int, [0]))  # QuTiP's own maps spend none of the limit on starting
@@ -103,9 +103,9 @@ def fanfold_map(
     except Timeout:
         if time.monotonic() < end:  # it is a task's own
             raise
-        _shared_pool.end_unless_idle(pool)
+        shared_pool.end_unless_idle(pool)
     except KeyboardInterrupt:
-        _shared_pool.end(pool)
+        shared_pool.end(pool)
         raise
     finally:
         bar.finished()

@@ -44,7 +44,7 @@ void describe_call(nb::handle call, nb::handle request, Submission& submission) 
   const detail::RunSpec spec = spec_of(request);
   submission.kind = detail::JobKind::python;
   submission.inputs.add("call", string_of(call.attr("pickled")));
-  submission.identity = {fingerprint_of(call.attr("ingredients")), std::nullopt, spec.identity.force};
+  submission.identity = {fingerprint_of(call.attr("fingerprint")), std::nullopt, spec.identity.force};
   submission.files = find_inputs(spec);
   submission.files.measure(false);
   for (detail::FingerprintField& file : detail::fingerprint_of(submission.files))

@@ -21,7 +21,7 @@ void report_progress(nb::handle callback, const Progress& progress);
 
 /// From a `_run.Request`.
 detail::RunSpec spec_of(nb::handle request);
-/// From a list of `_identity.FingerprintField`.
+/// From a list of `identity.FingerprintField`.
 std::vector<detail::FingerprintField> fingerprint_of(nb::handle list);
 
 }  // namespace fanfold::python

@@ -1,4 +1,4 @@
-// Tells whether Python objects have changed, fast enough for every `submit`. See `_changes.py`.
+// Tells whether Python objects have changed, fast enough for every `submit`. See `_code/changes.py`.
 #include <unistd.h>
 
 #include <cstdint>

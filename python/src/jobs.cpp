@@ -136,7 +136,7 @@ std::vector<std::string> words_of(nb::handle list) {
   return words;
 }
 
-/// From a `_lifetime.ForkServer`.
+/// From a `lifetime.ForkServer`.
 ExecutedForkServer fork_server_of(nb::handle fork_server) {
   const std::vector<std::string> command = words_of(fork_server.attr("command"));
   return {command.at(0), command, ExecutedForkServer::Kind::python,

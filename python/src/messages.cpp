@@ -52,15 +52,15 @@ Value to_operand(nb::handle object, Op op, int depth) {
 }  // namespace
 
 void prepare_messages() {
-  dump_message = package_name("_messages", "dumps");
-  simplified = package_name("_messages", "simplified");
-  as_counts = package_name("_reductions", "as_counts");
-  holds_tuple = package_name("_reductions", "holds_tuple");
-  check_out = package_name("_messages", "check_out");
-  places_in = package_name("_messages", "places_in");
-  fill_out = package_name("_messages", "fill");
-  shares_of = package_name("_messages", "shares_of");
-  merge_in_python = package_name("_reductions", "merged");
+  dump_message = package_name("_groups.messages", "dumps");
+  simplified = package_name("_groups.messages", "simplified");
+  as_counts = package_name("_groups.reductions", "as_counts");
+  holds_tuple = package_name("_groups.reductions", "holds_tuple");
+  check_out = package_name("_groups.messages", "check_out");
+  places_in = package_name("_groups.messages", "places_in");
+  fill_out = package_name("_groups.messages", "fill");
+  shares_of = package_name("_groups.messages", "shares_of");
+  merge_in_python = package_name("_groups.reductions", "merged");
 }
 
 std::optional<double> to_seconds(nb::handle timeout) {

@@ -184,7 +184,7 @@ RunSpec spec_of(nb::handle request) {
   spec.run_dir = string_of(request.attr("run_dir"));
   spec.identity.seed = nb::cast<std::optional<std::uint64_t>>(request.attr("seed"));
   spec.identity.force = nb::cast<bool>(request.attr("force"));
-  spec.identity.fingerprint = fingerprint_of(request.attr("ingredients"));
+  spec.identity.fingerprint = fingerprint_of(request.attr("fingerprint"));
   spec.has_keys = has_keys(request);
   spec.repeat = nb::cast<std::int64_t>(request.attr("repeat"));
   spec.keeps_failures = nb::cast<bool>(request.attr("keeps_failures"));

@@ -60,7 +60,7 @@ class PythonProgram final : public Program {
                                                  : PyObject_CallOneArg(function_.ptr(), argument.ptr()));
       if (!folds_numbers_) return to_value(result);
       if (!attempt.began_in_format_1) return to_numbers(result);
-      return to_numbers(package_name("_foldable", "as_in_format_1")(result));
+      return to_numbers(package_name("_values.foldable", "as_in_format_1")(result));
     });
   }
 
@@ -77,7 +77,7 @@ class PythonProgram final : public Program {
   std::uint64_t digest_of(const Value& result) override {
     if (folds_numbers_) return Program::digest_of(result);
     return reporting_errors([&] {
-      static const nb::handle result_digest = package_name("_fingerprint", "result_digest");
+      static const nb::handle result_digest = package_name("_fingerprints.digests", "result_digest");
       return nb::cast<std::uint64_t>(result_digest(from_value(result, Files::copy)));
     });
   }

@@ -156,8 +156,8 @@ nb::object unpickle(const Opaque& opaque, Files files) {
 void prepare_conversions() {
   dumps = package_name("_pickling", "dumps");
   loads = package_name("_pickling", "loads");
-  as_numbers = package_name("_foldable", "as_numbers");
-  stacked = package_name("_foldable", "stacked");
+  as_numbers = package_name("_values.foldable", "as_numbers");
+  stacked = package_name("_values.foldable", "stacked");
   numpy_float = numpy_name("float64");
   numpy_scalar = numpy_name("generic");
   prepare_keys();

@@ -236,8 +236,8 @@ def test_package_installed_with_target_is_not_the_users_own():
         import sys
         sys.path.append("target")
         import mine, solver
-        from fanfold import _editions
+        from fanfold._code import snapshots
 
-        print(sorted({"mine", "solver"} & _editions.current_sources(()).keys()))
+        print(sorted({"mine", "solver"} & snapshots.current_sources(()).keys()))
     """
     assert printed_by(source) == ["['mine']"]

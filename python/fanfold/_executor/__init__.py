@@ -1,0 +1,1 @@
+"""The parts behind `Pool` as a `concurrent.futures.Executor`."""

@@ -1,0 +1,138 @@
+"""Starts and ends the processes and threads behind a pool."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import subprocess
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from fanfold import _core
+from fanfold._errors import PoolBroken
+from fanfold._executor.futures import Calls, Future
+from fanfold._executor.ordered import OrderedResults
+from fanfold._shipping.log_records import Listener
+from fanfold._shipping.packing import ItemPickler, Packed
+from fanfold._shipping.uploader import Uploader
+
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from fanfold._runner import main; import {}; main()"
+_PORTABLE_BOOTSTRAP = "from fanfold._runner import main; main(keeps_own_path=True)"
+
+_unfinished: set[Lifetime] = set()
+
+
+class ForkServer(NamedTuple):
+    command: list[bytes]
+    # For a worker that lacks this interpreter, but has another of this version.
+    version: str
+    portable_arguments: list[bytes]
+
+
+def fork_server(preloaded: str = "") -> ForkServer:
+    """Give the command that starts a pool's fork server.
+
+    It is a fresh interpreter, which inherits no threads or locks and does not run the caller's script.
+
+    A `preloaded` module is imported once for all runners, where the caller's own interpreter serves.
+    """
+    flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    words = [sys.executable, *flags, "-c", _BOOTSTRAP.format(preloaded or "sys"), *map(str, sys.path)]
+    return ForkServer(
+        [os.fsencode(word) for word in words],
+        f"{sys.version_info[0]}.{sys.version_info[1]}",
+        [os.fsencode(word) for word in (*flags, "-c", _PORTABLE_BOOTSTRAP)],
+    )
+
+
+class Lifetime:
+    """Kept apart from the `Pool`, so that a dropped pool can be collected while its tasks finish."""
+
+    def __init__(self, core: _core.Coordinator, log: Listener, held: object) -> None:
+        """`held` must stay alive for as long as runners may start."""
+        self.core = core
+        self.log = log
+        self.uploader = Uploader(core.spans_hosts, core, log)
+        self._held = held
+        # A map's tasks go on when its results are dropped, and so does their need for what it holds.
+        self._held_by_maps: list[tuple[Callable[[], bool], object]] = []
+        self._calls: Calls | None = None
+        self._maps: weakref.WeakSet[OrderedResults] = weakref.WeakSet()
+        self._closing = False
+        self._lock = threading.RLock()
+        _unfinished.add(self)
+
+    def submit(self, call: tuple[Any, ...], packed: Packed) -> Future[Any]:
+        with self._lock:
+            self.check_open()
+            if self._calls is None:
+                self._calls = Calls(self.core, self.uploader, self.log)
+            return self._calls.submit(call, packed)
+
+    def open_job(self, program: object, dumps: ItemPickler) -> _core.Job:
+        with self._lock:
+            self.check_open()
+            job = _core.Job(self.core, program, dumps)
+            self._held_by_maps = [entry for entry in self._held_by_maps if not entry[0]()]
+            self._held_by_maps.append((job.end_check(), dumps.held))
+            return job
+
+    def adopt(self, results: OrderedResults) -> None:
+        with self._lock:
+            self._maps.add(results)
+            if self._closing:
+                results.stop_drawing()
+
+    def check_open(self) -> None:
+        if self._closing:
+            raise PoolBroken("cannot schedule new tasks after shutdown")
+
+    def shut_down(self, wait: bool, cancel: bool = False) -> None:
+        if self.core.is_inherited or self not in _unfinished:
+            return
+        with self._lock:
+            self._closing = True
+            maps = list(self._maps)
+        for results in maps:
+            results.cancel() if cancel else results.stop_drawing()
+        if self._calls is not None:
+            if cancel:
+                # As in `ProcessPoolExecutor`, a task that waits only for a runner to start is not pending.
+                self._calls.cancel_unstarted(spared=0 if maps or self.core.spans_hosts else self.core.workers)
+            self._calls.complete()
+        if wait and not (self._calls and self._calls.is_delivering_here()):
+            self._finish()
+        else:
+            threading.Thread(target=self._finish, name="fanfold-shutdown", daemon=True).start()
+
+    def terminate(self) -> None:
+        """End at once. Ctrl-C does not reach the runners, so their tasks would go on."""
+        if self.core.is_inherited:
+            return
+        self._closing = True
+        if self._calls is not None:
+            self._calls.cancel_unstarted()
+        self.core.close()
+        self.shut_down(wait=True)
+
+    def _finish(self) -> None:
+        try:
+            self.core.wait_until_idle()
+        finally:
+            self.core.close()
+        if self._calls is not None:
+            self._calls.join()
+        self.log.close()
+        self._held, self._held_by_maps = None, []
+        _unfinished.discard(self)
+
+
+@atexit.register
+def _finish_all() -> None:
+    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    for lifetime in list(_unfinished):
+        lifetime.terminate() if interrupted else lifetime.shut_down(wait=True)
+    _core.dismiss_ranks()  # before mpi4py finalises MPI

@@ -1,0 +1,1 @@
+"""Groups, boards, counters and tallies."""

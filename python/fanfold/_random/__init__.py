@@ -1,0 +1,1 @@
+"""Gives each task its own random numbers."""

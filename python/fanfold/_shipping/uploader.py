@@ -1,0 +1,111 @@
+"""Keeps one pool's runners supplied with the caller's modules, the values in them, and its settings."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Iterable
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from fanfold import _core
+from fanfold._code import snapshots
+from fanfold._shipping import log_records
+from fanfold._shipping import settings as _settings
+from fanfold._shipping.module_state import ModuleState
+from fanfold._shipping.sender import Root
+from fanfold._shipping.slots import BlobRef
+
+_MAX_STATES = 16
+# A smaller part of a state is cheaper to send again with it than to keep track of.
+_MIN_SHARED_BYTES = 16 * 2**10
+
+# While it is set, the roots in it have been checked for changes, and need not be again. That is for one call
+# of another library that makes many `submit` calls.
+checked_states: ContextVar[set[tuple[Root, ...]] | None] = ContextVar("checked_states", default=None)
+
+
+class _Lease:
+    """The runners keep a blob for as long as its lease is held."""
+
+
+class PackedState(NamedTuple):
+    state: ModuleState
+    blob: BlobRef | None
+
+
+class Uploader:
+    """Without a pool, as for an initializer or a batch job, each blob is its own bytes."""
+
+    def __init__(
+        self,
+        spans_hosts: bool,
+        pool: _core.Coordinator | None = None,
+        log: log_records.Listener | None = None,
+    ) -> None:
+        self.spans_hosts = spans_hosts
+        self._pool = pool
+        self._log = log
+        self._uploaded = {0}
+        self._lock = threading.RLock()
+        self._leases: dict[int, weakref.ref[_Lease]] = {}
+        self._states: dict[tuple[Root, ...], PackedState] = {}
+        self._settings: tuple[_settings.Settings, BlobRef, list[object]] | None = None
+
+    def deliver_log(self) -> None:
+        if self._log is not None:
+            self._log.deliver()
+
+    def snapshot(self, mentions: Iterable[str] = ()) -> int | None:
+        """Give the digest of the present snapshot of the user's modules, which the runners then have."""
+        digest, blobs = snapshots.current(mentions)
+        if digest not in self._uploaded and self._pool is not None:
+            self._pool.share_code({key: blob for key, blob in blobs.items() if key not in self._uploaded})
+            self._uploaded.update(blobs)
+            self._states.clear()  # what an edit has changed is no longer taken from the caller
+        return None if self._pool is None else digest
+
+    def settings(self) -> tuple[_settings.Settings, BlobRef, list[object]]:
+        """Give the present settings, their blob, and what must be held for that."""
+        settings, latest = _settings.current(self.spans_hosts), self._settings
+        if latest is None or latest[0] is not settings:
+            if settings.takes_log and self._log is not None:
+                self._log.start()
+            held: list[object] = []
+            blob = self._share(settings.pickled, _core.hash_bytes(settings.pickled), held)
+            latest = self._settings = (settings, blob, held)
+        return latest
+
+    def state(self, roots: Iterable[Root]) -> PackedState:
+        """Give the present values that these roots reach. Keep their `held` until the tasks are done."""
+        key = tuple(roots)
+        packed = self._states.get(key)
+        checked = checked_states.get()
+        if packed is None or not (key in (checked or ()) or packed.state.watch.is_unchanged()):
+            state = ModuleState(key, self.spans_hosts, self._share_if_large)
+            pickled = state.pickled()
+            blob = pickled and self._share(pickled, _core.hash_bytes(pickled), state.held)
+            if len(self._states) >= _MAX_STATES:
+                self._states.clear()
+            packed = self._states[key] = PackedState(state, blob)
+        if checked is not None:
+            checked.add(key)
+        return packed
+
+    def _share_if_large(self, content: Any, digest: int, held: list[object]) -> BlobRef:
+        return self._share(content, digest, held) if len(content) >= _MIN_SHARED_BYTES else bytes(content)
+
+    def _share(self, content: Any, digest: int, held: list[object]) -> BlobRef:
+        if self._pool is None:
+            return bytes(content)
+        with self._lock:
+            lease = self._leases[digest]() if digest in self._leases else None
+            if lease is None:
+                changes = {old: b"" for old, holder in self._leases.items() if holder() is None}
+                for old in changes:
+                    del self._leases[old]
+                lease = _Lease()
+                self._pool.share_data(changes | {digest: content})
+                self._leases[digest] = weakref.ref(lease)
+        held.append(lease)
+        return digest

@@ -1,0 +1,1 @@
+"""Converts results for the built-in folds, and folded values back."""
