@@ -17,7 +17,7 @@ from typing import Any
 
 from fanfold._errors import Error
 
-# A class is identified in two ways. Its *token* is a random id, valid while the process that defined the class
+# A class is identified in two ways. Its *token* is a random id, valid while the process that defined it
 # lives. Its *label* is valid across resumes too: it is the class's name in the script, or for a run's other
 # classes, the name with "#" and a count. This maps the labels of the present call to their classes.
 labelled: ContextVar[dict[str, type] | None] = ContextVar("labelled", default=None)

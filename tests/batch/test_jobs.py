@@ -23,6 +23,7 @@ from cli_support import (
 )
 from launch_support import AWKWARD
 from mpi_support import LAUNCHERS, SETTINGS, private_network
+from python_support import run_script
 from redis_support import Redis
 
 import fanfold as ff
@@ -191,6 +192,21 @@ def test_python_runs_give_what_a_pool_gives(pbs):
     assert (raised.value.run.value, raised.value.run.failures[0].index) == ([1, None, 0.5], 1)
     with pytest.raises(ff.RunMismatch, match="the function's code changed"):
         cluster.run(lambda x: 2 / x, [1, 0, 2], run_dir="run")
+
+
+def test_python_job_sees_the_callers_state_and_an_unchanged_script_submits_no_second_one(pbs):
+    Path("model.py").write_text("import numpy as np\nRATE, rng = 1, np.random.default_rng()\n")
+    source = """
+        import os, numba, model
+
+        kernel = numba.njit(lambda x: 2 * x)
+        model.RATE, os.environ["MODE"] = 3, "4"
+        task = lambda x: kernel(x) * model.RATE * int(os.environ["MODE"]) + model.rng.random() / 2
+        there = ff.Cluster("cluster.ini").run(task, [1, 2], seed=1).value
+        print([int(each) for each in there], there == ff.run(task, [1, 2], seed=1, workers=1).value)
+    """
+    assert [run_script(source).stdout for _ in range(2)] == ["[24, 48] True\n"] * 2
+    assert submissions(pbs) == 1
 
 
 def test_prologue_and_epilogue_run_here_once(pbs):

@@ -1,6 +1,8 @@
 """A pool that only coordinates, so that every task crosses Redis."""
 
 import functools
+import importlib
+import multiprocessing
 import os
 import sys
 import time
@@ -189,3 +191,26 @@ def test_a_restart_from_a_snapshot_starts_a_new_incarnation_and_counts_each_task
             Path("go-40").touch()
             assert run.result(DEADLINE).value == (1 << 60) - 1
             assert incarnation() not in ("", first)
+
+
+def test_module_values_settings_and_log_records_cross_hosts(remote, monkeypatch, caplog):
+    Path("far_model.py").write_text(
+        "import logging, os, numpy as np\nTABLE = np.zeros(2**16)\n"
+        "def task(_):\n    logging.warning('at %g', TABLE[-1])\n"
+        "    return TABLE[-1], os.environ.get('MODE'), np.geterr()['divide'], 'WORKER' in os.environ\n"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    model = importlib.import_module("far_model")
+    for value in (1, 2):
+        model.TABLE[-1] = value
+        monkeypatch.setenv("MODE", f"mode {value}")
+        with np.errstate(divide="raise"):
+            results = [remote.submit(model.task, 0).result(DEADLINE), *remote.run(model.task, range(5)).value]
+        assert results == [(value, f"mode {value}", "raise", True)] * 6
+    assert caplog.messages == ["at 1"] * 6 + ["at 2"] * 6
+    del sys.modules["far_model"]
+
+
+def test_state_that_is_shared_within_one_host_is_refused_by_name(remote):
+    with pytest.raises(ff.InvalidInput, match=r"Connection shares state within one host"):
+        remote.submit(id, multiprocessing.Pipe()[0]).result(DEADLINE)
