@@ -1,7 +1,7 @@
 # Each target first installs what it needs and is missing. docs/install.md describes them.
 SHELL := bash
 .NOTPARALLEL:
-.PHONY: build deps demo test test-cpp test-python sanitize tsan fuzz bench soak lint format wheel clean
+.PHONY: build deps demo check test test-cpp test-python sanitize tsan fuzz bench soak lint format wheel clean
 
 export JOBS ?= $(shell nproc)
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.conda/bin:$(PATH)
@@ -32,6 +32,12 @@ demo:
 	@scripts/deps.sh core
 	@scripts/build.sh build/demo 'fanfold_cli trajectory master_equation' -DFANFOLD_EXAMPLES=ON
 	@PATH="$$PWD/build/demo/bin:$$PATH" examples/trajectories/demo.sh
+
+check: build
+	@scripts/deps.sh test science views
+	@scripts/build.sh $(RELEASE) all $(RELEASE_OPTIONS)
+	$(CTEST) --test-dir $(RELEASE) --progress
+	FANFOLD_TEST_QUICK=1 pytest --numprocesses=$(TEST_PROCESSES) --dist=loadgroup -q -rfE -m 'not huge and not slow'
 
 test: test-cpp test-python
 

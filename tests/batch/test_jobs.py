@@ -22,7 +22,7 @@ from cli_support import (
     write_program,
 )
 from launch_support import AWKWARD
-from mpi_support import LAUNCHERS, SETTINGS, private_network
+from mpi_support import SETTINGS, launcher_of, private_network
 from python_support import run_script
 from redis_support import Redis
 
@@ -276,7 +276,7 @@ def test_queue_workers_join_a_running_map_on_redis(pbs, monkeypatch):
 
 
 def test_the_sites_own_launcher_starts_the_ranks(pbs):
-    mpirun = f"{LAUNCHERS['mpich']} -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1"
+    mpirun = " ".join(map(str, launcher_of("mpich")))
     setup = "\n".join(f"export {name}={value}" for name, value in SETTINGS["mpich"].items())
     write_cluster_file(
         "ppn = 2", backend="pbspro", setup=setup, launcher=f"{Path.cwd()}/aprun {mpirun} -n {{ppn}}"

@@ -1,12 +1,21 @@
 """Runs the real `fanfold` on PATH, always with a deadline."""
 
 import contextlib
+import os
 import signal
 import subprocess
 import time
 from pathlib import Path
 
 DEADLINE = 60
+
+
+def needs_full_suite(part):
+    """Called where a test starts a server or the like. `make check` neither installs nor waits for those."""
+    if os.environ.get("FANFOLD_TEST_QUICK"):
+        import pytest  # only here, since every runner of the Python tests imports this module
+
+        pytest.skip(f"it needs {part}, so only `make test` runs it")
 
 
 def run(command, stdin="", **options):

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from cli_support import DEADLINE, run
+from cli_support import DEADLINE, needs_full_suite, run
 
 NAMES = ["h1", "h2", "h3"]
 SUBNET = "10.77.0"
@@ -21,6 +21,7 @@ class Hosts:
     """Each has its own network, name, processes and /dev/shm, and shares all other files."""
 
     def __init__(self):
+        needs_full_suite("test hosts")
         allowed = run(["unshare", *AS_ROOT, *OWN_HOST, "ip", "link", "add", "br0", "type", "bridge"])
         if allowed.returncode != 0:
             pytest.skip(f"this user cannot make test hosts: {allowed.stderr}")

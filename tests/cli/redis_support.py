@@ -8,7 +8,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from cli_support import DEADLINE, wait_until
+from cli_support import DEADLINE, needs_full_suite, wait_until
 
 KEY = "the tests' key"
 # Server options for a user with the rights that docs/redis.md asks for.
@@ -32,6 +32,7 @@ class Redis:
     """
 
     def __init__(self, *options, port_option="--port", client=(), host="127.0.0.1", under=(), server=None):
+        needs_full_suite("Redis")
         self._server = SERVERS[server or os.environ.get("FANFOLD_TEST_REDIS", "redis")]
         self._host, self._under = host, under
         self.port = free_port()

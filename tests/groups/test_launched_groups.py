@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 from cli_support import fanfold
-from python_support import TORCH_PYTHON, script_environment
+from python_support import script_environment, torch_python
 
 pytestmark = pytest.mark.needs("joins")
 
@@ -189,4 +189,4 @@ def test_tensors_are_never_broadcast_and_never_wrap(launch):
                 g.regroup()
     """
     lines = ["FoldFailed False True", "Mismatch True False", "[2.0, 2.0]"]
-    assert launch("-n 2", script, python=TORCH_PYTHON) == sorted(2 * lines)
+    assert launch("-n 2", script, python=torch_python()) == sorted(2 * lines)

@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from cli_support import DEADLINE, run
+from cli_support import DEADLINE, needs_full_suite, run
 from hosts_support import NAMES, SWITCH
 
 PREFIXES = Path(__file__).resolve().parents[2] / ".cache/mpi"
@@ -68,6 +68,7 @@ def python_with_mpi4py(mpi):
 
 def import_mpi4py(mpi):
     """Python source that imports this MPI's mpi4py as `MPI`, and takes no other package from there."""
+    needs_full_suite("MPI")
     (packages,) = PREFIXES.glob(f"{mpi}/lib/python3.11/site-packages")
     return f"import sys; sys.path.append({str(packages)!r}); from mpi4py import MPI; sys.path.pop()\n"
 
@@ -80,6 +81,7 @@ def private_network():
 
 
 def launcher_of(mpi, *flags):
+    needs_full_suite("MPI")
     if mpi not in MPIS and not LAUNCHERS[mpi].exists():
         pytest.skip(f"{LAUNCHERS[mpi]} is not installed, and only root can install it")
     assert LAUNCHERS[mpi].exists(), "run scripts/deps.sh mpi"

@@ -13,8 +13,12 @@ import cli_support
 from cli_support import DEADLINE, lines_of, until_exists, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
-# PyTorch has an environment of its own, with NumPy and cloudpickle beside it.
-TORCH_PYTHON = ROOT / ".cache/torch/bin/python"
+
+
+def torch_python():
+    """PyTorch has an environment of its own, with NumPy and cloudpickle beside it."""
+    cli_support.needs_full_suite("PyTorch")
+    return ROOT / ".cache/torch/bin/python"
 
 
 def note(path, line=""):

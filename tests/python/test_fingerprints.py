@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from cli_support import lines_of
-from python_support import TORCH_PYTHON, printed_by, run_script
+from python_support import printed_by, run_script, torch_python
 
 # With no fold there is no spot check, so only the fingerprint can notice a change.
 RUN = """
@@ -150,7 +150,7 @@ def test_pytorch_model_and_tensor_items():
         items = [torch.ones(2), torch.ones(2, 2).T[0].bfloat16() * VALUE]
         task = lambda x: model(x.float()).item()
     """
-    check_resumes_until_changed(source, named="item 1", python=TORCH_PYTHON)
+    check_resumes_until_changed(source, named="item 1", python=torch_python())
 
 
 def test_use_of_a_compiled_function_in_the_script_is_no_change():

@@ -15,7 +15,7 @@ import pytest
 import scipy.sparse
 import xarray as xr
 from cli_support import fanfold
-from python_support import TORCH_PYTHON, printed_by
+from python_support import printed_by, torch_python
 
 import fanfold as ff
 
@@ -143,7 +143,7 @@ def test_tensors_come_back_as_tensors():
                 print(failure.message.rpartition("; ")[2])
     """
     wide = "dtype=torch.float64"
-    assert printed_by(script, python=TORCH_PYTHON) == [
+    assert printed_by(script, python=torch_python()) == [
         f"tensor([4., 8.], {wide})",
         f"{{'loss': tensor(6., {wide}), 'rows': [tensor([2., 4.], {wide}), tensor([2, 4])]}}",
         f"tensor([0.5000, 1.0000], {wide}) target_reached <svg",

@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from python_support import TORCH_PYTHON, printed_by
+from python_support import printed_by, torch_python
 
 
 def write_module(source, name="model"):
@@ -386,7 +386,7 @@ def test_optimizer_still_trains_the_modules_model():
             return net.bias.item()
     """)
     source = "import model\nprint(ff.run(model.step, [0], workers=1).value == [model.step(0)])"
-    assert printed_by(source, python=TORCH_PYTHON) == ["True"]
+    assert printed_by(source, python=torch_python()) == ["True"]
 
 
 def test_what_is_set_before_an_import_counts_in_that_import():

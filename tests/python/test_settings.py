@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli_support import DEADLINE, lines_of, wait_until
-from python_support import TORCH_PYTHON, closed_gate, die, first_time, printed_by, wait_for
+from python_support import closed_gate, die, first_time, printed_by, torch_python, wait_for
 
 import fanfold as ff
 
@@ -115,7 +115,7 @@ def test_default_dtype_of_pytorch_also_when_the_task_imports_it():
         torch.set_default_dtype(torch.float64)
         print(ff.run(late, [0, 1], workers=1).value)
     """
-    assert printed_by(source, python=TORCH_PYTHON) == ["['torch.float64', 'torch.float64']"]
+    assert printed_by(source, python=torch_python()) == ["['torch.float64', 'torch.float64']"]
 
 
 def test_imports_are_not_broken_by_filters_that_the_caller_set_after_them():

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli_support import DEADLINE
-from python_support import TORCH_PYTHON, printed_by
+from python_support import printed_by, torch_python
 
 import fanfold as ff
 
@@ -241,7 +241,7 @@ def test_pytorch():
 
             print(all(pool.run(has_more_than_32_bits_of_seed, range(3)).value))
     """
-    assert printed_by(source, python=TORCH_PYTHON) == ["60 True", "60 True", "True"]
+    assert printed_by(source, python=torch_python()) == ["60 True", "60 True", "True"]
 
 
 def test_task_rng_can_spawn(pool, serial_pool):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli_support import DEADLINE
-from python_support import TORCH_PYTHON, die, first_time, printed_by
+from python_support import die, first_time, printed_by, torch_python
 
 import fanfold as ff
 
@@ -183,4 +183,4 @@ def test_shared_tensors_are_shared_and_others_are_private():
             pool.run(lambda _: bump(model, private), range(2))
         print(model.bias.item(), private.item())
     """
-    assert printed_by(source, python=TORCH_PYTHON) == ["3.0 0.0"]
+    assert printed_by(source, python=torch_python()) == ["3.0 0.0"]

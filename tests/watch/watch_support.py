@@ -9,7 +9,16 @@ import xml.etree.ElementTree as ET
 from pathlib import Path
 
 import pytest
-from cli_support import DEADLINE, lines_of, run, started, until_exists, wait_until, write_program
+from cli_support import (
+    DEADLINE,
+    lines_of,
+    needs_full_suite,
+    run,
+    started,
+    until_exists,
+    wait_until,
+    write_program,
+)
 from selenium import webdriver
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\">&amp;"
@@ -66,6 +75,7 @@ def words_in(svg):
 @contextlib.contextmanager
 def open_browser():
     """It can resolve no name, so it reaches nothing but loopback."""
+    needs_full_suite("a browser")
     if not shutil.which("chromedriver"):
         pytest.skip("the page's tests need Debian's chromium and chromium-driver")
     options = webdriver.ChromeOptions()
