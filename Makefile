@@ -34,7 +34,7 @@ demo:
 	@PATH="$$PWD/build/demo/bin:$$PATH" examples/trajectories/demo.sh
 
 check: build
-	@scripts/deps.sh test science views
+	@scripts/deps.sh test science views sanitize
 	@scripts/build.sh $(RELEASE) all $(RELEASE_OPTIONS)
 	$(CTEST) --test-dir $(RELEASE) --progress
 	FANFOLD_TEST_QUICK=1 pytest --numprocesses=$(TEST_PROCESSES) --dist=loadgroup -q -rfE -m 'not huge and not slow'
@@ -47,7 +47,7 @@ test-cpp: build
 	$(CTEST) --test-dir $(RELEASE) $(CTEST_ARGS)
 
 test-python: build
-	@scripts/deps.sh test science views mpi valkey torch cluster
+	@scripts/deps.sh test science views sanitize mpi valkey torch cluster
 	@scripts/build.sh $(RELEASE) mpi_plugins $(RELEASE_OPTIONS)
 	pytest --numprocesses=$(TEST_PROCESSES) --dist=loadgroup --junit-xml=$(RELEASE)/pytest-report.xml $(PYTEST_ARGS)
 

@@ -27,7 +27,7 @@ BatchJob::Caller python_caller(std::optional<bool> wants_bar, nb::handle on_prog
   const auto bar = std::make_shared<ProgressBar>(wants_bar);
   const auto print = [bar, wants_bar](std::string_view line) {
     if (wants_bar == false && !line.starts_with("warning")) return;
-    const auto out_of_the_way = bar->make_way();
+    const auto out_of_the_way = bar->hide();
     detail::print_message(line);
   };
   const auto show = [bar, on_progress](const Progress& progress) {

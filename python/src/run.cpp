@@ -73,7 +73,7 @@ class Caller final : public ItemSource, public RunObserver {
   }
 
   void on_warning(const std::string& message) override {
-    const auto cleared = bar_.make_way();
+    const auto cleared = bar_.hide();
     call_python([&] { package_name("_errors", "warn")(lenient_str(message)); });
   }
 

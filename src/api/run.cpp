@@ -53,7 +53,7 @@ class CallerObserver final : public RunObserver {
   }
 
   void on_warning(const std::string& message) override {
-    const auto cleared = bar.make_way();
+    const auto cleared = bar.hide();
     print_message("warning: " + message);
     warnings.push_back(message);
   }

@@ -21,10 +21,4 @@ struct Range {
 /// A run holds at most this many tasks, so that each has a 31-bit seed of its own.
 inline constexpr Index max_tasks = (Index{1} << 31U) - 1;
 
-/// In a run with keys, each key has a tree, numbered from 1. A task's place is that number, and its position
-/// among the key's tasks. Without keys the one tree is 0, so a place is an index. Journals store places.
-constexpr Index place_in(Index tree, Index position) { return (tree << 32U) + position; }
-constexpr Index tree_at(Index place) { return place >> 32U; }
-constexpr Index position_at(Index place) { return place & 0xFFFFFFFFU; }
-
 }  // namespace fanfold::detail

@@ -166,15 +166,15 @@ void BatchJob::run_local_script(const std::string& script, const std::string& wh
   replace_file(path, bytes_of(script + "\n"), false);
   const std::string& own = handle_.shell;
   const std::string shell = ::access(own.substr(0, own.find(' ')).c_str(), X_OK) == 0 ? own : "sh";
-  const CompletedProcess process = ask(
+  const CompletedProcess process = run_subprocess(
       {"sh", "-c", fmt::format(R"(cd "$1" && exec {} "$2")", shell), "sh", handle_.callers_directory, path},
       Deadline(endless, caller_.check), {}, {{"CLUSTERJOB_ID", id}});
   ::unlink(path.c_str());
   if (process.status != 0)
     throw Error(
-        fmt::format("the {} has failed with status {}: {}", what, process.status, process.last_words()));
+        fmt::format("the {} has failed with status {}: {}", what, process.status, process.last_output()));
   if (!process.output.empty() || !process.errors.empty())
-    caller_.print(fmt::format("{}: {}", what, process.last_words()));
+    caller_.print(fmt::format("{}: {}", what, process.last_output()));
 }
 
 // The login agent removes a task's folder only when the next request confirms that this machine has stored

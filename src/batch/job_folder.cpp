@@ -215,7 +215,7 @@ void JobFolder::cancel() const {
   const CompletedProcess reply = scheduler.cancel(id);
   if (reply.status != 0 && scheduler.state(id).kind < QueueState::Kind::gone &&
       !has_printed(reply, "already"))
-    throw Error(fmt::format("job {} could not be cancelled: {}", id, reply.last_words()));
+    throw Error(fmt::format("job {} could not be cancelled: {}", id, reply.last_output()));
 }
 
 std::string JobFolder::log_of(unsigned attempt) const {

@@ -65,9 +65,9 @@ std::string find_python(const AgentRequest& request, const std::string& chosen) 
   for (const std::string& candidate : candidates) {
     const std::optional<std::string> path = find_program(candidate);
     if (!path) continue;
-    const CompletedProcess process = ask({*path, "-c", probe}, Deadline(python_timeout_seconds));
+    const CompletedProcess process = run_subprocess({*path, "-c", probe}, Deadline(python_timeout_seconds));
     if (process.output.ends_with("\n" + wanted + "\n")) return std::filesystem::absolute(*path);
-    const std::string words = process.last_words();
+    const std::string words = process.last_output();
     found.push_back(fmt::format("{} is {}", *path, words.substr(words.rfind('\n') + 1)));
   }
   throw InvalidInput(fmt::format(
@@ -81,7 +81,7 @@ void check_packages(const std::string& python, const std::vector<std::string>& p
       python, "-c",
       "import importlib.util as u, sys; print('\\nlacks', *(n for n in sys.argv[1:] if not u.find_spec(n)))"};
   command.insert(command.end(), packages.begin(), packages.end());
-  const std::string output = ask(command, Deadline(python_timeout_seconds)).output;
+  const std::string output = run_subprocess(command, Deadline(python_timeout_seconds)).output;
   const std::size_t at = output.rfind("\nlacks ");
   if (at == std::string::npos) return;
   throw InvalidInput(fmt::format(

@@ -55,9 +55,9 @@ Record call_login_agent(const HandleRecord& handle, AgentRequest request, Deadli
                            request.operation == AgentOperation::collect ||
                            request.operation == AgentOperation::fetch;
   const CompletedProcess process =
-      ask(command_to_login_agent(handle),
-          Deadline(is_transfer ? transfer_timeout_seconds : poll_timeout_seconds, check),
-          fmt::format("{}\n{}{}", script.size(), script, to_record(request).encode()));
+      run_subprocess(command_to_login_agent(handle),
+                     Deadline(is_transfer ? transfer_timeout_seconds : poll_timeout_seconds, check),
+                     fmt::format("{}\n{}{}", script.size(), script, to_record(request).encode()));
 
   const std::string where = handle.remote.empty() ? "this machine" : handle.remote;
   std::optional<Record> reply = Record::decode(process.output);
@@ -65,11 +65,11 @@ Record call_login_agent(const HandleRecord& handle, AgentRequest request, Deadli
     throw InvalidInput(fmt::format(
         "there is no fanfold on {}. Install it there, and give `setup` or `python` in the cluster file "
         "to find it{}",
-        where, process.errors.empty() ? "" : ": " + process.last_words()));
+        where, process.errors.empty() ? "" : ": " + process.last_output()));
   }
   if (!reply)
     throw Unreachable(fmt::format("no answer from {}: {}", where,
-                                  CompletedProcess{process.status, "", process.errors}.last_words()));
+                                  CompletedProcess{process.status, "", process.errors}.last_output()));
   const auto failure = from_record<AgentFailure>(*reply);
   if (failure.missing_folder) {
     throw FolderMissing(fmt::format(

@@ -21,10 +21,10 @@ const Scheduler* find_scheduler(std::string_view backend) {
 std::string Scheduler::submit(const std::string& script) const {
   const CompletedProcess reply = run_submitter(script);
   if (reply.status != 0)
-    throw Error(fmt::format("{} has refused the job: {}", dialect.submitter, reply.last_words()));
+    throw Error(fmt::format("{} has refused the job: {}", dialect.submitter, reply.last_output()));
   std::string id = id_in(reply.output);
   if (id.empty())
-    throw Error(fmt::format("{} has given no job id: {}", dialect.submitter, reply.last_words()));
+    throw Error(fmt::format("{} has given no job id: {}", dialect.submitter, reply.last_output()));
   return id;
 }
 
@@ -36,7 +36,7 @@ CompletedProcess call_scheduler(const std::vector<std::string>& command, std::st
   constexpr double timeout_seconds = 180;
   // Grid Engine's qstat may list every job of the cluster, in about 120 bytes each.
   constexpr std::size_t max_reply_bytes = 64U << 20U;
-  return ask(command, Deadline(timeout_seconds), input, {{"LC_MESSAGES", "C"}}, max_reply_bytes);
+  return run_subprocess(command, Deadline(timeout_seconds), input, {{"LC_MESSAGES", "C"}}, max_reply_bytes);
 }
 
 bool has_printed(const CompletedProcess& reply, std::string_view words) {
@@ -44,7 +44,7 @@ bool has_printed(const CompletedProcess& reply, std::string_view words) {
 }
 
 void throw_command_failure(std::string_view program, const CompletedProcess& reply) {
-  throw Error(fmt::format("{} has failed: {}", program, reply.last_words()));
+  throw Error(fmt::format("{} has failed: {}", program, reply.last_output()));
 }
 
 std::vector<std::vector<std::string>> lines_backwards(const std::string& printed) {

@@ -218,7 +218,7 @@ bool is_command_fork_server(std::span<const std::string> arguments) {
   return arguments.size() == 1 && arguments.front() == fork_server_word && started_as_fork_server();
 }
 
-int keep_command_runners() {
+int serve_command_runners() {
   restore_default_signals();
   CommandWorkload workload(std::nullopt);
   serve_as_fork_server(workload);

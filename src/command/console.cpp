@@ -24,20 +24,20 @@ void Console::finish_progress(const Progress& progress) {
 void Console::print(const Printed& printed) {
   if (printed.output.empty() && printed.errors.empty()) return;
   const std::lock_guard lock(mutex_);
-  const auto cleared = bar_.make_way();
+  const auto cleared = bar_.hide();
   write(output_, printed.output, printed.tag);
   write(errors_, printed.errors, printed.tag);
 }
 
 void Console::print(std::string_view content) {
   const std::lock_guard lock(mutex_);
-  const auto cleared = bar_.make_way();
+  const auto cleared = bar_.hide();
   write(output_, content);
 }
 
 void Console::say(std::string_view message) {
   const std::lock_guard lock(mutex_);
-  const auto cleared = bar_.make_way();
+  const auto cleared = bar_.hide();
   write(errors_, fmt::format("{}fanfold: {}\n", line_is_open_ ? "\n" : "", message));
 }
 

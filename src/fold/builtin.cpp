@@ -195,7 +195,7 @@ bool BuiltinFold::add_into(ByteView left, const Array& result, std::byte* out) c
   return fits;
 }
 
-bool BuiltinFold::try_merge_unsteady(Bytes& left, ByteView right) const {
+bool BuiltinFold::try_merge_unsynchronised(Bytes& left, ByteView right) const {
   const MutableStateView into(left.data());
   const auto layout = [&into](ByteView state) {
     return chars_of(state.first(into.prefix_size()).subspan(sizeof(StateHeader::count)));

@@ -27,7 +27,7 @@ class BuiltinFold {
   /// Does `merge` for sums and histograms that have one leaf of the same type. Another process may be writing
   /// `right`, so its header is not trusted. Returns false if the merge was not possible, and the content of
   /// `left` is then undefined.
-  bool try_merge_unsteady(Bytes& left, ByteView right) const;
+  bool try_merge_unsynchronised(Bytes& left, ByteView right) const;
   /// Converts the final state into the value that `FoldSpec` describes.
   Value finish(Bytes state) const;
 

@@ -162,7 +162,7 @@ Bytes TallyCore::fold_totals(Peeking peeking) {
     if (peeking == Peeking::yes && total.size() >= large_total) {
       bool has_peeked = false;
       const auto merge = [&](ByteView theirs) {
-        return (has_peeked = true) && fold_.try_merge_unsteady(total, theirs);
+        return (has_peeked = true) && fold_.try_merge_unsynchronised(total, theirs);
       };
       std::unique_lock lock(reading_);
       if (cell_store_->try_peek(owner, merge)) continue;

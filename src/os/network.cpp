@@ -83,13 +83,13 @@ Fd start_connecting(const std::string& address, unsigned port) {
   return socket;
 }
 
-std::optional<Caller> accept_caller(const Fd& listener) {
+std::optional<AcceptedSocket> accept_socket(const Fd& listener) {
   sockaddr_storage address{};
   socklen_t size = sizeof address;
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   Fd socket(::accept4(listener.get(), generic, &size, SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!socket) return std::nullopt;
-  return Caller{std::move(socket), part_of(generic, true)};
+  return AcceptedSocket{std::move(socket), part_of(generic, true)};
 }
 
 bool is_loopback(std::string_view address) { return address.starts_with("127.") || address == "::1"; }

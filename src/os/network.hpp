@@ -20,11 +20,11 @@ unsigned port_of(const Fd& socket);
 /// The socket becomes writable once it has connected or failed. Returns an empty `Fd` if it fails at once.
 Fd start_connecting(const std::string& address, unsigned port);
 
-struct Caller {
+struct AcceptedSocket {
   Fd socket;
   std::string address;
 };
-std::optional<Caller> accept_caller(const Fd& listener);
+std::optional<AcceptedSocket> accept_socket(const Fd& listener);
 
 bool is_loopback(std::string_view address);
 /// The addresses at which another machine might reach this one, IPv4 first.

@@ -21,7 +21,7 @@ std::uint32_t fresh_family() {
   return first_family + static_cast<std::uint32_t>(random_bits() % first_family);
 }
 
-void found_process_tag(ProcessTag tag) {
+void set_process_tag(ProcessTag tag) {
   rlimit limit{};
   if (::getrlimit(RLIMIT_LOCKS, &limit) != 0) return;
   limit.rlim_cur = rlim_t{tag.family} << 32U | tag.runner;

@@ -19,7 +19,7 @@ struct ProcessTag {
 std::uint32_t fresh_family();
 
 /// Tags this process and all that it will start. Does nothing if a hard limit on file locks forbids it.
-void found_process_tag(ProcessTag process_tag);
+void set_process_tag(ProcessTag process_tag);
 
 std::optional<ProcessTag> process_tag_of(pid_t process);
 

@@ -88,7 +88,7 @@ int shell_status(int wait_status) {
   return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : signal_status(WTERMSIG(wait_status));
 }
 
-std::string CompletedProcess::last_words() const {
+std::string CompletedProcess::last_output() const {
   constexpr std::size_t max_size = 1000;
   std::string words = errors.find_first_not_of(" \n") == std::string::npos ? output : errors;
   words.erase(words.find_last_not_of(" \r\n") + 1);
@@ -98,8 +98,9 @@ std::string CompletedProcess::last_words() const {
 
 // The streams are temporary files rather than pipes. So neither process can block the other, and a daemon
 // that the command leaves behind cannot delay end of file.
-CompletedProcess ask(const std::vector<std::string>& command, Deadline deadline, std::string_view input,
-                     const Variables& more_variables, std::size_t max_bytes) {
+CompletedProcess run_subprocess(const std::vector<std::string>& command, Deadline deadline,
+                                std::string_view input, const Variables& more_variables,
+                                std::size_t max_bytes) {
   const std::array streams{temporary_file(), temporary_file(), temporary_file()};
   write_all(streams[0].get(), bytes_of(input), "write a temporary file");
   ::lseek(streams[0].get(), 0, SEEK_SET);

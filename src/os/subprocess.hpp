@@ -30,14 +30,15 @@ struct CompletedProcess {
   std::string errors;
 
   /// The tail of standard error, or else of standard output, for use in an error message.
-  std::string last_words() const;
+  std::string last_output() const;
 };
 
-/// Runs a short command from PATH to its end. The command may use the terminal, as ssh does to ask for a
-/// password. Unlike `start_program`, this is safe in a process with signal handlers, and the command is not
-/// killed when the calling thread ends. Throws `Error` if the command prints more than `max_bytes` on a
+/// Runs a short command from PATH to its end. The command may use the terminal, as ssh does to run_subprocess
+/// for a password. Unlike `start_program`, this is safe in a process with signal handlers, and the command is
+/// not killed when the calling thread ends. Throws `Error` if the command prints more than `max_bytes` on a
 /// stream.
-CompletedProcess ask(const std::vector<std::string>& command, Deadline deadline, std::string_view input = {},
-                     const Variables& more_variables = {}, std::size_t max_bytes = std::string::npos);
+CompletedProcess run_subprocess(const std::vector<std::string>& command, Deadline deadline,
+                                std::string_view input = {}, const Variables& more_variables = {},
+                                std::size_t max_bytes = std::string::npos);
 
 }  // namespace fanfold::detail

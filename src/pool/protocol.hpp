@@ -69,7 +69,7 @@ struct SideResult {
   Index index = 0;
   /// From `Attempt::side_result`. Each of the three values may be empty.
   Value content;
-  /// From `AttemptFolder::hand_in`.
+  /// From `AttemptFolder::finish`.
   Value folder;
   /// From `Sampler`.
   Value sample;

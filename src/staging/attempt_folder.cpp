@@ -42,7 +42,7 @@ void AttemptFolder::remove_links() const {
   }
 }
 
-Value AttemptFolder::hand_in() {
+Value AttemptFolder::finish() {
   remove_links();
   if (staging_spec_.sends_back) {
     ArchiveWriter archive;

@@ -18,7 +18,7 @@ class AttemptFolder {
   const std::string& path() const { return path_; }
   /// Call it after the task has succeeded. Returns the value to pass to `TaskFolders::keep`: the folder's
   /// name, and an archive of the folder if the coordinator cannot see it.
-  Value hand_in();
+  Value finish();
 
  private:
   void remove_links() const;

@@ -37,7 +37,7 @@ class TaskFolders {
   /// system.
   const std::string& attempts() const { return attempts_; }
 
-  /// Takes what `AttemptFolder::hand_in` gave.
+  /// Takes what `AttemptFolder::finish` gave.
   void keep(Index task, const Value& folder);
   void keep_failed(const std::vector<Failure>& failures);
   /// Unpacks an archive whose entries have the names that `listed` gives, and keeps every folder in it.

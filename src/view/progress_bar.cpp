@@ -88,7 +88,7 @@ void ProgressBar::finish(const Progress& progress) {
   mode_ = Mode::silent;
 }
 
-std::unique_lock<std::mutex> ProgressBar::make_way() {
+std::unique_lock<std::mutex> ProgressBar::hide() {
   std::unique_lock lock(mutex_);
   erase();
   return lock;

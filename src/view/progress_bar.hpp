@@ -28,7 +28,7 @@ class ProgressBar {
   /// Leaves the last state on a line of its own, if the bar was ever drawn or was asked for.
   void finish(const Progress& progress);
   /// Takes the bar off the screen while the lock is held, so that any thread can print.
-  [[nodiscard]] std::unique_lock<std::mutex> make_way();
+  [[nodiscard]] std::unique_lock<std::mutex> hide();
 
  private:
   enum class Mode { silent, in_place, whole_lines };

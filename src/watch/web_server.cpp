@@ -58,7 +58,7 @@ void WebServer::serve(const Poller& poller, FunctionRef<Response(std::string_vie
     return poller.is_ready(connection.socket.get()) ? !advance(connection, handler)
                                                     : Clock::now() - connection.last_active > idle_timeout;
   });
-  if (std::optional<Caller> caller = accept_caller(listener_)) {
+  if (std::optional<AcceptedSocket> caller = accept_socket(listener_)) {
     if (connections_.size() == max_connections) connections_.pop_front();
     connections_.push_back({std::move(caller->socket), Clock::now()});
   }

@@ -95,7 +95,7 @@ def test_the_names_of_pythons_fingerprint_fields_are_those_that_users_have_store
     """
     printed_by(source)
     with contextlib.closing(sqlite3.connect("run/fanfold-journal.sqlite")) as journal:
-        names = {name for (name,) in journal.execute("select name from ingredients")}
+        names = {name.decode() for (name,) in journal.execute("select name from ingredients")}
     parts = [
         "code",
         "default arguments",

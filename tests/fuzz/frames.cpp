@@ -37,11 +37,11 @@ void require_round_trip(const Message& message) {
 void read_node_daemons_message(PacketReader& in) {
   const auto word = in.get<MessageType>();
   if (word == MessageType::hello) require_round_trip(NodeDaemonHello::read(in));
-  if (word == MessageType::terms) require_round_trip(NodeDaemonConfig::read(in));
+  if (word == MessageType::config) require_round_trip(NodeDaemonConfig::read(in));
   if (word != MessageType::start) return;
   const std::string connect_info = ConnectInfo::decode(in.string()).encode();
   require(ConnectInfo::decode(connect_info).key == connect_info.substr(0, connect_info.find('/')),
-          "a summons keeps its key");
+          "a connect_info keeps its key");
 }
 
 }  // namespace
@@ -100,9 +100,9 @@ void pool_frames(std::string_view input) {
     require(PoolHello::read(PoolHello::own(read.workers).view(), "").workers == read.workers,
             "a number of workers comes back");
   } else if (kind == 1) {
-    const AgentConfig terms = AgentConfig::read(in);
-    require(terms.fork_server.kind <= ExecutedForkServer::Kind::python, "a fork server is of a known kind");
-    terms.resources.shortage(terms.resources.runners_for(8), 8, terms.devices.size());
+    const AgentConfig config = AgentConfig::read(in);
+    require(config.fork_server.kind <= ExecutedForkServer::Kind::python, "a fork server is of a known kind");
+    config.resources.shortage(config.resources.runners_for(8), 8, config.devices.size());
   } else {
     require_round_trip(StagingSpec::read(in));
   }

@@ -138,4 +138,4 @@ def test_dmlc_submit_on_grid_engine(cluster):
     assert_all_have_one_model(cluster.run(*submit, *xgboost_command("current")), 2)
     assert cluster.run(*submit, "sh", "-c", "[ $DMLC_TASK_ID = 1 ] && exit 5; sleep 600").returncode == 5
     wait_until(lambda: cluster.run("qstat").stdout == "")
-    assert not list(Path("boost.log").glob("summons*"))
+    assert not list(Path("boost.log").glob("connect_info*"))

@@ -26,7 +26,7 @@ class AgreementSimulation {
     }
   }
 
-  Tale run() {
+  Summary run() {
     const std::uint64_t faults = world_.draw(12);
     const std::uint64_t steps_per_fault = 2U << world_.draw(5);
     std::uint64_t injected = 0;
@@ -97,8 +97,8 @@ class AgreementSimulation {
     for (const Agreement::Order& order : member.agreement.take_orders()) {
       for (const MemberId to : order.to) {
         member.lines[to].send([this, from = member.id, to, message = order.message] {
-          world_.tell("{} receives from {}: kind {}, round {}, {}", to, from, static_cast<int>(message.kind),
-                      message.round, message.content);
+          world_.trace("{} receives from {}: kind {}, round {}, {}", to, from, static_cast<int>(message.kind),
+                       message.round, message.content);
           members_[to]->agreement.receive(from, message);
           deliver_and_advance(*members_[to]);
         });
@@ -125,7 +125,7 @@ class AgreementSimulation {
     member.is_alive = false;
     member.has_quit = !member.is_done;
     member.was_killed = how != Presence::left || world_.one_in(4);
-    world_.tell("{} departs: {}, killed: {}", member.id, static_cast<int>(how), member.was_killed);
+    world_.trace("{} departs: {}, killed: {}", member.id, static_cast<int>(how), member.was_killed);
     for (MemberState* other : members_) {
       // One that is killed as it leaves has left for some, and died for the rest.
       const Presence seen = member.was_killed && world_.one_in(2) ? Presence::died : how;
@@ -175,8 +175,8 @@ class AgreementSimulation {
 
 }  // namespace
 
-Tale simulate_group(std::uint64_t seed, bool tells) {
-  World world(seed, tells);
+Summary simulate_group(std::uint64_t seed, bool traces) {
+  World world(seed, traces);
   return AgreementSimulation(world).run();
 }
 

@@ -43,7 +43,7 @@ class Incarnation : public Actor {
     Link& link = *links_.at(id);
     const TimePoint end = World::now() + time;
     const auto trace_fault = [&](const char* fault) {
-      world_.tell("host {}: {} ({} s)", id, fault, to_seconds(time));
+      world_.trace("host {}: {} ({} s)", id, fault, to_seconds(time));
     };
     switch (world_.draw(id == own_host ? 4 : 9)) {
       case 0:
@@ -144,7 +144,7 @@ class Incarnation : public Actor {
   void deliver(const HostEventQueue::HostEvent& event) {
     if (const auto* left = std::get_if<HostEventQueue::HostLeft>(&event);
         left != nullptr && lost_unnoticed_.contains(left->host)) {
-      world_.tell("host {} is known to be lost", left->host);
+      world_.trace("host {} is known to be lost", left->host);
       for (auto& [job, given] : lost_unnoticed_.extract(left->host).mapped()->given)
         studies_[numbers_.at(job)].hosts_lost.push_back(std::move(given));
     }
@@ -153,7 +153,7 @@ class Incarnation : public Actor {
   }
 
   void serve() {
-    for (SimulatedRun& run : runs_) run.tend();
+    for (SimulatedRun& run : runs_) run.poll();
     pool_thread_.wake_by(scheduler_.advance());
     if (!scheduler_.has_jobs()) pool_thread_.wake_by(World::now() + 20ms);
     for (auto& [id, frame] : scheduler_.take_output().frames) {
@@ -166,7 +166,7 @@ class Incarnation : public Actor {
     if (PacketReader in(frame); in.get<FrameHead>().kind == FrameKind::assign) {
       const auto job = in.get<JobId>();
       const auto range = in.get<Range>();
-      world_.tell("host {} is given {} to {} of job {}", id, range.lo, range.hi - 1, job);
+      world_.trace("host {} is given {} to {} of job {}", id, range.lo, range.hi - 1, job);
       link.given[job].add(range);
     }
     link.down.send([host = link.host, frame = std::move(frame)] { host->take(frame); });
@@ -195,8 +195,8 @@ class Cluster {
   }
 
   /// A fault may follow any step, until there have been `faults`.
-  Tale run(std::uint64_t faults, std::uint64_t steps_per_fault, const std::function<void()>& inject) {
-    Tale summary;
+  Summary run(std::uint64_t faults, std::uint64_t steps_per_fault, const std::function<void()>& inject) {
+    Summary summary;
     TimePoint last_fault = World::now();
     while (!std::ranges::all_of(studies_, &Study::is_finished)) {
       require(world_.step() && World::now() < last_fault + 120s, "the run hangs");
@@ -213,22 +213,22 @@ class Cluster {
     switch (world_.draw(16)) {
       case 0:
       case 1:
-        world_.tell("the coordinator is killed");
+        world_.trace("the coordinator is killed");
         return restart();
       case 2:
-        world_.tell("the coordinator is frozen ({} s)", to_seconds(time));
+        world_.trace("the coordinator is frozen ({} s)", to_seconds(time));
         incarnation_->frozen_until = std::max(incarnation_->frozen_until, World::now() + time);
         return;
       case 3:
-        world_.tell("a collector falls behind ({} s)", to_seconds(time));
+        world_.trace("a collector falls behind ({} s)", to_seconds(time));
         return incarnation_->pause_a_run(time);
       case 4:
-        world_.tell("the coordinator is killed, and a stored piece is damaged");
+        world_.trace("the coordinator is killed, and a stored piece is damaged");
         if (auto& disk = world_.one_of(studies_).disk; !disk.empty())
           disk.erase(Index{world_.one_of(disk).first});
         return restart();
       case 5:
-        world_.tell("the server restarts");
+        world_.trace("the server restarts");
         return restart_server();
       default:
         return incarnation_->inject_host_fault(time);
@@ -265,8 +265,8 @@ class Cluster {
 
 }  // namespace
 
-Tale simulate_pool(std::uint64_t seed, bool tells) {
-  World world(seed, tells);
+Summary simulate_pool(std::uint64_t seed, bool traces) {
+  World world(seed, traces);
   const Layout layout{static_cast<unsigned>(1 + world.draw(5)), 3, world.one_in(3), 100us + world.lag(50ms)};
   std::deque<Study> studies;
   do studies.emplace_back(world, !layout.has_own_host);
@@ -276,7 +276,7 @@ Tale simulate_pool(std::uint64_t seed, bool tells) {
   return cluster.run(faults, 4U << world.draw(7), [&cluster] { cluster.inject_fault(); });
 }
 
-Tale simulate_large_pool(unsigned workers, std::uint64_t tasks) {
+Summary simulate_large_pool(unsigned workers, std::uint64_t tasks) {
   World world(1, false);
   std::deque<Study> studies;
   studies.emplace_back(tasks);

@@ -16,7 +16,7 @@ constexpr const char* usage = R"(usage: fanfold_simulator seeds FIRST LAST
 
 struct Simulation {
   const char* name;
-  Tale (*run)(std::uint64_t seed, bool tells);
+  Summary (*run)(std::uint64_t seed, bool traces);
 };
 constexpr std::array simulations{Simulation{"pool", simulate_pool}, Simulation{"group", simulate_group}};
 
@@ -28,7 +28,7 @@ void name_the_seed(int signal) {
   std::raise(signal);
 }
 
-void print_summary(const std::string& what, const Tale& summary) {
+void print_summary(const std::string& what, const Summary& summary) {
   say("{}: {} steps, {} faults, {:.1f} simulated seconds", what, summary.steps, summary.faults,
       to_seconds(summary.time));
 }
@@ -37,12 +37,12 @@ int try_seeds(std::uint64_t first, std::uint64_t last) {
   for (const int signal : {SIGSEGV, SIGABRT}) std::signal(signal, name_the_seed);
   int status = 0;
   for (const Simulation& simulation : simulations) {
-    Tale total;
+    Summary total;
     std::uint64_t failed = 0;
     for (std::uint64_t seed = first; seed <= last; ++seed) {
       under_way = fmt::format("{} {}: a crash\n", simulation.name, seed);
       try {
-        const Tale summary = simulation.run(seed, false);
+        const Summary summary = simulation.run(seed, false);
         require(seed % 20 != 0 || simulation.run(seed, false) == summary, "the seed does not replay");
         total = {total.steps + summary.steps, total.faults + summary.faults, total.time + summary.time};
       } catch (const std::exception& error) {

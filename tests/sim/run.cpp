@@ -25,8 +25,8 @@ SimulatedRun::SimulatedRun(World& world, Actor& coordinator, ClusterScheduler& s
 }
 
 void SimulatedRun::pause(Duration time) {
-  scheduler_.dispatcher().set_paused(job_, true);
-  world_.after(time, coordinator_, [this] { scheduler_.dispatcher().set_paused(job_, false); });
+  scheduler_.set_paused(job_, true);
+  world_.after(time, coordinator_, [this] { scheduler_.set_paused(job_, false); });
 }
 
 void SimulatedRun::feed() {
@@ -39,11 +39,11 @@ void SimulatedRun::feed() {
                     world_.one_in(4) ? FlushPolicy::gather : FlushPolicy::at_once);
     unfed_.remove(range);
   }
-  if (unfed_.empty()) scheduler_.dispatcher().complete(job_);
+  if (unfed_.empty()) scheduler_.complete(job_);
 }
 
 void SimulatedRun::count(Range range) {
-  world_.tell("job {} counts {} to {}", job_, range.lo, range.hi - 1);
+  world_.trace("job {} counts {} to {}", job_, range.lo, range.hi - 1);
   require(!has_ended_, "task {} has an outcome after the end", range.lo);
   require(range.hi <= study_.count && counted_.parts_in(range).empty(),
           "one of tasks {} to {} is counted twice", range.lo, range.hi - 1);
@@ -66,18 +66,18 @@ void SimulatedRun::take(FoldNode node, bool resumed) {
 
 void SimulatedRun::follow_run_state() {
   run_state_.take_rejected();
-  if (run_state_.target_reached() && !has_ended_) scheduler_.dispatcher().stop(job_, true);
+  if (run_state_.target_reached() && !has_ended_) scheduler_.stop(job_, Coordinator::Running::kill);
   for (FoldTree::Merge& merge : run_state_.take_merges()) {
     world_.after(world_.lag(20ms), coordinator_, [this, merge = std::move(merge)] {
       Bytes state(merge.left.view());
       study_.merge(state, merge.right.view());
       run_state_.add_merged({merge.range, Blob::own(std::move(state))});
-      tend();
+      poll();
     });
   }
 }
 
-void SimulatedRun::tend() {
+void SimulatedRun::poll() {
   if (study_.is_finished) return;
   const std::deque<Outcome> outcomes = inbox_->take_at_once();
   for (const Outcome& outcome : outcomes) {
@@ -101,7 +101,7 @@ void SimulatedRun::tend() {
   if (!std::exchange(is_closed_, true)) {
     run_state_.close();
     follow_run_state();
-    return tend();
+    return poll();
   }
   study_.check(run_state_, counted_, halted_);
   study_.is_finished = true;

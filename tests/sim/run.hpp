@@ -13,7 +13,7 @@ class SimulatedRun {
   SimulatedRun(World& world, Actor& coordinator, ClusterScheduler& scheduler, Study& study,
                std::uint64_t number);
 
-  void tend();
+  void poll();
   /// As when its collector falls behind.
   void pause(Duration time);
   JobId job() const { return job_; }

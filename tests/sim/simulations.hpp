@@ -7,10 +7,10 @@
 namespace fanfold::detail::sim {
 
 /// A pool across hosts, with one or two runs.
-Tale simulate_pool(std::uint64_t seed, bool tells);
+Summary simulate_pool(std::uint64_t seed, bool traces);
 /// One sum on hosts of one runner each, which is the hardest case for their coordinator.
-Tale simulate_large_pool(unsigned workers, std::uint64_t tasks);
+Summary simulate_large_pool(unsigned workers, std::uint64_t tasks);
 /// A group's rounds of agreement.
-Tale simulate_group(std::uint64_t seed, bool tells);
+Summary simulate_group(std::uint64_t seed, bool traces);
 
 }  // namespace fanfold::detail::sim

@@ -40,9 +40,10 @@ Study::Study(World& world, bool may_kill_hosts)
     const bool has_shapes = spec.fold.kind == FoldKind::sum || spec.fold.kind == FoldKind::mean;
     if (fate != Fate::misshapen || has_shapes) fates_[world.draw(count)] = fate;
   }
-  world.tell("a study of {} tasks, fold '{}', target {}, halt after {}", count, spec.fold.name(),
-             spec.until_stderr.has_value(), spec.halt.after_failures.value_or(0));
-  for (const auto& [index, fate] : fates_) world.tell("  task {} has fate {}", index, static_cast<int>(fate));
+  world.trace("a study of {} tasks, fold '{}', target {}, halt after {}", count, spec.fold.name(),
+              spec.until_stderr.has_value(), spec.halt.after_failures.value_or(0));
+  for (const auto& [index, fate] : fates_)
+    world.trace("  task {} has fate {}", index, static_cast<int>(fate));
 }
 
 Fate Study::fate_of(Index index) const {
@@ -112,7 +113,7 @@ void Study::check_failure(const Failure& failure, bool halted) const {
   const auto on_runners = runners_lost.find(index);
   bool is_fair = false;
   if (failure.kind == FailureKind::crash) {
-    is_fair = on_hosts >= HostDispatcher::free_losses + JobQueue::max_crashes ||
+    is_fair = on_hosts >= free_host_losses + JobQueue::max_crashes ||
               (on_runners != runners_lost.end() && on_runners->second >= JobQueue::max_crashes);
   } else if (failure.kind == FailureKind::timeout) {
     is_fair = fate == Fate::hangs || frozen.contains(index);

@@ -41,7 +41,7 @@ struct Actor {
 
 class World {
  public:
-  World(std::uint64_t seed, bool tells) : random_(seed), tells_(tells) { now_ = start; }
+  World(std::uint64_t seed, bool traces) : random_(seed), traces_(traces) { now_ = start; }
 
   static constexpr TimePoint start = TimePoint() + 1000s;
   static TimePoint now() { return now_; }
@@ -88,8 +88,8 @@ class World {
   std::uint64_t steps() const { return steps_; }
 
   template <class... Parts>
-  void tell(fmt::format_string<const Parts&...> line, const Parts&... parts) const {
-    if (tells_) say("{:10.6f} {}", to_seconds(now_ - start), fmt::format(line, parts...));
+  void trace(fmt::format_string<const Parts&...> line, const Parts&... parts) const {
+    if (traces_) say("{:10.6f} {}", to_seconds(now_ - start), fmt::format(line, parts...));
   }
 
  private:
@@ -105,7 +105,7 @@ class World {
 
   inline static TimePoint now_;
   std::mt19937_64 random_;
-  bool tells_;
+  bool traces_;
   std::vector<std::unique_ptr<Actor>> actors_;
   std::vector<Entry> agenda_;
   std::uint64_t serial_ = 0;
@@ -171,12 +171,12 @@ class Line {
 };
 
 /// The totals of one seed's run.
-struct Tale {
+struct Summary {
   std::uint64_t steps = 0;
   std::uint64_t faults = 0;
   Duration time{};
 
-  bool operator==(const Tale&) const = default;
+  bool operator==(const Summary&) const = default;
 };
 
 }  // namespace fanfold::detail::sim

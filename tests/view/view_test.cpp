@@ -144,7 +144,7 @@ TEST(Bar, MakesWayForOtherOutputAndErasesItselfIfUnfinished) {
     std::this_thread::sleep_for(500ms);
     bar.update(under_way);
     {
-      const auto lock = bar.make_way();
+      const auto lock = bar.hide();
       write_all(STDERR_FILENO, bytes_of("hello\n"), "print");
     }
     std::this_thread::sleep_for(100ms);

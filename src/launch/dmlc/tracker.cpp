@@ -83,7 +83,7 @@ void Tracker::on_data(const std::shared_ptr<TrackerClient>& client, TrackerClien
 
 void Tracker::accept_clients() {
   for (std::size_t taken = 0; taken < max_accepted_at_once; ++taken) {
-    std::optional<Caller> connection = accept_caller(listener_);
+    std::optional<AcceptedSocket> connection = accept_socket(listener_);
     if (!connection) return;
     clients_.push_back(std::make_shared<TrackerClient>(
         TrackerClient{BufferedStream(std::move(connection->socket)), connection->address}));

@@ -45,7 +45,7 @@ enum class MessageType : std::uint8_t {
 
   // From the launcher to a node daemon.
   /// `NodeDaemonConfig`.
-  terms,
+  config,
   /// A process's number, whether it gets `input`, the number of ranks on its host, and its own variables.
   start,
   /// A piece of standard input for rank 0, which is empty at end of file.

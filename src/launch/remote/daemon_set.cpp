@@ -140,7 +140,7 @@ void DaemonSet::accept_connections(const Poller& poller) {
     return true;
   });
   for (std::size_t taken = 0; poller.is_ready(listener_.get()) && taken < max_extra_connections; ++taken) {
-    std::optional<Caller> connection = accept_caller(listener_);
+    std::optional<AcceptedSocket> connection = accept_socket(listener_);
     if (!connection) break;
     BufferedStream stream(std::move(connection->socket));
     stream.secure(BufferedStream::Side::server, key_);
@@ -156,7 +156,7 @@ void DaemonSet::on_hello(NodeDaemon& daemon, NodeDaemonHello hello) {
   config.exit_policy = exit_policy_under(*daemon.launcher->spec, plan_);
   const bool is_scheduler = daemon.launcher->spec->ranks.front() == plan_.members();
   if (is_scheduler) config.directory = std::filesystem::current_path();
-  if (daemon.channel) daemon.channel->send(MessageType::terms, config);
+  if (daemon.channel) daemon.channel->send(MessageType::config, config);
 }
 
 void DaemonSet::receive_from(std::size_t position, const Poller& poller, OnMessage on_message) {

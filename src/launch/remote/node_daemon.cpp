@@ -259,7 +259,7 @@ std::optional<DaemonSession> handshake(BufferedStream stream, const NodeDaemonHe
     while (std::optional<PacketReader> message = channel.next()) {
       const auto type = message->get<MessageType>();
       if (type == MessageType::shut_down) return std::nullopt;
-      if (type == MessageType::terms)
+      if (type == MessageType::config)
         return DaemonSession{std::move(channel), NodeDaemonConfig::read(*message)};
     }
   }

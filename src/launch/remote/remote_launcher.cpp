@@ -28,7 +28,7 @@ std::string launcher_program(const std::string& name) {
 /// All that `program` prints, on both streams, when it is run with `flag`.
 std::string output_of(const std::string& program, const std::string& flag) {
   constexpr double timeout_seconds = 10;
-  const CompletedProcess result = ask({program, flag}, Deadline(timeout_seconds));
+  const CompletedProcess result = run_subprocess({program, flag}, Deadline(timeout_seconds));
   return result.output + result.errors;
 }
 
@@ -141,7 +141,7 @@ RemoteLauncher by_grid_engine(const Plan& plan) {
   const std::string path = launcher_program("qsub");
   const LaunchRequest& request = plan.request();
   const std::string logs = std::filesystem::absolute(request.log_folder);
-  const std::string connect_info = fmt::format("{}/summons-{}", logs, plan.job());
+  const std::string connect_info = fmt::format("{}/connect_info-{}", logs, plan.job());
   Words words{path, "-sync",
               "y",  "-cwd",
               "-t", fmt::format("1-{}", plan.members()),

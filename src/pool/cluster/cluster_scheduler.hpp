@@ -38,7 +38,6 @@ class ClusterScheduler final : public PoolScheduler {
   void abandon(const std::string& reason) override;
   void shut_down() override;
 
-  HostDispatcher& dispatcher() { return dispatcher_; }
   void handle_event(HostEventQueue::HostEvent event);
   struct Output {
     std::vector<std::pair<HostId, Packet>> frames;

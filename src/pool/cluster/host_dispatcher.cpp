@@ -28,11 +28,6 @@ void HostDispatcher::complete(JobId id) {
   update_job(id);
 }
 
-void HostDispatcher::set_paused(JobId id, bool paused) {
-  if (ClusterTasks* job = find_job(id)) job->paused = paused;
-  update_job(id);
-}
-
 void HostDispatcher::stop(JobId id, bool kill) {
   ClusterTasks* job = find_job(id);
   if (job == nullptr || (job->stopped && !kill)) return;

@@ -72,7 +72,6 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
  public:
   /// The silence after which a host is no longer trusted.
   static constexpr Duration silence_timeout = 3s;
-  static constexpr unsigned free_losses = free_host_losses;
 
   struct Assign {
     HostId host;
@@ -108,7 +107,6 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
   /// Adds tasks. If no task was waiting, none is handed out before `start`.
   void add(JobId id, Range range, TimePoint start = {});
   void complete(JobId id);
-  void set_paused(JobId id, bool paused);
   void stop(JobId id, bool kill);
   /// Removes a task if it is waiting.
   bool withdraw(JobId id, Index index);

@@ -182,7 +182,7 @@ void become_runner(Workload& workload, NewRunner runner, pid_t fork_server) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != fork_server) ::_exit(EXIT_FAILURE);
   set_blocked_signals(false);
-  found_process_tag({runner.request.family, runner.request.runner});
+  set_process_tag({runner.request.family, runner.request.runner});
   flush_each_line();
   auto& control_block = runner.control_block.as<ControlBlock>();
   control_block.process = ::getpid();

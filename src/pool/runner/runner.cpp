@@ -211,7 +211,7 @@ class Runner {
     try {
       Value result = call(job, item);
       divert_directory(staged_directory());
-      if (!attempt_.is_spot_check) folder_ = folder.hand_in();
+      if (!attempt_.is_spot_check) folder_ = folder.finish();
       return result;
     } catch (...) {
       leave_task();
