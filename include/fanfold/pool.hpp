@@ -21,7 +21,7 @@ struct PoolOptions {
 namespace detail {
 
 class Call;
-std::shared_ptr<Call> start_call(const std::shared_ptr<Coordinator>& pool, const std::string& task,
+std::shared_ptr<Call> start_call(const std::shared_ptr<Pool>& pool, const std::string& task,
                                  const Value& arguments);
 Value result_of(Call& call, std::optional<double> timeout);
 bool cancel(Call& call);
@@ -65,7 +65,7 @@ class Pool {
   template <class Result, class... Arguments>
   Future<Result> submit(const Task<Result(Arguments...)>& task,
                         const std::remove_cvref_t<Arguments>&... arguments) {
-    return Future<Result>(detail::start_call(coordinator_, task.name(), detail::pack(arguments...)));
+    return Future<Result>(detail::start_call(pool_, task.name(), detail::pack(arguments...)));
   }
 
   /// The results in input order. If a task fails, it starts no more, and throws as `Future::get` does.
@@ -88,14 +88,14 @@ class Pool {
   /// As `fanfold::run`.
   template <class Result, class Item, class Items>
   auto run(const Task<Result(Item)>& task, Items&& items, const RunOptions& options = {}) {
-    return detail::collect<std::remove_cvref_t<Item>>(coordinator_.get(), task, items, options);
+    return detail::collect<std::remove_cvref_t<Item>>(pool_.get(), task, items, options);
   }
 
   template <class Result, class Item, class Items, FoldOf<Result> Fold>
   auto run(const Task<Result(Item)>& task, Items&& items, const Fold& fold, const RunOptions& options = {}) {
     static_assert(detail::BuiltIn<Fold> || detail::is_named<Fold>,
                   "on a pool, a merge must be a fanfold::Task");
-    return detail::fold<std::remove_cvref_t<Item>>(coordinator_.get(), task, items, fold, options);
+    return detail::fold<std::remove_cvref_t<Item>>(pool_.get(), task, items, fold, options);
   }
 
   template <class Result, class Item, class Items, class KeyOf, FoldOf<Result> Fold>
@@ -103,11 +103,11 @@ class Pool {
            const RunOptions& options = {}) {
     static_assert(detail::BuiltIn<Fold> || detail::is_named<Fold>,
                   "on a pool, a merge must be a fanfold::Task");
-    return detail::fold_by<std::remove_cvref_t<Item>>(coordinator_.get(), task, items, by, options);
+    return detail::fold_by<std::remove_cvref_t<Item>>(pool_.get(), task, items, by, options);
   }
 
  private:
-  std::shared_ptr<detail::Coordinator> coordinator_;
+  std::shared_ptr<detail::Pool> pool_;
   int exceptions_at_start_;
 };
 

@@ -84,7 +84,7 @@ class Indices {
 
 namespace detail {
 
-class Coordinator;
+class Pool;
 
 /// A function is given either as it is, for a fork to call, or by its name.
 struct TaskFunction {
@@ -106,7 +106,7 @@ struct ErasedRun {
 };
 
 /// If `pool` is null, this forks a pool for the run.
-Run<Value> run_erased(Coordinator* pool, const ErasedRun& run, const RunOptions& options);
+Run<Value> run_erased(Pool* pool, const ErasedRun& run, const RunOptions& options);
 std::string describe_failures(const RunSummary& run);
 
 template <class Items>
@@ -155,7 +155,7 @@ Run<V> conclude(RunSummary summary, V value, const RunOptions& options) {
 }
 
 template <class Item, class Function, class Items>
-auto collect(Coordinator* pool, Function& function, Items& items, const RunOptions& options) {
+auto collect(Pool* pool, Function& function, Items& items, const RunOptions& options) {
   using Result = ResultOf<Function, Item>;
   std::vector<std::optional<Result>> results;
   ErasedRun run = describe_run<Item>(function, items);
@@ -180,7 +180,7 @@ void choose_fold(ErasedRun& run, Fold& how) {
 }
 
 template <class Item, class Function, class Items, class Fold>
-auto fold(Coordinator* pool, Function& function, Items& items, Fold& how, const RunOptions& options) {
+auto fold(Pool* pool, Function& function, Items& items, Fold& how, const RunOptions& options) {
   using Result = ResultOf<Function, Item>;
   using Kind = std::remove_const_t<Fold>;
   ErasedRun run = describe_run<Item>(function, items);
@@ -199,8 +199,7 @@ std::string name_of_key(const Key& key, Index number) {
 }
 
 template <class Item, class Function, class Items, class KeyOf, class Fold>
-auto fold_by(Coordinator* pool, Function& function, Items& items, By<KeyOf, Fold>& by,
-             const RunOptions& options) {
+auto fold_by(Pool* pool, Function& function, Items& items, By<KeyOf, Fold>& by, const RunOptions& options) {
   using Result = ResultOf<Function, Item>;
   using Key = ResultOf<KeyOf, const Item&>;
   std::map<Key, Index> numbers;

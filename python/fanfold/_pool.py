@@ -83,7 +83,7 @@ class Pool(concurrent.futures.Executor):
                 self._setup, _core.spans_hosts(*place), log
             )
             sent = (package, snapshot)
-        core = _core.Coordinator(
+        core = _core.Pool(
             fork_server(self._preloaded),
             (
                 list(sys.argv),

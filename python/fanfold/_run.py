@@ -198,7 +198,7 @@ def _size_of(items: Iterable[Any]) -> int | None:
         return sys.maxsize  # which the core refuses, naming its limit
 
 
-def execute(pool: _core.Coordinator, request: Request) -> Report:
+def execute(pool: _core.Pool, request: Request) -> Report:
     outer = _classes.labelled.set(request.classes)  # by which stored results find their classes
     try:
         return _core.run(pool, request)

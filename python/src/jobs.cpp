@@ -12,7 +12,7 @@
 #include "log_queue.hpp"
 #include "os/mpi_launcher.hpp"
 #include "pool/cluster/ranks.hpp"
-#include "pool/coordinator.hpp"
+#include "pool/pool.hpp"
 #include "pool/shared_arguments.hpp"
 #include "value/encoding.hpp"
 #include "values.hpp"
@@ -33,7 +33,7 @@ constexpr std::size_t max_items_per_block = 8192;
 /// A stream of tasks and their outcomes: an executor's `map`, or all its `submit` calls.
 class TaskStream {
  public:
-  TaskStream(Coordinator& pool, nb::handle program, const nb::object& dumps)
+  TaskStream(Pool& pool, nb::handle program, const nb::object& dumps)
       : pool_(pool),
         id_(pool.open({to_value(program), {.seed = fresh_seed()}, {}, inbox_})),
         packing_{dumps, {}} {}
@@ -67,7 +67,7 @@ class TaskStream {
 
   void complete() { pool_.complete(id_); }
   void cancel() {
-    if (!pool_.is_inherited()) pool_.stop(id_, Coordinator::Running::finish);
+    if (!pool_.is_inherited()) pool_.stop(id_, Pool::Running::finish);
   }
   bool withdraw(Index index) { return pool_.withdraw(id_, index); }
   bool has_started(Index index) { return pool_.has_started(id_, index); }
@@ -122,7 +122,7 @@ class TaskStream {
                           ended != nullptr && ended->breakage ? lenient_str(*ended->breakage) : nb::none());
   }
 
-  Coordinator& pool_;
+  Pool& pool_;
   std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
   JobId id_;
   ItemPacking packing_;
@@ -144,10 +144,9 @@ ExecutedForkServer fork_server_of(nb::handle fork_server) {
           words_of(fork_server.attr("portable_arguments"))};
 }
 
-void make_pool(Coordinator* storage, nb::handle fork_server, nb::handle setup,
-               std::optional<std::int64_t> workers, std::optional<std::int64_t> threads, std::int64_t gpus,
-               std::optional<std::string> engine, std::optional<std::string> job,
-               const std::shared_ptr<LogQueue>& log) {
+void make_pool(Pool* storage, nb::handle fork_server, nb::handle setup, std::optional<std::int64_t> workers,
+               std::optional<std::int64_t> threads, std::int64_t gpus, std::optional<std::string> engine,
+               std::optional<std::string> job, const std::shared_ptr<LogQueue>& log) {
   // The pool outlives this call, so it gets a copy that borrows nothing from Python.
   const Value own_setup = decode(encode(to_value(setup)));
   PoolSpec spec{fork_server_of(fork_server),
@@ -164,7 +163,7 @@ void make_pool(Coordinator* storage, nb::handle fork_server, nb::handle setup,
     // A pool on one host starts its fork server here, while the GIL keeps other threads from the environment.
     std::optional<Release> unlocked;
     if (find_pool_address(spec.engine, spec.job).spans_hosts()) unlocked.emplace();
-    new (storage) Coordinator(spec);
+    new (storage) Pool(spec);
   } catch (const Dismissed&) {
     PyErr_SetNone(PyExc_SystemExit);
     throw nb::python_error();
@@ -192,7 +191,7 @@ bool is_reserved_variable(const nb::bytes& bytes) {
          std::ranges::find(thread_variables, name) != thread_variables.end();
 }
 
-void wait_until_idle(Coordinator& pool) {
+void wait_until_idle(Pool& pool) {
   for (bool idle = false; !idle; check_signals()) {
     const Release unlocked;
     idle = pool.wait_until_idle(Clock::now() + signal_check_period);
@@ -209,25 +208,24 @@ void bind_jobs(nb::module_& module) {
       .def("wait", &LogQueue::wait, nb::call_guard<Release>())
       .def("close", &LogQueue::close);
 
-  nb::class_<Coordinator>(module, "Coordinator")
+  nb::class_<Pool>(module, "Pool")
       .def("__init__", make_pool, nb::arg(), nb::arg(), maybe, maybe, nb::arg(), maybe, maybe, nb::arg())
-      .def("share_code", [](Coordinator& pool, const nb::dict& code) { pool.share_code(blobs_of(code)); })
-      .def("share_data",
-           [](Coordinator& pool, const nb::dict& changes) { pool.share_data(blobs_of(changes)); })
-      .def_prop_ro("workers", &Coordinator::workers)
-      .def_prop_ro("spans_hosts", &Coordinator::spans_hosts)
-      .def_prop_ro("is_inherited", &Coordinator::is_inherited)
+      .def("share_code", [](Pool& pool, const nb::dict& code) { pool.share_code(blobs_of(code)); })
+      .def("share_data", [](Pool& pool, const nb::dict& changes) { pool.share_data(blobs_of(changes)); })
+      .def_prop_ro("workers", &Pool::workers)
+      .def_prop_ro("spans_hosts", &Pool::spans_hosts)
+      .def_prop_ro("is_inherited", &Pool::is_inherited)
       .def("wait_until_idle", wait_until_idle)
       .def(
           "is_idle_within",
-          [](Coordinator& pool, double seconds) {
+          [](Pool& pool, double seconds) {
             return pool.wait_until_idle(Clock::now() + from_seconds(seconds));
           },
           nb::call_guard<Release>())
-      .def("close", &Coordinator::close, nb::call_guard<Release>());
+      .def("close", &Pool::close, nb::call_guard<Release>());
 
   nb::class_<TaskStream>(module, "Job")
-      .def(nb::init<Coordinator&, nb::handle, const nb::object&>(), nb::arg(), maybe, nb::arg(),
+      .def(nb::init<Pool&, nb::handle, const nb::object&>(), nb::arg(), maybe, nb::arg(),
            nb::keep_alive<1, 2>())
       .def_prop_ro("count", &TaskStream::count)
       .def("end_check", &TaskStream::end_check)

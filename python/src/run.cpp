@@ -9,7 +9,7 @@
 #include "bindings.hpp"
 #include "folds.hpp"
 #include "items.hpp"
-#include "pool/coordinator.hpp"
+#include "pool/pool.hpp"
 #include "pool/shared_arguments.hpp"
 #include "values.hpp"
 #include "view/progress_bar.hpp"
@@ -139,7 +139,7 @@ OnError on_error_of(const std::string& name) {
   throw InvalidInput(fmt::format("on_error must be 'raise', 'skip' or 'halt', not {}", excerpt(name)));
 }
 
-nb::tuple run(Coordinator& pool, nb::handle request) {
+nb::tuple run(Pool& pool, nb::handle request) {
   const RunSpec spec = spec_of(request);
   Caller caller(request);
   RunReport report;

@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "journal/identity.hpp"
 #include "pool/cluster/ranks.hpp"
-#include "pool/coordinator.hpp"
+#include "pool/pool.hpp"
 #include "value/encoding.hpp"
 
 namespace fanfold {
@@ -16,7 +16,7 @@ namespace detail {
 /// A job of one task.
 class Call {
  public:
-  std::shared_ptr<Coordinator> pool;
+  std::shared_ptr<Pool> pool;
   std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>();
   JobId job = 0;
   /// Held by the one thread that waits on the inbox.
@@ -25,7 +25,7 @@ class Call {
   std::atomic<bool> cancelled{false};
 };
 
-std::shared_ptr<Call> start_call(const std::shared_ptr<Coordinator>& pool, const std::string& task,
+std::shared_ptr<Call> start_call(const std::shared_ptr<Pool>& pool, const std::string& task,
                                  const Value& arguments) {
   ItemBlock block;
   block.add(arguments);
@@ -72,20 +72,20 @@ Pool::Pool(const PoolOptions& options) : exceptions_at_start_(std::uncaught_exce
   spec.gpus = options.gpus;
   if (options.initializer != nullptr) spec.setup = detail::named_program(options.initializer->name());
   try {
-    coordinator_ = std::make_shared<detail::Coordinator>(spec);
+    pool_ = std::make_shared<detail::Pool>(spec);
   } catch (const detail::Dismissed&) {
     std::exit(EXIT_SUCCESS);
   }
 }
 
 Pool::~Pool() {
-  if (!coordinator_->is_inherited() && std::uncaught_exceptions() == exceptions_at_start_) {
-    while (!coordinator_->wait_until_idle(detail::Clock::now() + std::chrono::hours(1))) {
+  if (!pool_->is_inherited() && std::uncaught_exceptions() == exceptions_at_start_) {
+    while (!pool_->wait_until_idle(detail::Clock::now() + std::chrono::hours(1))) {
     }
   }
-  coordinator_->close();
+  pool_->close();
 }
 
-unsigned Pool::workers() const { return coordinator_->workers(); }
+unsigned Pool::workers() const { return pool_->workers(); }
 
 }  // namespace fanfold

@@ -8,7 +8,7 @@
 #include "base/text.hpp"
 #include "journal/field_names.hpp"
 #include "os/process.hpp"
-#include "pool/coordinator.hpp"
+#include "pool/pool.hpp"
 #include "value/encoding.hpp"
 #include "view/progress_bar.hpp"
 
@@ -98,10 +98,10 @@ RunSpec spec_of(const ErasedRun& run, const RunOptions& options) {
 
 }  // namespace
 
-Run<Value> run_erased(Coordinator* pool, const ErasedRun& run, const RunOptions& options) {
+Run<Value> run_erased(Pool* pool, const ErasedRun& run, const RunOptions& options) {
   RunSpec spec = spec_of(run, options);
   check_run(spec);
-  std::optional<Coordinator> own_pool;
+  std::optional<Pool> own_pool;
   if (pool == nullptr) {
     pool = &own_pool.emplace(PoolSpec{.fork_server = forked_fork_server(run),
                                       .workers = options.workers,

@@ -24,7 +24,7 @@
 #include "journal/snapshot.hpp"
 #include "os/process.hpp"
 #include "pool/cluster/ranks.hpp"
-#include "pool/coordinator.hpp"
+#include "pool/pool.hpp"
 #include "pool/pool_spec.hpp"
 #include "pool/working_directory.hpp"
 
@@ -173,7 +173,7 @@ PoolSpec pool_spec(const MapRequest& request, const Tasks& tasks, CommandSpec co
 }
 
 RunReport run_on_pool(const PoolSpec& spec, const RunSpec& run, ItemSource& items, RunObserver& observer) {
-  Coordinator pool(spec);
+  Pool pool(spec);
   catch_interrupts();
   return execute(pool, run, items, observer);
 }

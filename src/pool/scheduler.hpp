@@ -5,8 +5,8 @@
 #include <atomic>
 #include <unordered_map>
 
-#include "pool/coordinator.hpp"
 #include "pool/item_store.hpp"
+#include "pool/pool.hpp"
 
 namespace fanfold::detail {
 
@@ -33,7 +33,7 @@ class PoolScheduler {
   ItemDemand item_demand(JobId job, std::size_t ahead_bytes);
   void complete(JobId job);
   void set_paused(JobId job, bool paused);
-  virtual void stop(JobId job, Coordinator::Running running) = 0;
+  virtual void stop(JobId job, Pool::Running running) = 0;
   bool withdraw(JobId job, Index index);
   virtual bool has_started(JobId job, Index index) = 0;
   bool has_jobs() const { return !jobs_.empty(); }

@@ -11,7 +11,7 @@
 namespace fanfold::detail {
 namespace {
 
-using Running = Coordinator::Running;
+using Running = Pool::Running;
 
 constexpr Duration publication_period = 100ms;
 constexpr Duration save_period = 500ms;

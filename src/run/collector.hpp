@@ -69,7 +69,7 @@ class Collector {
   void withdraw_unwanted();
   void restore(Range piece);
   void restore_through(TaskLeaf leaf);
-  void stop(StopReason reason, Coordinator::Running running);
+  void stop(StopReason reason, Pool::Running running);
   void await_merges();
   void conclude();
   void publish(bool last);

@@ -11,7 +11,7 @@ class Feeder {
   Feeder(const RunContext& run, ItemSource& items) : run_(run), items_(items), block_(items.blob_owner()) {}
   Feeder(const Feeder&) = delete;
   Feeder& operator=(const Feeder&) = delete;
-  virtual ~Feeder() { run_.pool.stop(run_.job, Coordinator::Running::kill); }
+  virtual ~Feeder() { run_.pool.stop(run_.job, Pool::Running::kill); }
 
   /// Draws the next block of items, even if the pool has enough.
   virtual void draw_block() = 0;

@@ -39,7 +39,7 @@ std::vector<FoldNode> MergeScheduler::take(Outcome outcome) {
 }
 
 void MergeScheduler::close() {
-  if (job_) run_.pool.stop(*job_, Coordinator::Running::kill);
+  if (job_) run_.pool.stop(*job_, Pool::Running::kill);
 }
 
 }  // namespace fanfold::detail

@@ -148,7 +148,7 @@ void check_run(const RunSpec& spec) {
   }
 }
 
-RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, RunObserver& observer) {
+RunReport execute(Pool& pool, const RunSpec& spec, ItemSource& items, RunObserver& observer) {
   check_run(spec);
   std::optional<Index> total = items.size();
   if (total) total = count_tasks(*total, spec);

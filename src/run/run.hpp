@@ -19,7 +19,7 @@
 
 namespace fanfold::detail {
 
-class Coordinator;
+class Pool;
 struct JobPolicy;
 
 /// When failures end a run early.
@@ -125,7 +125,7 @@ SentFiles find_inputs(const RunSpec& spec);
 std::vector<FingerprintField> fingerprint_of(const SentFiles& inputs);
 
 /// Runs every item on the pool and folds the results. Failed tasks are reported, not thrown.
-RunReport execute(Coordinator& pool, const RunSpec& spec, ItemSource& items, RunObserver& observer);
+RunReport execute(Pool& pool, const RunSpec& spec, ItemSource& items, RunObserver& observer);
 
 /// "3 of 100 tasks failed; the first is task 7: ...".
 std::string summarise_failures(const Failure& first, Index failed, Index done);

@@ -1,7 +1,7 @@
 // What the parts of one run share: the feeder on the caller's thread, and the collector on its own.
 #pragma once
 
-#include "pool/coordinator.hpp"
+#include "pool/pool.hpp"
 #include "run/input_record.hpp"
 #include "run/key_index.hpp"
 #include "run/run.hpp"
@@ -15,7 +15,7 @@ class SpotCheck;
 inline constexpr Duration progress_period = 100ms;
 
 struct RunContext {
-  Coordinator& pool;
+  Pool& pool;
   const RunSpec& spec;
   RunObserver& observer;
   std::shared_ptr<Inbox> inbox;

@@ -129,10 +129,10 @@ SpotCheck::Rerun SpotCheck::rerun(const TaskSample& recorded) {
     run_.pool.complete(job);
     outcome = await(*inbox);
   } catch (...) {
-    run_.pool.stop(job, Coordinator::Running::kill);
+    run_.pool.stop(job, Pool::Running::kill);
     throw;
   }
-  run_.pool.stop(job, Coordinator::Running::kill);
+  run_.pool.stop(job, Pool::Running::kill);
   if (outcome.sample) {
     run_.watch->on_result();
     outcome.sample->leaf = recorded.leaf;

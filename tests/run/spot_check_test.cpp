@@ -1,6 +1,6 @@
 // When a resume makes the spot check. The recorded samples are edited, so that no task has to be slow.
 #include "journal/support.hpp"
-#include "pool/coordinator.hpp"
+#include "pool/pool.hpp"
 #include "run/run.hpp"
 
 namespace fanfold::detail {
@@ -59,8 +59,7 @@ class SpotChecking : public RunFolderTest {
     edit_samples([seconds](TaskSample& sample) { sample.nanoseconds = seconds * 1'000'000'000; });
   }
 
-  Coordinator pool{
-      {.fork_server = ForkedForkServer{std::make_shared<Constant>()}, .workers = 1, .engine = "shm"}};
+  Pool pool{{.fork_server = ForkedForkServer{std::make_shared<Constant>()}, .workers = 1, .engine = "shm"}};
   RunSpec spec;
 };
 

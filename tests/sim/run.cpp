@@ -66,7 +66,7 @@ void SimulatedRun::take(FoldNode node, bool resumed) {
 
 void SimulatedRun::follow_run_state() {
   run_state_.take_rejected();
-  if (run_state_.target_reached() && !has_ended_) scheduler_.stop(job_, Coordinator::Running::kill);
+  if (run_state_.target_reached() && !has_ended_) scheduler_.stop(job_, Pool::Running::kill);
   for (FoldTree::Merge& merge : run_state_.take_merges()) {
     world_.after(world_.lag(20ms), coordinator_, [this, merge = std::move(merge)] {
       Bytes state(merge.left.view());

@@ -86,7 +86,7 @@ class Future(concurrent.futures.Future[T]):
 class Calls:
     """Pushes calls to the core, and completes their futures from a thread."""
 
-    def __init__(self, pool: _core.Coordinator, uploader: Uploader, log: Listener) -> None:
+    def __init__(self, pool: _core.Pool, uploader: Uploader, log: Listener) -> None:
         self._pickler = packing.CallPickler(uploader)
         self._job = _core.Job(pool, ("calls",), self._pickler)
         self._log = log

@@ -51,7 +51,7 @@ def fork_server(preloaded: str = "") -> ForkServer:
 class Lifetime:
     """Kept apart from the `Pool`, so that a dropped pool can be collected while its tasks finish."""
 
-    def __init__(self, core: _core.Coordinator, log: Listener, held: object) -> None:
+    def __init__(self, core: _core.Pool, log: Listener, held: object) -> None:
         """`held` must stay alive for as long as runners may start."""
         self.core = core
         self.log = log

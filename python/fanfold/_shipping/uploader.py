@@ -40,7 +40,7 @@ class Uploader:
     def __init__(
         self,
         spans_hosts: bool,
-        pool: _core.Coordinator | None = None,
+        pool: _core.Pool | None = None,
         log: log_records.Listener | None = None,
     ) -> None:
         self.spans_hosts = spans_hosts

@@ -65,7 +65,7 @@ PoolSpec Agent::pool_spec(AgentConfig config) const {
 
 void Agent::run(AgentConfig config) {
   bool is_fit = false;
-  std::optional<Coordinator> pool;
+  std::optional<Pool> pool;
   LocalScheduler* scheduler = nullptr;
   try {
     const PoolSpec spec = pool_spec(std::move(config));
@@ -90,7 +90,7 @@ void Agent::run(AgentConfig config) {
   has_ended_ = true;
 }
 
-void Agent::serve(Coordinator& pool, LocalScheduler& scheduler) {
+void Agent::serve(Pool& pool, LocalScheduler& scheduler) {
   const auto prepare = [this](StagingSpec& staging_spec) {
     return !host_config_.is_away || staging_client_->prepare(staging_spec);
   };
@@ -139,7 +139,7 @@ std::deque<Packet> Agent::take_frames() {
   return std::exchange(frames_, {});
 }
 
-void Agent::handle_frame(Coordinator& pool, AgentCore& agent_core, Packet frame) {
+void Agent::handle_frame(Pool& pool, AgentCore& agent_core, Packet frame) {
   if (is_closing_) return;
   if (is_retiring_) agent_core.retire();
   if (FrameHead::of(frame).kind != FrameKind::blobs) return agent_core.handle_frame(std::move(frame));

@@ -47,11 +47,11 @@ class Agent {
  private:
   void run(AgentConfig config);
   PoolSpec pool_spec(AgentConfig config) const;
-  void serve(Coordinator& pool, LocalScheduler& scheduler);
+  void serve(Pool& pool, LocalScheduler& scheduler);
   void report_while_waiting(AgentCore& agent_core, TimePoint deadline);
   std::optional<std::vector<Blob>> fetch(AgentCore& agent_core, const std::vector<BlobChunk>& chunks);
   std::deque<Packet> take_frames();
-  void handle_frame(Coordinator& pool, AgentCore& agent_core, Packet frame);
+  void handle_frame(Pool& pool, AgentCore& agent_core, Packet frame);
 
   const PoolNumber pool_;
   const HostConfig host_config_;

@@ -41,7 +41,7 @@ void AgentCore::send_reports() {
 }
 
 void AgentCore::handle_frame(Packet frame) {
-  using Running = Coordinator::Running;
+  using Running = Pool::Running;
   owes_heartbeat_ = true;
   const std::size_t bytes = frame.size();
   PacketReader in(std::move(frame));

@@ -89,8 +89,8 @@ void ClusterScheduler::push(JobId job, Range range, const ItemBlock& block, Inde
   dispatcher_.add(job, range, flush_policy == FlushPolicy::gather ? now_() + gathering_time : TimePoint());
 }
 
-void ClusterScheduler::stop(JobId job, Coordinator::Running running) {
-  dispatcher_.stop(job, running == Coordinator::Running::kill);
+void ClusterScheduler::stop(JobId job, Pool::Running running) {
+  dispatcher_.stop(job, running == Pool::Running::kill);
 }
 
 void ClusterScheduler::handle_event(HostEventQueue::HostEvent event) {

@@ -30,7 +30,7 @@ class ClusterScheduler final : public PoolScheduler {
   void share_code(const SharedBlobs& code) override;
   void share_data(const SharedBlobs& changes) override;
   void push(JobId job, Range range, const ItemBlock& block, Index first, FlushPolicy flush_policy) override;
-  void stop(JobId job, Coordinator::Running running) override;
+  void stop(JobId job, Pool::Running running) override;
   bool has_started(JobId job, Index index) override { return !dispatcher_.is_waiting(job, index); }
   TimePoint advance() override;
   void wait(std::unique_lock<std::mutex>& lock, TimePoint deadline) override;

@@ -74,8 +74,8 @@ void LocalScheduler::update_job(JobId job) {
   execute_orders();
 }
 
-void LocalScheduler::stop(JobId job, Coordinator::Running running) {
-  const bool kill = running == Coordinator::Running::kill;
+void LocalScheduler::stop(JobId job, Pool::Running running) {
+  const bool kill = running == Pool::Running::kill;
   dispatcher_.stop_job(job, kill ? std::optional(now_() + grace_period) : std::nullopt);
   execute_orders();
 }

@@ -19,7 +19,7 @@ class LocalScheduler final : public PoolScheduler {
   void share_code(const SharedBlobs& code) override { runner_set_->share_blobs(code); }
   void share_data(const SharedBlobs& changes) override { runner_set_->share_blobs(changes); }
   void push(JobId job, Range range, const ItemBlock& block, Index first, FlushPolicy flush_policy) override;
-  void stop(JobId job, Coordinator::Running running) override;
+  void stop(JobId job, Pool::Running running) override;
   bool has_started(JobId job, Index index) override;
   TimePoint advance() override;
   void wait(std::unique_lock<std::mutex>& lock, TimePoint deadline) override { ipc_.wait(lock, deadline); }

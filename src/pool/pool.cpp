@@ -1,4 +1,4 @@
-#include "pool/coordinator.hpp"
+#include "pool/pool.hpp"
 
 #include <sched.h>
 
@@ -45,7 +45,7 @@ std::unique_ptr<PoolScheduler> start_scheduler(const PoolSpec& spec) {
 
 }  // namespace
 
-struct Coordinator::State {
+struct Pool::State {
   explicit State(std::unique_ptr<PoolScheduler> policy) : scheduler(std::move(policy)) {}
 
   /// Changes the scheduler, unless the pool is broken. An exception may leave the scheduler half changed, so
@@ -107,58 +107,57 @@ struct Coordinator::State {
   std::thread thread = start_thread("ff-pool", [this] { serve(); });
 };
 
-Coordinator::Coordinator(const PoolSpec& spec) : Coordinator(start_scheduler(spec)) {}
+Pool::Pool(const PoolSpec& spec) : Pool(start_scheduler(spec)) {}
 
-Coordinator::Coordinator(std::unique_ptr<PoolScheduler> scheduler)
+Pool::Pool(std::unique_ptr<PoolScheduler> scheduler)
     : state_(std::make_unique<State>(std::move(scheduler))), generation_(fork_generation()) {}
 
 // A forked child does not have the pool's thread, and must leave its parent's runners alone.
-Coordinator::~Coordinator() {
+Pool::~Pool() {
   close();
   if (is_inherited()) std::ignore = state_.release();
 }
 
-bool Coordinator::is_inherited() const { return fork_generation() != generation_; }
+bool Pool::is_inherited() const { return fork_generation() != generation_; }
 
-void Coordinator::check_not_inherited() const {
+void Pool::check_not_inherited() const {
   if (is_inherited())
     throw PoolBroken("this pool belongs to the parent process; make a new one after a fork");
 }
 
-Coordinator::State& Coordinator::state() const {
+Pool::State& Pool::state() const {
   check_not_inherited();
   return *state_;
 }
 
-unsigned Coordinator::workers() const { return state_->scheduler->workers(); }
+unsigned Pool::workers() const { return state_->scheduler->workers(); }
 
-bool Coordinator::spans_hosts() const { return state_->local == nullptr; }
+bool Pool::spans_hosts() const { return state_->local == nullptr; }
 
-std::vector<WorkerReport> Coordinator::report_workers() {
+std::vector<WorkerReport> Pool::report_workers() {
   const std::lock_guard lock(state().mutex);
   return state_->breakage ? std::vector<WorkerReport>() : state_->scheduler->report_workers();
 }
 
-void Coordinator::share_code(const SharedBlobs& code) {
+void Pool::share_code(const SharedBlobs& code) {
   state().request([&](PoolScheduler& scheduler) { scheduler.share_code(code); });
 }
 
-void Coordinator::share_data(const SharedBlobs& changes) {
+void Pool::share_data(const SharedBlobs& changes) {
   state().request([&](PoolScheduler& scheduler) { scheduler.share_data(changes); });
 }
 
-JobId Coordinator::open(JobSpec spec) {
+JobId Pool::open(JobSpec spec) {
   const std::lock_guard lock(state().mutex);
   if (state_->breakage) throw PoolBroken(*state_->breakage);
   return state_->scheduler->open(std::move(spec));
 }
 
-void Coordinator::push(JobId job, Range range, const ItemBlock& block, Index first,
-                       FlushPolicy flush_policy) {
+void Pool::push(JobId job, Range range, const ItemBlock& block, Index first, FlushPolicy flush_policy) {
   state().request([&](PoolScheduler& scheduler) { scheduler.push(job, range, block, first, flush_policy); });
 }
 
-ItemDemand Coordinator::wait_for_item_demand(JobId job, std::size_t ahead_bytes, TimePoint deadline) {
+ItemDemand Pool::wait_for_item_demand(JobId job, std::size_t ahead_bytes, TimePoint deadline) {
   std::unique_lock lock(state().mutex);
   ItemDemand demand = ItemDemand::later;
   state_->changed.wait_until(lock, deadline, [&] {
@@ -167,30 +166,30 @@ ItemDemand Coordinator::wait_for_item_demand(JobId job, std::size_t ahead_bytes,
   return demand;
 }
 
-void Coordinator::complete(JobId job) {
+void Pool::complete(JobId job) {
   state().request([&](PoolScheduler& scheduler) { scheduler.complete(job); });
 }
 
-void Coordinator::resume(JobId job) {
+void Pool::resume(JobId job) {
   state().request([&](PoolScheduler& scheduler) { scheduler.set_paused(job, false); });
 }
 
-void Coordinator::stop(JobId job, Running running) {
+void Pool::stop(JobId job, Running running) {
   state().request([&](PoolScheduler& scheduler) { scheduler.stop(job, running); });
 }
 
-bool Coordinator::withdraw(JobId job, Index index) {
+bool Pool::withdraw(JobId job, Index index) {
   bool withdrawn = false;
   state().request([&](PoolScheduler& scheduler) { withdrawn = scheduler.withdraw(job, index); });
   return withdrawn;
 }
 
-bool Coordinator::has_started(JobId job, Index index) {
+bool Pool::has_started(JobId job, Index index) {
   const std::lock_guard lock(state().mutex);
   return state_->scheduler->has_started(job, index);
 }
 
-std::optional<Outcome> Coordinator::await(JobId job, Index index, Duration timeout) {
+std::optional<Outcome> Pool::await(JobId job, Index index, Duration timeout) {
   LocalScheduler* const local = state().local;
   if (local == nullptr) return std::nullopt;
   std::unique_lock lock(state_->mutex);
@@ -211,12 +210,12 @@ std::optional<Outcome> Coordinator::await(JobId job, Index index, Duration timeo
   return std::move(wanted.outcome);
 }
 
-bool Coordinator::wait_until_idle(TimePoint deadline) {
+bool Pool::wait_until_idle(TimePoint deadline) {
   std::unique_lock lock(state().mutex);
   return state_->changed.wait_until(lock, deadline, [&] { return !state_->scheduler->has_jobs(); });
 }
 
-void Coordinator::close() {
+void Pool::close() {
   if (is_inherited()) return;
   const std::lock_guard closing(state_->closing);
   std::unique_lock lock(state_->mutex);
@@ -225,7 +224,7 @@ void Coordinator::close() {
   if (state_->thread.joinable()) state_->thread.join();
 }
 
-void Coordinator::with_lock(FunctionRef<void()> call) {
+void Pool::with_lock(FunctionRef<void()> call) {
   const std::lock_guard lock(state().mutex);
   state_->change(call);
   if (state_->breakage) throw PoolBroken(*state_->breakage);

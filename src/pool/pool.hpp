@@ -43,15 +43,15 @@ enum class FlushPolicy : bool { gather, at_once };
 
 /// Runs the tasks of any number of jobs. The pool is one lock and one thread around a `PoolScheduler`, which
 /// decides where tasks go. Any thread may call the pool. A call about a job that has ended does nothing.
-class Coordinator {
+class Pool {
  public:
   /// Chooses the scheduler by the spec's engine. On MPI, a rank other than 0 runs rank 0's tasks inside this
   /// constructor, and throws `Dismissed` when rank 0 is done.
-  explicit Coordinator(const PoolSpec& spec);
-  explicit Coordinator(std::unique_ptr<PoolScheduler> scheduler);
-  Coordinator(const Coordinator&) = delete;
-  Coordinator& operator=(const Coordinator&) = delete;
-  ~Coordinator();
+  explicit Pool(const PoolSpec& spec);
+  explicit Pool(std::unique_ptr<PoolScheduler> scheduler);
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool();
 
   /// The number of runners on all hosts together.
   unsigned workers() const;
