@@ -30,9 +30,9 @@ class EventCount {
     return ::syscall(SYS_futex, &word_, FUTEX_WAIT, armed, &span) != 0 && errno == EINTR;
   }
 
-  bool has_rung(std::uint32_t armed) const { return word_ != armed; }
+  bool was_notified(std::uint32_t armed) const { return word_ != armed; }
 
-  void ring() {
+  void notify() {
     std::uint32_t word = word_.load();
     if ((word & 1U) != 0 && word_.compare_exchange_strong(word, word + 1)) {
       ::syscall(SYS_futex, &word_, FUTEX_WAKE, INT_MAX);

@@ -28,10 +28,10 @@ bool belongs_to_host(std::string_view name) {
 }  // namespace
 
 bool is_set_by_launcher(std::string_view name) {
-  return is_among(name,
-                  {"FANFOLD_JOB", "FANFOLD_ENGINE", "FANFOLD_RANK", "FANFOLD_SIZE", "FANFOLD_SERVERS",
-                   "FANFOLD_ROLE", "FANFOLD_ATTEMPT", "FANFOLD_LAUNCHED", "FANFOLD_HOSTS", "FANFOLD_PLACES",
-                   "FANFOLD_NODE_DAEMON", "FANFOLD_SUPERVISED", "FANFOLD_LOSS_SOCKET"});
+  return is_among(
+      name, {"FANFOLD_JOB", "FANFOLD_ENGINE", "FANFOLD_RANK", "FANFOLD_SIZE", "FANFOLD_SERVERS",
+             "FANFOLD_ROLE", "FANFOLD_ATTEMPT", "FANFOLD_LAUNCHED", "FANFOLD_HOSTS", "FANFOLD_RESERVATIONS",
+             "FANFOLD_NODE_DAEMON", "FANFOLD_SUPERVISED", "FANFOLD_LOSS_SOCKET"});
 }
 
 Variables inherited_variables() {

@@ -24,7 +24,7 @@ char reservation_state(const std::string& path, unsigned rank) {
 }
 
 bool rank_is_reserved(const std::string& job, unsigned rank) {
-  if (const std::optional<std::string> path = setting("FANFOLD_PLACES"))
+  if (const std::optional<std::string> path = setting("FANFOLD_RESERVATIONS"))
     return reservation_state(*path, rank) != reservation_given_up;
   return static_cast<bool>(SocketName(job, std::to_string(rank)).connected(SOCK_DGRAM));
 }

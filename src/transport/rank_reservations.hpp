@@ -12,9 +12,9 @@ namespace fanfold::detail {
 Fd reserve_rank(const std::string& job, unsigned rank);
 bool rank_is_reserved(const std::string& job, unsigned rank);
 
-/// Across hosts, `FANFOLD_PLACES` names a file with one byte for each rank. The byte is 0 while the rank
-/// runs, and then one of the values below. MPI detects ended ranks by itself once it has started, so on MPI a
-/// reservation is marked `ended_on_mpi` and never released.
+/// Across hosts, `FANFOLD_RESERVATIONS` names a file with one byte for each rank. The byte is 0 while the
+/// rank runs, and then one of the values below. MPI detects ended ranks by itself once it has started, so on
+/// MPI a reservation is marked `ended_on_mpi` and never released.
 char reservation_state(const std::string& path, unsigned rank);
 inline constexpr char reservation_given_up = 'x';
 inline constexpr char ended_on_mpi = 'm';

@@ -156,14 +156,14 @@ void group_frames(std::string_view input) {
       team.on_departure();
     } else if (event == 'c') {
       const std::string_view group_view = chars_of(content.view());
-      require(GroupView::decode(group_view).encode() == group_view, "a charter comes back");
+      require(GroupView::decode(group_view).encode() == group_view, "a group view comes back");
     } else if (from == 0) {
       const std::string vote = TeamRecord::reform_vote(content.size(), false, Team::Newcomers::admit);
-      team.reforms.propose({Agreement::Note::Kind::vote, content.size(), vote});
+      team.reforms.propose({Agreement::Message::Kind::vote, content.size(), vote});
     } else {
       PacketReader in({content, {}});
-      team.on_frame(from, in.choice(GroupFrame::reform_note, "kind of frame"), in);
-      require(team.mark(from).fault <= Fault::merge, "a fault is of a known kind");
+      team.on_frame(from, in.choice(GroupFrame::reform, "kind of frame"), in);
+      require(team.status_of(from).fault <= Fault::merge, "a fault is of a known kind");
     }
     team.take_orders();
   }

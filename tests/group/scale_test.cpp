@@ -137,7 +137,7 @@ TEST(Scale, AMemberThatLeavesARoundLateWakesNobodyWhoHasLeftIt) {
         dynamic_cast<ShmMesh&>(*admission.mesh).context().slot(admission.mesh->me()).event_count;
     const std::uint32_t armed = event_count.arm();
     move_on(Stage::early_one_waits, Stage::late_one_has_left);
-    EXPECT_FALSE(event_count.has_rung(armed));
+    EXPECT_FALSE(event_count.was_notified(armed));
     stage = Stage::ended;
   });
 }

@@ -73,7 +73,7 @@ class AgreementSimulation {
   void propose(MemberState& member) {
     const std::uint64_t round = member.decisions.size() + 1;
     member.is_waiting = true;
-    member.agreement.propose({Agreement::Note::Kind::vote, round, member.vote()});
+    member.agreement.propose({Agreement::Message::Kind::vote, round, member.vote()});
     // As when it is kept waiting.
     if (world_.one_in(8)) {
       world_.after(world_.lag(10ms), member, [this, &member] {
@@ -86,7 +86,7 @@ class AgreementSimulation {
       world_.after(world_.lag(10ms), member, [this, &member, round] {
         if (member.decisions.size() + 1 != round) return;
         member.agreement.propose(
-            {Agreement::Note::Kind::cancel, round, fmt::format("cancelled by {}", member.id)});
+            {Agreement::Message::Kind::cancel, round, fmt::format("cancelled by {}", member.id)});
         deliver_and_advance(member);
       });
     }

@@ -72,7 +72,7 @@ class NodeLoop {
       throw_errno(fmt::format("enter {}", excerpt(config_.directory, 200)));
     reservations_ = checked_fd(::memfd_create("fanfold-reservations", MFD_CLOEXEC), "make a file in memory");
     environment_ = overlaid(inherited_variables(), config_.variables);
-    environment_["FANFOLD_PLACES"] = fmt::format("/proc/{}/fd/{}", ::getpid(), reservations_.get());
+    environment_["FANFOLD_RESERVATIONS"] = fmt::format("/proc/{}/fd/{}", ::getpid(), reservations_.get());
     if (config_.exit_policy == ExitPolicy::after_success) environment_["FANFOLD_SUPERVISED"] = "1";
     if (config_.directory.starts_with('/')) environment_["PWD"] = config_.directory;
     const std::optional<std::string> path =

@@ -59,7 +59,7 @@ bool MpiMultiplexer::poll() {
     fail(error.what());
   }
   lock.unlock();
-  if (has_moved || is_closed_ || has_failed_) progress_.ring();
+  if (has_moved || is_closed_ || has_failed_) progress_.notify();
   return has_moved;
 }
 
@@ -82,7 +82,7 @@ void MpiMultiplexer::with_lock(FunctionRef<void()> change) {
   change();
   advance_shutdown();
   lock.unlock();
-  progress_.ring();
+  progress_.notify();
   wake_thread();
 }
 
@@ -122,7 +122,7 @@ void MpiMultiplexer::on_death(MemberId rank) {
   if (!is_finished_[rank]) ++finished_count_;
   is_finished_[rank] = must_advance_shutdown_ = true;
   for (const auto& [channel, client] : clients_) client->on_death(rank);
-  progress_.ring();
+  progress_.notify();
 }
 
 void MpiMultiplexer::send_to_all(Signal signal, ByteView content) {
@@ -213,7 +213,7 @@ bool MpiMultiplexer::await(FunctionRef<bool()> ready, Deadline& deadline) {
 
 void MpiMultiplexer::wake_thread() {
   is_woken_ = true;
-  wake_up_.ring();
+  wake_up_.notify();
 }
 
 void MpiMultiplexer::run_progress_thread() {
@@ -234,7 +234,7 @@ void MpiMultiplexer::run_progress_thread() {
 
 void MpiMultiplexer::stop() {
   is_stopping_ = true;
-  wake_up_.ring();
+  wake_up_.notify();
   if (thread_.joinable()) thread_.join();
   const std::lock_guard lock(polling_);
   if (!is_closed_ && !has_failed_) fail("MPI has been finalised");

@@ -21,7 +21,7 @@ constexpr double seconds_for_others_to_exit = 2;
 /// MPI_Init waits for every rank, and cannot be interrupted. So a thread watches the reservations of `fanfold
 /// launch`, and ends this process if a rank has ended without calling MPI_Init.
 std::unique_ptr<Ticker> watch_for_early_exits() {
-  const std::string path = setting("FANFOLD_PLACES").value_or("");
+  const std::string path = setting("FANFOLD_RESERVATIONS").value_or("");
   if (path.empty()) return nullptr;
   const auto size = static_cast<unsigned>(number_setting("FANFOLD_SIZE").value_or(0));
   // An ended rank must be seen twice, since a rank may die just after its own MPI_Init has returned.

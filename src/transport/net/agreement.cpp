@@ -45,17 +45,17 @@ void Agreement::update(const std::vector<MemberId>& members, FunctionRef<Presenc
     const bool is_orphaned_now = decision.announcer && presence(*decision.announcer) != Presence::here;
     if (is_orphaned_now) decision.announcer.reset();
     if (!leads() && !decision.announcer && (is_orphaned_now || has_new_leader)) {
-      send_to_leader({Note::Kind::relay, round, decision.content});
+      send_to_leader({Message::Kind::relay, round, decision.content});
     }
   }
-  if (has_new_leader && has_lost_leader_) send_to_leader({Note::Kind::caught_up, 0, {}});
+  if (has_new_leader && has_lost_leader_) send_to_leader({Message::Kind::caught_up, 0, {}});
   if (has_new_leader || were_all_present != are_all_present_) {
-    for (const Note& message : std::vector(proposals_)) route(message);
+    for (const Message& message : std::vector(proposals_)) route(message);
   }
   lead();
 }
 
-void Agreement::propose(Note message) {
+void Agreement::propose(Message message) {
   if (decision(message.round) != nullptr) return;
   proposals_.push_back(message);
   if (!present_.empty()) route(std::move(message));
@@ -63,12 +63,12 @@ void Agreement::propose(Note message) {
 
 void Agreement::bypass_the_tree() {
   if (!are_all_present_) return;
-  for (const Note& message : std::vector(proposals_)) send_to_leader(message);
+  for (const Message& message : std::vector(proposals_)) send_to_leader(message);
 }
 
-void Agreement::route(Note message) {
-  if (!are_all_present_ || message.kind == Note::Kind::cancel) return send_to_leader(std::move(message));
-  receive(me_, {Note::Kind::subtree_vote, message.round, std::move(message.content)});
+void Agreement::route(Message message) {
+  if (!are_all_present_ || message.kind == Message::Kind::cancel) return send_to_leader(std::move(message));
+  receive(me_, {Message::Kind::subtree_vote, message.round, std::move(message.content)});
 }
 
 void Agreement::send_subtree_vote(std::uint64_t round) {
@@ -76,14 +76,14 @@ void Agreement::send_subtree_vote(std::uint64_t round) {
       are_all_present_ ? merged(subtree_votes_[round], branch_.voters) : std::nullopt;
   if (!vote) return;
   if (!branch_.parent) return pass_down(round, reducer_.decide(present_, *vote));
-  orders_.push_back({{*branch_.parent}, {Note::Kind::subtree_vote, round, std::move(*vote)}});
+  orders_.push_back({{*branch_.parent}, {Message::Kind::subtree_vote, round, std::move(*vote)}});
 }
 
 void Agreement::pass_down(std::uint64_t round, std::string content) {
   // After a leader's departure, this member may have voted again, and so promised that it knows no decision.
   if (has_lost_leader_ || present_.empty()) return;
   orders_.push_back(
-      {{branch_.voters.begin() + 1, branch_.voters.end()}, {Note::Kind::tree_decision, round, content}});
+      {{branch_.voters.begin() + 1, branch_.voters.end()}, {Message::Kind::tree_decision, round, content}});
   learn(round, {std::move(content), present_.front(), leads() && branch_.voters.size() < present_.size()});
 }
 
@@ -101,39 +101,39 @@ void Agreement::leave() {
   std::erase(others, me_);
   for (const auto& [round, decision] : decisions_) {
     if (decision.announcer != me_ && !others.empty())
-      orders_.push_back({others, {Note::Kind::leave_message, round, decision.content}});
+      orders_.push_back({others, {Message::Kind::leave_message, round, decision.content}});
   }
 }
 
-void Agreement::send_to_leader(Note message) {
+void Agreement::send_to_leader(Message message) {
   if (leads()) return receive(me_, std::move(message));
   orders_.push_back({{present_.front()}, std::move(message)});
 }
 
-void Agreement::receive(MemberId from, Note message) {
+void Agreement::receive(MemberId from, Message message) {
   // A decision that is sent directly may overtake the previous round's decision, which is still in the tree.
   // So an older round counts as finished only if it is older than all that are kept.
   const bool is_forgotten = decisions_.size() == decisions_kept && message.round < decisions_.begin()->first;
   const bool is_open = !is_forgotten && !decisions_.contains(message.round);
-  if (message.kind == Note::Kind::caught_up) {
+  if (message.kind == Message::Kind::caught_up) {
     caught_up_.insert(from);
   } else if (!is_open) {
-    if (message.kind != Note::Kind::cancel && message.kind != Note::Kind::vote) return;
+    if (message.kind != Message::Kind::cancel && message.kind != Message::Kind::vote) return;
     stop_trusting_the_tree();
-  } else if (message.kind == Note::Kind::subtree_vote) {
+  } else if (message.kind == Message::Kind::subtree_vote) {
     subtree_votes_[message.round][from] = std::move(message.content);
     send_subtree_vote(message.round);
-  } else if (message.kind == Note::Kind::tree_decision) {
+  } else if (message.kind == Message::Kind::tree_decision) {
     pass_down(message.round, std::move(message.content));
-  } else if (message.kind == Note::Kind::vote) {
+  } else if (message.kind == Message::Kind::vote) {
     votes_[message.round][from] = std::move(message.content);
-  } else if (message.kind == Note::Kind::cancel) {
+  } else if (message.kind == Message::Kind::cancel) {
     cancels_.try_emplace(message.round, std::move(message.content));
-  } else if (message.kind == Note::Kind::leave_message) {
+  } else if (message.kind == Message::Kind::leave_message) {
     leave_messages_[message.round][from] = std::move(message.content);
   } else {
     learn(message.round, {std::move(message.content),
-                          message.kind == Note::Kind::decision ? std::optional(from) : std::nullopt});
+                          message.kind == Message::Kind::decision ? std::optional(from) : std::nullopt});
   }
   lead();
 }
@@ -145,7 +145,7 @@ void Agreement::learn(std::uint64_t round, Decision decision) {
   votes_.erase(round);
   cancels_.erase(round);
   leave_messages_.erase(round);
-  std::erase_if(proposals_, [round](const Note& message) { return message.round == round; });
+  std::erase_if(proposals_, [round](const Message& message) { return message.round == round; });
 }
 
 std::optional<std::string> Agreement::merged(const Votes& votes, const std::vector<MemberId>& voters) const {
@@ -189,7 +189,7 @@ void Agreement::lead() {
       if (decision.announcer) continue;
       decision.announcer = me_;
       orders_.push_back(
-          {{present_.begin() + 1, present_.end()}, {Note::Kind::decision, round, decision.content}});
+          {{present_.begin() + 1, present_.end()}, {Message::Kind::decision, round, decision.content}});
     }
   };
   announce_decisions();

@@ -39,7 +39,7 @@ namespace fanfold::detail {
 /// the tree may be broken. Whatever was in the tree is then sent again directly.
 class Agreement {
  public:
-  struct Note {
+  struct Message {
     enum class Kind : std::uint8_t {
       vote,
       /// Proposes a decision that the leader may take without waiting for votes.
@@ -64,7 +64,7 @@ class Agreement {
   /// A message that the caller must send.
   struct Order {
     std::vector<MemberId> to;
-    Note message;
+    Message message;
   };
   struct VoteReducer {
     /// Merges two votes. It must be associative: votes are merged in the members' order, but in any grouping.
@@ -78,11 +78,11 @@ class Agreement {
   /// Call this once the members are known, and after each departure. Messages may be received earlier.
   void update(const std::vector<MemberId>& members, FunctionRef<Presence(MemberId)> presence);
   /// `message` is a vote or a cancel.
-  void propose(Note message);
+  void propose(Message message);
   /// Sends this member's undecided votes straight to the leader, in case a member between them in the tree is
   /// stopped.
   void bypass_the_tree();
-  void receive(MemberId from, Note message);
+  void receive(MemberId from, Message message);
   /// The resulting orders must be sent before the others learn that this member has left.
   void leave();
 
@@ -113,8 +113,8 @@ class Agreement {
   static Branch branch_of(MemberId member, const std::vector<MemberId>& members);
 
   bool leads() const { return !present_.empty() && present_.front() == me_; }
-  void route(Note message);
-  void send_to_leader(Note message);
+  void route(Message message);
+  void send_to_leader(Message message);
   void send_subtree_vote(std::uint64_t round);
   void pass_down(std::uint64_t round, std::string content);
   void stop_trusting_the_tree();
@@ -134,7 +134,7 @@ class Agreement {
 
   /// This member's votes and cancels, kept until their round is decided so that they can be sent to a new
   /// leader.
-  std::vector<Note> proposals_;
+  std::vector<Message> proposals_;
   std::map<std::uint64_t, Decision> decisions_;
 
   /// Separate from `votes_`, because only a vote that is sent directly to a new leader proves that its sender

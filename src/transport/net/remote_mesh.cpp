@@ -110,7 +110,7 @@ void RemoteMesh::update(FunctionRef<void()> edit) {
   std::unique_lock lock(mutex_);
   edit();
   lock.unlock();
-  event_count_.ring();
+  event_count_.notify();
 }
 
 void RemoteMesh::on_joined(MemberId member, ByteView hello) {
@@ -151,7 +151,7 @@ void RemoteMesh::on_lost(const std::string& reason) {
 
 void RemoteMesh::on_frame(MemberId from, Packet frame) {
   PacketReader in(std::move(frame));
-  const auto kind = in.choice(GroupFrame::reform_note, "kind of frame");
+  const auto kind = in.choice(GroupFrame::reform, "kind of frame");
   update([&] {
     if (kind == GroupFrame::message) {
       const auto topic = in.get<Topic>();
@@ -241,7 +241,7 @@ bool RemoteMesh::await(FunctionRef<bool()> ready, FunctionRef<bool()> should_sto
       const Duration limit = deadline.next_sleep(signalled);
       if (limit == Duration::zero()) return false;
       signalled = event_count_.sleep(armed, limit);
-    } while (signalled || !event_count_.has_rung(armed));
+    } while (signalled || !event_count_.was_notified(armed));
   }
 }
 

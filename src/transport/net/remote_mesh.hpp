@@ -75,7 +75,7 @@ class RemoteMesh final : public Mesh,
   void on_announced(MemberId member, ByteView news) override;
   void on_frame(MemberId from, Packet frame) override;
   void on_departed(MemberId member, Presence how) override;
-  void on_cell_store_change() override { event_count_.ring(); }
+  void on_cell_store_change() override { event_count_.notify(); }
   void on_lost(const std::string& reason) override;
 
   void update(FunctionRef<void()> edit);

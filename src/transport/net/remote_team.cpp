@@ -22,7 +22,7 @@ RemoteTeam::RemoteTeam(std::shared_ptr<RemoteMesh> mesh, std::uint64_t token, st
 RemoteTeam::~RemoteTeam() {
   native_.reset();
   mesh_->change(token_, [this](TeamRecord& record) {
-    record.mark(mesh_->me()).done = true;
+    record.status_of(mesh_->me()).done = true;
     if (record.presence(mesh_->me()) == Presence::here) record.publish_status();
   });
 }
@@ -34,7 +34,7 @@ Presence RemoteTeam::presence(std::size_t position) const {
 
 MemberProgress RemoteTeam::progress(std::size_t position) const {
   return mesh_->with_record(*record_, [&](TeamRecord& record) {
-    MemberProgress progress = record.mark(members_[position]);
+    MemberProgress progress = record.status_of(members_[position]);
     progress.presence = record.presence(members_[position]);
     return progress;
   });
@@ -59,7 +59,8 @@ std::vector<MemberId> RemoteTeam::others_where(FunctionRef<bool(const TeamRecord
   return mesh_->with_record(*record_, [&](TeamRecord& record) {
     std::vector<MemberId> found;
     for (const MemberId member : members_) {
-      if (member != mesh_->me() && record.presence(member) == Presence::here && holds(record.mark(member)))
+      if (member != mesh_->me() && record.presence(member) == Presence::here &&
+          holds(record.status_of(member)))
         found.push_back(member);
     }
     return found;
@@ -70,7 +71,7 @@ std::vector<MemberId> RemoteTeam::others_where(FunctionRef<bool(const TeamRecord
 // late.
 void RemoteTeam::request_statuses() {
   mesh_->change(token_, [this](TeamRecord& record) {
-    for (const MemberId member : members_) record.mark(member).is_awaited = true;
+    for (const MemberId member : members_) record.status_of(member).is_awaited = true;
     record.probe();
   });
   const auto all_answered = [this] {
@@ -114,7 +115,7 @@ void RemoteTeam::await(FunctionRef<bool()> ready, std::size_t position, Deadline
 
 void RemoteTeam::abandon(Fault fault, std::string_view reason) {
   mesh_->change(token_, [&](TeamRecord& record) {
-    TeamRecord::Status& own = record.mark(mesh_->me());
+    TeamRecord::Status& own = record.status_of(mesh_->me());
     if (own.abandoned_step != 0) return;
     own.abandoned_step = step_;
     own.fault = fault;
@@ -132,7 +133,7 @@ std::optional<std::string> RemoteTeam::decision(Agreement TeamRecord::*agreement
 
 void RemoteTeam::cancel_step(MemberId cause) {
   mesh_->change(token_, [&](TeamRecord& record) {
-    record.steps.propose({Agreement::Note::Kind::cancel, step_, std::to_string(cause)});
+    record.steps.propose({Agreement::Message::Kind::cancel, step_, std::to_string(cause)});
   });
 }
 
@@ -141,7 +142,7 @@ void RemoteTeam::cancel_step(MemberId cause) {
 // survivors. It fails alone only if the leader does not answer within the grace period either.
 bool RemoteTeam::agree(bool succeeded, Deadline& deadline) {
   mesh_->change(token_, [&](TeamRecord& record) {
-    record.steps.propose({Agreement::Note::Kind::vote, step_,
+    record.steps.propose({Agreement::Message::Kind::vote, step_,
                           std::string(succeeded ? TeamRecord::succeeded : TeamRecord::failed)});
   });
   std::optional<std::string> outcome;
@@ -174,11 +175,11 @@ bool RemoteTeam::agree(bool succeeded, Deadline& deadline) {
 std::shared_ptr<Team> RemoteTeam::reform(Newcomers newcomers, Deadline& deadline) {
   const std::uint64_t reform = reforms_ended_ + 1;
   mesh_->change(token_, [&](TeamRecord& record) {
-    TeamRecord::Status& own = record.mark(mesh_->me());
+    TeamRecord::Status& own = record.status_of(mesh_->me());
     if (own.reforms_begun == reform) return;
     own.reform_step = ++step_;
     own.reforms_begun = reform;
-    record.reforms.propose({Agreement::Note::Kind::vote, reform,
+    record.reforms.propose({Agreement::Message::Kind::vote, reform,
                             TeamRecord::reform_vote(step_, own.abandoned_step != 0, newcomers)});
   });
   std::optional<std::string> successor;

@@ -55,7 +55,7 @@ void TeamRecord::forward_decisions() {
 void TeamRecord::leave() {
   if (presence(me_) != Presence::here) return;
   forward_decisions();
-  mark(me_).left = true;
+  status_of(me_).left = true;
   publish_status();
   on_departure();
 }
@@ -74,7 +74,7 @@ std::vector<MemberId> TeamRecord::others() const {
 }
 
 void TeamRecord::send_status(std::vector<MemberId> to) {
-  Status& own = mark(me_);
+  Status& own = status_of(me_);
   PacketWriter out = start_frame(GroupFrame::status);
   for (const std::uint64_t number :
        {own.progress = own_progress, own.abandoned_step, own.reform_step, own.reforms_begun}) {
@@ -94,7 +94,7 @@ void TeamRecord::probe() { orders_.push_back({others(), start_frame(GroupFrame::
 void TeamRecord::on_frame(MemberId from, GroupFrame kind, PacketReader& in) {
   if (kind == GroupFrame::probe) return send_status({from});
   if (kind == GroupFrame::status) {
-    Status& theirs = mark(from);
+    Status& theirs = status_of(from);
     for (std::uint64_t* number :
          {&theirs.progress, &theirs.abandoned_step, &theirs.reform_step, &theirs.reforms_begun}) {
       *number = in.size();
@@ -107,8 +107,8 @@ void TeamRecord::on_frame(MemberId from, GroupFrame kind, PacketReader& in) {
     if (theirs.left && !had_left) on_departure();
     return;
   }
-  Agreement::Note message{in.choice(Agreement::Note::Kind::caught_up, "kind of agreement message"), in.size(),
-                          in.string()};
+  Agreement::Message message{in.choice(Agreement::Message::Kind::caught_up, "kind of agreement message"),
+                             in.size(), in.string()};
   (kind == GroupFrame::step ? steps : reforms).receive(from, std::move(message));
 }
 
@@ -133,8 +133,8 @@ std::string TeamRecord::decide_reform(const std::vector<MemberId>& voters, const
 
 void TeamRecord::copy_leavers_to(TeamRecord& next) const {
   for (const auto& [member, status] : statuses_) {
-    if (!status.left || member == me_ || next.mark(member).left) continue;
-    next.mark(member).left = true;
+    if (!status.left || member == me_ || next.status_of(member).left) continue;
+    next.status_of(member).left = true;
     next.on_departure();
   }
 }
@@ -152,7 +152,7 @@ bool TeamRecord::is_finished() const {
 std::vector<TeamRecord::Order> TeamRecord::take_orders() {
   std::vector<Order> orders;
   for (const auto& [agreement, kind] :
-       {std::pair(&steps, GroupFrame::step), std::pair(&reforms, GroupFrame::reform_note)}) {
+       {std::pair(&steps, GroupFrame::step), std::pair(&reforms, GroupFrame::reform)}) {
     for (Agreement::Order& order : agreement->take_orders()) {
       PacketWriter out = start_frame(kind);
       out.put(order.message.kind);

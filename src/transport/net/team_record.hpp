@@ -8,7 +8,7 @@
 namespace fanfold::detail {
 
 /// The first byte of a group's frame.
-enum class GroupFrame : std::uint8_t { message, credit, admission, status, probe, step, reform_note };
+enum class GroupFrame : std::uint8_t { message, credit, admission, status, probe, step, reform };
 
 /// A random token for a new team: even, and above zero.
 std::uint64_t draw_token();
@@ -48,7 +48,7 @@ class TeamRecord {
   void leave();
   void on_frame(MemberId from, GroupFrame kind, PacketReader& in);
 
-  Status& mark(MemberId member) { return statuses_[member]; }
+  Status& status_of(MemberId member) { return statuses_[member]; }
   Presence presence(MemberId member) const;
   void publish_status();
   void probe();

@@ -116,7 +116,7 @@ bool ChannelWriter::try_write(Topic topic, const Packet& packet) {
     if (written_ != known_taken_ && written_ - known_taken_ + size > window) {
       head.sender_waits = true;
       if (!receiver_.has_blocked_sender) receiver_.has_blocked_sender = true;
-      receiver_.event_count.ring();
+      receiver_.event_count.notify();
       return head.taken != known_taken_ && try_write(topic, packet);
     }
     const std::uint64_t grown = std::min(2 * ring_extent_.size, 2 * window);
@@ -133,7 +133,7 @@ bool ChannelWriter::try_write(Topic topic, const Packet& packet) {
   written_ += size;
   if (size > largest_kept) move_to_new_ring(smallest_ring);
   head.written = written_;
-  receiver_.event_count.ring();
+  receiver_.event_count.notify();
   return true;
 }
 
@@ -187,7 +187,7 @@ std::optional<std::pair<Topic, Packet>> ChannelReader::try_read(std::uint64_t wr
   taken_ += record_size(record.size);
   follow_jumps(written);
   head.taken = taken_;
-  if (head.sender_waits && head.sender_waits.exchange(false)) context_.slot(head.sender).event_count.ring();
+  if (head.sender_waits && head.sender_waits.exchange(false)) context_.slot(head.sender).event_count.notify();
   return std::pair(record.topic, std::move(packet));
 }
 

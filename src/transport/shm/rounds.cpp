@@ -75,7 +75,7 @@ void Rounds::arrive_and_wait(Deadline& deadline) {
 void Rounds::wake_sleepers() {
   const auto& sleeps_in = control_.as<Head>().sleeps_in;
   for (std::size_t position = 0; position < size_; ++position) {
-    if (sleeps_in[position] == round_) context_.slot(team_.members()[position]).event_count.ring();
+    if (sleeps_in[position] == round_) context_.slot(team_.members()[position]).event_count.notify();
   }
 }
 

@@ -91,7 +91,7 @@ void ShmContext::announce_change() {
 }
 
 void ShmContext::ring_all() const {
-  for (MemberId member = 0, end = slots_taken(); member < end; ++member) slot(member).event_count.ring();
+  for (MemberId member = 0, end = slots_taken(); member < end; ++member) slot(member).event_count.notify();
 }
 
 std::uint32_t ShmContext::members_per_core() {

@@ -139,7 +139,7 @@ void ShmTeam::leave() {
 }
 
 void ShmTeam::ring_all() const {
-  for (const MemberId member : members_) context_.slot(member).event_count.ring();
+  for (const MemberId member : members_) context_.slot(member).event_count.notify();
 }
 
 Topic ShmTeam::begin_step() {
@@ -329,7 +329,7 @@ std::shared_ptr<Team> ShmTeam::reform(Newcomers newcomers, Deadline& deadline) {
     Slot& slot = context_.slot(member);
     std::uint64_t none = 0;
     if (slot.is_newcomer && slot.admitting_view.compare_exchange_strong(none, successor))
-      slot.event_count.ring();
+      slot.event_count.notify();
   }
   return team;
 }
