@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "group/collectives.hpp"
+#include "transport/loss_report.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -216,7 +217,7 @@ void Collectives::announce_failure() {
 void Collectives::throw_broken(Verb verb) const {
   const std::string message =
       fmt::format("{} cannot follow a failed collective ({}){}", name_of(verb), failure_->reason, advice);
-  if (failure_->fault == Fault::loss) throw PeerLost(message, failure_->lost);
+  if (failure_->fault == Fault::loss) throw reported_loss(message, failure_->lost);
   if (failure_->fault == Fault::mismatch) throw Mismatch(message);
   throw Error(message);
 }

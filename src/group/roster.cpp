@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "transport/loss_report.hpp"
 
 namespace fanfold::detail {
 namespace {
@@ -107,7 +108,7 @@ void Roster::throw_unusable(std::string_view call) const {
     throw Error(fmt::format("{} was called after this member, rank {}, had left the group", call, rank));
   }
   mesh_->check_engine();
-  throw PeerLost(
+  throw reported_loss(
       fmt::format(
           "{} failed: the others have given up this member, rank {}, which {}. Join again as a newcomer",
           call, rank, describe(mesh_->presence(me_))),
@@ -191,7 +192,7 @@ PeerLost Roster::loss(std::string_view call, const std::vector<MemberId>& ids) {
     members.push_back(member(id));
     fates.push_back(fmt::format("{}{} {}", name({id}), where, describe(presence(id))));
   }
-  return {fmt::format("{} failed: {}", call, listed(fates)), std::move(members)};
+  return reported_loss(fmt::format("{} failed: {}", call, listed(fates)), std::move(members));
 }
 
 Timeout Roster::timeout(std::string_view call, const Deadline& deadline,

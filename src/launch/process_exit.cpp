@@ -28,14 +28,11 @@ std::string_view last_drawn(std::string_view line) {
 
 }  // namespace
 
+// Open MPI aborts a rank whose peer has gone before Fanfold can report anything, so only its message shows
+// the reason.
 bool ProcessExit::blames_peer() const {
-  const auto printed = [this](std::string_view words) {
-    return last_errors.find(words) != std::string::npos;
-  };
-  // Open MPI aborts a rank whose peer has gone before Fanfold can report anything, so only its message shows
-  // the reason.
   return !was_killed(*this) &&
-         (has_lost_peer || printed("PeerLost") || printed("error occurred in Socket closed"));
+         (has_lost_peer || last_errors.find("error occurred in Socket closed") != std::string::npos);
 }
 
 std::string ProcessExit::headline(const Plan& plan) const {

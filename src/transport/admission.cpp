@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "os/process.hpp"
+#include "transport/loss_report.hpp"
 #include "transport/rank_reservations.hpp"
 
 namespace fanfold::detail {
@@ -41,7 +42,8 @@ void throw_rank_taken(const JoinSpec& spec, const Identity& holder, Presence pre
 }
 
 void throw_job_ended(const JoinSpec& spec) {
-  throw PeerLost(fmt::format("the job {} ended before it admitted this newcomer", excerpt(spec.job)), {});
+  throw reported_loss(fmt::format("the job {} ended before it admitted this newcomer", excerpt(spec.job)),
+                      {});
 }
 
 void throw_join_timeout(const JoinSpec& spec, const Deadline& deadline, Awaited awaited) {

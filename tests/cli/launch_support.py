@@ -19,6 +19,22 @@ values = sys.argv[1:] + [os.environ[f"V{{number}}"] for number in range({len(AWK
 open("got-" + os.environ["FANFOLD_RANK"], "wb").write(b"\\0".join(map(os.fsencode, values)))
 """
 
+# Rank 0 leaves the group, and fails with status 4 only after rank 1 has failed silently for losing it.
+CAUSE_ENDS_LAST = """
+import os, time, fanfold as ff
+with ff.join() as g:
+    g.barrier()
+    if g.rank == 1:
+        try:
+            g.recv(0)
+        except ff.PeerLost:
+            open("lost", "w").close()
+            os._exit(1)
+while not os.path.exists("lost"): time.sleep(0.01)
+time.sleep(0.4)
+os._exit(4)
+"""
+
 PRELUDE = """
 import os, signal, sys, time
 from pathlib import Path

@@ -4,11 +4,22 @@ import os
 import re
 import signal
 import socket
+import sys
 from pathlib import Path
 
 import pytest
 from cli_support import DEADLINE, is_running, is_stopped, lines_of, until_exists, wait_until
-from launch_support import FOREVER, READY, launch, launched, parent_of, pid_in, ready_ranks, sh
+from launch_support import (
+    CAUSE_ENDS_LAST,
+    FOREVER,
+    READY,
+    launch,
+    launched,
+    parent_of,
+    pid_in,
+    ready_ranks,
+    sh,
+)
 
 NOTE_START = "echo ${FANFOLD_RANK-new} $FANFOLD_ROLE $FANFOLD_ATTEMPT >> starts"
 
@@ -36,7 +47,7 @@ def test_a_failure_stops_the_rest_and_is_reported():
         ("exit 3", "exit 4", 3, "rank 1 .* exited with status 3"),
         ("exit 3", "kill -KILL $$", 137, r"rank 0 .* was killed by signal 9 \(SIGKILL\)"),
         ("exit 3", "kill -PIPE $$", 3, "rank 1 .* exited with status 3"),
-        ("echo fanfold.PeerLost >&2; exit 1", "exit 4", 4, "rank 0 .* exited with status 4"),
+        ("echo error occurred in Socket closed >&2; exit 1", "exit 4", 4, "rank 0 .* exited with status 4"),
     ],
 )
 def test_of_failures_seen_together_the_cause_is_reported(first, second, status, blamed):
@@ -56,6 +67,12 @@ def test_of_failures_seen_together_the_cause_is_reported(first, second, status, 
         _, errors = process.communicate(timeout=DEADLINE)
     assert process.returncode == status
     assert re.search(f"fanfold: {blamed}", errors.decode())
+
+
+def test_a_member_that_lost_a_peer_is_not_named_as_the_cause():
+    done = launch("-n2", "--", sys.executable, "-c", CAUSE_ENDS_LAST)
+    assert done.returncode == 4
+    assert re.search("fanfold: rank 0 .* exited with status 4", done.stderr)
 
 
 def test_keep_going_lets_the_rest_finish_and_keeps_the_first_status():

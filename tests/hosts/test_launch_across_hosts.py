@@ -9,7 +9,17 @@ import pytest
 from cli_support import DEADLINE, lines_of, run, until_exists, wait_until, write_program
 from cluster_support import Cluster, Way
 from hosts_support import NAMES, SWITCH
-from launch_support import AWKWARD, AWKWARD_FLAGS, ECHO_AWKWARD, FOREVER, READY, python, ready_ranks, sh
+from launch_support import (
+    AWKWARD,
+    AWKWARD_FLAGS,
+    CAUSE_ENDS_LAST,
+    ECHO_AWKWARD,
+    FOREVER,
+    READY,
+    python,
+    ready_ranks,
+    sh,
+)
 from mpi_support import MPIS, import_mpi4py
 from redis_support import Redis
 
@@ -48,6 +58,13 @@ def test_a_failure_ends_the_job_and_is_named(way):
         headline.startswith("fanfold: rank 2 (worker, process ") and "on h2) exited with status 3" in headline
     )
     assert quoted == "  | the grid is empty"
+
+
+@by_ssh
+def test_a_member_that_lost_a_peer_is_not_named_as_the_cause(way):
+    done = way.launch("-n2", *member(CAUSE_ENDS_LAST))
+    assert done.returncode == 4
+    assert done.stderr.splitlines()[-1].startswith("fanfold: rank 0 ")
 
 
 @one_of_each

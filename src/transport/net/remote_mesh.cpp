@@ -2,6 +2,7 @@
 
 #include "transport/admission.hpp"
 #include "transport/cell_store.hpp"
+#include "transport/loss_report.hpp"
 #include "transport/net/remote_team.hpp"
 #include "transport/rank_reservations.hpp"
 
@@ -52,7 +53,7 @@ std::shared_ptr<Team> RemoteMesh::await_first_team(const JoinSpec& spec, Deadlin
   }
   check_engine();
   if (!missing.empty())
-    throw PeerLost("the others gave this member up while it waited for the rest to join", {});
+    throw reported_loss("the others gave this member up while it waited for the rest to join", {});
   std::unique_lock lock(mutex_);
   std::vector<MemberId> first_members = rendezvous_.first_members();
   lock.unlock();
