@@ -204,15 +204,15 @@ void BatchJob::collect(const JobStatus& status) {
 // job's folder, so the result is never lost, and before the epilogue runs, so the epilogue runs at most once.
 JobStatus BatchJob::on_status(JobStatus status) {
   if (!status.is_final()) return status;
-  if (status.state == JobState::unsubmitted) {
-    status.state = JobState::failed;
+  if (status.state == BatchJobState::unsubmitted) {
+    status.state = BatchJobState::failed;
     status.message = "it has not been submitted";
     return status;
   }
   Fd lock = lock_folder(folder_, caller_.check);
   handle_ = load_record<HandleRecord>(file(handle_name)).value_or(handle_);
   if (handle_.end) return this->status();
-  if (status.state == JobState::completed && handle_.fingerprint != handle_.id) {
+  if (status.state == BatchJobState::completed && handle_.fingerprint != handle_.id) {
     collect(status);
     status.log = file(log_name);
   }
@@ -225,7 +225,7 @@ JobStatus BatchJob::on_status(JobStatus status) {
     caller_.print(fmt::format("warning: the job's files stay on the cluster: {}", error.what()));
   }
   try {
-    if (status.state != JobState::cancelled) run_local_script(handle_.epilogue, "epilogue", status.id);
+    if (status.state != BatchJobState::cancelled) run_local_script(handle_.epilogue, "epilogue", status.id);
   } catch (const Error& error) {
     caller_.print(fmt::format("warning: {}", error.what()));
   }
@@ -255,7 +255,7 @@ JobStatus BatchJob::wait(double seconds) {
       if (now.state != last.state || now.id != last.id || now.scheduler_state != last.scheduler_state)
         pause = first_poll_interval;
       const std::optional<Progress> progress = progress_in_json(now.progress_json);
-      if (progress && now.state == JobState::running) caller_.show_progress(*progress);
+      if (progress && now.state == BatchJobState::running) caller_.show_progress(*progress);
       last = now;
     } catch (const Error& error) {
       if (!failing_since) caller_.print(fmt::format("warning: {}; trying again", error.what()));
@@ -272,14 +272,15 @@ JobStatus BatchJob::wait(double seconds) {
 }
 
 void BatchJob::throw_failure(const JobStatus& status) const {
-  if (status.state == JobState::cancelled) throw JobFailed(fmt::format("job {} was cancelled", status.id));
+  if (status.state == BatchJobState::cancelled)
+    throw JobFailed(fmt::format("job {} was cancelled", status.id));
   const std::string log = handle_.remote.empty() ? status.log : handle_.remote + ":" + status.log;
   throw JobFailed(fmt::format("job {} has failed: {}{}", status.id, status.message,
                               status.log.empty() ? "" : "\nIts log is " + log));
 }
 
 Record BatchJob::result(const JobStatus& status) const {
-  if (status.state != JobState::completed) throw_failure(status);
+  if (status.state != BatchJobState::completed) throw_failure(status);
   std::optional<Record> result = Record::load(file(result_name));
   if (!result)
     throw JobFailed(fmt::format("{} is missing or damaged. Remove it, and the same call runs the job again",

@@ -134,13 +134,14 @@ std::optional<QueueState> JobFolder::queue_state(unsigned attempt) const {
 
 AttemptStatus JobFolder::assess_finished(unsigned attempt, const AttemptExit& exit) const {
   if (description().kind == JobKind::command) {
-    if (exit.status == 0) return {JobState::completed, 0};
-    return {JobState::failed, exit.status, fmt::format("its command exited with status {}", exit.status)};
+    if (exit.status == 0) return {BatchJobState::completed, 0};
+    return {BatchJobState::failed, exit.status,
+            fmt::format("its command exited with status {}", exit.status)};
   }
   const auto result = load_record<AttemptNumber>(file("result"));
-  if (result && result->attempt == attempt) return {JobState::completed, exit.status};
+  if (result && result->attempt == attempt) return {BatchJobState::completed, exit.status};
   if (!has_been_gone_for(attempt, long_grace()))
-    return {.state = JobState::running, .scheduler_state = "its result is on the way"};
+    return {.state = BatchJobState::running, .scheduler_state = "its result is on the way"};
   return resubmit_or_give_up(attempt, "has ended, but its result is missing or not whole");
 }
 
@@ -151,10 +152,10 @@ AttemptStatus JobFolder::resubmit_or_give_up(unsigned attempt, const std::string
   const bool is_command = description().kind == JobKind::command;
   if (!is_command && fruitless < max_fruitless) {
     submit_after(attempt, fruitless);
-    return {.state = JobState::queued,
+    return {.state = BatchJobState::queued,
             .message = fmt::format("job {} {}, and was submitted again", id_of(attempt), how)};
   }
-  AttemptStatus verdict{.state = JobState::failed, .message = "it " + how};
+  AttemptStatus verdict{.state = BatchJobState::failed, .message = "it " + how};
   if (!is_command)
     verdict.message += fmt::format(", and {} submissions in a row have made no progress", fruitless);
   to_record(verdict).save(file(attempt, "verdict"));
@@ -163,28 +164,29 @@ AttemptStatus JobFolder::resubmit_or_give_up(unsigned attempt, const std::string
 
 AttemptStatus JobFolder::assess(unsigned attempt) const {
   using Kind = QueueState::Kind;
-  if (attempt == 0) return {is_cancelled() ? JobState::cancelled : JobState::unsubmitted};
+  if (attempt == 0) return {is_cancelled() ? BatchJobState::cancelled : BatchJobState::unsubmitted};
   if (auto verdict = load_record<AttemptStatus>(file(attempt, "verdict"))) return std::move(*verdict);
   const AttemptExit exit = exit_of(attempt);
   if (exit.cause == ExitCause::finished) return assess_finished(attempt, exit);
-  if (is_cancelled()) return {JobState::cancelled};
-  if (exit.cause == ExitCause::failed) return {JobState::failed, exit.status, exit.message};
+  if (is_cancelled()) return {BatchJobState::cancelled};
+  if (exit.cause == ExitCause::failed) return {BatchJobState::failed, exit.status, exit.message};
   if (exit.cause == ExitCause::out_of_time) return resubmit_or_give_up(attempt, "has reached its time limit");
 
   const std::optional<QueueState> state = queue_state(attempt);
   if (!state) {
     if (!has_been_gone_for(attempt, time_to_submit()))
-      return {.state = JobState::queued, .scheduler_state = "being submitted"};
+      return {.state = BatchJobState::queued, .scheduler_state = "being submitted"};
     return resubmit_or_give_up(attempt, "was never submitted, since its submitter has died");
   }
   const std::string& word = state->word;
   if (state->kind < Kind::gone)
-    return {.state = state->kind == Kind::queued ? JobState::queued : JobState::running,
+    return {.state = state->kind == Kind::queued ? BatchJobState::queued : BatchJobState::running,
             .scheduler_state = word};
   const bool is_certain =
       state->kind == Kind::failed || (exit.cause != ExitCause::none && word != "PREEMPTED");
   if (!has_been_gone_for(attempt, is_certain ? short_grace() : long_grace()))
-    return {.state = JobState::running, .scheduler_state = word.empty() ? "it has left the queue" : word};
+    return {.state = BatchJobState::running,
+            .scheduler_state = word.empty() ? "it has left the queue" : word};
   // The exit record may have appeared while the scheduler was being asked.
   if (exit_of(attempt).cause != exit.cause) return assess(attempt);
   scheduler_of(description()).cancel(id_of(attempt));  // Grid Engine keeps a job that it cannot start

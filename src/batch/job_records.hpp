@@ -23,8 +23,16 @@ enum class JobKind : std::uint8_t { command, map, python };
 constexpr auto names_of(JobKind) { return std::array{"command", "map", "python"}; }
 
 /// `unknown` is never stored or sent. The command prints it for a job whose cluster does not answer.
-enum class JobState : std::uint8_t { queued, running, completed, failed, cancelled, unsubmitted, unknown };
-constexpr auto names_of(JobState) {
+enum class BatchJobState : std::uint8_t {
+  queued,
+  running,
+  completed,
+  failed,
+  cancelled,
+  unsubmitted,
+  unknown
+};
+constexpr auto names_of(BatchJobState) {
   return std::array{"queued", "running", "completed", "failed", "cancelled", "unsubmitted", "unknown"};
 }
 
@@ -95,12 +103,12 @@ struct HandleRecord {
 
 /// The state of one attempt. An attempt after which the job was given up keeps this as its file `verdict`.
 struct AttemptStatus {
-  JobState state = JobState::unknown;
+  BatchJobState state = BatchJobState::unknown;
   std::optional<int> exit_status;
   /// `scheduler_state` is the scheduler's own word for the state, such as PENDING.
   std::string message, scheduler_state;
 
-  bool is_final() const { return state != JobState::queued && state != JobState::running; }
+  bool is_final() const { return state != BatchJobState::queued && state != BatchJobState::running; }
 
   static void fields(auto& self, auto& io) {
     io("state", self.state, "status", self.exit_status);

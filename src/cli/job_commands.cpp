@@ -128,7 +128,7 @@ int submit_subcommand(CommandLine& line, Arguments arguments) {
   if (!waits) return 0;
   const JobStatus status = job.wait(std::numeric_limits<double>::infinity());
   try {
-    if (status.state != JobState::completed) job.throw_failure(status);
+    if (status.state != BatchJobState::completed) job.throw_failure(status);
   } catch (const JobFailed& failure) {
     print_message(failure.what());
   }
@@ -159,7 +159,7 @@ int logs_subcommand(CommandLine& line, Arguments arguments) {
 int cancel_subcommand(CommandLine& line, Arguments arguments) {
   const JobStatus status = job_in_arguments(line, arguments).cancel();
   print_message(fmt::format("job {} {} {}", status.id,
-                            status.state == JobState::cancelled ? "is" : "has already",
+                            status.state == BatchJobState::cancelled ? "is" : "has already",
                             stored_name(status.state)));
   return 0;
 }
