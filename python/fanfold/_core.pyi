@@ -16,7 +16,7 @@ class LogQueue:
 class Pool:
     def __init__(
         self,
-        keeper: object,
+        fork_server: object,
         setup: object,
         workers: int | None,
         threads: int | None,

@@ -75,12 +75,12 @@ class Pool(concurrent.futures.Executor):
                 raise InvalidInput("max_workers must be greater than 0")
         max_tasks = _arguments.optional_integer("max_tasks_per_child", max_tasks_per_child, 1) or 0
         gpus = _arguments.integer("gpus", gpus)
-        place = (_arguments.optional_text("engine", engine), _arguments.optional_text("job", job))
+        address = (_arguments.optional_text("engine", engine), _arguments.optional_text("job", job))
         self._setup = None if initializer is None else (initializer, tuple(initargs))
         sent, held, log = None, None, log_records.Listener()
         if self._setup is not None:
             (package, _, held), snapshot = packing.pack_initializer(
-                self._setup, _core.spans_hosts(*place), log
+                self._setup, _core.spans_hosts(*address), log
             )
             sent = (package, snapshot)
         core = _core.Pool(
@@ -96,7 +96,7 @@ class Pool(concurrent.futures.Executor):
             _arguments.optional_integer("workers", workers),
             _arguments.optional_integer("threads", threads),
             gpus,
-            *place,
+            *address,
             log.queue,
         )
         self._max_workers = max(1, core.workers)  # the name that Dask reads
