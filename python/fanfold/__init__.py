@@ -72,6 +72,6 @@ __all__ = [
 
 _core.prepare()
 
-# Tracebacks and users' pickles then name these by their public place, which will not change.
+# Tracebacks and users' pickles then name these by their public module, which will not change.
 for _name in __all__:
     globals()[_name].__module__ = __name__

@@ -69,7 +69,7 @@ class Call:
 
 
 class _CallSender(Sender):
-    """The job is a caller in its turn, so it gets classes as cloudpickle makes them."""
+    """The batch job itself acts as a caller, so it gets classes as cloudpickle makes them."""
 
     def reduce_class(self, kind: type) -> Any:
         if self.travels_by_name(kind):
@@ -89,7 +89,7 @@ def _packages_behind(modules: set[str], sources: list[bytes]) -> list[bytes]:
 def _placed(sources: snapshots.Sources, among_files: bool) -> tuple[dict[bytes, bytes], list[str]]:
     """Give the modules by their paths in the job's folder, and the folders there to import them from.
 
-    Beside sent files a module keeps its place, so that it finds its data.
+    If files are sent too, a module under the working directory keeps its relative path, to find its data.
     """
     placed = {}
     roots: dict[str, None] = {}

@@ -1,3 +1,4 @@
+// Converts Python's description of a built-in fold to a `FoldSpec`.
 #pragma once
 
 #include <nanobind/stl/string.h>
@@ -7,7 +8,7 @@
 
 namespace fanfold::python {
 
-/// From what `_folds.fields_of` gives.
+/// `fields` is the result of `_folds.fields_of`.
 inline detail::FoldSpec fold_of(nb::handle fields) {
   const auto name = nb::cast<std::string>(fields[0]);
   if (name == "hist") {

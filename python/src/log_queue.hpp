@@ -14,7 +14,7 @@ namespace fanfold::python {
 class LogQueue {
  public:
   void put(Blob record) {
-    // Its own copy, or a record would keep a whole frame or a descriptor.
+    // The record is copied, because it would otherwise keep a whole frame or a descriptor alive.
     detail::Bytes bytes = std::move(record).release();
     const std::lock_guard lock(mutex_);
     records_.push_back(std::move(bytes));

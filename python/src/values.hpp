@@ -20,8 +20,8 @@ Value to_value(nb::handle object, nb::handle pickler);
 
 Opaque to_pickle(nb::handle object);
 
-/// What a built-in fold should make of a result: numbers, arrays and dicts of them. `_foldable.py` converts
-/// any other object, or refuses it.
+/// What a built-in fold should make of a result: numbers, arrays and dicts of them. `_values/foldable.py`
+/// converts any other object, or refuses it.
 Value to_numbers(nb::handle object);
 
 nb::object from_value(const Value& value, Files files);

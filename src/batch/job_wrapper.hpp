@@ -7,7 +7,7 @@
 
 namespace fanfold::detail {
 
-/// Tells a map that it runs inside its batch job, and names that job's folder.
+/// Set for a map that runs inside its batch job. The value names that job's folder.
 inline constexpr const char* batch_folder_variable = "FANFOLD_BATCH_FOLDER";
 /// How many runners the map has on each host, unless its own flags say so.
 inline constexpr const char* batch_workers_variable = "FANFOLD_BATCH_WORKERS";

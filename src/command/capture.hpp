@@ -5,7 +5,7 @@
 
 namespace fanfold::detail {
 
-/// Collects what a command writes to a pipe: in memory while that is little, then in a temporary file.
+/// Collects what a command writes to a pipe: in memory while the output is small, then in a temporary file.
 class Capture {
  public:
   Capture();

@@ -8,7 +8,7 @@
 
 namespace fanfold::detail {
 
-/// `-k`: holds each task's output back until all earlier tasks' is printed.
+/// `-k`: holds each task's output back until the output of all earlier tasks is printed.
 class OrderedOutput {
  public:
   explicit OrderedOutput(Console& console) : console_(console) {}

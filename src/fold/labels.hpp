@@ -5,8 +5,8 @@
 
 #include "fanfold/value.hpp"
 
-// `_labelled.py` turns such a result into a dict of one entry, which journals store. The entry's value holds
-// the numbers, and its key is one of these tuples:
+// `_values/labelled.py` turns such a result into a dict of one entry, which journals store. The entry's value
+// holds the numbers, and its key is one of these tuples:
 //
 //   ("fanfold-type", type, layout)
 //       A tensor, list, tuple or Dataset. The type is no part of the shape, so a tensor folds with an array.

@@ -1,4 +1,4 @@
-// A group's membership: it maps ranks to members, and words the errors about members that have gone.
+// A group's membership: it maps ranks to members, and builds the errors about members that have gone.
 #pragma once
 
 #include <mutex>

@@ -68,7 +68,7 @@ class TallyCore final : public Named {
   std::shared_ptr<CellStore> failures_;
 
   std::mutex adding_;
-  /// Empty before the first add, and while only the cell store has the latest.
+  /// Empty before the first add, and while only the cell store has the latest total.
   Bytes total_;
   bool has_begun_ = false;
   bool has_unflushed_ = false;

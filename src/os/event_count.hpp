@@ -15,7 +15,7 @@
 namespace fanfold::detail {
 
 /// A waiter calls `arm`, checks its condition, and then calls `sleep`. A notifier makes the condition true
-/// and then calls `ring`, which costs one load if nobody is armed.
+/// and then calls `notify`, which costs one load if nobody is armed.
 ///
 /// No wake-up is lost. Both sides use sequentially consistent order, so either the waiter sees the condition,
 /// or the notifier sees the armed bit and changes the word, which makes `sleep` return.

@@ -23,7 +23,7 @@ void set_process_tag(ProcessTag process_tag);
 
 std::optional<ProcessTag> process_tag_of(pid_t process);
 
-/// Kills every process of the family, wherever it has been adopted.
+/// Kills every process whose tag has this `family`, even if it has been reparented.
 void kill_family(std::uint32_t family);
 
 }  // namespace fanfold::detail

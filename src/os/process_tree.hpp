@@ -49,7 +49,7 @@ class ProcessTree {
   std::vector<Exit> reap();
   bool any_left() const { return any_left_; }
 
-  // Sends a signal to each child's process group. No group gets the same signal twice.
+  /// Sends a signal to each child's process group. No group gets the same signal twice.
   void signal_all(int signal);
   /// Like `signal_all`, for a signal that the terminal's process group may have received already.
   void relay(int signal);

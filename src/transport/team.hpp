@@ -21,7 +21,7 @@ enum class Fault : std::uint8_t { loss, mismatch, timeout, merge };
 /// Thrown by a team's waits when a step cannot end.
 struct StepFailure {
   enum class Kind : std::uint8_t {
-    /// The members went before they had done their part.
+    /// `members` died, left or were fenced before they had done their part.
     departure,
     /// The member gave up, for `fault` and `reason`.
     abandonment,
@@ -59,8 +59,10 @@ class Team {
   /// Makes the others' waits in this step and all later ones fail.
   virtual void abandon(Fault fault, std::string_view reason) = 0;
 
-  /// Votes on the present step, and returns whether the step succeeded for every member that is still here.
-  /// All survivors get the same answer, or all get a `StepFailure`.
+  /// Votes on the present step, and returns the outcome. True means that the step succeeded for every
+  /// survivor, so each has its result. False means that some member, which may since have gone, voted that it
+  /// failed. All survivors get the same answer, or all get a `StepFailure`, with one exception: across hosts,
+  /// a member that times out and then gets no answer from the leader throws alone (see `RemoteTeam::agree`).
   virtual bool agree(bool succeeded, Deadline& deadline) = 0;
 
   enum class Newcomers : bool { keep_waiting, admit };

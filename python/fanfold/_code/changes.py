@@ -1,4 +1,4 @@
-"""Tells cheaply whether anything that went into a pickle has changed since.
+"""Checks cheaply whether anything that went into a pickle has changed since.
 
 Pickling takes longer than a small task. So a `Watch` records what a pickle depended on, and the core checks
 those records in well under a microsecond.

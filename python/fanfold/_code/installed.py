@@ -1,4 +1,4 @@
-"""Tells installed packages from the user's own modules, and finds their versions."""
+"""Distinguishes installed packages from the user's own modules, and finds their versions."""
 
 from __future__ import annotations
 

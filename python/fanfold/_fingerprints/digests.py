@@ -192,7 +192,7 @@ class Walk:
         return self._of_all("code", (code.co_code, code.co_consts, counts, names, handlers))
 
     def parts_of(self, function: FunctionType) -> dict[str, Any]:
-        """Name what decides a function's results, but for the source of the modules that it notes."""
+        """Name what decides a function's results, except the source of the modules added to `modules`."""
         pairs = zip(captured_names(function), captured_values(function), strict=True)
         captured = {f"value of {name}": value for name, value in pairs if value is not MISSING}
         for name in global_names(function.__code__) if self.reseeds_globals else ():

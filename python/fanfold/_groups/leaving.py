@@ -1,4 +1,4 @@
-"""Makes a process leave its groups at exit, and tells a normal departure from a failure."""
+"""Makes a process leave its groups at exit, and distinguishes a normal departure from a failure."""
 
 from __future__ import annotations
 
@@ -34,14 +34,14 @@ def _leave_all(has_failed: bool) -> None:
 
 @atexit.register
 def _leave_at_exit() -> None:
-    # Python notes an uncaught exception in `last_value`. At a prompt or in a notebook, it ended no program.
+    # Python stores an uncaught exception in `last_value`. At a prompt or in a notebook, it was not fatal.
     is_interactive = hasattr(sys, "ps1")
     _leave_all(not is_interactive and is_failure(getattr(sys, "last_value", None)))
 
 
 @functools.cache
 def _hook_into_multiprocessing(_process: int) -> None:
-    """Its forked children skip the `atexit` hooks that they inherit."""
+    """Leave through a finalizer, since forked `multiprocessing` children skip inherited `atexit` hooks."""
     from multiprocessing.util import Finalize
 
     Finalize(None, _finalize, exitpriority=0)

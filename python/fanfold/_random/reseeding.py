@@ -74,7 +74,7 @@ def find_generators(
 ) -> Named:
     """Name each generator within the roots after the variable that leads to it, the same in any runner.
 
-    It does not look into what `is_closed`, and adds seed sequences and the like to `sequences`.
+    It does not search objects for which `is_closed` holds. Seed sequences and the like go into `sequences`.
     """
     found: Named = []
     seen = {id(generator): generator for generator in known}
@@ -202,7 +202,7 @@ class TaskStreams:
         self._next_search = 1
 
     def forget(self) -> None:
-        """Note that the roots have been replaced, or that a library has been imported."""
+        """Record that the roots have been replaced, or that a library has been imported."""
         self._is_stale = True
 
     def known(self) -> list[Any]:

@@ -136,7 +136,7 @@ def _record(spec: ModuleSpec, source: bytes) -> ModuleSpec:
 
 
 class _Finder:
-    """Looks in the snapshot. Otherwise it asks the other finders, and notes what they find."""
+    """Finds a module in the snapshot, or else asks the other finders and records what they find."""
 
     def __init__(self, libraries: Container[str], around: Hook) -> None:
         self._libraries = libraries

@@ -78,7 +78,7 @@ def has_handlers(configuration: Configuration) -> bool:
 
 
 def watch_configuration(watch: Watch) -> None:
-    # A change of any logger's level clears this cache, which saves a look at each logger.
+    # A change of any logger's level clears this cache, so the loggers' levels need not be checked.
     cache = vars(logging.root)["_cache"]
     cache.setdefault(_UNUSED_LEVEL, object())
     watch.entry(cache, _UNUSED_LEVEL)

@@ -55,7 +55,7 @@ def _slots_of(module: str) -> Iterator[Slot]:
 
 class Receiver:
     def __init__(self) -> None:
-        # It counts the changes to slots, so that others can tell when to look at them again.
+        # Counts the changes to slots, so that code which depends on slots knows when to read them again.
         self.changes = 0
         self._active: State | None = None
         # The active entries whose modules have not been imported yet.

@@ -1,7 +1,7 @@
 """Collects the values in the user's modules that a call's code can reach.
 
 A runner imports those modules afresh, and would otherwise miss what the caller has set in them since its own
-import. The search starts at the roots that a pickle has noted, and follows the global names and the attribute
+import. The search starts at the roots that pickling has recorded, and follows the global names and attribute
 chains in bytecode. A class counts as a whole, and so does a module that is used in any other way than `a.b`.
 """
 
@@ -152,7 +152,7 @@ class ModuleState:
     """All that can be reached from some roots. It stays valid for as long as its `watch` sees no change."""
 
     def __init__(self, roots: Iterable[Root], spans_hosts: bool, keep: Keep | None) -> None:
-        """Without `keep`, the values are only listed, and a computed import is only noted."""
+        """Without `keep`, the values are only listed, and a computed import is only recorded."""
         self.watch = Watch()
         self.values: dict[Slot, Any] = {}
         self.modules: set[str] = set()

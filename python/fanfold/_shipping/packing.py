@@ -45,7 +45,7 @@ class Packed(NamedTuple):
 
 
 class _Packer(Sender):
-    """Pickles code, and notes what it holds."""
+    """Pickles code, and records what it holds."""
 
     sends_globals = True
 

@@ -1,4 +1,4 @@
-"""Pickles for runners, and notes what the pickle leads to: code, generators and shared objects."""
+"""Pickles for runners, and records what the pickle refers to: code, generators and shared objects."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ class Sender(_pickling.Pickler):
         return {name for function in self.functions for name in imports_in(function)}
 
     def travels_by_name(self, thing: Any) -> bool:
-        """Tell whether a function or class is importable, and note it as a root if it is the user's."""
+        """Tell whether a function or class is importable, and record it as a root if it is the user's."""
         if not is_importable(thing):
             return False
         if loaded_own(thing.__module__):

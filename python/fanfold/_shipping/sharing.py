@@ -184,7 +184,7 @@ def _memory_behind(array: Any) -> tuple[Any, Any]:
 
 
 def by_file_name(array: Any, modes: tuple[str, ...] = ("r", "r+", "w+")) -> Recipe | None:
-    """Reduce a view of a `numpy.memmap` to its place in the file. None for any other array."""
+    """Reduce a view of a `numpy.memmap` to its offset in the file. None for any other array."""
     mapped, _ = _memory_behind(array)
     if (
         mapped is None

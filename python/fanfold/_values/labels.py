@@ -100,7 +100,7 @@ def _sorted(index: Any) -> tuple[str, npt.NDArray[np.intp]]:
         return "\n".join(map(str, index.to_numpy()[order].tolist())), order
     keys = list(map(_sort_key, index.tolist()))
     positions = list(range(len(keys)))
-    # Only its position tells a repeated label from its twin. So such labels keep their order, and results
+    # Repeated labels differ only in their position. So such labels keep their order, and results
     # that have them in another order do not match.
     if len({key[2] for key in keys}) == len(keys):
         positions.sort(key=keys.__getitem__)

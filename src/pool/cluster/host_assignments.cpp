@@ -45,7 +45,8 @@ bool HostDispatcher::assign(TimePoint now) {
   if (job == nullptr) return false;
   const HostId host = with_room_.begin()->second;
   const Range range = next_assignment(id, hosts_.at(host));
-  // The job keeps its turn, and all jobs wait. Otherwise other jobs would keep every host too full for it.
+  // The job stays first in the round-robin order, so all jobs wait. Otherwise the other jobs would keep every
+  // host too full for it.
   if (range.empty()) return false;
   end_turn(*job, now);
   job->waiting.remove(range);

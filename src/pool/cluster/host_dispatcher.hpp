@@ -3,13 +3,15 @@
 //
 // How each task is counted exactly once, even if hosts are lost. A task may run more than once, even on two
 // hosts at the same time. For each job, the coordinator keeps the set of `unsettled` tasks, and for each host
-// the set of tasks that the host holds. The job table keeps a task's item until the task is settled.
+// the set of tasks that the host holds. A task is *settled* once an outcome for it has been counted, and the
+// job's `ItemStore` keeps its item until then. A host is *trusted* unless it holds tasks and has been silent
+// for `silence_timeout`.
 //
 // At most once. An outcome covers a range: one task, or many if it is a list of results or a node of the fold
 // tree. `settled` counts the outcome only if every task in the range is still unsettled, and removes them
-// from that set in the same step. No task ever returns to the set, so any later outcome that includes it is
-// dropped. A node cannot be split, so an outcome that overlaps settled tasks is dropped whole, and its other
-// tasks run again. Only counted outcomes reach the job's inbox.
+// from that set in the same step. Only `add` puts a task into the set, and the caller adds each task once, so
+// any later outcome that includes it is dropped. A node cannot be split, so an outcome that overlaps settled
+// tasks is dropped whole, and its other tasks run again. Only counted outcomes reach the job's inbox.
 //
 // At least once. Invariant: until its job is stopped, every unsettled task is either in `waiting` or held by
 // a trusted host. It holds because every event that ends a trusted host's hold on an unsettled task calls
@@ -53,9 +55,9 @@ struct ClusterTasks : JobState {
   using JobState::JobState;
   bool has_waiting() const { return !waiting.empty(); }
 
-  /// The tasks for which no outcome has been counted yet.
+  /// The tasks that have neither been withdrawn nor had an outcome counted.
   RangeSet unsettled;
-  /// The unsettled tasks that no trusted host holds.
+  /// The unsettled tasks that no trusted host holds. Empty once the job is stopped.
   RangeSet waiting;
   /// Entry k has the tasks that were on more than k lost hosts.
   std::array<RangeSet, free_host_losses + JobQueue::max_crashes> lost_with_host;
@@ -129,7 +131,8 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
 
   // Events from a host's frames. Call `mark_responsive` first, for every frame.
   void mark_responsive(HostId id);
-  /// Returns whether this outcome counts. It does not count if any task in `range` is settled already.
+  /// Handles an outcome from `host`, and returns whether it counts. It does not count if any task in `range`
+  /// is settled already.
   bool settled(HostId host, JobId id, Range range, bool failed);
   void returned(HostId host, JobId id, Range range);
   void set_credit(HostId host, JobId id, Credit credit);
@@ -170,6 +173,7 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
     double crowding = 0;
   };
 
+  /// Recomputes the host's load, and whether it belongs in `with_room_`.
   void classify(HostId id);
   void release(JobId id, Range range);
   void set_trusted(HostId id, bool trusted);

@@ -10,8 +10,9 @@
 
 namespace fanfold::detail {
 
-/// Reaches one decision for each numbered round. The class has no I/O and no clock: the caller feeds it
-/// events, and sends the messages that `take_orders` returns.
+/// Reaches one decision for each numbered round, which is a step or a reform of a team (see `TeamRecord`).
+/// The class has no I/O and no clock: the caller feeds it events, and sends the messages that `take_orders`
+/// returns.
 ///
 /// Invariant: all members that survive learn the same decision for a round, whichever members die and
 /// whenever they die. The protocol assumes what a `Wire` guarantees: messages between two members stay in
@@ -24,8 +25,9 @@ namespace fanfold::detail {
 /// member that knows the decision relays it to the next leader, and each member that does not know it votes
 /// again. The new leader adopts a relayed decision and sends it to all. It makes a decision of its own only
 /// with a vote from every present member. Such a vote proves that its sender has not received the old
-/// decision, and the sender never will, since nothing more arrives from the old leader. So a new decision is
-/// made only if no survivor knows the old one.
+/// decision, and the sender never will, since nothing more arrives from the old leader, and `pass_down`
+/// ignores a decision that is still in the tree (see below). So a new decision is made only if no survivor
+/// knows the old one.
 ///
 /// A member that times out proposes to *cancel* the round, which the leader may decide without waiting for
 /// votes. Votes then prove nothing, so a new leader first waits until every present member has sent
@@ -35,8 +37,9 @@ namespace fanfold::detail {
 /// decisions to all before it leaves, and the leader prefers such a decision to a new one.
 ///
 /// As an optimisation, while all members are present, votes are merged up a tree and the decision is passed
-/// down the tree, so that the leader handles few messages. A departure, a cancel or a direct vote shows that
-/// the tree may be broken. Whatever was in the tree is then sent again directly.
+/// down the tree, so that the leader handles few messages. After a departure, the votes and decisions that
+/// were in the tree are sent again directly. A cancel or a direct vote for a round that is already decided
+/// suggests that the decision is stuck in the tree, so the leader then also sends its decisions directly.
 class Agreement {
  public:
   struct Message {

@@ -80,7 +80,7 @@ class RedisWire final : public Wire, public std::enable_shared_from_this<RedisWi
     bool is_gone = false;
     /// One more than the highest number that has come. It is above `chunks` while a chunk is missing.
     std::uint64_t chunks_seen = 0;
-    /// For how long no chunk has come in its turn since one went missing.
+    /// How long it is since a chunk last arrived in sequence, counted only while a chunk is missing.
     Duration gap_age{};
   };
 

@@ -8,8 +8,8 @@
 
 namespace fanfold::detail {
 
-/// A thread in each member that runs whatever the application does. It sends heartbeats, answers the
-/// rendezvous socket, and marks members that have died or fallen silent as gone.
+/// A thread in each member, which keeps running while the application computes or blocks. It sends
+/// heartbeats, answers the rendezvous socket, and marks members that have died or fallen silent as gone.
 class MonitorThread {
  public:
   MonitorThread(ShmContext& context, const RendezvousSocket* socket, Duration liveness);

@@ -87,7 +87,8 @@ int Rounds::record_core() {
 }
 
 // A round takes as long as the fullest core needs, and the kernel is slow to move a process whose cache is
-// warm. So the last member on a core that has two too many moves over. It stays free to run anywhere.
+// warm. So a member migrates to a core that has at least two members fewer than its own. If the job has more
+// members than cores, only the core's last member by position does so. Its affinity is restored afterwards.
 void Rounds::balance() {
   auto& cores = control_.as<Head>().cores;
   const int here = record_core();

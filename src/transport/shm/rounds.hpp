@@ -1,4 +1,5 @@
-// The native collectives of the shm engine.
+// The native collectives of the shm engine. Their rounds are barriers, and are unrelated to the agreement of
+// survivors, which is in shm_team.hpp.
 #pragma once
 
 #include "base/copy.hpp"

@@ -14,7 +14,7 @@ namespace fanfold::detail {
 namespace {
 
 constexpr Duration slow_yield = 1ms;
-// A yield also lasts until the core's other members have had their turns.
+// A yield also lasts until the core's other members have had their time slices.
 constexpr Duration longest_turn = 25us;
 constexpr int strikes_per_slow_yield = 4;
 constexpr int max_strikes = 12;

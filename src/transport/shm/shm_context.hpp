@@ -78,12 +78,13 @@ class ShmContext {
 
   void enter(Role role);
   MemberId me() const { return me_; }
-  /// A member that stands for a process that ended before it came.
+  /// Adds a member, already marked as gone, for a process that ended before it could join.
   MemberId add_absentee(Role role);
   Identity identity(MemberId member) const;
   Presence presence(MemberId member) const { return slot(member).presence; }
   /// Does nothing to a member that has gone already.
   void mark_gone(MemberId member, Presence how);
+  /// Wakes the job's sleeping members, so that they test their conditions again.
   void ring_all() const;
 
   /// Whether the job has more members than cores.

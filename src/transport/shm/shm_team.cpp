@@ -23,14 +23,14 @@ struct alignas(cache_gap) ShmTeam::MemberState {
   std::atomic<bool> left;
   /// Set from the start, so it is false only in a table that has been freed.
   std::atomic<bool> is_taken;
-  /// Whether the member has let go of the table.
+  /// Whether the member has finished using the table.
   std::atomic<bool> done;
   Fault fault;
   std::uint16_t reason_size;
   std::array<char, 850> reason;
 };
 
-/// What it takes to free a table after the team has gone.
+/// The data needed to free a table after its `ShmTeam` has been destroyed.
 struct ShmTeam::TableHandle {
   ShmContext& context;
   std::uint64_t token;
@@ -172,7 +172,8 @@ MemberProgress ShmTeam::progress(std::size_t position) const {
   return progress;
 }
 
-// A fenced member that has touched a freed table has filled its holes again.
+// The others may free the table without waiting for a fenced member. If that member then touches the table,
+// the kernel allocates zeroed pages for it, which this member must free.
 void ShmTeam::release_if_refilled() const {
   if (!member_state(me_).is_taken) handle().release();
 }

@@ -8,19 +8,23 @@ namespace fanfold::detail {
 
 class ShmMesh;
 
-/// A team is a table in the arena, whose offset is the team's token. The table has a row for each member,
-/// which that member writes, and a few shared decision words.
+/// A team is a table in the job's shared memory (the `Arena`), and the table's offset is the team's token.
+/// The table has a row for each member, which that member writes, and a few shared decision words.
 ///
 /// Invariant: all survivors get the same outcome of a step, and the same next team. In `agree`, each member
-/// writes its vote into its row, and waits until every member has voted or gone. It then proposes the outcome
-/// by a compare-and-swap on the step's decision word. Members may propose different outcomes, for example if
-/// one of them times out, but only the first swap succeeds and all members return what the word holds. There
-/// is no leader, and a swap is atomic, so no death can leave a decision half made. `reform` decides the next
-/// team in the same way, on the word `successor`.
+/// writes its vote into its row, and waits until every member has voted or gone, which `MonitorThread`
+/// detects. It then proposes the outcome (failed if any vote says so, or cancelled if it timed out or a
+/// member will never vote) by a compare-and-swap on the step's decision word. Members may propose different
+/// outcomes, for example if one of them times out, but only the first swap succeeds and all members return
+/// what the word holds. There is no leader, and a swap is atomic, so no death can leave a decision half made.
+/// `reform` decides the next team in the same way, on the word `successor`.
 ///
-/// Even and odd steps use separate words. A word is overwritten two steps later, and by then each survivor
-/// has read it, because it has voted on the step in between. A fenced member is not waited for, so it checks
-/// its own presence after reading, and throws instead of returning stale data.
+/// Even and odd steps use separate words. A word is overwritten two steps later at the earliest, and each
+/// survivor must have read it by then. Success or failure is proposed only after every survivor has voted on
+/// that later step. A cancellation does not wait for votes, and relies on the step in between, whose
+/// collective returns only after all members have called it (see group/route.hpp). A fenced member (see
+/// transport/mesh.hpp) is not waited for, so it checks its own presence after reading, and throws instead of
+/// returning stale data.
 class ShmTeam final : public Team {
  public:
   static std::uint64_t table_size(std::size_t members);
@@ -62,6 +66,7 @@ class ShmTeam final : public Team {
   std::vector<MemberId> members_where(FunctionRef<bool(std::size_t)> holds) const;
   MemberProgress progress(std::size_t position) const;
   void check_self() const;
+  /// Wakes the team's sleeping members, so that they test their conditions again.
   void ring_all() const;
   TableHandle handle() const;
   void release_if_refilled() const;
