@@ -28,27 +28,34 @@ class LocalProcesses final : public Processes {
     Variables environment =
         overlaid(inherited_variables(), overlaid(plan_.common_variables(), plan_.own_variables(start)));
     // A rank's first process reports to the rank's reservation, which saves an open file.
-    const std::string& name = environment[loss_socket_variable] =
+    const std::string name =
         start.is_respawn ? fmt::format("{:016x}", random_bits()) : std::to_string(start.rank);
+    environment[loss_socket_variable] = fmt::format("{}/{}", name, plan_.job());
     Fd socket = start.is_respawn ? SocketName(plan_.job(), name).bound(SOCK_DGRAM)
                                  : std::move(reservations_.at(start.rank));
     const pid_t pid = process_tree_.start(
         plan_.invocation(), environment,
         {is_first ? STDIN_FILENO : -1, streams.output.get(), streams.errors.get(), is_first});
-    running_.emplace(pid, Process{start, streams.id, std::move(socket)});
+    running_.emplace(pid, Process{start, streams.id, LossReports(std::move(socket))});
   }
   void stop_starting() override { reservations_.clear(); }
 
-  void watch(Poller& poller) override { poller.watch(process_tree_.exit_notices()); }
+  void watch(Poller& poller) override {
+    poller.watch(process_tree_.exit_notices());
+    for (const auto& [pid, process] : running_) poller.watch(process.losses.descriptor());
+  }
 
   std::vector<ProcessExit> serve(const Poller& poller) override {
+    for (auto& [pid, process] : running_) {
+      if (poller.is_ready(process.losses.descriptor())) process.losses.receive();
+    }
     std::vector<ProcessExit> exits;
     if (!poller.is_ready(process_tree_.exit_notices())) return exits;
     for (const auto [pid, status] : process_tree_.reap()) {
       if (const auto ended = running_.extract(pid)) {
-        const Process& process = ended.mapped();
+        Process& process = ended.mapped();
         exits.push_back({process.start, host_name(), pid, status, output_.take_last_errors(process.output),
-                         has_reported_peer_loss(process.loss_socket)});
+                         process.losses.has_recent()});
       }
     }
     return exits;
@@ -72,7 +79,7 @@ class LocalProcesses final : public Processes {
   struct Process {
     Start start;
     Output::ProcessId output;
-    Fd loss_socket;
+    LossReports losses;
   };
 
   const Plan& plan_;

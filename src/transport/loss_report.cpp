@@ -9,7 +9,8 @@ PeerLost reported_loss(const std::string& message, std::vector<Member> members) 
   try {
     if (const std::optional<std::string> name = setting(loss_socket_variable)) {
       const TimePoint now = Clock::now();
-      const Fd socket = SocketName(setting("FANFOLD_JOB").value_or(""), *name).connected(SOCK_DGRAM);
+      const std::size_t slash = name->find('/');
+      const Fd socket = SocketName(name->substr(slash + 1), name->substr(0, slash)).connected(SOCK_DGRAM);
       if (socket) ::send(socket.get(), &now, sizeof now, MSG_NOSIGNAL);
     }
   } catch (const Error&) {
@@ -18,13 +19,14 @@ PeerLost reported_loss(const std::string& message, std::vector<Member> members) 
   return {message, std::move(members)};
 }
 
-bool has_reported_peer_loss(const Fd& socket) {
+void LossReports::receive() {
+  for (TimePoint sent; ::recv(socket_.get(), &sent, sizeof sent, 0) == sizeof sent;) latest_ = sent;
+}
+
+bool LossReports::has_recent() {
+  receive();
   // A member that ran on for longer has handled the loss, and has failed for a reason of its own.
-  constexpr Duration max_age = 10s;
-  for (TimePoint sent; ::recv(socket.get(), &sent, sizeof sent, 0) == sizeof sent;) {
-    if (sent >= Clock::now() - max_age) return true;
-  }
-  return false;
+  return latest_ && *latest_ >= Clock::now() - 10s;
 }
 
 }  // namespace fanfold::detail

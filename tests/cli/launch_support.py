@@ -26,6 +26,7 @@ with ff.join() as g:
     g.barrier()
     if g.rank == 1:
         try:
+            os.environ["FANFOLD_JOB"] = "a later stage"
             g.recv(0)
         except ff.PeerLost:
             open("lost", "w").close()

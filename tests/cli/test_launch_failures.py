@@ -75,6 +75,21 @@ def test_a_member_that_lost_a_peer_is_not_named_as_the_cause():
     assert re.search("fanfold: rank 0 .* exited with status 4", done.stderr)
 
 
+def test_the_launcher_keeps_reading_a_members_reports_of_losses():
+    """Linux queues only a few datagrams, so unread reports would shut out the one that counts."""
+    script = """
+import os, socket, time
+part = os.environ["FANFOLD_LOSS_SOCKET"].partition("/")[0]
+job = os.environ["FANFOLD_JOB"]
+(name,) = {line.split()[-1] for line in open("/proc/net/unix") if line.endswith(f"/{part}/{job}\\n")}
+with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as reports:
+    reports.connect("\\0" + name[1:])
+    reports.settimeout(30)
+    print(sum(reports.send(bytes(8)) for _ in range(2000)) // 8)
+"""
+    assert launch("-n1", "--", sys.executable, "-c", script).stdout == "2000\n"
+
+
 def test_keep_going_lets_the_rest_finish_and_keeps_the_first_status():
     script = f"[ $FANFOLD_RANK = 1 ] && exit 5; {until_exists('go')}; echo finished; exit $FANFOLD_RANK"
     with (

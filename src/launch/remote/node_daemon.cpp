@@ -60,6 +60,10 @@ class NodeLoop {
  private:
   using ExitPolicy = NodeDaemonConfig::ExitPolicy;
   using Number = std::uint64_t;
+  struct Process {
+    Number number;
+    LossReports losses;
+  };
   struct Stream {
     PipeReader reader;
     std::int64_t credit = output_window;
@@ -97,8 +101,12 @@ class NodeLoop {
     for (const auto& [id, stream] : streams_) {
       if (stream.credit > 0) stream.reader.watch(poller);
     }
+    for (const auto& [pid, process] : running_) poller.watch(process.losses.descriptor());
     poller.wait();
 
+    for (auto& [pid, process] : running_) {
+      if (poller.is_ready(process.losses.descriptor())) process.losses.receive();
+    }
     for (auto& stream : streams_)
       stream.second.reader.serve(poller, [&](std::string_view content) { pass_on(stream, content); });
     std::erase_if(streams_, [](const auto& stream) { return !stream.second.reader.is_open(); });
@@ -147,13 +155,15 @@ class NodeLoop {
     const auto fair_threads =
         static_cast<unsigned>(number_setting("SLURM_CPUS_PER_TASK").value_or(usable_cores() / ranks_on_host));
     Variables own = overlaid(default_variables(environment_, fair_threads), get_variables(message));
-    const std::string& name = own[loss_socket_variable] = fmt::format("{:016x}", random_bits());
-    Fd loss_socket = SocketName(environment_["FANFOLD_JOB"], name).bound(SOCK_DGRAM);
+    const std::string name = fmt::format("{:016x}", random_bits());
+    const std::string& job = environment_["FANFOLD_JOB"];
+    own[loss_socket_variable] = fmt::format("{}/{}", name, job);
+    LossReports losses(SocketName(job, name).bound(SOCK_DGRAM));
     const Fd output = streams_[{number, false}].reader.open();
     const Fd errors = streams_[{number, true}].reader.open();
     const pid_t pid = process_tree_.start(invocation_, overlaid(environment_, own),
                                           {input.get(), output.get(), errors.get()});
-    running_[pid] = {number, std::move(loss_socket)};
+    running_.emplace(pid, Process{number, std::move(losses)});
     ++starts_;
     launcher_.send(MessageType::started, number, pid);
   }
@@ -202,12 +212,12 @@ class NodeLoop {
   void report_end(ProcessTree::Exit exit, bool was_evicted) {
     const auto ended = running_.extract(exit.pid);
     if (!ended) return;
-    const auto& [number, loss_socket] = ended.mapped();
+    auto& [number, losses] = ended.mapped();
     for (const bool is_errors : {false, true}) {
       if (const auto stream = streams_.find({number, is_errors}); stream != streams_.end()) drain(*stream);
     }
     launcher_.send(MessageType::ended, number, last_status_ = exit.wait_status, was_evicted,
-                   has_reported_peer_loss(loss_socket));
+                   losses.has_recent());
   }
 
   void on_evicted() {
@@ -225,8 +235,7 @@ class NodeLoop {
   Variables environment_;
   Fd reservations_;
 
-  /// Each process's number, and the socket for its loss reports.
-  std::map<pid_t, std::pair<Number, Fd>> running_;
+  std::map<pid_t, Process> running_;
   Streams streams_;
   Fd input_pipe_;
   std::string input_;
