@@ -53,7 +53,7 @@ Load<HostDispatcher::Assign> play_hosts(unsigned workers, Index tasks) {
     if (load.under_way.empty()) return load;
     const HostDispatcher::Assign done = load.take_next();
     dispatcher.mark_responsive(done.host);
-    if (dispatcher.settled(done.host, job, done.range, false)) load.settled += done.range.size();
+    if (dispatcher.handle_outcome(done.host, job, done.range, false)) load.settled += done.range.size();
     dispatcher.set_credit(done.host, job, {64});
     ++load.events;
     if (load.is_tick_due()) dispatcher.tick(load.now);

@@ -53,7 +53,7 @@ class Call:
         self.packages = _packages_behind(
             used, [sources[name][1] for name in identity.sources if name in sources]
         )
-        self.code, roots = _placed(sources, among_files=bool(settings["files"]))
+        self.code, roots = _module_paths(sources, among_files=bool(settings["files"]))
         sender = _CallSender((), spans_hosts=True, out_of_band=False)
         try:
             sender.dump((function, items, settings))
@@ -86,7 +86,7 @@ def _packages_behind(modules: set[str], sources: list[bytes]) -> list[bytes]:
     return [name.encode() for name, spec in specs.items() if spec and spec.origin and not own_file(spec)]
 
 
-def _placed(sources: snapshots.Sources, among_files: bool) -> tuple[dict[bytes, bytes], list[str]]:
+def _module_paths(sources: snapshots.Sources, among_files: bool) -> tuple[dict[bytes, bytes], list[str]]:
     """Give the modules by their paths in the job's folder, and the folders there to import them from.
 
     If files are sent too, a module under the working directory keeps its relative path, to find its data.
@@ -97,8 +97,8 @@ def _placed(sources: snapshots.Sources, among_files: bool) -> tuple[dict[bytes, 
     for name, (path, source) in sources.items():
         ending = name.replace(".", "/") + ("/__init__.py" if path.endswith("/__init__.py") else ".py")
         root = path.removesuffix(ending)
-        keeps_place = among_files and root != path and root.startswith(home)
-        root = f"files/{root.removeprefix(home)}" if keeps_place else "code/"
+        keeps_path = among_files and root != path and root.startswith(home)
+        root = f"files/{root.removeprefix(home)}" if keeps_path else "code/"
         roots[root] = None
         placed[os.fsencode(root + ending)] = source
     return placed, list(roots)

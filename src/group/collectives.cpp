@@ -18,7 +18,7 @@ bool overlap(ByteView a, ByteView b) {
 }
 
 // A result may be written exactly over its own input. Any other overlap needs a copy of the input first.
-bool is_in_the_way(ByteView input, const Target& target) {
+bool shares_core_with_awaited(ByteView input, const Target& target) {
   return input.data() != target.bytes.data() && overlap(input, target.bytes);
 }
 
@@ -32,7 +32,7 @@ class Guarded {
     const auto* array = value_.get_if<Array>();
     if (target == nullptr || array == nullptr || copy_) return;
     const ByteView bytes = array->data.view();
-    if (is_own ? is_in_the_way(bytes, *target) : overlap(bytes, target->bytes)) {
+    if (is_own ? shares_core_with_awaited(bytes, *target) : overlap(bytes, target->bytes)) {
       copy_ = Array{array->dtype, array->shape, Blob::copy(bytes)};
     }
   }
@@ -157,8 +157,8 @@ bool Collectives::reduce(const Numbers& numbers, Op op, const Root& root, const 
     if (has_result) {
       check_fit(*target, numbers.dtype, numbers.shape, numbers.bytes.size(), attempt.ranks[attempt.me]);
       // After a loss, the next attempt needs the input again.
-      if (copy.empty() &&
-          (shrinks() ? overlap(numbers.bytes, target->bytes) : is_in_the_way(numbers.bytes, *target))) {
+      if (copy.empty() && (shrinks() ? overlap(numbers.bytes, target->bytes)
+                                     : shares_core_with_awaited(numbers.bytes, *target))) {
         copy.append(numbers.bytes);
       }
     }

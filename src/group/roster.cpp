@@ -14,7 +14,7 @@ const char* describe(Presence presence) {
       return "has left";
     case Presence::fell_silent:
       return "gave no sign of life for FANFOLD_LIVENESS seconds";
-    case Presence::never_came:
+    case Presence::never_joined:
       return "ended before it joined";
     default:
       return "has died";

@@ -24,7 +24,7 @@ class CellStore;
 class Team;
 
 /// Whether a member is still in the job (`here`), or else how it went. Any value but `here` is final.
-enum class Presence : std::uint8_t { here = 1, left, died, fell_silent, never_came };
+enum class Presence : std::uint8_t { here = 1, left, died, fell_silent, never_joined };
 
 struct Identity {
   Role role = Role::worker;

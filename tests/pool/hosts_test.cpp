@@ -147,12 +147,12 @@ class Cluster {
     while (in.bytes_left() > 0) {
       const protocol::Record record = protocol::read_record(in);
       if (const auto* node = std::get_if<FoldNode>(&record)) {
-        if (!dispatcher.settled(id, job, node->range, false)) continue;
+        if (!dispatcher.handle_outcome(id, job, node->range, false)) continue;
         for (Index index = node->range.lo; index < node->range.hi; ++index) ++settlements.at(index);
         tree.add(*node);
         ++nodes;
       } else if (const Failure& failure = std::get<protocol::Failed>(record).failure;
-                 dispatcher.settled(id, job, {failure.index, failure.index + 1}, true)) {
+                 dispatcher.handle_outcome(id, job, {failure.index, failure.index + 1}, true)) {
         fail(failure);
       }
     }
@@ -281,7 +281,7 @@ TEST(HostDispatcher, OnlyTheTaskThatKillsItsHostsIsCharged) {
     EXPECT_THAT(cluster.settlements, testing::Each(1));
     ASSERT_THAT(cluster.failures, testing::ElementsAre(testing::Key(200)));
     EXPECT_EQ(cluster.failures.at(200).kind, FailureKind::crash);
-    EXPECT_EQ(cluster.losses, free_host_losses + JobQueue::max_crashes);
+    EXPECT_EQ(cluster.losses, losses_before_isolation + JobQueue::max_crashes);
   }
 }
 

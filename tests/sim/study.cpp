@@ -113,7 +113,7 @@ void Study::check_failure(const Failure& failure, bool halted) const {
   const auto on_runners = runners_lost.find(index);
   bool is_fair = false;
   if (failure.kind == FailureKind::crash) {
-    is_fair = on_hosts >= free_host_losses + JobQueue::max_crashes ||
+    is_fair = on_hosts >= losses_before_isolation + JobQueue::max_crashes ||
               (on_runners != runners_lost.end() && on_runners->second >= JobQueue::max_crashes);
   } else if (failure.kind == FailureKind::timeout) {
     is_fair = fate == Fate::hangs || frozen.contains(index);

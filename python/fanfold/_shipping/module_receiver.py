@@ -154,8 +154,8 @@ class Receiver:
                 self._write(slot, new)
 
     def _note_new_slots(self, before: dict[Slot, tuple[Any, int | None]]) -> None:
-        noted = {module for module, _ in before}
-        for module in all_loaded().keys() - noted:
+        recorded = {module for module, _ in before}
+        for module in all_loaded().keys() - recorded:
             before[module, ()] = (MISSING, None)
             before |= {slot: _snapshot(slot) for slot in _slots_of(module)}
 

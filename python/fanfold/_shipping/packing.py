@@ -287,12 +287,12 @@ class _ItemSender(Sender):
             pickled = np.frombuffer(pickled, np.uint8).copy()
         return (unpacking.bring_class, (digest, tokens, pickled, *(part.copy() for part in buffers))), roots
 
-    def parts_with(self, item: object, notes: unpacking.ItemNotes) -> Parts:
+    def parts_with(self, item: object, metadata: unpacking.ItemMetadata) -> Parts:
         """Add what has become known only by pickling the item, for the runner to act on before the task."""
         # In place of the STOP that ends the item, a POP lets the unpickler go on. The item is in its memo.
         self.stream.seek(-1, os.SEEK_END)
         self.stream.write(pickle.POP)
-        self.dump(Invocation(unpacking.finish_item, item, *notes))
+        self.dump(Invocation(unpacking.finish_item, item, *metadata))
         return [self.stream.getvalue(), *self.buffers]
 
 
@@ -337,8 +337,8 @@ class ItemPickler:
             self._states[roots] = self._classes.uploader.state(roots)
             self.held.append(self._states[roots].state.held)
         state = self._states[roots].blob if is_beyond_call else None
-        notes = (state, sender.functions[:], sender.classes[:], shared, repeated[:], self._position)
-        return sender.parts_with(item, notes)
+        metadata = (state, sender.functions[:], sender.classes[:], shared, repeated[:], self._position)
+        return sender.parts_with(item, metadata)
 
     def _has_come_before(self, generator: object) -> bool:
         """A serial loop would draw from it in turn, but each item gets a copy with the same state."""

@@ -23,7 +23,9 @@ from fanfold._shipping.slots import BlobRef
 # A digest, the tokens of the classes within, then pickled parts.
 Package: TypeAlias = tuple[Any, ...]
 # The arguments of `finish_item` after the item.
-ItemNotes: TypeAlias = tuple[BlobRef | None, list[FunctionType], list[type], list[Any], list[Any], int | None]
+ItemMetadata: TypeAlias = tuple[
+    BlobRef | None, list[FunctionType], list[type], list[Any], list[Any], int | None
+]
 
 _MAX_LOADED = 64
 _MAX_LOADED_BYTES = 256 * 2**20
@@ -164,9 +166,9 @@ class Call:
         self.streams.enter()
         _serving = self
 
-    def finish_item(self, notes: ItemNotes) -> None:
+    def finish_item(self, metadata: ItemMetadata) -> None:
         global _has_imported
-        blob, self._item_functions, *others = notes
+        blob, self._item_functions, *others = metadata
         if _has_imported:
             _has_imported = False
             _settings.receiver.apply(self._context.settings)
@@ -270,10 +272,10 @@ def bring_class(*package: Any) -> Any:
     return _serving.bring(package)
 
 
-def finish_item(item: object, *notes: Any) -> object:
+def finish_item(item: object, *metadata: Any) -> object:
     """Give an item, once the runner is ready for the code and the generators that came with it."""
     assert _serving is not None
-    _serving.finish_item(notes)
+    _serving.finish_item(metadata)
     return item
 
 

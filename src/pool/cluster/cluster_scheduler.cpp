@@ -190,7 +190,7 @@ void ClusterScheduler::handle_report(HostId host, PacketReader& in, std::size_t 
   std::vector<protocol::SideResult> side_results;
   // An outcome and its side results are delivered only if the dispatcher counts the outcome.
   const auto settle = [&](Range range, bool failed, auto& content) {
-    if (dispatcher_.settled(host, job, range, failed)) {
+    if (dispatcher_.handle_outcome(host, job, range, failed)) {
       for (protocol::SideResult& side_result : side_results) deliver({job, std::move(side_result)}, {});
       deliver({job, std::move(content), host}, range, std::exchange(bytes, 0), std::exchange(files, 0));
       if (host != own_host) outages_without_progress_ = 0;

@@ -14,11 +14,11 @@ constexpr Index largest_assignment = Index{1} << 14U;
 constexpr double least_room = 0.25;
 // How many tasks a host may hold for each runner, by the number of lost hosts that those tasks were on. After
 // two losses a host holds only the tasks that it runs, so a third loss counts only against running tasks.
-constexpr std::array<Index, free_host_losses> depth_after_losses{max_tasks, 256, 1};
+constexpr std::array<Index, losses_before_isolation> depth_after_losses{max_tasks, 256, 1};
 
 }  // namespace
 
-void HostDispatcher::classify(HostId id) {
+void HostDispatcher::update_load(HostId id) {
   Host& host = hosts_.at(id);
   with_room_.erase({host.crowding, id});
   host.unfinished = 0;
@@ -54,7 +54,7 @@ bool HostDispatcher::assign(TimePoint now) {
   share->second.held.add(range);
   if (is_new) job->hosts.insert(host);
   orders_.emplace_back(Assign{host, id, range, is_new});
-  classify(host);
+  update_load(host);
   update_job(id);
   return true;
 }
@@ -63,8 +63,8 @@ Range HostDispatcher::next_assignment(JobId id, Host& host) {
   const ClusterTasks& job = jobs_.at(id);
   Range range = job.waiting.next();
   std::size_t losses = 0;
-  while (losses < free_host_losses && job.lost_with_host[losses].contains(range.lo)) ++losses;
-  if (losses == free_host_losses) {
+  while (losses < losses_before_isolation && job.lost_with_host[losses].contains(range.lo)) ++losses;
+  if (losses == losses_before_isolation) {
     host.reserved = host.unfinished == 0;
     return {range.lo, range.lo + (host.reserved ? 1 : 0)};
   }

@@ -67,7 +67,7 @@ void HostDispatcher::update_job(JobId id) {
   if (!is_over) return;
   for (const HostId host : job->hosts) {
     hosts_.at(host).shares.erase(id);
-    classify(host);
+    update_load(host);
   }
   orders_.emplace_back(End{id, job->halted, std::move(job->hosts)});
   jobs_.erase(id);
@@ -76,13 +76,13 @@ void HostDispatcher::update_job(JobId id) {
 void HostDispatcher::add_host(HostId id, unsigned runners) {
   hosts_[id].runners = runners;
   runners_ += runners;
-  classify(id);
+  update_load(id);
 }
 
 void HostDispatcher::retire_host(HostId id) {
   if (!hosts_.contains(id)) return;
   if (!std::exchange(hosts_.at(id).retired, true)) runners_ -= hosts_.at(id).runners;
-  classify(id);
+  update_load(id);
 }
 
 void HostDispatcher::lose_host(HostId id, const std::optional<std::string>& how) {
@@ -157,7 +157,7 @@ void HostDispatcher::set_trusted(HostId id, bool trusted) {
     affected.push_back(job);
   }
   for (const JobId job : affected) update_job(job);
-  classify(id);
+  update_load(id);
 }
 
 void HostDispatcher::mark_responsive(HostId id) {
@@ -173,14 +173,14 @@ void HostDispatcher::settle(JobId id, Range range, bool failed) {
   if (failed && job.count_failure()) stop(id, false);
 }
 
-bool HostDispatcher::settled(HostId host, JobId id, Range range, bool failed) {
+bool HostDispatcher::handle_outcome(HostId host, JobId id, Range range, bool failed) {
   const ClusterTasks* job = find_job(id);
   if (job == nullptr) return false;
   hosts_.at(host).shares.at(id).held.remove(range);
   // This test is what keeps a task from being counted twice.
   const bool counts = job->unsettled.contains(range);
   counts ? settle(id, range, failed) : release(id, range);
-  classify(host);
+  update_load(host);
   update_job(id);
   return counts;
 }
@@ -189,7 +189,7 @@ void HostDispatcher::returned(HostId host, JobId id, Range range) {
   if (!jobs_.contains(id)) return;
   hosts_.at(host).shares.at(id).held.remove(range);
   release(id, range);
-  classify(host);
+  update_load(host);
   update_job(id);
 }
 
@@ -200,7 +200,7 @@ void HostDispatcher::set_credit(HostId host, JobId id, Credit credit) {
     credit.depth = 1;  // the delay holds only if a task starts when it arrives
   job->depth = credit.depth;
   hosts_.at(host).shares.at(id).credit = credit;
-  classify(host);
+  update_load(host);
 }
 
 void HostDispatcher::recalled(HostId id) { hosts_.at(id).recalling = false; }

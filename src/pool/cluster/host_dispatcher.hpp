@@ -8,17 +8,17 @@
 // for `silence_timeout`.
 //
 // At most once. An outcome covers a range: one task, or many if it is a list of results or a node of the fold
-// tree. `settled` counts the outcome only if every task in the range is still unsettled, and removes them
-// from that set in the same step. Only `add` puts a task into the set, and the caller adds each task once, so
-// any later outcome that includes it is dropped. A node cannot be split, so an outcome that overlaps settled
-// tasks is dropped whole, and its other tasks run again. Only counted outcomes reach the job's inbox.
+// tree. `handle_outcome` counts the outcome only if every task in the range is still unsettled, and removes
+// them from that set in the same step. Only `add` puts a task into the set, and the caller adds each task
+// once, so any later outcome that includes it is dropped. A node cannot be split, so an outcome that overlaps
+// settled tasks is dropped whole, and its other tasks run again. Only counted outcomes reach the job's inbox.
 //
 // At least once. Invariant: until its job is stopped, every unsettled task is either in `waiting` or held by
 // a trusted host. It holds because every event that ends a trusted host's hold on an unsettled task calls
 // `release`, which moves the task to `waiting` unless another trusted host holds it. There are four such
 // events:
 // - The host gives the task back (`returned`).
-// - The host's outcome is dropped (`settled`).
+// - The host's outcome is dropped (`handle_outcome`).
 // - The host dies or leaves (`lose_host`). Results that it had not reported are simply computed again, and
 //   `ClusterScheduler` ignores any later frame from it.
 // - The host is silent for `silence_timeout` (`set_trusted`). It may only be slow, so it keeps its tasks, and
@@ -40,7 +40,7 @@ using HostId = std::uint64_t;
 
 /// A task that was on this many lost hosts then runs alone on a host, and each further loss counts as a crash
 /// of that task.
-inline constexpr unsigned free_host_losses = 3;
+inline constexpr unsigned losses_before_isolation = 3;
 
 /// Flow control: what an agent reports about its share of a job.
 struct Credit {
@@ -60,7 +60,7 @@ struct ClusterTasks : JobState {
   /// The unsettled tasks that no trusted host holds. Empty once the job is stopped.
   RangeSet waiting;
   /// Entry k has the tasks that were on more than k lost hosts.
-  std::array<RangeSet, free_host_losses + JobQueue::max_crashes> lost_with_host;
+  std::array<RangeSet, losses_before_isolation + JobQueue::max_crashes> lost_with_host;
   /// The tasks that may be on two hosts at once. For any other task, `release` need not search all hosts.
   RangeSet duplicated;
   /// The hosts that have the job's definition.
@@ -133,7 +133,7 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
   void mark_responsive(HostId id);
   /// Handles an outcome from `host`, and returns whether it counts. It does not count if any task in `range`
   /// is settled already.
-  bool settled(HostId host, JobId id, Range range, bool failed);
+  bool handle_outcome(HostId host, JobId id, Range range, bool failed);
   void returned(HostId host, JobId id, Range range);
   void set_credit(HostId host, JobId id, Credit credit);
   void recalled(HostId id);
@@ -165,7 +165,7 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
       return std::ranges::any_of(shares, [](const auto& entry) { return !entry.second.held.empty(); });
     }
 
-    // These are computed by `classify`.
+    // These are computed by `update_load`.
     Index unfinished = 0;
     /// The capacity for more tasks, measured in runners.
     double room = 0;
@@ -174,7 +174,7 @@ class HostDispatcher : public JobRotation<ClusterTasks> {
   };
 
   /// Recomputes the host's load, and whether it belongs in `with_room_`.
-  void classify(HostId id);
+  void update_load(HostId id);
   void release(JobId id, Range range);
   void set_trusted(HostId id, bool trusted);
   void count_loss(JobId id, Range range, const std::string& how);

@@ -6,32 +6,32 @@ namespace fanfold::detail {
 
 void RangeSet::add(Range range) {
   if (range.empty()) return;
-  auto at = stretches_.lower_bound(range.lo);
-  for (; at != stretches_.end() && at->second <= range.hi; at = stretches_.erase(at)) {
+  auto at = ranges_.lower_bound(range.lo);
+  for (; at != ranges_.end() && at->second <= range.hi; at = ranges_.erase(at)) {
     count_ -= at->first - at->second;
     range = {std::min(range.lo, at->second), std::max(range.hi, at->first)};
   }
-  stretches_.emplace_hint(at, range.hi, range.lo);
+  ranges_.emplace_hint(at, range.hi, range.lo);
   count_ += range.size();
 }
 
 void RangeSet::remove(Range range) {
   if (range.empty()) return;
-  for (auto at = stretches_.upper_bound(range.lo); at != stretches_.end() && at->second < range.hi;) {
+  for (auto at = ranges_.upper_bound(range.lo); at != ranges_.end() && at->second < range.hi;) {
     const auto [hi, lo] = *at;
     count_ -= std::min(hi, range.hi) - std::max(lo, range.lo);
-    if (lo < range.lo) stretches_.emplace_hint(at, range.lo, lo);
+    if (lo < range.lo) ranges_.emplace_hint(at, range.lo, lo);
     if (range.hi < hi) {
       at->second = range.hi;
     } else {
-      at = stretches_.erase(at);
+      at = ranges_.erase(at);
     }
   }
 }
 
 Range RangeSet::next(Index from) const {
-  const auto at = stretches_.upper_bound(from);
-  return at == stretches_.end() ? Range{} : Range{std::max(from, at->second), at->first};
+  const auto at = ranges_.upper_bound(from);
+  return at == ranges_.end() ? Range{} : Range{std::max(from, at->second), at->first};
 }
 
 bool RangeSet::contains(Range range) const {
@@ -41,7 +41,7 @@ bool RangeSet::contains(Range range) const {
 
 std::vector<Range> RangeSet::parts_in(Range range) const {
   std::vector<Range> parts;
-  for (auto at = stretches_.upper_bound(range.lo); at != stretches_.end() && at->second < range.hi; ++at)
+  for (auto at = ranges_.upper_bound(range.lo); at != ranges_.end() && at->second < range.hi; ++at)
     parts.push_back({std::max(at->second, range.lo), std::min(at->first, range.hi)});
   return parts;
 }

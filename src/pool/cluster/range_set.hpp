@@ -23,7 +23,7 @@ class RangeSet {
 
  private:
   /// Maps each range's `hi` to its `lo`. No two ranges touch.
-  std::map<Index, Index> stretches_;
+  std::map<Index, Index> ranges_;
   Index count_ = 0;
 };
 

@@ -58,13 +58,13 @@ void Dispatcher::recall_all(RunnerId id, std::optional<JobId> only) {
 
 void Dispatcher::add_runner(RunnerId id) {
   runners_.emplace(id, Runner{});
-  classify(id);
+  update_load(id);
 }
 
 void Dispatcher::retire_runner(RunnerId id) {
   if (!runners_.contains(id)) return;
   runners_.at(id).retired = true;
-  classify(id);
+  update_load(id);
 }
 
 void Dispatcher::lose_runner(RunnerId id, TaskCursor last, const std::optional<std::string>& how) {
@@ -123,7 +123,7 @@ bool Dispatcher::failed(RunnerId id, FailureKind kind) {
   // batch would run before the earlier tasks.
   if (jobs_.at(batch.job).policy.halt_after) {
     for (Batch& held : runner.batches) held.brief = false;
-    classify(id);
+    update_load(id);
   }
   const bool last_try = !jobs_.at(batch.job).retry(batch.unsettled++, kind);
   if (last_try && jobs_.at(batch.job).count_failure()) stop_job(batch.job);
@@ -137,7 +137,7 @@ void Dispatcher::finished(RunnerId id, const BatchCost& cost) {
   if (JobQueue* queue = find_job(batch.job)) queue->learn(cost);
   shorten(batch, batch.unsettled);
   runner.batches.erase(runner.batches.begin());
-  classify(id);
+  update_load(id);
 }
 
 void Dispatcher::recalled(RunnerId id, BatchNumber number, Index started, Index size) {
@@ -148,7 +148,7 @@ void Dispatcher::recalled(RunnerId id, BatchNumber number, Index started, Index 
     batch->started = std::max(batch->started, started);
     shorten(*batch, batch->range.lo + size);
   }
-  classify(id);
+  update_load(id);
 }
 
 void Dispatcher::shorten(Batch& batch, Index hi) {
@@ -183,7 +183,7 @@ void Dispatcher::observe(RunnerId id, TaskCursor now_at, TimePoint now) {
   batch->brief = false;
   batch->started = std::max<Index>(batch->started, now_at.offset + 1);
   recall_all(id);
-  classify(id);
+  update_load(id);
 }
 
 void Dispatcher::kill(RunnerId id, TaskCursor culprit) {
@@ -206,7 +206,7 @@ Index Dispatcher::unstarted(const Runner& runner, const Batch& batch) {
   return batch.range.size() - std::min(started, batch.range.size());
 }
 
-void Dispatcher::classify(RunnerId id) {
+void Dispatcher::update_load(RunnerId id) {
   Runner& runner = runners_.at(id);
   const auto file = [&](std::set<RunnerId>& group, bool& is_in, bool belongs) {
     belongs = belongs && !runner.retired;
@@ -247,7 +247,7 @@ bool Dispatcher::assign(TimePoint now) {
   const bool delays = queue->policy.delay > Duration{};
   runner.batches.push_back({runner.next_number, job, range, range.lo, 0, queue->is_brief() && !delays});
   orders_.emplace_back(Assign{id, runner.next_number++, job, range, attempt, runner.failures});
-  classify(id);
+  update_load(id);
   update_job(job);
   return true;
 }
@@ -260,7 +260,7 @@ void Dispatcher::steal() {
   const Batch& batch = queued ? victim.batches.back() : victim.batches.front();
   orders_.emplace_back(Recall{id, batch.number, queued ? 0U : 1U, !queued});
   victim.recalling = true;
-  classify(id);
+  update_load(id);
 }
 
 }  // namespace fanfold::detail

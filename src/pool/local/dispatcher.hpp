@@ -136,7 +136,7 @@ class Dispatcher : public JobRotation<JobQueue> {
   static Batch* find_batch(Runner& runner, BatchNumber number);
   static Index unstarted(const Runner& runner, const Batch& batch);
   /// Updates the runner's membership of `idle_`, `with_room_` and `with_unstarted_`.
-  void classify(RunnerId id);
+  void update_load(RunnerId id);
   bool assign(TimePoint now);
   void steal();
   void recall_all(RunnerId id, std::optional<JobId> only = std::nullopt);

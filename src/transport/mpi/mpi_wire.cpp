@@ -95,7 +95,7 @@ void MpiWire::on_death(MemberId rank) {
 
 void MpiWire::handle_death(MemberId rank) {
   rpc_->on_death(rank, peers_[rank].is_absent);
-  depart(rank, peers_[rank].is_dead ? Presence::died : Presence::never_came);
+  depart(rank, peers_[rank].is_dead ? Presence::died : Presence::never_joined);
 }
 
 void MpiWire::depart(MemberId rank, Presence how) {

@@ -103,7 +103,7 @@ void Rendezvous::on_announced(MemberId member, ByteView news) {
   const std::vector<unsigned> missing = missing_ranks();
   if (!std::ranges::binary_search(missing, rank)) return;
   members_[first_absentee + rank] = {{in.choice(Role::server, "role"), members_.at(member).identity.host},
-                                     Presence::never_came};
+                                     Presence::never_joined};
   claim(rank, first_absentee + rank);
 }
 

@@ -130,7 +130,7 @@ class ShmBootstrap {
     const std::uint64_t group_view = ShmTeam::draft_group_view(context, members);
     if (std::uint64_t none = 0; !header.first_view.compare_exchange_strong(none, group_view))
       context.arena().discard(group_view);
-    context.ring_all();
+    context.notify_all();
     return true;
   }
 
@@ -141,7 +141,7 @@ class ShmBootstrap {
       if (!is_missing(context, rank)) continue;
       if (rank_is_reserved(spec_.job, rank)) return;
       if (is_missing(context, rank))
-        try_claim(context, rank, context.add_absentee(role_of_rank(spec_, rank, size)));
+        try_claim(context, rank, context.add_never_joined(role_of_rank(spec_, rank, size)));
     }
   }
 

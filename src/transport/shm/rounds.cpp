@@ -117,7 +117,7 @@ void Rounds::await_arrivals(Deadline& deadline) {
     return awaited_ == size_;
   };
   bool may_share_core = false;
-  const auto is_in_the_way = [&] {
+  const auto shares_core_with_awaited = [&] {
     const auto& cores = control_.as<Head>().cores;
     const int here = record_core();
     for (std::size_t position = awaited_; position < size_; ++position) {
@@ -126,7 +126,7 @@ void Rounds::await_arrivals(Deadline& deadline) {
     }
     return false;
   };
-  if (!context_.spin(all_arrived, is_in_the_way)) {
+  if (!context_.spin(all_arrived, shares_core_with_awaited)) {
     Head& head = control_.as<Head>();
     head.sleeps_in[me_] = round_;
     head.slept_in[round_ % 2] = round_;

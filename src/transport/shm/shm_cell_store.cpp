@@ -51,7 +51,7 @@ Cell* ShmCellStore::cell_of(MemberId owner) {
 }
 
 void ShmCellStore::announce_change() {
-  if (head().change_expected && head().change_expected.exchange(false)) context_.ring_all();
+  if (head().change_expected && head().change_expected.exchange(false)) context_.notify_all();
 }
 
 void ShmCellStore::expect_change() {
@@ -95,7 +95,7 @@ std::vector<MemberId> ShmCellStore::owners() {
 
 void ShmCellStore::close() {
   own_cell().close();
-  context_.ring_all();
+  context_.notify_all();
 }
 
 bool ShmCellStore::is_closed(MemberId owner) {
@@ -132,7 +132,7 @@ void ShmCellStore::remove() {
   remove_name(context_, name_, extent_.offset);
   head().is_being_removed = true;
   head().in_use = false;
-  context_.ring_all();
+  context_.notify_all();
   for (const MemberId owner : owners()) {
     if (const std::uint64_t offset = head().cells[owner]) Cell(context_.arena(), offset).release();
   }

@@ -74,7 +74,7 @@ Identity ShmContext::identity(MemberId member) const {
           own.is_newcomer ? std::uint64_t{max_members} + member : own.first_rank.load()};
 }
 
-MemberId ShmContext::add_absentee(Role role) { return take_slot(role, Presence::never_came); }
+MemberId ShmContext::add_never_joined(Role role) { return take_slot(role, Presence::never_joined); }
 
 // The others are woken even if the member was marked already, since whoever marked it may have died before
 // waking them.
@@ -82,7 +82,7 @@ void ShmContext::mark_gone(MemberId member, Presence how) {
   Presence here = Presence::here;
   slot(member).presence.compare_exchange_strong(here, how);
   announce_change();
-  ring_all();
+  notify_all();
 }
 
 void ShmContext::announce_change() {
@@ -90,7 +90,7 @@ void ShmContext::announce_change() {
   ::eventfd_write(change_fd(), 1);
 }
 
-void ShmContext::ring_all() const {
+void ShmContext::notify_all() const {
   for (MemberId member = 0, end = slots_taken(); member < end; ++member) slot(member).event_count.notify();
 }
 

@@ -79,13 +79,13 @@ class ShmContext {
   void enter(Role role);
   MemberId me() const { return me_; }
   /// Adds a member, already marked as gone, for a process that ended before it could join.
-  MemberId add_absentee(Role role);
+  MemberId add_never_joined(Role role);
   Identity identity(MemberId member) const;
   Presence presence(MemberId member) const { return slot(member).presence; }
   /// Does nothing to a member that has gone already.
   void mark_gone(MemberId member, Presence how);
   /// Wakes the job's sleeping members, so that they test their conditions again.
-  void ring_all() const;
+  void notify_all() const;
 
   /// Whether the job has more members than cores.
   bool is_crowded() { return members_per_core() > 1; }
@@ -94,11 +94,11 @@ class ShmContext {
 
   /// As `Mesh::await`.
   bool await(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline);
-  /// The first phase of `await`, which spins or yields. `is_in_the_way` tells whether an awaited process
-  /// needs this process's core. The function is inline because each return is mispredicted after a context
-  /// switch.
+  /// The first phase of `await`, which spins or yields. `shares_core_with_awaited` tells whether an awaited
+  /// process needs this process's core. The function is inline because each return is mispredicted after a
+  /// context switch.
   template <class Ready, class InTheWay>
-  bool spin(const Ready& ready, const InTheWay& is_in_the_way);
+  bool spin(const Ready& ready, const InTheWay& shares_core_with_awaited);
   /// The second phase of `await`, which sleeps on this member's futex.
   bool sleep(FunctionRef<bool()> ready, FunctionRef<bool()> should_stop, Deadline& deadline);
   /// Called before a sleep if a sender is waiting for this member.
@@ -144,7 +144,7 @@ inline bool ShmContext::try_to_yield() {
 }
 
 template <class Ready, class InTheWay>
-bool ShmContext::spin(const Ready& ready, const InTheWay& is_in_the_way) {
+bool ShmContext::spin(const Ready& ready, const InTheWay& shares_core_with_awaited) {
   // A sleep and its wake-up cost some 10 to 50 microseconds, so shorter waits are best spent awake.
   constexpr Duration longest_spin = 100us;
   constexpr unsigned spins_per_poll = 32;
@@ -152,7 +152,7 @@ bool ShmContext::spin(const Ready& ready, const InTheWay& is_in_the_way) {
   constexpr unsigned max_yields = 32;
   std::optional<TimePoint> end;
   for (unsigned polls = 1, yields = 0; yields < max_yields; ++polls) {
-    if (is_in_the_way()) {
+    if (shares_core_with_awaited()) {
       if (!try_to_yield()) return false;
       if (ready()) return true;
       ++yields;

@@ -131,14 +131,14 @@ Presence ShmTeam::presence(std::size_t position) const {
 
 void ShmTeam::leave() {
   if (is_here(me_)) member_state(me_).left = true;
-  ring_all();
+  notify_all();
   // After a reform that this member gave up on, the others may have taken it into their next team.
   const std::uint64_t successor = head().successor;
   if (successor == 0 || successor % 2 != 0) return;
   if (const std::shared_ptr<ShmTeam> next = from_group_view(mesh_, successor)) next->leave();
 }
 
-void ShmTeam::ring_all() const {
+void ShmTeam::notify_all() const {
   for (const MemberId member : members_) context_.slot(member).event_count.notify();
 }
 
@@ -212,7 +212,7 @@ void ShmTeam::abandon(Fault fault, std::string_view reason) {
   mine.fault = fault;
   mine.reason_size = static_cast<std::uint16_t>(reason.copy(mine.reason.data(), mine.reason.size()));
   mine.abandoned_step = step_;
-  ring_all();
+  notify_all();
 }
 
 // Returns the step's decision, which is the first proposal that any member made. The word holds the step, the
@@ -223,7 +223,7 @@ std::uint64_t ShmTeam::decide(Outcome outcome, std::size_t position) {
       step_ << step_shift | position << position_shift | static_cast<std::uint64_t>(outcome);
   std::uint64_t decided = word;
   if (decided >> step_shift < step_ && word.compare_exchange_strong(decided, proposal)) decided = proposal;
-  ring_all();
+  notify_all();
   return decided;
 }
 
@@ -288,7 +288,7 @@ std::shared_ptr<Team> ShmTeam::reform(Newcomers newcomers, Deadline& deadline) {
   if (member_state(me_).reforms_begun < reform) {
     member_state(me_).reform_step = ++step_;
     member_state(me_).reforms_begun = reform;
-    ring_all();
+    notify_all();
   }
   const auto is_late = [&](std::size_t position) {
     return member_state(position).reforms_begun < reform && is_here(position);

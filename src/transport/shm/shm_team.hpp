@@ -67,7 +67,7 @@ class ShmTeam final : public Team {
   MemberProgress progress(std::size_t position) const;
   void check_self() const;
   /// Wakes the team's sleeping members, so that they test their conditions again.
-  void ring_all() const;
+  void notify_all() const;
   TableHandle handle() const;
   void release_if_refilled() const;
   std::uint64_t decide(Outcome outcome, std::size_t position);
