@@ -37,7 +37,8 @@ check: build
 	@scripts/deps.sh test science views sanitize
 	@scripts/build.sh $(RELEASE) all $(RELEASE_OPTIONS)
 	$(CTEST) --test-dir $(RELEASE) --progress
-	FANFOLD_TEST_QUICK=1 pytest --numprocesses=$(TEST_PROCESSES) --dist=loadgroup -q -rfE -m 'not huge and not slow'
+	FANFOLD_TEST_QUICK=1 pytest --numprocesses=$(TEST_PROCESSES) --dist=loadgroup -q -rfE \
+	  -m 'not huge and not slow' --ignore=tests/{examples,hosts,install,mpi,soak}
 
 test: test-cpp test-python
 

@@ -81,6 +81,7 @@ def test_a_command_gets_its_words_and_gives_its_status_and_log(backend, monkeypa
     ]
 
 
+@pytest.mark.slow
 def test_a_pbs_pro_file_as_clusterjob_reads_it_gives_the_local_bits(monkeypatch):
     stand_in = install_stand_in(monkeypatch, "pbspro")
     Path("cluster.ini").write_text(
@@ -141,6 +142,7 @@ def test_interrupting_detaches_and_a_warning_makes_the_job_submit_its_successor(
     assert len(lines_of("log")) == 11
 
 
+@pytest.mark.slow
 def test_a_job_goes_on_past_its_time_limit_for_as_long_as_it_makes_progress(pbs):
     write_cluster_file("time = 0:02", backend="pbspro")
     assert (
@@ -150,6 +152,7 @@ def test_a_job_goes_on_past_its_time_limit_for_as_long_as_it_makes_progress(pbs)
     assert submissions(pbs) > 3
 
 
+@pytest.mark.slow
 def test_tasks_that_fail_are_not_tried_again_by_each_submission(pbs):
     write_cluster_file("time = 0:02\nppn = 1", backend="pbspro")
     done = fanfold_map(*ON_CLUSTER, "--count", "6", "--fold", "sum", "sleep 0.7; [ {} -gt 3 ] && echo {}")
@@ -176,6 +179,7 @@ def test_only_cancel_cancels_and_the_same_call_then_resumes(pbs):
     assert (cluster.run(task, range(4), fold=ff.Sum()).value, submissions(pbs)) == (6, 2)
 
 
+@pytest.mark.slow
 def test_python_runs_give_what_a_pool_gives(pbs):
     def simulate(settings):
         return ff.task().rng.normal(settings["mean"], size=3) / settings["scale"]
@@ -194,6 +198,7 @@ def test_python_runs_give_what_a_pool_gives(pbs):
         cluster.run(lambda x: 2 / x, [1, 0, 2], run_dir="run")
 
 
+@pytest.mark.slow
 def test_python_job_sees_the_callers_state_and_an_unchanged_script_submits_no_second_one(pbs):
     Path("model.py").write_text("import numpy as np\nRATE, rng = 1, np.random.default_rng()\n")
     source = """

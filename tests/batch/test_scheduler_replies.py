@@ -38,6 +38,7 @@ def run_job():
     assert run([lines_of("submitted")[-1]], env=os.environ | {"SLURM_JOB_ID": "123"}).returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", ["TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "CANCELLED+"])
 def test_a_job_that_ends_and_writes_nothing_is_resubmitted_only_so_often(state):  # L2
     Path("squeue").write_text(f"echo {state}")
@@ -71,6 +72,7 @@ def test_a_refusal_shows_the_schedulers_words_and_the_same_call_may_follow():  #
         assert caller.communicate(timeout=DEADLINE)[0].split()[-1] == b"45"
 
 
+@pytest.mark.slow
 def test_passing_errors_and_a_preemption_cause_no_second_job(monkeypatch):  # L4
     monkeypatch.setenv("FANFOLD_LIVENESS", "30")
     with started(*MAP) as caller:

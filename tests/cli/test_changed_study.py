@@ -42,6 +42,7 @@ def test_changed_code_needs_force(command, named):
     assert output_of(*KEPT, "-k", "--force", command, ":::", "1", "2") == "old\nnew\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "named"),
     [
@@ -130,6 +131,7 @@ def test_what_differs_in_every_batch_job_is_not_compared(monkeypatch):
         assert output_of(*call, ":::", "a") == "a\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("writes", "exists"),
     [
@@ -179,6 +181,7 @@ def run_with_edit(options, command, content):
     return call, process.returncode, output, errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "command", "named", "expected"),
     [

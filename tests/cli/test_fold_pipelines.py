@@ -71,6 +71,7 @@ def test_half_of_the_tasks_crash_once_and_the_mean_is_right():
     assert output_of("--fold", "mean", "--count", "6", "./sim {} | tail -1").split()[2:] == ["100.0", "0.0"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

@@ -56,6 +56,7 @@ def files(in_empty_folder, tmp_path, monkeypatch):
     Path("letters").write_text("a\nb c\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("arguments", "stdin"), CASES)
 def test_output_and_status(arguments, stdin):
     theirs = parallel(*shlex.split(arguments), stdin=stdin)

@@ -45,6 +45,7 @@ def peak_memory(pid):
     return max([own, *map(peak_memory, " ".join(listed).split())])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "flags"), [(10**9, []), (200 * 10**6, ["-k", "--tag", "--run-dir", "run"])])
 def test_t15_a_huge_output_takes_flat_memory(size, flags):
     # With -k, the second task's output is held until the first has seen it logged.

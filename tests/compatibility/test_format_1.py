@@ -68,6 +68,7 @@ def test_a_python_folder_resumes():
     assert stored_format() == 2
 
 
+@pytest.mark.slow
 def test_named_tuples_go_on_as_the_one_array_that_format_1_made_of_them():
     restore("named-tuples")
     for count in (30, 40, 40):

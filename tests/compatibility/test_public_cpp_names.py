@@ -6,6 +6,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 INCLUDE = Path(__file__).parents[2] / "include"
 RELEASED = Path(__file__).with_name("public-cpp-names.txt")
 TEMPLATES = {"ClassTemplateDecl", "FunctionTemplateDecl", "TypeAliasTemplateDecl", "VarTemplateDecl"}
@@ -83,6 +85,7 @@ def cpp_names():
     return {name for tree in syntax_trees() for name in declarations(tree, "")}
 
 
+@pytest.mark.slow
 def test_the_public_declarations_are_those_on_the_list():
     present, listed = cpp_names(), set(RELEASED.read_text().splitlines())
     assert not listed - present, "programs that use these would break"

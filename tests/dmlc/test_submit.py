@@ -79,6 +79,7 @@ def test_a_whole_command_line_in_one_word_is_the_shells():
     assert submit_locally(1, "--env", "B:2", "A=1", "sh", "-c", "echo $A $B").stdout == "1 2\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["1.7", "current"])
 def test_nobody_waits_for_a_worker_that_has_ended_without_joining(version):
     done = submit_locally(
@@ -128,6 +129,7 @@ def test_bad_flags_are_refused_before_anything_starts(flags, message):
     assert not Path("started").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 2, 7])
 @pytest.mark.parametrize("version", ["1.7", "current"])
 def test_xgboost_trains(version, size):
@@ -136,6 +138,7 @@ def test_xgboost_trains(version, size):
     assert "rank 0 is done" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["1.7", "current"])
 def test_a_group_that_has_formed_is_tried_again_as_a_whole(version):
     script = """

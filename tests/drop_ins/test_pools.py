@@ -65,6 +65,7 @@ def test_asyncio(pool):
     assert result == (3, 1) and isinstance(error, ZeroDivisionError)
 
 
+@pytest.mark.slow
 def test_scikit_learn():
     data = make_classification(random_state=0)
     with joblib.parallel_config(backend="fanfold"):

@@ -57,6 +57,7 @@ def check_reductions(g, values, op, merge, root):
     assert_same(g.allreduce(values[g.rank], op), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", range(1, 10))
 def test_every_collective_from_every_root(job, size):
     def member(g):
@@ -81,6 +82,7 @@ def test_every_collective_from_every_root(job, size):
     job.crew(size).run(member)
 
 
+@pytest.mark.slow
 @both_loss_modes
 @pytest.mark.parametrize("size", [2, 3, 5])
 def test_sizes_around_every_threshold(job, size, on_loss):
@@ -114,6 +116,7 @@ def outs_like(array):
     yield np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
 
 
+@pytest.mark.slow
 @both_loss_modes
 @pytest.mark.parametrize("size", [1, 2, 3])
 def test_results_land_in_out(job, size, on_loss):

@@ -45,6 +45,7 @@ def open_and_remove(g, turn):
         board.remove(), counter.remove(), tally.remove()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cycle", [regroup_after_an_error, split, split_and_abandon_things, open_and_remove])
 def test_memory_and_descriptors_stay_flat(job, cycle):
     def member(g):

@@ -111,6 +111,7 @@ def test_an_exception_in_one_member_ends_the_job(launch):
     assert launch("-n 2", script, status=1) == []
 
 
+@pytest.mark.slow
 @pytest.mark.needs("joins")
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 def test_a_child_of_multiprocessing_leaves_at_exit_after_its_threads(launch, method):
@@ -136,6 +137,7 @@ def test_a_child_of_multiprocessing_leaves_at_exit_after_its_threads(launch, met
     assert launch("-n 1", script) == ["11 []"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method",
     [
@@ -174,6 +176,7 @@ def test_a_member_that_an_exception_ends_is_lost(launch, method):
     assert launch("-n 1", script) == ["1 [1]"]
 
 
+@pytest.mark.slow
 @pytest.mark.needs("shared_memory", "own_transport")
 def test_tensors_are_never_broadcast_and_never_wrap(launch):
     script = """

@@ -84,6 +84,7 @@ def run_with_random_deaths(job, rng, member, longest, **options):
     return results
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [1, 40_000])
 def test_random_deaths_under_shrink_look_the_same_to_all_survivors(job, rng, length):
     def member(g, survivors):
@@ -231,6 +232,7 @@ def test_survivors_agree_through_a_death_a_newcomer_and_a_death_in_recovery(job,
             assert history == histories[0][-len(history) :]
 
 
+@pytest.mark.slow
 @pytest.mark.needs("stops")
 @both_loss_modes
 def test_a_silent_member_is_given_up_and_told_so(job, on_loss):

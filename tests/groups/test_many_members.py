@@ -14,6 +14,7 @@ def share_of(rank):
     return 1.7**rank / 3
 
 
+@pytest.mark.slow
 @pytest.mark.needs("shared_memory")
 def test_128_members_get_every_collective_right_before_and_after_deaths(job):
     def member(g):

@@ -77,6 +77,7 @@ def is_known_difference(op, pair, in_core, in_python):
     return op == "concat" and types == {list, tuple} and in_python is ff.FoldFailed
 
 
+@pytest.mark.slow
 @pytest.mark.needs("shared_memory")
 @pytest.mark.parametrize("op", ["sum", "prod", "min", "max", "concat"])
 def test_the_core_and_python_reduce_alike(job, op):

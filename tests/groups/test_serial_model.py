@@ -103,6 +103,7 @@ def check_step(g, present, verb, op, dtype, length, form, root, seed):
     assert g.contributors == present
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("size", "missing"),
     [(2, []), (3, []), (6, []), (9, []), (2, [0]), (5, [1]), (8, [0, 4, 5]), (9, [2, 3, 7])],

@@ -143,6 +143,7 @@ def test_a_wrong_fold_or_shape_fails_only_its_member(job):
     second.run(member)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.int64, np.float64])
 def test_large_totals_are_whole_while_they_change(job, dtype):
     bins = 300_001

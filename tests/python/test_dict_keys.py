@@ -106,6 +106,7 @@ def test_target_names_a_key_by_an_equal_one(pool):
     assert (run.done, run.stop_reason) == (104, "target_reached")
 
 
+@pytest.mark.slow
 def test_key_of_a_scripts_class_matches_across_runners_and_resumes():
     source = """
         import enum, sys

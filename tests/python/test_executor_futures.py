@@ -120,6 +120,7 @@ def is_collected(reference):
     return reference() is None
 
 
+@pytest.mark.slow
 def test_no_stale_reference_to_an_argument_a_result_or_a_future(pool):
     argument = Thing()
     future = pool.submit(lambda x: x, argument)
@@ -135,6 +136,7 @@ def test_no_stale_reference_to_a_result_that_map_has_yielded(pool):
         assert reference() is None
 
 
+@pytest.mark.slow
 def test_use_from_several_threads(pool):
     together = threading.Barrier(6)
 
@@ -152,6 +154,7 @@ def test_use_from_several_threads(pool):
     assert outcomes == [(list(range(offset, offset + 300)),) * 4 for offset in offsets]
 
 
+@pytest.mark.slow
 def test_fork_is_refused_the_parents_pool_and_may_make_its_own():
     source = """
         import os, sys, warnings

@@ -136,6 +136,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHANGES)
 def test_study_resumes_until_it_is_changed(name):
     check_resumes_until_changed(*CHANGES[name])

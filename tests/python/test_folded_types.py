@@ -121,6 +121,7 @@ def test_a_list_that_holds_itself_fails_its_task(pool):
     assert "too deeply" in pool.run(task, [0], fold=ff.Sum(), on_error="skip").failures[0].message
 
 
+@pytest.mark.slow
 def test_tensors_come_back_as_tensors():
     script = """
         import numpy as np

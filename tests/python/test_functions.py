@@ -145,6 +145,7 @@ def test_tasks_see_the_arguments_of_the_script_at_the_call(serial_pool, monkeypa
         assert serial_pool.submit(read).result(DEADLINE) == [word]
 
 
+@pytest.mark.slow
 def test_cached_helpers_of_a_script():
     source = """
         import functools, typing

@@ -53,6 +53,7 @@ INDEXES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", INDEXES.values(), ids=INDEXES)
 def test_any_labels_align_and_keep_the_first_order(pool, index):
     rng = np.random.default_rng(1)
@@ -215,6 +216,7 @@ def test_each_key_of_a_sweep_has_its_own_labels(pool):
     }
 
 
+@pytest.mark.slow
 def test_the_bits_are_the_same_on_any_workers_and_after_a_resume():
     script = """
         import os, sys

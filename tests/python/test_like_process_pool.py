@@ -51,6 +51,7 @@ def test_exit_while_a_result_or_an_error_is_unpickled_fails_that_task_alone(pool
     assert pool.submit(abs, -1).result(DEADLINE) == 1
 
 
+@pytest.mark.slow
 def test_exit_in_a_callback_does_not_stop_other_futures(serial_pool, caplog):
     blocker = serial_pool.submit(lambda: __import__("python_support").wait_for("gate"))
     blocker.add_done_callback(lambda _: sys.exit())
@@ -174,6 +175,7 @@ def test_classes_that_python_shapes_when_it_creates_them():
     assert printed_by(source) == ["same"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "inner",
     [

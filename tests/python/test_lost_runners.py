@@ -157,6 +157,7 @@ def start_strays(path):
     subprocess.run(["env", "-i", "sh", "-c", f"sleep 600 & echo $! >> {path}"], start_new_session=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["crash", "timeout", "fork server"])
 def test_strays_end_with_their_runner_while_the_pool_lives(ending):
     def task(_):

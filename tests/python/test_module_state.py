@@ -125,6 +125,7 @@ def model():
     write_module("import params\ndef value(): return params.STEP", "late")
 
 
+@pytest.mark.slow
 def test_each_kind_of_change_gives_the_serial_result(model):
     source = f"""
         import functools, sys
@@ -311,6 +312,7 @@ def test_edit_wins_for_the_statements_that_it_changes():
     assert "model has been edited since you imported it, and model.C" in refusal
 
 
+@pytest.mark.slow
 def test_adapters_see_them_too():
     write_module("""
         RATE = 1.0
@@ -375,6 +377,7 @@ def test_objects_that_globals_share_stay_shared(change):
     assert printed_by(source) == ["True"]
 
 
+@pytest.mark.slow
 def test_optimizer_still_trains_the_modules_model():
     write_module("""
         import torch

@@ -14,6 +14,7 @@ def write_model(value, name="model"):
     Path(f"{name}.py").write_text(MODEL.format(value))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("items", ["[model.Model().step]", "[model.step]", "iter([model.step])"])
 def test_edit_to_a_module_that_only_the_items_reach(items):
     source = f"""

@@ -91,10 +91,12 @@ def test_workers_default_to_the_cores_that_the_process_may_use():
     assert printed_by("print(ff.Pool().workers)", under=one_core) == ["1"]
 
 
+@pytest.mark.slow
 def test_t12_tiny_dev_shm():
     assert printed_by(MOVES_ARRAYS, 20_000_000, under=with_tmpfs("/dev/shm", "4k")) == ["worked"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [8, 14, 24])
 def test_t12_few_file_descriptors(limit):
     done = run_script(MOVES_ARRAYS, 5_000_000, under=after_shell(f"ulimit -n {limit}"))
@@ -102,6 +104,7 @@ def test_t12_few_file_descriptors(limit):
     assert done.stdout == "worked\n" or "ulimit -n" in done.stdout, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("megabytes", [300, 500, 800])
 def test_t12_little_address_space(megabytes):
     limited = after_shell(f"ulimit -v {megabytes * 1024}")

@@ -45,6 +45,7 @@ def saved_count():
     return json.loads(snapshot.read_text())["done"] if snapshot.exists() else 0
 
 
+@pytest.mark.slow
 def test_t6_coordinator_killed_half_way():
     source = """
         import sys

@@ -82,6 +82,7 @@ def test_changed_function_needs_force_once(pool, double, triple, named):
     assert pool.run(triple, [1, 2, 3], run_dir="run").value == [2, 4, 9]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reading",
     [

@@ -93,6 +93,7 @@ def run_as_scheduled(pools, schedule, fold):
     return pools[second].run(task, values, on_error="skip", **options)
 
 
+@pytest.mark.slow
 @settings(
     max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck), print_blob=True
 )

@@ -136,6 +136,7 @@ def test_classes_of_one_name_stay_apart(pool):
     assert list(pool.map(lambda item: item.scale(), items)) == list(range(6))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["script", "function"])
 @pytest.mark.parametrize("named_by", ["task", "items alone"])
 def test_resumed_results_and_merges_get_the_scripts_classes(place, named_by):

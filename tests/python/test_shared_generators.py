@@ -81,6 +81,7 @@ def model():
     Path("model.py").write_text(textwrap.dedent(MODEL))
 
 
+@pytest.mark.slow
 def test_generators_of_a_module(model):
     names = [*BY_NAME, "default"]
     source = f"""
@@ -92,6 +93,7 @@ def test_generators_of_a_module(model):
     assert printed_by(joined(source, COMPARE)) == ["60 True True"] * len(names) + ["60 True False"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["plain", "nested", "global_ones"])
 def test_generators_of_a_module_that_only_the_task_imports(model, name):
     source = f"""
@@ -289,6 +291,7 @@ def test_run_inside_a_task_takes_its_seed_from_that_task(pool):
     assert len({*drawn[0], *drawn[1]}) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["submit", "map", "joblib"])
 def test_runners_differ_under_submit_and_map(model, call):
     source = f"""
@@ -344,6 +347,7 @@ def test_generator_that_stays_a_copy_gets_one_warning(pool, call):
     assert [warning.filename for warning in caught] == [__file__]
 
 
+@pytest.mark.slow
 def test_generator_of_a_module_gets_a_warning_without_reseeding(model):
     source = """
         import warnings, model
@@ -363,6 +367,7 @@ def test_generators_passed_as_items_keep_their_streams(pool):
     assert drawn == [np.random.default_rng(seed).random() for seed in range(4)]
 
 
+@pytest.mark.slow
 def test_imported_functions_of_the_global_generators_are_reseeded_and_resume():
     source = """
         import random as stdlib

@@ -31,6 +31,7 @@ def test_manager_proxies():
     assert printed_by(source) == ["[0, 1, 2, 3, 4] [0, 1, 2, 3, 4]", "['a', 'b']"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["initializer", "arguments", "script", "module"])
 def test_locks_queues_and_values_of_the_spawn_context(way):
     Path("shared.py").write_text(
@@ -94,6 +95,7 @@ def test_socket(pool):
         assert ours.recv(5) == b"hello"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", ["Lock()", "Queue()", "Value('i')", "Event()"])
 def test_objects_of_the_fork_context_are_refused_with_the_cure(make):
     Path("shared.py").write_text(
@@ -167,6 +169,7 @@ def test_read_only_memmap_reaches_joblib_tasks_without_a_copy():
     assert printed_by(source) == ["([4.0, 5.0, 6.0, 7.0], False, True)", "([2.0, 6.0, 10.0], False, True)"]
 
 
+@pytest.mark.slow
 def test_shared_tensors_are_shared_and_others_are_private():
     source = """
         import torch

@@ -32,6 +32,7 @@ def named_shared_memory(pid):
     return {row[5] for row in rows if row[1].endswith("s") and row[5].startswith(("/dev/shm", "/SYSV"))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("call", "ending"),
     [("run", signal.SIGINT), ("map", signal.SIGINT), ("run", signal.SIGTERM), ("run", signal.SIGKILL)],
@@ -81,6 +82,7 @@ def test_ctrl_c_saves_and_raises_with_the_run():
     assert spot_checked < 100 and resumed == list(range(100, 200))
 
 
+@pytest.mark.slow
 def test_ctrl_z_suspends_the_tasks_and_their_time_limit():
     source = """
         import os

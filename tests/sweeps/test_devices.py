@@ -66,6 +66,7 @@ def test_the_workers_of_one_host_get_different_devices(site, monkeypatch):
         assert sorted(pool.map(meeting(3), range(3))) == ["0", "1", "2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flag", "message"), [("--gpus=9", "needs 9 GPUs"), ("--threads=4096", "needs 4096 threads")]
 )

@@ -36,6 +36,7 @@ def fields(run):
     return {key: (value.count, value.mean, value.stderr) for key, value in run.value.items()}
 
 
+@pytest.mark.slow
 @settings(max_examples=40, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.tuples(st.sampled_from("abc"), st.integers(-16, 16)), max_size=60),
@@ -79,6 +80,7 @@ def test_each_key_stops_at_its_own_target_as_a_run_of_its_own_would(pool, worker
     assert run.value[0.1].count == 16 and run.value[4].count > 1000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["by repeats", "point after point"])
 def test_the_tasks_of_a_stopped_key_mostly_never_start(order):
     def slow(scale):
@@ -91,6 +93,7 @@ def test_the_tasks_of_a_stopped_key_mostly_never_start(order):
     assert run.done == 16 and len(lines_of("ran")) < 2500
 
 
+@pytest.mark.slow
 def test_kills_and_a_tighter_target_change_no_bit(pool):
     def troubled(scale):
         if ff.task().index % 997 == 5 and first_time(f"died-{ff.task().index}"):
@@ -176,6 +179,7 @@ def test_a_journal_knows_which_items_share_a_key(pool):
         assert sweep([0, 1, 2]).value == {False: 0, True: 6}
 
 
+@pytest.mark.slow
 def test_100000_keys_take_no_more_memory_for_more_tasks():
     source = """
         import resource, sys

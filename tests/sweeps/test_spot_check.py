@@ -19,6 +19,7 @@ def stored():
     return Path("run/fanfold-journal.sqlite").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -70,6 +71,7 @@ def test_the_item_of_a_late_repeat_is_found():
         run()
 
 
+@pytest.mark.slow
 def test_a_changed_variable_is_refused_with_both_results():
     source = """
         import os, sys
@@ -87,6 +89,7 @@ def test_a_changed_variable_is_refused_with_both_results():
         assert f"now gives {shown}" in run_script(source, size, RATE="2.5").stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("result", "fold"),
     [
@@ -151,6 +154,7 @@ def test_other_threads_skip_it_since_they_may_change_the_last_bits():
     assert (totals, numbers_in("runs")) == ([1, 1], [0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "change"),
     [

@@ -27,6 +27,7 @@ def content_of(folder):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, {"fold": ff.Sum(), "run_dir": "run"}, {"fold": ff.Sum(), "by": bool}]
 )

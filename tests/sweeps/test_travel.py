@@ -64,6 +64,7 @@ def test_each_call_runs_the_modules_as_they_are_then(package, workers):
     assert printed_by(source) == ["110 110 5", "120 120 2", "130 130", "first", "second"]
 
 
+@pytest.mark.slow
 def test_code_and_data_move_once_for_each_host_and_version(package, site):
     size = 3_000_000
     Path("data").write_bytes(os.urandom(size))
@@ -119,6 +120,7 @@ def install_only_here():
     return "import sys; sys.path.append('site-packages'); import rare\n"
 
 
+@pytest.mark.slow
 def test_a_worker_that_lacks_a_package_fails_no_task(site, monkeypatch):
     monkeypatch.setenv("FANFOLD_LIVENESS", "2")
     source = install_only_here() + "print(ff.run(rare.double, range(1000), fold=ff.Sum(), workers=0).value)"
@@ -149,6 +151,7 @@ with ff.Pool(0) as pool:
     assert (done.stdout, lines_of("out/7/out")) == ("{0: 40, 1: 40}\n", ["first"]), done.stderr
 
 
+@pytest.mark.slow
 def test_a_cluster_gets_the_modules_and_files_and_gives_the_folders_back(package, pbs, tmp_path):
     source = """
         import model, pathlib, sys
@@ -199,6 +202,7 @@ def test_a_package_that_the_cluster_lacks_is_named_before_anything_is_queued(pbs
     assert "lacks what the job imports: rare." in done.stderr and not list(pbs.glob("*.job"))
 
 
+@pytest.mark.slow
 def test_a_batch_job_resumes_though_tasks_write_in_a_sent_folder(pbs, tmp_path):
     Path("case").mkdir()
     Path("case/mesh").touch()

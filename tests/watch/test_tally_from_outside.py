@@ -76,6 +76,7 @@ def test_a_viewer_is_no_member_and_ends_on_the_exact_total(job, terminal):
     assert "what 1 lost member had not flushed" in printed
 
 
+@pytest.mark.slow
 def test_a_job_that_is_not_there_is_named(job):
     done = fanfold("watch", "--job", "absent", "--tally", "t")
     assert done.returncode == 255 and "no job 'absent' is running" in done.stderr

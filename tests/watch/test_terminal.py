@@ -46,6 +46,7 @@ def test_into_a_pipe_and_into_files():
     assert {"t", "mean", "a<b>&c", "1", "5"} <= set(words_in(Path("map.svg").read_text()))
 
 
+@pytest.mark.slow
 def test_a_killed_run_and_a_damaged_preview():
     with paused_run():
         pass
@@ -76,6 +77,7 @@ def test_each_kind_of_value_has_a_labelled_plot(flags, printed, words):
     assert Path("watch.svg").read_text() == Path("map.svg").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -100,6 +102,7 @@ def test_a_viewer_that_comes_a_moment_early_waits_for_the_run():
         assert "\ncomplete\n" in early.communicate(timeout=DEADLINE)[0]
 
 
+@pytest.mark.slow
 def test_a_frozen_run_is_not_shown_as_making_progress():
     with paused_run() as run, viewer("run", "--web") as server:
         url = server.stdout.readline().strip().replace("/?", "/state?")
