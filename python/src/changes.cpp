@@ -54,7 +54,8 @@ bool has_members(PyObject* subject, PyObject* members) {
   Py_ssize_t count = 0;
   const Py_ssize_t size = PyList_GET_SIZE(members);
   const auto is_next = [&](PyObject* member) {
-    return count < size && PyList_GET_ITEM(members, count++) == member;
+    if (count == size) return false;
+    return PyList_GET_ITEM(members, count++) == member;
   };
   return visit_members(subject, is_next) && count == size;
 }

@@ -115,8 +115,10 @@ TEST(NumberTable, AnErrorValueIsNoComment) {
   }
   EXPECT_THAT(refusal_of([] { read_number_table("NA\n1\n2\n"); }), HasSubstr("'NA' is not a number"));
   for (const std::string comment :
-       {"########", "#T/K E/eV", "#X,Y", "#3,4", "#done!", "# N/A", "#", "#N 100", "#!"})
-    EXPECT_EQ(json_text(read_number_table(comment + "\n1,2 " + comment).value), "[1, 2]\n") << comment;
+       {"########", "#T/K E/eV", "#X,Y", "#3,4", "#done!", "# N/A", "#", "#N 100", "#!"}) {
+    const std::string table = fmt::format("{0}\n1,2 {0}", comment);
+    EXPECT_EQ(json_text(read_number_table(table).value), "[1, 2]\n") << comment;
+  }
 }
 
 TEST(NumberTable, RefusesOtherOutputWithLineAndCause) {
