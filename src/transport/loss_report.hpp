@@ -7,6 +7,8 @@
 // has arrived by then.
 #pragma once
 
+#include <optional>
+
 #include "base/clock.hpp"
 #include "base/fd.hpp"
 #include "fanfold/member.hpp"

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/text.hpp"
 #include "table/helpers.hpp"
 #include "table/item_splitter.hpp"
 #include "table/number_table.hpp"
