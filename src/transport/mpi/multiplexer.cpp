@@ -17,7 +17,7 @@ constexpr int eager_polls = 256;
 constexpr Duration timeout_when_idle = 200us;
 constexpr Duration timeout_in_transfer = 2ms;
 /// Lets the caller check its deadline.
-constexpr Duration longest_spin = 20ms;
+constexpr Duration max_polling_time = 20ms;
 
 constexpr Duration shortest_nap = 20us;
 /// Bounds both how late an idle rank answers and what it costs.
@@ -188,7 +188,8 @@ bool MpiMultiplexer::spin(FunctionRef<bool()> ready) {
   }
   const TimePoint start = Clock::now();
   for (TimePoint now = start, moved = start;
-       now - moved < (is_busy() ? timeout_in_transfer : timeout_when_idle) && now - start < longest_spin;) {
+       now - moved < (is_busy() ? timeout_in_transfer : timeout_when_idle) &&
+       now - start < max_polling_time;) {
     const bool has_moved = poll();
     if (ready()) return true;
     if (!has_moved) ::sched_yield();
